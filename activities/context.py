@@ -413,6 +413,6 @@ def raise_for_failure(unit: Unit) -> None:
     for scope in sorted(unit.scopes, key=lambda scope: scope.halted):  # The cause, before those that it stopped.
         for failure in scope.failures:
             # Running the scopes again would repeat a node that may not be repeated.
-            unknown = any("outcome unknown" in str(one.error) for other in unit.scopes for one in other.failures)
+            unknown = any(one.reason == "outcome_unknown" for other in unit.scopes for one in other.failures)
             message = f"node '{failure.node_id}' failed: {failure.error}"
             raise NodeError(message, permanent=unknown, reason="outcome_unknown" if unknown else None)

@@ -12,6 +12,7 @@ from sealflow.activities.folding import Folded
 from sealflow.activities.frontier import Frontier, Order
 from sealflow.activities.live_run import LiveRun
 from sealflow.activities.services import Services
+from sealflow.activities.stalls import Stalled, note_stall
 from sealflow.activities.tools import TOOLS, registered_digest
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.model import Flow
@@ -170,6 +171,11 @@ class Engine:
             run.advance()
             if await run.until(done, patience or _LOOK_AROUND_SECONDS) or patience:
                 return
+            if not run.state.held and (needs := run.needs(step)):
+                run.serving.discard(step)
+                note_stall(run, needs)
+                await run.committed()
+                raise Stalled(f"this worker lacks {needs}")
             heartbeat()
             await self._catch_up(run)
 

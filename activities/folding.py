@@ -95,7 +95,7 @@ class Folded:
             if not folded.state.ending:
                 raise Untrusted("integrity error: the run has a seal, and no ending")
         if folded.state.start["semantics"] > SEMANTICS:
-            raise Untrusted("the run was started by a newer sealflow, whose rules this release does not have")
+            raise Unavailable(f"run '{record.id}' was started by a newer sealflow, and needs a worker of that release")
         return folded
 
     async def recheck(self, count: int) -> None:

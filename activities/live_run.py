@@ -19,6 +19,7 @@ from sealflow.activities.executor import attempt, record_loss, record_stop
 from sealflow.activities.folding import Folded
 from sealflow.activities.frontier import Frontier, named_queue
 from sealflow.activities.services import Services
+from sealflow.activities.stalls import lacking
 from sealflow.activities.writer import RunWriter
 from sealflow.flows.errors import TooLarge
 from sealflow.flows.model import FUSED, Node
@@ -88,11 +89,18 @@ class LiveRun(RunWriter):
                     self.append("node_skipped", _address(path, node))
             if not state.held:
                 for step in self.serving:
-                    while step in progress.ready:
+                    while step in progress.ready and not self.needs(step):
                         self._start(next(iter(progress.ready[step])))
             if not progress.root.active:
                 self._end()
         self._notify()
+
+    def needs(self, step: str) -> str:
+        """The code that this process lacks to start the step's next node, if any."""
+        ready = self.state.progress.ready.get(step)
+        if not ready or (activation := next(iter(ready))).scope.halted:
+            return ""
+        return lacking(self.state, (activation.node,))
 
     def _ring_timers(self) -> None:
         if self.state.deadline and self.state.deadline <= timestamp() and self.state.progress.root.active:

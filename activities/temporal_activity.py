@@ -6,10 +6,11 @@ from typing import Any
 
 from temporalio import activity
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from sealflow.activities.engine import Engine
 from sealflow.activities.frontier import Frontier, Order
+from sealflow.activities.stalls import Stalled
 from sealflow.flows.errors import NotFound, Unavailable
 
 _log = logging.getLogger(__name__)
@@ -23,6 +24,10 @@ def step_activity(engine: Engine) -> Callable[[Sequence[RawValue]], Coroutine[An
             return await engine.work(order, activity.heartbeat)
         except NotFound:
             return Frontier(order.seq, outcome="failed")
+        except Stalled:
+            raise ApplicationError(
+                "this worker lacks the node's code", type="Stalled", category=ApplicationErrorCategory.BENIGN
+            ) from None
         except Exception as error:
             if not isinstance(error, Unavailable):
                 _log.exception("a step of run %s failed, and will be tried again", order.run_id)

@@ -81,7 +81,7 @@ class Progress:
             self._activate(scope, place, [Arrival(Link(Edge(node.id, branch), 0, place), seq, output)])
         self._close_if_done(scope)
 
-    def fail(self, activation: Activation, seq: int, error: Any) -> None:
+    def fail(self, activation: Activation, seq: int, error: Any, reason: str | None) -> None:
         scope, node, place = activation.scope, activation.node, activation.place
         if node.policy.on_error == "continue" and not scope.halted:
             self.complete(activation, seq, {"error": error, "input": activation.input}, None, assigns=False)
@@ -92,7 +92,7 @@ class Progress:
             report = {"error": error, "failedNodeId": node.id, "failedNodeType": node.type, "input": activation.input}
             self._follow(scope, scope.router.finish(place, [Arrival(link, seq, report) for link in handlers]))
         else:
-            scope.failures.append(Failure(seq, node.id, error))
+            scope.failures.append(Failure(seq, node.id, error, reason))
             if not (scope.halted or scope.graph.jumps):
                 self._follow(scope, scope.router.fail(place, seq, error, last_turn=scope.graph.gives_up))
         self._close_if_done(scope)

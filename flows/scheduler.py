@@ -59,6 +59,8 @@ class RunState:
         self.ending: Event | None = None
         self.paused = False
         self.queued = False
+        self.stalled = False
+        """It waits for a process that has its code."""
         self.deadline: str | None = None
         """When the run is to be stopped, if it has not ended or begun to stop by then."""
         self.executions = 0
@@ -147,6 +149,8 @@ class RunState:
             return OUTCOMES[self.ending["type"]]
         if self.held:
             return "paused" if self.paused else "pending"
+        if self.stalled and not self.stopping:
+            return "waiting"
         if self.busy:
             return "pending" if self.count == 1 else "running"
         for unit in self.requests.values():
@@ -191,6 +195,9 @@ class RunState:
 
     def _change_code(self, event: Event) -> None:
         self.code.update(event.get("code", {}))
+
+    def _stall(self, event: Event) -> None:
+        self.stalled = True
 
     def _pause(self, event: Event) -> None:
         if "nodeId" in event:  # It tells that one node waits, and holds up nothing else.
@@ -253,6 +260,7 @@ class RunState:
                 activation.reads, activation.bound = activation.snapshot()
             self.executions += 1
         activation.claim, activation.worker = event["seq"], event.get("worker", "")
+        self.stalled = False
         self.progress.move(activation, Phase.RUNNING)
 
     def _finishing(self, event: Event) -> Activation:
@@ -272,7 +280,7 @@ class RunState:
     def _fail(self, event: Event) -> None:
         activation = self._finishing(event)
         self._conclude(activation, event)
-        self.progress.fail(activation, event["seq"], event.get("error"))
+        self.progress.fail(activation, event["seq"], event.get("error"), event.get("reason"))
 
     def _conclude(self, activation: Activation, result: Event) -> None:
         if self.inheritance:
@@ -408,6 +416,7 @@ _HANDLERS: dict[str, Callable[[RunState, Event], None]] = {
     "execution_stopping": RunState._stop,
     "execution_forked": RunState._fork,
     "result_inherited": RunState._inherit,
+    "execution_stalled": RunState._stall,
     "code_changed": RunState._change_code,
     **dict.fromkeys(OUTCOMES, RunState._end),
     "node_start": RunState._claim,

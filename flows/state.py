@@ -54,6 +54,7 @@ class Failure(NamedTuple):
     node_id: str | None
     error: Any
     """The message; None in a trace where it is redacted."""
+    reason: str | None = None
 
 
 class Phase(Enum):

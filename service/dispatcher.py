@@ -17,8 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from sealflow.activities.engine import Engine
 from sealflow.activities.frontier import Frontier
 from sealflow.activities.live_run import LiveRun
-from sealflow.activities.registry import catalog
-from sealflow.activities.tools import registered_digest
+from sealflow.activities.stalls import lacking, note_stall
 from sealflow.flows.errors import Unavailable
 from sealflow.store.flows import Untrusted
 from sealflow.store.leases import Lease
@@ -116,7 +115,7 @@ class Dispatcher:
         return True
 
     async def stranded_for(self, run: RunRecord) -> str | None:
-        """The code that this process lacks, if it is asked to take over a run. Without that, it would fail the run."""
+        """The code that this process lacks for a dead process's run. It is left on its queue, for one that has it."""
         if run.ended_at or run.queue == self._lease.queue or run.queue in (await self._lease.alive()).values():
             return None
         try:
@@ -125,20 +124,19 @@ class Dispatcher:
             return None
         if state.stopping or state.ending:
             return None
-        flows = state.flows.values()
-        # A function that stood in for a procedure when the run began has to go on doing so.
-        needed = {name for flow in flows for name in state.code if name.upper() in flow.optional_tools}
-        needed |= {name for flow in flows for name in flow.tools}
-        lacking = {name for name in needed if not registered_digest(name)}
-        lacking |= {node.type for flow in flows for node in flow.graph.all_nodes() if node.type not in catalog()}
-        return ", ".join(sorted(lacking)) or None
+        nodes = (node for flow in state.flows.values() for node in flow.graph.all_nodes() if not node.policy.queue)
+        return lacking(state, nodes) or None
 
     async def _wake(self, run: RunRecord, replace: bool) -> None:
         runs = self._engine.services.runs
         if run.queue != self._lease.queue:
             await runs.refresh(run)
             replace |= run.queue not in (await self._lease.alive()).values()
-        if (not replace and await self._signal(run)) or run.ended_at or await self.stranded_for(run):
+        if (not replace and await self._signal(run)) or run.ended_at:
+            return
+        if needs := await self.stranded_for(run):
+            with suppress(Untrusted):
+                await self._engine.decide(run.tenant, run.id, lambda live: note_stall(live, needs))
             return
         seq = 0
         try:

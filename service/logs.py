@@ -40,6 +40,7 @@ _ENTRIES: dict[str, tuple[Level, Callable[[Event], str]]] = {
     "execution_complete": ("info", lambda event: "run completed"),
     "execution_error": ("error", lambda event: f"run failed: {event.get('error')}"),
     "execution_cancelled": ("warn", lambda event: "run cancelled"),
+    "execution_stalled": ("warn", lambda event: f"waiting for a process that has {event.get('needs')} (see --app)"),
     "code_changed": ("warn", lambda event: f"resumed on other code for: {', '.join(event.get('code', ()))}"),
     "node_start": ("info", lambda event: f"{event['nodeType']} node started"),
     "node_complete": ("info", lambda event: f"node completed in {event.get('executionTimeMs', 0)} ms"),

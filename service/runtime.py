@@ -188,7 +188,6 @@ class Runtime:
             return
         worker = await self.worker()
         if run.queue != worker.lease.queue and run.queue not in (await worker.lease.alive()).values():
-            # Without its tools, continuing the run here would fail it for good.
             if lacking := await worker.dispatcher.stranded_for(run):
                 cause = f"run '{run.id}' needs {lacking}, which this process lacks"
                 raise InvalidFlow(Problem("MISSING_TOOL", cause, "pass the file that registers it with --app"))

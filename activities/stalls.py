@@ -1,0 +1,34 @@
+"""A process that lacks a node's code must not fail it. The run says that it is stalled, and waits for another."""
+
+from collections.abc import Iterable
+
+from sealflow.activities.registry import catalog
+from sealflow.activities.tools import registered_digest
+from sealflow.activities.writer import RunWriter
+from sealflow.flows.errors import Unavailable
+from sealflow.flows.model import Node
+from sealflow.flows.scheduler import RunState
+
+
+class Stalled(Unavailable):
+    """Temporal offers the step again, to this worker or another."""
+
+
+def lacking(state: RunState, nodes: Iterable[Node]) -> str:
+    """The node types and tools that these nodes need and this process does not have, in words. Mostly empty."""
+    names = set()
+    for node in nodes:
+        if node.bypass:
+            continue
+        if node.type not in catalog():
+            names.add(node.type)
+        # A function that stood in for a procedure when the run began has to go on doing so.
+        stand_ins = [name for name in state.code if name.upper() in node.optional_tools] if node.optional_tools else ()
+        names.update(name for name in (*node.tools, *stand_ins) if not registered_digest(name))
+    return ", ".join(sorted(names))
+
+
+def note_stall(run: RunWriter, needs: str) -> None:
+    state = run.state
+    if state.busy and not (state.stalled or state.held or state.stopping or state.ending):
+        run.append("execution_stalled", {}, {"needs": needs})
