@@ -64,11 +64,6 @@ def note_usage(run: RunRecord, event: Event, transaction: Transaction) -> None:
     _add(transaction, "tenant_usage", key, usage)
 
 
-def grant(tenant: str, run_key: int, budget: str, multiple: int, transaction: Transaction) -> None:
-    sql = "INSERT INTO budget_grants VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-    transaction.execute(sql, (tenant, run_key, budget, multiple))
-
-
 class Usages:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -87,8 +82,3 @@ class Usages:
 
     async def of_tenant(self, tenant: str, by: Grouping, first_day: str, last_day: str) -> dict[str, Usage]:
         return await self._sums("tenant_usage", by, "tenant = ? AND day BETWEEN ? AND ?", (tenant, first_day, last_day))
-
-    async def granted(self, tenant: str, run_key: int, budget: str) -> int:
-        """How many times over a budget may be spent."""
-        sql = "SELECT coalesce(max(multiple), 1) FROM budget_grants WHERE run = ? AND tenant = ? AND budget = ?"
-        return int((await self._database.read(sql, (run_key, tenant, budget)))[0][0])
