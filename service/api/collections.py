@@ -1,6 +1,7 @@
 """What the routes of knowledge bases and of datasets share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,48 +14,93 @@ from sealflow.activities.models.local import embed_locally
 from sealflow.flows.errors import Conflict, SealflowError
 from sealflow.service.administration import administer
 from sealflow.service.api.routes.execute import Execution, Mode, answer, run_id_for
-from sealflow.service.api.routing import Call, reply
+from sealflow.service.api.routing import Call, Handler, reply, route
 from sealflow.service.loading import prepare
 from sealflow.service.runtime import Origin
 from sealflow.service.traces import summary_of
 from sealflow.store.chunks import Chunks
-from sealflow.store.collections import Collection, Collections
+from sealflow.store.collections import Collection, Collections, Kind
+from sealflow.store.database import Write
 from sealflow.store.runs import RunRecord
 
 RUN_REPLIES = {200: "The node's output. With `async`, `{executionId}`", 400: "Why nothing was added"}
 _BOUND_TO_CONTENTS = ("milvus", "fields", "idField", "vectorFields")
 
 
-async def described(call: Call, collection: Collection) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Family:
+    """Knowledge bases or datasets, as the API has them."""
+
+    kind: Kind
+    path: str
+    member: str
+    """What a reply calls one."""
+    settings: type[Searchable]
+
+    def declare_routes(self) -> None:
+        one = f"{self.path}/{{name}}"
+        route("GET", self.path, "viewer")(self._described_as("list_{}s", self._list))
+        route("PUT", one, "editor", body=self.settings)(self._described_as("save_{}", self._save))
+        route("GET", one, "viewer")(self._described_as("read_{}", self._read))
+        route("DELETE", one, "editor")(self._described_as("delete_{}", self._delete))
+
+    def _described_as(self, name: str, handler: Handler) -> Handler:
+        async def handle(call: Call) -> Response:
+            return await handler(call)
+
+        handle.__name__ = name.format(self.kind.replace(" ", "_"))
+        handle.__doc__ = (handler.__doc__ or "").format(self.kind)
+        return handle
+
+    def _of(self, call: Call) -> Collections:
+        return Collections(call.services.database, call.tenant, self.kind)
+
+    async def find(self, call: Call) -> Collection:
+        """The one that the path names."""
+        return await self._of(call).get(call.path("name"))
+
+    async def _list(self, call: Call) -> Response:
+        """The tenant's {}s. `count` is of the passages or records in each."""
+        return reply({f"{self.member}s": [await _described(call, one) for one in await self._of(call).all()]})
+
+    async def _read(self, call: Call) -> Response:
+        """One {}, with its settings."""
+        return reply({self.member: await _described(call, await self.find(call))})
+
+    async def _save(self, call: Call) -> Response:
+        """Create a {}, or change its settings."""
+        wanted, collections = await call.body(self.settings), self._of(call)
+        if wanted.milvus:
+            call.caller.require("admin")
+            await Connections(call.services, call.tenant).get(wanted.milvus)
+        model = embedding_model(call.services.config, wanted.embedding_model)
+        settings = wanted.model_dump(exclude={"embedding_model"})
+        collection = await collections.ensure(call.path("name"), model, settings)
+        if wanted.embedding_model:
+            require_model(collection, model)
+        changed = [name for name in _BOUND_TO_CONTENTS if settings.get(name) != collection.settings.get(name)]
+        if changed and collection.version:
+            raise Conflict(f"the `{changed[0]}` of {collection} is fixed once it has been filled: delete it first")
+        await audit(call, collection, "saved", partial(collections.change, collection, settings))
+        return reply({self.member: await _described(call, collection._replace(settings=settings))})
+
+    async def _delete(self, call: Call) -> Response:
+        """Delete a {}, and all that is in it."""
+        collection = await self.find(call)
+        await (await shelf_of(call.services, collection)).clear()
+        await audit(call, collection, "deleted", partial(self._of(call).remove, collection))
+        return reply({"success": True})
+
+
+async def _described(call: Call, collection: Collection) -> dict[str, Any]:
     count = await Chunks(call.services.database, collection).count([])
     model = {"embeddingModel": collection.model, "dimensions": collection.dimensions or None}
     return {"name": collection.name, "description": "", **collection.settings, **model, "count": count}
 
 
-async def define(call: Call, collections: Collections, wanted: Searchable) -> dict[str, Any]:
-    """Create the one that the path names, or change it."""
-    if wanted.milvus:
-        call.caller.require("admin")
-        await Connections(call.services, call.tenant).get(wanted.milvus)
-    model = embedding_model(call.services.config, wanted.embedding_model)
-    settings = wanted.model_dump(exclude={"embedding_model"})
-    collection = await collections.ensure(call.path("name"), model, settings)
-    if wanted.embedding_model:
-        require_model(collection, model)
-    changed = [name for name in _BOUND_TO_CONTENTS if settings.get(name) != collection.settings.get(name)]
-    if changed and collection.version:
-        raise Conflict(f"the `{changed[0]}` of {collection} cannot change once it has been filled: delete it first")
-    action, change = f"{collection.kind.split()[0]}.saved", partial(collections.change, collection, settings)
-    await administer(call.services, call.caller, action, {"name": collection.name}, change)
-    return await described(call, collection._replace(settings=settings))
-
-
-async def delete(call: Call, collections: Collections) -> Response:
-    collection = await collections.get(call.path("name"))
-    await (await shelf_of(call.services, collection)).clear()
-    action, removal = f"{collection.kind.split()[0]}.deleted", partial(collections.remove, collection)
-    await administer(call.services, call.caller, action, {"name": collection.name}, removal)
-    return reply({"success": True})
+async def audit(call: Call, collection: Collection, act: str, *writes: Write, **facts: Any) -> None:
+    action = f"{collection.kind.split()[0]}.{act}"
+    await administer(call.services, call.caller, action, {"name": collection.name, **facts}, *writes)
 
 
 async def _start_node(call: Call, kind: str, settings: dict[str, Any], run_input: Any, run_id: str | None) -> RunRecord:

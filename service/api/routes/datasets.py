@@ -6,17 +6,17 @@ from pydantic import Field, model_validator
 from starlette.responses import Response
 
 from sealflow.activities.connections.kinds import Strict
-from sealflow.activities.datasets import Dataset, DatasetQuery, datasets, query_dataset
+from sealflow.activities.datasets import Dataset, DatasetQuery, query_dataset
 from sealflow.activities.knowledge import shelf_of
 from sealflow.activities.nodes.knowledge.datasets import Reading
-from sealflow.service.administration import administer
 from sealflow.service.api import collections
 from sealflow.service.api.routes.execute import Mode
 from sealflow.service.api.routing import Call, reply, route
-from sealflow.store.collections import Collection
 from sealflow.store.files import Files
 
 _PATH = "/api/datasets"
+_DATASETS = collections.Family("dataset", _PATH, "dataset", Dataset)
+_DATASETS.declare_routes()
 
 
 class Import(Reading):
@@ -34,41 +34,11 @@ class Removal(Strict):
     ids: list[Any] = Field(min_length=1)
 
 
-async def _find(call: Call) -> Collection:
-    return await datasets(call.services, call.tenant).get(call.path("name"))
-
-
-@route("GET", _PATH, "viewer")
-async def list_datasets(call: Call) -> Response:
-    """The tenant's datasets. `count` is of their records."""
-    found = await datasets(call.services, call.tenant).all()
-    return reply({"datasets": [await collections.described(call, dataset) for dataset in found]})
-
-
-@route("PUT", _PATH + "/{name}", "editor", body=Dataset)
-async def save_dataset(call: Call) -> Response:
-    """Create a dataset, or change it. Its schema is fixed once it has been filled."""
-    wanted = await call.body(Dataset)
-    return reply({"dataset": await collections.define(call, datasets(call.services, call.tenant), wanted)})
-
-
-@route("GET", _PATH + "/{name}", "viewer")
-async def read_dataset(call: Call) -> Response:
-    """One dataset, with its schema."""
-    return reply({"dataset": await collections.described(call, await _find(call))})
-
-
-@route("DELETE", _PATH + "/{name}", "editor")
-async def delete_dataset(call: Call) -> Response:
-    """Delete a dataset, and its records."""
-    return await collections.delete(call, datasets(call.services, call.tenant))
-
-
 @route("POST", _PATH + "/{name}/import", "editor", body=Import, query=Mode, replies=collections.RUN_REPLIES)
 async def import_records(call: Call) -> Response:
     """Import a file or a list of records: all of them, or none."""
     wanted = await call.body(Import)
-    values: dict[str, Any] = {"dataset": (await _find(call)).name}
+    values: dict[str, Any] = {"dataset": (await _DATASETS.find(call)).name}
     if wanted.file_id is None:
         values["records"] = wanted.records
     else:
@@ -81,17 +51,17 @@ async def import_records(call: Call) -> Response:
 async def query_records(call: Call) -> Response:
     """Records by ids or fields, their count, or a search of them."""
     query = await call.body(DatasetQuery)
-    return reply(await query_dataset(call.services, await _find(call), query, collections.query_embedder(call)))
+    return reply(
+        await query_dataset(call.services, await _DATASETS.find(call), query, collections.query_embedder(call))
+    )
 
 
 @route("POST", _PATH + "/{name}/delete-records", "editor", body=Removal)
 async def delete_records(call: Call) -> Response:
     """Delete records by their ids."""
-    collection, removal = await _find(call), await call.body(Removal)
+    collection, removal = await _DATASETS.find(call), await call.body(Removal)
     shelf = await shelf_of(call.services, collection)
     keys = await shelf.chunks.keys(Dataset.model_validate(collection.settings).conditions({}, removal.ids))
     await shelf.remove_chunks(keys)
-    await administer(
-        call.services, call.caller, "dataset.records_deleted", {"name": collection.name, "count": len(keys)}
-    )
+    await collections.audit(call, collection, "records_deleted", count=len(keys))
     return reply({"deleted": len(keys)})

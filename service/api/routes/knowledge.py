@@ -6,17 +6,17 @@ from pydantic import Field, model_validator
 from starlette.responses import Response
 
 from sealflow.activities.connections.kinds import Strict
-from sealflow.activities.knowledge import KnowledgeBase, Search, Strategy, find_passages, knowledge_bases, shelf_of
+from sealflow.activities.knowledge import KnowledgeBase, Search, Strategy, find_passages, shelf_of
 from sealflow.flows.errors import NotFound
-from sealflow.service.administration import administer
 from sealflow.service.api import collections
 from sealflow.service.api.routes.execute import Mode
 from sealflow.service.api.routing import Call, Model, Page, reply, route
 from sealflow.store.chunks import Chunks
-from sealflow.store.collections import Collection
 from sealflow.store.files import Files
 
 _PATH = "/api/knowledge-bases"
+_BASES = collections.Family("knowledge base", _PATH, "knowledgeBase", KnowledgeBase)
+_BASES.declare_routes()
 
 
 class Pair(Strict):
@@ -52,36 +52,6 @@ class Question(Strict):
     qa_threshold: float = Field(0, ge=0, le=1)
 
 
-async def _find(call: Call) -> Collection:
-    return await knowledge_bases(call.services, call.tenant).get(call.path("name"))
-
-
-@route("GET", _PATH, "viewer")
-async def list_knowledge_bases(call: Call) -> Response:
-    """The tenant's knowledge bases. `count` is of their chunks."""
-    bases = await knowledge_bases(call.services, call.tenant).all()
-    return reply({"knowledgeBases": [await collections.described(call, base) for base in bases]})
-
-
-@route("PUT", _PATH + "/{name}", "editor", body=KnowledgeBase)
-async def save_knowledge_base(call: Call) -> Response:
-    """Create a knowledge base, or change its settings."""
-    wanted = await call.body(KnowledgeBase)
-    return reply({"knowledgeBase": await collections.define(call, knowledge_bases(call.services, call.tenant), wanted)})
-
-
-@route("GET", _PATH + "/{name}", "viewer")
-async def read_knowledge_base(call: Call) -> Response:
-    """One knowledge base."""
-    return reply({"knowledgeBase": await collections.described(call, await _find(call))})
-
-
-@route("DELETE", _PATH + "/{name}", "editor")
-async def delete_knowledge_base(call: Call) -> Response:
-    """Delete a knowledge base, and all that is in it."""
-    return await collections.delete(call, knowledge_bases(call.services, call.tenant))
-
-
 @route("POST", _PATH + "/{name}/documents", "editor", body=Document, query=Mode, replies=collections.RUN_REPLIES)
 async def add_document(call: Call) -> Response:
     """Add a file, text or question-answer pairs. The knowledge base is made if there is none."""
@@ -96,17 +66,17 @@ async def add_document(call: Call) -> Response:
 async def list_documents(call: Call) -> Response:
     """Its documents, the newest first, with the progress of those that are being added."""
     page = call.query(Page)
-    documents, total = await Chunks(call.services.database, await _find(call)).sources(page.limit, page.offset)
+    documents, total = await Chunks(call.services.database, await _BASES.find(call)).sources(page.limit, page.offset)
     return reply({"documents": documents, "total": total})
 
 
 @route("DELETE", _PATH + "/{name}/documents", "editor", query=Named)
 async def delete_document(call: Call) -> Response:
     """Remove a document, by its source's name."""
-    base, source = await _find(call), call.query(Named).source
+    base, source = await _BASES.find(call), call.query(Named).source
     if not await (await shelf_of(call.services, base)).remove_source(source):
         raise NotFound(f"{base} has no document '{source}'")
-    await administer(call.services, call.caller, "knowledge.document_deleted", {"name": base.name})
+    await collections.audit(call, base, "document_deleted")
     return reply({"success": True})
 
 
@@ -114,5 +84,5 @@ async def delete_document(call: Call) -> Response:
 async def search_knowledge_base(call: Call) -> Response:
     """The passages that best match a query."""
     search = Search(**(await call.body(Question)).model_dump(by_alias=False))
-    results = await find_passages(call.services, [await _find(call)], search, collections.query_embedder(call))
+    results = await find_passages(call.services, [await _BASES.find(call)], search, collections.query_embedder(call))
     return reply({"results": results, "resultCount": len(results)})
