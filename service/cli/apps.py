@@ -10,9 +10,13 @@ from pathlib import Path
 
 from sealflow.flows.errors import SealflowError
 
+_imported: set[str] = set()
+
 
 def import_apps(apps: Iterable[str]) -> None:
     for app in apps:
+        if app in _imported:
+            continue
         try:
             with redirect_stdout(sys.stderr):
                 _import(app)
@@ -20,6 +24,7 @@ def import_apps(apps: Iterable[str]) -> None:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "importlib" not in frame.filename]
             where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames[-1].filename != __file__ else ""
             raise SealflowError(f"cannot import --app {app}: {type(error).__name__}: {error}{where}") from None
+        _imported.add(app)
 
 
 def _import(app: str) -> None:

@@ -7,6 +7,7 @@ long as they run, so each behaviour is written once.
 import fcntl
 import json
 import os
+import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any
@@ -101,6 +102,17 @@ def _running_server(config: Config) -> dict[str, str] | None:
         except (BlockingIOError, PermissionError):
             return dict(json.load(file))
     return None
+
+
+@contextmanager
+def making_no_data_folder(arguments: Arguments) -> Iterator[Arguments]:
+    """For a command that only looks: where there is no installation, it sees an empty one that is thrown away."""
+    config = Config.load(arguments.data_dir)
+    if config.data_dir.exists() or "SEALFLOW_DATABASE_URL" in config.env:
+        yield arguments
+        return
+    with tempfile.TemporaryDirectory(prefix="sealflow-") as empty:
+        yield Arguments(**vars(arguments) | {"data_dir": empty})
 
 
 @asynccontextmanager

@@ -19,11 +19,22 @@ Action = Callable[[Arguments], int | Coroutine[Any, Any, int]]
 _DATA_DIR_HELP = "the data folder (default: $SEALFLOW_DATA_DIR, or .sealflow)"
 
 
+class _Version(argparse.Action):
+    """argparse's own wants the version at once, and looking it up would slow every command."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"sealflow {version('sealflow')}")
+        parser.exit()
+
+
 class Commands:
     def __init__(self) -> None:
         about = "Run agent flows durably, watch them live, and prove what ran."
         self.parser = argparse.ArgumentParser("sealflow", description=about)
         self.parser.add_argument("--data-dir", metavar="DIR", help=_DATA_DIR_HELP)
+        self.parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
         self._groups = {"": self.parser.add_subparsers(required=True, metavar="COMMAND")}
 
     def add(self, name: str, action: Action, *, app: bool = False, tenant: bool = True) -> argparse.ArgumentParser:

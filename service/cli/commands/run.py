@@ -17,20 +17,24 @@ def add_flow_arguments(parser: ArgumentParser) -> None:
 def register(commands: Commands) -> None:
     parser = commands.add("run", run, app=True)
     add_flow_arguments(parser)
-    parser.add_argument("--input", metavar="JSON|@FILE", default="{}", help="the run's input")
+    parser.add_argument("--input", metavar="JSON|@FILE", default="{}", help="the run's input; @- reads stdin")
     parser.add_argument("--file", action="append", metavar="NAME=PATH", help="upload a file as the input NAME")
     parser.add_argument("--id", help="the run's id; the same id again joins that run")
     parser.add_argument("--trace", type=Path, metavar="FILE", help="write the signed trace here")
 
 
 def read_value(text: str, subject: str) -> Any:
-    """An option that holds JSON, or `@` and the name of a file."""
+    """An option that holds JSON, or `@` and the name of a file, or `@-` for stdin."""
     from sealflow.flows.documents import parse_json
     from sealflow.flows.limits import Limits
     from sealflow.service.loading import read_document
 
     limits = Limits.from_env(os.environ)
-    return read_document(Path(text[1:]), limits) if text.startswith("@") else parse_json(text, subject, limits)
+    if text == "@-":
+        return parse_json(sys.stdin.buffer.read(limits.value_bytes + 1), f"{subject} on stdin", limits)
+    if text.startswith("@"):
+        return read_document(Path(text[1:]).expanduser(), limits)
+    return parse_json(text, subject, limits)
 
 
 async def run(arguments: Arguments) -> int:
