@@ -20,7 +20,7 @@ from sealflow.tracing.lines import timestamp
 
 DATABASE_URL = "SEALFLOW_DATABASE_URL"
 _CHECKSUM_FILE = f"{SQLITE_FILE}.sha256"
-_MIGRATED_FILE = f"{SQLITE_FILE}.migrated"
+MIGRATED_FILE = f"{SQLITE_FILE}.migrated"
 
 
 @asynccontextmanager
@@ -82,8 +82,8 @@ async def back_up(config: Config, destination: Path) -> int:
     return runs
 
 
-async def restore(config: Config, backup: Path) -> int:
-    """Into an empty database, of either kind. Returns the number of runs."""
+async def restore(config: Config, backup: Path, *, resume: bool = False) -> int:
+    """Into an empty database, of either kind. Unless they are to `resume`, open runs are paused. Returns the runs."""
     if not (backup / _CHECKSUM_FILE).exists():
         raise SealflowError(f"{backup} is not a backup: give a folder that `sealflow backup` made")
     for key_file in _key_files(backup):
@@ -97,6 +97,12 @@ async def restore(config: Config, backup: Path) -> int:
             raise SealflowError(f"{backup / SQLITE_FILE} does not match its checksum: it is damaged or incomplete")
         async with opened(None, scratch) as source, opened(config.env.get(DATABASE_URL), config.data_dir) as target:
             target.transact(lambda transaction: require_empty(target, transaction))
+            if not resume and (open_runs := await _open_runs(source)):
+                from sealflow.service.operations.pausing import pause_runs
+
+                for key_file in (*_key_files(config.data_dir), *_key_files(backup)):
+                    shutil.copy(key_file, scratch)
+                await pause_runs(Config.load(scratch, {**config.env, DATABASE_URL: ""}), open_runs)
             await _make_temporal_forget(config, source)
             for key_file in _key_files(backup):
                 sync(Path(shutil.copy(key_file, config.data_dir)))
@@ -122,8 +128,11 @@ async def _make_temporal_forget(config: Config, restored: Database) -> None:
     from sealflow.service.operations.workflows import start_afresh
     from sealflow.service.temporal_worker import connect
 
-    open_runs = [RunRecord(*row) for row in await restored.read(f"{SELECT_RUNS} WHERE ended_at IS NULL")]
-    await start_afresh(await connect(address, config), config, open_runs)
+    await start_afresh(await connect(address, config), config, await _open_runs(restored))
+
+
+async def _open_runs(database: Database) -> list[RunRecord]:
+    return [RunRecord(*row) for row in await database.read(f"{SELECT_RUNS} WHERE ended_at IS NULL")]
 
 
 async def migrate(config: Config) -> int:
@@ -139,6 +148,6 @@ async def migrate(config: Config) -> int:
 
         runs = source.transact(move)
     # A process that is started without the URL must not carry the open runs on a second time.
-    (config.data_dir / SQLITE_FILE).rename(config.data_dir / _MIGRATED_FILE)
+    (config.data_dir / SQLITE_FILE).rename(config.data_dir / MIGRATED_FILE)
     sync(config.data_dir)
     return runs

@@ -15,7 +15,7 @@ from sealflow.flows.errors import SealflowError
 from sealflow.service.embedded_temporal import TEMPORAL_PROGRAM
 from sealflow.service.operations.archives import ARCHIVE, archive_of
 from sealflow.service.operations.background import span_endpoint
-from sealflow.service.operations.copies import DATABASE_URL, opened
+from sealflow.service.operations.copies import DATABASE_URL, MIGRATED_FILE, opened
 from sealflow.service.operations.retention import RETENTION, retention_seconds
 from sealflow.store.database import Database, Transaction
 from sealflow.store.leases import living_workers
@@ -62,6 +62,8 @@ async def _data_folder(config: Config) -> str:
     config.make_data_dir()
     if (free := shutil.disk_usage(config.data_dir).free) < _LEAST_FREE_BYTES:
         raise SealflowError(f"{config.data_dir} has only {free // 2**20} MiB free: make room, or set {RETENTION}")
+    if (old := config.data_dir / MIGRATED_FILE).exists():
+        raise SealflowError(f"{old} holds all that was moved to PostgreSQL, and erasures do not reach it: delete it")
     return f"{config.data_dir}, with {free // 2**30} GiB free"
 
 

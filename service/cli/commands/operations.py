@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 def register(commands: Commands) -> None:
     commands.add("doctor", doctor, tenant=False).add_argument("--json", action="store_true", help="print JSON")
     commands.add("backup", backup, tenant=False).add_argument("folder", type=Path, help="a new folder for the backup")
-    commands.add("restore", restore, tenant=False).add_argument("folder", type=Path, help="the backup")
+    parser = commands.add("restore", restore, tenant=False)
+    parser.add_argument("folder", type=Path, help="the backup")
+    about = "do not pause open runs: they go on from the backup, and repeat whatever they did after it"
+    parser.add_argument("--resume", action="store_true", help=about)
     about = "the PostgreSQL database (default: $SEALFLOW_DATABASE_URL)"
     commands.add("migrate", migrate, tenant=False).add_argument("--to", metavar="URL", help=about)
     parser = commands.add("archive", archive, tenant=False)
@@ -55,8 +58,10 @@ async def restore(arguments: Arguments) -> int:
     from sealflow.service.cli.output import say
     from sealflow.service.operations import copies
 
-    say(f"restored {await copies.restore(_config(arguments), arguments.folder)} run(s)")
-    say("open runs go on from where the backup has them, once you start `sealflow serve`")
+    say(f"restored {await copies.restore(_config(arguments), arguments.folder, resume=arguments.resume)} run(s)")
+    if not arguments.resume:
+        say("open runs are paused, as they would repeat what they did after the backup: resume or cancel each")
+    say("erasures and revocations of tokens that came after the backup are undone: make them again")
     return DONE
 
 
@@ -67,6 +72,7 @@ async def migrate(arguments: Arguments) -> int:
 
     say(f"moved {await copies.migrate(_config(arguments, SEALFLOW_DATABASE_URL=arguments.to))} run(s) to PostgreSQL")
     say("from now on, start every process with SEALFLOW_DATABASE_URL and with this installation's keys")
+    say(f"once all is well, delete {copies.MIGRATED_FILE} from the data folder: erasures do not reach it")
     return DONE
 
 

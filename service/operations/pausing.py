@@ -1,0 +1,33 @@
+"""Pauses the open runs of a restored copy. What they did after the backup must not be done again unasked."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+
+from sealflow.activities.config import Config
+from sealflow.activities.engine import Engine
+from sealflow.activities.live_run import LiveRun
+from sealflow.activities.services import Services
+from sealflow.store.flows import Untrusted
+from sealflow.store.leases import Lease
+from sealflow.store.runs import RunRecord
+
+
+async def pause_runs(config: Config, runs: Sequence[RunRecord]) -> None:
+    """With no worker and no Temporal, so that no node can start first."""
+    async with AsyncExitStack() as stack:
+        services = Services(config)
+        stack.push_async_callback(services.close)
+        engine = Engine(services, Lease(services.database, config.workers_dir, None, 0, services.key_rings), _no_wake)
+        stack.push_async_callback(engine.close)
+        for run in runs:
+            with suppress(Untrusted):  # It has been failed for that.
+                await engine.decide(run.tenant, run.id, _pause)
+
+
+def _no_wake(run: RunRecord) -> None:
+    """Resuming a run wakes it."""
+
+
+def _pause(run: LiveRun) -> None:
+    if not run.state.stopping and run.state.status != "paused":
+        run.append("execution_paused", {"reason": "restored"}, {})
