@@ -10,12 +10,16 @@ import sys
 from sealflow.activities.config import Config
 from sealflow.activities.programs import cache_folder
 
-_FUZZED = (
-    r"^/(api/(admin|connections|events|files|ledger|mcp|me|models|operators|session|v1|workflows)\b"
-    r"|v1/|health|metrics|\.well-known)"
+_FAMILIES = (
+    r"/(api/(admin|connections|datasets|events|files|knowledge-bases|ledger|mcp|me|models|operators|session|v1"
+    r"|workflows)\b|v1/|health|metrics|\.well-known)"
 )
 """A new family of routes joins once someone has looked whether it calls outward."""
-_CALLS_OUTWARD = r"^/api/(admin/request-webhook|connections/.*/test|workflows/build)$"
+OUTWARD = r"/api/(admin/request-webhook|connections/.*/test|(datasets|knowledge-bases)/[^/]*/.*)$"
+"""These reach only what is stored, so they are tried apart from the routes that could store a made-up address."""
+_NAMES_A_PROVIDER = r"/api/workflows/build$"
+"""Its body can name a provider that has an address of its own, so it is left out."""
+INWARD = f"(?!{OUTWARD}|{_NAMES_A_PROVIDER}){_FAMILIES}"
 _NEVER_ENDS = r"/feed$"
 
 
@@ -33,14 +37,14 @@ def _program():
     return folder / "bin/schemathesis"
 
 
-async def fuzz(api, folder, known):
+async def fuzz(api, folder, paths, known):
     """`known` gives path parameters real values, so that requests get past the look-up."""
     lines = ["[parameters]", *(f'"path.{name}" = "{value}"' for name, value in known.items())]
     # What deletes them would leave the rest nothing to find.
     lines += ["[[operations]]", 'include-method = "DELETE"', "enabled = false"] if known else []
     lines += [
         "[[operations]]",
-        f"include-path-regex = '(?!{_FUZZED})^|{_CALLS_OUTWARD}|{_NEVER_ENDS}'",
+        f"include-path-regex = '^(?!{paths})|{_NEVER_ENDS}'",
         "enabled = false",
     ]
     (folder / "schemathesis.toml").write_text("\n".join(lines))

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from tests.support.flows import chain, node
-from tests.support.fuzzing import fuzz
+from tests.support.fuzzing import INWARD, OUTWARD, fuzz
+from tests.support.knowledge import embedding_server
 from tests.support.processes import Server
 
 
@@ -18,6 +19,19 @@ async def test_no_request_gets_a_server_error(tmp_path, database, ids):
             workflow_id = await api.save(chain(node("a", "text")))
             run = await api.finished(await api.start(workflow_id))
             known = {"id": workflow_id, "executionId": run["id"], "versionId": 1, "nodeId": "a"}
-        done = await fuzz(api, tmp_path, known)
+        done = await fuzz(api, tmp_path, INWARD, known)
     assert done.returncode == 0, done.stdout + done.stderr + server.log.read_text()
     assert int(re.search(r"Tested: (\d+)", done.stdout)[1]) > 80
+
+
+@pytest.mark.timeout(3600)
+async def test_nor_does_one_to_the_routes_that_call_a_service(tmp_path, database, service):
+    async with embedding_server() as embedder, Server(tmp_path / "data", **embedder.settings, **database()) as server:
+        api, schema = server.api, {"fields": [{"name": "id"}], "vectorFields": ["id"]}
+        await api.ok("PUT", "/api/connections/ours", {"kind": "http", "baseUrl": service.url})
+        await api.ok("POST", "/api/knowledge-bases/ours/documents", {"content": "something to find"})
+        await api.ok("PUT", "/api/datasets/ours", schema)
+        await api.ok("POST", "/api/datasets/ours/import", {"records": [{"id": "something"}]})
+        done = await fuzz(api, tmp_path, OUTWARD, {"name": "ours"})
+    assert done.returncode == 0, done.stdout + done.stderr + server.log.read_text()
+    assert int(re.search(r"Tested: (\d+)", done.stdout)[1]) >= 8 and service.requests
