@@ -8,6 +8,7 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -31,6 +32,7 @@ from sealflow.tracing.lines import ENDING_TYPES
 _log = logging.getLogger(__name__)
 _SCOPE = InstrumentationScope("sealflow")
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
+_FAILED, _UNSET = Status(StatusCode.ERROR), Status(StatusCode.UNSET)
 _REMEMBERED_RUNS = 4096
 _BACKLOG = 10_000
 """Commits that may wait to become spans. Past it spans are dropped, as telemetry must never hold a run up."""
@@ -39,7 +41,7 @@ _PROVIDERS = {"bedrock": "aws.bedrock", "azure": "azure.ai.openai", "google": "g
 
 
 class _Start(NamedTuple):
-    span_id: str
+    span: SpanContext
     at: str
     calls: dict[str, str]
     """When each call of the node that has no result yet began."""
@@ -51,7 +53,8 @@ class _RunSpans:
         self.trace_id = trace_id_of(run)
         self._run = run
         self._resource = resource
-        self._root = span_id_of(self.trace_id)
+        self._trace_number = int(self.trace_id, 16)
+        self._root = self._context(span_id_of(self.trace_id))
         self._open: dict[Place, _Start] = {}
 
     def follow(self, event: Event) -> ReadableSpan | None:
@@ -59,7 +62,7 @@ class _RunSpans:
         self.count = event["seq"] + 1
         kind, place = event["type"], place_of(event)
         if kind == "node_start":
-            self._open[place] = _Start(span_id_of(self.trace_id, place, event["seq"]), event["timestamp"], {})
+            self._open[place] = _Start(self._named_by(event, place), event["timestamp"], {})
         elif kind in ENDING_TYPES:
             run = self._run
             about = {"sealflow.flow.name": run.flow_name, "sealflow.flow.digest": run.flow_digest}
@@ -68,37 +71,41 @@ class _RunSpans:
             if kind in NODE_STATUS:
                 del self._open[place]
                 about = {"sealflow.node.id": event["nodeId"], "sealflow.node.type": event["nodeType"]}
-                return self._span(event["nodeId"], start.span_id, self._root, start.at, event, about)
+                return self._span(event["nodeId"], start.span, self._root, start.at, event, about)
             if kind == "call_start":
                 start.calls[event["unit"]] = event["timestamp"]
             elif kind in ("model_usage", "tool.execution"):
                 name, about = _model_call(event) if kind == "model_usage" else _tool_call(event)
-                span_id, began = span_id_of(self.trace_id, place, event["seq"]), start.calls.pop(event["unit"], None)
-                return self._span(name, span_id, start.span_id, began or start.at, event, about)
+                began = start.calls.pop(event["unit"], start.at)
+                return self._span(name, self._named_by(event, place), start.span, began, event, about)
         return None
 
     def _span(
-        self, name: str, span_id: str, parent: str | None, began: str, end: Event, about: dict[str, Any]
+        self, name: str, span: SpanContext, parent: SpanContext | None, began: str, end: Event, about: dict[str, Any]
     ) -> ReadableSpan:
         failed = end["type"] in ("execution_error", "node_error") or end.get("failed")
         about |= {"sealflow.tenant": self._run.tenant, "sealflow.run.id": self._run.id, "sealflow.end": end["type"]}
         return ReadableSpan(
             name,
-            self._context(span_id),
-            self._context(parent) if parent else None,
+            span,
+            parent,
             self._resource,
             {key: value for key, value in about.items() if value is not None},
             kind=SpanKind.CLIENT if end["type"] == "model_usage" else SpanKind.INTERNAL,
-            status=Status(StatusCode.ERROR if failed else StatusCode.UNSET),
+            status=_FAILED if failed else _UNSET,
             start_time=_nanoseconds(began),
             end_time=_nanoseconds(end["timestamp"]),
             instrumentation_scope=_SCOPE,
         )
 
+    def _named_by(self, event: Event, place: Place) -> SpanContext:
+        return self._context(span_id_of(self.trace_id, place, event["seq"]))
+
     def _context(self, span_id: str) -> SpanContext:
-        return SpanContext(int(self.trace_id, 16), int(span_id, 16), False, _SAMPLED)
+        return SpanContext(self._trace_number, int(span_id, 16), False, _SAMPLED)
 
 
+@lru_cache(maxsize=256)
 def _nanoseconds(moment: str) -> int:
     return round(datetime.fromisoformat(moment).timestamp() * 1000) * 1_000_000
 
@@ -143,9 +150,10 @@ class _Exporter:
             self.commits.task_done()
 
     async def _export(self, run: RunRecord, events: Sequence[Event]) -> None:
-        spans = self._runs.pop(run.key, None) or _RunSpans(run, self._resource)
-        if self._sampler.should_sample(None, int(spans.trace_id, 16), run.flow_name).decision is Decision.DROP:
-            return
+        if (spans := self._runs.pop(run.key, None)) is None:
+            spans = _RunSpans(run, self._resource)
+            if self._sampler.should_sample(None, int(spans.trace_id, 16), run.flow_name).decision is Decision.DROP:
+                return
         first = events[0]["seq"]
         # What other processes committed says when the nodes that end here began.
         while spans.count < first and (page := await self._journal.read(run, spans.count)):
