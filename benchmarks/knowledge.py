@@ -1,4 +1,4 @@
-"""Times searches of a large knowledge base, and what an ingest costs beyond its embedding model.
+"""Times searches of a large knowledge base, how much of the best they find, and what an ingest costs.
 
     python -m benchmarks.knowledge [CHUNKS]
 
@@ -19,6 +19,7 @@ from sealflow.activities.config import Config
 from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge import knowledge_bases, shelf_of
 from sealflow.activities.models.local import DEFAULT_EMBEDDER, embed_locally
+from sealflow.activities.search.index import as_matrix
 from sealflow.activities.services import Services
 from sealflow.store.filters import conditions_in
 from sealflow.store.sources import Chunk
@@ -56,13 +57,26 @@ async def measure_searches(services, bases, name):
 
     print(f"first search, which loads the index: {await timed(search(text(6), True, None)):.2f} s")
     kinds = {"vector": (0, True, None), "full text": (6, False, None), "hybrid": (6, True, None)}
-    for label, (words, *rest) in (kinds | {"hybrid, filtered to 5%": (6, True, {"group": 0})}).items():
+    kinds |= {"hybrid, 5% allowed": (6, True, {"group": 0}), "hybrid, 95% allowed": (6, True, {"group": {"ne": 0}})}
+    for label, (words, *rest) in kinds.items():
         began = time.process_time()
         times = [1000 * await timed(search(text(words), *rest)) for _ in range(SEARCHES)]
         spread = f"median {statistics.median(times):.1f} ms, 95% under {np.percentile(times, 95):.1f} ms"
         print(f"{label}: {spread}, {1000 * (time.process_time() - began) / SEARCHES:.1f} ms of processor time")
     await fill(await shelf_of(services, await bases.get(name)), "one more", 10, made_up_vectors)
     print(f"first search after a change: {1000 * await timed(search(text(6), True, None)):.0f} ms")
+
+
+async def measure_recall(shelf):
+    """Of the ten nearest chunks, as numpy finds them among all that the filter allows."""
+    for label, filters in {"no filter": None, "5% allowed": {"group": 0}, "95% allowed": {"group": {"ne": 0}}}.items():
+        conditions, found = conditions_in(filters), 0
+        rows = await shelf.chunks.for_index(await shelf.chunks.keys(conditions), vectors=True)
+        keys, vectors = np.array([row[0] for row in rows]), as_matrix([row[2] for row in rows])
+        for query in await made_up_vectors(0, SEARCHES):
+            hits = await shelf.search("", query, 10, conditions, {"document": 0})
+            found += np.isin([hit.chunk.key for hit in hits], keys[np.argsort(vectors @ query)[-10:]]).sum()
+        print(f"recall at 10, {label}: {found / SEARCHES / 10:.1%}")
 
 
 async def measure_model(services):
@@ -85,6 +99,7 @@ async def main(count):
             seconds += await fill(shelf, f"source {number}", CHUNKS_IN_A_SOURCE, made_up_vectors, group=number % 20)
         print(f"ingest of {count:,} chunks without the model: {count / seconds:,.0f} chunks a second")
         await measure_searches(services, bases, name)
+        await measure_recall(await shelf_of(services, await bases.get(name)))
         await measure_model(services)
         await shelf.clear()
         await services.database.write(lambda transaction: bases.remove(shelf.collection, transaction))

@@ -32,12 +32,18 @@ INSERT INTO runs (tenant, id, flow_name, flow_digest, workflow_id, trigger_type,
     ended_at, seal)
 WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)
 SELECT tenant, 'run-' || n, 'flow ' || (n % 50), flow_digest, 'flow-' || (n % 50), trigger_type,
-    'user-' || (n % 1000),
-    (2001 + n / 100000) || '-01-01T00:00:00.000Z', queue, CASE WHEN n % 10000 = 0 THEN 'failed' ELSE status END,
+    'user-' || (n % 999),
+    (2001 + n / 100000) || '-01-01T00:00:00.000Z', queue, CASE WHEN n % 9973 = 0 THEN 'failed' ELSE status END,
     ended_at, seal
 FROM (SELECT * FROM runs LIMIT 1) one, numbers"""
-_FILTERS = ("", "status=completed", "status=failed", "status=paused", "workflow_id=flow-7", "flow_name=flow+7",
-            "started_by=user-7", "since=2010-01-01", "until=2002-01-01", "cursor=1000")  # fmt: skip
+_FILTERS = (
+    *("", "status=completed", "status=failed", "status=paused", "workflow_id=flow-7", "flow_name=flow+7"),
+    *("started_by=user-7", "since=2010-01-01", "until=2002-01-01", "cursor=1000", "offset=99950"),
+    *("status=completed&offset=99950", "status=failed&workflow_id=flow-7", "status=completed&workflow_id=flow-7"),
+    *("status=failed&since=2001-01-01", "workflow_id=flow-7&since=2001-01-01", "workflow_id=flow-7&started_by=user-7"),
+    *("status=completed&started_by=user-7", "status=completed&since=2001-01-01"),
+)
+"""Each filter alone, the last pages that the dashboard offers, and pairs of which one may be far rarer."""
 
 
 def server_in(folder, **settings):

@@ -32,7 +32,7 @@ async def has_pgvector(database: Database) -> bool:
 class Pgvector:
     def __init__(self, database: Database, collection: Collection) -> None:
         self._database = database
-        self._dimensions = collection.dimensions
+        self._key, self._dimensions = collection.key, collection.dimensions
         self._table = f"{_SCHEMA}.collection_{collection.key:d}"
 
     @staticmethod
@@ -50,8 +50,11 @@ class Pgvector:
 
         await self._database.write(create)
 
-    async def keys(self) -> list[int]:
-        return [key for (key,) in await self._database.read(f"SELECT key FROM {self._table}")]
+    async def lacking(self, after: int, most: int) -> list[tuple[int, bytes]]:
+        """The next keys and vectors that the store has and the index does not, also of sources that are not ready."""
+        absent = f"NOT EXISTS (SELECT 1 FROM {self._table} indexed WHERE indexed.key = chunks.key)"
+        sql = f"SELECT key, vector FROM chunks WHERE collection = ? AND key > ? AND {absent} ORDER BY key LIMIT ?"
+        return await self._database.read(sql, (self._key, after, most))
 
     async def add(self, keys: Sequence[int], vectors: Sequence[Sequence[float]]) -> None:
         values = [part for key, vector in zip(keys, vectors, strict=True) for part in (key, encode(vector).decode())]

@@ -21,6 +21,8 @@ _LIBRARIES = {
     **dict.fromkeys(("gemini", "vertex"), ("google", "GoogleEmbeddingModel")),
     "bedrock": ("bedrock", "BedrockEmbeddingModel"),
 }
+_MOST_TEXTS, _USUALLY_MOST_TEXTS = {"gemini": 100, "vertex": 32}, 512
+"""In one request. Gemini takes 100 texts; Vertex AI takes 20,000 tokens and OpenAI 300,000."""
 
 
 def embedding_model(config: Config, chosen: str = "") -> str:
@@ -41,7 +43,9 @@ async def embed(context: NodeContext, model: str, texts: Sequence[str], *, is_qu
     """`model` is as `embedding_model` gave it."""
     if model.startswith(LOCAL):
         return await embed_locally(context.host.resources, model.removeprefix(LOCAL), texts, is_query=is_query)
-    vectors = await _ask_provider(context, model, texts, "query" if is_query else "document")
+    vectors, size = [], _MOST_TEXTS.get(split_name(model)[0] or "", _USUALLY_MOST_TEXTS)
+    for start in range(0, len(texts), size):
+        vectors += await _ask_provider(context, model, texts[start : start + size], "query" if is_query else "document")
     if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1:
         raise NodeError(f"{model} did not give one vector of the same length for each of {len(texts)} texts")
     return vectors

@@ -1,4 +1,4 @@
-"""Models that run in this process: embeddings, and a cross-encoder. Each is fetched once into the user's cache."""
+"""Models that run in this process: embeddings, and a cross-encoder. Each is fetched once, or read from a folder."""
 
 import asyncio
 import os
@@ -11,10 +11,12 @@ from typing import Any
 from sealflow.activities.config import Config
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
+from sealflow.activities.programs import cache_folder
 from sealflow.activities.services import Resources
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 _DEFAULT_RERANKER = "Xenova/ms-marco-MiniLM-L-6-v2"
+_FOLDER = "SEALFLOW_MODEL_FOLDER"
 _AT_ONCE = 8
 """A batch is padded to its longest text, so small ones are faster on a processor."""
 
@@ -33,11 +35,13 @@ async def _loaded(resources: Resources, name: str, build: Callable[..., Any]) ->
 
 
 def _load(config: Config, name: str, build: Callable[..., Any]) -> Any:
-    cache = Path(config.env.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sealflow" / "models"
+    folder = config.env.get(_FOLDER)
+    own = Path(folder, name).expanduser() if folder else None
+    options = {"specific_model_path": str(own)} if own and own.is_dir() else {}
     try:
-        return build(name, cache_dir=str(cache))
+        return build(name, cache_dir=str(cache_folder(config) / "models"), **options)
     except Exception as error:
-        fix = f"let this machine reach Hugging Face once, or copy {cache} from one that has"
+        fix = f"let this machine reach Hugging Face once, or put its files in ${_FOLDER}/{name}"
         raise NodeError(f"the model {name} could not be loaded ({error}): {fix}", reason="model_unavailable") from None
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from sealflow.activities.search.milvus import Milvus
 from sealflow.activities.search.scoring import Hit, Scoring, unit
 from sealflow.activities.search.terms import text_terms
 from sealflow.activities.services import Services
+from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import encode
 from sealflow.store.chunks import Chunks
 from sealflow.store.collections import Collection, check_name
@@ -20,11 +22,14 @@ from sealflow.store.filters import Condition
 from sealflow.store.pgvector import Pgvector, has_pgvector
 from sealflow.store.sources import Chunk, Replaces, Sources
 
+_log = logging.getLogger(__name__)
 Vectors = Callable[[int, int], Awaitable[Sequence[Sequence[float]]]]
 """Gives those of the chunks from one position up to another."""
 _BATCH = 64
 _BATCH_WITHOUT_VECTORS = 256
 _FEWEST_CANDIDATES, _MOST_CANDIDATES = 40, 10_000
+_BROAD_FILTER = 4
+"""A filter that allows over one chunk in so many is applied to what an outside index finds, and not sent to it."""
 
 
 @dataclass
@@ -32,11 +37,43 @@ class _Shared:
     indexes: Indexes
     has_pgvector: bool | None = None
     prepared: set[int] = field(default_factory=set)
+    complete_at: dict[int, int] = field(default_factory=dict)
+    """The version of each collection at which pgvector was seen to have all its vectors."""
+    filling: dict[int, asyncio.Task[None]] = field(default_factory=dict)
 
 
 @asynccontextmanager
 async def _open_shared(config: Config) -> AsyncIterator[_Shared]:
-    yield _Shared(Indexes(config.limits.index_bytes))
+    shared = _Shared(Indexes(config.limits.index_bytes))
+    try:
+        yield shared
+    finally:
+        for task in shared.filling.values():
+            task.cancel()
+
+
+async def _fill(outside: Pgvector, collection: Collection) -> None:
+    last = 0
+    try:
+        while rows := await outside.lacking(last, _BATCH):
+            keys, vectors = zip(*rows, strict=True)
+            await outside.add(keys, as_matrix(vectors).tolist())
+            last = keys[-1]
+    except SealflowError as error:
+        _log.warning("the index of %s will be filled at its next search: %s", collection, error)
+
+
+async def _nearest(
+    outside: Milvus | Pgvector, vector: list[float], count: int, among: list[int] | None, total: int
+) -> list[int]:
+    if among is not None and len(among) * _BROAD_FILTER > total > _MOST_CANDIDATES:
+        allowed, unfiltered = (
+            set(among),
+            await outside.nearest(vector, min(count * _BROAD_FILTER, _MOST_CANDIDATES), None),
+        )
+        if len(near := [key for key in unfiltered if key in allowed]) >= count:
+            return near[:count]
+    return await outside.nearest(vector, count, among)
 
 
 class Shelf:
@@ -61,17 +98,22 @@ class Shelf:
             return None
         if collection.key not in shared.prepared:
             await outside.prepare()
-            if isinstance(outside, Pgvector):
-                await self._catch_up(outside)
             shared.prepared.add(collection.key)
         return outside
 
-    async def _catch_up(self, outside: Pgvector) -> None:
-        """The chunks may be older than the extension, or have come from another database."""
-        missing = sorted(set(await self.chunks.keys([])) - set(await outside.keys()))
-        for start in range(0, len(missing), _BATCH):
-            if rows := await self.chunks.for_index(missing[start : start + _BATCH], vectors=True):
-                await outside.add([row[0] for row in rows], as_matrix([row[2] for row in rows]).tolist())
+    async def _complete_index(self) -> Milvus | Pgvector | None:
+        """Chunks may be older than pgvector, or come from another database. Until it has them, memory is searched."""
+        outside, shared = await self._outside_index(), await self._services.resources.get(_open_shared)
+        key, version = self.collection.key, self.collection.version
+        if not isinstance(outside, Pgvector) or shared.complete_at.get(key) == version:
+            return outside
+        if key not in shared.filling and not await outside.lacking(0, 1):
+            shared.complete_at[key] = version
+            return outside
+        if key not in shared.filling:
+            shared.filling[key] = asyncio.create_task(_fill(outside, self.collection))
+            shared.filling[key].add_done_callback(lambda _: shared.filling.pop(key))
+        return None
 
     def _check_dimensions(self, dimensions: int) -> None:
         if dimensions != self.collection.dimensions:
@@ -131,8 +173,11 @@ class Shelf:
     async def clear(self) -> None:
         """Before the collection is deleted."""
         if outside := await self._outside_index():
+            shared = await self._services.resources.get(_open_shared)
+            if filling := shared.filling.get(self.collection.key):
+                filling.cancel()
             await outside.drop()
-            (await self._services.resources.get(_open_shared)).prepared.discard(self.collection.key)
+            shared.prepared.discard(self.collection.key)
         await self._sources.retire(None)
         while await self._sources.sweep():
             pass
@@ -147,7 +192,7 @@ class Shelf:
     ) -> list[Hit]:
         """By words, by a vector or by both, the best first. `thresholds` has the least score for each kind of chunk."""
         among = await self.chunks.keys(conditions) if conditions else None
-        outside = await self._outside_index()
+        outside = await self._complete_index()
         indexes = (await self._services.resources.get(_open_shared)).indexes
         index = await indexes.of(self.collection, self.chunks, vectors=outside is None)
         if among == [] or not index.alive.any():
@@ -160,7 +205,7 @@ class Shelf:
         while True:
             near = None
             if outside and vector is not None:
-                near = await outside.nearest(vector.tolist(), count, among)
+                near = await _nearest(outside, vector.tolist(), count, among, len(index.keys))
             keys, has_more = scoring.candidates(count, near)
             hits = scoring.rank(await self.chunks.get(keys))
             passing = [hit for hit in hits if hit.score >= thresholds[hit.chunk.kind]]

@@ -1,10 +1,12 @@
 import asyncio
 import random
+from functools import partial
 
 import pytest
 
 from sealflow import Sealflow
 from tests.support.connections import Tenant
+from tests.support.cross_encoder import write_cross_encoder
 from tests.support.flows import chain, node
 from tests.support.http import stand_in
 from tests.support.knowledge import EMBEDDER, MILVUS_TOKEN, Milvus, pdf, upload
@@ -191,6 +193,11 @@ async def test_postgresql_searches_without_pgvector_and_uses_it_once_it_can(tmp_
                 await run_to_end(app, chain(node("add", "knowledge_ingest", content=text)))
             run = await run_to_end(app, chain(node("find", "rag_query", query="trains")))
             assert [result["content"] for result in run.output["results"]] == ["trains and buses"]
+            if has_extension:
+                ((key,),) = database.sql("SELECT key FROM collections")
+                await eventually(partial(database.sql, f"SELECT 1 FROM sealflow_vectors.collection_{key} OFFSET 1"))
+                again = await run_to_end(app, chain(node("find", "rag_query", query="trains")))
+                assert again.output == run.output
         assert bool(database.sql(indexes)) == has_extension
         database.sql("CREATE EXTENSION IF NOT EXISTS vector")
 
@@ -199,3 +206,20 @@ async def test_a_cross_encoder_that_cannot_be_loaded_fails_and_is_not_replaced_b
     settings(SEALFLOW_RERANK_MODEL="not-a-model")
     error = await tenant.error_of("rerank", {"results": ["a cat"]}, query="cat", method="cross-encoder")
     assert "not-a-model could not be loaded" in error
+
+
+async def test_the_cross_encoder_gives_the_scores_that_its_makers_publish(tenant, settings, embedder, tmp_path):
+    await asyncio.to_thread(write_cross_encoder, tmp_path / "Xenova/ms-marco-MiniLM-L-6-v2")
+    settings(SEALFLOW_MODEL_FOLDER=str(tmp_path))
+    query, museums = "How many people live in Berlin?", "Berlin is well known for its museums."
+    answer = "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square kilometers."
+    given = {"results": [museums, "too long " * 2000, answer]}
+    ranked = await tenant.output_of("rerank", given, query=query, method="cross-encoder", topN=2)
+    assert [chunk["content"] for chunk in ranked["chunks"]] == [answer, museums]
+    assert [chunk["rerankScore"] for chunk in ranked["chunks"]] == pytest.approx([8.607, -4.320], abs=0.01)
+
+    for text in (answer, "Many people like live music in Berlin."):
+        await add(tenant.api, content=text)
+    for reranker, is_best in (("lexical", False), ("cross-encoder", True)):
+        found = await tenant.output_of("knowledge_retrieval", query=query, pipeline=True, reranker=reranker)
+        assert (found["results"][0]["content"] == answer) == is_best
