@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from sealflow.flows.limits import Limits
 from sealflow.flows.model import Input
 
 Kind = Literal["pure", "effect", "wait"]
@@ -88,6 +89,8 @@ class NodeType:
     """The setting that names a saved flow which the node runs."""
     effect_if: Callable[[Mapping[str, Any]], bool] | None = None
     """Given the settings by their names in flows, says whether a node of this pure type is an effect after all."""
+    check_limits: Callable[[Any, Limits], None] | None = None
+    """Given the settings, raises TooLarge for one that is past a limit, so that the flow is refused before a run."""
     outputs_data: bool = False
     """Its output is the user's own, so an `error` in it is no failure. See `is_service`."""
     drawable: bool = True

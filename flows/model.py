@@ -209,6 +209,8 @@ class Flow(_Part):
     """Once it is stored, this finds its `inline_secrets` in the vault, and says nothing about them."""
     saved_as: str | None = None
     """The id of the saved flow that it was loaded as, to be called by another. No document can set it."""
+    called_as: str | None = None
+    """The id or slug by which it was loaded."""
     variables: dict[str, Any] = {}
     chat_variables: dict[str, Variable] = {}
     fuse: bool = True

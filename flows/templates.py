@@ -11,7 +11,7 @@ from typing import Any, Final, NamedTuple
 
 from sealflow.flows.limits import Limits
 from sealflow.flows.state import Activation, Event, Kept
-from sealflow.flows.values import as_text, instant
+from sealflow.flows.values import as_text, decode, instant
 from sealflow.flows.variables import SYSTEM, is_secret, system_variables
 
 MISSING: Final[Any] = object()
@@ -56,6 +56,14 @@ def references(value: Any) -> Iterator[Reference]:
 def normalise(name: str) -> str:
     """The form in which a template's name for a node is compared with labels and ids."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def read_json(text: str | bytes) -> Any:
+    """The value that the text spells, or MISSING if it is not JSON."""
+    try:
+        return decode(text)
+    except (ValueError, RecursionError):
+        return MISSING
 
 
 def dig(value: Any, path: Sequence[str]) -> Any:

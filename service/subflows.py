@@ -18,7 +18,7 @@ async def saved_flow(services: Services, tenant: str, name: str) -> Flow:
     workflow = await Workflows(services.database).published(tenant, name)
     flow = compiled(workflow, services.limits)
     # The digest covers the id, so a run's pin says whose secrets the called nodes get.
-    called = replace(flow, saved_as=workflow.id)
+    called = replace(flow, saved_as=workflow.id, called_as=name)
     called.inline_secrets.update(flow.inline_secrets)
     return await services.flows.put(tenant, called)
 

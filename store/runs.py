@@ -1,11 +1,13 @@
 """The row that each run has beside its journal, for finding and listing it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any
 
 from sealflow.flows.errors import NotFound
 from sealflow.flows.state import Event
+from sealflow.flows.templates import read_json
 from sealflow.store.database import Database, Transaction
 
 
@@ -45,6 +47,16 @@ _BY_START = ("started_at DESC, key DESC", "(started_at, key) < (SELECT started_a
 OPEN_STATUSES = ("pending", "running", "waiting", "paused", "awaiting_approval", "awaiting_input")
 MOST_COUNTED = 100_000
 """Counting takes time in step with the count, so a list's total stops here."""
+SHOWN_BYTES = 16 * 1024
+"""The longest event from which a list takes a run's input or outcome."""
+_LARGEST_COMMIT = 2 * 1024 * 1024
+"""To give a piece of a commit the database reads all of it, so a list leaves larger ones alone."""
+_PIECE = (
+    f"(SELECT CASE WHEN length(lines) <= {SHOWN_BYTES} THEN lines WHEN length(lines) <= {_LARGEST_COMMIT} "
+    "THEN {} END FROM journal WHERE run = runs.key ORDER BY first_seq {} LIMIT 1)"
+)
+_HEAD = _PIECE.format(f"substr(lines, 1, {SHOWN_BYTES + 1})", "ASC")
+_TAIL = _PIECE.format(f"substr(lines, length(lines) - {SHOWN_BYTES})", "DESC")
 _NOTE_CHANGE = "INSERT INTO run_changes (tenant, run, status, changed_at)"
 
 
@@ -57,6 +69,11 @@ def note_status(transaction: Transaction, run: RunRecord, status: str, at: str) 
 def insert_run(transaction: Transaction, run: RunRecord) -> None:
     run.key = transaction.execute(_INSERT, attrgetter(*_COLUMNS[1:])(run))[0][0]
     transaction.execute(f"{_NOTE_CHANGE} VALUES (?, ?, ?, ?)", (run.tenant, run.key, run.status, run.started_at))
+
+
+def _event(line: bytes) -> Event:
+    event = read_json(line) if len(line) <= SHOWN_BYTES else None
+    return event if isinstance(event, dict) else {}
 
 
 class Runs:
@@ -110,6 +127,17 @@ class Runs:
         sql = f"SELECT count(*) FROM (SELECT 1 FROM runs WHERE {where} ORDER BY {order} LIMIT {MOST_COUNTED}) counted"
         ((total,),) = await self._database.read(sql, values)
         return [RunRecord(*row) for row in rows], total
+
+    async def outer_events(self, tenant: str, runs: Sequence[RunRecord]) -> dict[int, tuple[Event, Event]]:
+        """The first and the latest event of each run, by its key. One that is too long, or damaged, is empty."""
+        keys = [run.key for run in runs]
+        sql = f"SELECT key, {_HEAD}, {_TAIL}, tenant FROM runs WHERE key IN ({', '.join('?' * len(keys))})"
+        return {
+            key: (_event((head or b"").partition(b"\n")[0]), _event((tail or b"").rpartition(b"\n")[2]))
+            # In the query, the tenant could make a planner walk all of its runs.
+            for key, head, tail, owner in (await self._database.read(sql, keys) if keys else ())
+            if owner == tenant
+        }
 
     async def last_change(self, tenant: str) -> int:
         rows = await self._database.read("SELECT coalesce(max(key), 0) FROM run_changes WHERE tenant = ?", (tenant,))

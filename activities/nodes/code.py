@@ -8,6 +8,7 @@ from sealflow.activities.registry import node
 from sealflow.activities.sandbox import run_javascript
 from sealflow.activities.sandbox.bash import run_bash
 from sealflow.flows.catalog import Settings
+from sealflow.flows.limits import Limits
 
 
 class Code(Settings):
@@ -18,18 +19,22 @@ class Code(Settings):
     timeout_ms: float = Field(5000, ge=100, description="Up to SEALFLOW_MAX_SCRIPT_SECONDS.")
     expects_output: bool | None = Field(None, description="Accepted, and has no effect.")
 
+    def check_limits(self, limits: Limits) -> None:
+        limits.check("script_seconds", math.ceil(self.timeout_ms / 1000), "its time-out in seconds")
+
 
 @node(
     "code",
     kind="pure",
     group="Data",
     literal=("code",),
+    check_limits=Code.check_limits,
     effect_if=lambda settings: settings.get("language") == "bash",
     assertions={"code_did_not_error": lambda output: not (isinstance(output, dict) and output.get("error"))},
 )
 async def code(settings: Code, context: NodeContext) -> Any:
+    settings.check_limits(context.host.limits)  # A template may have given the time-out.
     seconds = settings.timeout_ms / 1000
-    context.host.limits.check("script_seconds", math.ceil(seconds), "its time-out in seconds")
     named = context.templates.input_variables()
     if settings.language == "bash":
         return await run_bash(context, settings.code, context.input, {"INPUT": context.input, **named}, seconds=seconds)

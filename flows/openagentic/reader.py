@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from sealflow.flows.catalog import Catalog, NodeType, Settings, Wire
-from sealflow.flows.errors import Problem, did_you_mean
+from sealflow.flows.errors import Problem, TooLarge, did_you_mean
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import ENTRY, NEVER, Edge, Flow, Graph, Input, Node, Variable
 from sealflow.flows.openagentic.bodies import Drawing, nest, reachable
@@ -53,13 +53,14 @@ def read_openagentic(
         problems.extend(problem for problem in further if problem.code != "UNKNOWN_VARIABLE")
         return draft
     problems.extend(misspelt(path, meant) for path, meant in misspellings(parsed, document))
-    return _Reader(parsed, catalog, problems).read(name)
+    return _Reader(parsed, catalog, limits, problems).read(name)
 
 
 class _Reader:
-    def __init__(self, document: Document, catalog: Catalog, problems: list[Problem]) -> None:
+    def __init__(self, document: Document, catalog: Catalog, limits: Limits, problems: list[Problem]) -> None:
         self.document = document
         self.catalog = {name: kind for name, kind in catalog.items() if kind.drawable}
+        self.limits = limits
         self.problems = problems
         self.flow_settings = document.settings or FlowSettings()
         self.variables = {one.name: Variable(one.to_schema(), one.initial) for one in document.chat_variables or ()}
@@ -163,7 +164,15 @@ class _Reader:
             node.tools = tuple(kind.tools(settings)) if kind.tools else ()
             if kind.assigns:
                 node.writes, node.takes_turns = {name: name for name in kind.assigns(settings)}, True
+            self._check_limits(node.id, kind, settings)
         self.problems.extend(self.names.bind(node, kind))
+
+    def _check_limits(self, node_id: str, kind: NodeType, settings: Settings) -> None:
+        try:
+            if kind.check_limits:
+                kind.check_limits(settings, self.limits)
+        except TooLarge as error:
+            self.problems.append(Problem("OVER_LIMIT", str(error), "lower the setting, or raise the limit", node_id))
 
     def _read_edges(self) -> list[Edge]:
         edges = []

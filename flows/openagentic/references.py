@@ -72,7 +72,7 @@ class Names:
             self._explicit[node.id, name] = None
             return None
         # The format lets such a flow run, with the value left empty. A preflight is stricter.
-        cause = f"its template reads 'steps.{name}', and there is no such node"
+        cause = f"its template reads 'steps.{name}', and there is no such node, so a run leaves it empty"
         fix = self.suggest(name, "name a node by its id or label")
         return Problem("INVALID_NODE_REF", cause, fix, node.id, warning=True, fails_preflight=not optional)
 

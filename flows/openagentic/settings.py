@@ -31,6 +31,9 @@ def read_data(drawn: DrawnNode, kind: NodeType, problems: list[Problem]) -> Data
     others = {name: value for name, value in data.items() if name not in own and name not in common}
     if (unknown := others.keys() - CANVAS_FIELDS) and kind.settings.model_config.get("extra") != "allow":
         problems.extend(_unknown(drawn.id, kind, unknown, data))
+    if data.get("persistToMilvus") is True:
+        cause, fix = "'persistToMilvus' saves nothing", "add a knowledge_ingest node after this one"
+        problems.append(Problem("UNKNOWN_SETTING", cause, fix, drawn.id, warning=True))
     late: dict[str, str] = {}
     parsed = _parse(drawn.id, kind.settings, own | others, problems, late)
     shared = _parse(drawn.id, CommonSettings, common, problems, None)

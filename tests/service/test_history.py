@@ -1,7 +1,8 @@
 import json
 
-from tests.support.flows import chain, node
+from tests.support.flows import chain, flow, node
 from tests.support.people import new_tenant
+from tests.support.scripts import boom, js
 
 
 async def test_runs_are_found_by_flow_status_person_and_date(api):
@@ -73,3 +74,45 @@ async def test_the_feed_resumes_where_it_was_left_and_shows_one_tenant_only(api)
         while "cancelled" not in statuses:
             statuses.append((await next_message(response))[1]["status"])
     assert [status for status in statuses if status != "running"] == ["awaiting_approval", "cancelled"]
+
+
+async def test_a_list_shows_inputs_and_outcomes_and_names_those_too_large_for_it(api):
+    tenant = new_tenant(api)
+    echo = await tenant.save(chain(js("echo", "if (input.fail) throw 'no'; return input.text.repeat(input.times)")))
+    inputs = [{"text": "é\n", "times": 1}, {"text": "x", "times": 20_000}, {"text": "x" * 20_000, "fail": True}]
+    inputs.append({"text": "x" * 3_000_000, "times": 1})
+    whole = [await tenant.finished(await tenant.start(echo, given)) for given in inputs]
+    await tenant.ok("POST", f"/api/workflows/{await tenant.save(chain(node('gate', 'approval')))}/execute")
+    waiting, *rows = (await tenant.ok("GET", "/api/workflows/executions"))["executions"]
+    assert [waiting[name] for name in ("input", "output", "error", "omitted")] == [{}, None, None, []]
+    assert [row["omitted"] for row in rows] == [["input", "output"], ["input"], ["output"], []]
+    assert (rows[1]["error"], rows[1]["error_node_id"]) == ("no", "echo")
+    for row, run in zip(rows, reversed(whole), strict=True):
+        omitted = row.pop("omitted")
+        assert row == {name: None if name in omitted else run[name] for name in row}
+
+
+async def test_each_node_shows_the_input_that_it_was_given(api):
+    nodes = [node("check", "condition", condition="true"), node("each", "loop", iterateOver="{{rows}}")]
+    nodes += [boom("body"), node("handler", "error_handler")]
+    document = flow(nodes, "start>check check>each@true each>body body>handler@error")
+    results = (await api.finished(await api.start(await api.save(document), {"rows": [1, 2]})))["node_outputs"]
+    assert [results[name]["input"] for name in ("start", "check", "each", "body")] == [{"rows": [1, 2]}] * 3 + [2]
+    assert results["handler"]["input"]["failedNodeId"] == "body"
+
+
+async def test_a_large_input_is_not_repeated_for_every_node_that_got_it(api):
+    names = [f"n{index}" for index in range(30)]
+    nodes = [node(name, "extract_key", path="text.length") for name in names]
+    workflow_id = await api.save(flow(nodes, " ".join(f"start>{name}" for name in names)))
+    run = await api.finished(await api.start(workflow_id, {"text": "x" * 1_000_000}))
+    shown = [result["input"] for result in run["node_outputs"].values() if result.get("omitted") != ["input"]]
+    assert shown == [run["input"]] * 4
+    assert len(json.dumps(run)) < 7_000_000
+
+
+async def test_a_repeated_request_is_told_that_it_is_one(api):
+    path = f"/api/workflows/{await api.save(chain())}/execute"
+    replies = [await api.send("POST", path, {}, {"Idempotency-Key": path}) for _ in range(2)]
+    assert [reply.headers.get("Idempotent-Replay") for reply in replies] == [None, "true"]
+    assert replies[0].json == replies[1].json

@@ -1,14 +1,29 @@
 """What the nodes that run their branches as a body have in common."""
 
+from functools import partial
 from typing import Any
 
+from pydantic import Field
+
 from sealflow.activities.context import NodeContext, raise_for_failure
+from sealflow.activities.registry import node
+from sealflow.flows.catalog import Body, Settings
 from sealflow.flows.model import ENTRY
 from sealflow.flows.state import Scope, Unit
 from sealflow.flows.values import encode
 
 _MOST_COPIED_BYTES = 8 * 1024 * 1024
 """How much of a loop's own input may be repeated over all its items."""
+
+
+class ForEach(Settings):
+    item_variable: str = Field("item", min_length=1, description="The item's name in the body.")
+    concurrency: int = Field(1, ge=1, le=100, description="How many items run at once. Results keep their order.")
+
+
+looping_node = partial(
+    node, kind="pure", group="Control", ports=("item", "done"), body=Body(in_turn=True, after="done")
+)
 
 
 def targets(context: NodeContext) -> list[str]:
@@ -27,12 +42,15 @@ async def run_body(context: NodeContext, key: str, items: list[Any] | None = Non
     return await context.run_scopes(key, items, seconds=timeout_ms and timeout_ms / 1000, **options)
 
 
-async def run_for_each(context: NodeContext, items: list[Any], variable: str, concurrency: int) -> list[Any]:
+async def run_for_each(context: NodeContext, items: list[Any], each: ForEach) -> list[Any]:
     """The value of each branch for each item, in order. Fails if one of them does."""
     context.host.limits.check("node_executions", len(items), "the number of items")
-    inherited = _too_large_to_copy(context.input, items)
+    # Called again to gather the results, it need not measure its input again.
+    inherited = [] if "items" in context.activation.units else _too_large_to_copy(context.input, items)
     facts = {"inherited": inherited} if inherited else None
-    unit = await run_body(context, "items", items, concurrency=concurrency, item_variable=variable, facts=facts)
+    unit = await run_body(
+        context, "items", items, concurrency=each.concurrency, item_variable=each.item_variable, facts=facts
+    )
     raise_for_failure(unit)
     firsts = targets(context)
     return [value_of(scope, target) for scope in unit.scopes for target in firsts]

@@ -1,21 +1,19 @@
 import re
-from contextlib import suppress
 from typing import Any, Self
 
 from pydantic import AliasChoices, Field, field_validator, model_validator
 
 from sealflow.activities.context import NodeContext
-from sealflow.activities.nodes.control.branches import run_for_each
-from sealflow.activities.registry import node
-from sealflow.flows.catalog import Body, Settings
-from sealflow.flows.templates import MISSING
-from sealflow.flows.values import as_text, decode
+from sealflow.activities.nodes.control.branches import ForEach, looping_node, run_for_each
+from sealflow.flows.limits import Limits
+from sealflow.flows.templates import MISSING, read_json
+from sealflow.flows.values import as_text
 
 _FENCE = re.compile(r"```\w*(.*)```", re.DOTALL)
 _BRACKET_OR_STRING = re.compile(r'[\[\]]|"(?:\\.|[^"\\\n])*+"?')
 
 
-class Loop(Settings):
+class Loop(ForEach):
     """Runs its branches once for each item of a list, or a number of times. A `done` edge runs afterwards."""
 
     iterate_over: str | list[Any] | None = Field(
@@ -24,9 +22,7 @@ class Loop(Settings):
         description="A list, or a path or template that gives one. By default, the input.",
     )
     count: int | None = Field(None, ge=0, description="Instead of a list: run this often, with 0, 1, 2... as items.")
-    item_variable: str = Field("item", min_length=1, description="The item's name in the body.")
     max_iterations: int | None = Field(None, ge=0, description="Items past this many are dropped. 0 drops none.")
-    concurrency: int = Field(1, ge=1, le=100, description="How many items run at once. Results keep their order.")
 
     @field_validator("iterate_over")
     @classmethod
@@ -41,18 +37,14 @@ class Loop(Settings):
             raise ValueError("a loop takes `iterateOver` or `count`, and not both")
         return self
 
+    def check_limits(self, limits: Limits) -> None:
+        limits.check("node_executions", self.count or 0, "the loop's count")
 
-@node(
-    "loop",
-    kind="pure",
-    group="Control",
-    primary="iterations",
-    ports=("item", "done"),
-    body=Body(in_turn=True, after="done"),
-)
+
+@looping_node("loop", primary="iterations", check_limits=Loop.check_limits)
 async def loop(settings: Loop, context: NodeContext) -> dict[str, Any]:
     if settings.count is not None:
-        context.host.limits.check("node_executions", settings.count, "the loop's count")
+        settings.check_limits(context.host.limits)  # A template may have given the count.
         items = list(range(settings.count))
     elif settings.iterate_over is None:
         items = context.input if isinstance(context.input, list) else [context.input]
@@ -60,14 +52,14 @@ async def loop(settings: Loop, context: NodeContext) -> dict[str, Any]:
         source = context.templates.fill(settings.iterate_over)
         items = source if isinstance(source, list) else items_in(as_text(source))
     items = items[: settings.max_iterations or None]
-    iterations = await run_for_each(context, items, settings.item_variable, settings.concurrency)
+    iterations = await run_for_each(context, items, settings)
     return {"iterations": iterations, "itemCount": len(items), "itemVariable": settings.item_variable}
 
 
 def items_in(text: str) -> list[Any]:
     """The items that text such as a model's reply holds: a JSON list in it, else its JSON, else its lines."""
     fenced = _FENCE.fullmatch(text.strip())
-    whole = _parsed(fenced[1] if fenced else text)
+    whole = read_json(fenced[1] if fenced else text)
     if isinstance(whole, list):
         return whole
     if (inner := _longest_list(text)) is not None:
@@ -90,14 +82,8 @@ def _longest_list(text: str) -> list[Any] | None:
     for start, end in sorted(spans, key=lambda span: (span[0] - span[1], span[0])):
         if (budget := budget - (end - start)) < 0:
             break
-        if isinstance(candidate := _parsed(text[start:end]), list):
+        if isinstance(candidate := read_json(text[start:end]), list):
             if candidate:
                 return candidate
             empty = candidate
     return empty
-
-
-def _parsed(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return decode(text)
-    return MISSING

@@ -6,39 +6,28 @@ from pydantic import Field
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.nodes.control.branches import run_for_each
-from sealflow.activities.registry import node
-from sealflow.flows.catalog import Body, Settings
-from sealflow.flows.values import as_text, decode
+from sealflow.activities.nodes.control.branches import ForEach, looping_node, run_for_each
+from sealflow.flows.templates import read_json
+from sealflow.flows.values import as_text
 
 
-class MapReduce(Settings):
+class MapReduce(ForEach):
     """Runs its branches for each item of a list, several at once if asked, and reduces their values to one."""
 
     items: str | list[Any] | None = Field(
         None, description="A list, or a template that gives one. By default, the input."
     )
-    item_variable: str = Field("item", min_length=1, description="The item's name in the body.")
-    concurrency: int = Field(1, ge=1, le=100, description="How many items run at once. Results keep their order.")
     reduce: Literal["collect", "count", "concat", "sum", "avg", "min", "max"] = "collect"
 
 
-@node(
-    "map_reduce",
-    kind="pure",
-    group="Control",
-    primary="output",
-    ports=("item", "done"),
-    body=Body(in_turn=True, after="done"),
-)
+@looping_node("map_reduce", primary="output")
 async def map_reduce(settings: MapReduce, context: NodeContext) -> dict[str, Any]:
     items = context.input if settings.items in (None, "") else context.templates.fill(settings.items)
     if isinstance(items, str):
-        with suppress(ValueError, RecursionError):
-            items = decode(items)
+        items = read_json(items)
     if not isinstance(items, list):
         raise NodeError("its items are not a list: point `items` at one", permanent=True)
-    mapped = await run_for_each(context, items, settings.item_variable, settings.concurrency)
+    mapped = await run_for_each(context, items, settings)
     return {
         "reduceStrategy": settings.reduce,
         "itemCount": len(items),

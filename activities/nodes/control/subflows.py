@@ -10,6 +10,7 @@ from sealflow.activities.nodes.data.operands import path_of
 from sealflow.activities.registry import node
 from sealflow.flows.catalog import Settings
 from sealflow.flows.inputs import accept_input
+from sealflow.flows.model import Flow
 from sealflow.flows.templates import MISSING, dig, references
 
 
@@ -105,12 +106,25 @@ async def _call(context: NodeContext, settings: _Call, name: str, given: Any, ti
         host.limits.check("subflow_depth", depth, "without a `maxDepth`, the depth of the call")
     elif depth > settings.max_depth:
         raise NodeError(f"the call's depth is {depth}, over its maxDepth of {settings.max_depth}", permanent=True)
-    begun = activation.units.get("flow")
-    digest = begun.opened["flowDigest"] if begun else host.state.start.get("subflows", {}).get(name)
-    if (flow := host.state.flows.get(digest)) is None:
-        tenant, services = host.record.tenant, host.services
-        flow = await (services.flows.get(tenant, digest) if digest else services.saved_flow(tenant, name))
+    flow = await _flow_named(context, name)
     limit = min(filter(None, (timeout_ms, activation.node.policy.timeout_ms)), default=None)
     unit = await context.run_scopes("flow", [accept_input(flow, given)], flow=flow, seconds=limit and limit / 1000)
     raise_for_failure(unit)
     return unit.scopes[0].output()
+
+
+async def _flow_named(context: NodeContext, name: str) -> Flow:
+    """A name means one version for a whole run: that pinned at its start, or else that which it first called."""
+    host, begun = context.host, context.activation.units.get("flow")
+    if digest := begun.opened["flowDigest"] if begun else host.state.start.get("subflows", {}).get(name):
+        return host.state.flows.get(digest) or await host.services.flows.get(host.record.tenant, digest)
+    if called := _called_before(context, name):
+        return called
+    active = await host.services.saved_flow(host.record.tenant, name)
+    return _called_before(context, name) or active  # Another item of a loop may have been quicker.
+
+
+def _called_before(context: NodeContext, name: str) -> Flow | None:
+    called = [flow for flow in context.host.state.flows.values() if flow.called_as == name]
+    # Two workers may each have been first. Then only the journal knows which call got which.
+    return called[0] if len(called) == 1 else None

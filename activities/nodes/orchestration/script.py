@@ -19,7 +19,7 @@ class Script(Code):
     outputs: list[Typed] = Field([], description="If given, these members are checked, and are the node's output.")
 
 
-@node("script", kind="pure", group="Orchestration", literal=("code", "outputs"))
+@node("script", kind="pure", group="Orchestration", literal=("code", "outputs"), check_limits=Script.check_limits)
 async def script(settings: Script, context: NodeContext) -> dict[str, Any]:
     returned = await code(settings, context)
     if not isinstance(returned, dict):

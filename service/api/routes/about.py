@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from sealflow.activities.registry import drawable_types
 from sealflow.service.api.routing import ROUTES, Call, Route, reply, route
+from sealflow.service.builder.briefing import instructions
 
 _ERROR = {"type": "object", "required": ["error"], "properties": {"error": {"type": "string"}}}
 
@@ -22,9 +23,10 @@ async def health(call: Call) -> Response:
 
 @route("GET", "/api/workflows/node-schemas", "viewer")
 async def node_schemas(call: Call) -> Response:
-    """Every node type, with the JSON Schema of its settings."""
+    """Every node type, with the JSON Schema of its settings. `aiPromptFragment` tells a model how to write flows."""
     schemas = [kind.describe() for kind in drawable_types()]
-    return reply({"schemas": schemas, "count": len(schemas), "types": [schema["type"] for schema in schemas]})
+    types = [schema["type"] for schema in schemas]
+    return reply({"schemas": schemas, "count": len(types), "types": types, "aiPromptFragment": instructions([], [])})
 
 
 @route("GET", "/openapi.json", None)

@@ -14,6 +14,7 @@ from sealflow.flows.triggers import TRIAL
 from sealflow.service.api.routes.workflows import Definition, Unsaved, find_workflow, findings_of, workflows_of
 from sealflow.service.api.routing import Call, Model, reply, route
 from sealflow.service.api.streams import NDJSON, SSE, stream_run
+from sealflow.service.callers import check_identifier
 from sealflow.service.file_inputs import accept_with_files
 from sealflow.service.loading import preflight, prepare
 from sealflow.service.runtime import Origin
@@ -78,6 +79,15 @@ async def answer(call: Call, run: RunRecord, mode: Mode) -> Response:
     return stream_run(call, run)
 
 
+async def _start(call: Call, flow: Flow, run_input: Any, origin: Origin, mode: Mode) -> Response:
+    keyed = origin.run_id and check_identifier(origin.run_id, "a run's id")
+    repeated = keyed and await call.services.runs.find(call.tenant, keyed)
+    response = await answer(call, await call.runtime.start(call.caller, flow, run_input, origin), mode)
+    if repeated:
+        response.headers["Idempotent-Replay"] = "true"
+    return response
+
+
 async def version_to_run(call: Call, version: str | int | None, *, trial: bool) -> tuple[Workflow, bool]:
     """The version asked for, and whether its run is a trial, as that of a draft always is."""
     workflow = await find_workflow(call)
@@ -90,14 +100,14 @@ async def version_to_run(call: Call, version: str | int | None, *, trial: bool) 
 
 @route("POST", "/api/workflows/{id}/execute", "runner", body=SavedExecution, query=SavedMode, replies=_REPLIES)
 async def execute(call: Call) -> Response:
-    """Run a saved flow. A repeated `Idempotency-Key` joins the first run."""
+    """Run a saved flow. A repeated `Idempotency-Key` joins the first run, and gets `Idempotent-Replay: true`."""
     mode, execution = call.query(SavedMode), await call.body(SavedExecution)
     workflow, trial = await version_to_run(call, execution.version_id, trial=execution.trigger_type == TRIAL)
     if mode.dry_run:
         return await _dry_run(call, workflow, execution.input)
     origin = origin_of(workflow, TRIAL if trial else execution.trigger_type, run_id_for(call, execution))
     flow = compiled(workflow, call.services.limits)
-    return await answer(call, await call.runtime.start(call.caller, flow, execution.input, origin), mode)
+    return await _start(call, flow, execution.input, origin, mode)
 
 
 async def _dry_run(call: Call, workflow: Workflow, run_input: Any) -> Response:
@@ -139,7 +149,7 @@ async def try_flow(call: Call) -> Response:
     mode, trial = call.query(Mode), await call.body(Trial)
     workflow, flow = await _on_trial(call, trial)
     origin = _trial_origin(call, workflow, trial)
-    return await answer(call, await call.runtime.start(call.caller, flow, trial.input, origin), mode)
+    return await _start(call, flow, trial.input, origin, mode)
 
 
 @route("POST", "/api/workflows/{id}/nodes/{nodeId}/trial", "editor", body=NodeTrial, query=Mode, replies=_REPLIES)
@@ -150,7 +160,7 @@ async def try_node(call: Call) -> Response:
     flow, given = isolate(flow, call.path("nodeId"), trial.input, trial.outputs)
     origin = _trial_origin(call, workflow, trial, given=given, variables=trial.variables)
     run_input = trial.input if trial.trigger is None else trial.trigger
-    return await answer(call, await call.runtime.start(call.caller, flow, run_input, origin), mode)
+    return await _start(call, flow, run_input, origin, mode)
 
 
 @route("GET", "/api/workflows/{id}/form", "viewer")
@@ -168,4 +178,4 @@ async def execute_unsaved(call: Call) -> Response:
     mode, execution = call.query(Mode), await call.body(UnsavedExecution)
     flow = prepare(execution.document, execution.name, call.services.limits).flow
     origin = Origin(run_id_for(call, execution))
-    return await answer(call, await call.runtime.start(call.caller, flow, execution.input, origin), mode)
+    return await _start(call, flow, execution.input, origin, mode)

@@ -13,10 +13,9 @@ from sealflow.service.api.routes.workflows import find_workflow
 from sealflow.service.api.routing import Call, Model, Page, reply, route
 from sealflow.service.api.streams import SSE, event_stream, last_event_id
 from sealflow.service.logs import Level, logs_of
-from sealflow.service.traces import heading_of
+from sealflow.service.traces import listed
 from sealflow.store.journal import POLL_SECONDS
 from sealflow.store.runs import MOST_COUNTED
-from sealflow.store.usage import Usages
 
 Status = Literal[
     "pending", "running", "waiting", "paused", "awaiting_approval", "awaiting_input", "completed", "failed", "cancelled"
@@ -48,8 +47,7 @@ async def _list(call: Call, **fixed: Any) -> Response:
     times = {name: moment and instant(moment) for name, moment in (("since", page.since), ("until", page.until))}
     wanted: dict[str, Any] = dict(page) | times | fixed
     runs, total = await call.services.runs.page(call.tenant, **wanted)
-    usages = await Usages(call.services.database).of_runs(runs)
-    executions = [heading_of(run) | used.describe() for run, used in zip(runs, usages, strict=True)]
+    executions = await listed(call.services, call.tenant, runs)
     paging = {
         "total_capped": total == MOST_COUNTED,
         "limit": page.limit,

@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 
 from sealflow import load_flow
+from sealflow.flows.errors import InvalidFlow
 from tests.support.flows import chain, node
 from tests.support.http import stand_in
 from tests.support.runs import audited, eventually
@@ -171,6 +172,9 @@ async def test_bash_gets_its_variables_as_text_of_any_length(run_flow, language)
     assert run.output == f"{text}\n500000"
 
 
-async def test_a_time_out_over_the_limit_is_refused(run_flow):
-    run = await run_flow(chain(script("javascript", "return 1", timeoutMs=601_000)))
+async def test_a_time_out_over_the_limit_is_refused_as_soon_as_it_is_known(run_flow):
+    for kind in ("code", "script"):
+        with pytest.raises(InvalidFlow, match=r"node 's'.* 601, over the limit of 600 .SEALFLOW_MAX_SCRIPT_SECONDS"):
+            load_flow(chain(node("s", kind, code="return {}", timeoutMs=601_000)))
+    run = await run_flow(chain(script("javascript", "return 1", timeoutMs="{{ms}}")), {"ms": 601_000})
     assert "SEALFLOW_MAX_SCRIPT_SECONDS" in run.error

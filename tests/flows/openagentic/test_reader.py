@@ -126,6 +126,15 @@ def test_a_stray_setting_beside_the_real_one_is_only_a_warning():
     assert findings(chain(node("a", "select_data", fields=["x"], field="y"))) == {("UNKNOWN_SETTING", "a", "warning")}
 
 
+def test_an_output_that_will_not_be_saved_as_asked_is_warned_of():
+    assert findings(chain(node("a", "text", persistToMilvus=True))) == {("UNKNOWN_SETTING", "a", "warning")}
+    assert not findings(chain(node("a", "text", persistToMilvus=False)))
+
+
+def test_a_count_past_the_limit_is_refused_before_a_run():
+    assert findings(chain(node("a", "loop", count=10**12), note("b"))) == {("OVER_LIMIT", "a", "error")}
+
+
 def test_a_cycle_is_legal_if_it_has_a_way_out_or_waits():
     choice = node("b", "selector", branches=[{"name": "again", "conditions": [{"left": 1, "operator": "empty"}]}])
     assert not findings(flow([note("a"), choice], "start>a a>b b>a@again"))

@@ -102,5 +102,5 @@ async def test_an_endless_cycle_ends_at_the_limit_on_executions(app, run_flow, m
     nodes = [js("again"), node("always", "condition", condition="true")]
     run = await run_flow(flow(nodes, "start>again again>always always>again@true"))
     assert "SEALFLOW_MAX_NODE_EXECUTIONS" in run.error
-    run = await run_flow(chain(node("each", "loop", count=10**12), js("body")))
+    run = await run_flow(chain(node("each", "loop", count="{{times}}"), js("body")), {"times": 10**12})
     assert "SEALFLOW_MAX_NODE_EXECUTIONS" in run.error

@@ -2,9 +2,11 @@ import pytest
 
 from sealflow import load_flow
 from sealflow.flows.errors import InvalidFlow
+from sealflow.tracing import verify
+from sealflow.workflows.replay import replay
 from tests.support.flows import chain, flow, node
 from tests.support.people import new_tenant
-from tests.support.runs import audited
+from tests.support.runs import audited, sealed_run
 from tests.support.scripts import boom, js
 
 
@@ -85,3 +87,20 @@ async def test_a_called_flow_has_its_own_secrets_and_never_its_callers(api, serv
 
 def test_a_document_cannot_claim_to_be_a_saved_flow():
     assert load_flow(chain(js("a"), savedAs="other", saved_as="other", id="other")).saved_as is None
+
+
+async def test_a_flow_that_a_template_names_is_kept_from_its_first_call_and_replays(api, app):
+    child = await api.save(chain(js("version", "return 1")))
+    first, second = (node(name, "sub_workflow", workflowId="{{trigger.child}}") for name in ("first", "second"))
+    parent = load_flow(chain(first, node("gate", "human_approval"), second))
+    waiting = await app.run(parent, {"child": child})
+    await api.ok("PUT", f"/api/workflows/{child}", {"definition": chain(js("version", "return 2"))})
+    await app.approve(waiting.id)
+    run = await sealed_run(app, waiting.id)
+    assert run.output == 1
+    assert len({event["flowDigest"] for event in run.of("scope_start")}) == 1
+    services = app.runtime.services
+    replayed = await replay(run.trace, verify(run.trace, services.keys), services.resources, services.limits)
+    assert not replayed.unchecked
+    later = await app.run(parent, {"child": child})
+    assert (await audited(app, later)).output_of("first") == 2
