@@ -2,7 +2,9 @@
 
 import importlib
 import pkgutil
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 
 from starlette.applications import Starlette
@@ -15,7 +17,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sealflow.flows.errors import Conflict, Forbidden, Invalid, NotFound, SealflowError, TooLarge, Unavailable
 from sealflow.service.api import routes
-from sealflow.service.api.auth import Unauthenticated, authenticate
+from sealflow.service.api.auth import Unauthenticated, authenticate, credentials_of
+from sealflow.service.api.open_requests import OpenRequest, OpenRequests
 from sealflow.service.api.routing import ROUTES, Call, Route, reply
 from sealflow.service.callers import Caller
 from sealflow.service.runtime import Runtime
@@ -38,25 +41,53 @@ def declared_routes() -> list[Route]:
     return ROUTES
 
 
-def build_application(runtime: Runtime, local_key: str, only: Collection[str] = ()) -> Starlette:
+@dataclass(frozen=True)
+class _Endpoint:
+    """Serves one route, to those who have its role and for as long as they have it."""
+
+    route: Route
+    runtime: Runtime
+    local_key: str
+    open_requests: OpenRequests
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, role = Request(scope, receive, send), self.route.role
+        if role is None:
+            response = await self._answer(request, Caller(roles=()))
+            if self.route.revokes:
+                await self.open_requests.review(lambda opened: opened.credentials == credentials_of(request))
+            return await response(scope, receive, send)
+        check = partial(authenticate, request, self.runtime, self.local_key, role)
+        caller = await check()
+        if caller.is_operator or self.route.revokes:
+            response = await self._answer(request, caller)
+            if self.route.revokes:
+                await self.open_requests.review(lambda opened: opened.tenant == caller.tenant)
+            return await response(scope, receive, send)
+        opened = OpenRequest(caller.tenant, credentials_of(request), role, check)
+        with self.open_requests.watch(opened):
+            await opened.send(partial(await self._answer(request, caller), scope, receive, send))
+
+    async def _answer(self, request: Request, caller: Caller) -> Response:
+        response = await self.route.handler(Call(request, self.runtime, caller))
+        response.headers.setdefault("X-Content-Type-Options", "nosniff")
+        return response
+
+
+def build_application(
+    runtime: Runtime, local_key: str, open_requests: OpenRequests, only: Collection[str] = ()
+) -> Starlette:
     """With every route, or `only` with those of these paths."""
-
-    def endpoint(route: Route) -> Callable[[Request], Awaitable[Response]]:
-        async def serve(request: Request) -> Response:
-            caller = await authenticate(request, runtime, local_key, route.role) if route.role else Caller(roles=())
-            response = await route.handler(Call(request, runtime, caller))
-            response.headers.setdefault("X-Content-Type-Options", "nosniff")
-            return response
-
-        return serve
-
     # A fixed segment comes before a parameter, so `/executions/mine` is not taken for a flow's id.
     ordered = sorted(
         declared_routes(), key=lambda route: [segment.startswith("{") for segment in route.path.split("/")]
     )
     ordered = [route for route in ordered if not only or route.path in only]
     return Starlette(
-        routes=[StarletteRoute(route.path, endpoint(route), methods=[route.method]) for route in ordered],
+        routes=[
+            StarletteRoute(route.path, _Endpoint(route, runtime, local_key, open_requests), methods=[route.method])
+            for route in ordered
+        ],
         middleware=[Middleware(_ignoring_final_slash)],
         exception_handlers=dict.fromkeys((SealflowError, HTTPException, ClientDisconnect, Exception), _explain),
     )

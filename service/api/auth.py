@@ -41,6 +41,10 @@ async def authenticate(request: Request, runtime: Runtime, local_key: str, role:
     return caller
 
 
+def credentials_of(request: Request) -> str | None:
+    return request.headers.get("authorization") or session_secret(request)
+
+
 def _credential(request: Request) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():

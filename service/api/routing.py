@@ -98,6 +98,8 @@ class Route:
     body: type[BaseModel] | None = None
     query: type[BaseModel] | None = None
     replies: Mapping[int, str] = field(default_factory=lambda: {200: "Done"})
+    revokes: bool = False
+    """It can take access away, so the requests that are open are checked again before it replies."""
 
 
 ROUTES: list[Route] = []

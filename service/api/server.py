@@ -11,6 +11,7 @@ import uvicorn
 
 from sealflow.flows.errors import SealflowError
 from sealflow.service.api.application import build_application
+from sealflow.service.api.open_requests import OpenRequests
 from sealflow.service.runtime import Runtime
 
 _IDLE_SECONDS = 75
@@ -36,9 +37,9 @@ def listen(host: str, port: int) -> socket.socket:
 
 @asynccontextmanager
 async def serving(runtime: Runtime, listener: socket.socket, only: Collection[str] = ()) -> AsyncIterator[Endpoint]:
-    key = secrets.token_urlsafe(32)
+    key, open_requests = secrets.token_urlsafe(32), OpenRequests()
     config = uvicorn.Config(
-        build_application(runtime, key, only),
+        build_application(runtime, key, open_requests, only),
         lifespan="off",
         ws="none",
         log_config=None,
@@ -56,6 +57,7 @@ async def serving(runtime: Runtime, listener: socket.socket, only: Collection[st
     try:
         yield Endpoint(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", key)
     finally:
+        open_requests.close()
         for accepting in server.servers:
             accepting.close()
         # Streams are cut, and their viewers resume elsewhere. Other requests get a moment to finish.

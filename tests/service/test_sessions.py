@@ -4,26 +4,12 @@ import asyncio
 
 import pytest
 
-from tests.support.people import new_tenant, signed_in
-
-PAGE = {"X-Sealflow-Page": "the-pages-half"}
+from tests.support.people import PAGE, anonymous, headers_of, new_tenant, sign_in, signed_in
 
 
 @pytest.fixture
 def admin(api):
     return new_tenant(api)
-
-
-def anonymous(api):
-    return api.acting(token=None, tenant=None)
-
-
-async def sign_in(api, token):
-    return await anonymous(api).send("POST", "/api/session", {"token": token}, PAGE)
-
-
-def headers_of(reply):
-    return PAGE | {"Cookie": reply.headers["Set-Cookie"].partition(";")[0]}
 
 
 async def status(api, headers, method="GET", path="/api/me"):

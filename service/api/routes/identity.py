@@ -73,7 +73,7 @@ async def list_users(call: Call) -> Response:
     return reply({"users": [_describe(user) for user in users], "total": len(users)})
 
 
-@route("POST", "/api/admin/users", "admin", body=UserChange)
+@route("POST", "/api/admin/users", "admin", body=UserChange, revokes=True)
 async def save_user(call: Call) -> Response:
     """Create or change a user. The change holds for all their tokens at once."""
     change = await call.body(UserChange)
@@ -103,9 +103,9 @@ async def list_tokens(call: Call) -> Response:
     return reply({"tokens": tokens, "total": len(tokens)})
 
 
-@route("DELETE", "/api/admin/tokens/{tokenId}", "admin")
+@route("DELETE", "/api/admin/tokens/{tokenId}", "admin", revokes=True)
 async def delete_token(call: Call) -> Response:
-    """Revoke a token. The next request with it is refused."""
+    """Revoke a token. Its open streams are cut, and so are those of the sessions that it opened."""
     revoke = partial(revoke_token, call.tenant, call.path("tokenId"))
     await administer(call.services, call.caller, "token.revoked", {"id": call.path("tokenId")}, revoke)
     return reply({"success": True})

@@ -40,7 +40,7 @@ async def sign_in(call: Call) -> Response:
     return set_cookie(call.request, reply({"success": True}), cookie, seconds)
 
 
-@route("DELETE", "/api/session", None)
+@route("DELETE", "/api/session", None, revokes=True)
 async def sign_out(call: Call) -> Response:
     """End the dashboard's session."""
     check_same_origin(call.request)

@@ -1,0 +1,84 @@
+"""Ends the requests whose credentials stop being valid while they are open, such as streams."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sealflow.flows.errors import SealflowError, Unavailable
+
+_log = logging.getLogger(__name__)
+_REVIEW_SECONDS = 2
+"""How soon an expiry is noticed, and a change that another process made."""
+
+
+@dataclass(eq=False)
+class OpenRequest:
+    tenant: str
+    credentials: str | None
+    role: str
+    check: Callable[[], Awaitable[object]]
+    """Raises if it would not be let in now."""
+    refusal: SealflowError | None = None
+    _sending: asyncio.Timeout | None = None
+
+    async def send(self, reply: Callable[[], Awaitable[None]]) -> None:
+        """A reply that is cut breaks off, so that its reader cannot take what it has for the whole."""
+        if self.refusal:
+            raise self.refusal
+        try:
+            async with asyncio.timeout(None) as self._sending:
+                await reply()
+        except TimeoutError:
+            if not self.refusal:
+                raise
+            _log.warning("a reply in tenant %s was cut: %s", self.tenant, self.refusal)
+        finally:
+            self._sending = None
+
+    def refuse(self, refusal: SealflowError) -> None:
+        """Its work goes on, as that was allowed when it was asked for. Only the reply is withheld."""
+        if self._sending and not self.refusal:
+            self._sending.reschedule(0)
+        self.refusal = refusal
+
+
+class OpenRequests:
+    def __init__(self) -> None:
+        self._open: set[OpenRequest] = set()
+        self._watching: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def watch(self, request: OpenRequest) -> Iterator[None]:
+        self._open.add(request)
+        if self._watching is None or self._watching.done():
+            self._watching = asyncio.create_task(self._keep_reviewing())
+        try:
+            yield
+        finally:
+            self._open.remove(request)
+
+    async def _keep_reviewing(self) -> None:
+        while self._open:
+            await asyncio.sleep(_REVIEW_SECONDS)
+            await self.review()
+
+    async def review(self, chosen: Callable[[OpenRequest], bool] = lambda _: True) -> None:
+        alike = defaultdict(list)
+        for request in self._open:
+            if chosen(request) and not request.refusal:
+                alike[request.credentials, request.role].append(request)
+        for requests in alike.values():
+            try:
+                await requests[0].check()
+            except Unavailable:
+                continue  # An outage is no revocation.
+            except SealflowError as refusal:
+                for request in requests:
+                    request.refuse(refusal)
+
+    def close(self) -> None:
+        if self._watching:
+            self._watching.cancel()

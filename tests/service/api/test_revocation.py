@@ -1,0 +1,90 @@
+"""Credentials that stop being valid end the requests that they had open."""
+
+import asyncio
+
+import aiohttp
+import pytest
+
+from sealflow.service.api import open_requests
+from sealflow.service.api.server import listen, serving
+from tests.support.flows import chain, node
+from tests.support.people import anonymous, headers_of, new_tenant, sign_in, signed_in
+from tests.support.runs import eventually
+from tests.support.triggers import runs_of
+
+WAITS = chain(node("wait", "wait_for_event", event="go", correlationKey="now"))
+FEED = "/api/workflows/executions/feed"
+
+
+@pytest.fixture
+def admin(api):
+    return new_tenant(api)
+
+
+async def let_it_finish(admin):
+    await admin.ok("POST", "/api/events", {"name": "go", "correlationKey": "now", "data": "not for her eyes"})
+
+
+async def revoke_all(admin):
+    for token in (await admin.ok("GET", "/api/admin/tokens"))["tokens"]:
+        if token["user_id"] == "ada":
+            await admin.ok("DELETE", f"/api/admin/tokens/{token['id']}")
+
+
+def changing(**change):
+    return lambda admin: admin.ok("POST", "/api/admin/users", {"userId": "ada", **change})
+
+
+async def assert_cut(stream):
+    with pytest.raises(aiohttp.ClientPayloadError):
+        async for line in stream.content:
+            assert b"not for her eyes" not in line
+
+
+@pytest.mark.parametrize(
+    "take_away", [revoke_all, changing(disabled=True), changing(roles=[])], ids=["revoked", "disabled", "no role"]
+)
+async def test_a_stream_shows_nothing_that_happens_after_its_viewer_lost_access(admin, take_away):
+    ada, bob = await signed_in(admin, "ada", "viewer"), await signed_in(admin, "bob", "viewer")
+    path = f"/api/workflows/executions/{await admin.start(await admin.save(WAITS))}/stream"
+    async with ada.open("GET", path) as hers, bob.open("GET", path) as his:
+        await take_away(admin)
+        await let_it_finish(admin)
+        await assert_cut(hers)
+        assert b"not for her eyes" in await his.read()
+
+
+async def test_signing_out_cuts_the_sessions_stream(admin):
+    headers = headers_of(await sign_in(admin, (await signed_in(admin, "ada", "viewer")).token))
+    async with anonymous(admin).open("GET", FEED, headers=headers) as stream:
+        await anonymous(admin).ok("DELETE", "/api/session", headers=headers)
+        await assert_cut(stream)
+
+
+async def test_a_request_that_waits_for_a_run_is_refused_its_result_and_the_run_goes_on(admin):
+    ada, workflow = await signed_in(admin, "ada", "runner"), await admin.save(WAITS)
+    waiting = asyncio.create_task(ada.send("POST", f"/api/workflows/{workflow}/execute", {}))
+    (run,) = await eventually(lambda: runs_of(admin, workflow))
+    await revoke_all(admin)
+    await let_it_finish(admin)
+    assert ((await waiting).status, (await admin.finished(run["id"]))["status"]) == (401, "completed")
+
+
+@pytest.mark.parametrize("cause", ["expired", "revoked through another server"])
+async def test_what_this_server_was_not_told_of_cuts_a_stream_too(app, admin, monkeypatch, cause):
+    monkeypatch.setattr(open_requests, "_REVIEW_SECONDS", 0.02)
+    ada = await signed_in(admin, "ada", "viewer")
+    async with (
+        serving(app.runtime, listen("127.0.0.1", 0)) as other,
+        ada.acting(url=other.url).open("GET", FEED) as stream,
+    ):
+        if cause == "expired":
+            sql = "UPDATE tokens SET expires_at = created_at WHERE tenant = ?"
+            await app.runtime.services.database.execute(sql, (admin.tenant,))
+        else:
+            await revoke_all(admin)
+        await assert_cut(stream)
+
+
+async def test_an_administrator_who_revokes_their_own_token_is_told_that_it_worked(admin):
+    await revoke_all(await signed_in(admin, "ada", "admin"))
