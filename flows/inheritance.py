@@ -4,6 +4,7 @@ A node that finds one ends with it, and is not called. Others, such as approvals
 those ends otherwise than it did in the parent, the fork has left the parent's course, and inherits no more.
 """
 
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 
 from sealflow.flows.state import Activation, Event, Scope
@@ -24,22 +25,42 @@ def course(activation: Activation, result: Event) -> Event:
     return {"ended": result["type"], "branch": result.get("branch"), "approved": approved or None}
 
 
+def _place(inherited: Event) -> tuple[str, str, int]:
+    return inherited["forPath"], inherited["forNode"], inherited["forPass"]
+
+
+def _fits(inherited: Event, scope: Scope) -> bool:
+    return not inherited.get("runsAgain") and (not scope.path or inherited.get("scope") == scope_digest(scope))
+
+
 class Inheritance:
     def __init__(self) -> None:
         self._results: dict[tuple[str, str, int], Event] = {}
+        self._claims: dict[str, list[Event]] = {}
+        """By key: the results by which the parent first saw it."""
+        self._taken: set[int] = set()
 
     def add(self, event: Event) -> None:
-        self._results[event["forPath"], event["forNode"], event["forPass"]] = event
+        self._results[_place(event)] = event
+        if claim := event.get("claim"):
+            self._claims.setdefault(claim["key"], []).append(event)
+
+    def claims_on(self, key: str, scopes: Mapping[str, Scope]) -> Iterator[Event]:
+        """Those that stand in this run: their node has inherited its result, or is sure to if it runs."""
+        for event in self._claims.get(key, ()):
+            scope = scopes.get(event["forPath"])
+            if event["seq"] in self._taken or (_place(event) in self._results and scope and _fits(event, scope)):
+                yield event["claim"]
 
     def find(self, activation: Activation) -> Event | None:
         scope = activation.scope
         found = self._results.get((scope.path, activation.node.id, activation.number))
-        if found is None or found.get("runsAgain") or (scope.path and found.get("scope") != scope_digest(scope)):
-            return None
-        return found
+        return found if found and _fits(found, scope) else None
 
     def note_result(self, activation: Activation, result: Event) -> None:
         earlier = self._results.pop((activation.scope.path, activation.node.id, activation.number), None)
+        if earlier and result.get("inherited"):
+            self._taken.add(earlier["seq"])
         if (
             earlier
             and earlier.get("runsAgain")

@@ -9,6 +9,7 @@ from sealflow.flows.triggers import TRIAL
 from sealflow.service.callers import Caller
 from sealflow.service.runtime import Origin, Runtime
 from sealflow.service.traces import events_of
+from sealflow.store.heirs import Source
 from sealflow.store.runs import RunRecord
 from sealflow.tracing.seal import SignedExecutionTrace
 from sealflow.workflows.forking import ForkPlan
@@ -34,6 +35,7 @@ async def fork(
         raise Conflict(parent.fault or f"run '{parent.id}' has not ended: wait for it, or cancel it first")
     if run_id == parent.id:
         raise Conflict("a fork needs an id of its own")
+    source = await Source.of(services.database, parent)
     original = await services.flows.get(parent.tenant, parent.flow_digest)
     flow = flow or original
     plan = ForkPlan(original, flow, from_node, new_input=run_input is not None)
@@ -55,6 +57,7 @@ async def fork(
         *saved,
         trigger_type=TRIAL if parent.trigger_type == TRIAL else "fork",
         facts={name: fact for name, fact in start.items() if name not in left_out},
+        writes=[source.check_unchanged],
         openings=[Opening("execution_forked", lineage, {}), *plan.inherited(first_seq=2)],
     )
     return await runtime.start(caller, flow, start["input"] if run_input is None else run_input, origin)

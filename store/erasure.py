@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from sealflow.flows.errors import Conflict
 from sealflow.flows.scheduler import REQUESTS
 from sealflow.flows.state import Event
-from sealflow.store.database import Database, Transaction
+from sealflow.store.database import Transaction
 from sealflow.store.feed import Chunk
 from sealflow.store.files import remove_file
 from sealflow.store.runs import RunRecord
@@ -49,6 +49,16 @@ def _forget_memory(run: RunRecord, event: Event, transaction: Transaction) -> No
         transaction.execute("DELETE FROM memory_messages WHERE run = ? AND node = ?", (run.key, event["nodeId"]))
 
 
+def _forget_transcript(run: RunRecord, start: Event, transaction: Transaction) -> None:
+    transaction.execute("UPDATE turns SET transcript = NULL WHERE run = ?", (run.key,))
+
+
+def _forget_seen_keys(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    """Those of the run alone, which has ended. The tenant's stay, or a duplicate would pass."""
+    if event["nodeType"] == "dedup":
+        transaction.execute("DELETE FROM dedup_keys WHERE run = ?", (run.key,))
+
+
 def _forget_files(run: RunRecord, event: Event, transaction: Transaction) -> None:
     """All that the run saved go with its input, and otherwise each goes with the output that names it."""
     if event["type"] == "execution_start":
@@ -69,6 +79,8 @@ _COPIES: list[tuple[str, Collection[str], Callable[[RunRecord, Event, Transactio
     ("firings", ENDING_TYPES, _forget_outcome),
     ("event_waits", ("event_wait",), _forget_wait),
     ("memory_messages", ("node_complete",), _forget_memory),
+    ("turns", ("execution_start",), _forget_transcript),
+    ("dedup_keys", ("node_complete",), _forget_seen_keys),
     ("files", ("execution_start", "node_complete"), _forget_files),
     ("request_parties", (*REQUESTS, "approval_received", "approval_escalated"), _forget_parties),
 ]
@@ -77,16 +89,6 @@ what removes it when such an event is erased. That function gets the event as it
 
 COPIED_TYPES = frozenset(kind for _, kinds, _ in _COPIES for kind in kinds)
 ERASED_TABLES = ("journal", "file_pieces", *(table for table, _, _ in _COPIES))
-
-
-def note_fork(run: RunRecord, event: Event, transaction: Transaction) -> None:
-    sql = "INSERT INTO forks SELECT ?, key FROM runs WHERE tenant = ? AND id = ?"
-    transaction.execute(sql, (run.key, run.tenant, event["parentId"]))
-
-
-async def forks_of(database: Database, run: RunRecord) -> list[str]:
-    sql = "SELECT id FROM forks JOIN runs ON runs.key = forks.run WHERE parent = ? AND tenant = ? ORDER BY run"
-    return [run_id for (run_id,) in await database.read(sql, (run.key, run.tenant))]
 
 
 def rewrite_journal(run: RunRecord, changes: Sequence[tuple[Chunk, bytes]], transaction: Transaction) -> None:

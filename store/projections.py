@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from sealflow.flows.state import Event
 from sealflow.store.database import Transaction
-from sealflow.store.erasure import note_fork
 from sealflow.store.events import note_wait
 from sealflow.store.firings import note_finished_run
+from sealflow.store.heirs import note_fork
 from sealflow.store.ledger import note_seal
 from sealflow.store.requests import note_lapse, note_opening, note_reply
 from sealflow.store.runs import RunRecord

@@ -45,6 +45,10 @@ class Redaction:
         self.changed = 0
         """How many of those were not redacted before."""
 
+    def for_fork(self) -> "Redaction":
+        """The same choice in a fork of this run, with the copies of what `apply` has hidden here."""
+        return Redaction(self._nodes, self._texts.values(), self.hidden)
+
     def survey(self, line: bytes) -> None:
         """Takes any line of a trace."""
         public, tab, private = line.partition(b"\t")

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sealflow.activities.nodes.data.dedup import claim_in
 from sealflow.activities.recovery import FALLBACK_UNIT
 from sealflow.activities.registry import catalog
 from sealflow.activities.sign_off import SIGN_OFF_UNIT
@@ -109,4 +110,6 @@ def _opening(result: Event, activation: Activation, seq: int, *, runs_again: boo
     if runs_again:
         return Opening("result_inherited", public | {"runsAgain": True}, {})
     private = {name: result[name] for name in INHERITED_FIELDS if name in result}
+    if claim := claim_in(activation.node, result):
+        private["claim"] = claim
     return Opening("result_inherited", public, private | ({"scope": scope_digest(scope)} if scope.path else {}))

@@ -53,24 +53,29 @@ class _Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, role = Request(scope, receive, send), self.route.role
         if role is None:
-            response = await self._answer(request, Caller(roles=()))
-            if self.route.revokes:
-                await self.open_requests.review(lambda opened: opened.credentials == credentials_of(request))
-            return await response(scope, receive, send)
+            await self._serve(Call(request, self.runtime, Caller(roles=())), send)
+            return
         check = partial(authenticate, request, self.runtime, self.local_key, role)
-        caller = await check()
-        if caller.is_operator or self.route.revokes:
-            response = await self._answer(request, caller)
-            if self.route.revokes:
-                await self.open_requests.review(lambda opened: opened.tenant == caller.tenant)
-            return await response(scope, receive, send)
-        opened = OpenRequest(caller.tenant, credentials_of(request), role, check)
+        call = Call(request, self.runtime, await check())
+        # One who ends their own access is still told that it worked.
+        if call.caller.is_operator or self.route.revokes:
+            await self._serve(call, send)
+            return
+        opened = OpenRequest(call.tenant, credentials_of(request), role, check)
         with self.open_requests.watch(opened):
-            await opened.send(partial(await self._answer(request, caller), scope, receive, send))
+            await opened.send(partial(await self._answer(call), scope, receive, send))
 
-    async def _answer(self, request: Request, caller: Caller) -> Response:
-        response = await self.route.handler(Call(request, self.runtime, caller))
+    async def _serve(self, call: Call, send: Send) -> None:
+        response = await self._answer(call)
+        await response(call.request.scope, call.request.receive, send)
+
+    async def _answer(self, call: Call) -> Response:
+        response = await self.route.handler(call)
         response.headers.setdefault("X-Content-Type-Options", "nosniff")
+        if self.route.revokes and self.route.role:
+            await self.open_requests.review(lambda opened: opened.tenant == call.tenant)
+        elif self.route.revokes:
+            await self.open_requests.review(lambda opened: opened.credentials == credentials_of(call.request))
         return response
 
 

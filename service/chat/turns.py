@@ -6,7 +6,6 @@ next turn needs nothing but its journal.
 
 import asyncio
 import uuid
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -21,6 +20,7 @@ from sealflow.service.callers import Caller
 from sealflow.service.runtime import Runtime
 from sealflow.service.saved_flows import compiled, origin_of
 from sealflow.store.conversations import Conversations, Turn, TurnTaken
+from sealflow.store.heirs import ErasedMeanwhile, Source
 from sealflow.store.runs import RunRecord
 from sealflow.store.workflows import Workflow
 
@@ -36,6 +36,8 @@ class Memory:
 
     history: list[dict[str, str]] = field(default_factory=list)
     variables: dict[str, Any] = field(default_factory=dict)
+    source: Source | None = None
+    """The turn that these were read from."""
 
 
 @dataclass(frozen=True)
@@ -83,16 +85,22 @@ class Chat:
         run = await services.runs.get(self._caller.tenant, turn.run_id)
         if run.fault:
             return Exchange(run, None, None, run.fault, Memory())
+        source = await Source.of(services.database, run)
         state = (await Folded.load(services, run)).state
         start, ending, reply = state.start, state.ending or {}, None
         history, variables = start.get("history", []), start.get("variables", {})
+        history_seqs, variable_seqs = {0}, {0}
         cause = start.get("triggerData", {})
         message, history = cause.get("message"), history if cause.get("input") else history[:-1]
         if state.status == "completed" and message is not None and "output" in ending:
             reply, root = reply_in(ending["output"]), state.progress.root
             history = [*history, {"role": "user", "content": message}, {"role": "assistant", "content": reply}]
-            variables = {name: root.slots[name].value for name in root.flow.chat_variables if name in root.slots}
-        memory = Memory([] if turn.context_cleared else history, {} if turn.variables_cleared else variables)
+            kept = {name: root.slots[name] for name in root.flow.chat_variables if name in root.slots}
+            variables = {name: slot.value for name, slot in kept.items()}
+            history_seqs, variable_seqs = {0, ending["seq"]}, {slot.seq for slot in kept.values()}
+        history, variables = [] if turn.context_cleared else history, {} if turn.variables_cleared else variables
+        copied = {*(history_seqs if history else ()), *(variable_seqs if variables else ())}
+        memory = Memory(history, variables, source._replace(seqs=copied))
         return Exchange(run, message, reply, ending.get("error"), memory)
 
     async def say(self, conversation: str, saying: Saying) -> tuple[Turn, RunRecord]:
@@ -101,11 +109,16 @@ class Chat:
         async with _queues.setdefault((*self.store.key, conversation), asyncio.Lock()):
             while True:
                 run = await runs.find(self._caller.tenant, saying.run_id) if saying.run_id else None
-                with suppress(TurnTaken):
+                try:
                     run = run or await self._start(conversation, saying)
-                    if turn := await self.store.of_run(run.key):
-                        return turn, run
-                    raise Conflict("that idempotency key belongs to a run outside these conversations: use another")
+                except TurnTaken:
+                    continue
+                except ErasedMeanwhile:
+                    saying = replace(saying, opening=Memory())
+                    continue
+                if turn := await self.store.of_run(run.key):
+                    return turn, run
+                raise Conflict("that idempotency key belongs to a run outside these conversations: use another")
 
     async def _start(self, conversation: str, saying: Saying) -> RunRecord:
         runtime, memory = self._runtime, saying.opening
@@ -123,7 +136,10 @@ class Chat:
             self.workflow,
             TRIAL if self._trial else "chat",
             run_id,
-            [self.store.add(conversation, number, run_id, saying.transcript)],
+            [
+                self.store.add(conversation, number, run_id, saying.transcript),
+                *([memory.source.pass_to(run_id)] if memory.source else ()),
+            ],
             system={"conversation_id": conversation, **saying.names},
             triggerData={"conversationId": conversation, "turn": number, "message": saying.message, "input": name},
             history=history if name else [*history, {"role": "user", "content": saying.message}],

@@ -2,20 +2,29 @@
 
 import asyncio
 import logging
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from sealflow.flows.errors import Conflict, NotFound, SealflowError, Unavailable
 from sealflow.flows.state import Event
 from sealflow.service.runtime import Runtime
 from sealflow.service.saved_flows import derived_run_id, origin_of, start_unattended
 from sealflow.service.traces import events_of
+from sealflow.store.database import Write
 from sealflow.store.events import Events
 from sealflow.store.firings import Firing, Firings
+from sealflow.store.heirs import Source
 from sealflow.store.workflows import Workflows
 
 _log = logging.getLogger(__name__)
 _AT_ONCE = 16
 """Each may hold a large input in memory."""
+
+
+class _Cause(NamedTuple):
+    run_input: Any
+    heading: dict[str, Any]
+    writes: Sequence[Write] = ()
 
 
 def run_id_of(firing: Firing) -> str:
@@ -34,9 +43,9 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
     try:
         workflow = await Workflows(database).get(firing.tenant, firing.workflow_id)
         kind, read = ("event", _event) if firing.run is None else ("workflow_finished", _finished_run)
-        run_input, cause = await read(runtime, firing)
-        origin = origin_of(workflow, kind, run_id_of(firing), triggerData=cause)
-        await start_unattended(runtime, workflow, run_input, origin)
+        cause = await read(runtime, firing)
+        origin = origin_of(workflow, kind, run_id_of(firing), cause.writes, triggerData=cause.heading)
+        await start_unattended(runtime, workflow, cause.run_input, origin)
     except Unavailable:
         raise
     except SealflowError as error:
@@ -46,20 +55,23 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
     return refusal
 
 
-async def _event(runtime: Runtime, firing: Firing) -> tuple[Any, dict[str, Any]]:
+async def _event(runtime: Runtime, firing: Firing) -> _Cause:
     event = await Events(runtime.services.database).find(firing.tenant, firing.cause)
     if event is None:
         raise NotFound("the event is no longer kept")
-    return event.data, event.heading()
+    return _Cause(event.data, event.heading())
 
 
-async def _finished_run(runtime: Runtime, firing: Firing) -> tuple[Any, dict[str, Any]]:
+async def _finished_run(runtime: Runtime, firing: Firing) -> _Cause:
     services = runtime.services
     source = await services.runs.get(firing.tenant, firing.cause)
+    copied = await Source.of(services.database, source)
     start: Event = {}
     ending: Event = {}
     async for event in events_of(services, source):
         start, ending = start or event, event
+    if "redacted" in ending:
+        raise Conflict("its cause was erased")
     chain = [*start.get("triggerData", {}).get("chain", ()), source.workflow_id]
     if firing.workflow_id in chain:
         raise Conflict("this flow has already run in this chain of finished runs, which would never end")
@@ -74,4 +86,5 @@ async def _finished_run(runtime: Runtime, firing: Firing) -> tuple[Any, dict[str
     }
     if ending.get("error"):
         run_input["sourceError"] = ending["error"]
-    return run_input, {"sourceExecutionId": source.id, "chain": chain}
+    link = copied._replace(seqs=[ending["seq"]]).pass_to(run_id_of(firing))
+    return _Cause(run_input, {"sourceExecutionId": source.id, "chain": chain}, [link])

@@ -8,6 +8,7 @@ import pytest
 
 from sealflow import NodeContext, Settings, tool
 from sealflow import node as node_type
+from sealflow.service.chat import turns
 from sealflow.tracing import verify
 from sealflow.tracing.redaction import Redaction
 from sealflow.workflows.replay import replay
@@ -16,6 +17,7 @@ from tests.support.forgery import KEYS
 from tests.support.people import new_tenant, signed_in
 from tests.support.processes import stored_bytes
 from tests.support.runs import events_in, eventually, sealed_run
+from tests.support.triggers import ended_runs, runs_of, says, triggered
 
 NAME = "Zoë Quennell"
 directory = {"1": NAME}
@@ -190,4 +192,70 @@ async def test_a_mistaken_or_untimely_erasure_erases_nothing(api):
     forked = await api.ok("POST", path.replace("erase", "fork"), {"nodeId": "apart", "definition": waits})
     refused = await api.send("POST", path)
     assert refused.status == 409 and forked["executionId"] in refused.json["error"]
+    verify(await api.trace(run_id), KEYS)
+
+
+async def say(api, workflow, message):
+    return await api.ok("POST", f"/api/workflows/{workflow}/chat", {"message": message, "conversation_id": "c"})
+
+
+async def erased_by(api, run_id, **order):
+    done = await api.ok("POST", f"/api/workflows/executions/{run_id}/erase", order)
+    return [run["executionId"] for run in done["erased"] if run["events"]]
+
+
+async def test_erasure_reaches_the_later_turns_that_carry_what_was_said_and_no_others(app, api):
+    api, name = new_tenant(api), secrets.token_hex(12)
+    workflow = await api.save(says("you said {{trigger.message}}"))
+    said = [(await say(api, workflow, message))["execution_id"] for message in ("before", name, "then", "again")]
+    forked = (await api.ok("POST", f"/api/workflows/executions/{said[3]}/fork", {"nodeId": "end"}))["executionId"]
+    await api.finished(forked)
+    await api.ok("POST", f"/api/workflows/{workflow}/conversations/c/clear")
+    await say(api, workflow, "afresh")
+    assert await erased_by(api, said[1], containing=[name]) == [*said[1:], forked]
+    assert_stored_nowhere(app, name)
+    assert (await say(api, workflow, "on we go"))["reply"] == "you said on we go"
+    told = (await api.ok("GET", f"/api/workflows/{workflow}/conversations/c"))["conversation"]["turns"]
+    assert [turn["message"] for turn in told] == ["on we go", "afresh", None, None, None, "before"]
+
+
+async def test_a_turn_that_read_its_history_just_before_an_erasure_does_not_bring_it_back(app, api, monkeypatch):
+    api, name = new_tenant(api), secrets.token_hex(12)
+    workflow = await api.save(says("noted"))
+    first, exchange = await say(api, workflow, name), turns.Chat.exchange
+
+    async def then_erase(chat, turn):
+        found = await exchange(chat, turn)
+        await erased_by(api, first["execution_id"])
+        return found
+
+    monkeypatch.setattr(turns.Chat, "exchange", then_erase)
+    assert (await say(api, workflow, "next"))["reply"] == "noted"
+    assert_stored_nowhere(app, name)
+
+
+async def test_erasure_follows_an_output_through_the_runs_that_it_triggered(app, api):
+    api, name = new_tenant(api), secrets.token_hex(12)
+    document = flow([node("end", "end", reply="{{trigger.who}}"), node("aside", "text")], "start>end start>aside")
+    flows = [await api.save(document)]
+    for _ in range(2):
+        follower = triggered("workflow_finished", says("{{trigger.sourceOutput}}"), sourceWorkflowId=flows[-1])
+        flows.append(await api.save(follower))
+    await api.start(flows[0], {"who": name})
+    runs = [(await ended_runs(api, workflow, 1))[0] for workflow in flows]
+    assert name in runs[2]["output"]["reply"]
+    assert await erased_by(api, runs[0]["id"], nodes=["aside"]) == [runs[0]["id"]]
+    assert await erased_by(api, runs[0]["id"], containing=[name]) == [run["id"] for run in runs]
+    assert_stored_nowhere(app, name)
+
+
+async def test_a_triggered_run_that_still_needs_its_copy_holds_the_whole_erasure_back(api):
+    api = new_tenant(api)
+    source = await api.save(says("done"))
+    waits = chain(node("wait", "wait", duration=1, unit="days"))
+    follower = await api.save(triggered("workflow_finished", waits, sourceWorkflowId=source))
+    run_id = await api.start(source)
+    (waiting,) = await eventually(lambda: runs_of(api, follower))
+    refused = await api.send("POST", f"/api/workflows/executions/{run_id}/erase")
+    assert refused.status == 409 and waiting["id"] in refused.json["error"]
     verify(await api.trace(run_id), KEYS)

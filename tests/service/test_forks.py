@@ -177,3 +177,36 @@ async def test_retry_node_continues_a_failed_run_of_its_own_flow(api):
     path, order = f"/api/workflows/executions/{failed['id']}/fork", {"nodeId": "b", "definition": chain(*STEPS)}
     assert (await api.acting(tenant="another").send("POST", path, order)).status == 404
     assert (await (await signed_in(api, "forker", "runner")).send("POST", path, order)).status == 403
+
+
+def duplicates_in(run):
+    return {
+        event.get("path") or event["nodeId"]: event["output"]["duplicate"]
+        for event in run.of("node_complete")
+        if event["nodeType"] == "dedup"
+    }
+
+
+async def test_a_fork_has_seen_the_keys_of_the_nodes_that_it_inherits_and_no_others(run_flow, forked):
+    def seen(node_id, **settings):
+        return node(node_id, "dedup", key="the same", **settings)
+
+    parent = await run_flow(
+        chain(
+            seen("brief", ttlSeconds=0.001), node("nap", "wait", duration=5, unit="ms"), seen("first"), seen("second")
+        )
+    )
+    expected = {"brief": False, "first": False, "second": True}
+    run = parent
+    for from_node in ("second", "second", "first"):
+        run = await forked(run, from_node)
+        assert duplicates_in(run) == duplicates_in(parent) == expected
+
+
+async def test_a_forks_loop_sees_the_keys_of_the_items_that_it_kept(run_flow, forked):
+    nodes = [node("each", "loop", iterateOver="{{trigger.items}}"), node("seen", "dedup", key="{{item}}")]
+    parent = await run_flow(
+        flow([*nodes, node("last", "text")], "start>each each>seen each>last@done"), {"items": ["a", "b"]}
+    )
+    run = await forked(parent, "last", run_input={"items": ["a", "c", "a", "b"]})
+    assert list(duplicates_in(run).values()) == [False, False, True, False]

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.people import PAGE, anonymous, headers_of, new_tenant, sign_in, signed_in
+from tests.support.people import anonymous, headers_of, new_tenant, sign_in, signed_in
 
 
 @pytest.fixture

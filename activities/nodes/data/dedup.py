@@ -1,3 +1,4 @@
+import time
 from typing import Any, Literal
 
 from pydantic import Field
@@ -7,7 +8,9 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.registry import node
 from sealflow.flows.catalog import Settings
-from sealflow.store.dedup import DedupKeys
+from sealflow.flows.model import Node
+from sealflow.flows.state import Event
+from sealflow.store.dedup import DedupKeys, Sighting
 
 
 class Dedup(Settings):
@@ -29,7 +32,8 @@ async def dedup(settings: Dedup, context: NodeContext) -> dict[str, Any]:
     record = context.host.record
     run = record.key if settings.scope == "execution" else None
     keys = DedupKeys(context.host.services.database)
-    seen = await keys.claim(record.tenant, run, key, context.idempotency_key, settings.ttl_seconds)
+    seen = _seen_in_parent(context, key) if settings.scope == "execution" else None
+    seen = seen or await keys.claim(record.tenant, run, key, context.idempotency_key, settings.ttl_seconds)
     if not seen.is_first and settings.on_duplicate == "error":
         raise NodeError(f"the key '{key[:200]}' is a duplicate")
     return {
@@ -39,3 +43,20 @@ async def dedup(settings: Dedup, context: NodeContext) -> dict[str, Any]:
         "passthrough": context.input,
         "firstSeenAt": seen.first_seen_at,
     }
+
+
+def claim_in(node: Node, result: Event) -> dict[str, Any] | None:
+    """What a fork that inherits this result must know, if it was the first in its run to see a key."""
+    if node.type != "dedup" or node.bypass or result["type"] != "node_complete" or not result["output"]["firstSeen"]:
+        return None
+    settings, at = Dedup.model_validate(node.settings), result["output"]["firstSeenAt"]
+    until = at + round(settings.ttl_seconds * 1000) if settings.ttl_seconds else None
+    return {"key": result["output"]["key"], "at": at, "until": until} if settings.scope == "execution" else None
+
+
+def _seen_in_parent(context: NodeContext, key: str) -> Sighting | None:
+    state = context.host.state
+    for claim in state.inheritance.claims_on(key, state.progress.scopes) if state.inheritance else ():
+        if claim["until"] is None or time.time() * 1000 < claim["until"]:
+            return Sighting(is_first=False, first_seen_at=claim["at"])
+    return None

@@ -62,6 +62,6 @@ async def retry_node(call: Call) -> Response:
 
 @route("POST", "/api/workflows/executions/{executionId}/erase", "admin", body=Erasure)
 async def erase_run(call: Call) -> Response:
-    """Erase private parts of a sealed run and of its forks, for good: those chosen, or else all. Seals stay valid."""
+    """Erase private parts of a sealed run, and later runs' copies of them, for good: those chosen, or else all."""
     run, order = await find_run(call), await call.body(Erasure)
     return reply(await erase(call.services, call.caller, run, order.nodes, order.containing))

@@ -66,7 +66,7 @@ def redact(arguments: Arguments) -> int:
 
 
 async def erase(arguments: Arguments) -> int:
-    """Erase private parts of a sealed run and of its forks from the store, for good. Their seals stay valid."""
+    """Erase private parts of a sealed run, and later runs' copies of them, for good. Seals stay valid."""
     from sealflow.service.cli.connection import connect, run_path
     from sealflow.service.cli.output import say
 
