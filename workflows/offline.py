@@ -1,12 +1,14 @@
 """What replay and regression share: running nodes with no store, and reading a flow that a stranger attached."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from sealflow.activities.context import NodeContext
 from sealflow.activities.services import Resources
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler import Refused, RunState
+from sealflow.flows.state import Event
 from sealflow.flows.validation import check_structure
 from sealflow.store.runs import RunRecord
 
@@ -23,7 +25,7 @@ class Interrupt(BaseException):
 
 
 class OfflineHost:
-    """All of a `Host` but `append`."""
+    """A `Host` with no journal. What a node appends goes to `take`."""
 
     def __init__(self, state: RunState, tenant: str, run_id: str, resources: Resources, limits: Limits) -> None:
         self.state, self.limits = state, limits
@@ -39,6 +41,20 @@ class OfflineHost:
     @property
     def services(self) -> NoReturn:
         raise Interrupt(NotChecked("a node type that is declared pure asked for the store or a secret"))
+
+    def append(
+        self,
+        kind: str,
+        public: dict[str, Any],
+        private: dict[str, Any] | None = None,
+        *,
+        author: NodeContext | None = None,
+        **_for_the_store: Any,
+    ) -> Event:
+        return self.take({**public, **(private or {}), "type": kind}, author)
+
+    def take(self, event: Event, author: NodeContext | None) -> Event:
+        raise NotImplementedError
 
     async def committed(self) -> None:
         """There is no journal to wait for."""

@@ -6,7 +6,7 @@ as its recorded answer no longer shows what would happen.
 """
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from sealflow.activities.context import NodeContext
@@ -19,7 +19,6 @@ from sealflow.flows.model import Flow
 from sealflow.flows.scheduler import REQUESTS, SEMANTICS, Refused, RunState
 from sealflow.flows.state import Activation, Event
 from sealflow.flows.templates import references
-from sealflow.store.database import Write
 from sealflow.tracing.collector import new_salt
 from sealflow.tracing.comparison import ENDING, NODE_RESULTS, Parting, Place, difference, outcomes_of, partings
 from sealflow.tracing.lines import timestamp
@@ -164,18 +163,9 @@ class _Regression(OfflineHost):
             answer = {name: found.result[name] for name in (*INHERITED_FIELDS, "branch") if name in found.result}
             self.append(found.result["type"], _address(activation), answer)
 
-    def append(
-        self,
-        kind: str,
-        public: dict[str, Any],
-        private: dict[str, Any] | None = None,
-        *,
-        body: bytes | None = None,
-        writes: Sequence[Write] = (),
-        author: NodeContext | None = None,
-    ) -> Event:
+    def take(self, event: Event, author: NodeContext | None) -> Event:
         heading = {"executionId": self._start["executionId"], "timestamp": timestamp(), "salt": new_salt()}
-        event = {**heading, **public, **(private or {}), "seq": self.state.count, "type": kind}
+        event = heading | event | {"seq": self.state.count}
         self.state.apply(event)
         self.events.append(event)
         return event

@@ -26,7 +26,7 @@ from sealflow.tracing.lines import MAX_LINE_BYTES
 from sealflow.tracing.seal import SEAL_START
 from sealflow.tracing.verifier import Verified, read_lines
 from sealflow.workflows.offline import NotChecked, read_attached
-from sealflow.workflows.replay_attempt import RESULTS, TIMING, Diverged, Rehearsal, seconds_at
+from sealflow.workflows.replay_attempt import RESULTS, Diverged, Rehearsal, seconds_at
 
 __all__ = ["Diverged", "NotChecked", "Replayed", "replay"]
 
@@ -44,6 +44,8 @@ class Replayed:
     """Taken as recorded: effects, and those in `unchecked`."""
     unchecked: Counter[str] = field(default_factory=Counter)
     """By reason: those that are taken as recorded for another reason than being effects."""
+    doubt: str | None = None
+    """The first of those that a forger could hide behind unseen. With one, the replay is no pass."""
 
 
 async def replay(
@@ -79,7 +81,7 @@ class _Replay:
         self._sign_offs = SignOffCheck(self.state)
         self._claims: dict[Activation, Event] = {}
         """The event that began each attempt that is under way, for nodes that are recomputed."""
-        self._excused = self._rehearsal.excused
+        self._excuse = self._rehearsal.excuse
         self._woken_at: str | None = None
         self._fanned_out = 0
 
@@ -113,6 +115,7 @@ class _Replay:
         for activation, claim in self._claims.items():
             if not self._hidden.reaches(activation.scope.path, activation.node.id):
                 await self._check_units(activation, claim)
+        self.replayed.doubt = self._rehearsal.doubt
 
     def what_is_due(self) -> str:
         progress = self.state.progress
@@ -164,7 +167,7 @@ class _Replay:
         claim = self._claims.pop(activation, None)
         inheritance = self.state.inheritance
         if "inherited" in event or (inheritance and inheritance.find(activation)):
-            self._excused[activation] = "were inherited from the run that this one is a fork of"
+            self._excuse(activation, "were inherited from the run that this one is a fork of")
             if inheritance is None or not (hidden or inheritance.find(activation)):
                 raise Refused(f"node '{activation.node.id}' has no result to inherit")
             claim = activation.started
@@ -172,11 +175,14 @@ class _Replay:
             _check_policy(activation, event)
         elif hidden:
             _check_policy(activation, event)
-            self._excused[activation] = "depend on redacted events"
+            self._excuse(activation, "depend on redacted events")
         elif event["type"] == "node_waiting" or _was_interrupted(activation, event):
             await self._check_units(activation, claim)
-            if event["type"] == "node_error":
-                self._excused[activation] = "were stopped, or lost their worker"
+            if event["type"] == "node_error" and (activation.scope.halted or is_effect(activation.node)):
+                self._excuse(activation, "were stopped")
+            elif event["type"] == "node_error":
+                doubt = f"event {event['seq']} fails node '{activation.node.id}' for the loss of its worker"
+                self._excuse(activation, "lost their worker", doubt)
         else:
             await self._recompute(activation, claim, event)
         if event["type"] not in ("node_waiting", "node_retry"):
@@ -187,7 +193,7 @@ class _Replay:
             await self._rehearsal.run(activation, claim)
 
     async def _recompute(self, activation: Activation, claim: Event, found: Event) -> None:
-        expected = await self._rehearsal.run(activation, claim)
+        expected = await self._rehearsal.run(activation, claim, finished=found["type"] == "node_complete")
         if expected is None:
             if found["type"] == "node_complete" and not any(unit.scopes for unit in activation.units.values()):
                 raise Refused(f"node '{activation.node.id}' has not run the flow that it calls")
@@ -201,7 +207,7 @@ class _Replay:
             return
         if self._rehearsal.is_matter_of_speed(activation, found):
             _check_policy(activation, found)
-            self._excused[activation] = TIMING
+            self._rehearsal.excuse_timing(activation, found)
         elif "(SEALFLOW_MAX_" in f"{expected.get('error')} {found.get('error')}":
             cause = difference(expected, found, names)
             raise NotChecked(f"event {found['seq']} depends on a limit; set it as it was for the run: {cause}")
@@ -209,10 +215,10 @@ class _Replay:
             self._compare(expected, found, names)
 
     def _count(self, activation: Activation, *, recomputed: bool) -> None:
-        excuse = self._excused.pop(activation, None)
         if activation.node.type not in catalog():
-            excuse = f"have the type '{activation.node.type}', which is not registered (see --app)"
-        if excuse:
+            unknown = f"the type '{activation.node.type}', which is not registered (see --app)"
+            self._excuse(activation, f"have {unknown}", f"node '{activation.node.id}' has {unknown}")
+        if excuse := self._rehearsal.excused.pop(activation, None):
             self.replayed.unchecked[excuse] += 1
         if recomputed and not excuse:
             self.replayed.recomputed += 1

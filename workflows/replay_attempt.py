@@ -5,9 +5,9 @@ the node, and handed back one by one as it asks for the very same ones.
 """
 
 import time
-from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+
+from msgspec.structs import replace
 
 from sealflow.activities.context import NodeContext, Parked
 from sealflow.activities.executor import attempt, is_effect
@@ -15,14 +15,14 @@ from sealflow.activities.services import Resources
 from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler import REQUESTS, RunState
 from sealflow.flows.state import Activation, Event, Unit
-from sealflow.store.database import Write
-from sealflow.tracing.comparison import NODE_RESULTS, difference
+from sealflow.tracing.comparison import NODE_RESULTS, difference, excerpt
 from sealflow.tracing.lines import InvalidTrace
 from sealflow.workflows.offline import Interrupt, NotChecked, OfflineHost
 
 RESULTS = NODE_RESULTS | {"node_retry"}
 _OPENINGS = frozenset(("call_start", "wait_start", "event_wait", "scope_start", *REQUESTS))
-TIMING = "timed out in the run or in this replay, and not in both"
+_PATIENCE = 10
+"""A node that finished in the run gets this many times its time-out here, where the machine may be slower."""
 _CLOCK_SLACK_SECONDS = 0.005
 
 
@@ -50,17 +50,31 @@ class Rehearsal(OfflineHost):
         super().__init__(state, tenant, run_id, resources, limits)
         self.excused: dict[Activation, str] = {}
         """Executions that are under way and could not be checked in full, each with the reason."""
+        self.doubt: str | None = None
+        """See `Replayed.doubt`."""
         self._result: Event = {}
         self._recorded: dict[str, Unit] = {}
         self._claimed_at, self._began = "", 0.0
         self._timed_out = False
 
     def is_matter_of_speed(self, activation: Activation, recorded: Event) -> bool:
-        """Whether the last attempt ran out of time here or in the record, which depends on the machine."""
+        """Whether the last attempt ran out of time only here or only in the record, which depends on the machine."""
         can_time_out = self.used_resources or activation.node.policy.timeout_ms is not None
-        return can_time_out and (self._timed_out or _is_time_out(recorded))
+        same_error = self._result.get("error") == recorded.get("error")
+        in_both = self._timed_out and _is_time_out(recorded) and same_error
+        return can_time_out and not in_both and (self._timed_out or _is_time_out(recorded))
 
-    async def run(self, activation: Activation, claim: Event) -> Event | None:
+    def excuse(self, activation: Activation, reason: str, doubt: str | None = None) -> None:
+        self.excused[activation], self.doubt = reason, self.doubt or doubt
+
+    def excuse_timing(self, activation: Activation, recorded: Event) -> None:
+        node, outcome = activation.node.id, self._result
+        here = excerpt(outcome["output"]) if "output" in outcome else outcome.get("error")
+        there = recorded.get("error", "it finished")
+        example = f"event {recorded['seq']}, of node '{node}', says: {there}; the replay gave: {here}"
+        self.excuse(activation, "timed out in the run or in this replay, and not in both", example)
+
+    async def run(self, activation: Activation, claim: Event, *, finished: bool = False) -> Event | None:
         """The event that would end the attempt, if that can be known. Raises Diverged for a unit that is not due."""
         units, scope = activation.units, activation.scope
         self._recorded = {key: unit for key, unit in units.items() if unit.opened["seq"] > activation.claim}
@@ -69,45 +83,39 @@ class Rehearsal(OfflineHost):
         activation.units = {key: unit for key, unit in units.items() if key not in self._recorded}
         # A stop that came after the node had begun leaves what it did until then to be checked.
         halted, scope.halted = scope.halted, False
+        node = activation.node
+        if finished and node.policy.timeout_ms and not (units or is_effect(node)):
+            activation.node = replace(node, policy=replace(node.policy, timeout_ms=node.policy.timeout_ms * _PATIENCE))
         try:
             await attempt(NodeContext(self, activation))
         except Interrupt as interrupt:
             if not (isinstance(interrupt.verdict, NotChecked) and is_effect(activation.node)):
                 raise interrupt.verdict from None
-            self.excused[activation] = "call a flow, and needed the store to do so"
+            self.excuse(activation, "call a flow, and needed the store to do so")
             return None
         finally:
-            activation.units, scope.halted = units, halted
+            activation.node, activation.units, scope.halted = node, units, halted
         for unit in self._recorded.values():
             if not self.is_matter_of_speed(activation, unit.opened):
                 cause = f"is a {unit.opened['type']} that node '{activation.node.id}' does not make from its input"
                 raise Diverged(unit.opened["seq"], cause)
-            self.excused[activation] = TIMING
+            self.excuse_timing(activation, unit.opened)
         return self._result
 
-    def append(
-        self,
-        kind: str,
-        public: dict[str, Any],
-        private: dict[str, Any] | None = None,
-        *,
-        body: bytes | None = None,
-        writes: Sequence[Write] = (),
-        author: NodeContext | None = None,
-    ) -> Event:
-        expected = {"type": kind, **public, **(private or {})}
-        self._timed_out |= _is_time_out(expected)
+    def take(self, event: Event, author: NodeContext | None) -> Event:
+        kind = event["type"]
+        self._timed_out |= _is_time_out(event)
         if kind in RESULTS or kind == "node_waiting":
-            self._result = expected
+            self._result = event
         elif kind in _OPENINGS and author:
-            unit = self._recorded.pop(public["unit"], None)
+            unit = self._recorded.pop(event["unit"], None)
             if unit is None:
-                raise Parked(public["unit"])
-            if cause := difference(expected, unit.opened) or self._other_deadline(expected, unit.opened):
-                raise Interrupt(Diverged(unit.opened["seq"], f"differs at node '{public['nodeId']}': {cause}"))
+                raise Parked(event["unit"])
+            if cause := difference(event, unit.opened) or self._other_deadline(event, unit.opened):
+                raise Interrupt(Diverged(unit.opened["seq"], f"differs at node '{event['nodeId']}': {cause}"))
             author.activation.units[unit.key] = unit
             return unit.opened
-        return expected
+        return event
 
     def _other_deadline(self, expected: Event, found: Event) -> str | None:
         if "wakeAt" not in expected or "wakeAt" not in found:

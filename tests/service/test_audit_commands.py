@@ -67,6 +67,21 @@ async def test_verify_replays_with_a_public_key_alone_and_leaves_nothing_behind(
     assert {path.name for path in tmp_path.iterdir()} == {"a.jsonl", "forged.jsonl"}
 
 
+async def test_a_node_that_was_passed_off_as_timed_out_does_not_pass(command, run_flow, tmp_path):
+    forgery = Forgery((await run_flow(chain(node("check", "code", code="return 'fraud'")))).trace)
+    result, ending = forgery.find("node_complete", "check"), forgery.events[-1]
+    del result["output"], ending["output"]
+    result.update(type="node_error", reason="timeout", error="too slow")
+    ending.update(type="execution_error", errorNodeId="check", error="too slow")
+    (tmp_path / "forged.jsonl").write_bytes(forgery.signed())
+    verifying = ("verify", "forged.jsonl", "--public-key", KEY, "--replay")
+    status, said = await command(*verifying)
+    assert status == 1 and "NOT CHECKED" in said and 'the replay gave: "fraud"' in said
+    assert json.loads((await command(*verifying, "--json"))[1])["valid"] is None
+    status, said = await command(*verifying, "--allow-unchecked")
+    assert status == 0 and "valid, and replayed in part" in said
+
+
 async def test_newer_rules_are_not_checked_and_do_not_pass(command, trace):
     forgery = Forgery(trace.read_bytes())
     forgery.events[0]["semantics"] += 1

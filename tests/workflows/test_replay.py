@@ -1,5 +1,6 @@
 """Every test that runs a flow shows that honest traces replay. These show that dishonest ones do not."""
 
+import asyncio
 import copy
 import random
 from contextlib import suppress
@@ -46,6 +47,11 @@ async def roll(settings: Settings, context: NodeContext):
 @node_type("replay_refuse", kind="pure")
 async def refuse(settings: Settings, context: NodeContext):
     raise NodeError("never")
+
+
+@node_type("replay_dawdle", kind="pure")
+async def dawdle(settings: Settings, context: NodeContext):
+    await asyncio.Event().wait()
 
 
 @pytest.fixture(scope="module")
@@ -198,10 +204,31 @@ async def test_a_fallback_that_the_flow_lacks_is_refused(honest, check):
         await check(forgery.signed())
 
 
-async def test_a_time_out_in_the_sandbox_is_reported_as_not_checked(run_flow, check):
-    forgery = Forgery((await run_flow(chain(node("note", "code", code="return 1")))).trace)
+async def test_a_time_out_that_does_not_recur_is_in_doubt_with_what_the_node_gave(run_flow, check):
+    forgery = Forgery((await run_flow(chain(node("note", "code", code="return 41 + 1")))).trace)
     fail_a_pure_node(forgery, reason="timeout")
-    assert (await check(forgery.signed())).unchecked == {"timed out in the run or in this replay, and not in both": 1}
+    replayed = await check(forgery.signed())
+    assert replayed.unchecked == {"timed out in the run or in this replay, and not in both": 1}
+    assert replayed.doubt.endswith("of node 'note', says: it broke; the replay gave: 42")
+
+
+async def test_a_time_out_that_recurs_is_recomputed_and_hides_no_other_change(run_flow, check):
+    fallback = {"fallback": {"fallbackValue": "none", "continueOnFailure": True}}
+    run = await run_flow(
+        chain(node("slow", "replay_dawdle", timeoutMs=1, errorRecovery=fallback), node("note", "text"))
+    )
+    replayed = await check(run.trace)
+    assert (replayed.recorded, replayed.doubt) == (0, None)
+    forgery = Forgery(run.trace)
+    forgery.find("node_fallback")["fallbackResult"] = "all"
+    with pytest.raises(Diverged, match='expected fallbackResult "none", found "all"'):
+        await check(forgery.signed())
+
+
+async def test_a_lost_worker_is_no_proof_that_a_pure_node_failed(run_flow, check):
+    forgery = Forgery((await run_flow(chain(node("note", "text", atMostOnce=True)))).trace)
+    fail_a_pure_node(forgery, reason="outcome_unknown")
+    assert "for the loss of its worker" in (await check(forgery.signed())).doubt
 
 
 async def test_a_type_that_is_not_registered_is_taken_as_recorded_and_counted(honest, check, monkeypatch):

@@ -18,6 +18,8 @@ def register(commands: Commands) -> None:
     parser.add_argument("--replay", action="store_true", help="also check that the run followed its flow")
     parser.add_argument("--allow-redacted", action="store_true", help="accept a trace with redacted events")
     parser.add_argument("--allow-open", action="store_true", help="accept the trace of a run that had not ended")
+    about = "accept a replay that could not confirm a node's time-out, or does not know its type"
+    parser.add_argument("--allow-unchecked", action="store_true", help=about)
     parser.add_argument("--tenant", help="demand this tenant")
     parser.add_argument("--flow-digest", type=str.lower, metavar="HEX", help="demand this flow")
     parser.add_argument("--json", action="store_true", help="print a JSON object for each trace, one to a line")
@@ -70,6 +72,10 @@ def _replay(file: "BinaryIO", found: "Verified", arguments: Arguments) -> dict[s
         replayed = run_offline(arguments, lambda resources: replay(file, found, resources))
     except NotChecked as error:
         return {"valid": None, "check": "replay", "error": f"the seal is valid, but replay is not possible: {error}"}
+    if replayed.doubt and not arguments.allow_unchecked:
+        cause = f"the seal is valid, but replay cannot confirm all of it: {replayed.doubt}"
+        refusal = f"{cause}. --allow-unchecked accepts that"
+        return {"valid": None, "check": "replay", "error": refusal, "replay": vars(replayed)}
     return {"replay": vars(replayed)}
 
 
@@ -79,14 +85,15 @@ def _tell(verdict: dict[str, Any]) -> None:
     if not verdict["valid"]:
         say(f"{verdict['file']}: {'NOT CHECKED' if verdict['valid'] is None else 'NOT VALID'}: {verdict['error']}")
         return
+    replayed = verdict.get("replay")
     lines = [
-        "{file}: valid",
+        "{file}: valid, and replayed in part" if replayed and replayed["unchecked"] else "{file}: valid",
         "  tenant {tenantId}, run {executionId}, {eventCount} events, key {keyId}",
         "  flow {flowDigest}",
         "  outcome {outcome}, seal {state}, {redacted} events redacted",
     ]
     print(plain("\n".join(lines).format_map(verdict | {"outcome": verdict["outcome"] or "none yet"})))
-    if replayed := verdict.get("replay"):
+    if replayed:
         print(f"  replay: {replayed['recomputed']} nodes recomputed, {replayed['recorded']} taken as recorded")
         for reason, count in replayed["unchecked"].items():
             print(plain(f"  not checked: the results of {count} nodes that {reason}"))
