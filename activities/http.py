@@ -254,6 +254,11 @@ async def open_session(config: Config, per_host: int = 256) -> AsyncIterator[aio
         yield session
 
 
+def uses_proxy(config: Config) -> bool:
+    """Whether the operator has named one. It is for the operator's own services, as it would hide others' addresses."""
+    return any(name.lower() in ("http_proxy", "https_proxy") for name in config.env)
+
+
 def fill_url(context: NodeContext, template: str) -> str:
     """A URL with its templates filled in as values."""
     pieces = [""]

@@ -7,16 +7,22 @@ import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from sealflow.activities.certificates import Certificates
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.retrying import send_retrying
 from sealflow.activities.tool_calls import call_durably
+from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.catalog import Settings
+from sealflow.flows.templates import dig
 from sealflow.flows.values import as_text
+
+if TYPE_CHECKING:
+    from sealflow.activities.http import Reply
 
 _METHODS = {"0.3": {"send": "message/send", "get": "tasks/get"}, "1.0": {"send": "SendMessage", "get": "GetTask"}}
 _OTHER_VERSION = (-32601, -32009)
@@ -35,6 +41,8 @@ class Remote(Settings):
     poll_seconds: float = Field(2, gt=0)
     retries: int = Field(5, ge=0)
     """How many polls in a row may fail."""
+    retry: RetryPolicy | None = None
+    """For each request."""
 
 
 async def ask_remote(
@@ -91,18 +99,22 @@ async def _send(context: NodeContext, remote: Remote, text: str, task: dict[str,
 
 
 async def _call(context: NodeContext, remote: Remote, version: str, method: str, params: dict[str, Any]) -> Any:
-    from sealflow.activities.http import Request, send
+    from sealflow.activities.http import Request
 
     body = {"jsonrpc": "2.0", "id": context.idempotency_key, "method": _METHODS[version][method], "params": params}
     headers = {**remote.headers, "A2A-Version": version, "Idempotency-Key": f"{context.idempotency_key}-{version}"}
-    tls = await remote.certificates.load(context) if remote.certificates else remote.verify
-    request = Request("POST", remote.url, headers, json=body, seconds=remote.request_seconds, tls=tls)
-    reply = await send(context, request)
-    answer = data if isinstance(data := reply.data, dict) else {}
-    if isinstance(error := answer.get("error"), dict) and "code" in error:
+
+    async def build() -> Request:
+        tls = await remote.certificates.load(context) if remote.certificates else remote.verify
+        return Request("POST", remote.url, headers, json=body, seconds=remote.request_seconds, tls=tls)
+
+    return dig((await send_retrying(context, build, remote.retry, _raise_for_error, f" of {version}")).data, ["result"])
+
+
+def _raise_for_error(reply: "Reply") -> None:
+    if isinstance(error := dig(reply.data, ["error"]), dict) and "code" in error:
         raise NodeError(f"the remote agent refused the request: {error.get('message')}", code=error["code"])
     reply.raise_for_status()
-    return answer.get("result")
 
 
 def _read(result: Any, version: str) -> dict[str, Any]:

@@ -1,19 +1,18 @@
 """Turns a connection's `auth` into what a request carries."""
 
-import asyncio
 import ssl
-import time
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode
 
 from sealflow.activities.config import Config
 from sealflow.activities.connections.kinds import ApiKey, Authenticated, Basic, Bearer, OAuth2
 from sealflow.activities.errors import NodeError
+from sealflow.activities.expiring import Expiring
 from sealflow.activities.services import Resources
 from sealflow.flows.templates import dig
 
@@ -58,32 +57,15 @@ async def prove(resources: Resources, connection: Authenticated, refused: str | 
             headers[auth.name] = auth.value.get_secret_value()
         case OAuth2():
             tokens = await resources.get(_open_tokens)
-            token = await tokens[auth, connection.ca_certificate].get(
-                resources, auth, connection.ca_certificate, refused
-            )
+            fetch = partial(_fetch_token, resources, auth, connection.ca_certificate)
+            token = await tokens[auth, connection.ca_certificate].get(fetch, refused)
             return Proof(headers | {"Authorization": f"Bearer {token}"}, {}, token)
     return Proof(headers, {})
 
 
-class _AccessToken:
-    """Fetched once for all who wait for it, and again shortly before it expires."""
-
-    def __init__(self) -> None:
-        self._lock = asyncio.Lock()
-        self._value = ""
-        self._good_until = 0.0
-
-    async def get(self, resources: Resources, auth: OAuth2, authorities: str | None, refused: str | None) -> str:
-        async with self._lock:
-            if self._value == refused or time.monotonic() >= self._good_until:
-                self._value, seconds = await _fetch_token(resources, auth, authorities)
-                self._good_until = time.monotonic() + 0.9 * seconds
-            return self._value
-
-
 @asynccontextmanager
-async def _open_tokens(config: Config) -> AsyncIterator[dict[tuple[OAuth2, str | None], _AccessToken]]:
-    yield defaultdict(_AccessToken)
+async def _open_tokens(config: Config) -> AsyncIterator[dict[tuple[OAuth2, str | None], Expiring[str]]]:
+    yield defaultdict(Expiring)
 
 
 async def _fetch_token(resources: Resources, auth: OAuth2, authorities: str | None) -> tuple[str, int]:

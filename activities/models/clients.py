@@ -13,9 +13,10 @@ from pydantic_ai.models import Model
 
 from sealflow.activities.config import Config
 from sealflow.activities.guarded_httpx import client_over
-from sealflow.activities.http import open_session
+from sealflow.activities.http import open_session, uses_proxy
 from sealflow.activities.models.endpoints import Endpoint
-from sealflow.activities.models.errors import ModelError
+from sealflow.activities.models.errors import not_configured
+from sealflow.activities.models.oci_transport import OciTransport
 from sealflow.activities.models.providers import PROVIDERS
 from sealflow.activities.models.transport import Transport
 
@@ -23,6 +24,7 @@ _NO_KEY = "none"
 """Given to a library in place of a key, so that it does not look for one in the environment."""
 _NEUTRAL_HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
 _PROTOCOL_HEADERS = {"anthropic-version", "anthropic-beta"}
+_ACCOUNT_MEMBERS = ("client_email", "private_key", "private_key_id", "project_id")
 _GOOGLE_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
@@ -34,11 +36,10 @@ class Clients:
     @classmethod
     @asynccontextmanager
     async def open(cls, config: Config) -> AsyncIterator[Self]:
-        proxied = any(name.lower() in ("http_proxy", "https_proxy") for name in config.env)
         direct = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
             cookie_jar=aiohttp.DummyCookieJar(),
-            trust_env=proxied,
+            trust_env=uses_proxy(config),
         )
         async with direct, open_session(config, per_host=0) as guarded:
             yield cls(config, guarded, direct)
@@ -56,15 +57,17 @@ class Clients:
 
     def _build(self, endpoint: Endpoint) -> Model:
         session, hooks = (self._guarded, [partial(_confine, endpoint)]) if endpoint.guarded else (self._direct, [])
-        transport = Transport(session, self._config, endpoint.guarded, endpoint.tls)
+        transport: httpx2.AsyncBaseTransport = Transport(session, self._config, endpoint.guarded, endpoint.tls)
+        if endpoint.oci:
+            transport = OciTransport(transport, endpoint, *endpoint.oci)
         http = client_over(transport, event_hooks={"request": hooks}, timeout=endpoint.timeout_seconds)
         try:
             return _BUILDERS[endpoint.provider](endpoint, http)
         except ImportError:
             fix = f'install it with `pip install ".[{PROVIDERS[endpoint.provider].extra}]"`'
-            raise ModelError("model_not_configured", f"the library for {endpoint.provider} is missing: {fix}") from None
+            raise not_configured(f"the library for {endpoint.provider} is missing: {fix}") from None
         except Exception as error:
-            raise ModelError("model_not_configured", f"{endpoint} is not set up: {error}") from None
+            raise not_configured(f"{endpoint} is not set up: {error}") from None
 
 
 async def _confine(endpoint: Endpoint, request: httpx2.Request) -> None:
@@ -132,9 +135,12 @@ def _vertex_identity(endpoint: Endpoint) -> dict[str, Any]:
 
     accounts: Any = Credentials
     options, key = dict(endpoint.options), endpoint.key or ""
+    if endpoint.guarded:
+        return {"api_key": _NO_KEY}
     if key.startswith("{"):
-        # The account's own `token_uri` would be called without the outbound guard.
-        account = json.loads(key) | {"token_uri": "https://oauth2.googleapis.com/token"}
+        # The library would call the addresses in its other members, such as `token_uri`, without the outbound guard.
+        account = {name: value for name, value in json.loads(key).items() if name in _ACCOUNT_MEMBERS}
+        account["token_uri"] = options.get("token_url", "https://oauth2.googleapis.com/token")
         credentials = accounts.from_service_account_info(account, scopes=_GOOGLE_SCOPES)
         options.setdefault("project", credentials.project_id)
     elif key and "credentials_file" not in options:
@@ -169,7 +175,7 @@ def _bedrock(endpoint: Endpoint, http: httpx2.AsyncClient) -> Model:
 
 
 _BUILDERS: dict[str, Callable[[Endpoint, httpx2.AsyncClient], Model]] = {
-    **dict.fromkeys(("openai", "compatible", "ollama", "azure"), _openai),
+    **dict.fromkeys(("openai", "compatible", "ollama", "azure", "oci"), _openai),
     "anthropic": _anthropic,
     "gemini": _google,
     "vertex": _google,

@@ -3,24 +3,33 @@
 The operator's variables apply as a whole or not at all: a flow or a tenant that names a URL brings its own key.
 """
 
+import asyncio
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from ssl import SSLContext
 from typing import Any
 from urllib.parse import urlsplit
 
 from sealflow.activities.context import NodeContext
-from sealflow.activities.models.errors import ModelError
-from sealflow.activities.models.providers import CLOUDS, PROVIDERS, split_name
-from sealflow.activities.models.references import AUTO, ModelRef
+from sealflow.activities.host_files import allowed_file
+from sealflow.activities.models.errors import not_configured
+from sealflow.activities.models.machine_identity import require_machine_identity
+from sealflow.activities.models.providers import CLOUDS, DEFAULT_SETTING, PROVIDERS, Provider, split_name
+from sealflow.activities.models.references import AUTO, ModelRef, OciModel
+from sealflow.activities.oci.identities import find_identity, service_origin
+from sealflow.activities.oci.signing import Signer
+from sealflow.flows.values import decode
 from sealflow.store.model_configurations import ModelConfigurations, vault_name
 
-DEFAULT_SETTING = "SEALFLOW_MODEL"
 CONFIGURATION_NAME = re.compile(r"[\w.-]{1,100}")
 _MODEL_NAME = re.compile(r"(?!.*\.\.)[^?#%\\\x00-\x1f]+")
 """Some providers put the name in the URL's path, where it must not lead to another resource."""
 _SECRET_OPTIONS = ("secret_access_key", "session_token")
+_NEUTRAL_OPTIONS = ("region", "api_version", "token_url")
+_VERTEX_PATH = re.compile(r"projects/(?P<project>[^/]*)(?:/locations/(?P<region>[^/]*))?")
 
 
 @dataclass(frozen=True)
@@ -37,13 +46,10 @@ class Endpoint:
     parameters: Mapping[str, Any] = field(compare=False)
     timeout_seconds: float
     tls: SSLContext | None
+    oci: tuple[OciModel, Signer] | None = None
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.model}"
-
-
-def _unset(message: str) -> ModelError:
-    return ModelError("model_not_configured", message)
 
 
 async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
@@ -53,31 +59,25 @@ async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
     name, model = _choose(ref, config.env)
     provider = PROVIDERS[name]
     if not _MODEL_NAME.fullmatch(model):
-        raise _unset(f"'{model}' is not the name of a model")
-    if ref.url and name in CLOUDS:
-        raise _unset(f"a {name} model takes no URL: the operator sets {provider.url_variables[0]}")
-
-    def setting(variables: tuple[str, ...], secret: bool = False) -> str | None:
-        variable = next((variable for variable in variables if variable in config.env), None)
-        if variable and secret:
-            context.mask(variable, config.env[variable].strip())
-        return variable and config.env[variable].strip()
-
-    key = await _own_key(context, ref)
-    options = {option: setting(names, option in _SECRET_OPTIONS) for option, names in provider.option_variables.items()}
-    if key or ref.url:
-        options = {option: options.get(option) for option in ("region", "api_version")}
-    options |= ref.model_dump(include={"api_version", "project", "region"}, exclude_none=True, by_alias=False)
-    named_url = ref.url or setting(provider.url_variables)
-    if not ref.url:
-        key = key or setting(provider.key_variables, secret=True)
+        raise not_configured(f"'{model}' is not the name of a model")
+    own_key = await _own_key(context, ref)
+    # The one exception is a whole URL of Vertex AI, which gets the flow's own access token and nothing else.
+    if ref.url and name in CLOUDS and not (name == "vertex" and ref.whole_url and own_key):
+        raise not_configured(f"a {name} model takes no URL: the operator sets {provider.url_variables[0]}")
+    options = _options(context, ref, provider, own=bool(own_key or ref.url))
+    named_url = ref.url or _setting(context, provider.url_variables)
+    key = own_key if own_key or ref.url else _setting(context, provider.key_variables, secret=True)
+    if name in CLOUDS and not own_key:
+        _check_borrowing(context, ref, name, model, has_key=bool(key) and "credentials_file" not in options)
+    if name == "vertex" and own_key and own_key.endswith(".json") and not ref.url:
+        key = (await asyncio.to_thread(Path(allowed_file(config, own_key)).read_text, "utf-8-sig")).strip()
     if not (named_url or provider.url or name in CLOUDS):
-        raise _unset(f"{name}:{model} has no URL: set {', '.join((*provider.url_variables, 'its `url`'))}")
+        raise not_configured(f"{name}:{model} has no URL: set {', '.join((*provider.url_variables, 'its `url`'))}")
     if provider.needs_key and not (key or named_url):
-        raise _unset(f"{name}:{model} has no key: set {provider.key_variables[0]}")
+        raise not_configured(f"{name}:{model} has no key: set {provider.key_variables[0]}")
     # Ollama's usual address is on loopback, which a flow may not choose by itself.
     unasked = name == "ollama" and not named_url and split_name(config.env.get(DEFAULT_SETTING, ""))[0] != name
-    return Endpoint(
+    endpoint = Endpoint(
         name,
         model,
         _base_url(name, named_url, ref.whole_url) if named_url else provider.url,
@@ -85,11 +85,58 @@ async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
         bool(ref.url) and ref.whole_url,
         ref.api,
         key,
-        tuple((option, value) for option, value in options.items() if value),
+        tuple(options.items()),
         ref.parameters,
         ref.timeout_seconds or config.seconds("SEALFLOW_MODEL_TIMEOUT", 600),
         await ref.certificates.load(context) if ref.certificates and ref.url else None,
     )
+    return await _signed(context, endpoint, ref.url, ref.oci or OciModel()) if name == "oci" and ref.url else endpoint
+
+
+def _setting(context: NodeContext, variables: tuple[str, ...], *, secret: bool = False) -> str | None:
+    env = context.host.services.config.env
+    variable = next((variable for variable in variables if variable in env), None)
+    if variable and secret:
+        context.mask(variable, env[variable].strip())
+    return variable and env[variable].strip()
+
+
+def _options(context: NodeContext, ref: ModelRef, provider: Provider, *, own: bool) -> dict[str, str]:
+    """A model with its `own` key or URL gets only those of the operator's that are no part of an identity."""
+    options = {
+        option: _setting(context, variables, secret=option in _SECRET_OPTIONS)
+        for option, variables in provider.option_variables.items()
+        if not own or option in _NEUTRAL_OPTIONS
+    }
+    options |= ref.model_dump(include={"api_version", "project", "region"}, exclude_none=True, by_alias=False)
+    return {option: value for option, value in options.items() if value}
+
+
+def _check_borrowing(context: NodeContext, ref: ModelRef, name: str, model: str, *, has_key: bool) -> None:
+    """A cloud's credentials that are the operator's work only in the operator's project and region."""
+    config, variables = context.host.services.config, PROVIDERS[name].option_variables
+    if not has_key:
+        require_machine_identity(config, name)
+    chosen = [("project", ref.project), ("region", ref.region)]
+    if (path := _VERTEX_PATH.match(model)) and model != split_name(config.env.get(DEFAULT_SETTING, "").strip())[1]:
+        chosen += path.groupdict().items()
+    for option, value in chosen:
+        usual = "global" if (name, option) == ("vertex", "region") else None
+        if value and option in variables and value != (_setting(context, variables[option]) or usual):
+            fix = f"leave the {option} out, give the model a key of its own, or set {variables[option][0]}"
+            raise not_configured(
+                f"a flow may not use the operator's {name} credentials in the {option} '{value}': {fix}"
+            )
+
+
+async def _signed(context: NodeContext, endpoint: Endpoint, url: str, place: OciModel) -> Endpoint:
+    origin = service_origin(url)
+    signer, compartment = await find_identity(context, place, endpoint.key, origin)
+    place = place.model_copy(update={"compartment_id": place.compartment_id or compartment})
+    if not place.compartment_id:
+        raise not_configured(f"{endpoint} has no compartment: give it `compartmentId`, or its key compartment_ocid")
+    base = f"{origin}/20231130" if endpoint.api == "oci" else f"{origin}/openai/v1"
+    return replace(endpoint, url=base, whole_url=False, key=None, oci=(place, signer))
 
 
 async def _configured(context: NodeContext, ref: ModelRef) -> ModelRef | None:
@@ -112,6 +159,8 @@ async def _configured(context: NodeContext, ref: ModelRef) -> ModelRef | None:
 
 async def _own_key(context: NodeContext, ref: ModelRef) -> str | None:
     key = (await context.secret(ref.secret) if ref.secret else ref.api_key or "").strip()
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        key = decode(key)["access_token"].strip()  # A credential as Oracle Database stores it.
     if key:
         context.mask(ref.secret or "api_key", key)
     return key or None
@@ -121,11 +170,11 @@ def _choose(ref: ModelRef, env: Mapping[str, str]) -> tuple[str, str]:
     """The provider, and its name for the model."""
     default_provider, default_model = split_name(env.get(DEFAULT_SETTING, "").strip())
     if default_model and not default_provider:
-        raise _unset(f"{DEFAULT_SETTING} must be `provider:name`, with one of {', '.join(PROVIDERS)}")
+        raise not_configured(f"{DEFAULT_SETTING} must be `provider:name`, with one of {', '.join(PROVIDERS)}")
     if ref.model == AUTO:
         if not default_provider or ref.url or ref.provider not in (None, default_provider):
             example = f"{ref.provider or 'provider'}:name"
-            raise _unset(f"no model is chosen: name one in the node, or set {DEFAULT_SETTING} to `{example}`")
+            raise not_configured(f"no model is chosen: name one in the node, or set {DEFAULT_SETTING} to `{example}`")
         return default_provider, default_model
     prefix, model = split_name(ref.model)
     if ref.provider:
@@ -136,7 +185,7 @@ def _choose(ref: ModelRef, env: Mapping[str, str]) -> tuple[str, str]:
         if model.startswith(provider.model_prefixes) and (not default_provider or env.keys() & provider.key_variables):
             return name, model
     if not default_provider:
-        raise _unset(f"the model '{model}' has no provider: write `provider:{model}`, or set {DEFAULT_SETTING}")
+        raise not_configured(f"the model '{model}' has no provider: write `provider:{model}`, or set {DEFAULT_SETTING}")
     return default_provider, model
 
 
@@ -144,7 +193,7 @@ def _base_url(provider: str, url: str, whole: bool) -> str:
     """People write a server's address without its scheme, without `/v1`, or with the whole path."""
     parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
     if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:@%\[\]-]+", parts.netloc):
-        raise _unset(f"'{url}' is not the URL of a model server: write it as https://host/path")
+        raise not_configured(f"'{url}' is not the URL of a model server: write it as https://host/path")
     if whole:
         return parts.geturl()
     path = re.sub(r"/(chat/completions|responses|v1/messages)$", "", parts.path.rstrip("/"))

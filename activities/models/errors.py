@@ -22,3 +22,7 @@ class ModelError(NodeError):
     def __init__(self, reason: Reason, message: str, **details: Any) -> None:
         known = {name: value for name, value in details.items() if value is not None}
         super().__init__(message, permanent=reason not in PASSING, reason=reason, **known)
+
+
+def not_configured(message: str) -> ModelError:
+    return ModelError("model_not_configured", message)

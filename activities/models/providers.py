@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+DEFAULT_SETTING = "SEALFLOW_MODEL"
+
 
 class Provider(NamedTuple):
     key_variables: tuple[str, ...] = ()
@@ -62,6 +64,7 @@ PROVIDERS = {
             "project": ("GOOGLE_CLOUD_PROJECT",),
             "region": ("GOOGLE_CLOUD_LOCATION",),
             "credentials_file": ("GOOGLE_APPLICATION_CREDENTIALS",),
+            "token_url": ("SEALFLOW_GOOGLE_TOKEN_URL",),
         },
         priced_as="google",
         extra="google",
@@ -79,6 +82,7 @@ PROVIDERS = {
         priced_as="aws",
         extra="bedrock",
     ),
+    "oci": Provider(needs_key=False),
 }
 CLOUDS = ("vertex", "bedrock")
 """They sign requests with the machine's identity, so only the operator can say where those go."""
@@ -95,6 +99,7 @@ _OTHER_NAMES = {
     "vertexai": "vertex",
     "vertex-ai": "vertex",
     "aws-bedrock": "bedrock",
+    "ocigenai": "oci",
 }
 
 

@@ -6,10 +6,22 @@ from pydantic import Field, field_validator
 
 from sealflow.activities.certificates import Certificates
 from sealflow.activities.models.providers import PROVIDERS, provider_named
+from sealflow.activities.oci.identities import OciSignIn
 from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.catalog import Settings
 
 AUTO = "auto"
+_REGION = r"^[a-z]+(?:(?:-[a-z]+)+-?[0-9]+)?$"
+"""It becomes part of a host's name, where `s3-us-west-2` would lead to somebody's bucket."""
+
+
+class OciModel(OciSignIn):
+    """How requests to OCI Generative AI are signed, and where the model is."""
+
+    compartment_id: str | None = Field(None, pattern=r"^[!-~]+$", description="By default, the credential's.")
+    dedicated: bool = Field(False, description="The model's name is the id of a dedicated endpoint.")
+    maker: str | None = Field(None, description="Such as `cohere`, where the model's name does not begin with it.")
+    conversation_store_id: str | None = Field(None, pattern=r"^[!-~]+$")
 
 
 class ModelRef(Settings):
@@ -19,12 +31,13 @@ class ModelRef(Settings):
     provider: str | None = None
     url: str | None = Field(None, description="It passes the outbound guard, and gets none of the operator's keys.")
     whole_url: bool = Field(False, description="The URL is the endpoint itself, and nothing is added to it.")
-    api: Literal["chat_completions", "responses"] = "chat_completions"
+    api: Literal["chat_completions", "responses", "oci"] = "chat_completions"
     secret: str | None = Field(None, description="The name of the secret that holds the key.")
     api_key: str | None = None
     api_version: str | None = Field(None, description="For Azure OpenAI.")
     project: str | None = Field(None, pattern=r"^[\w:-][\w.:-]*$", description="For Vertex AI.")
-    region: str | None = Field(None, pattern=r"^[a-z0-9-]+$", description="For Vertex AI and Bedrock.")
+    region: str | None = Field(None, pattern=_REGION, description="For Vertex AI and Bedrock.")
+    oci: OciModel | None = None
     parameters: dict[str, Any] = Field({}, description="Such as `temperature`, `max_tokens` and `top_p`.")
     timeout_seconds: float | None = Field(None, gt=0, description="How long the provider may stay silent.")
     certificates: Certificates | None = None

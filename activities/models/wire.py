@@ -31,6 +31,7 @@ from sealflow.flows.errors import SealflowError
 _COMMON_PARAMETERS = {"max_tokens", "temperature", "top_p", "seed", "presence_penalty", "frequency_penalty"}
 _THOUGHT_TOKENS = {"low": 2048, "medium": 10_000, "high": 16_384}
 """What the library allows for each effort, where a model takes a number."""
+_SIGN_IN_FAULTS = ("RefreshError", "DefaultCredentialsError", "NoCredentialsError", "PartialCredentialsError")
 _ECHOED = ("id", "signature", "provider_name", "provider_details")
 
 
@@ -219,7 +220,7 @@ def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
     reason: Reason
     if isinstance(error, faults.ContentFilterError) or getattr(error, "provider_error_code", "") == "content_filter":
         reason, summary = "model_refused", "refused to answer"
-    elif isinstance(error, faults.ModelAuthenticationError) or status in (401, 403):
+    elif isinstance(error, faults.ModelAuthenticationError) or status in (401, 403) or _is_refused_sign_in(error):
         variables = () if endpoint.guarded else PROVIDERS[endpoint.provider].key_variables
         reason, summary = "model_bad_key", f"did not accept the key; check {' or '.join((*variables, 'its secret'))}"
     elif isinstance(error, faults.ModelQuotaExceededError):
@@ -233,6 +234,13 @@ def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
     said = str(getattr(error, "body", None) or describe([*_causes(error)][-1]))
     message = f"{endpoint} {summary}{f' (HTTP {status})' if status else ''}: {said.strip()}"
     return ModelError(reason, message, status=status, retryAfter=getattr(error, "retry_after", None))
+
+
+def _is_refused_sign_in(error: Exception) -> bool:
+    """Google's and Amazon's libraries find and renew their credentials beneath the library that sorts errors."""
+    return any(
+        type(cause).__name__ in _SIGN_IN_FAULTS and not getattr(cause, "retryable", False) for cause in _causes(error)
+    )
 
 
 def _is_passing(error: Exception, status: int | None) -> bool:

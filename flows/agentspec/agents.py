@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from sealflow.flows.agentspec.blueprints import Blueprint, reads
 from sealflow.flows.agentspec.components import Component
 from sealflow.flows.agentspec.graphs import read_graph
-from sealflow.flows.agentspec.llms import read_certificates, read_llm, secrets_of, unsupported
+from sealflow.flows.agentspec.llms import read_certificates, read_llm, read_oci_client, secrets_of
 from sealflow.flows.agentspec.placeholders import names_in
 from sealflow.flows.agentspec.properties import TEXT, Properties, declared, matching, of_placeholders
 from sealflow.flows.agentspec.requests import read_headers
+from sealflow.flows.agentspec.retries import read_retry
 from sealflow.flows.agentspec.standard import AGENTS, FLOWS, LLM_CONFIGS, TOOLBOXES, TOOLS, TRANSFORMS
 from sealflow.flows.agentspec.tools import read_tool
 from sealflow.flows.model import Graph
@@ -78,8 +79,14 @@ class _Team:
             flow = read_graph(agent)
             self.bodies.append(replace(flow.graph, shares_messages=False))
             return _Member({"body": len(self.bodies) - 1, "inputs": flow.inputs}, outputs=flow.outputs)
-        settings = _read_a2a(agent) if agent.type == "A2AAgent" else unsupported(agent, "OCI's signed agent API")
+        settings = _read_a2a(agent) if agent.type == "A2AAgent" else self._read_oci(agent)
         return _Member(settings, declared(agent, "inputs") or {}, declared(agent, "outputs") or {})
+
+    def _read_oci(self, agent: Component) -> dict[str, Any]:
+        service, sign_in = read_oci_client(agent)
+        self.models.append(service)
+        endpoint = {"endpointId": agent.need("agent_endpoint_id", str), "retry": read_retry(agent) or {}}
+        return {"oci": service | sign_in | endpoint}
 
     def _add_manager(self, team: Component) -> int:
         manager, workers = team.child("group_manager", _LOCAL), team.children("workers", AGENTS | FLOWS)
@@ -149,6 +156,7 @@ def _read_a2a(agent: Component) -> dict[str, Any]:
         "seconds": session.get("timeout"),
         "pollSeconds": session.get("poll_interval"),
         "retries": session.get("max_retries"),
+        "retry": read_retry(connection),
     }
     return {"remote": {name: value for name, value in remote.items() if value is not None}}
 

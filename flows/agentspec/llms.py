@@ -1,13 +1,14 @@
 """LLM configs, each read into the JSON of a model reference, and the LlmNode."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
-from urllib.parse import urlsplit
 
 from sealflow.flows.agentspec.blueprints import Blueprint, once, reads
 from sealflow.flows.agentspec.components import Component
 from sealflow.flows.agentspec.properties import TEXT, declared, matching, of_placeholders
 from sealflow.flows.agentspec.retries import read_retry
-from sealflow.flows.agentspec.standard import LLM_CONFIGS
+from sealflow.flows.agentspec.standard import LLM_CONFIGS, OCI_CLIENTS
 
 _PROVIDERS = {
     "OpenAiCompatibleConfig": "compatible",
@@ -15,13 +16,14 @@ _PROVIDERS = {
     "OllamaConfig": "ollama",
     "OpenAiConfig": "openai",
 }
-
-
-def unsupported(component: Component, what: str) -> dict[str, Any]:
-    """The rest of the flow can still run, so this is a warning until the node is reached."""
-    cause, fix = f"needs {what}, which sealflow cannot call", "replace it with one that the manual lists"
-    component.report("UNSUPPORTED_COMPONENT", cause, fix, warning=True)
-    return {"unsupported": f"{component} {cause}: {fix}"}
+_OCI_SIGN_INS = {
+    "OciClientConfigWithApiKey": "api_key",
+    "OciClientConfigWithSecurityToken": "security_token",
+    "OciClientConfigWithInstancePrincipal": "instance_principal",
+    "OciClientConfigWithResourcePrincipal": "resource_principal",
+}
+_OCI_APIS = {"oci": "oci", "openai_chat_completions": "chat_completions", "openai_responses": "responses"}
+_IN_DATABASE = ("anthropic", "cohere", "googleai", "huggingface", "ocigenai", "ollama", "openai", "vertexai")
 
 
 def read_certificates(component: Component) -> dict[str, str] | None:
@@ -33,9 +35,9 @@ def read_certificates(component: Component) -> dict[str, str] | None:
 @once
 def read_llm(config: Component) -> dict[str, Any]:
     """Any component of `LLM_CONFIGS`."""
-    retries = read_retry(config)
+    retries, model = read_retry(config), config.get("model_id", str) or config.need("model", str)
     ref = {
-        "model": config.get("model_id", str) or config.need("model", str),
+        "model": model,
         "provider": _PROVIDERS.get(config.type),
         "url": None if config.type == "OpenAiConfig" else config.get("url", str),
         "api": "responses" if config.get("api_type", str) == "responses" else "chat_completions",
@@ -50,9 +52,9 @@ def read_llm(config: Component) -> dict[str, Any]:
     elif config.type == "GeminiConfig":
         ref |= _read_gemini(config)
     elif config.type == "DbmsVectorChainLlmConfig":
-        ref |= _read_in_database(config)
+        ref |= _read_in_database(config, model)
     elif config.type == "OciGenAiConfig":
-        ref |= unsupported(config, "OCI Generative AI's signed API")
+        ref |= _read_oci(config)
     return {name: value for name, value in ref.items() if value is not None}
 
 
@@ -61,19 +63,68 @@ def _read_gemini(config: Component) -> dict[str, Any]:
     model = config.need("model_id", str).removeprefix("gemini/").removeprefix("vertex_ai/")
     if auth.type == "GeminiAIStudioAuthConfig":
         return {"model": model, "provider": "gemini", "secret": auth.secret("api_key")}
-    place = {"project": auth.get("project_id", str), "region": auth.get("location", str) or "global"}
+    place = {"project": auth.get("project_id", str), "region": auth.get("location", str)}
     return {"model": model, "provider": "vertex", "secret": auth.secret("credentials"), **place}
 
 
-def _read_in_database(config: Component) -> dict[str, Any]:
-    provider, url = (config.get("provider", str) or "").lower(), config.need("url", str)
-    ref = {"secret": config.get("credential_name", str)}
+def read_oci_client(owner: Component) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The service and the secret of its `client_config`, and how that signs in."""
+    client = owner.child("client_config", OCI_CLIENTS)
+    service = {"url": client.need("service_endpoint", str), "secret": client.secret("auth_file_location")}
+    sign_in = {"auth": _OCI_SIGN_INS[client.type], "profile": client.get("auth_profile", str) or "DEFAULT"}
+    return {name: value for name, value in service.items() if value is not None}, sign_in
+
+
+def _one_of(config: Component, field: str, choices: Sequence[str]) -> str:
+    """The first choice is the default."""
+    chosen = config.get(field, str) or choices[0]
+    if chosen not in choices:
+        config.refuse("INVALID_FIELD", f"has the {field} '{chosen}'", f"use one of: {', '.join(choices)}")
+    return chosen
+
+
+def _read_oci(config: Component) -> dict[str, Any]:
+    service, sign_in = read_oci_client(config)
+    place = {
+        "compartmentId": config.need("compartment_id", str),
+        "dedicated": _one_of(config, "serving_mode", ("ON_DEMAND", "DEDICATED")) == "DEDICATED",
+        "maker": config.get("provider", str),
+        "conversationStoreId": config.get("conversation_store_id", str),
+    }
+    api = _OCI_APIS[_one_of(config, "api_type", list(_OCI_APIS))]
+    return service | {"provider": "oci", "api": api, "oci": sign_in | place}
+
+
+def _read_in_database(config: Component, model: str) -> dict[str, Any]:
+    """Its URL is that of one method of a service. Where that method has no tools or no stream, we call another."""
+    provider, url = (config.get("provider", str) or "").lower(), config.need("url", str).strip()
+    model = model.removesuffix(":generateContent")
+    ref = {"secret": config.get("credential_name", str), "model": model}
+    origin = re.sub(r"(?<![:/])/(?!/).*", "", url)
     if provider == "openai" or "/chat/completions" in url:
         return ref | {"provider": "openai" if provider == "openai" else "compatible", "wholeUrl": True}
-    if provider in ("ollama", "googleai") and "://" in url:
-        # The URL is that of one method of the service's API, and we call another.
-        return ref | {"provider": provider, "url": "://".join(urlsplit(url)[:2])}
-    return unsupported(config, f"the provider '{provider}'")
+    match provider:
+        case "ollama" | "googleai":
+            return ref | {"provider": provider, "url": origin}
+        case "anthropic":
+            return ref | {"provider": provider}
+        case "ocigenai":
+            return ref | {"provider": "oci", "api": "oci", "oci": {}}
+        case "cohere":
+            return ref | {"provider": "compatible", "url": f"{origin}/compatibility/v1"}
+        case "huggingface":
+            return ref | {"provider": "compatible", "url": f"{_of_model(url, model)}/v1"}
+        case "vertexai":
+            whole = f"{_of_model(url.removesuffix(':generateContent'), model)}:streamGenerateContent?alt=sse"
+            return ref | {"provider": "vertex", "url": whole, "wholeUrl": True}
+    cause = f"has the unknown provider '{provider}', so its `url` is taken for a chat completions endpoint"
+    config.report("UNKNOWN_PROVIDER", cause, f"use one of: {', '.join(_IN_DATABASE)}", warning=True)
+    return ref | {"provider": "compatible", "wholeUrl": True}
+
+
+def _of_model(url: str, model: str) -> str:
+    url = url.rstrip("/")
+    return f"{url}/{model}" if url.endswith("/models") else url
 
 
 def secrets_of(*models: dict[str, Any]) -> tuple[str, ...]:

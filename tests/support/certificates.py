@@ -21,10 +21,17 @@ class Certificate(NamedTuple):
         context.load_cert_chain(self.file, self.key_file)
         return context
 
+    @property
+    def for_known_clients(self):
+        context = self.for_server
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_verify_locations(self.file)
+        return context
 
-def new_certificate(folder):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "tests")])
+
+def new_certificate(folder, subject="tests", key=None):
+    key, now = key or ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, subject)])
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
         .not_valid_before(now - timedelta(days=1))

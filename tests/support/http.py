@@ -70,14 +70,14 @@ def new_session():
 
 
 @asynccontextmanager
-async def stand_in(handler):
+async def stand_in(handler, tls=None):
     """Serves every request with an aiohttp handler, on a free loopback port. Gives the base URL."""
     application = web.Application(client_max_size=2**28)
     application.router.add_route("*", "/{path:.*}", handler)
     runner = web.AppRunner(application, handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
     try:
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+        yield f"http{'s' if tls else ''}://127.0.0.1:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()

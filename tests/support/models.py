@@ -161,9 +161,9 @@ class ModelServer:
 
 
 @asynccontextmanager
-async def model_server(*steps, wire=None):
+async def model_server(*steps, wire=None, tls=None):
     server = ModelServer(steps, wire or ChatCompletions())
-    async with stand_in(server.handle) as server.origin:
+    async with stand_in(server.handle, tls) as server.origin:
         yield server
 
 

@@ -15,10 +15,11 @@ from sealflow.activities.agents.loop import (
     run_agent,
     tool_actions,
 )
+from sealflow.activities.agents.oci import OciAgent, ask_oci_agent
 from sealflow.activities.agents.summaries import Summariser, Summary
 from sealflow.activities.context import NodeContext, raise_for_failure
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.messages import Message, Said, ToolOffer
+from sealflow.activities.models.messages import Message, Said, ToolOffer, transcript
 from sealflow.activities.models.structured import Unfit, unfit_error
 from sealflow.activities.nodes.agentspec.llms import LlmConfig, shape_of
 from sealflow.activities.nodes.agentspec.messages import ask_for
@@ -47,7 +48,7 @@ class SpecRemote(Remote):
 
 
 class Member(Ports):
-    """An agent with a `model`, one that is `remote`, or a flow that is a `body` of the node."""
+    """An agent with a `model`, one that is `remote` or on `oci`, or a flow that is a `body` of the node."""
 
     name: str
     description: str
@@ -59,8 +60,8 @@ class Member(Ports):
     calls: list[int] = []
     hands_to: list[int] = []
     remote: SpecRemote | None = None
+    oci: OciAgent | None = None
     body: int | None = None
-    unsupported: str | None = None
 
 
 class RunAgent(Ports):
@@ -110,15 +111,15 @@ class _Team:
     ) -> Any:
         """A member's answer. `callers` wait for it, so it can neither call them nor speak to the user."""
         member = self.settings.members[place]
-        if member.remote:
-            return await self._run_remote(member.remote, key, conversation, outputs)
+        if remote := member.remote or member.oci:
+            return await self._run_remote(remote, key, conversation, outputs)
         agent = await self._agent(place, outputs, callers)
         return (await run_agent(self.context, key, agent, conversation)).value
 
     async def _agent(self, place: int, outputs: Properties, callers: tuple[int, ...]) -> Agent:
         context, member = self.context, self.settings.members[place]
         if member.model is None:
-            raise NodeError(member.unsupported or f"'{member.name}' has no model", permanent=True)
+            raise NodeError(f"'{member.name}' has no model", permanent=True)
         actions = tool_actions(context, await bind_tools(context, member.tools))
         chain = (*callers, place)
         actions += [self._call(other, chain) for other in member.calls if other not in chain]
@@ -175,16 +176,23 @@ class _Team:
         (reached,) = unit.scopes[0].results().values()
         return reached.value
 
-    async def _run_remote(self, remote: SpecRemote, key: str, conversation: list[Message], outputs: Properties) -> Any:
-        headers = remote.headers | await secret_members(self.context, remote.secret_headers)
+    async def _run_remote(
+        self, remote: SpecRemote | OciAgent, key: str, conversation: list[Message], outputs: Properties
+    ) -> Any:
         requests = [message.content for message in conversation if isinstance(message, Said) and message.role == "user"]
         if not requests:
             raise NodeError("there is no message for the remote agent: give the node an input", permanent=True)
-        lead = self.settings.members[self.settings.lead]
-        ask_user = partial(self._ask_user, lead) if lead.remote is remote else None
-        text = await ask_remote(
-            self.context, key, remote.model_copy(update={"headers": headers}), requests[-1], ask_user
-        )
+        if isinstance(remote, OciAgent):
+            # Its session is new, so it is told whatever was said before.
+            told = transcript(conversation) if len(conversation) > 1 else requests[0]
+            text = await ask_oci_agent(self.context, key, remote, told)
+        else:
+            lead = self.settings.members[self.settings.lead]
+            ask_user = partial(self._ask_user, lead) if lead.remote is remote else None
+            headers = remote.headers | await secret_members(self.context, remote.secret_headers)
+            text = await ask_remote(
+                self.context, key, remote.model_copy(update={"headers": headers}), requests[-1], ask_user
+            )
         try:
             return shape.read(text) if (shape := shape_of(outputs)) else text
         except Unfit as problem:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from sealflow.activities.context import NodeContext
-from sealflow.activities.models.errors import ModelError
 from sealflow.activities.models.messages import Prompt, Said
 from sealflow.activities.models.providers import provider_named
 from sealflow.activities.models.references import ModelRef
@@ -17,12 +16,11 @@ from sealflow.flows.agentspec.properties import Properties, as_object
 class LlmConfig(ModelRef):
     served_by: str | None = None
     """A provider by the document's name for it. One that we do not know is left to the URL or the default."""
-    unsupported: str | None = None
 
     def usable(self) -> ModelRef:
-        if self.unsupported:
-            raise ModelError("model_not_configured", self.unsupported)
-        return self.model_copy(update={"provider": provider_named(self.served_by)}) if self.served_by else self
+        # A plain config has nothing to sign with, so OCI is to it a compatible server like any other.
+        provider = provider_named(self.served_by or "")
+        return self if provider in (None, "oci") else self.model_copy(update={"provider": provider})
 
 
 def shape_of(outputs: Properties) -> Shape | None:

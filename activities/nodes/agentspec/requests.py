@@ -3,20 +3,18 @@
 import json
 import re
 from contextlib import suppress
-from itertools import count
-from random import Random
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote_plus, urlencode
 
-from sealflow.activities.context import CURRENT, NodeContext
-from sealflow.activities.errors import NodeError
+from sealflow.activities.context import NodeContext
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, secret_members, spec_node, take_inputs
 from sealflow.activities.nodes.agentspec.tools import arguments_for, as_returned
+from sealflow.activities.retrying import send_retrying
 from sealflow.activities.tool_calls import BoundTool, ToolRef, tool_source
 from sealflow.flows.agentspec.placeholders import PLACEHOLDER, fill, render
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.agentspec.requests import HttpCall
-from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.casts import to_text
 from sealflow.flows.values import encode
 
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 _FORM = "application/x-www-form-urlencoded"
 _SECONDS = 60
 _STRING_OR_PLACEHOLDER = re.compile(rf'"(?:[^"\\]|\\.)*"|{PLACEHOLDER.pattern}')
-_NO_RETRIES = RetryPolicy.model_construct(max_attempts=0)
 
 
 class Api(Ports):
@@ -64,28 +61,7 @@ def _outputs(reply: "Reply", outputs: Properties) -> dict[str, Any]:
 
 
 async def _fetch(context: NodeContext, call: HttpCall, inputs: dict[str, Any]) -> "Reply":
-    from sealflow.activities.http import send
-
-    request, policy = await _build(context, call, inputs), call.retry or _NO_RETRIES
-    for retries in count():
-        # A pause in the journal means that the try before it failed, so that one is not made again.
-        pause, seconds = f"{CURRENT.get()[1]} pause {retries}".lstrip(), 0.0
-        if pause not in context.activation.units:
-            reply = None
-            try:
-                reply = await send(context, request)
-                reply.raise_for_status()
-                break
-            except NodeError as error:
-                covered = policy.covers(reply.status, reply.text) if reply else not error.permanent
-                if retries >= policy.max_attempts or not covered:
-                    raise
-                seconds = policy.delay(retries, reply.status if reply else None, Random())
-                seconds = max(seconds, min((reply and reply.retry_after) or 0, policy.max_retry_delay))
-                context.emit("node_warning", {"message": f"{error}; trying again in {seconds:.2f} s"})
-        await context.sleep(pause, seconds)
-    assert reply
-    return reply
+    return await send_retrying(context, partial(_build, context, call, inputs), call.retry)
 
 
 async def _build(context: NodeContext, call: HttpCall, inputs: dict[str, Any]) -> "Request":

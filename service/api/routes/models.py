@@ -6,8 +6,8 @@ from pydantic import ConfigDict, Field
 from starlette.responses import Response
 
 from sealflow.activities.masking import SHORTEST
-from sealflow.activities.models.endpoints import CONFIGURATION_NAME, DEFAULT_SETTING
-from sealflow.activities.models.providers import CLOUDS, PROVIDERS, split_name
+from sealflow.activities.models.endpoints import CONFIGURATION_NAME
+from sealflow.activities.models.providers import CLOUDS, DEFAULT_SETTING, PROVIDERS, split_name
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.flows.errors import Invalid, NotFound, Problem
 from sealflow.service.administration import administer

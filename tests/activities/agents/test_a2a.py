@@ -1,57 +1,12 @@
 """Remote agents, against a server that is built on the official A2A SDK."""
 
-import asyncio
-from contextlib import asynccontextmanager
-
 import pytest
-import uvicorn
-from a2a.helpers import new_task_from_user_message, new_text_message, new_text_part
-from a2a.server.agent_execution import AgentExecutor
-from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.server.routes import create_jsonrpc_routes
-from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
-from a2a.types import AgentCard
 from aiohttp import web
-from starlette.applications import Starlette
 
 from sealflow import load_flow
-from sealflow.service.api.server import listen
+from tests.support.a2a import shouter
 from tests.support.http import stand_in
 from tests.support.runs import audited
-
-
-class Shouter(AgentExecutor):
-    async def execute(self, context, queue):
-        text = context.get_user_input()
-        if text == "briefly":
-            await queue.enqueue_event(new_text_message("BRIEFLY"))
-            return
-        if not (task := context.current_task):
-            await queue.enqueue_event(task := new_task_from_user_message(context.message))
-        updates = TaskUpdater(queue, task.id, task.context_id)
-        if text == "ask":
-            await updates.requires_input(new_text_message("Shout what?"))
-        elif text == "fail":
-            await updates.failed(new_text_message("Lost my voice"))
-        else:
-            await updates.add_artifact([new_text_part(text.upper())])
-            await updates.complete()
-
-    async def cancel(self, context, queue):
-        raise NotImplementedError
-
-
-@asynccontextmanager
-async def shouter(speaks_0_3):
-    handler = DefaultRequestHandler(Shouter(), InMemoryTaskStore(), AgentCard(name="shouter"))
-    application = Starlette(routes=create_jsonrpc_routes(handler, "/", enable_v0_3_compat=speaks_0_3))
-    server, socket = uvicorn.Server(uvicorn.Config(application, log_config=None)), listen("127.0.0.1", 0)
-    serving = asyncio.create_task(server._serve([socket]))
-    try:
-        yield f"http://127.0.0.1:{socket.getsockname()[1]}/"
-    finally:
-        server.should_exit = True
-        await serving
 
 
 def remote(url, **session):
@@ -91,3 +46,19 @@ async def test_a_busy_task_is_sent_once_and_polled_through_faults(run_flow):
         assert (
             "not finished" in (await run_flow(remote(url, poll_interval=0.01, timeout=0.02), {"message": "Go"})).error
         )
+
+
+async def test_a_request_is_retried_as_the_connections_policy_says_under_one_message_id(run_flow):
+    received = []
+
+    async def busy_at_first(request):
+        received.append((await request.json())["params"]["message"]["messageId"])
+        answer = {"result": {"kind": "message", "role": "agent", "parts": [{"text": "Here"}]}}
+        return web.Response(status=503) if len(received) < 3 else web.json_response(answer)
+
+    async with stand_in(busy_at_first) as url:
+        document = remote(url)
+        document["connection_config"]["retry_policy"] = {"max_attempts": 2, "initial_retry_delay": 0}
+        run = await run_flow(document, {"message": "Anyone?"})
+    assert run.output == {"response": "Here"}, run.error
+    assert len(received) == 3 and len(set(received)) == 1

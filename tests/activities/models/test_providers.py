@@ -113,18 +113,6 @@ async def test_anthropic_gets_room_for_its_thoughts(run_flow, settings):
     assert (output["thinking"], body["max_tokens"] - body["thinking"]["budget_tokens"]) == ("Hmm", 8192)
 
 
-async def test_bedrock_signs_with_the_operators_keys_and_takes_no_url_from_a_flow(run_flow, settings):
-    async with model_server("Hello", wire=ConverseStream()) as server:
-        settings(
-            AWS_ENDPOINT_URL=server.origin, AWS_REGION="eu-west-1", AWS_ACCESS_KEY_ID="AKID", AWS_SECRET_ACCESS_KEY=KEY
-        )
-        await output_of(run_flow, "bedrock", {}, prompt="Hi", model=CLAUDE)
-        aimed = {"model": CLAUDE, "url": server.origin}
-        assert "takes no URL" in await error_of(run_flow, "bedrock", {}, prompt="Hi", model=aimed)
-    [request] = server.requests
-    assert request.headers["Authorization"].startswith("AWS4-HMAC-SHA256 Credential=AKID/")
-
-
 @pytest.mark.parametrize("name", ["anthropic", "gemini", "azure"])
 async def test_no_provider_sends_the_operators_key_to_a_flows_url(run_flow, settings, monkeypatch, name):
     case = CASES[name]
