@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from sealflow.activities.budgets import check_budgets
+from sealflow.activities.budgets import within_budgets
 from sealflow.activities.config import Config
 from sealflow.activities.context import NodeContext, check_destination
 from sealflow.activities.errors import NodeError
+from sealflow.activities.models.allowance import most_for_reply
 from sealflow.activities.models.endpoints import find_endpoint
 from sealflow.activities.models.errors import PASSING, ModelError
 from sealflow.activities.models.messages import Prompt, Reply
@@ -80,9 +81,10 @@ class _Try:
         if lost and not lost.result and not lost.notes:
             # Its worker died in the middle of this request, which the provider may have billed.
             self._account(self.model.provider, self.model.model, None, None)
-        if not (lost and lost.result):
-            await check_budgets(self.context, self.unit)
-        event = await self.context.call(self.unit, self._work, name="model", report=self._report)
+        async with within_budgets(
+            self.context, self.unit, lambda: most_for_reply(self.context, self.model, self.prompt)
+        ):
+            event = await self.context.call(self.unit, self._work, name="model", report=self._report)
         if event.get("failed"):
             details = event.get("details", {})
             raise NodeError(event["error"], permanent=event["permanent"], reason=event["reason"], **details)
