@@ -5,8 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from sealflow.activities.config import Config
-from sealflow.activities.models.endpoints import DEFAULT_SETTING
-from sealflow.activities.models.providers import PROVIDERS, split_name
+from sealflow.activities.models.providers import DEFAULT_SETTING, PROVIDERS, split_name
 from sealflow.activities.models.references import AUTO
 
 _IF_UNKNOWN = 8192
