@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 
-from sealflow.activities.budgets import check_budgets
+from sealflow.activities.budgets import within_budgets
 from sealflow.activities.config import Config
 from sealflow.activities.context import NodeContext, check_destination
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
+from sealflow.activities.models.allowance import most_for_embedding
 from sealflow.activities.models.endpoints import find_endpoint
 from sealflow.activities.models.local import DEFAULT_EMBEDDER, embed_locally
 from sealflow.activities.models.pricing import cost_of, rates_for
@@ -79,7 +80,8 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
     activation = context.activation
     finished = sum(one.opened["type"] == "call_start" and bool(one.result) for one in activation.units.values())
     unit = f"embedding {activation.failures}.{finished}"
-    await check_budgets(context, unit)
-    if (event := await context.call(unit, ask, name="embedding")).get("failed"):
+    async with within_budgets(context, unit, lambda: most_for_embedding(context, endpoint, texts)):
+        event = await context.call(unit, ask, name="embedding")
+    if event.get("failed"):
         raise NodeError(f"{endpoint} gave no embeddings: {event['error']}")
     return vectors
