@@ -18,6 +18,7 @@ import aiohttp
 from sealflow.activities.config import Config
 from sealflow.flows.errors import Conflict, Forbidden, NotFound, SealflowError, Unavailable
 from sealflow.flows.values import decode, encode
+from sealflow.service.callers import check_identifier
 from sealflow.service.cli.apps import import_apps
 from sealflow.service.cli.main import Arguments
 
@@ -26,6 +27,8 @@ _REFUSALS = {403: Forbidden, 404: NotFound, 409: Conflict}
 
 
 def run_path(run_id: str, *rest: str) -> str:
+    if run_id in ("mine", "feed"):  # Those are routes.
+        raise NotFound(f"there is no run '{run_id}'")
     return "/".join(("/api/workflows/executions", *(quote(part, safe="") for part in (run_id, *rest))))
 
 
@@ -46,6 +49,9 @@ class Api:
     async def open(
         self, method: str, path: str, body: Any = None, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        # The client or the server would tidy such a path into that of something else.
+        if odd := {"", ".", ".."}.intersection(path.split("/")[1:]):
+            raise NotFound(f"nothing has the name or id '{odd.pop()}'")
         if body is not None:
             options["data"] = encode(body)
         try:
@@ -118,7 +124,7 @@ def making_no_data_folder(arguments: Arguments) -> Iterator[Arguments]:
 @asynccontextmanager
 async def connect(arguments: Arguments, *, will_run: bool = False) -> AsyncIterator[Api]:
     """`will_run` starts the worker early. With `--app` the work is done here, as a server lacks that code."""
-    config = Config.load(arguments.data_dir)
+    config, tenant = Config.load(arguments.data_dir), check_identifier(arguments.tenant, "a tenant")
     async with AsyncExitStack() as stack:
         server = None if arguments.app else _running_server(config)
         is_own = server is None
@@ -132,7 +138,7 @@ async def connect(arguments: Arguments, *, will_run: bool = False) -> AsyncItera
             from sealflow.service.api.server import listen, serving
 
             server = (await stack.enter_async_context(serving(runtime, listen("127.0.0.1", 0))))._asdict()
-        headers = {"Authorization": f"Bearer {server['key']}", "X-Tenant-Id": arguments.tenant}
+        headers = {"Authorization": f"Bearer {server['key']}", "X-Tenant-Id": tenant}
         if user := config.env.get("SEALFLOW_USER") or config.env.get("USER"):
             headers["X-User-Id"] = user
         session = aiohttp.ClientSession(server["url"], headers=headers, timeout=aiohttp.ClientTimeout())

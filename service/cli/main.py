@@ -16,6 +16,7 @@ from sealflow.service.cli import commands as command_modules
 DONE, FAILED, BAD_USAGE, WAITING = 0, 1, 2, 3
 Arguments = argparse.Namespace
 Action = Callable[[Arguments], int | Coroutine[Any, Any, int]]
+_WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
 _DATA_DIR_HELP = "the data folder (default: $SEALFLOW_DATA_DIR, or .sealflow)"
 
 
@@ -79,8 +80,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except OSError as error:
-        print(f"sealflow: {error}", file=sys.stderr)
-        return FAILED
+        cause = f"cannot use {error.filename}: {error.strerror}" if error.filename else error
+        print(f"sealflow: {cause}", file=sys.stderr)
+        return BAD_USAGE if isinstance(error, _WRONG_PATH) else FAILED
+    except UnicodeEncodeError as error:
+        print(f"sealflow: {error.object[:80]!a} cannot be written as {error.encoding}: retype it", file=sys.stderr)
+        return BAD_USAGE
     except KeyboardInterrupt:
         return FAILED
     return status

@@ -138,7 +138,7 @@ async def _open_runs(database: Database) -> list[RunRecord]:
 async def migrate(config: Config) -> int:
     """From the data folder to PostgreSQL. Returns the number of runs."""
     if not (url := config.env.get(DATABASE_URL)):
-        raise SealflowError(f"set {DATABASE_URL} to the empty PostgreSQL database that is to take this installation")
+        raise SealflowError(f"name the empty PostgreSQL database that is to take this over, in --to or {DATABASE_URL}")
     _require_embedded(config)
     async with opened(None, config.data_dir) as source, opened(url, config.data_dir) as target:
 

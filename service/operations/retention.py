@@ -41,7 +41,7 @@ def retention_seconds(config: Config) -> float:
     with suppress(ValueError):
         if 0 <= (days := float(config.env.get(RETENTION, ""))) <= _MOST_DAYS:
             return days * _DAY_SECONDS
-    raise SealflowError(f"{RETENTION} must be a number of days from 0 to {_MOST_DAYS}")
+    raise SealflowError(f"{RETENTION}, or --older-than, must be a number of days from 0 to {_MOST_DAYS}")
 
 
 async def apply_retention(services: Services) -> Outcome:

@@ -34,6 +34,8 @@ def read_value(text: str, subject: str) -> Any:
         return parse_json(sys.stdin.buffer.read(limits.value_bytes + 1), f"{subject} on stdin", limits)
     if text.startswith("@"):
         return read_document(Path(text[1:]).expanduser(), limits)
+    if Path(text).suffix in (".json", ".yaml", ".yml") and os.path.isfile(text):
+        raise SealflowError(f"{subject} must be JSON: to read the file, write @{text}")
     return parse_json(text, subject, limits)
 
 
@@ -55,13 +57,26 @@ async def run(arguments: Arguments) -> int:
     return await start_and_follow(arguments, "/api/workflows/test", request)
 
 
+def _require_writable(trace: Path) -> None:
+    """Before the run starts, and leaving the file as it was."""
+    existed = os.path.lexists(trace)
+    try:
+        if not trace.is_fifo():  # Its reader would take the closing for the end.
+            trace.open("ab").close()
+    except OSError as error:
+        fix = "name a file in a folder that exists"
+        raise SealflowError(f"cannot write the trace to {trace} ({error.strerror}): {fix}") from None
+    if not existed:
+        trace.unlink()
+
+
 async def start_and_follow(arguments: Arguments, path: str, request: dict[str, Any]) -> int:
     from sealflow.service.cli.connection import connect
     from sealflow.service.cli.output import as_json
     from sealflow.service.cli.watching import conclude, save_trace, watch
 
-    if arguments.trace and (arguments.trace.is_dir() or not arguments.trace.parent.is_dir()):
-        raise SealflowError(f"cannot write the trace to {arguments.trace}: name a file in a folder that exists")
+    if arguments.trace:
+        _require_writable(arguments.trace)
     # Whatever a tool prints goes to stderr, so that stdout holds the output and nothing else.
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as stdout:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
