@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from sealflow.activities.http import Reply
 
 _TEAMS_BYTES = 28 * 1024
+_TEAMS_WORKFLOW = "/paths/invoke"
 _MARKDOWN = re.compile(
     r"""(?P<link>https?://[^\s<>\[\]*`|\\]+)
     | [\\*`~|\[\]] | (?<![^\W_])_ | _(?![^\W_])
@@ -98,7 +99,7 @@ class TeamsMessage(Settings):
 
     webhook_url: str = Field("", description="By default, `TEAMS_WEBHOOK_URL`.")
     message: str = Field("", description="In Markdown. Filled-in text stays text.")
-    card_title: str = Field("", description="Makes it an adaptive card, which a Workflows webhook needs.")
+    card_title: str = Field("", description="Makes it an adaptive card, as a Workflows webhook always gets.")
     card_body: str = Field("", description="By default, `message`.")
 
 
@@ -114,10 +115,11 @@ async def teams_message(settings: TeamsMessage, context: NodeContext) -> dict[st
         return context.templates.render(template, lambda text: _as_markdown_text(text).replace("<", "&lt;"))
 
     url = await setting_or_server_side(context, fill_address(context, settings.webhook_url), "TEAMS_WEBHOOK_URL")
-    if settings.card_title:
+    # A Workflows webhook accepts plain text too, and then posts nothing.
+    if settings.card_title or (_TEAMS_WORKFLOW in url and (settings.card_body or settings.message)):
         title = {"type": "TextBlock", "text": render(settings.card_title), "weight": "Bolder", "wrap": True}
         body = {"type": "TextBlock", "text": render(settings.card_body or settings.message), "wrap": True}
-        card = {"type": "AdaptiveCard", "version": "1.4", "body": [title, body]}
+        card = {"type": "AdaptiveCard", "version": "1.4", "body": [title, body] if settings.card_title else [body]}
         attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
         message: dict[str, Any] = {"type": "message", "attachments": [attachment]}
     elif text := render(settings.message or settings.card_body):

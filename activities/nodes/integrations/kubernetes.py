@@ -11,7 +11,14 @@ from sealflow.activities.connections.managed import use_connection
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.nodes.integrations.common import GROUP, asserting, wait_until
-from sealflow.activities.nodes.integrations.manifests import Manifest, fences, outcome_of, path_of, read_manifests
+from sealflow.activities.nodes.integrations.manifests import (
+    Manifest,
+    fences,
+    outcome_of,
+    path_of,
+    read_manifests,
+    stopping_after,
+)
 from sealflow.activities.operators.calling import Service, call_method
 from sealflow.activities.operators.model import Method, Request
 from sealflow.activities.registry import node
@@ -23,6 +30,8 @@ _NAMESPACES = ["api", "v1", "namespaces"]
 _OWNER = "sealflow.dev/tenant"
 _QUANTITY = r"^\d+(\.\d+)?([mkMGT]|[KMGT]i)?$"
 _LOG_BYTES = 256 * 1024
+_GRACE_SECONDS = 600
+"""After a time-out, for the logs to be collected and for a look at what hangs."""
 
 
 class K8sSandboxRun(Settings):
@@ -135,6 +144,8 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
     # A retry gets a namespace of its own, as the last one is either being deleted or kept for a look.
     key = f"sandbox {context.activation.failures}"
     namespace, manifests = f"sealflow-{context.key_for(key)[:24]}", read_manifests(context, settings.manifest)
+    if settings.operation == "apply_and_wait":
+        manifests = [stopping_after(settings.timeout_seconds + _GRACE_SECONDS, manifest) for manifest in manifests]
     fenced = [*fences(settings.cpu_limit, settings.memory_limit, allow_egress=settings.allow_egress), *manifests]
     created = await call_durably(context, key, lambda: cluster.create(namespace, fenced), "create the sandbox")
     applied = [f"{manifest['kind']}/{manifest['metadata']['name']}" for manifest in manifests]

@@ -84,6 +84,13 @@ def _checked(manifest: Any) -> Manifest:
     return {**manifest, "metadata": metadata}
 
 
+def stopping_after(seconds: int, manifest: Manifest) -> Manifest:
+    """The cluster itself then stops a Pod or a Job, even if the run is cancelled and nobody deletes its namespace."""
+    if manifest["kind"] not in ("Pod", "Job") or not isinstance(spec := manifest.get("spec"), dict):
+        return manifest
+    return manifest | {"spec": {"activeDeadlineSeconds": seconds} | spec}
+
+
 def fences(cpu: str, memory: str, *, allow_egress: bool) -> list[Manifest]:
     def declare(kind: str, name: str, **members: Any) -> Manifest:
         return {"apiVersion": _FENCES[kind][0], "kind": kind, "metadata": {"name": name}, **members}

@@ -18,6 +18,7 @@ from sealflow.flows.templates import dig, parse
 from sealflow.flows.values import as_text
 
 _PAGE = 10_000
+_SWITCHED_OFF = (403, 404, 405, 410)
 _JSON = {"output_mode": "json"}
 _JOB = "/services/search/jobs/{{sid}}"
 
@@ -59,6 +60,10 @@ def _methods() -> dict[str, Method]:
     def form(path: str) -> Request:
         return Request(method="POST", path=path, query=_JSON, encoding="form")
 
+    def results(name: str, job: str) -> Method:
+        request, responses = Request(path=f"{job}/results", query=_JSON), {"200": "{{body.results}}", "204": []}
+        return Method(name=name, request=request, responses=responses, output_schema={"type": "array"})
+
     methods = (
         # A job that is started twice only searches twice.
         Method(
@@ -70,12 +75,8 @@ def _methods() -> dict[str, Method]:
             responses={"200": "{{body.entry.0.content}}"},
             output_schema=object_schema(dispatchState={}),
         ),
-        Method(
-            name="results",
-            request=Request(path=f"{_JOB}/results", query=_JSON),
-            responses={"200": "{{body.results}}", "204": []},
-            output_schema={"type": "array"},
-        ),
+        results("results", _JOB),
+        results("results_v2", _JOB.replace("/jobs", "/v2/jobs")),
         Method(name="control", request=form(f"{_JOB}/control"), responses={"404": None}, idempotent=True),
         Method(name="alert_ack", request=form("/services/notable_update")),
         Method(name="notable_create", request=Request(method="POST", path="/services/collector/event")),
@@ -125,6 +126,15 @@ async def _search(settings: SplunkSearch, context: NodeContext, service: Service
             raise NodeError(f"the Splunk search ended as {job['dispatchState']}: {as_text(job.get('messages', ''))}")
         return job if job["dispatchState"] == "DONE" else None
 
+    async def results(**page: Any) -> Any:
+        """Splunk has had a second version of this route since 9.0.1, and may have the first switched off."""
+        try:
+            return await ask("results", **page)
+        except NodeError as error:
+            if error.details.get("status") not in _SWITCHED_OFF:
+                raise
+        return await ask("results_v2", **page)
+
     if (job := await wait_until(context, finished, started, settings.timeout / 1000)) is None:
         await ask("control", sid=sid, action="cancel")
         raise NodeError(f"the Splunk search timed out after {settings.timeout:g} ms", reason="timeout")
@@ -133,7 +143,7 @@ async def _search(settings: SplunkSearch, context: NodeContext, service: Service
     events: list[Any] = []
     wanted = min(settings.max_results, job.get("resultCount", settings.max_results))
     while len(events) < wanted:
-        page = await ask("results", sid=sid, offset=len(events), count=min(_PAGE, wanted - len(events)))
+        page = await results(sid=sid, offset=len(events), count=min(_PAGE, wanted - len(events)))
         events += page
         if not page or "resultCount" not in job:
             break

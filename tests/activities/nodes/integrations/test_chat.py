@@ -69,6 +69,13 @@ async def test_teams_gets_an_adaptive_card(tenant, service):
     assert texts == ["Order", r"**By** \[x\](y) &lt;at>a_b&lt;/at>"]
 
 
+async def test_a_workflows_webhook_gets_even_a_plain_message_as_a_card(tenant, service):
+    service.answers((202, ""))
+    url = f"{service.url}/workflows/1/triggers/manual/paths/invoke?sig=a"
+    await tenant.output_of("teams_message", webhookUrl=url, message="hi")
+    assert [block["text"] for block in service.requests[0].json["attachments"][0]["content"]["body"]] == ["hi"]
+
+
 async def test_a_failure_that_teams_reports_under_200_is_a_failure(tenant, service):
     service.answers("Microsoft Teams endpoint returned HTTP error 429", "1", "Teams endpoint returned HTTP error 413")
     assert (await tenant.output_of("teams_message", webhookUrl=service.url, message="hi"))["sent"]

@@ -55,6 +55,7 @@ async def run_pod(sandbox, cluster, phase):
     running = asyncio.create_task(sandbox("apply_and_wait", {"name": name}, manifest=POD))
     found = await namespace_of(cluster, running, f"/api/v1/pods?fieldSelector=metadata.name={name}")
     namespace = f"/api/v1/namespaces/{found}"
+    assert (await cluster.ask("GET", f"{namespace}/pods/{name}"))["spec"]["activeDeadlineSeconds"] == 900
     await cluster.ask("PATCH", f"{namespace}/pods/{name}/status", {"status": {"phase": phase}})
     run = await running
     return name, run, (await cluster.ask("GET", namespace))["status"]["phase"]

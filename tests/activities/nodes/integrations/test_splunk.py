@@ -6,14 +6,16 @@ JOB = "/services/search/jobs/17.1"
 @pytest.fixture
 def splunk(service):
     """A job that passes through `states`, and has five results that come two at a time."""
-    service.states = ["QUEUED", "RUNNING", "DONE"]
+    service.states, service.results = ["QUEUED", "RUNNING", "DONE"], f"{JOB}/results"
 
     def answer(received):
         assert (received.headers["Authorization"], received.query["output_mode"]) == ("Bearer a-splunk-token", "json")
         if received.path == JOB:
             state = service.states.pop(0) if len(service.states) > 1 else service.states[0]
             return {"entry": [{"content": {"dispatchState": state, "resultCount": 5, "messages": ["why"]}}]}
-        if received.path == f"{JOB}/results":
+        if received.path == f"{JOB}/results" and service.results != received.path:
+            return 404, {"messages": [{"type": "ERROR", "text": "Not Found"}]}
+        if received.path == service.results:
             offset, count = int(received.query["offset"]), min(2, int(received.query["count"]))
             return {"results": [{"n": number} for number in range(5)[offset : offset + count]]}
         return 201, {"sid": "17.1"}
@@ -22,7 +24,9 @@ def splunk(service):
     return {"host": service.url, "token": "Bearer a-splunk-token", "operation": "search"}
 
 
-async def test_a_search_is_started_once_awaited_and_read_page_by_page(tenant, service, splunk):
+@pytest.mark.parametrize("job", [JOB, "/services/search/v2/jobs/17.1"])
+async def test_a_search_is_started_once_awaited_and_read_page_by_page(tenant, service, splunk, job):
+    service.results = f"{job}/results"
     output = await tenant.output_of("splunk_search", spl="index=main", maxResults=3, **splunk)
     events = [{"n": 0}, {"n": 1}, {"n": 2}]
     assert output == {"jobId": "17.1", "events": events, "eventCount": 3, "earliestTime": "-15m", "latestTime": "now"}
