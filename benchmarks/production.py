@@ -38,8 +38,8 @@ SELECT tenant, 'run-' || n, 'flow ' || (n % 50), flow_digest, 'flow-' || (n % 50
 FROM (SELECT * FROM runs LIMIT 1) one, numbers"""
 _FILTERS = (
     *("", "status=completed", "status=failed", "status=paused", "workflow_id=flow-7", "flow_name=flow+7"),
-    *("started_by=user-7", "since=2010-01-01", "until=2002-01-01", "cursor=1000", "offset=99950"),
-    *("status=completed&offset=99950", "status=failed&workflow_id=flow-7", "status=completed&workflow_id=flow-7"),
+    *("started_by=user-7", "since=2010-01-01", "until=2002-01-01", "cursor=1000", "offset=9950"),
+    *("status=completed&offset=9950", "status=failed&workflow_id=flow-7", "status=completed&workflow_id=flow-7"),
     *("status=failed&since=2001-01-01", "workflow_id=flow-7&since=2001-01-01", "workflow_id=flow-7&started_by=user-7"),
     *("status=completed&started_by=user-7", "status=completed&since=2001-01-01"),
 )
@@ -173,7 +173,9 @@ async def listing(folder, options):
             async with server_in(folder, **settings) as server:
                 await run_many(server.api, await server.api.save(chain()), iter([0]), 1)
             async with opened(settings.get("SEALFLOW_DATABASE_URL"), server.data_dir) as database:
+                began = time.perf_counter()
                 await database.execute(_STORE, (options.stored,))
+                print(f"{name}: filled in {time.perf_counter() - began:.0f} s", flush=True)
             if settings:
                 with psycopg.connect(settings["SEALFLOW_DATABASE_URL"], autocommit=True) as connection:
                     connection.execute("VACUUM ANALYZE runs")  # As autovacuum would have, long before.
