@@ -65,6 +65,10 @@ class Chunks:
         """The key, the terms and perhaps the vector of each."""
         return await self._among("chunks.key, terms" + ", vector" * vectors, "key", keys)
 
+    async def has_source(self, name: str) -> bool:
+        sql = "SELECT 1 FROM sources WHERE collection = ? AND name = ? AND state = 'ready'"
+        return bool(await self._database.read(sql, (self._key, name)))
+
     async def sources(self, limit: int, offset: int) -> tuple[list[dict[str, Any]], int]:
         scope = "FROM sources WHERE collection = ? AND state <> 'retired'"
         sql = f"SELECT name, digest, state, total, done, updated_at {scope} ORDER BY first_chunk DESC LIMIT ? OFFSET ?"

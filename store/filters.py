@@ -66,18 +66,26 @@ def as_sql(collection: int, conditions: list[Condition]) -> tuple[str, list[Any]
     """To be added to the WHERE of a query on `chunks`."""
     sql, parameters = "", list[Any]()
 
-    def having(field: str, test: str, *values: Any) -> str:
+    def rows(field: str, test: str, *values: Any) -> str:
         parameters.extend((collection, indexed(field), *values))
-        return f"chunks.key IN (SELECT chunk FROM chunk_fields WHERE collection = ? AND name = ? {test})"
+        return f"SELECT chunk FROM chunk_fields WHERE collection = ? AND name = ? {test}"
+
+    def exists(field: str, test: str = "", *values: Any) -> str:
+        # Under NOT or OR, PostgreSQL reads a large IN (SELECT ...) anew for every chunk.
+        return f"EXISTS ({rows(field, test, *values)} AND chunk = chunks.key)"
 
     for field, operator, values in conditions:
         if operator in _ORDERS:
             if (bound := _magnitude(values[0])) is None:
                 raise SealflowError(f"'{operator}' on '{field}' needs a number or an ISO date, not {values[0]!r}")
-            sql += f" AND {having(field, f'AND number {_ORDERS[operator]} ?', bound)}"
+            sql += f" AND chunks.key IN ({rows(field, f'AND number {_ORDERS[operator]} ?', bound)})"
             continue
-        present = [indexed(value) for value in values if value is not None]
-        either = [having(field, f"AND value IN ({', '.join('?' * len(present))})", *present)] if present else []
-        either += [f"NOT {having(field, '')}"] if None in values else []
-        sql += f" AND {'NOT ' if operator in ('ne', 'nin') else ''}({' OR '.join(either) or '0 = 1'})"
+        present, excludes = [indexed(value) for value in values if value is not None], operator in ("ne", "nin")
+        listed = f"AND value IN ({', '.join('?' * len(present))})"
+        if present and not excludes and None not in values:
+            sql += f" AND chunks.key IN ({rows(field, listed, *present)})"
+            continue
+        either = [exists(field, listed, *present)] if present else []
+        either += [f"NOT {exists(field)}"] if None in values else []
+        sql += f" AND {'NOT ' if excludes else ''}({' OR '.join(either) or '0 = 1'})"
     return sql, parameters

@@ -67,10 +67,8 @@ async def _nearest(
     outside: Milvus | Pgvector, vector: list[float], count: int, among: list[int] | None, total: int
 ) -> list[int]:
     if among is not None and len(among) * _BROAD_FILTER > total > _MOST_CANDIDATES:
-        allowed, unfiltered = (
-            set(among),
-            await outside.nearest(vector, min(count * _BROAD_FILTER, _MOST_CANDIDATES), None),
-        )
+        allowed, breadth = set(among), min(count * _BROAD_FILTER, _MOST_CANDIDATES)
+        unfiltered = await outside.nearest(vector, breadth, None)
         if len(near := [key for key in unfiltered if key in allowed]) >= count:
             return near[:count]
     return await outside.nearest(vector, count, among)

@@ -38,10 +38,10 @@ class DataSourceQuery(ChoosesModel):
     data_source_id: Filled = Field(
         validation_alias=AliasChoices("dataSourceId", "connection", "dataSource"), description="The connection's name."
     )
-    mode: Literal["raw", "nl", "supplied"] | None = Field(
+    mode: Literal["raw", "nl", "supplied", "range", "instant"] | None = Field(
         None,
         description="`raw` runs `query`, and `nl` answers `question`. `supplied` fills in `query` as text, and checks "
-        "it as a model's SQL. By default `raw` if there is a query.",
+        "it as a model's SQL. `range` and `instant` are `raw`, which is the default if there is a query.",
     )
     query: str = Field("", description="A SELECT. Its templates are bound as values.")
     parameters: dict[str, Any] = Field({}, description="Values for `:name` in the query.")
@@ -51,7 +51,7 @@ class DataSourceQuery(ChoosesModel):
 
     @model_validator(mode="after")
     def _has_what_its_mode_needs(self) -> Self:
-        if self.mode in ("raw", "supplied") and not self.query.strip():
+        if self.mode not in ("nl", None) and not self.query.strip():
             raise ValueError(f"the mode '{self.mode}' needs a `query`")
         return self
 

@@ -29,6 +29,7 @@ from sealflow.activities.nodes.models.common import text_in
 from sealflow.activities.registry import node
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text, is_number
+from sealflow.store.chunks import Chunks
 from sealflow.store.collections import Collection
 from sealflow.store.filters import conditions_in, indexed
 from sealflow.store.sources import Chunk
@@ -96,8 +97,9 @@ async def _documents(settings: Ingesting, context: NodeContext) -> AsyncIterator
 
 
 async def _add(context: NodeContext, base: Collection, name: str, digest: str, chunks: list[Chunk]) -> dict[str, Any]:
+    existed = await Chunks(context.host.services.database, base).has_source(context.masked(name))
     is_new = await ingest(context, base, name, digest, chunks, embedding_of(context, base, chunks))
-    return {"source": name, "digest": digest, "chunks": len(chunks), "changed": is_new}
+    return {"source": name, "digest": digest, "chunks": len(chunks), "changed": is_new, "replaced": is_new and existed}
 
 
 def _source_name(named: str, digest: str, file_name: str | None = None) -> str:

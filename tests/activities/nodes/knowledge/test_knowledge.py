@@ -49,7 +49,7 @@ async def test_ingesting_again_replaces_and_never_duplicates(tenant, embedder):
     embedded = len(embedder.texts)
     assert not (await add(api, source="a", content="\n\nThe price is {{ten}} euros"))["sources"][0]["changed"]
     assert len(embedder.texts) == embedded
-    await add(api, source="a", content="The price is twelve euros")
+    assert (await add(api, source="a", content="The price is twelve euros"))["sources"][0]["replaced"]
     assert [result["content"] for result in await search(api, "price")] == ["The price is twelve euros"]
     await api.ok("DELETE", f"{BASE}/documents?source=a")
     assert await search(api, "price") == []
