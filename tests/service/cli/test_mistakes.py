@@ -54,10 +54,6 @@ async def test_validate_names_what_is_not_set_up_until_it_is_and_makes_no_data_f
     lacking = await sealflow(tmp_path / "none", "validate", flow)
     assert (lacking.returncode, b"cannot start here" in lacking.stdout) == (0, True)
     assert not (tmp_path / "none").exists()
-        0,
-        True,
-        False,
-    )
     assert b"no flow 'helper'" in lacking.stderr and b"node 'ask': there is no MCP server 'crm'" in lacking.stderr
 
     nodes[0] = node("call", "flow_tool", flowId=await server.api.save(chain()))
