@@ -10,8 +10,9 @@ import logging
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO
 
@@ -30,6 +31,7 @@ TUNING = {
     "matching.numTaskqueueReadPartitions": "1",
     "matching.numTaskqueueWritePartitions": "1",
     "frontend.enableServerVersionCheck": "false",
+    "system.forceSearchAttributesCacheRefreshOnRead": "false",
 }
 # Go would otherwise spin on every core, and take from the one that the event loop needs.
 _GO_SETTINGS = {"GOGC": "200", "GOMAXPROCS": str(max(1, (os.cpu_count() or 1) - 1))}
@@ -105,6 +107,8 @@ class EmbeddedTemporal:
                 said = (self._folder / "server.log").read_text(errors="replace").strip().rpartition("\n")[2]
                 raise Unavailable(f"Temporal stopped as it started: {said}")
             await asyncio.sleep(0.01)
+        if not created.exists():
+            await asyncio.to_thread(_drop_unused_indexes, database)
         created.touch()
 
     def _spawn(self, database: Path, port: int) -> "subprocess.Popen[bytes]":
@@ -140,6 +144,17 @@ class EmbeddedTemporal:
         self._kill()
         if self._lock:
             self._lock.close()
+
+
+def _drop_unused_indexes(database: Path) -> None:
+    """The server indexes some 70 search attributes that no run has, and that is half of what a workflow costs it."""
+    with closing(sqlite3.connect(database, timeout=_START_SECONDS)) as connection:
+        unused = connection.execute(
+            "SELECT type, name FROM sqlite_master WHERE tbl_name = 'executions_visibility' "
+            "AND (type = 'trigger' OR (type = 'index' AND name GLOB 'by_*' AND name <> 'by_status'))"
+        )
+        drops = "".join(f'DROP {kind} "{name}";' for kind, name in unused)
+        connection.executescript(f"BEGIN IMMEDIATE; {drops} COMMIT")
 
 
 def _listens(port: int) -> bool:
