@@ -23,6 +23,7 @@ from sealflow.flows.validation import check_tools
 from sealflow.flows.values import freeze
 from sealflow.service.callers import Caller, check_identifier
 from sealflow.service.file_inputs import accept_with_files
+from sealflow.service.garbage import collecting_seldom
 from sealflow.service.operations.background import start_retention, watch_runs
 from sealflow.service.subflows import called_by, pin_subflows, saved_flow
 from sealflow.service.worker import Worker, run_worker
@@ -66,6 +67,7 @@ class Runtime:
         self._worker: asyncio.Task[Worker] | None = None
 
     async def __aenter__(self) -> Self:
+        self._exits.enter_context(collecting_seldom())
         self.services = Services(self.config)
         self.services.saved_flow = partial(saved_flow, self.services)
         self._exits.push_async_callback(self.services.close)

@@ -17,8 +17,7 @@ from sealflow.flows.errors import Conflict, SealflowError, Unavailable
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
-APPEND = "INSERT INTO journal VALUES (?, ?, ?, ?, ?)"
-"""The statement that most transactions consist of."""
+_ROWS_AT_ONCE = 64
 PATIENT: ContextVar[bool] = ContextVar("sealflow_patient", default=False)
 """Set inside a node, which should wait for a database that is away, and not fail its run."""
 
@@ -39,11 +38,15 @@ Write = Callable[[Transaction], Any]
 """A piece of a transaction. It may be rolled back and called again, so it touches only the database."""
 
 
-class _Waiting(NamedTuple):
-    work: Write
+class Waiting(NamedTuple):
+    work: Write | None
+    row: Row | None
+    """For the journal, in place of `work`."""
     run: int | None
-    in_order: bool
     done: asyncio.Future[Any]
+
+
+Outcomes = list[tuple[Any, Exception | None]]
 
 
 class Database(ABC):
@@ -52,7 +55,7 @@ class Database(ABC):
     def __init__(self, readers: int) -> None:
         self._writer = ThreadPoolExecutor(1, "sealflow-writer")
         self._readers = ThreadPoolExecutor(readers, "sealflow-reader")
-        self._queue: list[_Waiting] = []
+        self._queue: list[Waiting] = []
         self._draining: asyncio.Task[None] | None = None
 
     @abstractmethod
@@ -60,7 +63,7 @@ class Database(ABC):
         """Committed rows only. It blocks: use `read` in a task."""
 
     @abstractmethod
-    def transact(self, work: Callable[[Transaction], T], *, runs: Collection[int] = (), in_order: bool = True) -> T:
+    def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
         """Run `work` in one transaction, and return once that is on disk. It blocks: use `write` in a task.
 
         Raises Duplicate for a key that is taken, and Unavailable when the database cannot commit.
@@ -69,6 +72,10 @@ class Database(ABC):
     @abstractmethod
     def changed_elsewhere(self) -> AsyncIterator[Collection[int] | None]:
         """For ever: the keys of runs that other processes have written to, or None when any may have changed."""
+
+    @abstractmethod
+    def _tell_others(self, runs: Iterable[int]) -> None:
+        """See to it that these runs come up in other processes' `changed_elsewhere`."""
 
     @abstractmethod
     def tables(self) -> dict[str, list[str]]:
@@ -86,18 +93,22 @@ class Database(ABC):
         loop = asyncio.get_running_loop()
         return await _outlast_outage(lambda: loop.run_in_executor(self._readers, self.query, sql, parameters))
 
-    async def write(self, work: Callable[[Transaction], T], *, run: int | None = None, in_order: bool = True) -> T:
+    async def write(self, work: Callable[[Transaction], T], *, run: int | None = None) -> T:
         """Commit `work`, together with whatever else is waiting: one fsync serves them all.
 
-        Other processes are told that `run` has changed. Work that touches only that run's own rows, under
-        a key that refuses a rival, need not be `in_order` with other transactions.
+        Other processes are told that `run` has changed.
         """
-        return await _outlast_outage(lambda: self._enqueue(work, run, in_order))
+        result: T = await _outlast_outage(lambda: self._enqueue(work, None, run))
+        return result
 
-    def _enqueue(self, work: Callable[[Transaction], T], run: int | None, in_order: bool) -> asyncio.Future[T]:
+    def append(self, row: Row) -> Awaitable[None]:
+        """Commit a row of the journal and nothing else. Its key refuses a rival, so it need not wait its turn."""
+        return self._enqueue(None, row, row[0])
+
+    def _enqueue(self, work: Write | None, row: Row | None, run: int | None) -> asyncio.Future[Any]:
         loop = asyncio.get_running_loop()
-        done: asyncio.Future[T] = loop.create_future()
-        self._queue.append(_Waiting(work, run, in_order, done))
+        done = loop.create_future()
+        self._queue.append(Waiting(work, row, run, done))
         if self._draining is None:
             self._draining = loop.create_task(self._drain())
         return done
@@ -117,7 +128,8 @@ class Database(ABC):
         try:
             while self._queue:
                 batch, self._queue = self._queue, []
-                results = await loop.run_in_executor(self._writer, self._commit, batch)
+                results = self._commit_at_once(batch) or await loop.run_in_executor(self._writer, self._commit, batch)
+                self._tell_others(waiting.run for waiting in batch if waiting.run is not None)
                 for waiting, (result, error) in zip(batch, results, strict=True):
                     if waiting.done.cancelled():
                         continue
@@ -128,13 +140,19 @@ class Database(ABC):
         finally:
             self._draining = None
 
-    def _commit(self, batch: list[_Waiting]) -> list[tuple[Any, Exception | None]]:
+    def _commit_at_once(self, batch: list[Waiting]) -> Outcomes | None:
+        """Commit on the event loop, if that is sure to be quicker than the way to the writer's thread and back."""
+        return None
+
+    def _commit(self, batch: list[Waiting]) -> Outcomes:
+        rows = [waiting.row for waiting in batch if waiting.row]
+
+        def all_of_it(transaction: Transaction) -> Outcomes:
+            add_to_journal(transaction, rows)
+            return [(waiting.work(transaction) if waiting.work else None, None) for waiting in batch]
+
         try:
-            return self.transact(
-                lambda transaction: [(waiting.work(transaction), None) for waiting in batch],
-                runs=[waiting.run for waiting in batch if waiting.run is not None],
-                in_order=any(waiting.in_order for waiting in batch),
-            )
+            return self.transact(all_of_it, in_order=len(rows) < len(batch))
         except Exception as error:
             if len(batch) == 1 or isinstance(error, Unreachable):
                 return [(None, error)] * len(batch)
@@ -142,9 +160,12 @@ class Database(ABC):
         middle = len(batch) // 2
         return self._commit(batch[:middle]) + self._commit(batch[middle:])
 
-    async def close(self) -> None:
+    async def _drained(self) -> None:
         if self._draining:
             await self._draining
+
+    async def close(self) -> None:
+        await self._drained()
         self._writer.shutdown()
         self._readers.shutdown()
 
@@ -166,6 +187,14 @@ class Database(ABC):
                 transaction.execute("INSERT INTO migrations VALUES (?)", (number,))
 
         self.transact(apply)
+
+
+def add_to_journal(transaction: Transaction, rows: Sequence[Row]) -> None:
+    """Many rows in one statement: after each, a thread has to win the interpreter back from a busy event loop."""
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        sql = f"INSERT INTO journal VALUES {', '.join(['(?, ?, ?, ?, ?)'] * len(some))}"
+        transaction.execute(sql, [value for row in some for value in row])
 
 
 def by_table(columns: Iterable[Row]) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sealflow.flows.errors import Conflict, Unavailable
 from sealflow.flows.state import Event
-from sealflow.store.database import APPEND, Database, Duplicate, Transaction, Write
+from sealflow.store.database import Database, Duplicate, Transaction, Write, add_to_journal
 from sealflow.store.feed import Channel, Chunk, Feed, News
 from sealflow.store.flows import Untrusted
 from sealflow.store.runs import RunRecord, insert_run, note_status
@@ -37,6 +37,10 @@ class Standing(NamedTuple):
     ending: Event | None = None
     seal: bytes | None = None
 
+    @property
+    def ended_at(self) -> str | None:
+        return self.ending["timestamp"] if self.ending else None
+
 
 class Journal:
     def __init__(self, database: Database) -> None:
@@ -57,26 +61,18 @@ class Journal:
 
         def commit(transaction: Transaction) -> None:
             insert_run(transaction, run)
-            _insert(transaction, run, chunk, writes)
+            _commit(run, chunk, None, writes, transaction)
 
         await self._database.write(commit)
         self.statuses.publish(None)
 
     async def append(self, run: RunRecord, chunk: Chunk, standing: Standing | None, writes: Sequence[Write]) -> None:
         """Commit events, with the writes that belong to them. `standing` is None if it has not changed."""
-        ended_at = standing.ending["timestamp"] if standing and standing.ending else None
-
-        def commit(transaction: Transaction) -> None:
-            _insert(transaction, run, chunk, writes)
-            if standing:
-                note_status(transaction, run, standing.status, ended_at or timestamp())
-                transaction.execute(
-                    "UPDATE runs SET status = ?, due_at = ?, ended_at = ?, seal = ? WHERE key = ? AND fault IS NULL",
-                    (standing.status, standing.due_at, ended_at, standing.seal, run.key),
-                )
-
         try:
-            await self._database.write(commit, run=run.key, in_order=bool(writes or standing))
+            if standing or writes:
+                await self._database.write(partial(_commit, run, chunk, standing, writes), run=run.key)
+            else:
+                await self._database.append((run.key, *chunk))
         except Duplicate:
             sql = "SELECT mac FROM journal WHERE run = ? AND first_seq = ?"
             taken = await self._database.read(sql, (run.key, chunk.first_seq))
@@ -87,7 +83,7 @@ class Journal:
                 raise Behind(f"run '{run.id}' has moved on") from None
         if standing:
             run.status, run.due_at = standing.status, standing.due_at
-            run.ended_at, run.ending, run.seal = ended_at, standing.ending, standing.seal
+            run.ended_at, run.ending, run.seal = standing.ended_at, standing.ending, standing.seal
             self.statuses.publish(None)
             if standing.status != "running":
                 self.pauses.publish(run.key)
@@ -203,7 +199,15 @@ def is_last(page: list[Chunk]) -> bool:
     return len(page) < _PAGE_CHUNKS and sum(len(chunk.lines) for chunk in page) < _PAGE_BYTES
 
 
-def _insert(transaction: Transaction, run: RunRecord, chunk: Chunk, writes: Sequence[Write]) -> None:
-    transaction.execute(APPEND, (run.key, *chunk))
+def _commit(
+    run: RunRecord, chunk: Chunk, standing: Standing | None, writes: Sequence[Write], transaction: Transaction
+) -> None:
+    add_to_journal(transaction, [(run.key, *chunk)])
     for write in writes:
         write(transaction)
+    if standing:
+        note_status(transaction, run, standing.status, standing.ended_at or timestamp())
+        transaction.execute(
+            "UPDATE runs SET status = ?, due_at = ?, ended_at = ?, seal = ? WHERE key = ? AND fault IS NULL",
+            (standing.status, standing.due_at, standing.ended_at, standing.seal, run.key),
+        )

@@ -22,6 +22,8 @@ _log = logging.getLogger(__name__)
 _CHANNEL = "sealflow_runs"
 _KEYS_IN_A_NOTICE = 350
 """A notification holds 8,000 bytes."""
+_BETWEEN_NOTICES_SECONDS = 0.004
+_RETRY_SECONDS = 0.25
 _ORDER_LOCK = int.from_bytes(b"sealflow")
 _CONNECTION = {
     "application_name": "sealflow",
@@ -92,6 +94,8 @@ class Postgres(Database):
             raise SealflowError("SEALFLOW_DATABASE_URL is not a valid postgresql:// URL") from None
         self._name = secrets.token_hex(6)
         self._connections: dict[int, psycopg.Connection[Row]] = {}
+        self._untold: set[int] = set()
+        self._telling: asyncio.Task[None] | None = None
 
     def _cursor(self) -> psycopg.ClientCursor[Row]:
         """On the calling thread's own connection, which is opened again after it has broken."""
@@ -111,7 +115,7 @@ class Postgres(Database):
                 return self._cursor().execute(_translate(sql)[0], parameters).fetchall()
             return self._cursor().execute(_translate(sql)[0], parameters).fetchall()
 
-    def transact(self, work: Callable[[Transaction], T], *, runs: Collection[int] = (), in_order: bool = True) -> T:
+    def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
         with _translated():
             while True:
                 transaction = _Transaction(self._cursor())
@@ -119,11 +123,6 @@ class Postgres(Database):
                     if in_order:
                         transaction.hold(f"SELECT pg_advisory_xact_lock({_ORDER_LOCK})")
                     result = work(transaction)
-                    keys = list(map(str, runs))
-                    for start in range(0, len(keys), _KEYS_IN_A_NOTICE):
-                        transaction.hold(
-                            f"NOTIFY {_CHANNEL}, '{self._name} {' '.join(keys[start : start + _KEYS_IN_A_NOTICE])}'"
-                        )
                     transaction.hold("COMMIT")
                     transaction.send()
                 except psycopg.errors.DeadlockDetected:
@@ -155,6 +154,22 @@ class Postgres(Database):
         with _translated():
             self._cursor().execute(f"VACUUM FULL {', '.join(tables)}")
 
+    def _tell_others(self, runs: Iterable[int]) -> None:
+        """Apart from the commit: a transaction that notifies holds a lock on the whole server through its fsync."""
+        self._untold.update(runs)
+        if self._untold and (self._telling is None or self._telling.done()):
+            self._telling = asyncio.create_task(self._keep_telling())
+
+    async def _keep_telling(self) -> None:
+        while self._untold:
+            keys = [self._untold.pop() for _ in range(min(len(self._untold), _KEYS_IN_A_NOTICE))]
+            try:
+                await self.read("SELECT pg_notify(?, ?)", (_CHANNEL, " ".join([self._name, *map(str, keys)])))
+            except Unavailable:
+                self._untold.update(keys)
+                await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(_BETWEEN_NOTICES_SECONDS)
+
     async def changed_elsewhere(self) -> AsyncIterator[Collection[int] | None]:
         while True:
             try:
@@ -167,9 +182,13 @@ class Postgres(Database):
                             yield list(map(int, keys))
             except psycopg.OperationalError as error:
                 _log.debug("stopped listening to the database: %s", error)
-                await asyncio.sleep(0.25)
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def close(self) -> None:
+        await self._drained()
+        if self._telling:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._telling, 2 * _RETRY_SECONDS)
         await super().close()
         for connection in self._connections.values():
             connection.close()

@@ -4,18 +4,20 @@ import asyncio
 import fcntl
 import sqlite3
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sealflow.flows.errors import Unavailable
-from sealflow.store.database import APPEND, Database, Duplicate, Row, Transaction, by_table
+from sealflow.store.database import Database, Duplicate, Outcomes, Row, Transaction, Waiting, add_to_journal, by_table
 from sealflow.tracing.lines import timestamp
 
 T = TypeVar("T")
 _BUSY_SECONDS = 30
-_ROWS_AT_ONCE = 32
+_SMALL_BYTES = 16 * 1024
+_QUICK_SECONDS = 0.001
 _LOOK_SECONDS = 0.05
 _CANNOT_WORK = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN,
                 sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)  # fmt: skip
@@ -30,6 +32,7 @@ class Sqlite(Database):
         self._local = threading.local()
         self._connections: list[sqlite3.Connection] = []
         self._write_lock = threading.Lock()
+        self._slow_until = 0.0
         # Switching a new file to WAL does not wait for another process that is doing the same.
         with path.with_suffix(".lock").open("a") as lock, self._translated():
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -60,19 +63,37 @@ class Sqlite(Database):
             rows: list[Row] = self._local.connection.execute(sql, parameters).fetchall()
             return rows
 
-    def transact(self, work: Callable[[Transaction], T], *, runs: Collection[int] = (), in_order: bool = True) -> T:
+    def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
         connection = self._connection
         with self._write_lock, self._translated():
             connection.execute("BEGIN IMMEDIATE")
             try:
-                transaction = _Transaction(connection)
-                result = work(transaction)
-                transaction.send()
+                result = work(_Transaction(connection))
                 connection.execute("COMMIT")
             finally:
                 if connection.in_transaction:
                     connection.execute("ROLLBACK")
             return result
+
+    def _commit_at_once(self, batch: list[Waiting]) -> Outcomes | None:
+        """A lone run on a fast disk would spend more on changing threads than on its commits."""
+        row, began = batch[0].row, time.monotonic()
+        if len(batch) > 1 or row is None or len(row[-1]) > _SMALL_BYTES or began < self._slow_until:
+            return None
+        if not self._write_lock.acquire(blocking=False):
+            return None
+        try:
+            self._connection.execute("PRAGMA busy_timeout=0")
+            add_to_journal(_Transaction(self._connection), [row])
+        except sqlite3.Error:
+            return None  # The writer's thread tries again, and can wait for another process.
+        finally:
+            self._connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+            self._write_lock.release()
+        if (took := time.monotonic() - began) > _QUICK_SECONDS:
+            # So a slow disk holds the event loop for a tenth of the time at most.
+            self._slow_until = began + 10 * took
+        return [(None, None)]
 
     async def changed_elsewhere(self) -> AsyncIterator[Collection[int] | None]:
         """SQLite cannot notify, but it counts other connections' commits, and the journal's rows are in order."""
@@ -87,6 +108,9 @@ class Sqlite(Database):
                     yield [run for (run,) in await self.read(sql, (row, timestamp()))]
                 version, row = now, last_row
             await asyncio.sleep(_LOOK_SECONDS)
+
+    def _tell_others(self, runs: Iterable[int]) -> None:
+        """They look for themselves."""
 
     def _position(self) -> Row:
         with self._write_lock, self._translated():
@@ -125,32 +149,13 @@ class Sqlite(Database):
 
 
 class _Transaction:
-    """Rows that follow one another into the journal go in as one statement.
-
-    After each statement this thread has to win the interpreter back from a busy event loop, which costs more than
-    the statement does.
-    """
-
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
-        self._commits: list[Sequence[Any]] = []
-
-    def send(self) -> None:
-        if rows := self._commits:
-            self._commits = []
-            more = f", {APPEND[APPEND.index('(') :]}" * (len(rows) - 1)
-            self.connection.execute(APPEND + more, [value for row in rows for value in row])
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        if sql != APPEND or len(self._commits) == _ROWS_AT_ONCE:
-            self.send()
-        if sql != APPEND:
-            return self.connection.execute(sql, parameters).fetchall()
-        self._commits.append(parameters)
-        return []
+        return self.connection.execute(sql, parameters).fetchall()
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self.send()
         self.connection.executemany(sql, rows)
 
     def run_script(self, sql: str) -> None:

@@ -10,6 +10,10 @@ from sealflow.tracing.lines import commitment, leaf, timestamp
 from sealflow.tracing.merkle import MerkleTree
 from sealflow.tracing.seal import SignedExecutionTrace
 
+_SALT_BYTES = 16
+_salts: list[str] = []
+os.register_at_fork(after_in_child=_salts.clear)
+
 
 class TraceCollector:
     """It keeps no events, only the few hashes that the next root needs."""
@@ -60,4 +64,9 @@ class TraceCollector:
 
 
 def new_salt() -> str:
-    return os.urandom(16).hex()
+    """They are drawn many at a time, as each system call hands the interpreter to another thread."""
+    while True:
+        try:
+            return _salts.pop()
+        except IndexError:
+            _salts.extend(os.urandom(_SALT_BYTES * 256).hex(" ", _SALT_BYTES).split())

@@ -9,6 +9,7 @@ from hashlib import sha256
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from sealflow.tracing.lines import InvalidTrace
@@ -42,6 +43,7 @@ class SigningKeys:
         self._derived: dict[str, bytes] = {}
         self._private = Ed25519PrivateKey.from_private_bytes(self._derive("sealflow/ed25519"))
         self.public = PublicKey(self._private.public_key().public_bytes_raw())
+        self._journal_hmac = HMAC(self._derive("sealflow/journal"), SHA256())
         self._id = bytes.fromhex(self.public.key_id)
         self.held: dict[str, SigningKeys] = {keys.public.key_id: keys for keys in (*map(SigningKeys, previous), self)}
 
@@ -58,8 +60,9 @@ class SigningKeys:
 
     def journal_mac(self, tenant: str, run_id: str, count: int, root: bytes) -> bytes:
         """Binds an open journal to its run. Its key signs nothing else, so it can never pass for a seal."""
-        message = f"{tenant}\n{run_id}\n{count}\n".encode() + root
-        return self._id + hmac.digest(self._derive("sealflow/journal"), message, "sha256")
+        mac = self._journal_hmac.copy()
+        mac.update(f"{tenant}\n{run_id}\n{count}\n".encode() + root)
+        return self._id + mac.finalize()
 
 
 def key_id_of(journal_mac: bytes) -> str:
