@@ -10,6 +10,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.contenders import Work
+from sealflow.service.garbage import collecting_seldom
 
 
 async def measure(system, variant, work, seconds):
@@ -37,4 +38,5 @@ async def measure(system, variant, work, seconds):
 
 if __name__ == "__main__":
     system, variant, shape, nodes, at_once, seconds = sys.argv[1:]
-    print(round(uvloop.run(measure(system, variant, Work(shape, int(nodes), int(at_once)), float(seconds)))))
+    with collecting_seldom():  # sealflow does this for itself, so the others get it too.
+        print(round(uvloop.run(measure(system, variant, Work(shape, int(nodes), int(at_once)), float(seconds)))))

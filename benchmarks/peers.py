@@ -6,6 +6,7 @@ import os
 import statistics
 import sys
 from collections import defaultdict
+from itertools import product
 
 from benchmarks.contenders import Work
 from tests.support.postgres import running_postgres
@@ -23,40 +24,64 @@ SYSTEMS = {
     "sealflow": ("sealflow", "SQLite"),
     "sealflow, PostgreSQL": ("sealflow", "PostgreSQL"),
     "sealflow, HTTP with SSE": ("sealflow", "HTTP"),
-    "DBOS, PostgreSQL": ("dbos", "PostgreSQL"),
-    "DBOS, SQLite": ("dbos", "SQLite"),
-    "LangGraph, PostgreSQL": ("langgraph", "PostgreSQL"),
-    "LangGraph, SQLite": ("langgraph", "SQLite"),
+    "DBOS, PostgreSQL": ("dbos", "PostgreSQL", "PostgreSQL+threads"),
+    "DBOS, SQLite": ("dbos", "SQLite", "SQLite+threads"),
+    "LangGraph, PostgreSQL": ("langgraph", "PostgreSQL", "PostgreSQL+pool", "PostgreSQL+threads"),
+    "LangGraph, SQLite": ("langgraph", "SQLite", "SQLite+threads"),
     "Temporal, an activity per node": ("temporal", "plain"),
     "Temporal, empty workflows": ("temporal", "empty"),
 }
+"""A module of `contenders`, and its ways of doing the work. Each is tried briefly, and the fastest is measured."""
+_TRIAL_SECONDS = 2
 
 
-def takes_part(variant, work):
-    """Empty workflows bound only short runs. For long ones plain Temporal needs minutes, or too long a history."""
-    return work == WORKS["chain-10"] if variant == "empty" else variant != "plain" or work.nodes <= 100
+def variants_for(name, work):
+    system, *variants = SYSTEMS[name]
+    if system == "dbos" and work.shape == "fan-out":
+        return variants[:1]  # Only its async steps can overlap.
+    if variants == ["empty"]:
+        return variants if work == WORKS["chain-10"] else []
+    # The loop would outgrow one history.
+    return [] if system == "temporal" and work.shape == "loop" else variants
 
 
-async def measure(system, variant, work, seconds, postgres):
-    settings = os.environ | ({"BENCHMARK_POSTGRES": postgres.new_database().url} if variant == "PostgreSQL" else {})
+def is_repeated(name, work, rates):
+    """Later rounds leave out the slower peers, and plain Temporal where one measurement of it takes minutes."""
+    system = SYSTEMS[name][0]
+    if system in ("sealflow", "temporal"):
+        return system == "sealflow" or (work.at_once > 1 and work.nodes <= 100)
+    peers = [other for other in SYSTEMS if SYSTEMS[other][0] in ("dbos", "langgraph")]
+    return name == max(peers, key=lambda other: rates[other, work][0])
+
+
+async def measure(postgres, system, variant, work, seconds):
+    settings = os.environ | ({"BENCHMARK_POSTGRES": postgres.new_database().url} if "PostgreSQL" in variant else {})
     command = [sys.executable, "-m", "benchmarks.measure", system, variant, *map(str, (*work, seconds))]
     process = await asyncio.create_subprocess_exec(*command, env=settings, stdout=asyncio.subprocess.PIPE)
     printed, _ = await process.communicate()
     if process.returncode:
         raise SystemExit(f"{system} on {variant} failed")
-    return int(printed.split()[-1])
+    rate = int(printed.split()[-1])
+    print(f"{work}, {seconds:g} s: {system} {variant}: {rate:,}", file=sys.stderr)
+    return rate
 
 
 async def measure_all(works, seconds, rounds):
-    rates = defaultdict(list)
+    rates, tried = defaultdict(list), {}
+
+    async def fastest(system, variants, work):
+        brief = work._replace(nodes=min(work.nodes, 100))
+        for variant in variants if len(variants) > 1 else ():
+            if (system, variant, brief) not in tried:
+                tried[system, variant, brief] = await measure(postgres, system, variant, brief, _TRIAL_SECONDS)
+        return max(variants, key=lambda variant: tried.get((system, variant, brief), 0))
+
     async with running_postgres() as postgres:
         # Round by round, so that a slow spell of the machine does not fall on one system.
-        for _ in range(rounds):
-            for work in works:
-                for name, (system, variant) in SYSTEMS.items():
-                    if takes_part(variant, work):
-                        rates[name, work].append(await measure(system, variant, work, seconds, postgres))
-                        print(f"{work}: {name}: {rates[name, work][-1]:,}", file=sys.stderr)
+        for number, work, (name, (system, *_)) in product(range(rounds), works, SYSTEMS.items()):
+            if (variants := variants_for(name, work)) and (number == 0 or is_repeated(name, work, rates)):
+                variant = await fastest(system, variants, work)
+                rates[name, work].append(await measure(postgres, system, variant, work, seconds))
     return rates
 
 
@@ -75,8 +100,8 @@ def draw_chart(rates, works):
     from matplotlib import pyplot
 
     pyplot.rcParams["svg.fonttype"] = "none"
-    names = [name for name, (_, variant) in reversed(SYSTEMS.items()) if variant != "empty"]
-    figure, plots = pyplot.subplots(1, len(works), figsize=(2.2 + 3.4 * len(works), 3), sharey=True, squeeze=False)
+    names = [name for name in reversed(SYSTEMS) if "empty" not in SYSTEMS[name]]
+    figure, plots = pyplot.subplots(1, len(works), figsize=(2.2 + 2.8 * len(works), 3), sharey=True, squeeze=False)
     for plot, work in zip(plots[0], works, strict=True):
         medians = [statistics.median(rates[name, work] or [0]) for name in names]
         bars = plot.barh(names, medians, color=["#1f6f5c" if "sealflow" in name else "#a9b2b8" for name in names])
@@ -95,6 +120,6 @@ if __name__ == "__main__":
     works = [WORKS[name] for name in arguments.work or WORKS]
     rates = asyncio.run(measure_all(works, arguments.seconds, arguments.rounds))
     print_table(rates, works)
-    charted = [WORKS["chain-10"], WORKS["chain-100"]]
+    charted = [WORKS["chain-10"], WORKS["chain-100"], WORKS["chain-1000"]]
     if set(charted) <= set(works):
         draw_chart(rates, charted)

@@ -1,10 +1,12 @@
 """The systems that are compared. Each module has `start(work, folder, variant)`, an async context manager.
 
-It gives a Contender. Every node of every system is the same async function, which adds one to a number, and
+It gives a Contender. Every node of every system is the same function, which adds one to a number, and
 every system has it on disk, with fsync, before the node that follows it starts.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 
@@ -15,6 +17,11 @@ class Work(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.shape} of {self.nodes:,}, {self.at_once} at once"
+
+
+def on_threads(work: Work, run: Callable[[], int]) -> Callable[[], Awaitable[int]]:
+    threads = ThreadPoolExecutor(work.at_once)
+    return lambda: asyncio.wrap_future(threads.submit(run))
 
 
 async def _nothing() -> None:

@@ -5,12 +5,14 @@ import json
 import os
 from collections import deque
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 from benchmarks.contenders import Contender
 from sealflow import Sealflow, load_flow, tool
-from sealflow.service.api.server import listen, serving
+from sealflow.activities.config import Config
+from sealflow.service.temporal_worker import connect
 from tests.support.flows import call, chain, flow, node
-from tests.support.http import Client, new_session
+from tests.support.processes import Server
 
 _LAST_RUNS = 256
 
@@ -47,35 +49,48 @@ def counted(output):
     return output["sum"] if isinstance(output, dict) else output
 
 
+def until_closed(client, latest):
+    async def drain():
+        # A run's nodes start only inside its workflow, so only the last few workflows can still be open.
+        await asyncio.gather(*(client.get_workflow_handle(f"default/{run_id}").result() for run_id in latest))
+        latest.clear()
+
+    return drain
+
+
+async def through_python(stack, folder, settings, definition, run_input):
+    app = await stack.enter_async_context(Sealflow(folder, settings=settings))
+    compiled, latest = load_flow(definition), deque(maxlen=_LAST_RUNS)
+
+    async def run():
+        ended = await app.run(compiled, run_input)
+        latest.append(ended.id)
+        return counted(ended.output)
+
+    return Contender(run, until_closed((await app.runtime.worker()).client, latest))
+
+
+async def through_http(stack, folder, settings, definition, run_input):
+    """`sealflow serve` is a process of its own, and each run's caller reads its whole stream."""
+    server = await stack.enter_async_context(Server(Path(folder, "data"), __name__, **settings))
+    path, latest = f"/api/workflows/{await server.api.save(definition)}/execute", deque(maxlen=_LAST_RUNS)
+
+    async def run():
+        ending = await streamed_ending(server.api, path, run_input)
+        latest.append(ending["executionId"])
+        return counted(ending["output"])
+
+    address = f"127.0.0.1:{(server.data_dir / 'temporal' / 'port').read_text()}"
+    return Contender(run, until_closed(await connect(address, Config.load(server.data_dir)), latest))
+
+
+async def streamed_ending(api, path, run_input):
+    reply = await api.send("POST", path, {"input": run_input}, {"Accept": "text/event-stream"})
+    return json.loads(reply.body.rsplit(b"\n\n", 3)[-3].partition(b"data: ")[2])
+
+
 @asynccontextmanager
 async def start(work, folder, variant):
     settings = {"SEALFLOW_DATABASE_URL": os.environ["BENCHMARK_POSTGRES"]} if "PostgreSQL" in variant else {}
-    definition, run_input = document(work)
-    latest = deque(maxlen=_LAST_RUNS)
     async with AsyncExitStack() as stack:
-        app = await stack.enter_async_context(Sealflow(folder, settings=settings))
-        compiled = load_flow(definition)
-
-        async def through_python():
-            run = await app.run(compiled, run_input)
-            latest.append(run.id)
-            return counted(run.output)
-
-        async def through_http():
-            path, headers = f"/api/workflows/{saved}/execute", {"Accept": "text/event-stream"}
-            reply = await api.send("POST", path, {"input": run_input}, headers)
-            ending = json.loads(reply.body.rsplit(b"\n\n", 3)[-3].partition(b"data: ")[2])
-            latest.append(ending["executionId"])
-            return counted(ending["output"])
-
-        async def until_temporal_has_closed_them():
-            # A run's nodes start only inside its workflow, so only the last few workflows can still be open.
-            client = (await app.runtime.worker()).client
-            await asyncio.gather(*(client.get_workflow_handle(f"default/{run_id}").result() for run_id in latest))
-            latest.clear()
-
-        if "HTTP" in variant:
-            endpoint = await stack.enter_async_context(serving(app.runtime, listen("127.0.0.1", 0)))
-            api = Client(await stack.enter_async_context(new_session()), endpoint.url, token=endpoint.key)
-            saved = await api.save(definition)
-        yield Contender(through_http if "HTTP" in variant else through_python, until_temporal_has_closed_them)
+        yield await (through_http if "HTTP" in variant else through_python)(stack, folder, settings, *document(work))
