@@ -32,6 +32,8 @@ from sealflow.tracing.lines import timestamp
 _log = logging.getLogger(__name__)
 _LINGER_SECONDS = 0.002
 """How long events that nobody waits for may stay uncommitted."""
+_BUSY_LINGER_SECONDS = 0.01
+"""The same, for those that were appended while the last commit was under way."""
 _BACKLOG_BYTES = 1024 * 1024
 
 
@@ -163,6 +165,10 @@ class RunWriter:
                     _release(self._in_flight)
                 self._in_flight = None
                 self.on_commit()
+                if self._drafts and not (self._waiters or self.state.ending or self.backlogged):
+                    # A stretch of pure nodes that await, as scripts do, would otherwise commit without pause.
+                    self._linger = self._linger or self._loop.call_later(_BUSY_LINGER_SECONDS, self._start_flush)
+                    return
             _release(self._waiters)
             self._waiters = []
         except Exception as error:
