@@ -4,20 +4,14 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-import msgspec
-
-from sealflow.flows.templates import Templates, parse
-from sealflow.flows.values import as_text, decode, encode
+from sealflow.flows.templates import MISSING, Templates, parse, read_json
+from sealflow.flows.values import as_text, encode
 
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 
 
 def is_json(text: str) -> bool:
-    try:
-        decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        return False
-    return True
+    return read_json(text) is not MISSING
 
 
 @lru_cache(maxsize=4096)

@@ -80,7 +80,8 @@ def as_text(value: Any) -> str:
 
 
 def _javascript_numbers(value: Any) -> Any:
-    if isinstance(value, float):
+    # Between these, a fraction is written the same way here as there.
+    if isinstance(value, float) and (value.is_integer() or not 1e-4 < abs(value) < 1e15):
         shortest = Decimal(repr(value or 0)).normalize()
         return msgspec.Raw(format(shortest, "f" if 1e-6 <= abs(value or 1) < 1e21 else "e").encode())
     if isinstance(value, dict):

@@ -101,6 +101,7 @@ class _Story:
         self.last: Event = {}
         self.nodes: dict[str, dict[str, Any]] = {}
         self.current: str | None = None
+        self.warning: str | None = None
         self.called_models = False
 
     def hear(self, event: Event, flow: Flow | None) -> None:
@@ -120,7 +121,9 @@ class _Story:
                 "duration": event.get("executionTimeMs"),
             }
         elif kind in ("node_start", "node_resume"):
-            self.current = event["nodeId"]
+            self.current, self.warning = event["nodeId"], None
+        elif kind == "execution_stalled":
+            self.warning = f"it needs {event.get('needs')} to go on: start a server or worker with --app"
         elif kind == "model_usage":
             self.called_models = True
         if self._state:
@@ -162,6 +165,7 @@ async def summary_of(services: Services, run: RunRecord) -> dict[str, Any]:
     return summary | {
         "waiting_for": await waiting_for(services, run),
         "current_node_id": None if run.ended_at else story.current,
+        "warning": None if run.ended_at else story.warning,
         "node_outputs": nodes,
         "completed_nodes": sum(node["status"] != "failed" for node in nodes.values()),
     }

@@ -17,6 +17,8 @@ from sealflow.activities.sandbox.turns import turn
 from sealflow.flows.state import Overlay
 
 _MOST_PROCESSES = 32
+_TEXTS, _SETS = (str, bytes), (set, frozenset)
+_CONTAINERS = (dict, list, tuple, *_SETS)
 
 
 async def run_python(context: NodeContext, code: str, variables: Mapping[str, Any], *, seconds: float) -> Any:
@@ -81,18 +83,21 @@ def _settle(value: Any, seen: dict[int, tuple[Any, int]]) -> tuple[Any, int]:
 
     One list may be in a result a billion times over, so each is visited once.
     """
-    if not isinstance(value, dict | list | tuple | set | frozenset):
-        return value, len(value) if isinstance(value, str | bytes) else 1
+    if not isinstance(value, _CONTAINERS):
+        return value, len(value) if isinstance(value, _TEXTS) else 1
     if id(value) not in seen:
-        members = list(value.values() if isinstance(value, dict) else value)
-        if isinstance(value, set | frozenset):
+        members, size = list(value.values() if isinstance(value, dict) else value), 1 + len(value)
+        if isinstance(value, _SETS):
             members.sort(key=lambda item: (0, item) if isinstance(item, int | float) else (1, str(item)))
-        settled = [_settle(member, seen) for member in members]
-        members, size = [member for member, _ in settled], 2 + sum(size for _, size in settled)
+        for position, member in enumerate(members):
+            if isinstance(member, _TEXTS):
+                size += len(member)
+            elif isinstance(member, _CONTAINERS):
+                members[position], inner = _settle(member, seen)
+                size += inner
         if isinstance(value, dict):
-            seen[id(value)] = dict(zip(value, members, strict=True)), size + sum(_settle(key, seen)[1] for key in value)
-        else:
-            seen[id(value)] = members, size
+            size += sum([len(key) if isinstance(key, str) else _settle(key, seen)[1] for key in value])
+        seen[id(value)] = dict(zip(value, members, strict=True)) if isinstance(value, dict) else members, size
     return seen[id(value)]
 
 

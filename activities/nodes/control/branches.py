@@ -47,6 +47,10 @@ async def run_for_each(context: NodeContext, items: list[Any], each: ForEach) ->
     context.host.limits.check("node_executions", len(items), "the number of items")
     # Called again to gather the results, it need not measure its input again.
     inherited = [] if "items" in context.activation.units else _too_large_to_copy(context.input, items)
+    if inherited:
+        names = ", ".join(f"'{name}'" for name in inherited)
+        message = f"too large to copy for each item, so its body reads it by name, and `{{...input}}` lacks it: {names}"
+        context.emit("node_warning", {"message": message})
     facts = {"inherited": inherited} if inherited else None
     unit = await run_body(
         context, "items", items, concurrency=each.concurrency, item_variable=each.item_variable, facts=facts

@@ -55,13 +55,14 @@ def _branches(settings: Switch, wires: Sequence[Wire]) -> list[str]:
     assertions={"switch_expression_evaluated": lambda output: "evaluatedExpression" in output},
 )
 async def switch(settings: Switch, context: NodeContext) -> Routed:
+    cases = {case.text: case for case in reversed(settings.cases)}
     try:
         result = await evaluate(context, *bind(context, settings.expression), undefined=MISSING)
-    except ScriptError:
-        result = context.render(settings.expression)
+    except ScriptError as error:
+        if (result := context.render(settings.expression)) not in cases:
+            context.emit("node_warning", {"message": f"the expression threw, and its text is no case: {error}"})
     if result is MISSING:
         return Routed({}, None)
-    cases = {case.text: case for case in reversed(settings.cases)}
     # As a value, `007` is 7 and `{{year}}-{{month}}` is a subtraction. A case may mean their text.
     may_be_text = "{{" in settings.expression and not isinstance(result, str) and as_text(result) not in cases
     if may_be_text and (filled := context.render(settings.expression)) in cases:

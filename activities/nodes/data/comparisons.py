@@ -36,6 +36,20 @@ def _contains(whole: Any, part: Any) -> bool:
     return isinstance(whole, str) and isinstance(part, str) and part in whole
 
 
+def member_of(items: list[Any]) -> Callable[[Any], bool]:
+    """`in`, for asking many times of one list. Only items that hash alike are compared."""
+    alike: dict[int, list[Any]] = {}
+    for item in items:
+        alike.setdefault(_hash(item), []).append(item)
+    return lambda value: _contains(alike.get(_hash(value), []), value)
+
+
+def _hash(value: Any) -> int:
+    if isinstance(value, dict):
+        return hash(frozenset((name, _hash(member)) for name, member in value.items()))
+    return hash(tuple(map(_hash, value)) if isinstance(value, list) else value)
+
+
 COMPARISONS: dict[str, Comparison] = {
     "eq": equal,
     "neq": lambda left, right: not equal(left, right),

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.nodes.data.comparisons import COMPARISONS
+from sealflow.activities.nodes.data.comparisons import COMPARISONS, member_of
 from sealflow.activities.nodes.data.operands import Filled, Operand, kind_of, operand, path_of
 from sealflow.activities.nodes.data.patterns import find
 from sealflow.activities.registry import node
@@ -48,8 +48,10 @@ async def _judge(settings: FilterData, context: NodeContext, fields: list[Any]) 
         value = [typed(context.render(item)) if _is_template(item) else item for item in value]
     elif templated and not isinstance(value, list | dict):
         value = typed(value)
-    if operator in ("in", "not_in") and not isinstance(value, list):
-        raise NodeError(f"'{operator}' needs a list as its value, and this is {kind_of(value)}")
+    if operator in ("in", "not_in"):
+        if not isinstance(value, list):
+            raise NodeError(f"'{operator}' needs a list as its value, and this is {kind_of(value)}")
+        return [found == (operator == "in") for found in map(member_of(value), fields)]
     compare, searches = COMPARISONS[operator], operator in ("contains", "starts_with", "ends_with")
     return [compare(field, text if searches and isinstance(field, str) else value) for field in fields]
 

@@ -1,16 +1,13 @@
 """How data nodes find what they work on."""
 
 import re
-from contextlib import suppress
 from typing import Annotated, Any
 
-import msgspec
 from pydantic import Field, StringConstraints
 
 from sealflow.activities.context import NodeContext
 from sealflow.flows.json_templates import render_json
-from sealflow.flows.templates import MISSING, parse
-from sealflow.flows.values import decode
+from sealflow.flows.templates import MISSING, parse, read_json
 
 Filled = Annotated[str, StringConstraints(min_length=1, pattern=r"\S")]
 """A required setting, which may not be blank."""
@@ -28,10 +25,8 @@ def operand(context: NodeContext, setting: Any) -> Any:
     if isinstance(whole, dict | list):
         return whole
     text = render_json(context.templates, setting)
-    if text.lstrip().startswith(("{", "[")):
-        with suppress(msgspec.DecodeError, RecursionError):
-            return decode(text)
-    return text
+    parsed = read_json(text) if text.lstrip().startswith(("{", "[")) else MISSING
+    return text if parsed is MISSING else parsed
 
 
 def path_of(text: str) -> list[str]:

@@ -20,6 +20,8 @@ from sealflow.activities.sandbox import ScriptError, run_javascript
 _SECONDS = 2.0
 _CHARACTERS_A_SECOND = 1_000_000
 """Long text earns more time."""
+_SECONDS_A_MATCH = 20e-6
+"""Handing a match over takes time too, which is no fault of the expression."""
 _INLINE_CHARACTERS = 2000
 """Text this short is matched sooner than it is handed to a thread."""
 _SPACE = r"\t-\r\pZ\x{feff}"
@@ -79,11 +81,13 @@ def _find(compiled: Any, texts: Sequence[str], every: bool, seconds: float) -> l
         matches: list[Match] = []
         found.append(matches)
         for one in compiled.finditer(text):
-            match = Match(one.start(), one.end(), [one.group(), *one.groups("")])
+            start, end = one.span()
+            match = Match(start, end, [text[start:end], *one.groups("")])
             if not matches or match != matches[-1]:  # RE2 gives an empty match twice if it had to search for it.
                 matches.append(match)
             if not every:
                 break
+            deadline += _SECONDS_A_MATCH
             if time.thread_time() > deadline:
                 raise _too_slow(seconds)
     return found

@@ -47,11 +47,12 @@ async def regex(settings: Regex, context: NodeContext) -> dict[str, Any]:
 
 
 def _replace(text: str, matches: list[Match], replacement: str, limits: Limits) -> str:
-    parts = _GROUP.split(replacement)
+    parts = filled = _GROUP.split(replacement)
     pieces, position, size = [], 0, 0
     for match in matches:
-        groups = {str(number): group for number, group in enumerate(match.groups)}
-        filled = [groups.get(part, f"${part}") if index % 2 else part for index, part in enumerate(parts)]
+        if len(parts) > 1:
+            groups = {str(number): group for number, group in enumerate(match.groups)}
+            filled = [groups.get(part, f"${part}") if index % 2 else part for index, part in enumerate(parts)]
         size += sum(map(len, filled))
         limits.check("value_bytes", size, "the size in bytes of the replacements")
         pieces += [text[position : match.start], *filled]

@@ -1,4 +1,5 @@
 import re
+from itertools import islice
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -35,14 +36,16 @@ async def text_formatter(settings: TextFormatter, context: NodeContext) -> dict[
 
     def write(value: Any) -> str:
         if settings.mode == "join" and isinstance(settings.delimiter, str) and isinstance(value, list):
-            return settings.delimiter.join(map(as_text, value))
+            pieces = (piece for item in value for piece in (settings.delimiter, as_text(item)))
+            return context.templates.join(islice(pieces, 1, None))
         return as_text(value)
 
     if settings.template is None:
         text = write(context.input)
     else:
         parts = parse(settings.template)
-        text = "".join(part if isinstance(part, str) else write(context.templates.value(part)) for part in parts)
+        templates = context.templates
+        text = templates.join(part if isinstance(part, str) else write(templates.value(part)) for part in parts)
     if settings.mode == "join":
         return {"output": text.strip() if settings.trim else text}
     longest_first = [delimiter] if isinstance(delimiter, str) else sorted(delimiter, key=len, reverse=True)

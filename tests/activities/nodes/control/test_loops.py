@@ -101,6 +101,7 @@ async def test_a_long_loop_can_read_its_list_and_does_not_copy_it(run_flow):
     run = await run_flow(chain(*nodes), {"rows": rows, "unit": "kg"})
     assert run.output == ["kg", 100, 100]
     assert len(run.trace) < 20 * len(json.dumps(rows))
+    assert ["'rows'" in warning["message"] for warning in run.of("node_warning")] == [True]
     short = await run_flow(chain(*nodes), {"rows": rows[:3], "unit": "kg"})
     assert short.output_of("copy")["rows"] == rows[:3]
 

@@ -78,6 +78,12 @@ async def test_a_switch_without_a_matching_case_takes_no_edge(run_flow):
     assert (run.status, ran(run), run.output_of("r")["matched"]) == ("completed", ["r"], "none")
 
 
+async def test_a_switch_that_throws_says_so_unless_its_text_is_a_case(run_flow):
+    for expression, warnings in (("input.no.such", 1), ("plain words", 0)):
+        switch = node("r", "switch", expression=expression, cases=[{"value": "plain words"}])
+        assert len((await run_flow(chain(switch))).of("node_warning")) == warnings
+
+
 async def test_branches_of_unequal_length_meet_once_and_see_both_outputs(run_flow):
     steps = [js(name, f"return (input.trail ?? '') + '{name}'") for name in ("a", "b", "c", "d", "e")]
     join = js("join", "return left + right", inputVariables={"left": "{{steps.b}}", "right": "{{steps.e}}"})

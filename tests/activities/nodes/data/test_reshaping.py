@@ -1,5 +1,8 @@
+from random import Random
+
 import pytest
 
+from sealflow.activities.nodes.data.comparisons import COMPARISONS, member_of
 from tests.support.flows import chain, node
 from tests.support.nodes import error_of, output_of
 
@@ -116,3 +119,16 @@ async def test_a_webhook_response_has_headers_that_data_cannot_split(run_flow):
 
 async def test_context_updates_are_not_part_of_an_output(run_flow):
     assert await output_of(run_flow, "transform", {}, expression="({a: 1, __contextUpdates: {b: 2}})") == {"a": 1}
+
+
+def test_looking_in_a_long_list_gives_what_comparing_each_item_does():
+    values = [*VALUES, 1.0, 0, False, float(2**53), {"a": 1, "b": [2]}, {"b": [2.0], "a": 1}, {"a": True, "b": [2]}]
+    dice = Random(1)
+    for _ in range(100):
+        items = dice.sample(values, 4)
+        assert list(map(member_of(items), values)) == [COMPARISONS["in"](value, items) for value in values]
+
+
+async def test_a_formatter_refuses_a_text_past_the_limit_before_it_is_built(run_flow):
+    error = await error_of(run_flow, "text_formatter", [0] * 100_000, delimiter="-" * 1_000_000)
+    assert "SEALFLOW_MAX_VALUE_BYTES" in error
