@@ -130,6 +130,11 @@ class SecretUse:
             raise Denied(secret.name, f"by a {node.type} node, which is not in its allowedNodeTypes")
         if secret.allowed_nodes and node.id not in secret.allowed_nodes:
             raise Denied(secret.name, f"by node '{node.id}', which is not in its allowedNodes")
+        if user_id and (secret.group_id or secret.allowed_users or secret.allowed_groups):
+            # Their flows' triggers go on starting runs in their name.
+            user = await Users(self.services.database).find(self.tenant, user_id)
+            if user and user.disabled:
+                raise Denied(secret.name, f"{who}, who is disabled")
         if secret.allowed_users and user_id not in secret.allowed_users:
             raise Denied(secret.name, f"{who}: see its allowedUsers")
         if secret.allowed_groups and set(secret.allowed_groups).isdisjoint(await self._groups()):

@@ -1,15 +1,24 @@
 """Administrative changes. Each commits together with its entry in the tenant's audit log."""
 
-from typing import Any
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from sealflow.activities.config import DEFAULT_TENANT
 from sealflow.activities.services import Services
 from sealflow.flows.errors import NotFound
 from sealflow.service.callers import Caller
-from sealflow.store.audit_log import audit_entry
+from sealflow.store.audit_log import AuditLog, Overtaken, audit_entry, require_latest
 from sealflow.store.database import Transaction, Write
 from sealflow.store.sessions import new_link
 from sealflow.store.users import User, Users
+
+T = TypeVar("T")
+_queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+"""Spares a tenant's changes that arrive here together their retries. The store settles races between processes."""
 
 
 async def administer(services: Services, caller: Caller, action: str, details: dict[str, Any], *writes: Write) -> None:
@@ -21,6 +30,18 @@ async def administer(services: Services, caller: Caller, action: str, details: d
             write(transaction)
 
     await services.database.write(commit)
+
+
+async def in_turn(services: Services, tenant: str, change: Callable[[Write], Awaitable[T]]) -> T:
+    """For a change that reads something and writes it back, which could otherwise undo another made meanwhile.
+
+    It gives `administer` the write that it is given, as the first. If it has been overtaken, it is called again.
+    """
+    async with _queues.setdefault(tenant, asyncio.Lock()):
+        while True:
+            position = await AuditLog(services.database).position(tenant)
+            with suppress(Overtaken):
+                return await change(partial(require_latest, tenant, position))
 
 
 async def sign_in_link(services: Services, caller: Caller, user_id: str) -> str:

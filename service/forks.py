@@ -31,6 +31,8 @@ async def fork(
 ) -> RunRecord:
     """Without `run_input` or `flow`, the parent's own are used."""
     services = runtime.services
+    if parent.workflow_id is None or parent.trigger_type == TRIAL:
+        caller.require("editor")  # Only an editor could have started that flow with an input of their choosing.
     if parent.seal is None:
         raise Conflict(parent.fault or f"run '{parent.id}' has not ended: wait for it, or cancel it first")
     if run_id == parent.id:

@@ -93,6 +93,8 @@ async def sign_in(services: Services, token: str) -> Caller | None:
     tenant = env.get("SEALFLOW_OIDC_TENANT", DEFAULT_TENANT)
     if claim := env.get("SEALFLOW_OIDC_TENANT_CLAIM"):
         tenant = claims.get(claim, "")
+    if claims.get("email_verified") in (False, "false"):
+        claims.pop("email", None)  # Its holder may have typed anyone's.
     user_id = claims.get(env.get("SEALFLOW_OIDC_USER_CLAIM", "sub"))
     if not (tenant and user_id and isinstance(tenant, str) and isinstance(user_id, str)):
         return None

@@ -3,11 +3,14 @@
 import hashlib
 from typing import Any
 
+from sealflow.flows.errors import Conflict
 from sealflow.flows.values import decode, encode
-from sealflow.store.database import Database, Transaction, Write
+from sealflow.store.database import Database, Row, Transaction, Write
 from sealflow.store.ledger import append_to_ledger
 from sealflow.tracing.collector import new_salt
 from sealflow.tracing.lines import timestamp
+
+_POSITION = "SELECT max(key) FROM audit_log WHERE tenant = ?"
 
 
 def _digest(entry: bytes) -> str:
@@ -27,9 +30,22 @@ def audit_entry(tenant: str, actor: dict[str, Any], action: str, details: dict[s
     return record
 
 
+class Overtaken(Conflict):
+    """Another administrative change was committed since this one read what it changes."""
+
+
+def require_latest(tenant: str, position: list[Row], transaction: Transaction) -> None:
+    if transaction.execute(_POSITION, (tenant,)) != position:
+        raise Overtaken("someone else has just made a change")
+
+
 class AuditLog:
     def __init__(self, database: Database) -> None:
         self._database = database
+
+    async def position(self, tenant: str) -> list[Row]:
+        """It moves with each of the tenant's entries."""
+        return await self._database.read(_POSITION, (tenant,))
 
     async def page(self, tenant: str, *, limit: int, before: int | None, action: str | None) -> list[dict[str, Any]]:
         """Entries, newest first. `digest` is the SHA-256 of `line`, and is what the ledger holds."""

@@ -4,6 +4,7 @@ An event and a wait may commit in either order, or at the same moment. Each is w
 the trigger loop look for the other, so whichever is seen second finds the first.
 """
 
+import glob
 import hashlib
 import uuid
 from dataclasses import dataclass
@@ -52,6 +53,11 @@ def _address(name: str, correlation_key: str) -> str:
     return hashlib.sha256(encode([name, correlation_key])).hexdigest()
 
 
+def _matches(name: str, pattern: str) -> bool:
+    """Only `*` is special."""
+    return fnmatchcase(name, "*".join(map(glob.escape, pattern.split("*"))))
+
+
 def note_wait(run: RunRecord, event: Event, transaction: Transaction) -> None:
     looking_back = instant(datetime.fromisoformat(event["timestamp"]) - timedelta(seconds=event["lookBackSeconds"]))
     address, since = _address(event["event"], event["correlationKey"]), min(looking_back, run.started_at)
@@ -76,7 +82,7 @@ class Events:
         matched = {
             workflow_id
             for workflow_id, pattern, wanted in await self._database.read(sql, (tenant,))
-            if fnmatchcase(event.name, pattern) and passes(decode(wanted), event.data)
+            if _matches(event.name, pattern) and passes(decode(wanted), event.data)
         }
         ours, key = str(uuid.uuid4()), (tenant, event.source, event.id)
         address = None if correlation_key is None else _address(event.name, correlation_key)

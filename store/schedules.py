@@ -145,6 +145,9 @@ class Schedules:
         """None removes it."""
 
         def commit(transaction: Transaction) -> None:
+            stored = transaction.execute("SELECT plan FROM schedules WHERE id = ?", (schedule.id,))
+            if plan and stored != [(schedule.plan_json,)]:
+                raise Conflict(f"schedule '{schedule.id}' has just been changed by someone else: try again")
             _replan(transaction, schedule, plan)
             retime_schedules(transaction, schedule.tenant, schedule.workflow_id)
 

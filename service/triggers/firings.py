@@ -57,7 +57,7 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
 
 async def _event(runtime: Runtime, firing: Firing) -> _Cause:
     event = await Events(runtime.services.database).find(firing.tenant, firing.cause)
-    if event is None:
+    if event is None or event.data is None:  # Only an erasure leaves null.
         raise NotFound("the event is no longer kept")
     return _Cause(event.data, event.heading())
 

@@ -16,6 +16,7 @@ from tests.support.flows import call, chain, flow, node
 from tests.support.http import stand_in
 from tests.support.people import new_tenant, signed_in
 from tests.support.processes import sealflow
+from tests.support.triggers import add_webhook, outsider
 
 MARK = "zq8Marked"
 SECRET = f'{MARK}/key+with=signs&"more"'
@@ -192,3 +193,18 @@ async def test_a_called_flow_masks_its_callers_secrets(api):
         ended = await run(tenant, chain(sending(url), node("child", "sub_workflow", workflowId=child)))
     assert "[redacted:KEY]" in json.dumps(ended["output"])
     assert MARK.encode() not in await tenant.trace(ended["id"])
+
+
+async def test_a_disabled_users_triggers_lose_the_secrets_that_were_theirs(api):
+    admin = new_tenant(api)
+    ada = await signed_in(admin, "ada", "editor")
+    await admin.ok("POST", SECRETS, {"name": "KEY", "value": SECRET, "allowedUsers": ["ada"]})
+    workflow = await ada.save(chain(call("use", "reverse_secret", {"text": "{{secret:KEY}}"})))
+    hook = await add_webhook(ada, workflow)
+
+    async def delivered():
+        return await admin.finished((await outsider(admin).ok("POST", hook, {}))["executionId"])
+
+    assert (await delivered())["status"] == "completed"
+    await admin.ok("POST", "/api/admin/users", {"userId": "ada", "disabled": True})
+    assert "in a run of 'ada', who is disabled" in (await delivered())["error"]

@@ -210,3 +210,10 @@ async def test_a_forks_loop_sees_the_keys_of_the_items_that_it_kept(run_flow, fo
     )
     run = await forked(parent, "last", run_input={"items": ["a", "c", "a", "b"]})
     assert list(duplicates_in(run).values()) == [False, False, True, False]
+
+
+async def test_a_runner_cannot_run_an_unpublished_flow_by_forking_its_trial(api):
+    workflow, runner = await api.save(chain()), await signed_in(api, "forker", "runner")
+    trial = await api.ok("POST", f"/api/workflows/{workflow}/trial", {"definition": chain(node("draft", "text"))})
+    path, order = f"/api/workflows/executions/{trial['execution']['id']}/fork", {"nodeId": "draft", "input": {"n": 1}}
+    assert [(await client.send("POST", path, order)).status for client in (runner, api)] == [403, 200]

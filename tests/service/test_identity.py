@@ -1,3 +1,4 @@
+import asyncio
 import hashlib
 import json
 import re
@@ -10,6 +11,7 @@ import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from sealflow.service import administration
 from tests.support.flows import chain
 from tests.support.http import stand_in
 from tests.support.people import new_tenant, signed_in
@@ -44,6 +46,38 @@ async def test_a_new_token_does_not_change_the_roles_behind_the_old_ones(api):
     ada = await signed_in(tenant, "ada", "viewer")
     assert (await tenant.send("POST", "/api/admin/tokens", {"userId": "ada", "roles": ["admin"]})).status == 409
     assert (await ada.ok("GET", "/api/me"))["roles"] == ["viewer"]
+
+
+class NoQueue:
+    """As between processes, which share no lock."""
+
+    def setdefault(self, tenant, lock):
+        return lock
+
+
+async def test_changes_that_race_undo_none_of_each_other(api, monkeypatch):
+    monkeypatch.setattr(administration, "_queues", NoQueue())
+    admin, secrets = new_tenant(api), "/api/admin/workflow-secrets"
+    await signed_in(admin, "ada", "viewer")
+    secret = f"{secrets}/{(await admin.ok('POST', secrets, {'name': 'KEY', 'value': 'first'}))['secret']['id']}"
+    hooks = f"/api/workflows/{await admin.save(chain())}/webhooks"
+    hook = f"{hooks}/{(await admin.ok('POST', hooks, {}))['webhook']['id']}"
+    await asyncio.gather(
+        admin.ok("POST", "/api/admin/users", {"userId": "ada", "disabled": True}),
+        admin.ok("POST", "/api/admin/tokens", {"userId": "ada"}),
+        admin.ok("PUT", secret, {"allowedHosts": ["example.com"]}),
+        admin.ok("PUT", secret, {"value": "second"}),
+        admin.ok("PATCH", hook, {"secret": "sign it"}),
+        admin.ok("PATCH", hook, {"name": "orders"}),
+        admin.ok("PUT", "/api/admin/settings", {"monthlyBudget": {"maxCost": 5}}),
+        admin.ok("PUT", "/api/admin/settings", {"maxConcurrentRuns": 3}),
+    )
+    assert (await admin.ok("GET", "/api/admin/users"))["users"][0]["disabled"]
+    assert (await admin.ok("GET", secret))["secret"]["allowed_hosts"] == ["example.com"]
+    (webhook,) = (await admin.ok("GET", hooks))["webhooks"]
+    assert (webhook["has_secret"], webhook["name"]) == (True, "orders")
+    kept = (await admin.ok("GET", "/api/admin/settings"))["settings"]
+    assert (kept["monthlyBudget"]["maxCost"], kept["maxConcurrentRuns"]) == (5, 3)
 
 
 async def test_the_audit_log_names_who_changed_what(api):
@@ -100,6 +134,17 @@ async def test_only_a_current_jwt_that_the_provider_signed_for_us_signs_in(api, 
         {"key": None, "algorithm": "none"},
     ):
         assert (await ask(**wrong)).status == 401, wrong
+
+
+async def test_an_address_that_the_provider_has_not_verified_names_nobody(api, settings, provider):
+    issuer, key = provider
+    settings(SEALFLOW_OIDC_ISSUER=issuer, SEALFLOW_OIDC_AUDIENCE="sealflow", SEALFLOW_OIDC_USER_CLAIM="email")
+    claims = {"iss": issuer, "aud": "sealflow", "exp": time.time() + 3600, "sub": "7", "sealflow_roles": "viewer"}
+    for verified, status in ((True, 200), (False, 401)):
+        token = jwt.encode(
+            claims | {"email": "cfo@example.com", "email_verified": verified}, key, "ES256", {"kid": "k"}
+        )
+        assert (await api.acting(token=token, tenant=None).send("GET", "/api/me")).status == status
 
 
 async def test_the_first_serve_without_a_service_key_prints_a_way_in(tmp_path):

@@ -2,10 +2,10 @@
 
 import base64
 import uuid
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from urllib.parse import unquote
 
-from pydantic import AliasChoices, ConfigDict, Field, RootModel
+from pydantic import AliasChoices, ConfigDict, Field, RootModel, model_validator
 from starlette.responses import Response
 
 from sealflow.flows.errors import Invalid, Problem
@@ -22,7 +22,7 @@ _MOST_IN_A_BATCH = 1000
 class Publication(Model):
     """An event. A CloudEvent's `type` is its name, and its `subject` its correlation key."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, extra="allow")
 
     name: str = Field(min_length=1, max_length=200, validation_alias=AliasChoices("name", "type", "event"))
     data: Any = {}
@@ -34,6 +34,13 @@ class Publication(Model):
     )
     datacontenttype: str = "application/json"
     specversion: Literal["1.0"] | None = None
+
+    @model_validator(mode="after")
+    def _drops_nothing(self) -> Self:
+        """Only a CloudEvent has further attributes. Elsewhere one is data in the wrong place, or a misspelt key."""
+        if self.model_extra and not self.specversion:
+            raise ValueError(f"an event has no field '{min(self.model_extra)}': its content goes in `data`")
+        return self
 
 
 class Batch(RootModel[list[Publication]]):

@@ -8,10 +8,11 @@ from pydantic import ConfigDict, Field, StringConstraints
 from starlette.responses import Response
 
 from sealflow.flows.errors import Conflict
-from sealflow.service.administration import administer
+from sealflow.service.administration import administer, in_turn
 from sealflow.service.api.routing import Call, Model, reply, route
 from sealflow.service.callers import Role
 from sealflow.store.audit_log import AuditLog
+from sealflow.store.database import Write
 from sealflow.store.users import User, Users, new_token, revoke_token
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]+$", max_length=256)]
@@ -77,22 +78,30 @@ async def list_users(call: Call) -> Response:
 async def save_user(call: Call) -> Response:
     """Create or change a user. The change holds for all their tokens at once."""
     change = await call.body(UserChange)
-    user = await _changed(call, change.user_id, change)
-    await administer(call.services, call.caller, "user.saved", _describe(user), user.save)
-    return reply({"success": True, "user": _describe(user)})
+
+    async def save(guard: Write) -> Response:
+        user = await _changed(call, change.user_id, change)
+        await administer(call.services, call.caller, "user.saved", _describe(user), guard, user.save)
+        return reply({"success": True, "user": _describe(user)})
+
+    return await in_turn(call.services, call.tenant, save)
 
 
 @route("POST", "/api/admin/tokens", "admin", body=TokenRequest, replies={201: "The token, which is shown only now"})
 async def create_token(call: Call) -> Response:
     """Make a token for a user, who is created if need be."""
-    request = await call.body(TokenRequest)
+    return await in_turn(call.services, call.tenant, partial(_create_token, call, await call.body(TokenRequest)))
+
+
+async def _create_token(call: Call, request: TokenRequest, guard: Write) -> Response:
     user = await _changed(call, request.user_id, request)
     stored = await Users(call.services.database).find(call.tenant, user.id)
     if stored and request.roles is not None and set(stored.roles) != set(user.roles):
         # Saving them would also change what the user's other tokens may do.
         raise Conflict(f"'{user.id}' has the roles {', '.join(stored.roles)}: change the user, or use another")
     token, secret, write = new_token(user, request.name, (request.expires_in_days or 0) * 86_400)
-    await administer(call.services, call.caller, "token.created", {"id": token.id, **_describe(user)}, user.save, write)
+    details = {"id": token.id, **_describe(user)}
+    await administer(call.services, call.caller, "token.created", details, guard, user.save, write)
     return reply({"success": True, "token": secret, **asdict(token), "user": _describe(user)}, 201)
 
 

@@ -14,7 +14,7 @@ from sealflow.activities.masking import SHORTEST
 from sealflow.activities.registry import catalog
 from sealflow.flows.errors import Conflict, Forbidden, Invalid, Problem
 from sealflow.flows.values import instant
-from sealflow.service.administration import administer
+from sealflow.service.administration import administer, in_turn
 from sealflow.service.api.routing import Call, Model, reply, route
 from sealflow.service.callers import Caller
 from sealflow.store.database import Duplicate, Write
@@ -84,12 +84,12 @@ async def _changed(call: Call, secret: Secret, change: SecretChange) -> Secret:
     return secret
 
 
-async def _save(call: Call, action: str, secret: Secret, value: str, *removal: Write) -> dict[str, Any]:
+async def _save(call: Call, action: str, secret: Secret, value: str, *first: Write) -> dict[str, Any]:
     if len(value) < SHORTEST:
         cause = f"a value of under {SHORTEST} characters cannot be masked in what a run records"
         raise Invalid(Problem("INVALID_VALUE", cause, "keep it in the flow's variables"))
     writes: tuple[Write, ...] = (
-        *removal,
+        *first,
         partial(secret.insert, call.tenant),
         call.services.vault.put(call.tenant, secret.vault_name, value),
     )
@@ -119,9 +119,14 @@ async def create_secret(call: Call) -> Response:
 @route("PUT", _PATH + "/{secretId}", "admin", body=SecretChange)
 async def update_secret(call: Call) -> Response:
     """Change a secret. What is left out stays as it is."""
-    old, change = await _find(call), await call.body(SecretChange)
-    value = change.value or await call.services.vault.get(call.tenant, old.vault_name) or ""
-    return reply(await _save(call, "updated", await _changed(call, old, change), value, *_removal(call, old)))
+    change = await call.body(SecretChange)
+
+    async def update(guard: Write) -> dict[str, Any]:
+        old = await _find(call)
+        value = change.value or await call.services.vault.get(call.tenant, old.vault_name) or ""
+        return await _save(call, "updated", await _changed(call, old, change), value, guard, *_removal(call, old))
+
+    return reply(await in_turn(call.services, call.tenant, update))
 
 
 @route("DELETE", _PATH + "/{secretId}", "admin")

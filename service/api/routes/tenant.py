@@ -2,17 +2,20 @@
 
 from functools import partial
 
-from pydantic import Field, HttpUrl
+from pydantic import ConfigDict, Field, HttpUrl
 from starlette.responses import Response
 
 from sealflow.flows.values import encode
-from sealflow.service.administration import administer
+from sealflow.service.administration import administer, in_turn
 from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.store.database import Write
 from sealflow.store.requests import WEBHOOK
 from sealflow.store.tenants import TenantSettings, save_settings
 
 
 class Webhook(Model):
+    model_config = ConfigDict(extra="forbid")
+
     url: HttpUrl
     secret: str | None = Field(None, description="Signs each notice, in `X-Webhook-Signature`.")
 
@@ -29,8 +32,13 @@ async def change_settings(call: Call) -> Response:
     """Change the tenant's settings. What is left out stays as it is, and null removes a setting."""
     change, tenants = await call.body(TenantSettings), call.services.tenants
     changed = {name: getattr(change, name) for name in change.model_fields_set}
-    save = partial(save_settings, call.tenant, (await tenants.reload(call.tenant)).model_copy(update=changed))
-    await administer(call.services, call.caller, "settings.changed", change.model_dump(exclude_unset=True), save)
+
+    async def save(guard: Write) -> None:
+        write = partial(save_settings, call.tenant, (await tenants.reload(call.tenant)).model_copy(update=changed))
+        details = change.model_dump(exclude_unset=True)
+        await administer(call.services, call.caller, "settings.changed", details, guard, write)
+
+    await in_turn(call.services, call.tenant, save)
     return reply({"success": True, "settings": await tenants.reload(call.tenant)})
 
 

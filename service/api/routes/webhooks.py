@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from starlette.responses import Response
 
-from sealflow.service.administration import administer
+from sealflow.service.administration import administer, in_turn
 from sealflow.service.api.routes.workflows import find_workflow
 from sealflow.service.api.routing import Call, Model, reply, route
 from sealflow.store.database import Write
@@ -14,6 +14,9 @@ from sealflow.store.webhooks import Webhook, Webhooks
 
 
 class WebhookSettings(Model):
+    # A misspelt `secret` must not leave the webhook unsigned.
+    model_config = ConfigDict(extra="forbid")
+
     name: str = Field("webhook", min_length=1, max_length=200)
     response_mode: Literal["sync", "async"] = Field("sync", description="`async` replies once the run is accepted.")
     secret: str | None = Field(None, min_length=1, max_length=1000, description="Deliveries must be signed with it.")
@@ -36,7 +39,7 @@ async def _commit(call: Call, action: str, webhook: Webhook, *writes: Write) -> 
     await administer(call.services, call.caller, f"webhook.{action}", details, *writes)
 
 
-async def _save(call: Call, action: str, webhook: Webhook, settings: WebhookSettings) -> dict[str, Any]:
+async def _save(call: Call, action: str, webhook: Webhook, settings: WebhookSettings, *first: Write) -> dict[str, Any]:
     changed = settings.model_dump(exclude={"secret"}, exclude_unset=True)
     vault, writes = call.services.vault, []
     if "secret" in settings.model_fields_set:
@@ -44,7 +47,7 @@ async def _save(call: Call, action: str, webhook: Webhook, settings: WebhookSett
         writes = [vault.put(call.tenant, name, settings.secret) if settings.secret else vault.delete(call.tenant, name)]
     changed = {name: int(value) if isinstance(value, bool) else value for name, value in changed.items()}
     webhook = replace(webhook, **changed)
-    await _commit(call, action, webhook, webhook.put, *writes)
+    await _commit(call, action, webhook, *first, webhook.put, *writes)
     return {"success": True, "webhook": _describe(call, webhook)}
 
 
@@ -72,7 +75,12 @@ async def create_webhook(call: Call) -> Response:
 @route("PATCH", "/api/workflows/{id}/webhooks/{webhookId}", "editor", body=WebhookSettings)
 async def amend_webhook(call: Call) -> Response:
     """Change a webhook, and keep its address. What is left out stays as it is."""
-    return reply(await _save(call, "updated", await _find(call), await call.body(WebhookSettings)))
+    settings = await call.body(WebhookSettings)
+
+    async def amend(guard: Write) -> dict[str, Any]:
+        return await _save(call, "updated", await _find(call), settings, guard)
+
+    return reply(await in_turn(call.services, call.tenant, amend))
 
 
 @route("DELETE", "/api/workflows/{id}/webhooks/{webhookId}", "editor")

@@ -132,3 +132,9 @@ async def test_flows_that_follow_each_other_in_a_ring_go_round_once(api):
     (refusal,) = await refusals_of(api, ring["a"])
     assert "never end" in refusal
     assert [len(await runs_of(api, flow)) for flow in ring.values()] == [1, 1, 1]
+
+
+async def test_only_a_star_is_special_in_an_events_name(api):
+    await api.save(triggered("event", event="row[0].*?"))
+    for name, started in (("row[0].saved?", 1), ("row0.saved!", 0)):
+        assert len((await api.ok("POST", "/api/events", {"name": name}))["executions"]) == started
