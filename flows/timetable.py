@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import AliasChoices, ConfigDict, Field, field_validator, model_validator
 
-from sealflow.flows.catalog import Settings
 from sealflow.flows.errors import did_you_mean
+from sealflow.flows.trigger_rule import TriggerRule
 
 _MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -33,7 +33,7 @@ def _fields(expression: str) -> list[str]:
     return ["0", *fields] if len(fields) == 5 else fields
 
 
-class SchedulePlan(Settings):
+class SchedulePlan(TriggerRule):
     """Give `cron_expression` or `interval_seconds`."""
 
     model_config = ConfigDict(serialize_by_alias=False, alias_generator=None)

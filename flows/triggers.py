@@ -5,23 +5,23 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
 
-from sealflow.flows.catalog import Settings
 from sealflow.flows.model import Flow
 from sealflow.flows.templates import MISSING, dig
 from sealflow.flows.timetable import CRON_NAMES, INTERVAL_NAMES, SchedulePlan
+from sealflow.flows.trigger_rule import TriggerRule
 
 TRIAL = "trial"
 """The trigger type of a trial run, which sets nothing off."""
 
 
-class EventRule(Settings):
+class EventRule(TriggerRule):
     event: str | None = Field(
         None, max_length=200, validation_alias=AliasChoices("event", "eventName", "eventType", "name")
     )
     filter: dict[str, Any] = {}
 
 
-class FinishedRule(Settings):
+class FinishedRule(TriggerRule):
     source_workflow_id: str | None = None
     source_workflow_slug: str | None = None
     match_status: Literal["completed", "failed", "cancelled", "any"] = "completed"

@@ -20,7 +20,7 @@ _ACTS = {
     "execution_resumed": "resumed the run",
     "execution_stopping": "stopped the run",
 }
-_REQUEST_FIELDS = ("message", "title", "subject", "digest")
+_REQUEST_FIELDS = ("message", "title", "arguments", "digest")
 _RESULTS = {"node_complete": "completed", "node_fallback": "fell back", "node_error": "failed"}
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Collection
 from typing import Any
 
-from sealflow.tracing.comparison import Event
+from sealflow.tracing.comparison import NODE_RESULTS, Event
 from sealflow.tracing.lineage import Lineage
 from sealflow.tracing.lines import commitment
 from sealflow.tracing.verifier import parse_event
@@ -34,6 +34,8 @@ class Redaction:
         self._inherited = inherited
         self._chosen: set[int] = set()
         self._starts: dict[tuple[str, str], Event] = {}
+        self._streams: dict[tuple[str, str], dict[tuple[str, str], str]] = {}
+        """By path and id, and then by event type and call: how each stream ends so far."""
         self._run_input: Any = None
         self._surveyed, self._applied = Lineage(), Lineage()
         self.unknown_nodes = set(nodes)
@@ -58,10 +60,11 @@ class Redaction:
             return
         values = parse_event(b"{" + private)
         found = self._texts_in([value for name, value in values.items() if name not in _OUR_HEX])
+        place = fields.get("path", ""), fields.get("nodeId", "")
+        found |= self._texts_across_pieces(place, fields, values)
         self.unseen_texts -= found
         node_id = fields.get("nodeId") or fields.get("forNode")
         self.unknown_nodes.discard(node_id or "")
-        place = fields.get("path", ""), fields.get("nodeId", "")
         if fields["type"] == "node_start":
             self._starts[place] = fields
         elif fields["seq"] == 0:
@@ -91,6 +94,18 @@ class Redaction:
         self.changed += covered != line
         return covered
 
+    def _texts_across_pieces(self, place: tuple[str, str], fields: Event, values: Event) -> set[str]:
+        """A stream that was cancelled or broke off has no event that holds its text whole."""
+        if fields["type"] in NODE_RESULTS:
+            self._streams.pop(place, None)
+        if not (self._texts and (piece := _piece_in(fields["type"], values))):
+            return set()
+        streams, stream = self._streams.setdefault(place, {}), (fields["type"], str(fields.get("call")))
+        text = streams.get(stream, "") + piece
+        # Twice the length, as a stream may spell each letter and its accent apart.
+        streams[stream] = text[-2 * max(map(len, self._texts)) :]
+        return self._texts_in([text])
+
     def _texts_in(self, pending: list[Any]) -> set[str]:
         found = set()
         while self._texts and pending:
@@ -103,6 +118,14 @@ class Redaction:
                 folded = _folded(str(value))
                 found |= {text for wanted, text in self._texts.items() if wanted in folded}
         return found
+
+
+def _piece_in(kind: str, values: Event) -> str:
+    if kind == "node_canonical" and isinstance(canonical := values.get("canonical"), dict):
+        values = delta if isinstance(delta := canonical.get("delta"), dict) else {}
+    elif kind != "node_stream":
+        return ""
+    return "".join(piece for name in ("delta", "text", "thinking") if isinstance(piece := values.get(name), str))
 
 
 def _repeats(output: Any, run_input: Any) -> bool:

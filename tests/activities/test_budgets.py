@@ -1,3 +1,4 @@
+import asyncio
 from itertools import repeat
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from tests.support.flows import chain, flow, node
 from tests.support.models import MODEL, Fault, Turn, model_server
 from tests.support.people import new_tenant
+from tests.support.processes import Server
 from tests.support.runs import events_in, eventually
 
 RATES = {"rates": {MODEL: {"input": 1000, "output": 1000}}}
@@ -108,3 +110,64 @@ async def test_a_cancelled_run_keeps_the_usage_known_so_far(tenant, settings):
         ended = await tenant.finished(run_id)
     assert (ended["status"], ended["usage"]["known_cost"], ended["usage"]["calls"]) == ("cancelled", 0.01, 2)
     assert events_in(await tenant.trace(run_id))[-1]["type"] == "execution_cancelled"
+
+
+def fan_out(count, budget=None, **data):
+    each = node("each", "loop", count=count, concurrency=count)
+    return chain(each, ask("inner", **data), settings={"budget": budget} if budget else {})
+
+
+async def reservations(app, tenant):
+    return await app.runtime.services.database.read("SELECT id FROM reservations WHERE tenant = ?", (tenant.tenant,))
+
+
+async def test_parallel_calls_stop_where_calls_in_sequence_would(app, tenant, server):
+    stopped = await run(tenant, fan_out(20, {"maxTokens": 45}))
+    assert (stopped["status"], stopped["usage"]["total_tokens"], len(server.requests)) == ("failed", 50, 5)
+
+    async def all_released():
+        return not await reservations(app, tenant)
+
+    await eventually(all_released)
+
+
+async def test_concurrent_runs_share_a_months_budget_without_passing_it(tenant, server):
+    await tenant.ok("PUT", "/api/admin/settings", {"monthlyBudget": {"maxCost": 0.04}})
+    workflow = await tenant.save(asking(1))
+    started = await asyncio.gather(*(tenant.start(workflow) for _ in range(12)))
+    statuses = [(await tenant.finished(run_id))["status"] for run_id in started]
+    assert (statuses.count("completed"), len(server.requests)) == (4, 4)
+
+
+async def test_calls_that_fit_in_a_budget_together_are_made_together(tenant, settings):
+    async def once_all_have_come(_):
+        await eventually(lambda: len(server.requests) == 6)
+        return "Hi"
+
+    async with model_server(once_all_have_come) as server:
+        settings(**server.settings)
+        assert (await run(tenant, fan_out(6, {"maxTokens": 2000}, maxTokens=100)))["status"] == "completed"
+
+
+async def test_a_call_that_was_approved_still_waits_its_turn_and_asks_again(tenant, server):
+    waiting = await run(tenant, fan_out(3, {"maxCost": 0.01, "onExceeded": "ask"}))
+
+    async def open_requests(count):
+        requests = (await tenant.execution(waiting["id"]))["waiting_for"]
+        return len(requests) == count and requests
+
+    for request in await eventually(lambda: open_requests(2)):
+        await tenant.ok("POST", f"/api/workflows/approvals/{request['id']}/approve")
+    (again,) = await eventually(lambda: open_requests(1))
+    assert "$0.02 of $0.01" in again["message"] and len(server.requests) == 2
+
+
+async def test_what_a_killed_worker_had_reserved_is_free_again(tmp_path):
+    async with (
+        model_server(Turn(repeat("and on "), pause=0.05), "Hi") as models,
+        Server(tmp_path / "data", **models.settings) as server,
+    ):
+        run_id = await server.api.start(await server.api.save(asking(1, budget={"maxTokens": 100})))
+        await eventually(lambda: models.requests)
+        await server.restart()
+        assert (await server.api.finished(run_id))["status"] == "completed"

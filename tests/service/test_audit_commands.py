@@ -171,6 +171,16 @@ async def test_a_report_names_people_tools_and_secrets_and_keeps_their_text_as_t
     assert (await command("report", "run.jsonl", "-o", "other.html", "--public-key", "0" * 64))[0] == 1
 
 
+async def test_a_report_shows_the_arguments_that_were_signed_off(app, command, tmp_path):
+    started = await app.run(
+        load_flow(chain(call("pay", "commands_refund", {"key": "order 7812"}, requiresConfirmation=True)))
+    )
+    await app.approve(started.id, user_id="ada")
+    (tmp_path / "run.jsonl").write_bytes((await sealed_run(app, started.id)).trace)
+    await command("report", "run.jsonl", "-o", "run.html", "--public-key", KEY)
+    assert "order 7812" in (tmp_path / "run.html").read_text(encoding="utf-8")
+
+
 async def test_an_operator_rotates_forks_erases_and_exports(tmp_path):
     async def operator(*arguments, status=0):
         done = await sealflow(tmp_path / "data", *arguments, SIGNING_SECRET="")

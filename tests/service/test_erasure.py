@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from sealflow import NodeContext, Settings, tool
+from sealflow import NodeContext, NodeError, Settings, tool
 from sealflow import node as node_type
 from sealflow.service.chat import turns
 from sealflow.tracing import verify
@@ -39,6 +39,13 @@ async def lookup(settings: Settings, context: NodeContext):
     for piece in (name[:6], name[6:]):
         context.emit("node_stream", {"text": piece})
     return {"name": name, "padding": "x" * 20_000, "again": name}
+
+
+@node_type("erasure_breaks_off")
+async def breaks_off(settings: Settings, context: NodeContext):
+    for piece in unicodedata.normalize("NFD", f"Dear {NAME}, your"):
+        context.emit("node_stream", {"delta": piece})
+    raise NodeError("the stream broke off")
 
 
 PEOPLE = flow(
@@ -75,6 +82,11 @@ async def test_redaction_covers_streams_and_all_that_was_derived_and_no_more(app
     assert verified.seal == verify(run.trace, KEYS).seal
     assert (await replay(trace, verified, app.runtime.services.resources)).unchecked
     assert redacted(trace, ["lookup"]) == trace
+
+
+async def test_a_text_is_found_in_a_stream_that_never_gave_it_whole(run_flow):
+    run = await run_flow(chain(node("talk", "erasure_breaks_off")))
+    assert readable(redacted(run.trace, texts=[NAME])) == {"execution_start", "start"}
 
 
 async def test_a_redacted_approval_still_shows_its_verdict_and_replays(app, run_flow):
