@@ -41,11 +41,13 @@ _FILTERS = {
     "since": "started_at >= ?",
     "until": "started_at < ?",
 }
+_PERIOD = {"since", "until"}
 _BY_KEY = ("key DESC", "key < ?")
 _BY_START = ("started_at DESC, key DESC", "(started_at, key) < (SELECT started_at, key FROM runs WHERE key = ?)")
 """An order, and what comes after a cursor in it."""
 OPEN_STATUSES = ("pending", "running", "waiting", "paused", "awaiting_approval", "awaiting_input")
-MOST_COUNTED = 100_000
+_MOST_COMPARED = 100_000
+MOST_COUNTED = 10_000
 """Counting takes time in step with the count, so a list's total stops here."""
 SHOWN_BYTES = 16 * 1024
 """The longest event from which a list takes a run's input or outcome."""
@@ -116,17 +118,38 @@ class Runs:
         With a `cursor`, the page begins after the run of that key, whatever has started since.
         """
         cursor = wanted.pop("cursor", None)
-        filters = {_FILTERS[name]: value for name, value in wanted.items() if value is not None}
-        where, values = " AND ".join(("tenant = ?", *filters)), (tenant, *filters.values())
+        wanted = {name: value for name, value in wanted.items() if value is not None}
         # A period is read in the order of its own index, or else every run outside it would be passed over.
-        order, after = _BY_START if wanted.get("since") or wanted.get("until") else _BY_KEY
+        order, after = _BY_START if wanted.keys() & _PERIOD else _BY_KEY
+        passed_over = await self._all_but_the_rarest(tenant, wanted)
+        if passed_over & _PERIOD:
+            order = f"+{order}"
+        filters = [f"{'+' * (name in passed_over)}{_FILTERS[name]}" for name in wanted]
+        where, values = " AND ".join(("tenant = ?", *filters)), (tenant, *wanted.values())
         after, place = ("", ()) if cursor is None else (f"AND {after}", (cursor,))
         sql = f"{SELECT_RUNS} WHERE {where} {after} ORDER BY {order} LIMIT ? OFFSET ?"
         rows = await self._database.read(sql, (*values, *place, limit, offset))
         # The order keeps PostgreSQL on the index.
-        sql = f"SELECT count(*) FROM (SELECT 1 FROM runs WHERE {where} ORDER BY {order} LIMIT {MOST_COUNTED}) counted"
-        ((total,),) = await self._database.read(sql, values)
+        total = await self._count(where if passed_over else f"{where} ORDER BY {order}", values, MOST_COUNTED)
         return [RunRecord(*row) for row in rows], total
+
+    async def _count(self, which: str, values: tuple[Any, ...], most: int) -> int:
+        sql = f"SELECT count(*) FROM (SELECT 1 FROM runs WHERE {which} LIMIT {most}) counted"
+        return int((await self._database.read(sql, values))[0][0])
+
+    async def _all_but_the_rarest(self, tenant: str, wanted: dict[str, Any]) -> set[str]:
+        """The filters whose indexes SQLite is to leave alone, which `+` tells it. It has no statistics to choose by."""
+        # These share an index, and come first as it gives the order too.
+        timed = [name for name in wanted if name in (*_PERIOD, "workflow_id")] if wanted.keys() & _PERIOD else []
+        groups = ([timed] if timed else []) + [[name] for name in wanted if name not in timed]
+        if len(groups) < 2 or self._database.dialect != "sqlite":
+            return set()
+        rarest, fewest = groups[0], _MOST_COMPARED
+        for names in groups:
+            which = " AND ".join(("tenant = ?", *map(_FILTERS.__getitem__, names)))
+            if (count := await self._count(which, (tenant, *map(wanted.__getitem__, names)), fewest)) < fewest:
+                rarest, fewest = names, count
+        return wanted.keys() - rarest
 
     async def outer_events(self, tenant: str, runs: Sequence[RunRecord]) -> dict[int, tuple[Event, Event]]:
         """The first and the latest event of each run, by its key. One that is too long, or damaged, is empty."""
