@@ -1,4 +1,4 @@
-"""What a loop costs for each item, and what one JavaScript expression costs: `python -m benchmarks.nodes`."""
+"""What an expression, a loop's item, and a data node on a long list cost: `python -m benchmarks.nodes`."""
 
 import tempfile
 import time
@@ -22,6 +22,15 @@ BODIES = {
     "JavaScript nodes": [("code", {"code": "return {...input, id: input.id + 1}"})] * 3,
     "Python nodes": [("code", {"language": "python", "code": "return {**input, 'id': input['id'] + 1}"})] * 3,
 }
+LENGTHS = (10_000, 100_000)
+ON_LONG_LISTS = {
+    "csv_processor": {"csv": "{{text}}"},
+    "filter_data": {"items": "{{rows}}", "field": "id", "operator": "in", "value": "{{ids}}"},
+    "select_data": {"input": "{{rows}}", "fields": ["id"]},
+    "regex": {"input": "{{text}}", "pattern": "row (\\d+)", "flags": "g", "mode": "match"},
+    "text_splitter": {},
+    "code": {"language": "python", "code": "return [row | {'seen': True} for row in input['rows']]"},
+}
 
 
 @node("time_expressions")
@@ -42,6 +51,26 @@ def chain(*steps):
     return load_flow({"nodes": nodes, "edges": edges})
 
 
+def rows_of(size):
+    return [{"id": number, "name": f"row {number}"} for number in range(size)]
+
+
+async def timed(app, flow, run_input):
+    began = time.perf_counter()
+    run = await app.run(flow, run_input)
+    assert run.status == "completed", run.error
+    return run, time.perf_counter() - began
+
+
+async def time_long_lists(app):
+    for kind, settings in ON_LONG_LISTS.items():
+        for size in LENGTHS:
+            text = "id,name\n" + "".join(f"{number},row {number}\n" for number in range(size))
+            given = {"rows": rows_of(size), "ids": list(range(0, size, 2)), "text": text}
+            _, seconds = await timed(app, chain((kind, settings)), given)
+            print(f"{kind} on {size:,} rows: {seconds:.2f} s")
+
+
 async def main():
     # Beside the checkout and not in /tmp, which may be memory, where an fsync costs nothing.
     with tempfile.TemporaryDirectory(prefix=".benchmark-", dir=Path(__file__).parent) as folder:
@@ -51,13 +80,10 @@ async def main():
             for name, body in BODIES.items():
                 flow = chain(("loop", {"iterateOver": "input.rows"}), *body)
                 for size in SIZES:
-                    rows = [{"id": number, "name": f"row {number}"} for number in range(size)]
-                    began = time.perf_counter()
-                    run = await app.run(flow, {"rows": rows})
-                    seconds = time.perf_counter() - began
-                    assert run.status == "completed", run.error
+                    run, seconds = await timed(app, flow, {"rows": rows_of(size)})
                     megabytes = len(await app.trace(run.id)) / 1e6
                     print(f"{size:,} items through three {name}: {seconds:.2f} s, a trace of {megabytes:.1f} MB")
+            await time_long_lists(app)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,13 @@ _SCALARS = {
     "int": re.compile(r"-?(?:0|[1-9][0-9]*)$"),
     "float": re.compile(r"(?:-?(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][-+]?[0-9]+)?|-?[0-9]+[eE][-+][0-9]+)$"),
 }
+_TRAILING_COMMA = re.compile(r",\s*[]}]")
+_JSON_FIXES = {
+    ("```",): "remove the code fence around it",
+    ("//", "/*", "#"): "remove the comment, or use a YAML file",
+    ("'", "\u201c", "\u201d"): "put text in straight double quotes",
+}
+_YAML_FIX = "indent with spaces and not tabs, remove any code fence, and quote a value that begins with `, @ or %"
 
 
 def parse_json(data: bytes | str, subject: str, limits: Limits) -> Any:
@@ -25,6 +32,8 @@ def parse_json(data: bytes | str, subject: str, limits: Limits) -> Any:
         value = json.loads(data, object_pairs_hook=_without_repeats, parse_float=_exact)
     except RecursionError:
         raise _unreadable(subject, "JSON", f"it is nested more than {limits.json_depth} deep") from None
+    except json.JSONDecodeError as error:
+        raise _unreadable(subject, "JSON", str(error), _fix_for(error)) from None
     except ValueError as error:
         raise _unreadable(subject, "JSON", str(error)) from None
     return freeze(value, limits, subject)[0]
@@ -36,12 +45,27 @@ def parse_yaml(data: bytes | str, subject: str, limits: Limits) -> Any:
         _measure(data, subject, limits)
         value = yaml.load(data, _CoreLoader)
     except (yaml.YAMLError, ValueError) as error:
-        raise _unreadable(subject, "YAML", " ".join(str(error).split())) from None
+        cause = " ".join(
+            str(error).replace('in "<byte string>",', "on").replace('in "<unicode string>",', "on").split()
+        )
+        raise _unreadable(subject, "YAML", cause, _YAML_FIX if "cannot start any token" in cause else None) from None
     return freeze(value, limits, subject)[0]
 
 
-def _unreadable(subject: str, language: str, cause: str) -> Invalid:
-    return Invalid(Problem("UNREADABLE", f"{subject} is not valid {language}: {cause}", "correct the text there"))
+def _unreadable(subject: str, language: str, cause: str, fix: str | None = None) -> Invalid:
+    return Invalid(
+        Problem("UNREADABLE", f"{subject} is not valid {language}: {cause}", fix or "correct the text there")
+    )
+
+
+def _fix_for(error: json.JSONDecodeError) -> str | None:
+    """It never quotes the text, which may hold a secret."""
+    if not error.doc.strip():
+        return "it is empty: write `{}` for no values"
+    # Python 3.13 points at the comma, and earlier ones at the bracket.
+    if _TRAILING_COMMA.match(error.doc, max(error.doc.rfind(",", 0, error.pos + 1), 0)):
+        return "remove the comma before the closing bracket"
+    return next((fix for starts, fix in _JSON_FIXES.items() if error.doc.startswith(starts, error.pos)), None)
 
 
 def _exact(number: str) -> float:
@@ -79,6 +103,8 @@ def _measure(data: bytes | str, subject: str, limits: Limits) -> None:
         elif isinstance(event, yaml.AliasEvent):
             size += anchored.get(event.anchor, 0)
             limits.check("value_bytes", size, f"the size in bytes of {subject}, with its aliases written out,")
+    if not size:  # A failed export would otherwise pass for null, and so for no input.
+        raise _unreadable(subject, "YAML", "it holds no value", "write `{}` for none")
 
 
 class _CoreLoader(yaml.CSafeLoader):
