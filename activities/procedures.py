@@ -1,7 +1,7 @@
 """Stored procedures as tools. Arguments are bound by name, and the result holds the OUT parameters."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -38,9 +38,13 @@ class Procedure(Settings):
     outputs: dict[str, str] = Field({}, description="The JSON type of each OUT parameter. Only Oracle needs them.")
 
 
-def allows(connection: DatabaseConnection, procedure: str) -> bool:
-    listed = {entry.lower() for entry in connection.procedures}
+def _lists(entries: Iterable[str], procedure: str) -> bool:
+    listed = {entry.lower() for entry in entries}
     return procedure.lower() in listed or procedure.lower().rpartition(".")[0] in listed
+
+
+def allows(connection: DatabaseConnection, procedure: str) -> bool:
+    return _lists(connection.procedures, procedure)
 
 
 async def _connection_for(context: NodeContext, wanted: Procedure) -> DatabaseConnection:
@@ -54,6 +58,14 @@ async def _connection_for(context: NodeContext, wanted: Procedure) -> DatabaseCo
     else:
         message = f"no database connection lets flows call {wanted.procedure}: {LIST_PROCEDURE}"
     raise NodeError(message, permanent=True)
+
+
+async def is_repeatable(context: NodeContext, wanted: Procedure) -> bool:
+    """Any procedure may write, so one that a crash interrupts is called again only if its connection says so."""
+    try:
+        return _lists((await _connection_for(context, wanted)).idempotent_procedures, wanted.procedure)
+    except NodeError:
+        return False  # An agent may never call it. If it does, the call says what is wrong.
 
 
 async def call_procedure(context: NodeContext, wanted: Procedure, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,7 +112,8 @@ async def _bind(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
 
     name, description = re.sub(r"[.$#]", "_", ref.name), ref.description or f"Call the procedure {procedure}."
     schema = ref.parameters or await _describe(context, wanted)
-    return [BoundTool(name, description, schema, run, ref.requires_confirmation, plugin_id=procedure)]
+    at_most_once = not await is_repeatable(context, wanted)
+    return [BoundTool(name, description, schema, run, ref.requires_confirmation, at_most_once, plugin_id=procedure)]
 
 
 def _schema_of(kind: str) -> dict[str, Any]:

@@ -106,7 +106,8 @@ async def _call(context: NodeContext, remote: Remote, version: str, method: str,
 
     async def build() -> Request:
         tls = await remote.certificates.load(context) if remote.certificates else remote.verify
-        return Request("POST", remote.url, headers, json=body, seconds=remote.request_seconds, tls=tls)
+        seconds = (remote.retry and remote.retry.request_timeout) or remote.request_seconds
+        return Request("POST", remote.url, headers, json=body, seconds=seconds, tls=tls)
 
     return dig((await send_retrying(context, build, remote.retry, _raise_for_error, f" of {version}")).data, ["result"])
 

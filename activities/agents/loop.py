@@ -9,11 +9,12 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.consumption import consumption
+from sealflow.activities.models.consumption import spent
 from sealflow.activities.models.messages import Message, Part, Prompt, Reply, Said, ToolOffer, ToolResult, opening
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.structured import NoJson, Shape, Unfit, repair_request, unfit_error, with_instruction
@@ -102,9 +103,9 @@ def _by_name(actions: Sequence[Action]) -> dict[str, Action]:
     """Under names that every provider accepts."""
     named: dict[str, Action] = {}
     for action in actions:
-        stem = name = re.sub(r"[^A-Za-z0-9_-]", "_", action.offer.name)[:64]
-        while name in named:
-            name = f"{stem[:56]}_{len(named)}{name[len(stem) :]}"
+        stem = re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", action.offer.name)
+        spellings = (f"{stem[:56]}_{number}" for number in count(len(named)))
+        name = next(name for name in chain([stem[:64]], spellings) if name not in named)
         named[name] = action
     return named
 
@@ -160,7 +161,7 @@ def _check_budgets(context: NodeContext, turn: str, budgets: Sequence[Budget]) -
     if f"{turn}#1" in context.activation.units:
         return  # It was within them when it began.
     for budget in budgets:
-        if (dollars := consumption(context, budget.prefix)["cost"] or 0) >= budget.dollars:
+        if (dollars := spent(context, budget.prefix)) >= budget.dollars:
             message = f"the agent has spent ${dollars:.4f} of a budget of ${budget.dollars:.4f}: raise its budget"
             raise NodeError(message, permanent=True, reason="agent_cost_limit")
 

@@ -200,6 +200,9 @@ class DatabaseConnection(Connection):
     procedures: tuple[str, ...] = Field(
         (), description="What flows may call: whole packages (on PostgreSQL, schemas), or `package.procedure`."
     )
+    idempotent_procedures: tuple[str, ...] = Field(
+        (), description="Those of them that may be called again after a crash, as a second call changes nothing more."
+    )
 
 
 class PostgresConnection(DatabaseConnection):

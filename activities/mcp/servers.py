@@ -2,10 +2,12 @@
 
 import hashlib
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from ssl import SSLContext
+from typing import TYPE_CHECKING
 
 from sealflow.activities.connections.authentication import Proof, prove
 from sealflow.activities.connections.kinds import McpConnection
@@ -26,20 +28,16 @@ if TYPE_CHECKING:
     from sealflow.activities.mcp.pool import Pool
 
 
-class TlsFiles(NamedTuple):
-    key_file: str
-    cert_file: str
-    ca_file: str
-
-
 @dataclass(frozen=True)
 class Server:
     tenant: str
     name: str
     settings: McpConnection
     proof: Proof = field(repr=False)
-    files: TlsFiles | None = None
+    tls: SSLContext | None = None
     retry: RetryPolicy | None = None
+    renew: Callable[[Proof], Awaitable[Proof]] | None = None
+    """Given a proof whose access token the server has refused, gives one with another."""
 
     @classmethod
     async def of(cls, resources: Resources, tenant: str, name: str, settings: McpConnection) -> "Server":
@@ -49,7 +47,7 @@ class Server:
     def key(self) -> str:
         """Only those with the same tenant, settings and credentials share a session."""
         return hashlib.sha256(
-            encode([self.tenant, self.name, self.settings.revealed(), self.proof, self.files])
+            encode([self.tenant, self.name, self.settings.revealed(), self.proof, id(self.tls)])
         ).hexdigest()
 
     def reads_only(self, tool: "Tool") -> bool:
@@ -96,10 +94,17 @@ async def registered_server(context: NodeContext, name: str) -> Server:
     return await server_for(context, name, settings)
 
 
-async def server_for(context: NodeContext, name: str, settings: McpConnection, files: TlsFiles | None = None) -> Server:
+async def server_for(context: NodeContext, name: str, settings: McpConnection, tls: SSLContext | None = None) -> Server:
     # A command could send a secret anywhere, so it counts as a host that no list has.
     check_destination(settings.url or "//command.invalid")
     server = await Server.of(context.host.resources, context.host.record.tenant, name, settings)
-    if server.proof.token:
-        context.mask(name, server.proof.token)
-    return replace(server, files=files)
+
+    def masked(proof: Proof) -> Proof:
+        if proof.token:
+            context.mask(name, proof.token)
+        return proof
+
+    async def renew(refused: Proof) -> Proof:
+        return masked(await prove(context.host.resources, settings, refused.token))
+
+    return replace(server, tls=tls, renew=renew if masked(server.proof).token else None)

@@ -1,6 +1,5 @@
 """The tools of MCP servers, as nodes and agents call them."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -61,10 +60,8 @@ def as_tool(context: NodeContext, server: Server, tool: "Tool", shape: Callable[
         reply = await pool.call(server, tool.name, arguments, context.idempotency_key, repeatable=repeatable)
         return shape(_successful(tool.name, reply))
 
-    # MCP allows dots and 128 characters in a name, and model providers do not.
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[-64:]
     description, mutating = tool.description or "", server.needs_sign_off(tool)
-    return BoundTool(name, description, tool.input_schema, run, mutating, not repeatable, server.name)
+    return BoundTool(tool.name, description, tool.input_schema, run, mutating, not repeatable, server.name)
 
 
 def _successful(name: str, reply: "CallToolResult") -> Result:

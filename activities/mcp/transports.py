@@ -1,17 +1,19 @@
 """The MCP servers that an Agent Spec document describes itself, and does not name."""
 
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
+from sealflow.activities.certificates import Certificates
 from sealflow.activities.connections.kinds import McpConnection
 from sealflow.activities.connections.managed import Connections, use_connection
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.host_files import allowed_file
-from sealflow.activities.mcp.servers import Server, TlsFiles, server_for
+from sealflow.activities.mcp.servers import Server, server_for
 from sealflow.activities.nodes.agentspec.ports import secret_members
 from sealflow.flows.catalog import Settings
+from sealflow.flows.templates import dig
 from sealflow.flows.validation import describe_invalid
 from sealflow.flows.values import as_text
 
@@ -19,6 +21,7 @@ _WHAT_IS_KNOWN = ("trust_annotations", "read_only_tools", "unattended_tools")
 
 
 class _OAuth(Settings):
+    issuer: str | None = None
     token_url: str | None = None
     scopes: list[str] = []
     resource: str | None = None
@@ -40,9 +43,7 @@ class Transport(Settings):
     url: str | None = None
     headers: dict[str, Any] = {}
     secret_headers: list[str] = []
-    key_file: str | None = None
-    cert_file: str | None = None
-    ca_file: str | None = None
+    certificates: Certificates | None = None
     oauth: _OAuth | None = None
 
 
@@ -61,13 +62,14 @@ async def described_server(context: NodeContext, transport: Transport) -> Server
             raise NodeError(
                 f"a flow may not set {what} for a command: put that in the connection '{name}'", permanent=True
             )
-    has_own = transport.headers or transport.secret_headers or transport.oauth or transport.cert_file
+    has_own = transport.headers or transport.secret_headers or transport.oauth or transport.certificates
     if registered and not has_own:
         return await server_for(context, name, registered)
     settings = await _own_settings(context, transport)
     if registered:
         settings = settings.model_copy(update={known: getattr(registered, known) for known in _WHAT_IS_KNOWN})
-    return await server_for(context, transport.name, settings, await _files(context, transport))
+    tls = await transport.certificates.load(context) if transport.certificates else None
+    return await server_for(context, transport.name, settings, tls)
 
 
 async def _registration(context: NodeContext, transport: Transport) -> tuple[str, McpConnection | None]:
@@ -87,14 +89,16 @@ async def _own_settings(context: NodeContext, transport: Transport) -> McpConnec
         "plainHeaders": {name: as_text(value) for name, value in headers.items()},
     }
     if oauth := transport.oauth:
-        if not (oauth.token_url and oauth.client_id and oauth.client_secret):
-            fix = "give a `token_endpoint`, a `client_id` and a `client_secret`"
+        token_url = oauth.token_url or (oauth.issuer and await _token_url(context, oauth.issuer))
+        if not (token_url and oauth.client_id and oauth.client_secret):
+            fix = "give a `client_id`, a `client_secret`, and a `token_endpoint` or an `issuer` that publishes one"
             raise NodeError(f"a run cannot open a browser to sign in to '{transport.name}': {fix}", permanent=True)
         client = {
+            "tokenUrl": token_url,
             "clientId": await context.secret(oauth.client_id),
             "clientSecret": await context.secret(oauth.client_secret),
         }
-        settings["auth"] = {"type": "oauth2", **oauth.model_dump(), **client}
+        settings["auth"] = {"type": "oauth2", **oauth.model_dump(include={"scopes", "resource"}), **client}
     try:
         return McpConnection.model_validate(settings)
     except ValidationError as error:
@@ -102,8 +106,17 @@ async def _own_settings(context: NodeContext, transport: Transport) -> McpConnec
         raise NodeError(f"the transport '{transport.name}' is wrong: {causes}", permanent=True) from None
 
 
-async def _files(context: NodeContext, transport: Transport) -> TlsFiles | None:
-    if not (transport.key_file and transport.cert_file and transport.ca_file):
-        return None
-    paths = [await context.secret(name) for name in (transport.key_file, transport.cert_file, transport.ca_file)]
-    return TlsFiles(*(allowed_file(context.host.resources.config, path) for path in paths))
+async def _token_url(context: NodeContext, issuer: str) -> str | None:
+    """From the issuer's metadata, in each of the places where the protocol lets it be."""
+    from sealflow.activities.http import Request, send
+
+    parts = urlsplit(issuer.rstrip("/"))
+    places = [f"/.well-known/{name}{parts.path}" for name in ("oauth-authorization-server", "openid-configuration")]
+    for path in dict.fromkeys((*places, f"{parts.path}/.well-known/openid-configuration")):
+        reply = await send(context, Request("GET", parts._replace(path=path).geturl()))
+        if reply.status >= 500:
+            reply.raise_for_status()
+        # Metadata that names another issuer could send the client's secret astray.
+        if reply.status == 200 and str(dig(reply.data, ["issuer"])).rstrip("/") == parts.geturl():
+            return url if isinstance(url := dig(reply.data, ["token_endpoint"]), str) else None
+    return None

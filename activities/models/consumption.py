@@ -4,7 +4,11 @@ from typing import Any
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.models.messages import add_up
+from sealflow.activities.models.providers import SELF_HOSTED
 from sealflow.flows.state import Event
+from sealflow.store.tenants import Rate
+
+_ASSUMED = Rate(input=5, output=25)
 
 
 def _calls(context: NodeContext, prefix: str) -> list[Event]:
@@ -18,6 +22,18 @@ def consumption(context: NodeContext, prefix: str = "") -> dict[str, Any]:
     costs = [call["cost"] for call in calls if call.get("cost") is not None]
     usage = add_up(call.get("usage") for call in calls)
     return {"modelCalls": len(calls), "usage": usage, "cost": sum(costs) if costs else None}
+
+
+def spent(context: NodeContext, prefix: str) -> float:
+    """The US dollars that count towards an agent's budget, which a price that we lack must not leave without end."""
+
+    def dollars(call: Event) -> float:
+        cost, usage = call.get("cost"), call.get("usage")
+        if cost is None and usage and call["provider"] not in SELF_HOSTED:
+            cost = _ASSUMED.cost(usage["prompt_tokens"], 0, usage["completion_tokens"])
+        return cost or 0
+
+    return sum(map(dollars, _calls(context, prefix)))
 
 
 def cost_meta(context: NodeContext) -> dict[str, Any]:

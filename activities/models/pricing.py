@@ -22,7 +22,13 @@ async def rates_for(context: NodeContext, endpoint: Endpoint) -> Mapping[str, Ra
 
 
 def cost_of(
-    endpoint: Endpoint, model: str, usage: Usage | None, cached_tokens: int, rates: Mapping[str, Rate]
+    endpoint: Endpoint,
+    model: str,
+    usage: Usage | None,
+    cached_tokens: int,
+    rates: Mapping[str, Rate],
+    *,
+    cache_writes: int = 0,
 ) -> float | None:
     """In US dollars, by `rates` or else the list that ships with genai-prices. None for an unknown usage or price.
 
@@ -42,6 +48,7 @@ def cost_of(
     counts = genai_prices.Usage(
         input_tokens=usage["prompt_tokens"],
         cache_read_tokens=cached_tokens,
+        cache_write_tokens=min(cache_writes, usage["prompt_tokens"] - cached_tokens),
         output_tokens=usage["completion_tokens"],
     )
     for name in dict.fromkeys((model, endpoint.model)):

@@ -84,6 +84,7 @@ PROVIDERS = {
     ),
     "oci": Provider(needs_key=False),
 }
+SELF_HOSTED = ("ollama", "compatible")
 CLOUDS = ("vertex", "bedrock")
 """They sign requests with the machine's identity, so only the operator can say where those go."""
 _OTHER_NAMES = {

@@ -138,7 +138,8 @@ class _Try:
             parts = await exchange.run()
         finally:
             tokens.stop()
-            cost = cost_of(endpoint, exchange.model_name, exchange.usage, exchange.cached_tokens, rates)
+            read, written = exchange.cached
+            cost = cost_of(endpoint, exchange.model_name, exchange.usage, read, rates, cache_writes=written)
             self._account(endpoint.provider, exchange.model_name, exchange.usage, cost)
         return Reply(parts, endpoint.provider, exchange.model_name, exchange.usage, cost)
 

@@ -32,6 +32,7 @@ _COMMON_PARAMETERS = {"max_tokens", "temperature", "top_p", "seed", "presence_pe
 _THOUGHT_TOKENS = {"low": 2048, "medium": 10_000, "high": 16_384}
 """What the library allows for each effort, where a model takes a number."""
 _SIGN_IN_FAULTS = ("RefreshError", "DefaultCredentialsError", "NoCredentialsError", "PartialCredentialsError")
+_OTHER_WORDS_FOR_STOP = ("eos", "eos_token", "stop_sequence", "end_turn")
 _ECHOED = ("id", "signature", "provider_name", "provider_details")
 
 
@@ -72,8 +73,9 @@ class Exchange:
         return {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": total}
 
     @property
-    def cached_tokens(self) -> int:
-        return self.stream.usage.cache_read_tokens if self.stream else 0
+    def cached(self) -> tuple[int, int]:
+        """How many of the prompt's tokens came from the provider's cache, and how many went into it."""
+        return (self.stream.usage.cache_read_tokens, self.stream.usage.cache_write_tokens) if self.stream else (0, 0)
 
     async def run(self) -> list[Part]:
         shortcut = TextShortcut(self.tokens) if isinstance(self.model, OpenAIChatModel) else None
@@ -93,9 +95,8 @@ class Exchange:
         if response.finish_reason == "length":
             raise ModelError("model_cut_off", f"the reply of {self.endpoint} was cut off: raise its token limit")
         # Where a chat completion has no finish reason, the library takes it to be whole.
-        if response.finish_reason in ("error", None) or (
-            shortcut and not (shortcut.done or "finish_reason" in details)
-        ):
+        ended = response.finish_reason not in ("error", None) or details.get("finish_reason") in _OTHER_WORDS_FOR_STOP
+        if not ended or (shortcut and not (shortcut.done or "finish_reason" in details)):
             raise ModelError("model_unavailable", f"the reply of {self.endpoint} broke off before its end")
         self.tokens.end("tool_use" if response.tool_calls else "end_turn")
         parts = [part for part in map(_from_library, response.parts) if part]
@@ -174,6 +175,8 @@ async def _image(context: NodeContext, url: str) -> ai.BinaryContent:
 def _settings(endpoint: Endpoint, prompt: Prompt) -> ModelSettings:
     given = {name: value for name, value in {**endpoint.parameters, **prompt.parameters}.items() if value is not None}
     settings = {name: given.pop(name) for name in _COMMON_PARAMETERS & given.keys()}
+    if endpoint.provider in ("gemini", "vertex") and "top_k" in given:
+        settings["top_k"] = given.pop("top_k")
     if stop := given.pop("stop", None):
         settings["stop_sequences"] = [stop] if isinstance(stop, str) else stop
     if budget := given.pop("thinking_budget", None):
@@ -227,6 +230,8 @@ def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
         reason, summary = "model_no_quota", "has no quota left"
     elif isinstance(error, faults.ModelRateLimitError) or status == 429:
         reason, summary = "model_rate_limited", "is rate limited"
+    elif status == 424 and endpoint.provider == "bedrock":  # Its code for a model that fails while it replies.
+        reason, summary, status = "model_unavailable", "failed in its reply", None
     elif _is_passing(error, status):
         reason, summary = "model_unavailable", "is unavailable"
     else:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import AliasChoices, Field, Json
@@ -13,7 +14,7 @@ from sealflow.activities.mcp.tools import as_tool, find_tool, whole_result
 from sealflow.activities.operators import tools as operators
 from sealflow.activities.registry import node
 from sealflow.activities.sandbox import evaluate
-from sealflow.activities.tool_calls import BoundTool, call_as_node
+from sealflow.activities.tool_calls import BoundTool, call_as_node, call_at_most_once
 from sealflow.flows.casts import declared_types
 from sealflow.flows.catalog import Settings
 from sealflow.flows.templates import dig, parse
@@ -119,7 +120,10 @@ class CallProcedure(procedures.Procedure):
 
 @node("procedure", group="Tools", literal=("procedure", "connection"))
 async def call_procedure(settings: CallProcedure, context: NodeContext) -> Any:
-    return await procedures.call_procedure(context, settings, context.templates.fill(settings.arguments))
+    call = partial(procedures.call_procedure, context, settings, context.templates.fill(settings.arguments))
+    if await procedures.is_repeatable(context, settings):
+        return await call()
+    return await call_at_most_once(context, call, settings.procedure)
 
 
 class CallBuiltinTool(Settings):

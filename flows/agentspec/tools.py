@@ -15,6 +15,7 @@ from typing import Any
 
 from sealflow.flows.agentspec.blueprints import Blueprint, once, reads
 from sealflow.flows.agentspec.components import Component
+from sealflow.flows.agentspec.llms import read_certificates
 from sealflow.flows.agentspec.properties import Properties, as_object, declared, matching
 from sealflow.flows.agentspec.requests import read_headers, read_request
 from sealflow.flows.agentspec.retries import read_retry
@@ -103,7 +104,7 @@ def _read_filter(box: Component, entry: Any) -> dict[str, Any]:
 
 @once
 def _read_transport(transport: Component) -> dict[str, Any]:
-    """`secretEnv` and `secretHeaders` name secrets that hold JSON objects, and each `...File` one that holds a path."""
+    """`secretEnv` and `secretHeaders` name secrets that hold JSON objects."""
     seconds = (transport.get("session_parameters", dict) or {}).get("read_timeout_seconds") or 60
     if type(seconds) not in (int, float) or seconds < 0:
         transport.refuse("INVALID_FIELD", "has a wrong `read_timeout_seconds`", "give a number above 0")
@@ -121,9 +122,7 @@ def _read_transport(transport: Component) -> dict[str, Any]:
         "transport": "sse" if transport.type.startswith("SSE") else "http",
         "url": transport.need("url", str),
         **read_headers(transport),
-        "keyFile": transport.secret("key_file"),
-        "certFile": transport.secret("cert_file"),
-        "caFile": transport.secret("ca_file"),
+        "certificates": read_certificates(transport),
         "oauth": transport.value("auth") and _read_oauth(transport.child("auth", ["OAuthConfig"])),
     }
 

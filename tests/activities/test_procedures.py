@@ -6,8 +6,12 @@ from unittest.mock import create_autospec
 import oracledb
 import pytest
 
+from tests.support.connections import Tenant
+from tests.support.flows import chain, node
 from tests.support.models import calls, model_server
 from tests.support.postgres import PASSWORD
+from tests.support.processes import Server
+from tests.support.runs import eventually
 from tests.support.shared import SHARED, needs_shared
 
 SCHEMA = """
@@ -29,6 +33,12 @@ CREATE PROCEDURE shop.note(note text, fail boolean DEFAULT false) LANGUAGE plpgs
 END $$;
 CREATE PROCEDURE shop.nap(seconds float, OUT pid int) LANGUAGE sql
 AS $$ SELECT pg_backend_pid() FROM pg_sleep(seconds) $$;
+CREATE TABLE shop.payments (payer text);
+CREATE PROCEDURE shop.pay(payer text) LANGUAGE plpgsql AS $$ BEGIN
+    INSERT INTO shop.payments VALUES (payer);
+    COMMIT;
+    PERFORM pg_sleep(200) FROM shop.payments p WHERE p.payer = pay.payer HAVING count(*) = 1;
+END $$;
 CREATE PROCEDURE public.private() LANGUAGE sql AS $$ SELECT 1 $$;
 """
 
@@ -123,6 +133,21 @@ async def test_sessions_are_pooled_and_one_that_the_server_ended_is_replaced(sho
 async def test_a_connection_that_does_not_work_says_why(tenant, orders, change, cause):
     await tenant.connect("db", **orders.connection | change, procedures=["shop.nap"])
     assert cause in await tenant.error_of("procedure", procedure="shop.nap", arguments={"seconds": 200})
+
+
+async def test_a_call_that_a_crash_interrupts_is_repeated_only_if_it_is_listed_as_idempotent(tmp_path, orders):
+    async with Server(tmp_path / "data") as server:
+        runs = {}
+        for payer, listed in (("unlisted", []), ("listed", ["shop.pay"])):
+            connection = orders.connection | {"procedures": ["shop"], "idempotentProcedures": listed}
+            await Tenant(server.api).connect(payer, **connection, timeoutMs=200_000)
+            paying = node("it", "procedure", procedure="shop.pay", connection=payer, arguments={"payer": payer})
+            runs[payer] = await server.api.start(await server.api.save(chain(paying), payer))
+        await eventually(lambda: len(orders.sql("SELECT * FROM shop.payments")) == 2)
+        await server.restart()
+        assert "outcome unknown" in (await server.api.finished(runs["unlisted"]))["error"]
+        assert (await server.api.finished(runs["listed"]))["status"] == "completed"
+    assert sorted(orders.sql("SELECT * FROM shop.payments")) == [("listed",), ("listed",), ("unlisted",)]
 
 
 async def test_a_secret_reaches_a_database_only_on_one_of_its_allowed_hosts(shop):

@@ -2,9 +2,10 @@
 
 import json
 import struct
+from typing import NamedTuple
 from zlib import crc32
 
-from tests.support.models import sse
+from tests.support.models import KEY, ChatCompletions, sse
 
 SIGNATURE = "c2lnbmF0dXJl"
 
@@ -89,8 +90,8 @@ class ConverseStream:
         return {"__type": self._FAULTS.get(fault.status, "ServiceUnavailableException"), "message": fault.message}
 
     @staticmethod
-    def _event(kind, **payload):
-        named = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
+    def event(kind, sort="event", **payload):
+        named = {f":{sort}-type": kind, ":content-type": "application/json", ":message-type": sort}
         headers = b"".join(
             bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
             for name, value in named.items()
@@ -101,7 +102,7 @@ class ConverseStream:
         return message + struct.pack(">I", crc32(message))
 
     async def stream(self, turn, request):
-        event = self._event
+        event = self.event
         yield event("messageStart", role="assistant")
         if turn.thinking:
             for content in ({"text": turn.thinking}, {"signature": SIGNATURE}):
@@ -139,3 +140,44 @@ class Responses:
             yield event("output_text.delta", item_id="msg_1", output_index=0, content_index=0, delta=piece, logprobs=[])
         usage = {"input_tokens": turn.usage[0], "output_tokens": turn.usage[1], "total_tokens": sum(turn.usage)}
         yield event("completed", response=response | {"status": "completed", "usage": usage})
+
+
+class Case(NamedTuple):
+    model: str
+    wire: object
+    url_variable: str
+    key_variable: str
+    header: str
+    path: str
+
+
+CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+CASES = {
+    "ollama": Case(
+        "llama3:8b", ChatCompletions, "OLLAMA_HOST", "OLLAMA_API_KEY", "Authorization", "/v1/chat/completions"
+    ),
+    "azure": Case(
+        "gpt-4.1", ChatCompletions, "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "api-key",
+        "/openai/deployments/gpt-4.1/chat/completions?api-version=",
+    ),
+    "anthropic": Case(
+        "claude-sonnet-4-6", AnthropicMessages, "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "x-api-key", "/v1/messages"
+    ),
+    "gemini": Case(
+        "gemini-3.8-flash", GenerateContent, "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "x-goog-api-key",
+        "/v1beta/models/gemini-3.8-flash:streamGenerateContent",
+    ),
+    "vertex": Case(
+        "gemini-3.8-flash", GenerateContent, "GOOGLE_VERTEX_BASE_URL", "GOOGLE_API_KEY", "x-goog-api-key",
+        "publishers/google/models/gemini-3.8-flash:streamGenerateContent",
+    ),
+    "bedrock": Case(
+        CLAUDE, ConverseStream, "AWS_ENDPOINT_URL", "AWS_BEARER_TOKEN_BEDROCK", "Authorization", "/converse-stream"
+    ),
+}  # fmt: skip
+
+
+def set_up(settings, name, origin):
+    case = CASES[name]
+    variables = {case.url_variable: origin, case.key_variable: KEY}
+    settings(SEALFLOW_MODEL=f"{name}:{case.model}", AWS_REGION="us-east-1", **variables)

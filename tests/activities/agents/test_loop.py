@@ -1,6 +1,8 @@
 import asyncio
 from collections import Counter
 
+import pytest
+
 from sealflow import context, load_flow, tool
 from tests.support.flows import chain, node
 from tests.support.models import Fault, Turn, calls, default_model, model_server
@@ -126,3 +128,11 @@ async def test_a_killed_agent_repeats_only_what_was_in_flight(tmp_path):
     assert (log.read_text(), len(model.requests)) == ("1233", 5)
     assert [bool(event["usage"]) for event in events if event["type"] == "model_usage"] == [True] * 3 + [False, True]
     assert [event["attempt"] for event in events if event["type"] == "node_stream"][-1] == 3
+
+
+@pytest.mark.parametrize(("provider", "reason"), [("openai", "agent_cost_limit"), ("ollama", "agent_turn_limit")])
+async def test_a_paid_model_without_a_known_price_still_counts_towards_the_budget(run_flow, provider, reason):
+    async with model_server(Turn(calls=[("none", {})], usage=(100_000, 1000))) as server:
+        model = {"model": f"{provider}:unheard-of", "url": server.url}
+        run = await run_flow(chain(node("it", "agent_single", task="Go", model=model, maxTurns=2)), {})
+    assert run.of("node_error")[0]["reason"] == reason

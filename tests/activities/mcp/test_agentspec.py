@@ -101,6 +101,22 @@ async def test_an_oauth_client_gets_its_token(tenant, service):
     assert service.requests[0].form == {"grant_type": "client_credentials", "resource": "r"}
 
 
+@pytest.mark.parametrize("named", ["shop", "another"])
+async def test_an_issuers_token_endpoint_is_looked_up_and_believed_only_if_it_is_that_issuers(tenant, service, named):
+    metadata = {"issuer": f"{service.url}/{named}", "token_endpoint": f"{service.url}/token"}
+    answers = {"/shop/.well-known/openid-configuration": metadata, "/token": {"access_token": TOKEN}}
+    service.answer = lambda received: answers.get(received.path, (404, ""))
+    credentials = await kept(tenant, client_id="the-id", client_secret="the-secret")
+    client = component("OAuthClientConfig", "client", type="pre_registered", **credentials)
+    auth = component("OAuthConfig", "auth", client=client, redirect_uri=service.url, issuer=f"{service.url}/shop")
+    async with served(new_server(), token=TOKEN) as url:
+        flow = flow_calling(component("StreamableHTTPTransport", "s", url=url, auth=auth))
+        run = await tenant.run(flow, {"name": "Ada"})
+    assert (run.status, service.requests[-1].path == "/token") == (
+        ("completed", True) if named == "shop" else ("failed", False)
+    ), run.error
+
+
 async def test_the_retry_policy_covers_a_server_that_cannot_be_reached(tenant, service):
     service.answers((503, ""))
     policy = {"max_attempts": 3, "initial_retry_delay": 0, "max_retry_delay": 0}

@@ -1,7 +1,6 @@
 """Each provider, against a local server that speaks its wire format."""
 
 import json
-from typing import NamedTuple
 
 import pytest
 
@@ -9,42 +8,13 @@ from sealflow import tool
 from tests.support.flows import chain, node
 from tests.support.models import KEY, ChatCompletions, Fault, Turn, model_server
 from tests.support.nodes import error_of, output_of
-from tests.support.providers import SIGNATURE, AnthropicMessages, ConverseStream, GenerateContent, Responses
-
-
-class Case(NamedTuple):
-    model: str
-    wire: object
-    url_variable: str
-    key_variable: str
-    header: str
-    path: str
-
-
-CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
-CASES = {
-    "ollama": Case(
-        "llama3:8b", ChatCompletions, "OLLAMA_HOST", "OLLAMA_API_KEY", "Authorization", "/v1/chat/completions"
-    ),
-    "azure": Case(
-        "gpt-4.1", ChatCompletions, "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "api-key",
-        "/openai/deployments/gpt-4.1/chat/completions?api-version=",
-    ),
-    "anthropic": Case(
-        "claude-sonnet-4-6", AnthropicMessages, "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "x-api-key", "/v1/messages"
-    ),
-    "gemini": Case(
-        "gemini-3.8-flash", GenerateContent, "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "x-goog-api-key",
-        "/v1beta/models/gemini-3.8-flash:streamGenerateContent",
-    ),
-    "vertex": Case(
-        "gemini-3.8-flash", GenerateContent, "GOOGLE_VERTEX_BASE_URL", "GOOGLE_API_KEY", "x-goog-api-key",
-        "publishers/google/models/gemini-3.8-flash:streamGenerateContent",
-    ),
-    "bedrock": Case(
-        CLAUDE, ConverseStream, "AWS_ENDPOINT_URL", "AWS_BEARER_TOKEN_BEDROCK", "Authorization", "/converse-stream"
-    ),
-}  # fmt: skip
+from tests.support.providers import (
+    CASES,
+    SIGNATURE,
+    AnthropicMessages,
+    Responses,
+    set_up,
+)
 
 
 @tool
@@ -52,17 +22,11 @@ def provider_stock(item: str) -> str:
     return f"three {item}s"
 
 
-def set_up(settings, name, server):
-    case = CASES[name]
-    variables = {case.url_variable: server.origin, case.key_variable: KEY}
-    settings(SEALFLOW_MODEL=f"{name}:{case.model}", AWS_REGION="us-east-1", **variables)
-
-
 @pytest.mark.parametrize("name", CASES)
 async def test_an_agent_thinks_calls_a_tool_and_streams_its_answer(run_flow, settings, name):
     case, thinking = CASES[name], Turn(calls=[("provider_stock", {"item": "pen"})], thinking="Check first")
     async with model_server(thinking, "We have three", wire=case.wire()) as server:
-        set_up(settings, name, server)
+        set_up(settings, name, server.origin)
         run = await run_flow(chain(node("it", "agent_single", task="Pens?", tools=["provider_stock"])), {})
     assert run.status == "completed", run.error
     assert "".join(event["delta"] for event in run.of("node_stream")) == run.output["content"] == "We have three"
@@ -87,7 +51,7 @@ async def test_its_faults_are_told_apart_and_its_library_retries_nothing(run_flo
     ]
     once = chain(node("it", "llm_completion", prompt="Hi", model={"retries": {"maxAttempts": 0}}))
     async with model_server(*(step for step, _ in expected), wire=CASES[name].wire()) as server:
-        set_up(settings, name, server)
+        set_up(settings, name, server.origin)
         errors = [(await run_flow(once, {})).of("node_error")[0] for _ in expected]
     assert [error["reason"] for error in errors] == [reason for _, reason in expected]
     assert (len(server.requests), errors[2]["retryAfter"]) == (len(expected), 7)
@@ -98,7 +62,7 @@ async def test_its_faults_are_told_apart_and_its_library_retries_nothing(run_flo
 )
 async def test_a_providers_own_node_uses_it_whatever_the_default_is(run_flow, settings, kind, name, shown):
     async with model_server("Hello", wire=CASES[name].wire()) as server:
-        set_up(settings, name, server)
+        set_up(settings, name, server.origin)
         settings(SEALFLOW_MODEL="anthropic:another")
         output = await output_of(run_flow, kind, {}, prompt="Hi", model=CASES[name].model)
         assert f"{name}:name" in await error_of(run_flow, kind, {}, prompt="Hi")
@@ -107,7 +71,7 @@ async def test_a_providers_own_node_uses_it_whatever_the_default_is(run_flow, se
 
 async def test_anthropic_gets_room_for_its_thoughts(run_flow, settings):
     async with model_server(Turn("42", thinking="Hmm"), wire=AnthropicMessages()) as server:
-        set_up(settings, "anthropic", server)
+        set_up(settings, "anthropic", server.origin)
         output = await output_of(run_flow, "reasoning", {}, prompt="Hi", model="claude-haiku-4-5")
     body = server.requests[0].body
     assert (output["thinking"], body["max_tokens"] - body["thinking"]["budget_tokens"]) == ("Hmm", 8192)
@@ -118,7 +82,7 @@ async def test_no_provider_sends_the_operators_key_to_a_flows_url(run_flow, sett
     case = CASES[name]
     monkeypatch.setenv(case.key_variable, KEY)
     async with model_server("Hello", wire=case.wire()) as server:
-        set_up(settings, name, server)
+        set_up(settings, name, server.origin)
         aimed = {"provider": name, "model": case.model, "url": server.origin}
         await output_of(run_flow, "llm_completion", {}, prompt="Hi", model=aimed)
         settings(SEALFLOW_ALLOW_HOSTS="")
