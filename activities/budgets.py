@@ -142,12 +142,3 @@ async def _open_desk(_: Config) -> AsyncIterator[_Desk]:
         # What they leave reserved lapses with this worker.
         for task in desk.releasing:
             task.cancel()
-
-
-async def check_budgets(context: NodeContext, key: str) -> None:
-    async def nothing() -> Amount:
-        return Amount(0, 0)
-
-    await context.host.committed()
-    async with within_budgets(context, key, nothing):
-        pass

@@ -1,10 +1,13 @@
 """A run's events over HTTP. What is sent is the journal's own bytes."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Collection
 
 from sse_starlette import EventSourceResponse
+from sse_starlette.sse import SendTimeoutError
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from sealflow.flows.errors import Invalid, Problem
 from sealflow.service.api.routing import Call
@@ -12,10 +15,19 @@ from sealflow.store.flows import Untrusted
 from sealflow.store.runs import RunRecord
 from sealflow.tracing.seal import SignedExecutionTrace
 
+_log = logging.getLogger(__name__)
 SSE = "text/event-stream"
 NDJSON = "application/x-ndjson"
 _STALLED_SECONDS = 60
 """A viewer that takes nothing for this long is dropped. It can resume."""
+
+
+class _Stream(EventSourceResponse):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        except SendTimeoutError:
+            _log.info("dropped a viewer that had stopped reading")
 
 
 def last_event_id(call: Call) -> int | None:
@@ -54,7 +66,7 @@ def event_stream(
     call: Call, pieces: AsyncIterator[bytes], media_type: str, headers: dict[str, str] | None = None
 ) -> Response:
     """A response that stays open, with keep-alives."""
-    return EventSourceResponse(
+    return _Stream(
         pieces,
         media_type=media_type,
         # With the library's X-Accel-Buffering, this keeps proxies from buffering or compressing the stream.
