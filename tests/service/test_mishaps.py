@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 from contextlib import suppress
 from itertools import repeat
 from random import Random
@@ -100,12 +101,20 @@ async def test_a_stream_resumes_from_the_middle_of_a_burst(api):
     assert received == lines_in(await api.trace(run_id))
 
 
+def narrow_socket(address):
+    """Left to itself, the kernel may take in a whole stream for a reader that has stopped."""
+    narrow = socket.socket(*address[:3])
+    narrow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 131_072)
+    return narrow
+
+
 async def test_a_viewer_that_stops_reading_is_dropped_and_can_resume(api, app, monkeypatch):
-    run_id = await api.start(await api.save(chain(*(call(f"n{index}", "mishap_bulk", {}) for index in range(20)))))
+    run_id = await api.start(await api.save(chain(*(call(f"n{index}", "mishap_bulk", {}) for index in range(12)))))
     await api.finished(run_id)
     monkeypatch.setattr(streams, "_STALLED_SECONDS", 0.5)
     path, services = f"/api/workflows/executions/{run_id}/stream", app.runtime.services
-    async with api.open("GET", path) as response:
+    session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(socket_factory=narrow_socket))
+    async with session, api.acting(session=session).open("GET", path) as response:
         body = await response.content.readline()
         with services.journal.feed.listen((await services.runs.get("default", run_id)).key) as channel:
             await eventually(lambda: channel.viewers == 1)
