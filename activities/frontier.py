@@ -31,6 +31,12 @@ class Order:
     """For a local activity: the seconds after which it returns, although the step goes on."""
 
 
+def temporal_name(name: str) -> str:
+    """A flow's or node's name, as a workflow or activity type that fits the server's columns of 255 bytes."""
+    printable = name if name.isprintable() else "".join(filter(str.isprintable, name))
+    return printable.lstrip("_").encode()[:100].decode(errors="ignore") or "flow"
+
+
 def named_queue(env: Mapping[str, str], name: str | None = None) -> str:
     """Temporal's name for the task queue that servers and workers share, or for one that nodes name."""
     shared = env.get("SEALFLOW_TASK_QUEUE", "sealflow")

@@ -17,7 +17,7 @@ from typing import Any
 from sealflow.activities.context import NodeContext
 from sealflow.activities.executor import attempt, record_loss, record_stop
 from sealflow.activities.folding import Folded
-from sealflow.activities.frontier import Frontier, named_queue
+from sealflow.activities.frontier import Frontier, named_queue, temporal_name
 from sealflow.activities.services import Services
 from sealflow.activities.stalls import lacking
 from sealflow.activities.writer import RunWriter
@@ -251,7 +251,7 @@ class LiveRun(RunWriter):
         if state.ending:
             return Frontier(state.count, outcome=state.status)
         nodes = {step: activation.node for step, activation in islice(state.steps().items(), _MOST_STEPS)}
-        steps = {step: node.id for step, node in nodes.items()}
+        steps = {step: temporal_name(node.id) for step, node in nodes.items()}
         env = self.services.config.env
         queues = {step: named_queue(env, node.policy.queue) for step, node in nodes.items() if node.policy.queue}
         if state.busy and not steps:

@@ -16,7 +16,7 @@ from tests.support.flows import call, chain
 from tests.support.processes import SETTINGS, Server, sealflow
 from tests.support.triggers import add_webhook
 
-SIZES = {"7 nodes": (7, 20), "700 nodes": (700, 20), "7 nodes that pass on 3 MB": (7, 3_000_000)}
+SIZES = {"7 nodes": (7, 20), "700 nodes": (700, 20), "7 nodes that pass on 400 kB": (7, 400_000)}
 _VALUES = {"n": "integer", "text": "string"}
 _SSE = {"Accept": "text/event-stream"}
 

@@ -10,6 +10,9 @@ from sealflow.flows.catalog import NodeType, Settings
 from sealflow.flows.errors import Problem, did_you_mean
 from sealflow.flows.model import ENTRY, Flow, Graph
 
+_LONGEST_ID = 500
+"""Node ids are keys in the store, and one of PostgreSQL's holds about 2,700 bytes."""
+
 
 def read_settings(node_id: str, kind: NodeType, data: Mapping[str, Any], problems: list[Problem]) -> Settings | None:
     """A node's settings, or None after adding to `problems` everything that is wrong with them."""
@@ -45,6 +48,9 @@ def _check_graph(graph: Graph) -> Iterator[Problem]:
     for node_id, count in counts.items():
         if node_id == ENTRY:
             yield Problem("MISSING_NODE_ID", "a node has no id", "give every node an id")
+        elif len(node_id) > _LONGEST_ID or "\0" in node_id:
+            cause = f"the id {node_id[:40]!r} has a NUL character, or more than {_LONGEST_ID} characters"
+            yield Problem("INVALID_NODE_ID", cause, "give the node a plain id, and put the rest in its label")
         elif count > 1:
             yield Problem("DUPLICATE_NODE_ID", f"{count} nodes have this id", "give each its own", node_id)
     for edge in graph.edges:

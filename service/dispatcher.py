@@ -9,13 +9,13 @@ from contextlib import suppress
 from datetime import timedelta
 from weakref import WeakValueDictionary
 
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHistoryEventFilterType
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from sealflow.activities.engine import Engine
-from sealflow.activities.frontier import Frontier
+from sealflow.activities.frontier import Frontier, temporal_name
 from sealflow.activities.live_run import LiveRun
 from sealflow.activities.stalls import lacking, note_stall
 from sealflow.flows.errors import Unavailable
@@ -23,7 +23,7 @@ from sealflow.store.flows import Untrusted
 from sealflow.store.leases import Lease
 from sealflow.store.runs import RunRecord
 from sealflow.tracing.lines import timestamp
-from sealflow.workflows.run_workflow import SEQ_MEMO, TASK_TIMEOUT, WAKE_SIGNAL, Start, temporal_name
+from sealflow.workflows.run_workflow import SEQ_MEMO, TASK_TIMEOUT, WAKE_SIGNAL, Start
 
 _log = logging.getLogger(__name__)
 _SWEEP_SECONDS = 1
@@ -32,7 +32,7 @@ _RESEND_SECONDS = 10
 _CALLS_AT_ONCE = 64
 _LIST_SECONDS = 5
 _VISIBILITY_LAG_SECONDS = 60
-_ENDED_BY_HAND = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
+_ENDED_EARLY = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
 
 
 def workflow_id(run: RunRecord) -> str:
@@ -146,12 +146,18 @@ class Dispatcher:
                 raise
         else:
             seq = await last.memo_value(SEQ_MEMO, 0)
-            if last.status in _ENDED_BY_HAND:
+            if last.status in _ENDED_EARLY and not await self._hit_a_limit(run, last.run_id):
                 with suppress(Untrusted):
                     await self._engine.decide(run.tenant, run.id, _stop_as_terminated)
         if replace and run.queue != self._lease.queue:
             await runs.move_to_queue(run, self._lease.queue)
         await self._begin(run, Start(run.tenant, run.id, Frontier(seq), ask=True), replace=replace)
+
+    async def _hit_a_limit(self, run: RunRecord, temporal_run_id: str) -> bool:
+        """The server itself terminates a workflow whose history is too large. Nobody wanted that run to stop."""
+        handle = self._client.get_workflow_handle(workflow_id(run), run_id=temporal_run_id)
+        history = await handle.fetch_history(event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT)
+        return history.events[-1].workflow_execution_terminated_event_attributes.identity == "history-service"
 
     async def reconcile(self) -> None:
         """For ever: send again each start or wake that a crash dropped, and restart workflows that are gone."""

@@ -39,6 +39,8 @@ T = TypeVar("T")
 WAITS_FOR_A_PERSON = frozenset(("paused", *(status for _, status in REQUESTS.values())))
 _NAMES_OF_ROUTES = ("mine", "feed")
 """Under `/api/workflows/executions/`, where they would hide a run of the same id."""
+_LONGEST_IDS = 254
+"""With a slash they make a workflow's id, for which Temporal's databases have 255 bytes."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,8 @@ class Runtime:
         if run is None:
             if origin.run_id in _NAMES_OF_ROUTES:
                 raise SealflowError(f"'{origin.run_id}' cannot be a run's id, as a route has that name: use another")
+            if len(caller.tenant) + len(origin.run_id or "") > _LONGEST_IDS:
+                raise SealflowError(f"a tenant's and a run's id may have {_LONGEST_IDS} characters between them")
             if await self.services.runs.archived_as(caller.tenant, origin.run_id or ""):
                 raise Conflict(f"run '{origin.run_id}' has ended and was archived: use another id or idempotency key")
             return None

@@ -1,11 +1,12 @@
 """The connection to Temporal, and the worker that polls it."""
 
 import asyncio
+import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
@@ -23,9 +24,11 @@ from sealflow.flows.model import MAIN_QUEUE
 from sealflow.workflows.payloads import CONVERTER
 from sealflow.workflows.run_workflow import RunWorkflow
 
+_log = logging.getLogger(__name__)
 NO_QUEUE = "none"
 _CONNECT_SECONDS = 10
 _SHUTDOWN_SECONDS = 3
+_RESTART_SECONDS = 1
 _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 _SLOTS = 2000
 """An activity only waits for nodes, so a slot is cheap, and a run that is short of one would stall."""
@@ -36,8 +39,8 @@ _STICKY_POLLS = 4
 @cache
 def _runtime() -> Runtime:
     # Its warnings are about time-outs and retries, which are routine here and repeat no work.
-    logging = LoggingConfig(filter=TelemetryFilter(core_level="ERROR", other_level="ERROR"))
-    return Runtime(telemetry=TelemetryConfig(logging=logging), worker_heartbeat_interval=None)
+    quiet = LoggingConfig(filter=TelemetryFilter(core_level="ERROR", other_level="ERROR"))
+    return Runtime(telemetry=TelemetryConfig(logging=quiet), worker_heartbeat_interval=None)
 
 
 async def connect(address: str, config: Config) -> Client:
@@ -93,7 +96,8 @@ async def polling(client: Client, own_queue: str, engine: Engine, config: Config
     if not slots.isdecimal() or int(slots) < 2:
         raise SealflowError(f"SEALFLOW_WORKER_SLOTS must be a whole number from 2 up, not '{slots}'")
     workers = [
-        Worker(
+        partial(
+            Worker,
             client,
             task_queue=own_queue if name == MAIN_QUEUE else named_queue(config.env, name),
             workflows=[RunWorkflow] if name == MAIN_QUEUE else [],
@@ -113,11 +117,26 @@ async def polling(client: Client, own_queue: str, engine: Engine, config: Config
 
 
 @asynccontextmanager
-async def working(*workers: Worker) -> AsyncIterator[None]:
-    tasks = [asyncio.create_task(worker.run()) for worker in workers]
+async def working(*makers: Callable[[], Worker]) -> AsyncIterator[None]:
+    """The SDK ends a worker for good when the server refuses it for a while, so one that ends is made again."""
+    workers, stopping = [make() for make in makers], asyncio.Event()
+
+    async def keep_working(index: int) -> None:
+        while True:
+            try:
+                return await workers[index].run()
+            except Exception as error:
+                _log.warning("the worker on Temporal's queue %s has stopped: %s", workers[index].task_queue, error)
+            await asyncio.sleep(_RESTART_SECONDS)
+            if stopping.is_set():
+                return None
+            workers[index] = makers[index]()
+
+    tasks = [asyncio.create_task(keep_working(index)) for index in range(len(workers))]
     try:
         await asyncio.sleep(0)
         yield
     finally:
+        stopping.set()
         if tasks := tasks + [asyncio.create_task(worker.shutdown()) for worker in workers]:
             await asyncio.wait(tasks, timeout=_SHUTDOWN_SECONDS)

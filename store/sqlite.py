@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sealflow.flows.errors import Unavailable
+from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.store.database import Database, Duplicate, Outcomes, Row, Transaction, Waiting, add_to_journal, by_table
 from sealflow.tracing.lines import timestamp
 
@@ -18,6 +18,8 @@ T = TypeVar("T")
 _BUSY_SECONDS = 30
 _SMALL_BYTES = 16 * 1024
 _QUICK_SECONDS = 0.001
+# Without the last, the log would keep the size of the largest file that was ever stored.
+_PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA journal_size_limit=67108864"
 _LOOK_SECONDS = 0.05
 _CANNOT_WORK = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN,
                 sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)  # fmt: skip
@@ -27,6 +29,9 @@ class Sqlite(Database):
     dialect = "sqlite"
 
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < (3, 37):
+            cause = f"this Python has SQLite {sqlite3.sqlite_version}, and the store needs 3.37"
+            raise SealflowError(f"{cause}: use a newer Python, or PostgreSQL")
         super().__init__(readers=2)
         self.path = path
         self._local = threading.local()
@@ -41,7 +46,7 @@ class Sqlite(Database):
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         self._connections.append(connection)
-        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON")
+        connection.executescript(_PRAGMAS)
         return connection
 
     @contextmanager

@@ -4,17 +4,26 @@ All quick nodes share one step, because an activity costs far more than they do,
 the journal anyway. A slow node, such as a model call, is a step of its own. No step spans two task queues.
 """
 
+from hashlib import sha256
+
 from msgspec.structs import replace
 
 from sealflow.flows.catalog import Catalog
 from sealflow.flows.model import FUSED, Flow, Graph, Node
+
+_LONGEST_STEP = 64
+
+
+def _brief(node_id: str) -> str:
+    """Hundreds of steps have to fit one of Temporal's payloads."""
+    return node_id if len(node_id) <= _LONGEST_STEP else sha256(node_id.encode()).hexdigest()
 
 
 def compile_flow(flow: Flow, catalog: Catalog) -> Flow:
     """The same flow with each node's step filled in. The plan is part of what is stored and signed."""
 
     def step_of(node: Node) -> str:
-        step = FUSED if flow.fuse and not catalog[node.type].slow else node.id
+        step = FUSED if flow.fuse and not catalog[node.type].slow else _brief(node.id)
         return f"{step}@{node.policy.queue}" if node.policy.queue else step
 
     def plan(graph: Graph) -> Graph:

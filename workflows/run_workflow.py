@@ -36,11 +36,6 @@ class Start:
     """The frontier may be out of date: ask the journal first."""
 
 
-def temporal_name(name: str) -> str:
-    """A flow's or node's name, as a workflow or activity type that the server accepts."""
-    return name.lstrip("_")[:100] or "flow"
-
-
 @workflow.defn(dynamic=True, sandboxed=False)
 class RunWorkflow:
     def __init__(self) -> None:
@@ -87,7 +82,7 @@ class RunWorkflow:
 
     async def _locally(self, name: str, step: str | None) -> None:
         frontier = await workflow.execute_local_activity(
-            temporal_name(name),
+            name,
             self._order(step, _PATIENCE_SECONDS),
             result_type=Frontier,
             start_to_close_timeout=timedelta(minutes=10),
@@ -111,7 +106,7 @@ class RunWorkflow:
     async def _step(self, step: str, name: str, queue: str | None) -> None:
         try:
             frontier = await workflow.execute_activity(
-                temporal_name(name),
+                name,
                 self._order(step),
                 task_queue=queue,
                 result_type=Frontier,

@@ -7,11 +7,11 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from sealflow.activities.config import Config
-from sealflow.activities.frontier import Frontier, named_queue
+from sealflow.activities.frontier import Frontier, named_queue, temporal_name
 from sealflow.flows.errors import Unavailable
 from sealflow.service.dispatcher import workflow_id
 from sealflow.store.runs import RunRecord
-from sealflow.workflows.run_workflow import SEQ_MEMO, TASK_TIMEOUT, Start, temporal_name
+from sealflow.workflows.run_workflow import SEQ_MEMO, TASK_TIMEOUT, Start
 
 
 async def start_afresh(client: Client, config: Config, open_runs: Sequence[RunRecord]) -> None:

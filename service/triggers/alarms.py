@@ -9,6 +9,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import islice
 
 from temporalio import activity
@@ -40,7 +41,8 @@ async def ringing(runtime: Runtime, client: temporal.Client, queue: str) -> Asyn
         # Raised out here, so that Temporal gets neither the message nor the cause.
         raise ApplicationError("the tick could not be taken", type=kind)
 
-    worker = Worker(
+    worker = partial(
+        Worker,
         client,
         task_queue=queue,
         workflows=[TickWorkflow],

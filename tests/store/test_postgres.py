@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -60,3 +61,14 @@ def test_a_malformed_url_is_refused_without_quoting_its_password(tmp_path):
     with pytest.raises(SealflowError, match="not a valid postgresql") as refusal:
         open_database("postgres:/user:hunter2@host", tmp_path)
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_text_sorts_as_on_sqlite_whatever_the_locale_and_a_narrow_encoding_is_refused(postgres, tmp_path):
+    postgres.sql("CREATE DATABASE english TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'")
+    database = open_database(replace(postgres, database="english").url, tmp_path)
+    await database.execute("INSERT INTO run_flows VALUES (1, 'a'), (1, 'B'), (1, 'é'), (1, 'z')")
+    assert await database.read("SELECT digest FROM run_flows ORDER BY digest") == [("B",), ("a",), ("z",), ("é",)]
+    await database.close()
+    postgres.sql("CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'")
+    with pytest.raises(SealflowError, match="LATIN1"):
+        open_database(replace(postgres, database="latin").url, tmp_path)

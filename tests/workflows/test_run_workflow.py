@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 
 import pytest
+from temporalio.bridge.worker import Worker as BridgeWorker
 from temporalio.client import WorkflowFailureError, WorkflowHistory
 from temporalio.worker import Replayer
 
 from sealflow import Sealflow, load_flow, tool
 from sealflow.activities.config import Config
+from sealflow.flows.errors import SealflowError
 from sealflow.service import embedded_temporal
 from sealflow.service.embedded_temporal import EmbeddedTemporal
 from sealflow.workflows.payloads import CONVERTER
@@ -123,6 +125,40 @@ async def test_a_long_run_continues_as_new_without_disturbing_a_running_node(tmp
     assert history[0].workflow_execution_started_event_attributes.continued_execution_run_id
     assert run.output == {"n29": 1, "hold": "released"}
     assert not run.of("node_retry")
+
+
+async def test_a_run_goes_on_when_temporal_ends_its_workflow_for_a_long_history(tmp_path, monkeypatch):
+    monkeypatch.setitem(embedded_temporal.TUNING, "limit.historyCount.error", "50")
+    steps = [call(f"n{index}", "history_length", {"text": "x"}) for index in range(10)]
+    async with Sealflow(tmp_path / "data") as app:
+        run = await run_to_end(app, chain(*steps, settings={"fuse": False}))
+        first = (await (await handle_of(app, run.id)).fetch_history()).events[0]
+        assert json.loads(first.workflow_execution_started_event_attributes.input.payloads[0].data)["ask"]
+    assert (run.status, len(run.of("node_complete"))) == ("completed", 11)
+
+
+async def test_names_of_any_length_and_script_fit_temporals_limits(tmp_path, monkeypatch):
+    monkeypatch.setitem(embedded_temporal.TUNING, "limit.maxIDLength", "255")
+    monkeypatch.setitem(embedded_temporal.TUNING, "limit.blobSize.error", "1000")
+    document = chain(call("節" * 500, "history_length", {"text": "x"}), name="流" * 100, settings={"fuse": False})
+    async with Sealflow(tmp_path / "data", tenant="t" * 128) as app:
+        assert (await run_to_end(app, document, id="r" * 126)).output == 1
+        with pytest.raises(SealflowError, match="254 characters"):
+            await app.start(load_flow(document), id="r" * 127)
+
+
+async def test_a_worker_that_the_sdk_has_ended_is_made_again(tmp_path, monkeypatch):
+    poll, refusals = BridgeWorker.poll_activity_task, [RuntimeError("Poll failure: permission denied")]
+
+    async def refused_once(worker):
+        if refusals:
+            raise refusals.pop()
+        return await poll(worker)
+
+    monkeypatch.setattr(BridgeWorker, "poll_activity_task", refused_once)
+    async with Sealflow(tmp_path / "data") as app:
+        assert (await run_to_end(app, chain(call("a", "history_length", {"text": "abc"})))).output == 3
+    assert not refusals
 
 
 async def test_an_outside_temporal_with_default_settings_works_too(tmp_path, monkeypatch):
