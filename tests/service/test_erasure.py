@@ -237,6 +237,7 @@ async def test_a_turn_that_read_its_history_just_before_an_erasure_does_not_brin
     first, exchange = await say(api, workflow, name), turns.Chat.exchange
 
     async def then_erase(chat, turn):
+        monkeypatch.setattr(turns.Chat, "exchange", exchange)
         found = await exchange(chat, turn)
         await erased_by(api, first["execution_id"])
         return found
