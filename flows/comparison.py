@@ -7,8 +7,8 @@ from sealflow.flows.templates import MISSING
 
 
 def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[dict[str, Any]]:
-    """Each member that was added, removed or changed. Nodes and edges are matched by id, wherever they are listed."""
-    if (old := _by_id(before)) is not None and (new := _by_id(after)) is not None:
+    """Each member that was added, removed or changed. Nodes and edges are matched by name, wherever they are listed."""
+    if (old := _by_name(before)) is not None and (new := _by_name(after)) is not None:
         # The order of edges has a meaning, so a change of it counts.
         orders = [name for name in old if name in new], [name for name in new if name in old]
         if orders[0] != orders[1]:
@@ -25,8 +25,19 @@ def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[dic
         yield {"path": list(path), "change": "changed", "from": before, "to": after}
 
 
-def _by_id(items: Any) -> dict[str, Any] | None:
+def _name_of(item: Any) -> str | None:
+    """Its id. An edge needs none, and is then known by what it joins."""
+    match item:
+        case {"id": str(name)}:
+            return name
+        case {"source": str(source), "target": str(target)}:
+            port = item.get("sourceHandle") or item.get("label")
+            return f"{source} ({port}) → {target}" if port else f"{source} → {target}"
+    return None
+
+
+def _by_name(items: Any) -> dict[str, Any] | None:
     if not isinstance(items, list):
         return None
-    keyed = {item["id"]: item for item in items if isinstance(item, dict) and isinstance(item.get("id"), str)}
-    return keyed if len(keyed) == len(items) else None
+    named = {name: item for item in items if (name := _name_of(item)) is not None}
+    return named if len(named) == len(items) else None

@@ -10,7 +10,8 @@ from typing import Any
 
 from sealflow.activities.masking import SHORTEST
 from sealflow.activities.services import Services
-from sealflow.flows.errors import Conflict, Invalid, Problem
+from sealflow.flows.agentspec import is_agentspec
+from sealflow.flows.errors import Conflict, Invalid, InvalidFlow, Problem
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.reading import split_secrets
@@ -23,7 +24,7 @@ from sealflow.service.runtime import Origin, Runtime
 from sealflow.store.database import Write
 from sealflow.store.runs import RunRecord
 from sealflow.store.secrets import Secret, Secrets
-from sealflow.store.workflows import Heading, Overtaken, Snapshot, Workflow, Workflows
+from sealflow.store.workflows import Heading, Overtaken, Rules, Snapshot, Workflow, Workflows
 from sealflow.tracing.lines import timestamp
 
 _CACHED = 256
@@ -83,7 +84,7 @@ class Edit:
 async def save(
     services: Services, caller: Caller, workflow_id: str | None, edit: Edit
 ) -> tuple[Workflow, list[Problem]]:
-    """Save a new version of a flow, or a new flow. Returns it at that version, with the reader's warnings."""
+    """Save a new version of a flow, or a new flow. Returns it at that version, with the reader's findings."""
     workflows = Workflows(services.database)
     while True:
         old = None if workflow_id is None else await workflows.get(caller.tenant, workflow_id)
@@ -95,10 +96,9 @@ async def save(
         base = await workflows.at(old, old.latest_version) if old and edit.draft else old
         heading, saved_id = edit.heading(old), old.id if old else str(uuid.uuid4())
         definition, secrets = split_secrets(edit.applied_to(base))
-        reading = prepare(definition, heading.name, services.limits)
+        publish, problems = _check(definition, heading.name, services.limits, draft=edit.draft)
         writes = await _keep_secrets(services, caller, saved_id, secrets)
         snapshot = Snapshot(definition, edit.changelog, caller.user_id, writes)
-        publish = None if edit.draft else list(rules_of(reading.flow))
         try:
             if old is None:
                 saved = await workflows.create(caller.tenant, saved_id, heading, snapshot, publish, caller.email)
@@ -108,7 +108,19 @@ async def save(
             continue
         if secrets:
             await administer(services, caller, "secret.updated", {"workflow_id": saved_id, "names": list(secrets)})
-        return saved, reading.warnings
+        return saved, problems
+
+
+def _check(definition: dict[str, Any], name: str, limits: Limits, *, draft: bool) -> tuple[Rules | None, list[Problem]]:
+    """The triggers to publish, and the findings. Only the draft of a drawing may have errors."""
+    try:
+        reading = prepare(definition, name, limits)
+    except InvalidFlow as error:
+        # Credentials cannot be taken out of an Agent Spec document that cannot be read, so it is not kept.
+        if draft and isinstance(definition.get("nodes"), list) and not is_agentspec(definition):
+            return None, list(error.problems)
+        raise
+    return None if draft else list(rules_of(reading.flow)), reading.warnings
 
 
 async def _keep_secrets(services: Services, caller: Caller, workflow_id: str, values: dict[str, Any]) -> list[Write]:

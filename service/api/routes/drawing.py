@@ -25,6 +25,12 @@ class Draft(Unsaved):
     workflow_id: str | None = Field(None, alias="workflowId", description="The saved flow whose secrets it may use.")
 
 
+class Called(Model):
+    digest: str | None = Field(
+        None, pattern=r"^[0-9a-f]{64}$", description="The `flowDigest` of a `scope_start`, for the flow that it calls."
+    )
+
+
 class FileName(Model):
     name: str = Field("the file", max_length=255, description="One that ends in `.yaml` or `.yml` is read as YAML.")
 
@@ -68,10 +74,11 @@ async def graph_of_registered(call: Call) -> Response:
     return reply({"graph": registered_flow(find_definition(call.path("name"))).graph})
 
 
-@route("GET", "/api/workflows/executions/{executionId}/flow", "viewer")
+@route("GET", "/api/workflows/executions/{executionId}/flow", "viewer", query=Called)
 async def flow_of_run(call: Call) -> Response:
     """The flow that a run runs, whatever its format was: the very line that its trace begins with."""
-    flow = await call.services.flows.get(call.tenant, (await find_run(call)).flow_digest)
+    run = await find_run(call)
+    flow = await call.services.flows.get(call.tenant, call.query(Called).digest or run.flow_digest)
     return Response(flow.attachment, media_type="application/json")
 
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from sealflow.flows.comparison import changes
 from sealflow.flows.triggers import rules_of
-from sealflow.service.api.routes.workflows import Change, find_workflow, save_and_reply, workflows_of
+from sealflow.service.api.routes.workflows import Change, find_workflow, findings_of, save_and_reply, workflows_of
 from sealflow.service.api.routing import Call, Model, Page, reply, route
 from sealflow.service.saved_flows import Edit, activate, compiled, save
 from sealflow.store.workflows import Workflow
@@ -91,8 +91,8 @@ async def create_version(call: Call) -> Response:
     if definition is None:
         definition = (await workflows_of(call).at(workflow, workflow.latest_version)).definition
     edit = Edit(definition=definition, changelog=new.changelog, draft=not new.activate, base_version=new.base_version)
-    saved, _ = await save(call.services, call.caller, workflow.id, edit)
-    return reply({"success": True, "version": _describe(saved)}, 201)
+    saved, problems = await save(call.services, call.caller, workflow.id, edit)
+    return reply({"success": True, "version": _describe(saved), **findings_of(problems)}, 201)
 
 
 @route("GET", "/api/workflows/{id}/versions/{versionId}", "viewer")
@@ -132,12 +132,14 @@ async def restore_version(call: Call) -> Response:
 async def duplicate_workflow(call: Call) -> Response:
     """Copy a flow, without its webhooks, schedules and secrets.
 
-    A copy that would start by itself is switched off, so that nothing is done twice.
+    A copy that would start by itself is switched off, so that nothing is done twice. That of a draft is a draft.
     """
     workflow, copy = await find_workflow(call), await call.body(Copy)
+    draft = not workflow.published_at
     edit = Edit(
         name=copy.name or f"{workflow.name[:193]} (copy)",
-        is_active=not any(rules_of(compiled(workflow, call.services.limits))),
+        draft=draft,
+        is_active=not (draft or any(rules_of(compiled(workflow, call.services.limits)))),
         details=workflow.details | {"is_template": False},
         definition=workflow.definition,
         changelog=f"copied from '{workflow.slug}', version {workflow.version}",

@@ -51,7 +51,7 @@ class Change(Details):
     settings: dict[str, Any] | None = None
     variables: dict[str, Any] | None = None
     is_active: bool | None = Field(None, description="False switches its triggers off.")
-    draft: bool = Field(False, description="Save the version without publishing it.")
+    draft: bool = Field(False, description="Save the version without publishing it. It may have errors.")
     changelog: str | None = Field(None, max_length=10_000)
     base_version: int | None = Field(None, description="Refuse the save unless this is still the newest version.")
 
@@ -142,8 +142,8 @@ def _tag(workflow: Workflow) -> dict[str, str]:
 
 
 async def save_and_reply(call: Call, workflow_id: str | None, edit: Edit) -> Response:
-    saved, warnings = await save(call.services, call.caller, workflow_id, edit)
-    body = {"success": True, "workflow": await describe(call, saved), "warnings": [one.to_json() for one in warnings]}
+    saved, problems = await save(call.services, call.caller, workflow_id, edit)
+    body = {"success": True, "workflow": await describe(call, saved), **findings_of(problems)}
     return reply(body, 200 if workflow_id else 201, _tag(saved))
 
 

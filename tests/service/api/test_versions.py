@@ -102,6 +102,53 @@ async def test_a_comparison_names_what_changed_by_node(api):
     ]
 
 
+async def test_a_comparison_knows_an_edge_without_an_id_by_what_it_joins(api):
+    before, after = says("one"), says("one")
+    for definition in (before, after):
+        del definition["edges"][0]["id"]
+    after["nodes"].append(node("oops", "end", reply="failed"))
+    after["edges"].append({"source": "start", "target": "oops", "sourceHandle": "error"})
+    path = f"/api/workflows/{await api.save(before)}"
+    await api.ok("PUT", path, {"definition": after, "draft": True})
+    changes = (await api.ok("GET", f"{path}/versions/compare"))["changes"]
+    found = [(change["path"], change["change"]) for change in changes]
+    assert found == [(["nodes", "oops"], "added"), (["edges", "start (error) → oops"], "added")]
+
+
+@pytest.mark.parametrize("unfinished", [{"nodes": [], "edges": []}, chain(node("fetch", "http_request"))])
+async def test_unfinished_work_is_kept_as_a_draft_that_can_neither_run_nor_be_published(api, unfinished):
+    body = {"name": "unfinished", "definition": unfinished}
+    refusal = await api.send("POST", "/api/workflows", body)
+    saved = await api.ok("POST", "/api/workflows", body | {"draft": True})
+    assert (refusal.status, saved["valid"], saved["errors"]) == (400, False, refusal.json["errors"])
+    path = f"/api/workflows/{saved['workflow']['id']}"
+    for method, action, sent in (
+        ("POST", "/execute", {}),
+        ("POST", "/trial", {}),
+        ("PUT", "/versions/1/activate", None),
+        ("POST", "/versions/1/restore", None),
+        ("PUT", "", {"is_active": True}),
+    ):
+        refused = await api.send(method, path + action, sent)
+        assert (refused.status, refused.json["errors"]) == (400, saved["errors"]), action
+    copy = (await api.ok("POST", f"{path}/duplicate"))["workflow"]
+    assert (copy["published"], copy["definition"]) == (False, unfinished)
+
+    await api.ok("PUT", path, {"definition": says("live")})
+    assert (await api.ok("POST", f"{path}/versions", {"definition": unfinished}))["errors"] == saved["errors"]
+    assert await reply_of(api, saved["workflow"]["id"]) == "live"
+
+
+async def test_an_unfinished_draft_keeps_no_credential_in_its_definition(api):
+    key = "a-key-that-must-not-show"
+    drawing = {"nodes": [], "variables": {"KEY": {"type": "secret", "value": key}}}
+    await api.ok("POST", "/api/workflows", {"name": "drawn", "definition": drawing, "draft": True})
+    unreadable = {"component_type": "Flow", "nodes": [{"component_type": "OpenAiConfig", "api_key": key}]}
+    refusal = await api.send("POST", "/api/workflows", {"name": "spec", "definition": unreadable, "draft": True})
+    assert refusal.status == 400
+    assert key.encode() not in (await api.send("GET", "/api/workflows")).body
+
+
 async def test_an_export_imports_into_another_tenant_and_a_taken_slug_is_refused(api):
     body = {"name": "Greeter", "definition": says("{{env.WORD}}"), "variables": {"WORD": "hi"}, "tags": ["a"]}
     await api.ok("POST", "/api/workflows", body)
