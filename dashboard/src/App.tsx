@@ -28,7 +28,8 @@ const Views = () => (
     <Route path="/use/:id/:way/:runId?">
       {({ id, way, runId }) => <UsePage id={plain(id)} way={way} runId={runId} />}
     </Route>
-    <Route path="/runs" component={RunsPage} />
+    <Route path="/runs">{() => <RunsPage />}</Route>
+    <Route path="/runs/of/:id">{({ id }) => <RunsPage flowId={plain(id)} />}</Route>
     <Route path="/runs/:id">{({ id }) => <RunPage id={plain(id)} />}</Route>
     <Route path="/inbox" component={InboxPage} />
     <Route path="/verify" component={AuditPage} />
@@ -49,8 +50,8 @@ export function App({ linkError }: { linkError?: string }) {
     <Router hook={useHashLocation}>
       <MeContext value={me}>
         {me && !standsAlone && <Navigation me={me} onSwitchTheme={switchTheme} />}
-        <main>
-          <Boundary key={view}>
+        <main key={view}>
+          <Boundary>
             {me ? (
               <Views />
             ) : location === "/verify" ? (

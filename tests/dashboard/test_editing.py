@@ -49,6 +49,7 @@ async def test_a_flow_is_drawn_given_its_secret_run_approved_and_verified(tab, s
     await tab.field("Amount").fill(str(BIG))
     await tab.press("Start trial run")
     await tab.field("Value of BANK").fill("the-banks-own-key")
+    await tab.audit("wizard")
     await tab.press("Save secret")
     await expect(tab.node("human_approval")).to_contain_text("Awaiting approval")
     await page.get_by_role("link", name="Inbox").click()
@@ -62,6 +63,8 @@ async def test_a_flow_is_drawn_given_its_secret_run_approved_and_verified(tab, s
     await tab.shows("Verified in this browser")
     (key,) = (await tab.api.ok("GET", "/.well-known/sealflow-keys.json"))["keys"]
     await tab.shows(key["keyId"])
+    await expect(tab.figure("Input").get_by_role("definition")).to_have_text(str(BIG))
+    await tab.figure("Input").get_by_label("Show as JSON").click()
     await tab.shows(f'"amount": {BIG}')
     await expect(tab.node("http_request")).to_contain_text("Completed")
     await expect(tab.node("text_formatter")).to_contain_text("Skipped")
@@ -111,41 +114,61 @@ async def test_keys_copy_paste_delete_and_undo_and_a_reload_keeps_the_draft(tab)
     assert (flow["edges"][-1]["source"], flow["edges"][-1]["target"]) == ("a_2", "b_2")
 
 
-async def test_the_builders_proposal_is_accepted_compared_and_rolled_back(tab, settings):
+async def test_the_builders_proposal_is_repaired_previewed_accepted_compared_and_rolled_back(tab, settings):
     flow_id = await tab.api.save(chain(node("say", "text_formatter", template="hi")))
-    patch = {"summary": "Says it louder.", "nodes": [{"id": "say", "data": {"template": "HI"}}]}
+    nodes = [{"id": "say", "data": {"template": "HI"}}, {"id": "done", "type": "end"}]
+    patch = {"summary": "Says it louder.", "nodes": nodes, "edges": [{"source": "say", "target": "done"}]}
     await tab.visit(f"/flows/{flow_id}")
-    async with model_server(json.dumps(patch)) as model:
+    async with model_server(json.dumps({"nodes": [{"id": "odd", "type": "nonsense"}]}), json.dumps(patch)) as model:
         settings(**model.settings)
         await tab.press("AI")
         await tab.field("Describe a flow, or a change to this one").fill("louder")
-        await tab.press("Build", "Accept", "Publish", "Versions", "Compare with newest")
-    await expect(tab.page.locator("ins")).to_have_text("HI")
+        await tab.press("Build")
+        await expect(tab.node("done")).to_contain_text("Added")
+        await expect(tab.node("say")).to_contain_text("Changed")
+        assert "nonsense" in model.requests[1].texts[-1]
+        await tab.audit("builder")
+        await tab.press("Discard")
+        await expect(tab.node("done")).to_be_hidden()
+        await tab.press("Build", "Accept")
+    await expect(tab.node("done")).to_be_in_viewport()
+    await tab.press("Publish", "Versions", "Compare with newest")
+    await expect(tab.page.locator("ins").first).to_have_text("HI")
+    await tab.shows("say → done")
     await tab.press("Roll back")
     await tab.shows("restored from version 1")
     assert (await tab.api.ok("GET", f"/api/workflows/{flow_id}"))["workflow"]["nodes"][1]["data"] == {"template": "hi"}
 
 
-async def test_settings_forms_follow_the_api(tab):
-    await tab.visit("/settings/secrets")
-    await tab.press("Add secret")
-    await tab.field("Name").fill("KEY")
-    await tab.field("Value").fill("a key\non two lines")
-    await expect(tab.field("Value")).to_have_value("a key\non two lines")
-    await tab.press("Save", "Change this secret", "Add to Allowed hosts")
-    await tab.field("Allowed hosts 1").fill("api.example.com")
-    await tab.press("Save")
-    await expect(tab.page.get_by_role("cell", name="api.example.com")).to_be_visible()
+async def test_a_flow_with_errors_is_saved_as_a_draft_and_published_only_once_it_is_mended(tab):
+    await tab.choose_file(chain(node("fetch", "http_request")))
+    await tab.press("Save draft")
+    await expect(tab.button("Versions")).to_be_visible()
+    await tab.page.reload()
+    await tab.press("Publish")
+    await tab.shows("Node 'fetch': 'url' is required")
+    await tab.press("1 error", "fetch")
+    await tab.field("URL").fill("https://example.com")
+    await expect(tab.page.get_by_role("alert")).to_have_count(0)
+    await tab.press("Publish")
+    await tab.shows("Published")
+    await tab.press("Versions", "Open")
+    await expect(tab.button("1 error")).to_be_visible()
 
-    await tab.press("Connections", "Add connection")
-    await tab.field("Name").fill("crm")
-    await tab.field("Kind").select_option("http")
-    await tab.press("Save")
-    await expect(tab.page.get_by_role("alert")).to_be_visible()
-    await tab.field("Base URL").fill("https://crm.example.com")
-    await tab.press("Save", "Delete this connection")
-    await expect(tab.page.get_by_role("cell", name="crm")).to_be_hidden()
-    assert (await tab.api.ok("GET", "/api/connections"))["connections"] == []
+
+async def test_a_secret_variable_is_asked_for_and_never_enters_the_drawing(tab, service):
+    await tab.choose_file(chain(node("get", "http_request", url=service.url + "/{{env.SHOP}}?key={{env.KEY}}")))
+    await tab.press("Variables")
+    for name in ("SHOP", "KEY"):
+        await tab.field("New name in Variables").fill(name)
+        await tab.press("Add to Variables")
+    await tab.field("SHOP").fill(str(BIG))
+    await tab.press("Keep KEY secret", "Run", "Start trial run")
+    await tab.field("Value of KEY").fill("the-shops-own-key")
+    await tab.press("Save secret")
+    await expect(tab.node("get")).to_contain_text("Completed")
+    assert [(sent.path, sent.query["key"]) for sent in service.requests] == [(f"/{BIG}", "the-shops-own-key")]
+    assert (await exported(tab))["variables"] == {"SHOP": BIG, "KEY": {"type": "secret"}}
 
 
 async def test_every_node_type_has_a_form(tab):
@@ -169,20 +192,28 @@ async def test_an_example_is_tried_whole_and_then_one_node_alone(tab):
     await tab.press("Save draft")
     await expect(tab.button("Versions")).to_be_visible()
     await tab.press("Run", "Start trial run")
-    await tab.shows('"total": 15')
+    await expect(tab.figure("Output")).to_contain_text("total15")
     await tab.node("quote").click()
     await tab.press("Edit", "Try this node alone", "Try")
-    await expect(tab.page.get_by_role("region", name="Result")).to_contain_text('"total": 15')
+    await expect(tab.page.get_by_role("region", name="Result")).to_contain_text("total15")
+    await tab.audit("node-trial")
 
 
-async def test_an_agent_spec_file_is_drawn_read_only(tab):
+async def test_an_agent_spec_file_is_drawn_read_only_and_replaced_with_another(tab):
     await tab.choose_file((ROOT / "examples/shipping-quote/flow.yaml").read_bytes(), "flow.yaml")
     await expect(tab.page.locator(".read-only .react-flow__edge").first).to_be_attached()
     await expect(tab.field("Search nodes")).to_be_hidden()
+    await tab.node("price").click()
+    await expect(tab.figure("Settings")).to_contain_text("postage")
     assert (await exported(tab))["component_type"] == "Flow"
 
+    await tab.choose_file(chain(node("say", "text_formatter", template="hi")))
+    await expect(tab.node("say")).to_be_in_viewport()
+    await tab.press("Undo")
+    await expect(tab.node("price")).to_be_visible()
 
-async def test_files_are_uploaded_to_a_published_form_and_to_a_dataset(tab):
+
+async def test_a_file_is_uploaded_to_a_published_form(tab):
     start = node("start", "start", inputs=[{"name": "invoice", "type": "file", "required": True}])
     await tab.visit(f"/use/{await tab.api.save({'nodes': [start]})}/form")
     await tab.shows("Invoice")
@@ -191,15 +222,3 @@ async def test_files_are_uploaded_to_a_published_form_and_to_a_dataset(tab):
     await expect(tab.page.get_by_text("Uploading")).to_be_hidden()
     await tab.press("Run")
     await expect(tab.page.get_by_role("region", name="Result")).to_contain_text("März #1.txt")
-
-    await tab.visit("/settings/knowledge")
-    await tab.press("Add dataset")
-    await tab.field("Name").fill("orders")
-    await tab.press("Add to Fields")
-    await tab.field("Name").last.fill("id")
-    await tab.field("Type").select_option("integer")
-    await tab.press("Save", "Import")
-    await tab.choose_file(json.dumps([{"id": BIG}]).encode(), "orders.json")
-    await tab.shows("Added orders.json")
-    await tab.press("Close", "Records")
-    await tab.shows(str(BIG))

@@ -30,6 +30,7 @@ async def test_the_page_catches_up_with_a_python_flow_whose_server_was_killed_in
             await tab.field("New name in Input").fill(name)
             await tab.press("Add to Input")
             await tab.field(name).fill(value)
+        await tab.audit("python")
         await tab.press("Run")
         await expect(tab.node("Review")).to_contain_text("Awaiting input")
         run_id = tab.page.url.rpartition("/")[2]
@@ -95,10 +96,10 @@ async def test_markup_stays_text_and_each_iteration_and_moment_can_be_seen(tab):
     run_id = await finished_run(tab, flow(nodes, "start>each each>say"), {"rows": ["plain", MARKUP]})
     await tab.visit(f"/runs/{run_id}")
     await tab.node("say").click()
-    await expect(tab.page.get_by_role("figure", name="Output")).to_contain_text(MARKUP)
+    await expect(tab.figure("Output")).to_contain_text(MARKUP)
     await expect(tab.page.locator("main img, main b")).to_have_count(0)
     await tab.press("Previous iteration")
-    await expect(tab.page.get_by_role("figure", name="Input")).to_contain_text("plain")
+    await expect(tab.figure("Input")).to_contain_text("plain")
     await tab.field("Event").fill("3")
     await tab.shows("This node has not started")
     await tab.node("each").click()
@@ -106,6 +107,30 @@ async def test_markup_stays_text_and_each_iteration_and_moment_can_be_seen(tab):
     await tab.press("Fork from here")
     await expect(tab.page).not_to_have_url(re.compile(run_id))
     await tab.shows("Verified in this browser")
+
+
+async def test_a_called_flow_is_drawn_with_its_own_steps_also_from_a_trace_file(tab):
+    inner = await tab.api.save(chain(node("say", "text_formatter", template="from within", label="Inner")), "Greeting")
+    run_id = await finished_run(tab, chain(node("say", "sub_workflow", workflowId=inner)))
+    trace = await tab.api.trace(run_id)
+
+    async def look_inside():
+        await tab.shows("Verified in this browser")
+        await expect(tab.node("say")).to_contain_text(re.compile(r"sayCompleted · [\d.]+ m?s"))
+        await tab.node("say").click()
+        await tab.press("Show Greeting")
+        await tab.node("say").filter(has_text="Inner").click()
+        await expect(tab.page.get_by_role("heading", name="Inner")).to_be_visible()
+        await expect(tab.figure("Output")).to_contain_text("from within")
+        await expect(tab.button("Fork from here")).to_be_hidden()
+        await tab.press("a flow")
+        await expect(tab.button("Show Greeting")).to_be_visible()
+
+    await tab.visit(f"/runs/{run_id}")
+    await look_inside()
+    await tab.visit("/verify")
+    await tab.choose_file(trace, "run.jsonl")
+    await look_inside()
 
 
 async def test_a_run_is_paused_resumed_answered_and_cancelled(tab):
@@ -138,6 +163,18 @@ async def test_an_example_becomes_a_chat_that_outlasts_a_reload(tab, settings):
     await expect(tab.page.locator(".bubble")).to_have_text(["The capital of France?", "Paris, of course."])
 
 
+async def test_a_trial_chat_shows_its_variables_and_clears_them(tab):
+    count = node("count", "variable_assignment", assignments=[{"variable": "turns", "operation": "add", "value": 1}])
+    turns = [{"name": "turns", "type": "integer"}]
+    await tab.visit(f"/flows/{await tab.api.save(chain(count, node('end', 'end', reply='ok'), chatVariables=turns))}")
+    await tab.press("Run", "Chat")
+    await tab.field("Message").fill("hello")
+    await tab.press("Send")
+    await expect(tab.figure("Chat variables")).to_contain_text("turns1")
+    await tab.press("Clear the context or the variables", "Clear")
+    await expect(tab.figure("Chat variables")).to_contain_text("turns0")
+
+
 async def test_a_tool_call_shows_its_values_beside_its_plugins_card(tab, settings, service, tmp_path):
     cards = tmp_path / "cards.js"
     cards.write_text("export default { shop: ({ result }) => `Only ${result.left} left` };")
@@ -151,6 +188,6 @@ async def test_a_tool_call_shows_its_values_beside_its_plugins_card(tab, setting
     await tab.visit(f"/runs/{run_id}")
     await tab.node("agent").click()
     await tab.shows("Only 3 left")
-    await expect(tab.page.get_by_role("figure", name="Result")).to_contain_text('"left": 3')
-    await expect(tab.page.get_by_role("figure", name="Streamed text")).to_contain_text("There are three.")
-    await expect(tab.page.get_by_role("complementary")).to_contain_text("20 tokens")
+    await expect(tab.figure("Result")).to_contain_text("left3")
+    await expect(tab.figure("Streamed text")).to_contain_text("There are three.")
+    await expect(tab.page.get_by_role("complementary")).to_contain_text("Tokens in14Tokens out6")

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from playwright.async_api import async_playwright, expect
 
@@ -18,10 +19,25 @@ from sealflow.service.page.files import CHECKOUT, find_node
 PATIENCE_MS = 60_000
 DESKTOP, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 844}
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_SERIOUS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+    .filter(found => ["serious", "critical"].includes(found.impact))
+    .map(found => `${found.id}: ${found.nodes[0].html} ${found.nodes[0].failureSummary}`)"""
+_OVERFLOWS = "() => [...document.querySelectorAll('html, main, dialog')].some(one => one.scrollWidth > one.clientWidth)"
 
 
 def _on_path():
-    return next(filter(None, map(shutil.which, _NAMES)), None)
+    """Ubuntu's `chromium-browser` may be a script that only says to install a snap, so each is tried."""
+    found = filter(None, map(shutil.which, _NAMES))
+    return next(
+        (path for path in found if subprocess.run([path, "--version"], capture_output=True).returncode == 0), None
+    )
+
+
+def _install_from_apt():
+    """One broken source fails `update` and still leaves Debian's list, so only the outcome counts."""
+    apt = ["apt-get", "--quiet", "--yes", "-o", "DPkg::Lock::Timeout=300", "-o", "Acquire::Retries=3"]
+    for step in (["update"], ["install", "--no-install-recommends", "chromium"]):
+        subprocess.run([*apt, *step], env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"}, stdin=subprocess.DEVNULL)
 
 
 def chromium():
@@ -30,13 +46,13 @@ def chromium():
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "chromium.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not _on_path() and shutil.which("apt-get") and os.geteuid() == 0:
-            apt = ["apt-get", "--quiet", "--yes", "-o", "DPkg::Lock::Timeout=120"]
-            subprocess.run([*apt, "update"], check=True)
-            subprocess.run([*apt, "install", "--no-install-recommends", "chromium"], check=True)
-        if not _on_path():
+        if found := _on_path():
+            return found
+        if shutil.which("apt-get") and os.geteuid() == 0:
+            _install_from_apt()
+        if not (found := _on_path()):
             subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
-    return _on_path()
+        return found
 
 
 async def axe_source():
@@ -83,6 +99,30 @@ class Dashboard:
 
     async def shows(self, text):
         await expect(self.page.get_by_text(text).filter(visible=True).first).to_be_visible()
+
+    async def fill(self, values):
+        for label, text in values.items():
+            await self.field(label).fill(text)
+
+    def row(self, text):
+        return self.page.get_by_role("row").filter(has_text=text)
+
+    def figure(self, title):
+        return self.page.get_by_role("figure", name=title, exact=True)
+
+    async def save(self):
+        """Saves a dialog's form, which closes once the server has taken it."""
+        await self.press("Save")
+        await expect(self.page.get_by_role("dialog")).to_be_hidden()
+
+    async def audit(self, view):
+        """Fails on what axe finds serious, and on a view that is wider than the screen."""
+        if not await self.page.evaluate("'axe' in window"):
+            await self.page.evaluate(await axe_source())
+        if folder := os.environ.get("SCREENSHOTS"):
+            await self.page.screenshot(path=Path(folder, f"{view}-{self.page.viewport_size['width']}.png"))
+        assert await self.page.evaluate(_SERIOUS) == [], view
+        assert not await self.page.evaluate(_OVERFLOWS), view
 
     async def choose_file(self, content, name="file.json"):
         content = content if isinstance(content, bytes) else json.dumps(content).encode()

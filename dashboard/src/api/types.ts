@@ -44,7 +44,7 @@ export interface Workflow {
 /** A flow as the engine runs it, whatever format it was written in. */
 export interface Graph {
   jumps?: boolean;
-  nodes: { id: string; type: string; label?: string; forwards?: boolean; bodies?: Graph[] }[];
+  nodes: { id: string; type: string; label?: string; settings?: Members; forwards?: boolean; bodies?: Graph[] }[];
   edges: { source: string; target: string; branch?: string; onError?: boolean; carries?: string }[];
 }
 

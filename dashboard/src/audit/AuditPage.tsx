@@ -1,7 +1,7 @@
 import { FileUp } from "lucide-react";
 import { useEffect, useState } from "react";
 import { RunView } from "../runs/RunView";
-import { addLines, type Run, startRun } from "../runs/useRun";
+import { addFlow, addLines, type Run, startRun } from "../runs/useRun";
 import { Button, FileButton } from "../ui/Button";
 import { Failure, Status } from "../ui/Notices";
 import { Page } from "../ui/Page";
@@ -15,6 +15,7 @@ async function runOf(lines: string[]) {
   const first = lines.findIndex((line) => line.includes("\t"));
   const digests = await Promise.all(lines.slice(0, first).map(digestOf));
   const run = startRun(lines[digests.indexOf(JSON.parse(lines[first] ?? "").flowDigest)] ?? NO_FLOW);
+  for (const [index, digest] of digests.entries()) addFlow(run, digest, lines[index] ?? NO_FLOW);
   addLines(run, lines.slice(first));
   return run;
 }

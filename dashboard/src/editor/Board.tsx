@@ -5,7 +5,7 @@ import type { Catalog } from "../api/types";
 import { Canvas, FIT } from "../graph/Canvas";
 import { typeNamed } from "../graph/catalog";
 import { NODE_HEIGHT, NODE_WIDTH, type Point } from "../graph/layout";
-import { type Card, ERROR_PORT, type Mark, PLAIN_PORT } from "../graph/NodeCard";
+import { type Card, ERROR_PORT, type Mark, PLAIN_PORT, wasTaken } from "../graph/NodeCard";
 import {
   added,
   connected,
@@ -19,8 +19,9 @@ import {
   pasted,
   removed,
 } from "./definition";
-import { DRAGGED, Palette, type Stencil } from "./Palette";
-import { portOf, portsOf } from "./ports";
+import { DRAGGED, Palette } from "./Palette";
+import { ITEM_PORT, portOf, portsOf } from "./ports";
+import type { Stencil } from "./tools";
 import { isElsewhere, useDocumentEvent, useShortcuts } from "./useShortcuts";
 
 interface Props {
@@ -78,8 +79,13 @@ export function Board({ drawing, catalog, marks, selected, onSelect, onChange }:
     [drawn, selected, marks],
   );
   const edges = useMemo(
-    () => drawn.edges.map((edge) => (selectedEdges.includes(edge.id) ? { ...edge, selected: true } : edge)),
-    [drawn, selectedEdges],
+    () =>
+      drawn.edges.map((edge) => {
+        if (selectedEdges.includes(edge.id)) return { ...edge, selected: true };
+        const port = [PLAIN_PORT, ITEM_PORT].includes(edge.sourceHandle ?? "") ? undefined : edge.sourceHandle;
+        return wasTaken(marks, edge.source, edge.target, port ?? undefined) ? { ...edge, className: "taken" } : edge;
+      }),
+    [drawn, selectedEdges, marks],
   );
 
   function commit(changed: Drawing, ids: string[]) {

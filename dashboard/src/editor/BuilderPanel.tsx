@@ -1,42 +1,78 @@
-import { useEffect, useRef, useState } from "react";
+import { useEffect, useMemo, useRef, useState } from "react";
 import { request } from "../api/client";
 import { parse } from "../api/json";
 import { linesOf } from "../api/streams";
 import type { Change } from "../api/types";
+import { GraphView } from "../graph/GraphView";
 import { Button } from "../ui/Button";
-import { Changes } from "../ui/Changes";
+import { Changes, meaningful } from "../ui/Changes";
 import { Failure, Notice } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
 import { Value } from "../ui/Value";
-import { type Drawing, hasPlace, tidied } from "./definition";
+import { type Drawing, edgesOf, hasPlace, labelOf, tidied } from "./definition";
 
-type Proposal = { type: "proposal"; summary: string; definition: Drawing; changes: Change[] };
+export interface Proposal {
+  summary: string;
+  definition: Drawing;
+  changes: Change[];
+  /** What was on the canvas when it was asked for. */
+  basis: Drawing;
+}
+
 type Message =
-  Proposal | { type: "delta"; text: string } | { type: "repair"; problem: string } | { type: "error"; error: string };
+  | (Omit<Proposal, "basis"> & { type: "proposal" })
+  | { type: "delta"; text: string }
+  | { type: "repair"; problem: string }
+  | { type: "error"; error: string };
 
 interface Props {
   drawing: Drawing;
   runId?: string;
+  proposal?: Proposal;
+  onPropose: (proposal?: Proposal) => void;
   onAccept: (drawing: Drawing) => void;
 }
 
-export function BuilderPanel({ drawing, runId, onAccept }: Props) {
+/** The flow as it would be, with the nodes that the proposal adds or changes marked. */
+export function Preview({ proposal: { definition, changes } }: { proposal: Proposal }) {
+  const graph = useMemo(
+    () => ({
+      nodes: definition.nodes.map((node) => ({ id: node.id, type: node.type, label: labelOf(node) })),
+      edges: edgesOf(definition).map(({ source, target, sourceHandle }) => ({
+        source,
+        target,
+        branch: sourceHandle ?? undefined,
+      })),
+    }),
+    [definition],
+  );
+  const marks = meaningful(changes).flatMap(({ path: [part, id, within], change }) =>
+    part === "nodes" && id ? [[id, { status: within ? "changed" : change }] as const] : [],
+  );
+  return (
+    <div className="stage">
+      <p className="crumbs">The flow as proposed</p>
+      <GraphView graph={graph} marks={new Map(marks)} />
+    </div>
+  );
+}
+
+export function BuilderPanel({ drawing, runId, proposal, onPropose, onAccept }: Props) {
   const [prompt, setPrompt] = useState("");
   const [draft, setDraft] = useState<{ text: string; repairs?: string }>({ text: "" });
-  const [proposal, setProposal] = useState<Proposal & { basis: Drawing }>();
   const asking = useAction();
   const stop = useRef<AbortController>(undefined);
   useEffect(() => () => stop.current?.abort(), []);
 
   async function ask() {
-    setProposal(undefined);
+    onPropose();
     setDraft({ text: "" });
     stop.current = new AbortController();
     const wish = { prompt, definition: drawing, executionId: runId };
     for await (const lines of linesOf(await request("POST", "/api/workflows/build", wish, stop.current))) {
       for (const message of lines.map(parse<Message>)) {
         if (message.type === "error") throw new Error(message.error);
-        if (message.type === "proposal") return setProposal({ ...message, basis: drawing });
+        if (message.type === "proposal") return onPropose({ ...message, basis: drawing });
         setDraft((before) =>
           message.type === "delta"
             ? { ...before, text: before.text + message.text }
@@ -49,7 +85,7 @@ export function BuilderPanel({ drawing, runId, onAccept }: Props) {
 
   function accept({ definition }: Proposal) {
     onAccept(definition.nodes.every(hasPlace) ? definition : tidied(definition));
-    setProposal(undefined);
+    onPropose();
     setPrompt("");
   }
 
@@ -80,7 +116,7 @@ export function BuilderPanel({ drawing, runId, onAccept }: Props) {
       </div>
       <Failure error={asking.error} />
       {asking.busy && draft.repairs && <Notice tone="warn">Repairing: {draft.repairs}</Notice>}
-      {asking.busy && <Value title="Patch" value={draft.text || undefined} />}
+      {asking.busy && <Value title="Patch" value={draft.text || undefined} code />}
       {proposal && (
         <article className="card stack">
           <h2>{proposal.summary || "Proposal"}</h2>
@@ -91,7 +127,7 @@ export function BuilderPanel({ drawing, runId, onAccept }: Props) {
             <Button look="primary" onClick={() => accept(proposal)}>
               Accept
             </Button>
-            <Button onClick={() => setProposal(undefined)}>Discard</Button>
+            <Button onClick={() => onPropose()}>Discard</Button>
           </div>
           <Changes changes={proposal.changes} />
         </article>

@@ -3,19 +3,18 @@ import { useMemo, useState } from "react";
 import { call, flowPath } from "../api/client";
 import type { Members } from "../api/json";
 import type { Catalog, Workflow } from "../api/types";
-import { Fields } from "../forms/Form";
-import { only } from "../forms/schema";
 import { GraphView } from "../graph/GraphView";
+import { marksOf } from "../runs/progress";
 import type { Focus } from "../runs/RunView";
 import { useRun } from "../runs/useRun";
 import { Failure, Notice } from "../ui/Notices";
 import { Tabs } from "../ui/Tabs";
-import { Value } from "../ui/Value";
 import { Board } from "./Board";
-import { BuilderPanel } from "./BuilderPanel";
-import { hasPlace, isDrawing, moved, placesFor } from "./definition";
+import { BuilderPanel, Preview, type Proposal } from "./BuilderPanel";
+import { hasPlace, isDrawing, labelOf, moved, placesFor } from "./definition";
 import { NodePanel } from "./NodePanel";
 import { NodeTrial } from "./NodeTrial";
+import { Overview, ReadOnly } from "./Overview";
 import { Problems, problemMarks } from "./Problems";
 import { SecretsWizard } from "./SecretsWizard";
 import { Toolbar } from "./Toolbar";
@@ -24,6 +23,7 @@ import { TriggersPanel } from "./TriggersPanel";
 import { type Draft, NEW, useDraft } from "./useDraft";
 import { usePreflight } from "./usePreflight";
 import { useSaving } from "./useSaving";
+import { VariablesPanel } from "./VariablesPanel";
 import { VersionsPanel } from "./VersionsPanel";
 
 type Tab = "Edit" | "Run" | "AI" | "Variables" | "Triggers" | "Versions";
@@ -48,9 +48,10 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
   const [step, setStep] = useState<Focus>();
   const [trialId, setTrialId] = useState<string>();
   const [wizard, setWizard] = useState<{ input?: Members }>();
+  const [proposal, setProposal] = useState<Proposal>();
   const { run } = useRun(trialId);
   const watched = tab === "Run" ? run : undefined;
-  const marks = useMemo(() => watched?.progress.marks() ?? problemMarks(findings), [watched, findings]);
+  const marks = useMemo(() => (watched ? marksOf(watched.progress.top) : problemMarks(findings)), [watched, findings]);
   const nodeId = selected.length === 1 ? selected[0] : undefined;
   const node = drawing?.nodes.find(({ id }) => id === nodeId);
   const missing = findings?.missingSecrets ?? [];
@@ -78,10 +79,20 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
   ];
   return (
     <div className="workspace">
-      <Toolbar draft={draft} saving={saving} />
+      <Toolbar
+        draft={draft}
+        saving={saving}
+        errors={findings?.errors.length ?? 0}
+        onShowErrors={() => {
+          select();
+          setTab("Edit");
+        }}
+      />
       <Failure error={saving.error} />
       <div className="split">
-        {drawing ? (
+        {proposal && tab === "AI" ? (
+          <Preview proposal={proposal} />
+        ) : drawing ? (
           <Board
             drawing={drawing}
             catalog={catalog}
@@ -115,9 +126,22 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
                 </NodePanel>
               )}
               {node && workflow && (
-                <NodeTrial workflowId={workflow.id} nodeId={node.id} definition={definition} trial={run} />
+                <NodeTrial
+                  workflowId={workflow.id}
+                  nodeId={node.id}
+                  label={labelOf(node)}
+                  definition={definition}
+                  trial={run}
+                />
               )}
-              {!node && <Problems findings={findings} nodeId={drawing ? undefined : nodeId} onSelect={select} />}
+              {!node && (
+                <Problems
+                  findings={findings}
+                  drawing={drawing}
+                  nodeId={drawing ? undefined : nodeId}
+                  onSelect={select}
+                />
+              )}
               {!node && missing.length > 0 && (
                 <Notice tone="warn" icon={KeyRound}>
                   Missing secrets: {missing.join(", ")}.{" "}
@@ -128,9 +152,12 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
               )}
               {!node &&
                 (drawing ? (
-                  <Help />
+                  <Overview
+                    description={definition.description ?? workflow?.description}
+                    onDescribe={(description) => change({ ...definition, description }, "description")}
+                  />
                 ) : (
-                  <Value title="Read-only: change its file, and import it again" value={definition} />
+                  <ReadOnly definition={definition} graph={findings?.graph} nodeId={nodeId} />
                 ))}
             </>
           )}
@@ -145,17 +172,26 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
                 select(focus?.nodeId);
               }}
               onRun={start}
+              onEdit={drawing && (() => setTab("Edit"))}
               beforeTurn={() => saving.save("draft")}
               onTurn={setTrialId}
             />
           </div>
           <div className="stack" hidden={tab !== "AI"}>
-            {drawing && <BuilderPanel drawing={drawing} runId={trialId} onAccept={change} />}
+            {drawing && (
+              <BuilderPanel
+                drawing={drawing}
+                runId={trialId}
+                proposal={proposal}
+                onPropose={setProposal}
+                onAccept={change}
+              />
+            )}
           </div>
           {tab === "Variables" && (
-            <Fields
-              schema={only(catalog.document, ["variables", "chatVariables", "settings"])}
-              value={definition}
+            <VariablesPanel
+              definition={definition}
+              catalog={catalog}
               onChange={(changed) => change(changed, "variables")}
             />
           )}
@@ -163,6 +199,7 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
           {tab === "Versions" && workflow && (
             <VersionsPanel
               id={workflow.id}
+              onOpen={(version) => change(version.definition)}
               onRestored={(restored) => {
                 change(restored.definition);
                 draft.markSaved(restored.definition, restored.version);
@@ -186,30 +223,3 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
     </div>
   );
 }
-
-const KEYS = {
-  "/": "Search the palette",
-  Enter: "Add the first match",
-  Delete: "Remove the selection",
-  "Shift + drag": "Select several",
-  "Ctrl + C, V, D": "Copy, paste, duplicate",
-  "Ctrl + Z, Y": "Undo, redo",
-  "Ctrl + S": "Save a draft",
-};
-
-const Help = () => (
-  <>
-    <p className="muted">
-      Select a node to edit it. One that you add from the palette is joined to the selected node. Drag from a port to
-      connect two nodes; the port on the right is taken on an error.
-    </p>
-    <dl className="facts keys">
-      {Object.entries(KEYS).map(([keys, action]) => [
-        <dt key={keys}>
-          <kbd>{keys}</kbd>
-        </dt>,
-        <dd key={action}>{action}</dd>,
-      ])}
-    </dl>
-  </>
-);

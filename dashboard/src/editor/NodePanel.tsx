@@ -4,17 +4,19 @@ import { useApi } from "../api/client";
 import { isMembers, type Members, parseOrText, pretty } from "../api/json";
 import { useMay } from "../api/session";
 import type { Catalog } from "../api/types";
-import { VariablesContext } from "../forms/context";
+import { FoldingContext, VariablesContext } from "../forms/context";
 import { Hint } from "../forms/Field";
 import { Fields } from "../forms/Form";
 import { without } from "../forms/schema";
-import { TypeIcon, typeNamed } from "../graph/catalog";
+import { typeNamed } from "../graph/catalog";
+import { TypeIcon } from "../graph/TypeIcon";
 import type { Progress } from "../runs/progress";
 import { Button } from "../ui/Button";
 import { titleOf } from "../ui/format";
 import { Failure } from "../ui/Notices";
 import { connected, type Drawing, type DrawnNode, edgesOf, labelOf, removed, withNode } from "./definition";
 import { portOf, portsOf } from "./ports";
+import { useTools, withArguments } from "./tools";
 import { variablesFor } from "./variables";
 
 interface Props {
@@ -30,6 +32,7 @@ export function NodePanel({ children, ...props }: Props & { children: ReactNode 
   const kind = typeNamed(catalog, node.type);
   const secrets =
     useApi<{ secrets: { name: string }[] }>(useMay()("editor") ? "/api/workflows/secrets" : null).data?.secrets ?? [];
+  const tools = useTools(false)?.tools;
   const [asJson, setAsJson] = useState(false);
   const edit = {
     value: node.data ?? {},
@@ -47,8 +50,8 @@ export function NodePanel({ children, ...props }: Props & { children: ReactNode 
   return (
     <>
       <div className="row">
-        <TypeIcon kind={kind} />
-        <h2 className="grow">
+        <TypeIcon type={node.type} group={kind?.group} />
+        <h2 className="grow titled">
           {titleOf(node.type)} <code className="muted">{node.id}</code>
         </h2>
         <Button look="quiet" aria-pressed={asJson} onClick={() => setAsJson(!asJson)}>
@@ -64,7 +67,9 @@ export function NodePanel({ children, ...props }: Props & { children: ReactNode 
         <>
           <Fields schema={{ properties: { label: { type: "string" } } }} {...edit} />
           <VariablesContext value={variables}>
-            <Fields schema={kind.settings} {...edit} />
+            <FoldingContext value>
+              <Fields key={kind.type} schema={withArguments(kind.settings, node, tools)} {...edit} />
+            </FoldingContext>
             <Connections {...props} />
             <details className="more">
               <summary>Retries, time-out and more</summary>
@@ -110,14 +115,16 @@ function Connections({ drawing, node, catalog, onChange }: Props) {
   const kind = typeNamed(catalog, node.type);
   const outgoing = [...edgesOf(drawing).entries()].filter(([, edge]) => edge.source === node.id);
   const labels = new Map(drawing.nodes.map((one) => [one.id, labelOf(one)]));
+  const ports = portsOf(
+    node,
+    outgoing.map(([, edge]) => edge),
+    kind,
+  );
+  if (!ports.length) return null;
   return (
     <fieldset className="group">
       <legend>Then</legend>
-      {portsOf(
-        node,
-        outgoing.map(([, edge]) => edge),
-        kind,
-      ).map((port) => (
+      {ports.map((port) => (
         <div key={port} className="row wrap connection">
           <code>{port}</code>
           {outgoing

@@ -14,13 +14,15 @@ import { Dialog } from "../ui/Dialog";
 interface Props {
   workflowId: string;
   nodeId: string;
+  label: string;
   definition: Members;
   trial?: Run;
 }
 
 /** What the node and those before it had in a trial. */
 function valuesIn(trial: Run, nodeId: string) {
-  const { byNode, events } = trial.progress;
+  const { top, events } = trial.progress;
+  const { byNode } = top;
   const step = byNode.get(nodeId)?.at(-1);
   const earlier = [...byNode].filter(([, [first]]) => first?.end && first.end.seq < (step?.start.seq ?? Infinity));
   const outputs = Object.fromEntries(earlier.map(([id, steps]) => [id, outputOf(latestOf(steps).end)]));
@@ -28,7 +30,7 @@ function valuesIn(trial: Run, nodeId: string) {
 }
 
 /** Runs one node alone, with values that begin as those of the last trial. */
-export function NodeTrial({ workflowId, nodeId, definition, trial }: Props) {
+export function NodeTrial({ workflowId, nodeId, label, definition, trial }: Props) {
   const [shown, setShown] = useState<{ runId?: string }>();
   const schema = useBodies()("POST", "/api/workflows/{id}/nodes/{nodeId}/trial");
 
@@ -43,7 +45,7 @@ export function NodeTrial({ workflowId, nodeId, definition, trial }: Props) {
         Try this node alone
       </Button>
       {shown && schema && (
-        <Dialog title={`Try ${nodeId} alone`} onClose={() => setShown(undefined)}>
+        <Dialog title={`Try “${label}” alone`} onClose={() => setShown(undefined)}>
           <Form
             schema={only(schema, ["input", "trigger", "outputs", "variables"])}
             initial={trial && valuesIn(trial, nodeId)}

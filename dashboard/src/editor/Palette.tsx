@@ -1,43 +1,32 @@
 import { useState } from "react";
-import { useApi } from "../api/client";
-import type { Members } from "../api/json";
 import type { Catalog } from "../api/types";
-import { TypeIcon } from "../graph/catalog";
+import { TypeIcon } from "../graph/TypeIcon";
 import { titleOf } from "../ui/format";
+import { type Stencil, useTools } from "./tools";
 
 export const DRAGGED = "application/x-sealflow-node";
 
-export interface Stencil {
-  type: string;
-  data: Members;
-}
-
-interface Tools {
-  tools: { source: string; name: string; description: string; node: Stencil }[];
-  unreachable: Record<string, string>;
-}
-
-const FIRST_GROUPS = ["Orchestration", "Control", "Models", "People", "Tools", "Data"];
+const FIRST_GROUPS = ["Orchestration", "Control", "Models", "Agents", "People", "Tools", "Data"];
 const rank = (group: string) => (FIRST_GROUPS.includes(group) ? FIRST_GROUPS.indexOf(group) : FIRST_GROUPS.length);
 
 export function Palette({ catalog, onAdd }: { catalog: Catalog; onAdd: (stencil: Stencil) => void }) {
   const [search, setSearch] = useState("");
-  const offered = useApi<Tools>("/api/tools", { revalidateOnFocus: false }).data;
+  const offered = useTools(true);
   const entries = [
     ...catalog.types
-      .toSorted((one, other) => rank(one.group) - rank(other.group))
+      .toSorted((one, other) => rank(one.group) - rank(other.group) || Number(other.starts) - Number(one.starts))
       .map((kind) => ({
         heading: kind.group,
         name: titleOf(kind.type),
         description: kind.description,
-        kind,
+        group: kind.group,
         stencil: { type: kind.type, data: { label: titleOf(kind.type) } },
       })),
     ...(offered?.tools ?? []).map(({ source, name, description, node }) => ({
       heading: `${titleOf(source)} tools`,
       name,
       description,
-      kind: { group: "Tools" },
+      group: "Tools",
       stencil: { type: node.type, data: { label: name, ...node.data } },
     })),
   ];
@@ -61,12 +50,12 @@ export function Palette({ catalog, onAdd }: { catalog: Catalog; onAdd: (stencil:
         }}
       />
       <div className="entries">
-        {[...Map.groupBy(found, (entry) => entry.heading)].map(([heading, group]) => (
+        {[...Map.groupBy(found, (entry) => entry.heading)].map(([heading, members]) => (
           <section key={heading}>
             <h2>{heading}</h2>
-            {group.map(({ name, description, kind, stencil }) => (
+            {members.map(({ name, description, group, stencil }) => (
               <button
-                key={name}
+                key={JSON.stringify(stencil)}
                 type="button"
                 title={description}
                 draggable
@@ -76,7 +65,7 @@ export function Palette({ catalog, onAdd }: { catalog: Catalog; onAdd: (stencil:
                   setSearch("");
                 }}
               >
-                <TypeIcon kind={kind} />
+                <TypeIcon type={stencil.type} group={group} />
                 <span>{name}</span>
               </button>
             ))}

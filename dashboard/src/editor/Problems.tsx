@@ -1,7 +1,9 @@
 import type { Problem } from "../api/types";
 import { Hint } from "../forms/Field";
 import type { Mark } from "../graph/NodeCard";
+import { sentence } from "../ui/format";
 import { Notice } from "../ui/Notices";
+import { type Drawing, labelOf } from "./definition";
 import type { Findings } from "./usePreflight";
 
 const MOST_SHOWN = 30;
@@ -22,14 +24,17 @@ export const problemMarks = (findings?: Findings) =>
 /** Those of one node, or else all of them. */
 export function Problems({
   findings,
+  drawing,
   nodeId,
   onSelect,
 }: {
   findings?: Findings;
+  drawing?: Drawing;
   nodeId?: string;
   onSelect: (nodeId: string) => void;
 }) {
   const key = (problem: Problem) => `${problem.nodeId} ${problem.message}`;
+  const labels = new Map(drawing?.nodes.map((node) => [node.id, labelOf(node)]));
   const shown = new Map(
     toned(findings)
       .filter((problem) => !nodeId || problem.nodeId === nodeId)
@@ -39,10 +44,10 @@ export function Problems({
     <Notice key={name} tone={tone}>
       {owner && !nodeId && (
         <button type="button" className="link" onClick={() => onSelect(owner)}>
-          {owner}
+          {labels.get(owner) ?? owner}
         </button>
-      )}{" "}
-      {message}
+      )}
+      <p>{sentence(message)}</p>
       <Hint text={`Fix: ${fix}`} />
     </Notice>
   ));

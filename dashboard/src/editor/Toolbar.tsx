@@ -1,18 +1,26 @@
 import { useReactFlow } from "@xyflow/react";
-import { Download, Network, Redo2, Undo2 } from "lucide-react";
+import { Download, Network, Redo2, Undo2, Upload } from "lucide-react";
 import { saveFile } from "../api/client";
-import { pretty } from "../api/json";
+import { type Members, pretty } from "../api/json";
 import { useMay } from "../api/session";
 import { FIT } from "../graph/Canvas";
-import { Button } from "../ui/Button";
+import { Button, FileButton } from "../ui/Button";
+import { counted } from "../ui/format";
 import { Status } from "../ui/Notices";
 import { isDrawing, tidied } from "./definition";
 import type { Editing } from "./useDraft";
 import type { Saving } from "./useSaving";
 import { useShortcuts } from "./useShortcuts";
-import { rewrap } from "./wrappers";
+import { readFlowFile, rewrap } from "./wrappers";
 
-export function Toolbar({ draft, saving }: { draft: Editing; saving: Saving }) {
+interface Props {
+  draft: Editing;
+  saving: Saving;
+  errors: number;
+  onShowErrors: () => void;
+}
+
+export function Toolbar({ draft, saving, errors, onShowErrors }: Props) {
   const { definition, change, undo, redo } = draft;
   const { name, standing, busy, save, run } = saving;
   const { fitView } = useReactFlow();
@@ -20,6 +28,12 @@ export function Toolbar({ draft, saving }: { draft: Editing; saving: Saving }) {
   const saveDraft = standing === "unsaved" && !busy ? () => run(() => save("draft")) : undefined;
   useShortcuts({ "mod+z": undo, "mod+shift+z": redo, "mod+y": redo });
   useShortcuts({ "mod+s": () => saveDraft?.() }, { whileTyping: true });
+
+  function show(changed: Members) {
+    change(changed);
+    requestAnimationFrame(() => fitView(FIT));
+  }
+
   return (
     <header className="bar">
       <title>{`${name} · sealflow`}</title>
@@ -31,18 +45,23 @@ export function Toolbar({ draft, saving }: { draft: Editing; saving: Saving }) {
         onChange={({ target }) => change({ ...definition, name: target.value }, "name")}
       />
       <Status status={standing} />
+      {errors > 0 && (
+        <button type="button" className="status" data-tone="bad" onClick={onShowErrors}>
+          {counted(errors, "error")}
+        </button>
+      )}
       <span className="grow" />
       <div className="row">
         <Button icon={Undo2} label="Undo" disabled={!undo} onClick={undo} />
         <Button icon={Redo2} label="Redo" disabled={!redo} onClick={redo} />
         {isDrawing(definition) && (
-          <Button
-            icon={Network}
-            label="Tidy the layout"
-            onClick={() => {
-              change(tidied(definition));
-              requestAnimationFrame(() => fitView(FIT));
-            }}
+          <Button icon={Network} label="Tidy the layout" onClick={() => show(tidied(definition))} />
+        )}
+        {mayEdit && (
+          <FileButton
+            icon={Upload}
+            label="Replace with a file"
+            onFile={(file) => run(async () => show(await readFlowFile(file)))}
           />
         )}
         <Button

@@ -1,3 +1,4 @@
+import { Pencil } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import { url } from "../api/client";
@@ -8,6 +9,7 @@ import { type Focus, RunPanel } from "../runs/RunView";
 import type { Run } from "../runs/useRun";
 import { Chat } from "../trial/Chat";
 import { InputForm } from "../trial/InputForm";
+import { Button } from "../ui/Button";
 import { Status } from "../ui/Notices";
 import { Tabs } from "../ui/Tabs";
 
@@ -20,12 +22,16 @@ interface Props {
   focus: Focus;
   onFocus: (focus: Focus) => void;
   onRun: (input: Members) => Promise<unknown>;
+  /** Opens the form of the node that is in focus. */
+  onEdit?: () => void;
   /** A conversation is held with the newest saved version, so changes are saved before each turn. */
   beforeTurn: () => Promise<unknown>;
   onTurn: (runId: string) => void;
 }
 
-export function TrialPanel({ workflowId, form, trial: { id, run }, focus, onFocus, onRun, beforeTurn, onTurn }: Props) {
+export function TrialPanel(props: Props) {
+  const { workflowId, form, trial, focus, onFocus, onRun, onEdit, beforeTurn, onTurn } = props;
+  const { id, run } = trial;
   const [way, setWay] = useState<(typeof WAYS)[number]>("Form");
   return (
     <>
@@ -44,12 +50,23 @@ export function TrialPanel({ workflowId, form, trial: { id, run }, focus, onFocu
       </div>
       {id && run && (
         <>
-          <div className="row spread ruled">
+          <div className={focus ? "row spread" : "row spread ruled"}>
             <Status status={run.progress.status} />
             <Link href={url`/runs/${id}`}>Open this run</Link>
           </div>
           {way === "Form" && <OpenRequests id={id} run={run} />}
-          <RunPanel run={run} focus={focus} onFocus={onFocus} />
+          <RunPanel
+            run={run}
+            focus={focus}
+            onFocus={onFocus}
+            nodeActions={() =>
+              onEdit && (
+                <Button icon={Pencil} onClick={onEdit}>
+                  Edit this node
+                </Button>
+              )
+            }
+          />
         </>
       )}
     </>

@@ -3,7 +3,8 @@ import { call, flowPath, refresh, url } from "../api/client";
 import type { Workflow } from "../api/types";
 import { Field } from "../forms/Field";
 import { Collection } from "../settings/Collection";
-import { moment } from "../ui/format";
+import { CopyButton } from "../ui/Button";
+import { duration, moment } from "../ui/format";
 import { Failure } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
 
@@ -34,7 +35,13 @@ export function TriggersPanel({ workflow: { id, is_active, published } }: { work
         member="webhooks"
         concealed={["secret"]}
         edit="PATCH"
-        columns={{ Name: "name", Address: (hook) => <code>{String(hook.url)}</code>, Calls: "total_calls" }}
+        columns={{
+          Name: "name",
+          Address: (hook) => <code>{String(hook.url)}</code>,
+          Signed: "has_secret",
+          Calls: "total_calls",
+        }}
+        actions={(hook) => <CopyButton text={String(hook.url)} label="Copy the address" />}
       />
       <Collection
         title="Schedules"
@@ -45,8 +52,17 @@ export function TriggersPanel({ workflow: { id, is_active, published } }: { work
         member="schedules"
         edit="PATCH"
         columns={{
-          When: (plan) => String(plan.cron_expression ?? `Every ${plan.interval_seconds} s`),
-          Next: (plan) => moment(plan.next_run_at as string),
+          Name: (plan) => String(plan.name || "Schedule"),
+          When: ({ cron_expression: cron, timezone, interval_seconds }) =>
+            cron ? (
+              <span>
+                <code>{String(cron)}</code> in {String(timezone)}
+              </span>
+            ) : (
+              `Every ${duration(Number(interval_seconds) * 1000)}`
+            ),
+          Next: (plan) => moment(plan.next_run_at as string) || "Not due",
+          Error: "last_error",
           Runs: "total_runs",
         }}
       />

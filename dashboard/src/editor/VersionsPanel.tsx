@@ -19,7 +19,13 @@ export interface Version {
   created_at: string;
 }
 
-export function VersionsPanel({ id, onRestored }: { id: string; onRestored: (version: Version) => void }) {
+interface Props {
+  id: string;
+  onOpen: (version: Version) => void;
+  onRestored: (version: Version) => void;
+}
+
+export function VersionsPanel({ id, onOpen, onRestored }: Props) {
   const path = `${flowPath(id)}/versions`;
   const [offset, setOffset] = useState(0);
   const [compared, setCompared] = useState<number>();
@@ -38,29 +44,35 @@ export function VersionsPanel({ id, onRestored }: { id: string; onRestored: (ver
   return (
     <>
       <Failure error={error ?? comparison.error ?? restoring.error} />
-      {data?.versions.map(({ version, changelog, is_active, status, created_by, created_at }) => (
-        <article key={version} className="card stack">
-          <div>
-            <div className="row">
-              <h2 className="grow">Version {version}</h2>
-              {(is_active || status === "draft") && <Status status={status} />}
+      {data?.versions.map((saved) => {
+        const { version, changelog, is_active, status, created_by, created_at } = saved;
+        return (
+          <article key={version} className="card stack">
+            <div>
+              <div className="row">
+                <h2 className="grow">Version {version}</h2>
+                {(is_active || status === "draft") && <Status status={status} />}
+              </div>
+              <p className="muted">{[moment(created_at), created_by, changelog].filter(Boolean).join(" · ")}</p>
             </div>
-            <p className="muted">{[moment(created_at), created_by, changelog].filter(Boolean).join(" · ")}</p>
-          </div>
-          {version < data.total && (
-            <div className="row">
-              <Button
-                aria-pressed={compared === version}
-                onClick={() => setCompared(compared === version ? undefined : version)}
-              >
-                Compare with newest
-              </Button>
-              <Button onClick={() => restoring.run(() => restore(version))}>Roll back</Button>
-            </div>
-          )}
-          {compared === version && comparison.data && <Changes changes={comparison.data.changes} />}
-        </article>
-      ))}
+            {version < data.total && (
+              <div className="row wrap">
+                <Button
+                  aria-pressed={compared === version}
+                  onClick={() => setCompared(compared === version ? undefined : version)}
+                >
+                  Compare with newest
+                </Button>
+                <Button title="Put it on the canvas, without saving" onClick={() => onOpen(saved)}>
+                  Open
+                </Button>
+                <Button onClick={() => restoring.run(() => restore(version))}>Roll back</Button>
+              </div>
+            )}
+            {compared === version && comparison.data && <Changes changes={comparison.data.changes} />}
+          </article>
+        );
+      })}
       <Pager offset={offset} total={data?.total ?? 0} onChange={setOffset} />
     </>
   );

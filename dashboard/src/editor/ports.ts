@@ -3,6 +3,9 @@ import type { NodeType } from "../api/types";
 import { ERROR_PORT, PLAIN_PORT } from "../graph/NodeCard";
 import type { DrawnEdge, DrawnNode } from "./definition";
 
+/** The port to the body of a loop. */
+export const ITEM_PORT = "item";
+
 /** A type that chooses and has no two ports of its own gets one for each `name` or `value` in its list of cases. */
 function declaredPorts(node: DrawnNode, kind?: NodeType) {
   if (!kind?.chooses || kind.ports.length > 1) return kind?.ports ?? [PLAIN_PORT];

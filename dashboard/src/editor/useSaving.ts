@@ -1,3 +1,4 @@
+import { useRef } from "react";
 import { useLocation } from "wouter";
 import { call, flowPath, refresh, url } from "../api/client";
 import { asText } from "../api/json";
@@ -7,16 +8,16 @@ import { type Editing, keepDraft, NEW } from "./useDraft";
 
 export function useSaving({ definition, saved, dirty, markSaved }: Editing, workflow?: Workflow) {
   const [, navigate] = useLocation();
-  const renamed = !workflow || definition.name !== saved.definition.name;
+  const renamed = !workflow || (definition.name !== undefined && definition.name !== saved.definition.name);
   const name = renamed ? asText(definition.name ?? "Untitled flow") : workflow.name;
   const isLive = workflow?.published && workflow.active_version === saved.base;
 
   /** The server refuses if someone has saved since the version that this draft was made from. */
   async function save(as: "draft" | "published") {
-    const body = { name, definition, draft: as === "draft", base_version: saved.base };
+    const description = typeof definition.description === "string" ? definition.description : undefined;
+    const body = { name, description, definition, draft: as === "draft", base_version: saved.base };
     if (!workflow) {
-      const about = { description: typeof definition.description === "string" ? definition.description : undefined };
-      const made = await call<{ workflow: Workflow }>("POST", "/api/workflows", { ...body, ...about });
+      const made = await call<{ workflow: Workflow }>("POST", "/api/workflows", body);
       keepDraft(NEW);
       return navigate(url`/flows/${made.workflow.id}`, { replace: true });
     }
@@ -31,7 +32,18 @@ export function useSaving({ definition, saved, dirty, markSaved }: Editing, work
     await refresh(flowPath(workflow.id));
   }
 
-  return { ...useAction(), name, save, standing: dirty || !workflow ? "unsaved" : isLive ? "published" : "draft" };
+  const { busy, error, run } = useAction();
+  const tried = useRef(definition);
+  if (busy) tried.current = definition;
+  // A refusal is of the definition that was sent, so an edit takes it away.
+  return {
+    busy,
+    error: tried.current === definition ? error : undefined,
+    run,
+    name,
+    save,
+    standing: dirty || !workflow ? "unsaved" : isLive ? "published" : "draft",
+  };
 }
 
 export type Saving = ReturnType<typeof useSaving>;

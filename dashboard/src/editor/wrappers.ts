@@ -1,5 +1,6 @@
 /** Templates and exports hold the flow inside a wrapper. It is taken off to edit the flow, and put back to export it. */
 
+import { call, url } from "../api/client";
 import { isMembers, type Members } from "../api/json";
 
 interface Wrapping {
@@ -13,7 +14,7 @@ interface Wrapping {
 const picked = (members: Members, wanted: (name: string) => boolean) =>
   Object.fromEntries(Object.entries(members).filter(([name]) => wanted(name)));
 
-export function unwrap(file: Members): Members {
+function unwrap(file: Members): Members {
   const member = ["workflow", "definition"].find((name) => isMembers(file[name]));
   if (!member || "nodes" in file || "component_type" in file) return file;
   const [outer, inner] = [picked(file, (name) => name !== member), unwrap(file[member] as Members)];
@@ -30,4 +31,10 @@ export function rewrap({ wrappedIn, ...flow }: Members): Members {
   if (!wrapping) return flow;
   const inner = rewrap({ ...picked(flow, (name) => !wrapping.lifted.includes(name)), wrappedIn: deeper });
   return { ...picked(flow, (name) => wrapping.lifted.includes(name)), ...wrapping.hidden, [wrapping.member]: inner };
+}
+
+export async function readFlowFile(file: File) {
+  const { document } = await call<{ document: unknown }>("POST", url`/api/workflows/parse?name=${file.name}`, file);
+  if (!isMembers(document)) throw new Error(`${file.name} is not a flow: it holds no object.`);
+  return unwrap(document);
 }

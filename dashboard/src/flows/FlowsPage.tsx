@@ -1,21 +1,24 @@
-import { Plus, Trash2, Upload, Workflow as WorkflowIcon } from "lucide-react";
+import { CopyPlus, MessageSquare, Play, Plus, Trash2, Upload, Workflow as WorkflowIcon } from "lucide-react";
 import { useState } from "react";
 import { Link, useLocation } from "wouter";
 import { call, flowPath, url, useApi } from "../api/client";
-import { isMembers, type Members } from "../api/json";
+import type { Members } from "../api/json";
 import { useMay } from "../api/session";
 import type { Workflow } from "../api/types";
 import { BLANK } from "../editor/EditorPage";
 import { hasDraft, keepDraft, NEW } from "../editor/useDraft";
-import { unwrap } from "../editor/wrappers";
+import { readFlowFile } from "../editor/wrappers";
 import { Button, FileButton } from "../ui/Button";
-import { moment } from "../ui/format";
+import { counted, titleOf } from "../ui/format";
 import { Empty, Failure, Notice, Status } from "../ui/Notices";
 import { PAGE_SIZE, Page, Pager } from "../ui/Page";
 import { type Columns, Table } from "../ui/Table";
 import { useAction } from "../ui/useAction";
+import { When } from "../ui/When";
 import { EXAMPLES } from "./examples";
 import { PythonFlows } from "./PythonFlows";
+
+const WAYS = { form: Play, chat: MessageSquare };
 
 export function FlowsPage() {
   const [search, setSearch] = useState("");
@@ -32,12 +35,6 @@ export function FlowsPage() {
     navigate(`/flows/${NEW}`);
   }
 
-  async function importFile(file: File) {
-    const { document } = await call<{ document: unknown }>("POST", url`/api/workflows/parse?name=${file.name}`, file);
-    if (!isMembers(document)) throw new Error(`${file.name} is not a flow: it holds no object.`);
-    open(unwrap(document));
-  }
-
   async function remove({ id, name }: Workflow) {
     if (confirm(`Delete “${name}” and its triggers? Its traces stay.`))
       await call("DELETE", flowPath(id)).then(() => mutate());
@@ -51,18 +48,30 @@ export function FlowsPage() {
       </>
     ),
     Status: (flow) => <Status status={flow.published ? "published" : "draft"} />,
-    Runs: (flow) => flow.executionCount,
-    Changed: (flow) => moment(flow.updated_at),
+    Runs: ({ id, executionCount }) =>
+      executionCount ? (
+        <Link href={url`/runs/of/${id}`}>{counted(executionCount, "run")}</Link>
+      ) : (
+        <span className="muted">No runs</span>
+      ),
+    Changed: (flow) => <When instant={flow.updated_at} />,
     Actions: (flow) => (
       <>
         {flow.published &&
-          ["form", "chat"].map((way) => (
+          Object.entries(WAYS).map(([way, Icon]) => (
             <Link key={way} className="button" data-look="quiet" href={url`/use/${flow.id}/${way}`}>
-              Open as {way}
+              <Icon size={14} aria-hidden /> {titleOf(way)}
             </Link>
           ))}
         {mayEdit && (
-          <Button icon={Trash2} label={`Delete ${flow.name}`} onClick={() => acting.run(() => remove(flow))} />
+          <>
+            <Button
+              icon={CopyPlus}
+              label={`Duplicate ${flow.name}`}
+              onClick={() => acting.run(() => call("POST", `${flowPath(flow.id)}/duplicate`, {}).then(() => mutate()))}
+            />
+            <Button icon={Trash2} label={`Delete ${flow.name}`} onClick={() => acting.run(() => remove(flow))} />
+          </>
         )}
       </>
     ),
@@ -74,7 +83,7 @@ export function FlowsPage() {
       actions={
         mayEdit && (
           <>
-            <FileButton icon={Upload} onFile={(file) => acting.run(() => importFile(file))}>
+            <FileButton icon={Upload} onFile={(file) => acting.run(() => readFlowFile(file).then(open))}>
               Import
             </FileButton>
             <Button icon={Plus} look="primary" onClick={() => open(BLANK)}>
@@ -109,7 +118,11 @@ export function FlowsPage() {
               }}
             />
           </div>
-          <Table rows={data.workflows} columns={columns} keyOf={(flow) => flow.id} />
+          {data.total ? (
+            <Table brief rows={data.workflows} columns={columns} keyOf={(flow) => flow.id} />
+          ) : (
+            <p className="none">No flow matches.</p>
+          )}
           <Pager offset={offset} total={data.total} onChange={setOffset} />
         </>
       )}

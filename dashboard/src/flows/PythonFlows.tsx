@@ -9,7 +9,7 @@ import { Loading, Status } from "../ui/Notices";
 const PATH = "/api/v1/ai/agent/graph";
 
 const usePythonFlows = () =>
-  useApi<{ flows: { name: string; description: string; nodes: string[] }[] }>(`${PATH}/flows`, {
+  useApi<{ flows: { name: string; description: string; entry_node: string }[] }>(`${PATH}/flows`, {
     shouldRetryOnError: false,
   });
 
@@ -35,6 +35,7 @@ export function PythonFlows() {
 export function PythonFlowPage({ name }: { name: string }) {
   const { data, error } = useApi<{ graph: Graph }>(PATH + url`/flows/${name}`);
   const [, navigate] = useLocation();
+  const about = usePythonFlows().data?.flows.find((flow) => flow.name === name);
   if (!data) return <Loading error={error} />;
 
   async function start(input: Members) {
@@ -47,18 +48,20 @@ export function PythonFlowPage({ name }: { name: string }) {
 
   return (
     <div className="workspace">
+      <title>{`${name} · sealflow`}</title>
       <header className="bar">
         <h1>{name}</h1>
         <Status status="read_only" />
       </header>
       <div className="split">
         <div className="stage">
-          <GraphView graph={data.graph} />
+          <GraphView graph={data.graph} marks={new Map([[about?.entry_node ?? "", { status: "runs_first" }]])} />
         </div>
         <aside className="panel stack" aria-label="Details">
-          <p className="muted">
-            Each node of a Python flow chooses the next as it runs, so edges appear only in a run.
-          </p>
+          <div>
+            <h2>{about?.description || "Written in Python"}</h2>
+            <p className="hint">Each node chooses the next as it runs, so edges appear only in a run.</p>
+          </div>
           <InputForm schema={{}} submit="Run" onSubmit={start} />
         </aside>
       </div>

@@ -1,4 +1,4 @@
-import { type ReactNode, useState } from "react";
+import { useState } from "react";
 import { type Members, membersOf } from "../api/json";
 import { Button } from "../ui/Button";
 import { Failure } from "../ui/Notices";
@@ -31,12 +31,10 @@ interface Props {
   initial?: Members;
   submit: string;
   onSubmit: (value: Members) => unknown;
-  /** Further buttons. */
-  children?: ReactNode;
 }
 
 /** A form that shows what the server refused, and keeps what was typed. */
-export function Form({ schema, initial = {}, submit, onSubmit, children }: Props) {
+export function Form({ schema, initial = {}, submit, onSubmit }: Props) {
   const [value, setValue] = useState(initial);
   const sending = useAction();
   return (
@@ -52,12 +50,11 @@ export function Form({ schema, initial = {}, submit, onSubmit, children }: Props
       }}
     >
       <Fields schema={schema} value={value} onChange={setValue} />
-      <Failure error={sending.error} />
-      <div className="row">
+      <div className="stack submit">
+        <Failure error={sending.error} />
         <Button type="submit" look="primary" disabled={sending.busy}>
           {submit}
         </Button>
-        {children}
       </div>
     </form>
   );

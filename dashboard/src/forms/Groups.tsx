@@ -1,13 +1,17 @@
-import { Plus, X } from "lucide-react";
+import { ChevronDown, Plus, X } from "lucide-react";
 import { type ReactNode, useContext, useState } from "react";
 import { itemsOf, membersOf, withMember } from "../api/json";
 import { Button } from "../ui/Button";
 import { titleOf } from "../ui/format";
-import { DefinitionsContext, type FieldProps } from "./context";
+import { DefinitionsContext, type FieldProps, FoldingContext } from "./context";
 import { Field, Hint } from "./Field";
-import { blankFor, leadingWith, resolve, type Schema, without } from "./schema";
+import { isSet, shownAtFirst } from "./folding";
+import { blankFor, leadingWith, resolve, type Schema, tagsOf, variantsOf, without } from "./schema";
 
 type MembersProps = Pick<FieldProps, "schema" | "value" | "onChange">;
+
+/** A setting that is itself a JSON Schema is easier written as JSON than member by member. */
+const HOLDS_SCHEMA = /[a-z]Schema$/;
 
 /** pydantic makes a title out of each name, and loses its word breaks. Only a title that says more is used. */
 function labelOf(name: string, { title }: Schema) {
@@ -18,16 +22,31 @@ function labelOf(name: string, { title }: Schema) {
 /** A field for each property. Members that the schema does not name are kept as they are. */
 export function Properties({ schema, value, onChange }: MembersProps) {
   const members = membersOf(value);
-  return Object.entries(schema.properties ?? {}).map(([name, property]) => (
-    <Field
-      key={name}
-      label={labelOf(name, property)}
-      schema={property}
-      required={schema.required?.includes(name)}
-      value={Object.hasOwn(members, name) ? members[name] : undefined}
-      onChange={(member) => onChange(withMember(members, name, member))}
-    />
-  ));
+  const folds = useContext(FoldingContext);
+  // Chosen once, so that no field moves or vanishes while it is typed in.
+  const [first] = useState(() => (folds ? shownAtFirst(schema, members) : []));
+  const [unfolded, setUnfolded] = useState(!folds);
+  const all = Object.entries(leadingWith(schema, first).properties ?? {});
+  const shown = all.filter(([name, property]) => unfolded || first.includes(name) || isSet(members[name], property));
+  return (
+    <>
+      {shown.map(([name, property]) => (
+        <Field
+          key={name}
+          label={labelOf(name, property)}
+          schema={folds && HOLDS_SCHEMA.test(name) ? { description: property.description } : property}
+          required={schema.required?.includes(name)}
+          value={Object.hasOwn(members, name) ? members[name] : undefined}
+          onChange={(member) => onChange(withMember(members, name, member))}
+        />
+      ))}
+      {shown.length < all.length && (
+        <Button icon={ChevronDown} look="quiet" className="button unfold" onClick={() => setUnfolded(true)}>
+          More settings
+        </Button>
+      )}
+    </>
+  );
 }
 
 function Group({ label, schema, bare, required, children }: FieldProps & { children: ReactNode }) {
@@ -79,6 +98,23 @@ export function ListField(props: FieldProps) {
   const item = resolve(schema.items ?? {}, useContext(DefinitionsContext));
   const items = itemsOf(value ?? schema.default);
   const blank = blankFor(item);
+  if (item.enum && items.every((one) => item.enum?.includes(one))) {
+    return (
+      <Group {...props}>
+        <div className="ticks">
+          {item.enum.map((one) => (
+            <Field
+              key={String(one)}
+              label={String(one)}
+              schema={{ type: "boolean" }}
+              value={items.includes(one)}
+              onChange={(on) => onChange(on ? [...items, one] : items.filter((other) => other !== one))}
+            />
+          ))}
+        </div>
+      </Group>
+    );
+  }
   return (
     <Group {...props}>
       {[...items.keys()].map((index) => (
@@ -100,16 +136,9 @@ export function ListField(props: FieldProps) {
 /** An object whose members the user names. */
 export function MapField(props: FieldProps) {
   const { label, schema, value, onChange } = props;
-  const [name, setName] = useState("");
   const members = membersOf(value);
   const [patterned] = Object.values(schema.patternProperties ?? {});
   const member = resolve(patterned ?? membersOf(schema.additionalProperties), useContext(DefinitionsContext));
-
-  function add() {
-    if (name.trim() && !Object.hasOwn(members, name.trim()))
-      onChange(withMember(members, name.trim(), blankFor(member)));
-    setName("");
-  }
 
   return (
     <Group {...props}>
@@ -124,43 +153,62 @@ export function MapField(props: FieldProps) {
           />
         </Removable>
       ))}
-      <div className="row">
-        <input
-          aria-label={`New name in ${label}`}
-          placeholder="Name"
-          value={name}
-          onChange={({ target }) => setName(target.value)}
-          onKeyDown={(event) => {
-            if (event.key !== "Enter") return;
-            event.preventDefault();
-            add();
-          }}
-        />
-        <Add label={label} onClick={add} />
-      </div>
+      <NewName
+        label={label}
+        onAdd={(name) => Object.hasOwn(members, name) || onChange(withMember(members, name, blankFor(member)))}
+      />
     </Group>
   );
 }
 
+export function NewName({ label, onAdd }: { label: string; onAdd: (name: string) => void }) {
+  const [name, setName] = useState("");
+
+  function add() {
+    if (name.trim()) onAdd(name.trim());
+    setName("");
+  }
+
+  return (
+    <div className="row">
+      <input
+        aria-label={`New name in ${label}`}
+        placeholder="Name"
+        value={name}
+        onChange={({ target }) => setName(target.value)}
+        onKeyDown={(event) => {
+          if (event.key !== "Enter") return;
+          event.preventDefault();
+          add();
+        }}
+      />
+      <Add label={label} onClick={add} />
+    </div>
+  );
+}
+
 /** One of several objects, told apart by one property. */
-export function Variant({ schema, value, onChange }: MembersProps) {
-  const definitions = useContext(DefinitionsContext);
+export function Variant({ schema, value, onChange, label }: MembersProps & { label?: string }) {
   const tag = schema.discriminator?.propertyName ?? "";
-  const variants = (schema.oneOf ?? []).map((variant) => resolve(variant, definitions));
-  const tagsOf = ({ properties }: Schema) => properties?.[tag]?.enum ?? [properties?.[tag]?.const];
+  const variants = variantsOf(schema, useContext(DefinitionsContext));
   const chosen = membersOf(value)[tag];
-  const variant = variants.find((one) => tagsOf(one).includes(chosen));
+  const variant = variants.find((one) => tagsOf(one, tag).includes(chosen));
+  const tags = variants.flatMap((one) => tagsOf(one, tag));
   const shared = Object.fromEntries(Object.entries(membersOf(value)).filter(([name]) => !variant?.properties?.[name]));
   return (
     <>
-      <Field
-        label={titleOf(tag)}
-        schema={{ enum: variants.flatMap(tagsOf) }}
-        value={chosen}
-        onChange={(next) => onChange(next || Object.keys(shared).length ? withMember(shared, tag, next) : undefined)}
-      />
+      {(tags.length > 1 || !variant) && (
+        <Field
+          label={label ? `${label} ${tag}` : titleOf(tag)}
+          bare={Boolean(label)}
+          schema={{ enum: tags }}
+          value={chosen}
+          onChange={(next) => onChange(next || Object.keys(shared).length ? withMember(shared, tag, next) : undefined)}
+        />
+      )}
       {variant && (
         <Properties
+          key={String(chosen)}
           schema={without(leadingWith(variant, [...(variant.required ?? []), "url"]), [tag])}
           value={value}
           onChange={onChange}

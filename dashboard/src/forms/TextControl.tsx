@@ -78,7 +78,13 @@ export function TextControl({ id, kind, label, schema, value, onChange, required
   if (kind === "number" && !variables) return <input autoComplete="off" {...shared} />;
   return (
     <div className="text-control">
-      <textarea ref={area} rows={1} spellCheck={false} {...shared} />
+      <textarea
+        ref={area}
+        className={typeof value === "object" || label === "Code" ? "mono" : undefined}
+        rows={1}
+        spellCheck={false}
+        {...shared}
+      />
       {variables && (
         <span className="picker">
           <Braces size={14} aria-hidden />

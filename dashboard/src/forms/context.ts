@@ -6,6 +6,9 @@ export const DefinitionsContext = createContext<Definitions>({});
 /** The template paths that the text fields below may insert, by group. */
 export const VariablesContext = createContext<Record<string, string[]> | undefined>(undefined);
 
+/** Whether long forms below show their rarer fields only on request. */
+export const FoldingContext = createContext(false);
+
 export interface FieldProps {
   label: string;
   schema: Schema;

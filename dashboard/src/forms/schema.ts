@@ -31,6 +31,12 @@ export function resolve(schema: Schema, definitions: Definitions): Schema {
   return choices?.length === 1 ? resolve({ ...choices[0], ...own }, definitions) : schema;
 }
 
+export const variantsOf = (schema: Schema, definitions: Definitions) =>
+  (schema.oneOf ?? []).map((variant) => resolve(variant, definitions));
+
+/** The values of the property `tag` that choose a variant. */
+export const tagsOf = ({ properties }: Schema, tag: string) => properties?.[tag]?.enum ?? [properties?.[tag]?.const];
+
 export type Control = "choice" | "flag" | "number" | "text" | "list" | "object" | "map" | "variant" | "any";
 
 /** The control that suits a schema, unless it could not show the value that is there. */

@@ -1,10 +1,10 @@
-import type { Edge } from "@xyflow/react";
+import { type Edge, ReactFlowProvider } from "@xyflow/react";
 import { useMemo } from "react";
 import type { Graph } from "../api/types";
 import { Canvas } from "./Canvas";
 import { typeNamed, useCatalog } from "./catalog";
 import { layOut } from "./layout";
-import { type Card, ERROR_PORT, type Mark, PLAIN_PORT } from "./NodeCard";
+import { type Card, ERROR_PORT, type Mark, PLAIN_PORT, wasTaken } from "./NodeCard";
 
 type Flat = { nodes: Graph["nodes"]; edges: (Graph["edges"][number] & { inward: boolean })[] };
 
@@ -56,16 +56,14 @@ export function GraphView({ graph, marks, selected, onSelect }: Props) {
     [flat, places, catalog, marks, selected],
   );
   const edges = useMemo(() => {
-    const ran = (id: string) => ![undefined, "skipped"].includes(marks?.get(id)?.status);
     const portOf = ({ branch, onError }: Graph["edges"][number]) => (onError ? ERROR_PORT : branch);
     // Edges between the same two nodes would cover each other, so they are drawn as one.
     return [...Map.groupBy(flat.edges, ({ source, target }) => JSON.stringify([source, target]))].map(
       ([id, group]): Edge => {
         const [source, target] = JSON.parse(id);
         const ports = group.map(portOf);
-        const chosen = ports.some((port) => port === undefined || marks?.get(source)?.took?.has(port));
-        const className =
-          ran(source) && ran(target) && chosen ? "taken" : ports.includes(ERROR_PORT) ? "on-error" : undefined;
+        const taken = ports.some((port) => wasTaken(marks, source, target, port));
+        const className = taken ? "taken" : ports.includes(ERROR_PORT) ? "on-error" : undefined;
         return {
           id,
           source,
@@ -80,17 +78,19 @@ export function GraphView({ graph, marks, selected, onSelect }: Props) {
     );
   }, [flat, marks]);
   return (
-    <Canvas
-      cards={cards}
-      edges={edges}
-      className="read-only"
-      nodesDraggable={false}
-      nodesConnectable={false}
-      edgesFocusable={false}
-      onPaneClick={() => onSelect?.(undefined)}
-      onNodesChange={(changes) => {
-        for (const change of changes) if (change.type === "select" && change.selected) onSelect?.(change.id);
-      }}
-    />
+    <ReactFlowProvider>
+      <Canvas
+        cards={cards}
+        edges={edges}
+        className="read-only"
+        nodesDraggable={false}
+        nodesConnectable={false}
+        edgesFocusable={false}
+        onPaneClick={() => onSelect?.(undefined)}
+        onNodesChange={(changes) => {
+          for (const change of changes) if (change.type === "select" && change.selected) onSelect?.(change.id);
+        }}
+      />
+    </ReactFlowProvider>
   );
 }

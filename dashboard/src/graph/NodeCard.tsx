@@ -1,9 +1,9 @@
 import { Handle, type Node, type NodeProps, Position, useUpdateNodeInternals } from "@xyflow/react";
 import { memo, useEffect, useRef } from "react";
 import type { NodeType } from "../api/types";
-import { titleOf } from "../ui/format";
+import { titleOf, typeTitle } from "../ui/format";
 import { type Tone, toneOf } from "../ui/Notices";
-import { TypeIcon } from "./catalog";
+import { TypeIcon } from "./TypeIcon";
 
 export const PLAIN_PORT = "output";
 export const ERROR_PORT = "error";
@@ -12,6 +12,12 @@ export const ERROR_PORT = "error";
 export type Mark = { status?: string; note?: string; took?: Set<string>; problem?: { tone: Tone; text: string } };
 export type CardData = Mark & { label?: string; type: string; kind?: NodeType; ports: string[] };
 export type Card = Node<CardData, "card">;
+
+/** Whether a run went along an edge. One that leaves by no port of its own is taken whenever both its ends ran. */
+export function wasTaken(marks: Map<string, Mark> | undefined, source: string, target: string, port?: string) {
+  const ran = (id: string) => marks?.get(id)?.took && marks.get(id)?.status !== "skipped";
+  return Boolean(ran(source) && ran(target) && (port === undefined || marks?.get(source)?.took?.has(port)));
+}
 
 export const NodeCard = memo(({ id, data, isConnectable }: NodeProps<Card>) => {
   const { label, type, kind, ports, status, note, problem } = data;
@@ -25,10 +31,10 @@ export const NodeCard = memo(({ id, data, isConnectable }: NodeProps<Card>) => {
   return (
     <div className="card-node" data-tone={problem?.tone ?? (status && toneOf(status))} data-status={status}>
       <Handle type="target" position={Position.Top} isConnectable={isConnectable} hidden={kind?.starts} />
-      <TypeIcon kind={kind} />
+      <TypeIcon type={type} group={kind?.group} />
       <div className="grow">
-        <strong>{label || id}</strong>
-        <small>{status ? [titleOf(status), note].filter(Boolean).join(" · ") : titleOf(type)}</small>
+        <strong title={label}>{label || id}</strong>
+        <small>{status ? [titleOf(status), note].filter(Boolean).join(" · ") : typeTitle(type)}</small>
       </div>
       {problem && (
         <span className="flag" role="img" title={problem.text} aria-label={problem.text}>

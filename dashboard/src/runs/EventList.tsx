@@ -1,6 +1,7 @@
 import { useState } from "react";
 import { PAGE_SIZE, Pager } from "../ui/Page";
 import { Value } from "../ui/Value";
+import { clockTime } from "./Figures";
 import type { RunEvent } from "./progress";
 
 export function EventList({ events }: { events: RunEvent[] }) {
@@ -24,9 +25,9 @@ function EventRow({ event }: { event: RunEvent }) {
         <span className="muted">{event.seq}</span>
         <code>{event.type}</code>
         <span className="grow">{event.message ?? event.error ?? event.nodeId}</span>
-        <time className="muted">{new Date(event.timestamp).toLocaleTimeString(undefined, { hour12: false })}</time>
+        <time className="muted">{clockTime(event.timestamp)}</time>
       </summary>
-      {open && <Value value={event} />}
+      {open && <Value title={`Event ${event.seq}`} value={event} />}
     </details>
   );
 }

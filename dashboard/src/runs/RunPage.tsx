@@ -1,16 +1,14 @@
 import { Download, FileText, GitBranch, Pause, Play, Square, WifiOff } from "lucide-react";
-import { useLocation } from "wouter";
+import { Link, useLocation } from "wouter";
 import { call, download, runPath, url } from "../api/client";
 import { useMay } from "../api/session";
 import { useVerdict, Verdict } from "../audit/Verdict";
 import { OpenRequests } from "../inbox/Requests";
 import { Button } from "../ui/Button";
-import { duration, moment } from "../ui/format";
+import { moment } from "../ui/format";
 import { Failure, Loading, Notice, Status } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
-import { elapsed } from "./progress";
 import { RunView } from "./RunView";
-import { spending } from "./StepDetails";
 import { useRun } from "./useRun";
 
 export const Offline = () => (
@@ -37,14 +35,23 @@ export function RunPage({ id }: { id: string }) {
       const { executionId } = await call<{ executionId: string }>("POST", `${runPath(id)}/fork`, { nodeId });
       navigate(url`/runs/${executionId}`);
     });
-  const facts = [moment(start.timestamp), duration(elapsed({ start, end: progress.ending })), spending(progress)];
+  const saved = start.workflow;
   return (
     <div className="workspace">
       <title>{`${flow.name} · sealflow`}</title>
       <header className="bar">
         <h1>{flow.name}</h1>
         <Status status={progress.status} />
-        <span className="muted grow">{facts.filter(Boolean).join(" · ")}</span>
+        <span className="muted grow">
+          {moment(start.timestamp)}
+          {saved && (
+            <>
+              {" · "}
+              <Link href={url`/flows/${saved.id}`}>Flow</Link>
+              {saved.version ? `, version ${saved.version}` : ", with unsaved changes"}
+            </>
+          )}
+        </span>
         <div className="row wrap">
           {mayRun && !sealed && (
             <>

@@ -1,4 +1,4 @@
-import { ArrowLeft } from "lucide-react";
+import { ArrowLeft, Workflow } from "lucide-react";
 import { type ReactNode, useMemo, useState } from "react";
 import { GraphView } from "../graph/GraphView";
 import { Button } from "../ui/Button";
@@ -6,13 +6,20 @@ import { Failure } from "../ui/Notices";
 import { Tabs } from "../ui/Tabs";
 import { Value } from "../ui/Value";
 import { EventList } from "./EventList";
-import { latestOf, Progress, type Step, streamedText } from "./progress";
+import { Figures } from "./Figures";
+import { latestOf, marksOf, Progress, type Step, streamedText } from "./progress";
 import { StepDetails } from "./StepDetails";
 import { Timeline } from "./Timeline";
-import type { Run } from "./useRun";
+import { flowOf, type Run } from "./useRun";
 
 /** A node, and which of its executions by the seq that began it: by default its latest. */
-export type Focus = { nodeId: string; seq?: number } | undefined;
+export type Focus = { nodeId: string; seq?: number; call?: number } | undefined;
+
+const focusOn = ({ nodeId, start, frame }: Step) => ({ nodeId, seq: start.seq, call: frame.caller?.start.seq });
+
+/** `call` is the seq that began the step which called a flow. Without one it is the run's own flow. */
+const frameOf = (progress: Progress, call?: number) => (call === undefined ? progress.top : progress.calls.get(call));
+
 const TABS = ["Overview", "Events"] as const;
 
 interface PanelProps {
@@ -20,32 +27,42 @@ interface PanelProps {
   focus: Focus;
   onFocus: (focus: Focus) => void;
   nodeActions?: (nodeId: string) => ReactNode;
+  /** Draws the flow that a step called. */
+  onEnter?: (call: number) => void;
 }
 
 /** The run as a whole, or the one step that is in focus. */
-export function RunPanel({ run, focus, onFocus, nodeActions }: PanelProps) {
+export function RunPanel({ run, focus, onFocus, nodeActions, onEnter }: PanelProps) {
   const [tab, setTab] = useState<(typeof TABS)[number]>("Overview");
   const { progress } = run;
-  const select = (step: Step) => onFocus({ nodeId: step.nodeId, seq: step.start.seq });
+  const select = (step: Step) => onFocus(focusOn(step));
   if (focus) {
-    const steps = progress.byNode.get(focus.nodeId);
+    const steps = frameOf(progress, focus.call)?.byNode.get(focus.nodeId);
     const step = steps && (steps.find((one) => one.start.seq === focus.seq) ?? latestOf(steps));
+    const called = step?.called && flowOf(run, step.called);
     return (
       <>
         <div className="row spread">
           <Button icon={ArrowLeft} look="quiet" onClick={() => onFocus(undefined)}>
             Whole run
           </Button>
-          {step && nodeActions?.(step.nodeId)}
+          {step?.frame === progress.top && nodeActions?.(step.nodeId)}
         </div>
         {step ? (
-          <StepDetails key={step.nodeId} run={run} step={step} onSelect={select} />
+          <StepDetails key={step.nodeId} run={run} step={step} onSelect={select}>
+            {called && onEnter && (
+              <Button icon={Workflow} onClick={() => onEnter(step.start.seq)}>
+                Show {called.name}
+              </Button>
+            )}
+          </StepDetails>
         ) : (
           <p className="muted">This node has not started.</p>
         )}
       </>
     );
   }
+  const [start] = progress.events;
   const writing = progress.steps.findLast((step) => !step.end);
   return (
     <>
@@ -54,8 +71,9 @@ export function RunPanel({ run, focus, onFocus, nodeActions }: PanelProps) {
         <EventList events={progress.events.slice(0, progress.count)} />
       ) : (
         <>
+          {start && <Figures span={{ start, end: progress.ending }} spent={progress} />}
           <Failure error={progress.ending?.error} />
-          <Value title="Input" value={progress.events[0]?.input} />
+          <Value title="Input" value={start?.input} />
           <Value title="Streamed text" value={(writing && streamedText(writing)) || undefined} />
           <Value title="Output" value={progress.ending?.output} />
           <section>
@@ -82,27 +100,44 @@ export function RunView({
   children,
 }: Pick<PanelProps, "run" | "nodeActions"> & { children?: ReactNode }) {
   const [focus, setFocus] = useState<Focus>();
+  const [call, setCall] = useState<number>();
   const [rewound, setRewound] = useState<number>();
   const { events } = run.progress;
   const shown = useMemo(
     () => (rewound ? { ...run, progress: new Progress(run.progress.events).advance(rewound) } : run),
     [run, rewound],
   );
-  const marks = useMemo(() => shown.progress.marks(), [shown]);
-  const jumps = JSON.stringify(run.flow.graph.jumps ? jumpsOf(run.progress) : []);
-  const graph = useMemo(
-    () => ({ ...run.flow.graph, edges: [...run.flow.graph.edges, ...JSON.parse(jumps)] }),
-    [run.flow, jumps],
-  );
+  const frame = frameOf(shown.progress, call) ?? shown.progress.top;
+  const flow = flowOf(run, frame) ?? run.flow;
+  // A frame grows in place, and `shown` says when.
+  const marks = useMemo(() => marksOf(frame), [frame, shown]);
+  const jumps = JSON.stringify(flow.graph.jumps ? jumpsOf(run.progress) : []);
+  const graph = useMemo(() => ({ ...flow.graph, edges: [...flow.graph.edges, ...JSON.parse(jumps)] }), [flow, jumps]);
   const { count } = shown.progress;
+  const { caller } = frame;
+
+  function turnTo(wanted: Focus) {
+    setFocus(wanted);
+    setCall(wanted?.call);
+  }
+
   return (
     <div className="split">
       <div className="stage">
+        {caller && (
+          <div className="crumbs row">
+            <Button icon={ArrowLeft} look="quiet" onClick={() => turnTo(focusOn(caller))}>
+              {flowOf(run, caller.frame)?.name}
+            </Button>
+            <strong>{flow.name}</strong>
+          </div>
+        )}
         <GraphView
+          key={frame.digest}
           graph={graph}
           marks={marks}
-          selected={focus?.nodeId}
-          onSelect={(nodeId) => setFocus(nodeId ? { nodeId } : undefined)}
+          selected={focus?.call === call ? focus?.nodeId : undefined}
+          onSelect={(nodeId) => setFocus(nodeId ? { nodeId, call } : undefined)}
         />
         <div className="slider">
           <input
@@ -122,7 +157,7 @@ export function RunView({
       </div>
       <aside className="panel stack" aria-label="Details">
         {children}
-        <RunPanel run={shown} focus={focus} onFocus={setFocus} nodeActions={nodeActions} />
+        <RunPanel run={shown} focus={focus} onFocus={turnTo} nodeActions={nodeActions} onEnter={setCall} />
       </aside>
     </div>
   );

@@ -5,10 +5,11 @@ import { url, useApi } from "../api/client";
 import { MeContext } from "../api/session";
 import { useRunFeed } from "../api/streams";
 import type { Workflow } from "../api/types";
-import { duration, moment, titleOf } from "../ui/format";
+import { dollars, duration, titleOf } from "../ui/format";
 import { Empty, Failure, Status } from "../ui/Notices";
 import { PAGE_SIZE, Page, Pager } from "../ui/Page";
 import { type Columns, Table } from "../ui/Table";
+import { When } from "../ui/When";
 
 interface Heading {
   id: string;
@@ -18,6 +19,7 @@ interface Heading {
   started_by: string | null;
   started_at: string;
   execution_time_ms: number | null;
+  cost: number | null;
 }
 
 const STATUSES = [
@@ -34,16 +36,17 @@ const STATUSES = [
 const COLUMNS: Columns<Heading> = {
   Flow: (run) => <Link href={url`/runs/${run.id}`}>{run.flow_name}</Link>,
   Status: (run) => <Status status={run.status} />,
-  Started: (run) => moment(run.started_at),
+  Started: (run) => <When instant={run.started_at} />,
   Took: (run) => duration(run.execution_time_ms),
+  Cost: (run) => (run.cost ? dollars(run.cost) : null),
   Trigger: (run) => titleOf(run.trigger_type),
   By: (run) => run.started_by,
   Run: (run) => <code title={run.id}>{run.id.slice(0, 8)}</code>,
 };
 
-export function RunsPage() {
+export function RunsPage({ flowId = "" }: { flowId?: string }) {
   const me = useContext(MeContext);
-  const [filters, setFilters] = useState<Record<string, string>>({});
+  const [filters, setFilters] = useState<Record<string, string>>({ workflow_id: flowId });
   const [offset, setOffset] = useState(0);
   const given = Object.entries(filters).filter(([, value]) => value);
   const query = new URLSearchParams([...given, ["limit", `${PAGE_SIZE}`], ["offset", `${offset}`]]);
@@ -59,7 +62,7 @@ export function RunsPage() {
   }
 
   const choice = (name: string, label: string, options: [string, string][]) => (
-    <select aria-label={label} onChange={({ target }) => filter(name, target.value)}>
+    <select aria-label={label} value={filters[name] ?? ""} onChange={({ target }) => filter(name, target.value)}>
       <option value="">{label}: any</option>
       {options.map(([value, text]) => (
         <option key={value} value={value}>
@@ -78,13 +81,14 @@ export function RunsPage() {
         )}
         {choice("workflow_id", "Flow", flows?.map((flow) => [flow.id, flow.name]) ?? [])}
         {choice("started_by", "Started by", [[me?.userId ?? "", "Me"]])}
-        <input
-          type="date"
-          aria-label="Started since"
-          title="Started since"
-          max="9999-12-31"
-          onChange={({ target }) => filter("since", target.value && new Date(`${target.value}T00:00`).toISOString())}
-        />
+        <label className="prefixed">
+          Since
+          <input
+            type="date"
+            max="9999-12-31"
+            onChange={({ target }) => filter("since", target.value && new Date(`${target.value}T00:00`).toISOString())}
+          />
+        </label>
       </div>
       <Failure error={error} />
       {data?.total === 0 && (
@@ -92,7 +96,7 @@ export function RunsPage() {
           Runs appear here as they start. <Link href="/">Open a flow or an example</Link> to start one.
         </Empty>
       )}
-      {data && data.total > 0 && <Table rows={data.executions} columns={COLUMNS} keyOf={(run) => run.id} />}
+      {data && data.total > 0 && <Table brief rows={data.executions} columns={COLUMNS} keyOf={(run) => run.id} />}
       <Pager offset={offset} total={data?.total ?? 0} onChange={setOffset} />
     </Page>
   );

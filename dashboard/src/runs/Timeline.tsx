@@ -2,8 +2,8 @@ import { useState } from "react";
 import { duration } from "../ui/format";
 import { toneOf } from "../ui/Notices";
 import { PAGE_SIZE, Pager } from "../ui/Page";
-import { elapsed, type Step } from "./progress";
-import type { Run } from "./useRun";
+import { elapsed, indexOf, type Step } from "./progress";
+import { labelOf, type Run } from "./useRun";
 
 interface Props {
   steps: Step[];
@@ -11,7 +11,10 @@ interface Props {
   onSelect: (step: Step) => void;
 }
 
-export function Timeline({ steps, run: { progress, nodes }, onSelect }: Props) {
+const depthOf = (step?: Step): number => (step ? 1 + depthOf(step.parent) : 0);
+
+export function Timeline({ steps, run, onSelect }: Props) {
+  const { progress } = run;
   const now = progress.events[progress.count - 1];
   const [wanted, setOffset] = useState(0);
   const ran = steps.filter((step) => step.status !== "skipped");
@@ -28,8 +31,9 @@ export function Timeline({ steps, run: { progress, nodes }, onSelect }: Props) {
         const bar = { left: `${((from - first) / whole) * 97}%`, width: `${((to - from) / whole) * 97}%` };
         return (
           <button key={step.start.seq} type="button" onClick={() => onSelect(step)}>
-            <span>
-              {nodes.get(step.nodeId)?.label ?? step.nodeId} <small className="muted">{step.path}</small>
+            <span style={{ paddingLeft: `${Math.max(0, depthOf(step) - depthOf(ran[0])) * 12}px` }}>
+              {labelOf(run, step)}{" "}
+              {step.parent && !step.parent.called && <small className="muted">#{indexOf(step) + 1}</small>}
             </span>
             <span className="track">
               <i data-tone={toneOf(step.status)} style={bar} />

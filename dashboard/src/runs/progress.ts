@@ -33,7 +33,9 @@ export interface RunEvent {
   call?: string;
   attempt?: number;
   cost?: number | null;
-  usage?: { total_tokens: number };
+  usage?: { prompt_tokens: number; completion_tokens: number };
+  flowDigest?: string;
+  workflow?: { id: string; version: number | null };
   metadata?: ToolActivity;
   redacted?: string;
 }
@@ -46,6 +48,18 @@ export interface Step {
   start: RunEvent;
   end?: RunEvent;
   events: RunEvent[];
+  frame: Frame;
+  /** The loop or the call that it runs in. */
+  parent?: Step;
+  /** The flow that it called. */
+  called?: Frame;
+}
+
+/** The steps of the run's own flow, or those of one call of another. A node's id means something only within one. */
+export interface Frame {
+  byNode: Map<string, Step[]>;
+  digest?: string;
+  caller?: Step;
 }
 
 const ENDINGS: Record<string, string> = {
@@ -69,12 +83,14 @@ const STEP_CHANGES: Record<string, string> = {
 
 export class Progress {
   readonly steps: Step[] = [];
-  readonly byNode = new Map<string, Step[]>();
+  readonly top: Frame = { byNode: new Map() };
+  /** By the seq that began the calling step. */
+  readonly calls = new Map<number, Frame>();
   count = 0;
   ending?: RunEvent;
   /** Null once a call had no price. */
   cost: number | null = 0;
-  tokens = 0;
+  readonly tokens = { input: 0, output: 0 };
   private paused = false;
   private readonly open = new Map<string, Step>();
 
@@ -90,7 +106,8 @@ export class Progress {
   private add(event: RunEvent) {
     if (event.type === "model_usage") {
       this.cost = this.cost === null || event.cost == null ? null : this.cost + event.cost;
-      this.tokens += event.usage?.total_tokens ?? 0;
+      this.tokens.input += event.usage?.prompt_tokens ?? 0;
+      this.tokens.output += event.usage?.completion_tokens ?? 0;
     }
     if (event.type in ENDINGS) {
       this.ending = event;
@@ -106,13 +123,20 @@ export class Progress {
     const key = `${event.path ?? ""}\n${nodeId}`;
     let step = this.open.get(key);
     if (!step && (event.type === "node_start" || event.type in STEP_ENDINGS)) {
-      step = { nodeId, path: event.path ?? "", status: "running", start: event, events: [] };
+      const { path = "" } = event;
+      const parent = this.openerOf(path);
+      const frame = parent?.called ?? parent?.frame ?? this.top;
+      step = { nodeId, path, status: "running", start: event, events: [], frame, parent };
       this.open.set(key, step);
       this.steps.push(step);
-      if (!this.byNode.get(nodeId)?.push(step)) this.byNode.set(nodeId, [step]);
+      if (!frame.byNode.get(nodeId)?.push(step)) frame.byNode.set(nodeId, [step]);
     }
     if (!step) return;
     step.events.push(event);
+    if (event.flowDigest) {
+      step.called ??= { byNode: new Map(), digest: event.flowDigest, caller: step };
+      this.calls.set(step.start.seq, step.called);
+    }
     const stillAsks = event.type === "node_waiting" && step.status.startsWith("awaiting");
     if (!stillAsks) step.status = STEP_ENDINGS[event.type] ?? STEP_CHANGES[event.type] ?? step.status;
     if (event.type in STEP_ENDINGS) {
@@ -120,6 +144,14 @@ export class Progress {
       if (event.reason === "stopped") step.status = "cancelled";
       this.open.delete(key);
     }
+  }
+
+  /** A path ends in `/NODE:INDEX`, with the node's id escaped. */
+  private openerOf(path: string) {
+    if (!path) return undefined;
+    const cut = path.lastIndexOf("/");
+    const nodeId = decodeURIComponent(path.slice(cut + 1, path.lastIndexOf(":")));
+    return this.open.get(`${path.slice(0, Math.max(cut, 0))}\n${nodeId}`);
   }
 
   get status() {
@@ -130,16 +162,16 @@ export class Progress {
       ["awaiting_approval", "awaiting_input", "running", "waiting"].find((status) => held.has(status)) ?? "running"
     );
   }
+}
 
-  marks(): Map<string, Mark> {
-    return new Map(
-      [...this.byNode].map(([nodeId, steps]) => {
-        const step = latestOf(steps);
-        const note = steps.length > 1 ? `×${steps.length}` : step.status === "skipped" ? "" : duration(elapsed(step));
-        return [nodeId, { status: step.status, note, took: new Set(steps.flatMap(branchesOf)) }];
-      }),
-    );
-  }
+export function marksOf({ byNode }: Frame): Map<string, Mark> {
+  return new Map(
+    [...byNode].map(([nodeId, steps]) => {
+      const step = latestOf(steps);
+      const note = steps.length > 1 ? `×${steps.length}` : step.status === "skipped" ? "" : duration(elapsed(step));
+      return [nodeId, { status: step.status, note, took: new Set(steps.flatMap(branchesOf)) }];
+    }),
+  );
 }
 
 function branchesOf({ status, end }: Step) {
@@ -149,6 +181,9 @@ function branchesOf({ status, end }: Step) {
 /** The execution that stands for a node: one that is under way, else the last that was not skipped. */
 export const latestOf = (steps: Step[]) =>
   (steps.findLast((step) => !step.end) ?? steps.findLast((step) => step.status !== "skipped") ?? steps[0]) as Step;
+
+/** Which item or branch of its parent it ran for, from 0. */
+export const indexOf = ({ path }: Step) => Number(path.split(":").at(-1));
 
 export const outputOf = (end?: RunEvent) => (end && "output" in end ? end.output : end?.fallbackResult);
 

@@ -5,24 +5,46 @@ import { keepReading, linesOf } from "../api/streams";
 import type { Graph } from "../api/types";
 import { SEAL_START } from "../audit/verify";
 import { flatten } from "../graph/GraphView";
-import { outputOf, Progress, type RunEvent, type Step } from "./progress";
+import { type Frame, indexOf, outputOf, Progress, type RunEvent, type Step } from "./progress";
+
+interface RanFlow {
+  name: string;
+  graph: Graph;
+  /** At any depth. */
+  nodes: Map<string, Graph["nodes"][number]>;
+}
 
 /** A run as far as it is known. `lines` are those of its trace, and everything that is shown is read from them. */
 export interface Run {
   lines: string[];
-  flow: { name: string; graph: Graph };
-  /** Those of the flow, at any depth. */
-  nodes: Map<string, Graph["nodes"][number]>;
+  flow: RanFlow;
+  /** The flows that it calls, by digest. */
+  called: Map<string, RanFlow>;
   progress: Progress;
   sealed: boolean;
 }
 
+function readFlow(line: string): RanFlow {
+  const { flow } = parse<Run>(line);
+  return { ...flow, nodes: new Map(flatten(flow.graph).nodes.map((node) => [node.id, node])) };
+}
+
 /** The lines so far may grow later: `addLines` takes in more. */
 export function startRun(flowLine: string): Run {
-  const { flow } = parse<Run>(flowLine);
-  const nodes = new Map(flatten(flow.graph).nodes.map((node) => [node.id, node]));
-  return { lines: [flowLine], flow, nodes, progress: new Progress([]), sealed: false };
+  return { lines: [flowLine], flow: readFlow(flowLine), called: new Map(), progress: new Progress([]), sealed: false };
 }
+
+export function addFlow(run: Run, digest: string, line: string) {
+  if (!run.lines.includes(line)) run.lines.unshift(line);
+  run.called.set(digest, readFlow(line));
+}
+
+/** A trace may come without the flows that it called. */
+export const flowOf = (run: Run, { digest }: Frame) => (digest ? run.called.get(digest) : run.flow);
+
+export const nodeOf = (run: Run, step: Step) => flowOf(run, step.frame)?.nodes.get(step.nodeId);
+
+export const labelOf = (run: Run, step: Step) => nodeOf(run, step)?.label ?? step.nodeId;
 
 export function addLines(run: Run, lines: string[]) {
   for (const line of lines) {
@@ -35,21 +57,26 @@ export function addLines(run: Run, lines: string[]) {
 
 /** What a step was given. The journal points at the events that hold it, and does not repeat it. */
 export function inputOf(run: Run, step: Step): unknown {
-  const { events, byNode } = run.progress;
+  const { events } = run.progress;
   const values = (step.start.inputs ?? [])
     .flatMap((seq) => events[seq] ?? [])
     .map((source) => {
       if (source.seq === 0) return source.input;
-      if (source.type === "scope_start")
-        return itemsOf(source.items)[Number(step.path.split(":").at(-1))] ?? source.input;
+      if (source.type === "scope_start") return itemsOf(source.items)[indexOf(step)] ?? source.input;
       if (source.type === "node_error") return { error: source.error };
-      const earlier = byNode.get(source.nodeId ?? "")?.find((one) => one.end === source);
-      return earlier && run.nodes.get(earlier.nodeId)?.forwards ? inputOf(run, earlier) : outputOf(source);
+      const earlier = step.frame.byNode.get(source.nodeId ?? "")?.find((one) => one.end === source);
+      return earlier && nodeOf(run, earlier)?.forwards ? inputOf(run, earlier) : outputOf(source);
     });
   return values.length > 1 ? values : values[0];
 }
 
 const REDRAW_MS = 80;
+
+const calledIn = (lines: string[]) =>
+  lines
+    .filter((line) => line.includes('"flowDigest"'))
+    .map(parse<RunEvent>)
+    .flatMap(({ type, flowDigest }) => (type === "scope_start" && flowDigest) || []);
 
 /** Follows a run. After any break it asks for what follows the last event that it has, so none is lost or repeated. */
 export function useRun(id: string | undefined) {
@@ -68,7 +95,9 @@ export function useRun(id: string | undefined) {
 
     keepReading(stop.signal, async (signal) => {
       try {
-        run ??= startRun(await (await request("GET", `${runPath(id)}/flow`, undefined, { signal })).text());
+        const flowLine = async (query = "") =>
+          (await request("GET", `${runPath(id)}/flow${query}`, undefined, { signal })).text();
+        run ??= startRun(await flowLine());
         const headers = {
           Accept: "application/x-ndjson",
           "Last-Event-ID": String(run.progress.events.at(-1)?.seq ?? ""),
@@ -76,6 +105,8 @@ export function useRun(id: string | undefined) {
         const stream = await request("GET", `${runPath(id)}/stream`, undefined, { headers, signal });
         show();
         for await (const lines of linesOf(stream)) {
+          for (const digest of calledIn(lines))
+            if (!run.called.has(digest)) addFlow(run, digest, await flowLine(`?digest=${digest}`));
           addLines(run, lines);
           redraw ??= setTimeout(show, REDRAW_MS);
         }

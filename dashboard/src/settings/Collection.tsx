@@ -2,8 +2,9 @@ import { Pencil, Plus, Trash2 } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { call, refresh, url, useApi } from "../api/client";
 import { asText, type Members } from "../api/json";
+import { FoldingContext } from "../forms/context";
 import { Form } from "../forms/Form";
-import { leadingWith, type Schema } from "../forms/schema";
+import { leadingWith, type Schema, tagsOf, variantsOf } from "../forms/schema";
 import { Button } from "../ui/Button";
 import { Dialog } from "../ui/Dialog";
 import { Failure } from "../ui/Notices";
@@ -28,6 +29,7 @@ export interface CollectionProps {
   /** The member of a row's own route that holds all of it, where the list has less. */
   whole?: string;
   permanent?: boolean;
+  /** Which rows it lists, and which kinds its form offers. */
   only?: (row: Members) => boolean;
   initial?: Members;
   /** Fields that are typed unseen. */
@@ -70,19 +72,23 @@ export function Collection(props: CollectionProps) {
   const acting = useAction();
   const named = rowKey === "name" && edit === "PUT";
   const pathOf = (row: Members) => path + url`/${asText(row[rowKey])}`;
-  const rows = data?.[member]?.filter(props.only ?? Boolean);
+  const described = named ? bodyOf("PUT", `${props.path}/{name}`) : bodyOf("POST", props.path);
+  const isListed = props.only ?? Boolean;
+  const rows = data?.[member]?.filter(isListed);
 
   function schemaFor(row?: Members) {
-    const created = named ? bodyOf("PUT", `${props.path}/{name}`) : bodyOf("POST", props.path);
     const changed = row && edit ? bodyOf(edit, `${props.path}/{key}`) : undefined;
-    const schema = changed?.properties ? changed : (created ?? {});
+    const schema = changed?.properties ? changed : (described ?? {});
     const properties: Record<string, Schema> = {
       ...(named && !row ? { name: { type: "string" } } : {}),
       ...schema.properties,
     };
     for (const name of concealed) if (properties[name]) properties[name] = { ...properties[name], format: "password" };
     const required = [...(named ? ["name"] : []), ...(schema.required ?? [])];
-    return leadingWith({ ...schema, properties, required }, required);
+    const oneOf = variantsOf(schema, schema.$defs ?? {}).filter((variant) =>
+      isListed({ kind: tagsOf(variant, "kind")[0] }),
+    );
+    return leadingWith({ ...schema, properties, required, oneOf }, required);
   }
 
   async function open(row: Members) {
@@ -121,7 +127,9 @@ export function Collection(props: CollectionProps) {
   columns.Actions = (row) => (
     <>
       {props.actions?.(row)}
-      {edit && <Button icon={Pencil} label={`Change this ${noun}`} onClick={() => acting.run(() => open(row))} />}
+      {edit && described && (
+        <Button icon={Pencil} label={`Change this ${noun}`} onClick={() => acting.run(() => open(row))} />
+      )}
       {!props.permanent && (
         <Button icon={Trash2} label={`Delete this ${noun}`} onClick={() => acting.run(() => remove(row))} />
       )}
@@ -134,7 +142,12 @@ export function Collection(props: CollectionProps) {
           <h2>{title}</h2>
           <p className="hint">{about}</p>
         </div>
-        <Button icon={Plus} aria-label={`Add ${noun}`} onClick={() => setEditing({ values: props.initial ?? {} })}>
+        <Button
+          icon={Plus}
+          aria-label={`Add ${noun}`}
+          disabled={!described}
+          onClick={() => setEditing({ values: props.initial ?? {} })}
+        >
           Add
         </Button>
       </div>
@@ -144,7 +157,9 @@ export function Collection(props: CollectionProps) {
       {rows && rows.length > 0 && <Table rows={rows} columns={columns} keyOf={(row) => asText(row[rowKey])} />}
       {editing && (
         <Dialog title={`${editing.row ? "Change" : "Add"} ${noun}`} onClose={() => setEditing(undefined)}>
-          <Form schema={schemaFor(editing.row)} initial={editing.values} submit="Save" onSubmit={save} />
+          <FoldingContext value>
+            <Form schema={schemaFor(editing.row)} initial={editing.values} submit="Save" onSubmit={save} />
+          </FoldingContext>
         </Dialog>
       )}
     </section>

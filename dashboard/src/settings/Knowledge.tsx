@@ -1,21 +1,23 @@
 import { Trash2, Upload } from "lucide-react";
 import { useState } from "react";
+import useSWR from "swr";
 import { call, refresh, url, useApi } from "../api/client";
-import type { Members } from "../api/json";
+import { asText, type Members } from "../api/json";
 import { upload } from "../forms/FileControl";
 import { Form } from "../forms/Form";
 import { Button, FileButton } from "../ui/Button";
-import { Failure, Notice } from "../ui/Notices";
+import { counted } from "../ui/format";
+import { Failure, Notice, Status } from "../ui/Notices";
 import { PAGE_SIZE, Pager } from "../ui/Page";
 import { Table } from "../ui/Table";
 import { useAction } from "../ui/useAction";
-import { Value } from "../ui/Value";
+import { When } from "../ui/When";
 import { Collection } from "./Collection";
 import { Report } from "./Report";
 
 const BASES = "/api/knowledge-bases";
 const DATASETS = "/api/datasets";
-const QUESTION = { properties: { query: { type: "string" } } };
+const QUESTION = { properties: { query: { type: "string", title: "Try a question" } } };
 
 function AddFile({ path }: { path: string }) {
   const adding = useAction();
@@ -39,10 +41,63 @@ function AddFile({ path }: { path: string }) {
   );
 }
 
+interface Source {
+  source: string;
+  status: string;
+  chunks: number;
+  updatedAt: string;
+}
+
+interface Passage {
+  content: string;
+  score: number;
+  source: string;
+  place: string | null;
+}
+
+function Search({ path }: { path: string }) {
+  const [found, setFound] = useState<Passage[]>();
+  const search = async (question: Members) =>
+    setFound((await call<{ results: Passage[] }>("POST", `${path}/search`, question)).results);
+  return (
+    <div className="stack ruled">
+      <Form schema={QUESTION} submit="Search" onSubmit={search} />
+      {found?.length === 0 && <p className="none">No passage matches.</p>}
+      {found?.map(({ content, score, source, place }) => (
+        <article key={`${source} ${place} ${content}`} className="well">
+          <h3 className="row spread">
+            <span>{[source, place].filter(Boolean).join(", ")}</span>
+            <span>Score {score.toFixed(2)}</span>
+          </h3>
+          <p className="prose">{content}</p>
+        </article>
+      ))}
+    </div>
+  );
+}
+
+function Records({ path }: { path: string }) {
+  const [offset, setOffset] = useState(0);
+  const { data, error } = useSWR(
+    [path, offset],
+    () => call<{ results: Members[]; count: number }>("POST", `${path}/query`, { limit: PAGE_SIZE, offset }),
+    { keepPreviousData: true },
+  );
+  if (!data?.count) return error ? <Failure error={error} /> : data && <p className="none">No records yet.</p>;
+  const names = new Set(data.results.flatMap(Object.keys));
+  const cells = [...names].map((name) => [name, (record: Members) => asText(record[name] ?? "")]);
+  return (
+    <>
+      <p className="muted">{counted(data.count, "record")}</p>
+      <Table rows={data.results} columns={Object.fromEntries(cells)} keyOf={asText} />
+      <Pager offset={offset} total={data.count} onChange={setOffset} />
+    </>
+  );
+}
+
 function Documents({ path }: { path: string }) {
   const [offset, setOffset] = useState(0);
-  const [found, setFound] = useState<unknown>();
-  const { data, error } = useApi<{ documents: { source: string }[]; total: number }>(
+  const { data, error } = useApi<{ documents: Source[]; total: number }>(
     `${path}/documents?limit=${PAGE_SIZE}&offset=${offset}`,
   );
   const removing = useAction();
@@ -58,6 +113,9 @@ function Documents({ path }: { path: string }) {
           keyOf={({ source }) => source}
           columns={{
             Document: ({ source }) => source,
+            Status: ({ status }) => <Status status={status} />,
+            Chunks: ({ chunks }) => chunks,
+            Changed: ({ updatedAt }) => <When instant={updatedAt} />,
             Actions: ({ source }) => (
               <Button icon={Trash2} label={`Remove ${source}`} onClick={() => removing.run(() => remove(source))} />
             ),
@@ -65,12 +123,7 @@ function Documents({ path }: { path: string }) {
         />
       )}
       <Pager offset={offset} total={data?.total ?? 0} onChange={setOffset} />
-      <Form
-        schema={QUESTION}
-        submit="Search"
-        onSubmit={async (question) => setFound((await call<Members>("POST", `${path}/search`, question)).results)}
-      />
-      <Value title="Passages" value={found} />
+      {data && data.total > 0 && <Search path={path} />}
     </>
   );
 }
@@ -88,7 +141,14 @@ export const Knowledge = () => (
       rowKey="name"
       edit="PUT"
       columns={{ Name: "name", Description: "description", Chunks: "count" }}
-      actions={(base) => <Report title="Documents" make={async () => <Documents path={pathOf(BASES, base)} />} />}
+      actions={(base) => (
+        <Report
+          wide
+          action="Documents"
+          title={`Documents in ${base.name}`}
+          make={async () => <Documents path={pathOf(BASES, base)} />}
+        />
+      )}
     />
     <Collection
       title="Datasets"
@@ -101,10 +161,16 @@ export const Knowledge = () => (
       columns={{ Name: "name", Description: "description", Records: "count" }}
       actions={(dataset) => (
         <>
-          <Report title="Import" make={async () => <AddFile path={`${pathOf(DATASETS, dataset)}/import`} />} />
           <Report
-            title="Records"
-            make={async () => <Value value={await call("POST", `${pathOf(DATASETS, dataset)}/query`, {})} />}
+            action="Import"
+            title={`Import into ${dataset.name}`}
+            make={async () => <AddFile path={`${pathOf(DATASETS, dataset)}/import`} />}
+          />
+          <Report
+            wide
+            action="Records"
+            title={`Records in ${dataset.name}`}
+            make={async () => <Records path={pathOf(DATASETS, dataset)} />}
           />
         </>
       )}

@@ -4,18 +4,25 @@ import { Dialog } from "../ui/Dialog";
 import { Failure } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
 
+interface Props {
+  action: string;
+  title: string;
+  wide?: boolean;
+  make: () => Promise<ReactNode>;
+}
+
 /** A button that does something, and shows what came of it. */
-export function Report({ title, make }: { title: string; make: () => Promise<ReactNode> }) {
+export function Report({ action, title, wide, make }: Props) {
   const [result, setResult] = useState<ReactNode>();
   const making = useAction();
   const ask = () => making.run(async () => setResult(await make().catch((error) => <Failure error={error} />)));
   return (
     <>
       <Button look="quiet" disabled={making.busy} onClick={ask}>
-        {title}
+        {action}
       </Button>
       {result && (
-        <Dialog title={title} onClose={() => setResult(undefined)}>
+        <Dialog title={title} wide={wide} onClose={() => setResult(undefined)}>
           {result}
         </Dialog>
       )}

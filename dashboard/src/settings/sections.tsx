@@ -2,12 +2,13 @@ import { call, url } from "../api/client";
 import { itemsOf, type Members } from "../api/json";
 import { SECRETS } from "../editor/SecretsWizard";
 import { moment } from "../ui/format";
-import { Notice } from "../ui/Notices";
+import { Notice, Status } from "../ui/Notices";
 import { Value } from "../ui/Value";
 import { Collection, type CollectionProps } from "./Collection";
 import { Report } from "./Report";
 
-const when = (name: string) => (row: Members) => moment(row[name] as string);
+const when = (name: string) => (row: Members) => moment(row[name] as string) || "Never";
+const SCOPES: Record<string, string> = { global: "Every flow", workflow: "One flow", group: "One group" };
 
 function accessOf(secret: Members) {
   const limits = Object.entries(secret)
@@ -25,7 +26,12 @@ export const Secrets = () => (
     member="secrets"
     edit="PUT"
     concealed={["value"]}
-    columns={{ Name: "name", Scope: "scope", "Limited to": accessOf, Expires: when("expires_at") }}
+    columns={{
+      Name: "name",
+      For: ({ scope }) => SCOPES[String(scope)],
+      "Limited to": accessOf,
+      Expires: when("expires_at"),
+    }}
   />
 );
 
@@ -44,7 +50,7 @@ const CONNECTIONS = {
   edit: "PUT",
   whole: "connection",
   columns: { Name: "name", Kind: "kind", Description: "description" },
-  actions: (row) => <Report title="Test" make={() => probe(row)} />,
+  actions: (row) => <Report action="Test" title={`Test of ${row.name}`} make={() => probe(row)} />,
 } satisfies Partial<CollectionProps>;
 
 export const Connections = () => (
@@ -78,6 +84,7 @@ export const McpServers = () => (
     about="Their tools appear in the palette."
     only={(row) => row.kind === "mcp"}
     initial={{ kind: "mcp" }}
+    columns={{ Name: "name", Description: "description" }}
   />
 );
 
@@ -101,7 +108,7 @@ export const Models = () => (
 
 async function signInLink({ userId }: Members) {
   const { path } = await call<{ path: string }>("POST", "/api/admin/sign-in-links", { userId });
-  return <Value title={`It signs ${userId} in once, within an hour`} value={location.origin + path} />;
+  return <Value title={`It signs ${userId} in once, within an hour`} value={location.origin + path} code />;
 }
 
 export const People = () => (
@@ -115,8 +122,16 @@ export const People = () => (
       rowKey="userId"
       edit="POST"
       permanent
-      columns={{ User: "userId", "E-mail": "email", Roles: "roles", Groups: "groups", Disabled: "disabled" }}
-      actions={(user) => <Report title="Sign-in link" make={() => signInLink(user)} />}
+      columns={{
+        User: "userId",
+        "E-mail": "email",
+        Roles: "roles",
+        Groups: "groups",
+        Status: ({ disabled }) => <Status status={disabled ? "disabled" : "active"} />,
+      }}
+      actions={(user) => (
+        <Report action="Sign-in link" title={`A link for ${user.userId}`} make={() => signInLink(user)} />
+      )}
     />
     <Collection
       title="Tokens"
@@ -126,7 +141,7 @@ export const People = () => (
       member="tokens"
       only={(token) => !token.revoked_at}
       columns={{ User: "user_id", For: "name", Created: when("created_at"), Expires: when("expires_at") }}
-      receipt={({ token }) => <Value title="Copy the new token now: it is not shown again" value={token} />}
+      receipt={({ token }) => <Value title="Copy the new token now: it is not shown again" value={token} code />}
     />
   </>
 );

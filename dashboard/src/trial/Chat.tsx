@@ -1,13 +1,14 @@
-import { MessageSquarePlus, SendHorizontal } from "lucide-react";
+import { BrushCleaning, MessageSquarePlus, SendHorizontal } from "lucide-react";
 import { useEffect, useState } from "react";
-import { flowPath, randomId, request, useApi } from "../api/client";
+import { call, flowPath, randomId, request, useApi } from "../api/client";
 import type { Members } from "../api/json";
-import { Fields } from "../forms/Form";
+import { Fields, Form } from "../forms/Form";
 import { type Schema, without } from "../forms/schema";
 import { OpenRequests } from "../inbox/Requests";
 import { streamedText } from "../runs/progress";
 import { useRun } from "../runs/useRun";
 import { Button } from "../ui/Button";
+import { Dialog } from "../ui/Dialog";
 import { Failure } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
 import { Value } from "../ui/Value";
@@ -30,6 +31,13 @@ interface Props {
 }
 
 const ENDED = ["completed", "failed", "cancelled"];
+const CLEARING: Schema = {
+  properties: {
+    context: { type: "boolean", default: true, title: "What was said so far" },
+    variables: { type: "boolean", default: true, title: "The values of the chat variables" },
+  },
+  required: ["context", "variables"],
+};
 
 /** The input that takes the message: in a flow that accepts only what it declares, the first required one. */
 const messageInput = (form: Schema) => (form.additionalProperties === false ? form.required?.[0] : "message") ?? "";
@@ -41,8 +49,11 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
   const [message, setMessage] = useState("");
   const [input, setInput] = useState<Members>({});
   const sending = useAction();
-  const path = conversation && `${flowPath(workflowId)}/conversations/${conversation}?trial=${trial}&limit=200`;
-  const { data, mutate } = useApi<{ conversation: { turns: Turn[]; variables: Members } }>(path);
+  const [clearing, setClearing] = useState(false);
+  const path = `${flowPath(workflowId)}/conversations/${conversation}`;
+  const { data, mutate } = useApi<{ conversation: { turns: Turn[]; variables: Members } }>(
+    conversation && `${path}?trial=${trial}&limit=200`,
+  );
   const turns = data?.conversation.turns ?? [];
   const open = turns.find((turn) => !ENDED.includes(turn.status));
   const further = without(form, [messageInput(form)]);
@@ -69,6 +80,12 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
   function restart() {
     sessionStorage.removeItem(key);
     setConversation(null);
+  }
+
+  async function clear(what: Members) {
+    await call("POST", `${path}/clear?trial=${trial}`, what);
+    await mutate();
+    setClearing(false);
   }
 
   const ready = message.trim() && !sending.busy && !open;
@@ -103,6 +120,12 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
       <Failure error={sending.error} />
       <div className="row">
         <Button icon={MessageSquarePlus} label="New conversation" disabled={!conversation} onClick={restart} />
+        <Button
+          icon={BrushCleaning}
+          label="Clear the context or the variables"
+          disabled={!conversation || Boolean(open)}
+          onClick={() => setClearing(true)}
+        />
         <textarea
           rows={1}
           aria-label="Message"
@@ -117,6 +140,11 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
         />
         <Button icon={SendHorizontal} look="primary" label="Send" disabled={!ready} onClick={() => sending.run(send)} />
       </div>
+      {clearing && (
+        <Dialog title="Begin the next turn without" onClose={() => setClearing(false)}>
+          <Form schema={CLEARING} submit="Clear" onSubmit={clear} />
+        </Dialog>
+      )}
     </div>
   );
 }

@@ -53,7 +53,7 @@ export function Result({ id }: { id: string }) {
       {offline && <Offline />}
       <OpenRequests id={id} run={run} />
       <Failure error={ending?.error} />
-      <Value value={ending ? ending.output : steps.map(streamedText).findLast(Boolean)} />
+      <Value title="Output" value={ending ? ending.output : steps.map(streamedText).findLast(Boolean)} />
     </section>
   );
 }

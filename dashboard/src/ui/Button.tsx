@@ -1,5 +1,5 @@
-import type { LucideIcon } from "lucide-react";
-import { type ComponentProps, useRef } from "react";
+import { Check, Copy, type LucideIcon } from "lucide-react";
+import { type ComponentProps, useRef, useState } from "react";
 
 interface Props extends ComponentProps<"button"> {
   icon?: LucideIcon;
@@ -32,5 +32,19 @@ export function FileButton({ onFile, ...rest }: Props & { onFile: (file: File) =
         }}
       />
     </>
+  );
+}
+
+/** Browsers offer the clipboard only over HTTPS or on localhost. */
+export function CopyButton({ text, label = "Copy" }: { text: string; label?: string }) {
+  const [copied, setCopied] = useState(false);
+  if (!navigator.clipboard) return null;
+  return (
+    <Button
+      icon={copied ? Check : Copy}
+      label={copied ? "Copied" : label}
+      onClick={() => navigator.clipboard.writeText(text).then(() => setCopied(true))}
+      onBlur={() => setCopied(false)}
+    />
   );
 }

@@ -1,6 +1,7 @@
-import { CircleAlert, CircleCheck, type LucideIcon } from "lucide-react";
+import { CircleAlert, CircleCheck, type LucideIcon, SearchX } from "lucide-react";
 import type { ReactNode } from "react";
-import { titleOf } from "./format";
+import { Link } from "wouter";
+import { sentence, titleOf } from "./format";
 
 export type Tone = "good" | "bad" | "warn" | "busy" | "plain";
 
@@ -22,10 +23,20 @@ export function Notice({
 }
 
 export const Failure = ({ error }: { error?: Error | string }) =>
-  error ? <Notice tone="bad">{typeof error === "string" ? error : error.message}</Notice> : null;
+  error ? <Notice tone="bad">{sentence(typeof error === "string" ? error : error.message)}</Notice> : null;
 
 export const Loading = ({ error }: { error?: Error }) => (
-  <div className="page">{error ? <Failure error={error} /> : <p className="muted">Loading…</p>}</div>
+  <div className="page narrow">
+    {error ? (
+      <div role="alert">
+        <Empty icon={SearchX} title={sentence(error.message)}>
+          <Link href="/">Go to the flows</Link>
+        </Empty>
+      </div>
+    ) : (
+      <p className="loading muted">Loading…</p>
+    )}
+  </div>
 );
 
 export function Empty({ icon: Icon, title, children }: { icon: LucideIcon; title: string; children: ReactNode }) {
@@ -43,6 +54,11 @@ const TONES: Record<string, Tone> = {
   published: "good",
   approved: "good",
   provided: "good",
+  active: "good",
+  ready: "good",
+  added: "good",
+  removed: "bad",
+  changed: "warn",
   failed: "bad",
   rejected: "bad",
   running: "busy",

@@ -6,13 +6,15 @@ interface Props<Row> {
   rows: Row[];
   columns: Columns<Row>;
   keyOf: (row: Row) => string;
+  /** Its cells speak for themselves, so a card sets them in a line without their headings. */
+  brief?: boolean;
 }
 
 /** On a phone each row becomes a card. A column named "Actions" shows no heading. */
-export function Table<Row>({ rows, columns, keyOf }: Props<Row>) {
+export function Table<Row>({ rows, columns, keyOf, brief }: Props<Row>) {
   const entries = Object.entries(columns);
   return (
-    <div className="table">
+    <div className={brief ? "table brief" : "table"}>
       <table>
         <thead>
           <tr>

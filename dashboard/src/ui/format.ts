@@ -5,24 +5,33 @@ export function titleOf(name: string) {
     .replace(/[_-]+/g, " ")
     .toLowerCase();
   return words
-    .replace(/\b(ai|api|ca|csv|http|id|json|llm|mcp|rag|sql|ttl|url|usd)\b/g, (short) => short.toUpperCase())
+    .replace(/\b(ai|api|ca|csv|a2a|http|id|json|llm|mcp|rag|sql|ttl|url|usd)\b/g, (short) => short.toUpperCase())
     .replace(/^./, (first) => first.toUpperCase());
 }
+
+/** The server's messages begin in lower case. One that begins with a name, such as `api_key`, stays as it is. */
+export const sentence = (text: string) => text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
+
+/** The name of a node type. Which format or language a node came from is plain from its flow. */
+export const typeTitle = (type: string) => titleOf(type.replace(/^(agentspec|python)_/, ""));
 
 export function duration(milliseconds: number | null | undefined) {
   if (milliseconds == null) return "";
   if (milliseconds < 1000) return `${Math.round(milliseconds)} ms`;
   if (milliseconds < 120_000) return `${(milliseconds / 1000).toFixed(1)} s`;
   if (milliseconds < 7_200_000) return `${Math.round(milliseconds / 60_000)} min`;
-  return `${(milliseconds / 3_600_000).toFixed(1)} h`;
+  return `${Number((milliseconds / 3_600_000).toFixed(1))} h`;
 }
 
 const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 export const moment = (instant: string | null | undefined) => (instant ? MOMENT.format(new Date(instant)) : "");
 
+const CENTS = { minimumFractionDigits: 2, maximumFractionDigits: 2 };
+
 export function dollars(amount: number | null) {
   if (amount === null) return "price unknown";
-  return `$${amount > 0 && amount < 0.1 ? Number(amount.toPrecision(2)) : amount.toFixed(2)}`;
+  if (amount > 0 && amount < 0.0001) return "<$0.0001";
+  return `$${amount > 0 && amount < 0.1 ? Number(amount.toPrecision(2)) : amount.toLocaleString("en", CENTS)}`;
 }
 
 export const counted = (count: number, noun: string) =>

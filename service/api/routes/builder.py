@@ -1,5 +1,6 @@
 """The AI flow builder."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -50,7 +51,7 @@ async def build(call: Call) -> Response:
     run = await services.runs.get(call.tenant, wish.execution_id) if wish.execution_id else None
     told = situation(wish.prompt, wish.definition, await summary_of(services, run) if run else None)
     secrets = sorted({secret.name for secret in await Secrets(services.database).all(call.tenant)})
-    briefing = instructions((await offered_tools(call))["tools"], secrets)
+    briefing = await asyncio.to_thread(instructions, (await offered_tools(call))["tools"], secrets)
 
     async def messages() -> AsyncIterator[bytes]:
         try:

@@ -1,16 +1,18 @@
 """What a page needs in order to draw flows and runs."""
 
 import asyncio
+from functools import lru_cache
 from io import BytesIO
 
 from pydantic import Field
 from starlette.responses import Response
 
 from sealflow.activities.classes.definitions import find_definition
-from sealflow.activities.registry import drawable_types
+from sealflow.activities.registry import catalog, drawable_types
 from sealflow.flows.documents import parse_json, parse_yaml
 from sealflow.flows.forms import form_schema
 from sealflow.flows.openagentic.document import CommonSettings, Document
+from sealflow.flows.values import encode
 from sealflow.service.api.routes.executions import find_run
 from sealflow.service.api.routes.workflows import Unsaved, findings_of
 from sealflow.service.api.routing import Call, Model, reply, route
@@ -35,15 +37,23 @@ class FileName(Model):
     name: str = Field("the file", max_length=255, description="One that ends in `.yaml` or `.yml` is read as YAML.")
 
 
+@lru_cache(1)
+def _palette(*names: str) -> bytes:
+    """Making the schemas is slow, so it is done again only if the types are others."""
+    kinds = (catalog()[name] for name in names)
+    types = [
+        kind.describe() | {"starts": kind.starts is not None, "chooses": kind.branches is not None} for kind in kinds
+    ]
+    return encode(
+        {"types": types, "common": CommonSettings.model_json_schema(), "document": Document.model_json_schema()}
+    )
+
+
 @route("GET", "/api/workflows/palette", "viewer")
 async def palette(call: Call) -> Response:
     """The node types, and the JSON Schemas of what every node and every document may hold."""
-    types = [
-        kind.describe() | {"starts": kind.starts is not None, "chooses": kind.branches is not None}
-        for kind in drawable_types()
-    ]
-    schemas = {"common": CommonSettings.model_json_schema(), "document": Document.model_json_schema()}
-    return reply({"types": types, **schemas})
+    body = await asyncio.to_thread(_palette, *(kind.name for kind in drawable_types()))
+    return Response(body, media_type="application/json")
 
 
 @route("POST", "/api/workflows/parse", "viewer", query=FileName)

@@ -1,0 +1,73 @@
+/** The Edit tab, where it has no node's form to show. */
+
+import type { Members } from "../api/json";
+import type { Graph } from "../api/types";
+import { Field } from "../forms/Field";
+import { flatten } from "../graph/GraphView";
+import { typeTitle } from "../ui/format";
+import { Value } from "../ui/Value";
+
+const KEYS = {
+  "/": "Search the palette",
+  Enter: "Add the first match",
+  Delete: "Remove the selection",
+  "Shift + drag": "Select several",
+  "Ctrl + C, V, D": "Copy, paste, duplicate",
+  "Ctrl + Z, Y": "Undo, redo",
+  "Ctrl + S": "Save a draft",
+};
+
+export const Overview = ({
+  description,
+  onDescribe,
+}: {
+  description: unknown;
+  onDescribe: (text: unknown) => void;
+}) => (
+  <>
+    <Field
+      label="Description"
+      schema={{ type: "string", description: "Shown in the list of flows, and above its form." }}
+      value={description}
+      onChange={(text) => onDescribe(text ?? "")}
+    />
+    <p className="muted ruled">
+      Select a node to edit it. One that you add from the palette is joined to the selected node. Drag from a port to
+      connect two nodes; the port on the right is taken on an error.
+    </p>
+    <dl className="facts keys">
+      {Object.entries(KEYS).map(([keys, action]) => [
+        <dt key={keys}>
+          <kbd>{keys}</kbd>
+        </dt>,
+        <dd key={action}>{action}</dd>,
+      ])}
+    </dl>
+  </>
+);
+
+export function ReadOnly({ definition, graph, nodeId }: { definition: Members; graph?: Graph; nodeId?: string }) {
+  const node = graph && flatten(graph).nodes.find(({ id }) => id === nodeId);
+  if (node) {
+    return (
+      <>
+        <h2 className="titled">
+          {typeTitle(node.type)} <code className="muted">{node.label ?? node.id}</code>
+        </h2>
+        <Value title="Settings" value={node.settings ?? {}} />
+      </>
+    );
+  }
+  return (
+    <>
+      <p className="muted">
+        This flow is drawn read-only. Select a node to see its settings. To change it, edit its file, and choose{" "}
+        <strong>Replace with a file</strong> in the bar above.
+      </p>
+      <details className="more" open={!graph}>
+        <summary>Its document</summary>
+        <Value title="Document" value={definition} code />
+      </details>
+    </>
+  );
+}
