@@ -64,12 +64,14 @@ class FlowFolder:
         for slug, (file, document) in self._files.items():
             flow, (definition, secrets) = saved.get(slug), split_secrets(document["definition"])
             findings = await api.call("POST", "/api/workflows/compile", {"definition": definition})
-            if errors := [error for error in findings["errors"] if error["code"] not in _SUPPLIED_LATER]:
-                raise SealflowError(f"{file}: {errors[0]['message']}. Fix: {errors[0]['fix']}")
+            errors = [error for error in findings["errors"] if error["code"] not in _SUPPLIED_LATER]
             if flow and not secrets and _holds(await _export(api, flow, flow["latest_version"]), document):
-                if draft or (flow["version"] == flow["latest_version"] and flow["published"]):
+                # With errors it is someone's unfinished draft, as it was pulled, and must not hold up the rest.
+                if errors or draft or (flow["version"] == flow["latest_version"] and flow["published"]):
                     self._saw(flow)
                     continue
+            elif errors:
+                raise SealflowError(f"{file}: {errors[0]['message']}. Fix: {errors[0]['fix']}")
             elif flow and not force and self._seen.get(flow["id"]) != flow["latest_version"]:
                 raise Conflict(
                     f"{file}: the server has version {flow['latest_version']} of '{slug}', which this folder has not "
@@ -99,7 +101,10 @@ class FlowFolder:
                     raise Conflict(f"{file} and the server's flow have both changed: commit it, and pull with --force")
                 writes.append((flow, file, newest))
         for flow, file, export in writes:
-            _write(file, as_json(export))  # JSON is YAML too, so it may take the place of a YAML file.
+            # JSON is YAML too, so it may take the place of a YAML file. That one's comments and layout are kept aside.
+            if file.exists() and file.suffix.lower() != ".json" and not file.read_bytes().startswith(b"{"):
+                say(f"{file} is now JSON, and its former text is in {file.replace(f'{file}.orig')}")
+            _write(file, as_json(export))
             self._saw(flow)
             say(f"pulled {flow['slug']} at version {flow['latest_version']}")
 

@@ -8,6 +8,8 @@ from sealflow.tracing.redaction import Redaction
 from tests.support.browser import signed_in_tab
 from tests.support.flows import chain, flow, node
 from tests.support.models import calls, model_server
+from tests.support.pages import Page
+from tests.support.people import signed_in
 from tests.support.processes import Server
 from tests.support.runs import events_in
 from tests.support.shared import ROOT
@@ -150,6 +152,21 @@ async def test_a_run_is_paused_resumed_answered_and_cancelled(tab):
     assert (await tab.api.execution(run_id))["node_outputs"]["ask"]["output"]["values"] == {"count": 3}
 
 
+async def test_a_watcher_whose_token_is_revoked_is_asked_to_sign_in(tab):
+    run_id = await tab.api.start(await tab.api.save(chain(node("gate", "human_approval"))))
+    grace = await signed_in(tab.api, "grace", "viewer")
+    await tab.page.get_by_role("button", name="Sign out").click()
+    await tab.field("Token").fill(grace.token)
+    await tab.press("Sign in")
+    await tab.page.get_by_role("link", name="1 run").click()
+    await tab.page.get_by_role("link", name="a flow").click()
+    await expect(tab.node("gate")).to_contain_text("Awaiting approval")
+    assert tab.page.url.endswith(run_id)
+    (token,) = (await tab.api.ok("GET", "/api/admin/tokens"))["tokens"]
+    await tab.api.ok("DELETE", f"/api/admin/tokens/{token['id']}")
+    await tab.shows("Sign in to sealflow")
+
+
 async def test_an_example_becomes_a_chat_that_outlasts_a_reload(tab, settings):
     await tab.page.get_by_role("button", name="Assistant").click()
     await tab.press("Publish", "Triggers")
@@ -176,8 +193,7 @@ async def test_a_trial_chat_shows_its_variables_and_clears_them(tab):
 
 
 async def test_a_tool_call_shows_its_values_beside_its_plugins_card(tab, settings, service, tmp_path):
-    cards = tmp_path / "cards.js"
-    cards.write_text("export default { shop: ({ result }) => `Only ${result.left} left` };")
+    cards = Page("docs/dashboard.md", tmp_path).save("cards.js", "export default")
     service.answers({"left": 3})
     method = {"name": "stock", "description": "Counts.", "request": {"method": "GET", "path": "/stock"}}
     await tab.api.ok("PUT", "/api/connections/shop", {"kind": "http", "baseUrl": service.url})
@@ -187,7 +203,7 @@ async def test_a_tool_call_shows_its_values_beside_its_plugins_card(tab, setting
         run_id = await finished_run(tab, chain(node("agent", "agent_single", task="Count", tools=["operator:shop"])))
     await tab.visit(f"/runs/{run_id}")
     await tab.node("agent").click()
-    await tab.shows("Only 3 left")
+    await expect(tab.page.get_by_role("progressbar")).to_have_attribute("value", "3")
     await expect(tab.figure("Result")).to_contain_text("left3")
     await expect(tab.figure("Streamed text")).to_contain_text("There are three.")
     await expect(tab.page.get_by_role("complementary")).to_contain_text("Tokens in14Tokens out6")

@@ -6,8 +6,9 @@ import pytest
 
 from tests.support.flows import chain, node
 from tests.support.models import model_server
+from tests.support.pages import Page
 from tests.support.people import new_tenant
-from tests.support.processes import sealflow
+from tests.support.processes import Server, sealflow
 
 START = {"id": "start", "type": "start"}
 GREETING = {
@@ -69,3 +70,15 @@ async def test_the_command_writes_a_flow_that_is_valid_or_says_what_is_missing(t
         built = await sealflow(data, "build", "greet", "-o", file, **model.settings)
     assert built.returncode == 0, built.stderr
     assert (await sealflow(data, "validate", file)).returncode == 0
+
+
+async def test_the_manuals_commands_build_a_flow_and_then_change_it(tmp_path):
+    page, retry = Page("docs/dashboard.md", tmp_path), {"retryPolicy": {"maxRetries": 3}}
+    change = {"nodes": [{"id": "say", "data": retry}]}
+    async with (
+        model_server(json.dumps(GREETING), json.dumps(change)) as model,
+        Server(page.data_dir, **model.settings) as server,
+    ):
+        run_id = await server.api.start(await server.api.save(chain()))
+        await page.sh("sealflow build", {"$ ": "", "RUN_ID": run_id})
+    assert json.loads((tmp_path / "refund.json").read_text())["nodes"][1]["data"] == {"template": "hello"} | retry

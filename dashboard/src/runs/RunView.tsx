@@ -2,7 +2,7 @@ import { ArrowLeft, Workflow } from "lucide-react";
 import { type ReactNode, useMemo, useState } from "react";
 import { GraphView } from "../graph/GraphView";
 import { Button } from "../ui/Button";
-import { Failure } from "../ui/Notices";
+import { Failure, Notice } from "../ui/Notices";
 import { Tabs } from "../ui/Tabs";
 import { Value } from "../ui/Value";
 import { EventList } from "./EventList";
@@ -72,6 +72,12 @@ export function RunPanel({ run, focus, onFocus, nodeActions, onEnter }: PanelPro
       ) : (
         <>
           {start && <Figures span={{ start, end: progress.ending }} spent={progress} />}
+          {progress.stall && (
+            <Notice tone="warn">
+              No process has <code>{progress.stall.needs}</code>. The run goes on once a server or a worker is started
+              with the <code>--app</code> that registers it.
+            </Notice>
+          )}
           <Failure error={progress.ending?.error} />
           <Value title="Input" value={start?.input} />
           <Value title="Streamed text" value={(writing && streamedText(writing)) || undefined} />

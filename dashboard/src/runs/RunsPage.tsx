@@ -50,9 +50,12 @@ export function RunsPage({ flowId = "" }: { flowId?: string }) {
   const [offset, setOffset] = useState(0);
   const given = Object.entries(filters).filter(([, value]) => value);
   const query = new URLSearchParams([...given, ["limit", `${PAGE_SIZE}`], ["offset", `${offset}`]]);
-  const { data, error } = useApi<{ executions: Heading[]; total: number }>(`/api/workflows/executions?${query}`, {
-    keepPreviousData: true,
-  });
+  const { data, error } = useApi<{ executions: Heading[]; total: number; total_capped: boolean }>(
+    `/api/workflows/executions?${query}`,
+    {
+      keepPreviousData: true,
+    },
+  );
   const flows = useApi<{ workflows: Workflow[] }>("/api/workflows?limit=200").data?.workflows;
   useRunFeed();
 
@@ -97,7 +100,7 @@ export function RunsPage({ flowId = "" }: { flowId?: string }) {
         </Empty>
       )}
       {data && data.total > 0 && <Table brief rows={data.executions} columns={COLUMNS} keyOf={(run) => run.id} />}
-      <Pager offset={offset} total={data?.total ?? 0} onChange={setOffset} />
+      <Pager offset={offset} total={data?.total ?? 0} capped={data?.total_capped} onChange={setOffset} />
     </Page>
   );
 }

@@ -35,6 +35,7 @@ export interface RunEvent {
   cost?: number | null;
   usage?: { prompt_tokens: number; completion_tokens: number };
   flowDigest?: string;
+  needs?: string;
   workflow?: { id: string; version: number | null };
   metadata?: ToolActivity;
   redacted?: string;
@@ -88,6 +89,8 @@ export class Progress {
   readonly calls = new Map<number, Frame>();
   count = 0;
   ending?: RunEvent;
+  /** Set while no process has the code of a node that is due. */
+  stall?: RunEvent;
   /** Null once a call had no price. */
   cost: number | null = 0;
   readonly tokens = { input: 0, output: 0 };
@@ -109,6 +112,9 @@ export class Progress {
       this.tokens.input += event.usage?.prompt_tokens ?? 0;
       this.tokens.output += event.usage?.completion_tokens ?? 0;
     }
+    if (event.type === "execution_stalled") this.stall = event;
+    else if (event.type === "node_start" || event.type === "node_resume" || event.type in ENDINGS)
+      this.stall = undefined;
     if (event.type in ENDINGS) {
       this.ending = event;
       for (const step of this.open.values()) Object.assign(step, { status: "cancelled", end: event });
@@ -158,6 +164,7 @@ export class Progress {
     if (this.ending) return ENDINGS[this.ending.type] ?? "";
     if (this.paused) return "paused";
     const held = new Set([...this.open.values()].map((step) => step.status));
+    if (this.stall) held.add("waiting");
     return (
       ["awaiting_approval", "awaiting_input", "running", "waiting"].find((status) => held.has(status)) ?? "running"
     );

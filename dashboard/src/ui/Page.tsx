@@ -29,17 +29,21 @@ export const PAGE_SIZE = 50;
 export function Pager({
   offset,
   total,
+  capped,
   onChange,
 }: {
   offset: number;
   total: number;
+  /** There are at least `total`. */
+  capped?: boolean;
   onChange: (offset: number) => void;
 }) {
   if (offset === 0 && total <= PAGE_SIZE) return null;
   return (
     <div className="row">
       <span className="muted grow">
-        {offset + 1}–{Math.min(offset + PAGE_SIZE, total)} of {total}
+        {offset + 1}–{Math.min(offset + PAGE_SIZE, total)} of {total.toLocaleString("en")}
+        {capped && "+"}
       </span>
       <Button disabled={offset === 0} onClick={() => onChange(offset - PAGE_SIZE)}>
         Previous

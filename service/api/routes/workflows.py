@@ -143,6 +143,9 @@ def _tag(workflow: Workflow) -> dict[str, str]:
 
 async def save_and_reply(call: Call, workflow_id: str | None, edit: Edit) -> Response:
     saved, problems = await save(call.services, call.caller, workflow_id, edit)
+    if edit.details.get("visibility") in ("private", "team") or edit.details.get("group_id"):
+        cause = "`visibility` and `group_id` hide nothing: every viewer in the tenant can read this flow"
+        problems = [*problems, Problem("NOT_HIDDEN", cause, "keep it in a tenant of its own", warning=True)]
     body = {"success": True, "workflow": await describe(call, saved), **findings_of(problems)}
     return reply(body, 200 if workflow_id else 201, _tag(saved))
 

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.flows import chain, node
+from tests.support.pages import Page
 from tests.support.people import new_tenant, signed_in
 from tests.support.triggers import add_webhook, outsider, reaches, replayed, says, triggered
 
@@ -147,6 +148,26 @@ async def test_an_unfinished_draft_keeps_no_credential_in_its_definition(api):
     refusal = await api.send("POST", "/api/workflows", {"name": "spec", "definition": unreadable, "draft": True})
     assert refusal.status == 400
     assert key.encode() not in (await api.send("GET", "/api/workflows")).body
+
+
+async def test_whoever_marks_a_flow_private_is_told_that_the_tenant_still_reads_it(api):
+    saved = await api.ok("PUT", f"/api/workflows/{await api.save(says('x'))}", {"visibility": "private"})
+    assert [warning["code"] for warning in saved["warnings"]] == ["NOT_HIDDEN"]
+
+
+async def test_the_manuals_comparison_and_node_trial_are_as_it_shows_them(api, tmp_path):
+    page = Page("docs/versions.md", tmp_path)
+    path = f"/api/workflows/{await api.save(says('Hi'))}"
+    await api.ok("PUT", path, {"definition": says("Hello"), "draft": True})
+    assert await api.ok("GET", f"{path}/versions/compare") == page.data('"changes"')
+
+    say = node(
+        "say", "text_formatter", template="{{input.sku}} {{steps.lookup.stock}} {{trigger.store}} {{vars.tries}}"
+    )
+    lookup = node("lookup", "text_formatter", template="x")
+    definition = chain(lookup, say, chatVariables=[{"name": "tries", "type": "integer"}])
+    tried = await api.ok("POST", f"{path}/nodes/say/trial", page.data('"outputs"') | {"definition": definition})
+    assert tried["execution"]["output"] == {"output": "A-17 3 Oslo 1"}
 
 
 async def test_an_export_imports_into_another_tenant_and_a_taken_slug_is_refused(api):

@@ -1,5 +1,7 @@
 import json
 
+import yaml
+
 from tests.support.processes import Server, sealflow
 from tests.support.triggers import says
 
@@ -34,3 +36,17 @@ async def test_a_folder_and_a_server_stay_in_step_and_neither_overwrites_the_oth
         (folder / "wrong.yaml").write_text("nodes: []")
         assert "wrong.yaml" in await flows("push", folder, status=2)
         assert (await flows("list")).splitlines()[1].split()[:3] == ["greeter", "active", "4"]
+
+
+async def test_a_pull_keeps_a_yaml_files_comments_and_an_unfinished_draft_holds_up_no_push(tmp_path):
+    folder = tmp_path / "flows"
+    folder.mkdir()
+    written = f"# Finance owns this.\n{yaml.safe_dump(says('one'))}"
+    (folder / "greeter.yaml").write_text(written)
+    async with Server(tmp_path / "data") as server:
+        assert (await sealflow(server.data_dir, "flows", "push", folder)).returncode == 0
+        await server.api.ok("PUT", "/api/workflows/greeter", {"definition": {"nodes": []}, "draft": True})
+        assert (await sealflow(server.data_dir, "flows", "pull", folder)).returncode == 0
+        assert (folder / "greeter.yaml.orig").read_text() == written
+        (folder / "other.json").write_text(json.dumps(says("two")))
+        assert b"1 pushed, 1 unchanged" in (await sealflow(server.data_dir, "flows", "push", folder)).stderr
