@@ -157,13 +157,19 @@ async def workers(folder, options):
 
 
 async def memory(folder, options):
+    """The least and the most in each tenth, as memory rises and falls between collections of garbage."""
     async with server_in(folder) as server:
         workflow_id, step = await server.api.save(chain(*effects(3))), options.runs // 10
         print("| Runs | sealflow, MB | Temporal, MB |\n|---|---|---|")
         for done in range(step, options.runs + 1, step):
-            await run_many(server.api, workflow_id, iter(range(step)), 32)
-            own, *children = processes(server.process.pid)
-            print(f"| {done:,} | {megabytes([own]):.0f} | {megabytes(children):.0f} |", flush=True)
+            running, samples = asyncio.create_task(run_many(server.api, workflow_id, iter(range(step)), 32)), []
+            while not running.done():
+                await asyncio.wait([running], timeout=1)
+                own, *children = processes(server.process.pid)
+                samples.append((megabytes([own]), megabytes(children)))
+            running.result()
+            spans = (f"{min(sizes):.0f} to {max(sizes):.0f}" for sizes in zip(*samples, strict=True))
+            print(f"| {done:,} | {' | '.join(spans)} |", flush=True)
 
 
 async def listing(folder, options):
