@@ -24,6 +24,7 @@ from sealflow.store.sources import Chunk
 
 Operation = Literal["auto", "query", "count", "fulltext", "vector", "hybrid"]
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_SET_THE_MARK = "set `decimalMark` to the file's"
 _SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 """How a spreadsheet saves a long id that it took for a number."""
 
@@ -43,7 +44,8 @@ class Notation(Strict):
                     value = re.sub(group, "", value)
             mark = self.decimal_mark or "."
             if not re.fullmatch(rf"[+-]?(\d+|\d*\{mark}\d+)([eE][+-]?\d+)?", value):
-                raise ValueError("write plain digits, or set `decimalMark` to the file's")
+                has_marks = re.fullmatch(r"[\d\s.,'+-]+", value)
+                raise ValueError(f"write plain digits, or {_SET_THE_MARK if has_marks else 'leave it empty'}")
             value = int(value) if value.lstrip("+-").isdecimal() else float(value.replace(",", "."))
         if not is_number(value) or not math.isfinite(value):
             raise ValueError("write a number")
@@ -56,7 +58,7 @@ class Notation(Strict):
             _SHORTENED.fullmatch(value) or (not self.decimal_mark and re.search(r"\.\d{3}$", value))
         )
         if is_unclear or (isinstance(number, float) and not (number.is_integer() and abs(number) < 1e15)):
-            raise ValueError("write a whole number in plain digits, or set `decimalMark` to the file's")
+            raise ValueError(f"write a whole number in plain digits, or {_SET_THE_MARK}")
         return int(number)
 
     def moment(self, value: Any) -> datetime:

@@ -91,16 +91,6 @@ def needs_of(flow: Flow) -> list[tuple[Node, Need]]:
     ]
 
 
-def procedure_warnings(flow: Flow) -> list[Problem]:
-    """For a check that has no store, and so cannot tell whether a connection lists them."""
-    return [
-        Problem("MISSING_PROCEDURE", cause, LIST_PROCEDURE, node.id, warning=True)
-        for node, need in needs_of(flow)
-        if need.subject == "procedure" and node.optional_tools
-        for cause in [f"no tool is registered for {need.name}, so it needs a database connection that lists it"]
-    ]
-
-
 async def _absence(services: Services, tenant: str, need: Need) -> Problem | None:
     connections = Connections(services, tenant)
     if need.subject == "server":

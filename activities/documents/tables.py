@@ -91,7 +91,7 @@ def _records(rows: Sequence[tuple[int, list[Any]]], columns: list[str], unit: st
         if spelt := _spelling(cell):
             name = cell if cell in columns else known.get(spelt)
             if name is None:
-                fix = did_you_mean(str(cell), columns, f"the header may name {', '.join(columns)}")
+                fix = did_you_mean(str(cell), columns, f"use {', '.join(columns)}, or list it in `ignoreColumns`")
                 raise SealflowError(f"{unit} {line} names the column {cell!r}, which is not in the schema: {fix}")
             if name in names.values():
                 raise SealflowError(f"{unit} {line} names the column {cell!r} twice: keep one")

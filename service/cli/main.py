@@ -1,7 +1,6 @@
 """Parses the command line, runs one command, and turns its errors into a message and an exit status."""
 
 import argparse
-import gc
 import importlib
 import os
 import pkgutil
@@ -101,7 +100,5 @@ def _perform(arguments: Arguments) -> int:
 
     with closing(result):
         configure_logging(os.environ)
-        # By default a busy process walks all its objects many times a minute, and every stream stalls meanwhile.
-        gc.set_threshold(20_000, 20, 20)
         status: int = uvloop.run(result)
     return status

@@ -35,6 +35,7 @@ class Reading(Notation):
     """How a file is to be read."""
 
     mode: Literal["merge", "replace"] = Field("merge", description="`merge` replaces only records with the same ids.")
+    ignore_columns: list[str] = Field([], description="Columns that the schema lacks, and that are to be left out.")
     sheet: str | None = Field(None, description="Needed if several sheets have a header that fits.")
     delimiter: str | None = Field(None, pattern=r'^[^"\r\n]$')
     encoding: str | None = Field(None, description="Of text that is not Unicode, such as `cp1252` or `gb18030`.")
@@ -55,7 +56,8 @@ async def _table(settings: DatasetImport, context: NodeContext, dataset: Dataset
         if len(files) > 1:
             raise NodeError(f"it imports one file, and was given {len(files)}: use a `loop`", permanent=True)
         options = settings.options
-        job = Job(files[0].mime_type, options.encoding, list(dataset.columns), options.sheet, options.delimiter)
+        columns = [*dataset.columns, *options.ignore_columns]
+        job = Job(files[0].mime_type, options.encoding, columns, options.sheet, options.delimiter)
         return (
             files[0].name,
             files[0].digest,
@@ -73,6 +75,8 @@ async def dataset_import(settings: DatasetImport, context: NodeContext) -> dict[
     collection = await datasets(context.host.services, context.host.record.tenant).get(context.render(settings.dataset))
     dataset, replaces_all = Dataset.model_validate(collection.settings), settings.options.mode == "replace"
     name, digest, table = await _table(settings, context, dataset)
+    if ignored := settings.options.ignore_columns - dataset.columns.keys():
+        table = [(place, {name: record[name] for name in record.keys() - ignored}) for place, record in table]
     if chunks := await asyncio.to_thread(dataset.chunks, table, settings.options):
         vectors = embedding_of(context, collection, chunks) if dataset.vector_fields else None
         await ingest(context, collection, name, digest, chunks, vectors, "all" if replaces_all else "ids")

@@ -30,6 +30,7 @@ def register(commands: Commands) -> None:
         parser.add_argument("--encoding", help="of text that is not Unicode, such as cp1252")
     adding.add_argument("--metadata", metavar="JSON|@FILE", default="{}", help="fields to filter by")
     importing.add_argument("--replace", action="store_true", help="remove the records that the file lacks")
+    importing.add_argument("--ignore-column", action="append", default=[], metavar="NAME", help="leave it out")
     for option, field in _READING.items():
         importing.add_argument(f"--{option}", dest=field)
     add("knowledge documents", list_documents).add_argument("--json", action="store_true")
@@ -126,7 +127,9 @@ async def search(arguments: Arguments) -> int:
 
 async def import_records(arguments: Arguments) -> int:
     """Import a CSV, Excel or JSON file: all of its records, or none."""
-    options = {field: getattr(arguments, field) for field in _READING.values()}
+    options = {field: getattr(arguments, field) for field in _READING.values()} | {
+        "ignoreColumns": arguments.ignore_column
+    }
     return await _fill(arguments, "/import", options | {"mode": "replace" if arguments.replace else "merge"})
 
 

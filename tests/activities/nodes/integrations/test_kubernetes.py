@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.connections import Tenant
 from tests.support.kubernetes import NODE, TOKEN, running_cluster
+from tests.support.pages import Page
 from tests.support.people import new_tenant
 from tests.support.runs import eventually
 
@@ -125,3 +126,7 @@ async def test_cleanup_deletes_only_the_tenants_own_sandboxes(api, sandbox, clus
     assert (await sandbox("cleanup", namespaceSelector=first)).output["namespace"] == first
     deleted = (await sandbox("cleanup", namespaceSelector="kubernetes.io/metadata.name")).output["namespace"]
     assert set(deleted.split(",")) == {first, second}
+
+
+async def test_the_documented_connection_has_the_members_that_reach_a_cluster(cluster, tmp_path):
+    assert Page("docs/integrations.md", tmp_path).data("caCertificate").keys() == cluster.connection.keys()

@@ -1,17 +1,16 @@
-"""The examples, through the commands that the docs give."""
+"""The pages on files, knowledge and datasets, followed as they are written."""
 
 import json
-import sqlite3
-from contextlib import closing
-from functools import partial
 
 import pytest
 
+from tests.support.connections import Tenant
+from tests.support.flows import chain
+from tests.support.knowledge import pdf, workbook
 from tests.support.models import model_server
-from tests.support.processes import Server, sealflow
-from tests.support.shared import ROOT
+from tests.support.pages import Page
+from tests.support.processes import Server
 
-TICKETS, CONTRACT = ROOT / "examples" / "ticket-analysis", ROOT / "examples" / "contract-review"
 SQL = "SELECT category, AVG(hours_to_solve) AS hours FROM tickets GROUP BY category ORDER BY hours DESC LIMIT 1"
 
 
@@ -19,39 +18,60 @@ def echo(request):
     return SQL if "SELECT statement" in request.texts[0] else request.texts[-1]
 
 
-async def output_of(data_dir, *arguments):
-    done = await sealflow(data_dir, *arguments)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def last_value(printed):
+    return json.loads("{\n" + f"\n{printed}".rpartition("\n{\n")[2])
 
 
 @pytest.fixture(scope="module")
-async def command(tmp_path_factory, local_model):
-    folder = tmp_path_factory.mktemp("examples") / "data"
-    async with model_server(echo) as model, Server(folder, **model.settings):
-        yield partial(output_of, folder)
+async def server(tmp_path_factory, local_model):
+    async with (
+        model_server(echo) as model,
+        Server(tmp_path_factory.mktemp("pages") / "data", **model.settings) as server,
+    ):
+        yield server
 
 
-async def test_the_ticket_analysis_combines_rows_and_passages(command, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "tickets.db")) as connection:
-        connection.executescript((TICKETS / "tickets.sql").read_text())
-    file = json.loads(await command("files", "add", tmp_path / "tickets.db"))
-    (tmp_path / "tickets.json").write_text(json.dumps({"kind": "sqlite", "fileId": file["fileId"]}))
-    await command("connections", "set", "tickets", tmp_path / "tickets.json")
-    await command("knowledge", "add", "support-handbook", TICKETS / "handbook.md")
-    output = json.loads(await command("run", TICKETS / "flow.yaml", "--input", f"@{TICKETS / 'input.json'}"))
+def page_of(server, name):
+    return Page(f"docs/{name}.md", server.data_dir.parent)
+
+
+async def test_the_ticket_analysis_combines_rows_and_passages_and_its_source_takes_values(server):
+    page = page_of(server, "datasets")
+    output = last_value(await page.sh("cd examples/ticket-analysis"))
     assert output["sql"] == SQL
     assert '[{"category":"mail sync","hours":12}]' in output["reply"]
     assert "[1] handbook.md, section Mail sync" in output["reply"]
+    given = {"category": "mail sync", "ids": list(range(100))}
+    assert (await Tenant(server.api).run(chain(*page.data("id: open_tickets")), given)).output["rowCount"] > 0
 
 
-async def test_the_contract_review_takes_a_file_and_gives_one(command):
-    output = json.loads(await command("run", CONTRACT / "flow.yaml", "--file", f"contract={CONTRACT / 'contract.md'}"))
-    assert b"contract.md, section 4. Liability" in await command("files", "get", output["fileId"])
+async def test_the_contract_review_takes_a_file_and_gives_one(server):
+    page = page_of(server, "files")
+    output = json.loads(await page.sh("sealflow run examples/contract-review"))
+    assert "contract.md, section 4. Liability" in await page.run(f"sealflow files get {output['fileId']}")
+    (page.folder / "contract.pdf").write_bytes(pdf("A contract"))
+    token = (await server.api.ok("POST", "/api/admin/tokens", {"userId": "reader", "roles": ["runner"]}))["token"]
+    uploaded = json.loads(await page.sh("curl", TOKEN=token, SEALFLOW=server.api.url))["file"]
+    assert uploaded.keys() >= page.data('"sizeBytes"').keys() and uploaded["mimeType"] == "application/pdf"
 
 
-async def test_a_dataset_is_made_filled_and_asked_from_the_command_line(command, tmp_path):
-    (tmp_path / "parts.csv").write_text("id;price\nA-1;1,5\n")
-    await command("datasets", "set", "parts", '{"fields": [{"name": "id"}, {"name": "price", "type": "number"}]}')
-    await command("datasets", "import", "parts", tmp_path / "parts.csv", "--decimal-mark", ",")
-    assert json.loads(await command("datasets", "query", "parts"))["results"] == [{"id": "A-1", "price": 1.5}]
+async def test_a_knowledge_base_is_filled_and_searched(server):
+    page = page_of(server, "knowledge")
+    (page.folder / "policies.pdf").write_bytes(pdf("The office opens at nine.", "Refunds are paid within five days."))
+    (page.folder / "faq.md").write_text("# Parking\n\nVisitors park behind the building.")
+    best, shown = last_value(await page.sh("knowledge add handbook"))["results"][0], page.data('"place"')
+    assert best | {"score": 0, "digest": ""} == shown | {"score": 0, "digest": ""}
+    await page.run("""sealflow knowledge add handbook faq.md --metadata '{"year": 2026}'""")
+    run = await Tenant(server.api).run(chain(*page.data("knowledge_retrieval")), {"question": "where can I park?"})
+    assert [result["source"] for result in run.output["results"]] == ["faq.md"]
+
+
+async def test_a_dataset_is_made_filled_and_asked(server):
+    page = page_of(server, "datasets")
+    rows = [["id", "name", "work_experience"], [1, "Ana", "Baking bread"], [2, "Bo", "Building oil rigs at sea"]]
+    (page.folder / "candidates.xlsx").write_bytes(workbook(People=rows))
+    assert [one["name"] for one in last_value(await page.sh("datasets set candidates"))["results"]] == ["Bo", "Ana"]
+    (page.folder / "more.csv").write_text("ID;Remarks;Name\n1.000;call back;Cy\n")
+    await page.run("sealflow datasets import candidates more.csv --decimal-mark , --ignore-column remarks")
+    found = await server.api.ok("POST", "/api/datasets/candidates/query", {"ids": [1000]})
+    assert found["results"] == [{"id": 1000, "name": "Cy", "work_experience": None}]
