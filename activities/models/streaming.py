@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import cycle
 from typing import Any, Literal
 
 from sealflow.activities.context import NodeContext
@@ -10,6 +11,9 @@ from sealflow.flows.state import Event
 
 Channel = Literal["text", "thinking"]
 _COALESCE_SECONDS = 0.05
+_EARLY_SECONDS = 0.002
+_BEATS = cycle(_COALESCE_SECONDS * share / 3 for share in range(3))
+"""Streams that tick on one beat share a commit. With only one beat, each would wait for all the others' events."""
 
 
 class TokenStream:
@@ -24,6 +28,7 @@ class TokenStream:
         self._block = -1
         self._pending = ""
         self._size = 0
+        self._beat = next(_BEATS)
         self._timer: asyncio.TimerHandle | None = None
 
     def begin(self, model: str) -> None:
@@ -63,10 +68,10 @@ class TokenStream:
     def _tick(self) -> None:
         masker = self._context.masker
         ready, self._pending = masker.split(self._pending) if masker else (self._pending, "")
-        # All streams tick at the same moments, so that one commit serves them all.
         loop = asyncio.get_running_loop()
-        next_tick = (round(loop.time() / _COALESCE_SECONDS) + 1) * _COALESCE_SECONDS
-        self._timer = loop.call_at(next_tick, self._tick) if ready else None
+        # A timer may fire a moment early, and is then still on its beat.
+        since_beat = (loop.time() + _EARLY_SECONDS - self._beat) % _COALESCE_SECONDS - _EARLY_SECONDS
+        self._timer = loop.call_later(_COALESCE_SECONDS - since_beat, self._tick) if ready else None
         with suppress(SealflowError):  # The attempt is over, which its own task will learn.
             self._send(ready)
 
