@@ -11,6 +11,7 @@ from yarl import URL
 
 from sealflow.activities.config import Config
 from sealflow.activities.http import check_address
+from sealflow.activities.models.errors import ModelError
 from sealflow.activities.models.shortcut import TEXT_SHORTCUT, TextShortcut
 from sealflow.flows.values import decode, encode
 
@@ -52,6 +53,10 @@ class Transport(httpx2.AsyncBaseTransport):
                 ssl=self.tls or True,
                 timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence),
             )
+        if 300 <= response.status < 400:
+            response.release()
+            message = f"{url.host} answered with a redirect (HTTP {response.status}), which is not followed"
+            raise ModelError("model_rejected", f"{message}: give the URL that it leads to", status=response.status)
         headers = [pair for pair in response.raw_headers if pair[0].decode("latin-1").lower() not in _SET_BY_AIOHTTP]
         shortcut = TEXT_SHORTCUT.get(None) if response.ok else None
         body = _Body(response, self.config, shortcut if response.content_type != "application/json" else None)

@@ -1,13 +1,10 @@
 """One request to a provider, through pydantic-ai's direct API."""
 
 import asyncio
-import ssl
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import genai_prices.data  # noqa: F401 (slow to load, so it comes with this module and not with the first price)
-from pydantic_ai import exceptions as faults
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
@@ -17,21 +14,19 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from sealflow.activities.context import NodeContext
-from sealflow.activities.errors import NodeError, describe
+from sealflow.activities.errors import NodeError
 from sealflow.activities.http import Request, send
 from sealflow.activities.models.clients import Clients
 from sealflow.activities.models.endpoints import Endpoint
-from sealflow.activities.models.errors import ModelError, Reason
+from sealflow.activities.models.errors import ModelError
+from sealflow.activities.models.faults import as_our_error
 from sealflow.activities.models.messages import Message, Part, Prompt, Reply, ToolResult, Usage
-from sealflow.activities.models.providers import PROVIDERS
 from sealflow.activities.models.shortcut import TEXT_SHORTCUT, TextShortcut
 from sealflow.activities.models.streaming import TokenStream
-from sealflow.flows.errors import SealflowError
 
 _COMMON_PARAMETERS = {"max_tokens", "temperature", "top_p", "seed", "presence_penalty", "frequency_penalty"}
 _THOUGHT_TOKENS = {"low": 2048, "medium": 10_000, "high": 16_384}
 """What the library allows for each effort, where a model takes a number."""
-_SIGN_IN_FAULTS = ("RefreshError", "DefaultCredentialsError", "NoCredentialsError", "PartialCredentialsError")
 _OTHER_WORDS_FOR_STOP = ("eos", "eos_token", "stop_sequence", "end_turn")
 _ECHOED = ("id", "signature", "provider_name", "provider_details")
 
@@ -83,9 +78,7 @@ class Exchange:
         try:
             response = await self._receive()
         except Exception as error:
-            # The libraries wrap what is raised beneath them, such as the guard's refusal.
-            ours = (cause for cause in _causes(error) if isinstance(cause, SealflowError))
-            raise next(ours, None) or _classify(self.endpoint, error) from None
+            raise as_our_error(self.endpoint, error) from None
         finally:
             TEXT_SHORTCUT.reset(earlier)
         details = response.provider_details or {}
@@ -210,47 +203,3 @@ def _parameters(prompt: Prompt) -> ModelRequestParameters:
         output_object=OutputObjectDefinition({"type": "object"}),
         prompted_output_template=False,
     )
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__
-
-
-def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
-    status: int | None = getattr(error, "status_code", None)
-    reason: Reason
-    if isinstance(error, faults.ContentFilterError) or getattr(error, "provider_error_code", "") == "content_filter":
-        reason, summary = "model_refused", "refused to answer"
-    elif isinstance(error, faults.ModelAuthenticationError) or status in (401, 403) or _is_refused_sign_in(error):
-        variables = () if endpoint.guarded else PROVIDERS[endpoint.provider].key_variables
-        reason, summary = "model_bad_key", f"did not accept the key; check {' or '.join((*variables, 'its secret'))}"
-    elif isinstance(error, faults.ModelQuotaExceededError):
-        reason, summary = "model_no_quota", "has no quota left"
-    elif isinstance(error, faults.ModelRateLimitError) or status == 429:
-        reason, summary = "model_rate_limited", "is rate limited"
-    elif status == 424 and endpoint.provider == "bedrock":  # Its code for a model that fails while it replies.
-        reason, summary, status = "model_unavailable", "failed in its reply", None
-    elif _is_passing(error, status):
-        reason, summary = "model_unavailable", "is unavailable"
-    else:
-        reason, summary = "model_rejected", "rejected the request"
-    said = str(getattr(error, "body", None) or describe([*_causes(error)][-1]))
-    message = f"{endpoint} {summary}{f' (HTTP {status})' if status else ''}: {said.strip()}"
-    return ModelError(reason, message, status=status, retryAfter=getattr(error, "retry_after", None))
-
-
-def _is_refused_sign_in(error: Exception) -> bool:
-    """Google's and Amazon's libraries find and renew their credentials beneath the library that sorts errors."""
-    return any(
-        type(cause).__name__ in _SIGN_IN_FAULTS and not getattr(cause, "retryable", False) for cause in _causes(error)
-    )
-
-
-def _is_passing(error: Exception, status: int | None) -> bool:
-    if status:
-        return status in (408, 409) or (status >= 500 and status != 501)
-    if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in _causes(error)):
-        return False
-    return not isinstance(error, faults.ModelRequestRejectedError | faults.UserError | TypeError | ValueError)

@@ -176,3 +176,11 @@ async def test_a_parameter_of_the_providers_own_reaches_it(run_flow, settings, n
         model = {"model": "gemini-2.5-flash" if name == "gemini" else "auto", "parameters": {"top_k": 4321}}
         await run_flow(chain(node("it", "llm_completion", prompt="Hi", model=model)), {})
     assert "4321" in json.dumps(server.requests[0].body)
+
+
+@pytest.mark.parametrize("name", ["ollama", "anthropic", "gemini"])
+async def test_a_redirect_is_neither_followed_nor_retried(run_flow, settings, name):
+    async with model_server(Fault(307, headers={"Location": "/elsewhere"}), wire=CASES[name].wire()) as server:
+        set_up(settings, name, server.origin)
+        run = await run_flow(chain(node("it", "llm_completion", prompt="Hi")), {})
+    assert "redirect (HTTP 307), which is not followed" in run.error and len(server.requests) == 1

@@ -1,0 +1,64 @@
+"""Sorts what the providers' libraries raise into our reasons."""
+
+import ssl
+from collections.abc import Iterator
+
+from pydantic_ai import exceptions as faults
+
+from sealflow.activities.errors import describe
+from sealflow.activities.models.endpoints import Endpoint
+from sealflow.activities.models.errors import ModelError, Reason
+from sealflow.activities.models.providers import PROVIDERS
+from sealflow.flows.errors import SealflowError
+
+_SIGN_IN_FAULTS = ("RefreshError", "DefaultCredentialsError", "NoCredentialsError", "PartialCredentialsError")
+
+
+def as_our_error(endpoint: Endpoint, error: Exception) -> SealflowError:
+    # The libraries wrap what is raised beneath them, such as the guard's refusal.
+    ours = (cause for cause in _causes(error) if isinstance(cause, SealflowError))
+    return next(ours, None) or _classify(endpoint, error)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
+    status: int | None = getattr(error, "status_code", None)
+    reason: Reason
+    if isinstance(error, faults.ContentFilterError) or getattr(error, "provider_error_code", "") == "content_filter":
+        reason, summary = "model_refused", "refused to answer"
+    elif isinstance(error, faults.ModelAuthenticationError) or status in (401, 403) or _is_refused_sign_in(error):
+        variables = () if endpoint.guarded else PROVIDERS[endpoint.provider].key_variables
+        reason, summary = "model_bad_key", f"did not accept the key; check {' or '.join((*variables, 'its secret'))}"
+    elif isinstance(error, faults.ModelQuotaExceededError):
+        reason, summary = "model_no_quota", "has no quota left"
+    elif isinstance(error, faults.ModelRateLimitError) or status == 429:
+        reason, summary = "model_rate_limited", "is rate limited"
+    elif status == 424 and endpoint.provider == "bedrock":  # Its code for a model that fails while it replies.
+        reason, summary, status = "model_unavailable", "failed in its reply", None
+    elif _is_passing(error, status):
+        reason, summary = "model_unavailable", "is unavailable"
+    else:
+        reason, summary = "model_rejected", "rejected the request"
+    said = str(getattr(error, "body", None) or describe([*_causes(error)][-1]))
+    message = f"{endpoint} {summary}{f' (HTTP {status})' if status else ''}: {said.strip()}"
+    return ModelError(reason, message, status=status, retryAfter=getattr(error, "retry_after", None))
+
+
+def _is_refused_sign_in(error: Exception) -> bool:
+    """Google's and Amazon's libraries find and renew their credentials beneath the library that sorts errors."""
+    return any(
+        type(cause).__name__ in _SIGN_IN_FAULTS and not getattr(cause, "retryable", False) for cause in _causes(error)
+    )
+
+
+def _is_passing(error: Exception, status: int | None) -> bool:
+    if status:
+        return status in (408, 409) or (status >= 500 and status != 501)
+    if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in _causes(error)):
+        return False
+    return not isinstance(error, faults.ModelRequestRejectedError | faults.UserError | TypeError | ValueError)
