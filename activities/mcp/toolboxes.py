@@ -47,10 +47,22 @@ class _Config(Settings):
     box: bool = False
     filter: list[_Wanted] | None = None
     outputs: dict[str, dict[str, Any]] = {}
+    also: list[ToolRef] = []
+    """Further tools and boxes of the same server."""
 
 
 @tool_source("mcp")
 async def _bind(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
+    """A tool that is named twice is one tool: as it is first described, and confirmed if either asks for that."""
+    tools: dict[str, BoundTool] = {}
+    for each in (ref, *_Config.model_validate(ref.config).also):
+        for tool in await _tools_of(each, context):
+            first = tools.get(tool.name, tool)
+            tools[tool.name] = replace(first, mutating=first.mutating or tool.mutating)
+    return list(tools.values())
+
+
+async def _tools_of(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
     """`name` is a registered server, for all its tools, or `server.tool`; unless `config` describes the server."""
     config = _Config.model_validate(ref.config)
     if config.server:

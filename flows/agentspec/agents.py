@@ -17,7 +17,7 @@ from sealflow.flows.agentspec.properties import TEXT, Properties, declared, matc
 from sealflow.flows.agentspec.requests import read_headers
 from sealflow.flows.agentspec.retries import read_retry
 from sealflow.flows.agentspec.standard import AGENTS, FLOWS, LLM_CONFIGS, TOOLBOXES, TOOLS, TRANSFORMS
-from sealflow.flows.agentspec.tools import read_tool
+from sealflow.flows.agentspec.tools import grouped_by_server, read_tool
 from sealflow.flows.model import Graph
 
 _LOCAL = ("Agent", "SpecializedAgent")
@@ -126,7 +126,7 @@ class _Team:
     def _tools(self, tools: list[Component]) -> list[dict[str, Any]]:
         readings = [read_tool(tool) for tool in dict.fromkeys(tools)]
         self.registered += [name for reading in readings for name in reading.registered]
-        return [reading.ref for reading in readings]
+        return grouped_by_server([reading.ref for reading in readings])
 
     def _read_summary(self, transform: Component) -> dict[str, Any]:
         summary: dict[str, Any] = {"model": self._model(transform, "llm")}

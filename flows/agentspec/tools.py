@@ -6,7 +6,7 @@
 | BuiltinTool of type `plsql_exec` | `plsql` | `package`, `procedure`, `standIns`, `outputs` |
 | ClientTool | `client` | `outputs` |
 | RemoteTool | `remote` | `request`, `outputs` |
-| MCPTool, MCPToolBox | `mcp` | `server`, `retry`, and `outputs` for a tool or `box` and `filter` for a box |
+| MCPTool, MCPToolBox | `mcp` | `server`, `retry`, and `outputs` for a tool or `box` and `filter` for a box; `also` |
 """
 
 from collections.abc import Iterator
@@ -52,6 +52,14 @@ def read_tool(tool: Component) -> ToolReading:
         config["outputs"] = outputs
         ref["parameters"] = as_object(inputs)
     return ToolReading(ref, inputs, outputs, (tool.name,) if source == "python" else ())
+
+
+def grouped_by_server(refs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """An MCP server's tools and boxes may overlap, so the first of each server carries the others."""
+    groups: dict[int, list[dict[str, Any]]] = {}
+    for ref in refs:
+        groups.setdefault(id(ref["config"].get("server", ref)), []).append(ref)
+    return [first | {"config": first["config"] | {"also": rest}} if rest else first for first, *rest in groups.values()]
 
 
 def _describe(tool: Component) -> dict[str, Any]:

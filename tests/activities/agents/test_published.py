@@ -34,9 +34,6 @@ DEFECTS = {
     # A boolean is looked up among `yes` and `no`, and the branch `default` has no edge.
     "example_flow_with_structured_generation_no_version": "has no edge for the branch it took",
     "howto_flow_with_conditional_branches": "has no edge for the branch it took",
-    # A box of all a server's tools stands beside some of those tools, with other rules for their confirmation.
-    "example_serialized_agent_with_tools_and_toolboxes_25_4_2": "2 of its tools are called 'my_mcp_tool'",
-    "example_serialized_agent_with_tools_and_toolboxes_26_1_2": "2 of its tools are called 'my_mcp_tool'",
     # The specification forbids this, though its SDK does not check it. Nothing says which of the two is meant.
     "flow_with_all_references_at_root": "is a second edge on the branch 'next' of FlowNode 'Complex Flow node'",
     # The SDK refuses these too.

@@ -171,3 +171,15 @@ async def test_the_published_mcp_agent_runs(tenant):
         await tenant.run(document | {"human_in_the_loop": False})
     assert {"stock", "reserve"} < set(model.requests[0].tools)
     assert model.requests[1].tool_results == ["Hello, Ada"]
+
+
+async def test_a_tool_that_is_in_two_boxes_of_one_server_is_offered_once_under_the_stricter_rule(tenant):
+    async with served(new_server()) as url, model_server(calls(greet={"name": "Ada"})) as model:
+        transport = component("StreamableHTTPTransport", "server", url=url)
+        everything = component("MCPToolBox", "all", client_transport=transport)
+        careful = everything | {"id": "careful", "tool_filter": ["greet"], "requires_confirmation": True}
+        llm = component("VllmConfig", "llm", model_id="small", url=model.url)
+        agent = component("Agent", "clerk", llm_config=llm, system_prompt="Help", toolboxes=[everything, careful])
+        run = await tenant.run(agent, {"message": "Hi"})
+    assert run.status == "awaiting_approval", run.error
+    assert model.requests[0].tools.count("greet") == 1 and "stock" in model.requests[0].tools
