@@ -223,3 +223,20 @@ async def test_the_cross_encoder_gives_the_scores_that_its_makers_publish(tenant
     for reranker, is_best in (("lexical", False), ("cross-encoder", True)):
         found = await tenant.output_of("knowledge_retrieval", query=query, pipeline=True, reranker=reranker)
         assert (found["results"][0]["content"] == answer) == is_best
+
+
+async def test_a_provider_is_not_sent_more_texts_at_once_than_it_takes(tenant, embedder):
+    texts = [f"text {number}" for number in range(600)]
+    run = await tenant.run_node("embedding", {"chunks": texts}, batchSize=2048)
+    assert (len(run.of("model_usage")), run.output["count"], embedder.texts) == (2, 600, texts)
+
+
+async def test_a_broad_filter_holds_even_where_it_rules_out_all_that_is_nearest(tenant, embedder, monkeypatch):
+    monkeypatch.setattr("sealflow.activities.search.shelf._MOST_CANDIDATES", 200)
+    async with stand_in(Milvus().handle) as url:
+        await tenant.connect("zz", kind="http", baseUrl=url, auth={"type": "bearer", "token": MILVUS_TOKEN})
+        await tenant.api.ok("PUT", BASE, {"milvus": "zz"})
+        for source, words, count in (("near", "red apples", 170), ("far", "red trains", 100)):
+            await add(tenant.api, source=source, pairs=[{"question": words, "answer": "yes"}] * count)
+        for source in ("near", "far"):
+            assert await sources(tenant.api, "apples", strategy="vector", filters={"source": source}) == [source] * 5
