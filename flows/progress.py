@@ -205,7 +205,7 @@ class Progress:
             last = max(scope.kept.values(), key=lambda kept: kept.seq, default=scope.input)
             name = last.node.id if last.node else ENTRY
             error = f"the flow stopped without reaching an end: node '{name}' has no edge for the branch it took"
-            scope.failures.append(Failure(last.seq, name, error))
+            scope.failures.append(Failure(last.seq, name, f"{error}, '{last.branch}'" if last.branch else error))
         if scope.unit:
             del self.scopes[scope.path]
             scope.unit.open_scopes -= 1

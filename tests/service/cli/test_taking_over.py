@@ -44,6 +44,7 @@ async def test_a_server_restarted_without_its_app_holds_its_runs_until_it_has_it
             assert (await sealflow(server.data_dir, "runs", "approve", run_id)).returncode == 0
             stall = (await events_once(server, run_id, "waiting"))[-1]
             assert (stall["type"], stall["needs"]) == ("execution_stalled", "check_return_eligibility")
+            assert "needs check_return_eligibility to go on" in (await server.api.execution(run_id))["warning"]
         await server.api.ok("POST", f"/api/workflows/executions/{cancelled}/cancel")
         assert (await server.api.finished(cancelled))["status"] == "cancelled"
         server.apps = (app,)
