@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 _RECENT_BYTES = 1024 * 1024
+_SHORTEST_PACE_SECONDS, _PACE_SECONDS_PER_RUN, _LONGEST_PACE_SECONDS = 0.002, 0.0005, 0.02
 
 
 class Chunk(NamedTuple):
@@ -90,6 +91,11 @@ def _wake(waiter: asyncio.Future[None]) -> None:
 class Feed:
     def __init__(self) -> None:
         self._channels: dict[int, Channel] = {}
+
+    @property
+    def pace(self) -> float:
+        """The least time between two deliveries. Sending each commit of a busy run alone would slow all runs."""
+        return min(_SHORTEST_PACE_SECONDS + _PACE_SECONDS_PER_RUN * len(self._channels), _LONGEST_PACE_SECONDS)
 
     def publish(self, run_key: int, news: News | None = None) -> None:
         if channel := self._channels.get(run_key):

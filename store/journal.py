@@ -1,6 +1,7 @@
 """Each run's append-only list of events: its state, its stream and its trace."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Collection, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -142,9 +143,9 @@ class Journal:
 
         The seal is last. It also stops when it has caught up with a run whose status is one of `until`.
         """
-        with self.feed.listen(run.key) as channel:
+        with self.feed.listen(run.key) as channel, self.pauses.listen(run.key) as pauses:
             while True:
-                changes = channel.changes
+                changes, stops, looked_at = channel.changes, pauses.changes, time.monotonic()
                 try:
                     chunks, status, seal = await channel.news(seq, partial(self._news, run, seq))
                 except Unavailable:
@@ -160,6 +161,8 @@ class Journal:
                     return
                 if status:
                     await channel.wait(changes, POLL_SECONDS)
+                    if chunks and (rest := looked_at + self.feed.pace - time.monotonic()) > 0:
+                        await pauses.wait(stops, rest)
 
     async def _news(self, run: RunRecord, seq: int) -> News:
         rows = await self._database.read(
