@@ -22,10 +22,11 @@ from sealflow.activities.services import Resources, Services
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
-from sealflow.flows.scheduler import REQUESTS, RunState
+from sealflow.flows.scheduler import RunState
 from sealflow.flows.state import Activation, Event, Unit
 from sealflow.flows.templates import Reference, Templates
 from sealflow.flows.values import decode, encode, freeze
+from sealflow.flows.waits import REQUESTS
 from sealflow.store.database import Write
 from sealflow.store.runs import RunRecord
 from sealflow.tracing.lines import timestamp

@@ -106,7 +106,7 @@ class LiveRun(RunWriter):
         if self.state.deadline and self.state.deadline <= timestamp() and self.state.progress.root.active:
             error = f"the run passed its deadline, {self.state.deadline}"
             self.append("execution_stopping", {"reason": "timeout"}, {"error": error})
-        while (unit := self.state.next_timer()) and unit.opened["wakeAt"] <= timestamp():
+        while (unit := self.state.waits.next_timer()) and unit.opened["wakeAt"] <= timestamp():
             activation = unit.activation
             self.append("wait_end", _address(activation.scope.path, activation.node) | {"unit": unit.key})
         wake_at = self.state.wake_at if (unit or self.state.deadline) and self.serving else None
@@ -242,7 +242,7 @@ class LiveRun(RunWriter):
             return False
         if step in progress.running or (step in progress.ready and not self.state.held):
             return True
-        timer = self.state.next_timer()
+        timer = self.state.waits.next_timer()
         soon = timer is not None and timer.opened["wakeAt"] < timestamp(_SHORT_WAIT_SECONDS)
         return soon and timer is not None and timer.activation.node.step == step
 
@@ -265,7 +265,7 @@ class LiveRun(RunWriter):
             return told.outcome is None
         if any(step not in told.steps and step not in self.attached for step in state.progress.ready):
             return not state.held and len(told.steps) < _MOST_STEPS
-        timer = state.next_timer()
+        timer = state.waits.next_timer()
         due = state.deadline if timer and timer.activation.node.step in self.serving else state.wake_at
         return due is not None and (told.wake_at is None or _epoch(due) < told.wake_at)
 

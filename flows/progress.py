@@ -1,7 +1,7 @@
 """The tree of a run's open scopes: it opens and closes them, and passes results along their edges."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -9,14 +9,15 @@ from sealflow.flows.model import ENTRY, MESSAGES, Edge, Flow, Graph, Node
 from sealflow.flows.router import Arrival, Moves, Router
 from sealflow.flows.state import Activation, Event, Failure, Kept, Overlay, Phase, Scope, Unit
 from sealflow.flows.topology import Link, Place, Topology
+from sealflow.flows.waits import Waits
 
 
 class Progress:
     root: Scope
 
-    def __init__(self, flows: Mapping[str, Flow], on_settled: Callable[[Unit, Event], None]) -> None:
+    def __init__(self, flows: Mapping[str, Flow], waits: Waits) -> None:
         self._flows = flows
-        self._on_settled = on_settled
+        self._waits = waits
         self.scopes: dict[str, Scope] = {}
         self.ready: dict[str, dict[Activation, None]] = {}
         """By step, in the order in which they became ready. A step without any has no entry."""
@@ -137,6 +138,15 @@ class Progress:
             if len(self._turns) > 1:
                 self.move(activation, Phase.PARKED)
 
+    def settle(self, unit: Unit, result: Event) -> None:
+        unit.result = result
+        self._waits.close(unit)
+        activation = unit.activation
+        if activation.phase is Phase.PARKED and activation.scope.halted:
+            self.release(activation)
+        elif activation.phase is Phase.PARKED and unit.key in activation.awaits:
+            self.move(activation, Phase.READY)
+
     # Scopes
 
     def fork(self, unit: Unit) -> None:
@@ -158,7 +168,7 @@ class Progress:
             if not child.active:
                 self._close(child)
         if not unit.open_scopes:
-            self._on_settled(unit, order)
+            self.settle(unit, order)
 
     def _make_scope(self, unit: Unit, index: int) -> Scope:
         order, activation = unit.opened, unit.activation

@@ -13,7 +13,6 @@ A node's life:
       +----------------- parked (ready again when a unit that it awaits is settled)
 """
 
-import heapq
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
@@ -25,15 +24,11 @@ from sealflow.flows.model import Flow, Node
 from sealflow.flows.progress import Progress
 from sealflow.flows.state import Activation, Event, Kept, Phase, Unit
 from sealflow.flows.values import instant
+from sealflow.flows.waits import REQUESTS, Waits
 
 SEMANTICS = 1
 """The version of these rules. Raise it when the same events would lead to another state."""
 
-REQUESTS = {
-    "approval_required": ("approvalId", "awaiting_approval"),
-    "needs_input": ("requestId", "awaiting_input"),
-}
-"""Events that ask a person: the field that holds the request's id, and the status of a run that waits."""
 OUTCOMES = {"execution_complete": "completed", "execution_error": "failed", "execution_cancelled": "cancelled"}
 _SETTLED_BY = {
     "call_complete": ("call_start",),
@@ -52,7 +47,8 @@ class RunState:
     def __init__(self) -> None:
         self.flows: dict[str, Flow] = {}
         """By digest. The caller adds a flow before it applies an event that names it."""
-        self.progress = Progress(self.flows, on_settled=self._settle)
+        self.waits = Waits()
+        self.progress = Progress(self.flows, self.waits)
         self.count = 0
         self.start: Event = {}
         self.stopping: Event | None = None
@@ -65,9 +61,7 @@ class RunState:
         """When the run is to be stopped, if it has not ended or begun to stop by then."""
         self.executions = 0
         self.code: dict[str, str] = {}
-        self.requests: dict[str, Unit] = {}
         self.inheritance: Inheritance | None = None
-        self._timers: list[tuple[str, int, Unit]] = []
 
     def apply(self, event: Event) -> None:
         kind = event["type"]
@@ -103,18 +97,10 @@ class RunState:
             progress.running or progress.skips or not progress.root.active or (progress.ready and not self.held)
         )
 
-    def next_timer(self) -> Unit | None:
-        while self._timers:
-            unit = self._timers[0][2]
-            if unit.result is None and not unit.timed_out and unit.activation.phase is not Phase.ENDED:
-                return unit
-            heapq.heappop(self._timers)
-        return None
-
     @property
     def wake_at(self) -> str | None:
         """The next time at which the clock has something to decide."""
-        timer = self.next_timer()
+        timer = self.waits.next_timer()
         due: str | None = timer.opened["wakeAt"] if timer else None
         return min(due, self.deadline) if due and self.deadline else due or self.deadline
 
@@ -153,9 +139,7 @@ class RunState:
             return "waiting"
         if self.busy:
             return "pending" if self.count == 1 else "running"
-        for unit in self.requests.values():
-            return REQUESTS[unit.opened["type"]][1]
-        return "waiting"
+        return self.waits.status
 
     def activation(self, event: Event) -> Activation:
         scope = self.progress.scopes.get(event.get("path", ""))
@@ -286,7 +270,7 @@ class RunState:
         if self.inheritance:
             self.inheritance.note_result(activation, result)
         for unit in activation.units.values():
-            self._close_request(unit)
+            self.waits.close(unit)
 
     def _skip(self, event: Event) -> None:
         if self.progress.skips.pop((event.get("path", ""), event["nodeId"]), None) is None:
@@ -331,9 +315,7 @@ class RunState:
         if event["type"] == "scope_start":
             self._check_scopes(activation.node, event)
         unit = self._add_unit(activation, event)
-        if event["type"] in REQUESTS:
-            self.requests[event[REQUESTS[event["type"]][0]]] = unit
-        elif event["type"] == "scope_start":
+        if event["type"] == "scope_start":
             self.progress.fork(unit)
 
     def _check_scopes(self, node: Node, event: Event) -> None:
@@ -346,8 +328,7 @@ class RunState:
 
     def _add_unit(self, activation: Activation, event: Event) -> Unit:
         unit = activation.units[event["unit"]] = Unit(activation, event["unit"], event)
-        if "wakeAt" in event:
-            heapq.heappush(self._timers, (event["wakeAt"], event["seq"], unit))
+        self.waits.open(unit)
         return unit
 
     def _open_unit(self, event: Event) -> Unit:
@@ -368,7 +349,7 @@ class RunState:
             unit.notes.append(event)
         else:
             unit.failed = bool(event.get("failed")) and not event.get("final")
-            self._settle(unit, event)
+            self.progress.settle(unit, event)
 
     def _escalate(self, event: Event) -> None:
         unit = self._open_unit(event)
@@ -383,20 +364,7 @@ class RunState:
         if unit.open_scopes:
             self.progress.abandon(unit)
         else:
-            self._settle(unit, event)
-
-    def _settle(self, unit: Unit, event: Event) -> None:
-        unit.result = event
-        self._close_request(unit)
-        activation = unit.activation
-        if activation.phase is Phase.PARKED and activation.scope.halted:
-            self.progress.release(activation)
-        elif activation.phase is Phase.PARKED and unit.key in activation.awaits:
-            self.progress.move(activation, Phase.READY)
-
-    def _close_request(self, unit: Unit) -> None:
-        if request := REQUESTS.get(unit.opened["type"]):
-            self.requests.pop(unit.opened[request[0]], None)
+            self.progress.settle(unit, event)
 
 
 def _check_ballot(unit: Unit, event: Event) -> None:

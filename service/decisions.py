@@ -10,9 +10,9 @@ from sealflow.activities.live_run import LiveRun
 from sealflow.flows.answers import accept_answer
 from sealflow.flows.approvals import Ballot, Person
 from sealflow.flows.errors import Conflict, Forbidden, NotFound
-from sealflow.flows.scheduler import REQUESTS
 from sealflow.flows.state import Unit
 from sealflow.flows.values import freeze
+from sealflow.flows.waits import REQUESTS
 from sealflow.service.callers import Caller
 from sealflow.service.runtime import Runtime
 from sealflow.store.requests import Request, Requests
@@ -58,7 +58,7 @@ class Decisions:
     async def _reply(self, request: Request, reply: Callable[[LiveRun, Unit], object]) -> Request:
         def decide(run: LiveRun) -> bool:
             run.advance()  # A deadline that has passed comes first, even if no worker has seen to it yet.
-            unit = run.state.requests.get(request.id)
+            unit = run.state.waits.requests.get(request.id)
             if unit is None or unit.activation.scope.halted:
                 return False
             reply(run, unit)

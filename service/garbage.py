@@ -1,21 +1,36 @@
-"""By default a busy process walks all its objects many times a minute, and every run and stream stalls meanwhile."""
+"""When Python's collector runs. It goes by the number of objects: too often for small runs, too seldom for large."""
 
+import asyncio
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sealflow.store.journal import Journal
+
 _ALLOCATIONS = 20_000
+_JOURNAL_BYTES = 64 * 1024 * 1024
+_LOOK_SECONDS = 0.5
 
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """A program that has turned collection off, or down further, keeps its own setting."""
+    """Every run and stream stalls during a collection. A program that has turned it down further keeps its setting."""
     before = gc.get_threshold()
     if not 0 < before[0] < _ALLOCATIONS:
         yield
         return
-    gc.set_threshold(_ALLOCATIONS, 20, 20)
+    gc.set_threshold(_ALLOCATIONS, *before[1:])
     try:
         yield
     finally:
         gc.set_threshold(*before)
+
+
+async def collect_by_size(journal: Journal) -> None:
+    """For ever. The state of a run that waits or has loops holds its data in cycles, in however few objects."""
+    collected_at = 0
+    while True:
+        await asyncio.sleep(_LOOK_SECONDS)
+        if journal.bytes_moved - collected_at > _JOURNAL_BYTES and gc.isenabled():
+            collected_at = journal.bytes_moved
+            gc.collect()

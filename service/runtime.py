@@ -17,13 +17,13 @@ from sealflow.activities.tools import CLASSES, TOOLS, registered_digest
 from sealflow.flows.errors import Conflict, InvalidFlow, Problem, SealflowError, Unavailable
 from sealflow.flows.model import Flow
 from sealflow.flows.rules import rules_of
-from sealflow.flows.scheduler import REQUESTS
 from sealflow.flows.state import Opening
 from sealflow.flows.validation import check_tools
 from sealflow.flows.values import freeze
+from sealflow.flows.waits import REQUESTS
 from sealflow.service.callers import Caller, check_identifier
 from sealflow.service.file_inputs import accept_with_files
-from sealflow.service.garbage import collecting_seldom
+from sealflow.service.garbage import collect_by_size, collecting_seldom
 from sealflow.service.operations.background import start_retention, watch_runs
 from sealflow.service.subflows import called_by, pin_subflows, saved_flow
 from sealflow.service.worker import Worker, run_worker
@@ -74,6 +74,7 @@ class Runtime:
         self.services.saved_flow = partial(saved_flow, self.services)
         self._exits.push_async_callback(self.services.close)
         self._exits.callback(asyncio.create_task(self.services.journal.relay()).cancel)
+        self._exits.callback(asyncio.create_task(collect_by_size(self.services.journal)).cancel)
         await watch_runs(self.services, self._exits)
         if self.serves_all:
             from sealflow.service.operations.metrics import Metrics

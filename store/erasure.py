@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Sequence
 
 from sealflow.flows.errors import Conflict
-from sealflow.flows.scheduler import REQUESTS
 from sealflow.flows.state import Event
+from sealflow.flows.waits import REQUESTS
 from sealflow.store.database import Transaction
 from sealflow.store.feed import Chunk
 from sealflow.store.files import remove_file

@@ -30,6 +30,7 @@ class Lease:
         self._seconds = seconds
         self._keys = keys
         self._doubt_until = 0.0
+        self._renewing_since: float | None = None
         self._released = threading.Event()
         self._renewer = threading.Thread(target=self._keep, name="sealflow-lease", daemon=True)
 
@@ -53,12 +54,21 @@ class Lease:
 
     def _keep(self) -> None:
         while not self._released.wait(self._seconds / 5):
+            self._renewing_since, failed = time.monotonic(), False
             try:
                 self._database.transact(self._renew, in_order=False)
             except Unavailable as error:
+                failed = True
+                _log.warning("could not renew this worker's lease: %s", error)
+            if failed or self._held_up:
                 # The others could not renew theirs either, and need a moment once the database is back.
                 self._doubt_until = time.monotonic() + self._seconds
-                _log.warning("could not renew this worker's lease: %s", error)
+            self._renewing_since = None
+
+    @property
+    def _held_up(self) -> bool:
+        since = self._renewing_since
+        return since is not None and time.monotonic() - since > self._seconds / 5
 
     async def release(self) -> None:
         self._released.set()
@@ -83,7 +93,7 @@ class Lease:
                 continue
             if _is_dead(self._folder, worker):
                 await self._forget(worker)
-            elif expires_at > now or time.monotonic() < self._doubt_until:
+            elif expires_at > now or self._held_up or time.monotonic() < self._doubt_until:
                 living[worker] = queue
         return living
 

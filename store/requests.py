@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from sealflow.flows.approvals import Ballot
-from sealflow.flows.scheduler import REQUESTS
 from sealflow.flows.state import Event
 from sealflow.flows.values import decode
+from sealflow.flows.waits import REQUESTS
 from sealflow.store.database import Database, Transaction
 from sealflow.store.runs import RunRecord
 from sealflow.tracing.lines import timestamp

@@ -16,9 +16,10 @@ from sealflow.flows.errors import SealflowError
 from sealflow.flows.inheritance import INHERITED_FIELDS
 from sealflow.flows.inputs import accept_input
 from sealflow.flows.model import Flow
-from sealflow.flows.scheduler import REQUESTS, SEMANTICS, Refused, RunState
+from sealflow.flows.scheduler import SEMANTICS, Refused, RunState
 from sealflow.flows.state import Activation, Event
 from sealflow.flows.templates import references
+from sealflow.flows.waits import REQUESTS
 from sealflow.tracing.collector import new_salt
 from sealflow.tracing.comparison import ENDING, NODE_RESULTS, Parting, Place, difference, outcomes_of, partings
 from sealflow.tracing.lines import timestamp
@@ -128,7 +129,7 @@ class _Regression(OfflineHost):
                 heapq.heappush(started, (self._claim(activation), state.count, activation))
             if started:
                 await self._attempt(heapq.heappop(started)[-1])
-            elif unit := state.next_timer():
+            elif unit := state.waits.next_timer():
                 self.append(
                     "wait_end", _address(unit.activation) | {"unit": unit.key, "timestamp": unit.opened["wakeAt"]}
                 )

@@ -13,8 +13,9 @@ from sealflow.activities.context import NodeContext, Parked
 from sealflow.activities.executor import attempt, is_effect
 from sealflow.activities.services import Resources
 from sealflow.flows.limits import Limits
-from sealflow.flows.scheduler import REQUESTS, RunState
+from sealflow.flows.scheduler import RunState
 from sealflow.flows.state import Activation, Event, Unit
+from sealflow.flows.waits import REQUESTS
 from sealflow.tracing.comparison import NODE_RESULTS, difference, excerpt
 from sealflow.tracing.lines import InvalidTrace
 from sealflow.workflows.offline import Interrupt, NotChecked, OfflineHost

@@ -1,7 +1,6 @@
 import asyncio
 import gc
 import os
-import tracemalloc
 from random import Random
 from urllib.parse import urlsplit
 
@@ -10,6 +9,7 @@ import pytest
 from sealflow import context, tool
 from sealflow.tracing import verify
 from tests.support.flows import call, chain
+from tests.support.memory import bytes_in_use
 from tests.support.nginx import nginx
 from tests.support.runs import eventually
 
@@ -109,21 +109,19 @@ async def test_a_stalled_viewer_slows_no_run_and_holds_little_memory(api):
     reader, writer = await asyncio.open_connection(address.hostname, address.port)
     writer.write(request.encode())
     await reader.readuntil(b"\r\n\r\n")
-    tracemalloc.start()
-    try:
-        opened.add(run_id)
-        async with api.open("GET", f"/api/workflows/executions/{run_id}/stream") as response:
-            size = sum([len(piece) async for piece in response.content.iter_any()])
-        del response
+    gc.collect()
+    before = bytes_in_use()
+    opened.add(run_id)
+    async with api.open("GET", f"/api/workflows/executions/{run_id}/stream") as response:
+        size = sum([len(piece) async for piece in response.content.iter_any()])
+    del response
 
-        def holds_little():
-            gc.collect()
-            return tracemalloc.get_traced_memory()[0] < size / 4
+    def holds_little():
+        gc.collect()
+        return bytes_in_use() - before < size / 4
 
-        assert size > 40_000_000
-        await eventually(holds_little, 20)
-    finally:
-        tracemalloc.stop()
+    assert size > 40_000_000
+    await eventually(holds_little, 20)
     rest = await reader.read()
     assert len(rest) >= size
     assert b'{"type":"seal"' in rest[-1000:]

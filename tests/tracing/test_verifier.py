@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import random
 import subprocess
 import sys
@@ -200,14 +201,19 @@ def test_whatever_the_collector_writes_verifies():
         )
 
 
-def test_memory_does_not_grow_with_the_trace(tmp_path):
-    path = tmp_path / "long.jsonl"
-    path.write_bytes(sealed([START, *map(event, range(1, 10_000))], final=False))
+def peak_of_verifying(path):
     tracemalloc.start()
     with path.open("rb") as file:
         verify(file, KEYS, allow_open=True)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    return tracemalloc.get_traced_memory()[1]
+
+
+def test_memory_does_not_grow_with_the_trace(tmp_path):
+    path = tmp_path / "long.jsonl"
+    path.write_bytes(sealed([START, *map(event, range(1, 10_000))], final=False))
+    # Stopping tracemalloc can crash a process that has native threads, as this one may.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        peak = pool.apply(peak_of_verifying, (path,))
     assert peak < path.stat().st_size / 10
 
 
