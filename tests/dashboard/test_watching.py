@@ -6,7 +6,7 @@ from playwright.async_api import expect
 
 from sealflow.tracing.redaction import Redaction
 from tests.support.browser import signed_in_tab
-from tests.support.flows import chain, flow, node
+from tests.support.flows import call, chain, flow, node
 from tests.support.models import calls, model_server
 from tests.support.pages import Page
 from tests.support.people import signed_in
@@ -47,6 +47,19 @@ async def test_the_page_catches_up_with_a_python_flow_whose_server_was_killed_in
         await tab.shows("Verified in this browser")
         await tab.press("Events")
         await expect(tab.page.locator(".events summary")).to_have_count(len(events_in(await api.trace(run_id))))
+
+
+async def test_a_run_says_which_code_it_waits_for(browser, tmp_path):
+    app = ROOT / "examples" / "expense-claim" / "flow.py"
+    definition = chain(node("gate", "human_approval"), call("limit", "expenses.limit", {"category": "meals"}))
+    async with Server(tmp_path / "data", app) as server, signed_in_tab(browser, server.api) as tab:
+        await tab.visit(f"/runs/{await server.api.start(await server.api.save(definition))}")
+        await expect(tab.button("Approve")).to_be_visible()
+        server.apps = ()
+        await server.restart()
+        await tab.press("Approve")
+        await tab.shows("No process has expenses.limit")
+        await expect(tab.page.locator(".bar .status")).to_have_text("Waiting")
 
 
 async def test_a_dropped_trace_is_shown_only_if_it_is_what_was_signed_and_is_never_uploaded(tab):

@@ -1,6 +1,6 @@
 import { Braces } from "lucide-react";
 import { useContext, useRef, useState } from "react";
-import { asText, isNumber, parseOrText, pretty } from "../api/json";
+import { asText, isMembers, isNumber, parseOrText, pretty } from "../api/json";
 import { type FieldProps, VariablesContext } from "./context";
 
 interface Codec {
@@ -80,7 +80,7 @@ export function TextControl({ id, kind, label, schema, value, onChange, required
     <div className="text-control">
       <textarea
         ref={area}
-        className={typeof value === "object" || label === "Code" ? "mono" : undefined}
+        className={isMembers(value) || Array.isArray(value) || label === "Code" ? "mono" : undefined}
         rows={1}
         spellCheck={false}
         {...shared}

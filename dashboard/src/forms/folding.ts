@@ -17,9 +17,10 @@ export const isSet = (value: unknown, schema: Schema) =>
 
 export function shownAtFirst({ properties = {}, required = [] }: Schema, members: Members) {
   const names = Object.keys(properties);
-  const chosen = names.filter(
-    (name) => required.includes(name) || USUAL.has(name) || isSet(members[name], properties[name] ?? {}),
-  );
+  const isExtraList = (name: string) => properties[name]?.type === "array" && !required.includes(name);
+  const chosen = names
+    .filter((name) => required.includes(name) || USUAL.has(name) || isSet(members[name], properties[name] ?? {}))
+    .sort((one, other) => Number(isExtraList(one)) - Number(isExtraList(other)));
   if (names.length <= SHORT_FORM || names.length - chosen.length < 2) return names;
   return chosen.length < FEWEST_SHOWN ? [...new Set([...chosen, ...names.slice(0, FEWEST_SHOWN)])] : chosen;
 }

@@ -7,7 +7,7 @@ export const clockTime = (instant: string) => new Date(instant).toLocaleTimeStri
 export function Figures({ span, spent: { tokens, cost } }: { span: Pick<Step, "start" | "end">; spent: Progress }) {
   const figures = {
     Started: clockTime(span.start.timestamp),
-    Took: duration(elapsed(span)) || "…",
+    ...(span.end && { Took: duration(elapsed(span)) }),
     ...(tokens.input + tokens.output > 0 && {
       "Tokens in": tokens.input.toLocaleString("en"),
       "Tokens out": tokens.output.toLocaleString("en"),
