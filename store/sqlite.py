@@ -37,7 +37,8 @@ class Sqlite(Database):
         self._local = threading.local()
         self._connections: list[sqlite3.Connection] = []
         self._write_lock = threading.Lock()
-        self._slow_until = 0.0
+        self._busy_seconds = _BUSY_SECONDS
+        self._slow_until = self._took = 0.0
         # Switching a new file to WAL does not wait for another process that is doing the same.
         with path.with_suffix(".lock").open("a") as lock, self._translated():
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -48,6 +49,13 @@ class Sqlite(Database):
         self._connections.append(connection)
         connection.executescript(_PRAGMAS)
         return connection
+
+    def _writing(self, busy_seconds: int = _BUSY_SECONDS) -> sqlite3.Connection:
+        """The connection that writes, set to wait so long for other processes. Hold the write lock."""
+        if busy_seconds != self._busy_seconds:
+            self._connection.execute(f"PRAGMA busy_timeout={busy_seconds * 1000}")
+            self._busy_seconds = busy_seconds
+        return self._connection
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -69,8 +77,8 @@ class Sqlite(Database):
             return rows
 
     def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
-        connection = self._connection
         with self._write_lock, self._translated():
+            connection = self._writing()
             connection.execute("BEGIN IMMEDIATE")
             try:
                 result = work(_Transaction(connection))
@@ -88,16 +96,15 @@ class Sqlite(Database):
         if not self._write_lock.acquire(blocking=False):
             return None
         try:
-            self._connection.execute("PRAGMA busy_timeout=0")
-            add_to_journal(_Transaction(self._connection), [row])
+            add_to_journal(_Transaction(self._writing(busy_seconds=0)), [row])
         except sqlite3.Error:
             return None  # The writer's thread tries again, and can wait for another process.
         finally:
-            self._connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
             self._write_lock.release()
-        if (took := time.monotonic() - began) > _QUICK_SECONDS:
-            # So a slow disk holds the event loop for a tenth of the time at most.
-            self._slow_until = began + 10 * took
+        # One slow commit is a checkpoint. Two are a slow disk, which then holds the loop for a tenth of the time.
+        before, self._took = self._took, time.monotonic() - began
+        if min(before, self._took) > _QUICK_SECONDS:
+            self._slow_until = began + 10 * self._took
         return [(None, None)]
 
     async def changed_elsewhere(self) -> AsyncIterator[Collection[int] | None]:
@@ -120,7 +127,7 @@ class Sqlite(Database):
     def _position(self) -> Row:
         with self._write_lock, self._translated():
             sql = "SELECT data_version, (SELECT coalesce(max(rowid), 0) FROM journal) FROM pragma_data_version"
-            return _Transaction(self._connection).execute(sql)[0]
+            return _Transaction(self._writing()).execute(sql)[0]
 
     def tables(self) -> dict[str, list[str]]:
         return by_table(
@@ -140,8 +147,8 @@ class Sqlite(Database):
         """SQLite does that by itself."""
 
     def _scrub(self, tables: Collection[str]) -> None:
-        connection = self._connection
         with self._write_lock, self._translated():
+            connection = self._writing()
             connection.execute("VACUUM")
             ((busy, _, _),) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         if busy:

@@ -12,6 +12,7 @@ from sealflow.flows.errors import SealflowError
 from sealflow.store.database import Duplicate
 from sealflow.store.feed import Chunk
 from sealflow.store.journal import Behind
+from sealflow.store.opening import SQLITE_FILE, open_database
 from sealflow.store.runs import RunRecord
 from sealflow.tracing import SigningKeys, verify
 from tests.support.chaos import crash_server, effects_in
@@ -103,3 +104,18 @@ async def test_a_full_disk_fails_the_request_that_hit_it_and_loses_no_finished_w
     assert [effect[1] for effect in effects_in(tmp_path)] == ["gate", "big", "last"]
     with closing(sqlite3.connect(tmp_path / "data" / "sealflow.db")) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+async def test_a_lone_append_waits_for_another_process_without_holding_the_event_loop(tmp_path):
+    database = open_database(None, tmp_path)
+    await database.append((1, 0, 1, b"mac", b"first"))
+    with closing(sqlite3.connect(tmp_path / SQLITE_FILE)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        second = asyncio.ensure_future(database.append((1, 1, 2, b"mac", b"second")))
+        assert await database.read("SELECT count(*) FROM journal") == [(1,)]
+        assert not (await asyncio.wait([second], timeout=0.1))[0]
+    await second
+    with pytest.raises(Duplicate):
+        await database.append((1, 1, 2, b"mac", b"a rival"))
+    assert await database.read("SELECT lines FROM journal ORDER BY first_seq") == [(b"first",), (b"second",)]
+    await database.close()
