@@ -1,6 +1,6 @@
 """How a node type is declared. Validation, the palette, forms and the reference all derive from it."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -27,6 +27,10 @@ class Settings(BaseModel):
         frozen=True,
         defer_build=True,
     )
+
+    def doubts(self) -> Iterator[tuple[str, str, str]]:
+        """The code, cause and fix of each warning: what can run, but is unlikely to be meant."""
+        return iter(())
 
 
 class Wire(NamedTuple):

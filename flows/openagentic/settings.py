@@ -36,6 +36,8 @@ def read_data(drawn: DrawnNode, kind: NodeType, problems: list[Problem]) -> Data
         problems.append(Problem("UNKNOWN_SETTING", cause, fix, drawn.id, warning=True))
     late: dict[str, str] = {}
     parsed = _parse(drawn.id, kind.settings, own | others, problems, late)
+    if parsed and not late:
+        problems.extend(Problem(*doubt, drawn.id, warning=True) for doubt in parsed.doubts())
     shared = _parse(drawn.id, CommonSettings, common, problems, None)
     for model, written in ((parsed, own), (shared, common)):
         problems.extend(misspelt(path, meant, drawn.id) for path, meant in misspellings(model, written))

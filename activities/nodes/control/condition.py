@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import AliasChoices, Field
@@ -22,6 +22,11 @@ class Condition(Settings):
         validation_alias=AliasChoices("condition", "expression"),
         description="A JavaScript expression over `input`, in which templates are values. One that throws is false.",
     )
+
+    def doubts(self) -> Iterator[tuple[str, str, str]]:
+        if not as_text(self.condition).strip():
+            fix = "set `condition` to an expression, such as `input.amount > 100`"
+            yield "EMPTY_CONDITION", "it has no condition, which always counts as false", fix
 
 
 def _branches(settings: Condition, wires: Sequence[Wire]) -> list[str | None]:

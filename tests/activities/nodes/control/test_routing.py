@@ -3,6 +3,8 @@ from itertools import product
 
 import pytest
 
+from sealflow.flows.limits import Limits
+from sealflow.service.loading import preflight
 from tests.support.flows import chain, flow, node
 from tests.support.scripts import js, ran
 
@@ -110,3 +112,10 @@ async def test_an_endless_cycle_ends_at_the_limit_on_executions(app, run_flow, m
     assert "SEALFLOW_MAX_NODE_EXECUTIONS" in run.error
     run = await run_flow(chain(node("each", "loop", count="{{times}}"), js("body")), {"times": 10**12})
     assert "SEALFLOW_MAX_NODE_EXECUTIONS" in run.error
+
+
+@pytest.mark.parametrize(("written", "warned"), [(None, True), (" ", True), (False, False), ("input.ok", False)])
+def test_a_condition_node_without_a_condition_is_warned_of(written, warned):
+    read, problems = preflight(chain(node("check", "condition", condition=written)), "flow", Limits())
+    assert read is not None
+    assert [(problem.code, problem.node) for problem in problems] == [("EMPTY_CONDITION", "check")] * warned
