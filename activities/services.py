@@ -47,7 +47,7 @@ class Resources:
 
 
 class Services:
-    saved_flow: Callable[[str, str], Awaitable[Flow]]
+    saved_flow: Callable[[RunRecord, Event, str], Awaitable[Flow]]
     """Finds a saved flow by tenant and name. The runtime supplies it, as compiling is not done at this level."""
 
     def __init__(self, config: Config) -> None:

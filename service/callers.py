@@ -2,10 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from sealflow.activities.config import DEFAULT_TENANT
 from sealflow.flows.errors import Forbidden, Invalid, Problem
+
+if TYPE_CHECKING:
+    from sealflow.store.database import Database
+    from sealflow.store.sight import Sight
 
 Role = Literal["viewer", "runner", "editor", "approver", "auditor", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -50,6 +54,11 @@ class Caller:
     def require(self, role: Role) -> None:
         if not self.has(role):
             raise Forbidden(f"this needs the role '{role}', and you have: {', '.join(self.roles) or 'none'}")
+
+    def sight(self, database: "Database") -> "Sight":
+        from sealflow.store.sight import Sight  # The command line needs roles, and starts without the store.
+
+        return Sight(database, self.tenant, self.user_id, self.groups, sees_all=self.has("admin"))
 
     def for_trace(self) -> dict[str, Any]:
         return {"userId": self.user_id, "email": self.email} | ({"groups": list(self.groups)} if self.groups else {})

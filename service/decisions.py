@@ -44,7 +44,8 @@ class Decisions:
         self._requests = Requests(runtime.services.database)
 
     async def find(self, kind: str, request_id: str) -> Request:
-        request = await self._requests.find(self._caller.tenant, request_id)
+        sight, person = self._caller.sight(self._runtime.services.database), await self.person()
+        request = await self._requests.seen_by(sight, person.get("groups", ()), request_id)
         if request is None or request.kind != kind:
             raise NotFound(f"there is no {_NOUNS[kind]} '{request_id}'")
         return request

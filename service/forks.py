@@ -1,21 +1,25 @@
 """Starts a run that takes over the results of a sealed one, up to a node."""
 
+import uuid
+from functools import partial
 from typing import Any
 
-from sealflow.flows.errors import Conflict
+from sealflow.flows.errors import Conflict, Forbidden
 from sealflow.flows.model import Flow
 from sealflow.flows.state import Opening
 from sealflow.flows.triggers import TRIAL
 from sealflow.service.callers import Caller
 from sealflow.service.runtime import Origin, Runtime
+from sealflow.service.subflows import LIMITED
 from sealflow.service.traces import events_of
 from sealflow.store.heirs import Source
 from sealflow.store.runs import RunRecord
+from sealflow.store.sight import flows_in, hold_flows
 from sealflow.tracing.seal import SignedExecutionTrace
 from sealflow.workflows.forking import ForkPlan
 
 _HEADING = ("seq", "type", "executionId", "timestamp", "semantics", "flowDigest", "salt")
-_OWN = frozenset((*_HEADING, "input", "startedBy", "trigger", "nonce", "code", "mutatingTools", "warnings"))
+_OWN = frozenset((*_HEADING, "input", "startedBy", "trigger", "nonce", "code", "mutatingTools", "warnings", LIMITED))
 """What each run's start has for itself. The rest, such as the flows that it pinned, holds for its forks too."""
 
 
@@ -37,6 +41,9 @@ async def fork(
         raise Conflict(parent.fault or f"run '{parent.id}' has not ended: wait for it, or cancel it first")
     if run_id == parent.id:
         raise Conflict("a fork needs an id of its own")
+    held = await flows_in(services.database, parent.key)
+    if await caller.sight(services.database).hidden_among(held):
+        raise Forbidden(f"run '{parent.id}' ran a flow that is now hidden from you: ask its creator to share it")
     source = await Source.of(services.database, parent)
     original = await services.flows.get(parent.tenant, parent.flow_digest)
     flow = flow or original
@@ -54,12 +61,13 @@ async def fork(
     is_edited, start = flow.digest != original.digest, plan.state.start
     saved = (None, None) if is_edited else (parent.workflow_id, parent.version_id)
     left_out = _OWN | {"subflows", "workflow"} if is_edited else _OWN
+    run_id = str(uuid.uuid4()) if run_id is None else run_id
     origin = Origin(
         run_id,
         *saved,
         trigger_type=TRIAL if parent.trigger_type == TRIAL else "fork",
         facts={name: fact for name, fact in start.items() if name not in left_out},
-        writes=[source.check_unchanged],
+        writes=[source.check_unchanged, partial(hold_flows, parent.tenant, run_id, held)],
         openings=[Opening("execution_forked", lineage, {}), *plan.inherited(first_seq=2)],
     )
     return await runtime.start(caller, flow, start["input"] if run_input is None else run_input, origin)

@@ -13,6 +13,7 @@ from sealflow.service.operations.retention import archived_trace
 from sealflow.service.traces import trace_of
 from sealflow.store.flows import Untrusted
 from sealflow.store.ledger import Ledger
+from sealflow.store.sight import Sight
 from sealflow.tracing.archive import ENTRIES, MANIFEST, Manifest, trace_name
 from sealflow.tracing.checkpoint import Checkpoint
 from sealflow.tracing.lines import InvalidTrace
@@ -33,8 +34,14 @@ async def proof_of(ledger: Ledger, tenant: str, spans: Sequence[Span]) -> list[s
     return [root.hex() for root in await ledger.roots(tenant, spans)]
 
 
-async def export(services: Services, tenant: str, since: str, before: str, kept: int | None) -> AsyncIterator[bytes]:
-    """The archive of a period, in pieces. What can be refused is refused before the first piece."""
+async def export(
+    services: Services, tenant: str, since: str, before: str, kept: int | None, sight: Sight | None = None
+) -> AsyncIterator[bytes]:
+    """The archive of a period, in pieces. What can be refused is refused before the first piece.
+
+    With `sight`, it lacks the traces that are hidden from that person.
+    """
+    sight = sight or Sight(services.database, tenant, sees_all=True)
     ledger, checkpoint = Ledger(services.database), await checkpoint_of(services, tenant)
     first, end = await ledger.span_of(tenant, since, before, checkpoint.size)
     consistency = {
@@ -43,14 +50,14 @@ async def export(services: Services, tenant: str, since: str, before: str, kept:
         if size is not None and size <= checkpoint.size
     }
     peaks = await proof_of(ledger, tenant, peak_spans(0, first))
-    return _archive(services, Manifest(checkpoint, since, before, first, peaks, consistency), end)
+    return _archive(services, sight, Manifest(checkpoint, since, before, first, peaks, consistency), end)
 
 
-async def _archive(services: Services, manifest: Manifest, end: int) -> AsyncIterator[bytes]:
+async def _archive(services: Services, sight: Sight, manifest: Manifest, end: int) -> AsyncIterator[bytes]:
     written = _Written()
     with zipfile.ZipFile(written, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(MANIFEST, encode(manifest))
-        async for name, pieces in _members(services, manifest, end):
+        async for name, pieces in _members(services, sight, manifest, end):
             with archive.open(name, "w", force_zip64=True) as member:
                 try:
                     async for piece in pieces:
@@ -62,10 +69,13 @@ async def _archive(services: Services, manifest: Manifest, end: int) -> AsyncIte
     yield written.take()
 
 
-async def _members(services: Services, manifest: Manifest, end: int) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
+async def _members(
+    services: Services, sight: Sight, manifest: Manifest, end: int
+) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
     ledger, tenant = Ledger(services.database), manifest.checkpoint.tenant_id
     yield ENTRIES, (entry + b"\n" async for entry in ledger.entries(tenant, manifest.first, end))
-    index = manifest.first
+    # Retention keeps no note of an archived run's flow, so it could be that of any.
+    index, sees_archive = manifest.first, not await sight.veil()
     async for entry in ledger.entries(tenant, manifest.first, end):
         with suppress(InvalidTrace):  # It is not a seal.
             seal = SignedExecutionTrace.parse(entry)
@@ -73,8 +83,9 @@ async def _members(services: Services, manifest: Manifest, end: int) -> AsyncIte
             in_period = manifest.since <= seal.signed_at < manifest.before
             # A run that began after this seal has only taken over the id of one that was deleted.
             if run and run.started_at <= seal.signed_at and in_period:
-                yield trace_name(index), trace_of(services, run)
-            elif in_period and (archived := await archived_trace(services, tenant, seal.execution_id)):
+                if await sight.sees_run(run.id):
+                    yield trace_name(index), trace_of(services, run)
+            elif in_period and sees_archive and (archived := await archived_trace(services, tenant, seal.execution_id)):
                 yield trace_name(index), archived
         index += 1
 

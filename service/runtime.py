@@ -25,7 +25,7 @@ from sealflow.service.callers import Caller, check_identifier
 from sealflow.service.file_inputs import accept_with_files
 from sealflow.service.garbage import collect_by_size, collecting_seldom
 from sealflow.service.operations.background import start_retention, watch_runs
-from sealflow.service.subflows import called_by, pin_subflows, saved_flow
+from sealflow.service.subflows import LIMITED, called_by, pin_subflows, saved_flow
 from sealflow.service.worker import Worker, run_worker
 from sealflow.store.database import Duplicate, Write
 from sealflow.store.journal import POLL_SECONDS
@@ -142,9 +142,13 @@ class Runtime:
             private["mutatingTools"] = mutating
         if missing:
             private["warnings"] = [str(problem) for problem in missing]
-        if called_by(flow) and "subflows" not in private:
-            private["subflows"] = await pin_subflows(self.services, caller.tenant, flow)
+        if not caller.has("admin"):
+            private[LIMITED] = True
         writes, openings, flow_limit = origin.writes, origin.openings, rules_of(flow).max_concurrent_runs
+        if called_by(flow) and "subflows" not in private:
+            sight = caller.sight(self.services.database)
+            private["subflows"], holding = await pin_subflows(self.services, sight, run, flow)
+            writes = (*writes, holding)
         if queued := bool(flow_limit) or await worker.admission.must_queue(caller.tenant):
             writes = (*writes, partial(enqueue, run, flow_limit))
             openings = (*openings, Opening("execution_queued", {}, {}))
@@ -184,7 +188,8 @@ class Runtime:
             if await self.services.runs.archived_as(caller.tenant, origin.run_id or ""):
                 raise Conflict(f"run '{origin.run_id}' has ended and was archived: use another id or idempotency key")
             return None
-        if origin.workflow_id not in (None, run.workflow_id):
+        is_seen = await caller.sight(self.services.database).sees_run(run.id)
+        if not is_seen or origin.workflow_id not in (None, run.workflow_id):
             raise Conflict(f"run '{run.id}' is a run of another flow: use another id or idempotency key")
         await self.adopt(run)
         return run

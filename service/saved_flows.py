@@ -11,7 +11,7 @@ from typing import Any
 from sealflow.activities.masking import SHORTEST
 from sealflow.activities.services import Services
 from sealflow.flows.agentspec import is_agentspec
-from sealflow.flows.errors import Conflict, Invalid, InvalidFlow, Problem
+from sealflow.flows.errors import Conflict, Forbidden, Invalid, InvalidFlow, Problem
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.reading import split_secrets
@@ -24,6 +24,8 @@ from sealflow.service.runtime import Origin, Runtime
 from sealflow.store.database import Write
 from sealflow.store.runs import RunRecord
 from sealflow.store.secrets import Secret, Secrets
+from sealflow.store.sight import audience_of
+from sealflow.store.users import Users
 from sealflow.store.workflows import Heading, Overtaken, Rules, Snapshot, Workflow, Workflows
 from sealflow.tracing.lines import timestamp
 
@@ -85,7 +87,7 @@ async def save(
     services: Services, caller: Caller, workflow_id: str | None, edit: Edit
 ) -> tuple[Workflow, list[Problem]]:
     """Save a new version of a flow, or a new flow. Returns it at that version, with the reader's findings."""
-    workflows = Workflows(services.database)
+    workflows = Workflows(services.database, caller.sight(services.database))
     while True:
         old = None if workflow_id is None else await workflows.get(caller.tenant, workflow_id)
         if old and edit.base_version not in (None, old.latest_version):
@@ -95,6 +97,8 @@ async def save(
             )
         base = await workflows.at(old, old.latest_version) if old and edit.draft else old
         heading, saved_id = edit.heading(old), old.id if old else str(uuid.uuid4())
+        if old and audience_of(heading.details) != audience_of(old.details) and not _owns(caller, old):
+            raise Forbidden(f"only the creator of flow '{old.name}' or an administrator may change who sees it")
         definition, secrets = split_secrets(edit.applied_to(base))
         publish, problems = _check(definition, heading.name, services.limits, draft=edit.draft)
         writes = await _keep_secrets(services, caller, saved_id, secrets)
@@ -109,6 +113,10 @@ async def save(
         if secrets:
             await administer(services, caller, "secret.updated", {"workflow_id": saved_id, "names": list(secrets)})
         return saved, problems
+
+
+def _owns(caller: Caller, workflow: Workflow) -> bool:
+    return caller.has("admin") or (caller.user_id is not None and caller.user_id == workflow.created_by)
 
 
 def _check(definition: dict[str, Any], name: str, limits: Limits, *, draft: bool) -> tuple[Rules | None, list[Problem]]:
@@ -171,7 +179,15 @@ def origin_of(
     return Origin(run_id, workflow.id, workflow.version_id, trigger_type, {"workflow": saved, **facts}, writes)
 
 
+async def owner_of(services: Services, workflow: Workflow) -> Caller:
+    """A flow's creator, with the roles that they have now. Only the service key saves a flow without one."""
+    if workflow.created_by is None:
+        return Caller(workflow.tenant, None, workflow.owner_email)
+    user = await Users(services.database).find(workflow.tenant, workflow.created_by)
+    return Caller(workflow.tenant, workflow.created_by, workflow.owner_email, tuple(user.roles) if user else ())
+
+
 async def start_unattended(runtime: Runtime, workflow: Workflow, run_input: Any, origin: Origin) -> RunRecord:
     """Start a run that a trigger asks for. It runs as the flow's owner."""
-    owner = Caller(workflow.tenant, workflow.created_by, workflow.owner_email)
+    owner = await owner_of(runtime.services, workflow)
     return await runtime.start(owner, compiled(workflow, runtime.services.limits), run_input, origin)

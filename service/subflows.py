@@ -1,6 +1,7 @@
 """The saved flows that a flow calls. A run pins them as it is accepted, so that a later save changes nothing in it."""
 
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -8,19 +9,35 @@ from sealflow.activities.registry import catalog
 from sealflow.activities.services import Services
 from sealflow.flows.errors import InvalidFlow, NotFound
 from sealflow.flows.model import Flow
+from sealflow.flows.state import Event
+from sealflow.store.database import Write
+from sealflow.store.runs import RunRecord
+from sealflow.store.sight import Sight, hold_flows
 from sealflow.store.workflows import Workflows
 
+LIMITED = "limitedSight"
+"""In `execution_start`: whoever started the run is no administrator, so there may be flows that it cannot call."""
 
-async def saved_flow(services: Services, tenant: str, name: str) -> Flow:
+
+async def saved_flow(services: Services, run: RunRecord, start: Event, name: str) -> Flow:
+    """A flow that an open run calls and has not pinned, if whoever started the run sees it."""
+    starter = start.get("startedBy", {})
+    sight = Sight(services.database, run.tenant, run.started_by, starter.get("groups", ()), LIMITED not in start)
+    called = await _active(services, sight, name)
+    await services.database.write(partial(hold_flows, run.tenant, run.id, [called.saved_as or ""]))
+    return called
+
+
+async def _active(services: Services, sight: Sight, name: str) -> Flow:
     """The active version of a saved flow, stored under its digest."""
     from sealflow.service.saved_flows import compiled  # That module starts runs, which need this one.
 
-    workflow = await Workflows(services.database).published(tenant, name)
+    workflow = await Workflows(services.database, sight).published(sight.tenant, name)
     flow = compiled(workflow, services.limits)
     # The digest covers the id, so a run's pin says whose secrets the called nodes get.
     called = replace(flow, saved_as=workflow.id, called_as=name)
     called.inline_secrets.update(flow.inline_secrets)
-    return await services.flows.put(tenant, called)
+    return await services.flows.put(sight.tenant, called)
 
 
 def called_by(flow: Flow) -> list[str]:
@@ -33,15 +50,20 @@ def called_by(flow: Flow) -> list[str]:
     return calls
 
 
-async def pin_subflows(services: Services, tenant: str, flow: Flow) -> dict[str, str]:
-    """The digest of each flow that `flow` calls, directly or not, by the name that it is called by."""
+async def pin_subflows(services: Services, sight: Sight, run: RunRecord, flow: Flow) -> tuple[dict[str, str], Write]:
+    """The digest of each flow in sight that `flow` calls, directly or not, by the name that it is called by.
+
+    The write notes that the run holds them.
+    """
     pins: dict[str, str] = {}
+    held = []
     pending = list(called_by(flow))
     while pending:
         # A flow that cannot be had fails the node that calls it, if the run gets there.
         with suppress(NotFound, InvalidFlow):
             if (name := pending.pop()) not in pins:
-                called = await saved_flow(services, tenant, name)
+                called = await _active(services, sight, name)
                 pins[name] = called.digest
+                held.append(called.saved_as or "")
                 pending += called_by(called)
-    return pins
+    return pins, partial(hold_flows, run.tenant, run.id, held)

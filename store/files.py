@@ -11,6 +11,7 @@ import msgspec
 from sealflow.flows.errors import Conflict, NotFound
 from sealflow.flows.values import encode
 from sealflow.store.database import Database, Transaction
+from sealflow.store.sight import Clause, Sight
 from sealflow.tracing.lines import timestamp
 
 PIECE_BYTES = 512 * 1024
@@ -49,9 +50,19 @@ def _measure(source: IO[bytes]) -> tuple[str, int]:
 
 
 class Files:
-    def __init__(self, database: Database, tenant: str) -> None:
+    def __init__(self, database: Database, tenant: str, sight: Sight | None = None) -> None:
+        """With `sight`, the files of the runs that are hidden from that person are neither found nor listed."""
         self._database = database
         self._tenant = tenant
+        self._sight = sight
+
+    async def _stored(self) -> Clause:
+        stored = "FROM files WHERE tenant = ? AND complete = 1"
+        if not (veil := self._sight and await self._sight.veil()):
+            return Clause(stored, (self._tenant,))
+        shown = veil.shows_run("r")
+        sql = f"{stored} AND (run IS NULL OR EXISTS (SELECT 1 FROM runs r WHERE r.key = files.run AND {shown.sql}))"
+        return Clause(sql, (self._tenant, *shown.values))
 
     async def put(
         self, source: IO[bytes], name: str, mime_type: str, about: dict[str, Any], run: int | None = None
@@ -87,17 +98,19 @@ class Files:
         return await self.get(file_id)
 
     async def get(self, file_id: str) -> File:
-        sql = "SELECT document FROM files WHERE tenant = ? AND id = ? AND complete = 1"
-        if not (file_id.isalnum() and (rows := await self._database.read(sql, (self._tenant, file_id)))):
+        stored, values = await self._stored()
+        sql = f"SELECT document {stored} AND id = ?"
+        if not (file_id.isalnum() and (rows := await self._database.read(sql, (*values, file_id)))):
             raise NotFound(f"there is no file {file_id[:80]!r}: upload it, and pass the `fileId` that this gives")
         return msgspec.json.decode(rows[0][0], type=File)
 
     async def page(self, limit: int, offset: int, run: int | None = None) -> tuple[list[File], int]:
         """The newest first, and how many there are."""
-        scope = "FROM files WHERE tenant = ? AND complete = 1" + ("" if run is None else f" AND run = {run:d}")
+        stored, values = await self._stored()
+        scope = stored + ("" if run is None else f" AND run = {run:d}")
         sql = f"SELECT document {scope} ORDER BY created_at DESC, id LIMIT ? OFFSET ?"
-        rows = await self._database.read(sql, (self._tenant, limit, offset))
-        [(total,)] = await self._database.read(f"SELECT count(*) {scope}", (self._tenant,))
+        rows = await self._database.read(sql, (*values, limit, offset))
+        [(total,)] = await self._database.read(f"SELECT count(*) {scope}", values)
         return [msgspec.json.decode(document, type=File) for (document,) in rows], total
 
     async def pieces(self, file: File) -> AsyncIterator[bytes]:

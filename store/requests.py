@@ -11,6 +11,7 @@ from sealflow.flows.values import decode
 from sealflow.flows.waits import REQUESTS
 from sealflow.store.database import Database, Transaction
 from sealflow.store.runs import RunRecord
+from sealflow.store.sight import ALWAYS, Clause, Sight
 from sealflow.tracing.lines import timestamp
 
 WEBHOOK = "notices/webhook"
@@ -20,11 +21,25 @@ _CALL = ("toolName", "arguments")
 """What a request shows of a tool's call: one to be signed off, or one that the client is to make."""
 _STATUS = "CASE WHEN q.status = 'pending' AND r.ended_at IS NOT NULL THEN 'cancelled' ELSE q.status END"
 _FROM = "FROM requests q JOIN runs r ON r.key = q.run"
+_NAMED = "EXISTS (SELECT 1 FROM request_parties p WHERE p.run = q.run AND p.request = q.id AND p.party"
 _SELECT = f"SELECT q.id, q.kind, {_STATUS}, q.run, r.id, r.workflow_id, r.flow_name {_FROM}"
 
 
 def _parties(kind: str, names: Iterable[str | None]) -> list[str]:
     return [hashlib.sha256(f"{kind} {name}".encode()).hexdigest() for name in names if name]
+
+
+def _naming(parties: Sequence[str]) -> Clause:
+    return Clause(f"{_NAMED} IN ({', '.join('?' * len(parties))}))", tuple(parties))
+
+
+async def _shown_to(sight: Sight, groups: Sequence[str]) -> Clause:
+    """The request of a hidden run is seen by those whom it names. One that is for anyone names nobody."""
+    run, parties = await sight.runs("r"), _parties("user", [sight.user_id]) + _parties("group", groups)
+    if run == ALWAYS or not parties:
+        return run
+    named = _naming(parties)
+    return Clause(f"({run.sql} OR {named.sql})", run.values + named.values)
 
 
 def _place(event: Event) -> tuple[str, str]:
@@ -162,17 +177,21 @@ class Requests:
         where = "q.run = ? AND q.status = 'pending' AND r.ended_at IS NULL AND coalesce(?, q.id) IN (q.id, q.node)"
         return await self._select(f"{where} ORDER BY q.created_at, q.path, q.node LIMIT 100", (run.key, wanted))
 
+    async def seen_by(self, sight: Sight, groups: Sequence[str], request_id: str) -> Request | None:
+        shown = await _shown_to(sight, groups)
+        where, values = f"q.tenant = ? AND q.id = ? AND {shown.sql}", (sight.tenant, request_id, *shown.values)
+        return next(iter(await self._select(where, values)), None)
+
     async def inbox(
-        self, tenant: str, kind: str, status: str, user_id: str | None, groups: Sequence[str], limit: int, offset: int
+        self, sight: Sight, groups: Sequence[str], kind: str, status: str, limit: int, offset: int
     ) -> tuple[list[Request], int]:
         """Requests that are for a person, newest first. A pending one is left out if they may not vote on it."""
-        me = _parties("user", [user_id])
-        parties = [_ANYONE, *me, *_parties("group", groups)]
-        named = "EXISTS (SELECT 1 FROM request_parties p WHERE p.run = q.run AND p.request = q.id AND p.party"
-        where = f"q.tenant = ? AND q.kind = ? AND {_STATUS} = ? AND {named} IN ({', '.join('?' * len(parties))}))"
-        parameters = [tenant, kind, status, *parties]
+        me, shown = _parties("user", [sight.user_id]), await _shown_to(sight, groups)
+        named = _naming([_ANYONE, *me, *_parties("group", groups)])
+        where = f"q.tenant = ? AND q.kind = ? AND {_STATUS} = ? AND {named.sql} AND {shown.sql}"
+        parameters = [sight.tenant, kind, status, *named.values, *shown.values]
         if status == "pending":
-            where += f" AND q.status = 'pending' AND NOT {named} = ? AND p.waits = 0)"
+            where += f" AND q.status = 'pending' AND NOT {_NAMED} = ? AND p.waits = 0)"
             parameters.append(me[0] if me else "")
         ((total,),) = await self._database.read(f"SELECT count(*) {_FROM} WHERE {where}", parameters)
         order = "ORDER BY q.created_at DESC, q.id LIMIT ? OFFSET ?"

@@ -1,14 +1,15 @@
 """The row that each run has beside its journal, for finding and listing it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from sealflow.flows.errors import NotFound
 from sealflow.flows.state import Event
 from sealflow.flows.templates import read_json
 from sealflow.store.database import Database, Transaction
+from sealflow.store.sight import ALWAYS, Clause, Sight, joined
 
 
 @dataclass(slots=True)
@@ -41,6 +42,7 @@ _FILTERS = {
     "since": "started_at >= ?",
     "until": "started_at < ?",
 }
+_Filters = dict[str, Clause]
 _PERIOD = {"since", "until"}
 _BY_KEY = ("key DESC", "key < ?")
 _BY_START = ("started_at DESC, key DESC", "(started_at, key) < (SELECT started_at, key FROM runs WHERE key = ?)")
@@ -78,13 +80,30 @@ def _event(line: bytes) -> Event:
     return event if isinstance(event, dict) else {}
 
 
+def _where(tenant: str, filters: _Filters, passed_over: Collection[str] = ()) -> Clause:
+    conditions = (Clause(f"{'+' * (name in passed_over)}{sql}", values) for name, (sql, values) in filters.items())
+    return joined(" AND ", [Clause("tenant = ?", (tenant,)), *conditions])
+
+
+class _Share(NamedTuple):
+    """Some of a tenant's runs, which one index finds."""
+
+    filters: _Filters
+    rest: Clause = ALWAYS
+    """A condition that has no index."""
+    flows: Clause | None = None
+    """A query for the ids of flows, whose runs are read flow by flow."""
+
+
 class Runs:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, sight: Sight | None = None) -> None:
+        """With `sight`, the runs that are hidden from that person are neither found nor listed."""
         self._database = database
+        self._sight = sight
 
     async def find(self, tenant: str, run_id: str) -> RunRecord | None:
         rows = await self._database.read(f"{SELECT_RUNS} WHERE tenant = ? AND id = ?", (tenant, run_id))
-        return RunRecord(*rows[0]) if rows else None
+        return RunRecord(*rows[0]) if rows and (not self._sight or await self._sight.sees_run(run_id)) else None
 
     async def get(self, tenant: str, run_id: str) -> RunRecord:
         run = await self.find(tenant, run_id)
@@ -118,38 +137,77 @@ class Runs:
         With a `cursor`, the page begins after the run of that key, whatever has started since.
         """
         cursor = wanted.pop("cursor", None)
-        wanted = {name: value for name, value in wanted.items() if value is not None}
+        filters = {name: Clause(_FILTERS[name], (value,)) for name, value in wanted.items() if value is not None}
         # A period is read in the order of its own index, or else every run outside it would be passed over.
-        order, after = _BY_START if wanted.keys() & _PERIOD else _BY_KEY
-        passed_over = await self._all_but_the_rarest(tenant, wanted)
-        if passed_over & _PERIOD:
-            order = f"+{order}"
-        filters = [f"{'+' * (name in passed_over)}{_FILTERS[name]}" for name in wanted]
-        where, values = " AND ".join(("tenant = ?", *filters)), (tenant, *wanted.values())
-        after, place = ("", ()) if cursor is None else (f"AND {after}", (cursor,))
-        sql = f"{SELECT_RUNS} WHERE {where} {after} ORDER BY {order} LIMIT ? OFFSET ?"
-        rows = await self._database.read(sql, (*values, *place, limit, offset))
-        # The order keeps PostgreSQL on the index.
-        total = await self._count(where if passed_over else f"{where} ORDER BY {order}", values, MOST_COUNTED)
-        return [RunRecord(*row) for row in rows], total
+        order, later = _BY_START if filters.keys() & _PERIOD else _BY_KEY
+        after = ALWAYS if cursor is None else Clause(later, (cursor,))
+        paged, counted = [], []
+        for share in await self._shares(tenant, filters):
+            firsts = await self._plan(tenant, share, order)
+            paged.append(firsts(after, offset + limit, True))
+            counted.append(firsts(ALWAYS, MOST_COUNTED, False))
+        if not paged:
+            return [], 0
+        keys = joined(" UNION ", paged)
+        sql = f"{SELECT_RUNS} WHERE key IN ({keys.sql}) ORDER BY {order} LIMIT ? OFFSET ?"
+        rows = await self._database.read(sql, (*keys.values, limit, offset))
+        return [RunRecord(*row) for row in rows], min(await self._count(joined(" UNION ", counted)), MOST_COUNTED)
 
-    async def _count(self, which: str, values: tuple[Any, ...], most: int) -> int:
-        sql = f"SELECT count(*) FROM (SELECT 1 FROM runs WHERE {which} LIMIT {most}) counted"
-        return int((await self._database.read(sql, values))[0][0])
+    async def _shares(self, tenant: str, filters: _Filters) -> list[_Share]:
+        """Together they are the runs in sight, so that those of a hidden flow are not even passed over."""
+        if not (self._sight and (veil := await self._sight.veil())):
+            return [_Share(filters)]
+        mine = Clause(_FILTERS["started_by"], (veil.user_id,))
+        if filters.get("started_by") == mine:
+            return [_Share(filters)]
+        own = [] if "started_by" in filters or not veil.user_id else [_Share({"started_by": mine} | filters)]
+        held, shown = veil.shows_held("runs"), veil.shows_flow("id")
+        if "workflow_id" in filters:
+            is_hidden = await self._sight.hidden_among(filters["workflow_id"].values)
+            return own if is_hidden else [*own, _Share(filters, held)]
+        flows = Clause(f"SELECT id FROM workflows WHERE tenant = ? AND {shown.sql}", (tenant, *shown.values))
+        return [*own, _Share({"unsaved": Clause("workflow_id IS NULL")} | filters, held), _Share(filters, held, flows)]
 
-    async def _all_but_the_rarest(self, tenant: str, wanted: dict[str, Any]) -> set[str]:
+    async def _plan(self, tenant: str, share: _Share, order: str) -> Callable[[Clause, int, bool], Clause]:
+        """What makes a query for a share's keys, from a further condition, how many, and whether the newest."""
+        filters, rest, flows = share
+        is_sqlite, table = self._database.dialect == "sqlite", "runs"
+        if flows:
+            among = Clause(f"workflow_id IN ({flows.sql})", flows.values) if is_sqlite else Clause("workflow_id = f.id")
+            filters = {"workflow_id": among} | filters
+        passed_over = await self._all_but_the_rarest(tenant, filters)
+        if flows and is_sqlite and "workflow_id" not in passed_over:
+            table += " INDEXED BY runs_of_workflow" + "_by_start" * bool(filters.keys() & _PERIOD)
+        ordered = f"ORDER BY {'+' * bool(passed_over & _PERIOD)}{order}"
+
+        def firsts(further: Clause, most: int, newest: bool) -> Clause:
+            where = joined(" AND ", [_where(tenant, filters, passed_over), rest, further])
+            # Even for a count, the order keeps a planner on the index.
+            inner = ordered if newest or not (passed_over or (flows and is_sqlite)) else ""
+            found = f"(SELECT key{', started_at' * newest} FROM {table} WHERE {where.sql} {inner} LIMIT {most:d}) found"
+            if is_sqlite or not flows:
+                return Clause(f"SELECT key FROM {found}", where.values)
+            merged = f"SELECT key FROM ({flows.sql}) f, LATERAL {found} {ordered * newest} LIMIT {most:d}"
+            return Clause(f"({merged})", flows.values + where.values)
+
+        return firsts
+
+    async def _count(self, rows: Clause) -> int:
+        return int((await self._database.read(f"SELECT count(*) FROM ({rows.sql}) counted", rows.values))[0][0])
+
+    async def _all_but_the_rarest(self, tenant: str, filters: _Filters) -> set[str]:
         """The filters whose indexes SQLite is to leave alone, which `+` tells it. It has no statistics to choose by."""
         # These share an index, and come first as it gives the order too.
-        timed = [name for name in wanted if name in (*_PERIOD, "workflow_id")] if wanted.keys() & _PERIOD else []
-        groups = ([timed] if timed else []) + [[name] for name in wanted if name not in timed]
+        timed = [name for name in filters if name in (*_PERIOD, "workflow_id")] if filters.keys() & _PERIOD else []
+        groups = ([timed] if timed else []) + [[name] for name in filters if name not in timed]
         if len(groups) < 2 or self._database.dialect != "sqlite":
             return set()
         rarest, fewest = groups[0], _MOST_COMPARED
         for names in groups:
-            which = " AND ".join(("tenant = ?", *map(_FILTERS.__getitem__, names)))
-            if (count := await self._count(which, (tenant, *map(wanted.__getitem__, names)), fewest)) < fewest:
+            sql, values = _where(tenant, {name: filters[name] for name in names})
+            if (count := await self._count(Clause(f"SELECT 1 FROM runs WHERE {sql} LIMIT {fewest}", values))) < fewest:
                 rarest, fewest = names, count
-        return wanted.keys() - rarest
+        return filters.keys() - rarest
 
     async def outer_events(self, tenant: str, runs: Sequence[RunRecord]) -> dict[int, tuple[Event, Event]]:
         """The first and the latest event of each run, by its key. One that is too long, or damaged, is empty."""
@@ -166,15 +224,17 @@ class Runs:
         rows = await self._database.read("SELECT coalesce(max(key), 0) FROM run_changes WHERE tenant = ?", (tenant,))
         return int(rows[0][0])
 
-    async def changes(self, tenant: str, after: int, limit: int) -> list[tuple[int, dict[str, Any]]]:
-        """Changes of status in their order, each with its key."""
+    async def changes(self, tenant: str, after: int, limit: int) -> list[tuple[int, dict[str, Any] | None]]:
+        """Changes of status in their order, each with its key. That of a hidden run has only its key."""
+        shown = await self._sight.runs("r") if self._sight else ALWAYS
         rows = await self._database.read(
-            "SELECT c.key, r.id, c.status, c.changed_at, r.workflow_id, r.flow_name, r.started_by, r.started_at "
+            f"SELECT c.key, CASE WHEN {shown.sql} THEN 1 END, "
+            "r.id, c.status, c.changed_at, r.workflow_id, r.flow_name, r.started_by, r.started_at "
             "FROM run_changes c JOIN runs r ON r.key = c.run WHERE c.tenant = ? AND c.key > ? ORDER BY c.key LIMIT ?",
-            (tenant, after, limit),
+            (*shown.values, tenant, after, limit),
         )
         names = ("id", "status", "changed_at", "workflow_id", "flow_name", "started_by", "started_at")
-        return [(key, dict(zip(names, change, strict=True))) for key, *change in rows]
+        return [(key, dict(zip(names, change, strict=True)) if seen else None) for key, seen, *change in rows]
 
     async def due(self, before: str) -> list[RunRecord]:
         """Runs that have needed a worker since before a time. For the reconciler, which serves every tenant."""

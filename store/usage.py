@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from sealflow.flows.state import Event
 from sealflow.store.database import Database, Transaction
 from sealflow.store.runs import RunRecord
+from sealflow.store.sight import Sight
 
 Grouping = Literal["flow", "model", "day"]
 
@@ -80,5 +81,7 @@ class Usages:
         found = await self._sums("run_usage", "run", f"run IN ({', '.join('?' * len(keys))})", keys) if keys else {}
         return [found.get(key, Usage()) for key in keys]
 
-    async def of_tenant(self, tenant: str, by: Grouping, first_day: str, last_day: str) -> dict[str, Usage]:
-        return await self._sums("tenant_usage", by, "tenant = ? AND day BETWEEN ? AND ?", (tenant, first_day, last_day))
+    async def of_tenant(self, sight: Sight, by: Grouping, first_day: str, last_day: str) -> dict[str, Usage]:
+        shown = await sight.flows("flow")
+        where = f"tenant = ? AND day BETWEEN ? AND ? AND {shown.sql}"
+        return await self._sums("tenant_usage", by, where, (sight.tenant, first_day, last_day, *shown.values))

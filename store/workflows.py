@@ -13,6 +13,7 @@ from sealflow.flows.values import decode, encode
 from sealflow.store.database import Database, Duplicate, Row, Transaction, Write
 from sealflow.store.firings import subscribe
 from sealflow.store.schedules import declare_schedules, remove_schedules, retime_schedules
+from sealflow.store.sight import ALWAYS, Sight, audience_of, set_audience
 from sealflow.tracing.lines import timestamp
 
 COLUMNS = """w.tenant, w.id, w.slug, w.name, w.details, w.is_active, w.beside, w.version, w.latest, w.revision,
@@ -116,15 +117,20 @@ def slug_of(name: str) -> str:
 
 
 class Workflows:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, sight: Sight | None = None) -> None:
+        """With `sight`, the flows that are hidden from that person are neither found nor listed."""
         self._database = database
+        self._sight = sight
 
     async def find(self, tenant: str, name: str) -> Workflow | None:
         """A flow by its id or its slug, at the version that runs."""
         sql = f"{_SELECT} AND v.version = w.version AND"
         rows = await self._database.read(f"{sql} w.id = ?", (tenant, name))
         rows = rows or await self._database.read(f"{sql} w.slug = ?", (tenant, name))
-        return Workflow.from_row(rows[0]) if rows else None
+        found = Workflow.from_row(rows[0]) if rows else None
+        if found and self._sight and audience_of(found.details) is not None:
+            return None if await self._sight.hidden_among([found.id]) else found
+        return found
 
     async def get(self, tenant: str, name: str) -> Workflow:
         if workflow := await self.find(tenant, name):
@@ -166,7 +172,9 @@ class Workflows:
         groups = [group for group in (*groups, [_containing(search, "\t%")] if search else []) if group]
         where = "".join(" AND (" + " OR ".join(["w.facets LIKE ? ESCAPE '!'"] * len(group)) + ")" for group in groups)
         where += "" if is_active is None else f" AND w.is_active = {int(is_active)}"
-        values = (tenant, *(pattern for group in groups for pattern in group))
+        shown = await self._sight.flows("w.id") if self._sight else ALWAYS
+        where += f" AND {shown.sql}"
+        values = (tenant, *(pattern for group in groups for pattern in group), *shown.values)
         sql = f"{_SELECT} AND v.version = w.version{where} ORDER BY w.updated_at DESC, w.id LIMIT ? OFFSET ?"
         rows = await self._database.read(sql, (*values, limit, offset))
         sql = f"SELECT count(*) FROM workflows w WHERE w.tenant = ? AND w.deleted_at IS NULL{where}"
@@ -196,6 +204,7 @@ class Workflows:
             for slug in [heading.slug] if heading.slug else [plain, f"{plain}-{workflow_id[:8]}"]:
                 row = (tenant, workflow_id, slug, *heading.columns(), snapshot.saved_by, owner_email, now, now)
                 if transaction.execute(f"{sql} ON CONFLICT DO NOTHING RETURNING id", row):
+                    set_audience(transaction, tenant, workflow_id, heading.details)
                     return _record(transaction, tenant, workflow_id, 1, snapshot, publish)
             raise _slug_taken(heading)
 
@@ -221,6 +230,7 @@ class Workflows:
                 (*heading.columns(), heading.slug, active, latest, timestamp(), old.tenant, old.id, old.revision),
             ):
                 raise Overtaken(f"flow '{old.name}' was changed at the same moment: read it again")
+            set_audience(transaction, old.tenant, old.id, heading.details)
             return _record(transaction, old.tenant, old.id, version, snapshot, publish)
 
         try:

@@ -34,7 +34,7 @@ class McpReply(Response):
     def __init__(self, call: Call) -> None:
         super().__init__()
         self._call = call
-        self._workflows = Workflows(call.services.database)
+        self._workflows = Workflows(call.services.database, call.sight)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         server: Server[Any] = Server("sealflow", on_list_tools=self._list_tools, on_call_tool=self._call_tool)
@@ -90,7 +90,7 @@ class McpReply(Response):
     async def _run_for(self, params: types.CallToolRequestParams) -> RunRecord:
         call, arguments = self._call, params.arguments or {}
         if params.name == _FOLLOW.name:
-            return await call.services.runs.get(call.tenant, str(arguments.get("executionId")))
+            return await call.runs.get(call.tenant, str(arguments.get("executionId")))
         workflow = await self._workflows.find(call.tenant, params.name)
         if not (workflow and _is_offered(workflow)):
             raise MCPError(types.INVALID_PARAMS, f"there is no tool '{params.name}'")

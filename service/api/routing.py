@@ -16,6 +16,8 @@ from sealflow.flows.validation import describe_invalid
 from sealflow.flows.values import encode
 from sealflow.service.callers import Caller, Role
 from sealflow.service.runtime import Runtime
+from sealflow.store.runs import Runs
+from sealflow.store.sight import Sight
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -46,6 +48,15 @@ class Call:
     @property
     def tenant(self) -> str:
         return self.caller.tenant
+
+    @property
+    def sight(self) -> Sight:
+        return self.caller.sight(self.services.database)
+
+    @property
+    def runs(self) -> Runs:
+        """The runs that the caller sees. Routes find runs only here."""
+        return Runs(self.services.database, self.sight)
 
     def path(self, name: str) -> str:
         return str(self.request.path_params[name])

@@ -3,18 +3,20 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from sealflow.flows.errors import Conflict, NotFound, SealflowError, Unavailable
 from sealflow.flows.state import Event
 from sealflow.service.runtime import Runtime
-from sealflow.service.saved_flows import derived_run_id, origin_of, start_unattended
+from sealflow.service.saved_flows import derived_run_id, origin_of, owner_of, start_unattended
 from sealflow.service.traces import events_of
 from sealflow.store.database import Write
 from sealflow.store.events import Events
 from sealflow.store.firings import Firing, Firings
 from sealflow.store.heirs import Source
-from sealflow.store.workflows import Workflows
+from sealflow.store.sight import flows_in, hold_flows
+from sealflow.store.workflows import Workflow, Workflows
 
 _log = logging.getLogger(__name__)
 _AT_ONCE = 16
@@ -43,9 +45,10 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
     try:
         workflow = await Workflows(database).get(firing.tenant, firing.workflow_id)
         kind, read = ("event", _event) if firing.run is None else ("workflow_finished", _finished_run)
-        cause = await read(runtime, firing)
-        origin = origin_of(workflow, kind, run_id_of(firing), cause.writes, triggerData=cause.heading)
-        await start_unattended(runtime, workflow, cause.run_input, origin)
+        if await _may_hear(runtime, workflow, firing):
+            cause = await read(runtime, firing)
+            origin = origin_of(workflow, kind, run_id_of(firing), cause.writes, triggerData=cause.heading)
+            await start_unattended(runtime, workflow, cause.run_input, origin)
     except Unavailable:
         raise
     except SealflowError as error:
@@ -53,6 +56,14 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
         refusal = str(error)
     await Firings(database).settle(firing, refusal)
     return refusal
+
+
+async def _may_hear(runtime: Runtime, workflow: Workflow, firing: Firing) -> bool:
+    """A flow does not hear of a run that is hidden from its creator, not even as a refusal."""
+    if firing.run is None:
+        return True
+    owner = await owner_of(runtime.services, workflow)
+    return await owner.sight(runtime.services.database).sees_run(firing.cause)
 
 
 async def _event(runtime: Runtime, firing: Firing) -> _Cause:
@@ -87,4 +98,5 @@ async def _finished_run(runtime: Runtime, firing: Firing) -> _Cause:
     if ending.get("error"):
         run_input["sourceError"] = ending["error"]
     link = copied._replace(seqs=[ending["seq"]]).pass_to(run_id_of(firing))
-    return _Cause(run_input, {"sourceExecutionId": source.id, "chain": chain}, [link])
+    held = partial(hold_flows, firing.tenant, run_id_of(firing), await flows_in(services.database, source.key))
+    return _Cause(run_input, {"sourceExecutionId": source.id, "chain": chain}, [link, held])

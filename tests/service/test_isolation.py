@@ -20,15 +20,17 @@ OPEN_TO_ALL = re.compile(r"/api/v1/hooks/|/api/session$|/(?!api/)")
 class Victim:
     """A tenant with one object of each kind that routes name."""
 
-    async def set_up(self, api):
+    async def set_up(self, api, **details):
         self.client = client = new_tenant(api).acting(user="owner")
         form = node("ask", "human_input", fields=[{"name": "x"}], title=PRIVATE)
         document = flow([node("gate", "human_approval", message=PRIVATE), form], "start>gate start>ask")
-        workflow = (await client.ok("POST", "/api/workflows", {"name": PRIVATE, "definition": document}))["workflow"]
+        creation = {"name": PRIVATE, "definition": document, **details}
+        workflow = (await client.ok("POST", "/api/workflows", creation))["workflow"]
         run = (await client.ok("POST", f"/api/workflows/{workflow['id']}/execute", {"input": {"x": PRIVATE}}))[
             "execution"
         ]
-        secret = await client.ok("POST", "/api/admin/workflow-secrets", {"name": PRIVATE, "value": PRIVATE})
+        scoped = {"name": PRIVATE, "value": PRIVATE, "scope": "workflow", "workflowId": workflow["id"]}
+        secret = await client.ok("POST", "/api/admin/workflow-secrets", scoped)
         token = await client.ok("POST", "/api/admin/tokens", {"userId": PRIVATE})
         saved = f"/api/workflows/{workflow['id']}"
         schedule = await client.ok("POST", f"{saved}/schedules", {"cron_expression": "0 0 1 1 *", "name": PRIVATE})
@@ -66,9 +68,9 @@ class Victim:
 
 
 @pytest.fixture
-async def victim(api, app):
+async def victim(api, app, request):
     victim = Victim()
-    await victim.set_up(api)
+    await victim.set_up(api, **getattr(request, "param", {}))
 
     async def schedule_is_armed():
         sql = "SELECT 1 FROM schedules WHERE tenant = ? AND rearm_at <= ?"
@@ -135,3 +137,24 @@ async def test_another_tenants_ids_are_like_ids_that_do_not_exist(api, app, vict
                 assert not any(value in text for value in victim.ids.values()), (method, path)
     assert await victim.rows(app) == before
     assert (await other.ok("GET", "/api/workflows/executions"))["total"] == 0
+
+
+@pytest.mark.parametrize("victim", [{"visibility": "private"}, {"group_id": "legal"}], indirect=True)
+async def test_a_hidden_flows_ids_are_like_ids_that_do_not_exist(app, victim, operations):
+    colleague = await signed_in(victim.client, "colleague", "editor", "approver", groups=["sales"])
+    # A connection is the whole tenant's.
+    ids = {name: value for name, value in victim.ids.items() if name != "name"}
+    await victim.client.ok("DELETE", "/api/connections/their-crm")
+    invented = {name: value[::-1] for name, value in ids.items()}
+    before = await victim.rows(app)
+    for method, path, _ in operations:
+        status, text = await attempt(colleague, method, path, ids, victim.body)
+        assert PRIVATE not in text, (method, path)
+        if any(f"{{{name}}}" in path for name in ids):
+            for name, value in ids.items():
+                text = text.replace(value, invented[name])
+            assert status >= 400, (method, path)
+            assert (status, text) == await attempt(colleague, method, path, invented, victim.body), (method, path)
+        else:
+            assert not any(value in text for value in ids.values()), (method, path)
+    assert await victim.rows(app) == before

@@ -120,7 +120,7 @@ async def _flow_named(context: NodeContext, name: str) -> Flow:
         return host.state.flows.get(digest) or await host.services.flows.get(host.record.tenant, digest)
     if called := _called_before(context, name):
         return called
-    active = await host.services.saved_flow(host.record.tenant, name)
+    active = await host.services.saved_flow(host.record, host.state.start, name)
     return _called_before(context, name) or active  # Another item of a loop may have been quicker.
 
 

@@ -53,7 +53,7 @@ async def fork_run(call: Call) -> Response:
 async def retry_node(call: Call) -> Response:
     """Fork a run of this flow at a node, with the same input and the version that it ran."""
     workflow, order = await find_workflow(call), await call.body(NodeRetry)
-    parent = await call.services.runs.get(call.tenant, order.execution_id)
+    parent = await call.runs.get(call.tenant, order.execution_id)
     if parent.workflow_id != workflow.id:
         raise NotFound(f"there is no run '{parent.id}'")
     run = await fork(call.runtime, call.caller, parent, order.node_id, run_id=run_id_for(call, Execution()))

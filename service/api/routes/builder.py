@@ -11,13 +11,13 @@ from sealflow.flows.comparison import changes
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.openagentic.document import DrawnEdge, DrawnNode
 from sealflow.flows.values import encode
+from sealflow.service.api.routes.secrets import secrets_in_sight
 from sealflow.service.api.routes.tools import offered_tools
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import NDJSON, event_stream
 from sealflow.service.builder.briefing import instructions, situation
 from sealflow.service.builder.proposals import propose
 from sealflow.service.traces import summary_of
-from sealflow.store.secrets import Secrets
 
 
 class _Drawing(Model):
@@ -48,9 +48,9 @@ _REPLIES = {200: "NDJSON: `delta` and `repair` messages, and last a `proposal` o
 async def build(call: Call) -> Response:
     """Have a model write or change a flow. What it proposes has passed preflight, and is neither saved nor run."""
     wish, services = await call.body(Wish), call.services
-    run = await services.runs.get(call.tenant, wish.execution_id) if wish.execution_id else None
+    run = await call.runs.get(call.tenant, wish.execution_id) if wish.execution_id else None
     told = situation(wish.prompt, wish.definition, await summary_of(services, run) if run else None)
-    secrets = sorted({secret.name for secret in await Secrets(services.database).all(call.tenant)})
+    secrets = sorted({secret.name for secret in await secrets_in_sight(call)})
     briefing = await asyncio.to_thread(instructions, (await offered_tools(call))["tools"], secrets)
 
     async def messages() -> AsyncIterator[bytes]:

@@ -1,6 +1,7 @@
 """What a page needs in order to draw flows and runs."""
 
 import asyncio
+from contextlib import aclosing
 from functools import lru_cache
 from io import BytesIO
 
@@ -10,6 +11,7 @@ from starlette.responses import Response
 from sealflow.activities.classes.definitions import find_definition
 from sealflow.activities.registry import catalog, drawable_types
 from sealflow.flows.documents import parse_json, parse_yaml
+from sealflow.flows.errors import NotFound
 from sealflow.flows.forms import form_schema
 from sealflow.flows.openagentic.document import CommonSettings, Document
 from sealflow.flows.values import encode
@@ -19,7 +21,8 @@ from sealflow.service.api.routing import Call, Model, reply, route
 from sealflow.service.loading import preflight, registered_flow
 from sealflow.service.report import gather
 from sealflow.service.report_page import render
-from sealflow.service.traces import trace_of
+from sealflow.service.traces import events_of, trace_of
+from sealflow.store.runs import RunRecord
 from sealflow.tracing.verifier import verify
 
 
@@ -71,7 +74,8 @@ async def check_draft(call: Call) -> Response:
     flow, problems = await asyncio.to_thread(preflight, draft.document, draft.name, call.services.limits)
     if flow is None:
         return reply(findings_of(problems) | {"missingSecrets": []})
-    missing = await call.runtime.missing_secrets(call.caller, flow, draft.workflow_id) if flow.secrets else []
+    saved_as = None if await call.sight.hidden_among([draft.workflow_id]) else draft.workflow_id
+    missing = await call.runtime.missing_secrets(call.caller, flow, saved_as) if flow.secrets else []
     drawn = {"graph": flow.graph, "form": form_schema(flow)}
     return reply(
         findings_of(problems) | drawn | {"missingSecrets": sorted({problem.field or "" for problem in missing})}
@@ -84,11 +88,23 @@ async def graph_of_registered(call: Call) -> Response:
     return reply({"graph": registered_flow(find_definition(call.path("name"))).graph})
 
 
+async def _calls(call: Call, run: RunRecord, digest: str) -> bool:
+    async with aclosing(events_of(call.services, run)) as events:
+        async for event in events:
+            if event.get("flowDigest") == digest:
+                return True
+    return False
+
+
 @route("GET", "/api/workflows/executions/{executionId}/flow", "viewer", query=Called)
 async def flow_of_run(call: Call) -> Response:
     """The flow that a run runs, whatever its format was: the very line that its trace begins with."""
     run = await find_run(call)
-    flow = await call.services.flows.get(call.tenant, call.query(Called).digest or run.flow_digest)
+    digest = call.query(Called).digest or run.flow_digest
+    # Any other digest could be that of a hidden flow.
+    if digest != run.flow_digest and await call.sight.veil() and not await _calls(call, run, digest):
+        raise NotFound(f"run '{run.id}' has called no flow of that digest")
+    flow = await call.services.flows.get(call.tenant, digest)
     return Response(flow.attachment, media_type="application/json")
 
 

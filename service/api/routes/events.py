@@ -70,9 +70,13 @@ async def _publish(call: Call, sent: Publication, event_id: str | None) -> dict[
     event = Published(sent.source, sent.id or event_id or str(uuid.uuid4()), sent.name, data)
     receipt = await Events(call.services.database).publish(call.tenant, event, sent.correlation_key)
     executions, refusals = [], []
+    hidden = await call.sight.hidden_among(firing.workflow_id for firing in receipt.firings)
     for firing in receipt.firings:
         # Were this process to die here, the store would still owe the run.
-        if call.runtime.serves_all and (refusal := await fire(call.runtime, firing)):
+        refusal = call.runtime.serves_all and await fire(call.runtime, firing)
+        if firing.workflow_id in hidden:
+            continue
+        if refusal:
             refusals.append({"workflowId": firing.workflow_id, "error": refusal})
         else:
             executions.append({"workflowId": firing.workflow_id, "executionId": run_id_of(firing)})

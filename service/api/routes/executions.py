@@ -25,7 +25,7 @@ class WhichRequests(Model):
 
 
 async def find_run(call: Call) -> RunRecord:
-    return await call.services.runs.get(call.tenant, call.path("executionId"))
+    return await call.runs.get(call.tenant, call.path("executionId"))
 
 
 @route("GET", "/api/workflows/executions/{executionId}", "viewer")
@@ -81,12 +81,12 @@ async def trace(call: Call) -> Response:
 @route("POST", "/api/workflows/executions/{executionId}/stop", "runner")
 async def cancel(call: Call) -> Response:
     """Cancel a run. Its running nodes are stopped, and it is sealed."""
-    await call.runtime.cancel(call.caller, call.path("executionId"))
+    await call.runtime.cancel(call.caller, (await find_run(call)).id)
     return reply({"success": True, "executionId": call.path("executionId"), "engineAborted": True})
 
 
 async def _set_paused(call: Call, *, paused: bool) -> Response:
-    run_id = call.path("executionId")
+    run_id = (await find_run(call)).id
     status = await Decisions(call.runtime, call.caller).set_paused(run_id, paused=paused)
     warning = {} if paused else await call.runtime.warn_if_stranded(call.tenant, run_id)
     return reply({"success": True, "executionId": run_id, "status": status, **warning})

@@ -24,7 +24,7 @@ class FilePage(Page):
 
 
 def _files(call: Call) -> Files:
-    return Files(call.services.database, call.tenant)
+    return Files(call.services.database, call.tenant, call.sight)
 
 
 def _shown(file: File) -> dict[str, Any]:
@@ -49,7 +49,7 @@ async def upload_file(call: Call) -> Response:
 async def list_files(call: Call) -> Response:
     """The tenant's files, the newest first."""
     page = call.query(FilePage)
-    run = (await call.services.runs.get(call.tenant, page.execution_id)).key if page.execution_id else None
+    run = (await call.runs.get(call.tenant, page.execution_id)).key if page.execution_id else None
     files, total = await _files(call).page(page.limit, page.offset, run)
     return reply({"files": list(map(_shown, files)), "total": total})
 

@@ -46,7 +46,7 @@ async def _list(call: Call, **fixed: Any) -> Response:
     page = call.query(RunPage)
     times = {name: moment and instant(moment) for name, moment in (("since", page.since), ("until", page.until))}
     wanted: dict[str, Any] = dict(page) | times | fixed
-    runs, total = await call.services.runs.page(call.tenant, **wanted)
+    runs, total = await call.runs.page(call.tenant, **wanted)
     executions = await listed(call.services, call.tenant, runs)
     paging = {
         "total_capped": total == MOST_COUNTED,
@@ -78,14 +78,14 @@ async def list_runs_of_flow(call: Call) -> Response:
 @route("GET", "/api/workflows/executions/{executionId}/logs", "viewer", query=LogPage)
 async def read_logs(call: Call) -> Response:
     """A run's log, oldest first."""
-    run = await call.services.runs.get(call.tenant, call.path("executionId"))
+    run = await call.runs.get(call.tenant, call.path("executionId"))
     return reply({"logs": await logs_of(call.services, run, **dict(call.query(LogPage)))})
 
 
 @route("GET", "/api/workflows/executions/feed", "viewer", replies={200: "SSE"})
 async def feed(call: Call) -> Response:
     """Each change of status in the tenant's runs, from now on or after `Last-Event-ID`."""
-    runs, statuses = call.services.runs, call.services.journal.statuses
+    runs, statuses = call.runs, call.services.journal.statuses
     seen = last_event_id(call)
     first = await runs.last_change(call.tenant) if seen is None else seen
 
@@ -97,7 +97,8 @@ async def feed(call: Call) -> Response:
             page = await runs.changes(call.tenant, after, _FEED_PAGE)
             if page:
                 after = page[-1][0]
-                yield b"".join(b"id: %d\nevent: run_status\ndata: %b\n\n" % (key, encode(run)) for key, run in page)
+            if shown := [(key, encode(run)) for key, run in page if run]:
+                yield b"".join(b"id: %d\nevent: run_status\ndata: %b\n\n" % change for change in shown)
             if len(page) < _FEED_PAGE:
                 await asyncio.sleep(_GATHER_SECONDS)
                 await statuses.wait(changes, POLL_SECONDS)

@@ -63,7 +63,8 @@ async def inclusion(call: Call) -> Response:
     """The proof (RFC 9162) that a run's seal is in the ledger."""
     size, run_id = call.query(Size).size, call.path("executionId")
     ledger = await _ledger_of_size(call, size)
-    if (found := await ledger.find_seal(call.tenant, run_id, size)) is None:
+    found = await ledger.find_seal(call.tenant, run_id, size)
+    if found is None or not await call.sight.sees_run(run_id):
         raise NotFound(f"the first {size} entries of the ledger have no seal of run '{run_id}'")
     index, entry = found
     proof = await proof_of(ledger, call.tenant, inclusion_spans(index, size))
@@ -88,7 +89,7 @@ async def export_period(call: Call) -> Response:
     since, before = _instant(period.since, "from", days_on=0), _instant(period.until, "to", days_on=1)
     if since >= before:
         raise Invalid(Problem("INVALID_PERIOD", "the period ends before it begins", "swap 'from' and 'to'"))
-    pieces = await export(call.services, call.tenant, since, before, period.kept)
+    pieces = await export(call.services, call.tenant, since, before, period.kept, call.sight)
     headers = {"Content-Disposition": 'attachment; filename="ledger.zip"'}
     return StreamingResponse(pieces, media_type="application/zip", headers=headers)
 

@@ -36,7 +36,7 @@ class Answer(Model):
 async def _inbox(call: Call, kind: str, member: str) -> Response:
     page, person = call.query(Inbox), await Decisions(call.runtime, call.caller).person()
     found, total = await Requests(call.services.database).inbox(
-        call.tenant, kind, page.status, person["userId"], person.get("groups", ()), page.limit, page.offset
+        call.sight, person.get("groups", ()), kind, page.status, page.limit, page.offset
     )
     return reply(
         {member: [one.describe() for one in found], "total": total, "limit": page.limit, "offset": page.offset}

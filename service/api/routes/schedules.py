@@ -58,7 +58,7 @@ async def _find(call: Call) -> tuple[Workflow, Schedule]:
 
 
 async def _describe(call: Call, schedule: Schedule) -> dict[str, Any]:
-    last = await call.services.runs.find(call.tenant, schedule.last_run_id) if schedule.last_run_id else None
+    last = await call.runs.find(call.tenant, schedule.last_run_id) if schedule.last_run_id else None
     shown = ("id", "workflow_id", "node_id", "next_run_at", "last_run_at", "last_run_id", "last_error", "total_runs")
     return {
         **schedule.plan.model_dump(),

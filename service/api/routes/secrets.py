@@ -104,6 +104,13 @@ def _removal(call: Call, secret: Secret) -> tuple[Write, Write]:
     return partial(secret.delete, call.tenant), call.services.vault.delete(call.tenant, secret.vault_name)
 
 
+async def secrets_in_sight(call: Call) -> list[Secret]:
+    """The tenant's, less those of the flows that are hidden from the caller."""
+    secrets = await Secrets(call.services.database).all(call.tenant)
+    hidden = await call.sight.hidden_among(secret.workflow_id for secret in secrets)
+    return [secret for secret in secrets if secret.workflow_id not in hidden]
+
+
 async def _find(call: Call) -> Secret:
     return await Secrets(call.services.database).get(call.tenant, call.path("secretId"))
 
@@ -162,7 +169,7 @@ async def list_secrets(call: Call) -> Response:
 async def list_secret_names(call: Call) -> Response:
     """The secrets that a flow's author may name."""
     shown = ("id", "name", "description", "scope", "workflow_id", "created_at")
-    secrets = await Secrets(call.services.database).all(call.tenant)
+    secrets = await secrets_in_sight(call)
     return reply({"secrets": [{name: getattr(secret, name) for name in shown} for secret in secrets]})
 
 

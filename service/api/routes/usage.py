@@ -20,6 +20,6 @@ async def read_usage(call: Call) -> Response:
     """The tenant's tokens and cost over some days: in all, and by flow, model or day."""
     period = call.query(Period)
     since = period.since or datetime.now(UTC).date().replace(day=1)
-    found = await Usages(call.services.database).of_tenant(call.tenant, period.by, str(since), str(period.until))
+    found = await Usages(call.services.database).of_tenant(call.sight, period.by, str(since), str(period.until))
     groups = [{period.by: name, **usage.describe()} for name, usage in found.items()]
     return reply({"since": since, **Usage.total(found.values()).describe(), "groups": groups})

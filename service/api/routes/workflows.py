@@ -37,8 +37,10 @@ class Details(Model):
     color: str | None = None
     is_template: bool = Field(False, validation_alias=AliasChoices("is_template", "template"))
     is_public: bool = False
-    visibility: Literal["private", "team", "public"] | None = None
-    group_id: str | None = None
+    visibility: Literal["private", "team", "public"] | None = Field(
+        None, description="Who sees it besides its creator and administrators: nobody, `group_id`, or the tenant."
+    )
+    group_id: str | None = Field(None, max_length=200, description="A `team` flow's group. Alone, it means `team`.")
     triggers: Any = None
     meta: dict[str, Any] | None = None
     default_inputs: Any = Field(None, validation_alias=AliasChoices("default_inputs", "defaultInputs"))
@@ -104,7 +106,7 @@ class Unsaved(Model):
 
 
 def workflows_of(call: Call) -> Workflows:
-    return Workflows(call.services.database)
+    return Workflows(call.services.database, call.sight)
 
 
 async def find_workflow(call: Call) -> Workflow:
@@ -143,9 +145,6 @@ def _tag(workflow: Workflow) -> dict[str, str]:
 
 async def save_and_reply(call: Call, workflow_id: str | None, edit: Edit) -> Response:
     saved, problems = await save(call.services, call.caller, workflow_id, edit)
-    if edit.details.get("visibility") in ("private", "team") or edit.details.get("group_id"):
-        cause = "`visibility` and `group_id` hide nothing: every viewer in the tenant can read this flow"
-        problems = [*problems, Problem("NOT_HIDDEN", cause, "keep it in a tenant of its own", warning=True)]
     body = {"success": True, "workflow": await describe(call, saved), **findings_of(problems)}
     return reply(body, 200 if workflow_id else 201, _tag(saved))
 

@@ -150,11 +150,6 @@ async def test_an_unfinished_draft_keeps_no_credential_in_its_definition(api):
     assert key.encode() not in (await api.send("GET", "/api/workflows")).body
 
 
-async def test_whoever_marks_a_flow_private_is_told_that_the_tenant_still_reads_it(api):
-    saved = await api.ok("PUT", f"/api/workflows/{await api.save(says('x'))}", {"visibility": "private"})
-    assert [warning["code"] for warning in saved["warnings"]] == ["NOT_HIDDEN"]
-
-
 async def test_the_manuals_comparison_and_node_trial_are_as_it_shows_them(api, tmp_path):
     page = Page("docs/versions.md", tmp_path)
     path = f"/api/workflows/{await api.save(says('Hi'))}"

@@ -1,0 +1,115 @@
+"""Which flows of a tenant a person sees, and so which runs. Every rule of that is here."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sealflow.store.database import Database, Transaction
+from sealflow.store.users import Users
+
+
+class Clause(NamedTuple):
+    sql: str
+    values: tuple[Any, ...] = ()
+
+
+ALWAYS = Clause("1 = 1")
+
+
+def joined(word: str, clauses: Sequence[Clause]) -> Clause:
+    return Clause(word.join(sql for sql, _ in clauses), tuple(value for _, values in clauses for value in values))
+
+
+def audience_of(details: dict[str, Any]) -> str | None:
+    """None for the whole tenant. Otherwise the group that sees the flow, which is empty for a private one."""
+    visibility = details.get("visibility")
+    if visibility == "private":
+        return ""
+    return None if visibility == "public" else details.get("group_id") or None
+
+
+def set_audience(transaction: Transaction, tenant: str, workflow_id: str, details: dict[str, Any]) -> None:
+    transaction.execute("DELETE FROM hidden_flows WHERE tenant = ? AND workflow_id = ?", (tenant, workflow_id))
+    if (group := audience_of(details)) is not None:
+        sql = "INSERT INTO hidden_flows SELECT tenant, id, coalesce(created_by, ''), ? FROM workflows"
+        transaction.execute(f"{sql} WHERE tenant = ? AND id = ?", (group, tenant, workflow_id))
+
+
+def hold_flows(tenant: str, run_id: str, workflow_ids: Iterable[str], transaction: Transaction) -> None:
+    """Note that a run holds something of these flows."""
+    sql = "INSERT INTO held_flows SELECT key, ? FROM runs WHERE tenant = ? AND id = ? ON CONFLICT DO NOTHING"
+    transaction.execute_many(sql, [(workflow_id, tenant, run_id) for workflow_id in workflow_ids])
+
+
+async def flows_in(database: Database, run: int) -> list[str]:
+    """A run's own saved flow, and those that it holds something of."""
+    sql = "SELECT workflow_id FROM held_flows WHERE run = ? UNION SELECT workflow_id FROM runs WHERE key = ?"
+    return [workflow_id for (workflow_id,) in await database.read(sql, (run, run)) if workflow_id]
+
+
+@dataclass(frozen=True)
+class Veil:
+    """What is hidden from one person, as conditions of SQL."""
+
+    hidden: Clause
+    """A query for the ids of the flows."""
+    user_id: str | None
+
+    def shows_flow(self, column: str) -> Clause:
+        return Clause(f"{column} NOT IN ({self.hidden.sql})", self.hidden.values)
+
+    def shows_held(self, table: str) -> Clause:
+        held = f"SELECT 1 FROM held_flows h WHERE h.run = {table}.key AND h.workflow_id IN"
+        return Clause(f"NOT EXISTS ({held} ({self.hidden.sql}))", self.hidden.values)
+
+    def shows_run(self, table: str) -> Clause:
+        own, held = self.shows_flow(f"coalesce({table}.workflow_id, '')"), self.shows_held(table)
+        sql = f"({table}.started_by = ? OR ({own.sql} AND {held.sql}))"
+        return Clause(sql, (self.user_id, *own.values, *held.values))
+
+
+@dataclass(frozen=True)
+class Sight:
+    """A person in a tenant. It keeps nothing, so a change of a flow or of their groups counts at once."""
+
+    database: Database
+    tenant: str
+    user_id: str | None = None
+    groups: Sequence[str] = ()
+    """Those that an identity provider vouches for."""
+    sees_all: bool = False
+
+    async def veil(self) -> Veil | None:
+        """None if nothing is hidden. That costs an administrator nothing, and others one look at an index."""
+        hidden = Clause("SELECT workflow_id FROM hidden_flows WHERE tenant = ?", (self.tenant,))
+        if self.user_id:
+            hidden = Clause(f"{hidden.sql} AND creator <> ?", (*hidden.values, self.user_id))
+        if self.sees_all or not await self.database.read(f"{hidden.sql} LIMIT 1", hidden.values):
+            return None
+        if groups := [*filter(None, await Users(self.database).groups_of(self.tenant, self.user_id, self.groups))]:
+            sql = f"{hidden.sql} AND group_id NOT IN ({', '.join('?' * len(groups))})"
+            hidden = Clause(sql, (*hidden.values, *groups))
+        return Veil(hidden, self.user_id)
+
+    async def flows(self, column: str) -> Clause:
+        """The condition that a column of flows' ids names one that they see."""
+        return veil.shows_flow(column) if (veil := await self.veil()) else ALWAYS
+
+    async def runs(self, table: str) -> Clause:
+        """The condition that a row of `runs`, under this name, is one that they see."""
+        return veil.shows_run(table) if (veil := await self.veil()) else ALWAYS
+
+    async def hidden_among(self, workflow_ids: Iterable[str | None]) -> set[str]:
+        wanted = set(filter(None, workflow_ids))
+        if not (wanted and (veil := await self.veil())):
+            return set()
+        sql = f"{veil.hidden.sql} AND workflow_id IN ({', '.join('?' * len(wanted))})"
+        return {found for (found,) in await self.database.read(sql, (*veil.hidden.values, *wanted))}
+
+    async def sees_run(self, run_id: str) -> bool:
+        """False only for a run that exists and is hidden."""
+        if not (veil := await self.veil()):
+            return True
+        shown = veil.shows_run("runs")
+        sql = f"SELECT CASE WHEN {shown.sql} THEN 1 ELSE 0 END FROM runs WHERE tenant = ? AND id = ?"
+        return all(seen for (seen,) in await self.database.read(sql, (*shown.values, self.tenant, run_id)))

@@ -1,0 +1,44 @@
+import random
+from functools import partial
+
+from sealflow.service.operations.copies import opened
+from sealflow.store.runs import RunRecord, Runs, insert_run
+from sealflow.store.sight import Sight, hold_flows
+from sealflow.store.workflows import Heading, Snapshot, Workflows
+
+FLOWS = {"open": {}, "ours": {"group_id": "g"}, "theirs": {"group_id": "h"}, "private": {"visibility": "private"}}
+
+
+async def test_any_mix_of_filters_pages_through_exactly_the_runs_in_sight(tmp_path, database):
+    chance = random.Random(5)
+    choices = {"workflow_id": (*FLOWS, None), "started_by": ("me", "you", None), "status": ("completed", "failed")}
+    async with opened(database().get("SEALFLOW_DATABASE_URL"), tmp_path) as store:
+        for name, details in FLOWS.items():
+            heading = Heading(name, name, details, is_active=True, beside=())
+            await Workflows(store).create("default", name, heading, Snapshot({}, None, "you"), None, None)
+        seen = []
+        for number in range(120):
+            workflow_id, user, status = map(chance.choice, choices.values())
+            at, held = f"20{10 + number // 12}", chance.sample(list(FLOWS), chance.choice((0, 0, 1)))
+            run = RunRecord(0, "default", str(number), "f", "d", workflow_id, None, "api", user, at, "q", status)
+            await store.write(partial(insert_run, run=run))
+            await store.write(partial(hold_flows, "default", run.id, held))
+            if user == "me" or {"theirs", "private"}.isdisjoint([workflow_id, *held]):
+                seen.insert(0, run)
+        runs = Runs(store, Sight(store, "default", "me", ["g"]))
+        assert [*filter(None, [await runs.find("default", str(number)) for number in range(120)])] == seen[::-1]
+        for _ in range(40):
+            equal = {name: chance.choice(values) for name, values in choices.items() if chance.random() < 0.4}
+            wanted = equal | {"since": chance.choice((None, "2013"))}
+            expected = [
+                run
+                for run in seen
+                if all(value in (None, getattr(run, name)) for name, value in equal.items())
+                and run.started_at >= (wanted["since"] or "")
+            ]
+            assert await runs.page("default", limit=5, offset=3, **wanted) == (expected[3:8], len(expected))
+            found = []
+            while page := (await runs.page("default", limit=9, **wanted))[0]:
+                found += page
+                wanted["cursor"] = page[-1].key
+            assert found == expected
