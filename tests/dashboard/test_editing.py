@@ -29,6 +29,7 @@ async def test_a_flow_is_drawn_given_its_secret_run_approved_and_verified(tab, s
     await page.get_by_role("textbox", name="Name", exact=True).fill("amount")
     await tab.field("Type").fill("integer")
     await add(tab, "condition")
+    await expect(tab.field("Insert a variable in Condition")).to_contain_text("sys.user_id")
     await tab.field("Insert a variable in Condition").select_option("trigger.amount")
     await tab.field("Condition").fill(await tab.field("Condition").input_value() + " > 100")
     await add(tab, "human approval")
@@ -75,7 +76,7 @@ async def test_a_flow_is_drawn_given_its_secret_run_approved_and_verified(tab, s
 
 async def test_an_imported_flow_is_exported_whole_also_after_an_edit_and_a_save(tab):
     flow = chain(
-        node("say", "text_formatter", template="hi", x_vendor={"id": BIG, "none": None}),
+        node("say", "text_formatter", template="hi", x_vendor={"id": BIG, "none": None, "ratio": 1.0}),
         viewport={"zoom": 2},
         name="inner",
     )
@@ -93,6 +94,7 @@ async def test_an_imported_flow_is_exported_whole_also_after_an_edit_and_a_save(
     assert all(drawn.pop("position") for drawn in again["definition"]["nodes"])
     flow["nodes"][1]["data"]["template"] = "hello"
     assert again == template
+    assert repr(again["definition"]["nodes"][1]["data"]["x_vendor"]["ratio"]) == "1.0"
 
 
 async def test_keys_copy_paste_delete_and_undo_and_a_reload_keeps_the_draft(tab):
@@ -194,9 +196,25 @@ async def test_an_example_is_tried_whole_and_then_one_node_alone(tab):
     await tab.press("Run", "Start trial run")
     await expect(tab.figure("Output")).to_contain_text("total15")
     await tab.node("quote").click()
-    await tab.press("Edit", "Try this node alone", "Try")
+    await tab.press("Edit this node", "Try this node alone", "Try")
     await expect(tab.page.get_by_role("region", name="Result")).to_contain_text("total15")
     await tab.audit("node-trial")
+
+
+async def test_a_flow_is_kept_to_a_group_and_so_is_its_copy(tab):
+    await tab.choose_file(chain(name="Plan"))
+    await tab.press("Save draft")
+    await expect(tab.button("Versions")).to_be_visible()
+    await tab.field("Visible to").select_option("A group")
+    await tab.field("Group").fill("legal")
+    await tab.press("Publish")
+    await tab.shows("Published")
+    await tab.audit("audience")
+    await tab.visit("/flows")
+    await tab.press("Duplicate Plan")
+    await tab.shows("Plan (copy)")
+    flows = (await tab.api.ok("GET", "/api/workflows"))["workflows"]
+    assert [(one["visibility"], one["group_id"]) for one in flows] == [("team", "legal")] * 2
 
 
 async def test_an_agent_spec_file_is_drawn_read_only_and_replaced_with_another(tab):

@@ -11,16 +11,34 @@ export type Members = Record<string, unknown>;
 
 export const keepsDigits = "rawJSON" in JSON;
 const LONG_NUMBER = /(^|[:,[\s])-?[\d.]{16}/;
+const WHOLE_FLOAT = /(^|[:,[\s])-?\d+\.0+($|[,\]}\s])/;
+const FLOW_MEMBER = /"(definition|document)":/;
 
-function keepDigits(_key: string, value: unknown, context?: { source?: string }) {
-  const source = context?.source ?? "";
-  const rounded = typeof value === "number" && LONG_NUMBER.test(source) && String(value) !== source;
-  return rounded ? JSON.rawJSON(source) : value;
+/** Within a flow, `1.0` is kept too, as the engine tells it from `1`. Elsewhere the page computes with such numbers. */
+function reviver() {
+  const floats = new Map<unknown, Members>();
+
+  function restoreFloats(value: unknown) {
+    if (!isMembers(value) && !Array.isArray(value)) return;
+    Object.assign(value, floats.get(value));
+    for (const [name, inner] of Object.entries(value)) if (name !== "position") restoreFloats(inner);
+  }
+
+  return function (this: unknown, key: string, value: unknown, context?: { source?: string }) {
+    const source = context?.source ?? "";
+    if (FLOW_MEMBER.test(`"${key}":`) && floats.size) restoreFloats(value);
+    if (typeof value !== "number" || String(value) === source) return value;
+    if (LONG_NUMBER.test(source)) return JSON.rawJSON(source);
+    if (WHOLE_FLOAT.test(source))
+      floats.set(this, Object.assign(floats.get(this) ?? {}, { [key]: JSON.rawJSON(source) }));
+    return value;
+  };
 }
 
 export function parse<T = unknown>(text: string): T {
   // A reviver makes parsing several times slower, so it is used only where it could matter.
-  return LONG_NUMBER.test(text) ? JSON.parse(text, keepDigits) : JSON.parse(text);
+  const matters = LONG_NUMBER.test(text) || (FLOW_MEMBER.test(text) && WHOLE_FLOAT.test(text));
+  return matters ? JSON.parse(text, reviver()) : JSON.parse(text);
 }
 
 /** The value that the text spells as JSON, or else the text. */

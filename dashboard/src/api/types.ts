@@ -28,7 +28,12 @@ export interface Catalog {
   document: Schema;
 }
 
-export interface Workflow {
+export interface Audience {
+  visibility: "private" | "team" | "public" | null;
+  group_id: string | null;
+}
+
+export interface Workflow extends Audience {
   id: string;
   name: string;
   description: string | null;

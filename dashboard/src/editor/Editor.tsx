@@ -9,6 +9,7 @@ import type { Focus } from "../runs/RunView";
 import { useRun } from "../runs/useRun";
 import { Failure, Notice } from "../ui/Notices";
 import { Tabs } from "../ui/Tabs";
+import { AudienceField } from "./AudienceField";
 import { Board } from "./Board";
 import { BuilderPanel, Preview, type Proposal } from "./BuilderPanel";
 import { hasPlace, isDrawing, labelOf, moved, placesFor } from "./definition";
@@ -150,6 +151,7 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
                   </button>
                 </Notice>
               )}
+              {!node && <AudienceField audience={saving.audience} onChange={saving.choose} />}
               {!node &&
                 (drawing ? (
                   <Overview
