@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from itertools import cycle
 from typing import Any, Literal
 
 from sealflow.activities.context import NodeContext
@@ -12,8 +11,6 @@ from sealflow.flows.state import Event
 Channel = Literal["text", "thinking"]
 _COALESCE_SECONDS = 0.05
 _EARLY_SECONDS = 0.002
-_BEATS = cycle(_COALESCE_SECONDS * share / 3 for share in range(3))
-"""Streams that tick on one beat share a commit. With only one beat, each would wait for all the others' events."""
 
 
 class TokenStream:
@@ -28,7 +25,6 @@ class TokenStream:
         self._block = -1
         self._pending = ""
         self._size = 0
-        self._beat = next(_BEATS)
         self._timer: asyncio.TimerHandle | None = None
 
     def begin(self, model: str) -> None:
@@ -69,8 +65,8 @@ class TokenStream:
         masker = self._context.masker
         ready, self._pending = masker.split(self._pending) if masker else (self._pending, "")
         loop = asyncio.get_running_loop()
-        # A timer may fire a moment early, and is then still on its beat.
-        since_beat = (loop.time() + _EARLY_SECONDS - self._beat) % _COALESCE_SECONDS - _EARLY_SECONDS
+        # All streams tick on one beat, so that one commit serves them all. A timer may fire a moment before it.
+        since_beat = (loop.time() + _EARLY_SECONDS) % _COALESCE_SECONDS - _EARLY_SECONDS
         self._timer = loop.call_later(_COALESCE_SECONDS - since_beat, self._tick) if ready else None
         with suppress(SealflowError):  # The attempt is over, which its own task will learn.
             self._send(ready)
