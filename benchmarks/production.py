@@ -27,7 +27,7 @@ from tests.support.processes import Server, WorkerProcess
 from tests.support.runs import events_in, eventually
 
 SLOTS = 4
-_STORE = """
+STORE_COPIES = """
 INSERT INTO runs (tenant, id, flow_name, flow_digest, workflow_id, trigger_type, started_by, started_at, queue, status,
     ended_at, seal)
 WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)
@@ -180,7 +180,7 @@ async def listing(folder, options):
                 await run_many(server.api, await server.api.save(chain()), iter([0]), 1)
             async with opened(settings.get("SEALFLOW_DATABASE_URL"), server.data_dir) as database:
                 began = time.perf_counter()
-                await database.execute(_STORE, (options.stored,))
+                await database.execute(STORE_COPIES, (options.stored,))
                 print(f"{name}: filled in {time.perf_counter() - began:.0f} s", flush=True)
             if settings:
                 with psycopg.connect(settings["SEALFLOW_DATABASE_URL"], autocommit=True) as connection:
