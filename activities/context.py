@@ -8,18 +8,16 @@ end of its nested scopes. Each time it starts from the top. What it did through 
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from random import Random
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from sealflow.activities.current import CURRENT
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.masking import Masker
 from sealflow.activities.secrets import Granted, SecretUse
 from sealflow.activities.services import Resources, Services
-from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler import RunState
@@ -75,54 +73,6 @@ class Host(Protocol):
     ) -> Event: ...
 
     async def committed(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class CallContext:
-    """Who and what a tool or node is running for."""
-
-    idempotency_key: str
-    """The same on every attempt at this call, and different for every other call."""
-    run_id: str
-    flow: str
-    tenant: str
-    node_id: str
-    attempt: int
-    user_id: str | None
-    user_email: str | None
-
-
-CURRENT: ContextVar[tuple["NodeContext", str]] = ContextVar("sealflow_call")
-
-
-def context() -> CallContext:
-    """Inside a tool or a node: its idempotency key, its run, and who started that."""
-    if (current := CURRENT.get(None)) is None:
-        raise SealflowError("sealflow.context() works only inside a tool or node that a run is calling")
-    running, unit = current
-    user = running.host.state.start.get("startedBy", {})
-    return CallContext(
-        running.key_for(unit),
-        running.run_id,
-        running.activation.scope.flow.name,
-        running.host.record.tenant,
-        running.activation.node.id,
-        running.activation.attempt,
-        user.get("userId"),
-        user.get("email"),
-    )
-
-
-def check_destination(url: str) -> None:
-    """Call before each request. Refuses a host that any secret of the running node may not be sent to."""
-    if current := CURRENT.get(None):
-        for secret in current[0].granted:
-            secret.check_destination(url)
-
-
-def check_host(host: str, port: int) -> None:
-    """The same, for a connection that has no URL."""
-    check_destination(f"//[{host}]:{port}" if ":" in host else f"//{host}:{port}")
 
 
 class NodeContext:

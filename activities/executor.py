@@ -4,7 +4,8 @@ import asyncio
 import time
 from typing import Any
 
-from sealflow.activities.context import CURRENT, NodeContext, Parked, Routed
+from sealflow.activities.context import NodeContext, Parked, Routed
+from sealflow.activities.current import CURRENT
 from sealflow.activities.errors import NodeError
 from sealflow.activities.recovery import (
     FALLBACK_UNIT,

@@ -22,7 +22,8 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from sealflow.activities.config import Config
-from sealflow.activities.context import NodeContext, check_destination
+from sealflow.activities.context import NodeContext
+from sealflow.activities.current import check_destination
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.outbound import Guard
 from sealflow.activities.services import Resources

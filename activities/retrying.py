@@ -5,7 +5,8 @@ from itertools import count
 from random import Random
 from typing import TYPE_CHECKING
 
-from sealflow.activities.context import CURRENT, NodeContext
+from sealflow.activities.context import NodeContext
+from sealflow.activities.current import CURRENT
 from sealflow.activities.errors import NodeError
 from sealflow.flows.agentspec.retries import RetryPolicy
 

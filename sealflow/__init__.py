@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sealflow.activities.context import NodeContext, Routed, context
+    from sealflow.activities.context import NodeContext, Routed
+    from sealflow.activities.current import context
     from sealflow.activities.errors import NodeError
     from sealflow.activities.registry import node
     from sealflow.activities.tools import tool
@@ -30,7 +31,7 @@ _HOMES = {
     "Sealflow": "service.app",
     "SealflowError": "flows.errors",
     "Settings": "flows.catalog",
-    "context": "activities.context",
+    "context": "activities.current",
     "load_flow": "service.loading",
     "node": "activities.registry",
     "tool": "activities.tools",

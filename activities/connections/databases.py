@@ -16,7 +16,7 @@ from sealflow.activities.config import Config
 from sealflow.activities.connections.authentication import trusting, unchecked_tls
 from sealflow.activities.connections.kinds import DatabaseConnection
 from sealflow.activities.connections.mysql import connect_mysql
-from sealflow.activities.context import check_host
+from sealflow.activities.current import check_host
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.outbound import Guard

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from sealflow.activities.connections.authentication import Proof, prove
 from sealflow.activities.connections.kinds import McpConnection
 from sealflow.activities.connections.managed import Connections, NoConnection, use_connection
-from sealflow.activities.context import NodeContext, check_destination
+from sealflow.activities.context import NodeContext
+from sealflow.activities.current import check_destination
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.services import Resources

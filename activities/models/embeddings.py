@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from sealflow.activities.budgets import within_budgets
 from sealflow.activities.config import Config
-from sealflow.activities.context import NodeContext, check_destination
+from sealflow.activities.context import NodeContext
+from sealflow.activities.current import check_destination
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.models.allowance import most_for_embedding

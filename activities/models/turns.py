@@ -14,7 +14,8 @@ import msgspec
 
 from sealflow.activities.budgets import within_budgets
 from sealflow.activities.config import Config
-from sealflow.activities.context import NodeContext, check_destination
+from sealflow.activities.context import NodeContext
+from sealflow.activities.current import check_destination
 from sealflow.activities.errors import NodeError
 from sealflow.activities.models.allowance import most_for_reply
 from sealflow.activities.models.endpoints import find_endpoint

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from sealflow.activities.context import CURRENT, NodeContext
+from sealflow.activities.context import NodeContext
+from sealflow.activities.current import CURRENT
 from sealflow.activities.errors import NodeError
 from sealflow.activities.nodes.agentspec.messages import ask_for
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext, check_host
+from sealflow.activities.context import NodeContext
+from sealflow.activities.current import check_host
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.nodes.integrations.common import GROUP, asserting, one_line, server_side
 from sealflow.activities.outbound import Guard
