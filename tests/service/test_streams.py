@@ -98,7 +98,7 @@ async def test_behind_nginx_events_arrive_as_they_happen_and_silence_does_not_en
     assert received == without_attachments(await api.trace(run_id))
 
 
-async def test_a_stalled_viewer_slows_no_run_and_holds_little_memory(api):
+async def test_a_stalled_viewer_slows_no_run_and_holds_little_memory(app, api):
     nodes = [call("gate", "stream_gate"), *(call(f"n{index}", "stream_bulk", {}) for index in range(80))]
     run_id = await api.start(await api.save(chain(*nodes)))
     address = urlsplit(api.url)
@@ -109,22 +109,20 @@ async def test_a_stalled_viewer_slows_no_run_and_holds_little_memory(api):
     reader, writer = await asyncio.open_connection(address.hostname, address.port)
     writer.write(request.encode())
     await reader.readuntil(b"\r\n\r\n")
-    gc.collect()
-    before = bytes_in_use()
     opened.add(run_id)
     async with api.open("GET", f"/api/workflows/executions/{run_id}/stream") as response:
         size = sum([len(piece) async for piece in response.content.iter_any()])
     del response
-
-    def holds_little():
-        gc.collect()
-        return bytes_in_use() - before < size / 4
-
     assert size > 40_000_000
-    await eventually(holds_little, 20)
+    await (await app.runtime.worker()).client.get_workflow_handle(f"default/{run_id}").result()
+    gc.collect()
+    while_stalled = bytes_in_use()
     rest = await reader.read()
     assert len(rest) >= size
     assert b'{"type":"seal"' in rest[-1000:]
+    del rest
+    gc.collect()
+    assert while_stalled - bytes_in_use() < size / 4
     writer.close()
 
 
