@@ -263,10 +263,11 @@ class LiveRun(RunWriter):
         state, told = self.state, self.told
         if state.ending:
             return told.outcome is None
-        if any(step not in told.steps and step not in self.attached for step in state.progress.ready):
-            return not state.held and len(told.steps) < _MOST_STEPS
+        for step in state.progress.ready:
+            if step not in told.steps and step not in self.attached:
+                return not state.held and len(told.steps) < _MOST_STEPS
         timer = state.waits.next_timer()
-        due = state.deadline if timer and timer.activation.node.step in self.serving else state.wake_at
+        due = state.wake_at if timer and timer.activation.node.step not in self.serving else state.deadline
         return due is not None and (told.wake_at is None or _epoch(due) < told.wake_at)
 
     def on_commit(self) -> None:

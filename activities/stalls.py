@@ -1,6 +1,7 @@
 """A process that lacks a node's code must not fail it. The run says that it is stalled, and waits for another."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from sealflow.activities.registry import catalog
 from sealflow.activities.tools import registered_digest
@@ -16,7 +17,7 @@ class Stalled(Unavailable):
 
 def lacking(state: RunState, nodes: Iterable[Node]) -> str:
     """The node types and tools that these nodes need and this process does not have, in words. Mostly empty."""
-    names = set()
+    names: set[str] = set()
     for node in nodes:
         if node.bypass:
             continue
@@ -24,7 +25,7 @@ def lacking(state: RunState, nodes: Iterable[Node]) -> str:
             names.add(node.type)
         # A function that stood in for a procedure when the run began has to go on doing so.
         stand_ins = [name for name in state.code if name.upper() in node.optional_tools] if node.optional_tools else ()
-        names.update(name for name in (*node.tools, *stand_ins) if not registered_digest(name))
+        names.update(filterfalse(registered_digest, (*node.tools, *stand_ins)))
     return ", ".join(sorted(names))
 
 

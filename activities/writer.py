@@ -69,7 +69,7 @@ class RunWriter:
         self._in_flight: list[asyncio.Future[None]] | None = None
         self._flushing: asyncio.Task[None] | None = None
         self._giving_way = False
-        self._linger: asyncio.TimerHandle | None = None
+        self._lingering = False
         self._loop = asyncio.get_running_loop()
 
     @property
@@ -111,15 +111,13 @@ class RunWriter:
         self._folded.size += len(line)
         self._backlog += len(line)
         self._drafts.append(_Draft(kind, public, private, body, writes, author, event, line))
-        if self._linger is None and self._flushing is None:
-            self._linger = self._loop.call_later(_LINGER_SECONDS, self._start_flush)
+        if self._flushing is None:
+            self._flush_within(_LINGER_SECONDS)
         return event
 
     async def begin(self, writes: Sequence[Write]) -> None:
         """Commit the first event, which accepts the run. Unlike later commits, it is tried only once."""
-        if self._linger:
-            self._linger.cancel()
-        drafts, self._drafts, self._linger, self._backlog = self._drafts, [], None, 0
+        drafts, self._drafts, self._backlog = self._drafts, [], 0
         await self.services.journal.begin(self.record, self._chunk(drafts), [*self._writes(drafts), *writes])
         self.durable = len(drafts)
         self._tell_observers(drafts)
@@ -142,10 +140,18 @@ class RunWriter:
             self._start_flush()
             await waiter
 
+    def _flush_within(self, seconds: float) -> None:
+        # The timer is never cancelled: one for each commit would cost more than ringing in vain does.
+        if not self._lingering:
+            self._lingering = True
+            self._loop.call_later(seconds, self._stop_lingering)
+
+    def _stop_lingering(self) -> None:
+        self._lingering = False
+        if self._drafts and not self.failure:
+            self._start_flush()
+
     def _start_flush(self) -> None:
-        if self._linger:
-            self._linger.cancel()
-            self._linger = None
         if self._flushing is None:
             self._flushing = self._loop.create_task(self._flush())
 
@@ -167,7 +173,7 @@ class RunWriter:
                 self.on_commit()
                 if self._drafts and not (self._waiters or self.state.ending or self.backlogged):
                     # A stretch of pure nodes that await, as scripts do, would otherwise commit without pause.
-                    self._linger = self._linger or self._loop.call_later(_BUSY_LINGER_SECONDS, self._start_flush)
+                    self._flush_within(_BUSY_LINGER_SECONDS)
                     return
             _release(self._waiters)
             self._waiters = []

@@ -33,8 +33,9 @@ TUNING = {
     "frontend.enableServerVersionCheck": "false",
     "system.forceSearchAttributesCacheRefreshOnRead": "false",
 }
-# Go would otherwise spin on every core, and take from the one that the event loop needs.
-_GO_SETTINGS = {"GOGC": "200", "GOMAXPROCS": str(max(1, (os.cpu_count() or 1) - 1))}
+# Go would otherwise spin on every core, and take from the one that the event loop needs. With only one, it
+# stalls for 100 ms every second or so.
+_GO_SETTINGS = {"GOGC": "200", "GOMAXPROCS": str(max(2, (os.cpu_count() or 1) - 1))}
 # The shell becomes the server. Its watcher ends the process group when our end of its stdin closes, which
 # the kernel sees to however we die.
 _DIE_WITH_PARENT = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" </dev/null 3<&-'

@@ -56,7 +56,8 @@ class Database(ABC):
         self._writer = ThreadPoolExecutor(1, "sealflow-writer")
         self._readers = ThreadPoolExecutor(readers, "sealflow-reader")
         self._queue: list[Waiting] = []
-        self._draining: asyncio.Task[None] | None = None
+        self._drained = asyncio.Event()
+        self._drained.set()
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
@@ -109,8 +110,9 @@ class Database(ABC):
         loop = asyncio.get_running_loop()
         done = loop.create_future()
         self._queue.append(Waiting(work, row, run, done))
-        if self._draining is None:
-            self._draining = loop.create_task(self._drain())
+        if self._drained.is_set():
+            self._drained.clear()
+            loop.call_soon(self._drain)
         return done
 
     async def scrub(self, tables: Collection[str]) -> None:
@@ -123,22 +125,28 @@ class Database(ABC):
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return await self.write(lambda transaction: transaction.execute(sql, parameters))
 
-    async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
-        try:
-            while self._queue:
-                batch, self._queue = self._queue, []
-                results = self._commit_at_once(batch) or await loop.run_in_executor(self._writer, self._commit, batch)
-                self._tell_others(waiting.run for waiting in batch if waiting.run is not None)
-                for waiting, (result, error) in zip(batch, results, strict=True):
-                    if waiting.done.cancelled():
-                        continue
-                    if error:
-                        waiting.done.set_exception(error)
-                    else:
-                        waiting.done.set_result(result)
-        finally:
-            self._draining = None
+    def _drain(self) -> None:
+        """Commit what is waiting, and come back for what has gathered meanwhile."""
+        batch, self._queue = self._queue, []
+        if outcomes := self._commit_at_once(batch):
+            self._answer(batch, outcomes)
+        else:
+            committing = asyncio.get_running_loop().run_in_executor(self._writer, self._commit, batch)
+            committing.add_done_callback(lambda _: self._answer(batch, committing.result()))
+
+    def _answer(self, batch: list[Waiting], outcomes: Outcomes) -> None:
+        self._tell_others(waiting.run for waiting in batch if waiting.run is not None)
+        for waiting, (result, error) in zip(batch, outcomes, strict=True):
+            if waiting.done.cancelled():
+                continue
+            if error:
+                waiting.done.set_exception(error)
+            else:
+                waiting.done.set_result(result)
+        if self._queue:
+            self._drain()
+        else:
+            self._drained.set()
 
     def _commit_at_once(self, batch: list[Waiting]) -> Outcomes | None:
         """Commit on the event loop, if that is sure to be quicker than the way to the writer's thread and back."""
@@ -160,12 +168,8 @@ class Database(ABC):
         middle = len(batch) // 2
         return self._commit(batch[:middle]) + self._commit(batch[middle:])
 
-    async def _drained(self) -> None:
-        if self._draining:
-            await self._draining
-
     async def close(self) -> None:
-        await self._drained()
+        await self._drained.wait()
         self._writer.shutdown()
         self._readers.shutdown()
 

@@ -189,7 +189,7 @@ class Postgres(Database):
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def close(self) -> None:
-        await self._drained()
+        await self._drained.wait()
         if self._telling:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._telling, 2 * _RETRY_SECONDS)
