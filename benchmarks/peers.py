@@ -46,10 +46,12 @@ def variants_for(name, work):
 
 
 def is_repeated(name, work, rates):
-    """Later rounds leave out the slower peers, and plain Temporal where one measurement of it takes minutes."""
-    system = SYSTEMS[name][0]
-    if system in ("sealflow", "temporal"):
-        return system == "sealflow" or (work.at_once > 1 and work.nodes <= 100)
+    """Later rounds are for the figures that decide a goal, unless one measurement takes minutes."""
+    system, variant, *_ = SYSTEMS[name]
+    if system == "sealflow":
+        return variant == "SQLite" or (variant == "HTTP" and work.at_once > 1)
+    if system == "temporal":
+        return work.at_once > 1 and work.nodes <= 100
     peers = [other for other in SYSTEMS if SYSTEMS[other][0] in ("dbos", "langgraph")]
     return name == max(peers, key=lambda other: rates[other, work][0])
 
