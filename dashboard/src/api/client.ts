@@ -59,7 +59,8 @@ export async function call<T = unknown>(method: string, path: string, body?: unk
 
 /** Reads a route, and again when the window regains focus. With null it reads nothing. */
 export function useApi<T>(path: string | null, options?: SWRConfiguration<T, ApiError>) {
-  return useSWR<T, ApiError>(path, (found: string) => call<T>("GET", found), options);
+  // By default a view that is back within two seconds keeps its old answer, although something was saved meanwhile.
+  return useSWR<T, ApiError>(path, (found: string) => call<T>("GET", found), { dedupingInterval: 0, ...options });
 }
 
 /** Reads every route again whose path begins so. */
