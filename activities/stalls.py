@@ -4,15 +4,22 @@ from collections.abc import Iterable
 from itertools import filterfalse
 
 from sealflow.activities.registry import catalog
-from sealflow.activities.tools import registered_digest
+from sealflow.activities.tools import CLASSES, TOOLS, registered_digest
 from sealflow.activities.writer import RunWriter
-from sealflow.flows.errors import Unavailable
-from sealflow.flows.model import Node
+from sealflow.flows.errors import InvalidFlow, Unavailable
+from sealflow.flows.model import Flow, Node
 from sealflow.flows.scheduler import RunState
+from sealflow.flows.validation import check_tools
 
 
 class Stalled(Unavailable):
     """Temporal offers the step again, to this worker or another."""
+
+
+def require_tools(flow: Flow) -> None:
+    """A flow that is not yet part of a run is refused instead: nothing says that any process has its tools."""
+    if not all(map(registered_digest, flow.tools)):
+        raise InvalidFlow(*check_tools(flow, TOOLS.keys() | CLASSES.keys()))
 
 
 def lacking(state: RunState, nodes: Iterable[Node]) -> str:

@@ -13,12 +13,12 @@ from sealflow.activities.live_run import LiveRun
 from sealflow.activities.nodes.knowledge.datasets import check_queries
 from sealflow.activities.secrets import SecretUse
 from sealflow.activities.services import Services
-from sealflow.activities.tools import CLASSES, TOOLS, registered_digest
+from sealflow.activities.stalls import require_tools
+from sealflow.activities.tools import TOOLS
 from sealflow.flows.errors import Conflict, InvalidFlow, Problem, SealflowError, Unavailable
 from sealflow.flows.model import Flow
 from sealflow.flows.rules import rules_of
 from sealflow.flows.state import Opening
-from sealflow.flows.validation import check_tools
 from sealflow.flows.values import freeze
 from sealflow.flows.waits import REQUESTS
 from sealflow.service.callers import Caller, check_identifier
@@ -115,7 +115,7 @@ class Runtime:
             return joined
         if not flow.graph.nodes:
             raise InvalidFlow(Problem("NOTHING_TO_RUN", "the document holds nothing to run", "run a flow that uses it"))
-        self._check_tools(flow)
+        require_tools(flow)
         run_input = freeze(run_input, self.services.limits, "the input")[0]
         run_input = await accept_with_files(self.services.database, caller.tenant, flow, run_input)
         await check_queries(self.services, caller.tenant, flow)
@@ -173,10 +173,6 @@ class Runtime:
 
     async def missing_secrets(self, caller: Caller, flow: Flow, workflow_id: str | None) -> list[Problem]:
         return await SecretUse(self.services, caller.tenant, workflow_id, caller.for_trace()).missing(flow)
-
-    def _check_tools(self, flow: Flow) -> None:
-        if not all(map(registered_digest, flow.tools)):
-            raise InvalidFlow(*check_tools(flow, TOOLS.keys() | CLASSES.keys()))
 
     async def _join(self, caller: Caller, origin: Origin) -> RunRecord | None:
         run = await self.services.runs.find(caller.tenant, check_identifier(origin.run_id or "", "a run's id"))

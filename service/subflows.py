@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sealflow.activities.registry import catalog
 from sealflow.activities.services import Services
+from sealflow.activities.stalls import require_tools
 from sealflow.flows.errors import InvalidFlow, NotFound
 from sealflow.flows.model import Flow
 from sealflow.flows.state import Event
@@ -34,6 +35,7 @@ async def _active(services: Services, sight: Sight, name: str) -> Flow:
 
     workflow = await Workflows(services.database, sight).published(sight.tenant, name)
     flow = compiled(workflow, services.limits)
+    require_tools(flow)
     # The digest covers the id, so a run's pin says whose secrets the called nodes get.
     called = replace(flow, saved_as=workflow.id, called_as=name)
     called.inline_secrets.update(flow.inline_secrets)

@@ -4,7 +4,7 @@ from sealflow import load_flow
 from sealflow.flows.errors import InvalidFlow
 from sealflow.tracing import verify
 from sealflow.workflows.replay import replay
-from tests.support.flows import chain, flow, node
+from tests.support.flows import call, chain, flow, node
 from tests.support.people import new_tenant
 from tests.support.runs import audited, sealed_run
 from tests.support.scripts import boom, js
@@ -28,6 +28,14 @@ async def test_inputs_and_outputs_are_mapped(api, run_flow):
     run = await run_flow(flow(nodes, "start>tool start>typed start>wrong"), {"count": 2, "child": child})
     assert (run.output_of("tool")["value"], run.output_of("typed")) == ("string", {"kind": "number"})
     assert "has no 'kind'" in run.error
+
+
+@pytest.mark.parametrize("templated", [False, True])
+async def test_a_called_flow_whose_tool_is_not_registered_fails_its_caller(api, run_flow, templated):
+    child = await api.save(chain(call("look", "never_registered")))
+    run = await run_flow(chain(node("sub", "flow_tool", flowId="{{child}}" if templated else child)), {"child": child})
+    assert run.status == "failed"
+    assert "no tool 'never_registered' is registered" in run.error
 
 
 async def test_a_run_keeps_the_sub_flows_that_it_started_with(api, app):
