@@ -11,6 +11,7 @@ import yaml
 
 from sealflow.flows.documents import parse_json, parse_yaml
 from sealflow.flows.limits import Limits
+from sealflow.service.garbage import collecting_seldom
 from sealflow.service.loading import preflight
 
 ROUNDS = 9
@@ -54,6 +55,7 @@ def median_ms(work: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
+@collecting_seldom()  # As wherever sealflow parses a document.
 def main() -> None:
     limits = Limits()
     print(f"{'nodes':>7} {'validate and compile':>21} {'parse JSON':>11} {'parse YAML':>11}")

@@ -4,8 +4,10 @@ import asyncio
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from sealflow.store.journal import Journal
+if TYPE_CHECKING:
+    from sealflow.store.journal import Journal
 
 _ALLOCATIONS = 20_000
 _JOURNAL_BYTES = 64 * 1024 * 1024
@@ -26,7 +28,7 @@ def collecting_seldom() -> Iterator[None]:
         gc.set_threshold(*before)
 
 
-async def collect_by_size(journal: Journal) -> None:
+async def collect_by_size(journal: "Journal") -> None:
     """For ever. The state of a run that waits or has loops holds its data in cycles, in however few objects."""
     collected_at = 0
     while True:
