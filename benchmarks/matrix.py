@@ -9,6 +9,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks import matrix_app
+from benchmarks.contenders.sealflow import streamed_ending
 from benchmarks.production import each_database
 from sealflow import Sealflow, load_flow
 from tests.support.agentspec import line, tool_node
@@ -18,7 +19,6 @@ from tests.support.triggers import add_webhook
 
 SIZES = {"7 nodes": (7, 20), "700 nodes": (700, 20), "7 nodes that pass on 400 kB": (7, 400_000)}
 _VALUES = {"n": "integer", "text": "string"}
-_SSE = {"Accept": "text/event-stream"}
 
 
 def openagentic(nodes):
@@ -50,10 +50,6 @@ async def median_ms(run, nodes, times=5):
     return statistics.median(taken[1:])
 
 
-def output_in(stream):
-    return json.loads(stream.body.rsplit(b"\n\n", 3)[-3].partition(b"data: ")[2])["output"]
-
-
 async def through_python(app, document, given, nodes):
     flow = load_flow(document or "carrying")
 
@@ -65,7 +61,7 @@ async def through_python(app, document, given, nodes):
 
 async def through_server(api, document, given, nodes):
     async def post(path, body):
-        return output_in(await api.send("POST", path, body, _SSE))
+        return (await streamed_ending(api, path, body))["output"]
 
     if document is None:  # Only a saved flow can have a webhook.
         body = {"flow_type": "carrying", "input_data": given}

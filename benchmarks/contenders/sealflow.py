@@ -76,7 +76,7 @@ async def through_http(stack, folder, settings, definition, run_input):
     path, latest = f"/api/workflows/{await server.api.save(definition)}/execute", deque(maxlen=_LAST_RUNS)
 
     async def run():
-        ending = await streamed_ending(server.api, path, run_input)
+        ending = await streamed_ending(server.api, path, {"input": run_input})
         latest.append(ending["executionId"])
         return counted(ending["output"])
 
@@ -84,8 +84,9 @@ async def through_http(stack, folder, settings, definition, run_input):
     return Contender(run, until_closed(await connect(address, Config.load(server.data_dir)), latest))
 
 
-async def streamed_ending(api, path, run_input):
-    reply = await api.send("POST", path, {"input": run_input}, {"Accept": "text/event-stream"})
+async def streamed_ending(api, path, body):
+    """Starts a run over SSE, and gives the event before its seal."""
+    reply = await api.send("POST", path, body, {"Accept": "text/event-stream"})
     return json.loads(reply.body.rsplit(b"\n\n", 3)[-3].partition(b"data: ")[2])
 
 
