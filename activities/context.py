@@ -93,6 +93,11 @@ class NodeContext:
         return self.activation.input
 
     @property
+    def version(self) -> int:
+        """The version of the node's type that the run began with."""
+        return self.activation.node.version
+
+    @property
     def run_id(self) -> str:
         run_id: str = self.host.state.start["executionId"]
         return run_id

@@ -62,6 +62,10 @@ class NodeType:
     """Called with the settings and the node's context."""
     kind: Kind
     group: str
+    version: int = 1
+    """Raise it when the same settings and input come to give another result."""
+    earlier_versions: tuple[int, ...] = ()
+    """Those that `run` still gives their meaning, by `context.version`. Replay takes any other as recorded."""
     aliases: tuple[str, ...] = ()
     primary: str | None = None
     """The member of the output that `{{steps.X.output}}` means."""
@@ -113,6 +117,7 @@ class NodeType:
     def describe(self) -> dict[str, Any]:
         return {
             "type": self.name,
+            "version": self.version,
             "aliases": list(self.aliases),
             "group": self.group,
             "kind": self.kind,

@@ -127,6 +127,8 @@ class Node(_Part):
     """The `MESSAGES` of its output are added to the conversation."""
     bypass: Bypass | None = None
     step: str = FUSED
+    version: int = 1
+    """The version of its type when the flow was compiled, whose meaning it keeps for the whole run."""
 
     @cached_property
     def prepared(self) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def _brief(node_id: str) -> str:
 
 
 def compile_flow(flow: Flow, catalog: Catalog) -> Flow:
-    """The same flow with each node's step filled in. The plan is part of what is stored and signed."""
+    """The same flow with each node's step and version filled in. The plan is part of what is stored and signed."""
 
     def step_of(node: Node) -> str:
         step = FUSED if flow.fuse and not catalog[node.type].slow else _brief(node.id)
@@ -31,6 +31,7 @@ def compile_flow(flow: Flow, catalog: Catalog) -> Flow:
             replace(
                 node,
                 step=step_of(node),
+                version=catalog[node.type].version,
                 bodies=tuple(plan(body) for body in node.bodies),
             )
             for node in graph.nodes
