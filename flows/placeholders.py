@@ -1,0 +1,14 @@
+"""What events and pure nodes hold in place of a secret value: `[secret:NAME:HEX]`.
+
+NAME says what the value is, for a reader. HEX is a keyed digest, by which an effect of the same run finds the value.
+"""
+
+import re
+
+PLACEHOLDER = re.compile(r"\[secret:([A-Za-z0-9_.-]{1,64}):([0-9a-f]{32})\]")
+_IN_BYTES = re.compile(PLACEHOLDER.pattern.encode())
+
+
+def without_ids(data: bytes) -> bytes:
+    """`data` without the HEX of its placeholders, so that a fresh token compares equal to the one that it replaces."""
+    return _IN_BYTES.sub(rb"[secret:\1]", data)
