@@ -1,21 +1,23 @@
-"""A turn's reply while it is being written.
+"""A run's reply while it is being written.
 
-Where End's reply begins with the text of the model just before it, that model's tokens are passed on as they are
-committed. The rest follows when the run completes.
+A speaker's tokens are passed on as they are committed, once no check can refuse them. The rest follows when the run
+completes, and never if it fails.
 """
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection
 from typing import NamedTuple
 
+from sealflow.activities.nodes.models.common import is_substantive
 from sealflow.activities.services import Services
-from sealflow.flows.model import Flow, Graph, Node
-from sealflow.flows.templates import Reference, parse
+from sealflow.flows.state import Event
 from sealflow.flows.values import decode
+from sealflow.service.chat.speakers import Speaker, speakers_of
 from sealflow.service.chat.turns import reply_in
 from sealflow.service.runtime import WAITS_FOR_A_PERSON
 from sealflow.store.runs import RunRecord
 
-_TEXT_PATHS = (["output"], ["content"], ["output", "content"])
+_EXCUSE_LENGTH = 16
+"""So many characters tell whether an answer opens with an apology."""
 
 
 class Piece(NamedTuple):
@@ -24,60 +26,65 @@ class Piece(NamedTuple):
     """What was sent before is not part of the reply: the model was tried again, or went on to call a tool."""
 
 
-def _feeder(graph: Graph, end: Node) -> str | None:
-    """The node from which nothing but assignments leads to `end`, so that no check or branch is got around."""
-    types, target = {node.id: node.type for node in graph.nodes}, end.id
-    for _ in graph.nodes:
-        into = [edge for edge in graph.edges if edge.target == target]
-        if len(into) != 1 or into[0].on_error or into[0].branch is not None:
+class _Reply:
+    """Folds a run's events into the pieces of its reply."""
+
+    def __init__(self, speakers: dict[str, Speaker]) -> None:
+        self._speakers = speakers
+        self._passed: set[str] = set()
+        self._sent: list[str] = []
+        self._speaking: str | None = None
+        """The first speaker to write, which stays the only one."""
+        self._writing: tuple[object, object] | None = None
+        """The call and the attempt of its last token."""
+        self._held: list[str] | None = None
+        """The tokens of that call, until they may be shown."""
+
+    def add(self, event: Event) -> Piece | None:
+        kind, node_id = event["type"], "" if "path" in event else event.get("nodeId", "")
+        if kind == "node_stream" and node_id in self._speakers and self._speaking in (None, node_id):
+            self._speaking = node_id
+            return self._token(self._speakers[node_id], event)
+        if kind == "execution_complete":
+            return self._rest(reply_in(event.get("output")))
+        if kind in ("node_complete", "node_skipped"):
+            self._passed.add(node_id)
+        elif kind in ("node_start", "node_retry", "node_resume"):
+            self._passed.discard(node_id)
+            if node_id == self._speaking:
+                self._writing = None
+        return None
+
+    def _token(self, speaker: Speaker, event: Event) -> Piece | None:
+        text = event.get("delta", "")
+        if (writing := (event.get("call"), event.get("attempt"))) != self._writing:
+            self._writing, self._held = writing, []
+        if self._held is None:
+            self._sent.append(text)
+            return Piece(text)
+        self._held.append(text)
+        if not speaker.rivals <= self._passed:
             return None
-        target = into[0].source
-        if types.get(target) != "variable_assignment":
-            return target
-    return None
+        text = "".join(self._held)
+        if speaker.refuses_excuses and not (len(text.lstrip()) >= _EXCUSE_LENGTH and is_substantive({"content": text})):
+            return None
+        piece = Piece(speaker.opening + text, restarts=bool(self._sent))
+        self._sent, self._held = [piece.text], None
+        return piece
+
+    def _rest(self, reply: str) -> Piece | None:
+        so_far = "".join(self._sent)
+        if reply.startswith(so_far):
+            return Piece(reply[len(so_far) :])
+        return None if reply and so_far.strip().endswith(reply) else Piece(reply, restarts=True)
 
 
-def _reads_text_of(end: Node, reference: Reference, source: str) -> bool:
-    named = end.input_variables | end.settings.get("outputs", {})
-    if isinstance(value := named.get(reference.text), str) and len(parts := parse(value)) == 1:
-        reference = parts[0] if isinstance(parts[0], Reference) else reference
-    name, *path = reference.path[1:] if reference.path[0] == "steps" and reference.path[1:] else reference.path
-    return reference.text in ("content", "input.content") or (end.reads.get(name) == source and path in _TEXT_PATHS)
-
-
-def _live_sources(flow: Flow) -> Iterator[tuple[str, str]]:
-    """Each node whose tokens go straight into a reply, with the text that comes before them."""
-    graph = flow.graph
-    for end in graph.nodes:
-        if end.type == "end" and end.settings.get("stream", True) and (source := _feeder(graph, end)):
-            match parse(end.settings.get("reply") or ""):
-                case (str(opening), Reference() as first, *_) if _reads_text_of(end, first, source):
-                    yield source, opening
-                case (Reference() as first, *_) if _reads_text_of(end, first, source):
-                    yield source, ""
-    if len(graph.outputs) == 1:
-        yield graph.outputs[0], ""
-
-
-async def reply_pieces(services: Services, run: RunRecord) -> AsyncIterator[Piece]:
-    """Ends when the run has ended, or waits for a person."""
-    openings = dict(_live_sources(await services.flows.get(run.tenant, run.flow_digest)))
-    sent: list[str] = []
-    speaker, writing = None, None
-    async for _, lines in services.journal.follow(run, 0, WAITS_FOR_A_PERSON):
-        for event in map(decode, lines):
-            node_id = None if "path" in event else event.get("nodeId")
-            if event["type"] == "node_stream" and node_id in openings and speaker in (None, node_id):
-                speaker, call, text = node_id, (event.get("call"), event.get("attempt")), event.get("delta", "")
-                piece = Piece(text) if call == writing else Piece(openings[node_id] + text, restarts=bool(sent))
-                sent, writing = [] if piece.restarts else sent, call
-                sent.append(piece.text)
+async def reply_pieces(
+    services: Services, run: RunRecord, until: Collection[str] = WAITS_FOR_A_PERSON
+) -> AsyncIterator[Piece]:
+    """Ends when the run has ended, or has one of the statuses in `until`."""
+    reply = _Reply(speakers_of(await services.flows.get(run.tenant, run.flow_digest)))
+    async for _, lines in services.journal.follow(run, 0, until):
+        for line in lines:
+            if piece := reply.add(decode(line)):
                 yield piece
-            elif event["type"] in ("node_retry", "node_resume") and node_id == speaker:
-                writing = None
-            elif event["type"] == "execution_complete":
-                reply, so_far = reply_in(event.get("output")), "".join(sent)
-                if reply.startswith(so_far):
-                    yield Piece(reply[len(so_far) :])
-                elif not (reply and so_far.strip().endswith(reply)):
-                    yield Piece(reply, restarts=True)
