@@ -70,6 +70,7 @@ class _Endpoint:
         await response(call.request.scope, call.request.receive, send)
 
     async def _answer(self, call: Call) -> Response:
+        await self.route.refuse_unknown(call)
         response = await self.route.handler(call)
         response.headers.setdefault("X-Content-Type-Options", "nosniff")
         if self.route.revokes and self.route.role:

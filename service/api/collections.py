@@ -24,6 +24,7 @@ from sealflow.store.database import Write
 from sealflow.store.runs import RunRecord
 
 RUN_REPLIES = {200: "The node's output. With `async`, `{executionId}`", 400: "Why nothing was added"}
+_READ_ONLY = ("name", "dimensions", "count")
 _BOUND_TO_CONTENTS = ("milvus", "fields", "idField", "vectorFields")
 
 
@@ -69,7 +70,7 @@ class Family:
 
     async def _save(self, call: Call) -> Response:
         """Create a {}, or change its settings."""
-        wanted, collections = await call.body(self.settings), self._of(call)
+        wanted, collections = await call.body(self.settings, _READ_ONLY), self._of(call)
         if wanted.milvus:
             call.caller.require("admin")
             await Connections(call.services, call.tenant).get(wanted.milvus)

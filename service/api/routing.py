@@ -1,36 +1,44 @@
 """How a route is declared. The server and its OpenAPI description are both built from these."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, RootModel, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, RootModel
 from starlette.requests import Request
 from starlette.responses import Response
 
 from sealflow.activities.services import Services
 from sealflow.flows.documents import parse_json
 from sealflow.flows.errors import Invalid, Problem
-from sealflow.flows.limits import Limits
-from sealflow.flows.validation import describe_invalid
+from sealflow.flows.spelling import spellings
 from sealflow.flows.values import encode
+from sealflow.service.api.fields import M, check_parameters, validated
 from sealflow.service.callers import Caller, Role
 from sealflow.service.runtime import Runtime
 from sealflow.store.runs import Runs
 from sealflow.store.sight import Sight
 
-M = TypeVar("M", bound=BaseModel)
-
 
 class Model(BaseModel):
     """The base of request bodies and queries."""
 
-    model_config = ConfigDict(defer_build=True, validate_by_name=True)
+    model_config = ConfigDict(defer_build=True, validate_by_name=True, extra="forbid")
 
 
 class Page(Model):
     limit: int = Field(20, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=10**9)
+
+
+class ShortList(Page):
+    """A page of a list that is read whole."""
+
+    limit: int = Field(10**9, ge=1, le=10**9, description="By default, all of it.")
+
+    def of(self, member: str, items: Sequence[Any]) -> dict[str, Any]:
+        shown = items[self.offset : self.offset + self.limit]
+        return {member: shown, "total": len(items), "limit": self.limit, "offset": self.offset}
 
 
 @dataclass(frozen=True)
@@ -62,13 +70,18 @@ class Call:
         return str(self.request.path_params[name])
 
     def query(self, model: type[M]) -> M:
-        return validated(model, dict(self.request.query_params))
+        """The model may be a part of the route's `query`, against which all parameters were checked."""
+        known = spellings(model)
+        return validated(model, {name: value for name, value in self.request.query_params.items() if name in known})
 
-    async def body(self, model: type[M]) -> M:
+    async def body(self, model: type[M], read_only: Collection[str] = ()) -> M:
+        """`read_only` names the fields that a GET of the same object adds. They may be sent back, and are ignored."""
         data = await self.raw_body()
         limits = self.services.limits
         members = parse_json(data, "the request", limits) if data else {}
-        if not isinstance(members, dict) and not issubclass(model, RootModel):
+        if isinstance(members, dict):
+            members = {name: value for name, value in members.items() if name not in read_only}
+        elif not issubclass(model, RootModel):
             raise Invalid(Problem("INVALID_REQUEST", "the request is not a JSON object", 'send {"name": value, ...}'))
         return validated(model, members, limits)
 
@@ -83,13 +96,6 @@ class Call:
             size += len(piece)
             limits.check(limit, size, subject)
             yield piece
-
-
-def validated(model: type[M], data: Any, limits: Limits | None = None) -> M:
-    try:
-        return model.model_validate(data, context=limits)
-    except ValidationError as error:
-        raise Invalid(*describe_invalid(None, error)) from None
 
 
 def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -111,6 +117,18 @@ class Route:
     replies: Mapping[int, str] = field(default_factory=lambda: {200: "Done"})
     revokes: bool = False
     """It can take access away, so the requests that are open are checked again before it replies."""
+    raw_body: bool = False
+    """Its body is bytes that the handler reads, and has no fields."""
+    lenient: bool = False
+    """Others decide what its requests look like, so what it does not know is ignored."""
+
+    async def refuse_unknown(self, call: Call) -> None:
+        """Refuse undeclared query parameters, and fields where no body is declared. `Call.body` checks the rest."""
+        if self.lenient:
+            return
+        check_parameters(self.query or Model, call.request.query_params.multi_items())
+        if not (self.body or self.raw_body):
+            await call.body(Model)
 
 
 ROUTES: list[Route] = []

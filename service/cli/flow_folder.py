@@ -18,6 +18,11 @@ from sealflow.store.workflows import slug_of
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _SUPPLIED_LATER = ("MISSING_SECRET", "MISSING_TOOL")
+_HEADING = (
+    *("slug", "name", "description", "tags", "category", "icon", "color", "is_template", "is_public", "visibility"),
+    *("group_id", "triggers", "meta", "default_inputs", "is_active"),
+)
+"""What is saved beside the definition. A flow file may have other fields, which the server would refuse."""
 
 
 async def saved_flows(api: Api) -> list[dict[str, Any]]:
@@ -117,7 +122,8 @@ def _as_export(document: Any, file: Path) -> dict[str, Any]:
         document = {"name": document.get("name") or file.stem, "definition": document}
     inside = {name: document[name] for name in ("settings", "variables", "chatVariables") if name in document}
     renamed = {"template": "is_template", "defaultInputs": "default_inputs"}
-    heading = {renamed.get(name, name): value for name, value in document.items() if name not in inside}
+    heading = {renamed.get(name, name): value for name, value in document.items()}
+    heading = {name: value for name, value in heading.items() if name in _HEADING}
     return {"slug": slug_of(file.stem), "name": file.stem} | heading | {"definition": inside | document["definition"]}
 
 

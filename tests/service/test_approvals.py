@@ -81,8 +81,8 @@ async def test_the_inbox_and_the_decision_are_for_those_named(api):
 
     assert await inboxes() == [0, 1, 1, 0, 0]
     for refused in (owner, root, cy, tenant, tenant.acting(user="owner")):
-        for act in ("approve", "reject", "escalate"):
-            assert (await decide(refused, request, act, escalateTo=["root"])).status == 403
+        for act, body in (("approve", {}), ("reject", {}), ("escalate", {"escalateTo": ["root"]})):
+            assert (await decide(refused, request, act, **body)).status == 403
     assert (await decide(ada, request, comment="mine")).json["approval"]["approvalProgress"] == "1/2"
     await decide(bo, request, "escalate", escalateTo=["cy", "owner"])
     assert await inboxes() == [0, 0, 1, 0, 1]

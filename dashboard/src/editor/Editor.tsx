@@ -64,7 +64,7 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
     if (missingSecrets.length) return;
     const path = workflow ? `${flowPath(workflow.id)}/trial` : "/api/workflows/test";
     const started = await call<{ executionId: string }>("POST", `${path}?async=true`, {
-      name: saving.name,
+      name: workflow ? undefined : saving.name,
       definition,
       input,
     });

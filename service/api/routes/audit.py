@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, StringConstraints
+from pydantic import Field, StringConstraints
 from starlette.responses import Response
 
 from sealflow.flows.errors import NotFound
@@ -27,9 +27,6 @@ class NodeRetry(Model):
 
 
 class Erasure(Model):
-    # A misspelt selector would otherwise erase everything.
-    model_config = ConfigDict(extra="forbid")
-
     nodes: list[str] = Field([], description="The ids of nodes whose events are to go.")
     containing: list[Annotated[str, StringConstraints(pattern=r"\S")]] = Field([], description="Texts, in any case.")
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 from starlette.responses import Response
 
 from sealflow.flows.comparison import changes
@@ -21,6 +21,8 @@ from sealflow.service.traces import summary_of
 
 
 class _Drawing(Model):
+    model_config = ConfigDict(extra="ignore")
+
     nodes: list[DrawnNode]
     edges: list[DrawnEdge] = []
     variables: dict[str, Any] | None = None

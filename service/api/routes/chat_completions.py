@@ -7,7 +7,7 @@ from datetime import datetime
 from http import HTTPStatus
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from starlette.responses import Response
 
 from sealflow.flows.errors import Invalid, Problem
@@ -20,13 +20,21 @@ from sealflow.service.callers import check_identifier
 from sealflow.service.chat.streaming import reply_pieces
 from sealflow.service.chat.turns import Chat, Exchange, Memory, Saying
 
+_REPLIES = {200: "Done", 422: "The run gave no reply"}
 
-class Part(Model):
+
+class _Foreign(Model):
+    """OpenAI's clients send many fields that mean nothing to a flow."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Part(_Foreign):
     type: Literal["text"]
     text: str
 
 
-class Said(Model):
+class Said(_Foreign):
     role: str
     content: str | list[Part] | None = None
 
@@ -35,7 +43,7 @@ class Said(Model):
         return "\n".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
 
 
-class Completion(Model):
+class Completion(_Foreign):
     """Sampling settings and tools are ignored, as the flow has its own."""
 
     model: str = Field(description="A flow's slug or id.")
@@ -67,7 +75,7 @@ def _failure(exchange: Exchange) -> dict[str, Any]:
     return {"error": {"message": message, "type": "flow_error", "code": run.status, "param": None}}
 
 
-@route("POST", "/v1/chat/completions", "runner", body=Completion, replies={200: "Done", 422: "The run gave no reply"})
+@route("POST", "/v1/chat/completions", "runner", body=Completion, replies=_REPLIES, lenient=True)
 async def complete(call: Call) -> Response:
     """Take a turn in a conversation with the flow that `model` names."""
     asked = await call.body(Completion)
@@ -111,7 +119,7 @@ async def complete(call: Call) -> Response:
     return reply(heading | {"object": "chat.completion", "choices": choices}, headers=headers)
 
 
-@route("GET", "/v1/models", "viewer")
+@route("GET", "/v1/models", "viewer", lenient=True)
 async def list_models(call: Call) -> Response:
     """The active flows, as the models that a chat client offers."""
     workflows, _ = await workflows_of(call).page(call.tenant, limit=1000, is_active=True, is_template=False)

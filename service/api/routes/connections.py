@@ -26,7 +26,7 @@ def _connections(call: Call) -> Connections:
 @route("PUT", "/api/connections/{name}", "admin", body=AnyConnection)
 async def put_connection(call: Call) -> Response:
     """Add or replace a connection. One that names a command needs the service key."""
-    name, connection = new_name(call), (await call.body(AnyConnection)).root
+    name, connection = new_name(call), (await call.body(AnyConnection, read_only={"name"})).root
     if connection.reaches_host and not call.caller.is_operator:
         raise Forbidden("only whoever runs sealflow may name a command or a file of its host: use the service key")
     details = {"name": name, "kind": connection.kind}

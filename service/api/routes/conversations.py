@@ -4,7 +4,7 @@ import uuid
 from collections.abc import AsyncIterator
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 from starlette.responses import Response
 
 from sealflow.flows.errors import NotFound
@@ -32,9 +32,6 @@ class WhosePage(Whose, Page):
 
 
 class Message(Model):
-    # A misspelt `conversation_id` would otherwise begin a new conversation at every turn.
-    model_config = ConfigDict(extra="forbid")
-
     message: str = Field(min_length=1)
     conversation_id: str | None = Field(None, description="Any id of your choosing. Without one, a new conversation.")
     input: dict[str, Any] = Field({}, description="Further inputs of Start.")
@@ -43,8 +40,6 @@ class Message(Model):
 
 
 class Clearing(Model):
-    model_config = ConfigDict(extra="forbid")
-
     context: bool = Field(True, description="Forget what was said.")
     variables: bool = Field(True, description="Put the chat variables back to their defaults.")
 

@@ -59,7 +59,7 @@ async def palette(call: Call) -> Response:
     return Response(body, media_type="application/json")
 
 
-@route("POST", "/api/workflows/parse", "viewer", query=FileName)
+@route("POST", "/api/workflows/parse", "viewer", query=FileName, raw_body=True)
 async def parse_file(call: Call) -> Response:
     """The bytes of a JSON or YAML file, as JSON. It need not be a valid flow."""
     name = call.query(FileName).name

@@ -9,8 +9,10 @@ from pydantic import AliasChoices, ConfigDict, Field, RootModel, model_validator
 from starlette.responses import Response
 
 from sealflow.flows.errors import Invalid, Problem
+from sealflow.flows.spelling import near_miss, spellings
+from sealflow.service.api.fields import validated
 from sealflow.service.api.routes.workflows import find_workflow
-from sealflow.service.api.routing import Call, Model, Page, reply, route, validated
+from sealflow.service.api.routing import Call, Model, Page, reply, route
 from sealflow.service.triggers.bodies import read_body
 from sealflow.service.triggers.firings import fire, run_id_of
 from sealflow.store.events import Events, Published
@@ -39,7 +41,10 @@ class Publication(Model):
     def _drops_nothing(self) -> Self:
         """Only a CloudEvent has further attributes. Elsewhere one is data in the wrong place, or a misspelt key."""
         if self.model_extra and not self.specversion:
-            raise ValueError(f"an event has no field '{min(self.model_extra)}': its content goes in `data`")
+            name = min(self.model_extra)[:80]
+            meant = near_miss(name, spellings(Publication))
+            fix = f"did you mean '{meant}'?" if meant else "put the event's content in `data`"
+            raise Invalid(Problem("UNKNOWN_FIELD", f"an event has no field '{name}'", fix, field=name))
         return self
 
 

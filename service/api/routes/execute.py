@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 from starlette.responses import Response
 
 from sealflow.flows.errors import Invalid
@@ -51,7 +51,7 @@ class NodeTrial(Trial):
 
 
 class UnsavedExecution(Unsaved, Execution):
-    pass
+    model_config = ConfigDict(extra="allow")
 
 
 class Mode(Model):

@@ -31,7 +31,7 @@ def _shown(file: File) -> dict[str, Any]:
     return file.reference | {"createdAt": file.created_at, **file.about}
 
 
-@route("POST", "/api/files", "runner", query=Upload, replies={201: "The file's reference"})
+@route("POST", "/api/files", "runner", query=Upload, raw_body=True, replies={201: "The file's reference"})
 async def upload_file(call: Call) -> Response:
     """Store a file. The request's body is its bytes."""
     declared = call.request.headers.get("content-type", "")

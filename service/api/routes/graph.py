@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 from starlette.responses import Response
 
 from sealflow.activities.classes.definitions import FLOWS, find_definition
@@ -17,9 +17,6 @@ _REPLIES = {200: "The run, once it has ended or waits for a person. By `Accept`,
 
 
 class GraphRun(Model):
-    # A misspelt `input_data` would otherwise start the flow with no input.
-    model_config = ConfigDict(extra="forbid")
-
     flow_type: str = Field(description="The name of a registered flow.")
     input_data: dict[str, Any] = {}
     execution_id: str | None = Field(None, alias="executionId", description="The same id again joins that run.")
@@ -30,7 +27,7 @@ async def run_graph(call: Call) -> Response:
     """Run a registered flow. If it fails, the reply has the `error` and the `results` so far."""
     mode, order = call.query(Mode), await call.body(GraphRun)
     flow = registered_flow(find_definition(order.flow_type))
-    origin = Origin(run_id_for(call, Execution(executionId=order.execution_id)))
+    origin = Origin(run_id_for(call, Execution(execution_id=order.execution_id)))
     run = await call.runtime.start(call.caller, flow, order.input_data, origin)
     if mode.detached or any(stream in call.request.headers.get("accept", "") for stream in (SSE, NDJSON)):
         return await answer(call, run, mode)

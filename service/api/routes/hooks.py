@@ -39,7 +39,7 @@ _NOT_THE_FLOWS = re.compile(r"content-(length|encoding|security-policy)|transfer
 """Headers that frame the reply, or that would let a flow act on the origin which the dashboard shares."""
 
 
-@route("GET", _PATH, None)
+@route("GET", _PATH, None, lenient=True)
 async def describe_hook(call: Call) -> Response:
     """Whether a webhook is there. It starts nothing."""
     webhook, workflow = await Webhooks(call.services.database).by_key(call.path("key"))
@@ -48,7 +48,7 @@ async def describe_hook(call: Call) -> Response:
     return reply(state | {"responseMode": webhook.response_mode} | calls)
 
 
-@route("POST", _PATH, None, replies=_REPLIES)
+@route("POST", _PATH, None, replies=_REPLIES, lenient=True)
 async def deliver(call: Call) -> Response:
     """Run a flow with the body as its input. A delivery id that was seen before joins its first run."""
     services, headers = call.services, call.request.headers

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, StringConstraints
+from pydantic import Field, StringConstraints
 from starlette.responses import Response
 
 from sealflow.flows.errors import Conflict
@@ -21,7 +21,6 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00
 class UserFields(Model):
     """What is left out stays as it is. A new user is a viewer."""
 
-    model_config = ConfigDict(extra="forbid")
     email: Name | None = None
     roles: list[Role] | None = None
     groups: list[Name] | None = None

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 from starlette.responses import Response
 
 from sealflow.activities.masking import SHORTEST
@@ -18,10 +19,10 @@ _PATH = "/api/admin/models/{name}"
 
 
 class Configuration(ModelRef):
-    model_config = ConfigDict(extra="forbid")
     model: str = Field(min_length=1, description="`provider:name`, or the name alone with `provider` or `url`.")
     api_key: str | None = Field(None, min_length=SHORTEST, description="Kept encrypted. Or name a `secret`.")
     retries: None = Field(None, description="Retries are the node's to set.")
+    has_key: SkipJsonSchema[bool] = Field(False, exclude=True)
 
 
 @route("GET", "/api/models", "viewer")
@@ -41,10 +42,14 @@ async def list_models(call: Call) -> Response:
 @route("PUT", _PATH, "admin", body=Configuration)
 async def save_model(call: Call) -> Response:
     """Name a model, or replace one whole, with its key. The one named `default` is the tenant's `auto`."""
-    name, given, services = call.path("name"), await call.body(Configuration), call.services
+    name, given, services = call.path("name"), await call.body(Configuration, read_only={"name"}), call.services
     if name == AUTO or not CONFIGURATION_NAME.fullmatch(name):
         fix = f"use up to 100 letters, digits, dots, hyphens and underscores, other than '{AUTO}'"
         raise Invalid(Problem("INVALID_NAME", "that cannot be the name of a model", fix))
+    # Keeping the old key would let whoever changes the address have it sent there.
+    if given.has_key and not (given.api_key or given.secret):
+        fix = "give `apiKey` again, or leave `hasKey` out to remove the key"
+        raise Invalid(Problem("MISSING_APIKEY", "a model is replaced whole, with its key", fix))
     prefix, model = split_name(given.model)
     provider = given.provider or prefix or (given.url and "compatible")
     if not provider:

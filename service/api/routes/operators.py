@@ -39,7 +39,7 @@ async def _save(call: Call, operator: Operator) -> dict[str, Any]:
 @route("PUT", "/api/operators/{name}", "admin", body=Operator)
 async def put_operator(call: Call) -> Response:
     """Add or replace an operator."""
-    return reply(await _save(call, await call.body(Operator)))
+    return reply(await _save(call, await call.body(Operator, read_only={"name"})))
 
 
 @route("POST", "/api/operators/{name}/import", "admin", body=Import)

@@ -36,7 +36,7 @@ async def _send(call: Call, name: str) -> Response:
     return Response(file.content, 200, headers, file.media_type)
 
 
-@route("GET", "/", None, replies={200: "The page", 503: "It could not be built"})
+@route("GET", "/", None, replies={200: "The page", 503: "It could not be built"}, lenient=True)
 async def page(call: Call) -> Response:
     """The dashboard. Where it is not built yet, the first visit builds it."""
     try:

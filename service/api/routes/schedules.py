@@ -14,13 +14,16 @@ from sealflow.flows.errors import Invalid
 from sealflow.flows.inputs import accept_input
 from sealflow.flows.timetable import CRON_NAMES, INTERVAL_NAMES, SchedulePlan
 from sealflow.flows.values import instant
+from sealflow.service.api.fields import validated
 from sealflow.service.api.routes.workflows import find_workflow
-from sealflow.service.api.routing import Call, Model, reply, route, validated
+from sealflow.service.api.routing import Call, Model, ShortList, reply, route
 from sealflow.service.saved_flows import compiled
 from sealflow.store.schedules import Schedule, Schedules
 from sealflow.store.workflows import Workflow
 
 _CODES = {"INVALID_TIMEZONE": "invalid_timezone"} | {f"INVALID_{name.upper()}": "invalid_cron" for name in CRON_NAMES}
+_STATE = ("id", "workflow_id", "node_id", "next_run_at", "last_run_at", "last_run_id", "last_error", "total_runs")
+_READ_ONLY = (*_STATE, "last_run_status", "created_at")
 
 
 class Amendment(RootModel[dict[str, Any]]):
@@ -59,10 +62,9 @@ async def _find(call: Call) -> tuple[Workflow, Schedule]:
 
 async def _describe(call: Call, schedule: Schedule) -> dict[str, Any]:
     last = await call.runs.find(call.tenant, schedule.last_run_id) if schedule.last_run_id else None
-    shown = ("id", "workflow_id", "node_id", "next_run_at", "last_run_at", "last_run_id", "last_error", "total_runs")
     return {
         **schedule.plan.model_dump(),
-        **{name: getattr(schedule, name) for name in shown},
+        **{name: getattr(schedule, name) for name in _STATE},
         "last_run_status": last and last.status,
         "created_at": schedule.created_at,
     }
@@ -76,18 +78,18 @@ def _preview(call: Call, plan: SchedulePlan, anchor: str | None) -> Response:
     return reply({"timezone": plan.timezone, "times": times})
 
 
-@route("GET", "/api/workflows/{id}/schedules", "viewer")
+@route("GET", "/api/workflows/{id}/schedules", "viewer", query=ShortList)
 async def list_schedules(call: Call) -> Response:
     """A flow's schedules, with those that its trigger nodes declare."""
     schedules = await _schedules(call).of_flow(call.tenant, (await find_workflow(call)).id)
-    return reply({"schedules": [await _describe(call, schedule) for schedule in schedules]})
+    return reply(call.query(ShortList).of("schedules", [await _describe(call, schedule) for schedule in schedules]))
 
 
 @route("POST", "/api/workflows/{id}/schedules", "editor", body=SchedulePlan, replies={201: "The schedule"})
 @_with_codes
 async def create_schedule(call: Call) -> Response:
     """Run a flow on a cron line or at an interval."""
-    workflow, plan = await find_workflow(call), await call.body(SchedulePlan)
+    workflow, plan = await find_workflow(call), await call.body(SchedulePlan, _READ_ONLY)
     accept_input(compiled(workflow, call.services.limits), plan.input_template)
     return reply({"schedule": await _describe(call, await _schedules(call).add(call.tenant, workflow.id, plan))}, 201)
 
@@ -96,7 +98,7 @@ async def create_schedule(call: Call) -> Response:
 @_with_codes
 async def amend_schedule(call: Call) -> Response:
     """Change a schedule, or switch it off or on."""
-    (workflow, schedule), given = await _find(call), (await call.body(Amendment)).root
+    (workflow, schedule), given = await _find(call), (await call.body(Amendment, _READ_ONLY)).root
     # A new rhythm of either kind replaces the old one.
     replaced = {"cron_expression", "interval_seconds"} if given.keys() & {*CRON_NAMES, *INTERVAL_NAMES} else set()
     for name, field in SchedulePlan.model_fields.items():
@@ -127,4 +129,4 @@ async def preview_schedule(call: Call) -> Response:
 @_with_codes
 async def preview_plan(call: Call) -> Response:
     """The times at which a schedule would fire, without saving it."""
-    return _preview(call, await call.body(SchedulePlan), None)
+    return _preview(call, await call.body(SchedulePlan, _READ_ONLY), None)

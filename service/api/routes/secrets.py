@@ -15,7 +15,7 @@ from sealflow.activities.registry import catalog
 from sealflow.flows.errors import Conflict, Forbidden, Invalid, Problem
 from sealflow.flows.values import instant
 from sealflow.service.administration import administer, in_turn
-from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.routing import Call, Model, ShortList, reply, route
 from sealflow.service.callers import Caller
 from sealflow.store.database import Duplicate, Write
 from sealflow.store.secrets import Scope, Secret, Secrets
@@ -23,14 +23,14 @@ from sealflow.store.workflows import Workflows
 from sealflow.tracing.lines import timestamp
 
 _PATH = "/api/admin/workflow-secrets"
+_READ_ONLY = ("id", "created_by", "created_at", "updated_at")
 SecretName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,128}$")]
 Value = Annotated[str, StringConstraints(min_length=1, max_length=65_536)]
 Host = Annotated[str, StringConstraints(to_lower=True, pattern=r"^((\*\.)?[\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?$")]
 
 
 class SecretChange(Model):
-    # A misspelt access list must not leave the secret open to everyone.
-    model_config = ConfigDict(alias_generator=to_camel, extra="forbid")
+    model_config = ConfigDict(alias_generator=to_camel)
     name: SecretName | None = None
     value: Value | None = None
     scope: Scope | None = Field(None, description="`global` is the whole tenant.")
@@ -50,7 +50,7 @@ class NewSecret(SecretChange):
     value: Value
 
 
-class SecretFilter(Model):
+class SecretFilter(ShortList):
     scope: Scope | None = None
     workflow_id: str | None = Field(None, alias="workflowId")
     group_id: str | None = Field(None, alias="groupId")
@@ -118,7 +118,7 @@ async def _find(call: Call) -> Secret:
 @route("POST", _PATH, "admin", body=NewSecret, replies={201: "The secret, without its value"})
 async def create_secret(call: Call) -> Response:
     """Store a secret."""
-    new = await call.body(NewSecret)
+    new = await call.body(NewSecret, _READ_ONLY)
     blank = Secret(id=str(uuid.uuid4()), name=new.name, created_by=call.caller.user_id, created_at=timestamp())
     return reply(await _save(call, "created", await _changed(call, blank, new), new.value), 201)
 
@@ -126,7 +126,7 @@ async def create_secret(call: Call) -> Response:
 @route("PUT", _PATH + "/{secretId}", "admin", body=SecretChange)
 async def update_secret(call: Call) -> Response:
     """Change a secret. What is left out stays as it is."""
-    change = await call.body(SecretChange)
+    change = await call.body(SecretChange, _READ_ONLY)
 
     async def update(guard: Write) -> dict[str, Any]:
         old = await _find(call)
@@ -155,22 +155,22 @@ async def read_secret(call: Call) -> Response:
 async def list_secrets(call: Call) -> Response:
     """The tenant's secrets, without their values."""
     wanted = call.query(SecretFilter)
-    exact = wanted.model_dump(exclude={"search"}, exclude_none=True)
+    exact = wanted.model_dump(include={"scope", "workflow_id", "group_id"}, exclude_none=True)
     secrets = [
         secret
         for secret in await Secrets(call.services.database).all(call.tenant)
         if all(getattr(secret, name) == value for name, value in exact.items())
         and wanted.search.lower() in f"{secret.name}\n{secret.description or ''}".lower()
     ]
-    return reply({"secrets": secrets, "total": len(secrets)})
+    return reply(wanted.of("secrets", secrets))
 
 
-@route("GET", "/api/workflows/secrets", "editor")
+@route("GET", "/api/workflows/secrets", "editor", query=ShortList)
 async def list_secret_names(call: Call) -> Response:
     """The secrets that a flow's author may name."""
     shown = ("id", "name", "description", "scope", "workflow_id", "created_at")
-    secrets = await secrets_in_sight(call)
-    return reply({"secrets": [{name: getattr(secret, name) for name in shown} for secret in secrets]})
+    secrets = [{name: getattr(secret, name) for name in shown} for secret in await secrets_in_sight(call)]
+    return reply(call.query(ShortList).of("secrets", secrets))
 
 
 @route("POST", _PATH + "/rotate", "admin", body=Rotation)

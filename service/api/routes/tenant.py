@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from pydantic import ConfigDict, Field, HttpUrl
+from pydantic import Field, HttpUrl
 from starlette.responses import Response
 
 from sealflow.flows.values import encode
@@ -14,8 +14,6 @@ from sealflow.store.tenants import TenantSettings, save_settings
 
 
 class Webhook(Model):
-    model_config = ConfigDict(extra="forbid")
-
     url: HttpUrl
     secret: str | None = Field(None, description="Signs each notice, in `X-Webhook-Signature`.")
 

@@ -12,6 +12,11 @@ from sealflow.service.api.routing import Call, Model, Page, reply, route
 from sealflow.service.saved_flows import Edit, activate, compiled, save
 from sealflow.store.workflows import Workflow
 
+_READ_ONLY = (
+    *("id", "workflow_id", "version", "triggers", "settings", "is_active", "status", "published_at"),
+    *("created_by", "created_at"),
+)
+
 
 class VersionPage(Page):
     limit: int = Field(50, ge=1, le=1000)
@@ -86,7 +91,7 @@ async def list_versions(call: Call) -> Response:
 @route("POST", "/api/workflows/{id}/versions", "editor", body=NewVersion, replies={201: "The new version"})
 async def create_version(call: Call) -> Response:
     """Save a version. It is a draft unless `activate` is set."""
-    workflow, new = await find_workflow(call), await call.body(NewVersion)
+    workflow, new = await find_workflow(call), await call.body(NewVersion, _READ_ONLY)
     definition = new.definition
     if definition is None:
         definition = (await workflows_of(call).at(workflow, workflow.latest_version)).definition

@@ -3,20 +3,19 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 from starlette.responses import Response
 
 from sealflow.service.administration import administer, in_turn
 from sealflow.service.api.routes.workflows import find_workflow
-from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.routing import Call, Model, ShortList, reply, route
 from sealflow.store.database import Write
 from sealflow.store.webhooks import Webhook, Webhooks
 
+_READ_ONLY = ("id", "key", "url", "has_secret", "total_calls", "last_called_at", "created_at")
+
 
 class WebhookSettings(Model):
-    # A misspelt `secret` must not leave the webhook unsigned.
-    model_config = ConfigDict(extra="forbid")
-
     name: str = Field("webhook", min_length=1, max_length=200)
     response_mode: Literal["sync", "async"] = Field("sync", description="`async` replies once the run is accepted.")
     secret: str | None = Field(None, min_length=1, max_length=1000, description="Deliveries must be signed with it.")
@@ -56,17 +55,17 @@ async def _find(call: Call) -> Webhook:
     return await Webhooks(call.services.database).get(call.tenant, workflow.id, call.path("webhookId"))
 
 
-@route("GET", "/api/workflows/{id}/webhooks", "editor")
+@route("GET", "/api/workflows/{id}/webhooks", "editor", query=ShortList)
 async def list_webhooks(call: Call) -> Response:
     """A flow's webhooks, without their secrets."""
     webhooks = await Webhooks(call.services.database).of_flow(call.tenant, (await find_workflow(call)).id)
-    return reply({"webhooks": [_describe(call, webhook) for webhook in webhooks]})
+    return reply(call.query(ShortList).of("webhooks", [_describe(call, webhook) for webhook in webhooks]))
 
 
 @route("POST", "/api/workflows/{id}/webhooks", "editor", body=WebhookSettings, replies={201: "The webhook"})
 async def create_webhook(call: Call) -> Response:
     """Give a flow an address at which it takes deliveries."""
-    workflow, settings = await find_workflow(call), await call.body(WebhookSettings)
+    workflow, settings = await find_workflow(call), await call.body(WebhookSettings, _READ_ONLY)
     defaults = settings.model_dump(exclude={"secret", "is_active"})
     webhook = Webhook(tenant=call.tenant, workflow_id=workflow.id, **defaults)
     return reply(await _save(call, "created", webhook, settings), 201)
@@ -75,7 +74,7 @@ async def create_webhook(call: Call) -> Response:
 @route("PATCH", "/api/workflows/{id}/webhooks/{webhookId}", "editor", body=WebhookSettings)
 async def amend_webhook(call: Call) -> Response:
     """Change a webhook, and keep its address. What is left out stays as it is."""
-    settings = await call.body(WebhookSettings)
+    settings = await call.body(WebhookSettings, _READ_ONLY)
 
     async def amend(guard: Write) -> dict[str, Any]:
         return await _save(call, "updated", await _find(call), settings, guard)

@@ -1,14 +1,16 @@
 """Saving, reading and checking flows."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 from starlette.responses import Response
 
+from sealflow.flows.agentspec import is_agentspec
 from sealflow.flows.documents import parse_json, parse_yaml
 from sealflow.flows.errors import Invalid, Problem
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
+from sealflow.flows.spelling import near_miss, unset_names
 from sealflow.service.api.routing import Call, Model, Page, reply, route
 from sealflow.service.loading import preflight
 from sealflow.service.saved_flows import Edit, save, switch
@@ -25,6 +27,10 @@ def _parsed(definition: Any, info: ValidationInfo) -> Any:
 
 Definition = Annotated[dict[str, Any], BeforeValidator(_parsed, json_schema_input_type=dict[str, Any] | str)]
 _ANY_FORMAT = "A flow in any format: an object, or JSON or YAML text."
+_READ_ONLY = (
+    *("id", "user_id", "version", "version_id", "active_version", "latest_version", "published", "status"),
+    *("executionCount", "lastExecutedAt", "created_at", "updated_at"),
+)
 
 
 class Details(Model):
@@ -100,9 +106,22 @@ class Unsaved(Model):
     name: str = "flow"
     definition: Annotated[Any, BeforeValidator(_parsed)] = None
 
+    @model_validator(mode="after")
+    def _is_spelt_right(self) -> Self:
+        """A flow document may have any field, so only one that is nearly a field of the request is refused."""
+        extra = self.model_extra or {}
+        for name in () if is_agentspec(extra) else extra:
+            if meant := near_miss(name, unset_names(self)):
+                raise ValueError(f"there is no field '{name}': did you mean '{meant}'?")
+        return self
+
     @property
     def document(self) -> Any:
-        return {"name": self.name, **(self.model_extra or {})} if self.definition is None else self.definition
+        extra = self.model_extra or {}
+        if self.definition is None:
+            return {"name": self.name, **extra}
+        beside = {name: extra[name] for name in ("settings", "variables", "chatVariables") if name in extra}
+        return beside | self.definition if isinstance(self.definition, dict) else self.definition
 
 
 def workflows_of(call: Call) -> Workflows:
@@ -152,7 +171,7 @@ async def save_and_reply(call: Call, workflow_id: str | None, edit: Edit) -> Res
 @route("POST", "/api/workflows", "editor", body=Creation, replies={201: "The saved flow"})
 async def create_workflow(call: Call) -> Response:
     """Save a flow, as version 1."""
-    return await save_and_reply(call, None, (await call.body(Creation)).edit())
+    return await save_and_reply(call, None, (await call.body(Creation, (*_READ_ONLY, "nodes", "edges"))).edit())
 
 
 @route("PUT", "/api/workflows/{id}", "editor", body=Update, replies={200: "Saved", 409: "There is a newer version"})
@@ -161,7 +180,7 @@ async def update_workflow(call: Call) -> Response:
 
     `If-Match` with the `ETag` of an earlier reply does what `base_version` does.
     """
-    old, change = await find_workflow(call), await call.body(Update)
+    old, change = await find_workflow(call), await call.body(Update, _READ_ONLY)
     if change.model_fields_set == {"is_active"} and change.is_active is not None:
         switched = await switch(call.services, old, on=change.is_active)
         return reply({"success": True, "workflow": await describe(call, switched)}, headers=_tag(switched))

@@ -10,7 +10,7 @@ async def test_a_folder_and_a_server_stay_in_step_and_neither_overwrites_the_oth
     folder, other = tmp_path / "flows", tmp_path / "other"
     folder.mkdir()
     file = folder / "Greeter.json"
-    file.write_text(json.dumps(says("one")))
+    file.write_text(json.dumps({"author": "not a field of ours", "tags": ["hi"], "definition": says("one")}))
     async with Server(tmp_path / "data") as server:
 
         async def flows(*arguments, status=0):
