@@ -2,12 +2,11 @@
 
 import asyncio
 import ssl
-from functools import lru_cache
 from pathlib import Path
 
 from sealflow.activities.context import NodeContext
-from sealflow.activities.errors import NodeError
 from sealflow.activities.host_files import allowed_file
+from sealflow.activities.tls import Trust, aiohttp_context, unusable_files
 from sealflow.flows.catalog import Settings
 
 
@@ -20,20 +19,15 @@ class Certificates(Settings):
     ca_path: str | None = None
     """The path itself, in place of `ca_file`."""
 
-    async def load(self, context: NodeContext) -> ssl.SSLContext:
+    async def trust(self, context: NodeContext) -> Trust:
         ca, cert, key = [name and await context.secret(name) for name in (self.ca_file, self.cert_file, self.key_file)]
         paths = [path and allowed_file(context.host.resources.config, path) for path in (ca or self.ca_path, cert, key)]
         try:
             changed = max((Path(path).stat().st_mtime for path in paths if path), default=0)
-            return await asyncio.to_thread(_read, paths[0], paths[1], paths[2], changed)
         except OSError as error:
-            raise NodeError(f"its certificate files cannot be used: {error}", permanent=True) from None
+            raise unusable_files(error) from None
+        return Trust(ca_file=paths[0], cert_file=paths[1], key_file=paths[2], changed=changed)
 
-
-@lru_cache(maxsize=64)
-def _read(ca: str | None, cert: str | None, key: str | None, changed: float) -> ssl.SSLContext:
-    """Connections are pooled by context, so the same files give the same one until they are renewed."""
-    context = ssl.create_default_context(cafile=ca)
-    if cert:
-        context.load_cert_chain(cert, key, password="")
-    return context
+    async def load(self, context: NodeContext) -> ssl.SSLContext:
+        """For a request that aiohttp makes."""
+        return await asyncio.to_thread(aiohttp_context, await self.trust(context))

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from ssl import SSLContext
 from typing import Any
 
 import httpcore2
 import httpx2
 
 from sealflow.activities.config import Config
+from sealflow.activities.errors import NodeError
 from sealflow.activities.outbound import Guard
 
 
@@ -35,10 +37,15 @@ class _GuardedNetwork(httpcore2.AnyIOBackend):
         return await super().connect_tcp(addresses[-1], port, timeout, local_address, socket_options)
 
 
-def guarded_transport(config: Config, **options: Any) -> httpx2.AsyncHTTPTransport:
+def guarded_transport(config: Config, tls: SSLContext) -> httpx2.AsyncHTTPTransport:
     """Raises Blocked in place of connecting to an address that the guard refuses."""
-    transport = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_keepalive_connections=100), **options)
-    transport._pool._network_backend = _GuardedNetwork(config)
+    transport = httpx2.AsyncHTTPTransport(verify=tls, limits=httpx2.Limits(max_keepalive_connections=100))
+    network = transport._pool._network_backend = _GuardedNetwork(config)
+    # The hook is a private attribute, which another release could ignore. This connection is never opened.
+    sample = transport._pool.create_connection(httpcore2.Origin(b"https", b"sample.invalid", 443))
+    if network not in vars(sample).values():
+        cause = f"the outbound guard cannot hook into httpx2 {httpx2.__version__}, so no request is made"
+        raise NodeError(f"{cause}: install the versions that constraints.txt names", permanent=True)
     return transport
 
 

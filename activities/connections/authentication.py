@@ -1,11 +1,10 @@
 """Turns a connection's `auth` into what a request carries."""
 
-import ssl
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode
 
@@ -14,6 +13,7 @@ from sealflow.activities.connections.kinds import ApiKey, Authenticated, Basic, 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.expiring import Expiring
 from sealflow.activities.services import Resources
+from sealflow.activities.tls import Trust, aiohttp_context
 from sealflow.flows.templates import dig
 
 _SECONDS_IF_UNSAID = 300
@@ -28,19 +28,6 @@ class Proof(NamedTuple):
 
 def basic_authorization(username: str, password: str) -> str:
     return "Basic " + b64encode(f"{username}:{password}".encode()).decode()
-
-
-@lru_cache(maxsize=64)
-def trusting(authorities: str | None) -> ssl.SSLContext:
-    """Checks a server against these certificate authorities, or else the system's."""
-    return ssl.create_default_context(cadata=authorities)
-
-
-def unchecked_tls() -> ssl.SSLContext:
-    """Encrypts, and accepts any certificate."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context
 
 
 async def prove(resources: Resources, connection: Authenticated, refused: str | None = None) -> Proof:
@@ -75,7 +62,8 @@ async def _fetch_token(resources: Resources, auth: OAuth2, authorities: str | No
     form = {name: value for name, value in asked.items() if value}
     client = basic_authorization(quote_plus(auth.client_id), quote_plus(auth.client_secret.get_secret_value()))
     headers = {"Authorization": client, "Content-Type": "application/x-www-form-urlencoded"}
-    request = http.Request("POST", auth.token_url, headers, body=urlencode(form).encode(), tls=trusting(authorities))
+    tls = aiohttp_context(Trust(authorities))
+    request = http.Request("POST", auth.token_url, headers, body=urlencode(form).encode(), tls=tls)
     reply = await http.exchange(resources, request)
     reply.raise_for_status()
     token, seconds = dig(reply.data, ["access_token"]), str(dig(reply.data, ["expires_in"]))

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sealflow.activities.config import Config
-from sealflow.activities.connections.authentication import trusting, unchecked_tls
 from sealflow.activities.connections.kinds import DatabaseConnection
 from sealflow.activities.connections.mysql import connect_mysql
 from sealflow.activities.current import check_host
@@ -21,6 +20,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.outbound import Guard
 from sealflow.activities.services import Resources
+from sealflow.activities.tls import Trust, unchecked_context
 
 _IDLE_SECONDS = 60
 
@@ -70,7 +70,7 @@ async def _connect_oracle(oracledb: Any, connection: DatabaseConnection, address
         user=connection.user,
         password=connection.password.get_secret_value(),
         protocol="tcp" if connection.ssl_mode == "disable" else "tcps",
-        ssl_context=trusting(connection.ca_certificate) if verifies else unchecked_tls(),
+        ssl_context=await Trust(connection.ca_certificate).new_context() if verifies else unchecked_context(),
         ssl_server_dn_match=verifies,
     )
     session.call_timeout = connection.timeout_ms

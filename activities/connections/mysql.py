@@ -4,8 +4,8 @@ import asyncio
 import socket
 from typing import Any, NamedTuple
 
-from sealflow.activities.connections.authentication import trusting, unchecked_tls
 from sealflow.activities.connections.kinds import DatabaseConnection
+from sealflow.activities.tls import Trust, unchecked_context
 
 
 class Session(NamedTuple):
@@ -22,7 +22,8 @@ async def connect_mysql(pymysql: Any, settings: DatabaseConnection, addresses: l
     seconds = settings.timeout_ms / 1000
     tls: dict[str, Any] = {"ssl_disabled": True}
     if settings.ssl_mode != "disable":
-        tls = {"ssl": unchecked_tls() if settings.ssl_mode == "require" else trusting(settings.ca_certificate)}
+        verifies = settings.ssl_mode == "verify-full"
+        tls = {"ssl": await Trust(settings.ca_certificate).new_context() if verifies else unchecked_context()}
 
     def connect() -> Session:
         connection = pymysql.Connection(

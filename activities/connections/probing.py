@@ -1,6 +1,6 @@
 """Tries a connection outside any run."""
 
-from sealflow.activities.connections.authentication import prove, trusting
+from sealflow.activities.connections.authentication import prove
 from sealflow.activities.connections.databases import database_session
 from sealflow.activities.connections.kinds import (
     Connection,
@@ -14,6 +14,7 @@ from sealflow.activities.masking import Masker
 from sealflow.activities.mcp.servers import Server, pool_of
 from sealflow.activities.services import Services
 from sealflow.activities.sources.querying import tables_of
+from sealflow.activities.tls import Trust, aiohttp_context
 from sealflow.flows.errors import SealflowError
 
 
@@ -47,7 +48,7 @@ async def _reach(services: Services, tenant: str, name: str, connection: Connect
     from sealflow.activities.http import Request, exchange
 
     proof, url = await prove(resources, connection), connection.base_url
-    tls = trusting(connection.ca_certificate)
+    tls = aiohttp_context(Trust(connection.ca_certificate))
     reply = await exchange(resources, Request("HEAD", url, proof.headers, proof.query, allowed_urls=[url], tls=tls))
     # Few services have anything at their base, so only a refusal of the credentials or a fault counts.
     answer = f"{url} answered HTTP {reply.status} {reply.reason}"

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from ssl import SSLContext
 from typing import TYPE_CHECKING
 
 from sealflow.activities.connections.authentication import Proof, prove
@@ -17,6 +16,7 @@ from sealflow.activities.current import check_destination
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.services import Resources
+from sealflow.activities.tls import Trust
 from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.values import encode
@@ -35,7 +35,7 @@ class Server:
     name: str
     settings: McpConnection
     proof: Proof = field(repr=False)
-    tls: SSLContext | None = None
+    tls: Trust | None = None
     retry: RetryPolicy | None = None
     renew: Callable[[Proof], Awaitable[Proof]] | None = None
     """Given a proof whose access token the server has refused, gives one with another."""
@@ -48,7 +48,7 @@ class Server:
     def key(self) -> str:
         """Only those with the same tenant, settings and credentials share a session."""
         return hashlib.sha256(
-            encode([self.tenant, self.name, self.settings.revealed(), self.proof, id(self.tls)])
+            encode([self.tenant, self.name, self.settings.revealed(), self.proof, self.tls])
         ).hexdigest()
 
     def reads_only(self, tool: "Tool") -> bool:
@@ -95,7 +95,7 @@ async def registered_server(context: NodeContext, name: str) -> Server:
     return await server_for(context, name, settings)
 
 
-async def server_for(context: NodeContext, name: str, settings: McpConnection, tls: SSLContext | None = None) -> Server:
+async def server_for(context: NodeContext, name: str, settings: McpConnection, tls: Trust | None = None) -> Server:
     # A command could send a secret anywhere, so it counts as a host that no list has.
     check_destination(settings.url or "//command.invalid")
     server = await Server.of(context.host.resources, context.host.record.tenant, name, settings)

@@ -19,10 +19,10 @@ from mcp.types import Implementation, Tool
 from yarl import URL
 
 from sealflow.activities.config import Config
-from sealflow.activities.connections.authentication import trusting
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.guarded_httpx import client_over, guarded_transport
 from sealflow.activities.mcp.servers import Server
+from sealflow.activities.tls import Trust
 
 _IDLE_SECONDS = 300
 _MOST_PAGES = 100
@@ -146,7 +146,7 @@ class Session:
             if not response.headers.get("content-type", "").startswith("text/event-stream"):
                 response.stream = _Bounded(response.stream, most)
 
-        transport = guarded_transport(config, verify=server.tls or trusting(settings.ca_certificate))
+        transport = guarded_transport(config, await (server.tls or Trust(settings.ca_certificate)).new_context())
         headers = server.proof.headers | {"Accept-Encoding": "identity"}
         http = client_over(transport, headers=headers, timeout=None, event_hooks={"response": [watch]})
         if settings.transport == "sse":

@@ -68,7 +68,7 @@ async def described_server(context: NodeContext, transport: Transport) -> Server
     settings = await _own_settings(context, transport)
     if registered:
         settings = settings.model_copy(update={known: getattr(registered, known) for known in _WHAT_IS_KNOWN})
-    tls = await transport.certificates.load(context) if transport.certificates else None
+    tls = await transport.certificates.trust(context) if transport.certificates else None
     return await server_for(context, transport.name, settings, tls)
 
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
-from sealflow.activities.connections.authentication import Proof, prove, trusting
+from sealflow.activities.connections.authentication import Proof, prove
 from sealflow.activities.connections.kinds import Authenticated
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.operators.mapping import Prepared, fill, prepare
 from sealflow.activities.operators.model import KEY, Method
+from sealflow.activities.tls import Trust, aiohttp_context
 from sealflow.flows.inputs import schema_errors
 from sealflow.flows.templates import MISSING
 
@@ -146,7 +147,7 @@ async def _send(context: NodeContext, service: Service, method: Method, prepared
         body=prepared.body,
         seconds=method.timeout_ms / 1000,
         allowed_urls=[service.url],
-        tls=trusting(authorities) if authorities else service.verifies,
+        tls=aiohttp_context(Trust(authorities)) if authorities else service.verifies,
     )
     try:
         reply = await http.exchange(context.host.resources, request)

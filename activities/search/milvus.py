@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from sealflow.activities import http
-from sealflow.activities.connections.authentication import prove, trusting
+from sealflow.activities.connections.authentication import prove
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import Connections
 from sealflow.activities.connections.probing import masked
 from sealflow.activities.errors import NodeError
 from sealflow.activities.services import Services
+from sealflow.activities.tls import Trust, aiohttp_context
 from sealflow.flows.templates import dig
 from sealflow.store.collections import Collection
 
@@ -26,7 +27,7 @@ class Milvus:
             raise NodeError(f"Milvus is reached through a connection of the kind http, which '{name}' is not")
         proof, url = await prove(resources, connection), f"{connection.base_url.rstrip('/')}/v2/vectordb/{action}"
         body["collectionName"] = f"sealflow_{self._collection.key}"
-        tls = trusting(connection.ca_certificate)
+        tls = aiohttp_context(Trust(connection.ca_certificate))
         try:
             request = http.Request("POST", url, proof.headers, proof.query, body, allowed_urls=[url], tls=tls)
             reply = await http.exchange(resources, request)
