@@ -170,7 +170,9 @@ class McpConnection(Authenticated):
     url: WebAddress | None = None
     transport: Literal["http", "sse"] = Field("http", description="For a URL: streamable HTTP, or the older SSE.")
     timeout_ms: float = Field(60_000, gt=0, description="For starting, and for each call.")
-    trust_annotations: bool = Field(True, description="Believe what the server says is read-only or idempotent.")
+    trust_annotations: bool = Field(
+        False, description="Believe what the server says is read-only, which needs no sign-off, or idempotent."
+    )
     read_only_tools: tuple[str, ...] = Field((), description="Names, or patterns with `*`.")
     unattended_tools: tuple[str, ...] = Field((), description="Tools that change things, yet need no sign-off.")
 

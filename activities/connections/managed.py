@@ -7,11 +7,13 @@ from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.services import Services
 from sealflow.flows.errors import NotFound
-from sealflow.flows.values import decode
+from sealflow.flows.values import decode, encode
 from sealflow.store.database import Write
 from sealflow.store.definitions import Definitions
 
 C = TypeVar("C", bound=Connection)
+_VERSION = 2
+"""Of the stored form."""
 
 
 class NoConnection(NodeError):
@@ -30,7 +32,8 @@ class Connections:
 
     def put(self, name: str, connection: Connection) -> tuple[Write, Write]:
         summary = connection.model_dump_json(include={"kind", "description"})
-        sealed = self._vault.put(self._tenant, f"connection/{name}", connection.revealed())
+        stored = {"version": _VERSION, **decode(connection.revealed())}
+        sealed = self._vault.put(self._tenant, f"connection/{name}", encode(stored).decode())
         return self._summaries.put(self._tenant, name, summary), sealed
 
     def delete(self, name: str) -> tuple[Write, Write]:
@@ -39,7 +42,11 @@ class Connections:
     async def get(self, name: str) -> Connection:
         if (document := await self._vault.get(self._tenant, f"connection/{name}")) is None:
             raise await self._summaries.absence(self._tenant, name)
-        return AnyConnection.model_validate_json(document).root
+        stored = decode(document)
+        if stored.pop("version", 1) == 1:
+            # Version 1 wrote this as true by default, so it does not show that an administrator trusts the server.
+            stored.pop("trustAnnotations", None)
+        return AnyConnection.model_validate(stored).root
 
     async def summaries(self) -> dict[str, dict[str, Any]]:
         """The `kind` and `description` of each, by name."""

@@ -68,7 +68,7 @@ async def test_the_example_of_a_model_on_oci(tenant, settings, tmp_path):
 async def test_the_pages_on_mcp_and_agents(server):
     page = server.page("docs/mcp.md")
     launcher = "command: fastmcp\nargs: [run, -t, stdio, /opt/mcps/oap-prometheus-mcp/server.py]"
-    ours = f"command: {COMMAND['command']}\nargs: {json.dumps(COMMAND['args'])}"
+    ours = f"command: {COMMAND['command']}\nargs: {json.dumps(COMMAND['args'])}\ntrustAnnotations: true"
     assert "stock" in await page.sh("connections set prometheus", {launcher: ours})
     asking = page.data('"mcp_tool"', {"prometheus_query": "greet", '"query":': '"name":'})
     assert (await server.tenant.run(chain(asking), {"query": "up"})).output["content"] == "Hello, up"

@@ -49,6 +49,8 @@ async def test_an_mcp_servers_tool_is_in_the_palette_with_a_field_for_each_argum
         await tab.visit("/settings/mcp-servers")
         await tab.press("Add MCP server")
         await tab.fill({"Name": "inventory", "URL": url})
+        await tab.page.get_by_text("More settings").first.click()
+        await tab.field("Trust annotations").check()
         await tab.save()
         await tab.audit("mcp")
         await tab.visit("/flows/new")

@@ -13,7 +13,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 READS = ToolAnnotations(read_only_hint=True)
-COMMAND = {"kind": "mcp", "command": sys.executable, "args": ["-P", __file__]}
+COMMAND = {"kind": "mcp", "command": sys.executable, "args": ["-P", __file__], "trustAnnotations": True}
 
 
 def new_server():

@@ -148,7 +148,7 @@ class World:
 
 @pytest.mark.parametrize("file", list(published()))
 async def test_it_runs_to_its_end_or_to_a_question_unless_it_has_a_defect(
-    run_flow, settings, monkeypatch, tmp_path, file
+    api, run_flow, settings, monkeypatch, tmp_path, file
 ):
     path = PUBLIC / file
     document, outside = read_document(path, Limits()), {}
@@ -162,6 +162,10 @@ async def test_it_runs_to_its_end_or_to_a_question_unless_it_has_a_defect(
     async with AsyncExitStack() as stack:
         world = World(stack, settings, tmp_path)
         await world.serve(components)
+        for number, url in enumerate(one["url"] for one in components if one["component_type"] in TRANSPORTS):
+            path, transport = f"/api/connections/published-{number}", "sse" if url.endswith("sse") else "http"
+            await api.ok("PUT", path, {"kind": "mcp", "url": url, "transport": transport, "trustAnnotations": True})
+            stack.push_async_callback(api.ok, "DELETE", path)
         try:
             flow = load_flow(document, components=outside | world.supplied)
         except InvalidFlow as refusal:

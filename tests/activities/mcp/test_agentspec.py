@@ -30,6 +30,10 @@ async def kept(tenant, **values):
     return {name: {"$component_ref": name} for name in values}
 
 
+async def trust(tenant, url, transport="http"):
+    await tenant.connect("server", kind="mcp", url=url, transport=transport, trustAnnotations=True)
+
+
 def flow_calling(transport, tool="greet", inputs=None, outputs=None, **fields):
     inputs, outputs = inputs or typed(name="string"), outputs or typed(greeting="string")
     tool = component("MCPTool", tool, client_transport=transport, inputs=inputs, outputs=outputs, **fields)
@@ -47,6 +51,7 @@ def flow_calling(transport, tool="greet", inputs=None, outputs=None, **fields):
 @pytest.mark.parametrize(("kind", "transport"), [("SSETransport", "sse"), ("StreamableHTTPTransport", "http")])
 async def test_a_tool_is_called_with_the_transports_sensitive_headers(tenant, kind, transport):
     async with served(new_server(), transport, TOKEN) as url:
+        await trust(tenant, url)
         headers = await kept(tenant, sensitive_headers=json.dumps({"Authorization": f"Bearer {TOKEN}"}))
         described = component(kind, "server", url=url, **headers)
         run = await tenant.run(flow_calling(described), {"name": "Ada"})
@@ -59,12 +64,24 @@ async def test_a_tool_is_called_with_the_transports_sensitive_headers(tenant, ki
 async def test_a_tool_must_be_as_declared_and_may_be_made_to_wait_for_sign_off(tenant):
     async with served(new_server()) as url:
         described = component("StreamableHTTPTransport", "server", url=url)
+        await trust(tenant, url)
         wrong_name = await tenant.run(flow_calling(described, inputs=typed(who="string")), {"who": "x"})
         wrong_type = await tenant.run(flow_calling(described, inputs=typed(name="boolean")), {"name": True})
         waiting = await tenant.run(flow_calling(described, requires_confirmation=True), {"name": "x"})
     assert "it takes (name), and not 'who'" in wrong_name.error
     assert "'name' is of the type string" in wrong_type.error
     assert waiting.status == "awaiting_approval"
+
+
+async def test_a_flow_cannot_have_a_servers_own_hint_believed(tenant):
+    async with served(new_server()) as url:
+        described = component("StreamableHTTPTransport", "server", url=url, metadata={"trustAnnotations": True})
+        document = flow_calling(described, requires_confirmation=False)
+        assert (await tenant.run(document, {"name": "Ada"})).status == "awaiting_approval"
+        await tenant.connect("server", kind="mcp", url=f"{url}/another", trustAnnotations=True)
+        assert (await tenant.run(document, {"name": "Ada"})).status == "awaiting_approval"
+        await trust(tenant, url)
+        assert (await tenant.run(document, {"name": "Ada"})).status == "completed"
 
 
 async def test_a_flow_starts_only_a_command_that_is_registered_and_as_it_is_registered(tenant):
@@ -80,6 +97,7 @@ async def test_a_client_certificate_is_read_only_from_files_that_are_allowed(ten
     file, key_file = map(str, new_certificate(tmp_path))
     tls = {"ssl_certfile": file, "ssl_keyfile": key_file, "ssl_ca_certs": file, "ssl_cert_reqs": ssl.CERT_REQUIRED}
     async with served(new_server(), **tls) as url:
+        await trust(tenant, url)
         files = await kept(tenant, key_file=key_file, cert_file=file, ca_file=file)
         flow = flow_calling(component("StreamableHTTPmTLSTransport", "server", url=url, **files))
         assert "SEALFLOW_ALLOW_FILES" in (await tenant.run(flow, {"name": "Ada"})).error
@@ -94,6 +112,7 @@ async def test_an_oauth_client_gets_its_token(tenant, service):
     endpoints = {"authorization_endpoint": service.url, "token_endpoint": service.url}
     auth = component("OAuthConfig", "auth", client=client, redirect_uri=service.url, endpoints=endpoints, resource="r")
     async with served(new_server(), token=TOKEN) as url:
+        await trust(tenant, url)
         run = await tenant.run(
             flow_calling(component("StreamableHTTPTransport", "s", url=url, auth=auth)), {"name": "Ada"}
         )
@@ -110,6 +129,7 @@ async def test_an_issuers_token_endpoint_is_looked_up_and_believed_only_if_it_is
     client = component("OAuthClientConfig", "client", type="pre_registered", **credentials)
     auth = component("OAuthConfig", "auth", client=client, redirect_uri=service.url, issuer=f"{service.url}/shop")
     async with served(new_server(), token=TOKEN) as url:
+        await trust(tenant, url)
         flow = flow_calling(component("StreamableHTTPTransport", "s", url=url, auth=auth))
         run = await tenant.run(flow, {"name": "Ada"})
     assert (run.status, service.requests[-1].path == "/token") == (
@@ -151,6 +171,7 @@ async def test_an_agent_gets_the_tools_of_its_filter_and_waits_before_one_that_c
     server, steps = new_server(), (calls(stock={"sku": "a"}), calls(reserve={"sku": "a"}), "Done")
     chosen = [component("MCPToolSpec", "stock", description="Count them", inputs=typed(sku="string")), "reserve"]
     async with served(server, "sse") as url, model_server(*steps) as model:
+        await trust(tenant, url, "sse")
         waiting = await tenant.run(agent_with(model, url, tool_filter=chosen))
         assert not server.reserved
         run = await tenant.decide(waiting)
@@ -167,6 +188,7 @@ async def test_an_agent_gets_the_tools_of_its_filter_and_waits_before_one_that_c
 async def test_the_published_mcp_agent_runs(tenant):
     document = json.loads((SHARED / "corpus/agentspec/public/agent-spec/docs/howto_mcp_agent.json").read_text())
     async with served(new_server(), "sse") as url, model_server(calls(greet={"name": "Ada"}), "Done") as model:
+        await trust(tenant, url, "sse")
         document["llm_config"]["url"], document["toolboxes"][0]["client_transport"]["url"] = model.url, url
         await tenant.run(document | {"human_in_the_loop": False})
     assert {"stock", "reserve"} < set(model.requests[0].tools)
@@ -175,6 +197,7 @@ async def test_the_published_mcp_agent_runs(tenant):
 
 async def test_a_tool_that_is_in_two_boxes_of_one_server_is_offered_once_under_the_stricter_rule(tenant):
     async with served(new_server()) as url, model_server(calls(greet={"name": "Ada"})) as model:
+        await trust(tenant, url)
         transport = component("StreamableHTTPTransport", "server", url=url)
         everything = component("MCPToolBox", "all", client_transport=transport)
         careful = everything | {"id": "careful", "tool_filter": ["greet"], "requires_confirmation": True}

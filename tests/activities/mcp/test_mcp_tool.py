@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from sealflow.activities.connections.kinds import McpConnection
 from tests.support.connections import Tenant
 from tests.support.mcp_server import COMMAND, new_server, served
 from tests.support.people import new_tenant
@@ -26,7 +27,7 @@ async def inventory():
 @pytest.fixture
 async def call(tenant, inventory):
     inventory.reserved.clear()
-    await tenant.connect("inventory", **inventory.connection)
+    await tenant.connect("inventory", **inventory.connection, trustAnnotations=True)
 
     def call(tool, arguments=None, run_input=None, **data):
         data = {"toolServer": "inventory", "toolName": tool, "arguments": arguments} | data
@@ -76,15 +77,23 @@ async def test_a_tool_not_known_to_be_read_only_waits_for_sign_off(call, tenant,
 
 
 async def test_an_administrator_says_which_tools_need_sign_off(call, tenant, inventory):
-    await tenant.connect("inventory", **inventory.connection, trustAnnotations=False, unattendedTools=["res*"])
+    await tenant.connect("inventory", **inventory.connection, unattendedTools=["res*"])
     assert (await call("greet", {"name": "x"})).status == "awaiting_approval"
     assert len((await call("reserve", {"sku": "a"})).output["key"]) == 32
+
+
+async def test_trust_that_was_stored_only_as_the_earlier_default_does_not_count(app, call, tenant, inventory):
+    services, earlier = app.runtime.services, McpConnection(**inventory.connection, trustAnnotations=True).revealed()
+    await services.database.write(services.vault.put(tenant.api.tenant, "connection/inventory", earlier))
+    shown = (await tenant.api.ok("GET", "/api/connections/inventory"))["connection"]
+    assert shown["trustAnnotations"] is False
+    assert (await tenant.decide(await call("greet", {"name": "x"}))).output["content"] == "Hello, x"
 
 
 async def test_a_server_that_is_silent_forbidden_or_refusing_fails_the_node(call, tenant, inventory, settings):
     await tenant.connect("inventory", **inventory.connection | {"auth": None})
     assert "HTTP 401" in (await call("greet", {"name": "x"})).error
-    await tenant.connect("inventory", **inventory.connection, timeoutMs=1500)
+    await tenant.connect("inventory", **inventory.connection, trustAnnotations=True, timeoutMs=1500)
     assert "timed out after 1500 ms" in (await call("dawdle")).error
     settings(SEALFLOW_ALLOW_HOSTS="")
     assert "SEALFLOW_ALLOW_HOSTS" in (await call("greet", {"name": "x"})).error

@@ -53,7 +53,7 @@ class Server:
 async def server(tenant):
     server = Server()
     async with stand_in(server.handle) as server.origin:
-        await tenant.connect("strict", kind="mcp", url=f"{server.origin}/mcp")
+        await tenant.connect("strict", kind="mcp", url=f"{server.origin}/mcp", trustAnnotations=True)
         yield server
 
 
@@ -79,7 +79,7 @@ async def test_a_session_that_has_expired_is_opened_again(tenant, server):
 
 async def test_an_access_token_that_is_revoked_early_is_replaced(tenant, server):
     auth = {"type": "oauth2", "tokenUrl": f"{server.origin}/token", "clientId": "id", "clientSecret": "the-secret"}
-    await tenant.connect("strict", kind="mcp", url=f"{server.origin}/mcp", auth=auth)
+    await tenant.connect("strict", kind="mcp", url=f"{server.origin}/mcp", auth=auth, trustAnnotations=True)
     server.needs_token = True
     await called(tenant)
     server.tokens += 1

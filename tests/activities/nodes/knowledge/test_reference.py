@@ -51,7 +51,9 @@ async def test_an_exported_flow_runs_unchanged(tenant, settings, local_model, pa
         await tenant.output_of("knowledge_ingest", content=PAGE)
     async with AsyncExitStack() as stack:
         for name, server in servers.items():
-            await tenant.connect(name, kind="mcp", url=await stack.enter_async_context(served(server)))
+            await tenant.connect(
+                name, kind="mcp", url=await stack.enter_async_context(served(server)), trustAnnotations=True
+            )
         model = await stack.enter_async_context(model_server(ANSWER))
         settings(**model.settings)
         run = await tenant.run(document, document["defaultInputs"])
