@@ -4,7 +4,7 @@ from typing import Any
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.flows.approvals import Ballot, digest_of
+from sealflow.flows.approvals import Ballot, digest_of, starters_of
 from sealflow.flows.rules import Approvers
 
 
@@ -24,8 +24,8 @@ async def seek_approval(
     """Wait until the request is decided, or its time is up. Each vote is bound to the digest of `shown`."""
     shown = context.masked(shown)
     request = {**shown, "digest": digest_of(shown), "approvers": who.approvers, "approverGroups": who.approver_groups}
-    if not who.allow_self_approval:
-        request["notBy"] = [name for name in (starter_of(context),) if name]
+    if who.bars_starters:
+        request["notBy"] = starters_of(context.host.state.start)
     unit = await context.ask(key, "approval_required", request | further, seconds, requiredCount=who.required_count)
     return Ballot.of(unit)
 

@@ -11,7 +11,7 @@ from sealflow.activities.context import NodeContext, Parked
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import MARK
 from sealflow.activities.tools import TOOLS, Tool
-from sealflow.flows.approvals import Ballot, digest_of
+from sealflow.flows.approvals import Ballot, digest_of, starters_of
 from sealflow.flows.model import Flow
 from sealflow.flows.rules import SignOff, rules_of
 from sealflow.flows.scheduler import Refused, RunState
@@ -91,7 +91,7 @@ class SignOffCheck:
         activation = self._state.activation(event)
         tools, calls = activation.node.tools, self._authorized.get(activation, set())
         if kind == "tool_authorized":
-            _check_grounds(activation, event)
+            _check_grounds(activation, event, starters_of(self._state.start))
             self._authorized[activation] = calls | {event["call"]}
         elif kind == "call_start":
             if event["unit"] not in calls and event["name"] in tools and event["name"] in self._mutating:
@@ -112,7 +112,7 @@ def _made_calls(activation: Activation) -> bool:
     return any(unit.opened["type"] in ("call_start", "scope_start") for unit in activation.units.values())
 
 
-def _check_grounds(activation: Activation, event: Event) -> None:
+def _check_grounds(activation: Activation, event: Event, starters: list[str]) -> None:
     policy, name = _policy(activation.scope.flow), event.get("toolName")
     if event.get("waived"):
         if not (policy.waive if "redacted" in event else name in policy.waive):
@@ -123,9 +123,11 @@ def _check_grounds(activation: Activation, event: Event) -> None:
         raise Refused("the call lacks the approval that it names")
     request = unit.opened
     if "redacted" not in request and "redacted" not in event:
-        asked = tuple(request["approvers"]), tuple(request["approverGroups"]), "notBy" not in request
-        if asked != (policy.approvers, policy.approver_groups, policy.allow_self_approval):
+        asked = tuple(request["approvers"]), tuple(request["approverGroups"]), "notBy" in request
+        if asked != (policy.approvers, policy.approver_groups, policy.bars_starters):
             raise Refused("its approval was not asked of the people that the flow names")
+        if policy.bars_starters and any(vote.get("by", {}).get("userId") in starters for vote in Ballot.of(unit).votes):
+            raise Refused("it was approved by someone who started the run")
         if digest_of(_subject(event["toolName"], request["arguments"])) != request["digest"]:
             raise Refused("its approval is for another call")
 

@@ -23,6 +23,12 @@ def digest_of(subject: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(subject, order="sorted")).hexdigest()
 
 
+def starters_of(start: Event) -> list[str]:
+    """From `execution_start`: who started the run, the runs that it continues, or the event that set it off."""
+    names = (*start.get("earlierStarters", ()), start.get("startedBy", {}).get("userId"))
+    return list(dict.fromkeys(filter(None, names)))
+
+
 @dataclass(frozen=True)
 class Ballot:
     request: Event
@@ -75,7 +81,7 @@ class Ballot:
                 return
             raise Forbidden("this decision needs a name: use a user's token, X-User-Id or SEALFLOW_USER")
         if user_id in self.request.get("notBy", ()):
-            raise Forbidden(f"'{user_id}' started this run, and the gate forbids deciding on one's own")
+            raise Forbidden(f"'{user_id}' started this run or what led to it, and so may not decide on it")
         if not (self.open_to_all or user_id in self.approvers or set(groups) & set(person.get("groups", ()))):
             named = ", ".join((*self.approvers, *(f"the group {group}" for group in groups)))
             raise Forbidden(f"'{user_id}' is not an approver of this request, which is for: {named}")

@@ -16,7 +16,15 @@ class Approvers(Settings):
     approvers: tuple[str, ...] = Field((), description="User ids.")
     approver_groups: tuple[str, ...] = Field((), description="Any member of these groups may approve too.")
     required_count: int = Field(1, ge=1, le=100, description="How many different people must approve.")
-    allow_self_approval: bool = Field(True, description="Whether the person who started the run may decide.")
+    allow_self_approval: bool | None = Field(
+        None,
+        description="Whether those who started the run, or one that it continues, may decide. "
+        "By default they may, unless there are `approverGroups`.",
+    )
+
+    @property
+    def bars_starters(self) -> bool:
+        return bool(self.approver_groups) if self.allow_self_approval is None else not self.allow_self_approval
 
 
 class SignOff(Approvers):
@@ -50,13 +58,17 @@ class Rules(Settings):
 
 
 _NO_RULES = Rules.model_construct()
+_ASKING = ("signOff", "budget")
+_SELF_APPROVAL = "allowSelfApproval"
 
 
 def rules_of(flow: Flow) -> Rules:
     if not flow.rules:
         return _NO_RULES
     if "rules" not in flow.prepared:
-        flow.prepared["rules"] = Rules.model_validate(flow.rules)
+        # A compiled flow bars its starters only by saying so, which keeps the meaning of those stored earlier.
+        asking = {name: {_SELF_APPROVAL: True} | flow.rules[name] for name in _ASKING if name in flow.rules}
+        flow.prepared["rules"] = Rules.model_validate(flow.rules | asking)
     rules: Rules = flow.prepared["rules"]
     return rules
 
@@ -70,7 +82,15 @@ def read_rules(document: dict[str, Any], problems: list[Problem]) -> dict[str, A
             for found in (metadata.get("sealflow") if isinstance(metadata, dict) else None, part.get("settings")):
                 stated |= found if isinstance(found, dict) else {}
     try:
-        return Rules.model_validate(stated).model_dump(mode="json", exclude_defaults=True) if stated else {}
+        return _compiled(Rules.model_validate(stated)) if stated else {}
     except ValidationError as error:
         problems += [problem for problem in describe_invalid(None, error) if problem not in problems]
         return {}
+
+
+def _compiled(rules: Rules) -> dict[str, Any]:
+    compiled = rules.model_dump(mode="json", exclude_defaults=True)
+    for name, who in zip(_ASKING, (rules.sign_off, rules.budget), strict=True):
+        if who and who.bars_starters:
+            compiled[name][_SELF_APPROVAL] = False
+    return compiled

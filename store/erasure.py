@@ -20,7 +20,10 @@ def _forget_published_event(run: RunRecord, event: Event, transaction: Transacti
     """Its row stays, so that a second delivery is still known for one. It starts and wakes nothing more."""
     heading = event.get("triggerData") if event.get("trigger") == "event" else event.get("event")
     if heading and "source" in heading:
-        sql = "UPDATE events SET data = ?, address = NULL WHERE tenant = ? AND source = ? AND id = ? RETURNING receipt"
+        sql = (
+            "UPDATE events SET data = ?, address = NULL, published_by = NULL "
+            "WHERE tenant = ? AND source = ? AND id = ? RETURNING receipt"
+        )
         for (receipt,) in transaction.execute(sql, (b"null", run.tenant, heading["source"], heading["id"])):
             _refuse_firings(run, receipt, transaction)
 

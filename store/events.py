@@ -27,6 +27,7 @@ class Published:
     id: str
     name: str
     data: Any
+    published_by: str | None
 
     def heading(self) -> dict[str, Any]:
         return {"id": self.id, "name": self.name, "source": self.source}
@@ -86,12 +87,20 @@ class Events:
         }
         ours, key = str(uuid.uuid4()), (tenant, event.source, event.id)
         address = None if correlation_key is None else _address(event.name, correlation_key)
-        row = (ours, *key, event.name, address, encode(event.data), encode(sorted(matched)).decode())
+        row = (
+            ours,
+            *key,
+            event.name,
+            address,
+            encode(event.data),
+            encode(sorted(matched)).decode(),
+            event.published_by,
+        )
 
         def commit(transaction: Transaction) -> Receipt:
             transaction.execute(
-                "INSERT INTO events (receipt, tenant, source, id, name, address, data, workflow_ids, received_at, "
-                "unannounced) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                "INSERT INTO events (receipt, tenant, source, id, name, address, data, workflow_ids, published_by, "
+                "received_at, unannounced) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
                 (*row, timestamp(), int(bool(address))),
             )
             ((receipt, workflow_ids, received_at),) = transaction.execute(
@@ -105,9 +114,9 @@ class Events:
         return await self._database.write(commit)
 
     async def find(self, tenant: str, receipt: str) -> Published | None:
-        sql = "SELECT source, id, name, data FROM events WHERE tenant = ? AND receipt = ?"
-        for source, event_id, name, data in await self._database.read(sql, (tenant, receipt)):
-            return Published(source, event_id, name, decode(data))
+        sql = "SELECT source, id, name, data, published_by FROM events WHERE tenant = ? AND receipt = ?"
+        for source, event_id, name, data, published_by in await self._database.read(sql, (tenant, receipt)):
+            return Published(source, event_id, name, decode(data), published_by)
         return None
 
     async def receipt_for(self, wait: Wait) -> str | None:

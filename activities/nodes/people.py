@@ -61,7 +61,7 @@ async def human_approval(settings: HumanApproval, context: NodeContext) -> Route
         raise NodeError("its message is blank, so nobody could tell what they approve", **details)
     approvers, groups = _people(context, settings.approvers), _people(context, settings.approver_groups)
     starter = starter_of(context)
-    if starter and not (approvers or groups) and settings.allow_self_approval and settings.required_count == 1:
+    if starter and not (approvers or groups or settings.bars_starters) and settings.required_count == 1:
         approvers = (starter,)
     who = settings.model_copy(update={"approvers": approvers, "approver_groups": groups})
     ballot = await _decision(context, who, {"message": message})

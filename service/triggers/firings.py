@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from sealflow.flows.approvals import starters_of
 from sealflow.flows.errors import Conflict, NotFound, SealflowError, Unavailable
 from sealflow.flows.state import Event
 from sealflow.service.runtime import Runtime
@@ -26,6 +27,7 @@ _AT_ONCE = 16
 class _Cause(NamedTuple):
     run_input: Any
     heading: dict[str, Any]
+    starters: list[str]
     writes: Sequence[Write] = ()
 
 
@@ -47,7 +49,8 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
         kind, read = ("event", _event) if firing.run is None else ("workflow_finished", _finished_run)
         if await _may_hear(runtime, workflow, firing):
             cause = await read(runtime, firing)
-            origin = origin_of(workflow, kind, run_id_of(firing), cause.writes, triggerData=cause.heading)
+            facts = {"triggerData": cause.heading, "earlierStarters": cause.starters}
+            origin = origin_of(workflow, kind, run_id_of(firing), cause.writes, **facts)
             await start_unattended(runtime, workflow, cause.run_input, origin)
     except Unavailable:
         raise
@@ -70,7 +73,7 @@ async def _event(runtime: Runtime, firing: Firing) -> _Cause:
     event = await Events(runtime.services.database).find(firing.tenant, firing.cause)
     if event is None or event.data is None:  # Only an erasure leaves null.
         raise NotFound("the event is no longer kept")
-    return _Cause(event.data, event.heading())
+    return _Cause(event.data, event.heading(), [event.published_by] if event.published_by else [])
 
 
 async def _finished_run(runtime: Runtime, firing: Firing) -> _Cause:
@@ -97,6 +100,6 @@ async def _finished_run(runtime: Runtime, firing: Firing) -> _Cause:
     }
     if ending.get("error"):
         run_input["sourceError"] = ending["error"]
-    link = copied._replace(seqs=[ending["seq"]]).pass_to(run_id_of(firing))
+    link = copied._replace(seqs=[start["seq"], ending["seq"]]).pass_to(run_id_of(firing))
     held = partial(hold_flows, firing.tenant, run_id_of(firing), await flows_in(services.database, source.key))
-    return _Cause(run_input, {"sourceExecutionId": source.id, "chain": chain}, [link, held])
+    return _Cause(run_input, {"sourceExecutionId": source.id, "chain": chain}, starters_of(start), [link, held])

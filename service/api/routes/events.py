@@ -72,7 +72,7 @@ async def _read(call: Call) -> list[Publication] | Publication:
 
 async def _publish(call: Call, sent: Publication, event_id: str | None) -> dict[str, Any]:
     data = {} if sent.data is None else sent.data
-    event = Published(sent.source, sent.id or event_id or str(uuid.uuid4()), sent.name, data)
+    event = Published(sent.source, sent.id or event_id or str(uuid.uuid4()), sent.name, data, call.caller.user_id)
     receipt = await Events(call.services.database).publish(call.tenant, event, sent.correlation_key)
     executions, refusals = [], []
     hidden = await call.sight.hidden_among(firing.workflow_id for firing in receipt.firings)
