@@ -171,8 +171,13 @@ class Dataset(Searchable):
         conditions = conditions_in(filters) + (conditions_in({self.id_field: {"in": ids}}) if ids is not None else [])
         self.check_fields((condition.field for condition in conditions), "a filter")
         return [
-            Condition(field, operator, [self.typed(field, value, "the query") for value in values])
-            for field, operator, values in conditions
+            Condition(
+                field,
+                operator,
+                [self.typed(field, value, "the query") for value in values],
+                of_times=self.columns[field].type == "datetime",
+            )
+            for field, operator, values, _ in conditions
         ]
 
 

@@ -48,7 +48,7 @@ def references(value: Any) -> Iterator[Reference]:
     """Every reference in the strings of a setting, at any depth."""
     if isinstance(value, str) and "{{" in value:
         yield from (part for part in parse(value) if isinstance(part, Reference))
-    elif isinstance(value, dict | list):
+    elif isinstance(value, dict | list | tuple):
         for member in value.values() if isinstance(value, dict) else value:
             yield from references(member)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from sealflow.activities.classes.definitions import FLOWS, FlowDefinition, read_definition
 from sealflow.activities.registry import catalog
+from sealflow.activities.sandbox.syntax import check_syntax
 from sealflow.activities.tools import CLASSES, TOOLS
 from sealflow.flows.agentspec import with_components
 from sealflow.flows.documents import parse_json, parse_yaml
@@ -64,8 +65,20 @@ def prepare(document: Any, name: str, limits: Limits) -> Reading:
     if isinstance(document, FlowDefinition):
         reading = read_definition(document)
     else:
-        reading = read_flow(document, name, catalog(), limits)
+        reading = _read_and_parse(document, name, limits)
     return Reading(compile_flow(reading.flow, catalog()), reading.warnings)
+
+
+def _read_and_parse(document: Any, name: str, limits: Limits) -> Reading:
+    """The readers know no JavaScript, so what they find is joined by what its engine finds."""
+    try:
+        reading = read_flow(document, name, catalog(), limits)
+    except InvalidFlow as error:
+        further = check_syntax(error.draft, catalog(), limits) if error.draft else ()
+        raise InvalidFlow(*error.problems, *further, draft=error.draft) from None
+    if problems := check_syntax(reading.flow, catalog(), limits):
+        raise InvalidFlow(*problems, *reading.warnings, draft=reading.flow)
+    return reading
 
 
 def preflight(document: Any, name: str, limits: Limits) -> tuple[Flow | None, list[Problem]]:

@@ -4,10 +4,10 @@ import hashlib
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from sealflow.flows.errors import SealflowError
+from sealflow.flows.ordering import instant_in
 from sealflow.flows.values import as_text, is_number
 
 _ORDERS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
@@ -20,6 +20,8 @@ class Condition(NamedTuple):
     field: str
     operator: str
     values: list[Any]
+    of_times: bool = False
+    """Its values equal any spelling of the same instants."""
 
 
 def conditions_in(filters: Any) -> list[Condition]:
@@ -49,9 +51,8 @@ def _magnitude(value: Any) -> float | None:
     with suppress(ValueError, OverflowError):
         if is_number(value):
             return float(value)
-        if isinstance(value, str) and value[4:5] == "-":
-            moment = datetime.fromisoformat(value)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        if moment := instant_in(value):
+            return moment.timestamp()
     return None
 
 
@@ -74,14 +75,15 @@ def as_sql(collection: int, conditions: list[Condition]) -> tuple[str, list[Any]
         # Under NOT or OR, PostgreSQL reads a large IN (SELECT ...) anew for every chunk.
         return f"EXISTS ({rows(field, test, *values)} AND chunk = chunks.key)"
 
-    for field, operator, values in conditions:
+    for field, operator, values, of_times in conditions:
         if operator in _ORDERS:
             if (bound := _magnitude(values[0])) is None:
                 raise SealflowError(f"'{operator}' on '{field}' needs a number or an ISO date, not {values[0]!r}")
             sql += f" AND chunks.key IN ({rows(field, f'AND number {_ORDERS[operator]} ?', bound)})"
             continue
-        present, excludes = [indexed(value) for value in values if value is not None], operator in ("ne", "nin")
-        listed = f"AND value IN ({', '.join('?' * len(present))})"
+        column, form = ("number", _magnitude) if of_times else ("value", indexed)
+        present, excludes = [form(value) for value in values if value is not None], operator in ("ne", "nin")
+        listed = f"AND {column} IN ({', '.join('?' * len(present))})"
         if present and not excludes and None not in values:
             sql += f" AND chunks.key IN ({rows(field, listed, *present)})"
             continue

@@ -51,6 +51,11 @@ def bind(context: NodeContext, expression: str) -> tuple[str, dict[str, Any]]:
     return source, variables
 
 
+def source_of(expression: str) -> str:
+    """The JavaScript that `bind` makes of an expression."""
+    return _compile(expression)[0]
+
+
 @lru_cache(maxsize=4096)
 def _compile(expression: str) -> tuple[str, list[Reference]]:
     source = ""

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import subprocess
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Mapping
@@ -18,11 +19,13 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.sandbox import javascript_process as wire
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
 from sealflow.activities.sandbox.turns import turn
+from sealflow.flows import ordering
 from sealflow.flows.limits import Limits
 from sealflow.flows.state import Overlay
 from sealflow.flows.values import decode, encode
 
 EXPRESSION_SECONDS = 2.0
+_ENVIRONMENT = {"TZ": "UTC"}
 _MOST_PROCESSES = 32
 _SLOW_SECONDS = 0.1
 """After this, a script stops counting against the cores, so that quick ones need not queue behind it."""
@@ -38,8 +41,16 @@ async def evaluate(
     now: datetime | None = None,
 ) -> Any:
     """The JSON value of an expression, or `undefined` if it has none. `variables` are its globals."""
-    body = f"return ({expression.rstrip().rstrip(';')}\n)"
-    return await run_javascript(context, body, variables, undefined=undefined, seconds=seconds, now=now)
+    return await run_javascript(context, body_of(expression), variables, undefined=undefined, seconds=seconds, now=now)
+
+
+def body_of(expression: str) -> str:
+    return f"return {enclosed(expression)}"
+
+
+def enclosed(expression: str) -> str:
+    """An expression in brackets. It may end in a semicolon or a comment."""
+    return f"({expression.rstrip().rstrip(';')}\n)"
 
 
 async def run_javascript(
@@ -65,6 +76,33 @@ async def run_javascript(
     pool = await context.host.resources.get(_open_pool)
     async with turn(context, "javascript"):
         kind, reply = await pool.run(encode(job), inherited, seconds, limits)
+    return _result(kind, reply, limits, undefined)
+
+
+def run_once(body: str, variables: Mapping[str, Any], limits: Limits) -> Any:
+    """For work outside any run. It blocks while a process of its own starts, answers and ends."""
+    job = encode({"body": body, "variables": variables, "now": 0, "seed": "0" * 32})
+    request = wire.REQUEST.pack(len(job), EXPRESSION_SECONDS, limits.script_bytes, limits.value_bytes) + job
+    done = subprocess.run(_command(), input=request, stdout=PIPE, stderr=DEVNULL, env=_ENVIRONMENT)
+    if not done.stdout:
+        raise _ended(done.returncode, EXPRESSION_SECONDS)
+    return _result(wire.REPLY.unpack_from(done.stdout)[1], done.stdout[wire.REPLY.size :], limits)
+
+
+def _command() -> list[str | Path]:
+    engine = find_spec("_quickjs")
+    if engine is None or engine.origin is None:
+        raise NodeError("JavaScript needs its engine: pip install quickjs-ng", permanent=True)
+    return [sys.executable, "-I", "-S", wire.__file__, Path(engine.origin).parent, Path(ordering.__file__).parent]
+
+
+def _ended(status: int, seconds: float) -> NodeError:
+    if status == -signal.SIGPROF:
+        return out_of_time(seconds)
+    return NodeError(f"the JavaScript sandbox ended with status {status}")
+
+
+def _result(kind: int, reply: bytes, limits: Limits, undefined: Any = None) -> Any:
     if kind == wire.VALUE:
         return decode(reply) if reply else undefined
     if kind == wire.TOO_LARGE:
@@ -112,17 +150,9 @@ class _Pool:
         while self._idle:
             if (process := self._idle.pop()).returncode is None:
                 return process
-        engine = find_spec("_quickjs")
-        if engine is None or engine.origin is None:
-            raise NodeError("JavaScript needs its engine: pip install quickjs-ng", permanent=True)
         # A session of its own keeps Ctrl-C from it. It ends when its input closes, so it cannot outlive us.
         return await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", wire.__file__, Path(engine.origin).parent),
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=DEVNULL,
-            env={"TZ": "UTC"},
-            start_new_session=True,
+            *_command(), stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=_ENVIRONMENT, start_new_session=True
         )
 
     async def close(self) -> None:
@@ -140,9 +170,7 @@ async def _converse(
             size, kind = wire.REPLY.unpack(await process.stdout.readexactly(wire.REPLY.size))
             reply = await process.stdout.readexactly(size)
         except (asyncio.IncompleteReadError, ConnectionError):
-            if (status := await process.wait()) == -signal.SIGPROF:
-                raise out_of_time(seconds) from None
-            raise NodeError(f"the JavaScript sandbox ended with status {status}") from None
+            raise _ended(await process.wait(), seconds) from None
         if kind != wire.WANTS:
             return kind, reply
         variable, member = decode(reply)

@@ -33,6 +33,18 @@ def _fetch(place: str) -> str:
     return _receive()[0]
 
 
+def _in_order(comparison: str) -> str:
+    """JSON: true or false, or why the values have no order."""
+    import json
+
+    import ordering  # type: ignore[import-not-found]
+
+    try:
+        return json.dumps(ordering.in_order(*json.loads(comparison)))
+    except ValueError as error:
+        return json.dumps(str(error))
+
+
 def _source(name: str) -> str:
     with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
         return file.read()
@@ -41,10 +53,11 @@ def _source(name: str) -> str:
 def _serve() -> None:
     import signal
 
-    sys.path.append(sys.argv[1])
+    sys.path += sys.argv[1:]
     import _quickjs  # type: ignore[import-not-found]
 
-    realm, locale = (_quickjs.Context().compile(_source(name)) for name in ("realm.js", "locale.js"))
+    scripts = ("realm.js", "locale.js", "ordering.js")
+    realm, locale, ordering = (_quickjs.Context().compile(_source(name)) for name in scripts)
     while True:
         # Made before the job arrives, while the caller is busy with the last reply.
         engine = _quickjs.Context()
@@ -53,6 +66,9 @@ def _serve() -> None:
         job, seconds, memory, largest = _receive()
         if "toLocale" in job or "localeCompare" in job:
             engine.eval_bytecode(locale)
+        if "$$order" in job:
+            engine.add_callable("inOrder", _in_order)
+            engine.eval_bytecode(ordering)
         engine.set_memory_limit(memory)
         signal.setitimer(signal.ITIMER_PROF, seconds)
         try:

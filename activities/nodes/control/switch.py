@@ -1,14 +1,19 @@
-from collections.abc import Sequence
+import glob
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from pydantic import Field
 
 from sealflow.activities.context import NodeContext, Routed
 from sealflow.activities.registry import node
-from sealflow.activities.sandbox import ScriptError, bind, evaluate
+from sealflow.activities.sandbox.checks import PlainText, decide
+from sealflow.activities.sandbox.expressions import source_of
+from sealflow.activities.sandbox.syntax import HasJavaScript, Source
 from sealflow.flows.catalog import Settings, Wire
 from sealflow.flows.model import NEVER
-from sealflow.flows.templates import MISSING
+from sealflow.flows.templates import MISSING, parse
 from sealflow.flows.values import as_text
 
 
@@ -25,13 +30,23 @@ class Case(Settings):
         return self.text or '""'
 
 
-class Switch(Settings):
+class Switch(HasJavaScript):
     """Takes the edges of the case that equals its result. They receive its input."""
 
-    expression: str = Field(min_length=1, description="JavaScript over `input`. If it throws, its filled-in text.")
+    expression: str = Field(min_length=1, description="JavaScript over `input`, or text that spells a case's value.")
     cases: list[Case] = Field(
         [], description="An edge belongs to the case whose value or label is its handle or label."
     )
+
+    @cached_property
+    def may_be_text(self) -> bool:
+        """Whether some values of its templates would make the expression a case's value, as with `tier-{{n}}`."""
+        shape = "".join(glob.escape(part) if isinstance(part, str) else "*" for part in parse(self.expression))
+        return any(fnmatchcase(case.text, shape) for case in self.cases)
+
+    def sources(self) -> Iterator[Source]:
+        if not self.may_be_text:
+            yield Source("expression", source_of(self.expression))
 
 
 def _branches(settings: Switch, wires: Sequence[Wire]) -> list[str]:
@@ -47,6 +62,8 @@ def _branches(settings: Switch, wires: Sequence[Wire]) -> list[str]:
 @node(
     "switch",
     kind="pure",
+    version=2,
+    earlier_versions=(1,),
     group="Control",
     primary="matched",
     forwards=True,
@@ -56,16 +73,14 @@ def _branches(settings: Switch, wires: Sequence[Wire]) -> list[str]:
 )
 async def switch(settings: Switch, context: NodeContext) -> Routed:
     cases = {case.text: case for case in reversed(settings.cases)}
-    try:
-        result = await evaluate(context, *bind(context, settings.expression), undefined=MISSING)
-    except ScriptError as error:
-        if (result := context.render(settings.expression)) not in cases:
-            context.emit("node_warning", {"message": f"the expression threw, and its text is no case: {error}"})
+    result = await decide(context, "expression", settings.expression, may_be_text=settings.may_be_text)
+    if isinstance(result, PlainText):
+        result = result.text
     if result is MISSING:
         return Routed({}, None)
     # As a value, `007` is 7 and `{{year}}-{{month}}` is a subtraction. A case may mean their text.
-    may_be_text = "{{" in settings.expression and not isinstance(result, str) and as_text(result) not in cases
-    if may_be_text and (filled := context.render(settings.expression)) in cases:
+    is_no_case = "{{" in settings.expression and not isinstance(result, str) and as_text(result) not in cases
+    if is_no_case and (filled := context.render(settings.expression)) in cases:
         result = filled
     text = as_text(result)
     chosen = cases.get(text) or cases.get("default")

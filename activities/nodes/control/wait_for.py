@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -6,11 +7,13 @@ from pydantic import Field
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.registry import node
-from sealflow.activities.sandbox import ScriptError, bind, evaluate
-from sealflow.flows.catalog import Settings
+from sealflow.activities.sandbox.checks import FALSE_WORDS, PlainText, decide, is_truth_word, undecided
+from sealflow.activities.sandbox.expressions import source_of
+from sealflow.activities.sandbox.syntax import HasJavaScript, Source
+from sealflow.flows.templates import MISSING
 
 
-class WaitFor(Settings):
+class WaitFor(HasJavaScript):
     """Tests a condition at once, and again at intervals until it holds or its time is up. It holds no worker."""
 
     condition: str = Field(
@@ -20,8 +23,12 @@ class WaitFor(Settings):
     timeout_seconds: float = Field(300, ge=1)
     fail_on_timeout: bool = False
 
+    def sources(self) -> Iterator[Source]:
+        if not is_truth_word(self.condition):
+            yield Source("condition", source_of(self.condition))
 
-@node("wait_for", kind="wait", group="Control", primary="satisfied")
+
+@node("wait_for", kind="wait", version=2, earlier_versions=(1,), group="Control", primary="satisfied")
 async def wait_for(settings: WaitFor, context: NodeContext) -> dict[str, Any]:
     # Only the latest poll is made on each call: the earlier ones are known to have failed.
     pauses = context.activation.units
@@ -32,7 +39,7 @@ async def wait_for(settings: WaitFor, context: NodeContext) -> dict[str, Any]:
         moment = datetime.fromisoformat((latest.result or latest.opened)["timestamp"])
     elapsed = (moment - context.now()).total_seconds()
     value = await _poll(settings.condition, context, moment)
-    satisfied = value.strip().lower() not in ("false", "no", "") if isinstance(value, str) else value not in (0, None)
+    satisfied = value.strip().lower() not in (*FALSE_WORDS, "") if isinstance(value, str) else value not in (0, None)
     if not satisfied and elapsed < settings.timeout_seconds:
         seconds = min(settings.poll_interval_seconds, settings.timeout_seconds - elapsed)
         await context.sleep(f"poll {len(pauses) + 2}", seconds)
@@ -49,8 +56,7 @@ async def wait_for(settings: WaitFor, context: NodeContext) -> dict[str, Any]:
 
 async def _poll(condition: str, context: NodeContext, moment: datetime) -> Any:
     context.templates.now = lambda: moment
-    try:
-        return await evaluate(context, *bind(context, condition), now=moment)
-    except ScriptError as error:
-        context.emit("node_warning", {"message": f"the condition threw, so its text decides: {error}"})
-        return context.render(condition)
+    value = await decide(context, "condition", condition, may_be_text=is_truth_word(condition), now=moment)
+    if value is MISSING and context.version > 1:
+        raise undecided(f"its condition has no value: {condition[:200]}")
+    return value.text if isinstance(value, PlainText) else None if value is MISSING else value

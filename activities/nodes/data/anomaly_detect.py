@@ -9,7 +9,9 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.nodes.data.operands import kind_of
 from sealflow.activities.registry import node
 from sealflow.activities.sandbox import typed
+from sealflow.activities.sandbox.checks import undecided
 from sealflow.flows.catalog import Settings
+from sealflow.flows.ordering import describe, is_blank
 from sealflow.flows.values import is_number
 
 
@@ -22,7 +24,15 @@ class AnomalyDetect(Settings):
     series: list[Any] | None = Field(None, description="Used if the node's input is not a list.")
 
 
-@node("anomaly_detect", kind="pure", group="Data", primary="hasAnomaly", literal=("field", "series"))
+@node(
+    "anomaly_detect",
+    kind="pure",
+    version=2,
+    earlier_versions=(1,),
+    group="Data",
+    primary="hasAnomaly",
+    literal=("field", "series"),
+)
 async def anomaly_detect(settings: AnomalyDetect, context: NodeContext) -> dict[str, Any]:
     rows = context.input if isinstance(context.input, list) else settings.series
     if rows is None:
@@ -32,6 +42,9 @@ async def anomaly_detect(settings: AnomalyDetect, context: NodeContext) -> dict[
         raise NodeError(
             f"it needs two or more numbers, and found {len(points)}: for rows that are objects, set 'field'"
         )
+    for index, row in enumerate(rows if context.version > 1 else ()):
+        if index not in points and not is_blank(value := _value(row, settings.field)):
+            raise undecided(f"row {index} holds {describe(value)}, which cannot be scored: write it in plain digits")
     if len(points) < len(rows):
         context.emit("node_warning", {"message": f"{len(rows) - len(points)} of the rows hold no number"})
     try:
@@ -53,9 +66,13 @@ async def anomaly_detect(settings: AnomalyDetect, context: NodeContext) -> dict[
     }
 
 
+def _value(row: Any, field: str | None) -> Any:
+    return row.get(field) if isinstance(row, dict) else row
+
+
 def _points(rows: list[Any], field: str | None) -> Iterator[tuple[int, float]]:
     for index, row in enumerate(rows):
-        value: Any = row.get(field) if isinstance(row, dict) else row
+        value = _value(row, field)
         if is_number(number := typed(value.strip()) if isinstance(value, str) else value):
             yield index, number
 

@@ -16,14 +16,19 @@ class CsvProcessor(Settings):
     csv: Filled
     has_header: bool = Field(True, description="Without one, the output is rows.")
     delimiter: str | None = Field(
-        None, pattern=r'^[^"\r\n]$', description="By default a comma, or the `;` or tab of a first line that has none."
+        None,
+        pattern=r'^[^"\r\n]$',
+        description="By default a comma, or the `;`, tab or `|` of a first line that has none.",
     )
     output_as: Literal["records", "rows"] = "records"
 
 
-@node("csv_processor", kind="pure", group="Data", primary="records")
+@node("csv_processor", kind="pure", version=2, earlier_versions=(1,), group="Data", primary="records")
 async def csv_processor(settings: CsvProcessor, context: NodeContext) -> dict[str, Any]:
-    rows = list(read_rows(context.render(settings.csv).removeprefix("\ufeff"), settings.delimiter))
+    text = context.render(settings.csv).removeprefix("\ufeff")
+    rows = list(read_rows(text, settings.delimiter))
+    if context.version > 1 and settings.delimiter is None and (delimiter := _overlooked_delimiter(rows)):
+        rows = list(read_rows(text, delimiter))
     if not rows:
         raise NodeError("the CSV text is blank")
     if not settings.has_header:
@@ -37,6 +42,15 @@ async def csv_processor(settings: CsvProcessor, context: NodeContext) -> dict[st
         context.host.limits.check("value_bytes", size, "the size in bytes of the records")
         table = _records(header, body)
     return {"outputAs": settings.output_as, "columns": header.cells, "count": len(table), settings.output_as: table}
+
+
+def _overlooked_delimiter(rows: list[Row]) -> str | None:
+    """What divides every line of a file whose header was read as one column, in which no field could be found."""
+    if len(rows) < 2 or len(rows[0].cells) > 1:
+        return None
+    # The first line may be a title, which `_records` then refuses.
+    lines = rows[1:] if len(rows) > 2 else rows
+    return next((mark for mark in ";\t|" if all(mark in "".join(row.cells) for row in lines)), None)
 
 
 def _records(header: Row, body: list[Row]) -> list[dict[str, str]]:

@@ -1,21 +1,23 @@
+from collections.abc import Iterator
+from itertools import compress
 from typing import Any, Literal
 
 from pydantic import Field
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.nodes.data.comparisons import COMPARISONS, member_of
+from sealflow.activities.nodes.data.comparisons import judge, listed, pattern_in
+from sealflow.activities.nodes.data.filter_data_v1 import judge_v1
 from sealflow.activities.nodes.data.operands import Filled, Operand, kind_of, operand, path_of
-from sealflow.activities.nodes.data.patterns import find
 from sealflow.activities.registry import node
-from sealflow.activities.sandbox import typed
-from sealflow.flows.catalog import Settings
-from sealflow.flows.templates import dig
-from sealflow.flows.values import as_text
+from sealflow.activities.required_values import require_values
+from sealflow.activities.sandbox.syntax import HasJavaScript, Source
+from sealflow.flows.ordering import ORDERINGS, is_blank
+from sealflow.flows.templates import MISSING, dig
 
 
-class FilterData(Settings):
-    """Keeps the items of a list whose field passes a comparison. Types are never converted."""
+class FilterData(HasJavaScript):
+    """Keeps the items of a list whose field passes a comparison, which is made as a selector's is."""
 
     items: Operand = None
     field: Filled = Field(description="A path in each item.")
@@ -23,10 +25,15 @@ class FilterData(Settings):
         "eq", "neq", "gt", "gte", "lt", "lte", "contains", "starts_with", "ends_with", "matches_regex", "in", "not_in",
         "exists",
     ]  # fmt: skip
-    value: Any = Field(None, description="A template gives a number or a boolean if its text is one.")
+    value: Any = Field(None, description="A value that is one template keeps its type.")
+
+    def sources(self) -> Iterator[Source]:
+        return pattern_in("value", self.operator, self.value)
 
 
-@node("filter_data", kind="pure", group="Data", primary="filtered", literal=("field",))
+@node(
+    "filter_data", kind="pure", version=2, earlier_versions=(1,), group="Data", primary="filtered", literal=("field",)
+)
 async def filter_data(settings: FilterData, context: NodeContext) -> dict[str, Any]:
     items = operand(context, settings.items)
     if not isinstance(items, list):
@@ -38,23 +45,17 @@ async def filter_data(settings: FilterData, context: NodeContext) -> dict[str, A
 
 
 async def _judge(settings: FilterData, context: NodeContext, fields: list[Any]) -> list[bool]:
-    operator, templated = settings.operator, _is_template(settings.value)
-    value = context.templates.fill(settings.value) if templated else settings.value
-    if operator == "matches_regex":
-        found = await find(context, as_text(value), "", [field if isinstance(field, str) else "" for field in fields])
-        return [isinstance(field, str) and bool(matches) for field, matches in zip(fields, found, strict=True)]
-    text = as_text(value) if templated else value
-    if not templated and isinstance(value, list):
-        value = [typed(context.render(item)) if _is_template(item) else item for item in value]
-    elif templated and not isinstance(value, list | dict):
-        value = typed(value)
-    if operator in ("in", "not_in"):
-        if not isinstance(value, list):
-            raise NodeError(f"'{operator}' needs a list as its value, and this is {kind_of(value)}")
-        return [found == (operator == "in") for found in map(member_of(value), fields)]
-    compare, searches = COMPARISONS[operator], operator in ("contains", "starts_with", "ends_with")
-    return [compare(field, text if searches and isinstance(field, str) else value) for field in fields]
-
-
-def _is_template(value: Any) -> bool:
-    return isinstance(value, str) and "{{" in value
+    operator = settings.operator
+    if operator == "exists":
+        return [field is not None and field is not MISSING for field in fields]
+    if context.version == 1:
+        return await judge_v1(context, operator, fields, settings.value)
+    require_values(context, value=settings.value)
+    value = context.templates.fill(settings.value)
+    if operator not in ORDERINGS:
+        return await judge(
+            context, operator, fields, listed(operator, value) if operator in ("in", "not_in") else value
+        )
+    filled = [field is not MISSING and not is_blank(field) for field in fields]
+    verdicts = iter(await judge(context, operator, list(compress(fields, filled)), value))
+    return [has_value and next(verdicts) for has_value in filled]

@@ -8,6 +8,7 @@ from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
 from sealflow.flows.catalog import Settings
 
 _WELL_KNOWN = """
@@ -35,8 +36,17 @@ class GroundingCheck(Settings):
     allowed_tokens: list[str] = Field([], description="Names that need no evidence.")
 
 
-@node("grounding_check", kind="pure", group="Data", primary="valid", literal=("allowedTokens",))
+@node(
+    "grounding_check",
+    kind="pure",
+    version=2,
+    earlier_versions=(1,),
+    group="Data",
+    primary="valid",
+    literal=("allowedTokens",),
+)
 async def grounding_check(settings: GroundingCheck, context: NodeContext) -> dict[str, Any]:
+    require_values(context, claim=settings.claim, groundTruth=settings.ground_truth)
     claim = context.render(settings.claim)
     claimed, known = _entities(claim), _entities(context.render(settings.ground_truth))
     allowed = {token.lower() for token in settings.allowed_tokens}

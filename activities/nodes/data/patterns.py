@@ -59,6 +59,10 @@ async def find(context: NodeContext, pattern: str, flags: str, texts: Sequence[s
     return _find(*job) if size < _INLINE_CHARACTERS else await asyncio.to_thread(_find, *job)
 
 
+def needs_sandbox(pattern: str) -> bool:
+    return _compile(pattern, "") is None
+
+
 async def find_in_sandbox(
     context: NodeContext, pattern: str, flags: str, texts: Sequence[str], seconds: float
 ) -> list[list[Match]]:

@@ -1,4 +1,5 @@
 import re
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
@@ -8,7 +9,10 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.nodes.data.operands import path_of
 from sealflow.activities.registry import node
 from sealflow.activities.sandbox import ScriptError, evaluate
+from sealflow.activities.sandbox.checks import undecided
 from sealflow.activities.sandbox.javascript import EXPRESSION_SECONDS
+from sealflow.activities.sandbox.strict_ordering import with_strict_ordering
+from sealflow.activities.sandbox.syntax import HasJavaScript, Source
 from sealflow.flows.catalog import Settings
 from sealflow.flows.state import Overlay
 from sealflow.flows.templates import MISSING, RESERVED, Reference, dig, parse
@@ -29,7 +33,7 @@ class Operation(Settings):
     value: Any = Field(None, description="`{{ ... }}` is a path or JavaScript over `input`, and keeps its type.")
 
 
-class Transform(Settings):
+class Transform(HasJavaScript):
     """Sets members of an object, or maps, filters, reduces or extracts with a JavaScript expression."""
 
     operations: list[Operation] = Field([], description="Done in turn on a copy of the input. They win over the rest.")
@@ -40,10 +44,18 @@ class Transform(Settings):
         description="Over `item`, `index` and `acc`. For `extract`, over `input`, or a dotted path.",
     )
 
+    @property
+    def expression(self) -> str:
+        return self.transform_expression.strip().rstrip(";")
 
-@node("transform", kind="pure", group="Data", literal=("transformExpression",))
+    def sources(self) -> Iterator[Source]:
+        if self.expression and self.transform_type in _OVER_ITEMS and not self.operations:
+            yield Source("transformExpression", self.expression)
+
+
+@node("transform", kind="pure", version=2, earlier_versions=(1,), group="Data", literal=("transformExpression",))
 async def transform(settings: Transform, context: NodeContext) -> Any:
-    expression = settings.transform_expression.strip().rstrip(";")
+    expression = settings.expression
     if settings.operations:
         return await _operate(settings.operations, context)
     if not expression:
@@ -51,14 +63,22 @@ async def transform(settings: Transform, context: NodeContext) -> Any:
     if settings.transform_type == "extract":
         return await _extract(expression, context)
     items = context.input if isinstance(context.input, list) else [context.input]
-    # One visit to the sandbox for the whole list.
-    source = f"((step) => {_OVER_ITEMS[settings.transform_type]})((item, index, input, acc) => ({expression}\n))"
-    result = await evaluate(
-        context, source, {"items": items}, seconds=EXPRESSION_SECONDS + len(items) // _ITEMS_A_SECOND
-    )
-    if settings.transform_type == "filter":
-        return [item for item, passes in zip(items, result, strict=True) if passes]
-    return result
+    if settings.transform_type != "filter":
+        return await _over_items(settings.transform_type, expression, items, context)
+    if context.version == 1:
+        verdicts = await _over_items("filter", expression, items, context)
+    else:
+        try:
+            verdicts = await _over_items("filter", with_strict_ordering(expression), items, context)
+        except ScriptError as error:
+            raise undecided(f"its filter cannot be decided: {error}") from None
+    return [item for item, passes in zip(items, verdicts, strict=True) if passes]
+
+
+async def _over_items(how: str, expression: str, items: list[Any], context: NodeContext) -> Any:
+    """One visit to the sandbox for the whole list."""
+    source = f"((step) => {_OVER_ITEMS[how]})((item, index, input, acc) => ({expression}\n))"
+    return await evaluate(context, source, {"items": items}, seconds=EXPRESSION_SECONDS + len(items) // _ITEMS_A_SECOND)
 
 
 async def _extract(expression: str, context: NodeContext) -> Any:

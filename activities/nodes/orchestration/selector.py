@@ -1,21 +1,22 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from sealflow.activities.context import NodeContext, Routed
 from sealflow.activities.errors import NodeError
-from sealflow.activities.nodes.data.comparisons import COMPARISONS, ORDERINGS, equal
+from sealflow.activities.nodes.data.comparisons import judge, pattern_in
 from sealflow.activities.nodes.data.operands import kind_of
-from sealflow.activities.nodes.data.patterns import find
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
 from sealflow.activities.sandbox import typed
+from sealflow.activities.sandbox.syntax import HasJavaScript, Source
 from sealflow.flows.catalog import Settings, Wire
 from sealflow.flows.errors import did_you_mean
-from sealflow.flows.values import as_text, is_number
+from sealflow.flows.ordering import ORDERINGS
+from sealflow.flows.values import is_number
 
 _ELSE = "else"
-_OPPOSITES = {"neq": "eq", "not_contains": "contains", "not_in": "in", "not_empty": "empty"}
 
 
 class Condition(Settings):
@@ -33,7 +34,7 @@ class Branch(Settings):
     conditions: list[Condition] = Field(min_length=1)
 
 
-class Selector(Settings):
+class Selector(HasJavaScript):
     """Takes the first branch whose conditions hold, or else the branch `else`. Its input is passed on."""
 
     branches: list[Branch] = Field(min_length=1, description="In order of priority.")
@@ -44,6 +45,11 @@ class Selector(Settings):
         if len({branch.name.lower() for branch in branches} - {_ELSE, "error"}) < len(branches):
             raise ValueError("each needs a name of its own, other than 'else' and 'error'")
         return branches
+
+    def sources(self) -> Iterator[Source]:
+        for branch in self.branches:
+            for condition in branch.conditions:
+                yield from pattern_in("branches", condition.operator, condition.right)
 
     def assign(self, wires: Sequence[Wire]) -> list[str]:
         names = {branch.name.lower(): branch.name for branch in self.branches} | {_ELSE: _ELSE}
@@ -61,6 +67,8 @@ class Selector(Settings):
 @node(
     "selector",
     kind="pure",
+    version=2,
+    earlier_versions=(1,),
     group="Orchestration",
     primary="branch",
     ports=(_ELSE,),
@@ -77,39 +85,25 @@ async def selector(settings: Selector, context: NodeContext) -> Routed:
 async def _is_chosen(branch: Branch, context: NodeContext) -> bool:
     decisive = branch.logic == "or"
     for condition in branch.conditions:
-        left, right = context.templates.fill([condition.left, condition.right])
-        holds = await _holds(_OPPOSITES.get(condition.operator, condition.operator), left, right, context)
-        if (holds != (condition.operator in _OPPOSITES)) == decisive:
+        if await _holds(condition, context) == decisive:
             return decisive
     return not decisive
 
 
-async def _holds(operator: str, left: Any, right: Any, context: NodeContext) -> bool:
-    if operator == "empty":
-        return left in (None, [], {}) or (isinstance(left, str) and not left.strip())
-    if operator == "eq":
-        return _alike(left, right)
+async def _holds(condition: Condition, context: NodeContext) -> bool:
+    operator = condition.operator
     if operator in ORDERINGS:
-        return _in_order(operator, left, right)
-    if operator == "in":
-        operator, left, right = "contains", right, left
-    if operator == "contains" and isinstance(left, list | dict):
-        return any(_alike(member, right) for member in left)
-    if left is None:
-        return False
-    if operator == "matches_regex":
-        return any(await find(context, as_text(right), "", [as_text(left)]))
-    return COMPARISONS[operator](as_text(left), as_text(right))
+        require_values(context, left=condition.left)
+    if operator not in ("empty", "not_empty"):
+        # Every text contains empty text, and nothing is on a list that is missing.
+        require_values(context, right=condition.right)
+    left, right = context.templates.fill([condition.left, condition.right])
+    if operator in ORDERINGS and context.version == 1:
+        return _in_order_v1(operator, left, right)
+    return (await judge(context, operator, [left], right))[0]
 
 
-def _alike(left: Any, right: Any) -> bool:
-    """Forms and models give numbers as text, so "5" equals 5. Two texts are compared as they are."""
-    if isinstance(left, str) != isinstance(right, str):
-        left, right = (typed(side) if isinstance(side, str) else side for side in (left, right))
-    return equal(left, right)
-
-
-def _in_order(operator: str, left: Any, right: Any) -> bool:
+def _in_order_v1(operator: str, left: Any, right: Any) -> bool:
     if left in (None, "") or right in (None, ""):
         return False
     left, right = (typed(side) if isinstance(side, str) else side for side in (left, right))

@@ -48,12 +48,6 @@ async def test_a_condition_takes_the_edges_that_its_result_names(run_flow, value
     assert all(run.output_of(name) == {"v": value} for name in taken)
 
 
-async def test_a_condition_that_throws_is_false_and_says_why(run_flow):
-    run = await run_flow(routed(node("r", "condition", condition="input.a.b"), ["true", "false"]))
-    assert ran(run) == ["r", "1"]
-    assert "TypeError" in run.of("node_warning")[0]["message"]
-
-
 @pytest.mark.parametrize(
     ("expression", "error"),
     [("input.absent", "condition_expression_evaluated"), ("/(a+)+$/.test('a'.repeat(60) + '!')", "timed out")],
@@ -78,12 +72,6 @@ async def test_a_switch_compares_values_and_runs_every_edge_of_its_case(run_flow
 async def test_a_switch_without_a_matching_case_takes_no_edge(run_flow):
     run = await run_flow(routed(node("r", "switch", expression="'b'", cases=[{"value": "a"}]), ["a"]))
     assert (run.status, ran(run), run.output_of("r")["matched"]) == ("completed", ["r"], "none")
-
-
-async def test_a_switch_that_throws_says_so_unless_its_text_is_a_case(run_flow):
-    for expression, warnings in (("input.no.such", 1), ("plain words", 0)):
-        switch = node("r", "switch", expression=expression, cases=[{"value": "plain words"}])
-        assert len((await run_flow(chain(switch))).of("node_warning")) == warnings
 
 
 async def test_branches_of_unequal_length_meet_once_and_see_both_outputs(run_flow):

@@ -19,8 +19,9 @@ RECORDS = [{"id": "007", "名前": "a, b"}, {"id": "9007199254740993", "名前":
         "sep=;\r\nid;名前\r\n007;a, b\r\n9007199254740993;\r\n",
         '"id";"名前"\n007;a, b\n9007199254740993;',
         "id\t名前\n007\ta, b\n9007199254740993\t",
+        "id|名前\n007|a, b\n9007199254740993|",
     ],
-    ids=["plain", "bom-crlf", "cr", "empty-rows-and-columns", "declared-delimiter", "semicolons", "tabs"],
+    ids=["plain", "bom-crlf", "cr", "empty-rows-and-columns", "declared-delimiter", "semicolons", "tabs", "bars"],
 )
 async def test_a_file_as_spreadsheets_save_it_gives_the_same_records(run_flow, text):
     assert (await output_of(run_flow, "csv_processor", text, csv="{{input}}"))["records"] == RECORDS
@@ -32,6 +33,7 @@ async def test_a_file_as_spreadsheets_save_it_gives_the_same_records(run_flow, t
         ("a;b, c;d\n1;2,5;3", "set 'delimiter'"),
         ("Stock report\na,b\n1,2", "line 2 has a value in column 2, but the header on line 1 has no name"),
         ("Stock report,\na,b\n1,2", "remove any title"),
+        ("Stock report\na;b\n1;2", "remove any title"),
         ("a,a\n1,2", "repeats the name 'a'"),
         ('a,b\n\n1,"2\n3,4', "begins on line 3"),
         (" \n", "blank"),

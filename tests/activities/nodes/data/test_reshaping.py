@@ -2,9 +2,10 @@ from random import Random
 
 import pytest
 
-from sealflow.activities.nodes.data.comparisons import COMPARISONS, member_of
+from sealflow.activities.nodes.data.comparisons import equal, member_of
 from tests.support.flows import chain, node
 from tests.support.nodes import error_of, output_of
+from tests.support.versions import at_version_1
 
 BIG = 2**53 + 1
 VALUES = [1, 1.5, True, "1", "10 items", None, [1], [True], BIG]
@@ -71,12 +72,35 @@ async def test_an_expression_that_throws_fails_its_node_except_in_extract(run_fl
         ("exists", None, [value for value in VALUES if value is not None]),
     ],
 )
-async def test_a_filter_never_converts_types(run_flow, operator, value, kept):
+async def test_version_1_of_a_filter_never_converts_types(run_flow, operator, value, kept):
     given = {"rows": [{"v": one} for one in VALUES], "big": str(BIG), "yes": "true", "one": "1", "some": [True, "1"]}
+    document = chain(node("it", "filter_data", items="{{rows}}", field="v", operator=operator, value=value))
+    output = (await run_flow(at_version_1(document), given)).output
+    assert repr([row["v"] for row in output["filtered"]]) == repr(kept)
+
+
+@pytest.mark.parametrize(
+    ("operator", "value", "kept"),
+    [
+        ("gt", 100, ["500", 120]),
+        ("lte", "{{limit}}", ["50", " 9 "]),
+        ("eq", 500, ["500"]),
+        ("eq", "120", [120]),
+        ("neq", "{{limit}}", ["500", 120, " 9 ", "", None, "absent"]),
+        ("in", [50, "120"], ["50", 120]),
+        ("not_in", ["{{limit}}", 500, "", None], [120, " 9 ", "absent"]),
+        ("starts_with", 5, ["50", "500"]),
+        ("contains", "2", [120]),
+        ("matches_regex", r"^\d{3}$", ["500", 120]),
+        ("exists", None, ["50", "500", 120, " 9 ", ""]),
+    ],
+)
+async def test_a_filter_compares_as_a_selector_does(run_flow, operator, value, kept):
+    given = {"rows": [*({"v": cell} for cell in ("50", "500", 120, " 9 ", "", None)), {}], "limit": 50}
     output = await output_of(
         run_flow, "filter_data", given, items="{{rows}}", field="v", operator=operator, value=value
     )
-    assert repr([row["v"] for row in output["filtered"]]) == repr(kept)
+    assert [row.get("v", "absent") for row in output["filtered"]] == kept
 
 
 async def test_a_filter_needs_a_list(run_flow):
@@ -126,7 +150,7 @@ def test_looking_in_a_long_list_gives_what_comparing_each_item_does():
     dice = Random(1)
     for _ in range(100):
         items = dice.sample(values, 4)
-        assert list(map(member_of(items), values)) == [COMPARISONS["in"](value, items) for value in values]
+        assert list(map(member_of(items), values)) == [any(equal(item, one) for item in items) for one in values]
 
 
 async def test_a_formatter_refuses_a_text_past_the_limit_before_it_is_built(run_flow):

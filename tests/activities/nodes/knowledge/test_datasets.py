@@ -125,3 +125,15 @@ async def test_an_unknown_field_is_refused_before_anything_runs(people, tenant):
     )
     assert found["results"] == [{"name": "Zoë May"}]
     assert "not a field" in (await people.send("POST", f"{PATH}/query", {"filters": {"age": 1}})).json["error"]
+
+
+async def test_filters_compare_times_as_instants(tenant):
+    api, fields = tenant.api, [{"name": "id", "type": "integer"}, {"name": "paid", "type": "datetime"}]
+    await api.ok("PUT", PATH, {"fields": fields})
+    records = [{"id": 1, "paid": "2027-03-01T10:00:00+09:00"}, {"id": 2, "paid": "2027-03-01T06:00:00Z"}, {"id": 3}]
+    await api.ok("POST", f"{PATH}/import", {"records": records})
+    same = "2027-03-01T01:00:00Z"
+    assert await ids(api, filters={"paid": {"gt": "2027-03-01T05:00:00Z"}}) == [2]
+    assert await ids(api, filters={"paid": same}) == [1]
+    assert await ids(api, filters={"paid": [same, None]}) == [1, 3]
+    assert await ids(api, filters={"paid": {"ne": same}}) == [2, 3]

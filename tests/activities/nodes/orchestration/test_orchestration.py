@@ -76,10 +76,10 @@ async def test_a_selector_compares_as_a_person_would(run_flow):
         ("{{absent}}", "empty"),
         (0, "not_empty"),
     ]
-    false = [("{{absent}}", "lt", 1), ("a", "eq", "A"), ([], "not_empty"), ("c", "in", ["a"])]
+    false = [("{{absent || 1}}", "lt", 1), ("a", "eq", "A"), ([], "not_empty"), ("c", "in", ["a"])]
     run = await run_flow(selecting(branch("wrong", *false, logic="or"), branch("right", *true)), {})
     assert run.output["took"] == "right"
-    assert "cannot compare text with a number" in (await run_flow(selecting(branch("a", ("x", "gt", 1))), {})).error
+    assert 'cannot compare the text "x"' in (await run_flow(selecting(branch("a", ("x", "gt", 1))), {})).error
 
 
 def test_an_edge_that_could_never_be_taken_is_refused():

@@ -1,0 +1,57 @@
+"""Expressions that decide where a flow goes. One that cannot be evaluated fails its node, and is never false."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sealflow.activities.context import NodeContext
+from sealflow.activities.errors import NodeError
+from sealflow.activities.required_values import render_required, require_values
+from sealflow.activities.sandbox.errors import ScriptError
+from sealflow.activities.sandbox.expressions import bind
+from sealflow.activities.sandbox.javascript import enclosed, evaluate
+from sealflow.activities.sandbox.strict_ordering import with_strict_ordering
+from sealflow.flows.templates import MISSING, parse
+
+TRUE_WORDS, FALSE_WORDS = ("yes", "true"), ("no", "false")
+_REFUSE_NAN = '((result) => { if (Number.isNaN(result)) throw new TypeError("its result is NaN"); return result })'
+
+
+class PlainText(NamedTuple):
+    """The result of an expression that is text, and no JavaScript."""
+
+    text: str
+
+
+def undecided(message: str) -> NodeError:
+    return NodeError(message, permanent=True, reason="check_undecided")
+
+
+def is_truth_word(expression: str) -> bool:
+    return expression.strip().lower() in TRUE_WORDS + FALSE_WORDS
+
+
+async def decide(
+    context: NodeContext, name: str, expression: str, *, may_be_text: bool, now: datetime | None = None
+) -> Any:
+    """The result of the setting `name`; MISSING for `undefined`. Only one that `may_be_text` can give PlainText."""
+    if context.version == 1:
+        return await _decide_leniently(context, expression, now)
+    if len(parse(alone := expression.strip())) == 1:
+        require_values(context, **{name: alone})
+    source, variables = bind(context, expression)
+    try:
+        source = f"{_REFUSE_NAN}({enclosed(with_strict_ordering(source))})"
+        return await evaluate(context, source, variables, undefined=MISSING, now=now)
+    except ScriptError as error:
+        if not may_be_text:
+            raise undecided(f"its {name} cannot be decided: {error}, in {expression[:200]}") from None
+    return PlainText(render_required(context, name, expression))
+
+
+async def _decide_leniently(context: NodeContext, expression: str, now: datetime | None) -> Any:
+    """For runs that began with version 1 of the node's type."""
+    try:
+        return await evaluate(context, *bind(context, expression), undefined=MISSING, now=now)
+    except ScriptError as error:
+        context.emit("node_warning", {"message": f"the expression threw, so its text decides: {error}"})
+        return PlainText(context.render(expression))
