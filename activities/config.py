@@ -47,6 +47,10 @@ class Config:
     def signs_with_generated_secret(self) -> bool:
         return not any(map(self.env.get, _SIGNING_VARIABLES))
 
+    @property
+    def has_signing_secret(self) -> bool:
+        return not self.signs_with_generated_secret or (self.data_dir / "signing-secret").exists()
+
     def listed(self, variable: str) -> list[str]:
         """The entries of a setting that is a list, separated by commas."""
         return [entry.strip() for entry in self.env.get(variable, "").split(",") if entry.strip()]
@@ -89,10 +93,9 @@ class Config:
                 if secret == self.service_key:
                     raise SealflowError(f"{variable} must differ from the service key: its holders could forge traces")
                 return secret
-        if not (create or (self.data_dir / "signing-secret").exists()):
-            raise SealflowError(
-                f"there is no signing secret in {self.data_dir} or in SIGNING_SECRET: give --public-key or --data-dir"
-            )
+        if not (create or self.has_signing_secret):
+            fix = "set that, or give the installation's --data-dir"
+            raise SealflowError(f"there is no signing secret in {self.data_dir} or in SIGNING_SECRET: {fix}")
         return self.generated_secret("signing-secret")
 
     def encryption_keys(self) -> list[str]:

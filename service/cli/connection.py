@@ -7,7 +7,6 @@ long as they run, so each behaviour is written once.
 import fcntl
 import json
 import os
-import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any
@@ -21,6 +20,7 @@ from sealflow.flows.values import decode, encode
 from sealflow.service.callers import check_identifier
 from sealflow.service.cli.apps import import_apps
 from sealflow.service.cli.main import Arguments
+from sealflow.service.installation import existing_installation, has_database, scratch_installation
 
 _SERVER_FILE = "server.json"
 _REFUSALS = {403: Forbidden, 404: NotFound, 409: Conflict}
@@ -113,12 +113,11 @@ def _running_server(config: Config) -> dict[str, str] | None:
 @contextmanager
 def making_no_data_folder(arguments: Arguments) -> Iterator[Arguments]:
     """For a command that only looks: where there is no installation, it sees an empty one that is thrown away."""
-    config = Config.load(arguments.data_dir)
-    if config.data_dir.exists() or "SEALFLOW_DATABASE_URL" in config.env:
+    if has_database(config := Config.load(arguments.data_dir)):
         yield arguments
         return
-    with tempfile.TemporaryDirectory(prefix="sealflow-") as empty:
-        yield Arguments(**vars(arguments) | {"data_dir": empty})
+    with scratch_installation(config) as empty:
+        yield Arguments(**vars(arguments) | {"data_dir": empty.data_dir, "sets_up": True})
 
 
 @asynccontextmanager
@@ -129,6 +128,8 @@ async def connect(arguments: Arguments, *, will_run: bool = False) -> AsyncItera
         server = None if arguments.app else _running_server(config)
         is_own = server is None
         if server is None:
+            if not arguments.sets_up:
+                config = stack.enter_context(existing_installation(config))
             import_apps(arguments.app)
             from sealflow.service.runtime import Runtime
 

@@ -37,8 +37,13 @@ class Commands:
         self.parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
         self._groups = {"": self.parser.add_subparsers(required=True, metavar="COMMAND")}
 
-    def add(self, name: str, action: Action, *, app: bool = False, tenant: bool = True) -> argparse.ArgumentParser:
-        """Add a command such as `run` or `runs list`. The action's docstring is its help."""
+    def add(
+        self, name: str, action: Action, *, app: bool = False, tenant: bool = True, sets_up: bool = False
+    ) -> argparse.ArgumentParser:
+        """Add a command such as `run` or `runs list`. The action's docstring is its help.
+
+        Only one that `sets_up` makes a data folder and keys where there are none.
+        """
         group, _, last = name.rpartition(" ")
         if group not in self._groups:
             parent = self._groups[""].add_parser(group, help=f"Work with {group}.")
@@ -46,7 +51,7 @@ class Commands:
         parser: argparse.ArgumentParser = self._groups[group].add_parser(
             last, help=action.__doc__, description=action.__doc__
         )
-        parser.set_defaults(action=action, app=[], refuse=parser.error)
+        parser.set_defaults(action=action, app=[], sets_up=sets_up, refuse=parser.error)
         # It has no default here, which would override one given before the command.
         parser.add_argument("--data-dir", metavar="DIR", default=argparse.SUPPRESS, help=_DATA_DIR_HELP)
         if tenant:

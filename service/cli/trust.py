@@ -27,7 +27,10 @@ def trusted_keys(arguments: Arguments) -> "Trusted":
     if not arguments.public_key:
         from sealflow.activities.config import Config
 
-        return Config.load(arguments.data_dir).signing_keys(create=False)
+        if not (config := Config.load(arguments.data_dir)).has_signing_secret:
+            fix = "give --public-key or --data-dir"
+            raise SealflowError(f"there is no signing secret in {config.data_dir} or in SIGNING_SECRET: {fix}")
+        return config.signing_keys(create=False)
     from sealflow.tracing.key_files import read_public_keys
 
     keys = []

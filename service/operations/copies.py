@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sealflow.activities.config import Config
 from sealflow.flows.errors import SealflowError
+from sealflow.service.installation import require_embedded
 from sealflow.service.operations.archives import sync
 from sealflow.store.copying import copy_store, require_empty
 from sealflow.store.database import Database, Transaction
@@ -43,11 +44,6 @@ def _checksum(folder: Path) -> str:
         return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {SQLITE_FILE}\n"
 
 
-def _require_embedded(config: Config) -> None:
-    if not (config.data_dir / SQLITE_FILE).exists():
-        raise SealflowError(f"there is no database in {config.data_dir}: give the installation's --data-dir")
-
-
 def _require_stopped(config: Config, transaction: Transaction) -> None:
     if living := living_workers(config.workers_dir, transaction):
         raise SealflowError(f"{len(living)} sealflow process(es) are using this database: stop them first")
@@ -62,7 +58,7 @@ async def back_up(config: Config, destination: Path) -> int:
     """While the installation goes on working. `destination` appears only once it is whole. Returns the runs."""
     url, destination = config.env.get(DATABASE_URL), destination.absolute()
     if not url:
-        _require_embedded(config)
+        require_embedded(config)
     if destination.exists():
         raise SealflowError(f"{destination} exists, and is never overwritten: name a new folder")
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -139,7 +135,7 @@ async def migrate(config: Config) -> int:
     """From the data folder to PostgreSQL. Returns the number of runs."""
     if not (url := config.env.get(DATABASE_URL)):
         raise SealflowError(f"name the empty PostgreSQL database that is to take this over, in --to or {DATABASE_URL}")
-    _require_embedded(config)
+    require_embedded(config)
     async with opened(None, config.data_dir) as source, opened(url, config.data_dir) as target:
 
         def move(holding_writers_off: Transaction) -> int:

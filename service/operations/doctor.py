@@ -1,6 +1,7 @@
-"""Checks what a server would need, with this process's settings. It adopts no key and starts no run."""
+"""Checks what a server would need, with this process's settings. It makes no key or folder, and starts no run."""
 
 import io
+import os
 import shutil
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -13,6 +14,7 @@ from sealflow.activities.programs import find_program
 from sealflow.activities.services import check_keys
 from sealflow.flows.errors import SealflowError
 from sealflow.service.embedded_temporal import TEMPORAL_PROGRAM
+from sealflow.service.installation import has_database, require_keys, scratch_installation
 from sealflow.service.operations.archives import ARCHIVE, archive_of
 from sealflow.service.operations.background import span_endpoint
 from sealflow.service.operations.copies import DATABASE_URL, MIGRATED_FILE, opened
@@ -20,7 +22,7 @@ from sealflow.service.operations.retention import RETENTION, retention_seconds
 from sealflow.store.database import Database, Transaction
 from sealflow.store.leases import living_workers
 from sealflow.store.runs import Runs
-from sealflow.store.signing_keys import check_open_runs
+from sealflow.store.signing_keys import check_open_runs, published_keys
 
 _LEAST_FREE_BYTES = 2**30
 _MOST_SKEW_SECONDS = 2
@@ -37,7 +39,9 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
     yield await _finding("data folder", partial(_data_folder, config))
     async with AsyncExitStack() as stack:
         try:
-            database = await stack.enter_async_context(opened(config.env.get(DATABASE_URL), config.data_dir))
+            # What a first start would make is tried in a folder that is thrown away.
+            folder = config if has_database(config) else stack.enter_context(scratch_installation(config))
+            database = await stack.enter_async_context(opened(config.env.get(DATABASE_URL), folder.data_dir))
         except (SealflowError, OSError) as error:
             yield Finding("database", False, str(error))
         else:
@@ -59,8 +63,10 @@ async def _settings(config: Config) -> str:
 
 
 async def _data_folder(config: Config) -> str:
-    config.make_data_dir()
-    if (free := shutil.disk_usage(config.data_dir).free) < _LEAST_FREE_BYTES:
+    nearest = next(folder for folder in (config.data_dir, *config.data_dir.parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise SealflowError(f"{nearest} is not a folder that can be written to: give another --data-dir")
+    if (free := shutil.disk_usage(nearest).free) < _LEAST_FREE_BYTES:
         raise SealflowError(f"{config.data_dir} has only {free // 2**20} MiB free: make room, or set {RETENTION}")
     if (old := config.data_dir / MIGRATED_FILE).exists():
         raise SealflowError(f"{old} holds all that was moved to PostgreSQL, and erasures do not reach it: delete it")
@@ -69,7 +75,7 @@ async def _data_folder(config: Config) -> str:
 
 async def _database(config: Config, database: Database) -> str:
     if database.dialect == "sqlite":
-        return "SQLite, in the data folder"
+        return "SQLite, in the data folder" if has_database(config) else "none yet: the first start makes one"
     sql = "SELECT current_setting('server_version'), current_setting('fsync'), extract(epoch FROM clock_timestamp())"
     await database.read("SELECT 1")
     before = time.time()
@@ -83,7 +89,12 @@ async def _database(config: Config, database: Database) -> str:
 
 
 async def _keys(config: Config, database: Database) -> str:
-    keys = config.signing_keys(create=True)
+    if not await published_keys(database):
+        with scratch_installation(config) as first:
+            await database.write(partial(check_keys, first, first.signing_keys(create=True)))
+        return "none has signed yet: the first start generates those that no variable gives"
+    require_keys(config)
+    keys = config.signing_keys(create=False)
 
     def check(transaction: Transaction) -> None:
         check_keys(config, keys, transaction)

@@ -4,7 +4,7 @@ from sealflow.service.cli.main import DONE, FAILED, Arguments, Commands
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add("build", build, app=True)
+    parser = commands.add("build", build, app=True, sets_up=True)
     parser.add_argument("prompt", metavar="DESCRIPTION", help="the flow, or the change, in words")
     parser.add_argument("--flow", metavar="FLOW", help="a native flow to change; its file is left as it is")
     parser.add_argument("--run", metavar="RUN_ID", help="a run whose results the model is shown")

@@ -14,7 +14,7 @@ _READING = {"sheet": "sheet", "delimiter": "delimiter", "decimal-mark": "decimal
 
 def register(commands: Commands) -> None:
     def add(name: str, action: Any, *, named: bool = True) -> Any:
-        parser = commands.add(name, action)
+        parser = commands.add(name, action, sets_up=action in (define, add_documents, import_records))
         parser.set_defaults(group=name.split()[0])
         if named:
             parser.add_argument("name", metavar="NAME")

@@ -9,7 +9,7 @@ from sealflow.service.cli.main import DONE, FAILED, Arguments, Commands
 def register(commands: Commands) -> None:
     for subject in ("connections", "operators"):
         for verb, action in (("list", list_all), ("show", show), ("set", put), ("delete", delete)):
-            parser = commands.add(f"{subject} {verb}", action)
+            parser = commands.add(f"{subject} {verb}", action, sets_up=verb == "set")
             parser.set_defaults(subject=subject)
             if verb == "list":
                 parser.add_argument("--json", action="store_true")
@@ -18,7 +18,7 @@ def register(commands: Commands) -> None:
             if verb == "set":
                 parser.add_argument("file", metavar="FILE", help="JSON or YAML; - reads standard input")
     commands.add("connections test", test).add_argument("name", metavar="NAME")
-    parser = commands.add("operators import", import_openapi)
+    parser = commands.add("operators import", import_openapi, sets_up=True)
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("file", metavar="FILE", help="an OpenAPI 3 document, in JSON or YAML")
     parser.add_argument("--connection", help="the connection that it uses (default: NAME)")
@@ -108,9 +108,11 @@ async def import_openapi(arguments: Arguments) -> int:
 
 async def list_tools(arguments: Arguments) -> int:
     """List the tools that nodes and agents can call."""
+    from sealflow.service.cli.connection import making_no_data_folder
     from sealflow.service.cli.output import print_json, print_table, say
 
-    palette = await _call(arguments, "GET", "tools")
+    with making_no_data_folder(arguments) as reading:
+        palette = await _call(reading, "GET", "tools")
     for server, error in palette["unreachable"].items():
         say(f"{server}: {error}")
     if arguments.json:

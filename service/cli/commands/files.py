@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
-    commands.add("files add", add).add_argument("path", type=Path, metavar="FILE")
+    commands.add("files add", add, sets_up=True).add_argument("path", type=Path, metavar="FILE")
     listing = commands.add("files list", list_files)
     listing.add_argument("--run", metavar="RUN_ID", help="only those that this run saved")
     listing.add_argument("--limit", type=int, default=20)

@@ -6,7 +6,7 @@ from sealflow.service.cli.main import DONE, Arguments, Commands
 def register(commands: Commands) -> None:
     parser = commands.add("flows list", list_flows)
     parser.add_argument("--json", action="store_true")
-    parser = commands.add("flows push", push, app=True)
+    parser = commands.add("flows push", push, app=True, sets_up=True)
     parser.add_argument("path", type=Path, metavar="PATH", help="a flow file, or a folder of them")
     parser.add_argument("--force", action="store_true", help="save over versions that this folder has not seen")
     parser.add_argument("--draft", action="store_true", help="save without publishing")
@@ -48,7 +48,7 @@ async def pull(arguments: Arguments) -> int:
     from sealflow.service.cli.connection import connect
     from sealflow.service.cli.flow_folder import FlowFolder
 
-    arguments.path.mkdir(parents=True, exist_ok=True)
     async with connect(arguments) as api:
+        arguments.path.mkdir(parents=True, exist_ok=True)
         await FlowFolder(arguments.path).pull(api, force=arguments.force)
     return DONE

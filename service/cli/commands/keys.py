@@ -12,7 +12,7 @@ def public(arguments: Arguments) -> int:
     from sealflow.activities.config import Config
     from sealflow.tracing.key_files import as_pem
 
-    key = Config.load(arguments.data_dir).signing_keys(create=True).public
+    key = Config.load(arguments.data_dir).signing_keys(create=False).public
     print(as_pem(key).rstrip() if arguments.pem else key.raw.hex())
     return DONE
 

@@ -79,12 +79,14 @@ async def migrate(arguments: Arguments) -> int:
 async def archive(arguments: Arguments) -> int:
     """Put the traces of old runs in the archive, and then remove those runs."""
     from sealflow.service.cli.output import say
+    from sealflow.service.installation import existing_installation
     from sealflow.service.operations.retention import apply_retention
     from sealflow.service.runtime import Runtime
 
     config = _config(arguments, SEALFLOW_RETENTION_DAYS=arguments.older_than, SEALFLOW_ARCHIVE=arguments.to)
-    async with Runtime(config) as runtime:
-        outcome = await apply_retention(runtime.services)
+    with existing_installation(config) as existing:
+        async with Runtime(existing) as runtime:
+            outcome = await apply_retention(runtime.services)
     say(f"archived and removed {outcome.archived} run(s)")
     for damaged in outcome.damaged:
         say(f"left the run {damaged}")

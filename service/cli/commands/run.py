@@ -15,7 +15,7 @@ def add_flow_arguments(parser: ArgumentParser) -> None:
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add("run", run, app=True)
+    parser = commands.add("run", run, app=True, sets_up=True)
     add_flow_arguments(parser)
     parser.add_argument("--input", metavar="JSON|@FILE", default="{}", help="the run's input; @- reads stdin")
     parser.add_argument("--file", action="append", metavar="NAME=PATH", help="upload a file as the input NAME")

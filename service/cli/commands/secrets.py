@@ -19,7 +19,7 @@ _ACCESS_LISTS = {
 
 
 def register(commands: Commands) -> None:
-    setting, deleting = commands.add("secrets set", set_secret), commands.add("secrets delete", delete)
+    setting, deleting = commands.add("secrets set", set_secret, sets_up=True), commands.add("secrets delete", delete)
     for parser in (setting, deleting):
         parser.add_argument("name", metavar="NAME")
         scope = parser.add_mutually_exclusive_group()

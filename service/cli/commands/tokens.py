@@ -5,7 +5,8 @@ from sealflow.service.cli.main import DONE, Arguments, Commands
 
 
 def register(commands: Commands) -> None:
-    creation, change = commands.add("tokens create", create), commands.add("users set", set_user)
+    creation = commands.add("tokens create", create, sets_up=True)
+    change = commands.add("users set", set_user, sets_up=True)
     for parser in (creation, change):
         parser.add_argument("user", metavar="USER")
         about = "viewer, runner, editor, approver, auditor or admin; may be repeated"
