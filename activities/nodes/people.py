@@ -10,6 +10,7 @@ from sealflow.activities.approvals import refusal, seek_approval, starter_of
 from sealflow.activities.context import NodeContext, Parked, Routed
 from sealflow.activities.errors import NodeError
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import render_required, require_values
 from sealflow.flows.answers import accept_answer
 from sealflow.flows.approvals import Ballot
 from sealflow.flows.catalog import Settings, Wire
@@ -49,13 +50,16 @@ def _people(context: NodeContext, templates: Sequence[str]) -> tuple[str, ...]:
 @node(
     "human_approval",
     kind="wait",
+    version=2,
+    earlier_versions=(1,),
     group="People",
     aliases=("approval",),
     ports=("approved", "rejected"),
     branches=_verdicts,
 )
 async def human_approval(settings: HumanApproval, context: NodeContext) -> Routed:
-    message = context.render(settings.message)
+    require_values(context, approvers=settings.approvers, approverGroups=settings.approver_groups)
+    message = render_required(context, "message", settings.message)
     if not message.strip():
         details: dict[str, Any] = {"reason": "output_failed_assertion", "failedAssertion": "non_empty_message"}
         raise NodeError("its message is blank, so nobody could tell what they approve", **details)
@@ -82,6 +86,7 @@ async def _decision(context: NodeContext, settings: HumanApproval, shown: dict[s
     further: dict[str, Any] = {"timeoutAction": settings.timeout_action, "channels": settings.notification_channels}
     if settings.timeout_action != "escalate":
         return await seek_approval(context, _REQUEST, settings, shown, settings.timeout, **further)
+    require_values(context, escalateTo=settings.escalate_to)
     # The request itself has no deadline, so that it stays open under its id, with its votes.
     due = instant(context.now() + timedelta(seconds=settings.timeout))
     further |= {"escalateTo": _people(context, settings.escalate_to), "expiresAt": due}
@@ -139,8 +144,17 @@ class HumanInput(Settings):
         return self
 
 
-@node("human_input", kind="wait", group="People", aliases=("request_data",), literal=("fields",))
+@node(
+    "human_input",
+    kind="wait",
+    version=2,
+    earlier_versions=(1,),
+    group="People",
+    aliases=("request_data",),
+    literal=("fields",),
+)
 async def human_input(settings: HumanInput, context: NodeContext) -> dict[str, Any]:
+    require_values(context, title=settings.title, description=settings.description, assignTo=settings.assign_to)
     request = {
         "title": context.render(settings.title),
         "description": context.render(settings.description),

@@ -5,6 +5,7 @@ from pydantic import Field
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
 from sealflow.flows.catalog import Settings
 
 
@@ -19,8 +20,9 @@ class WaitForEvent(Settings):
     )
 
 
-@node("wait_for_event", kind="wait", group="Control", primary="data")
+@node("wait_for_event", kind="wait", version=2, earlier_versions=(1,), group="Control", primary="data")
 async def wait_for_event(settings: WaitForEvent, context: NodeContext) -> Any:
+    require_values(context, event=settings.event, correlationKey=settings.correlation_key)
     name, key = context.render(settings.event), context.render(settings.correlation_key)
     if not key.strip():
         raise NodeError("its correlation key is blank, so no event could be told from another", permanent=True)

@@ -65,7 +65,7 @@ async def test_a_quorum_needs_different_named_people(app, run_flow):
 
 
 async def test_a_blank_approver_does_not_open_the_gate_to_everyone(run_flow):
-    run = await run_flow(two_ways(approvers=["{{input.manager}}"]))
+    run = await run_flow(two_ways(approvers=["{{input.manager || ''}}"]))
     assert run.status == "failed" and "blank" in run.error
 
 

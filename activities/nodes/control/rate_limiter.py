@@ -6,6 +6,7 @@ from pydantic import Field
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings
 from sealflow.store.rate_windows import RateWindows
 
@@ -22,9 +23,9 @@ class RateLimiter(Settings):
     scope: str | None = Field(None, description="Accepted, and has no effect: a window is always the tenant's.")
 
 
-@node("rate_limiter", group="Control", primary="allowed")
+@node("rate_limiter", version=2, earlier_versions=(1,), group="Control", primary="allowed")
 async def rate_limiter(settings: RateLimiter, context: NodeContext) -> dict[str, Any]:
-    if not (key := context.render(settings.key)).strip():
+    if not (key := render_required(context, "key", settings.key)).strip():
         raise NodeError("its key is blank", permanent=True)
     waits = context.activation.units
     windows = RateWindows(context.host.services.database)

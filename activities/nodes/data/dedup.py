@@ -7,6 +7,7 @@ from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings
 from sealflow.flows.model import Node
 from sealflow.flows.state import Event
@@ -24,9 +25,9 @@ class Dedup(Settings):
     )
 
 
-@node("dedup", group="Data")
+@node("dedup", version=2, earlier_versions=(1,), group="Data")
 async def dedup(settings: Dedup, context: NodeContext) -> dict[str, Any]:
-    key = context.render(settings.key)
+    key = render_required(context, "key", settings.key)
     if not key.strip():
         raise NodeError("its key is blank", permanent=True)
     record = context.host.record

@@ -35,12 +35,13 @@ _PATTERNS: dict[Check, dict[str, str]] = {
 
 
 class Guardrails(ChoosesModel):
-    """Checks text with patterns and with a model. Where no model answers, the patterns decide alone."""
+    """Checks text with patterns and with a model. It fails if the model gives no verdict, unless it only warns."""
 
     checks: list[Check] = Field(min_length=1)
     action: Literal["block", "redact", "warn"] = Field(
         "block", description="On a finding: fail, replace the content by `[REDACTED]`, or pass it on."
     )
+    patterns_only: bool = Field(False, description="Ask no model: the patterns decide alone.")
 
 
 @cache
@@ -65,12 +66,15 @@ async def _judge(settings: Guardrails, context: NodeContext, text: str) -> list[
             return ["content"]
         if not (error.reason or "").startswith("model_"):
             raise
+        if settings.action != "warn" and context.version > 1:
+            message = f"its model gave no verdict, and `patternsOnly` is not set: {error}"
+            raise NodeError(message, permanent=error.permanent, reason="check_undecided", **error.details) from None
         context.emit("node_warning", {"message": f"only patterns were checked: {error}"})
         return None
     return [check for check in verdicts if found[check]]
 
 
-@node("guardrails", primary="passed", **MODEL_NODE)
+@node("guardrails", version=2, earlier_versions=(1,), primary="passed", **MODEL_NODE)
 async def guardrails(settings: Guardrails, context: NodeContext) -> dict[str, Any]:
     text = text_in(context.input, "content", "text", "output")
     findings = [
@@ -80,7 +84,8 @@ async def guardrails(settings: Guardrails, context: NodeContext) -> dict[str, An
         if _compiled(pattern).search(text)
     ]
     # Text that has already failed is not sent to a provider.
-    judged = None if findings or not text.strip() else await _judge(settings, context, text)
+    asks_model = not (settings.patterns_only or findings) and text.strip()
+    judged = await _judge(settings, context, text) if asks_model else None
     findings += [f"{check}: flagged by the model" for check in judged or ()]
     if findings and settings.action == "block":
         message = f"the guardrails blocked the content ({'; '.join(findings)})"

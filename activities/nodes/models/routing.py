@@ -23,6 +23,7 @@ from sealflow.activities.nodes.models.common import (
     text_in,
 )
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings, Wire
 from sealflow.flows.model import NEVER
 
@@ -109,9 +110,10 @@ async def _choose(settings: _Chooses, context: NodeContext, messages: list[Messa
     return _Choice(settings.named(str(answer["route"])), str(answer.get("reasoning") or ""), reply)
 
 
-@node("llm_router", primary="route", ports=(), branches=Router.assign, **MODEL_NODE)
+@node("llm_router", version=2, earlier_versions=(1,), primary="route", ports=(), branches=Router.assign, **MODEL_NODE)
 async def llm_router(settings: Router, context: NodeContext) -> Routed:
-    name, reasoning, reply = await _choose(settings, context, [Said("user", context.render(settings.prompt))])
+    prompt = render_required(context, "prompt", settings.prompt)
+    name, reasoning, reply = await _choose(settings, context, [Said("user", prompt)])
     route = name or settings.named(settings.fallback_route)
     if not route:
         message = "the model named none of its routes: describe them better, or set `fallbackRoute`"
@@ -122,6 +124,8 @@ async def llm_router(settings: Router, context: NodeContext) -> Routed:
 
 @node(
     "intent_recognition",
+    version=2,
+    earlier_versions=(1,),
     primary="intent",
     ports=(_OTHER,),
     forwards=True,
@@ -129,8 +133,12 @@ async def llm_router(settings: Router, context: NodeContext) -> Routed:
     **MODEL_NODE,
 )
 async def intent_recognition(settings: IntentRecognition, context: NodeContext) -> Routed:
-    query = needed(context.render(settings.query) or text_in(context.input, "message", "query"), "query")
+    query = render_required(context, "query", settings.query)
+    query = needed(query or text_in(context.input, "message", "query"), "query")
     messages = [*history(context, settings.history_turns), Said("user", query)]
     name, reasoning, reply = await _choose(settings, context, messages)
+    if name is None and context.version > 1:
+        message = f"the model named none of its intents, nor '{_OTHER}': describe them better, or add an error edge"
+        raise NodeError(message, reason="model_invalid_output", raw=reply.content)
     intent = name or settings.named(_OTHER)
     return Routed({"intent": intent, "reasoning": reasoning, "model": reply.model, "usage": reply.usage}, intent)

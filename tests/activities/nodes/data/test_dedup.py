@@ -36,7 +36,7 @@ async def test_a_key_belongs_to_its_run_by_default(run_flow):
     for _ in range(2):
         run = await run_flow(chain(node("one", "dedup", key="k"), node("two", "dedup", key="k")), {})
         assert (run.output_of("one")["duplicate"], run.output_of("two")["duplicate"]) == (False, True)
-    assert "blank" in await error_of(run_flow, "dedup", {}, key="{{absent}}")
+    assert "blank" in await error_of(run_flow, "dedup", {}, key="{{absent || ''}}")
 
 
 async def test_a_key_belongs_to_its_tenant_and_expires(app):

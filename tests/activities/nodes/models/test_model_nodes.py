@@ -11,6 +11,7 @@ from tests.support.http import stand_in
 from tests.support.models import MODEL, Fault, Turn, calls, default_model, model_server
 from tests.support.nodes import error_of, output_of
 from tests.support.people import new_tenant, signed_in
+from tests.support.versions import at_version_1
 
 PERSON = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
 ROUTES = [{"name": "Billing", "description": "Money"}, {"name": "tech", "description": "Faults"}]
@@ -74,12 +75,21 @@ async def test_a_router_without_a_fallback_fails_on_an_unknown_route(run_flow, s
         assert "fallbackRoute" in await error_of(run_flow, "llm_router", {}, prompt="Help", routes=ROUTES)
 
 
-@pytest.mark.parametrize(("said", "taken"), [('{"route": "tech"}', "a"), ("No idea", "b")])
+@pytest.mark.parametrize(("said", "taken"), [('{"route": "tech"}', "a"), ("Other", "b")])
 async def test_intent_recognition_passes_its_input_down_the_branch(run_flow, settings, said, taken):
     nodes = [node("r", "intent_recognition", intents=ROUTES), node("a", "text"), node("b", "text")]
     async with default_model(settings, said) as server:
         run = await run_flow(flow(nodes, "start>r r>a@tech r>b@other"), {"message": "It broke"})
     assert (run.output_of(taken), server.requests[0].texts[-1]) == ({"message": "It broke"}, "It broke")
+
+
+async def test_an_answer_that_names_no_intent_is_not_taken_for_other(run_flow, settings):
+    document = flow([node("r", "intent_recognition", intents=ROUTES), node("b", "text")], "start>r r>b@other")
+    async with default_model(settings, "No idea", "No idea"):
+        run = await run_flow(document, {"message": "It broke"})
+        earlier = await run_flow(at_version_1(document), {"message": "It broke"})
+    assert (run.of("node_error")[0]["reason"], run.of("node_start", "b")) == ("model_invalid_output", [])
+    assert earlier.output_of("r")["intent"] == "other"
 
 
 async def test_aggregate_maps_in_order_reduces_once_and_skips_an_empty_list(run_flow, settings):
@@ -109,7 +119,7 @@ async def test_guardrails_block_redact_or_warn_by_patterns_alone(run_flow):
     redacted = await output_of(run_flow, "guardrails", text, checks=checks, action="redact")
     assert (redacted["passed"], redacted["content"], len(redacted["findings"])) == (False, "[REDACTED]", 2)
     assert (await output_of(run_flow, "guardrails", text, checks=checks, action="warn"))["content"] == text["text"]
-    clean = await output_of(run_flow, "guardrails", "Order 7812 of 2027-01-02", checks=checks)
+    clean = await output_of(run_flow, "guardrails", "Order 7812 of 2027-01-02", checks=checks, patternsOnly=True)
     assert (clean["passed"], clean["action"], clean["fallback"]) == (True, "allow", True)
 
 
@@ -117,7 +127,28 @@ async def test_guardrails_ask_the_model_about_what_patterns_pass(run_flow, setti
     async with default_model(settings, '{"toxicity": true}', '{"toxicity": false}', Fault(400)):
         assert "flagged by the model" in await error_of(run_flow, "guardrails", "You oaf", checks=["toxicity"])
         assert "fallback" not in await output_of(run_flow, "guardrails", "Hello", checks=["toxicity"])
-        assert (await output_of(run_flow, "guardrails", "Hello", checks=["toxicity"]))["fallback"]
+        assert (await output_of(run_flow, "guardrails", "Hello", checks=["toxicity"], action="warn"))["fallback"]
+
+
+@pytest.mark.parametrize("action", ["block", "redact"])
+@pytest.mark.parametrize("replies", [[Fault(400)], ["It is fine", '{"toxicity": "no"}']], ids=["down", "unclear"])
+async def test_nothing_follows_guardrails_whose_model_gives_no_verdict(run_flow, settings, action, replies):
+    async with default_model(settings, *replies):
+        guard = node("guard", "guardrails", checks=["toxicity"], action=action)
+        run = await run_flow(chain(guard, node("send", "text")), "Hello")
+    assert (run.of("node_error")[0]["reason"], run.of("node_start", "send")) == ("check_undecided", [])
+
+
+async def test_guardrails_without_any_model_fail_unless_the_run_began_with_version_1(run_flow):
+    document = chain(node("guard", "guardrails", checks=["pii"]))
+    assert "patternsOnly" in (await run_flow(document, "Hello")).error
+    assert (await run_flow(at_version_1(document), "Hello")).output["passed"]
+
+
+async def test_a_retry_of_guardrails_asks_the_model_again(run_flow, settings):
+    retried = {"checks": ["toxicity"], "retryPolicy": {"maxRetries": 1, "delayMs": 1}}
+    async with default_model(settings, "Hm", "Hm", '{"toxicity": false}'):
+        assert (await output_of(run_flow, "guardrails", "Hello", **retried))["passed"]
 
 
 async def test_a_memory_is_written_read_searched_summarised_and_cleared(run_flow, settings):
