@@ -11,13 +11,16 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from random import Random
+from threading import get_ident
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sealflow.activities.current import CURRENT
-from sealflow.activities.errors import NodeError, describe
+from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import Masker
+from sealflow.activities.repeats import arguments_digest, barred, failure_of, is_at_most_once, unknown_outcome
 from sealflow.activities.secrets import Granted, SecretUse
 from sealflow.activities.services import Resources, Services
+from sealflow.flows.effects import digest_of
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler import RunState
@@ -74,6 +77,9 @@ class Host(Protocol):
 
     async def committed(self) -> None: ...
 
+    def wording(self, error: NodeError) -> str:
+        """The message to record for a failure. Replay gives the recorded one, as a release may word it otherwise."""
+
 
 class NodeContext:
     def __init__(self, host: Host, activation: Activation) -> None:
@@ -85,6 +91,7 @@ class NodeContext:
         """Changes to our own store, which commit together with the node's result."""
         self.granted: list[Granted] = []
         self._secrets: dict[str, str] = {}
+        self._loop, self._thread = asyncio.get_running_loop(), get_ident()
 
     # What it sees. These values are shared with other nodes: copy before changing one.
 
@@ -98,18 +105,25 @@ class NodeContext:
         return self.activation.node.version
 
     @property
+    def at_most_once(self) -> bool:
+        return bool(self._started.get("atMostOnce")) or is_at_most_once(self.activation.node)
+
+    @property
     def run_id(self) -> str:
         run_id: str = self.host.state.start["executionId"]
         return run_id
 
     @property
     def idempotency_key(self) -> str:
-        return self.key_for(CURRENT.get()[1])
+        """That of the running call, or else of the node. It is the key of their first attempt, wherever that was."""
+        activation, unit = self.activation, CURRENT.get()[1]
+        if call := activation.calls.get(unit):
+            return _key(call.origin)
+        return _key([*activation.effect.origin[:-1], unit]) if activation.effect else self.key_for(unit)
 
     def key_for(self, unit: str) -> str:
-        activation = self.activation
-        place = [self.host.state.start["nonce"], activation.scope.path, activation.node.id, activation.number, unit]
-        return hashlib.sha256(encode(place)).hexdigest()[:32]
+        """An id for something that belongs to this execution alone."""
+        return _key([self.host.state.start["nonce"], *self.activation.place_in_run, unit])
 
     def now(self) -> datetime:
         """The time of the node's first start: the only clock that a pure node may read."""
@@ -191,6 +205,12 @@ class NodeContext:
         **public: Any,
     ) -> Event:
         """Append an event about this node. Only our own ids and the flow's declared names may be public."""
+        if get_ident() != self._thread:
+            # A synchronous node runs on a thread, and the journal is written only from the event loop.
+            async def on_loop() -> Event:
+                return self.emit(kind, private, writes=writes, **public)
+
+            return asyncio.run_coroutine_threadsafe(on_loop(), self._loop).result()
         activation = self.activation
         fields = {"nodeId": activation.node.id, "nodeType": activation.node.type}
         if activation.scope.path:
@@ -219,39 +239,70 @@ class NodeContext:
         key: str,
         work: Callable[[], Awaitable[Any]],
         *,
-        name: str,
+        name: str | None = None,
+        arguments: Any = None,
         at_most_once: bool = False,
         final: bool = False,
         report: Callable[[Any, str | None], tuple[str, dict[str, Any]]] | None = None,
-    ) -> Event:
-        """Do one effect durably, such as a model turn. Returns its event, which has `failed` if it raised.
+    ) -> Any:
+        """Do one effect durably, such as a model turn. Returns its result as recorded, or raises NodeError.
 
-        By default that is a `call_complete` with `result` or `error`. `report` is given those two, and may
-        instead return the type `tool.execution` with fields of its own. A retry of the node makes a failed call
-        again, unless it is `final`: one whose failure the node goes on from.
+        A retry of the node makes a failed call again, unless it is `final`: one whose failure the node goes on from.
+        By its `name` and `arguments`, a call is recognised when something around the node runs it again.
+        `report` is given the result or the error, and may return the type and fields of the event that records it.
         """
         unit = self.activation.units.get(key)
-        if unit and unit.result:
-            return unit.result
-        if self.host.state.held:
-            raise Parked
-        report = report or _plain_report
-        try:
-            if unit and at_most_once:
-                raise NodeError(f"outcome unknown: '{name}' was interrupted, and may not be repeated")
-            self.emit("call_start", unit=key, name=name, attempt=self.activation.attempt)
+        if not (unit and unit.result):
+            if self.host.state.held:
+                raise Parked
+            call = _Call(key, name or key, arguments, at_most_once, final, report or _plain_report)
+            await self._make_call(call, work)
+        event = self.activation.units[key].result or {}
+        if event.get("failed"):
+            error = event.get("metadata", event)["error"]
+            permanent, details = event.get("permanent", True), event.get("details", {})
+            raise NodeError(error, permanent=permanent, reason=event.get("reason"), **details)
+        return result_in(event)
+
+    async def _make_call(self, call: "_Call", work: Callable[[], Awaitable[Any]]) -> None:
+        if call.key in self.activation.units and call.at_most_once:
+            self._record_failed_call(call, unknown_outcome(f"'{call.name}' was interrupted"))
+            return
+        self._announce_call(call)
+        effect = self.activation.calls.get(call.key)
+        if effect and effect.bar:
+            self._record_failed_call(call, barred(effect.bar, call.name))
+        elif effect and effect.result:
+            inherited: dict[str, Any] = {"inherited": True, "inputs": [effect.result["seq"]]}
+            self.emit(*call.report(result_in(effect.result), None), unit=call.key, **inherited)
+        else:
             await self.host.committed()
-            caller = CURRENT.set((self, key))
+            caller = CURRENT.set((self, call.key))
             try:
-                result = await work()
+                self.emit(*call.report(await work(), None), unit=call.key)
+            except Exception as error:
+                once = call.at_most_once or (self.at_most_once and not call.final)
+                self._record_failed_call(call, failure_of(error, at_most_once=once))
             finally:
                 CURRENT.reset(caller)
-            return self.emit(*report(result, None), unit=key)
-        except Exception as error:
-            if key not in self.activation.units:
-                raise
-            marks: dict[str, Any] = {"failed": True, "final": True} if final else {"failed": True}
-            return self.emit(*report(None, describe(error)), unit=key, **marks)
+
+    def _announce_call(self, call: "_Call") -> None:
+        public: dict[str, Any] = {"unit": call.key, "name": call.name, "attempt": self.activation.attempt}
+        identity = None
+        if call.arguments is not None:
+            identity = [self.activation.node.id, call.name, self.masked(call.arguments)]
+        elif call.at_most_once:
+            identity = [arguments_digest(self.activation, self.host.state.start), call.name, call.key]
+        if call.at_most_once:
+            public["atMostOnce"] = True
+        self.emit("call_start", {"argumentsDigest": digest_of(identity)} if identity else None, **public)
+
+    def _record_failed_call(self, call: "_Call", failure: NodeError) -> None:
+        kind, private = call.report(None, str(failure))
+        private |= {"permanent": failure.permanent} | ({"details": failure.details} if failure.details else {})
+        public: dict[str, Any] = {"unit": call.key, "failed": True}
+        public |= ({"final": True} if call.final else {}) | ({"reason": failure.reason} if failure.reason else {})
+        self.emit(kind, private, **public)
 
     def _settled(self, key: str, begin: Callable[[], object]) -> Unit:
         if key not in self.activation.units:
@@ -282,7 +333,9 @@ class NodeContext:
     ) -> Unit:
         """Put a request to a person, and wait for its `result`; or for `timed_out`, after `seconds`."""
         id_field, status = REQUESTS[kind]
-        named: dict[str, Any] = {id_field: self.key_for(f"request {key}")}
+        asked, again = self.activation.units.get(key), self.activation.failures_before
+        request_id = asked.opened[id_field] if asked else self.key_for(f"request {key}" + f" {again}" * bool(again))
+        named: dict[str, Any] = {id_field: request_id}
 
         def begin() -> None:
             due = deadline(seconds)
@@ -313,6 +366,8 @@ class NodeContext:
         item_variable: str | None = None,
         settle: bool = False,
         fail_fast: bool = False,
+        tolerates: int = 0,
+        repeats: bool = False,
         seconds: float | None = None,
         facts: dict[str, Any] | None = None,
     ) -> Unit:
@@ -322,6 +377,9 @@ class NodeContext:
         run the node's bodies in rotation, or else a stored `flow`. After one fails no more are opened,
         unless `settle`; with `fail_fast` the open ones are stopped too. After `seconds` those still open are
         stopped, and the unit is `timed_out`. `facts` are further private fields of its opening event.
+
+        A merge in them runs although this many of their branches have failed, if it `tolerates` that. A node that
+        `repeats` its scopes after a failure opens them anew, and their effects take over from the failed ones'.
         """
 
         def begin() -> None:
@@ -337,6 +395,10 @@ class NodeContext:
                 public["settle"] = True
             if fail_fast:
                 public["failFast"] = True
+            if tolerates:
+                public["tolerates"] = tolerates
+            if repeats:
+                public["repeats"] = True
             private = facts if items is None else {"items": items, **(facts or {})}
             self.emit("scope_start", private, unit=key, **public, **deadline(seconds))
 
@@ -352,6 +414,24 @@ class NodeContext:
         if parked:
             raise Parked(*(unit for waiting in parked for unit in waiting.units))
         return [result for result in results if not isinstance(result, BaseException)]
+
+
+class _Call(NamedTuple):
+    key: str
+    name: str
+    arguments: Any
+    at_most_once: bool
+    final: bool
+    report: Callable[[Any, str | None], tuple[str, dict[str, Any]]]
+
+
+def result_in(event: Event) -> Any:
+    """What a call returned, given the event that records it."""
+    return event.get("metadata", event).get("result")
+
+
+def _key(origin: list[Any]) -> str:
+    return hashlib.sha256(encode(origin)).hexdigest()[:32]
 
 
 def deadline(seconds: float | None) -> Mapping[str, Any]:

@@ -32,10 +32,10 @@ def context() -> CallContext:
     """Inside a tool or a node: its idempotency key, its run, and who started that."""
     if (current := CURRENT.get(None)) is None:
         raise SealflowError("sealflow.context() works only inside a tool or node that a run is calling")
-    running, unit = current
+    running = current[0]
     user = running.host.state.start.get("startedBy", {})
     return CallContext(
-        running.key_for(unit),
+        running.idempotency_key,
         running.run_id,
         running.activation.scope.flow.name,
         running.host.record.tenant,

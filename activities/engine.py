@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
+from importlib.metadata import version
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -25,6 +26,7 @@ from sealflow.store.runs import RunRecord
 from sealflow.tracing.lines import timestamp
 
 T = TypeVar("T")
+_RELEASE = version("sealflow")
 _LOOK_AROUND_SECONDS = 0.5
 """How often a working activity looks for other processes' events and for dead workers, and sends a heartbeat."""
 _KEEP_SECONDS = 30
@@ -71,7 +73,8 @@ class Engine:
         run = self._live(record, Folded(self.services, record))
         run.state.flows[flow.digest] = flow
         private = {**private, "nonce": secrets.token_hex(16), "code": _code_digests(flow)}
-        start = run.append("execution_start", {"semantics": SEMANTICS, "flowDigest": flow.digest}, private)
+        public = {"semantics": SEMANTICS, "release": _RELEASE, "flowDigest": flow.digest}
+        start = run.append("execution_start", public, private)
         record.started_at = record.due_at = start["timestamp"]
         for opening in openings:
             run.append(*opening)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sealflow.flows.errors import SealflowError
+from sealflow.flows.errors import SealflowError, TooLarge
+from sealflow.flows.values import NotJson
 
 
 class NodeError(SealflowError):
@@ -16,6 +17,14 @@ class NodeError(SealflowError):
         self.permanent = permanent
         self.reason = reason
         self.details = details
+
+
+def as_node_error(error: BaseException) -> NodeError:
+    """Any exception as the failure that is recorded."""
+    if isinstance(error, NodeError):
+        return NodeError(describe(error), permanent=error.permanent, reason=error.reason, **error.details)
+    reason = "limit" if isinstance(error, TooLarge) else "not_json" if isinstance(error, NotJson) else None
+    return NodeError(describe(error), permanent=reason is not None, reason=reason)
 
 
 def describe(error: BaseException) -> str:

@@ -11,16 +11,17 @@ from sealflow.activities.recovery import (
     FALLBACK_UNIT,
     check_circuit,
     circuit_of,
+    give_up,
     recover,
     resume_fallback,
     wait_for_scopes,
 )
 from sealflow.activities.registry import catalog
-from sealflow.activities.tools import TOOLS
+from sealflow.activities.repeats import arguments_digest, barred, is_at_most_once, is_effect, unknown_outcome
 from sealflow.flows.catalog import NodeType
 from sealflow.flows.errors import Problem
 from sealflow.flows.inheritance import INHERITED_FIELDS
-from sealflow.flows.model import Node
+from sealflow.flows.scheduler import RunState
 from sealflow.flows.state import Activation, Event
 from sealflow.flows.validation import read_settings
 from sealflow.flows.values import as_text
@@ -32,27 +33,18 @@ _MOST_LOST_ATTEMPTS = 25
 """A node that takes its worker down every time must not do so for ever."""
 
 
-def is_effect(node: Node) -> bool:
-    if node.bypass:
-        return False
-    kind = catalog().get(node.type)
-    # Whether a circuit is open depends on other runs.
-    if kind is None or kind.kind == "effect" or node.policy.breaker:
-        return True
-    return kind.effect_if is not None and kind.effect_if(node.settings)
-
-
-def _at_most_once(node: Node) -> bool:
-    kind = catalog().get(node.type)
-    if node.policy.at_most_once or (kind and kind.at_most_once):
-        return True
-    # An agent's tools are separate calls, and each answers for itself.
-    return bool(kind and not kind.slow) and any(TOOLS[name].at_most_once for name in node.tools if name in TOOLS)
+def opening_of(state: RunState, activation: Activation) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """The further public and private fields of a `node_start`, by which a repeat of the node is recognised."""
+    once = is_at_most_once(activation.node)
+    if not (once or state.inheritance or (activation.scope.rounds and is_effect(activation.node))):
+        return {}, None
+    return {"atMostOnce": True} if once else {}, {"argumentsDigest": arguments_digest(activation, state.start)}
 
 
 def may_repeat(activation: Activation) -> bool:
     """Whether an attempt that was lost with its worker is followed by another."""
-    return not _at_most_once(activation.node) and activation.attempt - activation.failures < _MOST_LOST_ATTEMPTS
+    once = (activation.started or {}).get("atMostOnce") or is_at_most_once(activation.node)
+    return not once and activation.attempt - activation.failures < _MOST_LOST_ATTEMPTS
 
 
 def _names_secrets(context: NodeContext) -> bool:
@@ -74,16 +66,10 @@ async def compute(context: NodeContext) -> Routed:
         await context.fetch_secrets()
     if node.policy.breaker:
         await check_circuit(context)
-    try:
-        if node.policy.timeout_ms is None:
-            result = await kind.run(_settings(kind, context), context)
-        else:
-            result = await _within(node.policy.timeout_ms, kind, context)
-    except NodeError as error:
-        if error.reason == "timeout" and _at_most_once(node):
-            message = f"outcome unknown: {error}, and may not be repeated"
-            raise NodeError(message, permanent=True, reason="outcome_unknown") from None
-        raise
+    if node.policy.timeout_ms is None:
+        result = await kind.run(_settings(kind, context), context)
+    else:
+        result = await _within(node.policy.timeout_ms, kind, context)
     routed = result if isinstance(result, Routed) else Routed(result, None)
     if isinstance(routed.output, dict) and _CONTEXT_UPDATES in routed.output:
         output = {name: member for name, member in routed.output.items() if name != _CONTEXT_UPDATES}
@@ -137,10 +123,15 @@ async def attempt(context: NodeContext) -> None:
     if (inheritance := context.host.state.inheritance) and (inherited := inheritance.find(activation)):
         _record_inherited(context, inherited)
         return
+    if (effect := activation.effect) and effect.result and not effect.bar:
+        _record_inherited(context, effect.result)
+        return
     if is_effect(activation.node):
         await context.host.committed()
     try:
-        if FALLBACK_UNIT in activation.units:
+        if effect and effect.bar:
+            give_up(context, barred(effect.bar, activation.node.id))
+        elif FALLBACK_UNIT in activation.units:
             await resume_fallback(context)
         elif (error := await _complete(context)) is not None:
             await recover(context, error)
@@ -177,17 +168,22 @@ async def _complete(context: NodeContext) -> BaseException | None:
 def _record_inherited(context: NodeContext, inherited: Event) -> None:
     branch = {"branch": inherited["branch"]} if "branch" in inherited else {}
     private = {name: inherited[name] for name in INHERITED_FIELDS if name in inherited}
-    context.emit(inherited["ended"], private, inherited=True, inputs=[inherited["seq"]], **branch)
+    context.emit(
+        inherited.get("ended") or inherited["type"], private, inherited=True, inputs=[inherited["seq"]], **branch
+    )
 
 
 def record_stop(context: NodeContext, *, in_flight: bool) -> None:
     """End a node because its run or its scope is stopping."""
     if wait_for_scopes(context):
         return
-    unknown = in_flight and is_effect(context.activation.node)
-    error = "outcome unknown: it was stopped while it ran" if unknown else "it was stopped before it finished"
-    reason = "outcome_unknown" if unknown else "stopped"
-    context.emit("node_error", {"error": error}, attempts=context.activation.attempt, reason=reason)
+    activation = context.activation
+    error = "it was stopped before it finished"
+    public: dict[str, Any] = {"attempts": activation.attempt, "reason": "stopped"}
+    if in_flight and is_effect(activation.node):
+        error, public["reason"] = "outcome unknown: it was stopped while it ran", "outcome_unknown"
+        public |= {} if context.at_most_once else {"repeatable": True}
+    context.emit("node_error", {"error": error}, **public)
 
 
 def record_loss(context: NodeContext) -> None:
@@ -198,7 +194,7 @@ def record_loss(context: NodeContext) -> None:
     if activation.scope.halted:
         record_stop(context, in_flight=True)
     elif not may_repeat(activation):
-        error = "outcome unknown: its worker was lost while it ran, and it may not be repeated"
+        error = str(unknown_outcome("its worker was lost while it ran"))
         context.emit("node_error", {"error": error}, attempts=activation.attempt, reason="outcome_unknown")
     else:
         context.emit("node_retry", attempt=activation.attempt, delay=0, reason="worker_lost")

@@ -61,6 +61,7 @@ class Request:
     """The field of `Limits` that bounds the reply, after decompression."""
     tls: SSLContext | bool = True
     """False accepts any certificate."""
+    at_most_once: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ async def send(context: NodeContext, request: Request) -> Reply:
     """Make a node's request. A write carries the call's `Idempotency-Key`, unless it has one of its own."""
     if request.method.upper() not in _READS and "Idempotency-Key" not in CIMultiDict(request.headers):
         request = replace(request, headers={**request.headers, "Idempotency-Key": context.idempotency_key})
-    return await exchange(context.host.resources, request)
+    return await exchange(context.host.resources, replace(request, at_most_once=context.at_most_once))
 
 
 async def exchange(resources: Resources, request: Request) -> Reply:
@@ -129,9 +130,21 @@ async def exchange(resources: Resources, request: Request) -> Reply:
         raise NodeError(message, reason="timeout") from None
     except aiohttp.ClientResponseError as error:
         # Its own text has the whole URL, whose path or query may be a credential.
-        raise NodeError(f"the reply from {_origin(url)} is not valid HTTP: {error.message}") from None
+        raise NodeError(
+            f"the reply from {_origin(url)} is not valid HTTP: {error.message}", reason="no_reply"
+        ) from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise NodeError(f"the request to {_origin(url)} failed: {describe(error)}") from None
+        raise NodeError(f"the request to {_origin(url)} failed: {describe(error)}", reason="no_reply") from None
+
+
+async def _without_resending(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp sends a PUT, DELETE or GET again by itself when it sees one of these errors."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        if isinstance(error, aiohttp.ClientConnectorError):
+            raise
+        raise aiohttp.ClientConnectionError(describe(error)) from None
 
 
 async def _follow(session: aiohttp.ClientSession, config: Config, request: Request, url: URL) -> Reply:
@@ -139,16 +152,19 @@ async def _follow(session: aiohttp.ClientSession, config: Config, request: Reque
     if request.json is not None:
         body = encode(request.json)
         headers.setdefault("Content-Type", "application/json")
+    middlewares = () if method in _READS and not request.at_most_once else (_without_resending,)
     for redirects in range(_MOST_REDIRECTS + 1):
         await _check(config, request, url)
         try:
             response = await session.request(
-                method, url, headers=headers, data=body, allow_redirects=False, ssl=request.tls
+                method, url, headers=headers, data=body, allow_redirects=False, ssl=request.tls, middlewares=middlewares
             )
         except aiohttp.ClientConnectorError as error:
-            failure = NodeError if redirects else NotSent
+            message = f"the request to {_origin(url)} failed: {describe(error)}"
             untrusted = isinstance(error, aiohttp.ClientConnectorCertificateError)
-            raise failure(f"the request to {_origin(url)} failed: {describe(error)}", permanent=untrusted) from None
+            if redirects:  # The first server has answered, and may have acted.
+                raise NodeError(message, permanent=untrusted, reason="no_reply") from None
+            raise NotSent(message, permanent=untrusted) from None
         async with response:
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 content = await _read(response, config.limits, request.size_limit)

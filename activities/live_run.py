@@ -15,7 +15,7 @@ from itertools import islice
 from typing import Any
 
 from sealflow.activities.context import NodeContext
-from sealflow.activities.executor import attempt, record_loss, record_stop
+from sealflow.activities.executor import attempt, opening_of, record_loss, record_stop
 from sealflow.activities.folding import Folded
 from sealflow.activities.frontier import Frontier, named_queue, temporal_name
 from sealflow.activities.services import Services
@@ -138,7 +138,8 @@ class LiveRun(RunWriter):
             self.append("node_resume", public | {"attempt": activation.attempt})
         else:
             public["inputs"] = activation.sources()
-            self.append("node_start", public)
+            marks, private = opening_of(self.state, activation)
+            self.append("node_start", public | marks, private)
         context = NodeContext(self, activation)
         # A fresh context, or the node would take itself to be inside the activity or request that led here.
         task = self._tasks[context] = self._loop.create_task(self._attempt(context), context=_NODE_CONTEXT.copy())

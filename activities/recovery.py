@@ -5,10 +5,10 @@ import traceback
 from typing import Any
 
 from sealflow.activities.context import NodeContext, deadline, raise_for_failure
-from sealflow.activities.errors import NodeError, describe
+from sealflow.activities.errors import NodeError
+from sealflow.activities.repeats import failure_of, unknown_outcome
 from sealflow.flows.errors import SealflowError, TooLarge
 from sealflow.flows.model import Fallback, Retry
-from sealflow.flows.values import NotJson
 from sealflow.store.circuits import Circuit
 
 FALLBACK_UNIT = "fallback node"
@@ -46,22 +46,28 @@ async def recover(context: NodeContext, error: BaseException) -> None:
     activation = context.activation
     if wait_for_scopes(context):
         return
-    failure: dict[str, Any] = {"error": describe(error)}
-    reason = None
-    if isinstance(error, NodeError):
-        failure, reason = failure | error.details, error.reason
-    elif not isinstance(error, SealflowError):
+    failed = failure_of(error, at_most_once=context.at_most_once)
+    unknown = activation.unknown_outcome if context.host.state.progress.semantics > 1 else None
+    if unknown and failed.reason != "outcome_unknown":
+        failed = unknown_outcome(f"{failed}; node '{unknown}' gave no clear result", **failed.details)
+    failure, reason = {"error": context.host.wording(failed), **failed.details}, failed.reason
+    if not isinstance(error, SealflowError):
         failure["stack"] = "".join(traceback.format_tb(error.__traceback__, limit=-20))
-    permanent = isinstance(error, TooLarge | NotJson) or (isinstance(error, NodeError) and error.permanent)
     retry, fallback = activation.node.policy.retry, activation.node.policy.fallback
-    if activation.scope.halted:
+    failures = activation.failures - activation.failures_before
+    if activation.scope.halted or reason == "outcome_unknown":  # Doing the work another way might do it twice.
         _end(context, "node_error", failure, reason)
-    elif retry and not permanent and _worth_retrying(retry, activation.failures, failure["error"]):
-        _retry_later(context, retry, failure)
-    elif fallback and reason != "outcome_unknown":  # Doing the work another way might do it twice.
+    elif retry and not failed.permanent and _worth_retrying(retry, failures, failure["error"]):
+        _retry_later(context, retry, failures, failure, reason)
+    elif fallback:
         await _fall_back(context, fallback, failure, reason)
     else:
         _end(context, "node_error", failure, reason)
+
+
+def give_up(context: NodeContext, error: NodeError) -> None:
+    """Fail a node with no retry and no fallback."""
+    _end(context, "node_error", {"error": str(error)}, error.reason)
 
 
 def _worth_retrying(retry: Retry, failures: int, message: str) -> bool:
@@ -75,16 +81,18 @@ def _worth_retrying(retry: Retry, failures: int, message: str) -> bool:
     )
 
 
-def _retry_later(context: NodeContext, retry: Retry, failure: dict[str, Any]) -> None:
+def _retry_later(
+    context: NodeContext, retry: Retry, failures: int, failure: dict[str, Any], reason: str | None
+) -> None:
     activation = context.activation
-    delay = min(retry.delay_ms * retry.factor ** min(activation.failures, 100), retry.max_delay_ms)
+    delay = min(retry.delay_ms * retry.factor ** min(failures, 100), retry.max_delay_ms)
     asked_for = min(failure.get("retryAfter") or 0, _LONGEST_RETRY_AFTER_SECONDS)
     delay = max(delay * random.uniform(0.9, 1.1), asked_for * 1000)
     public: dict[str, Any] = {
         "attempt": activation.attempt,
         "delay": round(delay),
         "unit": f"retry {activation.attempt}",
-    }
+    } | ({"reason": reason} if reason else {})
     context.emit("node_retry", {"error": failure["error"]}, **public, **deadline(delay / 1000))
 
 

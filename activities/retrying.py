@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sealflow.activities.context import NodeContext
 from sealflow.activities.current import CURRENT
 from sealflow.activities.errors import NodeError
+from sealflow.activities.repeats import failure_of
 from sealflow.flows.agentspec.retries import RetryPolicy
 
 if TYPE_CHECKING:
@@ -41,7 +42,8 @@ async def send_retrying(
                 return reply
             except NodeError as error:
                 covered = policy.covers(reply.status, reply.text) if reply else not error.permanent
-                if retries >= policy.max_attempts or not covered:
+                unknown = failure_of(error, at_most_once=context.at_most_once).reason == "outcome_unknown"
+                if retries >= policy.max_attempts or unknown or not covered:
                     raise
                 seconds = policy.delay(retries, reply.status if reply else None, Random())
                 seconds = max(seconds, min((reply and reply.retry_after) or 0, policy.max_retry_delay))

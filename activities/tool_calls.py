@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from pydantic import Field
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.repeats import arguments_digest
 from sealflow.activities.sign_off import WHOLE_NODE, NotSignedOff, is_mutating, sign_off
 from sealflow.activities.tools import find_tool
 from sealflow.flows.catalog import Settings
@@ -90,9 +92,17 @@ async def call_as_unit(context: NodeContext, key: str, tool: BoundTool, argument
             arguments = await sign_off(context, key, tool.name, arguments)
         except NotSignedOff as refusal:
             return refusal.decision | report(None, str(refusal))[1] | {"failed": True}
-    return await context.call(
-        key, lambda: tool.run(arguments), name=tool.name, at_most_once=tool.at_most_once, final=True, report=report
-    )
+    with suppress(NodeError):
+        await context.call(
+            key,
+            lambda: tool.run(arguments),
+            name=tool.name,
+            arguments=arguments,
+            at_most_once=tool.at_most_once,
+            final=True,
+            report=report,
+        )
+    return context.activation.units[key].result or {}
 
 
 async def call_as_node(context: NodeContext, tool: BoundTool, arguments: dict[str, Any]) -> Any:
@@ -105,29 +115,10 @@ async def call_as_node(context: NodeContext, tool: BoundTool, arguments: dict[st
     return await tool.run(arguments)
 
 
-async def call_durably(context: NodeContext, key: str, work: Callable[[], Awaitable[Any]], name: str) -> Event:
-    """A stage of a node, which is not done again once it has its `result`. Its failure is the node's."""
-    raised: list[Exception] = []
-
-    async def watched() -> Any:
-        try:
-            return await work()
-        except Exception as error:
-            raised.append(error)
-            raise
-
-    event = await context.call(key, watched, name=name)
-    if event.get("failed"):
-        raise raised[0] if raised else NodeError(event["error"], permanent=True)
-    return event
-
-
 async def call_at_most_once(context: NodeContext, work: Callable[[], Awaitable[Any]], name: str) -> Any:
     """For a node that learns only as it runs that its effect may not be repeated. A known failure may be retried."""
-    tries = [unit for key, unit in context.activation.units.items() if key.startswith("once ")]
-    if any(unit.result is None for unit in tries):
-        message = f"outcome unknown: '{name}' was interrupted, and may not be repeated"
-        raise NodeError(message, permanent=True, reason="outcome_unknown")
-    done = [unit.result for unit in tries if unit.result and not unit.result.get("failed")]
-    event = done[0] if done else await call_durably(context, f"once {context.activation.failures}", work, name)
-    return event["result"]
+    activation = context.activation
+    # A retry drops the calls that failed, so any that is left has finished or was interrupted.
+    key = next((key for key in activation.units if key.startswith("once ")), "once 0")
+    arguments = arguments_digest(activation, context.host.state.start)
+    return await context.call(key, work, name=name, arguments=arguments, at_most_once=True)

@@ -8,15 +8,17 @@ applied again, and everything else is dropped, to be decided anew.
 
 import asyncio
 import logging
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from sealflow.activities.context import NodeContext
+from sealflow.activities.errors import NodeError
 from sealflow.activities.folding import Folded
 from sealflow.activities.services import Services
-from sealflow.flows.errors import Unavailable
+from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.flows.scheduler import Refused, RunState
 from sealflow.flows.state import Event, Phase
 from sealflow.flows.values import encode
@@ -71,6 +73,7 @@ class RunWriter:
         self._giving_way = False
         self._lingering = False
         self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
 
     @property
     def size(self) -> int:
@@ -98,6 +101,8 @@ class RunWriter:
         """Raises Refused, and changes nothing, if the flow does not allow the event. `body` is `private` as JSON."""
         if self.failure:
             raise self.failure
+        if threading.get_ident() != self._thread:
+            raise SealflowError("a run's journal is written only from its event loop")
         if author and not (author.activation.claim == author.claim and author.activation.phase is Phase.RUNNING):
             raise Refused("this attempt is over")
         collector = self._folded.collector
@@ -114,6 +119,9 @@ class RunWriter:
         if self._flushing is None:
             self._flush_within(_LINGER_SECONDS)
         return event
+
+    def wording(self, error: NodeError) -> str:
+        return str(error)
 
     async def begin(self, writes: Sequence[Write]) -> None:
         """Commit the first event, which accepts the run. Unlike later commits, it is tried only once."""

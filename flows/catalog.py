@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Input
+from sealflow.flows.state import Activation
 
 Kind = Literal["pure", "effect", "wait"]
 """`pure` and `wait` nodes depend only on the journal, so replay recomputes them. An `effect` is announced
@@ -52,6 +53,10 @@ class Body:
     in_turn: bool
     after: str | None = None
     """The handle of edges that are not part of the body, but run once the node is done."""
+
+
+def no_input(activation: Activation) -> None:
+    """The `acts_on` of a type that never reads its input."""
 
 
 @dataclass(frozen=True)
@@ -99,16 +104,15 @@ class NodeType:
     """Given the settings by their names in flows, says whether a node of this pure type is an effect after all."""
     check_limits: Callable[[Any, Limits], None] | None = None
     """Given the settings, raises TooLarge for one that is past a limit, so that the flow is refused before a run."""
-    outputs_data: bool = False
-    """Its output is the user's own, so an `error` in it is no failure. See `is_service`."""
+    is_service: bool = False
+    """It speaks for a model or an outside service, and so fails if its output reports an error."""
+    acts_on: Callable[[Activation], Any] | None = None
+    """Gives what it uses beside its settings and their templates, if that is not its whole input.
+
+    Two executions that agree in all of these are the same effect, and share an idempotency key when one is a retry.
+    """
     drawable: bool = True
     """False for a type that only a reader produces, which the native format cannot name."""
-
-    @property
-    def is_service(self) -> bool:
-        """It speaks for a model or an outside service, and so fails if its output reports an error."""
-        own = self.outputs_data or self.group in ("Control", "Data", "Orchestration", "Custom")
-        return self.kind == "effect" and self.drawable and not own
 
     @property
     def description(self) -> str:

@@ -1,7 +1,8 @@
 """The results that a fork took over from its parent. They are copied into its journal before any node starts.
 
-A node that finds one ends with it, and is not called. Others, such as approvals and loops, run again. If one of
-those ends otherwise than it did in the parent, the fork has left the parent's course, and inherits no more.
+A node that finds one, made from the same arguments as it has now, ends with it and is not called. Others, such as
+approvals and loops, run again. If one of those ends otherwise than it did in the parent, the fork has left the
+parent's course, and inherits no more.
 """
 
 from collections.abc import Iterator, Mapping
@@ -33,6 +34,12 @@ def _fits(inherited: Event, scope: Scope) -> bool:
     return not inherited.get("runsAgain") and (not scope.path or inherited.get("scope") == scope_digest(scope))
 
 
+def _is_for(inherited: Event, activation: Activation) -> bool:
+    if "argumentsDigest" not in inherited:  # Semantics 1 went by the place alone.
+        return _fits(inherited, activation.scope)
+    return bool(inherited["argumentsDigest"] == (activation.started or {}).get("argumentsDigest"))
+
+
 class Inheritance:
     def __init__(self) -> None:
         self._results: dict[tuple[str, str, int], Event] = {}
@@ -55,7 +62,7 @@ class Inheritance:
     def find(self, activation: Activation) -> Event | None:
         scope = activation.scope
         found = self._results.get((scope.path, activation.node.id, activation.number))
-        return found if found and _fits(found, scope) else None
+        return found if found and _is_for(found, activation) else None
 
     def note_result(self, activation: Activation, result: Event) -> None:
         earlier = self._results.pop((activation.scope.path, activation.node.id, activation.number), None)

@@ -122,7 +122,7 @@ class Node(_Part):
     forwards: bool = False
     """Its edges carry its input, not its output."""
     settles: bool = False
-    """As a join, it runs although a branch before it failed, and is told of the failure."""
+    """As a join, it can run although a branch before it failed, and is told of the failure: see `router.py`."""
     converses: bool = False
     """The `MESSAGES` of its output are added to the conversation."""
     bypass: Bypass | None = None

@@ -7,7 +7,8 @@ The rules:
    each. An empty edge is ruled out when nothing live can reach it, other than what also reaches an edge
    that holds a value: that belongs to a later pass.
 3. A value on an edge that closes a cycle starts the next pass, once no node of that cycle is running.
-4. A join does not run if a node failed where it could have fed an empty edge, unless the join `settles`.
+4. A join does not run if a node failed where it could have fed an empty edge. One that `settles` does, and is
+   told of the failure, while no more of the graph's entry edges lead to a failure than the router tolerates.
 5. A node that never ran, and that nothing live can lead to, is skipped.
 
 A join that must wait watches one node that holds it back, and is looked at again only when that node
@@ -47,11 +48,13 @@ class _Inbox:
 
 class Router:
     __slots__ = (
-        "_broken", "_dead", "_entries", "_errors", "_inboxes", "_live", "_ran", "_running", "_topology", "_watchers",
+        "_broken", "_dead", "_entries", "_errors", "_inboxes", "_live", "_ran", "_running", "_tolerated", "_topology",
+        "_watchers",
     )  # fmt: skip
 
-    def __init__(self, topology: Topology) -> None:
+    def __init__(self, topology: Topology, tolerated: float = 0) -> None:
         self._topology = topology
+        self._tolerated = tolerated
         self._inboxes: dict[Place, _Inbox] = {}
         self._watchers: dict[int, set[Place]] = {}
         self._entries: deque[Arrival] = deque()
@@ -139,7 +142,7 @@ class Router:
                     if self._held_back(place, self._live & awaited):
                         break
                     arrivals = self._take(place, inbox, inbox.forward)
-                    if place.node.settles or not self._broken & awaited:
+                    if not self._broken & awaited or (place.node.settles and self._tolerates()):
                         self._fire(place, self._with_failures(place, arrivals, self._broken & awaited), moves)
                     elif place not in self._inboxes:
                         self._live ^= place.bit
@@ -150,6 +153,15 @@ class Router:
             if not self._held_back(place, self._running & place.cycle):
                 inbox = self._inboxes[place]
                 self._fire(place, self._take(place, inbox, inbox.closing), moves)
+
+    def _tolerates(self) -> bool:
+        entries, places = self._topology.entries, self._topology.places
+        if self._tolerated >= len(entries):
+            return True
+        reached = 0
+        for rank in self._errors:
+            reached |= places[rank].ancestors if rank < len(places) else 1 << rank
+        return sum(bool(link.upstream & reached) for link in entries) <= self._tolerated
 
     def _held_back(self, place: Place, blockers: int) -> bool:
         if blockers:

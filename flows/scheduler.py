@@ -18,6 +18,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sealflow.flows.approvals import Ballot
+from sealflow.flows.effects import Effect, Effects
 from sealflow.flows.errors import Conflict, Forbidden
 from sealflow.flows.inheritance import Inheritance
 from sealflow.flows.model import Flow, Node
@@ -26,8 +27,12 @@ from sealflow.flows.state import Activation, Event, Kept, Phase, Unit
 from sealflow.flows.values import instant
 from sealflow.flows.waits import REQUESTS, Waits
 
-SEMANTICS = 1
-"""The version of these rules. Raise it when the same events would lead to another state."""
+SEMANTICS = 2
+"""The version of these rules. Raise it when the same events would lead to another state, and keep the earlier ones.
+
+Under version 1 a merge ran after any failure, a retried node opened new scopes instead of resuming those that
+failed, and a node could be retried although the outcome of one inside it was unknown.
+"""
 
 OUTCOMES = {"execution_complete": "completed", "execution_error": "failed", "execution_cancelled": "cancelled"}
 _SETTLED_BY = {
@@ -62,6 +67,7 @@ class RunState:
         self.executions = 0
         self.code: dict[str, str] = {}
         self.inheritance: Inheritance | None = None
+        self.effects = Effects()
 
     def apply(self, event: Event) -> None:
         kind = event["type"]
@@ -153,7 +159,7 @@ class RunState:
     # The run
 
     def _begin(self, event: Event) -> None:
-        self.progress.begin(self._flow(event), event["seq"], event.get("input"))
+        self.progress.begin(self._flow(event), event["seq"], event.get("input"), event.get("semantics", SEMANTICS))
         root, given = self.progress.root, event.get("variables", {})
         for name, declared in root.flow.chat_variables.items():
             root.slots[name] = Kept(event["seq"], given.get(name, declared.initial))
@@ -175,7 +181,10 @@ class RunState:
     def _inherit(self, event: Event) -> None:
         if self.inheritance is None or self.executions:
             raise Refused("only a fork inherits results, and only before its first node")
-        self.inheritance.add(event)
+        if event["type"] == "result_inherited":
+            self.inheritance.add(event)
+        else:
+            self.effects.inherit(event)
 
     def _change_code(self, event: Event) -> None:
         self.code.update(event.get("code", {}))
@@ -242,10 +251,17 @@ class RunState:
             activation.started = event
             if activation.node.reads or activation.node.bindings:
                 activation.reads, activation.bound = activation.snapshot()
+            if "argumentsDigest" in event:
+                activation.effect = self._effect(activation, event, activation.effect)
             self.executions += 1
         activation.claim, activation.worker = event["seq"], event.get("worker", "")
         self.stalled = False
         self.progress.move(activation, Phase.RUNNING)
+
+    def _effect(self, activation: Activation, event: Event, own: Effect | None) -> Effect:
+        if own and own.digest == event["argumentsDigest"] and own.bar != "already_done":
+            return own
+        return self.effects.begin(activation, event, self.start.get("nonce", ""))
 
     def _finishing(self, event: Event) -> Activation:
         activation = self._running(event)
@@ -258,19 +274,35 @@ class RunState:
         branch = event.get("branch")
         if activation.scope.graph.jumps and branch is not None and not self.progress.can_jump(activation, branch):
             raise Refused(f"the flow has no node '{branch}' to go to")
+        if event["type"] == "node_fallback":
+            self._forbid_repeating(activation)
+        else:
+            _note_result(activation.effect, event)
         self._conclude(activation, event)
         self.progress.complete(activation, event["seq"], event.get(_OUTPUT_FIELD[event["type"]]), branch)
 
     def _fail(self, event: Event) -> None:
         activation = self._finishing(event)
+        if event.get("reason") == "outcome_unknown" and not activation.in_doubt:
+            if not event.get("repeatable"):
+                self.effects.note_unknown(activation, activation.effect)
+            elif _is_at_most_once(activation):
+                raise Refused(f"node '{activation.node.id}' may not be repeated")
         self._conclude(activation, event)
-        self.progress.fail(activation, event["seq"], event.get("error"), event.get("reason"))
+        reason = "stopped" if event.get("repeatable") else event.get("reason")
+        self.progress.fail(activation, event["seq"], event.get("error"), reason)
+
+    def _forbid_repeating(self, activation: Activation) -> None:
+        if self.progress.semantics > 1 and (unknown := activation.unknown_outcome):
+            raise Refused(f"the outcome of node '{unknown}' is unknown, and it may not be repeated or replaced")
 
     def _conclude(self, activation: Activation, result: Event) -> None:
         if self.inheritance:
             self.inheritance.note_result(activation, result)
         for unit in activation.units.values():
             self.waits.close(unit)
+            if unit.result is None and unit.opened.get("atMostOnce"):
+                self.effects.note_unknown(activation, activation.calls.get(unit.key))
 
     def _skip(self, event: Event) -> None:
         if self.progress.skips.pop((event.get("path", ""), event["nodeId"]), None) is None:
@@ -278,11 +310,12 @@ class RunState:
 
     def _retry(self, event: Event) -> None:
         activation = self._running(event)
-        activation.attempt += 1
         if event.get("reason") != "worker_lost":
-            activation.failures += 1
-            # What succeeded stays done. What failed is tried again.
-            activation.units = {key: unit for key, unit in activation.units.items() if not unit.failed}
+            self._forbid_repeating(activation)
+            self.progress.retry(activation)
+        elif self.progress.semantics > 1 and _is_at_most_once(activation):
+            raise Refused(f"node '{activation.node.id}' may not be repeated")
+        activation.attempt += 1
         if "wakeAt" in event:
             self._add_unit(activation, event)
         self._park(activation, (event["unit"],) if "wakeAt" in event else ())
@@ -314,6 +347,12 @@ class RunState:
             raise Refused("the run is paused")
         if event["type"] == "scope_start":
             self._check_scopes(activation.node, event)
+            if any(unit.scopes and unit.failed for unit in activation.units.values()):
+                self._forbid_repeating(activation)
+        elif earlier and earlier.opened.get("atMostOnce"):
+            raise Refused(f"the call '{event['unit']}' may not be repeated")
+        elif "argumentsDigest" in event:
+            activation.calls[event["unit"]] = self._effect(activation, event, activation.calls.get(event["unit"]))
         unit = self._add_unit(activation, event)
         if event["type"] == "scope_start":
             self.progress.fork(unit)
@@ -348,6 +387,10 @@ class RunState:
         if event.get("partial"):
             unit.notes.append(event)
         else:
+            if not event.get("failed"):
+                _note_result(unit.activation.calls.get(unit.key), event)
+            elif event.get("reason") == "outcome_unknown":
+                self.effects.note_unknown(unit.activation, unit.activation.calls.get(unit.key))
             unit.failed = bool(event.get("failed")) and not event.get("final")
             self.progress.settle(unit, event)
 
@@ -367,6 +410,17 @@ class RunState:
             self.progress.settle(unit, event)
 
 
+def _is_at_most_once(activation: Activation) -> bool:
+    return activation.node.policy.at_most_once or bool((activation.started or {}).get("atMostOnce"))
+
+
+def _note_result(effect: Effect | None, event: Event) -> None:
+    if effect and (effect.bar or effect.result) and not event.get("inherited"):
+        raise Refused(f"node '{event['nodeId']}' repeats something that may not be repeated")
+    if effect and effect.site:
+        effect.result = effect.result or event
+
+
 def _check_ballot(unit: Unit, event: Event) -> None:
     try:
         Ballot.of(unit).check(event)
@@ -384,6 +438,7 @@ _HANDLERS: dict[str, Callable[[RunState, Event], None]] = {
     "execution_stopping": RunState._stop,
     "execution_forked": RunState._fork,
     "result_inherited": RunState._inherit,
+    "effect_inherited": RunState._inherit,
     "execution_stalled": RunState._stall,
     "code_changed": RunState._change_code,
     **dict.fromkeys(OUTCOMES, RunState._end),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
+from sealflow.flows.effects import Effect, Rounds
 from sealflow.flows.model import Flow, Graph, Node
 from sealflow.flows.router import Arrival, Router
 from sealflow.flows.topology import Place
@@ -91,6 +92,12 @@ class Scope:
     halted: bool = False
     messages: list[Any] = field(default_factory=list)
     """What its nodes, and the nested scopes that have been gathered, added to the conversation."""
+    history: dict[tuple[Any, ...], "Activation"] | None = None
+    """If a node around it may be retried: its executions, by node and by the arrivals that they ran on."""
+    rounds: Rounds | None = None
+    """Those of the nearest node around it that runs its body again after a failure."""
+    causes: dict[int, Failure] | None = None
+    """For each value on an error path, by its event: the failure at which that path began."""
 
     def conversation(self) -> list[Any]:
         """Every message so far. Scopes that overlap do not see each other's, and are merged in their order."""
@@ -146,6 +153,31 @@ class Activation:
     """By input name, as of its first start."""
     units: dict[str, "Unit"] = field(default_factory=dict)
     awaits: tuple[str, ...] = ()
+    effect: Effect | None = None
+    calls: dict[str, Effect] = field(default_factory=dict)
+    """By unit, for the calls whose arguments are known."""
+    in_doubt: str | None = None
+    """A node, itself or one inside it, that may not be repeated and whose outcome is unknown."""
+    rounds: Rounds | None = None
+    cause: Failure | None = None
+    """On an error path: the failure at which the path began."""
+    sent: list[Arrival] | None = None
+    """What it passed on, in a scope that has a `history`. None unless it finished or its failure was handled."""
+    failure: Failure | None = None
+    suspended: dict[str, "Unit"] | None = None
+    """Units whose scopes failed in an earlier attempt. Opening one again continues those scopes."""
+    failures_before: int = 0
+    """Its `failures` when a node around it was last retried. They no longer count against its own retries."""
+
+    @property
+    def place_in_run(self) -> tuple[str, str, int]:
+        return self.scope.path, self.node.id, self.number
+
+    @property
+    def unknown_outcome(self) -> str | None:
+        """Like `in_doubt`, and counting a call of its own that may not be repeated and was cut short."""
+        cut_short = any(unit.result is None and unit.opened.get("atMostOnce") for unit in self.units.values())
+        return self.in_doubt or (self.node.id if cut_short else None)
 
     @property
     def input(self) -> Any:
@@ -153,14 +185,16 @@ class Activation:
 
     def sources(self) -> list[int]:
         """The events that its input comes from, were it to start now."""
-        if len(self.arrivals) == 1 and not (self.node.reads or self.node.bindings):
+        if len(self.arrivals) == 1 and not (self.node.reads or self.node.bindings or self.failure):
             return [self.arrivals[0].seq]
         reads, bound = self.snapshot()
-        return sorted(
-            {arrival.seq for arrival in self.arrivals} | {kept.seq for kept in (*reads.values(), *bound.values())}
-        )
+        seqs = {arrival.seq for arrival in self.arrivals} | {kept.seq for kept in (*reads.values(), *bound.values())}
+        return sorted(seqs | {self.failure.seq} if self.failure else seqs)
 
     def snapshot(self) -> tuple[dict[str, Kept], dict[str, Kept]]:
+        """The kept outputs and slots that it sees. They are fixed at its first start."""
+        if self.claim >= 0:
+            return self.reads, self.bound
         slots = self.scope.slots
         return (
             {name: kept for name in self.node.reads.values() if (kept := self.scope.find(name))},
@@ -185,6 +219,8 @@ class Unit:
     first: int = 0
     """The number in the path of its first scope."""
     open_scopes: int = 0
+    to_resume: list[Scope] | None = None
+    """Those of its scopes that failed in an earlier attempt and are not yet open again, last first."""
     failed: bool = False
     timed_out: bool = False
     resumed: bool = False

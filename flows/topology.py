@@ -25,6 +25,8 @@ class Place:
     """Itself, and whatever can lead to it in any number of passes."""
     cycle: int = 0
     """The members of the cycle that it heads."""
+    on_error_path: bool = True
+    """Only an error edge can lead to it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +66,11 @@ class Topology:
             if not link.closes:
                 link.target.incoming.append(link)
         self._find_upstreams()
+        usual = [link.target for link in self.entries]
+        while usual:
+            if (place := usual.pop()).on_error_path:
+                place.on_error_path = False
+                usual += (link.target for link in place.outgoing if not link.edge.on_error)
 
     @classmethod
     def of(cls, graph: Graph) -> "Topology":

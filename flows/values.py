@@ -22,6 +22,7 @@ def _convert_model(value: object) -> object:
 
 
 encode = msgspec.json.Encoder(enc_hook=_convert_model).encode
+encode_sorted = msgspec.json.Encoder(enc_hook=_convert_model, order="sorted").encode
 decode = msgspec.json.Decoder().decode
 
 

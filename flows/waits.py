@@ -30,7 +30,8 @@ class Waits:
     def next_timer(self) -> Unit | None:
         while self._timers:
             unit = self._timers[0][2]
-            if unit.result is None and not unit.timed_out and unit.activation.phase is not Phase.ENDED:
+            is_current = unit.activation.phase is not Phase.ENDED and unit.activation.units.get(unit.key) is unit
+            if unit.result is None and not unit.timed_out and is_current:
                 return unit
             heapq.heappop(self._timers)
         return None

@@ -12,7 +12,9 @@ from sealflow.tracing.lineage import Lineage
 from sealflow.tracing.lines import commitment
 from sealflow.tracing.verifier import parse_event
 
-_OUR_HEX = frozenset(("salt", "redacted", "nonce", "code", "digest", "scope"))
+_OUR_HEX = frozenset(
+    ("salt", "redacted", "nonce", "code", "digest", "scope", "argumentsDigest", "origin", "site", "chance")
+)
 """Private fields that hold only the engine's digests and random numbers, in which a short text turns up by chance."""
 
 

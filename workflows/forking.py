@@ -1,15 +1,18 @@
-"""Decides which of a sealed run's results a fork of it inherits."""
+"""Decides what a fork of a sealed run takes over: results, and the idempotency keys of the effects that run again."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from sealflow.activities.context import result_in
 from sealflow.activities.nodes.data.dedup import claim_in
 from sealflow.activities.recovery import FALLBACK_UNIT
 from sealflow.activities.registry import catalog
+from sealflow.activities.repeats import arguments_digest, is_at_most_once, is_effect
 from sealflow.activities.sign_off import SIGN_OFF_UNIT
+from sealflow.flows.effects import Effect, site_of
 from sealflow.flows.errors import Conflict, Invalid, Problem, did_you_mean
 from sealflow.flows.inheritance import INHERITED_FIELDS, course, scope_digest
 from sealflow.flows.model import FUSED, Flow
@@ -17,6 +20,18 @@ from sealflow.flows.scheduler import RunState
 from sealflow.flows.state import Activation, Event, Opening
 from sealflow.tracing.comparison import NODE_RESULTS
 from sealflow.tracing.lineage import Lineage
+
+_Fields = tuple[str, dict[str, Any], dict[str, Any]]
+
+
+class _Ended(NamedTuple):
+    """One execution of a node in the parent, as it stood when it ended."""
+
+    activation: Activation
+    digest: str
+    chance: Event
+    """The start event whose time and salt were its clock and its dice."""
+    is_unhandled: bool
 
 
 def definitions(flow: Flow) -> Mapping[str, list[Any]]:
@@ -33,56 +48,121 @@ def definitions(flow: Flow) -> Mapping[str, list[Any]]:
 class ForkPlan:
     """Follows the parent's events, and gives the fork's first ones."""
 
-    def __init__(self, parent: Flow, flow: Flow, from_node: str, *, new_input: bool) -> None:
+    def __init__(self, from_node: str, *, new_input: bool) -> None:
         self.state = RunState()
         self._from_node, self._new_input = from_node, new_input
-        self._edited = flow.digest != parent.digest
-        before, after = definitions(parent), definitions(flow)
-        if from_node not in after:
-            fix = did_you_mean(from_node, after, "name a node by its id")
-            raise Invalid(Problem("UNKNOWN_NODE", f"the flow has no node '{from_node}'", fix))
-        self._changed = {name for name in before if before[name] != after.get(name)}
-        self._results: list[tuple[Event, Activation | None, bool]] = []
-        """Each event, with the execution that it ends, and whether that is a failure which nothing handled."""
+        self._events: list[tuple[Event, _Ended | None]] = []
 
     def take(self, event: Event) -> None:
         if "redacted" in event:
             raise Conflict("parts of the run were erased, so it cannot be forked")
-        activation = self.state.activation(event) if event["type"] in NODE_RESULTS else None
-        failures = len(activation.scope.failures) if activation else 0
-        self.state.apply(event)
-        unhandled = (
-            activation is not None and event["type"] == "node_error" and len(activation.scope.failures) > failures
-        )
-        self._results.append((event, activation, unhandled))
+        state, ended = self.state, None
+        if event["type"] in NODE_RESULTS:
+            activation = state.activation(event)
+            inherited = state.inheritance.find(activation) if state.inheritance else None
+            chance = inherited.get("chance", {}) if inherited else activation.started or {}
+            digest, failures = arguments_digest(activation, state.start), len(activation.scope.failures)
+            state.apply(event)
+            is_unhandled = event["type"] == "node_error" and len(activation.scope.failures) > failures
+            ended = _Ended(activation, digest, chance, is_unhandled)
+        else:
+            state.apply(event)
+        self._events.append((event, ended))
 
-    def inherited(self, first_seq: int) -> list[Opening]:
-        named = [event["type"] for event, ended, _ in self._results if ended and ended.node.id == self._from_node]
-        if not (named or self._edited):
+    def inherited(self, parent: Flow, flow: Flow, first_seq: int) -> list[Opening]:
+        before, after = definitions(parent), definitions(flow)
+        if self._from_node not in after:
+            fix = did_you_mean(self._from_node, after, "name a node by its id")
+            raise Invalid(Problem("UNKNOWN_NODE", f"the flow has no node '{self._from_node}'", fix))
+        changed = {name for name in before if before[name] != after.get(name)}
+        plan = self._plan(changed, is_edited=flow.digest != parent.digest)
+        # Each is taken to derive from all before it, so that a redaction which hides one leaves no later copy.
+        return [
+            Opening(kind, public | {"inputs": [0, seq - 1]}, private)
+            for seq, (kind, public, private) in enumerate(plan, first_seq)
+        ]
+
+    def _plan(self, changed: set[str], *, is_edited: bool) -> Iterator[_Fields]:
+        # A node that failed and was resumed by a retry around it counts by how it ended last.
+        last = {ended.activation: event for event, ended in self._events if ended}
+        named = [event["type"] for activation, event in last.items() if activation.node.id == self._from_node]
+        if not (named or is_edited):
             raise Conflict(f"node '{self._from_node}' did not run: fork from one that did, such as a branch before it")
         # A plain retry keeps the items and passes of the node that went well.
-        only_failures = "node_error" in named and not (self._edited or self._new_input)
-        anew, approved = Lineage(), Lineage()
-        openings: list[Opening] = []
-        for event, activation, unhandled in self._results:
+        is_retry = "node_error" in named and not (is_edited or self._new_input)
+        anew, approved, redone = Lineage(), Lineage(), Lineage()
+        effects = _Effects(self.state, self._from_node)
+        for event, ended in self._events:
             asked = approved.follow(event, chosen=_is_gate(event))
-            if activation is None:
-                changed = event["type"] == "node_start" and event["nodeId"] in self._changed
-                anew.follow(event, chosen=changed)
+            if ended is None or last[ended.activation] is not event:
+                anew.follow(event, chosen=event["type"] == "node_start" and event["nodeId"] in changed)
+                redone.follow(event, chosen=False)
                 continue
-            node = activation.node
-            is_named = node.id == self._from_node and (event["type"] == "node_error" or not only_failures)
+            activation, failed = ended.activation, event["type"] == "node_error"
+            is_named = activation.node.id == self._from_node and (failed or not is_retry)
             is_gate = any(_is_gate(unit.opened) for unit in activation.units.values())
             has_scopes = any(unit.scopes for unit in activation.units.values())
             # An agent that is asked again need not answer alike, so nothing that it led to can be kept.
             decides_anew = asked and _is_whole(activation) and (is_gate or has_scopes)
-            if anew.follow(event, chosen=is_named or unhandled or decides_anew) or _is_part(activation):
+            runs_anew = anew.follow(event, chosen=is_named or ended.is_unhandled or decides_anew)
+            # Naming a node that finished asks for it, and all that follows from it, to be done a second time.
+            is_redone = redone.follow(event, chosen=is_named and not failed)
+            effects.note(event, ended, is_redone=is_redone, is_retry=is_retry)
+            if not (runs_anew or _is_part(activation)):
+                kind = catalog().get(activation.node.type)
+                is_pure = kind is not None and kind.kind == "pure" and not is_effect(activation.node)
+                is_stale = asked or self._new_input or (kind is not None and kind.version != activation.node.version)
+                is_local = self._new_input and claim_in(activation.node, event) is not None
+                runs_again = is_gate or (is_pure and is_stale) or is_local or (has_scopes and not _is_whole(activation))
+                yield _result(event, ended, runs_again=runs_again, is_pure=is_pure)
+        yield from effects.inherited()
+
+
+class _Effects:
+    """The parent's effects. One that runs again with the same arguments is the same effect, unless it was asked for."""
+
+    def __init__(self, state: RunState, from_node: str) -> None:
+        self._state, self._from_node = state, from_node
+        # Those that the parent inherited and never reached pass on.
+        self._kept: dict[Effect, Event | None] = {effect: effect.result for effect in state.effects.inherited}
+        self._released: set[str] = set()
+        """Sites at which the named node was refused for having been done before."""
+
+    def note(self, event: Event, ended: _Ended, *, is_redone: bool, is_retry: bool) -> None:
+        activation, failed = ended.activation, event["type"] != "node_complete"
+        is_wrapper = any(unit.scopes for key, unit in activation.units.items() if key != FALLBACK_UNIT)
+        if is_wrapper or not is_effect(activation.node):
+            own = None
+        elif (own := activation.effect) is None:
+            site = site_of(activation, None) if is_at_most_once(activation.node) else None
+            own = Effect(activation.node.id, ended.digest, [self._state.start["nonce"], *activation.place_in_run, ""])
+            own.site, own.result = site, event if site and not failed else None
+            own.bar = "outcome_unknown" if site and event.get("reason") == "outcome_unknown" else None
+        if activation.node.id == self._from_node and event.get("reason") == "already_done":
+            self._released.add(site_of(activation, None))
+        for key, effect in [("", own), *activation.calls.items()]:
+            if effect is None:
                 continue
-            takes_input = self._new_input and activation.started is not None and activation.started["inputs"] == [0]
-            recomputed = (asked or takes_input) and node.type in catalog() and catalog()[node.type].kind == "pure"
-            runs_again = is_gate or recomputed or (has_scopes and not _is_whole(activation))
-            openings.append(_opening(event, activation, first_seq + len(openings), runs_again=runs_again))
-        return openings
+            if is_redone and not failed:
+                self._kept.pop(effect, None)
+            elif effect is own or effect.site or failed:
+                call = activation.units.get(key)
+                finished = call.result if call and call.result and not call.result.get("failed") else None
+                self._kept[effect] = effect.result or (finished if is_retry else None)
+
+    def inherited(self) -> Iterator[_Fields]:
+        for effect, result in self._kept.items():
+            if effect.bar == "already_done" or effect.site in self._released:
+                continue
+            public: dict[str, Any] = {"forNode": effect.node_id}
+            private: dict[str, Any] = {"argumentsDigest": effect.digest, "origin": effect.origin, "site": effect.site}
+            if effect.bar and effect.node_id != self._from_node:
+                public["unknown"] = True
+            elif result:
+                public |= {"ended": result.get("ended", result["type"]), "parentSeq": result["seq"]}
+                public |= {"branch": result["branch"]} if "branch" in result else {}
+                private |= {"output": result["output"]} if "output" in result else {"result": result_in(result)}
+            yield "effect_inherited", public, private
 
 
 def _is_gate(event: Event) -> bool:
@@ -101,15 +181,16 @@ def _is_part(activation: Activation) -> bool:
     return unit is not None and (_is_whole(unit.activation) or _is_part(unit.activation))
 
 
-def _opening(result: Event, activation: Activation, seq: int, *, runs_again: bool) -> Opening:
-    scope = activation.scope
-    public = {"forNode": activation.node.id, "forPath": scope.path, "forPass": activation.number}
-    # Each is taken to derive from all before it, so that a redaction which hides one leaves no later copy.
-    public |= {"parentSeq": result["seq"], "inputs": [0, seq - 1]}
+def _result(result: Event, ended: _Ended, *, runs_again: bool, is_pure: bool) -> _Fields:
+    activation = ended.activation
+    public = {"forNode": activation.node.id, "forPath": activation.scope.path, "forPass": activation.number}
+    public["parentSeq"] = result["seq"]
     public |= {name: value for name, value in course(activation, result).items() if value is not None}
     if runs_again:
-        return Opening("result_inherited", public | {"runsAgain": True}, {})
-    private = {name: result[name] for name in INHERITED_FIELDS if name in result}
+        return "result_inherited", public | {"runsAgain": True}, {}
+    private = {name: result[name] for name in INHERITED_FIELDS if name in result} | {"argumentsDigest": ended.digest}
     if claim := claim_in(activation.node, result):
-        private["claim"] = claim
-    return Opening("result_inherited", public, private | ({"scope": scope_digest(scope)} if scope.path else {}))
+        private |= {"claim": claim, "scope": scope_digest(activation.scope)}
+    if is_pure and ended.chance:
+        private["chance"] = {name: ended.chance[name] for name in ("timestamp", "salt")}
+    return "result_inherited", public, private

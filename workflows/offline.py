@@ -3,6 +3,7 @@
 from typing import Any, NoReturn
 
 from sealflow.activities.context import NodeContext
+from sealflow.activities.errors import NodeError
 from sealflow.activities.services import Resources
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import Limits
@@ -52,6 +53,9 @@ class OfflineHost:
         **_for_the_store: Any,
     ) -> Event:
         return self.take({**public, **(private or {}), "type": kind}, author)
+
+    def wording(self, error: NodeError) -> str:
+        return str(error)
 
     def take(self, event: Event, author: NodeContext | None) -> Event:
         raise NotImplementedError

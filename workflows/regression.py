@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from sealflow.activities.context import NodeContext
-from sealflow.activities.executor import attempt, is_effect
+from sealflow.activities.executor import attempt
+from sealflow.activities.repeats import is_effect
 from sealflow.activities.services import Resources
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.inheritance import INHERITED_FIELDS
@@ -43,8 +44,8 @@ def _asks_outside(activation: Activation) -> bool:
 
 async def regress(flow: Flow, attachments: Iterable[bytes], events: list[Event], resources: Resources) -> list[Parting]:
     """Where the flow departs from the record; nowhere, if its effects and its ending are all the same."""
-    if events[0].get("semantics") != SEMANTICS or any("redacted" in event for event in events):
-        raise SealflowError("a trace that is redacted, or from other rules than this release's, cannot be the record")
+    if events[0].get("semantics") not in range(1, SEMANTICS + 1) or any("redacted" in event for event in events):
+        raise SealflowError("a trace that is redacted, or from a newer release, cannot be the record")
     run = _Regression(resources, events[0])
     try:
         run.read_record(attachments, events)
@@ -117,7 +118,8 @@ class _Regression(OfflineHost):
         state = self.state = RunState()
         progress = state.progress
         state.flows[flow.digest] = flow
-        start = self._start | {"flowDigest": flow.digest, "input": accept_input(flow, self._start["input"])}
+        given = accept_input(flow, self._start["input"])
+        start = self._start | {"semantics": SEMANTICS, "flowDigest": flow.digest, "input": given}
         self.append("execution_start", start)
         started: list[tuple[int, int, Activation]] = []
         while not state.ending:
@@ -161,7 +163,11 @@ class _Regression(OfflineHost):
             if change := difference(found.request, self._request(activation), None, wording):
                 self.departures.append(Parting(place, change, (found.result["seq"], None)))
             self._answered.add(place)
-            answer = {name: found.result[name] for name in (*INHERITED_FIELDS, "branch") if name in found.result}
+            answer = {
+                name: found.result[name]
+                for name in (*INHERITED_FIELDS, "branch", "reason", "repeatable")
+                if name in found.result
+            }
             self.append(found.result["type"], _address(activation), answer)
 
     def take(self, event: Event, author: NodeContext | None) -> Event:

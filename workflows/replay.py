@@ -6,19 +6,20 @@ sign anything, so nothing in the trace or in its flows is assumed to be well for
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from sealflow.activities.executor import is_effect, may_repeat
+from sealflow.activities.executor import may_repeat
 from sealflow.activities.registry import catalog
+from sealflow.activities.repeats import is_at_most_once, is_effect
 from sealflow.activities.services import Resources
 from sealflow.activities.sign_off import SignOffCheck
 from sealflow.flows.errors import TooLarge
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow, Node
 from sealflow.flows.scheduler import OUTCOMES, SEMANTICS, Refused, RunState
-from sealflow.flows.state import Activation, Event, Phase
+from sealflow.flows.state import Activation, Event, Phase, Unit
 from sealflow.flows.values import decode, encode
 from sealflow.tracing.comparison import difference
 from sealflow.tracing.lineage import Lineage
@@ -26,7 +27,7 @@ from sealflow.tracing.lines import MAX_LINE_BYTES
 from sealflow.tracing.seal import SEAL_START
 from sealflow.tracing.verifier import Verified, read_lines
 from sealflow.workflows.offline import NotChecked, read_attached
-from sealflow.workflows.replay_attempt import RESULTS, Diverged, Rehearsal, seconds_at
+from sealflow.workflows.replay_attempt import RESULTS, Diverged, Rehearsal, disagreement, reason_of, seconds_at
 
 __all__ = ["Diverged", "NotChecked", "Replayed", "replay"]
 
@@ -46,6 +47,8 @@ class Replayed:
     """By reason: those that are taken as recorded for another reason than being effects."""
     doubt: str | None = None
     """The first of those that a forger could hide behind unseen. With one, the replay is no pass."""
+    breaches: list[str] = field(default_factory=list)
+    """What the run did that its release allowed, and that today's would not. The trace is true, and so is valid."""
 
 
 async def replay(
@@ -84,13 +87,15 @@ class _Replay:
         self._excuse = self._rehearsal.excuse
         self._woken_at: str | None = None
         self._fanned_out = 0
+        self._unknown: dict[tuple[Activation, str], tuple[Unit, int]] = {}
+        """By each node around an atMostOnce one whose outcome is unknown, and that one's id: the unit and the event."""
 
     def attach(self, line: bytes) -> None:
         self._attachments[Flow.digest_of(line)] = line
 
     async def take(self, event: Event) -> None:
         state, kind = self.state, event["type"]
-        if kind == "execution_start" and event.get("semantics") != SEMANTICS:
+        if kind == "execution_start" and event.get("semantics") not in range(1, SEMANTICS + 1):
             raise NotChecked(f"the run followed rules version {event.get('semantics')}, and these are {SEMANTICS}")
         if "flowDigest" in event:
             self._load_flow(event["flowDigest"])
@@ -158,19 +163,35 @@ class _Replay:
     def _begin_attempt(self, activation: Activation, event: Event) -> None:
         if event["type"] == "node_start" and event.get("inputs") != (sources := activation.sources()):
             self._compare({"type": "node_start", "inputs": sources}, event, ["inputs"])
-        if not is_effect(activation.node) or _calls_a_flow(activation.node):
+        if _is_recomputed(activation.node):
             self._claims[activation] = event
+        if self.state.progress.semantics == 1:
+            self._note_repeat(activation, event)
+
+    def _note_repeat(self, activation: Activation, start: Event) -> None:
+        """Under later semantics the scheduler refuses this."""
+        for unit in _units_around(activation):
+            earlier, seq = self._unknown.get((unit.activation, activation.node.id), (unit, None))
+            if earlier is not unit:
+                self.replayed.breaches.append(
+                    f"event {start['seq']} repeats the atMostOnce node '{activation.node.id}', "
+                    f"whose outcome is unknown at event {seq}"
+                )
+                return
 
     async def _end_attempt(self, activation: Activation, event: Event, hidden: bool) -> None:
         if activation.phase is not Phase.RUNNING:
             raise Refused(f"node '{activation.node.id}' is not running")
         claim = self._claims.pop(activation, None)
-        inheritance = self.state.inheritance
-        if "inherited" in event or (inheritance and inheritance.find(activation)):
-            self._excuse(activation, "were inherited from the run that this one is a fork of")
-            if inheritance is None or not (hidden or inheritance.find(activation)):
-                raise Refused(f"node '{activation.node.id}' has no result to inherit")
+        if event.get("reason") == "outcome_unknown" and is_at_most_once(activation.node):
+            around = _units_around(activation)
+            self._unknown.update({(unit.activation, activation.node.id): (unit, event["seq"]) for unit in around})
+        inherited = self.state.inheritance.find(activation) if self.state.inheritance else None
+        if "inherited" in event or inherited:
+            await self._check_inherited(activation, inherited, event, hidden)
             claim = activation.started
+        elif activation.effect and activation.effect.bar:
+            claim = None
         if claim is None:
             _check_policy(activation, event)
         elif hidden:
@@ -188,12 +209,32 @@ class _Replay:
         if event["type"] not in ("node_waiting", "node_retry"):
             self._count(activation, recomputed=claim is not None)
 
+    async def _check_inherited(
+        self, activation: Activation, inherited: Event | None, found: Event, hidden: bool
+    ) -> None:
+        node, in_fork = activation.node, self.state.inheritance is not None
+        repeated = activation.effect is not None and activation.effect.result is not None
+        if not (inherited or repeated or (hidden and (in_fork or activation.scope.rounds))):
+            raise Refused(f"node '{node.id}' has no result to inherit")
+        is_old = self.state.progress.semantics == 1
+        is_computed = not (hidden or is_effect(node) or activation.units) and _is_recomputed(node)
+        if inherited and is_computed and found["type"] == "node_complete" and catalog()[node.type].kind == "pure":
+            here = await self._rehearsal.run_inherited(activation, inherited) or {}
+            cause = disagreement(here, found, ["branch"] if is_old else ["branch", "output"])
+            if cause and not self._rehearsal.is_matter_of_speed(activation, found):
+                cause = f"inherits a result that node '{node.id}' does not give for its input: {cause}"
+                if not is_old:
+                    raise Diverged(found["seq"], cause)
+                self.replayed.breaches.append(f"event {found['seq']} {cause}")
+        if inherited or in_fork:
+            self._excuse(activation, "were inherited from the run that this one is a fork of")
+
     async def _check_units(self, activation: Activation, claim: Event) -> None:
         if any(unit.opened["seq"] > activation.claim for unit in activation.units.values()):
             await self._rehearsal.run(activation, claim)
 
     async def _recompute(self, activation: Activation, claim: Event, found: Event) -> None:
-        expected = await self._rehearsal.run(activation, claim, finished=found["type"] == "node_complete")
+        expected = await self._rehearsal.run(activation, claim, found)
         if expected is None:
             if found["type"] == "node_complete" and not any(unit.scopes for unit in activation.units.values()):
                 raise Refused(f"node '{activation.node.id}' has not run the flow that it calls")
@@ -202,22 +243,25 @@ class _Replay:
         names = None
         if activation.scope.halted and "error" in expected:
             # A failure in a scope that is stopping is not retried, and has no fallback.
-            expected, names = expected | {"type": "node_error"}, ["error"]
-        if difference(expected, found, names) is None:
-            return
-        if self._rehearsal.is_matter_of_speed(activation, found):
+            expected, names = expected | {"type": "node_error"}, ["reason"]
+        if (cause := disagreement(expected, found, names)) is None:
+            if self._rehearsal.is_reworded:
+                self._excuse(activation, "failed as they do here, in other words")
+        elif self._rehearsal.is_matter_of_speed(activation, found):
             _check_policy(activation, found)
             self._rehearsal.excuse_timing(activation, found)
-        elif "(SEALFLOW_MAX_" in f"{expected.get('error')} {found.get('error')}":
-            cause = difference(expected, found, names)
+        elif "limit" in (reason_of(expected), reason_of(found)):
             raise NotChecked(f"event {found['seq']} depends on a limit; set it as it was for the run: {cause}")
         else:
-            self._compare(expected, found, names)
+            raise Diverged(found["seq"], f"differs at node '{found['nodeId']}': {cause}")
 
     def _count(self, activation: Activation, *, recomputed: bool) -> None:
         if activation.node.type not in catalog():
             unknown = f"the type '{activation.node.type}', which is not registered (see --app)"
             self._excuse(activation, f"have {unknown}", f"node '{activation.node.id}' has {unknown}")
+        elif not (is_effect(activation.node) or _has_version(activation.node)):
+            node, now = activation.node, catalog()[activation.node.type].version
+            self._excuse(activation, f"ran as version {node.version} of the type '{node.type}', which is now at {now}")
         if excuse := self._rehearsal.excused.pop(activation, None):
             self.replayed.unchecked[excuse] += 1
         if recomputed and not excuse:
@@ -231,7 +275,11 @@ class _Replay:
         kind, public, private = due
         too_large = (event["type"], event.get("reason")) == ("execution_error", "limit") and "inputs" not in event
         if not (too_large and (hidden or len(encode(private)) > MAX_LINE_BYTES // 2)):
-            self._compare({"type": kind, **public, **private}, event, public if hidden else None)
+            expected = {"type": kind, **public, **private}
+            # The scheduler words one failure itself, and a release may word that otherwise.
+            failures = self.state.progress.root.failures
+            is_own = failures and failures[0].reason == "no_end" and not self.state.stopping
+            self._compare(expected, event, public if hidden or is_own else None)
 
     def _compare(self, expected: Event, found: Event, names: Iterable[str] | None) -> None:
         if cause := difference(expected, found, names):
@@ -239,10 +287,22 @@ class _Replay:
             raise Diverged(found["seq"], f"differs at {where}: {cause}")
 
 
-def _calls_a_flow(node: Node) -> bool:
-    """Its only effect is to fetch that flow, which is attached."""
-    kind = catalog().get(node.type)
-    return kind is not None and kind.calls is not None
+def _has_version(node: Node) -> bool:
+    kind = catalog()[node.type]
+    return bool(node.bypass) or node.version in (kind.version, *kind.earlier_versions)
+
+
+def _is_recomputed(node: Node) -> bool:
+    """The only effect of a node that calls a flow is to fetch that flow, which is attached."""
+    if (kind := catalog().get(node.type)) is None:
+        return bool(node.bypass)
+    return (not is_effect(node) or kind.calls is not None) and _has_version(node)
+
+
+def _units_around(activation: Activation) -> Iterator[Unit]:
+    while unit := activation.scope.unit:
+        yield unit
+        activation = unit.activation
 
 
 def _was_interrupted(activation: Activation, event: Event) -> bool:
@@ -261,7 +321,7 @@ def _check_policy(activation: Activation, event: Event) -> None:
     """What can be said of a result that is taken as recorded."""
     retry, fallback = activation.node.policy.retry, activation.node.policy.fallback
     retried = event["type"] == "node_retry" and event.get("reason") != "worker_lost"
-    if retried and activation.failures >= (retry.max_retries if retry else 0):
+    if retried and activation.failures - activation.failures_before >= (retry.max_retries if retry else 0):
         raise Refused(f"the policy of node '{activation.node.id}' has no retry left")
     if event["type"] == "node_fallback" and not (fallback and fallback.continues):
         raise Refused(f"node '{activation.node.id}' has no fallback that stands in for it")

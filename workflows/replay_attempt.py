@@ -5,12 +5,17 @@ the node, and handed back one by one as it asks for the very same ones.
 """
 
 import time
+from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 from msgspec.structs import replace
 
 from sealflow.activities.context import NodeContext, Parked
-from sealflow.activities.executor import attempt, is_effect
+from sealflow.activities.errors import NodeError
+from sealflow.activities.executor import attempt
+from sealflow.activities.recovery import FALLBACK_UNIT
+from sealflow.activities.repeats import is_effect
 from sealflow.activities.services import Resources
 from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler import RunState
@@ -38,10 +43,24 @@ def seconds_at(instant: str) -> float:
     return datetime.fromisoformat(instant).timestamp()
 
 
+def reason_of(event: Event) -> str | None:
+    """The code of a failure. Semantics 1 recorded these two only in its wording, which is now fixed for good."""
+    reason: str | None = event.get("reason") or event.get("errorReason")
+    if reason is None and "(SEALFLOW_MAX_" in str(event.get("error")):
+        return "limit"
+    if reason is None and event["type"] == "node_retry" and "timed out" in str(event.get("error")):
+        return "timeout"
+    return reason
+
+
+def disagreement(expected: Event, found: Event, names: Iterable[str] | None = None) -> str | None:
+    """How two events differ. Failures are compared by their codes, where the record has one, and not by their words."""
+    worded = ("error", *(name for name in ("reason", "errorReason") if found.get(name) is None))
+    return difference(expected, found, [name for name in names or expected | found if name not in worded])
+
+
 def _is_time_out(event: Event) -> bool:
-    # A retry has no reason, only the message.
-    retried = event["type"] == "node_retry" and "timed out" in str(event.get("error"))
-    return retried or "timeout" in (event.get("reason"), event.get("errorReason"))
+    return reason_of(event) == "timeout"
 
 
 class Rehearsal(OfflineHost):
@@ -57,12 +76,19 @@ class Rehearsal(OfflineHost):
         self._recorded: dict[str, Unit] = {}
         self._claimed_at, self._began = "", 0.0
         self._timed_out = False
+        self._recorded_error: Any = None
+        self.is_reworded = False
+        """The last attempt failed in other words than the record's."""
+
+    def wording(self, error: NodeError) -> str:
+        # Retry patterns and a fallback's input take the message as it was.
+        self.is_reworded = self._recorded_error not in (None, str(error))
+        return str(self._recorded_error or error)
 
     def is_matter_of_speed(self, activation: Activation, recorded: Event) -> bool:
         """Whether the last attempt ran out of time only here or only in the record, which depends on the machine."""
         can_time_out = self.used_resources or activation.node.policy.timeout_ms is not None
-        same_error = self._result.get("error") == recorded.get("error")
-        in_both = self._timed_out and _is_time_out(recorded) and same_error
+        in_both = self._timed_out and _is_time_out(recorded)
         return can_time_out and not in_both and (self._timed_out or _is_time_out(recorded))
 
     def excuse(self, activation: Activation, reason: str, doubt: str | None = None) -> None:
@@ -75,16 +101,19 @@ class Rehearsal(OfflineHost):
         example = f"event {recorded['seq']}, of node '{node}', says: {there}; the replay gave: {here}"
         self.excuse(activation, "timed out in the run or in this replay, and not in both", example)
 
-    async def run(self, activation: Activation, claim: Event, *, finished: bool = False) -> Event | None:
+    async def run(self, activation: Activation, claim: Event, found: Event | None = None) -> Event | None:
         """The event that would end the attempt, if that can be known. Raises Diverged for a unit that is not due."""
         units, scope = activation.units, activation.scope
         self._recorded = {key: unit for key, unit in units.items() if unit.opened["seq"] > activation.claim}
         self._claimed_at, self._began = claim["timestamp"], time.time()
         self._result, self.used_resources, self._timed_out = {}, False, False
+        fallback = self._recorded.get(FALLBACK_UNIT)
+        self._recorded_error, self.is_reworded = (fallback.opened if fallback else found or {}).get("error"), False
         activation.units = {key: unit for key, unit in units.items() if key not in self._recorded}
         # A stop that came after the node had begun leaves what it did until then to be checked.
         halted, scope.halted = scope.halted, False
         node = activation.node
+        finished = found is not None and found["type"] == "node_complete"
         if finished and node.policy.timeout_ms and not (units or is_effect(node)):
             activation.node = replace(node, policy=replace(node.policy, timeout_ms=node.policy.timeout_ms * _PATIENCE))
         try:
@@ -103,6 +132,15 @@ class Rehearsal(OfflineHost):
             self.excuse_timing(activation, unit.opened)
         return self._result
 
+    async def run_inherited(self, activation: Activation, inherited: Event) -> Event | None:
+        """Compute a pure node that took its result from a fork's parent, with the clock and the dice that it had."""
+        started, inheritance = activation.started or {}, self.state.inheritance
+        activation.started, self.state.inheritance = started | inherited.get("chance", {}), None
+        try:
+            return await self.run(activation, started, inherited | {"type": "node_complete"})
+        finally:
+            activation.started, self.state.inheritance = started, inheritance
+
     def take(self, event: Event, author: NodeContext | None) -> Event:
         kind = event["type"]
         self._timed_out |= _is_time_out(event)
@@ -112,7 +150,7 @@ class Rehearsal(OfflineHost):
             unit = self._recorded.pop(event["unit"], None)
             if unit is None:
                 raise Parked(event["unit"])
-            if cause := difference(event, unit.opened) or self._other_deadline(event, unit.opened):
+            if cause := disagreement(event, unit.opened) or self._other_deadline(event, unit.opened):
                 raise Interrupt(Diverged(unit.opened["seq"], f"differs at node '{event['nodeId']}': {cause}"))
             author.activation.units[unit.key] = unit
             return unit.opened

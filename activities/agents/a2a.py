@@ -15,7 +15,6 @@ from sealflow.activities.certificates import Certificates
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.retrying import send_retrying
-from sealflow.activities.tool_calls import call_durably
 from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.catalog import Settings
 from sealflow.flows.templates import dig
@@ -52,7 +51,7 @@ async def ask_remote(
     task: dict[str, Any] = {}
     for number in count(1):
         unit = f"{key}/{number}"
-        task = (await call_durably(context, unit, partial(_send, context, remote, text, task), "a2a"))["result"]
+        task = await context.call(unit, partial(_send, context, remote, text, task), name="a2a")
         task = await _await_task(context, unit, remote, task)
         if task["state"] != "input_required" or not ask_user:
             break
@@ -75,7 +74,7 @@ async def _await_task(context: NodeContext, key: str, remote: Remote, task: dict
         if task["state"] not in _BUSY:
             break
         await context.sleep(f"{key} pause {number}", remote.poll_seconds)
-        task = (await call_durably(context, f"{key} poll {number}", poll, "a2a"))["result"]
+        task = await context.call(f"{key} poll {number}", poll, name="a2a")
     if task["state"] in _BUSY:
         raise NodeError(f"the remote agent had not finished after {remote.seconds:g} s", reason="timeout")
     return task

@@ -10,7 +10,6 @@ from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.oci.identities import OciSignIn, find_identity, service_origin
 from sealflow.activities.retrying import send_retrying
-from sealflow.activities.tool_calls import call_durably
 from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.templates import dig
 from sealflow.flows.values import encode
@@ -36,8 +35,8 @@ async def ask_oci_agent(context: NodeContext, key: str, agent: OciAgent, text: s
         return _answer(await post("actions/chat", {"userMessage": text, "sessionId": session, "shouldStream": False}))
 
     post = partial(_post, context, agent)
-    opened = await call_durably(context, f"{key} session", open_session, "oci_agent")
-    answer: str = (await call_durably(context, f"{key}/1", partial(chat, opened["result"]), "oci_agent"))["result"]
+    opened = await context.call(f"{key} session", open_session, name="oci_agent")
+    answer: str = await context.call(f"{key}/1", partial(chat, opened), name="oci_agent")
     return answer
 
 

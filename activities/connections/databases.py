@@ -137,7 +137,9 @@ async def database_session(resources: Resources, tenant: str, connection: Databa
             await _close(session)
             if isinstance(error, module.Error):
                 permanent = isinstance(error, module.ProgrammingError | module.DataError)
-                raise NodeError(f"the database refused: {error}", permanent=permanent) from None
+                # A connection that breaks says nothing of whether the statement was committed.
+                reason = "no_reply" if isinstance(error, module.OperationalError | module.InterfaceError) else None
+                raise NodeError(f"the database refused: {error}", permanent=permanent, reason=reason) from None
             raise
         pool.idle.append((time.monotonic(), session))
 

@@ -82,7 +82,8 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
     finished = sum(one.opened["type"] == "call_start" and bool(one.result) for one in activation.units.values())
     unit = f"embedding {activation.failures}.{finished}"
     async with within_budgets(context, unit, lambda: most_for_embedding(context, endpoint, texts)):
-        event = await context.call(unit, ask, name="embedding")
-    if event.get("failed"):
-        raise NodeError(f"{endpoint} gave no embeddings: {event['error']}")
+        try:
+            await context.call(unit, ask, name="embedding")
+        except NodeError as error:
+            raise NodeError(f"{endpoint} gave no embeddings: {error}") from None
     return vectors

@@ -16,7 +16,6 @@ from sealflow.activities.budgets import within_budgets
 from sealflow.activities.config import Config
 from sealflow.activities.context import NodeContext
 from sealflow.activities.current import check_destination
-from sealflow.activities.errors import NodeError
 from sealflow.activities.models.allowance import most_for_reply
 from sealflow.activities.models.endpoints import find_endpoint
 from sealflow.activities.models.errors import PASSING, ModelError
@@ -25,7 +24,7 @@ from sealflow.activities.models.pricing import cost_of, rates_for
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
 from sealflow.flows.agentspec.retries import RetryPolicy
-from sealflow.flows.errors import SealflowError, TooLarge
+from sealflow.flows.errors import SealflowError
 
 if TYPE_CHECKING:
     from sealflow.activities.models.clients import Clients
@@ -53,7 +52,7 @@ async def ask_model(context: NodeContext, key: str, model: ModelRef, prompt: Pro
     """
     activation = context.activation
     # A node with a retry policy of its own gets exactly the tries that it asks for.
-    retries = model.retries or (_NO_RETRIES if activation.node.policy.retry else _USUAL_RETRIES)
+    retries = model.retries or (_NO_RETRIES if activation.node.policy.retry or context.at_most_once else _USUAL_RETRIES)
     stem = f"{key}~{activation.failures}" if afresh and activation.failures else key
     for number in count(1):
         unit = f"{stem}#{number}"
@@ -75,7 +74,6 @@ class _Try:
     unit: str
     number: int
     retries: RetryPolicy
-    failure: Exception | None = None
 
     async def run(self) -> dict[str, Any]:
         lost = self.context.activation.units.get(self.unit)
@@ -85,31 +83,14 @@ class _Try:
         async with within_budgets(
             self.context, self.unit, lambda: most_for_reply(self.context, self.model, self.prompt)
         ):
-            event = await self.context.call(self.unit, self._work, name="model", report=self._report)
-        if event.get("failed"):
-            details = event.get("details", {})
-            raise NodeError(event["error"], permanent=event["permanent"], reason=event["reason"], **details)
-        result: dict[str, Any] = event["result"]
+            result: dict[str, Any] = await self.context.call(self.unit, self._work, name="model")
         return result
-
-    def _report(self, result: Any, error: str | None) -> tuple[str, dict[str, Any]]:
-        if error is None:
-            return "call_complete", {"result": result}
-        known = self.failure if isinstance(self.failure, NodeError) else NodeError(error)
-        permanent = known.permanent or isinstance(self.failure, TooLarge)
-        return "call_complete", {
-            "error": error,
-            "permanent": permanent,
-            "reason": known.reason,
-            "details": known.details,
-        }
 
     async def _work(self) -> Reply | dict[str, Any]:
         try:
             return await self._request()
-        except Exception as error:
-            self.failure = error
-            if not isinstance(error, ModelError) or (seconds := self._pause_after(error)) is None:
+        except ModelError as error:
+            if (seconds := self._pause_after(error)) is None:
                 raise
             fault = {"fault": str(error), "seconds": seconds}
             self.context.emit("node_progress", {"eventType": "model_retry", "payload": fault}, call=self.call)

@@ -16,7 +16,8 @@ from sealflow.activities.registry import node
 from sealflow.activities.sandbox import evaluate
 from sealflow.activities.tool_calls import BoundTool, call_as_node, call_at_most_once
 from sealflow.flows.casts import declared_types
-from sealflow.flows.catalog import Settings
+from sealflow.flows.catalog import Settings, no_input
+from sealflow.flows.state import Activation
 from sealflow.flows.templates import dig, parse
 from sealflow.flows.values import as_text, decode
 
@@ -54,6 +55,19 @@ async def _call(context: NodeContext, tool: BoundTool, schema: dict[str, Any], w
     return await call_as_node(context, tool, _suited(arguments, schema))
 
 
+def _acts_on(activation: Activation) -> Any:
+    """Its input, unless its arguments are written out and none is blank or JavaScript."""
+    written = activation.node.settings.get("arguments")
+    return (
+        None
+        if written and not any(value == "" or _is_script(value) for value in written.values())
+        else activation.input
+    )
+
+
+_connector = partial(node, group="Tools", is_service=True, acts_on=_acts_on)
+
+
 class McpTool(Settings):
     """Calls a tool of a registered MCP server. One that is not known to be read-only waits for sign-off."""
 
@@ -70,16 +84,21 @@ class McpTool(Settings):
     )
 
 
-async def _argument(context: NodeContext, written: Any) -> Any:
+def _is_script(written: Any) -> bool:
     source = written.strip() if isinstance(written, str) else ""
-    if source.startswith("{{") and source.endswith("}}"):
-        first = parse(source)[0]
-        if isinstance(first, str) or not _PATH.fullmatch(first.text):
-            return await evaluate(context, source[2:-2], {"input": context.input})
+    if not (source.startswith("{{") and source.endswith("}}")):
+        return False
+    first = parse(source)[0]
+    return isinstance(first, str) or not _PATH.fullmatch(first.text)
+
+
+async def _argument(context: NodeContext, written: Any) -> Any:
+    if _is_script(written):
+        return await evaluate(context, written.strip()[2:-2], {"input": context.input})
     return context.templates.fill(written)
 
 
-@node("mcp_tool", group="Tools", primary="content", literal=("toolName", "toolServer", "serverName"))
+@_connector("mcp_tool", primary="content", literal=("toolName", "toolServer", "serverName"))
 async def mcp_tool(settings: McpTool, context: NodeContext) -> Any:
     server = await toolboxes.server_with(context, settings.tool_server, settings.tool_name)
     tool = await find_tool(context, server, settings.tool_name)
@@ -104,7 +123,7 @@ class CallOperator(Settings):
     arguments: dict[str, Any] | None = Field(None, description=_ARGUMENTS)
 
 
-@node("operator", group="Tools", literal=("operator", "method"))
+@_connector("operator", literal=("operator", "method"))
 async def call_operator(settings: CallOperator, context: NodeContext) -> Any:
     operator = await operators.find_operator(context, settings.operator)
     method = operators.find_method(operator, settings.method)
@@ -118,7 +137,7 @@ class CallProcedure(procedures.Procedure):
     arguments: dict[str, Any] = Field({}, description="By name, with templates at any depth.")
 
 
-@node("procedure", group="Tools", literal=("procedure", "connection"))
+@_connector("procedure", acts_on=no_input, literal=("procedure", "connection"))
 async def call_procedure(settings: CallProcedure, context: NodeContext) -> Any:
     call = partial(procedures.call_procedure, context, settings, context.templates.fill(settings.arguments))
     if await procedures.is_repeatable(context, settings):
@@ -134,7 +153,7 @@ class CallBuiltinTool(Settings):
     arguments: dict[str, Any] | None = Field(None, description=_ARGUMENTS)
 
 
-@node("builtin_tool", group="Tools", literal=("connection",))
+@_connector("builtin_tool", literal=("connection",))
 async def call_builtin_tool(settings: CallBuiltinTool, context: NodeContext) -> Any:
     tool = builtin_tools.as_tool(context, settings.tool, settings.connection)
     return await _call(context, tool, tool.schema, settings.arguments)

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.registry import node
-from sealflow.flows.catalog import Settings
+from sealflow.flows.catalog import Settings, no_input
 from sealflow.flows.json_templates import is_json, render_json
 from sealflow.flows.templates import Templates, parse
 from sealflow.flows.values import as_text, decode, encode
@@ -41,7 +41,7 @@ class HttpRequest(Settings):
     accept_all_statuses: bool = Field(False, description="Output a status of 400 or above, instead of failing.")
 
 
-@node("http_request", group="Tools", primary="data")
+@node("http_request", group="Tools", primary="data", is_service=True, acts_on=no_input)
 async def http_request(settings: HttpRequest, context: NodeContext) -> dict[str, Any]:
     # Late, as aiohttp is slow to import and every command reads the node types.
     from sealflow.activities.http import Request, fill_url, send

@@ -9,7 +9,10 @@ from sealflow.flows.catalog import Settings
 
 
 class Merge(Settings):
-    """Waits for every branch that was taken, and combines their outputs in the order of the edges."""
+    """Waits for every branch that was taken, and combines their outputs in the order of the edges.
+
+    It does not run if one of them has failed, unless a `parallel` around it has a `minSuccessRate` that allows that.
+    """
 
     merge_strategy: Literal["object", "array", "concat"] = Field(
         "object", description="Keyed by each source's label, as a list, or as that list flattened one level."

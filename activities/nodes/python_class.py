@@ -9,6 +9,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.registry import node
 from sealflow.activities.tools import call_python
 from sealflow.flows.catalog import Settings
+from sealflow.flows.state import Activation
 
 
 class PythonClass(Settings):
@@ -48,5 +49,9 @@ def _graph_context(context: NodeContext, answers: list[object]) -> GraphContext:
     )
 
 
+def _acts_on(activation: Activation) -> list[object]:
+    return [activation.scope.input.value, activation.input]
+
+
 for _base, _name in NODE_TYPES.items():
-    node(_name, group="Python", drawable=False, slow=_base is AgentNode)(run_class)
+    node(_name, group="Python", drawable=False, slow=_base is AgentNode, acts_on=_acts_on)(run_class)

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import AliasChoices, Field
@@ -6,8 +7,9 @@ from sealflow.activities.context import NodeContext
 from sealflow.activities.registry import node
 from sealflow.activities.sign_off import is_mutating
 from sealflow.activities.tool_calls import BoundTool, call_as_node
-from sealflow.activities.tools import find_tool
+from sealflow.activities.tools import TOOLS, Tool, find_tool
 from sealflow.flows.catalog import Settings
+from sealflow.flows.state import Activation
 
 
 class CallTool(Settings):
@@ -22,15 +24,21 @@ class CallTool(Settings):
     requires_confirmation: bool = Field(False, description="Wait for a sign-off, as a mutating tool does.")
 
 
-@node("tool", group="Tools", outputs_data=True, tools=lambda settings: [settings.tool], literal=("tool",))
+def _from_input(tool: Tool, given: Any) -> Mapping[str, Any]:
+    return tool.known_arguments(given) if isinstance(given, dict) else dict.fromkeys(list(tool.parameters)[:1], given)
+
+
+def _acts_on(activation: Activation) -> Any:
+    settings = activation.node.settings
+    if "arguments" in settings:
+        return None
+    return _from_input(TOOLS[settings["tool"]], activation.input) if settings["tool"] in TOOLS else activation.input
+
+
+@node("tool", group="Tools", tools=lambda settings: [settings.tool], acts_on=_acts_on, literal=("tool",))
 async def call_tool(settings: CallTool, context: NodeContext) -> Any:
-    tool = find_tool(settings.tool)
-    if settings.arguments is not None:
-        arguments = context.templates.fill(settings.arguments)
-    elif isinstance(context.input, dict):
-        arguments = tool.known_arguments(context.input)
-    else:
-        arguments = dict.fromkeys(list(tool.parameters)[:1], context.input)
+    tool, written = find_tool(settings.tool), settings.arguments
+    arguments: Any = _from_input(tool, context.input) if written is None else context.templates.fill(written)
     if settings.requires_confirmation or is_mutating(context, tool):
         return await call_as_node(context, BoundTool(tool.name, "", {}, tool.call, mutating=True), arguments)
     return await tool.call(arguments)

@@ -11,7 +11,7 @@ from tests.support.runs import eventually
 from tests.support.scripts import boom, js, ran
 
 
-@node_type("test_service", group="Integrations")
+@node_type("test_service", is_service=True)
 async def relay(settings: Settings, context):
     return context.input
 
@@ -125,7 +125,7 @@ async def test_an_error_shaped_output_fails_a_service_node_and_is_data_elsewhere
     ("settings", "expected"),
     [
         ({}, {"action": "logged"}),
-        ({"errorAction": "notify", "notificationChannel": "ops"}, {"action": "notified", "channel": "ops"}),
+        ({"errorAction": "notify", "notificationChannel": "ops"}, {"action": "notify", "channel": "ops"}),
         (
             {"errorAction": "transform", "transformExpression": "{n: input.n, bad: /jam/.test(error)}"},
             {"n": 1, "bad": True},

@@ -4,7 +4,7 @@ from typing import NamedTuple
 import pytest
 
 from sealflow.flows.model import ENTRY, Edge, Flow, Graph, Node
-from sealflow.flows.scheduler import Refused, RunState
+from sealflow.flows.scheduler import SEMANTICS, Refused, RunState
 from sealflow.flows.topology import Topology
 from tests.support.naive import TokenGame, evaluate
 
@@ -46,10 +46,10 @@ def random_graph(dice, *, prefix="n", depth=0, cycles=False):
 class Journal:
     """A list of events and the state that they fold to."""
 
-    def __init__(self, graph):
+    def __init__(self, graph, semantics=SEMANTICS):
         self.flow, self.events = Flow("test", graph), []
         self.crash()
-        self.add("execution_start", flowDigest=self.flow.digest, input="input")
+        self.add("execution_start", semantics=semantics, flowDigest=self.flow.digest, input="input")
 
     def add(self, kind, activation=None, **fields):
         where = {"nodeId": activation.node.id, "path": activation.scope.path} if activation else {}
@@ -105,9 +105,9 @@ def take_one_step(journal, dice, decide, log):
 def test_any_completion_order_and_crash_point_gives_what_the_naive_model_does(batch):
     for seed in range(batch * 250, batch * 250 + 250):
         dice, decide = Random(seed), decisions(seed)
-        graph, expected, log = random_graph(dice), {}, {}
-        failed = evaluate(graph, "", "input", decide, expected)
-        journal = Journal(graph)
+        graph, expected, log, semantics = random_graph(dice), {}, {}, seed % 2 + 1
+        failed = evaluate(graph, "", "input", decide, expected, settles=semantics == 1)
+        journal = Journal(graph, semantics)
         while journal.active():
             take_one_step(journal, dice, decide, log)
             for key in journal.skip_all():

@@ -60,9 +60,9 @@ async def test_a_fork_inherits_what_came_before_and_names_its_parent(run_flow, f
     assert calls[(await forked(run, "c")).id] == [("c", "1ab1")]
 
 
-async def test_a_new_input_reaches_the_nodes_that_run_anew(run_flow, forked):
+async def test_a_new_input_reaches_every_node_that_uses_it(run_flow, forked):
     parent = await run_flow(chain(*STEPS), {"x": "1"})
-    assert (await forked(parent, "c", run_input={"x": "2"})).output == "1ab2c"
+    assert (await forked(parent, "c", run_input={"x": "2"})).output == "2ab2c"
     echo = await run_flow(chain(call("a", "fork_step")), {"value": "old"})
     assert (await forked(echo, "a", run_input={"value": "new"})).output == "newa"
 

@@ -3,7 +3,7 @@
 from sealflow.flows.model import ENTRY
 
 
-def evaluate(graph, path, value, decide, log):
+def evaluate(graph, path, value, decide, log, settles):
     """A graph without cycles, whose nodes are listed in order: each edge is delivered, ruled out or broken.
 
     Logs what each node received, or None for a skipped one. Returns whether the graph failed.
@@ -17,14 +17,14 @@ def evaluate(graph, path, value, decide, log):
         delivered = [index for index, _ in into if index in edges]
         awaited = broken - set().union(*(before[index] for index in delivered))
         lost = [index for index, _ in into if before[index] & awaited]
-        if not delivered or (lost and not node.settles):
+        if not delivered or (lost and not (node.settles and settles)):
             log[path, node.id] = None
             continue
         log[path, node.id] = [edges.get(index, "failed") for index in sorted(delivered + lost)]
         outcome, output = decide(path, node.id, 0), f"{path}|{node.id}"
         for item in range(outcome.items if node.bodies else 0):
             inner = f"{path}/{node.id}:{item}".removeprefix("/")
-            if evaluate(node.bodies[0], inner, item, decide, log):
+            if evaluate(node.bodies[0], inner, item, decide, log, settles):
                 outcome = outcome._replace(fails=True)
                 if not outcome.settle:
                     break

@@ -14,7 +14,7 @@ from sealflow.activities.models.messages import Said
 from sealflow.activities.nodes.models.common import ChoosesModel, SystemPrompt, model_ref
 from sealflow.activities.pacing import within
 
-AGENT_NODE: dict[str, Any] = {"group": "Agents", "slow": True, "primary": "content"}
+AGENT_NODE: dict[str, Any] = {"group": "Agents", "slow": True, "is_service": True, "primary": "content"}
 Report = dict[str, Any]
 _OWN_FAULTS = ("model_", "agent_", "timeout")
 """How the reasons begin for which one agent fails, and its team may go on."""
@@ -71,9 +71,11 @@ async def run_member(
             raise error
         return content
 
-    event = await context.call(end, conclude, name="agent", final=final)
-    outcome = {"status": "failed", "error": event["error"]} if event.get("failed") else {"status": "completed"}
-    return who | outcome | {"content": event.get("result", ""), "metrics": consumption(context, f"{key}/")}
+    try:
+        outcome = {"status": "completed", "content": await context.call(end, conclude, name="agent", final=final)}
+    except NodeError as failure:
+        outcome = {"status": "failed", "error": str(failure), "content": ""}
+    return who | outcome | {"metrics": consumption(context, f"{key}/")}
 
 
 async def _converse(

@@ -13,7 +13,7 @@ class Start(Ports):
     """Gives out the flow's inputs."""
 
 
-@spec_node("agentspec_start", kind="pure")
+@spec_node("agentspec_start", kind="pure", acts_on=None)
 async def start(settings: Start, context: NodeContext) -> dict[str, Any]:
     caller = context.activation.scope.unit
     shared = caller.opened.get(SHARED, {}) if caller else {}

@@ -10,10 +10,10 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.registry import node
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.casts import Mismatch, cast, to_text
-from sealflow.flows.catalog import Settings
+from sealflow.flows.catalog import Settings, no_input
 from sealflow.flows.values import decode
 
-spec_node = partial(node, group="Agent Spec", drawable=False)
+spec_node = partial(node, group="Agent Spec", drawable=False, acts_on=no_input)
 
 
 class Ports(Settings):

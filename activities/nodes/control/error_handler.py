@@ -7,6 +7,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.registry import node
 from sealflow.activities.sandbox import ScriptError, evaluate
 from sealflow.flows.catalog import Settings
+from sealflow.flows.progress import RETHROWN
 from sealflow.flows.values import as_text
 
 
@@ -22,7 +23,7 @@ class ErrorHandler(Settings):
     )
 
 
-@node("error_handler", kind="pure", group="Control", literal=("transformExpression",))
+@node("error_handler", kind="pure", group="Control", version=2, earlier_versions=(1,), literal=("transformExpression",))
 async def error_handler(settings: ErrorHandler, context: NodeContext) -> Any:
     report, action = context.input, settings.error_action
     fields = report if isinstance(report, dict) else {}
@@ -30,8 +31,14 @@ async def error_handler(settings: ErrorHandler, context: NodeContext) -> Any:
     if action == "log":
         return {"action": "logged", "error": report}
     if action == "notify":
-        return {"action": "notified", "channel": settings.notification_channel, "error": report}
+        return {
+            "action": "notify" if context.version > 1 else "notified",
+            "channel": settings.notification_channel,
+            "error": report,
+        }
     if action == "rethrow":
+        if context.version > 1 and (first := context.activation.cause):
+            raise NodeError(f"node '{first.node_id}' failed: {first.error}", permanent=True, reason=RETHROWN)
         where = f"node '{fields['failedNodeId']}' failed: " if "failedNodeId" in fields else ""
         raise NodeError(where + as_text(error), permanent=True)
     if action == "transform" and settings.transform_expression:

@@ -12,22 +12,26 @@ from sealflow.flows.topology import Topology
 
 
 class Parallel(Settings):
-    """Runs all its branches at once, each to its end, and fails only if too few of them succeed."""
+    """Runs all its branches at once, each to its end, and fails unless enough of them succeed: by default, all."""
 
-    min_success_rate: float = Field(0.5, ge=0, le=1, description="The share of the branches that must succeed.")
+    min_success_rate: float = Field(1, ge=0, le=1, description="The share of the branches that must succeed.")
 
 
 @node(
     "parallel",
     kind="pure",
     group="Control",
+    version=2,
+    earlier_versions=(1,),
     primary="branches",
     body=Body(in_turn=False),
     assertions={"parallel_branches_returned": lambda output: bool(output["branches"])},
 )
 async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:
     # One scope holds all the branches, because they may meet again.
-    unit = await run_body(context, "branches")
+    total = len(targets(context))
+    tolerates = sum((total - failed) / total >= settings.min_success_rate for failed in range(1, total + 1))
+    unit = await run_body(context, "branches", tolerates=tolerates if context.version > 1 else 0)
     if unit.timed_out:
         raise_for_failure(unit)
     branches = [_settle(unit.scopes[0], target) for target in targets(context)]
@@ -40,12 +44,13 @@ async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:
             reason="output_failed_assertion",
             failedAssertion="parallel_min_success_rate",
         )
+    wants_all = settings.min_success_rate == 1  # It is written as 1, like a full `successRate`, and not as 1.0.
     return {
         "branches": branches,
         "branchCount": len(branches),
         "successRate": rate,
         "allSucceeded": not rejected,
-        "minSuccessRate": settings.min_success_rate,
+        "minSuccessRate": 1 if wants_all and context.version > 1 else settings.min_success_rate,
     }
 
 

@@ -11,7 +11,10 @@ from sealflow.flows.catalog import Body, Settings
 
 
 class RetryWithBackoff(Settings):
-    """Runs its branches, and all of them again after a growing delay if anything in them fails."""
+    """Runs its branches, and all of them again after a growing delay if anything in them fails.
+
+    An effect whose arguments are unchanged keeps its idempotency key, and a finished `atMostOnce` one its result.
+    """
 
     max_retries: int = Field(3, ge=0, le=50)
     base_delay_ms: float = Field(500, ge=0, le=600_000, validation_alias=AliasChoices("baseDelayMs", "initialDelay"))
@@ -20,18 +23,26 @@ class RetryWithBackoff(Settings):
     jitter: bool = Field(True, description="Wait between half and all of each delay.")
 
 
-@node("retry_with_backoff", kind="wait", group="Control", primary="result", body=Body(in_turn=True))
+@node(
+    "retry_with_backoff",
+    kind="wait",
+    group="Control",
+    version=2,
+    earlier_versions=(1,),
+    primary="result",
+    body=Body(in_turn=True),
+)
 async def retry_with_backoff(settings: RetryWithBackoff, context: NodeContext) -> dict[str, Any]:
     if not (firsts := targets(context)):
         raise NodeError("it has nothing to retry: connect it to a node that nothing else leads to", permanent=True)
     waited = 0
     for retries in count():
-        unit = await run_body(context, f"attempt {retries + 1}")
+        unit = await run_body(context, f"attempt {retries + 1}", repeats=context.version > 1)
         try:
             raise_for_failure(unit)
             break
         except NodeError as error:
-            if error.permanent:
+            if error.permanent or (context.version > 1 and context.activation.in_doubt):
                 raise
             if retries == settings.max_retries:
                 raise NodeError(f"all {retries + 1} attempts failed; in the last, {error}") from None

@@ -115,7 +115,8 @@ async def _call(context: NodeContext, settings: _Call, name: str, given: Any, ti
 
 async def _flow_named(context: NodeContext, name: str) -> Flow:
     """A name means one version for a whole run: that pinned at its start, or else that which it first called."""
-    host, begun = context.host, context.activation.units.get("flow")
+    host, activation = context.host, context.activation
+    begun = activation.units.get("flow") or (activation.suspended or {}).get("flow")
     if digest := begun.opened["flowDigest"] if begun else host.state.start.get("subflows", {}).get(name):
         return host.state.flows.get(digest) or await host.services.flows.get(host.record.tenant, digest)
     if called := _called_before(context, name):

@@ -34,7 +34,7 @@ async def dedup(settings: Dedup, context: NodeContext) -> dict[str, Any]:
     run = record.key if settings.scope == "execution" else None
     keys = DedupKeys(context.host.services.database)
     seen = _seen_in_parent(context, key) if settings.scope == "execution" else None
-    seen = seen or await keys.claim(record.tenant, run, key, context.idempotency_key, settings.ttl_seconds)
+    seen = seen or await keys.claim(record.tenant, run, key, context.key_for(""), settings.ttl_seconds)
     if not seen.is_first and settings.on_duplicate == "error":
         raise NodeError(f"the key '{key[:200]}' is a duplicate")
     return {

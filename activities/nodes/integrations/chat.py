@@ -11,7 +11,7 @@ from pydantic import Field
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.nodes.integrations.common import (
-    GROUP,
+    INTEGRATION,
     asserting,
     fill_text,
     setting_or_server_side,
@@ -83,7 +83,7 @@ def _without_broadcasts(text: str) -> str:
     return re.sub(r"@(?=everyone\b|here\b|channel\b)", "@\N{ZERO WIDTH SPACE}", text)
 
 
-@node("slack_message", group=GROUP, primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200)})
+@node("slack_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200)}, **INTEGRATION)
 async def slack_message(settings: SlackMessage, context: NodeContext) -> dict[str, Any]:
     def render(member: str, template: str) -> str:
         return context.templates.render(template, str if _is_address(member) else _as_slack_text)
@@ -109,7 +109,7 @@ def _teams_status(reply: "Reply") -> "Reply":
     return replace(reply, status=int(refused[1]), reason="") if refused else reply
 
 
-@node("teams_message", group=GROUP, primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200, 202)})
+@node("teams_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200, 202)}, **INTEGRATION)
 async def teams_message(settings: TeamsMessage, context: NodeContext) -> dict[str, Any]:
     def render(template: str) -> str:
         return context.templates.render(template, lambda text: _as_markdown_text(text).replace("<", "&lt;"))
@@ -144,7 +144,7 @@ def _as_discord_text(text: str) -> str:
     return _without_broadcasts(_as_markdown_text(text).replace("<", "\\<"))
 
 
-@node("discord_message", group=GROUP, primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200, 204)})
+@node("discord_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200, 204)}, **INTEGRATION)
 async def discord_message(settings: DiscordMessage, context: NodeContext) -> dict[str, Any]:
     def render(member: str, template: str) -> str:
         is_markdown = member in ("content", "title", "description", "name", "value")

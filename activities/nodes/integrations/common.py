@@ -10,10 +10,11 @@ from sealflow.activities.config import DEFAULT_TENANT
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.secrets import SecretNotSet
+from sealflow.flows.catalog import no_input
 from sealflow.flows.state import Event
 
 T = TypeVar("T")
-GROUP = "Integrations"
+INTEGRATION: dict[str, Any] = {"group": "Integrations", "is_service": True, "acts_on": no_input}
 _SECRET_ENDINGS = ("_KEY", "_PASSWORD", "_TOKEN", "_WEBHOOK_URL")
 _SHORTEST_POLL, _LONGEST_POLL = 0.1, 10
 

@@ -10,7 +10,7 @@ from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import use_connection
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.nodes.integrations.common import GROUP, asserting, wait_until
+from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting, wait_until
 from sealflow.activities.nodes.integrations.manifests import (
     Manifest,
     fences,
@@ -22,7 +22,6 @@ from sealflow.activities.nodes.integrations.manifests import (
 from sealflow.activities.operators.calling import Service, call_method
 from sealflow.activities.operators.model import Method, Request
 from sealflow.activities.registry import node
-from sealflow.activities.tool_calls import call_durably
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
 
@@ -130,9 +129,9 @@ class _Cluster:
 
 @node(
     "k8s_sandbox_run",
-    group=GROUP,
     primary="status",
     assertions={"sandbox_run_succeeded": lambda output: output["status"] == "success"},
+    **INTEGRATION,
 )
 async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict[str, Any]:
     connection = await use_connection(context, settings.connection, HttpConnection)
@@ -147,7 +146,8 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
     if settings.operation == "apply_and_wait":
         manifests = [stopping_after(settings.timeout_seconds + _GRACE_SECONDS, manifest) for manifest in manifests]
     fenced = [*fences(settings.cpu_limit, settings.memory_limit, allow_egress=settings.allow_egress), *manifests]
-    created = await call_durably(context, key, lambda: cluster.create(namespace, fenced), "create the sandbox")
+    await context.call(key, lambda: cluster.create(namespace, fenced), name="create the sandbox")
+    created = context.activation.units[key].result or {}
     applied = [f"{manifest['kind']}/{manifest['metadata']['name']}" for manifest in manifests]
     output: dict[str, Any] = {"namespace": namespace, "applied": applied, "events": [], "logs": {}, "status": "success"}
     if settings.operation == "apply_only":
@@ -164,7 +164,7 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
     if not (findings and findings.result):
         seconds = settings.timeout_seconds
         outcome = await wait_until(context, lambda: cluster.outcome(namespace, manifests), created, seconds)
-    output |= (await call_durably(context, f"{key} findings", conclude, "collect logs and events"))["result"]
+    output |= await context.call(f"{key} findings", conclude, name="collect logs and events")
     await context.host.committed()
     if output["status"] == "success" or not settings.keep_namespace_on_failure:
         await cluster.ask("delete", [*_NAMESPACES, namespace])

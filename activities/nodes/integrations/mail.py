@@ -13,7 +13,7 @@ from pydantic import Field
 from sealflow.activities.context import NodeContext
 from sealflow.activities.current import check_host
 from sealflow.activities.errors import NodeError, describe
-from sealflow.activities.nodes.integrations.common import GROUP, asserting, one_line, server_side
+from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting, one_line, server_side
 from sealflow.activities.outbound import Guard
 from sealflow.activities.registry import node
 from sealflow.flows.catalog import Settings
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _SECONDS = 60
 _IMPLICIT_TLS_PORT = 465
 _DECLARED: dict[str, Any] = {
-    "group": GROUP,
+    **INTEGRATION,
     "primary": "messageId",
     "at_most_once": True,
     "assertions": {"sent_ok": lambda output: output["sent"]},

@@ -8,11 +8,11 @@ from pydantic import Field, Json, model_validator
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.nodes.integrations.common import GROUP, asserting, wait_until
+from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting, wait_until
 from sealflow.activities.operators.calling import Service, call_method, fill_address
 from sealflow.activities.operators.model import Method, Request, object_schema
 from sealflow.activities.registry import node
-from sealflow.activities.tool_calls import call_at_most_once, call_durably
+from sealflow.activities.tool_calls import call_at_most_once
 from sealflow.flows.catalog import Settings
 from sealflow.flows.templates import dig, parse
 from sealflow.flows.values import as_text
@@ -117,8 +117,9 @@ async def _search(settings: SplunkSearch, context: NodeContext, service: Service
         most = max(settings.max_results, _PAGE)
         return await ask("start", search=search, earliest_time=earliest, latest_time=latest, max_count=most)
 
-    started = await call_durably(context, f"search {context.activation.failures}", start, "start the search")
-    sid = started["result"]["sid"]
+    key = f"search {context.activation.failures}"
+    sid = (await context.call(key, start, name="start the search"))["sid"]
+    started = context.activation.units[key].result or {}
 
     async def finished() -> Any:
         job = await ask("status", sid=sid)
@@ -173,9 +174,9 @@ async def _create(settings: SplunkSearch, context: NodeContext, service: Service
 
 @node(
     "splunk_search",
-    group=GROUP,
     primary="events",
     assertions={"notable_create_success": lambda output: output.get("ok", True)},
+    **INTEGRATION,
 )
 async def splunk_search(settings: SplunkSearch, context: NodeContext) -> Any:
     url, token = fill_address(context, settings.host), context.render(settings.token)

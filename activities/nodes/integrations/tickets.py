@@ -11,7 +11,7 @@ from sealflow.activities.connections.authentication import basic_authorization
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.nodes.integrations.common import (
-    GROUP,
+    INTEGRATION,
     asserting,
     fill_text,
     one_line,
@@ -61,7 +61,7 @@ def _as_document(text: str) -> dict[str, Any]:
     return {"type": "doc", "version": 1, "content": [{"type": "paragraph", "content": line} for line in lines]}
 
 
-@node("jira_issue", group=GROUP, primary="key", at_most_once=True, assertions=_CREATED)
+@node("jira_issue", primary="key", at_most_once=True, assertions=_CREATED, **INTEGRATION)
 async def jira_issue(settings: JiraIssue, context: NodeContext) -> Any:
     held = await server_side(context, "JIRA_BASE_URL", "JIRA_EMAIL", "JIRA_API_TOKEN")
     url, authorization = held["JIRA_BASE_URL"], basic_authorization(held["JIRA_EMAIL"], held["JIRA_API_TOKEN"])
@@ -110,7 +110,7 @@ def _as_servicenow_text(text: str) -> str:
     return re.sub(r"(?i)^\s*javascript(?=:)|\[(?=code\])", "\\g<0>\N{ZERO WIDTH SPACE}", text)
 
 
-@node("servicenow_ticket", group=GROUP, primary="number", at_most_once=True, assertions=_CREATED)
+@node("servicenow_ticket", primary="number", at_most_once=True, assertions=_CREATED, **INTEGRATION)
 async def servicenow_ticket(settings: ServiceNowTicket, context: NodeContext) -> Any:
     names = ("INSTANCE_URL", "AUTH_TOKEN", "USERNAME", "PASSWORD")
     held = await server_side(context, *(f"SERVICENOW_{name}" for name in names))
@@ -171,7 +171,7 @@ def _alert(settings: PagerDutyIncident, context: NodeContext) -> dict[str, Any]:
     return {"payload": payload | {"custom_details": details}, **{name: text for name, text in client.items() if text}}
 
 
-@node("pagerduty_incident", group=GROUP, primary="dedupKey", assertions={"status_202": status_in(202)})
+@node("pagerduty_incident", primary="dedupKey", assertions={"status_202": status_in(202)}, **INTEGRATION)
 async def pagerduty_incident(settings: PagerDutyIncident, context: NodeContext) -> Any:
     routing_key = await setting_or_server_side(context, context.render(settings.routing_key), "PAGERDUTY_ROUTING_KEY")
     dedup_key, triggers = context.render(settings.dedup_key), settings.action == "trigger"

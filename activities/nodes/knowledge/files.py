@@ -109,7 +109,13 @@ class SaveFile(Settings):
     tags: list[str] | str = Field(["save_file"], description="A list, or text with commas.")
 
 
-@node("save_file", group="Knowledge", primary="url", assertions={"artifact_created": lambda saved: saved["artifactId"]})
+@node(
+    "save_file",
+    group="Knowledge",
+    is_service=True,
+    primary="url",
+    assertions={"artifact_created": lambda saved: saved["artifactId"]},
+)
 async def save_file(settings: SaveFile, context: NodeContext) -> dict[str, Any]:
     content, name = context.templates.fill(settings.content), context.render(settings.filename)
     if content in ("", None):

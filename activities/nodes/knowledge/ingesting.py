@@ -34,7 +34,7 @@ from sealflow.store.collections import Collection
 from sealflow.store.filters import conditions_in, indexed
 from sealflow.store.sources import Chunk
 
-KNOWLEDGE_NODE: dict[str, Any] = {"group": "Knowledge", "slow": True}
+KNOWLEDGE_NODE: dict[str, Any] = {"group": "Knowledge", "slow": True, "is_service": True}
 Members = Annotated[dict[str, Any] | str, Field(description="An object, or one as JSON text. It may hold templates.")]
 EmbeddingModel = Annotated[
     str, Field(description="`local`, or `provider:name`. By default `SEALFLOW_EMBEDDING_MODEL`.")

@@ -16,7 +16,7 @@ Temperature = Annotated[float, Field(ge=0, le=2)]
 MaxTokens = Annotated[int, Field(ge=1, description="A reply that reaches this limit fails as cut off.")]
 SystemPrompt = Annotated[str | None, Field(validation_alias=AliasChoices("systemPrompt", "system", "system_prompt"))]
 HistoryTurns = Annotated[int, Field(ge=0, le=20, description="How many earlier turns of the conversation it sees.")]
-MODEL_NODE: dict[str, Any] = {"group": "Models", "slow": True}
+MODEL_NODE: dict[str, Any] = {"group": "Models", "slow": True, "is_service": True}
 HAS_CONTENT = {"non_empty_content": lambda output: bool(output["content"].strip())}
 _EXCUSE = re.compile(
     r"\s*(?:I['’]m sorry|I am sorry|sorry,|I apologi[sz]e|I (?:cannot|can['’]t|am unable|was unable)|I['’]m unable)",

@@ -97,3 +97,5 @@ def _tell(verdict: dict[str, Any]) -> None:
         print(f"  replay: {replayed['recomputed']} nodes recomputed, {replayed['recorded']} taken as recorded")
         for reason, count in replayed["unchecked"].items():
             print(plain(f"  not checked: the results of {count} nodes that {reason}"))
+        for breach in replayed["breaches"]:
+            print(plain(f"  BREACH: {breach}"))

@@ -1,0 +1,163 @@
+"""Recognises an effect that has been attempted before, so that trying again repeats nothing.
+
+`retry_with_backoff` runs its body again from the top, and a fork runs a flow again. Neither can tell an effect by
+its place, as a list may have changed in between. So the event that starts an effect carries a digest of its
+arguments, and takes over the record of an earlier effect with the same digest. The record gives it that effect's
+idempotency key and, where the effect may not be repeated, its result.
+
+Nothing here decides which node runs next, so a redacted trace, which lacks the digests, folds the same.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, Literal
+
+from sealflow.flows.placeholders import without_ids
+from sealflow.flows.values import encode_sorted
+
+if TYPE_CHECKING:
+    from sealflow.flows.state import Activation, Event
+
+Bar = Literal["outcome_unknown", "already_done"]
+
+
+def digest_of(value: Any) -> str:
+    """A fresh credential is not another argument, so the ids of placeholders do not count."""
+    return sha256(without_ids(encode_sorted(value))).hexdigest()
+
+
+@dataclass(slots=True, eq=False)
+class Effect:
+    """One thing that is done in the world, through all the node executions or calls that attempt it."""
+
+    node_id: str
+    digest: str
+    origin: list[Any]
+    """What its idempotency key is made from: the run's nonce and the place of its first attempt."""
+    site: str | None = None
+    """For one that may not be repeated: its node, tool and loop items, whatever its arguments."""
+    result: "Event | None" = None
+    """How it finished, if a later attempt is to take that instead of acting."""
+    bar: Bar | None = None
+    """Why it may not be attempted."""
+
+
+class Pool:
+    """Earlier effects, each of which one later attempt may take over."""
+
+    def __init__(self) -> None:
+        self._by_digest: dict[str, dict[Effect, None]] = {}
+        self._by_site: dict[str, dict[Effect, None]] = {}
+        self._by_place: dict[tuple[Any, ...], Effect] = {}
+
+    def __iter__(self) -> Iterator[Effect]:
+        return (effect for equals in self._by_digest.values() for effect in equals)
+
+    def add(self, effect: Effect) -> None:
+        self._by_digest.setdefault(effect.digest, {})[effect] = None
+        self._by_place[tuple(effect.origin[1:])] = effect
+        if effect.site and (effect.result or effect.bar == "outcome_unknown"):
+            self._by_site.setdefault(effect.site, {})[effect] = None
+
+    def take(self, digest: str, place: tuple[Any, ...]) -> Effect | None:
+        """Of several with the same arguments, the one in the same place, and otherwise the first."""
+        if not (equals := self._by_digest.get(digest)):
+            return None
+        found = self._by_place.get(place)
+        effect = found if found in equals else next(iter(equals))
+        assert effect
+        del equals[effect]
+        self._by_site.get(effect.site or "", {}).pop(effect, None)
+        return effect
+
+    def bar_at(self, site: str) -> Bar | None:
+        """Whether something that may not be repeated was done here, with other arguments."""
+        return next((effect.bar or "already_done" for effect in self._by_site.get(site, ())), None)
+
+
+@dataclass(slots=True, eq=False)
+class Rounds:
+    """The effects under a node that runs its body again after a failure."""
+
+    outer: "Rounds | None"
+    earlier: Pool = field(default_factory=Pool)
+    current: list[Effect] = field(default_factory=list)
+    inner: list["Rounds"] = field(default_factory=list)
+
+    def begin(self) -> None:
+        """The last round has failed, so the next may take over its effects."""
+        for effect in self._drain():
+            self.earlier.add(effect)
+
+    def _drain(self) -> Iterable[Effect]:
+        effects, inner, self.current, self.inner = self.current, self.inner, [], []
+        for rounds in inner:
+            effects += (*rounds.earlier, *rounds._drain())
+        return effects
+
+
+class Effects:
+    def __init__(self) -> None:
+        self.inherited = Pool()
+        """Those of the run that this one is a fork of."""
+        self._unknown: set[str] = set()
+
+    def begin(self, activation: "Activation", event: "Event", nonce: str) -> Effect:
+        """The record for a `node_start` or `call_start` that has an `argumentsDigest`."""
+        digest, rounds = event["argumentsDigest"], activation.scope.rounds
+        place = (*activation.place_in_run, event.get("unit", ""))
+        site = site_of(activation, event.get("name")) if event.get("atMostOnce") else None
+        pools = list(self._pools(rounds))
+        effect = next(filter(None, (pool.take(digest, place) for pool in pools)), None)
+        if effect is None:
+            effect = Effect(activation.node.id, digest, [nonce, *place], site)
+            effect.bar = next(filter(None, (pool.bar_at(site) for pool in pools)), None) if site else None
+            if effect.bar:
+                effect.site = None
+                return effect  # It is never attempted, so no later round has anything to take over.
+        # A model that is told of an unknown outcome may well try again with other words.
+        if digest in self._unknown or (site and any(_is_unknown_at(site, call) for call in activation.calls.values())):
+            effect.bar = "outcome_unknown"
+        if rounds:
+            rounds.current.append(effect)
+        return effect
+
+    def _pools(self, rounds: Rounds | None) -> Iterator[Pool]:
+        while rounds:
+            yield rounds.earlier
+            rounds = rounds.outer
+        yield self.inherited
+
+    def inherit(self, event: "Event") -> None:
+        """Take in an `effect_inherited`."""
+        if "argumentsDigest" in event:
+            result = event if event.get("ended") else None
+            effect = Effect(event["forNode"], event["argumentsDigest"], event["origin"], event.get("site"), result)
+            effect.bar = "outcome_unknown" if event.get("unknown") else None
+            self.inherited.add(effect)
+
+    def note_unknown(self, activation: "Activation", effect: Effect | None) -> None:
+        """Nobody knows whether something that may not be repeated has happened."""
+        if effect:
+            effect.bar = "outcome_unknown"
+            self._unknown.add(effect.digest)
+        around: Activation | None = activation
+        while around:
+            around.in_doubt = around.in_doubt or activation.node.id
+            around = around.scope.unit.activation if around.scope.unit else None
+
+
+def _is_unknown_at(site: str, effect: Effect) -> bool:
+    return effect.site == site and effect.bar == "outcome_unknown"
+
+
+def site_of(activation: "Activation", tool: str | None) -> str:
+    parts: list[Any] = [activation.node.id, activation.number, tool]
+    scope = activation.scope
+    while unit := scope.unit:
+        variable = unit.opened.get("itemVariable")
+        item = scope.variables[variable] if variable else scope.input.value if unit.opened["count"] > 1 else None
+        parts += [unit.activation.node.id, item]
+        scope = unit.activation.scope
+    return digest_of(parts)
