@@ -63,14 +63,18 @@ async def through_server(api, document, given, nodes):
     async def post(path, body):
         return (await streamed_ending(api, path, body))["output"]
 
+    async def deliver(hook):
+        accepted = await api.ok("POST", hook, given)
+        return (await streamed_ending(api, f"{accepted['statusUrl']}/stream", None, "GET"))["output"]
+
     if document is None:  # Only a saved flow can have a webhook.
         body = {"flow_type": "carrying", "input_data": given}
         return {"HTTP with SSE": await median_ms(lambda: post("/api/v1/ai/agent/graph/run", body), nodes)}
     saved = await api.save(document)
-    hook = await add_webhook(api, saved, response_mode="sync")
+    hook = await add_webhook(api, saved)
     return {
         "HTTP with SSE": await median_ms(lambda: post(f"/api/workflows/{saved}/execute", {"input": given}), nodes),
-        "Webhook": await median_ms(lambda: post(hook, given), nodes),
+        "Webhook": await median_ms(lambda: deliver(hook), nodes),
     }
 
 

@@ -84,9 +84,9 @@ async def through_http(stack, folder, settings, definition, run_input):
     return Contender(run, until_closed(await connect(address, Config.load(server.data_dir)), latest))
 
 
-async def streamed_ending(api, path, body):
-    """Starts a run over SSE, and gives the event before its seal."""
-    reply = await api.send("POST", path, body, {"Accept": "text/event-stream"})
+async def streamed_ending(api, path, body, method="POST"):
+    """Starts or follows a run over SSE, and gives the event before its seal."""
+    reply = await api.send(method, path, body, {"Accept": "text/event-stream"})
     return json.loads(reply.body.rsplit(b"\n\n", 3)[-3].partition(b"data: ")[2])
 
 

@@ -37,14 +37,14 @@ def last_event_id(call: Call) -> int | None:
     return int(last_seen) if last_seen else None
 
 
-def stream_run(call: Call, run: RunRecord, until: Collection[str] = (), *, always_sse: bool = False) -> Response:
+def stream_run(call: Call, run: RunRecord, until: Collection[str] = ()) -> Response:
     """SSE if the caller accepts it, else NDJSON; from the start, or after `Last-Event-ID`."""
     seq = 0 if (seen := last_event_id(call)) is None else seen + 1
     if run.fault:
         raise Untrusted(run.fault)
     if run.seal and seq > SignedExecutionTrace.parse(run.seal).event_count:
         return Response(status_code=204)
-    as_sse = always_sse or SSE in call.request.headers.get("accept", "")
+    as_sse = SSE in call.request.headers.get("accept", "")
 
     async def pieces() -> AsyncIterator[bytes]:
         try:

@@ -1,6 +1,7 @@
 """Inbound webhooks. A delivery is acknowledged once its run is in the journal, and does not wait for Temporal."""
 
 import asyncio
+import logging
 import re
 import time
 from contextlib import suppress
@@ -12,10 +13,9 @@ from urllib.parse import quote
 from msgspec import DecodeError
 from starlette.responses import Response
 
-from sealflow.flows.errors import InvalidFlow, InvalidInput, Unavailable
+from sealflow.flows.errors import Conflict, InvalidInput, SealflowError, TooLarge, Unavailable
 from sealflow.flows.values import as_text, decode
 from sealflow.service.api.routing import Call, reply, route
-from sealflow.service.api.streams import stream_run
 from sealflow.service.runtime import WAITS_FOR_A_PERSON
 from sealflow.service.saved_flows import derived_run_id, origin_of, start_unattended
 from sealflow.service.triggers.bodies import read_body
@@ -24,9 +24,10 @@ from sealflow.store.runs import RunRecord
 from sealflow.store.webhooks import RateLimited, Webhook, Webhooks
 from sealflow.store.workflows import Workflow
 
+_log = logging.getLogger(__name__)
 _PATH = "/api/v1/hooks/{key}"
 _REPLIES = {
-    200: "In sync mode: the reply of the flow's `webhook_response`, or the run as SSE if it has none",
+    200: "In sync mode: the reply of the flow's `webhook_response`",
     202: "The run is accepted durably",
     401: "The signature is missing or wrong",
     410: "The webhook or its flow is switched off",
@@ -51,6 +52,14 @@ async def describe_hook(call: Call) -> Response:
 @route("POST", _PATH, None, replies=_REPLIES, lenient=True)
 async def deliver(call: Call) -> Response:
     """Run a flow with the body as its input. A delivery id that was seen before joins its first run."""
+    try:
+        return await _deliver(call)
+    except Unavailable as error:
+        _log.warning("a webhook's delivery failed: %s", error)
+        raise Unavailable("the delivery cannot be taken just now: send it again") from None
+
+
+async def _deliver(call: Call) -> Response:
     services, headers = call.services, call.request.headers
     webhook, workflow = await Webhooks(services.database).by_key(call.path("key"))
     if not (webhook.is_active and workflow.is_active):
@@ -59,27 +68,32 @@ async def deliver(call: Call) -> Response:
     try:
         if webhook.signed:
             check_signature(await _secret_of(call, webhook), headers, body)
-        payload = read_body(body, headers.get("content-type", ""), services.limits)
-        if challenge := slack_challenge(headers, payload):
-            return reply({"challenge": challenge})
-        run = await _accept(call, webhook, workflow, payload)
     except BadSignature as error:
         return reply({"error": str(error)}, HTTPStatus.UNAUTHORIZED)
+    payload = read_body(body, headers.get("content-type", ""), services.limits)
+    if challenge := slack_challenge(headers, payload):
+        return reply({"challenge": challenge})
+    try:
+        run = await _accept(call, webhook, workflow, payload)
     except RateLimited as error:
         return reply(
             {"error": str(error)}, HTTPStatus.TOO_MANY_REQUESTS, {"Retry-After": f"{60 - time.time() % 60:.0f}"}
         )
-    except (InvalidFlow, InvalidInput) as error:
+    except InvalidInput as error:
         errors = [problem.to_json() for problem in error.problems if not problem.warning]
         return reply({"error": str(error), "errors": errors}, HTTPStatus.UNPROCESSABLE_ENTITY)
-    if webhook.response_mode == "async":
-        return _acknowledge(workflow, run)
-    flow = await services.flows.get(run.tenant, run.flow_digest)
-    if not any(node.type == _RESPONDER for node in flow.graph.all_nodes()):
-        return stream_run(call, run, WAITS_FOR_A_PERSON, always_sse=True)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(call.runtime.config.seconds("SEALFLOW_WEBHOOK_REPLY_SECONDS", 30)):
-            return await _flows_reply(call, run) or _acknowledge(workflow, run)
+    except (TooLarge, Unavailable):
+        raise
+    except SealflowError as error:
+        # The cause may name the flow's nodes, secrets and owner.
+        _log.warning("flow %s refused a webhook's delivery: %s", workflow.id, error)
+        refusal = {"error": "the flow cannot run this delivery: the server's log has the cause"}
+        return reply(refusal, HTTPStatus.CONFLICT if isinstance(error, Conflict) else HTTPStatus.UNPROCESSABLE_ENTITY)
+    if webhook.response_mode == "sync":
+        # The run is accepted, whatever keeps its response from being read.
+        with suppress(TimeoutError, SealflowError):
+            async with asyncio.timeout(call.runtime.config.seconds("SEALFLOW_WEBHOOK_REPLY_SECONDS", 30)):
+                return await _flows_reply(call, run) or _acknowledge(workflow, run)
     return _acknowledge(workflow, run)
 
 
@@ -110,6 +124,9 @@ def _acknowledge(workflow: Workflow, run: RunRecord) -> Response:
 
 async def _flows_reply(call: Call, run: RunRecord) -> Response | None:
     """The first response that the flow itself makes. None if it completes or waits for a person without one."""
+    flow = await call.services.flows.get(run.tenant, run.flow_digest)
+    if not any(node.type == _RESPONDER for node in flow.graph.all_nodes()):
+        return None
     subflows: set[str] = set()
     async for _, lines in call.services.journal.follow(run, 0, WAITS_FOR_A_PERSON):
         for event in map(decode, lines):

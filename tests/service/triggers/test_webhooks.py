@@ -125,17 +125,39 @@ async def test_in_sync_mode_the_flows_response_is_the_reply_while_the_run_goes_o
     assert [run["completed_at"] for run in await runs_of(api, flow)] == [None]
 
 
-async def test_in_sync_mode_a_flow_without_a_response_is_streamed_and_a_slow_one_is_acknowledged(api, settings):
-    streamed = await post(api, await add_webhook(api, await api.save(chain()), response_mode="sync"), b"{}")
-    assert (streamed.headers["Content-Type"].split(";")[0], b"event: seal" in streamed.body) == (
-        "text/event-stream",
-        True,
-    )
+async def test_in_sync_mode_a_failure_is_a_500_and_a_slow_flow_is_acknowledged(api, settings):
     failing = chain(node("bad", "parse_json", input="{"), node("respond", "webhook_response"))
     assert (await post(api, await add_webhook(api, await api.save(failing), response_mode="sync"), b"{}")).status == 500
     settings(SEALFLOW_WEBHOOK_REPLY_SECONDS="0.1")
     slow = chain(node("later", "wait", duration=1, unit="days"), node("respond", "webhook_response"))
     assert (await post(api, await add_webhook(api, await api.save(slow), response_mode="sync"), b"{}")).status == 202
+
+
+INNER = node("private-node", "code", code="return 'private-output'")
+FAILS = node("private-node", "code", code="throw new Error('private-error')")
+RESPOND = node("respond", "webhook_response", bodyTemplate="thanks")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "in_sync", "in_async"),
+    [
+        ([INNER], 202, 202),
+        ([FAILS], 202, 202),
+        ([INNER, RESPOND], 200, 202),
+        ([FAILS, RESPOND], 500, 202),
+        ([node("private-node", "human_approval", message="private-question"), RESPOND], 202, 202),
+        ([node("private-node", "save_file", filename="a.txt", content="{{secret:private-name}}")], 422, 422),
+    ],
+)
+async def test_a_sender_learns_nothing_of_the_run_or_its_owner(api, nodes, in_sync, in_async):
+    flow = await api.acting(user="private-owner").save(chain(*nodes))
+    for mode, status in (("sync", in_sync), ("async", in_async)):
+        hook = await add_webhook(api, flow, response_mode=mode)
+        # All but the first are repeats, which join a run that has gone further.
+        for accept in ("*/*", "application/json", "text/event-stream", "application/x-ndjson"):
+            reply = await post(api, hook, b"{}", {"Accept": accept, "Idempotency-Key": "1", "Last-Event-ID": "0"})
+            assert (reply.status, "private" in f"{reply.body}{reply.headers}") == (status, False), reply.body
+        assert b"private" not in (await outsider(api).send("GET", hook)).body
 
 
 async def test_a_large_integer_keeps_its_digits_from_the_delivery_to_the_service_and_the_trace(app, api):
