@@ -8,14 +8,18 @@ import re
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.documents.spreadsheets import as_csv, as_workbook
 from sealflow.activities.errors import NodeError
+from sealflow.flows.errors import NotFound
 from sealflow.flows.values import as_text
 from sealflow.store.files import File, Files
+from sealflow.store.requests import Requests
+from sealflow.store.sight import Sight, use_uploads
 
 UNKNOWN_TYPE = "application/octet-stream"
 WORD = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
@@ -75,15 +79,36 @@ def files_of(context: NodeContext) -> Files:
     return Files(context.host.services.database, context.host.record.tenant)
 
 
-async def find_file(files: Files, named: Any) -> File:
+def _id_in(named: Any) -> str:
     if not (is_reference(named) or isinstance(named, str)):
         raise NodeError("a file is given by its `fileId`, or as an object that has one", permanent=True)
-    return await files.get(named if isinstance(named, str) else named["fileId"])
+    return named if isinstance(named, str) else str(named["fileId"])
+
+
+async def find_file(files: Files, named: Any) -> File:
+    return await files.get(_id_in(named))
+
+
+async def _stored_file(context: NodeContext, file_id: str) -> File:
+    """A run reads the files that its starter sees, and those that its flow or one of its assignees gave it."""
+    run, state, database = context.host.record, context.host.state, context.host.services.database
+    sight = Sight.of_starter(database, run.tenant, state.start)
+    if any(file_id.encode() in flow.attachment for flow in state.flows.values()):
+        return await Files(database, run.tenant, sight.as_viewer()).get(file_id)
+    try:
+        file = await Files(database, run.tenant, sight).get(file_id)
+    except NotFound:
+        answers = (request.describe() for request in await Requests(database).answered_in(run))
+        giver = next((one["providedBy"] for one in answers if file_id in as_text(one["values"])), None)
+        file = await Files(database, run.tenant, Sight(database, run.tenant, giver, own_only=True)).get(file_id)
+    if "executionId" not in file.about:
+        await database.write(partial(use_uploads, run.tenant, run.id, [file_id]))
+    return file
 
 
 async def file_for(context: NodeContext, named: Any) -> File:
     if is_reference(named) or not is_inline(named):
-        return await find_file(files_of(context), named)
+        return await _stored_file(context, _id_in(named))
     name = file_name(named["name"])
     data = base64.b64decode(named["base64"], validate=True) if "base64" in named else named["text"].encode()
     return await _put(context, data, name, media_type(name, named.get("mimeType")), {})

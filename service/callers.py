@@ -13,8 +13,12 @@ if TYPE_CHECKING:
 
 Role = Literal["viewer", "runner", "editor", "approver", "auditor", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
-_INCLUDED_IN: dict[Role, tuple[Role, ...]] = {
-    "viewer": ROLES,
+Need = Role | Literal["any", "runner or viewer"]
+"""What a route asks of its caller."""
+_MET_BY: dict[Need, tuple[Role, ...]] = {
+    "any": ROLES,
+    "runner or viewer": ("runner", "viewer", "editor", "auditor", "admin"),
+    "viewer": ("viewer", "editor", "auditor", "admin"),
     "runner": ("runner", "editor", "admin"),
     "editor": ("editor", "admin"),
     "approver": ("approver", "admin"),
@@ -48,17 +52,25 @@ class Caller:
     def __post_init__(self) -> None:
         check_identifier(self.tenant, "a tenant")
 
-    def has(self, role: Role) -> bool:
-        return any(held in _INCLUDED_IN[role] for held in self.roles)
+    def has(self, role: Need) -> bool:
+        return any(held in _MET_BY[role] for held in self.roles)
 
-    def require(self, role: Role) -> None:
+    def require(self, role: Need) -> None:
         if not self.has(role):
-            raise Forbidden(f"this needs the role '{role}', and you have: {', '.join(self.roles) or 'none'}")
+            needed = "a role" if role == "any" else "the role " + " or ".join(map(repr, role.split(" or ")))
+            raise Forbidden(f"this needs {needed}, and you have: {', '.join(self.roles) or 'none'}")
 
     def sight(self, database: "Database") -> "Sight":
         from sealflow.store.sight import Sight  # The command line needs roles, and starts without the store.
 
-        return Sight(database, self.tenant, self.user_id, self.groups, sees_all=self.has("admin"))
+        return Sight(
+            database,
+            self.tenant,
+            self.user_id,
+            self.groups,
+            sees_all=self.has("admin"),
+            own_only=not self.has("viewer"),
+        )
 
     def for_trace(self) -> dict[str, Any]:
         return {"userId": self.user_id, "email": self.email} | ({"groups": list(self.groups)} if self.groups else {})

@@ -15,7 +15,7 @@ from sealflow.flows.values import freeze
 from sealflow.flows.waits import REQUESTS
 from sealflow.service.callers import Caller
 from sealflow.service.runtime import Runtime
-from sealflow.store.requests import Request, Requests
+from sealflow.store.requests import Reader, Request, Requests
 from sealflow.store.users import Users
 
 APPROVAL, INPUT = "approval_required", "needs_input"
@@ -44,11 +44,26 @@ class Decisions:
         self._requests = Requests(runtime.services.database)
 
     async def find(self, kind: str, request_id: str) -> Request:
-        sight, person = self._caller.sight(self._runtime.services.database), await self.person()
-        request = await self._requests.seen_by(sight, person.get("groups", ()), request_id)
+        request = await self._requests.seen_by(await self.reader(), request_id)
         if request is None or request.kind != kind:
             raise NotFound(f"there is no {_NOUNS[kind]} '{request_id}'")
         return request
+
+    async def _find_to_decide(self, kind: str, request_id: str) -> Request:
+        """Someone who is not named is told so, and nothing more, unless the request's flow is hidden from them."""
+        try:
+            return await self.find(kind, request_id)
+        except NotFound:
+            reader = await self.reader()
+            request = await self._requests.seen_by(reader._replace(sight=reader.sight.as_viewer()), request_id)
+            if request and request.kind == kind:
+                raise Forbidden(f"the {_NOUNS[kind]} '{request_id}' is not put to you") from None
+            raise
+
+    async def reader(self) -> Reader:
+        caller, groups = self._caller, (await self.person()).get("groups", ())
+        decides = [APPROVAL] * caller.has("approver") + [INPUT] * caller.has("runner")
+        return Reader(caller.sight(self._runtime.services.database), groups, decides)
 
     async def person(self) -> Person:
         """The caller as a decision names them. Their groups are recorded, so that replay can check it."""
@@ -75,7 +90,7 @@ class Decisions:
         self, approval_id: str, *, approved: bool, comment: str | None, digest: str | None = None
     ) -> Request:
         """With `digest`, the vote counts only if that is what the request shows."""
-        request, by = await self.find(APPROVAL, approval_id), await self.person()
+        request, by = await self._find_to_decide(APPROVAL, approval_id), await self.person()
 
         def cast(run: LiveRun, unit: Unit) -> None:
             ballot = Ballot.of(unit)
@@ -87,7 +102,7 @@ class Decisions:
         return await self._reply(request, cast)
 
     async def escalate(self, approval_id: str, to: list[str], reason: str | None) -> Request:
-        request, by = await self.find(APPROVAL, approval_id), await self.person()
+        request, by = await self._find_to_decide(APPROVAL, approval_id), await self.person()
 
         def add_approvers(run: LiveRun, unit: Unit) -> None:
             Ballot.of(unit).check_named(by)
@@ -96,7 +111,7 @@ class Decisions:
         return await self._reply(request, add_approvers)
 
     async def answer(self, run_id: str, request_id: str, answer: Any) -> Request:
-        request, caller = await self.find(INPUT, request_id), self._caller
+        request, caller = await self._find_to_decide(INPUT, request_id), self._caller
         if request.run_id != run_id:
             raise NotFound(f"there is no {_NOUNS[INPUT]} '{request_id}'")
         answer, _ = freeze(answer, self._runtime.services.limits, "the answer")

@@ -60,7 +60,11 @@ class Announcer:
     async def _post(self, tenant: str, request: Request, url: str, secret: str | None) -> None:
         from sealflow.activities import http
 
-        path = f"approvals/{request.id}" if request.kind == "approval_required" else f"executions/{request.run_id}"
+        path = (
+            f"approvals/{request.id}"
+            if request.kind == "approval_required"
+            else f"executions/{request.run_id}/requests?request={request.id}"
+        )
         link = f"{self._services.config.env.get('SEALFLOW_PUBLIC_URL', '').rstrip('/')}/api/workflows/{path}"
         body = encode({"type": request.kind, "tenant": tenant, "request": request.describe(), "url": link})
         headers = {"Content-Type": "application/json", "Idempotency-Key": f"{request.id}-{len(request.events)}"}

@@ -22,15 +22,16 @@ from sealflow.flows.state import Opening
 from sealflow.flows.values import freeze
 from sealflow.flows.waits import REQUESTS
 from sealflow.service.callers import Caller, check_identifier
-from sealflow.service.file_inputs import accept_with_files
+from sealflow.service.file_inputs import accept_with_files, files_given
 from sealflow.service.garbage import collect_by_size, collecting_seldom
 from sealflow.service.operations.background import start_retention, watch_runs
-from sealflow.service.subflows import LIMITED, called_by, pin_subflows, saved_flow
+from sealflow.service.subflows import called_by, pin_subflows, saved_flow
 from sealflow.service.worker import Worker, run_worker
 from sealflow.store.database import Duplicate, Write
 from sealflow.store.journal import POLL_SECONDS
 from sealflow.store.run_queue import enqueue
 from sealflow.store.runs import RunRecord
+from sealflow.store.sight import use_uploads
 
 if TYPE_CHECKING:
     from sealflow.service.operations.metrics import Metrics
@@ -117,7 +118,8 @@ class Runtime:
             raise InvalidFlow(Problem("NOTHING_TO_RUN", "the document holds nothing to run", "run a flow that uses it"))
         require_tools(flow)
         run_input = freeze(run_input, self.services.limits, "the input")[0]
-        run_input = await accept_with_files(self.services.database, caller.tenant, flow, run_input)
+        sight = caller.sight(self.services.database)
+        run_input = await accept_with_files(sight, flow, run_input)
         await check_queries(self.services, caller.tenant, flow)
         missing = await self.lacking(caller, flow, origin.workflow_id)
         if not all(problem.warning for problem in missing):
@@ -142,13 +144,13 @@ class Runtime:
             private["mutatingTools"] = mutating
         if missing:
             private["warnings"] = [str(problem) for problem in missing]
-        if not caller.has("admin"):
-            private[LIMITED] = True
+        private |= sight.for_trace()
         writes, openings, flow_limit = origin.writes, origin.openings, rules_of(flow).max_concurrent_runs
         if called_by(flow) and "subflows" not in private:
-            sight = caller.sight(self.services.database)
             private["subflows"], holding = await pin_subflows(self.services, sight, run, flow)
             writes = (*writes, holding)
+        if given := files_given(flow, run_input):
+            writes = (*writes, partial(use_uploads, run.tenant, run.id, given))
         if queued := bool(flow_limit) or await worker.admission.must_queue(caller.tenant):
             writes = (*writes, partial(enqueue, run, flow_limit))
             openings = (*openings, Opening("execution_queued", {}, {}))
@@ -186,7 +188,7 @@ class Runtime:
             return None
         is_seen = await caller.sight(self.services.database).sees_run(run.id)
         if not is_seen or origin.workflow_id not in (None, run.workflow_id):
-            raise Conflict(f"run '{run.id}' is a run of another flow: use another id or idempotency key")
+            raise Conflict(f"run '{run.id}' is another flow's or another person's: use another id or idempotency key")
         await self.adopt(run)
         return run
 

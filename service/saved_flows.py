@@ -184,7 +184,9 @@ async def owner_of(services: Services, workflow: Workflow) -> Caller:
     if workflow.created_by is None:
         return Caller(workflow.tenant, None, workflow.owner_email)
     user = await Users(services.database).find(workflow.tenant, workflow.created_by)
-    return Caller(workflow.tenant, workflow.created_by, workflow.owner_email, tuple(user.roles) if user else ())
+    # One whose roles are not stored here, as with an identity provider, was an editor when they saved it.
+    roles = tuple(user.roles) if user else ("editor",)
+    return Caller(workflow.tenant, workflow.created_by, workflow.owner_email, roles)
 
 
 async def start_unattended(runtime: Runtime, workflow: Workflow, run_input: Any, origin: Origin) -> RunRecord:

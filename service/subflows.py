@@ -13,18 +13,15 @@ from sealflow.flows.model import Flow
 from sealflow.flows.state import Event
 from sealflow.store.database import Write
 from sealflow.store.runs import RunRecord
-from sealflow.store.sight import Sight, hold_flows
+from sealflow.store.sight import LIMITED, Sight, hold_flows
 from sealflow.store.workflows import Workflows
 
-LIMITED = "limitedSight"
-"""In `execution_start`: whoever started the run is no administrator, so there may be flows that it cannot call."""
+__all__ = ["LIMITED", "called_by", "pin_subflows", "saved_flow"]
 
 
 async def saved_flow(services: Services, run: RunRecord, start: Event, name: str) -> Flow:
     """A flow that an open run calls and has not pinned, if whoever started the run sees it."""
-    starter = start.get("startedBy", {})
-    sight = Sight(services.database, run.tenant, run.started_by, starter.get("groups", ()), LIMITED not in start)
-    called = await _active(services, sight, name)
+    called = await _active(services, Sight.of_starter(services.database, run.tenant, start), name)
     await services.database.write(partial(hold_flows, run.tenant, run.id, [called.saved_as or ""]))
     return called
 

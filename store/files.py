@@ -11,7 +11,7 @@ import msgspec
 from sealflow.flows.errors import Conflict, NotFound
 from sealflow.flows.values import encode
 from sealflow.store.database import Database, Transaction
-from sealflow.store.sight import Clause, Sight
+from sealflow.store.sight import ALWAYS, Clause, Sight
 from sealflow.tracing.lines import timestamp
 
 PIECE_BYTES = 512 * 1024
@@ -27,6 +27,10 @@ class File(msgspec.Struct, rename="camel", frozen=True):
     created_at: str
     about: dict[str, Any]
     """Such as its title, and the user or the run that it came from."""
+
+    @property
+    def uploaded_by(self) -> str | None:
+        return self.about.get("createdBy")
 
     @property
     def url(self) -> str:
@@ -51,18 +55,14 @@ def _measure(source: IO[bytes]) -> tuple[str, int]:
 
 class Files:
     def __init__(self, database: Database, tenant: str, sight: Sight | None = None) -> None:
-        """With `sight`, the files of the runs that are hidden from that person are neither found nor listed."""
+        """With `sight`, the files that are hidden from that person are neither found nor listed."""
         self._database = database
         self._tenant = tenant
         self._sight = sight
 
     async def _stored(self) -> Clause:
-        stored = "FROM files WHERE tenant = ? AND complete = 1"
-        if not (veil := self._sight and await self._sight.veil()):
-            return Clause(stored, (self._tenant,))
-        shown = veil.shows_run("r")
-        sql = f"{stored} AND (run IS NULL OR EXISTS (SELECT 1 FROM runs r WHERE r.key = files.run AND {shown.sql}))"
-        return Clause(sql, (self._tenant, *shown.values))
+        shown = await self._sight.files() if self._sight else ALWAYS
+        return Clause(f"FROM files WHERE tenant = ? AND complete = 1 AND {shown.sql}", (self._tenant, *shown.values))
 
     async def put(
         self, source: IO[bytes], name: str, mime_type: str, about: dict[str, Any], run: int | None = None
@@ -79,8 +79,9 @@ class Files:
             for (abandoned,) in transaction.execute(sql, (tenant, timestamp(-_ABANDONED_SECONDS))):
                 remove_file(tenant, abandoned, transaction)
             transaction.execute(
-                "INSERT INTO files VALUES (?, ?, ?, ?, 0, ?, ?) ON CONFLICT DO NOTHING",
-                (tenant, file_id, run, content, file.created_at, encode(file).decode()),
+                "INSERT INTO files VALUES (?, ?, ?, ?, 0, ?, ?, "
+                "coalesce(?, (SELECT started_by FROM runs WHERE key = ?))) ON CONFLICT DO NOTHING",
+                (tenant, file_id, run, content, file.created_at, encode(file).decode(), file.uploaded_by, run),
             )
             sql = "SELECT 1 FROM files WHERE tenant = ? AND content = ? AND complete = 1 LIMIT 1"
             return bool(transaction.execute(sql, (tenant, content)))
@@ -129,6 +130,7 @@ class Files:
 
 
 def remove_file(tenant: str, file_id: str, transaction: Transaction) -> None:
+    transaction.execute("DELETE FROM upload_flows WHERE tenant = ? AND file = ?", (tenant, file_id))
     sql = "DELETE FROM files WHERE tenant = ? AND id = ? RETURNING content"
     for (content,) in transaction.execute(sql, (tenant, file_id)):
         if not transaction.execute("SELECT 1 FROM files WHERE tenant = ? AND content = ? LIMIT 1", (tenant, content)):

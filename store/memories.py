@@ -6,6 +6,7 @@ from typing import Any
 from sealflow.flows.values import decode, encode
 from sealflow.store.database import Database, Write
 from sealflow.store.runs import RunRecord
+from sealflow.store.sight import Clause, Sight
 from sealflow.tracing.lines import timestamp
 
 
@@ -14,8 +15,16 @@ def _digest(name: str) -> str:
 
 
 class Memories:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, sight: Sight) -> None:
+        """Someone who sees only their own finds, counts and clears only the messages that their runs wrote."""
         self._database = database
+        self._sight = sight
+
+    def _under(self, name: str) -> Clause:
+        sql, values = "tenant = ? AND memory = ?", (self._sight.tenant, _digest(name))
+        if self._sight.own_only:
+            return Clause(f"{sql} AND author = ?", (*values, self._sight.user_id))
+        return Clause(sql, values)
 
     def adding(self, run: RunRecord, node_id: str, name: str, message: dict[str, Any]) -> Write:
         sql = "INSERT INTO memory_messages (tenant, memory, author, run, node, message) VALUES (?, ?, ?, ?, ?, ?)"
@@ -29,20 +38,21 @@ class Memories:
         )
         return lambda transaction: transaction.execute(sql, row)
 
-    def clearing(self, tenant: str, name: str) -> Write:
-        sql = "DELETE FROM memory_messages WHERE tenant = ? AND memory = ?"
-        return lambda transaction: transaction.execute(sql, (tenant, _digest(name)))
+    def clearing(self, name: str) -> Write:
+        where, values = self._under(name)
+        return lambda transaction: transaction.execute(f"DELETE FROM memory_messages WHERE {where}", values)
 
-    async def count(self, tenant: str, name: str) -> int:
-        sql = "SELECT count(*) FROM memory_messages WHERE tenant = ? AND memory = ?"
-        return int((await self._database.read(sql, (tenant, _digest(name))))[0][0])
+    async def count(self, name: str) -> int:
+        where, values = self._under(name)
+        return int((await self._database.read(f"SELECT count(*) FROM memory_messages WHERE {where}", values))[0][0])
 
-    async def latest(self, tenant: str, name: str, limit: int) -> list[dict[str, Any]]:
-        return await self._newest_first(tenant, "memory", _digest(name), limit)
+    async def latest(self, name: str, limit: int) -> list[dict[str, Any]]:
+        return await self._newest_first(self._under(name), limit)
 
-    async def written_by(self, tenant: str, user_id: str, limit: int) -> list[dict[str, Any]]:
-        return await self._newest_first(tenant, "author", user_id, limit)
+    async def own(self, limit: int) -> list[dict[str, Any]]:
+        written = Clause("tenant = ? AND author = ?", (self._sight.tenant, self._sight.user_id))
+        return await self._newest_first(written, limit)
 
-    async def _newest_first(self, tenant: str, column: str, value: str, limit: int) -> list[dict[str, Any]]:
-        sql = f"SELECT message FROM memory_messages WHERE tenant = ? AND {column} = ? ORDER BY key DESC LIMIT ?"
-        return [decode(message) for (message,) in await self._database.read(sql, (tenant, value, limit))]
+    async def _newest_first(self, where: Clause, limit: int) -> list[dict[str, Any]]:
+        sql = f"SELECT message FROM memory_messages WHERE {where.sql} ORDER BY key DESC LIMIT ?"
+        return [decode(message) for (message,) in await self._database.read(sql, (*where.values, limit))]

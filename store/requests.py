@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sealflow.flows.approvals import Ballot
 from sealflow.flows.state import Event
@@ -11,7 +11,7 @@ from sealflow.flows.values import decode
 from sealflow.flows.waits import REQUESTS
 from sealflow.store.database import Database, Transaction
 from sealflow.store.runs import RunRecord
-from sealflow.store.sight import ALWAYS, Clause, Sight
+from sealflow.store.sight import ALWAYS, Clause, Sight, joined
 from sealflow.tracing.lines import timestamp
 
 WEBHOOK = "notices/webhook"
@@ -33,13 +33,29 @@ def _naming(parties: Sequence[str]) -> Clause:
     return Clause(f"{_NAMED} IN ({', '.join('?' * len(parties))}))", tuple(parties))
 
 
-async def _shown_to(sight: Sight, groups: Sequence[str]) -> Clause:
-    """The request of a hidden run is seen by those whom it names. One that is for anyone names nobody."""
-    run, parties = await sight.runs("r"), _parties("user", [sight.user_id]) + _parties("group", groups)
-    if run == ALWAYS or not parties:
-        return run
-    named = _naming(parties)
-    return Clause(f"({run.sql} OR {named.sql})", run.values + named.values)
+class Reader(NamedTuple):
+    """Someone who looks for requests."""
+
+    sight: Sight
+    groups: Sequence[str]
+    decides: Sequence[str]
+    """The kinds of request that their roles let them decide, where one names nobody."""
+
+    @property
+    def parties(self) -> list[str]:
+        return _parties("user", [self.sight.user_id]) + _parties("group", self.groups)
+
+    async def sees(self) -> Clause:
+        """The requests of the runs that they see, and those that are put to them."""
+        if (run := await self.sight.runs("r")) == ALWAYS:
+            return run
+        ways = [run, _naming(self.parties)] if self.parties else [run]
+        if self.sight.own_only and self.decides:
+            # One that names nobody is still hidden with its flow.
+            kind = Clause(f"q.kind IN ({', '.join('?' * len(self.decides))})", tuple(self.decides))
+            ways.append(joined(" AND ", [kind, _naming([_ANYONE]), await self.sight.as_viewer().runs("r")]))
+        either = joined(" OR ", ways)
+        return Clause(f"({either.sql})", either.values)
 
 
 def _place(event: Event) -> tuple[str, str]:
@@ -173,21 +189,24 @@ class Requests:
     async def find(self, tenant: str, request_id: str) -> Request | None:
         return next(iter(await self._select("q.tenant = ? AND q.id = ?", (tenant, request_id))), None)
 
-    async def open_in(self, run: RunRecord, wanted: str | None) -> list[Request]:
+    async def open_in(self, run: RunRecord, wanted: str | None, reader: Reader | None = None) -> list[Request]:
+        shown = await reader.sees() if reader else ALWAYS
         where = "q.run = ? AND q.status = 'pending' AND r.ended_at IS NULL AND coalesce(?, q.id) IN (q.id, q.node)"
-        return await self._select(f"{where} ORDER BY q.created_at, q.path, q.node LIMIT 100", (run.key, wanted))
+        order = "ORDER BY q.created_at, q.path, q.node LIMIT 100"
+        return await self._select(f"{where} AND {shown.sql} {order}", (run.key, wanted, *shown.values))
 
-    async def seen_by(self, sight: Sight, groups: Sequence[str], request_id: str) -> Request | None:
-        shown = await _shown_to(sight, groups)
+    async def answered_in(self, run: RunRecord) -> list[Request]:
+        return await self._select("q.run = ? AND q.status = 'provided'", (run.key,))
+
+    async def seen_by(self, reader: Reader, request_id: str) -> Request | None:
+        sight, shown = reader.sight, await reader.sees()
         where, values = f"q.tenant = ? AND q.id = ? AND {shown.sql}", (sight.tenant, request_id, *shown.values)
         return next(iter(await self._select(where, values)), None)
 
-    async def inbox(
-        self, sight: Sight, groups: Sequence[str], kind: str, status: str, limit: int, offset: int
-    ) -> tuple[list[Request], int]:
+    async def inbox(self, reader: Reader, kind: str, status: str, limit: int, offset: int) -> tuple[list[Request], int]:
         """Requests that are for a person, newest first. A pending one is left out if they may not vote on it."""
-        me, shown = _parties("user", [sight.user_id]), await _shown_to(sight, groups)
-        named = _naming([_ANYONE, *me, *_parties("group", groups)])
+        sight, shown = reader.sight, await reader.sees()
+        me, named = _parties("user", [sight.user_id]), _naming([_ANYONE, *reader.parties])
         where = f"q.tenant = ? AND q.kind = ? AND {_STATUS} = ? AND {named.sql} AND {shown.sql}"
         parameters = [sight.tenant, kind, status, *named.values, *shown.values]
         if status == "pending":

@@ -108,7 +108,8 @@ class Runs:
     async def get(self, tenant: str, run_id: str) -> RunRecord:
         run = await self.find(tenant, run_id)
         if run is None:
-            if name := await self.archived_as(tenant, run_id):
+            # The archive does not say whose a run was.
+            if not (self._sight and self._sight.own_only) and (name := await self.archived_as(tenant, run_id)):
                 raise NotFound(f"run '{run_id}' was removed by retention: its trace is in the archive, as {name}")
             raise NotFound(f"there is no run '{run_id}'")
         return run
@@ -155,6 +156,9 @@ class Runs:
 
     async def _shares(self, tenant: str, filters: _Filters) -> list[_Share]:
         """Together they are the runs in sight, so that those of a hidden flow are not even passed over."""
+        if self._sight and self._sight.own_only:
+            mine = Clause(_FILTERS["started_by"], (self._sight.user_id,))
+            return [_Share({"started_by": mine} | filters)] if filters.get("started_by", mine) == mine else []
         if not (self._sight and (veil := await self._sight.veil())):
             return [_Share(filters)]
         mine = Clause(_FILTERS["started_by"], (veil.user_id,))
@@ -177,7 +181,8 @@ class Runs:
             filters = {"workflow_id": among} | filters
         passed_over = await self._all_but_the_rarest(tenant, filters)
         if flows and is_sqlite and "workflow_id" not in passed_over:
-            table += " INDEXED BY runs_of_workflow" + "_by_start" * bool(filters.keys() & _PERIOD)
+            by = "_by_start" if filters.keys() & _PERIOD else "_by_starter" * ("started_by" in filters)
+            table += f" INDEXED BY runs_of_workflow{by}"
         ordered = f"ORDER BY {'+' * bool(passed_over & _PERIOD)}{order}"
 
         def firsts(further: Clause, most: int, newest: bool) -> Clause:
@@ -198,8 +203,9 @@ class Runs:
     async def _all_but_the_rarest(self, tenant: str, filters: _Filters) -> set[str]:
         """The filters whose indexes SQLite is to leave alone, which `+` tells it. It has no statistics to choose by."""
         # These share an index, and come first as it gives the order too.
-        timed = [name for name in filters if name in (*_PERIOD, "workflow_id")] if filters.keys() & _PERIOD else []
-        groups = ([timed] if timed else []) + [[name] for name in filters if name not in timed]
+        sharing = (*_PERIOD, "workflow_id") if filters.keys() & _PERIOD else ("workflow_id", "started_by")
+        together = [name for name in filters if name in sharing]
+        groups = ([together] if together else []) + [[name] for name in filters if name not in together]
         if len(groups) < 2 or self._database.dialect != "sqlite":
             return set()
         rarest, fewest = groups[0], _MOST_COMPARED

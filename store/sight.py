@@ -1,11 +1,15 @@
-"""Which flows of a tenant a person sees, and so which runs. Every rule of that is here."""
+"""Which flows, runs and files of a tenant a person sees. Every rule of that is here."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from sealflow.flows.state import Event
 from sealflow.store.database import Database, Transaction
 from sealflow.store.users import Users
+
+LIMITED = "limitedSight"
+"""In `execution_start`, unless an administrator started the run: true, or `own` if they see only what is theirs."""
 
 
 class Clause(NamedTuple):
@@ -41,6 +45,17 @@ def hold_flows(tenant: str, run_id: str, workflow_ids: Iterable[str], transactio
     transaction.execute_many(sql, [(workflow_id, tenant, run_id) for workflow_id in workflow_ids])
 
 
+def use_uploads(tenant: str, run_id: str, file_ids: Iterable[str], transaction: Transaction) -> None:
+    """Note that a run was given these files. An upload is then hidden with any flow that the run is or holds."""
+    sql = (
+        "INSERT INTO upload_flows SELECT f.tenant, f.id, used.workflow_id FROM files f, ("
+        "SELECT workflow_id FROM runs WHERE tenant = ? AND id = ? UNION "
+        "SELECT h.workflow_id FROM runs r JOIN held_flows h ON h.run = r.key WHERE r.tenant = ? AND r.id = ?) used "
+        "WHERE f.tenant = ? AND f.id = ? AND f.run IS NULL AND used.workflow_id IS NOT NULL ON CONFLICT DO NOTHING"
+    )
+    transaction.execute_many(sql, [(tenant, run_id, tenant, run_id, tenant, file_id) for file_id in file_ids])
+
+
 async def flows_in(database: Database, run: int) -> list[str]:
     """A run's own saved flow, and those that it holds something of."""
     sql = "SELECT workflow_id FROM held_flows WHERE run = ? UNION SELECT workflow_id FROM runs WHERE key = ?"
@@ -67,6 +82,13 @@ class Veil:
         sql = f"({table}.started_by = ? OR ({own.sql} AND {held.sql}))"
         return Clause(sql, (self.user_id, *own.values, *held.values))
 
+    def shows_file(self) -> Clause:
+        run = self.shows_run("r")
+        saved = f"EXISTS (SELECT 1 FROM runs r WHERE r.key = files.run AND {run.sql})"
+        used = "SELECT 1 FROM upload_flows u WHERE u.tenant = files.tenant AND u.file = files.id AND u.workflow_id IN"
+        uploaded = f"files.run IS NULL AND NOT EXISTS ({used} ({self.hidden.sql}))"
+        return Clause(f"(files.owner = ? OR ({uploaded}) OR {saved})", (self.user_id, *self.hidden.values, *run.values))
+
 
 @dataclass(frozen=True)
 class Sight:
@@ -78,9 +100,20 @@ class Sight:
     groups: Sequence[str] = ()
     """Those that an identity provider vouches for."""
     sees_all: bool = False
+    own_only: bool = False
+    """They see only the runs that they started, and the files that they or those runs stored."""
+
+    @classmethod
+    def of_starter(cls, database: Database, tenant: str, start: Event) -> "Sight":
+        """That of whoever started a run, with the roles that they had then."""
+        starter, limit = start.get("startedBy", {}), start.get(LIMITED)
+        return cls(database, tenant, starter.get("userId"), starter.get("groups", ()), not limit, limit == "own")
+
+    def for_trace(self) -> dict[str, Any]:
+        return {} if self.sees_all else {LIMITED: "own" if self.own_only else True}
 
     async def veil(self) -> Veil | None:
-        """None if nothing is hidden. That costs an administrator nothing, and others one look at an index."""
+        """None if no flow is hidden. That costs an administrator nothing, and others one look at an index."""
         hidden = Clause("SELECT workflow_id FROM hidden_flows WHERE tenant = ?", (self.tenant,))
         if self.user_id:
             hidden = Clause(f"{hidden.sql} AND creator <> ?", (*hidden.values, self.user_id))
@@ -97,7 +130,19 @@ class Sight:
 
     async def runs(self, table: str) -> Clause:
         """The condition that a row of `runs`, under this name, is one that they see."""
+        if self.own_only:
+            return Clause(f"{table}.started_by = ?", (self.user_id,))
         return veil.shows_run(table) if (veil := await self.veil()) else ALWAYS
+
+    async def files(self) -> Clause:
+        """The condition that a row of `files` is one that they see."""
+        if self.own_only:
+            return Clause("files.owner = ?", (self.user_id,))
+        return veil.shows_file() if (veil := await self.veil()) else ALWAYS
+
+    def as_viewer(self) -> "Sight":
+        """What they would see with the role `viewer`."""
+        return replace(self, own_only=False)
 
     async def hidden_among(self, workflow_ids: Iterable[str | None]) -> set[str]:
         wanted = set(filter(None, workflow_ids))
@@ -108,8 +153,7 @@ class Sight:
 
     async def sees_run(self, run_id: str) -> bool:
         """False only for a run that exists and is hidden."""
-        if not (veil := await self.veil()):
+        if (shown := await self.runs("runs")) == ALWAYS:
             return True
-        shown = veil.shows_run("runs")
         sql = f"SELECT CASE WHEN {shown.sql} THEN 1 ELSE 0 END FROM runs WHERE tenant = ? AND id = ?"
         return all(seen for (seen,) in await self.database.read(sql, (*shown.values, self.tenant, run_id)))

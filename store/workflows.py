@@ -181,10 +181,11 @@ class Workflows:
         return [Workflow.from_row(row) for row in rows], (await self._database.read(sql, values))[0][0]
 
     async def usage(self, workflow: Workflow) -> tuple[int, str | None]:
-        """How many runs it has had, and when the last began."""
-        runs = "FROM runs WHERE tenant = ? AND workflow_id = ?"
+        """How many runs it has had, and when the last began. For someone who sees only their own, of those."""
+        shown = await self._sight.runs("runs") if self._sight and self._sight.own_only else ALWAYS
+        runs = f"FROM runs WHERE tenant = ? AND workflow_id = ? AND {shown.sql}"
         sql = f"SELECT (SELECT count(*) {runs}), (SELECT started_at {runs} ORDER BY key DESC LIMIT 1)"
-        ((count, last),) = await self._database.read(sql, (workflow.tenant, workflow.id) * 2)
+        ((count, last),) = await self._database.read(sql, (workflow.tenant, workflow.id, *shown.values) * 2)
         return count, last
 
     async def create(

@@ -61,7 +61,7 @@ class _Endpoint:
         if call.caller.is_operator or self.route.revokes:
             await self._serve(call, send)
             return
-        opened = OpenRequest(call.tenant, credentials_of(request), role, check)
+        opened = OpenRequest(call, credentials_of(request), role, check)
         with self.open_requests.watch(opened):
             await opened.send(partial(await self._answer(call), scope, receive, send))
 

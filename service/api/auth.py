@@ -7,7 +7,7 @@ from starlette.requests import Request
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Forbidden, Invalid, Problem, SealflowError
 from sealflow.service.api.cookies import session_secret
-from sealflow.service.callers import Caller, Role
+from sealflow.service.callers import Caller, Need
 from sealflow.service.runtime import Runtime
 from sealflow.store.sessions import Sessions
 from sealflow.store.users import TOKEN_PREFIX, User, Users
@@ -19,7 +19,7 @@ class Unauthenticated(SealflowError):
     """The request has no credentials that we accept."""
 
 
-async def authenticate(request: Request, runtime: Runtime, local_key: str, role: Role) -> Caller:
+async def authenticate(request: Request, runtime: Runtime, local_key: str, role: Need) -> Caller:
     """`local_key` is what the command line reads from the data folder. It counts as the service key."""
     if "authorization" not in request.headers and (secret := session_secret(request)):
         caller = caller_for(await Sessions(runtime.services.database).holder_of(secret), "the session has ended")

@@ -40,9 +40,9 @@ class Family:
 
     def declare_routes(self) -> None:
         one = f"{self.path}/{{name}}"
-        route("GET", self.path, "viewer")(self._described_as("list_{}s", self._list))
+        route("GET", self.path, "runner or viewer")(self._described_as("list_{}s", self._list))
         route("PUT", one, "editor", body=self.settings)(self._described_as("save_{}", self._save))
-        route("GET", one, "viewer")(self._described_as("read_{}", self._read))
+        route("GET", one, "runner or viewer")(self._described_as("read_{}", self._read))
         route("DELETE", one, "editor")(self._described_as("delete_{}", self._delete))
 
     def _described_as(self, name: str, handler: Handler) -> Handler:

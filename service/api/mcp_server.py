@@ -69,11 +69,12 @@ class McpReply(Response):
 
     async def _call_tool(self, _: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            run = await self._run_for(params)
+            run = self._call.will_show(await self._run_for(params))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._call.runtime.wait(run), _WAIT_SECONDS)
+            await self._call.check_shown()
         except SealflowError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._call.runtime.wait(run), _WAIT_SECONDS)
         summary = await summary_of(self._call.services, run)
         status, failed = summary["status"], summary["status"] in ("failed", "cancelled")
         if status == "completed":

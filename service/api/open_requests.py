@@ -1,28 +1,48 @@
-"""Ends the requests whose credentials stop being valid while they are open, such as streams."""
+"""Ends the requests that lose their access while they are open, such as streams."""
 
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sealflow.flows.errors import SealflowError, Unavailable
+from sealflow.service.api.routing import Call
+from sealflow.service.callers import Caller, Need, Role
 
 _log = logging.getLogger(__name__)
+_WIDEN_SIGHT: tuple[Role, ...] = ("viewer", "admin")
 _REVIEW_SECONDS = 2
 """How soon an expiry is noticed, and a change that another process made."""
 
 
 @dataclass(eq=False)
 class OpenRequest:
-    tenant: str
+    call: Call
     credentials: str | None
-    role: str
-    check: Callable[[], Awaitable[object]]
-    """Raises if it would not be let in now."""
+    role: Need
+    authenticate: Callable[[], Awaitable[Caller]]
     refusal: SealflowError | None = None
     _sending: asyncio.Timeout | None = None
+
+    @property
+    def tenant(self) -> str:
+        return self.call.tenant
+
+    @property
+    def access(self) -> Hashable:
+        """Requests with the same access are checked once."""
+        call = self.call
+        return self.credentials, self.role, call.caller.roles, frozenset(call.shown_runs), frozenset(call.shown_files)
+
+    async def check(self) -> None:
+        """Raises if it would not be let in now, or would be shown less."""
+        caller = await self.authenticate()
+        for role in _WIDEN_SIGHT:
+            if self.call.caller.has(role):
+                caller.require(role)
+        await self.call.check_shown()
 
     async def send(self, reply: Callable[[], Awaitable[None]]) -> None:
         """A reply that is cut breaks off, so that its reader cannot take what it has for the whole."""
@@ -69,7 +89,7 @@ class OpenRequests:
         alike = defaultdict(list)
         for request in self._open:
             if chosen(request) and not request.refusal:
-                alike[request.credentials, request.role].append(request)
+                alike[request.access].append(request)
         for requests in alike.values():
             try:
                 await requests[0].check()

@@ -10,13 +10,14 @@ from starlette.responses import Response
 
 from sealflow.activities.services import Services
 from sealflow.flows.documents import parse_json
-from sealflow.flows.errors import Invalid, Problem
+from sealflow.flows.errors import Invalid, NotFound, Problem
 from sealflow.flows.spelling import spellings
 from sealflow.flows.values import encode
 from sealflow.service.api.fields import M, check_parameters, validated
-from sealflow.service.callers import Caller, Role
+from sealflow.service.callers import Caller, Need
 from sealflow.service.runtime import Runtime
-from sealflow.store.runs import Runs
+from sealflow.store.files import Files
+from sealflow.store.runs import RunRecord, Runs
 from sealflow.store.sight import Sight
 
 
@@ -48,6 +49,9 @@ class Call:
     request: Request
     runtime: Runtime
     caller: Caller
+    shown_runs: set[str] = field(default_factory=set)
+    shown_files: set[str] = field(default_factory=set)
+    """What its reply shows. If one of them is hidden from the caller before the reply has ended, that is cut."""
 
     @property
     def services(self) -> Services:
@@ -65,6 +69,30 @@ class Call:
     def runs(self) -> Runs:
         """The runs that the caller sees. Routes find runs only here."""
         return Runs(self.services.database, self.sight)
+
+    @property
+    def files(self) -> Files:
+        """The files that the caller sees."""
+        return Files(self.services.database, self.tenant, self.sight)
+
+    def will_show(self, run: RunRecord) -> RunRecord:
+        if run.started_by != self.caller.user_id:
+            self.shown_runs.add(run.id)
+        return run
+
+    async def check_shown(self) -> None:
+        """Raises NotFound if the caller no longer sees all that the reply shows."""
+        for run_id in tuple(self.shown_runs):
+            if not await self.sight.sees_run(run_id):
+                raise NotFound(f"there is no run '{run_id}'")
+        for file_id in tuple(self.shown_files):
+            await self.files.get(file_id)
+
+    async def wait_for(self, run: RunRecord) -> RunRecord:
+        """Until a run that the reply will show has ended or waits for a person. It may call a hidden flow meanwhile."""
+        await self.runtime.wait(self.will_show(run))
+        await self.check_shown()
+        return run
 
     def path(self, name: str) -> str:
         return str(self.request.path_params[name])
@@ -110,7 +138,7 @@ class Route:
     method: str
     path: str
     handler: Handler
-    role: Role | None
+    role: Need | None
     """None for the few routes that need no credentials."""
     body: type[BaseModel] | None = None
     query: type[BaseModel] | None = None
@@ -134,7 +162,7 @@ class Route:
 ROUTES: list[Route] = []
 
 
-def route(method: str, path: str, role: Role | None, **described: Any) -> Callable[[Handler], Handler]:
+def route(method: str, path: str, role: Need | None, **described: Any) -> Callable[[Handler], Handler]:
     """Declare a route. The handler's docstring is its description."""
 
     def register(handler: Handler) -> Handler:

@@ -9,7 +9,7 @@ from sse_starlette.sse import SendTimeoutError
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from sealflow.flows.errors import Invalid, Problem
+from sealflow.flows.errors import Invalid, NotFound, Problem
 from sealflow.service.api.routing import Call
 from sealflow.store.flows import Untrusted
 from sealflow.store.runs import RunRecord
@@ -45,16 +45,21 @@ def stream_run(call: Call, run: RunRecord, until: Collection[str] = ()) -> Respo
     if run.seal and seq > SignedExecutionTrace.parse(run.seal).event_count:
         return Response(status_code=204)
     as_sse = SSE in call.request.headers.get("accept", "")
+    call.will_show(run)
+    watches_another = bool(call.shown_runs) and not call.caller.has("admin")
 
     async def pieces() -> AsyncIterator[bytes]:
         try:
             async for first, lines in call.services.journal.follow(run, seq, until):
+                # A run that calls a hidden flow is hidden from that event on.
+                if watches_another and any(b'"flowDigest"' in line for line in lines):
+                    await call.check_shown()
                 yield (
                     b"".join(map(_message, range(first, first + len(lines)), lines))
                     if as_sse
                     else b"\n".join([*lines, b""])
                 )
-        except Untrusted:
+        except (Untrusted, NotFound):
             return  # It ends without a seal, and a reconnect is told why.
         # Closing costs far more than sending, so every other viewer gets the last events first.
         await asyncio.sleep(0)

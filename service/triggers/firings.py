@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from sealflow.flows.approvals import starters_of
-from sealflow.flows.errors import Conflict, NotFound, SealflowError, Unavailable
+from sealflow.flows.errors import Conflict, Forbidden, NotFound, SealflowError, Unavailable
 from sealflow.flows.state import Event
 from sealflow.service.runtime import Runtime
 from sealflow.service.saved_flows import derived_run_id, origin_of, owner_of, start_unattended
@@ -62,11 +62,16 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
 
 
 async def _may_hear(runtime: Runtime, workflow: Workflow, firing: Firing) -> bool:
-    """A flow does not hear of a run that is hidden from its creator, not even as a refusal."""
+    """A flow does not hear of a run whose flow is hidden from its creator, not even as a refusal."""
     if firing.run is None:
         return True
     owner = await owner_of(runtime.services, workflow)
-    return await owner.sight(runtime.services.database).sees_run(firing.cause)
+    sight = owner.sight(runtime.services.database)
+    if not await sight.as_viewer().sees_run(firing.cause):
+        return False
+    if sight.own_only and not await sight.sees_run(firing.cause):
+        raise Forbidden("the flow's creator needs the role 'viewer' to hear of other people's runs")
+    return True
 
 
 async def _event(runtime: Runtime, firing: Firing) -> _Cause:

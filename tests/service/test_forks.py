@@ -176,7 +176,7 @@ async def test_retry_node_continues_a_failed_run_of_its_own_flow(api):
     assert (await api.send("POST", f"/api/workflows/{other}/retry-node", order)).status == 404
     path, order = f"/api/workflows/executions/{failed['id']}/fork", {"nodeId": "b", "definition": chain(*STEPS)}
     assert (await api.acting(tenant="another").send("POST", path, order)).status == 404
-    assert (await (await signed_in(api, "forker", "runner")).send("POST", path, order)).status == 403
+    assert (await (await signed_in(api, "forker", "runner", "viewer")).send("POST", path, order)).status == 403
 
 
 def duplicates_in(run):
@@ -213,7 +213,7 @@ async def test_a_forks_loop_sees_the_keys_of_the_items_that_it_kept(run_flow, fo
 
 
 async def test_a_runner_cannot_run_an_unpublished_flow_by_forking_its_trial(api):
-    workflow, runner = await api.save(chain()), await signed_in(api, "forker", "runner")
+    workflow, runner = await api.save(chain()), await signed_in(api, "forker", "runner", "viewer")
     trial = await api.ok("POST", f"/api/workflows/{workflow}/trial", {"definition": chain(node("draft", "text"))})
     path, order = f"/api/workflows/executions/{trial['execution']['id']}/fork", {"nodeId": "draft", "input": {"n": 1}}
     assert [(await client.send("POST", path, order)).status for client in (runner, api)] == [403, 200]

@@ -5,14 +5,18 @@ import re
 
 import pytest
 
+from sealflow.flows.spelling import spellings
+from sealflow.service.api.application import declared_routes
 from sealflow.service.callers import ROLES, Caller
 from sealflow.tracing.lines import timestamp
-from tests.support.flows import flow, node
+from tests.support.flows import chain, flow, node
 from tests.support.people import new_tenant, signed_in
 from tests.support.runs import eventually
 from tests.support.shared import ROOT
 
 PRIVATE = "of-the-first-tenant"
+NOT_NAMED = "is not put to you"
+"""The 403 for deciding on a colleague's request."""
 OPEN_TO_ALL = re.compile(r"/api/v1/hooks/|/api/session$|/(?!api/)")
 """Inbound webhooks and signing in have credentials of their own, and nothing outside /api holds a tenant's data."""
 
@@ -48,7 +52,7 @@ class Victim:
             "tokenId": token["id"],
             **{{"approval": "approvalId", "input": "requestId"}[one["kind"]]: one["id"] for one in run["waiting_for"]},
         }
-        self.body = {"values": {"x": "1"}, "escalateTo": ["x"], "nodeId": "gate", "name": "x"}
+        self.body = {"values": {"x": "1"}, "escalateTo": ["x"], "nodeId": "gate"}
 
     async def rows(self, app):
         """All that the store holds of the tenant, in whatever tables there are by now."""
@@ -91,11 +95,33 @@ async def operations(api):
 async def attempt(client, method, path, ids, body):
     """The status and the text of the reply, or of as much of a stream as comes at first."""
     filled = re.sub(r"{(\w+)}", lambda name: ids.get(name[1], "unknown"), path)
-    async with client.open(method, filled, None if method == "GET" else body) as response:
+    # A field that the route does not know would have it refused before anything is looked up.
+    model = next(route.body for route in declared_routes() if (route.method, route.path) == (method, path))
+    body = model and {name: value for name, value in body.items() if name in spellings(model)}
+    async with client.open(method, filled, body) as response:
         streams = response.content_type == "text/event-stream"
         return response.status, (await (response.content.readany() if streams else response.read())).decode(
             errors="replace"
         )
+
+
+async def assert_like_unknown_ids(client, operations, ids, body, shared=None):
+    """No reply holds a private text or id, and a route that names one answers as it does for an invented one."""
+    invented, shared = {name: value[::-1] for name, value in ids.items()}, shared or {}
+    for method, path, _ in operations:
+        if (method, path) == ("PUT", "/api/knowledge-bases/{name}"):
+            continue  # It makes one of any name, for the caller's own tenant.
+        status, text = await attempt(client, method, path, ids | shared, body)
+        assert PRIVATE not in text, (method, path)
+        if any(f"{{{name}}}" in path for name in ids):
+            for name, value in ids.items():
+                text = text.replace(value, invented[name])
+            assert status >= 400, (method, path)
+            unknown = await attempt(client, method, path, invented | shared, body)
+            assert (status, text) == unknown or (shared and NOT_NAMED in text), (method, path)
+        else:
+            told = [value for value in ids.values() if value in text]
+            assert not told or (status >= 400 and told == [body.get("executionId")]), (method, path)
 
 
 async def test_no_route_serves_a_caller_without_a_token_or_with_a_weaker_role(app, victim, operations):
@@ -122,19 +148,9 @@ async def test_a_viewer_changes_nothing_by_any_route(app, victim, operations):
 
 async def test_another_tenants_ids_are_like_ids_that_do_not_exist(api, app, victim, operations):
     other = new_tenant(api).acting(user="owner")
-    invented = {name: value[::-1] for name, value in victim.ids.items()}
     before = await victim.rows(app)
     for client in (other, await signed_in(other, "owner", "admin")):
-        for method, path, _ in operations:
-            status, text = await attempt(client, method, path, victim.ids, victim.body)
-            assert PRIVATE not in text, (method, path)
-            if any(f"{{{name}}}" in path for name in victim.ids):
-                for name, value in victim.ids.items():
-                    text = text.replace(value, invented[name])
-                assert status >= 400, (method, path)
-                assert (status, text) == await attempt(client, method, path, invented, victim.body), (method, path)
-            else:
-                assert not any(value in text for value in victim.ids.values()), (method, path)
+        await assert_like_unknown_ids(client, operations, victim.ids, victim.body)
     assert await victim.rows(app) == before
     assert (await other.ok("GET", "/api/workflows/executions"))["total"] == 0
 
@@ -145,16 +161,38 @@ async def test_a_hidden_flows_ids_are_like_ids_that_do_not_exist(app, victim, op
     # A connection is the whole tenant's.
     ids = {name: value for name, value in victim.ids.items() if name != "name"}
     await victim.client.ok("DELETE", "/api/connections/their-crm")
-    invented = {name: value[::-1] for name, value in ids.items()}
     before = await victim.rows(app)
-    for method, path, _ in operations:
-        status, text = await attempt(colleague, method, path, ids, victim.body)
-        assert PRIVATE not in text, (method, path)
-        if any(f"{{{name}}}" in path for name in ids):
-            for name, value in ids.items():
-                text = text.replace(value, invented[name])
-            assert status >= 400, (method, path)
-            assert (status, text) == await attempt(colleague, method, path, invented, victim.body), (method, path)
-        else:
-            assert not any(value in text for value in ids.values()), (method, path)
+    await assert_like_unknown_ids(colleague, operations, ids, victim.body)
     assert await victim.rows(app) == before
+
+
+@pytest.mark.parametrize("roles", [["runner"], ["approver"], ["runner", "approver"]], ids="+".join)
+async def test_a_colleagues_ids_are_like_ids_that_do_not_exist_without_the_role_viewer(api, operations, roles):
+    key = new_tenant(api)
+    ada, colleague = await signed_in(key, "ada", "runner"), await signed_in(key, "colleague", *roles)
+    save = node("save", "save_file", filename="{{trigger.message}}.txt", content="{{trigger.message}}")
+    gate = node("gate", "human_approval", message="{{trigger.message}}", approvers=["cfo"])
+    form = node("ask", "human_input", fields=[{"name": "x"}], title="{{trigger.message}}")
+    ends, waits = await key.save(chain(save)), await key.save(flow([save, gate, form], "start>save save>gate save>ask"))
+    upload = await ada.ok("POST", f"/api/files?name={PRIVATE}.txt", data=PRIVATE)
+    for workflow in (ends, waits):
+        turn = await ada.ok("POST", f"/api/workflows/{workflow}/chat", {"message": PRIVATE})
+        run = await ada.execution(turn["execution_id"])
+        ids = {"executionId": run["id"], "conversationId": turn["conversation_id"]}
+        ids["fileId"] = (run["output"] or upload["file"])["fileId"]
+        ids |= {{"approval": "approvalId", "input": "requestId"}[one["kind"]]: one["id"] for one in run["waiting_for"]}
+        # Each route is also asked to join, fork or continue what is hers.
+        body = {"executionId": run["id"], "nodeId": "save", "values": {"x": "1"}, "escalateTo": ["x"]}
+        body |= {"conversation_id": turn["conversation_id"], "message": "Hi", "fileId": ids["fileId"]}
+        body |= {"model": workflow, "messages": [{"role": "user", "content": "Hi"}]}
+        # Their own turns come last, as one that takes her conversation's id makes that id theirs too.
+        talks = [one for one in operations if one[1].endswith(("/chat", "/completions"))]
+        others = [one for one in operations if one not in talks]
+        await assert_like_unknown_ids(colleague, others, ids, body, {"id": workflow, "versionId": "1"})
+        del ids["conversationId"]
+        await assert_like_unknown_ids(colleague, talks, ids, body, {"id": workflow})
+        assert (await ada.execution(run["id"])) == run
+        for own in (await colleague.ok("GET", "/api/workflows/executions"))["executions"]:
+            assert PRIVATE.encode() not in await colleague.trace(own["id"])
+        for path in (f"/api/workflows/executions/{run['id']}/trace", f"/api/files/{ids['fileId']}/content"):
+            assert PRIVATE.encode() in (await ada.send("GET", path)).body

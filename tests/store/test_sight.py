@@ -1,6 +1,8 @@
 import random
 from functools import partial
 
+import pytest
+
 from sealflow.service.operations.copies import opened
 from sealflow.store.runs import RunRecord, Runs, insert_run
 from sealflow.store.sight import Sight, hold_flows
@@ -9,7 +11,8 @@ from sealflow.store.workflows import Heading, Snapshot, Workflows
 FLOWS = {"open": {}, "ours": {"group_id": "g"}, "theirs": {"group_id": "h"}, "private": {"visibility": "private"}}
 
 
-async def test_any_mix_of_filters_pages_through_exactly_the_runs_in_sight(tmp_path, database):
+@pytest.mark.parametrize("own_only", [False, True])
+async def test_any_mix_of_filters_pages_through_exactly_the_runs_in_sight(tmp_path, database, own_only):
     chance = random.Random(5)
     choices = {"workflow_id": (*FLOWS, None), "started_by": ("me", "you", None), "status": ("completed", "failed")}
     async with opened(database().get("SEALFLOW_DATABASE_URL"), tmp_path) as store:
@@ -23,9 +26,9 @@ async def test_any_mix_of_filters_pages_through_exactly_the_runs_in_sight(tmp_pa
             run = RunRecord(0, "default", str(number), "f", "d", workflow_id, None, "api", user, at, "q", status)
             await store.write(partial(insert_run, run=run))
             await store.write(partial(hold_flows, "default", run.id, held))
-            if user == "me" or {"theirs", "private"}.isdisjoint([workflow_id, *held]):
+            if user == "me" or (not own_only and {"theirs", "private"}.isdisjoint([workflow_id, *held])):
                 seen.insert(0, run)
-        runs = Runs(store, Sight(store, "default", "me", ["g"]))
+        runs = Runs(store, Sight(store, "default", "me", ["g"], own_only=own_only))
         assert [*filter(None, [await runs.find("default", str(number)) for number in range(120)])] == seen[::-1]
         for _ in range(40):
             equal = {name: chance.choice(values) for name, values in choices.items() if chance.random() < 0.4}

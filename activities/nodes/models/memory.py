@@ -15,6 +15,7 @@ from sealflow.activities.nodes.models.common import MODEL_NODE, history, model_r
 from sealflow.activities.registry import node
 from sealflow.flows.catalog import Settings
 from sealflow.store.memories import Memories
+from sealflow.store.sight import Sight
 
 _MOST_MESSAGES = 1000
 """How far back a search or a summary looks."""
@@ -23,7 +24,7 @@ _CHARACTERS_A_TOKEN = 4
 
 
 class ConversationMemory(Settings):
-    """Keeps messages under an id, which every flow of the tenant can use."""
+    """Keeps messages under an id, which all flows share. A user without the role `viewer` gets only their own."""
 
     operation: Literal["read", "write", "clear", "summarize", "search"]
     memory_id: str = Field(pattern=r"\S")
@@ -36,6 +37,13 @@ class ConversationMemory(Settings):
     summary_prompt: str = SUMMARISE
 
 
+def _memories(context: NodeContext) -> Memories:
+    host = context.host
+    return Memories(
+        host.services.database, Sight.of_starter(host.services.database, host.record.tenant, host.state.start)
+    )
+
+
 def _best_first(entries: list[dict[str, Any]], query: str) -> list[dict[str, Any]]:
     """Each entry with a `score`: the share of the query's words that it has. Equals keep their order."""
     wanted = set(keywords(query)) or {query.lower()}
@@ -46,7 +54,7 @@ def _best_first(entries: list[dict[str, Any]], query: str) -> list[dict[str, Any
 
 @node("conversation_memory", **MODEL_NODE)
 async def conversation_memory(settings: ConversationMemory, context: NodeContext) -> dict[str, Any]:
-    run, memories = context.host.record, Memories(context.host.services.database)
+    run, memories = context.host.record, _memories(context)
     name = needed(context.render(settings.memory_id), "memoryId")
     result: dict[str, Any]
     match settings.operation:
@@ -58,20 +66,20 @@ async def conversation_memory(settings: ConversationMemory, context: NodeContext
             context.host.limits.check("value_bytes", len(content), "the size of the message")
             masked = context.masker.value(message) if context.masker else message
             context.writes.append(memories.adding(run, context.activation.node.id, name, masked))
-            result = {"written": True, "total": await memories.count(run.tenant, name) + 1}
+            result = {"written": True, "total": await memories.count(name) + 1}
         case "clear":
-            context.writes.append(memories.clearing(run.tenant, name))
-            result = {"cleared": True, "removedCount": await memories.count(run.tenant, name)}
+            context.writes.append(memories.clearing(name))
+            result = {"cleared": True, "removedCount": await memories.count(name)}
         case "read":
-            messages = (await memories.latest(run.tenant, name, settings.limit or 10))[::-1]
+            messages = (await memories.latest(name, settings.limit or 10))[::-1]
             result = {"messages": messages, "count": len(messages)}
         case "search":
             query = needed(context.render(settings.query), "query")
-            ranked = _best_first(await memories.latest(run.tenant, name, _MOST_MESSAGES), query)
+            ranked = _best_first(await memories.latest(name, _MOST_MESSAGES), query)
             matches = [message for message in ranked[: settings.limit or 5] if message["score"]]
             result = {"matches": matches, "count": len(matches)}
         case "summarize":
-            messages = (await memories.latest(run.tenant, name, settings.limit or _MOST_MESSAGES))[::-1]
+            messages = (await memories.latest(name, settings.limit or _MOST_MESSAGES))[::-1]
             summary = await _summarise(settings, context, messages) if messages else ""
             result = {"summary": summary, "messagesSummarized": len(messages)}
     return {"operation": settings.operation, **result}
@@ -98,7 +106,7 @@ async def _entries(source: str, context: NodeContext) -> list[dict[str, Any]]:
     if run.started_by is None:
         return []
     if source == "memory":
-        return await Memories(services.database).written_by(run.tenant, run.started_by, _MOST_MESSAGES)
+        return await _memories(context).own(_MOST_MESSAGES)
     runs, _ = await services.runs.page(run.tenant, limit=_RECENT_RUNS + 1, started_by=run.started_by)
     others = [other for other in runs if other.key != run.key]
     return [{"content": f"{other.flow_name}: {other.status}", "timestamp": other.started_at} for other in others]

@@ -21,7 +21,7 @@ async def health(call: Call) -> Response:
     return reply({"status": "ok", "service": "sealflow"})
 
 
-@route("GET", "/api/workflows/node-schemas", "viewer")
+@route("GET", "/api/workflows/node-schemas", "any")
 async def node_schemas(call: Call) -> Response:
     """Every node type, with the JSON Schema of its settings. `aiPromptFragment` tells a model how to write flows."""
     schemas = [kind.describe() for kind in drawable_types()]

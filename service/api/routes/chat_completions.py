@@ -119,7 +119,7 @@ async def complete(call: Call) -> Response:
     return reply(heading | {"object": "chat.completion", "choices": choices}, headers=headers)
 
 
-@route("GET", "/v1/models", "viewer", lenient=True)
+@route("GET", "/v1/models", "runner or viewer", lenient=True)
 async def list_models(call: Call) -> Response:
     """The active flows, as the models that a chat client offers."""
     workflows, _ = await workflows_of(call).page(call.tenant, limit=1000, is_active=True, is_template=False)

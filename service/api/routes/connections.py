@@ -34,7 +34,7 @@ async def put_connection(call: Call) -> Response:
     return reply({"name": name, "connection": connection})
 
 
-@route("GET", "/api/connections", "viewer")
+@route("GET", "/api/connections", "runner or viewer")
 async def list_connections(call: Call) -> Response:
     """The name, kind and description of each connection."""
     summaries = await _connections(call).summaries()

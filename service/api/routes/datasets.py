@@ -12,7 +12,6 @@ from sealflow.activities.nodes.knowledge.datasets import Reading
 from sealflow.service.api import collections
 from sealflow.service.api.routes.execute import Mode
 from sealflow.service.api.routing import Call, reply, route
-from sealflow.store.files import Files
 
 _PATH = "/api/datasets"
 _DATASETS = collections.Family("dataset", _PATH, "dataset", Dataset)
@@ -42,7 +41,7 @@ async def import_records(call: Call) -> Response:
     if wanted.file_id is None:
         values["records"] = wanted.records
     else:
-        values["file"] = (await Files(call.services.database, call.tenant).get(wanted.file_id)).reference
+        values["file"] = (await call.files.get(wanted.file_id)).reference
     options = wanted.model_dump(exclude={"file_id", "records"}, exclude_none=True)
     return await collections.run_node(call, "dataset_import", values, options=options)
 

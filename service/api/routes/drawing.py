@@ -52,14 +52,14 @@ def _palette(*names: str) -> bytes:
     )
 
 
-@route("GET", "/api/workflows/palette", "viewer")
+@route("GET", "/api/workflows/palette", "any")
 async def palette(call: Call) -> Response:
     """The node types, and the JSON Schemas of what every node and every document may hold."""
     body = await asyncio.to_thread(_palette, *(kind.name for kind in drawable_types()))
     return Response(body, media_type="application/json")
 
 
-@route("POST", "/api/workflows/parse", "viewer", query=FileName, raw_body=True)
+@route("POST", "/api/workflows/parse", "runner or viewer", query=FileName, raw_body=True)
 async def parse_file(call: Call) -> Response:
     """The bytes of a JSON or YAML file, as JSON. It need not be a valid flow."""
     name = call.query(FileName).name
@@ -67,7 +67,7 @@ async def parse_file(call: Call) -> Response:
     return reply({"document": await asyncio.to_thread(parse, await call.raw_body(), name, call.services.limits)})
 
 
-@route("POST", "/api/workflows/preflight", "viewer", body=Draft)
+@route("POST", "/api/workflows/preflight", "runner or viewer", body=Draft)
 async def check_draft(call: Call) -> Response:
     """A flow's problems; and if it has no errors, its graph, the schema of its input and the secrets that it lacks."""
     draft = await call.body(Draft)
@@ -82,7 +82,7 @@ async def check_draft(call: Call) -> Response:
     )
 
 
-@route("GET", "/api/v1/ai/agent/graph/flows/{name}", "viewer")
+@route("GET", "/api/v1/ai/agent/graph/flows/{name}", "runner or viewer")
 async def graph_of_registered(call: Call) -> Response:
     """The graph of a flow that is registered in Python."""
     return reply({"graph": registered_flow(find_definition(call.path("name"))).graph})
@@ -96,19 +96,20 @@ async def _calls(call: Call, run: RunRecord, digest: str) -> bool:
     return False
 
 
-@route("GET", "/api/workflows/executions/{executionId}/flow", "viewer", query=Called)
+@route("GET", "/api/workflows/executions/{executionId}/flow", "any", query=Called)
 async def flow_of_run(call: Call) -> Response:
     """The flow that a run runs, whatever its format was: the very line that its trace begins with."""
     run = await find_run(call)
     digest = call.query(Called).digest or run.flow_digest
-    # Any other digest could be that of a hidden flow.
-    if digest != run.flow_digest and await call.sight.veil() and not await _calls(call, run, digest):
+    # Any other digest could be that of a hidden flow, or of someone else's unsaved one.
+    is_limited = call.sight.own_only or await call.sight.veil()
+    if digest != run.flow_digest and is_limited and not await _calls(call, run, digest):
         raise NotFound(f"run '{run.id}' has called no flow of that digest")
     flow = await call.services.flows.get(call.tenant, digest)
     return Response(flow.attachment, media_type="application/json")
 
 
-@route("GET", "/api/workflows/executions/{executionId}/report", "viewer", replies={200: "An HTML file"})
+@route("GET", "/api/workflows/executions/{executionId}/report", "any", replies={200: "An HTML file"})
 async def report_of_run(call: Call) -> Response:
     """The page that `sealflow report` writes from the run's trace."""
     run = await find_run(call)

@@ -82,7 +82,9 @@ async def _publish(call: Call, sent: Publication, event_id: str | None) -> dict[
         if firing.workflow_id in hidden:
             continue
         if refusal:
-            refusals.append({"workflowId": firing.workflow_id, "error": refusal})
+            # The cause may quote the first event with this id, which someone else may have published.
+            is_told = not receipt.duplicate or call.caller.has("viewer")
+            refusals.append({"workflowId": firing.workflow_id, "error": refusal if is_told else "the flow refused it"})
         else:
             executions.append({"workflowId": firing.workflow_id, "executionId": run_id_of(firing)})
     return {"eventId": event.id, "duplicate": receipt.duplicate, "executions": executions, "refusals": refusals}

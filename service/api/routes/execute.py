@@ -75,7 +75,7 @@ async def answer(call: Call, run: RunRecord, mode: Mode) -> Response:
     if mode.detached:
         return reply({"executionId": run.id, "status": run.status if run.ended_at else "running"})
     if "application/json" in accept and SSE not in accept and NDJSON not in accept:
-        return reply({"execution": await summary_of(call.services, await call.runtime.wait(run))})
+        return reply({"execution": await summary_of(call.services, await call.wait_for(run))})
     return stream_run(call, run)
 
 
@@ -117,7 +117,7 @@ async def _dry_run(call: Call, workflow: Workflow, run_input: Any) -> Response:
     if flow:
         problems += await call.runtime.lacking(call.caller, flow, workflow.id)
         try:
-            await accept_with_files(call.services.database, call.tenant, flow, run_input)
+            await accept_with_files(call.sight, flow, run_input)
         except Invalid as error:
             problems += error.problems
         checks = {node.id: {"type": node.type, "ready": True, "issues": []} for node in flow.graph.all_nodes()}
@@ -163,7 +163,7 @@ async def try_node(call: Call) -> Response:
     return await _start(call, flow, run_input, origin, mode)
 
 
-@route("GET", "/api/workflows/{id}/form", "viewer")
+@route("GET", "/api/workflows/{id}/form", "runner or viewer")
 async def read_form(call: Call) -> Response:
     """The JSON Schema of a flow's input, from which a page can draw its form."""
     workflow = await find_workflow(call)

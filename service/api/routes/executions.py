@@ -12,7 +12,8 @@ from sealflow.service.api.streams import NDJSON, stream_run
 from sealflow.service.decisions import Decisions
 from sealflow.service.logs import logs_of
 from sealflow.service.runtime import WAITS_FOR_A_PERSON
-from sealflow.service.traces import summary_of, trace_of, waiting_for
+from sealflow.service.traces import summary_of, trace_of
+from sealflow.store.requests import Requests
 from sealflow.store.runs import RunRecord
 
 
@@ -25,16 +26,16 @@ class WhichRequests(Model):
 
 
 async def find_run(call: Call) -> RunRecord:
-    return await call.runs.get(call.tenant, call.path("executionId"))
+    return call.will_show(await call.runs.get(call.tenant, call.path("executionId")))
 
 
-@route("GET", "/api/workflows/executions/{executionId}", "viewer")
+@route("GET", "/api/workflows/executions/{executionId}", "any")
 async def read_run(call: Call) -> Response:
     """One run, with the last result of each node."""
     return reply({"execution": await summary_of(call.services, await find_run(call))})
 
 
-@route("GET", "/api/workflows/{id}/executions/{executionId}", "viewer")
+@route("GET", "/api/workflows/{id}/executions/{executionId}", "any")
 async def read_run_of_flow(call: Call) -> Response:
     """One run of a flow, with the first thousand entries of its log."""
     run = await find_run(call)
@@ -52,7 +53,7 @@ async def read_run_of_flow(call: Call) -> Response:
 @route(
     "GET",
     "/api/workflows/executions/{executionId}/stream",
-    "viewer",
+    "any",
     query=Watch,
     replies={200: "SSE or NDJSON, by `Accept`", 204: "The caller already has the seal"},
 )
@@ -61,7 +62,7 @@ async def stream(call: Call) -> Response:
     return stream_run(call, await find_run(call), WAITS_FOR_A_PERSON if call.query(Watch).until == "waiting" else ())
 
 
-@route("GET", "/api/workflows/executions/{executionId}/trace", "viewer")
+@route("GET", "/api/workflows/executions/{executionId}/trace", "any")
 async def trace(call: Call) -> Response:
     """The signed trace. That of a run which has not ended has an `open` seal."""
     run = await find_run(call)
@@ -104,9 +105,12 @@ async def resume(call: Call) -> Response:
     return await _set_paused(call, paused=False)
 
 
-@route("GET", "/api/workflows/executions/{executionId}/requests", "viewer", query=WhichRequests)
+@route("GET", "/api/workflows/executions/{executionId}/requests", "any", query=WhichRequests)
 async def list_requests(call: Call) -> Response:
-    """The approvals and the input that a run waits for."""
-    return reply(
-        {"requests": await waiting_for(call.services, await find_run(call), call.query(WhichRequests).request)}
-    )
+    """The approvals and the input that a run waits for. Of a run that the caller does not see, those put to them."""
+    run = await call.services.runs.find(call.tenant, call.path("executionId"))
+    reader, wanted = await Decisions(call.runtime, call.caller).reader(), call.query(WhichRequests).request
+    found = await Requests(call.services.database).open_in(run, wanted, reader) if run else []
+    if not found:
+        await find_run(call)
+    return reply({"requests": [request.describe() for request in found]})

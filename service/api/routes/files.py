@@ -12,7 +12,7 @@ from sealflow.activities.files import file_name, media_type
 from sealflow.flows.errors import SealflowError
 from sealflow.service.administration import administer
 from sealflow.service.api.routing import Call, Model, Page, reply, route
-from sealflow.store.files import PIECE_BYTES, File, Files, remove_file
+from sealflow.store.files import PIECE_BYTES, File, remove_file
 
 
 class Upload(Model):
@@ -21,10 +21,6 @@ class Upload(Model):
 
 class FilePage(Page):
     execution_id: str | None = Field(None, alias="executionId", description="Only those that this run saved.")
-
-
-def _files(call: Call) -> Files:
-    return Files(call.services.database, call.tenant, call.sight)
 
 
 def _shown(file: File) -> dict[str, Any]:
@@ -41,29 +37,30 @@ async def upload_file(call: Call) -> Response:
     with tempfile.SpooledTemporaryFile(PIECE_BYTES) as spool:
         async for piece in call.pieces("file_bytes"):
             spool.write(piece)
-        file = await _files(call).put(spool, name, media_type(name, declared), {"createdBy": call.caller.user_id})
+        file = await call.files.put(spool, name, media_type(name, declared), {"createdBy": call.caller.user_id})
     return reply({"file": _shown(file)}, 201)
 
 
-@route("GET", "/api/files", "viewer", query=FilePage)
+@route("GET", "/api/files", "any", query=FilePage)
 async def list_files(call: Call) -> Response:
-    """The tenant's files, the newest first."""
+    """The files that the caller sees, the newest first."""
     page = call.query(FilePage)
     run = (await call.runs.get(call.tenant, page.execution_id)).key if page.execution_id else None
-    files, total = await _files(call).page(page.limit, page.offset, run)
+    files, total = await call.files.page(page.limit, page.offset, run)
     return reply({"files": list(map(_shown, files)), "total": total})
 
 
-@route("GET", "/api/files/{fileId}", "viewer")
+@route("GET", "/api/files/{fileId}", "any")
 async def read_file(call: Call) -> Response:
     """One file, without its bytes."""
-    return reply({"file": _shown(await _files(call).get(call.path("fileId")))})
+    return reply({"file": _shown(await call.files.get(call.path("fileId")))})
 
 
-@route("GET", "/api/files/{fileId}/content", "viewer", replies={200: "The file's bytes"})
+@route("GET", "/api/files/{fileId}/content", "any", replies={200: "The file's bytes"})
 async def download_file(call: Call) -> Response:
     """A file's bytes, as an attachment."""
-    file = await _files(call).get(call.path("fileId"))
+    file = await call.files.get(call.path("fileId"))
+    call.shown_files.add(file.file_id)
     headers = {
         "Content-Type": file.mime_type,
         "Content-Length": str(file.size_bytes),
@@ -72,13 +69,13 @@ async def download_file(call: Call) -> Response:
         "Content-Security-Policy": "sandbox; default-src 'none'",
         "Cache-Control": "private, no-store",
     }
-    return StreamingResponse(_files(call).pieces(file), headers=headers)
+    return StreamingResponse(call.files.pieces(file), headers=headers)
 
 
 @route("DELETE", "/api/files/{fileId}", "editor")
 async def delete_file(call: Call) -> Response:
     """Delete a file. Traces go on naming its digest."""
-    file = await _files(call).get(call.path("fileId"))
+    file = await call.files.get(call.path("fileId"))
     details = {"fileId": file.file_id, "digest": file.digest}
     await administer(
         call.services, call.caller, "file.deleted", details, partial(remove_file, call.tenant, file.file_id)

@@ -31,14 +31,14 @@ async def run_graph(call: Call) -> Response:
     run = await call.runtime.start(call.caller, flow, order.input_data, origin)
     if mode.detached or any(stream in call.request.headers.get("accept", "") for stream in (SSE, NDJSON)):
         return await answer(call, run, mode)
-    summary = await summary_of(call.services, await call.runtime.wait(run))
+    summary = await summary_of(call.services, await call.wait_for(run))
     done = {name: node["output"] for name, node in summary["node_outputs"].items() if node["status"] == "completed"}
     shown = {name: summary[name] for name in ("status", "error", "error_node_id", "waiting_for")}
     heading = {"run_id": run.id, "executionId": run.id, "flow_type": run.flow_name}
     return reply(heading | shown | {"results": summary["output"] or done})
 
 
-@route("GET", "/api/v1/ai/agent/graph/flows", "viewer")
+@route("GET", "/api/v1/ai/agent/graph/flows", "runner or viewer")
 async def list_graphs(call: Call) -> Response:
     """The registered flows."""
     described = [

@@ -1,4 +1,4 @@
-"""Finding runs, their logs, and the feed of a whole tenant's."""
+"""Finding runs, their logs, and the feed of their statuses."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -57,34 +57,34 @@ async def _list(call: Call, **fixed: Any) -> Response:
     return reply({"executions": executions, "total": total, **paging})
 
 
-@route("GET", "/api/workflows/executions", "viewer", query=RunPage)
+@route("GET", "/api/workflows/executions", "any", query=RunPage)
 async def list_runs(call: Call) -> Response:
-    """The tenant's runs, newest first."""
+    """The runs that the caller sees, newest first."""
     return await _list(call)
 
 
-@route("GET", "/api/workflows/executions/mine", "viewer", query=RunPage)
+@route("GET", "/api/workflows/executions/mine", "any", query=RunPage)
 async def list_own_runs(call: Call) -> Response:
     """The runs that the caller started, newest first."""
     return await _list(call, started_by=call.caller.user_id or "")
 
 
-@route("GET", "/api/workflows/{id}/executions", "viewer", query=RunPage)
+@route("GET", "/api/workflows/{id}/executions", "any", query=RunPage)
 async def list_runs_of_flow(call: Call) -> Response:
     """A flow's runs, newest first."""
     return await _list(call, workflow_id=(await find_workflow(call)).id)
 
 
-@route("GET", "/api/workflows/executions/{executionId}/logs", "viewer", query=LogPage)
+@route("GET", "/api/workflows/executions/{executionId}/logs", "any", query=LogPage)
 async def read_logs(call: Call) -> Response:
     """A run's log, oldest first."""
     run = await call.runs.get(call.tenant, call.path("executionId"))
     return reply({"logs": await logs_of(call.services, run, **dict(call.query(LogPage)))})
 
 
-@route("GET", "/api/workflows/executions/feed", "viewer", replies={200: "SSE"})
+@route("GET", "/api/workflows/executions/feed", "any", replies={200: "SSE"})
 async def feed(call: Call) -> Response:
-    """Each change of status in the tenant's runs, from now on or after `Last-Event-ID`."""
+    """Each change of status in the runs that the caller sees, from now on or after `Last-Event-ID`."""
     runs, statuses = call.runs, call.services.journal.statuses
     seen = last_event_id(call)
     first = await runs.last_change(call.tenant) if seen is None else seen

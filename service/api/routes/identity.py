@@ -58,7 +58,7 @@ async def _changed(call: Call, user_id: str, change: UserFields) -> User:
     return replace(user, **change.model_dump(include={"email", "roles", "groups", "disabled"}, exclude_none=True))
 
 
-@route("GET", "/api/me", "viewer")
+@route("GET", "/api/me", "any")
 async def read_caller(call: Call) -> Response:
     """Who the credentials stand for."""
     caller = call.caller

@@ -12,7 +12,6 @@ from sealflow.service.api import collections
 from sealflow.service.api.routes.execute import Mode
 from sealflow.service.api.routing import Call, Model, Page, reply, route
 from sealflow.store.chunks import Chunks
-from sealflow.store.files import Files
 
 _PATH = "/api/knowledge-bases"
 _BASES = collections.Family("knowledge base", _PATH, "knowledgeBase", KnowledgeBase)
@@ -58,11 +57,11 @@ async def add_document(call: Call) -> Response:
     document = await call.body(Document)
     values = document.model_dump(exclude_none=True, exclude={"file_id"}) | {"collection": call.path("name")}
     if document.file_id:
-        values["file"] = (await Files(call.services.database, call.tenant).get(document.file_id)).reference
+        values["file"] = (await call.files.get(document.file_id)).reference
     return await collections.run_node(call, "knowledge_ingest", values)
 
 
-@route("GET", _PATH + "/{name}/documents", "viewer", query=Page)
+@route("GET", _PATH + "/{name}/documents", "runner or viewer", query=Page)
 async def list_documents(call: Call) -> Response:
     """Its documents, the newest first, with the progress of those that are being added."""
     page = call.query(Page)

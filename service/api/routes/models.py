@@ -25,7 +25,7 @@ class Configuration(ModelRef):
     has_key: SkipJsonSchema[bool] = Field(False, exclude=True)
 
 
-@route("GET", "/api/models", "viewer")
+@route("GET", "/api/models", "runner or viewer")
 async def list_models(call: Call) -> Response:
     """The tenant's named models, the operator's default, and the providers."""
     found = await ModelConfigurations(call.services.database).all(call.tenant)

@@ -61,7 +61,7 @@ async def import_operator(call: Call) -> Response:
     return reply(await _save(call, operator) | {"skipped": skipped})
 
 
-@route("GET", "/api/operators", "viewer")
+@route("GET", "/api/operators", "runner or viewer")
 async def list_operators(call: Call) -> Response:
     """Operators by name, each with the names of its methods."""
     found = {name: parse_operator(document) for name, document in (await _operators(call).all(call.tenant)).items()}
@@ -72,7 +72,7 @@ async def list_operators(call: Call) -> Response:
     return reply({"operators": listed})
 
 
-@route("GET", "/api/operators/{name}", "viewer")
+@route("GET", "/api/operators/{name}", "runner or viewer")
 async def read_operator(call: Call) -> Response:
     """One operator, in the form that PUT takes."""
     name = call.path("name")

@@ -34,10 +34,8 @@ class Answer(Model):
 
 
 async def _inbox(call: Call, kind: str, member: str) -> Response:
-    page, person = call.query(Inbox), await Decisions(call.runtime, call.caller).person()
-    found, total = await Requests(call.services.database).inbox(
-        call.sight, person.get("groups", ()), kind, page.status, page.limit, page.offset
-    )
+    page, reader = call.query(Inbox), await Decisions(call.runtime, call.caller).reader()
+    found, total = await Requests(call.services.database).inbox(reader, kind, page.status, page.limit, page.offset)
     return reply(
         {member: [one.describe() for one in found], "total": total, "limit": page.limit, "offset": page.offset}
     )
@@ -65,13 +63,13 @@ async def list_approvals(call: Call) -> Response:
     return await _inbox(call, APPROVAL, "approvals")
 
 
-@route("GET", "/api/workflows/data-requests", "viewer", query=Inbox)
+@route("GET", "/api/workflows/data-requests", "any", query=Inbox)
 async def list_data_requests(call: Call) -> Response:
     """The requests for input that wait for the caller, newest first."""
     return await _inbox(call, INPUT, "requests")
 
 
-@route("GET", _APPROVAL, "viewer")
+@route("GET", _APPROVAL, "any")
 async def read_approval(call: Call) -> Response:
     """One approval, with its votes."""
     return reply(_approval(await Decisions(call.runtime, call.caller).find(APPROVAL, call.path("approvalId"))))
@@ -103,7 +101,7 @@ async def escalate(call: Call) -> Response:
 
 
 @route(
-    "POST", "/api/workflows/executions/{executionId}/data-requests/{requestId}", "viewer", body=Answer, replies=_REPLIES
+    "POST", "/api/workflows/executions/{executionId}/data-requests/{requestId}", "any", body=Answer, replies=_REPLIES
 )
 async def answer(call: Call) -> Response:
     """Answer `needs_input`, as an assignee, the run's starter or an administrator.

@@ -47,7 +47,7 @@ async def _mcp_tools(call: Call, name: str, unreachable: dict[str, str]) -> list
     ]
 
 
-@route("GET", "/api/tools", "viewer")
+@route("GET", "/api/tools", "runner or viewer")
 async def list_tools(call: Call) -> Response:
     """Every tool, each with a node that calls it. `unreachable` says why an MCP server's are missing."""
     return reply(await offered_tools(call))

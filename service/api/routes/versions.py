@@ -80,7 +80,7 @@ async def _find_version(call: Call) -> tuple[Workflow, Workflow]:
     return workflow, await workflows_of(call).at(workflow, call.path("versionId"))
 
 
-@route("GET", "/api/workflows/{id}/versions", "viewer", query=VersionPage)
+@route("GET", "/api/workflows/{id}/versions", "runner or viewer", query=VersionPage)
 async def list_versions(call: Call) -> Response:
     """A flow's versions, newest first."""
     workflow, page = await find_workflow(call), call.query(VersionPage).model_dump()
@@ -100,13 +100,13 @@ async def create_version(call: Call) -> Response:
     return reply({"success": True, "version": _describe(saved), **findings_of(problems)}, 201)
 
 
-@route("GET", "/api/workflows/{id}/versions/{versionId}", "viewer")
+@route("GET", "/api/workflows/{id}/versions/{versionId}", "runner or viewer")
 async def read_version(call: Call) -> Response:
     """One version, by its id or its number."""
     return reply({"version": _describe((await _find_version(call))[1])})
 
 
-@route("GET", "/api/workflows/{id}/versions/compare", "viewer", query=Pair)
+@route("GET", "/api/workflows/{id}/versions/compare", "runner or viewer", query=Pair)
 async def compare_versions(call: Call) -> Response:
     """What differs between two versions."""
     workflow, pair = await find_workflow(call), call.query(Pair)
@@ -152,7 +152,7 @@ async def duplicate_workflow(call: Call) -> Response:
     return await save_and_reply(call, None, edit)
 
 
-@route("GET", "/api/workflows/{id}/export", "viewer", query=Chosen)
+@route("GET", "/api/workflows/{id}/export", "runner or viewer", query=Chosen)
 async def export_workflow(call: Call) -> Response:
     """A flow as a file that `import` and `sealflow run` read. It holds no ids and no secret's value."""
     workflow = await find_workflow(call)

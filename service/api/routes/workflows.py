@@ -27,6 +27,7 @@ def _parsed(definition: Any, info: ValidationInfo) -> Any:
 
 Definition = Annotated[dict[str, Any], BeforeValidator(_parsed, json_schema_input_type=dict[str, Any] | str)]
 _ANY_FORMAT = "A flow in any format: an object, or JSON or YAML text."
+_UPDATE_REPLIES = {200: "Saved", 409: "There is a newer version"}
 _READ_ONLY = (
     *("id", "user_id", "version", "version_id", "active_version", "latest_version", "published", "status"),
     *("executionCount", "lastExecutedAt", "created_at", "updated_at"),
@@ -174,7 +175,7 @@ async def create_workflow(call: Call) -> Response:
     return await save_and_reply(call, None, (await call.body(Creation, (*_READ_ONLY, "nodes", "edges"))).edit())
 
 
-@route("PUT", "/api/workflows/{id}", "editor", body=Update, replies={200: "Saved", 409: "There is a newer version"})
+@route("PUT", "/api/workflows/{id}", "editor", body=Update, replies=_UPDATE_REPLIES, revokes=True)
 async def update_workflow(call: Call) -> Response:
     """Save a new version. Open runs keep the one that they started with.
 
@@ -191,7 +192,7 @@ async def update_workflow(call: Call) -> Response:
     return await save_and_reply(call, old.id, change.edit_of(old))
 
 
-@route("GET", "/api/workflows/{id}", "viewer")
+@route("GET", "/api/workflows/{id}", "runner or viewer")
 async def read_workflow(call: Call) -> Response:
     """One saved flow, by its id or its slug, at the version that runs."""
     workflow = await find_workflow(call)
@@ -209,18 +210,20 @@ async def delete_workflow(call: Call) -> Response:
 async def _list(call: Call, member: str, **fixed: Any) -> Response:
     page = call.query(FlowPage)
     tags = [tag.strip() for tag in page.tags.split(",") if tag.strip()]
-    found, total = await workflows_of(call).page(call.tenant, tags=tags, **page.model_dump(exclude={"tags"}) | fixed)
+    wanted = page.model_dump(exclude={"tags"}) | fixed
+    sees_flows = call.caller.has("runner or viewer")
+    found, total = await workflows_of(call).page(call.tenant, tags=tags, **wanted) if sees_flows else ([], 0)
     described = [await describe(call, workflow) for workflow in found]
     return reply({member: described, "total": total, "limit": page.limit, "offset": page.offset})
 
 
-@route("GET", "/api/workflows", "viewer", query=FlowPage)
+@route("GET", "/api/workflows", "any", query=FlowPage)
 async def list_workflows(call: Call) -> Response:
-    """Saved flows, the last changed first."""
+    """Saved flows, the last changed first. Someone who may only approve has none."""
     return await _list(call, "workflows")
 
 
-@route("GET", "/api/workflows/templates", "viewer", query=FlowPage)
+@route("GET", "/api/workflows/templates", "any", query=FlowPage)
 async def list_templates(call: Call) -> Response:
     """The flows that are marked as templates."""
     return await _list(call, "templates", is_template=True)
@@ -241,7 +244,7 @@ def _size_of(flow: Flow | None) -> dict[str, int]:
     return {"nodeCount": sum(len(graph.nodes) for graph in graphs), "edgeCount": edges}
 
 
-@route("POST", "/api/workflows/compile", "viewer", body=Unsaved)
+@route("POST", "/api/workflows/compile", "runner or viewer", body=Unsaved)
 async def compile_workflow(call: Call) -> Response:
     """Check a flow without saving or running it."""
     unsaved = await call.body(Unsaved)
@@ -249,7 +252,7 @@ async def compile_workflow(call: Call) -> Response:
     return reply(findings_of(problems) | _size_of(flow))
 
 
-@route("POST", "/api/workflows/{id}/validate", "viewer")
+@route("POST", "/api/workflows/{id}/validate", "runner or viewer")
 async def validate_workflow(call: Call) -> Response:
     """Check that a saved flow could run now."""
     workflow = await find_workflow(call)

@@ -1,6 +1,8 @@
 """Credentials that stop being valid end the requests that they had open."""
 
 import asyncio
+import io
+from contextlib import suppress
 
 import aiohttp
 import pytest
@@ -13,6 +15,7 @@ from tests.support.runs import eventually
 from tests.support.triggers import runs_of
 
 WAITS = chain(node("wait", "wait_for_event", event="go", correlationKey="now"))
+TAKES_A_FILE = {"nodes": [node("start", "start", inputs=[{"name": "paper", "type": "file"}])], "edges": []}
 FEED = "/api/workflows/executions/feed"
 
 
@@ -88,3 +91,57 @@ async def test_what_this_server_was_not_told_of_cuts_a_stream_too(app, admin, mo
 
 async def test_an_administrator_who_revokes_their_own_token_is_told_that_it_worked(admin):
     await revoke_all(await signed_in(admin, "ada", "admin"))
+
+
+@pytest.mark.parametrize("watched", ["stream", "feed"])
+async def test_losing_the_role_viewer_cuts_what_showed_other_peoples_runs(admin, watched):
+    ada, run = await signed_in(admin, "ada", "viewer", "runner"), await admin.start(await admin.save(WAITS))
+    async with ada.open("GET", FEED if watched == "feed" else f"/api/workflows/executions/{run}/stream") as stream:
+        await changing(roles=["runner"])(admin)
+        await let_it_finish(admin)
+        await assert_cut(stream)
+
+
+@pytest.mark.parametrize("how", ["made private", "left the group"])
+async def test_hiding_a_flow_cuts_the_streams_of_all_but_whoever_started_the_run(admin, how):
+    ada, bob = [await signed_in(admin, name, "editor", groups=["legal"]) for name in ("ada", "bob")]
+    saved = await admin.ok("POST", "/api/workflows", {"name": "waits", "definition": WAITS, "group_id": "legal"})
+    run = await bob.start(saved["workflow"]["id"])
+    path, joining = f"/api/workflows/executions/{run}/stream", ("POST", "/api/workflows/waits/execute")
+    async with (
+        ada.open("GET", path) as hers,
+        ada.open(*joining, {"executionId": run}, {"Accept": "text/event-stream"}) as joined,
+        bob.open("GET", path) as his,
+    ):
+        if how == "made private":
+            await admin.ok("PUT", "/api/workflows/waits", {"visibility": "private"})
+        else:
+            await changing(groups=[])(admin)
+        await let_it_finish(admin)
+        await assert_cut(hers)
+        await assert_cut(joined)
+        assert b"not for her eyes" in await his.read()
+
+
+async def test_hiding_a_flow_cuts_the_download_of_its_file(admin):
+    ada, workflow = await signed_in(admin, "ada", "viewer"), await admin.save(TAKES_A_FILE)
+    # It is more than the sockets between them can hold.
+    file = (await admin.ok("POST", "/api/files?name=big.txt", data=io.BytesIO(b"x\n" * 2**24)))["file"]
+    await admin.start(workflow, {"paper": file["fileId"]})
+    async with ada.open("GET", file["url"]) as download:
+        await admin.ok("PUT", f"/api/workflows/{workflow}", {"visibility": "private"})
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await download.read()
+
+
+async def test_a_stream_ends_before_its_run_calls_a_hidden_flow(admin):
+    hidden = chain(node("tell", "text_formatter", template="not for her eyes"))
+    await admin.ok("POST", "/api/workflows", {"name": "plan", "definition": hidden, "visibility": "private"})
+    calls = chain(WAITS["nodes"][1], node("call", "sub_workflow", workflowId="{{trigger.which}}"))
+    ada, run = await signed_in(admin, "ada", "viewer"), await admin.start(await admin.save(calls), {"which": "plan"})
+    async with ada.open("GET", f"/api/workflows/executions/{run}/stream") as stream:
+        await admin.ok("POST", "/api/events", {"name": "go", "correlationKey": "now"})
+        assert "not for her eyes" in str((await admin.finished(run))["output"])
+        with suppress(aiohttp.ClientPayloadError):
+            async for line in stream.content:
+                assert b"not for her eyes" not in line

@@ -132,7 +132,13 @@ async def test_map_reduce_refuses_what_it_cannot_reduce(run_flow, given, error):
 
 
 async def test_parallel_blames_a_failure_on_its_own_branch_and_its_merge_runs_if_its_rate_allows(run_flow):
-    nodes = [node("fan", "parallel", minSuccessRate=0.5), js("a", "return 1"), js("b"), boom("deep"), node("join", "merge")]
+    nodes = [
+        node("fan", "parallel", minSuccessRate=0.5),
+        js("a", "return 1"),
+        js("b"),
+        boom("deep"),
+        node("join", "merge"),
+    ]
     run = await run_flow(flow(nodes, "start>fan fan>a fan>b b>deep a>join deep>join"))
     assert [branch["status"] for branch in run.output_of("fan")["branches"]] == ["fulfilled", "rejected"]
     assert (run.status, run.output["a"], run.output["deep"]["_failedBranch"]) == ("completed", 1, True)
