@@ -26,8 +26,10 @@ from sealflow.activities.context import NodeContext
 from sealflow.activities.current import check_destination
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.outbound import Guard
+from sealflow.activities.required_values import missing_value, require_values, tolerates_missing_values
 from sealflow.activities.services import Resources
 from sealflow.flows.limits import Limits
+from sealflow.flows.ordering import is_blank
 from sealflow.flows.templates import parse
 from sealflow.flows.values import as_text, decode, encode
 
@@ -276,15 +278,32 @@ def uses_proxy(config: Config) -> bool:
     return any(name.lower() in ("http_proxy", "https_proxy") for name in config.env)
 
 
-def fill_url(context: NodeContext, template: str) -> str:
-    """A URL with its templates filled in as values."""
-    pieces = [""]
+def fill_url(context: NodeContext, template: str, setting: str | None = "url") -> str:
+    """A URL with its templates filled in as values. They must have values, unless no `setting` is named."""
+    pieces: list[Any] = [""]
+    names = []
+    if setting:
+        require_values(context, **{setting: template})
     for part in parse(template.strip()):
         if isinstance(part, str):
             pieces[-1] += part
-        else:
-            pieces += [as_text(context.templates.value(part)), ""]
-    return join_url(pieces)
+        elif (value := context.templates.value(part)) != "" or part.default != "":
+            pieces += [value, ""]
+            names.append(part.text)
+    if setting:
+        refuse_gaps(context, pieces, names)
+    return join_url(list(map(as_text, pieces)))
+
+
+def refuse_gaps(context: NodeContext, pieces: Sequence[Any], names: Sequence[str]) -> None:
+    """Fail where a value would make `/customers/{{id}}` into `/customers/` or `/customers/null`."""
+    for number, name in enumerate(names):
+        before, value, after = pieces[2 * number : 2 * number + 3]
+        if "?" in before or "#" in before or tolerates_missing_values(context):
+            return
+        ends_segment = after[0] in "/?#" if after else number == len(names) - 1
+        if value is None or (before.endswith("/") and ends_segment and is_blank(value)):
+            raise missing_value(f"{{{{{name}}}}} is null or blank, so the URL would lead to another path")
 
 
 def join_url(pieces: Sequence[str]) -> str:

@@ -40,6 +40,11 @@ def _policy(flow: Flow) -> SignOff:
     return rules_of(flow).sign_off or SignOff()
 
 
+def needs_approval(context: NodeContext, name: str) -> bool:
+    """Whether a call of this mutating tool is put to a person."""
+    return name not in _policy(context.activation.scope.flow).waive
+
+
 def _subject(name: str, arguments: Any) -> dict[str, Any]:
     return {"message": f"Allow this call of '{name}'?", "toolName": name, "arguments": arguments}
 
@@ -48,7 +53,7 @@ async def sign_off(context: NodeContext, key: str, name: str, arguments: dict[st
     """Wait until a call may be made, and return the arguments that it may be made with."""
     policy = _policy(context.activation.scope.flow)
     grounds: dict[str, Any] = {"waived": True}
-    if name not in policy.waive:
+    if needs_approval(context, name):
         ballot = await seek_approval(
             context, f"{SIGN_OFF_UNIT} {key}", policy, _subject(name, arguments), policy.timeout
         )

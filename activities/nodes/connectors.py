@@ -13,12 +13,14 @@ from sealflow.activities.mcp import toolboxes
 from sealflow.activities.mcp.tools import as_tool, find_tool, whole_result
 from sealflow.activities.operators import tools as operators
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import missing_value, require_values, tolerates_missing_values
 from sealflow.activities.sandbox import evaluate
+from sealflow.activities.sign_off import needs_approval
 from sealflow.activities.tool_calls import BoundTool, call_as_node, call_at_most_once
 from sealflow.flows.casts import declared_types
 from sealflow.flows.catalog import Settings, no_input
 from sealflow.flows.state import Activation
-from sealflow.flows.templates import dig, parse
+from sealflow.flows.templates import MISSING, dig, parse
 from sealflow.flows.values import as_text, decode
 
 _ARGUMENTS = (
@@ -50,7 +52,14 @@ def _from_input(context: NodeContext, schema: dict[str, Any]) -> dict[str, Any]:
     return {name: offered[name] for name in schema.get("properties", ()) if name in offered}
 
 
+def _is_shown(context: NodeContext, tool: BoundTool) -> bool:
+    """Whether an approver sees the call's arguments."""
+    return tool.mutating and needs_approval(context, tool.name)
+
+
 async def _call(context: NodeContext, tool: BoundTool, schema: dict[str, Any], written: dict[str, Any] | None) -> Any:
+    if _is_shown(context, tool):
+        require_values(context, arguments=written)
     arguments = _from_input(context, schema) if written is None else context.templates.fill(written)
     return await call_as_node(context, tool, _suited(arguments, schema))
 
@@ -92,17 +101,26 @@ def _is_script(written: Any) -> bool:
     return isinstance(first, str) or not _PATH.fullmatch(first.text)
 
 
-async def _argument(context: NodeContext, written: Any) -> Any:
-    if _is_script(written):
-        return await evaluate(context, written.strip()[2:-2], {"input": context.input})
-    return context.templates.fill(written)
+async def _argument(context: NodeContext, written: Any, *, required: bool) -> Any:
+    if not _is_script(written):
+        if required:
+            require_values(context, arguments=written)
+        return context.templates.fill(written)
+    value = await evaluate(context, written.strip()[2:-2], {"input": context.input}, undefined=MISSING)
+    if value is MISSING and required and not tolerates_missing_values(context):
+        raise missing_value(f"{written.strip()} is undefined, and `arguments` needs a value: add a default with `??`")
+    return None if value is MISSING else value
 
 
-@_connector("mcp_tool", primary="content", literal=("toolName", "toolServer", "serverName"))
+@_connector(
+    "mcp_tool", version=2, earlier_versions=(1,), primary="content", literal=("toolName", "toolServer", "serverName")
+)
 async def mcp_tool(settings: McpTool, context: NodeContext) -> Any:
     server = await toolboxes.server_with(context, settings.tool_server, settings.tool_name)
     tool = await find_tool(context, server, settings.tool_name)
-    arguments = {name: await _argument(context, written) for name, written in (settings.arguments or {}).items()}
+    bound = as_tool(context, server, tool, whole_result)
+    required, written = _is_shown(context, bound), settings.arguments or {}
+    arguments = {name: await _argument(context, part, required=required) for name, part in written.items()}
     if all(value in ("", None) for value in arguments.values()):
         ignored = _OF_A_MODEL_REPLY if isinstance(context.input, dict) and "usage" in context.input else ()
         arguments |= {
@@ -110,9 +128,7 @@ async def mcp_tool(settings: McpTool, context: NodeContext) -> Any:
             for name, value in _from_input(context, tool.input_schema).items()
             if isinstance(value, str | int | float) and not name.startswith("__") and name not in ignored
         }
-    return await call_as_node(
-        context, as_tool(context, server, tool, whole_result), _suited(arguments, tool.input_schema)
-    )
+    return await call_as_node(context, bound, _suited(arguments, tool.input_schema))
 
 
 class CallOperator(Settings):
@@ -123,11 +139,13 @@ class CallOperator(Settings):
     arguments: dict[str, Any] | None = Field(None, description=_ARGUMENTS)
 
 
-@_connector("operator", literal=("operator", "method"))
+@_connector("operator", version=2, earlier_versions=(1,), literal=("operator", "method"))
 async def call_operator(settings: CallOperator, context: NodeContext) -> Any:
     operator = await operators.find_operator(context, settings.operator)
     method = operators.find_method(operator, settings.method)
     tool = operators.as_tool(context, settings.operator, operator, method, confirm=method.needs_sign_off())
+    written = settings.arguments or {}
+    require_values(context, arguments=[part for name, part in written.items() if method.request.is_in_url(name)])
     return await _call(context, tool, method.input_schema, settings.arguments)
 
 
@@ -153,7 +171,8 @@ class CallBuiltinTool(Settings):
     arguments: dict[str, Any] | None = Field(None, description=_ARGUMENTS)
 
 
-@_connector("builtin_tool", literal=("connection",))
+@_connector("builtin_tool", version=2, earlier_versions=(1,), literal=("connection",))
 async def call_builtin_tool(settings: CallBuiltinTool, context: NodeContext) -> Any:
     tool = builtin_tools.as_tool(context, settings.tool, settings.connection)
+    require_values(context, url=(settings.arguments or {}).get("url"))
     return await _call(context, tool, tool.schema, settings.arguments)

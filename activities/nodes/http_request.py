@@ -41,7 +41,9 @@ class HttpRequest(Settings):
     accept_all_statuses: bool = Field(False, description="Output a status of 400 or above, instead of failing.")
 
 
-@node("http_request", group="Tools", primary="data", is_service=True, acts_on=no_input)
+@node(
+    "http_request", version=2, earlier_versions=(1,), group="Tools", primary="data", is_service=True, acts_on=no_input
+)
 async def http_request(settings: HttpRequest, context: NodeContext) -> dict[str, Any]:
     # Late, as aiohttp is slow to import and every command reads the node types.
     from sealflow.activities.http import Request, fill_url, send

@@ -5,7 +5,8 @@ from pydantic import AliasChoices, Field
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.registry import node
-from sealflow.activities.sign_off import is_mutating
+from sealflow.activities.required_values import require_values
+from sealflow.activities.sign_off import is_mutating, needs_approval
 from sealflow.activities.tool_calls import BoundTool, call_as_node
 from sealflow.activities.tools import TOOLS, Tool, find_tool
 from sealflow.flows.catalog import Settings
@@ -35,10 +36,21 @@ def _acts_on(activation: Activation) -> Any:
     return _from_input(TOOLS[settings["tool"]], activation.input) if settings["tool"] in TOOLS else activation.input
 
 
-@node("tool", group="Tools", tools=lambda settings: [settings.tool], acts_on=_acts_on, literal=("tool",))
+@node(
+    "tool",
+    version=2,
+    earlier_versions=(1,),
+    group="Tools",
+    tools=lambda settings: [settings.tool],
+    acts_on=_acts_on,
+    literal=("tool",),
+)
 async def call_tool(settings: CallTool, context: NodeContext) -> Any:
     tool, written = find_tool(settings.tool), settings.arguments
+    mutating = settings.requires_confirmation or is_mutating(context, tool)
+    if mutating and needs_approval(context, tool.name):
+        require_values(context, arguments=written)
     arguments: Any = _from_input(tool, context.input) if written is None else context.templates.fill(written)
-    if settings.requires_confirmation or is_mutating(context, tool):
+    if mutating:
         return await call_as_node(context, BoundTool(tool.name, "", {}, tool.call, mutating=True), arguments)
     return await tool.call(arguments)

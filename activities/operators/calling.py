@@ -44,10 +44,10 @@ class Service:
         return cls(name, url, Authenticated(kind="http", plain_headers={"Authorization": authorization}), verifies)
 
 
-def fill_address(context: NodeContext, template: str) -> str:
+def fill_address(context: NodeContext, template: str, setting: str | None) -> str:
     from sealflow.activities.http import fill_url
 
-    return fill_url(context, template)
+    return fill_url(context, template, setting)
 
 
 def check_arguments(name: str, schema: dict[str, Any], arguments: Mapping[str, Any]) -> None:

@@ -49,6 +49,11 @@ class Request(Strict):
         """The arguments that its templates name."""
         return {found.path[0] for found in references([self.path, self.query, self.headers, self.body])}
 
+    def is_in_url(self, argument: str) -> bool:
+        if argument not in self.placed:
+            return self.rest_goes_to == "query"
+        return any(found.path[0] == argument for found in references([self.path, self.query]))
+
     @property
     def rest_goes_to(self) -> Literal["query", "body"] | None:
         """Where the arguments go that no template names."""

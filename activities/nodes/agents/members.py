@@ -14,7 +14,14 @@ from sealflow.activities.models.messages import Said
 from sealflow.activities.nodes.models.common import ChoosesModel, SystemPrompt, model_ref
 from sealflow.activities.pacing import within
 
-AGENT_NODE: dict[str, Any] = {"group": "Agents", "slow": True, "is_service": True, "primary": "content"}
+AGENT_NODE: dict[str, Any] = {
+    "group": "Agents",
+    "slow": True,
+    "is_service": True,
+    "primary": "content",
+    "version": 2,
+    "earlier_versions": (1,),
+}
 Report = dict[str, Any]
 _OWN_FAULTS = ("model_", "agent_", "timeout")
 """How the reasons begin for which one agent fails, and its team may go on."""

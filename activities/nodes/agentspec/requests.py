@@ -32,7 +32,7 @@ class Api(Ports):
     request: HttpCall
 
 
-@spec_node("agentspec_api")
+@spec_node("agentspec_api", version=2, earlier_versions=(1,))
 async def api(settings: Api, context: NodeContext) -> dict[str, Any]:
     return _outputs(await _fetch(context, settings.request, take_inputs(settings, context)), settings.outputs)
 
@@ -65,7 +65,7 @@ async def _fetch(context: NodeContext, call: HttpCall, inputs: dict[str, Any]) -
 
 
 async def _build(context: NodeContext, call: HttpCall, inputs: dict[str, Any]) -> "Request":
-    from sealflow.activities.http import Request, join_url
+    from sealflow.activities.http import Request, join_url, refuse_gaps
 
     written = call.headers | await secret_members(context, call.secret_headers)
     headers = {name: to_text(value) for name, value in fill(written, inputs).items() if value is not None}
@@ -74,10 +74,12 @@ async def _build(context: NodeContext, call: HttpCall, inputs: dict[str, Any]) -
     if body is not None and content_type is None:
         headers["Content-Type"] = implied_type
     pieces = PLACEHOLDER.split(call.url.strip())
-    pieces[1::2] = [to_text(inputs[name]) for name in pieces[1::2]]
+    names = pieces[1::2]
+    pieces[1::2] = [inputs[name] for name in names]
+    refuse_gaps(context, pieces, names)
     return Request(
         render(call.method, inputs),
-        join_url(pieces),
+        join_url(list(map(to_text, pieces))),
         headers,
         _fields(fill(call.query, inputs) | await secret_members(context, call.secret_query)),
         body=body,

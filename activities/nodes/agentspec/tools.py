@@ -26,7 +26,7 @@ class CallTool(Ports):
     tool: ToolRef
 
 
-@spec_node("agentspec_tool")
+@spec_node("agentspec_tool", version=2, earlier_versions=(1,))
 async def call_tool(settings: CallTool, context: NodeContext) -> dict[str, Any]:
     arguments = arguments_for(settings.tool, take_inputs(settings, context))
     (tool,) = await bind_tools(context, [settings.tool])

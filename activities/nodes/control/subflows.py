@@ -8,6 +8,7 @@ from sealflow.activities.context import NodeContext, raise_for_failure
 from sealflow.activities.errors import NodeError
 from sealflow.activities.nodes.data.operands import path_of
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings
 from sealflow.flows.inputs import accept_input
 from sealflow.flows.model import Flow
@@ -62,6 +63,8 @@ class Workflow(_Call):
 
 @node(
     "sub_workflow",
+    version=2,
+    earlier_versions=(1,),
     group="Control",
     calls="workflowId",
     assertions={"subworkflow_completed_successfully": lambda output: output is not None},
@@ -69,12 +72,22 @@ class Workflow(_Call):
 async def sub_workflow(settings: SubWorkflow, context: NodeContext) -> Any:
     given = context.input if settings.pass_input and context.input is not None else {}
     given = given if isinstance(given, dict | list) else {"data": given}
-    return await _call(context, settings, context.render(settings.workflow_id), given, settings.timeout)
+    return await _call(
+        context, settings, render_required(context, "workflowId", settings.workflow_id), given, settings.timeout
+    )
 
 
-@node("flow_tool", group="Control", calls="flowId", primary="value", literal=("toolDescription",))
+@node(
+    "flow_tool",
+    version=2,
+    earlier_versions=(1,),
+    group="Control",
+    calls="flowId",
+    primary="value",
+    literal=("toolDescription",),
+)
 async def flow_tool(settings: FlowTool, context: NodeContext) -> dict[str, Any]:
-    name = context.render(settings.flow_id)
+    name = render_required(context, "flowId", settings.flow_id)
     raw = await _call(context, settings, name, context.templates.render_within(settings.input_mapping) or context.input)
     value = dig(raw, path_of(settings.output_extract))
     return {
@@ -86,10 +99,10 @@ async def flow_tool(settings: FlowTool, context: NodeContext) -> dict[str, Any]:
     }
 
 
-@node("workflow", group="Control", calls="workflowId", literal=("outputMapping",))
+@node("workflow", version=2, earlier_versions=(1,), group="Control", calls="workflowId", literal=("outputMapping",))
 async def workflow(settings: Workflow, context: NodeContext) -> Any:
     given = context.input if settings.input_mapping is None else context.templates.fill(settings.input_mapping)
-    raw = await _call(context, settings, context.render(settings.workflow_id), given)
+    raw = await _call(context, settings, render_required(context, "workflowId", settings.workflow_id), given)
     if settings.output_mapping is None:
         return raw
     mapped = {name: dig(raw, path_of(path)) for name, path in settings.output_mapping.items()}

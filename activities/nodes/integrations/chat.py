@@ -20,6 +20,7 @@ from sealflow.activities.nodes.integrations.common import (
 from sealflow.activities.operators.calling import Service, call_method, fill_address
 from sealflow.activities.operators.model import Method, Request
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import encode
 
@@ -88,8 +89,10 @@ async def slack_message(settings: SlackMessage, context: NodeContext) -> dict[st
     def render(member: str, template: str) -> str:
         return context.templates.render(template, str if _is_address(member) else _as_slack_text)
 
-    url = await setting_or_server_side(context, fill_address(context, settings.webhook_url), "SLACK_WEBHOOK_URL")
-    channel = context.render(settings.channel) or None
+    url = await setting_or_server_side(
+        context, fill_address(context, settings.webhook_url, "webhookUrl"), "SLACK_WEBHOOK_URL"
+    )
+    channel = render_required(context, "channel", settings.channel) or None
     message = fill_text({"text": settings.message, "blocks": settings.blocks or None}, render) | {"channel": channel}
     return await _post(context, Service("Slack", url), message) | {"channel": channel}
 
@@ -114,7 +117,9 @@ async def teams_message(settings: TeamsMessage, context: NodeContext) -> dict[st
     def render(template: str) -> str:
         return context.templates.render(template, lambda text: _as_markdown_text(text).replace("<", "&lt;"))
 
-    url = await setting_or_server_side(context, fill_address(context, settings.webhook_url), "TEAMS_WEBHOOK_URL")
+    url = await setting_or_server_side(
+        context, fill_address(context, settings.webhook_url, "webhookUrl"), "TEAMS_WEBHOOK_URL"
+    )
     # A Workflows webhook accepts plain text too, and then posts nothing.
     if settings.card_title or (_TEAMS_WORKFLOW in url and (settings.card_body or settings.message)):
         title = {"type": "TextBlock", "text": render(settings.card_title), "weight": "Bolder", "wrap": True}
@@ -150,7 +155,7 @@ async def discord_message(settings: DiscordMessage, context: NodeContext) -> dic
         is_markdown = member in ("content", "title", "description", "name", "value")
         return context.templates.render(template, _as_discord_text if is_markdown else str)
 
-    url = fill_address(context, settings.webhook_url)
+    url = fill_address(context, settings.webhook_url, "webhookUrl")
     context.mask("webhookUrl", url)
     message = fill_text({"content": settings.content, "username": settings.username, "embeds": settings.embeds}, render)
     if not (message["content"].strip() or message["embeds"]):

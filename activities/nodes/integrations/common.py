@@ -14,7 +14,13 @@ from sealflow.flows.catalog import no_input
 from sealflow.flows.state import Event
 
 T = TypeVar("T")
-INTEGRATION: dict[str, Any] = {"group": "Integrations", "is_service": True, "acts_on": no_input}
+INTEGRATION: dict[str, Any] = {
+    "group": "Integrations",
+    "is_service": True,
+    "acts_on": no_input,
+    "version": 2,
+    "earlier_versions": (1,),
+}
 _SECRET_ENDINGS = ("_KEY", "_PASSWORD", "_TOKEN", "_WEBHOOK_URL")
 _SHORTEST_POLL, _LONGEST_POLL = 0.1, 10
 

@@ -22,6 +22,7 @@ from sealflow.activities.nodes.integrations.manifests import (
 from sealflow.activities.operators.calling import Service, call_method
 from sealflow.activities.operators.model import Method, Request
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
 
@@ -137,7 +138,7 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
     connection = await use_connection(context, settings.connection, HttpConnection)
     cluster = _Cluster(context, Service("Kubernetes", connection.base_url, connection))
     if settings.operation == "cleanup":
-        if not (selector := context.render(settings.namespace_selector).strip()):
+        if not (selector := render_required(context, "namespaceSelector", settings.namespace_selector).strip()):
             raise NodeError("`namespaceSelector` came out empty, so nothing was deleted", permanent=True)
         return await cluster.clean_up(selector)
     # A retry gets a namespace of its own, as the last one is either being deleted or kept for a look.

@@ -16,6 +16,7 @@ from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting, one_line, server_side
 from sealflow.activities.outbound import Guard
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
 from sealflow.flows.catalog import Settings
 from sealflow.flows.templates import parse
 from sealflow.flows.values import as_text
@@ -65,6 +66,7 @@ class _Account(NamedTuple):
 
 @node("send_email", **_DECLARED)
 async def send_email(settings: SendEmail, context: NodeContext) -> dict[str, Any]:
+    require_values(context, smtpHost=settings.smtp_host, smtpUser=settings.smtp_user, **{"from": settings.sender})
     given = (settings.smtp_host, str(settings.smtp_port), settings.smtp_user, settings.smtp_password_ref)
     account = _Account(*map(context.render, given))
     context.mask("smtpPasswordRef", account.password)
@@ -136,6 +138,7 @@ def _compose(
 
 
 async def _send(context: NodeContext, settings: OutlookEmail, account: _Account, sender: str) -> dict[str, Any]:
+    require_values(context, to=settings.to, cc=settings.cc)
     to = _render_addresses(context, settings.to)
     people = {"From": _addresses("from", sender), "To": _addresses("to", to)}
     people["Cc"] = _addresses("cc", _render_addresses(context, settings.cc))

@@ -12,6 +12,7 @@ from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting
 from sealflow.activities.operators.calling import Service, call_method, fill_address
 from sealflow.activities.operators.model import Method, Request, object_schema
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
 from sealflow.activities.tool_calls import call_at_most_once
 from sealflow.flows.catalog import Settings
 from sealflow.flows.templates import dig, parse
@@ -179,9 +180,12 @@ async def _create(settings: SplunkSearch, context: NodeContext, service: Service
     **INTEGRATION,
 )
 async def splunk_search(settings: SplunkSearch, context: NodeContext) -> Any:
-    url, token = fill_address(context, settings.host), context.render(settings.token)
+    url, token = fill_address(context, settings.host, "host"), context.render(settings.token)
     context.mask("token", token.rpartition(" ")[2])
+    if settings.operation == "alert_ack":
+        require_values(context, notableId=settings.notable_id, assignee=settings.assignee)
     if settings.operation == "notable_create":
+        require_values(context, index=settings.index)
         url = re.sub(r":8089/?$", ":8088", url)  # The collector listens beside the management port.
     service = Service.authorized("Splunk", url, token, verifies=not settings.allow_insecure)
     if settings.operation == "search":

@@ -23,6 +23,7 @@ from sealflow.activities.operators.calling import Service, call_method, fill_add
 from sealflow.activities.operators.model import Method, Request, object_schema
 from sealflow.activities.outbound import ALLOW_SETTING
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
 from sealflow.flows.catalog import Settings
 
 _CREATED = {"created_ok": status_in(201)}
@@ -63,6 +64,7 @@ def _as_document(text: str) -> dict[str, Any]:
 
 @node("jira_issue", primary="key", at_most_once=True, assertions=_CREATED, **INTEGRATION)
 async def jira_issue(settings: JiraIssue, context: NodeContext) -> Any:
+    require_values(context, projectKey=settings.project_key, assignee=settings.assignee)
     held = await server_side(context, "JIRA_BASE_URL", "JIRA_EMAIL", "JIRA_API_TOKEN")
     url, authorization = held["JIRA_BASE_URL"], basic_authorization(held["JIRA_EMAIL"], held["JIRA_API_TOKEN"])
     fields: dict[str, Any] = {
@@ -118,7 +120,7 @@ async def servicenow_ticket(settings: ServiceNowTicket, context: NodeContext) ->
         authorization = token if " " in token else f"Bearer {token}"
     else:
         authorization = basic_authorization(held["SERVICENOW_USERNAME"], held["SERVICENOW_PASSWORD"])
-    url = fill_address(context, settings.instance_url).rstrip("/")
+    url = fill_address(context, settings.instance_url, "instanceUrl").rstrip("/")
     if "SERVICENOW_INSTANCE_URL" in held:
         trusted = url.lower() == held["SERVICENOW_INSTANCE_URL"].rstrip("/").lower()
     else:
@@ -167,12 +169,14 @@ def _alert(settings: PagerDutyIncident, context: NodeContext) -> dict[str, Any]:
         # An alert is too urgent to refuse over its length.
         summary, details = summary[: _PAGERDUTY_SUMMARY - 1] + "…", {"full_summary": summary, **details}
     payload = {"summary": summary, "severity": settings.severity, "source": context.render(settings.source)}
-    client = {"client": context.render(settings.client), "client_url": fill_address(context, settings.client_url)}
+    link = fill_address(context, settings.client_url, None)  # Nothing is sent there, so a gap in it stops no alert.
+    client = {"client": context.render(settings.client), "client_url": link}
     return {"payload": payload | {"custom_details": details}, **{name: text for name, text in client.items() if text}}
 
 
 @node("pagerduty_incident", primary="dedupKey", assertions={"status_202": status_in(202)}, **INTEGRATION)
 async def pagerduty_incident(settings: PagerDutyIncident, context: NodeContext) -> Any:
+    require_values(context, routingKey=settings.routing_key, dedupKey=settings.dedup_key)
     routing_key = await setting_or_server_side(context, context.render(settings.routing_key), "PAGERDUTY_ROUTING_KEY")
     dedup_key, triggers = context.render(settings.dedup_key), settings.action == "trigger"
     if not (dedup_key or triggers):

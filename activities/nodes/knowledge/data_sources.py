@@ -18,6 +18,7 @@ from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE
 from sealflow.activities.nodes.models.common import ChoosesModel, model_ref, text_in
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
 from sealflow.activities.sources.querying import SCHEMAS, Source, Statement, run_query, tables_of
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.values import as_text
@@ -112,8 +113,11 @@ async def _answer(settings: DataSourceQuery, context: NodeContext, source: Sourc
     raise NodeError(f"the model wrote no usable SQL in {_TRIES} tries: {failure}", reason=failure.reason)
 
 
-@node("data_source_query", aliases=("data_source",), primary="content", **KNOWLEDGE_NODE)
+@node(
+    "data_source_query", version=2, earlier_versions=(1,), aliases=("data_source",), primary="content", **KNOWLEDGE_NODE
+)
 async def data_source_query(settings: DataSourceQuery, context: NodeContext) -> dict[str, Any]:
+    require_values(context, dataSourceId=settings.data_source_id)
     source = await use_connection(context, context.render(settings.data_source_id), Connection)
     if not isinstance(source, SqliteConnection | DatabaseConnection) or source.kind not in SCHEMAS:
         raise NodeError(f"a data source is one of {', '.join(SCHEMAS)}, and not {source.kind}", permanent=True)

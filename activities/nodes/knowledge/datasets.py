@@ -22,9 +22,10 @@ from sealflow.activities.knowledge import (
     query_embedder,
 )
 from sealflow.activities.nodes.data.operands import Filled
-from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE, Members, filled, members
+from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE, Members, filled, filters_in
 from sealflow.activities.nodes.models.common import text_in
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
 from sealflow.activities.services import Services
 from sealflow.flows.catalog import Settings
 from sealflow.flows.errors import InvalidFlow
@@ -70,8 +71,9 @@ async def _table(settings: DatasetImport, context: NodeContext, dataset: Dataset
     return "records", digest_of(records), numbered(context.masked(records))
 
 
-@node("dataset_import", primary="imported", **KNOWLEDGE_NODE)
+@node("dataset_import", version=2, earlier_versions=(1,), primary="imported", **KNOWLEDGE_NODE)
 async def dataset_import(settings: DatasetImport, context: NodeContext) -> dict[str, Any]:
+    require_values(context, dataset=settings.dataset)
     collection = await datasets(context.host.services, context.host.record.tenant).get(context.render(settings.dataset))
     dataset, replaces_all = Dataset.model_validate(collection.settings), settings.options.mode == "replace"
     name, digest, table = await _table(settings, context, dataset)
@@ -109,10 +111,18 @@ def _found_something(output: dict[str, Any]) -> bool:
     return bool(output["results"]) or "operation" in output
 
 
-@node("data_query", primary="results", assertions={"non_empty_content": _found_something}, **KNOWLEDGE_NODE)
+@node(
+    "data_query",
+    version=2,
+    earlier_versions=(1,),
+    primary="results",
+    assertions={"non_empty_content": _found_something},
+    **KNOWLEDGE_NODE,
+)
 async def data_query(settings: DataQuery, context: NodeContext) -> dict[str, Any]:
+    require_values(context, collection=settings.collection, ids=settings.ids)
     services, tenant, name = context.host.services, context.host.record.tenant, context.render(settings.collection)
-    text, filters = context.render(settings.query), members(context, settings.filters, "filters")
+    text, filters = context.render(settings.query), filters_in(context, settings.filters)
     if settings.query and not text.strip():
         raise NodeError("the query is blank", permanent=True)
     collection = await datasets(services, tenant).find(name)

@@ -51,7 +51,15 @@ def _reaches_out(settings: Mapping[str, Any]) -> bool:
     return settings.get("sourceType") != "string"
 
 
-@node("document_loader", kind="pure", effect_if=_reaches_out, group="Knowledge", primary="content")
+@node(
+    "document_loader",
+    kind="pure",
+    version=2,
+    earlier_versions=(1,),
+    effect_if=_reaches_out,
+    group="Knowledge",
+    primary="content",
+)
 async def document_loader(settings: DocumentLoader, context: NodeContext) -> dict[str, Any]:
     if settings.source_type == "string":
         text = text_in(context.input, "content", "text")

@@ -27,6 +27,7 @@ from sealflow.activities.models.embeddings import embed, embedding_model
 from sealflow.activities.nodes.data.operands import kind_of, operand
 from sealflow.activities.nodes.models.common import text_in
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text, is_number
 from sealflow.store.chunks import Chunks
@@ -53,6 +54,12 @@ def members(context: NodeContext, setting: Members, name: str) -> dict[str, Any]
     if not isinstance(value := filled(context, setting) or {}, dict):
         raise NodeError(f"its `{name}` is {kind_of(value)}, not a JSON object", permanent=True)
     return value
+
+
+def filters_in(context: NodeContext, setting: Members) -> dict[str, Any]:
+    """A filter that lost its value would find nothing, or everything."""
+    require_values(context, filters=setting)
+    return members(context, setting, "filters")
 
 
 class Ingesting(Settings):
@@ -134,8 +141,9 @@ def _pair_chunks(pairs: Any, metadata: dict[str, Any]) -> list[Chunk]:
     return chunks
 
 
-@node("knowledge_ingest", **KNOWLEDGE_NODE)
+@node("knowledge_ingest", version=2, earlier_versions=(1,), **KNOWLEDGE_NODE)
 async def knowledge_ingest(settings: KnowledgeIngest, context: NodeContext) -> dict[str, Any]:
+    require_values(context, collection=settings.collection, source=settings.source)
     base = await base_to_fill(context, context.render(settings.collection), context.render(settings.model))
     named = context.render(settings.source)
     if pairs := context.masked(filled(context, settings.pairs)):
@@ -147,8 +155,9 @@ async def knowledge_ingest(settings: KnowledgeIngest, context: NodeContext) -> d
     return {"success": True, "chunksIngested": count, "collection": base.name, "sources": sources}
 
 
-@node("file_upload", primary="chunkCount", **KNOWLEDGE_NODE)
+@node("file_upload", version=2, earlier_versions=(1,), primary="chunkCount", **KNOWLEDGE_NODE)
 async def file_upload(settings: FileUpload, context: NodeContext) -> dict[str, Any]:
+    require_values(context, collection=settings.collection, fileName=settings.file_name)
     base = await base_to_fill(context, context.render(settings.collection), context.render(settings.model))
     size, named = settings.chunk_size, context.render(settings.file_name)
     cutting = KnowledgeBase(chunk_size=size, chunk_overlap=min(settings.chunk_overlap, size // 2))
@@ -202,8 +211,11 @@ def _listed(context: NodeContext, name: str) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
-@node("vector_store", primary="stored", **KNOWLEDGE_NODE)
+@node("vector_store", version=2, earlier_versions=(1,), primary="stored", **KNOWLEDGE_NODE)
 async def vector_store(settings: VectorStore, context: NodeContext) -> dict[str, Any]:
+    require_values(context, collection=settings.collection)
+    if settings.operation == "delete":
+        require_values(context, metadata=settings.metadata)
     services, name = context.host.services, context.render(settings.collection)
     bases, metadata = (
         knowledge_bases(services, context.host.record.tenant),

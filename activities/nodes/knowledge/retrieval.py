@@ -24,8 +24,9 @@ from sealflow.activities.models.windows import context_window
 from sealflow.activities.nodes.data.multi_query import reworded
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.data.rerank import Method, relevance
-from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE, EmbeddingModel, Members, members
+from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE, EmbeddingModel, Members, filters_in
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
 from sealflow.flows.catalog import Settings
 from sealflow.store.collections import Collection
 
@@ -48,6 +49,7 @@ async def _bases(context: NodeContext, setting: str | list[str]) -> list[Collect
     if not setting:
         return await bases.all()
     # A template that comes out blank is refused by its name, and does not widen the search to all.
+    require_values(context, collection=setting)
     named = context.templates.fill(setting)
     return [await bases.get(str(name)) for name in (named if isinstance(named, list) else [named])]
 
@@ -70,9 +72,9 @@ class KnowledgeSearch(Settings):
     filters: Members = {}
 
 
-@node("knowledge_search", primary="results", **KNOWLEDGE_NODE)
+@node("knowledge_search", version=2, earlier_versions=(1,), primary="results", **KNOWLEDGE_NODE)
 async def knowledge_search(settings: KnowledgeSearch, context: NodeContext) -> dict[str, Any]:
-    query, filters = context.render(settings.query), members(context, settings.filters, "filters")
+    query, filters = context.render(settings.query), filters_in(context, settings.filters)
     search = Search(query, settings.strategy, settings.top_k, filters)
     return _output(query, await _find(context, await _bases(context, settings.collection), search))
 
@@ -85,9 +87,9 @@ class RagQuery(KnowledgeSearch):
     score_threshold: Score = 0.5
 
 
-@node("rag_query", primary="results", **KNOWLEDGE_NODE)
+@node("rag_query", version=2, earlier_versions=(1,), primary="results", **KNOWLEDGE_NODE)
 async def rag_query(settings: RagQuery, context: NodeContext) -> dict[str, Any]:
-    query, filters = context.render(settings.query), members(context, settings.filters, "filters")
+    query, filters = context.render(settings.query), filters_in(context, settings.filters)
     bases, least = await _bases(context, settings.collection), settings.score_threshold
     results = await _find(context, bases, Search(query, settings.strategy, settings.top_k, filters, least, least))
     return _output(query, results, collection=", ".join(base.name for base in bases))
@@ -130,10 +132,17 @@ class KnowledgeRetrieval(ForPrompt):
     reranker: Method = "lexical"
 
 
-@node("knowledge_retrieval", aliases=("knowledge_base_retrieval",), primary="content", **KNOWLEDGE_NODE)
+@node(
+    "knowledge_retrieval",
+    version=2,
+    earlier_versions=(1,),
+    aliases=("knowledge_base_retrieval",),
+    primary="content",
+    **KNOWLEDGE_NODE,
+)
 async def knowledge_retrieval(settings: KnowledgeRetrieval, context: NodeContext) -> dict[str, Any]:
     query, bases = context.render(settings.query).strip(), await _bases(context, settings.collection)
-    filters, count = members(context, settings.filters, "filters"), settings.max_results
+    filters, count = filters_in(context, settings.filters), settings.max_results
     search = Search(query, settings.strategy, count, filters, settings.document_threshold, settings.qa_threshold)
     if not (settings.pipeline and query):
         return await _for_prompt(settings, context, query, await _find(context, bases, search))

@@ -9,6 +9,7 @@ from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.models.messages import Message, Said
 from sealflow.activities.models.references import AUTO, ModelRef
+from sealflow.activities.required_values import require_values
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
 
@@ -16,7 +17,13 @@ Temperature = Annotated[float, Field(ge=0, le=2)]
 MaxTokens = Annotated[int, Field(ge=1, description="A reply that reaches this limit fails as cut off.")]
 SystemPrompt = Annotated[str | None, Field(validation_alias=AliasChoices("systemPrompt", "system", "system_prompt"))]
 HistoryTurns = Annotated[int, Field(ge=0, le=20, description="How many earlier turns of the conversation it sees.")]
-MODEL_NODE: dict[str, Any] = {"group": "Models", "slow": True, "is_service": True}
+MODEL_NODE: dict[str, Any] = {
+    "group": "Models",
+    "slow": True,
+    "is_service": True,
+    "version": 2,
+    "earlier_versions": (1,),
+}
 HAS_CONTENT = {"non_empty_content": lambda output: bool(output["content"].strip())}
 _EXCUSE = re.compile(
     r"\s*(?:I['’]m sorry|I am sorry|sorry,|I apologi[sz]e|I (?:cannot|can['’]t|am unable|was unable)|I['’]m unable)",
@@ -42,6 +49,7 @@ def model_ref(context: NodeContext, chosen: str | ModelRef | None, provider: str
     """A setting that names a model, with its templates filled in."""
     if not isinstance(chosen, ModelRef):
         return ModelRef(model=context.render(chosen or "").strip() or AUTO, provider=provider)
+    require_values(context, **{"model.url": chosen.url})
     filled = {name: context.render(value) for name in ("model", "url", "api_key") if (value := getattr(chosen, name))}
     return chosen.model_copy(update=filled | {"provider": chosen.provider or provider})
 

@@ -74,7 +74,7 @@ async def _judge(settings: Guardrails, context: NodeContext, text: str) -> list[
     return [check for check in verdicts if found[check]]
 
 
-@node("guardrails", version=2, earlier_versions=(1,), primary="passed", **MODEL_NODE)
+@node("guardrails", primary="passed", **MODEL_NODE)
 async def guardrails(settings: Guardrails, context: NodeContext) -> dict[str, Any]:
     text = text_in(context.input, "content", "text", "output")
     findings = [

@@ -23,6 +23,8 @@ from sealflow.activities.nodes.models.common import (
     text_in,
 )
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import require_values
+from sealflow.flows.templates import parse
 
 
 class Model(ChoosesModel):
@@ -51,6 +53,8 @@ async def _image(context: NodeContext, image: Any) -> str:
 
 
 async def _message(settings: Model, context: NodeContext) -> Said:
+    # An image that is one template may be absent, but a URL may not have a gap.
+    require_values(context, images=[image for image in settings.images if len(parse(image)) > 1])
     text = needed(context.render(settings.prompt) or text_in(context.input, "message"), "prompt")
     images = [await _image(context, image) for image in flattened(context.templates.fill(settings.images))]
     for file in await files_named(context, settings.files):

@@ -110,7 +110,7 @@ async def _choose(settings: _Chooses, context: NodeContext, messages: list[Messa
     return _Choice(settings.named(str(answer["route"])), str(answer.get("reasoning") or ""), reply)
 
 
-@node("llm_router", version=2, earlier_versions=(1,), primary="route", ports=(), branches=Router.assign, **MODEL_NODE)
+@node("llm_router", primary="route", ports=(), branches=Router.assign, **MODEL_NODE)
 async def llm_router(settings: Router, context: NodeContext) -> Routed:
     prompt = render_required(context, "prompt", settings.prompt)
     name, reasoning, reply = await _choose(settings, context, [Said("user", prompt)])
@@ -124,8 +124,6 @@ async def llm_router(settings: Router, context: NodeContext) -> Routed:
 
 @node(
     "intent_recognition",
-    version=2,
-    earlier_versions=(1,),
     primary="intent",
     ports=(_OTHER,),
     forwards=True,

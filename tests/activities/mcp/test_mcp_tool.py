@@ -130,3 +130,9 @@ async def test_a_command_is_started_once_with_its_credentials_and_again_when_it_
     notes, retry = tmp_path / "notes", {"maxRetries": 2, "delayMs": 1}
     assert "outcome unknown" in (await call("note_and_die", {"path": str(notes)}, retryPolicy=retry)).error
     assert notes.read_text() == "called\n"
+
+
+@pytest.mark.parametrize("sku", ["{{trigger.sku}}", "{{ input['sku'] }}"])
+async def test_nobody_is_asked_to_sign_off_a_call_whose_argument_has_no_value(call, sku):
+    run = await call("reserve", {"sku": sku}, {"SKU": "a"})
+    assert (run.of("node_error")[0]["reason"], run.of("approval_required")) == ("missing_value", [])

@@ -184,3 +184,23 @@ async def test_a_misspelt_operator_or_method_is_named(call, tenant):
     await call(READ, {})
     assert "did you mean 'crm'" in await tenant.refusal_of("operator", operator="crms", method="it")
     assert "has no method 'other': use one of it" in await tenant.error_of("operator", operator="crm", method="other")
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        READ,
+        WRITE | {"request": {"method": "POST", "path": "/things/{{id}}"}},
+        WRITE | {"request": {"method": "POST", "query": {"of": "{{id}}"}}},
+        WRITE | {"confirm": "always"},
+    ],
+    ids=["in the query by default", "in the path", "in the query", "shown to an approver"],
+)
+async def test_an_argument_without_a_value_fails_before_the_request(call, service, method):
+    run = await call(method, {"id": "c-{{trigger.id}}"})
+    assert (run.of("node_error")[0]["reason"], run.of("approval_required"), service.requests) == (
+        "missing_value",
+        [],
+        [],
+    )
+    assert (await call(WRITE, {"id": "c-{{trigger.id}}"})).status == "completed"

@@ -148,3 +148,8 @@ async def test_a_certificate_that_is_not_trusted_is_not_tried_again(run_flow, tm
     async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0, ssl=tls) as server:
         run = await run_flow(call(f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}", retry_policy=QUICKLY))
     assert "certificate" in run.error and not run.of("node_warning")
+
+
+async def test_a_blank_input_does_not_move_the_request_to_another_path(run_flow, shop):
+    run = await run_flow(call(shop.url + "/orders/{{text}}", http_method="DELETE"), {"text": ""})
+    assert (run.of("node_error")[0]["reason"], shop.seen) == ("missing_value", [])
