@@ -54,6 +54,7 @@ ADDRESSED = [
     ("splunk_search", "notableId", GAP, SPLUNK | {"operation": "alert_ack"}),
     ("splunk_search", "index", GAP, SPLUNK | {"operation": "notable_create", "event": {"a": 1}}),
     ("model", "images", [f"{NOWHERE}/{GAP}.png"], {"prompt": "p"}),
+    ("conversation_memory", "memoryId", GAP, {"operation": "read"}),
     ("sub_workflow", "workflowId", GAP, {}),
     ("flow_tool", "flowId", GAP, {}),
     ("workflow", "workflowId", GAP, {}),

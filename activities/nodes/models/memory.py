@@ -13,6 +13,7 @@ from sealflow.activities.models.turns import ask_model
 from sealflow.activities.nodes.data.words import keywords
 from sealflow.activities.nodes.models.common import MODEL_NODE, history, model_ref, needed, said, text_in
 from sealflow.activities.registry import node
+from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings
 from sealflow.store.memories import Memories
 from sealflow.store.sight import Sight
@@ -55,7 +56,7 @@ def _best_first(entries: list[dict[str, Any]], query: str) -> list[dict[str, Any
 @node("conversation_memory", **MODEL_NODE)
 async def conversation_memory(settings: ConversationMemory, context: NodeContext) -> dict[str, Any]:
     run, memories = context.host.record, _memories(context)
-    name = needed(context.render(settings.memory_id), "memoryId")
+    name = needed(render_required(context, "memoryId", settings.memory_id), "memoryId")
     result: dict[str, Any]
     match settings.operation:
         case "write":
