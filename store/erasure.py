@@ -4,19 +4,21 @@ from collections.abc import Callable, Collection, Sequence
 
 from sealflow.flows.errors import Conflict
 from sealflow.flows.state import Event
+from sealflow.flows.values import decode, encode
 from sealflow.flows.waits import REQUESTS
-from sealflow.store.database import Transaction
+from sealflow.store.database import Database, Transaction
 from sealflow.store.feed import Chunk
 from sealflow.store.files import remove_file
+from sealflow.store.retention import SealedRun
 from sealflow.store.runs import RunRecord
 from sealflow.tracing.lines import ENDING_TYPES
 
 
-def _forget_starter(run: RunRecord, start: Event, transaction: Transaction) -> None:
+def _forget_starter(run: SealedRun, start: Event, transaction: Transaction) -> None:
     transaction.execute("UPDATE runs SET started_by = NULL WHERE key = ?", (run.key,))
 
 
-def _forget_published_event(run: RunRecord, event: Event, transaction: Transaction) -> None:
+def _forget_published_event(run: SealedRun, event: Event, transaction: Transaction) -> None:
     """Its row stays, so that a second delivery is still known for one. It starts and wakes nothing more."""
     heading = event.get("triggerData") if event.get("trigger") == "event" else event.get("event")
     if heading and "source" in heading:
@@ -28,41 +30,41 @@ def _forget_published_event(run: RunRecord, event: Event, transaction: Transacti
             _refuse_firings(run, receipt, transaction)
 
 
-def _forget_outcome(run: RunRecord, ending: Event, transaction: Transaction) -> None:
+def _forget_outcome(run: SealedRun, ending: Event, transaction: Transaction) -> None:
     _refuse_firings(run, run.id, transaction)
 
 
-def _refuse_firings(run: RunRecord, cause: str, transaction: Transaction) -> None:
+def _refuse_firings(run: SealedRun, cause: str, transaction: Transaction) -> None:
     """A run that is still owed would get nothing for its input, and a refusal may quote that input."""
     sql = "UPDATE firings SET error = 'its cause was erased' WHERE tenant = ? AND cause = ?"
     transaction.execute(sql, (run.tenant, cause))
 
 
-def _forget_wait(run: RunRecord, event: Event, transaction: Transaction) -> None:
+def _forget_wait(run: SealedRun, event: Event, transaction: Transaction) -> None:
     transaction.execute("DELETE FROM event_waits WHERE run = ? AND seq = ?", (run.key, event["seq"]))
 
 
-def _forget_parties(run: RunRecord, event: Event, transaction: Transaction) -> None:
+def _forget_parties(run: SealedRun, event: Event, transaction: Transaction) -> None:
     request = event.get("approvalId") or event.get("requestId")
     transaction.execute("DELETE FROM request_parties WHERE run = ? AND request = ?", (run.key, request))
 
 
-def _forget_memory(run: RunRecord, event: Event, transaction: Transaction) -> None:
+def _forget_memory(run: SealedRun, event: Event, transaction: Transaction) -> None:
     if event["nodeType"] == "conversation_memory":
         transaction.execute("DELETE FROM memory_messages WHERE run = ? AND node = ?", (run.key, event["nodeId"]))
 
 
-def _forget_transcript(run: RunRecord, start: Event, transaction: Transaction) -> None:
+def _forget_transcript(run: SealedRun, start: Event, transaction: Transaction) -> None:
     transaction.execute("UPDATE turns SET transcript = NULL WHERE run = ?", (run.key,))
 
 
-def _forget_seen_keys(run: RunRecord, event: Event, transaction: Transaction) -> None:
+def _forget_seen_keys(run: SealedRun, event: Event, transaction: Transaction) -> None:
     """Those of the run alone, which has ended. The tenant's stay, or a duplicate would pass."""
     if event["nodeType"] == "dedup":
         transaction.execute("DELETE FROM dedup_keys WHERE run = ?", (run.key,))
 
 
-def _forget_files(run: RunRecord, event: Event, transaction: Transaction) -> None:
+def _forget_files(run: SealedRun, event: Event, transaction: Transaction) -> None:
     """All that the run saved go with its input, and otherwise each goes with the output that names it."""
     if event["type"] == "execution_start":
         saved = transaction.execute("SELECT id FROM files WHERE run = ?", (run.key,))
@@ -76,7 +78,7 @@ def _forget_files(run: RunRecord, event: Event, transaction: Transaction) -> Non
         remove_file(run.tenant, file_id, transaction)
 
 
-_COPIES: list[tuple[str, Collection[str], Callable[[RunRecord, Event, Transaction], None]]] = [
+_COPIES: list[tuple[str, Collection[str], Callable[[SealedRun, Event, Transaction], None]]] = [
     ("runs", ("execution_start",), _forget_starter),
     ("events", ("execution_start", "event_received"), _forget_published_event),
     ("firings", ENDING_TYPES, _forget_outcome),
@@ -103,8 +105,18 @@ def rewrite_journal(run: RunRecord, changes: Sequence[tuple[Chunk, bytes]], tran
             raise Conflict(f"run '{run.id}' is being erased by someone else: try again")
 
 
-def remove_copies(run: RunRecord, erased: Sequence[Event], transaction: Transaction) -> None:
+def remove_copies(run: SealedRun, erased: Sequence[Event], transaction: Transaction) -> None:
     for event in erased:
         for _, kinds, forget in _COPIES:
             if event["type"] in kinds:
                 forget(run, event, transaction)
+
+
+def note_erased_seqs(run: SealedRun, seqs: Collection[int], transaction: Transaction) -> None:
+    row = (run.tenant, run.id, encode(sorted(seqs)).decode())
+    transaction.execute("INSERT INTO erased_events VALUES (?, ?, ?)", row)
+
+
+async def erased_seqs(database: Database, tenant: str, run_id: str) -> set[int]:
+    rows = await database.read("SELECT seqs FROM erased_events WHERE tenant = ? AND run_id = ?", (tenant, run_id))
+    return {seq for (seqs,) in rows for seq in decode(seqs)}

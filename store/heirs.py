@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from sealflow.flows.errors import Conflict
 from sealflow.flows.state import Event
-from sealflow.store.database import Database, Transaction, Write
+from sealflow.store.database import Database, Row, Transaction, Write
+from sealflow.store.retention import SealedRun
 from sealflow.store.runs import RunRecord
 
-_ERASURES = "SELECT times FROM erasures WHERE run = ?"
+_ERASURES = "SELECT times FROM runs LEFT JOIN erasures ON erasures.run = runs.key WHERE runs.key = ?"
+"""It gives no row once retention has removed the run."""
 
 
 class ErasedMeanwhile(Conflict):
@@ -19,7 +21,7 @@ class Source(NamedTuple):
     """A run that is about to be read, so that another can begin with its data."""
 
     run: RunRecord
-    erasures: list[tuple[int]]
+    erasures: list[Row]
     seqs: Collection[int] = ()
     """The events that were copied from."""
 
@@ -29,7 +31,7 @@ class Source(NamedTuple):
 
     def check_unchanged(self, transaction: Transaction) -> None:
         if transaction.execute(_ERASURES, (self.run.key,)) != self.erasures:
-            raise ErasedMeanwhile(f"run '{self.run.id}' has just been erased")
+            raise ErasedMeanwhile(f"run '{self.run.id}' has just been erased or archived")
 
     def pass_to(self, heir_id: str) -> Write:
         """For the commit that accepts the heir."""
@@ -52,13 +54,22 @@ def note_fork(run: RunRecord, event: Event, transaction: Transaction) -> None:
     transaction.execute(sql, (run.key, run.tenant, event["parentId"]))
 
 
-async def forks_of(database: Database, run: RunRecord) -> list[str]:
-    sql = "SELECT id FROM forks JOIN runs ON runs.key = forks.run WHERE parent = ? AND tenant = ? ORDER BY run"
-    return [run_id for (run_id,) in await database.read(sql, (run.key, run.tenant))]
+async def forks_of(database: Database, run: SealedRun) -> list[str]:
+    return [run_id for run_id, seq in await _copies_of(database, run) if seq is None]
 
 
-async def heirs_of(database: Database, run: RunRecord, seqs: Collection[int]) -> list[str]:
+async def heirs_of(database: Database, run: SealedRun, seqs: Collection[int]) -> list[str]:
     """Those that copied from any of these events."""
-    sql = "SELECT id, seq FROM heirs JOIN runs ON runs.key = heirs.run WHERE source = ? AND tenant = ? ORDER BY run"
-    rows = await database.read(sql, (run.key, run.tenant))
-    return list(dict.fromkeys(run_id for run_id, seq in rows if seq in seqs))
+    return list(dict.fromkeys(run_id for run_id, seq in await _copies_of(database, run) if seq in seqs))
+
+
+async def _copies_of(database: Database, run: SealedRun) -> list[Row]:
+    """In one query, as retention moves rows between these tables. Archived ones come first, and then the oldest."""
+    source = "(SELECT key FROM runs WHERE tenant = ? AND id = ?)"
+    sql = (
+        "SELECT copy_id, seq, 0 AS place FROM archived_copies WHERE tenant = ? AND source_id = ? "
+        f"UNION ALL SELECT id, NULL, run FROM forks JOIN runs ON runs.key = forks.run WHERE parent = {source} "
+        f"UNION ALL SELECT id, seq, run FROM heirs JOIN runs ON runs.key = heirs.run WHERE source = {source} "
+        "ORDER BY place"
+    )
+    return [row[:2] for row in await database.read(sql, (run.tenant, run.id) * 3)]

@@ -1,10 +1,11 @@
 """Finds the runs that are past their time, and removes every row of theirs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sealflow.store.database import Database, Transaction
 from sealflow.store.runs import SELECT_RUNS, RunRecord
+from sealflow.store.uploads import note_archived_uploads
 
 _EXPIRED = f"""{SELECT_RUNS} WHERE key > ? AND ended_at < ? AND seal IS NOT NULL
 -- A run that is owed for this one will read its outcome.
@@ -13,6 +14,21 @@ AND key NOT IN (SELECT run FROM firings WHERE run IS NOT NULL AND error IS NULL)
 AND NOT EXISTS (SELECT 1 FROM forks own JOIN forks child ON child.parent = own.run WHERE own.run = runs.key)
 ORDER BY key LIMIT ?"""
 _SIZE = "SELECT sum(length(lines)) FROM journal WHERE run = ?"
+_COPIES = (("forks", "parent", "CAST(NULL AS BIGINT)"), ("heirs", "source", "seq"))
+"""The tables that say which run copied from which, each with its columns for the source and the event."""
+
+
+class ArchivedRun(NamedTuple):
+    """A run of which only the trace is left."""
+
+    tenant: str
+    id: str
+    name: str
+    key: int = 0
+    """No row belongs to it."""
+
+
+SealedRun = RunRecord | ArchivedRun
 
 
 class Archived(NamedTuple):
@@ -20,6 +36,8 @@ class Archived(NamedTuple):
     name: str
     size: int
     """Of its journal, before that was read for the archive."""
+    file_ids: Collection[str] = ()
+    """Those that its trace names."""
 
 
 class Retention:
@@ -39,11 +57,26 @@ class Retention:
         def commit(transaction: Transaction) -> int:
             going = [one for one in archived if transaction.execute(_SIZE, (one.run.key,)) == [(one.size,)]]
             if keys := [one.run.key for one in going]:
+                _keep_what_erasures_need(going, transaction)
                 places = [(table, "run") for table, columns in self._database.tables().items() if "run" in columns]
-                for table, column in (*places, ("forks", "parent"), ("runs", "key")):
+                for table, column in (*places, ("forks", "parent"), ("heirs", "source"), ("runs", "key")):
                     transaction.execute(f'DELETE FROM "{table}" WHERE {column} IN ({", ".join("?" * len(keys))})', keys)
                 rows = [(one.run.tenant, one.run.id, one.name) for one in going]
                 transaction.execute_many("INSERT INTO archived_runs VALUES (?, ?, ?)", rows)
             return len(going)
 
         return await self._database.write(commit)
+
+
+def _keep_what_erasures_need(going: Sequence[Archived], transaction: Transaction) -> None:
+    keys = [one.run.key for one in going]
+    among = f"IN ({', '.join('?' * len(keys))})"
+    for table, source, seq in _COPIES:
+        transaction.execute(
+            f"INSERT INTO archived_copies SELECT later.tenant, earlier.id, later.id, {seq} FROM {table} "
+            f"JOIN runs earlier ON earlier.key = {source} JOIN runs later ON later.key = run "
+            f"WHERE run {among} OR {source} {among}",
+            keys * 2,
+        )
+    for one in going:
+        note_archived_uploads(one.run.tenant, one.run.id, one.file_ids, transaction)

@@ -3,15 +3,16 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
 from sealflow.activities.config import Config
 from sealflow.flows.errors import NotFound, SealflowError, Unavailable
 
 ARCHIVE = "SEALFLOW_ARCHIVE"
+_ADDRESS = {"Key", "VersionId"}
 _AWS_SETTINGS = {
     "aws_access_key_id": "AWS_ACCESS_KEY_ID",
     "aws_secret_access_key": "AWS_SECRET_ACCESS_KEY",
@@ -27,6 +28,12 @@ class Archive(Protocol):
 
     def open(self, name: str) -> IO[bytes]:
         """Raises NotFound or Unavailable."""
+
+    def remove(self, name: str) -> None:
+        """For good, if it is there. A name that ends in a slash is a folder."""
+
+    def remove_earlier_versions(self, name: str) -> None:
+        """What was put under this name before the last time."""
 
 
 def archive_of(config: Config) -> Archive:
@@ -86,6 +93,18 @@ class _Folder:
         except OSError as error:
             raise Unavailable(f"cannot read the archive {self._root}: {error.strerror}") from None
 
+    def remove(self, name: str) -> None:
+        path = self._root / name
+        try:
+            with suppress(FileNotFoundError):
+                (shutil.rmtree if name.endswith("/") else os.unlink)(path)
+                sync(path.parent)
+        except OSError as error:
+            raise Unavailable(f"cannot delete from the archive {self._root}: {error.strerror}") from None
+
+    def remove_earlier_versions(self, name: str) -> None:
+        """No-op: a folder keeps none."""
+
 
 class _Bucket:
     def __init__(self, url: str, config: Config) -> None:
@@ -120,3 +139,29 @@ class _Bucket:
         with self._translated():
             body: IO[bytes] = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)["Body"]
         return body
+
+    def remove(self, name: str) -> None:
+        with self._translated():
+            if self._keeps_versions():
+                self._delete(self._listed("list_object_versions", "Versions", name))
+            else:
+                self._delete(self._listed("list_objects_v2", "Contents", name))
+
+    def remove_earlier_versions(self, name: str) -> None:
+        with self._translated():
+            if self._keeps_versions():
+                versions = self._listed("list_object_versions", "Versions", name)
+                self._delete(one for one in versions if not one["IsLatest"])
+
+    def _keeps_versions(self) -> bool:
+        """Such a bucket keeps what is overwritten or deleted, until each version is deleted by its id."""
+        return "Status" in self._client.get_bucket_versioning(Bucket=self._bucket)
+
+    def _listed(self, operation: str, member: str, name: str) -> list[dict[str, Any]]:
+        key = self._prefix + name
+        pages = self._client.get_paginator(operation).paginate(Bucket=self._bucket, Prefix=key)
+        return [one for page in pages for one in page.get(member, ()) if name.endswith("/") or one["Key"] == key]
+
+    def _delete(self, listed: Iterable[dict[str, Any]]) -> None:
+        for one in listed:
+            self._client.delete_object(Bucket=self._bucket, **{name: one[name] for name in one.keys() & _ADDRESS})

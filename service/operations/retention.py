@@ -4,20 +4,21 @@ import asyncio
 import logging
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import closing, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
-from hashlib import sha256
-from urllib.parse import quote
+from typing import IO
 
 from sealflow.activities.config import Config
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Conflict, NotFound, SealflowError
+from sealflow.service.operations.archived_traces import apply_erasures, file_name, trace_name
 from sealflow.service.operations.archives import ARCHIVE, Archive, shared_archive
 from sealflow.service.traces import trace_of
 from sealflow.store.files import Files
 from sealflow.store.flows import Untrusted
 from sealflow.store.retention import Archived, Retention
 from sealflow.store.runs import RunRecord
+from sealflow.store.uploads import file_ids_in
 from sealflow.tracing.lines import timestamp
 
 _log = logging.getLogger(__name__)
@@ -54,14 +55,11 @@ async def apply_retention(services: Services) -> Outcome:
     async def keep(run: RunRecord) -> Archived | None:
         async with turns:
             try:
-                archived = Archived(run, _name_of(run), await retention.size_of(run))
-                await _put(archive, archived.name, trace_of(services, run))
-                await _put_files(archive, archived.name, Files(services.database, run.tenant), run)
+                return await _archive(services, archive, run, await retention.size_of(run))
             except (Untrusted, Conflict, NotFound) as error:
                 if await services.runs.find(run.tenant, run.id):  # Or else another process has just removed it.
                     outcome.damaged.append(f"{run.tenant}/{run.id}: {error}")
                 return None
-            return archived
 
     while runs := await retention.expired(before, after_key=last_key, limit=_BATCH):
         kept = await asyncio.gather(*map(keep, runs), return_exceptions=True)
@@ -72,27 +70,42 @@ async def apply_retention(services: Services) -> Outcome:
     return outcome
 
 
-def _name_of(run: RunRecord) -> str:
-    """The hash keeps apart ids that a file system takes for the same."""
-    tenant, run_id = (quote(part, safe="").replace(".", "%2E")[:200] for part in (run.tenant, run.id))
-    return f"{tenant}/{run.started_at[:10]}/{run_id}.{sha256(run.seal or b'').hexdigest()[:16]}.jsonl"
+async def _archive(services: Services, archive: Archive, run: RunRecord, size: int) -> Archived:
+    name, file_ids = trace_name(run), set[str]()
+
+    async def trace() -> AsyncIterator[bytes]:
+        async for piece in trace_of(services, run):
+            file_ids.update(file_ids_in(piece))
+            yield piece
+
+    try:
+        # The trace is put last: an erasure that finds it there finds the files too.
+        async with _spooled(trace()) as content:
+            await _put_files(archive, name, Files(services.database, run.tenant), run)
+            await asyncio.to_thread(archive.put, name, content)
+    finally:
+        # What was put may have been read before an erasure.
+        await apply_erasures(services, run.tenant, run.id, name)
+    return Archived(run, name, size, file_ids)
 
 
-async def _put(archive: Archive, name: str, pieces: AsyncIterator[bytes]) -> None:
-    """Nothing is put until the last piece has been read, and with that checked."""
+@asynccontextmanager
+async def _spooled(pieces: AsyncIterator[bytes]) -> AsyncIterator[IO[bytes]]:
+    """Nothing may be put until the last piece has been read, and with that checked."""
     with tempfile.SpooledTemporaryFile(_PIECE_BYTES) as content:
         async for piece in pieces:
             content.write(piece)
         content.seek(0)
-        await asyncio.to_thread(archive.put, name, content)
+        yield content
 
 
-async def _put_files(archive: Archive, trace_name: str, files: Files, run: RunRecord) -> None:
+async def _put_files(archive: Archive, trace: str, files: Files, run: RunRecord) -> None:
     """Those that the run made, each under the digest by which its trace names it."""
-    folder, done = trace_name.removesuffix(".jsonl"), 0
+    done = 0
     while page := (await files.page(_BATCH, done, run.key))[0]:
         for file in page:
-            await _put(archive, f"{folder}/{file.digest.partition(':')[2]}", files.pieces(file))
+            async with _spooled(files.pieces(file)) as content:
+                await asyncio.to_thread(archive.put, file_name(trace, file.digest), content)
         done += len(page)
 
 

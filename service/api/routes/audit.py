@@ -10,7 +10,7 @@ from sealflow.service.api.routes.execute import Execution, run_id_for
 from sealflow.service.api.routes.executions import find_run
 from sealflow.service.api.routes.workflows import find_workflow
 from sealflow.service.api.routing import Call, Model, reply, route
-from sealflow.service.erasure import erase
+from sealflow.service.erasure import erase, find_erasable
 from sealflow.service.forks import fork
 from sealflow.service.loading import prepare
 
@@ -60,5 +60,6 @@ async def retry_node(call: Call) -> Response:
 @route("POST", "/api/workflows/executions/{executionId}/erase", "admin", body=Erasure)
 async def erase_run(call: Call) -> Response:
     """Erase private parts of a sealed run, and later runs' copies of them, for good: those chosen, or else all."""
-    run, order = await find_run(call), await call.body(Erasure)
+    run = await find_erasable(call.services, call.tenant, call.path("executionId"))
+    order = await call.body(Erasure)
     return reply(await erase(call.services, call.caller, run, order.nodes, order.containing))

@@ -77,5 +77,11 @@ async def erase(arguments: Arguments) -> int:
         done = await api.call("POST", run_path(arguments.run_id, "erase"), request)
     for run in done["erased"]:
         say(f"run {run['executionId']}: {run['events']} events erased")
+    for file_id in done["deletedFiles"]:
+        say(f"upload {file_id}: deleted")
+    for file_id in done["keptFiles"]:
+        say(f"warning: upload {file_id} stays, as something else uses it: `sealflow files delete` deletes it")
+    for run_id in done["notInArchive"]:
+        say(f"warning: run {run_id} holds a copy, and its trace is not in the archive")
     _warn_of_public(done["stillPublic"])
-    return DONE
+    return FAILED if done["notInArchive"] else DONE
