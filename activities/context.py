@@ -16,7 +16,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sealflow.activities.current import CURRENT
 from sealflow.activities.errors import NodeError
-from sealflow.activities.masking import Masker
+from sealflow.activities.masking import Masker, RunSecrets
+from sealflow.activities.masking.events import frozen, masked_field
 from sealflow.activities.repeats import arguments_digest, barred, failure_of, is_at_most_once, unknown_outcome
 from sealflow.activities.secrets import Granted, SecretUse
 from sealflow.activities.services import Resources, Services
@@ -63,6 +64,8 @@ class Host(Protocol):
     def record(self) -> RunRecord: ...
     @property
     def services(self) -> Services: ...
+    @property
+    def secrets(self) -> RunSecrets | None: ...
 
     def append(
         self,
@@ -97,7 +100,15 @@ class NodeContext:
 
     @property
     def input(self) -> Any:
-        return self.activation.input
+        return self._resolved_input if self.masker else self.activation.input
+
+    @cached_property
+    def _resolved_input(self) -> Any:
+        return self.resolved(self.activation.input)
+
+    def resolved(self, value: Any, *, credentials: bool = True) -> Any:
+        """In an effect, a value from the journal with what its placeholders stand for. A model gets no credentials."""
+        return self.masker.resolved(value, self.host.limits, credentials=credentials) if self.masker else value
 
     @property
     def version(self) -> int:
@@ -152,6 +163,7 @@ class NodeContext:
             lambda: self.random,
             self._warn_missing,
             self.host.limits,
+            resolve=self.resolved if self.masker else None,
         )
 
     def render(self, template: str) -> str:
@@ -166,7 +178,8 @@ class NodeContext:
             host, flow = self.host, self.activation.scope.flow
             use = SecretUse.of(host.services, host.record, host.state, flow)
             granted = await use.grant(flow, self.activation.node, name)
-            self.mask(name, granted.value)
+            self.masker = self.masker or Masker()
+            self.masker.add_granted(name, granted.value, bound_to_hosts=bool(granted.hosts))
             self.granted.append(granted)
             self._secrets[name] = granted.value
         return self._secrets[name]
@@ -190,9 +203,14 @@ class NodeContext:
         return [link.edge.branch for link in self.activation.place.outgoing if not link.edge.on_error]
 
     def masked(self, value: T) -> T:
-        """A JSON value as it would be recorded."""
+        """A JSON value as it may be stored outside the journal."""
         masked: T = decode(encode(value))
-        return self.masker.value(masked) if self.masker else masked
+        return self.masker.stored(masked) if self.masker else masked
+
+    def masked_arguments(self, arguments: T) -> T:
+        """Those of a call, as they are recorded and shown."""
+        masked: T = decode(encode(arguments))
+        return self.masker.arguments(masked) if self.masker else masked
 
     # What it records
 
@@ -217,17 +235,18 @@ class NodeContext:
             fields["path"] = activation.scope.path
         body = None
         if private:
-            private, body = self._frozen(private)
+            private, body = self._frozen(kind, private)
         return self.host.append(kind, fields | public, private, body=body, writes=writes, author=self)
 
-    def _frozen(self, fields: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+    def _frozen(self, kind: str, fields: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
         """Each field as it will be read back from the journal, and the JSON of them all."""
-        values, parts = {}, []
+        values, parts, masker, limits = {}, [], self.masker, self.host.limits
         for name, value in fields.items():
-            copy, data = freeze(value, self.host.limits, f"the {name}")
-            if self.masker:
-                data = encode(self.masker.value(copy))
-                copy = decode(data)
+            copy, data = frozen(masker, value, limits, f"the {name}")
+            if masker:
+                masked = masked_field(masker, kind, name, copy, data, self.activation.node.sensitive)
+                if masked is not copy:
+                    copy, data = freeze(masked, limits, f"the masked {name}")
             values[name] = copy
             parts.append(b'"%b":%b' % (name.encode(), data))
         return values, b"{%b}" % b",".join(parts)
@@ -243,6 +262,7 @@ class NodeContext:
         arguments: Any = None,
         at_most_once: bool = False,
         final: bool = False,
+        for_model: bool = False,
         report: Callable[[Any, str | None], tuple[str, dict[str, Any]]] | None = None,
     ) -> Any:
         """Do one effect durably, such as a model turn. Returns its result as recorded, or raises NodeError.
@@ -250,6 +270,7 @@ class NodeContext:
         A retry of the node makes a failed call again, unless it is `final`: one whose failure the node goes on from.
         By its `name` and `arguments`, a call is recognised when something around the node runs it again.
         `report` is given the result or the error, and may return the type and fields of the event that records it.
+        In a result that is `for_model`, credentials stay placeholders.
         """
         unit = self.activation.units.get(key)
         if not (unit and unit.result):
@@ -262,7 +283,8 @@ class NodeContext:
             error = event.get("metadata", event)["error"]
             permanent, details = event.get("permanent", True), event.get("details", {})
             raise NodeError(error, permanent=permanent, reason=event.get("reason"), **details)
-        return result_in(event)
+        result = self.host.secrets.result_of(result_in(event)) if self.host.secrets else result_in(event)
+        return self.resolved(result, credentials=not for_model)
 
     async def _make_call(self, call: "_Call", work: Callable[[], Awaitable[Any]]) -> None:
         if call.key in self.activation.units and call.at_most_once:
@@ -290,7 +312,7 @@ class NodeContext:
         public: dict[str, Any] = {"unit": call.key, "name": call.name, "attempt": self.activation.attempt}
         identity = None
         if call.arguments is not None:
-            identity = [self.activation.node.id, call.name, self.masked(call.arguments)]
+            identity = [self.activation.node.id, call.name, self.masked_arguments(call.arguments)]
         elif call.at_most_once:
             identity = [arguments_digest(self.activation, self.host.state.start), call.name, call.key]
         if call.at_most_once:

@@ -7,6 +7,7 @@ from typing import Any
 from sealflow.activities.context import NodeContext, Parked, Routed
 from sealflow.activities.current import CURRENT
 from sealflow.activities.errors import NodeError
+from sealflow.activities.masking import Masker
 from sealflow.activities.recovery import (
     FALLBACK_UNIT,
     check_circuit,
@@ -61,6 +62,8 @@ async def compute(context: NodeContext) -> Routed:
     if kind is None:
         raise NodeError(f"this worker has no node type '{node.type}': start it with --app", permanent=True)
     CURRENT.set((context, ""))
+    if kind.handles_secrets(node.settings):
+        context.masker = Masker(context.host.secrets)
     # The nodes of a called flow mask for themselves. Sparing its caller the store lets replay recompute the call.
     if kind.kind == "effect" and _names_secrets(context) and (node.secrets or not kind.calls):
         await context.fetch_secrets()
@@ -74,6 +77,9 @@ async def compute(context: NodeContext) -> Routed:
     if isinstance(routed.output, dict) and _CONTEXT_UPDATES in routed.output:
         output = {name: member for name, member in routed.output.items() if name != _CONTEXT_UPDATES}
         routed = Routed(output, routed.branch)
+    if node.sensitive and context.masker:
+        for path in context.masker.declare(routed.output, node.sensitive):
+            context.emit("node_warning", {"message": f"its output has nothing at the sensitive path '{path}'"})
     _check_output(kind, routed.output)
     return routed
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 
 import msgspec
 
+from sealflow.activities.masking import RunSecrets
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler import SEMANTICS, RunState
@@ -76,16 +77,17 @@ async def checked_pages(
 class Folded:
     """A run's state and hashes, as of one point in its journal."""
 
-    def __init__(self, services: Services, record: RunRecord) -> None:
+    def __init__(self, services: Services, record: RunRecord, secrets: RunSecrets | None = None) -> None:
         self._services = services
         self._record = record
         self.state = RunState()
         self.collector = TraceCollector(record.tenant, record.id)
+        self.secrets = secrets or RunSecrets(services.vault, record)
         self.size = 0
 
     @classmethod
-    async def load(cls, services: Services, record: RunRecord) -> "Folded":
-        folded = cls(services, record)
+    async def load(cls, services: Services, record: RunRecord, secrets: RunSecrets | None = None) -> "Folded":
+        folded = cls(services, record, secrets)
         async for page in services.journal.pages(record):
             folded.fold(page, await folded.parse(page))
         if not folded.state.count:
@@ -112,7 +114,7 @@ class Folded:
             raise Untrusted(f"integrity error: the journal was rolled back from {count} events to {stored.count}")
 
     async def parse(self, page: list[Chunk]) -> list[Event]:
-        """The page's events, once the flows that they name are at hand. Nothing is trusted yet."""
+        """The page's events, once the flows and secret values that they name are at hand. Nothing is trusted yet."""
         await _require_secret(self._services, self._record, page)
         try:
             events: list[Event] = [decode(line) for line in lines_of(page)]
@@ -121,6 +123,7 @@ class Folded:
             raise Untrusted(f"integrity error: the journal was altered: {error}") from None
         for digest in digests:
             self.state.flows[digest] = await self._services.flows.get(self._record.tenant, digest)
+        await self.secrets.load(b"\n".join(chunk.lines for chunk in page))
         return events
 
     def fold(self, page: list[Chunk], events: list[Event]) -> None:

@@ -23,8 +23,9 @@ from yarl import URL
 
 from sealflow.activities.config import Config
 from sealflow.activities.context import NodeContext
-from sealflow.activities.current import check_destination
+from sealflow.activities.current import CURRENT, check_destination
 from sealflow.activities.errors import NodeError, describe
+from sealflow.activities.masking.credentials import mentions_credential
 from sealflow.activities.outbound import Guard
 from sealflow.activities.required_values import missing_value, require_values, tolerates_missing_values
 from sealflow.activities.services import Resources
@@ -126,7 +127,7 @@ async def exchange(resources: Resources, request: Request) -> Reply:
     url = _parse(request.url).extend_query(request.params)
     try:
         async with asyncio.timeout(request.seconds):
-            return await _follow(session, resources.config, request, url)
+            return _noticed(await _follow(session, resources.config, request, url))
     except TimeoutError:
         message = f"the request to {_origin(url)} timed out after {request.seconds * 1000:g} ms"
         raise NodeError(message, reason="timeout") from None
@@ -137,6 +138,14 @@ async def exchange(resources: Resources, request: Request) -> Reply:
         ) from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise NodeError(f"the request to {_origin(url)} failed: {describe(error)}", reason="no_reply") from None
+
+
+def _noticed(reply: Reply) -> Reply:
+    """A node may output a credential under another name than the one that it came with."""
+    if (current := CURRENT.get(None)) and (masker := current[0].masker):
+        headers = {str(name): value for name, value in reply.headers.items() if value.isascii()}
+        masker.notice([headers, reply.text if mentions_credential(reply.body) else None])
+    return reply
 
 
 async def _without_resending(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -110,7 +110,8 @@ async def _fall_back(context: NodeContext, fallback: Fallback, failure: dict[str
     report = {"__error": {"message": message, "nodeId": node.id}}
     result = {"value": fallback.value, **report} if fallback.propagates_error else fallback.value
     if fallback.node_id is not None:
-        given = context.input if isinstance(context.input, dict) else {"input": context.input}
+        own = context.activation.input
+        given = own if isinstance(own, dict) else {"input": own}
         try:
             unit = await context.run_scopes(
                 FALLBACK_UNIT,

@@ -54,27 +54,25 @@ async def sign_off(context: NodeContext, key: str, name: str, arguments: dict[st
     policy = _policy(context.activation.scope.flow)
     grounds: dict[str, Any] = {"waived": True}
     if needs_approval(context, name):
-        ballot = await seek_approval(
-            context, f"{SIGN_OFF_UNIT} {key}", policy, _subject(name, arguments), policy.timeout
-        )
+        subject = _subject(name, context.masked_arguments(arguments))
+        ballot = await seek_approval(context, f"{SIGN_OFF_UNIT} {key}", policy, subject, policy.timeout)
         if not ballot.approved:
             raise NotSignedOff(ballot, name)
         grounds = {"approvalId": ballot.request["approvalId"]}
-        arguments = _as_approved(context, ballot, name, arguments)
+        # The node worked its arguments out again when it resumed. If they came out otherwise, the approved ones stand.
+        if digest_of(context.masked(subject)) != ballot.request["digest"]:
+            arguments = _as_approved(context, ballot, name)
     if context.host.state.held:
         raise Parked
     context.emit("tool_authorized", {"toolName": name}, call=key, **grounds)
     return arguments
 
 
-def _as_approved(context: NodeContext, ballot: Ballot, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The node worked its arguments out again when it resumed. If they came out otherwise, the approved ones stand."""
-    if digest_of(context.masked(_subject(name, arguments))) == ballot.request["digest"]:
-        return arguments
+def _as_approved(context: NodeContext, ballot: Ballot, name: str) -> dict[str, Any]:
     shown: dict[str, Any] = ballot.request["arguments"]
     if ballot.request["toolName"] != name or MARK.encode() in encode(shown):
         raise NodeError(f"the call of '{name}' is no longer the one that was approved", permanent=True)
-    return shown
+    return dict(context.resolved(shown))
 
 
 class SignOffCheck:

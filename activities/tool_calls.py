@@ -11,7 +11,7 @@ from pydantic import Field
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.repeats import arguments_digest
-from sealflow.activities.sign_off import WHOLE_NODE, NotSignedOff, is_mutating, sign_off
+from sealflow.activities.sign_off import SIGN_OFF_UNIT, WHOLE_NODE, NotSignedOff, is_mutating, sign_off
 from sealflow.activities.tools import find_tool
 from sealflow.flows.catalog import Settings
 from sealflow.flows.state import Event
@@ -83,7 +83,10 @@ async def call_as_unit(context: NodeContext, key: str, tool: BoundTool, argument
 
     def report(result: Any, error: str | None) -> tuple[str, dict[str, Any]]:
         outcome = {"result": result} if error is None else {"error": error}
-        metadata = {"toolName": tool.name, "arguments": arguments, **outcome, "pluginId": tool.plugin_id}
+        # Masked once more, they might no longer be those that were approved.
+        request = context.activation.units.get(f"{SIGN_OFF_UNIT} {key}")
+        shown = request.opened["arguments"] if request else context.masked_arguments(arguments)
+        metadata = {"toolName": tool.name, "arguments": shown, **outcome, "pluginId": tool.plugin_id}
         return "tool.execution", {"metadata": metadata | ({"mutating": True} if tool.mutating else {})}
 
     unit = context.activation.units.get(key)
@@ -95,11 +98,12 @@ async def call_as_unit(context: NodeContext, key: str, tool: BoundTool, argument
     with suppress(NodeError):
         await context.call(
             key,
-            lambda: tool.run(arguments),
+            lambda: tool.run(context.resolved(arguments)),
             name=tool.name,
             arguments=arguments,
             at_most_once=tool.at_most_once,
             final=True,
+            for_model=True,
             report=report,
         )
     return context.activation.units[key].result or {}

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +12,7 @@ from typing import Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
+from sealflow.activities.current import CURRENT
 from sealflow.activities.errors import NodeError
 from sealflow.flows.values import encode
 
@@ -49,6 +50,7 @@ class Tool:
     digest: str
     at_most_once: bool = False
     mutating: bool = False
+    sensitive: Sequence[str] = ()
 
     @cached_property
     def _arguments(self) -> type[BaseModel]:
@@ -90,7 +92,10 @@ class Tool:
             causes = "; ".join(f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors())
             raise NodeError(f"the arguments for tool '{self.name}' are wrong: {causes}", permanent=True) from None
         named = {name: getattr(checked, field) for name, field in self.parameters.items()}
-        return await call_python(self.function, **named, **(checked.model_extra or {}))
+        result = await call_python(self.function, **named, **(checked.model_extra or {}))
+        if self.sensitive and (current := CURRENT.get(None)) and (masker := current[0].masker):
+            masker.declare(result, self.sensitive)
+        return result
 
 
 TOOLS: dict[str, Tool] = {}
@@ -107,7 +112,12 @@ def registered_digest(name: str) -> str | None:
 def tool(function: F, /) -> F: ...
 @overload
 def tool(
-    *, name: str | None = None, description: str | None = None, at_most_once: bool = False, mutating: bool = False
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    at_most_once: bool = False,
+    mutating: bool = False,
+    sensitive: Sequence[str] = (),
 ) -> Callable[[F], F]: ...
 def tool(
     function: F | None = None,
@@ -117,17 +127,20 @@ def tool(
     description: str | None = None,
     at_most_once: bool = False,
     mutating: bool = False,
+    sensitive: Sequence[str] = (),
 ) -> F | Callable[[F], F]:
     """Register a function, sync or async, as a tool. Its schema comes from its annotations.
 
     With `at_most_once`, a call whose outcome was lost in a crash or a time-out fails, and is not repeated.
     With `mutating`, each call waits for a person's sign-off, unless the flow waives that.
+    `sensitive` holds paths in its result, such as `rows.*.iban`, whose values are recorded as placeholders.
     """
+    paths = (sensitive,) if isinstance(sensitive, str) else tuple(sensitive)
 
     def register(function: F) -> F:
         tool_name = name or function.__name__
         about = description or inspect.getdoc(function) or ""
-        TOOLS[tool_name] = Tool(tool_name, about, function, code_digest(function), at_most_once, mutating)
+        TOOLS[tool_name] = Tool(tool_name, about, function, code_digest(function), at_most_once, mutating, paths)
         return function
 
     return register(function) if function else register

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.folding import Folded
+from sealflow.activities.masking.incoming import INCOMING, masked_incoming
 from sealflow.activities.services import Services
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.flows.scheduler import Refused, RunState
@@ -60,6 +61,7 @@ class RunWriter:
         self.failure: Exception | None = None
         """Why nothing more can be appended here."""
         self._folded = folded
+        self.secrets = folded.secrets
         self.state: RunState = folded.state
         self.durable = self.state.count
         """How many events are known to be committed."""
@@ -105,6 +107,8 @@ class RunWriter:
             raise SealflowError("a run's journal is written only from its event loop")
         if author and not (author.activation.claim == author.claim and author.activation.phase is Phase.RUNNING):
             raise Refused("this attempt is over")
+        if private and kind in INCOMING:
+            private = masked_incoming(self.secrets, self.state, public, private)
         collector = self._folded.collector
         event = collector.heading(kind, public)
         heading, body = encode(event), body or (encode(private) if private else b"{}")
@@ -126,7 +130,14 @@ class RunWriter:
     async def begin(self, writes: Sequence[Write]) -> None:
         """Commit the first event, which accepts the run. Unlike later commits, it is tried only once."""
         drafts, self._drafts, self._backlog = self._drafts, [], 0
-        await self.services.journal.begin(self.record, self._chunk(drafts), [*self._writes(drafts), *writes])
+        chunk = self._chunk(drafts)
+        if self.state.inheritance:
+            await self.secrets.inherit(drafts[1].event["parentId"], drafts[0].line, chunk.lines)
+        named = self.secrets.unsaved_in(chunk.lines)
+        await self.services.journal.begin(
+            self.record, chunk, [*self._writes(drafts), *writes, *self.secrets.saving(named)]
+        )
+        self.secrets.note_saved(named)
         self.durable = len(drafts)
         self._tell_observers(drafts)
 
@@ -215,6 +226,8 @@ class RunWriter:
 
     async def _commit(self, drafts: list[_Draft]) -> None:
         chunk, standing, writes = self._chunk(drafts), self._standing(), self._writes(drafts)
+        if named := self.secrets.unsaved_in(chunk.lines):
+            writes += self.secrets.saving(named)
         if standing and standing.seal:
             sealed = {"type": "seal", "line": standing.seal, "ending": self.state.ending}
             writes += (partial(project, self.record, sealed) for project in PROJECTIONS.get("seal", ()))
@@ -229,6 +242,7 @@ class RunWriter:
                 pause = min(pause * 2, 5)
             else:
                 self.durable, self._row = chunk.end_seq, standing or self._row
+                self.secrets.note_saved(named)
                 self._tell_observers(drafts)
                 return
 
@@ -265,7 +279,7 @@ class RunWriter:
     async def _rebuild(self, refused: list[_Draft]) -> None:
         while True:
             try:
-                folded = await Folded.load(self.services, self.record)
+                folded = await Folded.load(self.services, self.record, self.secrets)
                 break
             except Unavailable:
                 await asyncio.sleep(0.5)

@@ -7,10 +7,10 @@ from typing import Any
 from sealflow.flows.errors import InvalidInput, Problem, did_you_mean
 from sealflow.flows.inputs import from_pairs, schema_violations
 from sealflow.flows.state import Event
+from sealflow.flows.templates import dig
 from sealflow.flows.values import as_text
 
 SECRET_TYPES = ("secret", "password")
-_PROVIDED = "[secret:provided]"
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -26,8 +26,14 @@ def accept_answer(request: Event, answer: Any) -> dict[str, Any]:
     ]
     if problems:
         raise InvalidInput(*problems)
-    hidden = {field["name"] for field in fields or () if field.get("type") in SECRET_TYPES}
-    return {name: _PROVIDED if name in hidden else value for name, value in values.items()}
+    return values
+
+
+def secret_fields(request: Event) -> list[str]:
+    """The names of those whose values are recorded as placeholders."""
+    typed = [field["name"] for field in request.get("fields") or () if field.get("type") in SECRET_TYPES]
+    properties = request.get("schema", {}).get("properties", {})
+    return typed + [name for name, schema in properties.items() if dig(schema, ["format"]) == "password"]
 
 
 def _as_object(answer: Any, schema: dict[str, Any]) -> dict[str, Any]:

@@ -114,6 +114,10 @@ class NodeType:
     drawable: bool = True
     """False for a type that only a reader produces, which the native format cannot name."""
 
+    def handles_secrets(self, settings: Mapping[str, Any]) -> bool:
+        """Whether such a node resolves placeholders and makes them. A called flow's nodes do so for themselves."""
+        return not self.calls if self.kind == "effect" else self.effect_if is not None and self.effect_if(settings)
+
     @property
     def description(self) -> str:
         return " ".join((self.settings.__doc__ or "").split("\n\n")[0].split())

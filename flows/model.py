@@ -129,6 +129,8 @@ class Node(_Part):
     step: str = FUSED
     version: int = 1
     """The version of its type when the flow was compiled, whose meaning it keeps for the whole run."""
+    sensitive: tuple[str, ...] = ()
+    """Paths in its output whose values are recorded as placeholders."""
 
     @cached_property
     def prepared(self) -> dict[str, Any]:

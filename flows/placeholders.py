@@ -5,8 +5,13 @@ NAME says what the value is, for a reader. HEX is a keyed digest, by which an ef
 
 import re
 
+OPENING = "[secret:"
 PLACEHOLDER = re.compile(r"\[secret:([A-Za-z0-9_.-]{1,64}):([0-9a-f]{32})\]")
 _IN_BYTES = re.compile(PLACEHOLDER.pattern.encode())
+
+
+def placeholders_in(data: bytes) -> set[str]:
+    return {found[0].decode() for found in _IN_BYTES.finditer(data)}
 
 
 def without_ids(data: bytes) -> bytes:

@@ -93,6 +93,8 @@ class Templates:
     limits: Limits
     names: Mapping[str, Any] | None = None
     """Values that come before any other meaning of their names. By default, the node's input variables."""
+    resolve: Callable[[Any], Any] | None = None
+    """In an effect, gives a value with what its placeholders stand for."""
 
     def input_variables(self) -> Mapping[str, Any]:
         if self.names is None:
@@ -153,6 +155,9 @@ class Templates:
         return reference.default or ""
 
     def lookup(self, reference: Reference) -> Any:
+        return self.resolve(self._lookup(reference)) if self.resolve else self._lookup(reference)
+
+    def _lookup(self, reference: Reference) -> Any:
         root, *rest = reference.path
         scope, own = self.activation.scope, self.activation.input
         if (secret := reference.secret) is not None:

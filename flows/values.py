@@ -15,14 +15,14 @@ class NotJson(SealflowError):
     """A value that JSON cannot hold."""
 
 
-def _convert_model(value: object) -> object:
+def convert_model(value: object) -> object:
     if dump := getattr(value, "model_dump", None):
         return dump()
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
-encode = msgspec.json.Encoder(enc_hook=_convert_model).encode
-encode_sorted = msgspec.json.Encoder(enc_hook=_convert_model, order="sorted").encode
+encode = msgspec.json.Encoder(enc_hook=convert_model).encode
+encode_sorted = msgspec.json.Encoder(enc_hook=convert_model, order="sorted").encode
 decode = msgspec.json.Decoder().decode
 
 
@@ -34,7 +34,7 @@ def freeze(value: Any, limits: Limits, subject: str) -> tuple[Any, bytes]:
         copy = decode(data)
         if copy != value:
             # Dates, tuples and number keys change shape harmlessly; NaN and colliding keys would lose data.
-            _refuse_losses(msgspec.to_builtins(value, enc_hook=_convert_model))
+            _refuse_losses(msgspec.to_builtins(value, enc_hook=convert_model))
     except RecursionError:
         raise NotJson(f"{subject} contains itself, or is nested too deeply") from None
     except (TypeError, ValueError, msgspec.MsgspecError) as error:

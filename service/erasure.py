@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from sealflow.activities.folding import checked_pages, lines_of
+from sealflow.activities.masking import RunSecrets
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Conflict, Invalid, NotFound, Problem
 from sealflow.flows.state import Event
@@ -23,6 +24,7 @@ from sealflow.store.ledger import append_to_ledger
 from sealflow.store.retention import ArchivedRun, SealedRun
 from sealflow.store.runs import RunRecord
 from sealflow.store.uploads import file_ids_in, release_uploads
+from sealflow.store.vault import remove_run_values
 from sealflow.tracing.collector import TraceCollector
 from sealflow.tracing.redaction import Redaction
 from sealflow.tracing.seal import SignedExecutionTrace
@@ -97,6 +99,7 @@ class _Draft:
         if run.seal is None:
             raise Conflict(run.fault or f"run '{run.id}' has not ended, and still needs its data: cancel it first")
         self._seal = run.seal
+        self.redaction.look_for(await RunSecrets(services.vault, run).holding(self.redaction.is_in))
         for digest in (await services.journal.extent(run))[0]:
             self.redaction.survey((await services.flows.get(run.tenant, digest)).attachment)
         async for page in checked_pages(services, run, TraceCollector(run.tenant, run.id)):
@@ -138,6 +141,7 @@ class _Draft:
         if isinstance(run, RunRecord):
             rewrite_journal(run, self._changes, transaction)
             note_erasure(run, transaction)
+            remove_run_values(run, transaction)  # Only a fork could need any, and an erased run has no more of those.
         remove_copies(run, self.copied, transaction)
         note_erased_seqs(run, self.redaction.hidden, transaction)
         release_uploads(run.tenant, run.id, self._released, transaction)

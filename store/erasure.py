@@ -93,7 +93,7 @@ _COPIES: list[tuple[str, Collection[str], Callable[[SealedRun, Event, Transactio
 what removes it when such an event is erased. That function gets the event as it was."""
 
 COPIED_TYPES = frozenset(kind for _, kinds, _ in _COPIES for kind in kinds)
-ERASED_TABLES = ("journal", "file_pieces", *(table for table, _, _ in _COPIES))
+ERASED_TABLES = ("journal", "file_pieces", "vault", *(table for table, _, _ in _COPIES))
 
 
 def rewrite_journal(run: RunRecord, changes: Sequence[tuple[Chunk, bytes]], transaction: Transaction) -> None:

@@ -7,7 +7,7 @@ their names apart with a prefix, such as `secret/` or `webhook/`.
 import hashlib
 import hmac
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
 from cryptography.exceptions import InvalidTag
@@ -16,8 +16,10 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import encode
 from sealflow.store.database import Database, Transaction, Write
+from sealflow.store.runs import RunRecord
 
 _NONCE_BYTES = 12
+_NAMES_A_QUERY = 500
 
 
 class Undecryptable(SealflowError):
@@ -28,6 +30,14 @@ def derive_keys(secrets: Sequence[str]) -> dict[str, bytes]:
     """The AES key of each, by its id, in the same order."""
     derived = [hmac.digest(secret.encode(), b"sealflow vault", "sha256") for secret in secrets]
     return {hashlib.sha256(key).hexdigest()[:16]: key for key in derived}
+
+
+def _prefix_of(run_id: str) -> str:
+    return f"run/{run_id}/"
+
+
+def remove_run_values(run: RunRecord, transaction: Transaction) -> None:
+    transaction.execute("DELETE FROM vault WHERE run = ?", (run.key,))
 
 
 class Vault:
@@ -62,7 +72,7 @@ class Vault:
         """The write that stores a value, to commit with whatever describes it."""
         row = (tenant, name, *self._seal(tenant, name, value))
         sql = (
-            "INSERT INTO vault VALUES (?, ?, ?, ?) "
+            "INSERT INTO vault (tenant, name, key_id, sealed) VALUES (?, ?, ?, ?) "
             "ON CONFLICT (tenant, name) DO UPDATE SET key_id = excluded.key_id, sealed = excluded.sealed"
         )
         return lambda transaction: transaction.execute(sql, row)
@@ -75,6 +85,32 @@ class Vault:
         sql = "SELECT key_id, sealed FROM vault WHERE tenant = ? AND name = ?"
         rows = await self._database.read(sql, (tenant, name))
         return self._open(tenant, name, *rows[0]) if rows else None
+
+    def put_for_run(self, run: RunRecord, values: Mapping[str, str]) -> Write:
+        """The write that stores values by name, which go when their run is erased or archived."""
+        prefix = _prefix_of(run.id)
+        rows = [(prefix + name, *self._seal(run.tenant, prefix + name, value)) for name, value in values.items()]
+        sql = "INSERT INTO vault (tenant, run, name, key_id, sealed) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        # A new run gets its key in the same transaction.
+        return lambda transaction: transaction.execute_many(sql, [(run.tenant, run.key, *row) for row in rows])
+
+    async def get_for_run(self, tenant: str, run_id: str, names: Collection[str]) -> dict[str, str | Undecryptable]:
+        """Those of the names that the run has, each with its value or with why that cannot be read."""
+        prefix, found = _prefix_of(run_id), dict[str, str | Undecryptable]()
+        wanted = [prefix + name for name in names]
+        for start in range(0, len(wanted), _NAMES_A_QUERY):
+            batch = wanted[start : start + _NAMES_A_QUERY]
+            sql = f"SELECT name, key_id, sealed FROM vault WHERE tenant = ? AND name IN ({', '.join('?' * len(batch))})"
+            for name, key_id, sealed in await self._database.read(sql, (tenant, *batch)):
+                try:
+                    found[name.removeprefix(prefix)] = self._open(tenant, name, key_id, sealed)
+                except Undecryptable as error:
+                    found[name.removeprefix(prefix)] = error
+        return found
+
+    async def names_for_run(self, run: RunRecord) -> list[str]:
+        rows = await self._database.read("SELECT name FROM vault WHERE run = ?", (run.key,))
+        return [name.removeprefix(_prefix_of(run.id)) for (name,) in rows]
 
     async def tenants_to_rotate(self) -> list[str]:
         """For the operator, who serves every tenant: those that have a value under an earlier key."""

@@ -53,6 +53,13 @@ class Redaction:
         """The same choice in a fork of this run, with the copies of what `apply` has hidden here."""
         return Redaction(self._nodes, self._texts.values(), self.hidden)
 
+    def is_in(self, value: Any) -> bool:
+        return bool(self._texts_in([value]))
+
+    def look_for(self, texts: Collection[str]) -> None:
+        """Also choose events by these texts, such as the placeholders of values that hold one of its own."""
+        self._texts |= {_folded(text): text for text in texts}
+
     def survey(self, line: bytes) -> None:
         """Takes any line of a trace."""
         public, tab, private = line.partition(b"\t")

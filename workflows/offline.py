@@ -28,6 +28,8 @@ class Interrupt(BaseException):
 class OfflineHost:
     """A `Host` with no journal. What a node appends goes to `take`."""
 
+    secrets = None
+
     def __init__(self, state: RunState, tenant: str, run_id: str, resources: Resources, limits: Limits) -> None:
         self.state, self.limits = state, limits
         self.record = RunRecord(0, tenant, run_id, "", "", None, None, "", None, "", "")

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.models.prompts import masked_text
 from sealflow.activities.oci.identities import OciSignIn, find_identity, service_origin
 from sealflow.activities.retrying import send_retrying
 from sealflow.flows.agentspec.retries import RetryPolicy
@@ -34,7 +35,7 @@ async def ask_oci_agent(context: NodeContext, key: str, agent: OciAgent, text: s
     async def chat(session: str) -> str:
         return _answer(await post("actions/chat", {"userMessage": text, "sessionId": session, "shouldStream": False}))
 
-    post = partial(_post, context, agent)
+    post, text = partial(_post, context, agent), masked_text(context, text)
     opened = await context.call(f"{key} session", open_session, name="oci_agent")
     answer: str = await context.call(f"{key}/1", partial(chat, opened), name="oci_agent")
     return answer

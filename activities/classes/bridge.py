@@ -36,14 +36,14 @@ class RunBridge:
         metadata = (await call_as_unit(context, self._key(number, name, arguments), tools[0], arguments))["metadata"]
         if "error" in metadata:
             raise ToolFailed(name, metadata["error"])
-        return copy_of(metadata["result"])
+        return copy_of(context.resolved(metadata["result"]))
 
     def _key(self, number: int, name: str, arguments: dict[str, Any]) -> str:
         """After an answer the node runs from the top. An earlier call is the same one only if its arguments are."""
         keys = [f"call {answers}.{number} {name}" for answers in range(self._answers + 1)]
         for key in keys[:-1]:
             unit = self._context.activation.units.get(key)
-            if unit and unit.result and unit.result["metadata"]["arguments"] == arguments:
+            if unit and unit.result and self._context.resolved(unit.result["metadata"]["arguments"]) == arguments:
                 return key
         return keys[-1]
 

@@ -1,6 +1,6 @@
 """Gives users' code values that it may change, without copying those that it never looks at."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sealflow.flows.values import decode, encode
@@ -13,14 +13,14 @@ def copy_of(value: Any) -> Any:
 class CopyOnRead(dict[str, Any]):
     """A real dict, so that `json.dumps` takes it. Each member is copied when it is first handed out."""
 
-    def __init__(self, shared: dict[str, Any]) -> None:
+    def __init__(self, shared: dict[str, Any], resolve: Callable[[Any], Any]) -> None:
         super().__init__(shared)
-        self._shared = shared
+        self._shared, self._resolve = shared, resolve
 
     def __getitem__(self, name: str) -> Any:
         value = super().__getitem__(name)
         if value is self._shared.get(name):
-            value = self[name] = copy_of(value)
+            value = self[name] = copy_of(self._resolve(value))
         return value
 
     def __iter__(self) -> Iterator[str]:
@@ -43,7 +43,7 @@ class CopyOnRead(dict[str, Any]):
 
     def popitem(self) -> tuple[str, Any]:
         name, value = super().popitem()
-        return name, copy_of(value) if value is self._shared.get(name) else value
+        return name, copy_of(self._resolve(value)) if value is self._shared.get(name) else value
 
     def items(self) -> Any:
         return dict(self).items()

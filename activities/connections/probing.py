@@ -22,7 +22,7 @@ def masked(name: str, connection: Connection, error: Exception) -> str:
     masker = Masker()
     for credential in connection.credentials():
         masker.add(name, credential)
-    return masker.text(str(error))
+    return str(masker.prose(str(error)))
 
 
 async def probe(services: Services, tenant: str, name: str, connection: Connection) -> tuple[bool, str]:

@@ -13,6 +13,7 @@ from sealflow.activities.models.allowance import most_for_embedding
 from sealflow.activities.models.endpoints import find_endpoint
 from sealflow.activities.models.local import DEFAULT_EMBEDDER, embed_locally
 from sealflow.activities.models.pricing import cost_of, rates_for
+from sealflow.activities.models.prompts import masked_text
 from sealflow.activities.models.providers import split_name
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.models.turns import open_clients
@@ -70,7 +71,7 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
 
     async def ask() -> int:
         async with asyncio.timeout(endpoint.timeout_seconds):
-            result = await embedder.embed(list(texts), input_type=input_type)
+            result = await embedder.embed([masked_text(context, text) for text in texts], input_type=input_type)
         tokens = result.usage.input_tokens
         usage = {"prompt_tokens": tokens, "completion_tokens": 0, "total_tokens": tokens} if tokens else None
         used = {"provider": endpoint.provider, "model": endpoint.model, "usage": usage}

@@ -11,6 +11,8 @@ from sealflow.flows.state import Event
 Channel = Literal["text", "thinking"]
 _COALESCE_SECONDS = 0.05
 _EARLY_SECONDS = 0.002
+_CONTEXT_CHARACTERS = 64
+"""How much of the text that was sent the masker still sees."""
 
 
 class TokenStream:
@@ -23,7 +25,7 @@ class TokenStream:
         self.text: list[str] = []
         self._address: dict[str, Any] = {}
         self._block = -1
-        self._pending = ""
+        self._pending = self._sent = ""
         self._size = 0
         self._timer: asyncio.TimerHandle | None = None
 
@@ -62,14 +64,23 @@ class TokenStream:
             self._timer = None
 
     def _tick(self) -> None:
-        masker = self._context.masker
-        ready, self._pending = masker.split(self._pending) if masker else (self._pending, "")
+        ready = self._take()
         loop = asyncio.get_running_loop()
         # All streams tick on one beat, so that one commit serves them all. A timer may fire a moment before it.
         since_beat = (loop.time() + _EARLY_SECONDS) % _COALESCE_SECONDS - _EARLY_SECONDS
         self._timer = loop.call_later(_COALESCE_SECONDS - since_beat, self._tick) if ready else None
         with suppress(SealflowError):  # The attempt is over, which its own task will learn.
             self._send(ready)
+
+    def _take(self, *, last: bool = False) -> str:
+        """What is safe to send of the pending text, masked. Of a sensitive reply, nothing is."""
+        masker, text = self._context.masker, self._pending
+        if self._context.activation.node.sensitive:
+            self._pending = ""
+            return ""
+        ready, self._pending = masker.split(text, self._sent, last=last) if masker else (text, "")
+        self._sent = (self._sent + text[: len(text) - len(self._pending)])[-_CONTEXT_CHARACTERS:]
+        return ready
 
     def _send(self, masked: str) -> None:
         """This is the hot path, so it appends what is already masked and skips `emit`."""
@@ -84,10 +95,9 @@ class TokenStream:
     def _close_block(self) -> None:
         self.stop()
         if self.channel:
-            masker = self._context.masker
-            self._send(masker.text(self._pending) if masker else self._pending)
+            self._send(self._take(last=True))
             self._canonical("content_block_stop", index=self._block)
-        self.channel, self._pending = None, ""
+        self.channel, self._pending, self._sent = None, "", ""
 
     def _canonical(self, kind: str, **fields: Any) -> Event:
         return self._context.emit("node_canonical", {"canonical": {"type": kind, **fields}}, **self._marks)

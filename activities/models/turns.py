@@ -21,6 +21,7 @@ from sealflow.activities.models.endpoints import find_endpoint
 from sealflow.activities.models.errors import PASSING, ModelError
 from sealflow.activities.models.messages import Prompt, Reply
 from sealflow.activities.models.pricing import cost_of, rates_for
+from sealflow.activities.models.prompts import masked_prompt
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
 from sealflow.flows.agentspec.retries import RetryPolicy
@@ -58,9 +59,16 @@ async def ask_model(context: NodeContext, key: str, model: ModelRef, prompt: Pro
         unit = f"{stem}#{number}"
         outcome = await _Try(context, model, prompt, key, unit, number, retries).run()
         if "fault" not in outcome:
-            return msgspec.convert(outcome, Reply)
+            return _noted(context, msgspec.convert(outcome, Reply))
         await context.sleep(f"{unit} pause", outcome["seconds"])
     raise AssertionError("count() has no end")
+
+
+def _noted(context: NodeContext, reply: Reply) -> Reply:
+    if context.masker:
+        context.masker.note_reply(reply.content)
+        context.masker.note_reply(reply.thinking)
+    return reply
 
 
 @dataclass
@@ -83,7 +91,7 @@ class _Try:
         async with within_budgets(
             self.context, self.unit, lambda: most_for_reply(self.context, self.model, self.prompt)
         ):
-            result: dict[str, Any] = await self.context.call(self.unit, self._work, name="model")
+            result: dict[str, Any] = await self.context.call(self.unit, self._work, name="model", for_model=True)
         return result
 
     async def _work(self) -> Reply | dict[str, Any]:
@@ -93,8 +101,8 @@ class _Try:
             if (seconds := self._pause_after(error)) is None:
                 raise
             fault = {"fault": str(error), "seconds": seconds}
-            self.context.emit("node_progress", {"eventType": "model_retry", "payload": fault}, call=self.call)
-            return fault
+            told = self.context.emit("node_progress", {"eventType": "model_retry", "payload": fault}, call=self.call)
+            return dict(told["payload"])  # Masked as an error is, and not as a result.
 
     def _pause_after(self, error: ModelError) -> float | None:
         """How long to wait before the next try, or None if there is to be none."""
@@ -115,7 +123,7 @@ class _Try:
         from sealflow.activities.models.wire import Exchange
 
         tokens = TokenStream(context, self.call, context.activation.attempt + self.number - 1)
-        exchange = await Exchange.prepare(context, clients, endpoint, self.prompt, tokens)
+        exchange = await Exchange.prepare(context, clients, endpoint, masked_prompt(context, self.prompt), tokens)
         try:
             parts = await exchange.run()
         finally:
@@ -123,7 +131,7 @@ class _Try:
             read, written = exchange.cached
             cost = cost_of(endpoint, exchange.model_name, exchange.usage, read, rates, cache_writes=written)
             self._account(endpoint.provider, exchange.model_name, exchange.usage, cost)
-        return Reply(parts, endpoint.provider, exchange.model_name, exchange.usage, cost)
+        return _noted(context, Reply(parts, endpoint.provider, exchange.model_name, exchange.usage, cost))
 
     def _account(self, provider: str | None, model: str, usage: dict[str, int] | None, cost: float | None) -> None:
         used = {"provider": provider, "model": model, "usage": usage, "cost": cost}

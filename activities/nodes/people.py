@@ -11,7 +11,7 @@ from sealflow.activities.context import NodeContext, Parked, Routed
 from sealflow.activities.errors import NodeError
 from sealflow.activities.registry import node
 from sealflow.activities.required_values import render_required, require_values
-from sealflow.flows.answers import accept_answer
+from sealflow.flows.answers import SECRET_TYPES, accept_answer
 from sealflow.flows.approvals import Ballot
 from sealflow.flows.catalog import Settings, Wire
 from sealflow.flows.rules import Approvers
@@ -173,8 +173,13 @@ async def human_input(settings: HumanInput, context: NodeContext) -> dict[str, A
         raise NodeError(f"nobody answered within {settings.timeout:g} s", permanent=True, reason="input_expired")
     return {
         "status": "provided",
-        "values": accept_answer(request, {}) if unit.timed_out else answer["values"],
+        "values": _defaults(context, request) if unit.timed_out else answer["values"],
         "providedBy": answer.get("by", {}).get("userId"),
         "providedAt": answer["timestamp"],
         "timedOut": unit.timed_out,
     }
+
+
+def _defaults(context: NodeContext, request: dict[str, Any]) -> dict[str, Any]:
+    dropped = [field["name"] for field in request["fields"] if field["type"] in SECRET_TYPES and context.version == 1]
+    return {name: "[secret:provided]" if name in dropped else one for name, one in accept_answer(request, {}).items()}

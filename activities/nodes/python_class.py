@@ -43,9 +43,9 @@ def _graph_context(context: NodeContext, answers: list[object]) -> GraphContext:
     return GraphContext(
         TenantContext(context.host.record.tenant, user.get("userId"), user.get("email")),
         RunBridge(context, len(answers)),
-        CopyOnRead(scope.input.value),
-        CopyOnRead({name: kept.value for name, kept in scope.kept.items()}),
-        copy_of(answers[-1]) if answers else None,
+        CopyOnRead(scope.input.value, context.resolved),
+        CopyOnRead({name: kept.value for name, kept in scope.kept.items()}, context.resolved),
+        copy_of(context.resolved(answers[-1])) if answers else None,
     )
 
 

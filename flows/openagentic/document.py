@@ -1,7 +1,7 @@
 """The shape of a native document. Fields that it does not name, such as canvas positions, are ignored."""
 
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -117,6 +117,9 @@ class CommonSettings(Settings):
     at_most_once: bool = Field(
         False,
         description="Never repeat it after a crash or a time-out: fail with an unknown outcome.",
+    )
+    sensitive: tuple[Annotated[str, Field(min_length=1)], ...] = Field(
+        (), description="Paths in an effect's output, such as `data.rows.*.iban`, that are recorded as placeholders."
     )
 
     def to_policy(self, flow: FlowSettings) -> Policy:

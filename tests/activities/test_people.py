@@ -5,6 +5,7 @@ import pytest
 
 from sealflow import InvalidFlow, InvalidInput, Sealflow, load_flow, tool
 from sealflow.flows.errors import Conflict, Forbidden
+from sealflow.flows.placeholders import PLACEHOLDER
 from tests.support.flows import call, chain, flow, node
 from tests.support.runs import audited, eventually
 
@@ -153,7 +154,8 @@ async def test_a_wrong_answer_is_refused_by_field_and_the_run_goes_on_waiting(ap
     assert (await app.get(run.id)).status == "awaiting_input"
     await app.answer(run.id, {"amount": "9007199254740993", "size": "L", "note": 5, "pin": "open sesame"}, user_id="bo")
     run = await ended(app, run.id)
-    values = {"amount": 9007199254740993, "urgent": False, "size": "L", "note": "5", "pin": "[secret:provided]"}
+    values = {"amount": 9007199254740993, "urgent": False, "size": "L", "note": "5"}
+    assert PLACEHOLDER.fullmatch(run.output["values"].pop("pin"))
     assert (run.output["values"], run.output["providedBy"]) == (values, "bo")
     assert b"sesame" not in run.trace
 

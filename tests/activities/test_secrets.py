@@ -1,16 +1,13 @@
 import asyncio
 import base64
 import json
-import random
-import string
 from contextlib import asynccontextmanager
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote
 
 import pytest
 from aiohttp import web
 
 from sealflow import tool
-from sealflow.activities.masking import Masker
 from sealflow.tracing import verify
 from tests.support.flows import call, chain, flow, node
 from tests.support.http import stand_in
@@ -158,24 +155,6 @@ async def test_a_secret_set_on_the_command_line_survives_a_change_of_key(tmp_pat
         (tmp_path / "flow.json").write_text(json.dumps(chain(sending(url))))
         await sealflow(data, "run", tmp_path / "flow.json", **new_key)
     assert received == ["a-value"]
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_a_secret_is_masked_in_each_encoding_wherever_a_stream_is_cut(seed):
-    chance = random.Random(seed)
-    secret = "".join(chance.choices(string.ascii_letters + "/+= &\"\\é!'~", k=chance.randint(12, 40)))
-    masker = Masker()
-    masker.add("KEY", secret)
-    forms = [secret, quote(secret, safe=""), quote_plus(secret), json.dumps(secret)]
-    forms += [base64.b64encode(("x" * shift + secret + "yz").encode()).decode() for shift in range(3)]
-    for form in forms:
-        rest, held, recorded = f"<<{form}>>", "", ""
-        while rest:
-            cut = chance.randint(1, 5)
-            safe, held = masker.split(held + rest[:cut])
-            recorded, rest = recorded + safe, rest[cut:]
-        recorded += masker.text(held)
-        assert "[redacted:KEY]" in recorded and len(recorded.replace("[redacted:KEY]", "")) <= 16, form
 
 
 async def test_a_secret_that_is_bound_to_hosts_is_kept_from_code(api):

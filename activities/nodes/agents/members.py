@@ -79,7 +79,8 @@ async def run_member(
         return content
 
     try:
-        outcome = {"status": "completed", "content": await context.call(end, conclude, name="agent", final=final)}
+        said = await context.call(end, conclude, name="agent", final=final, for_model=True)
+        outcome = {"status": "completed", "content": said}
     except NodeError as failure:
         outcome = {"status": "failed", "error": str(failure), "content": ""}
     return who | outcome | {"metrics": consumption(context, f"{key}/")}

@@ -13,7 +13,7 @@ from sealflow.flows.model import MESSAGES
 async def ask_for(context: NodeContext, key: str, title: str, text: str, wanted: Properties, **more: Any) -> Any:
     """Park until a person or the caller has given these values."""
     request = {"title": title, "description": text, "schema": as_object(wanted), **more}
-    return ((await context.ask(key, "needs_input", request)).result or {})["values"]
+    return context.resolved(((await context.ask(key, "needs_input", request)).result or {})["values"])
 
 
 class OutputMessage(Ports):

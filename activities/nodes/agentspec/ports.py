@@ -35,7 +35,8 @@ def conform(values: Mapping[str, Any], properties: Properties, role: str) -> dic
 
 
 def take_inputs(settings: Ports, context: NodeContext) -> dict[str, Any]:
-    return conform({title: kept.value for title, kept in context.activation.bound.items()}, settings.inputs, "input")
+    bound = {title: kept.value for title, kept in context.activation.bound.items()}
+    return conform(context.resolved(bound), settings.inputs, "input")
 
 
 def give_outputs(settings: Ports, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,13 +6,13 @@ from typing import Any
 from sealflow.activities.context import NodeContext
 from sealflow.activities.current import CURRENT
 from sealflow.activities.errors import NodeError
+from sealflow.activities.masking.events import frozen
 from sealflow.activities.nodes.agentspec.messages import ask_for
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
 from sealflow.activities.tool_calls import BoundTool, ToolRef, bind_tools, call_as_node, tool_source
 from sealflow.activities.tools import TOOLS
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.casts import alternatives
-from sealflow.flows.values import freeze
 
 
 def arguments_for(ref: ToolRef, given: dict[str, Any]) -> dict[str, Any]:
@@ -33,7 +33,7 @@ async def call_tool(settings: CallTool, context: NodeContext) -> dict[str, Any]:
     result = await call_as_node(context, tool, arguments)
     if not settings.outputs:
         return {}
-    result = freeze(result, context.host.limits, f"the result of tool '{tool.name}'")[0]
+    result = frozen(context.masker, result, context.host.limits, f"the result of tool '{tool.name}'")[0]
     return give_outputs(settings, _by_title(tool.name, result, settings.outputs))
 
 

@@ -65,7 +65,7 @@ async def conversation_memory(settings: ConversationMemory, context: NodeContext
             )
             message = {"role": settings.role, "content": content, "metadata": context.templates.fill(settings.metadata)}
             context.host.limits.check("value_bytes", len(content), "the size of the message")
-            masked = context.masker.value(message) if context.masker else message
+            masked = context.masked(message)
             context.writes.append(memories.adding(run, context.activation.node.id, name, masked))
             result = {"written": True, "total": await memories.count(name) + 1}
         case "clear":

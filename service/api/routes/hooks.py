@@ -13,8 +13,10 @@ from urllib.parse import quote
 from msgspec import DecodeError
 from starlette.responses import Response
 
+from sealflow.activities.masking import Masker, RunSecrets
 from sealflow.flows.errors import Conflict, InvalidInput, SealflowError, TooLarge, Unavailable
-from sealflow.flows.values import as_text, decode
+from sealflow.flows.model import Node
+from sealflow.flows.values import as_text, decode, encode
 from sealflow.service.api.routing import Call, reply, route
 from sealflow.service.runtime import WAITS_FOR_A_PERSON
 from sealflow.service.saved_flows import derived_run_id, origin_of, start_unattended
@@ -125,14 +127,15 @@ def _acknowledge(workflow: Workflow, run: RunRecord) -> Response:
 async def _flows_reply(call: Call, run: RunRecord) -> Response | None:
     """The first response that the flow itself makes. None if it completes or waits for a person without one."""
     flow = await call.services.flows.get(run.tenant, run.flow_digest)
-    if not any(node.type == _RESPONDER for node in flow.graph.all_nodes()):
+    responders = {node.id: node for node in flow.graph.all_nodes() if node.type == _RESPONDER}
+    if not responders:
         return None
     subflows: set[str] = set()
     async for _, lines in call.services.journal.follow(run, 0, WAITS_FOR_A_PERSON):
         for event in map(decode, lines):
             if event["type"] == "node_complete" and event["nodeType"] == _RESPONDER:
                 if subflows.isdisjoint(part.partition(":")[0] for part in event.get("path", "").split("/")):
-                    return _shaped(event.get("output"), run)
+                    return _shaped(await _resolved(call, run, responders[event["nodeId"]], event.get("output")), run)
             elif event["type"] == "scope_start" and "flowDigest" in event:
                 subflows.add(quote(event["nodeId"], safe=""))
             elif event["type"] in ("execution_error", "execution_cancelled"):
@@ -142,13 +145,21 @@ async def _flows_reply(call: Call, run: RunRecord) -> Response | None:
     return None
 
 
+async def _resolved(call: Call, run: RunRecord, responder: Node, output: Any) -> Any:
+    """Sending the response is the node's effect. A body that only passes the node's input on gets no credentials."""
+    secrets = RunSecrets(call.services.vault, run)
+    await secrets.load(encode(output))
+    is_chosen = bool(responder.settings.get("bodyTemplate"))
+    return Masker(secrets).resolved(output, call.services.limits, credentials=is_chosen)
+
+
 def _shaped(output: Any, run: RunRecord) -> Response | None:
     if not (isinstance(output, dict) and isinstance(status := output.get("statusCode"), int) and 200 <= status < 600):
         return None
     body = output.get("body")
     content = "" if status in (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED) else as_text(body)
     headers = {
-        name: quote(value.strip(), safe=punctuation + " ")
+        name: quote(as_text(value).strip(), safe=punctuation + " ")
         for name, value in output.get("resolvedHeaders", {}).items()
         if _HEADER_NAME.fullmatch(name) and not _NOT_THE_FLOWS.fullmatch(name.lower())
     }

@@ -1,0 +1,36 @@
+"""What people and other systems add to a run: answers, comments and published events."""
+
+from typing import Any
+
+from sealflow.activities.masking.masker import Masker
+from sealflow.activities.masking.needles import Needles
+from sealflow.activities.masking.replacing import Rules, replaced
+from sealflow.activities.masking.run_secrets import RunSecrets
+from sealflow.flows.answers import secret_fields
+from sealflow.flows.placeholders import PLACEHOLDER, without_ids
+from sealflow.flows.scheduler import RunState
+from sealflow.flows.state import Event
+from sealflow.flows.values import decode, encode
+
+INCOMING = frozenset(("input_received", "approval_received", "approval_escalated", "event_received"))
+
+
+def masked_incoming(run: RunSecrets, state: RunState, public: Event, private: dict[str, Any]) -> dict[str, Any]:
+    """The private fields of such an event. An answer's passwords and credentials become placeholders."""
+    if run.entries:
+        private = _without_own_ids(run, private)
+    if "values" not in private:
+        return private
+    masker, values = Masker(run), private["values"]
+    request = state.activation(public).units[public["unit"]].opened
+    masker.hold((name, values[name]) for name in secret_fields(request) if name in values)
+    masker.notice(values)
+    return private | {"values": masker.data(values)}
+
+
+def _without_own_ids(run: RunSecrets, private: dict[str, Any]) -> Any:
+    """Whoever watches a run sees its placeholders. Sent back, in any encoding, one could lead its value to them."""
+    ids = Needles()
+    for placeholder in run.entries:
+        ids.add(PLACEHOLDER.sub(r"\2", placeholder))
+    return replaced(decode(without_ids(encode(private))), Rules([ids], lambda value, spelling: ""))
