@@ -129,10 +129,9 @@ class Effects:
             rounds = rounds.outer
         yield self.inherited
 
-    def inherit(self, event: "Event") -> None:
-        """Take in an `effect_inherited`."""
+    def inherit(self, event: "Event", result: "Event | None") -> None:
+        """Take in an `effect_inherited`, and the event that holds its result."""
         if "argumentsDigest" in event:
-            result = event if event.get("ended") else None
             effect = Effect(event["forNode"], event["argumentsDigest"], event["origin"], event.get("site"), result)
             effect.bar = "outcome_unknown" if event.get("unknown") else None
             self.inherited.add(effect)
@@ -142,10 +141,8 @@ class Effects:
         if effect:
             effect.bar = "outcome_unknown"
             self._unknown.add(effect.digest)
-        around: Activation | None = activation
-        while around:
+        for around in (activation, *(unit.activation for unit in activation.units_around())):
             around.in_doubt = around.in_doubt or activation.node.id
-            around = around.scope.unit.activation if around.scope.unit else None
 
 
 def _is_unknown_at(site: str, effect: Effect) -> bool:

@@ -46,11 +46,18 @@ class Inheritance:
         self._claims: dict[str, list[Event]] = {}
         """By key: the results by which the parent first saw it."""
         self._taken: set[int] = set()
+        self._copies: dict[int | None, Event] = {}
 
     def add(self, event: Event) -> None:
         self._results[_place(event)] = event
+        if not event.get("runsAgain"):
+            self._copies[event.get("parentSeq")] = event
         if claim := event.get("claim"):
             self._claims.setdefault(claim["key"], []).append(event)
+
+    def result_for(self, effect: Event) -> Event | None:
+        """An `effect_inherited` holds its result only if no `result_inherited` does."""
+        return self._copies.get(effect["parentSeq"], effect) if "ended" in effect else None
 
     def claims_on(self, key: str, scopes: Mapping[str, Scope]) -> Iterator[Event]:
         """Those that stand in this run: their node has inherited its result, or is sure to if it runs."""

@@ -184,7 +184,7 @@ class RunState:
         if event["type"] == "result_inherited":
             self.inheritance.add(event)
         else:
-            self.effects.inherit(event)
+            self.effects.inherit(event, self.inheritance.result_for(event))
 
     def _change_code(self, event: Event) -> None:
         self.code.update(event.get("code", {}))

@@ -1,5 +1,6 @@
 """The parts of a run's state. Only the scheduler changes them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
@@ -172,6 +173,13 @@ class Activation:
     @property
     def place_in_run(self) -> tuple[str, str, int]:
         return self.scope.path, self.node.id, self.number
+
+    def units_around(self) -> Iterator["Unit"]:
+        """The unit that opened its scope, then the one that opened that unit's, and so on."""
+        unit = self.scope.unit
+        while unit:
+            yield unit
+            unit = unit.activation.scope.unit
 
     @property
     def unknown_outcome(self) -> str | None:

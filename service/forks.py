@@ -12,11 +12,10 @@ from sealflow.flows.state import Opening
 from sealflow.flows.triggers import TRIAL
 from sealflow.service.callers import Caller
 from sealflow.service.runtime import Origin, Runtime
-from sealflow.service.subflows import LIMITED
 from sealflow.service.traces import events_of
 from sealflow.store.heirs import Source
 from sealflow.store.runs import RunRecord
-from sealflow.store.sight import flows_in, hold_flows
+from sealflow.store.sight import LIMITED, flows_in, hold_flows
 from sealflow.tracing.seal import SignedExecutionTrace
 from sealflow.workflows.forking import ForkPlan
 from sealflow.workflows.upgrading import upgraded

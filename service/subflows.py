@@ -13,10 +13,8 @@ from sealflow.flows.model import Flow
 from sealflow.flows.state import Event
 from sealflow.store.database import Write
 from sealflow.store.runs import RunRecord
-from sealflow.store.sight import LIMITED, Sight, hold_flows
+from sealflow.store.sight import Sight, hold_flows
 from sealflow.store.workflows import Workflows
-
-__all__ = ["LIMITED", "called_by", "pin_subflows", "saved_flow"]
 
 
 async def saved_flow(services: Services, run: RunRecord, start: Event, name: str) -> Flow:

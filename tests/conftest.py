@@ -7,12 +7,13 @@ import pytest
 
 from sealflow import Sealflow
 from sealflow.service.api.server import listen, serving
+from tests.support.bank import running_bank
 from tests.support.connections import Tenant
 from tests.support.http import Client, new_session
 from tests.support.people import new_tenant
 from tests.support.postgres import running_postgres
 from tests.support.processes import SETTINGS
-from tests.support.runs import run_to_end
+from tests.support.runs import fork_to_end, run_to_end
 from tests.support.services import recording
 
 # Without credentials, the cloud SDKs ask the machine's metadata service for some. Tests call only their own servers.
@@ -50,6 +51,12 @@ def run_flow(app):
     return partial(run_to_end, app)
 
 
+@pytest.fixture
+def forked(app):
+    """`await forked(parent, node_id, document, run_input=...)` gives the Outcome of a fork."""
+    return partial(fork_to_end, app)
+
+
 @pytest.fixture(scope="session")
 async def api(app):
     """A client of that sealflow's HTTP API, with the service key, in the tenant `default`."""
@@ -79,6 +86,13 @@ async def postgres():
 def tenant(api):
     """A tenant of the test's own, in which it sets up connections and runs flows."""
     return Tenant(new_tenant(api).acting(user="tester"))
+
+
+@pytest.fixture
+async def bank():
+    """An outside HTTP service that counts its effects."""
+    async with running_bank() as running:
+        yield running
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from sealflow.flows.errors import Conflict, Invalid, Problem, did_you_mean
 from sealflow.flows.inheritance import INHERITED_FIELDS, course, scope_digest
 from sealflow.flows.model import FUSED, Flow
 from sealflow.flows.scheduler import RunState
-from sealflow.flows.state import Activation, Event, Opening
+from sealflow.flows.state import Activation, Event, Opening, Scope, Unit
 from sealflow.tracing.comparison import NODE_RESULTS
 from sealflow.tracing.lineage import Lineage
 
@@ -90,8 +90,14 @@ class ForkPlan:
             raise Conflict(f"node '{self._from_node}' did not run: fork from one that did, such as a branch before it")
         # A plain retry keeps the items and passes of the node that went well.
         is_retry = "node_error" in named and not (is_edited or self._new_input)
+        paths = _paths_in_fork(last)
+        unhandled = {ended.activation for _, ended in self._events if ended and ended.is_unhandled}
+        unhandled = {one for one in unhandled if paths[one.scope] is not None}
+        # A failure that a node around it got over, as by a second round, is part of the course that the run took.
+        fatal = {one for one in unhandled if last[one]["type"] == "node_error" and _fails_its_owners(one, last)}
+        to_retry = {one for one in fatal if one.node.id == self._from_node}
         anew, approved, redone = Lineage(), Lineage(), Lineage()
-        effects = _Effects(self.state, self._from_node)
+        effects, copied = _Effects(self.state, self._from_node), set[int]()
         for event, ended in self._events:
             asked = approved.follow(event, chosen=_is_gate(event))
             if ended is None or last[ended.activation] is not event:
@@ -99,23 +105,35 @@ class ForkPlan:
                 redone.follow(event, chosen=False)
                 continue
             activation, failed = ended.activation, event["type"] == "node_error"
-            is_named = activation.node.id == self._from_node and (failed or not is_retry)
+            is_named = activation.node.id == self._from_node and (
+                not is_retry or (activation in to_retry if to_retry else failed)
+            )
             is_gate = any(_is_gate(unit.opened) for unit in activation.units.values())
             has_scopes = any(unit.scopes for unit in activation.units.values())
             # An agent that is asked again need not answer alike, so nothing that it led to can be kept.
             decides_anew = asked and _is_whole(activation) and (is_gate or has_scopes)
-            runs_anew = anew.follow(event, chosen=is_named or ended.is_unhandled or decides_anew)
+            runs_anew = anew.follow(event, chosen=is_named or activation in fatal or decides_anew)
             # Naming a node that finished asks for it, and all that follows from it, to be done a second time.
             is_redone = redone.follow(event, chosen=is_named and not failed)
-            effects.note(event, ended, is_redone=is_redone, is_retry=is_retry)
-            if not (runs_anew or _is_part(activation)):
+            path = None if runs_anew or _is_part(activation) else paths[activation.scope]
+            # Where the fork takes another course to it, a finished effect is still not done again. But one that a
+            # further round may have to do afresh, or that an approval must allow again, is inherited only in place.
+            may_be_repeated = asked or any(
+                _is_round(unit) and (is_edited or self._new_input or last[unit.activation]["type"] == "node_error")
+                for unit in activation.units_around()
+            )
+            stands = False
+            if path is not None:
                 kind = catalog().get(activation.node.type)
                 is_pure = kind is not None and kind.kind == "pure" and not is_effect(activation.node)
                 is_stale = asked or self._new_input or (kind is not None and kind.version != activation.node.version)
                 is_local = self._new_input and claim_in(activation.node, event) is not None
                 runs_again = is_gate or (is_pure and is_stale) or is_local or (has_scopes and not _is_whole(activation))
-                yield _result(event, ended, runs_again=runs_again, is_pure=is_pure)
-        yield from effects.inherited()
+                yield _result(event, ended, path, runs_again=runs_again, is_pure=is_pure)
+                copied.update(() if runs_again else [event["seq"]])
+                stands = not (runs_again or may_be_repeated)
+            effects.note(event, ended, is_redone=is_redone, is_retry=is_retry, stands=stands)
+        yield from effects.inherited(copied)
 
 
 class _Effects:
@@ -128,7 +146,7 @@ class _Effects:
         self._released: set[str] = set()
         """Sites at which the named node was refused for having been done before."""
 
-    def note(self, event: Event, ended: _Ended, *, is_redone: bool, is_retry: bool) -> None:
+    def note(self, event: Event, ended: _Ended, *, is_redone: bool, is_retry: bool, stands: bool) -> None:
         activation, failed = ended.activation, event["type"] != "node_complete"
         is_wrapper = any(unit.scopes for key, unit in activation.units.items() if key != FALLBACK_UNIT)
         if is_wrapper or not is_effect(activation.node):
@@ -145,12 +163,15 @@ class _Effects:
                 continue
             if is_redone and not failed:
                 self._kept.pop(effect, None)
-            elif effect is own or effect.site or failed:
+            elif effect is own:
+                self._kept[effect] = event if stands and not failed else effect.result if effect.site else None
+            elif effect.site or failed:
                 call = activation.units.get(key)
                 finished = call.result if call and call.result and not call.result.get("failed") else None
                 self._kept[effect] = effect.result or (finished if is_retry else None)
 
-    def inherited(self) -> Iterator[_Fields]:
+    def inherited(self, copied: set[int]) -> Iterator[_Fields]:
+        """`copied` are the parent's results that the fork already holds."""
         for effect, result in self._kept.items():
             if effect.bar == "already_done" or effect.site in self._released:
                 continue
@@ -161,8 +182,39 @@ class _Effects:
             elif result:
                 public |= {"ended": result.get("ended", result["type"]), "parentSeq": result["seq"]}
                 public |= {"branch": result["branch"]} if "branch" in result else {}
-                private |= {"output": result["output"]} if "output" in result else {"result": result_in(result)}
+                if result["seq"] not in copied:
+                    private |= {"output": result["output"]} if "output" in result else {"result": result_in(result)}
             yield "effect_inherited", public, private
+
+
+def _paths_in_fork(last: Mapping[Activation, Event]) -> dict[Scope, str | None]:
+    """Of a node that ran its body in vain several times, the last round becomes the fork's first, and no other counts.
+
+    A check that passed in an early round may have failed in a later one.
+    """
+    rounds: dict[Activation, list[Scope]] = {}
+    for scope in dict.fromkeys(activation.scope for activation in last):
+        if (unit := scope.unit) and _is_round(unit) and last[unit.activation]["type"] == "node_error":
+            rounds.setdefault(unit.activation, []).append(scope)
+
+    def path_of(scope: Scope) -> str | None:
+        if scope.unit is None:
+            return ""
+        owner = scope.unit.activation
+        tried = rounds.get(owner, [scope])
+        if scope is not tried[-1] or (around := path_of(owner.scope)) is None:
+            return None
+        return f"{around}/{tried[0].path.rpartition('/')[2]}".removeprefix("/")
+
+    return {activation.scope: path_of(activation.scope) for activation in last}
+
+
+def _is_round(unit: Unit) -> bool:
+    return unit.activation.node.type == "retry_with_backoff" and unit.key != FALLBACK_UNIT
+
+
+def _fails_its_owners(activation: Activation, last: Mapping[Activation, Event]) -> bool:
+    return all(last[unit.activation]["type"] == "node_error" for unit in activation.units_around())
 
 
 def _is_gate(event: Event) -> bool:
@@ -177,13 +229,12 @@ def _is_whole(activation: Activation) -> bool:
 
 
 def _is_part(activation: Activation) -> bool:
-    unit = activation.scope.unit
-    return unit is not None and (_is_whole(unit.activation) or _is_part(unit.activation))
+    return any(_is_whole(unit.activation) for unit in activation.units_around())
 
 
-def _result(result: Event, ended: _Ended, *, runs_again: bool, is_pure: bool) -> _Fields:
+def _result(result: Event, ended: _Ended, path: str, *, runs_again: bool, is_pure: bool) -> _Fields:
     activation = ended.activation
-    public = {"forNode": activation.node.id, "forPath": activation.scope.path, "forPass": activation.number}
+    public = {"forNode": activation.node.id, "forPath": path, "forPass": activation.number}
     public["parentSeq"] = result["seq"]
     public |= {name: value for name, value in course(activation, result).items() if value is not None}
     if runs_again:

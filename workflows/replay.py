@@ -6,7 +6,7 @@ sign anything, so nothing in the trace or in its flows is assumed to be well for
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -170,7 +170,7 @@ class _Replay:
 
     def _note_repeat(self, activation: Activation, start: Event) -> None:
         """Under later semantics the scheduler refuses this."""
-        for unit in _units_around(activation):
+        for unit in activation.units_around():
             earlier, seq = self._unknown.get((unit.activation, activation.node.id), (unit, None))
             if earlier is not unit:
                 self.replayed.breaches.append(
@@ -184,7 +184,7 @@ class _Replay:
             raise Refused(f"node '{activation.node.id}' is not running")
         claim = self._claims.pop(activation, None)
         if event.get("reason") == "outcome_unknown" and is_at_most_once(activation.node):
-            around = _units_around(activation)
+            around = activation.units_around()
             self._unknown.update({(unit.activation, activation.node.id): (unit, event["seq"]) for unit in around})
         inherited = self.state.inheritance.find(activation) if self.state.inheritance else None
         if "inherited" in event or inherited:
@@ -297,12 +297,6 @@ def _is_recomputed(node: Node) -> bool:
     if (kind := catalog().get(node.type)) is None:
         return bool(node.bypass)
     return (not is_effect(node) or kind.calls is not None) and _has_version(node)
-
-
-def _units_around(activation: Activation) -> Iterator[Unit]:
-    while unit := activation.scope.unit:
-        yield unit
-        activation = unit.activation
 
 
 def _was_interrupted(activation: Activation, event: Event) -> bool:

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import asynccontextmanager, closing
 
 import pytest
 from temporalio.client import WorkflowHistory
@@ -11,28 +11,71 @@ from temporalio.worker import Replayer
 
 from sealflow import Sealflow
 from sealflow.activities.config import Config
+from sealflow.service.forks import fork
 from sealflow.service.operations.copies import migrate
 from sealflow.store.ledger import Ledger
+from sealflow.tracing import verify
 from sealflow.workflows.payloads import CONVERTER
+from sealflow.workflows.replay import replay
 from sealflow.workflows.run_workflow import RunWorkflow
+from tests.compatibility import old_defaults
 from tests.compatibility.record import KEYS, ORDER, SECRET, STORED
-from tests.support.runs import sealed_run
+from tests.support.runs import audited, sealed_run
 
 each_release = pytest.mark.parametrize("release", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
 
 
-@each_release
-async def test_a_data_folder_opens_and_its_waiting_run_finishes(release, tmp_path, database, monkeypatch):
-    facts, settings = json.loads((release / "facts.json").read_text()), KEYS | database()
-    # An approval waits for a day, so the clock goes back to that day.
-    now, since = time.time, time.time() - facts["recordedAt"]
-    monkeypatch.setattr(time, "time", lambda: now() - since)
-    with closing(sqlite3.connect(tmp_path / "sealflow.db")) as stored:
-        stored.executescript((release / "sealflow.sql").read_text())
-    if "SEALFLOW_DATABASE_URL" in settings:
-        await migrate(Config.load(tmp_path, settings))
+@pytest.fixture
+def opened(tmp_path, database, monkeypatch):
+    @asynccontextmanager
+    async def open_folder(folder, **options):
+        facts, settings = json.loads((folder / "facts.json").read_text()), KEYS | database()
+        # An approval waits for a day, so the clock goes back to that day.
+        now, since = time.time, time.time() - facts["recordedAt"]
+        monkeypatch.setattr(time, "time", lambda: now() - since)
+        with closing(sqlite3.connect(tmp_path / "sealflow.db")) as stored:
+            stored.executescript((folder / "sealflow.sql").read_text())
+        if "SEALFLOW_DATABASE_URL" in settings:
+            await migrate(Config.load(tmp_path, settings))
+        async with Sealflow(tmp_path, resume_all=True, settings=settings, **options) as app:
+            yield app, facts
 
-    async with Sealflow(tmp_path, resume_all=True, settings=settings) as app:
+    return open_folder
+
+
+async def test_runs_that_hit_the_old_defaults_keep_their_meaning_and_replay(opened):
+    async with opened(old_defaults.FOLDER, user_id="ann") as (app, facts):
+        services = app.runtime.services
+
+        async def breaches_in(run_id):
+            trace = await app.trace(run_id)
+            replayed = await replay(trace, verify(trace, services.keys), services.resources)
+            assert replayed.doubt is None
+            return replayed.breaches
+
+        for name, outcome in facts["outcomes"].items():
+            breaches = await breaches_in(name)
+            assert ["repeats the atMostOnce node 'pay'" in one for one in breaches] == [True] * (name == "unknown")
+            run = await old_defaults.approve_all(app, f"open-{name}")
+            found = {"status": run.status, "output": run.output, "paid": old_defaults.paid.count(run.id)}
+            # What may not be repeated is not, under either rules.
+            assert found == outcome | ({"paid": 1} if name == "unknown" else {}), name
+            await breaches_in(run.id)
+            old_defaults.paid.clear()
+        assert "inherits a result that node 'check' does not give" in (await breaches_in("large"))[0]
+
+
+@pytest.mark.parametrize("name", ["merge", "parallel", "throws", "selector"])
+async def test_a_fork_of_an_old_run_has_the_new_defaults(opened, name):
+    async with opened(old_defaults.FOLDER, user_id="ann") as (app, _):
+        run = await fork(app.runtime, app.caller, await app.runtime.services.runs.get("default", name), "pay")
+        assert (await audited(app, await old_defaults.approve_all(app, run.id))).status == "failed"
+        assert run.id not in old_defaults.paid
+
+
+@each_release
+async def test_a_data_folder_opens_and_its_waiting_run_finishes(release, opened):
+    async with opened(release) as (app, facts):
         services = app.runtime.services
         assert (await sealed_run(app, "finished")).trace == (release / "finished.jsonl").read_bytes()
         assert await services.vault.get(*SECRET[:2]) == SECRET[2]

@@ -2,9 +2,8 @@ from collections import defaultdict
 
 import pytest
 
-from sealflow import context, load_flow, tool
+from sealflow import context, tool
 from sealflow.flows.errors import Conflict, Invalid
-from sealflow.service.forks import fork
 from sealflow.tracing import verify
 from sealflow.tracing.comparison import outcomes_of, partings
 from sealflow.workflows.replay import Diverged, replay
@@ -12,7 +11,7 @@ from tests.support.flows import call, chain, flow, node
 from tests.support.forgery import KEYS, Forgery
 from tests.support.models import model_server
 from tests.support.people import signed_in
-from tests.support.runs import audited, sealed_run
+from tests.support.runs import sealed_run
 
 calls = defaultdict(list)
 broken = set()
@@ -36,16 +35,6 @@ STEPS = [step("a", "{{trigger.x}}"), step("b", "{{steps.a}}"), step("c", "{{step
 @pytest.fixture(autouse=True)
 def mended():
     broken.clear()
-
-
-@pytest.fixture
-def forked(app):
-    async def fork_and_wait(parent, node_id, document=None, **options):
-        record = await app.runtime.services.runs.get("default", parent.id)
-        run = await fork(app.runtime, app.caller, record, node_id, flow=document and load_flow(document), **options)
-        return await audited(app, await app.wait(run.id))
-
-    return fork_and_wait
 
 
 async def test_a_fork_inherits_what_came_before_and_names_its_parent(run_flow, forked):

@@ -9,6 +9,7 @@ from inspect import isawaitable
 from typing import Any
 
 from sealflow import Flow, load_flow
+from sealflow.service.forks import fork
 from sealflow.tracing import verify
 from sealflow.workflows.replay import replay
 
@@ -54,6 +55,12 @@ async def sealed_run(app, run_id):
 
 async def run_to_end(app, flow, run_input=None, **options):
     return await audited(app, await app.run(flow if isinstance(flow, Flow) else load_flow(flow), run_input, **options))
+
+
+async def fork_to_end(app, parent, node_id, document=None, **options):
+    record = await app.runtime.services.runs.get("default", parent.id)
+    run = await fork(app.runtime, app.caller, record, node_id, flow=document and load_flow(document), **options)
+    return await audited(app, await app.wait(run.id))
 
 
 async def eventually(probe, seconds=60):
