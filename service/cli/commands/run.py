@@ -47,14 +47,14 @@ async def run(arguments: Arguments) -> int:
     run_input = read_value(arguments.input, "--input")
     if is_flow_name(arguments.flow):
         named = {"flow_type": arguments.flow, "input_data": run_input, "executionId": arguments.id}
-        return await start_and_follow(arguments, "/api/v1/ai/agent/graph/run", named)
+        return await start_and_follow(arguments, "/api/v1/ai/agent/graph/run?async=true", named)
     request = {
         "name": Path(arguments.flow).stem,
         "definition": find_document(Path(arguments.flow), arguments.components, Limits.from_env(os.environ)),
         "input": run_input,
         "executionId": arguments.id,
     }
-    return await start_and_follow(arguments, "/api/workflows/test", request)
+    return await start_and_follow(arguments, "/api/workflows/test?async=true", request)
 
 
 def _require_writable(trace: Path) -> None:
@@ -84,7 +84,7 @@ async def start_and_follow(arguments: Arguments, path: str, request: dict[str, A
             if files := getattr(arguments, "file", None):
                 member = "input" if "input" in request else "input_data"
                 request = request | {member: await with_files(api, request[member], files)}
-            run_id = (await api.call("POST", path, request, **{"async": "true"}))["executionId"]
+            run_id = (await api.call("POST", path, request))["executionId"]
             execution = await watch(api, run_id)
             status = conclude(execution, arguments)
             if status == DONE:
