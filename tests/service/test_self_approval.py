@@ -87,6 +87,18 @@ async def test_the_publisher_of_an_event_is_a_starter_all_down_a_chain_of_finish
     await only_the_last_decides(app, finance, run["id"])
 
 
+@pytest.mark.parametrize("asking", [gated, signed_off])
+async def test_the_starters_of_a_forks_ancestors_cannot_decide_on_it(app, finance, asking):
+    run_id = await finance[0].start(await finance[0].save(asking(**FINANCE)))
+    for starter in finance[1:3]:
+        path = f"/api/workflows/executions/{run_id}"
+        assert await approval_by(finance[0], run_id) == 403
+        await starter.ok("POST", f"{path}/cancel")
+        await starter.finished(run_id)
+        run_id = (await starter.ok("POST", f"{path}/fork", {"nodeId": "gate"}))["executionId"]
+    await only_the_last_decides(app, finance, run_id)
+
+
 async def start_directly(app, client, flow, **facts):
     tenant = (await client.ok("GET", "/api/me"))["tenant"]
     return (await app.runtime.start(Caller(tenant, "ada"), flow, {}, Origin(facts=facts))).id
