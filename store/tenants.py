@@ -1,6 +1,7 @@
 """What an administrator has set for a whole tenant."""
 
 import time
+from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
@@ -34,6 +35,9 @@ class TenantSettings(Settings):
     run_budget: Budget | None = Field(None, description="For each run, beside any that its flow has.")
     monthly_budget: Budget | None = Field(None, description="For all runs together, by calendar month in UTC.")
     rates: dict[str, Rate] | None = Field(None, description="By `provider:name` or name. They replace list prices.")
+    agent_tools: tuple[Annotated[str, Field(min_length=1)], ...] | None = Field(
+        None, description="The tools, operators and MCP servers of a Python `AgentNode` that names none."
+    )
 
 
 def save_settings(tenant: str, settings: TenantSettings, transaction: Transaction) -> None:

@@ -1,5 +1,6 @@
 """The bridge that a node has in a run. Each call is a unit, so a node that starts again repeats none."""
 
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
@@ -51,13 +52,20 @@ class RunBridge:
         context, key = self._context, f"agent {self._answers}.{next(self._numbers)}"
         if not isinstance(prompt, str):
             raise NodeError(f"its prompt must be text, and is a {type(prompt).__name__}", permanent=True)
-        names = [*TOOLS, *await self._services()] if agent.tools is None else agent.tools
+        names = await self._default_tools() if agent.tools is None else agent.tools
         tools = await bind_tools(context, [await self._locate(name) for name in dict.fromkeys(names)])
         acting = Agent(
             ModelRef(model=agent.model), agent.system_prompt, tool_actions(context, tools), max_turns=agent.max_turns
         )
         text: str = (await run_agent(context, key, acting, [Said("user", prompt)])).value
         return text
+
+    async def _default_tools(self) -> Sequence[str]:
+        """Those that the tenant has chosen for agents. A run that began with version 1 keeps all that there are."""
+        if self._context.version == 1:
+            return [*TOOLS, *await self._services()]
+        host = self._context.host
+        return (await host.services.tenants.settings(host.record.tenant)).agent_tools or ()
 
     async def _services(self) -> dict[str, str]:
         """The tenant's operators and MCP servers, each with the source of its tools."""

@@ -97,7 +97,7 @@ class AgentNode(BaseNode):
     """`provider:name`, a model configuration, or `auto` for the tenant's."""
     system_prompt: str = ""
     tools: Sequence[str] | None = None
-    """The names of the tools that it may call; None for all of the tenant's."""
+    """The names of the tools that it may call; None for the tenant's `agentTools`, which are none at first."""
     max_turns: int = 10
 
     @abstractmethod

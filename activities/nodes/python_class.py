@@ -54,4 +54,12 @@ def _acts_on(activation: Activation) -> list[object]:
 
 
 for _base, _name in NODE_TYPES.items():
-    node(_name, group="Python", drawable=False, slow=_base is AgentNode, acts_on=_acts_on)(run_class)
+    node(
+        _name,
+        version=2,
+        earlier_versions=(1,),
+        group="Python",
+        drawable=False,
+        slow=_base is AgentNode,
+        acts_on=_acts_on,
+    )(run_class)

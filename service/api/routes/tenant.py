@@ -20,7 +20,7 @@ class Webhook(Model):
 
 @route("GET", "/api/admin/settings", "admin")
 async def read_settings(call: Call) -> Response:
-    """The tenant's concurrency limit, budgets and rates, and whether it has a webhook for requests."""
+    """The tenant's settings, such as its budgets, and whether it has a webhook for requests."""
     settings = await call.services.tenants.reload(call.tenant)
     return reply({"settings": settings, "hasWebhook": await call.services.vault.get(call.tenant, WEBHOOK) is not None})
 

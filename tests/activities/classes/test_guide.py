@@ -48,7 +48,9 @@ async def run_quality_check(api):
     return await api.ok("POST", "/api/v1/ai/agent/graph/run", order)
 
 
-async def test_its_agent_has_the_tenants_model_and_tools(guide, api, settings):
+async def test_its_agent_has_the_tenants_model_and_tools(guide, tenant, settings):
+    api = tenant.api
+    await api.ok("PUT", "/api/admin/settings", {"agentTools": ["orders.get"]})
     async with model_server(calls(orders_get={"id": "18"}), '{"quality": "good"}') as server:
         settings(**server.settings)
         reply = await run_quality_check(api)
