@@ -8,6 +8,9 @@ import re
 OPENING = "[secret:"
 PLACEHOLDER = re.compile(r"\[secret:([A-Za-z0-9_.-]{1,64}):([0-9a-f]{32})\]")
 _IN_BYTES = re.compile(PLACEHOLDER.pattern.encode())
+_CREDENTIAL = re.compile(
+    rb"(?i)token|secret|password|jwt|session|cookie|auth(?!or\b)|credential|(?:api|access|private).?key"
+)
 
 
 def placeholders_in(data: bytes) -> set[str]:
@@ -15,5 +18,8 @@ def placeholders_in(data: bytes) -> set[str]:
 
 
 def without_ids(data: bytes) -> bytes:
-    """`data` without the HEX of its placeholders, so that a fresh token compares equal to the one that it replaces."""
-    return _IN_BYTES.sub(rb"[secret:\1]", data)
+    """`data` without the HEX of its credentials, so that a fresh token compares equal to the one that it replaces.
+
+    Any other sensitive value, such as an account number, keeps its identity.
+    """
+    return _IN_BYTES.sub(lambda found: b"[secret:%b]" % found[1] if _CREDENTIAL.search(found[1]) else found[0], data)

@@ -276,3 +276,14 @@ async def test_replay_goes_by_codes_and_versions_and_says_what_it_took_as_record
         await replayed(app, forgery.signed())
     next(iter(forgery.flows.values()))["flow"]["graph"]["nodes"][1]["version"] = 99
     assert "ran as version 99 of the type 'code'" in str((await replayed(app, forgery.signed())).unchecked)
+
+
+@pytest.mark.parametrize(("field", "keys"), [("access_token", 1), ("iban", 2)])
+async def test_a_fresh_credential_is_no_other_argument_but_another_sensitive_value_is(
+    run_flow, service, bank, field, keys
+):
+    service.answer = lambda received: {field: f"DE8937040044053201300{len(service.requests)}"}
+    bank.script(pay=["refuse"])
+    fetch = node("fetch", "http_request", url=service.url, sensitive=[f"data.{field}"])
+    run = await run_flow(chain(AGAIN, fetch, bank.request("pay", body=f"{{{{steps.fetch.data.{field}}}}}")))
+    assert (run.status, len(set(bank.keys["pay"]))) == ("completed", keys)
