@@ -21,6 +21,7 @@ from sealflow.store.erasure import COPIED_TYPES, ERASED_TABLES, note_erased_seqs
 from sealflow.store.feed import Chunk
 from sealflow.store.heirs import forks_of, heirs_of, note_erasure
 from sealflow.store.ledger import append_to_ledger
+from sealflow.store.receipts import forget_replies
 from sealflow.store.retention import ArchivedRun, SealedRun
 from sealflow.store.runs import RunRecord
 from sealflow.store.uploads import file_ids_in, release_uploads
@@ -143,6 +144,7 @@ class _Draft:
             note_erasure(run, transaction)
             remove_run_values(run, transaction)  # Only a fork could need any, and an erased run has no more of those.
         remove_copies(run, self.copied, transaction)
+        forget_replies(run.tenant, transaction)
         note_erased_seqs(run, self.redaction.hidden, transaction)
         release_uploads(run.tenant, run.id, self._released, transaction)
         sealed = {"executionId": run.id, "contentHash": SignedExecutionTrace.parse(self._seal).content_hash}

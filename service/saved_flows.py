@@ -90,11 +90,8 @@ async def save(
     workflows = Workflows(services.database, caller.sight(services.database))
     while True:
         old = None if workflow_id is None else await workflows.get(caller.tenant, workflow_id)
-        if old and edit.base_version not in (None, old.latest_version):
-            raise Conflict(
-                f"flow '{old.name}' is at version {old.latest_version}, and this change was made to version "
-                f"{edit.base_version}: read it again, and apply the change to that"
-            )
+        if old:
+            require_newest(old, edit.base_version)
         base = await workflows.at(old, old.latest_version) if old and edit.draft else old
         heading, saved_id = edit.heading(old), old.id if old else str(uuid.uuid4())
         if old and audience_of(heading.details) != audience_of(old.details) and not _owns(caller, old):
@@ -113,6 +110,15 @@ async def save(
         if secrets:
             await administer(services, caller, "secret.updated", {"workflow_id": saved_id, "names": list(secrets)})
         return saved, problems
+
+
+def require_newest(workflow: Workflow, base_version: int | None) -> None:
+    """Refuse a change whose author has not seen the newest version."""
+    if base_version not in (None, workflow.latest_version):
+        raise Conflict(
+            f"flow '{workflow.name}' is at version {workflow.latest_version}, and this change was made to version "
+            f"{base_version}: read it again, and apply the change to that"
+        )
 
 
 def _owns(caller: Caller, workflow: Workflow) -> bool:

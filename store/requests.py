@@ -203,8 +203,10 @@ class Requests:
         where, values = f"q.tenant = ? AND q.id = ? AND {shown.sql}", (sight.tenant, request_id, *shown.values)
         return next(iter(await self._select(where, values)), None)
 
-    async def inbox(self, reader: Reader, kind: str, status: str, limit: int, offset: int) -> tuple[list[Request], int]:
-        """Requests that are for a person, newest first. A pending one is left out if they may not vote on it."""
+    async def inbox(
+        self, reader: Reader, kind: str, status: str, limit: int, offset: int, *, oldest_first: bool
+    ) -> tuple[list[Request], int]:
+        """Requests that are for a person. A pending one is left out if they may not vote on it."""
         sight, shown = reader.sight, await reader.sees()
         me, named = _parties("user", [sight.user_id]), _naming([_ANYONE, *reader.parties])
         where = f"q.tenant = ? AND q.kind = ? AND {_STATUS} = ? AND {named.sql} AND {shown.sql}"
@@ -213,7 +215,7 @@ class Requests:
             where += f" AND q.status = 'pending' AND NOT {_NAMED} = ? AND p.waits = 0)"
             parameters.append(me[0] if me else "")
         ((total,),) = await self._database.read(f"SELECT count(*) {_FROM} WHERE {where}", parameters)
-        order = "ORDER BY q.created_at DESC, q.id LIMIT ? OFFSET ?"
+        order = f"ORDER BY q.created_at {'ASC' if oldest_first else 'DESC'}, q.id LIMIT ? OFFSET ?"
         return await self._select(f"{where} {order}", (*parameters, limit, offset)), total
 
     async def claim_announcements(self, seconds: float) -> list[tuple[str, str, int]]:

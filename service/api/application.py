@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from sealflow.flows.errors import Conflict, Forbidden, Invalid, NotFound, SealflowError, TooLarge, Unavailable
 from sealflow.service.api import routes
 from sealflow.service.api.auth import Unauthenticated, authenticate, credentials_of
+from sealflow.service.api.idempotency import serve_once
 from sealflow.service.api.open_requests import OpenRequest, OpenRequests
 from sealflow.service.api.routing import ROUTES, Call, Route, reply
 from sealflow.service.callers import Caller
@@ -71,7 +72,7 @@ class _Endpoint:
 
     async def _answer(self, call: Call) -> Response:
         await self.route.refuse_unknown(call)
-        response = await self.route.handler(call)
+        response = await serve_once(self.route, call)
         response.headers.setdefault("X-Content-Type-Options", "nosniff")
         if self.route.revokes and self.route.role:
             await self.open_requests.review(lambda opened: opened.tenant == call.tenant)

@@ -13,8 +13,9 @@ from starlette.types import Receive, Scope, Send
 
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import as_text
+from sealflow.service.api.idempotency import keyed_run_id
 from sealflow.service.api.routing import Call
-from sealflow.service.saved_flows import compiled, derived_run_id, origin_of
+from sealflow.service.saved_flows import compiled, origin_of
 from sealflow.service.traces import summary_of
 from sealflow.store.runs import RunRecord
 from sealflow.store.workflows import Workflow, Workflows
@@ -96,7 +97,7 @@ class McpReply(Response):
         if not (workflow and _is_offered(workflow)):
             raise MCPError(types.INVALID_PARAMS, f"there is no tool '{params.name}'")
         key = (params.meta or {}).get("sealflow/idempotencyKey")
-        origin = origin_of(workflow, "mcp", derived_run_id("mcp", call.tenant, str(key)) if key else None)
+        origin = origin_of(workflow, "mcp", await keyed_run_id(call, "mcp", str(key)) if key else None)
         return await call.runtime.start(call.caller, compiled(workflow, call.services.limits), arguments, origin)
 
 

@@ -52,6 +52,8 @@ class Call:
     shown_runs: set[str] = field(default_factory=set)
     shown_files: set[str] = field(default_factory=set)
     """What its reply shows. If one of them is hidden from the caller before the reply has ended, that is cut."""
+    run_id: str | None = None
+    """The id that its `Idempotency-Key` gives to the run that it starts."""
 
     @property
     def services(self) -> Services:
@@ -149,6 +151,8 @@ class Route:
     """Its body is bytes that the handler reads, and has no fields."""
     lenient: bool = False
     """Others decide what its requests look like, so what it does not know is ignored."""
+    idempotent: bool = False
+    """It changes nothing, or its handler joins a repeat to the first request. So no reply is kept for a repeat."""
 
     async def refuse_unknown(self, call: Call) -> None:
         """Refuse undeclared query parameters, and fields where no body is declared. `Call.body` checks the rest."""

@@ -15,6 +15,7 @@ from sealflow.service.builder.patches import Definition, Patch
 from sealflow.service.callers import Caller
 from sealflow.service.loading import preflight, prepare
 from sealflow.service.runtime import Origin, Runtime
+from sealflow.service.saved_flows import derived_run_id
 from sealflow.tracing.lines import ENDING_TYPES
 
 _TRIES = 3
@@ -22,13 +23,15 @@ _MOST_PROBLEMS = 20
 Message = dict[str, Any]
 
 
-async def _ask(runtime: Runtime, caller: Caller, model: str, messages: list[Message]) -> AsyncIterator[Message]:
+async def _ask(
+    runtime: Runtime, caller: Caller, model: str, messages: list[Message], run_id: str | None
+) -> AsyncIterator[Message]:
     """The `node_stream` events of the model's answer, and last the one that ends the run."""
     settings = {"model": model, "temperature": 0, "maxTokens": 8000, "responseFormat": "json_object"}
     nodes = [{"id": "request", "type": "trigger"}, {"id": "model", "type": "llm_completion", "data": settings}]
     document = {"nodes": nodes, "edges": [{"source": "request", "target": "model"}]}
     flow = prepare(document, "Flow builder", runtime.services.limits).flow
-    run = await runtime.start(caller, flow, {"messages": messages}, Origin(trigger_type="builder"))
+    run = await runtime.start(caller, flow, {"messages": messages}, Origin(run_id, trigger_type="builder"))
     async for _, lines in runtime.services.journal.follow(run, 0, ()):
         for event in map(decode, lines):
             if event["type"] == "node_stream" or event["type"] in ENDING_TYPES:
@@ -48,14 +51,17 @@ def _try(shape: Shape, answer: str, flow: Definition, limits: Limits) -> tuple[P
 
 
 async def propose(
-    runtime: Runtime, caller: Caller, model: str, instructions: str, situation: str, flow: Definition
+    runtime: Runtime, caller: Caller, model: str, instructions: str, situation: str, flow: Definition, key: str | None
 ) -> AsyncIterator[Message]:
-    """Messages of the types `delta` and `repair`, and last a `proposal`. Raises SealflowError."""
+    """Messages of the types `delta` and `repair`, and last a `proposal`. Raises SealflowError.
+
+    With the same `key` again, it reads the first answers back and asks no model.
+    """
     shape = Shape(Patch.model_json_schema())
     system = f"{instructions}\n{shape.instruction}"
     messages = [{"role": "system", "content": system}, {"role": "user", "content": situation}]
     for tries_left in reversed(range(_TRIES)):
-        async for event in _ask(runtime, caller, model, messages):
+        async for event in _ask(runtime, caller, model, messages, key and derived_run_id(key, str(tries_left))):
             if event["type"] == "node_stream":
                 yield {"type": "delta", "text": event["delta"]}
         if event["type"] != "execution_complete":

@@ -70,6 +70,9 @@ def _operation(declared: Route, path: str, schemas: dict[str, Any]) -> dict[str,
         operation |= {"security": [{"bearer": []}], "x-role": declared.role}
         about = "Required with the service key."
         parameters.append({"name": "X-Tenant-Id", "in": "header", "description": about, "schema": text})
+        if declared.method != "GET":
+            about = "A request that repeats it is not done again."
+            parameters.append({"name": "Idempotency-Key", "in": "header", "description": about, "schema": text})
     for model in (declared.query, declared.body):
         if model:
             schema = model.model_json_schema(ref_template="#/components/schemas/{model}")

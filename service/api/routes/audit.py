@@ -31,7 +31,7 @@ class Erasure(Model):
     containing: list[Annotated[str, StringConstraints(pattern=r"\S")]] = Field([], description="Texts, in any case.")
 
 
-@route("POST", "/api/workflows/executions/{executionId}/fork", "runner", body=Fork)
+@route("POST", "/api/workflows/executions/{executionId}/fork", "runner", body=Fork, idempotent=True)
 async def fork_run(call: Call) -> Response:
     """Start a run that inherits a sealed run's results up to a node."""
     parent, order = await find_run(call), await call.body(Fork)
@@ -46,7 +46,7 @@ async def fork_run(call: Call) -> Response:
     return reply({"executionId": run.id, "parentId": parent.id})
 
 
-@route("POST", "/api/workflows/{id}/retry-node", "runner", body=NodeRetry)
+@route("POST", "/api/workflows/{id}/retry-node", "runner", body=NodeRetry, idempotent=True)
 async def retry_node(call: Call) -> Response:
     """Fork a run of this flow at a node, with the same input and the version that it ran."""
     workflow, order = await find_workflow(call), await call.body(NodeRetry)

@@ -46,7 +46,7 @@ class Wish(Model):
 _REPLIES = {200: "NDJSON: `delta` and `repair` messages, and last a `proposal` or an `error`"}
 
 
-@route("POST", "/api/workflows/build", "editor", body=Wish, replies=_REPLIES)
+@route("POST", "/api/workflows/build", "editor", body=Wish, replies=_REPLIES, idempotent=True)
 async def build(call: Call) -> Response:
     """Have a model write or change a flow. What it proposes has passed preflight, and is neither saved nor run."""
     wish, services = await call.body(Wish), call.services
@@ -57,7 +57,8 @@ async def build(call: Call) -> Response:
 
     async def messages() -> AsyncIterator[bytes]:
         try:
-            async for message in propose(call.runtime, call.caller, wish.model, briefing, told, wish.definition):
+            asking = propose(call.runtime, call.caller, wish.model, briefing, told, wish.definition, call.run_id)
+            async for message in asking:
                 if message["type"] == "proposal":
                     message["changes"] = list(changes(wish.definition, message["definition"]))
                 yield encode(message) + b"\n"

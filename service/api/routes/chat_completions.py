@@ -75,7 +75,7 @@ def _failure(exchange: Exchange) -> dict[str, Any]:
     return {"error": {"message": message, "type": "flow_error", "code": run.status, "param": None}}
 
 
-@route("POST", "/v1/chat/completions", "runner", body=Completion, replies=_REPLIES, lenient=True)
+@route("POST", "/v1/chat/completions", "runner", body=Completion, replies=_REPLIES, lenient=True, idempotent=True)
 async def complete(call: Call) -> Response:
     """Take a turn in a conversation with the flow that `model` names."""
     asked = await call.body(Completion)

@@ -47,7 +47,7 @@ async def read_connection(call: Call) -> Response:
     return reply({"name": call.path("name"), "connection": await _connections(call).get(call.path("name"))})
 
 
-@route("POST", "/api/connections/{name}/test", "admin")
+@route("POST", "/api/connections/{name}/test", "admin", idempotent=True)
 async def test_connection(call: Call) -> Response:
     """Reach the service as a node would, changing nothing. Replies `{ok, message}`."""
     name = call.path("name")

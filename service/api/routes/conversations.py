@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 from pydantic import Field
@@ -10,13 +11,15 @@ from starlette.responses import Response
 from sealflow.flows.errors import NotFound
 from sealflow.flows.values import encode
 from sealflow.service.api.routes.execute import version_to_run
+from sealflow.service.api.routes.executions import find_run
 from sealflow.service.api.routing import Call, Model, Page, reply, route
-from sealflow.service.api.streams import SSE, event_stream
+from sealflow.service.api.streams import NDJSON, SSE, event_stream
 from sealflow.service.callers import check_identifier
 from sealflow.service.chat.streaming import reply_pieces
 from sealflow.service.chat.turns import Chat, Saying, variables_for
 from sealflow.service.saved_flows import compiled, derived_run_id
 from sealflow.store.conversations import Turn
+from sealflow.store.flows import Untrusted
 
 _ALL = "/api/workflows/{id}/conversations"
 _ONE = _ALL + "/{conversationId}"
@@ -75,7 +78,7 @@ async def _describe(chat: Chat, turn: Turn) -> dict[str, Any]:
     }
 
 
-@route("POST", "/api/workflows/{id}/chat", "runner", body=Message, query=Whose)
+@route("POST", "/api/workflows/{id}/chat", "runner", body=Message, query=Whose, idempotent=True)
 async def take_turn(call: Call) -> Response:
     """Say something to a flow, and get its reply.
 
@@ -96,6 +99,20 @@ async def take_turn(call: Call) -> Response:
         yield b"event: done\ndata: %b\n\n" % encode(await _describe(chat, turn))
 
     return event_stream(call, messages(), SSE, headers)
+
+
+@route("GET", "/api/workflows/executions/{executionId}/reply", "any", replies={200: "NDJSON of `{text, restarts}`"})
+async def stream_reply(call: Call) -> Response:
+    """A run's reply from its start, as it is written. It holds no text that a check can still refuse."""
+    run = await find_run(call)
+
+    async def lines() -> AsyncIterator[bytes]:
+        with suppress(Untrusted, NotFound):
+            async for piece in reply_pieces(call.services, run, until=()):
+                await call.check_shown()
+                yield encode(piece._asdict()) + b"\n"
+
+    return event_stream(call, lines(), NDJSON)
 
 
 @route("GET", _ALL, "runner", query=WhosePage)

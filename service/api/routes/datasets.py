@@ -33,7 +33,15 @@ class Removal(Strict):
     ids: list[Any] = Field(min_length=1)
 
 
-@route("POST", _PATH + "/{name}/import", "editor", body=Import, query=Mode, replies=collections.RUN_REPLIES)
+@route(
+    "POST",
+    _PATH + "/{name}/import",
+    "editor",
+    body=Import,
+    query=Mode,
+    replies=collections.RUN_REPLIES,
+    idempotent=True,
+)
 async def import_records(call: Call) -> Response:
     """Import a file or a list of records: all of them, or none."""
     wanted = await call.body(Import)
@@ -46,7 +54,7 @@ async def import_records(call: Call) -> Response:
     return await collections.run_node(call, "dataset_import", values, options=options)
 
 
-@route("POST", _PATH + "/{name}/query", "runner", body=DatasetQuery)
+@route("POST", _PATH + "/{name}/query", "runner", body=DatasetQuery, idempotent=True)
 async def query_records(call: Call) -> Response:
     """Records by ids or fields, their count, or a search of them."""
     query = await call.body(DatasetQuery)

@@ -59,7 +59,7 @@ async def palette(call: Call) -> Response:
     return Response(body, media_type="application/json")
 
 
-@route("POST", "/api/workflows/parse", "runner or viewer", query=FileName, raw_body=True)
+@route("POST", "/api/workflows/parse", "runner or viewer", query=FileName, raw_body=True, idempotent=True)
 async def parse_file(call: Call) -> Response:
     """The bytes of a JSON or YAML file, as JSON. It need not be a valid flow."""
     name = call.query(FileName).name
@@ -67,7 +67,7 @@ async def parse_file(call: Call) -> Response:
     return reply({"document": await asyncio.to_thread(parse, await call.raw_body(), name, call.services.limits)})
 
 
-@route("POST", "/api/workflows/preflight", "runner or viewer", body=Draft)
+@route("POST", "/api/workflows/preflight", "runner or viewer", body=Draft, idempotent=True)
 async def check_draft(call: Call) -> Response:
     """A flow's problems; and if it has no errors, its graph, the schema of its input and the secrets that it lacks."""
     draft = await call.body(Draft)

@@ -90,7 +90,7 @@ async def _publish(call: Call, sent: Publication, event_id: str | None) -> dict[
     return {"eventId": event.id, "duplicate": receipt.duplicate, "executions": executions, "refusals": refusals}
 
 
-@route("POST", "/api/events", "runner", body=Publication, replies={202: "The event is durable"})
+@route("POST", "/api/events", "runner", body=Publication, replies={202: "The event is durable"}, idempotent=True)
 async def publish(call: Call) -> Response:
     """Publish an event, or a list of them. It starts the flows that listen for it, and wakes the runs that wait.
 

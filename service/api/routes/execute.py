@@ -18,7 +18,7 @@ from sealflow.service.callers import check_identifier
 from sealflow.service.file_inputs import accept_with_files
 from sealflow.service.loading import preflight, prepare
 from sealflow.service.runtime import Origin
-from sealflow.service.saved_flows import compiled, derived_run_id, origin_of
+from sealflow.service.saved_flows import compiled, origin_of
 from sealflow.service.traces import summary_of
 from sealflow.store.runs import RunRecord
 from sealflow.store.workflows import Workflow
@@ -63,10 +63,7 @@ class SavedMode(Mode):
 
 
 def run_id_for(call: Call, execution: Execution) -> str | None:
-    key = call.request.headers.get("idempotency-key")
-    if key and execution.execution_id is None:
-        return derived_run_id("request", call.tenant, key)
-    return execution.execution_id
+    return call.run_id if execution.execution_id is None else execution.execution_id
 
 
 async def answer(call: Call, run: RunRecord, mode: Mode) -> Response:
@@ -98,7 +95,15 @@ async def version_to_run(call: Call, version: str | int | None, *, trial: bool) 
     return workflow, trial
 
 
-@route("POST", "/api/workflows/{id}/execute", "runner", body=SavedExecution, query=SavedMode, replies=_REPLIES)
+@route(
+    "POST",
+    "/api/workflows/{id}/execute",
+    "runner",
+    body=SavedExecution,
+    query=SavedMode,
+    replies=_REPLIES,
+    idempotent=True,
+)
 async def execute(call: Call) -> Response:
     """Run a saved flow. A repeated `Idempotency-Key` joins the first run, and gets `Idempotent-Replay: true`."""
     mode, execution = call.query(SavedMode), await call.body(SavedExecution)
@@ -143,7 +148,7 @@ def _trial_origin(call: Call, workflow: Workflow, trial: Trial, **facts: Any) ->
     return replace(origin, version_id=None)
 
 
-@route("POST", "/api/workflows/{id}/trial", "editor", body=Trial, query=Mode, replies=_REPLIES)
+@route("POST", "/api/workflows/{id}/trial", "editor", body=Trial, query=Mode, replies=_REPLIES, idempotent=True)
 async def try_flow(call: Call) -> Response:
     """Try the newest version, or unsaved changes. Its nodes really run, and its end sets off no trigger."""
     mode, trial = call.query(Mode), await call.body(Trial)
@@ -152,7 +157,15 @@ async def try_flow(call: Call) -> Response:
     return await _start(call, flow, trial.input, origin, mode)
 
 
-@route("POST", "/api/workflows/{id}/nodes/{nodeId}/trial", "editor", body=NodeTrial, query=Mode, replies=_REPLIES)
+@route(
+    "POST",
+    "/api/workflows/{id}/nodes/{nodeId}/trial",
+    "editor",
+    body=NodeTrial,
+    query=Mode,
+    replies=_REPLIES,
+    idempotent=True,
+)
 async def try_node(call: Call) -> Response:
     """Try one node alone, with the values that it would be given."""
     mode, trial = call.query(Mode), await call.body(NodeTrial)
@@ -172,7 +185,7 @@ async def read_form(call: Call) -> Response:
     return reply(about | {"schema": schema})
 
 
-@route("POST", "/api/workflows/test", "editor", body=UnsavedExecution, query=Mode, replies=_REPLIES)
+@route("POST", "/api/workflows/test", "editor", body=UnsavedExecution, query=Mode, replies=_REPLIES, idempotent=True)
 async def execute_unsaved(call: Call) -> Response:
     """Run a flow without saving it."""
     mode, execution = call.query(Mode), await call.body(UnsavedExecution)

@@ -22,7 +22,7 @@ class GraphRun(Model):
     execution_id: str | None = Field(None, alias="executionId", description="The same id again joins that run.")
 
 
-@route("POST", "/api/v1/ai/agent/graph/run", "runner", body=GraphRun, query=Mode, replies=_REPLIES)
+@route("POST", "/api/v1/ai/agent/graph/run", "runner", body=GraphRun, query=Mode, replies=_REPLIES, idempotent=True)
 async def run_graph(call: Call) -> Response:
     """Run a registered flow. If it fails, the reply has the `error` and the `results` so far."""
     mode, order = call.query(Mode), await call.body(GraphRun)

@@ -51,7 +51,15 @@ class Question(Strict):
     qa_threshold: float = Field(0, ge=0, le=1)
 
 
-@route("POST", _PATH + "/{name}/documents", "editor", body=Document, query=Mode, replies=collections.RUN_REPLIES)
+@route(
+    "POST",
+    _PATH + "/{name}/documents",
+    "editor",
+    body=Document,
+    query=Mode,
+    replies=collections.RUN_REPLIES,
+    idempotent=True,
+)
 async def add_document(call: Call) -> Response:
     """Add a file, text or question-answer pairs. The knowledge base is made if there is none."""
     document = await call.body(Document)
@@ -79,7 +87,7 @@ async def delete_document(call: Call) -> Response:
     return reply({"success": True})
 
 
-@route("POST", _PATH + "/{name}/search", "runner", body=Question)
+@route("POST", _PATH + "/{name}/search", "runner", body=Question, idempotent=True)
 async def search_knowledge_base(call: Call) -> Response:
     """The passages that best match a query."""
     search = Search(**(await call.body(Question)).model_dump(by_alias=False))

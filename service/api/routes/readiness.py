@@ -29,7 +29,7 @@ async def _lacking(call: Call, flow: Flow) -> AsyncIterator[Problem]:
             yield Problem("MISSING_FLOW", str(error), "save it with `sealflow flows`, and publish it", warning=True)
 
 
-@route("POST", "/api/workflows/readiness", "runner", body=Unsaved)
+@route("POST", "/api/workflows/readiness", "runner", body=Unsaved, idempotent=True)
 async def check_readiness(call: Call) -> Response:
     """The secrets, connections, operators, MCP servers, fields and saved flows that a flow names and would not find."""
     unsaved = await call.body(Unsaved)

@@ -17,6 +17,7 @@ _REPLIES = {200: "Recorded", 403: "The caller is not named", 409: "No longer ope
 
 class Inbox(Page):
     status: Literal["pending", "approved", "rejected", "provided", "expired", "cancelled"] = "pending"
+    order: Literal["newest", "oldest"] = Field("newest", description="Which come first.")
 
 
 class Vote(Model):
@@ -35,7 +36,9 @@ class Answer(Model):
 
 async def _inbox(call: Call, kind: str, member: str) -> Response:
     page, reader = call.query(Inbox), await Decisions(call.runtime, call.caller).reader()
-    found, total = await Requests(call.services.database).inbox(reader, kind, page.status, page.limit, page.offset)
+    found, total = await Requests(call.services.database).inbox(
+        reader, kind, page.status, page.limit, page.offset, oldest_first=page.order == "oldest"
+    )
     return reply(
         {member: [one.describe() for one in found], "total": total, "limit": page.limit, "offset": page.offset}
     )
@@ -59,13 +62,13 @@ def _approval(request: Request) -> dict[str, Any]:
 
 @route("GET", "/api/workflows/approvals", "approver", query=Inbox)
 async def list_approvals(call: Call) -> Response:
-    """The approvals that wait for the caller, newest first."""
+    """The approvals that wait for the caller, by default newest first."""
     return await _inbox(call, APPROVAL, "approvals")
 
 
 @route("GET", "/api/workflows/data-requests", "any", query=Inbox)
 async def list_data_requests(call: Call) -> Response:
-    """The requests for input that wait for the caller, newest first."""
+    """The requests for input that wait for the caller, by default newest first."""
     return await _inbox(call, INPUT, "requests")
 
 
@@ -73,6 +76,13 @@ async def list_data_requests(call: Call) -> Response:
 async def read_approval(call: Call) -> Response:
     """One approval, with its votes."""
     return reply(_approval(await Decisions(call.runtime, call.caller).find(APPROVAL, call.path("approvalId"))))
+
+
+@route("GET", "/api/workflows/data-requests/{requestId}", "any")
+async def read_data_request(call: Call) -> Response:
+    """One request for input, with its answer."""
+    request = await Decisions(call.runtime, call.caller).find(INPUT, call.path("requestId"))
+    return reply({"request": request.describe()})
 
 
 async def _vote(call: Call, *, approved: bool) -> Response:

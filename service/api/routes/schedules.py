@@ -125,7 +125,7 @@ async def preview_schedule(call: Call) -> Response:
     return _preview(call, schedule.plan, schedule.created_at)
 
 
-@route("POST", "/api/workflows/schedules/preview", "runner or viewer", body=SchedulePlan, query=Span)
+@route("POST", "/api/workflows/schedules/preview", "runner or viewer", body=SchedulePlan, query=Span, idempotent=True)
 @_with_codes
 async def preview_plan(call: Call) -> Response:
     """The times at which a schedule would fire, without saving it."""

@@ -7,9 +7,16 @@ from starlette.responses import Response
 
 from sealflow.flows.comparison import changes
 from sealflow.flows.triggers import rules_of
-from sealflow.service.api.routes.workflows import Change, find_workflow, findings_of, save_and_reply, workflows_of
+from sealflow.service.api.routes.workflows import (
+    Change,
+    base_version_of,
+    find_workflow,
+    findings_of,
+    save_and_reply,
+    workflows_of,
+)
 from sealflow.service.api.routing import Call, Model, Page, reply, route
-from sealflow.service.saved_flows import Edit, activate, compiled, save
+from sealflow.service.saved_flows import Edit, activate, compiled, require_newest, save
 from sealflow.store.workflows import Workflow
 
 _READ_ONLY = (
@@ -22,16 +29,24 @@ class VersionPage(Page):
     limit: int = Field(50, ge=1, le=1000)
 
 
-class NewVersion(Model):
+class Fresh(Model):
+    base_version: int | None = Field(None, description="Refuse the change unless this is still the newest version.")
+
+
+class NewVersion(Fresh):
     definition: dict[str, Any] | None = Field(None, description="By default, that of the newest version.")
     changelog: str | None = Field(None, max_length=10_000)
     activate: bool = False
-    base_version: int | None = None
 
 
 class Pair(Model):
     before: str | None = Field(None, alias="from", description="A version's id or number; by default the active one.")
     after: str | None = Field(None, alias="to", description="By default the newest.")
+
+
+class UnsavedPair(Model):
+    before: str | None = Field(None, alias="from", description="A version's id or number; by default the newest.")
+    definition: dict[str, Any]
 
 
 class Chosen(Model):
@@ -95,7 +110,12 @@ async def create_version(call: Call) -> Response:
     definition = new.definition
     if definition is None:
         definition = (await workflows_of(call).at(workflow, workflow.latest_version)).definition
-    edit = Edit(definition=definition, changelog=new.changelog, draft=not new.activate, base_version=new.base_version)
+    edit = Edit(
+        definition=definition,
+        changelog=new.changelog,
+        draft=not new.activate,
+        base_version=base_version_of(call, new.base_version),
+    )
     saved, problems = await save(call.services, call.caller, workflow.id, edit)
     return reply({"success": True, "version": _describe(saved), **findings_of(problems)}, 201)
 
@@ -116,19 +136,30 @@ async def compare_versions(call: Call) -> Response:
     return reply({"from": before.version, "to": after.version, "changes": found})
 
 
-@route("PUT", "/api/workflows/{id}/versions/{versionId}/activate", "editor")
+@route("POST", "/api/workflows/{id}/versions/compare", "runner or viewer", body=UnsavedPair, idempotent=True)
+async def compare_unsaved(call: Call) -> Response:
+    """What differs between a version and a definition that is not saved."""
+    workflow, pair = await find_workflow(call), await call.body(UnsavedPair)
+    before = await workflows_of(call).at(workflow, pair.before or workflow.latest_version)
+    return reply({"from": before.version, "changes": list(changes(before.definition, pair.definition))})
+
+
+@route("PUT", "/api/workflows/{id}/versions/{versionId}/activate", "editor", body=Fresh)
 async def activate_version(call: Call) -> Response:
     """Publish a draft, or go back to an earlier version. New runs and triggers follow it."""
+    base_version = base_version_of(call, (await call.body(Fresh)).base_version)
     workflow, version = await _find_version(call)
+    require_newest(workflow, base_version)
     return reply({"success": True, "version": _describe(await activate(call.services, version, workflow))})
 
 
-@route("POST", "/api/workflows/{id}/versions/{versionId}/restore", "editor")
+@route("POST", "/api/workflows/{id}/versions/{versionId}/restore", "editor", body=Fresh)
 async def restore_version(call: Call) -> Response:
     """Save an earlier definition again as the newest version, and publish it."""
+    base_version = base_version_of(call, (await call.body(Fresh)).base_version)
     workflow, version = await _find_version(call)
     message = f"restored from version {version.version}"
-    edit = Edit(definition=version.definition, whole=True, changelog=message)
+    edit = Edit(definition=version.definition, whole=True, changelog=message, base_version=base_version)
     saved, _ = await save(call.services, call.caller, workflow.id, edit)
     return reply({"success": True, "message": message, "version": _describe(saved)})
 

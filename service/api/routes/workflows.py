@@ -163,6 +163,15 @@ def _tag(workflow: Workflow) -> dict[str, str]:
     return {"ETag": f'"{workflow.latest_version}"', "Cache-Control": "no-store"}
 
 
+def base_version_of(call: Call, given: int | None) -> int | None:
+    """The newest version that the caller has seen: by `If-Match`, or else as the body gives it."""
+    if (seen := call.request.headers.get("if-match", "*").removeprefix("W/").strip('"')) == "*":
+        return given
+    if not (seen.isdecimal() and len(seen) < 10):
+        raise Invalid(Problem("INVALID_IF_MATCH", "If-Match does not name a version", "send the flow's ETag"))
+    return int(seen)
+
+
 async def save_and_reply(call: Call, workflow_id: str | None, edit: Edit) -> Response:
     saved, problems = await save(call.services, call.caller, workflow_id, edit)
     body = {"success": True, "workflow": await describe(call, saved), **findings_of(problems)}
@@ -185,10 +194,7 @@ async def update_workflow(call: Call) -> Response:
     if change.model_fields_set == {"is_active"} and change.is_active is not None:
         switched = await switch(call.services, old, on=change.is_active)
         return reply({"success": True, "workflow": await describe(call, switched)}, headers=_tag(switched))
-    if (seen := call.request.headers.get("if-match", "*").removeprefix("W/").strip('"')) != "*":
-        if not (seen.isdecimal() and len(seen) < 10):
-            raise Invalid(Problem("INVALID_IF_MATCH", "If-Match does not name a version", "send the flow's ETag"))
-        change.base_version = int(seen)
+    change.base_version = base_version_of(call, change.base_version)
     return await save_and_reply(call, old.id, change.edit_of(old))
 
 
@@ -244,7 +250,7 @@ def _size_of(flow: Flow | None) -> dict[str, int]:
     return {"nodeCount": sum(len(graph.nodes) for graph in graphs), "edgeCount": edges}
 
 
-@route("POST", "/api/workflows/compile", "runner or viewer", body=Unsaved)
+@route("POST", "/api/workflows/compile", "runner or viewer", body=Unsaved, idempotent=True)
 async def compile_workflow(call: Call) -> Response:
     """Check a flow without saving or running it."""
     unsaved = await call.body(Unsaved)
@@ -252,7 +258,7 @@ async def compile_workflow(call: Call) -> Response:
     return reply(findings_of(problems) | _size_of(flow))
 
 
-@route("POST", "/api/workflows/{id}/validate", "runner or viewer")
+@route("POST", "/api/workflows/{id}/validate", "runner or viewer", idempotent=True)
 async def validate_workflow(call: Call) -> Response:
     """Check that a saved flow could run now."""
     workflow = await find_workflow(call)

@@ -65,6 +65,19 @@ async def test_of_saves_made_to_one_version_exactly_one_counts(api):
     assert sorted(reply.status for reply in await asyncio.gather(*saves)) == [200] + [409] * 7
 
 
+@pytest.mark.parametrize(("method", "action"), [("PUT", "activate"), ("POST", "restore")])
+async def test_an_old_version_is_made_live_only_by_one_who_has_seen_the_newest(api, method, action):
+    path = f"/api/workflows/{await api.save(says('one'))}"
+    await api.ok("PUT", path, {"definition": says("two")})
+    for body, headers in (({"base_version": 1}, {}), (None, {"If-Match": '"1"'})):
+        assert (await api.send(method, f"{path}/versions/1/{action}", body, headers)).status == 409
+    assert (await api.ok("GET", path))["workflow"]["active_version"] == 2
+    compared = await api.ok("POST", f"{path}/versions/compare", {"definition": says("one")})
+    assert [(change["from"], change["to"]) for change in compared["changes"]] == [("two", "one")]
+    await api.ok(method, f"{path}/versions/1/{action}", {"base_version": 2})
+    assert (await api.ok("GET", path))["workflow"]["definition"] == says("one")
+
+
 async def test_unconditional_saves_at_once_lose_none_of_each_others_changes(api):
     path = f"/api/workflows/{await api.save(says('base'))}"
     changes = [{"definition": says("new")}, {"description": "about"}, {"name": "renamed"}, {"tags": ["t"]}]

@@ -1,0 +1,128 @@
+"""`Idempotency-Key`: a request that repeats a key of its user is not done again.
+
+A key is claimed before its request is served, and the reply is stored before it is sent. If the process stops between
+the two, nobody knows whether the change was made, so a repeat is refused. A request that starts a run has no such gap:
+its key gives the run's id, which commits with the run.
+"""
+
+import asyncio
+import hashlib
+import logging
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from http import HTTPStatus
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Message
+
+from sealflow.flows.errors import Conflict, SealflowError, Unavailable
+from sealflow.flows.values import decode, encode
+from sealflow.service.api.routing import Call, Route
+from sealflow.service.saved_flows import derived_run_id
+from sealflow.store.database import Unreachable
+from sealflow.store.files import PIECE_BYTES
+from sealflow.store.receipts import HELD_SECONDS, Receipt
+
+_log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.1
+_PATIENCE_SECONDS = 30
+
+
+async def serve_once(route: Route, call: Call) -> Response:
+    key = call.request.headers.get("idempotency-key")
+    if not key or route.method == "GET" or route.role is None:
+        return await route.handler(call)
+    call = replace(call, run_id=await keyed_run_id(call, "request", key))
+    if route.idempotent:
+        return await route.handler(call)
+    name = hashlib.sha256(encode([call.caller.user_id, key])).hexdigest()
+    receipt = Receipt(call.services.database, call.services.vault, call.tenant, name)
+    async with _received(route, call) as (call, fingerprint):
+        if await _claim(receipt):
+            return await _serve(route, call, receipt, fingerprint)
+    return await _replay(receipt, fingerprint)
+
+
+async def keyed_run_id(call: Call, kind: str, key: str) -> str:
+    """The id of the run that this user's key starts or joins."""
+    runs, user_id = call.services.runs, call.caller.user_id
+    # Keys were once shared by a tenant's users. A run that was started then is still joined by whoever started it.
+    shared = derived_run_id(kind, call.tenant, key)
+    run = await runs.find(call.tenant, shared)
+    is_theirs = run.started_by in (None, user_id) if run else await runs.archived_as(call.tenant, shared)
+    return shared if is_theirs else derived_run_id(kind, call.tenant, user_id or "", key)
+
+
+@asynccontextmanager
+async def _received(route: Route, call: Call) -> AsyncIterator[tuple[Call, str]]:
+    """The call and its fingerprint, once its whole body is here, so that a stalled sender holds no key."""
+    request = call.request
+    digest = hashlib.sha256(encode([request.method, request.url.path, request.url.query]))
+    with tempfile.SpooledTemporaryFile(PIECE_BYTES) as spool:
+        if route.body or route.raw_body:
+            async for piece in call.pieces("file_bytes" if route.raw_body else "value_bytes"):
+                digest.update(piece)
+                spool.write(piece)
+        spool.seek(0)
+
+        async def receive() -> Message:
+            piece = spool.read(PIECE_BYTES)
+            return {"type": "http.request", "body": piece, "more_body": bool(piece)}
+
+        yield replace(call, request=Request(request.scope, receive)), digest.hexdigest()
+
+
+async def _claim(receipt: Receipt) -> bool:
+    """Whether this request is to be served. While another with its key is, it waits."""
+    for _ in range(round(_PATIENCE_SECONDS / _POLL_SECONDS)):
+        standing = await receipt.claim()
+        if standing == "abandoned":
+            raise Conflict(
+                "outcome unknown: the server broke this request off the first time. "
+                "See whether it took effect, and only then send it with a new idempotency key"
+            )
+        if standing != "working":
+            return standing == "claimed"
+        await asyncio.sleep(_POLL_SECONDS)
+    raise Unavailable("the first request with this idempotency key is still being served: try again later")
+
+
+async def _keep_claim(receipt: Receipt) -> None:
+    while True:
+        await asyncio.sleep(HELD_SECONDS / 5)
+        with suppress(Unavailable):
+            await receipt.renew()
+
+
+async def _serve(route: Route, call: Call, receipt: Receipt, fingerprint: str) -> Response:
+    """A refusal has changed nothing, so it frees the key. After any other failure the claim is left to lapse."""
+    keeping = asyncio.create_task(_keep_claim(receipt))
+    try:
+        response = await route.handler(call)
+    except SealflowError as refusal:
+        if not isinstance(refusal, Unreachable):
+            await receipt.release()
+        raise
+    finally:
+        keeping.cancel()
+    if response.status_code >= HTTPStatus.BAD_REQUEST:
+        await receipt.release()
+        return response
+    kept = [fingerprint, response.status_code, dict(response.headers), bytes(response.body).decode()]
+    try:
+        await receipt.complete(encode(kept).decode())
+    except Unavailable as error:
+        _log.warning("could not keep the reply to a request that was done: %s", error)
+    return response
+
+
+async def _replay(receipt: Receipt, fingerprint: str) -> Response:
+    if (kept := await receipt.reply()) is None:
+        raise Conflict("the request with this idempotency key was done, and an erasure has since removed its reply")
+    first, status, headers, body = decode(kept)
+    if first != fingerprint:
+        raise Conflict("this idempotency key was used for another request: use a new one")
+    return Response(body, status, headers | {"Idempotent-Replay": "true"})

@@ -1,0 +1,121 @@
+"""A request that repeats its `Idempotency-Key` is not done again."""
+
+import asyncio
+
+import pytest
+
+from sealflow.service.saved_flows import derived_run_id
+from sealflow.store import receipts
+from tests.support.flows import chain, node
+from tests.support.people import new_tenant, signed_in
+from tests.support.processes import Server
+from tests.support.runs import eventually
+
+KEY = {"Idempotency-Key": "k"}
+FLOW = {"name": "a flow", "definition": chain()}
+
+
+@pytest.fixture
+def api(api):
+    return new_tenant(api)
+
+
+async def flows_in(api):
+    return (await api.ok("GET", "/api/workflows"))["total"]
+
+
+async def test_requests_at_once_are_done_once_and_all_get_the_reply(api):
+    replies = await asyncio.gather(*(api.send("POST", "/api/workflows", FLOW, KEY) for _ in range(8)))
+    assert len({(reply.status, reply.body, reply.headers["ETag"]) for reply in replies}) == 1
+    assert [reply.headers.get("Idempotent-Replay") for reply in replies].count("true") == 7
+    assert (replies[0].status, await flows_in(api)) == (201, 1)
+
+
+async def test_a_key_belongs_to_its_user_and_tenant(api):
+    ann, bob = await signed_in(api, "ann", "editor"), await signed_in(api, "bob", "editor")
+    people = [ann, bob, api, await signed_in(new_tenant(api), "ann", "editor")]
+    made = [(await one.ok("POST", "/api/workflows", FLOW, headers=KEY))["workflow"]["id"] for one in people]
+    assert len(set(made)) == 4
+    runs = [await one.start(made[0], headers=KEY) for one in (ann, bob, api, ann, bob, api)]
+    assert (len(set(runs)), runs[:3]) == (3, runs[3:])
+
+
+async def test_a_run_whose_key_was_the_tenants_is_still_joined_by_its_starter(api):
+    ann, bob = await signed_in(api, "ann", "runner"), await signed_in(api, "bob", "runner")
+    flow_id, earlier = await api.save(chain()), derived_run_id("request", api.tenant, "k")
+    await ann.ok("POST", f"/api/workflows/{flow_id}/execute", {"executionId": earlier})
+    assert [await one.start(flow_id, headers=KEY) == earlier for one in (ann, bob)] == [True, False]
+
+
+async def test_a_key_serves_one_request_and_a_refusal_frees_it(api):
+    assert (await api.send("POST", "/api/workflows", {"name": "no definition"}, KEY)).status == 400
+    flow_id = (await api.ok("POST", "/api/workflows", FLOW, headers=KEY))["workflow"]["id"]
+    for other in (("POST", "/api/workflows", FLOW | {"name": "b"}), ("DELETE", f"/api/workflows/{flow_id}", None)):
+        refused = await api.send(*other, KEY)
+        assert (refused.status, "another request" in refused.json["error"]) == (409, True)
+    assert await flows_in(api) == 1
+
+
+async def test_an_upload_is_stored_whole_and_once(api):
+    content = bytes(range(256)) * 10_000
+    first, second = [await api.ok("POST", "/api/files?name=a.bin", data=content, headers=KEY) for _ in range(2)]
+    assert (first, (await api.ok("GET", "/api/files"))["total"]) == (second, 1)
+    assert (await api.send("GET", f"/api/files/{first['file']['fileId']}/content")).body == content
+
+
+async def test_a_new_token_is_given_again_and_is_not_stored_in_the_clear(app, api):
+    first, second = [await api.ok("POST", "/api/admin/tokens", {"userId": "ann"}, headers=KEY) for _ in range(2)]
+    assert (first, (await api.ok("GET", "/api/admin/tokens"))["total"]) == (second, 1)
+    database = app.runtime.services.database
+    rows = [await database.read(f'SELECT * FROM "{table}"') for table in await asyncio.to_thread(database.tables)]
+    assert first["token"] not in repr(rows)
+
+
+async def test_a_receipt_and_its_reply_go_after_their_time(app, api, monkeypatch):
+    monkeypatch.setattr(receipts, "KEPT_SECONDS", 0)
+    for key in ("a", "a", "b"):
+        await api.ok("POST", "/api/workflows", FLOW, headers={"Idempotency-Key": key})
+    kept = await app.runtime.services.database.read("SELECT name FROM vault WHERE tenant = ?", (api.tenant,))
+    assert (await flows_in(api), len(kept)) == (3, 1)
+
+
+async def test_an_erasure_removes_the_replies_and_still_nothing_is_repeated(api):
+    flow_id = await api.save(chain(node("gate", "human_approval", message="Pay {{trigger.who}}?")))
+    run = (await api.ok("POST", f"/api/workflows/{flow_id}/execute", {"input": {"who": "Zoe"}}))["execution"]
+    vote = ("POST", f"/api/workflows/approvals/{run['waiting_for'][0]['id']}/approve", {}, KEY)
+    ann = await signed_in(api, "ann", "approver")
+    assert [b"Zoe" in (await ann.send(*vote)).body for _ in range(2)] == [True, True]
+    await api.finished(run["id"])
+    await api.ok("POST", f"/api/workflows/executions/{run['id']}/erase", {})
+    again = await ann.send(*vote)
+    assert (again.status, b"Zoe" in again.body, b"was done" in again.body) == (409, False, True)
+
+
+STUCK_ROUTE = """
+import asyncio
+from pathlib import Path
+
+from sealflow.service.api.routing import route
+
+
+@route("POST", "/api/stuck", "admin")
+async def stuck(call):
+    with Path(__file__).with_name("served").open("a") as served:
+        served.write("once")
+    await asyncio.Event().wait()
+"""
+
+
+async def test_a_key_outlasts_a_kill_and_one_that_was_being_served_is_not_served_again(tmp_path, database):
+    (app := tmp_path / "stuck.py").write_text(STUCK_ROUTE)
+    stuck, served = ("POST", "/api/stuck", {}, {"Idempotency-Key": "stuck"}), tmp_path / "served"
+    async with Server(tmp_path / "data", app, **database()) as server:
+        api = server.api
+        made = await api.ok("POST", "/api/workflows", FLOW, headers=KEY)
+        broken_off = asyncio.create_task(api.send(*stuck))
+        await eventually(lambda: served.exists() and served.read_text())
+        await server.restart()
+        await asyncio.gather(broken_off, return_exceptions=True)
+        assert (await api.ok("POST", "/api/workflows", FLOW, headers=KEY), await flows_in(api)) == (made, 1)
+        again = await api.send(*stuck)
+    assert (again.status, "outcome unknown" in again.json["error"], served.read_text()) == (409, True, "once")
