@@ -1,5 +1,6 @@
 """Cuts one node out of a flow, so that it can be tried alone."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -32,6 +33,28 @@ def isolate(flow: Flow, node_id: str, node_input: Any, outputs: dict[str, Any]) 
     ids = [ENTRY, *(node.id for node in chain), node_id]
     graph = Graph((*chain, tried), tuple(Edge(*ends) for ends in pairwise(ids)), (node_id,))
     return replace(flow, graph=graph, inputs=(), closed=False), [*outputs.values(), node_input]
+
+
+def nodes_before(top: Graph, node_id: str) -> Iterator[Node]:
+    """Those that may run before a node, at any depth, and so may be what lets it run."""
+    for graph in top.walk():
+        nodes = {node.id: node for node in graph.nodes}
+        around = [node for node in graph.nodes if any(inner.id == node_id for inner in _inside(node))]
+        yield from around
+        pending = [node.id for node in around] + ([node_id] if node_id in nodes else [])
+        sources: dict[str, list[str]] = {}
+        for edge in graph.edges:
+            sources.setdefault(edge.target, []).append(edge.source)
+        # Where a failure ends the turns that are still to come, each may depend on any other.
+        pending = list(nodes) if pending and graph.gives_up else [one for to in pending for one in sources.get(to, ())]
+        while pending:
+            if node := nodes.pop(pending.pop(), None):
+                yield from (node, *_inside(node))
+                pending += sources.get(node.id, ())
+
+
+def _inside(node: Node) -> Iterator[Node]:
+    return (inner for body in node.bodies for inner in body.all_nodes())
 
 
 def _members(value: Any) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from sealflow.flows.errors import Conflict, InvalidFlow, Problem, SealflowError,
 from sealflow.flows.model import Flow
 from sealflow.flows.rules import rules_of
 from sealflow.flows.state import Opening
+from sealflow.flows.triggers import TRIAL
 from sealflow.flows.values import freeze
 from sealflow.flows.waits import REQUESTS
 from sealflow.service.callers import Caller, check_identifier
@@ -59,6 +60,14 @@ class Origin:
     """Committed together with the run's acceptance."""
     openings: Sequence[Opening] = ()
     """Events that directly follow `execution_start`, in the same commit."""
+    is_unsaved: bool = False
+    """The request itself held the flow."""
+
+    def is_trial(self, caller: Caller, flow: Flow) -> bool:
+        """An unsaved flow counts as one, except for whoever runs sealflow, as that is how a file is run in earnest."""
+        # A flow of Python classes is never saved, and is the only kind that jumps.
+        forks_unsaved = self.trigger_type == "fork" and self.workflow_id is None and not flow.graph.jumps
+        return self.trigger_type == TRIAL or ((self.is_unsaved or forks_unsaved) and not caller.is_operator)
 
 
 class Runtime:
@@ -117,6 +126,10 @@ class Runtime:
         if not flow.graph.nodes:
             raise InvalidFlow(Problem("NOTHING_TO_RUN", "the document holds nothing to run", "run a flow that uses it"))
         require_tools(flow)
+        if origin.is_trial(caller, flow):
+            from sealflow.service.trials import check_effects  # That module needs this one.
+
+            await check_effects(self.services, caller.tenant, flow)
         run_input = freeze(run_input, self.services.limits, "the input")[0]
         sight = caller.sight(self.services.database)
         run_input = await accept_with_files(sight, flow, run_input)

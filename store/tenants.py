@@ -38,6 +38,7 @@ class TenantSettings(Settings):
     agent_tools: tuple[Annotated[str, Field(min_length=1)], ...] | None = Field(
         None, description="The tools, operators and MCP servers of a Python `AgentNode` that names none."
     )
+    forbid_trial_effects: bool | None = Field(None, description="Refuse trials and unsaved flows that have effects.")
 
 
 def save_settings(tenant: str, settings: TenantSettings, transaction: Transaction) -> None:

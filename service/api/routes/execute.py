@@ -20,6 +20,7 @@ from sealflow.service.loading import preflight, prepare
 from sealflow.service.runtime import Origin
 from sealflow.service.saved_flows import compiled, origin_of
 from sealflow.service.traces import summary_of
+from sealflow.service.trials import under_sign_offs
 from sealflow.store.runs import RunRecord
 from sealflow.store.workflows import Workflow
 
@@ -170,7 +171,8 @@ async def try_node(call: Call) -> Response:
     """Try one node alone, with the values that it would be given."""
     mode, trial = call.query(Mode), await call.body(NodeTrial)
     workflow, flow = await _on_trial(call, trial)
-    flow, given = isolate(flow, call.path("nodeId"), trial.input, trial.outputs)
+    alone, given = isolate(flow, call.path("nodeId"), trial.input, trial.outputs)
+    flow = await under_sign_offs(call.services, await find_workflow(call), flow, alone)
     origin = _trial_origin(call, workflow, trial, given=given, variables=trial.variables)
     run_input = trial.input if trial.trigger is None else trial.trigger
     return await _start(call, flow, run_input, origin, mode)
@@ -190,5 +192,5 @@ async def execute_unsaved(call: Call) -> Response:
     """Run a flow without saving it."""
     mode, execution = call.query(Mode), await call.body(UnsavedExecution)
     flow = prepare(execution.document, execution.name, call.services.limits).flow
-    origin = Origin(run_id_for(call, execution))
+    origin = Origin(run_id_for(call, execution), is_unsaved=True)
     return await _start(call, flow, execution.input, origin, mode)
