@@ -9,7 +9,8 @@ const FEWEST_SHOWN = 2;
 const USUAL = new Set(
   `apiKey allowedHosts approvers arguments auth body code condition cron_expression description email expiresInDays fields input inputs
   interval_seconds iterateOver maxCost maxTokens message method model name options outputs prompt query required roles
-  scope systemPrompt task timezone tools type url value`.split(/\s+/),
+  scope systemPrompt task timezone tools type url value
+  agentTools forbidTrialEffects monthlyBudget rates runBudget`.split(/\s+/),
 );
 
 export const isSet = (value: unknown, schema: Schema) =>
