@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Literal
 
-from sealflow.flows.placeholders import without_ids
+from sealflow.flows.placeholders import without_credential_ids
 from sealflow.flows.values import encode_sorted
 
 if TYPE_CHECKING:
@@ -23,8 +23,7 @@ Bar = Literal["outcome_unknown", "already_done"]
 
 
 def digest_of(value: Any) -> str:
-    """A fresh credential is not another argument, so the ids of placeholders do not count."""
-    return sha256(without_ids(encode_sorted(value))).hexdigest()
+    return sha256(without_credential_ids(encode_sorted(value))).hexdigest()
 
 
 @dataclass(slots=True, eq=False)

@@ -18,8 +18,10 @@ def placeholders_in(data: bytes) -> set[str]:
 
 
 def without_ids(data: bytes) -> bytes:
-    """`data` without the HEX of its credentials, so that a fresh token compares equal to the one that it replaces.
+    """`data` without the HEX of its placeholders, which then stand for nothing."""
+    return _IN_BYTES.sub(rb"[secret:\1]", data)
 
-    Any other sensitive value, such as an account number, keeps its identity.
-    """
-    return _IN_BYTES.sub(lambda found: b"[secret:%b]" % found[1] if _CREDENTIAL.search(found[1]) else found[0], data)
+
+def without_credential_ids(data: bytes) -> bytes:
+    """So that a fresh token equals the one that it replaces, while an account number keeps its identity."""
+    return _IN_BYTES.sub(lambda found: without_ids(found[0]) if _CREDENTIAL.search(found[1]) else found[0], data)
