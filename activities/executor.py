@@ -62,7 +62,7 @@ async def compute(context: NodeContext) -> Routed:
     if kind is None:
         raise NodeError(f"this worker has no node type '{node.type}': start it with --app", permanent=True)
     CURRENT.set((context, ""))
-    if kind.handles_secrets(node.settings):
+    if kind.handles_secrets(node.settings, node.late_settings):
         context.masker = Masker(context.host.secrets)
     # The nodes of a called flow mask for themselves. Sparing its caller the store lets replay recompute the call.
     if kind.kind == "effect" and _names_secrets(context) and (node.secrets or not kind.calls):

@@ -24,9 +24,7 @@ def is_effect(node: Node) -> bool:
         return False
     kind = catalog().get(node.type)
     # Whether a circuit is open depends on other runs.
-    if kind is None or kind.kind == "effect" or node.policy.breaker:
-        return True
-    return kind.effect_if is not None and kind.effect_if(node.settings)
+    return kind is None or node.policy.breaker is not None or kind.is_effect(node.settings, node.late_settings)
 
 
 def is_at_most_once(node: Node) -> bool:

@@ -101,7 +101,10 @@ class NodeType:
     calls: str | None = None
     """The setting that names a saved flow which the node runs."""
     effect_if: Callable[[Mapping[str, Any]], bool] | None = None
-    """Given the settings by their names in flows, says whether a node of this pure type is an effect after all."""
+    """Given the settings by their names in flows, says whether a node of this pure type is an effect after all.
+
+    A setting may still be a template, which must count as the value that makes it one.
+    """
     check_limits: Callable[[Any, Limits], None] | None = None
     """Given the settings, raises TooLarge for one that is past a limit, so that the flow is refused before a run."""
     is_service: bool = False
@@ -114,9 +117,12 @@ class NodeType:
     drawable: bool = True
     """False for a type that only a reader produces, which the native format cannot name."""
 
-    def handles_secrets(self, settings: Mapping[str, Any]) -> bool:
+    def is_effect(self, settings: Mapping[str, Any], late_settings: Mapping[str, str]) -> bool:
+        return self.kind == "effect" or (self.effect_if is not None and self.effect_if({**settings, **late_settings}))
+
+    def handles_secrets(self, settings: Mapping[str, Any], late_settings: Mapping[str, str]) -> bool:
         """Whether such a node resolves placeholders and makes them. A called flow's nodes do so for themselves."""
-        return not self.calls if self.kind == "effect" else self.effect_if is not None and self.effect_if(settings)
+        return not self.calls and self.is_effect(settings, late_settings)
 
     @property
     def description(self) -> str:

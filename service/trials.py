@@ -17,13 +17,8 @@ from sealflow.store.workflows import Workflow, Workflows
 _CONFIRMS = "requiresConfirmation"
 
 
-def _may_be_effect(node: Node) -> bool:
-    """A template may make it one, by a setting that is known only as it runs."""
-    return is_effect(node) or bool(node.late_settings and catalog()[node.type].effect_if and not node.bypass)
-
-
 def _first_effect(flow: Flow) -> Node | None:
-    return next(filter(_may_be_effect, flow.graph.all_nodes()), None)
+    return next(filter(is_effect, flow.graph.all_nodes()), None)
 
 
 async def check_effects(services: Services, tenant: str, flow: Flow) -> None:

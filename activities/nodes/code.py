@@ -29,7 +29,7 @@ class Code(Settings):
     group="Data",
     literal=("code",),
     check_limits=Code.check_limits,
-    effect_if=lambda settings: settings.get("language") == "bash",
+    effect_if=lambda settings: settings.get("language") not in (None, "javascript", "python"),
     assertions={"code_did_not_error": lambda output: not (isinstance(output, dict) and output.get("error"))},
 )
 async def code(settings: Code, context: NodeContext) -> Any:

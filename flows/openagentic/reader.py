@@ -166,7 +166,7 @@ class _Reader:
                 node.writes, node.takes_turns = {name: name for name in kind.assigns(settings)}, True
             self._check_limits(node.id, kind, settings)
             node.sensitive = common.sensitive
-            if node.sensitive and not kind.handles_secrets(node.settings):
+            if node.sensitive and not kind.handles_secrets(node.settings, node.late_settings):
                 cause = f"`sensitive` hides nothing here, as what a {kind.name} node outputs is already recorded"
                 fix = "set it on the node that fetches the value"
                 self.problems.append(Problem("INVALID_SENSITIVE", cause, fix, node.id, field="sensitive"))

@@ -5,7 +5,7 @@ from pydantic import AliasChoices, Field
 
 from sealflow.activities.context import NodeContext, Routed
 from sealflow.activities.registry import node
-from sealflow.activities.sandbox.checks import FALSE_WORDS, TRUE_WORDS, PlainText, decide, is_truth_word
+from sealflow.activities.sandbox.checks import FALSE_WORDS, TRUE_WORDS, PlainText, decide, is_truth_word, undecided
 from sealflow.activities.sandbox.expressions import source_of
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
 from sealflow.flows.catalog import Wire
@@ -34,7 +34,7 @@ class Condition(HasJavaScript):
     def doubts(self) -> Iterator[tuple[str, str, str]]:
         if not as_text(self.condition).strip():
             fix = "set `condition` to an expression, such as `input.amount > 100`"
-            yield "EMPTY_CONDITION", "it has no condition, which always counts as false", fix
+            yield "EMPTY_CONDITION", "it has no condition, so it fails when it is reached", fix
 
 
 def _branches(settings: Condition, wires: Sequence[Wire]) -> list[str | None]:
@@ -66,6 +66,8 @@ def _branches(settings: Condition, wires: Sequence[Wire]) -> list[str | None]:
     assertions={"condition_expression_evaluated": lambda output: "evaluatedExpression" in output},
 )
 async def condition(settings: Condition, context: NodeContext) -> Routed:
+    if context.version > 1 and not as_text(settings.condition).strip():
+        raise undecided("it has no condition")
     result = await decide(context, "condition", settings.text, may_be_text=is_truth_word(settings.text))
     if isinstance(result, PlainText):
         result = result.text.strip().lower() in TRUE_WORDS

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.registry import node
+from sealflow.activities.registry import catalog, node
 from sealflow.activities.sandbox.checks import FALSE_WORDS, PlainText, decide, is_truth_word, undecided
 from sealflow.activities.sandbox.expressions import source_of
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
@@ -21,7 +21,9 @@ class WaitFor(HasJavaScript):
     )
     poll_interval_seconds: float = Field(5, ge=1)
     timeout_seconds: float = Field(300, ge=1)
-    fail_on_timeout: bool = False
+    fail_on_timeout: bool | None = Field(
+        None, description="Unset, a time-out fails it unless all that follows is a check, which can read `timedOut`."
+    )
 
     def sources(self) -> Iterator[Source]:
         if not is_truth_word(self.condition):
@@ -43,7 +45,7 @@ async def wait_for(settings: WaitFor, context: NodeContext) -> dict[str, Any]:
     if not satisfied and elapsed < settings.timeout_seconds:
         seconds = min(settings.poll_interval_seconds, settings.timeout_seconds - elapsed)
         await context.sleep(f"poll {len(pauses) + 2}", seconds)
-    if not satisfied and settings.fail_on_timeout:
+    if not satisfied and _fails_on_timeout(settings, context):
         raise NodeError(f"its condition did not hold within {settings.timeout_seconds:g} s", permanent=True)
     return {
         "satisfied": satisfied,
@@ -52,6 +54,16 @@ async def wait_for(settings: WaitFor, context: NodeContext) -> dict[str, Any]:
         "lastValue": value,
         "timedOut": not satisfied,
     }
+
+
+def _fails_on_timeout(settings: WaitFor, context: NodeContext) -> bool:
+    if settings.fail_on_timeout is not None or context.version == 1:
+        return bool(settings.fail_on_timeout)
+    following = [link.target.node for link in context.activation.place.outgoing if not link.edge.on_error]
+    if not following:
+        # At the end of a body, what follows is outside it.
+        return context.activation.scope.unit is not None
+    return any(one.bypass or catalog()[one.type].branches is None for one in following)
 
 
 async def _poll(condition: str, context: NodeContext, moment: datetime) -> Any:

@@ -1,9 +1,9 @@
 """Starting runs."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from starlette.responses import Response
 
 from sealflow.flows.errors import Invalid
@@ -53,6 +53,13 @@ class NodeTrial(Trial):
 
 class UnsavedExecution(Unsaved, Execution):
     model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="after")
+    def _has_no_mocks(self) -> Self:
+        """OpenAgentic's API has this field. Ignoring it would run the effects that the caller meant to replace."""
+        if (self.model_extra or {}).get("mocks"):
+            raise ValueError("'mocks' is not supported, and every node would really run: try one node alone instead")
+        return self
 
 
 class Mode(Model):

@@ -55,7 +55,7 @@ async def list_tools(call: Call) -> Response:
 
 async def offered_tools(call: Call) -> dict[str, Any]:
     tools = [
-        _entry("python", name, tool.description, tool.schema, False, type="tool", data={"tool": name})
+        _entry("python", name, tool.description, tool.schema, tool.mutating, type="tool", data={"tool": name})
         for name, tool in TOOLS.items()
     ]
     tools += [

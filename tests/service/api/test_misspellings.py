@@ -130,3 +130,9 @@ async def test_a_trigger_with_a_misspelt_filter_is_not_saved_to_fire_for_everyth
     definition = triggered("event", event="order.paid", filters={"tier": "gold"})
     refused = await new_tenant(api).send("POST", "/api/workflows", {"name": "gold", "definition": definition})
     assert refused.status == 400 and "did you mean 'filter'?" in refused.json["error"]
+
+
+async def test_a_request_for_mocks_runs_nothing(api):
+    asked = {"definition": chain(node("it", "text", text="hi")), "mocks": {"it": {"text": "ho"}}}
+    refused = await new_tenant(api).send("POST", "/api/workflows/test", asked)
+    assert refused.status == 400 and "'mocks' is not supported" in refused.json["error"]

@@ -1,5 +1,6 @@
 """A check that cannot be evaluated fails its node, so that neither branch runs."""
 
+import asyncio
 import subprocess
 from itertools import product
 from random import Random
@@ -91,6 +92,27 @@ async def test_a_run_that_began_with_version_1_goes_on_as_it_did(run_flow, check
 async def test_a_wait_for_what_is_undefined_fails_at_once(run_flow):
     run = await run_flow(gated(node("check", "wait_for", condition="input.ready")), CLAIM)
     assert run.of("node_error")[0]["reason"] == "check_undecided"
+
+
+async def test_an_empty_condition_takes_no_branch(run_flow):
+    run = await run_flow(gated(condition(" ")), CLAIM)
+    assert (run.status, ran(run), run.of("node_error")[0]["reason"]) == ("failed", [], "check_undecided")
+
+
+async def test_only_a_check_follows_a_wait_whose_condition_never_held(run_flow):
+    def never(**data):
+        return node("wait", "wait_for", condition="false", timeoutSeconds=1, **data)
+
+    in_a_loop = flow([node("each", "loop", count=1), never(), js("pay")], "start>each each>wait each>pay@done")
+    checked = flow([never(), condition("input.timedOut"), js("pay")], "start>wait wait>check check>pay@false")
+    documents = [chain(never(), js("pay")), in_a_loop, checked, chain(never(failOnTimeout=False), js("pay"))]
+    runs = await asyncio.gather(*map(run_flow, documents))
+    assert [(run.status, "pay" in ran(run)) for run in runs] == [
+        ("failed", False),
+        ("failed", False),
+        ("completed", False),
+        ("completed", True),
+    ]
 
 
 async def test_an_undecided_check_in_a_loop_stops_the_items_after_it(run_flow):
