@@ -8,7 +8,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
-FOLDERS = ("activities", "flows", "service", "store", "tracing", "workflows")
+FOLDERS = ("activities", "cli", "flows", "replay", "service", "settings", "store", "tracing", "workflows")
 
 
 class BuildWithDashboard(build_py):

@@ -2,8 +2,8 @@
 
 import os
 
-from sealflow.activities.config import Config
 from sealflow.activities.errors import NodeError
+from sealflow.settings.config import Config
 
 
 def allowed_file(config: Config, path: str) -> str:

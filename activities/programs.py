@@ -7,8 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from sealflow.activities.config import Config
 from sealflow.flows.errors import Unavailable
+from sealflow.settings.config import Config
 
 _log = logging.getLogger(__name__)
 

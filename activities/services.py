@@ -5,19 +5,19 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, TypeVar
 
-from sealflow.activities.config import Config
 from sealflow.flows.model import Flow
-from sealflow.flows.state import Event
-from sealflow.store.database import Transaction
-from sealflow.store.flows import Flows
-from sealflow.store.journal import Journal
-from sealflow.store.key_agreement import KeyRing, KeyRings, require_current_signer, require_vault_keys
+from sealflow.flows.scheduler.state import Event
+from sealflow.settings.config import Config
+from sealflow.store.access.tenants import Tenants
+from sealflow.store.db.database import Transaction
+from sealflow.store.db.opening import open_database
+from sealflow.store.journal.compiled_flows import Flows
+from sealflow.store.journal.log import Journal
+from sealflow.store.keys.key_agreement import KeyRing, KeyRings, require_current_signer, require_vault_keys
+from sealflow.store.keys.signing_keys import adopt_keys
+from sealflow.store.keys.vault import Vault, derive_keys
 from sealflow.store.leases import require_same_keys
-from sealflow.store.opening import open_database
-from sealflow.store.runs import RunRecord, Runs
-from sealflow.store.signing_keys import adopt_keys
-from sealflow.store.tenants import Tenants
-from sealflow.store.vault import Vault, derive_keys
+from sealflow.store.runs.records import RunRecord, Runs
 from sealflow.tracing.keys import SigningKeys
 
 T = TypeVar("T")

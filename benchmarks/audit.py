@@ -13,14 +13,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sealflow import load_flow
-from sealflow.activities.config import Config
 from sealflow.activities.services import Resources
 from sealflow.flows.model import Edge
-from sealflow.flows.scheduler import SEMANTICS
+from sealflow.flows.scheduler.run_state import SEMANTICS
 from sealflow.flows.values import encode
+from sealflow.replay.replaying import replay
+from sealflow.settings.config import Config
 from sealflow.tracing import SigningKeys, TraceCollector, verify
 from sealflow.tracing.collector import new_salt
-from sealflow.workflows.replay import replay
 
 KEYS = SigningKeys("a secret that only this benchmark uses")
 REPEATS = 5

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from sealflow import Sealflow, load_flow
-from sealflow.service.callers import Caller
-from sealflow.service.erasure import erase
+from sealflow.service.access.callers import Caller
+from sealflow.service.audit.erasure import erase
 from tests.support.flows import chain
 
 _MIB = 1024 * 1024

@@ -15,14 +15,14 @@ from pathlib import Path
 import numpy as np
 import uvloop
 
-from sealflow.activities.config import Config
 from sealflow.activities.errors import NodeError
-from sealflow.activities.knowledge import knowledge_bases, shelf_of
+from sealflow.activities.knowledge.bases import knowledge_bases, shelf_of
+from sealflow.activities.knowledge.search.index import as_matrix
 from sealflow.activities.models.local import DEFAULT_EMBEDDER, embed_locally
-from sealflow.activities.search.index import as_matrix
 from sealflow.activities.services import Services
-from sealflow.store.filters import conditions_in
-from sealflow.store.sources import Chunk
+from sealflow.settings.config import Config
+from sealflow.store.knowledge.filters import conditions_in
+from sealflow.store.knowledge.sources import Chunk
 
 DIMENSIONS, WORDS_IN_A_CHUNK, CHUNKS_IN_A_SOURCE, SEARCHES = 384, 120, 1000, 101
 chance = np.random.default_rng(0)

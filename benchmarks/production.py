@@ -16,9 +16,9 @@ import psycopg
 import uvloop
 
 from benchmarks.parked import megabytes, processes
-from sealflow.activities.config import Config
-from sealflow.service.embedded_temporal import EmbeddedTemporal
 from sealflow.service.operations.copies import opened
+from sealflow.service.temporal.embedded import EmbeddedTemporal
+from sealflow.settings.config import Config
 from tests.support.chaos import APP
 from tests.support.flows import call, chain, node
 from tests.support.http import SERVICE_KEY

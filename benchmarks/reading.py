@@ -12,7 +12,7 @@ import yaml
 from sealflow.flows.documents import parse_json, parse_yaml
 from sealflow.flows.limits import Limits
 from sealflow.service.garbage import collecting_seldom
-from sealflow.service.loading import preflight
+from sealflow.service.loading.reading import preflight
 
 ROUNDS = 9
 

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Input
-from sealflow.flows.state import Activation
+from sealflow.flows.scheduler.state import Activation
 
 Kind = Literal["pure", "effect", "wait"]
 """`pure` and `wait` nodes depend only on the journal, so replay recomputes them. An `effect` is announced
@@ -114,6 +114,8 @@ class NodeType:
 
     Two executions that agree in all of these are the same effect, and share an idempotency key when one is a retry.
     """
+    claims: Callable[[Any, Any], dict[str, Any] | None] | None = None
+    """Given the settings and an output, gives the key that it took for its run, which a fork must know to be taken."""
     drawable: bool = True
     """False for a type that only a reader produces, which the native format cannot name."""
 

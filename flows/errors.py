@@ -3,10 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from sealflow.flows.model import Flow
+from typing import Any
 
 
 class SealflowError(Exception):
@@ -70,11 +67,6 @@ class Invalid(SealflowError):
 
 class InvalidFlow(Invalid):
     """The flow cannot be run."""
-
-    def __init__(self, *problems: Problem, draft: "Flow | None" = None) -> None:
-        super().__init__(*problems)
-        self.draft = draft
-        """As much of it as could be read, for further checks."""
 
 
 class InvalidInput(Invalid):

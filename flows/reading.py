@@ -5,13 +5,13 @@ from typing import Any
 
 from sealflow.flows.agentspec import is_agentspec, read_agentspec, without_secrets
 from sealflow.flows.catalog import Catalog
-from sealflow.flows.errors import InvalidFlow, Problem
+from sealflow.flows.errors import Problem
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.openagentic import is_openagentic, read_openagentic
 from sealflow.flows.rules import read_rules
-from sealflow.flows.validation import check_structure
-from sealflow.flows.variables import without_secret_values
+from sealflow.flows.templates.variables import without_secret_values
+from sealflow.flows.validation import InvalidDraft, check_structure
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def read_flow(document: Any, name: str, catalog: Catalog, limits: Limits) -> Rea
         problems += check_structure(flow)
         flow.rules = read_rules(document, problems)
     if flow is None or any(not problem.warning for problem in problems):
-        raise InvalidFlow(*problems, draft=flow)
+        raise InvalidDraft(*problems, draft=flow)
     return Reading(flow, problems)
 
 

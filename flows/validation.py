@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from sealflow.flows.catalog import NodeType, Settings
-from sealflow.flows.errors import Problem, did_you_mean
+from sealflow.flows.errors import InvalidFlow, Problem, did_you_mean
 from sealflow.flows.model import ENTRY, Flow, Graph
 
 _LONGEST_ID = 500
@@ -70,3 +70,11 @@ def check_tools(flow: Flow, registered: Collection[str]) -> list[Problem]:
         for name in node.tools
         if name not in registered and node.policy.queue is None
     ]
+
+
+class InvalidDraft(InvalidFlow):
+    """A flow that cannot be run, with as much of it as could be read, for further checks."""
+
+    def __init__(self, *problems: Problem, draft: Flow | None) -> None:
+        super().__init__(*problems)
+        self.draft = draft

@@ -3,9 +3,9 @@
 import asyncio
 import sys
 
-from sealflow.activities.config import Config
 from sealflow.service.page.bundling import install_packages, run_node
 from sealflow.service.page.files import CHECKOUT, find_node
+from sealflow.settings.config import Config
 
 if __name__ == "__main__":
     node = asyncio.run(find_node(Config.load(None)))

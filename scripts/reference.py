@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from sealflow.cli.main import build_parser
 from sealflow.service.api.application import declared_routes
-from sealflow.service.cli.main import build_parser
 
 DOCS = Path(__file__).parents[1] / "docs"
 _COMMON_OPTIONS = ("help", "data_dir", "tenant")

@@ -7,34 +7,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sealflow.activities.context import NodeContext, Routed
-    from sealflow.activities.current import context
+    from sealflow.activities.node_api.context import NodeContext, Routed
+    from sealflow.activities.node_api.current import context
     from sealflow.activities.errors import NodeError
-    from sealflow.activities.registry import node
-    from sealflow.activities.tools import tool
+    from sealflow.activities.node_api.registry import node
+    from sealflow.activities.node_api.python_tools import tool
     from sealflow.flows.catalog import Settings
     from sealflow.flows.errors import InvalidFlow, InvalidInput, SealflowError
     from sealflow.flows.model import Flow
     from sealflow.service.app import Run, Sealflow
-    from sealflow.service.client import Client
-    from sealflow.service.loading import load_flow
+    from sealflow.service.client.client import Client
+    from sealflow.service.loading.reading import load_flow
 
 _HOMES = {
-    "Client": "service.client",
+    "Client": "service.client.client",
     "Flow": "flows.model",
     "InvalidFlow": "flows.errors",
     "InvalidInput": "flows.errors",
-    "NodeContext": "activities.context",
+    "NodeContext": "activities.node_api.context",
     "NodeError": "activities.errors",
-    "Routed": "activities.context",
+    "Routed": "activities.node_api.context",
     "Run": "service.app",
     "Sealflow": "service.app",
     "SealflowError": "flows.errors",
     "Settings": "flows.catalog",
-    "context": "activities.current",
-    "load_flow": "service.loading",
-    "node": "activities.registry",
-    "tool": "activities.tools",
+    "context": "activities.node_api.current",
+    "load_flow": "service.loading.reading",
+    "node": "activities.node_api.registry",
+    "tool": "activities.node_api.python_tools",
 }
 __all__ = [
     "Client",

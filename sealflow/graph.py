@@ -2,17 +2,7 @@
 
 from sealflow.activities.classes.definitions import FlowDefinition, register_flow
 from sealflow.activities.classes.mock import MockBridge
-from sealflow.activities.classes.nodes import (
-    AgentNode,
-    BaseNode,
-    GraphContext,
-    HumanInputNode,
-    HumanInputRequired,
-    NodeResult,
-    TenantContext,
-    ToolFailed,
-    ToolNode,
-)
+from sealflow.activities.classes.nodes import AgentNode, BaseNode, GraphContext, HumanInputNode, HumanInputRequired, NodeResult, TenantContext, ToolFailed, ToolNode
 
 mock_bridge = MockBridge()
 """Shared by all the tests that import it. A test that needs a clean one makes its own MockBridge."""

@@ -5,19 +5,20 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from sealflow.activities.config import DEFAULT_TENANT, Config
-from sealflow.activities.files import file_name, media_type
+from sealflow.activities.node_api.files import file_name, media_type
 from sealflow.flows.model import Flow
-from sealflow.flows.state import Event
+from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
-from sealflow.service.callers import Caller
-from sealflow.service.choosing import choose_request
-from sealflow.service.decisions import Decisions
-from sealflow.service.loading import load_flow
-from sealflow.service.runtime import Origin, Runtime
-from sealflow.service.traces import summary_of, trace_of, waiting_for
-from sealflow.store.files import Files
-from sealflow.store.runs import RunRecord
+from sealflow.service.access.callers import Caller
+from sealflow.service.audit.traces import summary_of, trace_of, waiting_for
+from sealflow.service.loading.reading import load_flow
+from sealflow.service.runs.choosing import choose_request
+from sealflow.service.runs.decisions import Decisions
+from sealflow.service.runs.runtime import Origin, Runtime
+from sealflow.service.server_runtime import ServerRuntime
+from sealflow.settings.config import DEFAULT_TENANT, Config
+from sealflow.store.files.contents import Files
+from sealflow.store.runs.records import RunRecord
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Sealflow:
         resume_all: bool = False,
         settings: Mapping[str, str] | None = None,
     ) -> None:
-        self.runtime = Runtime(Config.load(data_dir, {**os.environ, **(settings or {})}), serves_all=resume_all)
+        config = Config.load(data_dir, {**os.environ, **(settings or {})})
+        self.runtime = ServerRuntime(config) if resume_all else Runtime(config)
         self.caller = Caller(tenant, user_id, user_email)
 
     async def __aenter__(self) -> Self:

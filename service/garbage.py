@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sealflow.store.journal import Journal
+    from sealflow.store.journal.log import Journal
 
 _ALLOCATIONS = 20_000
 _JOURNAL_BYTES = 64 * 1024 * 1024

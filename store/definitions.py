@@ -3,7 +3,7 @@
 from typing import Literal
 
 from sealflow.flows.errors import NotFound, did_you_mean
-from sealflow.store.database import Database, Write
+from sealflow.store.db.database import Database, Write
 
 
 class Definitions:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.values import encode
-from sealflow.store.database import Database, Transaction
-from sealflow.store.key_agreement import KeyRings, require_agreement
+from sealflow.store.db.database import Database, Transaction
+from sealflow.store.keys.key_agreement import KeyRings, require_agreement
 from sealflow.tracing.lines import timestamp
 
 _log = logging.getLogger(__name__)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from sealflow.flows.state import Event
-from sealflow.store.database import Transaction
-from sealflow.store.events import note_wait
-from sealflow.store.firings import note_finished_run
-from sealflow.store.heirs import note_fork
-from sealflow.store.ledger import note_seal
-from sealflow.store.requests import note_lapse, note_opening, note_reply
-from sealflow.store.runs import RunRecord
-from sealflow.store.usage import note_usage
+from sealflow.flows.scheduler.state import Event
+from sealflow.store.audit.ledger import note_seal
+from sealflow.store.db.database import Transaction
+from sealflow.store.models.usage import note_usage
+from sealflow.store.removal.derived_runs import note_fork
+from sealflow.store.runs.records import RunRecord
+from sealflow.store.runs.requests import note_lapse, note_opening, note_reply
+from sealflow.store.triggers.events import note_wait
+from sealflow.store.triggers.firings import note_finished_run
 
 Projection = Callable[[RunRecord, Event, Transaction], None]
 

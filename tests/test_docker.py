@@ -11,9 +11,9 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import find_program
-from sealflow.service.embedded_temporal import TUNING, EmbeddedTemporal
+from sealflow.service.temporal.embedded import TUNING, EmbeddedTemporal
+from sealflow.settings.config import Config
 from sealflow.tracing import SigningKeys, verify
 from tests.support.flows import chain, node
 from tests.support.http import Client, new_session

@@ -6,7 +6,7 @@ import runpy
 
 import pytest
 
-from sealflow.activities.registry import catalog
+from sealflow.activities.node_api.registry import catalog
 from tests.support.pages import Page
 from tests.support.shared import ROOT
 

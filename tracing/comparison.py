@@ -89,13 +89,13 @@ def outcomes_of(events: Iterable[Event]) -> dict[Place, Event]:
     return outcomes
 
 
-class Parting(NamedTuple):
+class Divergence(NamedTuple):
     place: Place
     cause: str
     seqs: tuple[int | None, int | None]
 
 
-def partings(one: dict[Place, Event], other: dict[Place, Event], names: tuple[str, str]) -> Iterator[Parting]:
+def partings(one: dict[Place, Event], other: dict[Place, Event], names: tuple[str, str]) -> Iterator[Divergence]:
     """Each place at which two runs differ, earliest first. Of a redacted event only the public part is compared."""
     wording = f"{{}} in {names[0]}, {{}} in {names[1]}"
     for place in sorted(one | other, key=lambda place: (place == ENDING, (one.get(place) or other[place])["seq"])):
@@ -106,4 +106,4 @@ def partings(one: dict[Place, Event], other: dict[Place, Event], names: tuple[st
         else:
             cause = f"only in {names[0] if ours else names[1]}"
         if cause:
-            yield Parting(place, cause, (ours["seq"] if ours else None, theirs["seq"] if theirs else None))
+            yield Divergence(place, cause, (ours["seq"] if ours else None, theirs["seq"] if theirs else None))

@@ -14,7 +14,7 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ApplicationError
 
-from sealflow.activities.frontier import Frontier, Order
+from sealflow.activities.engine.frontier import Frontier, StepRequest
 from sealflow.flows.model import FUSED
 
 WAKE_SIGNAL = "wake"
@@ -73,8 +73,8 @@ class RunWorkflow:
             raise ApplicationError("the run failed: its trace says why", non_retryable=True)
         return self._frontier.outcome
 
-    def _order(self, step: str | None, patience: float | None = None) -> Order:
-        return Order(self._start.tenant, self._start.run_id, self._frontier.seq, step, patience)
+    def _order(self, step: str | None, patience: float | None = None) -> StepRequest:
+        return StepRequest(self._start.tenant, self._start.run_id, self._frontier.seq, step, patience)
 
     def _learn(self, frontier: Frontier) -> None:
         if frontier.seq >= self._frontier.seq or frontier.outcome:

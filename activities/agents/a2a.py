@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from sealflow.activities.certificates import Certificates
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.retrying import send_retrying
+from sealflow.activities.net.certificates import Certificates
+from sealflow.activities.net.retrying import send_retrying
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.catalog import Settings
-from sealflow.flows.templates import dig
+from sealflow.flows.templates.rendering import dig
 from sealflow.flows.values import as_text
 
 if TYPE_CHECKING:
-    from sealflow.activities.http import Reply
+    from sealflow.activities.net.http import Reply
 
 _METHODS = {"0.3": {"send": "message/send", "get": "tasks/get"}, "1.0": {"send": "SendMessage", "get": "GetTask"}}
 _OTHER_VERSION = (-32601, -32009)
@@ -98,7 +98,7 @@ async def _send(context: NodeContext, remote: Remote, text: str, task: dict[str,
 
 
 async def _call(context: NodeContext, remote: Remote, version: str, method: str, params: dict[str, Any]) -> Any:
-    from sealflow.activities.http import Request
+    from sealflow.activities.net.http import Request
 
     body = {"jsonrpc": "2.0", "id": context.idempotency_key, "method": _METHODS[version][method], "params": params}
     headers = {**remote.headers, "A2A-Version": version, "Idempotency-Key": f"{context.idempotency_key}-{version}"}

@@ -12,14 +12,14 @@ from functools import partial
 from itertools import chain, count
 from typing import Any, NamedTuple
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.consumption import spent
-from sealflow.activities.models.messages import Message, Part, Prompt, Reply, Said, ToolOffer, ToolResult, opening
+from sealflow.activities.model_messages import Message, Part, Prompt, Reply, Said, ToolOffer, ToolResult, opening
+from sealflow.activities.models.costs.consumption import spent
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.structured import NoJson, Shape, Unfit, repair_request, unfit_error, with_instruction
 from sealflow.activities.models.turns import ask_model
-from sealflow.activities.tool_calls import BoundTool, call_as_unit
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.tools.calling import BoundTool, call_as_unit
 from sealflow.flows.values import as_text, decode
 
 _REPAIRS = 2

@@ -6,13 +6,13 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.models.oci.identities import OciSignIn, find_identity, service_origin
 from sealflow.activities.models.prompts import masked_text
-from sealflow.activities.oci.identities import OciSignIn, find_identity, service_origin
-from sealflow.activities.retrying import send_retrying
+from sealflow.activities.net.retrying import send_retrying
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.agentspec.retries import RetryPolicy
-from sealflow.flows.templates import dig
+from sealflow.flows.templates.rendering import dig
 from sealflow.flows.values import encode
 
 _SECONDS = 240
@@ -52,7 +52,7 @@ def _answer(result: Any) -> str:
 
 
 async def _post(context: NodeContext, agent: OciAgent, path: str, json: dict[str, Any]) -> Any:
-    from sealflow.activities.http import Request
+    from sealflow.activities.net.http import Request
 
     origin, body = service_origin(agent.url), encode(json)
     url = f"{origin}/20240531/agentEndpoints/{quote(agent.endpoint_id, safe='')}/{path}"

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.models.messages import Message, Prompt, Reply, Said, ToolResult, transcript
+from sealflow.activities.model_messages import Message, Prompt, Reply, Said, ToolResult, transcript
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.agentspec.placeholders import render
 from sealflow.flows.catalog import Settings
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from sealflow.activities.agents.loop import Action, tool_actions
-from sealflow.activities.context import NodeContext
-from sealflow.activities.tool_calls import ToolRef, bind_tools
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.tools.calling import ToolRef, bind_tools
 
 Tools = Annotated[
     list[str | ToolRef],

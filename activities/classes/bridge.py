@@ -8,12 +8,12 @@ from sealflow.activities.agents.loop import Agent, run_agent, tool_actions
 from sealflow.activities.classes.copies import copy_of
 from sealflow.activities.classes.nodes import AgentNode, ToolFailed
 from sealflow.activities.connections.managed import Connections
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.messages import Said
+from sealflow.activities.model_messages import Said
 from sealflow.activities.models.references import ModelRef
-from sealflow.activities.tool_calls import ToolRef, bind_tools, call_as_unit
-from sealflow.activities.tools import TOOLS
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.python_tools import TOOLS
+from sealflow.activities.tools.calling import ToolRef, bind_tools, call_as_unit
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.values import freeze
 from sealflow.store.definitions import Definitions

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from sealflow.activities.classes.nodes import AgentNode, BaseNode, HumanInputNode, ToolNode
-from sealflow.activities.tools import CLASSES, code_digest
+from sealflow.activities.node_api.python_tools import CLASSES, code_digest
 from sealflow.flows.errors import InvalidFlow, NotFound, Problem, did_you_mean
 from sealflow.flows.model import ENTRY, Edge, Flow, Graph, Node
 from sealflow.flows.reading import Reading

@@ -8,13 +8,14 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode
 
-from sealflow.activities.config import Config
-from sealflow.activities.connections.kinds import ApiKey, Authenticated, Basic, Bearer, OAuth2
+from sealflow.activities.connections.kinds import ApiKey, Authenticated, Basic, Bearer, Connection, OAuth2
 from sealflow.activities.errors import NodeError
-from sealflow.activities.expiring import Expiring
+from sealflow.activities.masking import Masker
+from sealflow.activities.net.expiring import Expiring
+from sealflow.activities.net.tls import Trust, aiohttp_context
 from sealflow.activities.services import Resources
-from sealflow.activities.tls import Trust, aiohttp_context
-from sealflow.flows.templates import dig
+from sealflow.flows.templates.rendering import dig
+from sealflow.settings.config import Config
 
 _SECONDS_IF_UNSAID = 300
 
@@ -56,7 +57,7 @@ async def _open_tokens(config: Config) -> AsyncIterator[dict[tuple[OAuth2, str |
 
 
 async def _fetch_token(resources: Resources, auth: OAuth2, authorities: str | None) -> tuple[str, int]:
-    from sealflow.activities import http
+    from sealflow.activities.net import http
 
     asked = {"grant_type": "client_credentials", "scope": " ".join(auth.scopes), "resource": auth.resource}
     form = {name: value for name, value in asked.items() if value}
@@ -70,3 +71,10 @@ async def _fetch_token(resources: Resources, auth: OAuth2, authorities: str | No
     if not isinstance(token, str):
         raise NodeError(f"{auth.token_url} gave no access token: check the connection's `tokenUrl`", permanent=True)
     return token, int(seconds) if seconds.isdecimal() else _SECONDS_IF_UNSAID
+
+
+def masked(name: str, connection: Connection, error: Exception) -> str:
+    masker = Masker()
+    for credential in connection.credentials():
+        masker.add(name, credential)
+    return str(masker.prose(str(error)))

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sealflow.activities.config import Config
 from sealflow.activities.connections.kinds import DatabaseConnection
 from sealflow.activities.connections.mysql import connect_mysql
-from sealflow.activities.current import check_host
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
-from sealflow.activities.outbound import Guard
+from sealflow.activities.net.outbound import Guard
+from sealflow.activities.net.tls import Trust, unchecked_context
+from sealflow.activities.node_api.current import check_host
 from sealflow.activities.services import Resources
-from sealflow.activities.tls import Trust, unchecked_context
+from sealflow.settings.config import Config
 
 _IDLE_SECONDS = 60
 

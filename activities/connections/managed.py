@@ -3,12 +3,12 @@
 from typing import Any, TypeVar
 
 from sealflow.activities.connections.kinds import AnyConnection, Connection
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.services import Services
 from sealflow.flows.errors import NotFound
 from sealflow.flows.values import decode, encode
-from sealflow.store.database import Write
+from sealflow.store.db.database import Write
 from sealflow.store.definitions import Definitions
 
 C = TypeVar("C", bound=Connection)

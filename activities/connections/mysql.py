@@ -5,7 +5,7 @@ import socket
 from typing import Any, NamedTuple
 
 from sealflow.activities.connections.kinds import DatabaseConnection
-from sealflow.activities.tls import Trust, unchecked_context
+from sealflow.activities.net.tls import Trust, unchecked_context
 
 
 class Session(NamedTuple):

@@ -11,7 +11,7 @@ import re2  # type: ignore[import-untyped]
 
 from sealflow.activities.masking.embedded import DEEPEST, opens_json
 from sealflow.activities.masking.replacing import Scalar
-from sealflow.flows.templates import MISSING, read_json
+from sealflow.flows.templates.rendering import MISSING, read_json
 from sealflow.flows.values import decode, is_number
 
 _CERTAIN = (

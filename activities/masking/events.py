@@ -5,7 +5,7 @@ from typing import Any
 
 from sealflow.activities.masking.credentials import declared_in_text, mentions_credential
 from sealflow.activities.masking.masker import Masker
-from sealflow.activities.models.messages import Reply
+from sealflow.activities.model_messages import Reply
 from sealflow.flows.limits import Limits
 from sealflow.flows.values import NotJson, freeze
 

@@ -6,10 +6,10 @@ from sealflow.activities.masking.masker import Masker
 from sealflow.activities.masking.needles import Needles
 from sealflow.activities.masking.replacing import Rules, replaced
 from sealflow.activities.masking.run_secrets import RunSecrets
-from sealflow.flows.answers import secret_fields
+from sealflow.flows.checks.answers import secret_fields
 from sealflow.flows.placeholders import PLACEHOLDER, without_ids
-from sealflow.flows.scheduler import RunState
-from sealflow.flows.state import Event
+from sealflow.flows.scheduler.run_state import RunState
+from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode, encode
 
 INCOMING = frozenset(("input_received", "approval_received", "approval_escalated", "event_received"))

@@ -16,9 +16,9 @@ from sealflow.activities.masking.replacing import LONG, text_of
 from sealflow.flows.errors import Conflict
 from sealflow.flows.placeholders import OPENING, placeholders_in
 from sealflow.flows.values import decode, encode
-from sealflow.store.database import Write
-from sealflow.store.runs import RunRecord
-from sealflow.store.vault import Undecryptable, Vault
+from sealflow.store.db.database import Write
+from sealflow.store.keys.vault import Undecryptable, Vault
+from sealflow.store.runs.records import RunRecord
 
 Kind = Literal["credential", "coincidence", "result"]
 """A `coincidence` is data that equals a short secret. A `result` is that of a call, which only its own node reads."""

@@ -3,20 +3,20 @@
 import asyncio
 from collections.abc import Sequence
 
-from sealflow.activities.budgets import within_budgets
-from sealflow.activities.config import Config
-from sealflow.activities.context import NodeContext
-from sealflow.activities.current import check_destination
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
-from sealflow.activities.models.allowance import most_for_embedding
+from sealflow.activities.models.costs.allowance import most_for_embedding
+from sealflow.activities.models.costs.budgets import within_budgets
+from sealflow.activities.models.costs.pricing import cost_of, rates_for
 from sealflow.activities.models.endpoints import find_endpoint
 from sealflow.activities.models.local import DEFAULT_EMBEDDER, embed_locally
-from sealflow.activities.models.pricing import cost_of, rates_for
 from sealflow.activities.models.prompts import masked_text
 from sealflow.activities.models.providers import split_name
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.models.turns import open_clients
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.current import check_destination
+from sealflow.settings.config import Config
 
 LOCAL = "local:"
 _LIBRARIES = {

@@ -13,16 +13,16 @@ from ssl import SSLContext
 from typing import Any
 from urllib.parse import urlsplit
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.host_files import allowed_file
 from sealflow.activities.models.errors import not_configured
 from sealflow.activities.models.machine_identity import require_machine_identity
+from sealflow.activities.models.oci.identities import find_identity, service_origin
+from sealflow.activities.models.oci.signing import Signer
 from sealflow.activities.models.providers import CLOUDS, DEFAULT_SETTING, PROVIDERS, Provider, split_name
 from sealflow.activities.models.references import AUTO, ModelRef, OciModel
-from sealflow.activities.oci.identities import find_identity, service_origin
-from sealflow.activities.oci.signing import Signer
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.values import decode
-from sealflow.store.model_configurations import ModelConfigurations, vault_name
+from sealflow.store.models.configurations import ModelConfigurations, vault_name
 
 CONFIGURATION_NAME = re.compile(r"[\w.-]{1,100}")
 _MODEL_NAME = re.compile(r"(?!.*\.\.)[^?#%\\\x00-\x1f]+")

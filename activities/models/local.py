@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sealflow.activities.config import Config
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.programs import cache_folder
 from sealflow.activities.services import Resources
+from sealflow.settings.config import Config
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 _DEFAULT_RERANKER = "Xenova/ms-marco-MiniLM-L-6-v2"

@@ -1,8 +1,8 @@
 """A cloud knows the machine that sealflow runs on. A flow acts as that machine only if the operator allows it."""
 
-from sealflow.activities.config import Config
 from sealflow.activities.models.errors import not_configured
 from sealflow.activities.models.providers import DEFAULT_SETTING, provider_named, split_name
+from sealflow.settings.config import Config
 
 _ALLOW_SETTING = "SEALFLOW_ALLOW_IDENTITY"
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.models.messages import Message, Prompt, Reply, Said
+from sealflow.activities.model_messages import Message, Prompt, Reply, Said
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.values import as_text
 
 

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from sealflow.activities.certificates import Certificates
+from sealflow.activities.models.oci.identities import OciSignIn
 from sealflow.activities.models.providers import PROVIDERS, provider_named
-from sealflow.activities.oci.identities import OciSignIn
+from sealflow.activities.net.certificates import Certificates
 from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.catalog import Settings
 

@@ -4,9 +4,9 @@ import asyncio
 from contextlib import suppress
 from typing import Any, Literal
 
-from sealflow.activities.context import NodeContext
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.errors import SealflowError
-from sealflow.flows.state import Event
+from sealflow.flows.scheduler.state import Event
 
 Channel = Literal["text", "thinking"]
 _COALESCE_SECONDS = 0.05

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import jsonschema_rs
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.messages import Message, Prompt, Reply, Said
+from sealflow.activities.model_messages import Message, Prompt, Reply, Said
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.values import as_text
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)

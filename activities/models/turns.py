@@ -12,23 +12,23 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from sealflow.activities.budgets import within_budgets
-from sealflow.activities.config import Config
-from sealflow.activities.context import NodeContext
-from sealflow.activities.current import check_destination
-from sealflow.activities.models.allowance import most_for_reply
+from sealflow.activities.model_messages import Prompt, Reply
+from sealflow.activities.models.costs.allowance import most_for_reply
+from sealflow.activities.models.costs.budgets import within_budgets
+from sealflow.activities.models.costs.pricing import cost_of, rates_for
 from sealflow.activities.models.endpoints import find_endpoint
 from sealflow.activities.models.errors import PASSING, ModelError
-from sealflow.activities.models.messages import Prompt, Reply
-from sealflow.activities.models.pricing import cost_of, rates_for
 from sealflow.activities.models.prompts import masked_prompt
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.current import check_destination
 from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.errors import SealflowError
+from sealflow.settings.config import Config
 
 if TYPE_CHECKING:
-    from sealflow.activities.models.clients import Clients
+    from sealflow.activities.models.wire.clients import Clients
 
 _LONGEST_RETRY_AFTER = 3600
 _USUAL_RETRIES = RetryPolicy(jitter="equal", recoverable_statuses={"408": [], "409": [], "429": []})
@@ -39,8 +39,8 @@ _NO_RETRIES = RetryPolicy(max_attempts=0)
 async def open_clients(config: Config) -> AsyncIterator["Clients"]:
     os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     # On a thread, as the import takes a second, for which every other run would stand still.
-    await asyncio.to_thread(importlib.import_module, "sealflow.activities.models.wire")
-    from sealflow.activities.models.clients import Clients
+    await asyncio.to_thread(importlib.import_module, "sealflow.activities.models.wire.request")
+    from sealflow.activities.models.wire.clients import Clients
 
     async with Clients.open(config) as clients:
         yield clients
@@ -120,7 +120,7 @@ class _Try:
         check_destination(endpoint.url or f"https://{endpoint.provider}")
         rates = await rates_for(context, endpoint)
         clients = await context.host.resources.get(open_clients)
-        from sealflow.activities.models.wire import Exchange
+        from sealflow.activities.models.wire.request import Exchange
 
         tokens = TokenStream(context, self.call, context.activation.attempt + self.number - 1)
         exchange = await Exchange.prepare(context, clients, endpoint, masked_prompt(context, self.prompt), tokens)

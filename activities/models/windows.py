@@ -4,9 +4,9 @@ import asyncio
 from contextlib import suppress
 from functools import lru_cache
 
-from sealflow.activities.config import Config
 from sealflow.activities.models.providers import DEFAULT_SETTING, PROVIDERS, split_name
 from sealflow.activities.models.references import AUTO
+from sealflow.settings.config import Config
 
 _IF_UNKNOWN = 8192
 

@@ -6,15 +6,15 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sealflow.activities.approvals import refusal, seek_approval, starter_of
-from sealflow.activities.context import NodeContext, Parked, Routed
 from sealflow.activities.errors import NodeError
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import render_required, require_values
-from sealflow.flows.answers import SECRET_TYPES, accept_answer
-from sealflow.flows.approvals import Ballot
+from sealflow.activities.node_api.approvals import refusal, seek_approval, starter_of
+from sealflow.activities.node_api.context import NodeContext, Parked, Routed
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import render_required, require_values
 from sealflow.flows.catalog import Settings, Wire
+from sealflow.flows.checks.answers import SECRET_TYPES, accept_answer
 from sealflow.flows.rules import Approvers
+from sealflow.flows.scheduler.approvals import Ballot
 from sealflow.flows.values import instant
 
 _DAY = 86_400

@@ -12,14 +12,14 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from sealflow.activities.config import Config
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.programs import find_program
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
-from sealflow.activities.sandbox.turns import turn
+from sealflow.activities.sandbox.quota import turn
 from sealflow.flows.limits import Limits
 from sealflow.flows.values import as_text, decode, encode
+from sealflow.settings.config import Config
 
 _AT_ONCE = 32
 _MOST_PROCESSES = 64

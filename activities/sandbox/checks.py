@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.required_values import render_required, require_values
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.required_values import render_required, require_values
 from sealflow.activities.sandbox.errors import ScriptError
 from sealflow.activities.sandbox.expressions import bind
 from sealflow.activities.sandbox.javascript import enclosed, evaluate
 from sealflow.activities.sandbox.strict_ordering import with_strict_ordering
-from sealflow.flows.templates import MISSING, parse
+from sealflow.flows.templates.rendering import MISSING, parse
 
 TRUE_WORDS, FALSE_WORDS = ("yes", "true"), ("no", "false")
 _REFUSE_NAN = '((result) => { if (Number.isNaN(result)) throw new TypeError("its result is NaN"); return result })'

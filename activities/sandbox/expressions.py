@@ -6,8 +6,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from sealflow.activities.context import NodeContext
-from sealflow.flows.templates import Reference, parse
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.templates.rendering import Reference, parse
 from sealflow.flows.values import as_text
 
 _NUMBER = re.compile(r"-?[0-9]{1,4000}(\.[0-9]+)?")

@@ -13,16 +13,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from sealflow.activities.config import Config
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.sandbox import javascript_process as wire
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
-from sealflow.activities.sandbox.turns import turn
-from sealflow.flows import ordering
+from sealflow.activities.sandbox.quota import turn
+from sealflow.flows.checks import ordering
 from sealflow.flows.limits import Limits
-from sealflow.flows.state import Overlay
+from sealflow.flows.scheduler.state import Overlay
 from sealflow.flows.values import decode, encode
+from sealflow.settings.config import Config
 
 EXPRESSION_SECONDS = 2.0
 _ENVIRONMENT = {"TZ": "UTC"}

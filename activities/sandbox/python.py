@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic_monty import AsyncMonty, MontyCrashedError, MontyError, MontyRuntimeError, MontySyntaxError
 
-from sealflow.activities.config import Config
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
-from sealflow.activities.sandbox.turns import turn
-from sealflow.flows.state import Overlay
+from sealflow.activities.sandbox.quota import turn
+from sealflow.flows.scheduler.state import Overlay
+from sealflow.settings.config import Config
 
 _MOST_PROCESSES = 32
 _TEXTS, _SETS = (str, bytes), (set, frozenset)

@@ -1,4 +1,4 @@
-"""Rewrites an expression so that it orders values as `flows/ordering.py` does.
+"""Rewrites an expression so that it orders values as `flows/checks/ordering.py` does.
 
 In JavaScript `undefined > 1000` and `"50,000" > 1000` are simply false, and an operator cannot be redefined. So
 `a * 2 > b` becomes `$$order($$present(a) * 2, "gt", b)`, with the functions of `ordering.js`.

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.contenders import Contender
 from sealflow import Sealflow, load_flow, tool
-from sealflow.activities.config import Config
-from sealflow.service.temporal_worker import connect
+from sealflow.service.temporal.polling import connect
+from sealflow.settings.config import Config
 from tests.support.flows import call, chain, flow, node
 from tests.support.processes import Server
 

@@ -9,9 +9,9 @@ from temporalio import activity, workflow
 from temporalio.worker import Worker
 
 from benchmarks.contenders import Contender
-from sealflow.activities.config import Config
-from sealflow.service.embedded_temporal import EmbeddedTemporal
-from sealflow.service.temporal_worker import connect
+from sealflow.service.temporal.embedded import EmbeddedTemporal
+from sealflow.service.temporal.polling import connect
+from sealflow.settings.config import Config
 
 
 @activity.defn

@@ -14,7 +14,7 @@ from sealflow.flows.agentspec.nodes import DEFAULT_BRANCH
 from sealflow.flows.agentspec.properties import Properties, declared, matching, refined
 from sealflow.flows.agentspec.standard import CONTROL_EDGES, DATA_EDGES, NODES
 from sealflow.flows.agentspec.tools import stand_ins
-from sealflow.flows.casts import can_feed, type_name
+from sealflow.flows.checks.casts import can_feed, type_name
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.model import ENTRY, Edge, Graph, Node
 from sealflow.flows.openagentic.bodies import reachable

@@ -3,7 +3,7 @@
 from sealflow.flows.agentspec.blueprints import NEXT, Blueprint, reads
 from sealflow.flows.agentspec.components import Component
 from sealflow.flows.agentspec.properties import TEXT, Properties, declared, matching, of_placeholders, refined, single
-from sealflow.flows.casts import type_name
+from sealflow.flows.checks.casts import type_name
 
 DEFAULT_BRANCH = "default"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sealflow.flows.agentspec.components import Component, Unreadable
 from sealflow.flows.agentspec.placeholders import names_in
-from sealflow.flows.casts import TYPES, Schema, alternatives, fits, type_name
+from sealflow.flows.checks.casts import TYPES, Schema, alternatives, fits, type_name
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.model import MESSAGES
 

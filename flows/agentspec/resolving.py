@@ -6,7 +6,7 @@ from typing import Any
 from sealflow.flows.agentspec.components import Broken, Component, Findings, Secret
 from sealflow.flows.agentspec.placeholders import names_in
 from sealflow.flows.agentspec.standard import SENSITIVE, SEPARATED, STANDARD
-from sealflow.flows.casts import to_text
+from sealflow.flows.checks.casts import to_text
 from sealflow.flows.errors import InvalidFlow, Problem, did_you_mean
 from sealflow.flows.limits import Limits
 

@@ -5,7 +5,7 @@ from sealflow.flows.agentspec.components import Component
 from sealflow.flows.agentspec.graphs import FlowReading, read_graph
 from sealflow.flows.agentspec.properties import Properties, declared, matching
 from sealflow.flows.agentspec.standard import FLOWS
-from sealflow.flows.casts import Schema, alternatives, type_name
+from sealflow.flows.checks.casts import Schema, alternatives, type_name
 from sealflow.flows.errors import did_you_mean
 
 CAUGHT_INFO = "caught_exception_info"

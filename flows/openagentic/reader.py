@@ -17,8 +17,8 @@ from sealflow.flows.openagentic.fallbacks import attach_fallbacks, fallback_edge
 from sealflow.flows.openagentic.references import Names
 from sealflow.flows.openagentic.settings import misspelt, read_data
 from sealflow.flows.spelling import misspellings
+from sealflow.flows.templates.variables import without_secret_values
 from sealflow.flows.validation import describe_invalid
-from sealflow.flows.variables import without_secret_values
 
 
 def _unwrap(document: dict[str, Any]) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from sealflow.flows.catalog import NodeType
 from sealflow.flows.errors import Problem, did_you_mean
 from sealflow.flows.model import Graph, Node
 from sealflow.flows.openagentic.document import DrawnNode
-from sealflow.flows.templates import Reference, normalise, references
-from sealflow.flows.topology import Topology
-from sealflow.flows.variables import is_secret
+from sealflow.flows.scheduler.topology import Topology
+from sealflow.flows.templates.rendering import Reference, normalise, references
+from sealflow.flows.templates.variables import is_secret
 
 _MOST_SUGGESTIONS = 30
 

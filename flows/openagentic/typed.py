@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from sealflow.flows.catalog import Settings
-from sealflow.flows.inputs import schema_errors
-from sealflow.flows.templates import RESERVED
+from sealflow.flows.checks.inputs import schema_errors
+from sealflow.flows.templates.rendering import RESERVED
 
 _EMPTY: dict[str, Any] = {"string": "", "number": 0, "integer": 0, "boolean": False, "object": {}, "array": []}
 _SYNONYMS = {"text": "string", "select": "string", "choice": "string", "list": "array"}

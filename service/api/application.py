@@ -16,28 +16,28 @@ from starlette.routing import Route as StarletteRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sealflow.flows.errors import Conflict, Forbidden, Invalid, NotFound, SealflowError, TooLarge, Unavailable
+from sealflow.service.access.callers import Caller
 from sealflow.service.api import routes
 from sealflow.service.api.auth import Unauthenticated, authenticate, credentials_of
 from sealflow.service.api.idempotency import serve_once
 from sealflow.service.api.open_requests import OpenRequest, OpenRequests
 from sealflow.service.api.routing import ROUTES, Call, Route, reply
-from sealflow.service.callers import Caller
-from sealflow.service.runtime import Runtime
-from sealflow.store.flows import Untrusted
+from sealflow.service.runs.runtime import Runtime
+from sealflow.store.journal.compiled_flows import IntegrityError
 
 _STATUSES = {
     Unauthenticated: 401,
     Forbidden: 403,
     NotFound: 404,
     Conflict: 409,
-    Untrusted: 409,
+    IntegrityError: 409,
     TooLarge: 413,
     Unavailable: 503,
 }
 
 
 def declared_routes() -> list[Route]:
-    for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
+    for module in pkgutil.walk_packages(routes.__path__, f"{routes.__name__}."):
         importlib.import_module(module.name)
     return ROUTES
 

@@ -6,11 +6,11 @@ from starlette.requests import Request
 
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Forbidden, Invalid, Problem, SealflowError
+from sealflow.service.access.callers import Caller, Need
 from sealflow.service.api.cookies import session_secret
-from sealflow.service.callers import Caller, Need
-from sealflow.service.runtime import Runtime
-from sealflow.store.sessions import Sessions
-from sealflow.store.users import TOKEN_PREFIX, User, Users
+from sealflow.service.runs.runtime import Runtime
+from sealflow.store.access.sessions import Sessions
+from sealflow.store.access.users import TOKEN_PREFIX, User, Users
 
 UNKNOWN_TOKEN = "the token is unknown, expired or revoked"
 
@@ -57,7 +57,7 @@ async def identify(services: Services, token: str) -> Caller:
     if token.startswith(TOKEN_PREFIX):
         return caller_for(await Users(services.database).holder_of(token), UNKNOWN_TOKEN)
     if "SEALFLOW_OIDC_ISSUER" in services.config.env and token.count(".") == 2:
-        from sealflow.service.oidc import sign_in
+        from sealflow.service.access.oidc import sign_in
 
         if caller := await sign_in(services, token):
             return caller

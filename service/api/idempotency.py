@@ -21,10 +21,10 @@ from starlette.types import Message
 from sealflow.flows.errors import Conflict, SealflowError, Unavailable
 from sealflow.flows.values import decode, encode
 from sealflow.service.api.routing import Call, Route
-from sealflow.service.saved_flows import derived_run_id
-from sealflow.store.database import Unreachable
-from sealflow.store.files import PIECE_BYTES
-from sealflow.store.receipts import HELD_SECONDS, Receipt
+from sealflow.service.saved_flows.starting import derived_run_id
+from sealflow.store.db.database import Unreachable
+from sealflow.store.files.contents import PIECE_BYTES
+from sealflow.store.keys.receipts import HELD_SECONDS, Receipt
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1

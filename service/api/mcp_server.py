@@ -15,10 +15,11 @@ from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import as_text
 from sealflow.service.api.idempotency import keyed_run_id
 from sealflow.service.api.routing import Call
-from sealflow.service.saved_flows import compiled, origin_of
-from sealflow.service.traces import summary_of
-from sealflow.store.runs import RunRecord
-from sealflow.store.workflows import Workflow, Workflows
+from sealflow.service.audit.traces import summary_of
+from sealflow.service.loading.versions import compiled
+from sealflow.service.saved_flows.starting import origin_of
+from sealflow.store.runs.records import RunRecord
+from sealflow.store.saved_flows.versions import SavedFlow, SavedFlows
 
 _WAIT_SECONDS = 50
 """Clients commonly give up after 60. A run that takes longer is handed back by its id."""
@@ -35,7 +36,7 @@ class McpReply(Response):
     def __init__(self, call: Call) -> None:
         super().__init__()
         self._call = call
-        self._workflows = Workflows(call.services.database, call.sight)
+        self._workflows = SavedFlows(call.services.database, call.sight)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         server: Server[Any] = Server("sealflow", on_list_tools=self._list_tools, on_call_tool=self._call_tool)
@@ -56,7 +57,7 @@ class McpReply(Response):
                 tools.append(self._describe(workflow))
         return types.ListToolsResult(tools=tools, next_cursor=str(offset + _PAGE) if offset + _PAGE < total else None)
 
-    def _describe(self, workflow: Workflow) -> types.Tool:
+    def _describe(self, workflow: SavedFlow) -> types.Tool:
         flow = compiled(workflow, self._call.services.limits)
         schema = {
             "type": "object",
@@ -101,11 +102,11 @@ class McpReply(Response):
         return await call.runtime.start(call.caller, compiled(workflow, call.services.limits), arguments, origin)
 
 
-def _is_offered(workflow: Workflow) -> bool:
+def _is_offered(workflow: SavedFlow) -> bool:
     return bool(workflow.is_active and workflow.published_at)
 
 
-def _tool_name(workflow: Workflow) -> str:
+def _tool_name(workflow: SavedFlow) -> str:
     """Its slug, unless a model provider would refuse that."""
     is_usable = re.fullmatch(r"[A-Za-z0-9_-]{1,64}", workflow.slug) and workflow.slug != _FOLLOW.name
     return workflow.slug if is_usable else workflow.id

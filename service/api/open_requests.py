@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sealflow.flows.errors import SealflowError, Unavailable
+from sealflow.service.access.callers import Caller, Need, Role
 from sealflow.service.api.routing import Call
-from sealflow.service.callers import Caller, Need, Role
 
 _log = logging.getLogger(__name__)
 _WIDEN_SIGHT: tuple[Role, ...] = ("viewer", "admin")

@@ -13,12 +13,12 @@ from sealflow.flows.documents import parse_json
 from sealflow.flows.errors import Invalid, NotFound, Problem
 from sealflow.flows.spelling import spellings
 from sealflow.flows.values import encode
+from sealflow.service.access.callers import Caller, Need
 from sealflow.service.api.fields import M, check_parameters, validated
-from sealflow.service.callers import Caller, Need
-from sealflow.service.runtime import Runtime
-from sealflow.store.files import Files
-from sealflow.store.runs import RunRecord, Runs
-from sealflow.store.sight import Sight
+from sealflow.service.runs.runtime import Runtime
+from sealflow.store.access.visibility import Visibility
+from sealflow.store.files.contents import Files
+from sealflow.store.runs.records import RunRecord, Runs
 
 
 class Model(BaseModel):
@@ -64,7 +64,7 @@ class Call:
         return self.caller.tenant
 
     @property
-    def sight(self) -> Sight:
+    def sight(self) -> Visibility:
         return self.caller.sight(self.services.database)
 
     @property

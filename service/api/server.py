@@ -12,7 +12,7 @@ import uvicorn
 from sealflow.flows.errors import SealflowError
 from sealflow.service.api.application import build_application
 from sealflow.service.api.open_requests import OpenRequests
-from sealflow.service.runtime import Runtime
+from sealflow.service.runs.runtime import Runtime
 
 _IDLE_SECONDS = 75
 """Longer than clients and proxies keep an idle connection: closing it first could reset their next request."""

@@ -11,8 +11,8 @@ from starlette.types import Receive, Scope, Send
 
 from sealflow.flows.errors import Invalid, NotFound, Problem
 from sealflow.service.api.routing import Call
-from sealflow.store.flows import Untrusted
-from sealflow.store.runs import RunRecord
+from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.seal import SignedExecutionTrace
 
 _log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def stream_run(call: Call, run: RunRecord, until: Collection[str] = ()) -> Respo
     """SSE if the caller accepts it, else NDJSON; from the start, or after `Last-Event-ID`."""
     seq = 0 if (seen := last_event_id(call)) is None else seen + 1
     if run.fault:
-        raise Untrusted(run.fault)
+        raise IntegrityError(run.fault)
     if run.seal and seq > SignedExecutionTrace.parse(run.seal).event_count:
         return Response(status_code=204)
     as_sse = SSE in call.request.headers.get("accept", "")
@@ -59,7 +59,7 @@ def stream_run(call: Call, run: RunRecord, until: Collection[str] = ()) -> Respo
                     if as_sse
                     else b"\n".join([*lines, b""])
                 )
-        except (Untrusted, NotFound):
+        except (IntegrityError, NotFound):
             return  # It ends without a seal, and a reconnect is told why.
         # Closing costs far more than sending, so every other viewer gets the last events first.
         await asyncio.sleep(0)

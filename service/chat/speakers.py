@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sealflow.flows.model import Flow, Graph, Node
 from sealflow.flows.openagentic.bodies import reachable
-from sealflow.flows.templates import Reference, parse
+from sealflow.flows.templates.rendering import Reference, parse
 
 _TEXT_PATHS = (["output"], ["content"], ["output", "content"])
 _REFUSING_EXCUSES = {"openagentic_chat", "agent_single", "agent_spawn", "a2a"}

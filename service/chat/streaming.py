@@ -7,14 +7,14 @@ completes, and never if it fails.
 from collections.abc import AsyncIterator, Collection
 from typing import NamedTuple
 
-from sealflow.activities.nodes.models.common import is_substantive
+from sealflow.activities.models.refusals import is_substantive
 from sealflow.activities.services import Services
-from sealflow.flows.state import Event
+from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
 from sealflow.service.chat.speakers import Speaker, speakers_of
 from sealflow.service.chat.turns import reply_in
-from sealflow.service.runtime import WAITS_FOR_A_PERSON
-from sealflow.store.runs import RunRecord
+from sealflow.service.runs.runtime import WAITS_FOR_A_PERSON
+from sealflow.store.runs.records import RunRecord
 
 _EXCUSE_LENGTH = 16
 """So many characters tell whether an answer opens with an apology."""

@@ -10,19 +10,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakValueDictionary
 
-from sealflow.activities.folding import Folded
+from sealflow.activities.engine.folding import Folded
+from sealflow.flows.checks.inputs import schema_errors
 from sealflow.flows.errors import Conflict
-from sealflow.flows.inputs import schema_errors
 from sealflow.flows.model import Flow
-from sealflow.flows.triggers import TRIAL
+from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import as_text, encode
-from sealflow.service.callers import Caller
-from sealflow.service.runtime import Runtime
-from sealflow.service.saved_flows import compiled, origin_of
-from sealflow.store.conversations import Conversations, Turn, TurnTaken
-from sealflow.store.heirs import ErasedMeanwhile, Source
-from sealflow.store.runs import RunRecord
-from sealflow.store.workflows import Workflow
+from sealflow.service.access.callers import Caller
+from sealflow.service.loading.versions import compiled
+from sealflow.service.runs.runtime import Runtime
+from sealflow.service.saved_flows.starting import origin_of
+from sealflow.store.removal.derived_runs import ErasedMeanwhile, Source
+from sealflow.store.runs.conversations import Conversations, Turn, TurnTaken
+from sealflow.store.runs.records import RunRecord
+from sealflow.store.saved_flows.versions import SavedFlow
 
 _HISTORY_TURNS = 20
 _HISTORY_BYTES = 1024 * 1024
@@ -72,7 +73,9 @@ def reply_in(output: Any) -> str:
 class Chat:
     """One person's conversations with one flow. `end_user` tells apart the people behind one credential."""
 
-    def __init__(self, runtime: Runtime, caller: Caller, workflow: Workflow, end_user: str | None, trial: bool) -> None:
+    def __init__(
+        self, runtime: Runtime, caller: Caller, workflow: SavedFlow, end_user: str | None, trial: bool
+    ) -> None:
         if caller.is_operator and caller.user_id is None:
             caller, end_user = replace(caller, user_id=end_user), None
         self._runtime, self._caller, self.workflow, self._trial = runtime, caller, workflow, trial

@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from sealflow.activities.config import Config
 from sealflow.flows.errors import SealflowError
-from sealflow.service.installation import require_embedded
-from sealflow.service.operations.archives import sync
-from sealflow.store.copying import copy_store, require_empty
-from sealflow.store.database import Database, Transaction
+from sealflow.service.audit.archives import sync
+from sealflow.service.operations.installation import require_embedded
+from sealflow.settings.config import Config
+from sealflow.store.audit.ledger import append_to_ledger
+from sealflow.store.db.copying import copy_store, require_empty
+from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.opening import SQLITE_FILE, open_database
 from sealflow.store.leases import living_workers
-from sealflow.store.ledger import append_to_ledger
-from sealflow.store.opening import SQLITE_FILE, open_database
-from sealflow.store.runs import SELECT_RUNS, RunRecord
+from sealflow.store.runs.records import SELECT_RUNS, RunRecord
 from sealflow.tracing.lines import timestamp
 
 DATABASE_URL = "SEALFLOW_DATABASE_URL"
@@ -121,8 +121,8 @@ async def _make_temporal_forget(config: Config, restored: Database) -> None:
         if (embedded := config.data_dir / "temporal").exists():
             shutil.rmtree(embedded)
         return
-    from sealflow.service.operations.workflows import start_afresh
-    from sealflow.service.temporal_worker import connect
+    from sealflow.service.temporal.polling import connect
+    from sealflow.service.temporal.resetting import start_afresh
 
     await start_afresh(await connect(address, config), config, await _open_runs(restored))
 

@@ -9,20 +9,20 @@ from contextlib import AsyncExitStack, closing
 from functools import partial
 from typing import NamedTuple
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import find_program
 from sealflow.activities.services import check_keys
 from sealflow.flows.errors import SealflowError
-from sealflow.service.embedded_temporal import TEMPORAL_PROGRAM
-from sealflow.service.installation import has_database, require_keys, scratch_installation
-from sealflow.service.operations.archives import ARCHIVE, archive_of
-from sealflow.service.operations.background import span_endpoint
+from sealflow.service.audit.archives import ARCHIVE, archive_of
+from sealflow.service.audit.retention import RETENTION, retention_seconds
 from sealflow.service.operations.copies import DATABASE_URL, MIGRATED_FILE, opened
-from sealflow.service.operations.retention import RETENTION, retention_seconds
-from sealflow.store.database import Database, Transaction
+from sealflow.service.operations.installation import has_database, require_keys, scratch_installation
+from sealflow.service.telemetry.watching import span_endpoint
+from sealflow.service.temporal.embedded import TEMPORAL_PROGRAM
+from sealflow.settings.config import Config
+from sealflow.store.db.database import Database, Transaction
+from sealflow.store.keys.signing_keys import check_open_runs, published_keys
 from sealflow.store.leases import living_workers
-from sealflow.store.runs import Runs
-from sealflow.store.signing_keys import check_open_runs, published_keys
+from sealflow.store.runs.records import Runs
 
 _LEAST_FREE_BYTES = 2**30
 _MOST_SKEW_SECONDS = 2
@@ -114,7 +114,7 @@ async def _runs(config: Config, database: Database) -> str:
 
 async def _temporal(config: Config) -> str:
     if address := config.env.get("SEALFLOW_TEMPORAL_ADDRESS"):
-        from sealflow.service.temporal_worker import connect
+        from sealflow.service.temporal.polling import connect
 
         return f"{address}, namespace '{(await connect(address, config)).namespace}'"
     return f"embedded, from {await find_program(config, *TEMPORAL_PROGRAM)}"

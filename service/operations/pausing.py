@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 
-from sealflow.activities.config import Config
-from sealflow.activities.engine import Engine
-from sealflow.activities.live_run import LiveRun
+from sealflow.activities.engine.engine import Engine
+from sealflow.activities.engine.live_run import LiveRun
 from sealflow.activities.services import Services
-from sealflow.store.flows import Untrusted
+from sealflow.settings.config import Config
+from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
-from sealflow.store.runs import RunRecord
+from sealflow.store.runs.records import RunRecord
 
 
 async def pause_runs(config: Config, runs: Sequence[RunRecord]) -> None:
@@ -20,7 +20,7 @@ async def pause_runs(config: Config, runs: Sequence[RunRecord]) -> None:
         engine = Engine(services, Lease(services.database, config.workers_dir, None, 0, services.key_rings), _no_wake)
         stack.push_async_callback(engine.close)
         for run in runs:
-            with suppress(Untrusted):  # It has been failed for that.
+            with suppress(IntegrityError):  # It has been failed for that.
                 await engine.decide(run.tenant, run.id, _pause)
 
 

@@ -10,10 +10,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import cache_folder, fetch_program
 from sealflow.flows.errors import Unavailable
 from sealflow.service.page.bundling import OLDEST_NODE, bundle, fingerprint, usable_node
+from sealflow.settings.config import Config
 
 _HERE = Path(__file__).resolve().parent
 CHECKOUT = _HERE.parents[1] / "dashboard"

@@ -18,10 +18,10 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
-from sealflow.service.runtime import Runtime
-from sealflow.service.temporal_worker import working
+from sealflow.service.runs.runtime import Runtime
+from sealflow.service.temporal.polling import working
 from sealflow.service.triggers.ticks import take_ticks
-from sealflow.store.schedules import Schedule, Schedules
+from sealflow.store.triggers.schedules import Schedule, Schedules
 from sealflow.tracing.lines import timestamp
 from sealflow.workflows.tick_workflow import TICK, TickWorkflow
 

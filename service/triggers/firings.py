@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from sealflow.flows.approvals import starters_of
 from sealflow.flows.errors import Conflict, Forbidden, NotFound, SealflowError, Unavailable
-from sealflow.flows.state import Event
-from sealflow.service.runtime import Runtime
-from sealflow.service.saved_flows import derived_run_id, origin_of, owner_of, start_unattended
-from sealflow.service.traces import events_of
-from sealflow.store.database import Write
-from sealflow.store.events import Events
-from sealflow.store.firings import Firing, Firings
-from sealflow.store.heirs import Source
-from sealflow.store.sight import flows_in, hold_flows
-from sealflow.store.workflows import Workflow, Workflows
+from sealflow.flows.scheduler.approvals import starters_of
+from sealflow.flows.scheduler.state import Event
+from sealflow.service.audit.traces import events_of
+from sealflow.service.runs.runtime import Runtime
+from sealflow.service.saved_flows.starting import derived_run_id, origin_of, owner_of, start_unattended
+from sealflow.store.access.visibility import flows_in, hold_flows
+from sealflow.store.db.database import Write
+from sealflow.store.removal.derived_runs import Source
+from sealflow.store.saved_flows.versions import SavedFlow, SavedFlows
+from sealflow.store.triggers.events import Events
+from sealflow.store.triggers.firings import Firing, Firings
 
 _log = logging.getLogger(__name__)
 _AT_ONCE = 16
@@ -45,7 +45,7 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
     """Start the run, or say why its flow refuses. Doing it again, after a crash or elsewhere, joins that run."""
     database, refusal = runtime.services.database, None
     try:
-        workflow = await Workflows(database).get(firing.tenant, firing.workflow_id)
+        workflow = await SavedFlows(database).get(firing.tenant, firing.workflow_id)
         kind, read = ("event", _event) if firing.run is None else ("workflow_finished", _finished_run)
         if await _may_hear(runtime, workflow, firing):
             cause = await read(runtime, firing)
@@ -61,7 +61,7 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
     return refusal
 
 
-async def _may_hear(runtime: Runtime, workflow: Workflow, firing: Firing) -> bool:
+async def _may_hear(runtime: Runtime, workflow: SavedFlow, firing: Firing) -> bool:
     """A flow does not hear of a run whose flow is hidden from its creator, not even as a refusal."""
     if firing.run is None:
         return True
@@ -95,7 +95,7 @@ async def _finished_run(runtime: Runtime, firing: Firing) -> _Cause:
     if firing.workflow_id in chain:
         raise Conflict("this flow has already run in this chain of finished runs, which would never end")
     services.limits.check("trigger_chain", len(chain), "the number of finished runs that led to this one")
-    workflow = await Workflows(services.database).find(firing.tenant, source.workflow_id or "")
+    workflow = await SavedFlows(services.database).find(firing.tenant, source.workflow_id or "")
     run_input = {
         "sourceExecutionId": source.id,
         "sourceWorkflowId": source.workflow_id,

@@ -12,13 +12,13 @@ from functools import partial
 from temporalio.service import RPCError
 
 from sealflow.flows.errors import Unavailable
-from sealflow.service.runtime import Runtime
+from sealflow.service.runs.runtime import Runtime
 from sealflow.service.triggers.alarms import ringing, set_alarms
 from sealflow.service.triggers.firings import start_owed_runs
 from sealflow.service.triggers.ticks import take_overdue_ticks
 from sealflow.service.triggers.waits import wake_waiting_runs
-from sealflow.service.worker import Worker
-from sealflow.store.events import Events
+from sealflow.service.worker.assembly import Worker
+from sealflow.store.triggers.events import Events
 from sealflow.tracing.lines import timestamp
 
 _log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sealflow.flows.errors import SealflowError
-from sealflow.flows.templates import dig
+from sealflow.flows.templates.rendering import dig
 
 _TOLERANCE_SECONDS = 300
 _SLACK, _STRIPE, _PAGERDUTY = "x-slack-signature", "stripe-signature", "x-pagerduty-signature"

@@ -6,10 +6,10 @@ import uuid
 from contextlib import suppress
 
 from sealflow.flows.errors import SealflowError, Unavailable
-from sealflow.service.runtime import Runtime
-from sealflow.service.saved_flows import origin_of, start_unattended
-from sealflow.store.schedules import Schedule, Schedules, TickTaken, pass_tick
-from sealflow.store.workflows import Workflows
+from sealflow.service.runs.runtime import Runtime
+from sealflow.service.saved_flows.starting import origin_of, start_unattended
+from sealflow.store.saved_flows.versions import SavedFlows
+from sealflow.store.triggers.schedules import Schedule, Schedules, TickTaken, pass_tick
 from sealflow.tracing.lines import timestamp
 
 _log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ async def _take(runtime: Runtime, schedule: Schedule, due: str) -> None:
         run_id, cause = str(uuid.uuid4()), {"scheduleId": schedule.id, "scheduledFor": due}
         writes = [pass_tick(schedule, following, run_id)]
         try:
-            workflow = await Workflows(services.database).get(schedule.tenant, schedule.workflow_id)
+            workflow = await SavedFlows(services.database).get(schedule.tenant, schedule.workflow_id)
             origin = origin_of(workflow, "schedule", run_id, writes, triggerData=cause)
             await start_unattended(runtime, workflow, plan.input_template, origin)
             return

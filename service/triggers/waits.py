@@ -3,12 +3,12 @@
 import asyncio
 from contextlib import suppress
 
-from sealflow.activities.live_run import LiveRun
+from sealflow.activities.engine.live_run import LiveRun
 from sealflow.flows.errors import Conflict, NotFound
-from sealflow.flows.state import Unit
-from sealflow.service.runtime import Runtime
-from sealflow.store.events import Events, Wait, take
-from sealflow.store.flows import Untrusted
+from sealflow.flows.scheduler.state import Unit
+from sealflow.service.runs.runtime import Runtime
+from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.triggers.events import Events, Wait, take
 
 
 async def wake_waiting_runs(runtime: Runtime) -> bool:
@@ -32,7 +32,7 @@ async def _look(runtime: Runtime, events: Events, wait: Wait) -> None:
         run.append("event_received", public, received, writes=[take(wait, receipt, run.state.count)])
 
     # If the node has timed out or its run has ended, the wait is over all the same.
-    with suppress(Conflict, NotFound, Untrusted):
+    with suppress(Conflict, NotFound, IntegrityError):
         await (await runtime.worker()).engine.decide(wait.tenant, wait.run_id, deliver)
         return
     await events.drop(wait)

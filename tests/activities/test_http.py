@@ -3,11 +3,11 @@ import gzip
 import pytest
 from aiohttp import web
 
-from sealflow.activities.config import Config
 from sealflow.activities.errors import NodeError
-from sealflow.activities.http import Request, exchange, join_url
+from sealflow.activities.net.http import Request, exchange, join_url
 from sealflow.activities.services import Resources
 from sealflow.flows.errors import TooLarge
+from sealflow.settings.config import Config
 from tests.support.http import stand_in
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sealflow.activities.outbound import Guard
+from sealflow.activities.net.outbound import Guard
 
 
 @pytest.mark.parametrize(

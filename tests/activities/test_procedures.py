@@ -59,7 +59,7 @@ async def shop(tenant, orders):
 @pytest.fixture
 def order_support(monkeypatch):
     # Other tests register functions that would stand in for these procedures.
-    monkeypatch.setattr("sealflow.activities.nodes.agentspec.tools.TOOLS", {})
+    monkeypatch.setattr("sealflow.activities.tools.procedures.TOOLS", {})
     return json.loads((SHARED / "seeds/order-support.json").read_text())
 
 

@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from sealflow import load_flow
-from sealflow.activities.registry import node as node_type
+from sealflow.activities.node_api.registry import node as node_type
 from sealflow.flows.catalog import Settings
 from sealflow.flows.errors import InvalidFlow
 from tests.support.flows import call, chain, flow, node

@@ -8,10 +8,10 @@ import pytest
 from sealflow import NodeContext, NodeError, Settings, context, tool
 from sealflow import node as node_type
 from sealflow.flows.errors import Forbidden
-from sealflow.service.callers import Caller
-from sealflow.service.forks import fork
+from sealflow.replay.replaying import Diverged, replay
+from sealflow.service.access.callers import Caller
+from sealflow.service.runs.forks import fork
 from sealflow.tracing import verify
-from sealflow.workflows.replay import Diverged, replay
 from tests.support.flows import call, chain, flow, node
 from tests.support.forgery import KEYS, Forgery
 from tests.support.models import calls, default_model

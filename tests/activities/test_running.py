@@ -7,7 +7,7 @@ import pytest
 
 from sealflow import InvalidFlow, InvalidInput, NodeContext, Routed, Settings, context, load_flow, tool
 from sealflow import node as node_type
-from sealflow.activities.context import raise_for_failure
+from sealflow.activities.node_api.context import raise_for_failure
 from sealflow.flows.catalog import Body
 from tests.support.flows import call, chain, flow, node
 from tests.support.runs import audited, eventually

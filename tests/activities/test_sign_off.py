@@ -5,11 +5,11 @@ import pytest
 
 from sealflow import InvalidFlow, NodeContext, Settings, context, load_flow, tool
 from sealflow import node as node_type
-from sealflow.activities.tool_calls import ToolRef, bind_tools, call_as_unit
+from sealflow.activities.tools.calling import ToolRef, bind_tools, call_as_unit
 from sealflow.flows.errors import Forbidden
+from sealflow.replay.replaying import Diverged, replay
 from sealflow.tracing import verify
 from sealflow.tracing.collector import TraceCollector
-from sealflow.workflows.replay import Diverged, replay
 from tests.support.flows import call, chain, node
 from tests.support.runs import audited
 

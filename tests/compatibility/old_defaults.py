@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from sealflow import Sealflow, context, load_flow, tool
-from sealflow.service.forks import fork
+from sealflow.service.runs.forks import fork
 from tests.compatibility.record import KEYS
 from tests.support.flows import call, flow, node
 from tests.support.scripts import boom, js

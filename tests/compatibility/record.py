@@ -14,8 +14,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from sealflow import Sealflow, load_flow
-from sealflow.service.dispatcher import workflow_id
-from sealflow.service.ledger import checkpoint_of
+from sealflow.service.audit.ledger import checkpoint_of
+from sealflow.service.temporal.dispatcher import workflow_id
 from tests.support.flows import chain, node
 from tests.support.processes import SETTINGS
 from tests.support.runs import eventually, run_to_end

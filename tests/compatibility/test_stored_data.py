@@ -10,13 +10,13 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 from sealflow import Sealflow
-from sealflow.activities.config import Config
-from sealflow.service.forks import fork
+from sealflow.replay.replaying import replay
 from sealflow.service.operations.copies import migrate
-from sealflow.store.ledger import Ledger
+from sealflow.service.runs.forks import fork
+from sealflow.settings.config import Config
+from sealflow.store.audit.ledger import Ledger
 from sealflow.tracing import verify
 from sealflow.workflows.payloads import CONVERTER
-from sealflow.workflows.replay import replay
 from sealflow.workflows.run_workflow import RunWorkflow
 from tests.compatibility import old_defaults
 from tests.compatibility.record import KEYS, ORDER, SECRET, STORED

@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from sealflow.flows.casts import Mismatch, can_feed, cast, fits
+from sealflow.flows.checks.casts import Mismatch, can_feed, cast, fits
 from tests.support.agentspec import list_of
 
 TEXT, WHOLE, NUMBER, FLAG = ({"type": name} for name in ("string", "integer", "number", "boolean"))

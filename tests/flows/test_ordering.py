@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from sealflow.flows.ordering import ORDERINGS, Unordered, in_order
+from sealflow.flows.checks.ordering import ORDERINGS, Unordered, in_order
 
 
 @pytest.mark.parametrize(

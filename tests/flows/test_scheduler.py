@@ -4,8 +4,8 @@ from typing import NamedTuple
 import pytest
 
 from sealflow.flows.model import ENTRY, Edge, Flow, Graph, Node
-from sealflow.flows.scheduler import SEMANTICS, Refused, RunState
-from sealflow.flows.topology import Topology
+from sealflow.flows.scheduler.run_state import SEMANTICS, InvalidTransition, RunState
+from sealflow.flows.scheduler.topology import Topology
 from tests.support.naive import TokenGame, evaluate
 
 
@@ -194,7 +194,7 @@ def test_a_node_may_name_its_successor_but_only_one_that_exists():
     journal = Journal(Graph((Node("a", "test"), Node("b", "test")), (Edge(ENTRY, "a"),), jumps=True))
     assert complete(journal, "a", "b") == ["b"]
     assert complete(journal, "b", "b") == ["b"]
-    with pytest.raises(Refused, match="no node 'c'"):
+    with pytest.raises(InvalidTransition, match="no node 'c'"):
         complete(journal, "b", "c")
 
 
@@ -212,7 +212,7 @@ def test_a_node_may_name_its_successor_but_only_one_that_exists():
 )
 def test_an_event_that_the_flow_does_not_allow_is_refused_and_changes_nothing(kind, fields):
     journal = Journal(graph_of(">a a>b"))
-    with pytest.raises(Refused):
+    with pytest.raises(InvalidTransition):
         journal.add(kind, **fields)
     assert journal.state.count == 1
     assert complete(journal, "a") == ["b"]

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from sealflow.flows.timetable import SchedulePlan
+from sealflow.flows.triggers.timetable import SchedulePlan
 
 NEW_YORK = ZoneInfo("America/New_York")
 

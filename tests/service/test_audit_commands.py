@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 import pytest
 
 from sealflow import load_flow, tool
-from sealflow.service.cli.main import main
+from sealflow.cli.main import main
 from tests.support.flows import call, chain, node
 from tests.support.forgery import KEYS, Forgery
 from tests.support.models import MODEL, model_server
@@ -99,9 +99,7 @@ async def test_a_key_file_is_read_as_people_save_it(command, trace, tmp_path, te
 
 
 def test_verify_without_replay_loads_no_engine(trace):
-    program = (
-        "import sys; from sealflow.service.cli.main import main; assert not main(sys.argv[1:]); print(*sys.modules)"
-    )
+    program = "import sys; from sealflow.cli.main import main; assert not main(sys.argv[1:]); print(*sys.modules)"
     arguments = [sys.executable, "-c", program, "verify", trace, "--public-key", KEY]
     loaded = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True, check=True).stdout.split()
     assert not {"pydantic", "aiohttp", "temporalio", "sqlite3", "asyncio"} & set(loaded)

@@ -146,7 +146,7 @@ async def test_nodes_lists_types_as_json(tmp_path):
 
 @pytest.mark.parametrize("command", [["nodes"], ["validate", f"{EXAMPLE}/flow.json", "--app", f"{EXAMPLE}/tools.py"]])
 def test_commands_that_only_read_node_types_load_no_network_library(command):
-    program = "import sys; from sealflow.service.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    program = "import sys; from sealflow.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", program, *command], capture_output=True, text=True, check=True)
     loaded = set(done.stdout.split())
     assert "sealflow.activities.agents.a2a" in loaded

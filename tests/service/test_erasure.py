@@ -8,10 +8,10 @@ import pytest
 
 from sealflow import NodeContext, NodeError, Settings, tool
 from sealflow import node as node_type
+from sealflow.replay.replaying import replay
 from sealflow.service.chat import turns
 from sealflow.tracing import verify
 from sealflow.tracing.redaction import Redaction
-from sealflow.workflows.replay import replay
 from tests.support.flows import call, chain, flow, node
 from tests.support.forgery import KEYS
 from tests.support.people import new_tenant, signed_in

@@ -4,9 +4,9 @@ import pytest
 
 from sealflow import context, tool
 from sealflow.flows.errors import Conflict, Invalid
+from sealflow.replay.replaying import Diverged, replay
 from sealflow.tracing import verify
 from sealflow.tracing.comparison import outcomes_of, partings
-from sealflow.workflows.replay import Diverged, replay
 from tests.support.flows import call, chain, flow, node
 from tests.support.forgery import KEYS, Forgery
 from tests.support.models import model_server

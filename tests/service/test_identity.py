@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from sealflow.service import administration
+from sealflow.service.access import administration
 from tests.support.flows import chain
 from tests.support.http import stand_in
 from tests.support.people import new_tenant, signed_in

@@ -4,8 +4,8 @@ import pytest
 
 from sealflow import Sealflow, SealflowError, load_flow, tool
 from sealflow.flows.errors import Unavailable
-from sealflow.store.flows import Untrusted
-from sealflow.store.signing_keys import published_keys
+from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.keys.signing_keys import published_keys
 from sealflow.tracing import InvalidTrace, SigningKeys, verify
 from sealflow.tracing.redaction import Redaction
 from tests.support.flows import call, chain, node
@@ -81,15 +81,15 @@ async def test_a_tampered_journal_stops_its_run_and_is_never_signed(app, monkeyp
     record, count = await at_second_gate(app)
     engine = (await app.runtime.worker()).engine
     if not in_memory:
-        monkeypatch.setattr("sealflow.activities.engine._KEEP_SECONDS", 0)
+        monkeypatch.setattr("sealflow.activities.engine.engine._KEEP_SECONDS", 0)
         await eventually(lambda: engine.sweep() or not engine.peek("default", record.id))
     await TAMPERING[how](app.runtime.services.database, record, count)
     paid.clear()
-    with pytest.raises(Untrusted, match="integrity error"):
+    with pytest.raises(IntegrityError, match="integrity error"):
         await app.cancel(record.id)
     run = await app.get(record.id)
     assert run.status == "failed" and "integrity error" in run.error
-    with pytest.raises(Untrusted, match="integrity error"):
+    with pytest.raises(IntegrityError, match="integrity error"):
         await app.trace(record.id)
     with pytest.raises(SealflowError):
         await app.approve(record.id)
@@ -105,7 +105,7 @@ async def test_a_journal_edited_during_a_delay_is_not_acted_on(app):
     )
     run = await app.wait(run_id)
     if run.status == "awaiting_approval":  # On a slow machine, the edit may come after the delay.
-        with pytest.raises(Untrusted):
+        with pytest.raises(IntegrityError):
             await app.approve(run_id)
     assert "integrity error" in (await app.get(run_id)).error
 
@@ -120,7 +120,7 @@ async def test_an_open_trace_verifies_only_when_that_is_allowed(app):
 async def test_a_sealed_journal_that_was_tampered_with_is_not_shown(app, how):
     run = await run_to_end(app, chain(GATES["nodes"][-1]), {"amount": "forty"})
     await TAMPERING[how](app.runtime.services.database, await app.runtime.services.runs.get("default", run.id), 1)
-    with pytest.raises(Untrusted, match="integrity error"):
+    with pytest.raises(IntegrityError, match="integrity error"):
         await app.get(run.id)
 
 
@@ -156,5 +156,5 @@ async def test_rotation_keeps_old_traces_and_waiting_runs_and_a_bare_change_is_r
         assert (earlier.retired_at, current.retired_at) == (current.created_at, None)
         record = await app.runtime.services.runs.get("default", done.id)
         await replace_in_journal(app.runtime.services.database, record, raise_amount)
-        with pytest.raises(Untrusted, match="not the one that was sealed"):
+        with pytest.raises(IntegrityError, match="not the one that was sealed"):
             await app.trace(done.id)

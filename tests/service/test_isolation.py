@@ -6,8 +6,8 @@ import re
 import pytest
 
 from sealflow.flows.spelling import spellings
+from sealflow.service.access.callers import ROLES, Caller
 from sealflow.service.api.application import declared_routes
-from sealflow.service.callers import ROLES, Caller
 from sealflow.tracing.lines import timestamp
 from tests.support.flows import chain, flow, node
 from tests.support.people import new_tenant, signed_in

@@ -5,12 +5,12 @@ import asyncio
 import pytest
 
 from sealflow import Sealflow, load_flow
-from sealflow.activities.config import Config
 from sealflow.flows.errors import Conflict
-from sealflow.service.erasure import erase
-from sealflow.service.forks import fork
+from sealflow.service.audit.erasure import erase
+from sealflow.service.audit.retention import apply_retention
 from sealflow.service.operations.copies import back_up, restore
-from sealflow.service.operations.retention import apply_retention
+from sealflow.service.runs.forks import fork
+from sealflow.settings.config import Config
 from tests.support.flows import chain, node
 from tests.support.processes import SETTINGS, Server, sealflow
 from tests.support.runs import eventually, run_to_end, sealed_run

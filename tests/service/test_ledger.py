@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from sealflow.store.ledger import append_to_ledger
+from sealflow.store.audit.ledger import append_to_ledger
 from sealflow.tracing import InvalidTrace, SigningKeys
 from sealflow.tracing.archive import ENTRIES, MANIFEST, verify_archive
 from sealflow.tracing.checkpoint import Checkpoint
@@ -91,7 +91,7 @@ async def test_every_seal_has_a_proof_and_every_checkpoint_extends_the_last(tena
 
 
 async def test_entries_that_race_with_checkpoints_all_get_one_place(tenant, monkeypatch):
-    monkeypatch.setattr("sealflow.store.ledger._BATCH", 7)
+    monkeypatch.setattr("sealflow.store.audit.ledger._BATCH", 7)
     notes = [partial(append_to_ledger, tenant=tenant.api.tenant, kind="note", fields={"n": n}) for n in range(60)]
     kept, _ = await asyncio.gather(
         asyncio.gather(*(tenant.checkpoint() for _ in range(5))), asyncio.gather(*map(tenant.database.write, notes))

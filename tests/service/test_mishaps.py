@@ -13,8 +13,8 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 
 from sealflow import Sealflow, context, load_flow, tool
 from sealflow.flows.errors import Conflict, Forbidden
-from sealflow.service import embedded_temporal
 from sealflow.service.api import streams
+from sealflow.service.temporal import embedded as embedded_temporal
 from sealflow.tracing import verify
 from tests.support.flows import call, chain, flow, node
 from tests.support.models import MODEL, Turn, default_model

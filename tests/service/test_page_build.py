@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import cache_folder
 from sealflow.service.page.bundling import usable_node
+from sealflow.settings.config import Config
 from tests.support.flows import chain
 from tests.support.processes import Server, environment
 from tests.support.shared import ROOT

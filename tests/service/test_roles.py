@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sealflow import Sealflow, load_flow
-from sealflow.service.dispatcher import Dispatcher
+from sealflow.service.temporal.dispatcher import Dispatcher
 from tests.support.chaos import APP, crash_server, effects_in
 from tests.support.flows import call, chain, node
 from tests.support.processes import SETTINGS, WorkerProcess

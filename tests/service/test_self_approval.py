@@ -5,10 +5,10 @@ from msgspec.structs import replace
 
 from sealflow import load_flow, tool
 from sealflow.flows.model import Flow
-from sealflow.service.callers import Caller
-from sealflow.service.runtime import Origin
+from sealflow.replay.replaying import Diverged, replay
+from sealflow.service.access.callers import Caller
+from sealflow.service.runs.runtime import Origin
 from sealflow.tracing import verify
-from sealflow.workflows.replay import Diverged, replay
 from tests.support.flows import call, chain, node
 from tests.support.forgery import Forgery
 from tests.support.models import model_server

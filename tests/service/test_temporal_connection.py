@@ -5,10 +5,10 @@ import subprocess
 import pytest
 
 from sealflow import Sealflow
-from sealflow.activities.config import Config
 from sealflow.flows.errors import Unavailable
-from sealflow.service import temporal_worker
-from sealflow.service.embedded_temporal import EmbeddedTemporal
+from sealflow.service.temporal import polling as temporal_worker
+from sealflow.service.temporal.embedded import EmbeddedTemporal
+from sealflow.settings.config import Config
 from tests.support.flows import chain, node
 from tests.support.nginx import nginx
 from tests.support.runs import run_to_end

@@ -2,9 +2,9 @@ import io
 from functools import partial
 
 from sealflow.service.operations.copies import opened
-from sealflow.store.files import Files
-from sealflow.store.runs import RunRecord, insert_run
-from sealflow.store.sight import Sight
+from sealflow.store.access.visibility import Visibility
+from sealflow.store.files.contents import Files
+from sealflow.store.runs.records import RunRecord, insert_run
 
 BEFORE_OWNERS = (
     "DROP INDEX files_by_owner",
@@ -27,5 +27,5 @@ async def test_files_that_were_stored_before_they_had_owners_get_them(tmp_path, 
         for statement in BEFORE_OWNERS:
             await store.execute(statement, ())
     async with opened(url, tmp_path) as store:
-        hers, _ = await Files(store, "default", Sight(store, "default", "Zoë", own_only=True)).page(10, 0)
+        hers, _ = await Files(store, "default", Visibility(store, "default", "Zoë", own_only=True)).page(10, 0)
         assert {file.name for file in hers} == {"uploaded", "saved"}

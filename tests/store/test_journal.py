@@ -6,14 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from sealflow.activities.config import Config
 from sealflow.activities.services import Services
 from sealflow.flows.errors import SealflowError
-from sealflow.store.database import Duplicate
-from sealflow.store.feed import Chunk
-from sealflow.store.journal import Behind
-from sealflow.store.opening import SQLITE_FILE, open_database
-from sealflow.store.runs import RunRecord
+from sealflow.settings.config import Config
+from sealflow.store.db.database import Duplicate
+from sealflow.store.db.opening import SQLITE_FILE, open_database
+from sealflow.store.journal.feed import Chunk
+from sealflow.store.journal.log import WriteConflict
+from sealflow.store.runs.records import RunRecord
 from sealflow.tracing import SigningKeys, verify
 from tests.support.chaos import crash_server, effects_in
 from tests.support.flows import call, chain
@@ -40,7 +40,7 @@ async def test_of_writers_that_expect_the_same_seq_exactly_one_commits(services)
     run = await begin(services, "raced")
     appends = [services.journal.append(run, Chunk(1, 2, b"%d" % n, b"from %d" % n), None, ()) for n in range(8)]
     results = await asyncio.gather(*appends, return_exceptions=True)
-    assert sorted(type(result).__name__ for result in results) == [*[Behind.__name__] * 7, "NoneType"]
+    assert sorted(type(result).__name__ for result in results) == [*[WriteConflict.__name__] * 7, "NoneType"]
     assert [chunk.lines for chunk in await services.journal.read(run, 1)] == [b"from %d" % results.index(None)]
 
 

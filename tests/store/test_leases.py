@@ -2,9 +2,9 @@ import asyncio
 import sqlite3
 from contextlib import closing
 
-from sealflow.store.key_agreement import KeyRing, KeyRings
+from sealflow.store.db.opening import SQLITE_FILE, open_database
+from sealflow.store.keys.key_agreement import KeyRing, KeyRings
 from sealflow.store.leases import Lease
-from sealflow.store.opening import SQLITE_FILE, open_database
 from sealflow.tracing.lines import timestamp
 from tests.support.runs import eventually
 

@@ -1,7 +1,7 @@
 import random
 
 from sealflow.service.operations.copies import opened
-from sealflow.store.runs import RunRecord, Runs, insert_run
+from sealflow.store.runs.records import RunRecord, Runs, insert_run
 
 
 async def test_any_mix_of_filters_pages_through_exactly_its_runs(tmp_path, database):

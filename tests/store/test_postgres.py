@@ -6,7 +6,7 @@ import pytest
 from sealflow import NodeContext, Sealflow, Settings, load_flow
 from sealflow import node as node_type
 from sealflow.flows.errors import Invalid, SealflowError, Unavailable
-from sealflow.store.opening import open_database
+from sealflow.store.db.opening import open_database
 from tests.support.flows import chain, node
 from tests.support.runs import audited
 

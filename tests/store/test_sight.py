@@ -4,9 +4,9 @@ from functools import partial
 import pytest
 
 from sealflow.service.operations.copies import opened
-from sealflow.store.runs import RunRecord, Runs, insert_run
-from sealflow.store.sight import Sight, hold_flows
-from sealflow.store.workflows import Heading, Snapshot, Workflows
+from sealflow.store.access.visibility import Visibility, hold_flows
+from sealflow.store.runs.records import RunRecord, Runs, insert_run
+from sealflow.store.saved_flows.versions import Heading, SavedFlows, Snapshot
 
 FLOWS = {"open": {}, "ours": {"group_id": "g"}, "theirs": {"group_id": "h"}, "private": {"visibility": "private"}}
 
@@ -18,7 +18,7 @@ async def test_any_mix_of_filters_pages_through_exactly_the_runs_in_sight(tmp_pa
     async with opened(database().get("SEALFLOW_DATABASE_URL"), tmp_path) as store:
         for name, details in FLOWS.items():
             heading = Heading(name, name, details, is_active=True, beside=())
-            await Workflows(store).create("default", name, heading, Snapshot({}, None, "you"), None, None)
+            await SavedFlows(store).create("default", name, heading, Snapshot({}, None, "you"), None, None)
         seen = []
         for number in range(120):
             workflow_id, user, status = map(chance.choice, choices.values())
@@ -28,7 +28,7 @@ async def test_any_mix_of_filters_pages_through_exactly_the_runs_in_sight(tmp_pa
             await store.write(partial(hold_flows, "default", run.id, held))
             if user == "me" or (not own_only and {"theirs", "private"}.isdisjoint([workflow_id, *held])):
                 seen.insert(0, run)
-        runs = Runs(store, Sight(store, "default", "me", ["g"], own_only=own_only))
+        runs = Runs(store, Visibility(store, "default", "me", ["g"], own_only=own_only))
         assert [*filter(None, [await runs.find("default", str(number)) for number in range(120)])] == seen[::-1]
         for _ in range(40):
             equal = {name: chance.choice(values) for name, values in choices.items() if chance.random() < 0.4}

@@ -2,8 +2,8 @@ from functools import partial
 
 import pytest
 
-from sealflow.store.sqlite import Sqlite
-from sealflow.store.vault import Undecryptable, Vault
+from sealflow.store.db.sqlite import Sqlite
+from sealflow.store.keys.vault import Undecryptable, Vault
 
 
 @pytest.fixture

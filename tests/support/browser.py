@@ -11,10 +11,10 @@ from pathlib import Path
 
 from playwright.async_api import async_playwright, expect
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import cache_folder
 from sealflow.service.page.bundling import install_packages
 from sealflow.service.page.files import CHECKOUT, find_node
+from sealflow.settings.config import Config
 
 PATIENCE_MS = 60_000
 DESKTOP, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 844}

@@ -14,11 +14,11 @@ from random import Random
 
 import aiohttp
 
-from sealflow.activities.config import Config
 from sealflow.activities.services import Resources
-from sealflow.service.embedded_temporal import EmbeddedTemporal
+from sealflow.replay.replaying import replay
+from sealflow.service.temporal.embedded import EmbeddedTemporal
+from sealflow.settings.config import Config
 from sealflow.tracing import SigningKeys, verify
-from sealflow.workflows.replay import replay
 from tests.support.chaos import APP, check_effects, effects_in
 from tests.support.flows import call, flow, node
 from tests.support.postgres import running_postgres

@@ -7,8 +7,8 @@ import shutil
 import subprocess
 import sys
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import cache_folder
+from sealflow.settings.config import Config
 
 _FAMILIES = (
     r"/(api/(admin|connections|datasets|events|files|knowledge-bases|ledger|mcp|me|models|operators|session|v1"

@@ -9,9 +9,9 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import find_program
 from sealflow.flows.errors import Unavailable
+from sealflow.settings.config import Config
 from tests.support.certificates import new_certificate
 from tests.support.processes import free_port
 from tests.support.runs import eventually

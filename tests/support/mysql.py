@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import pymysql
 import pytest
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import find_program
 from sealflow.flows.errors import Unavailable
+from sealflow.settings.config import Config
 from tests.support.processes import free_port
 from tests.support.runs import eventually
 

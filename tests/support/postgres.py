@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import find_program
 from sealflow.flows.errors import Unavailable
+from sealflow.settings.config import Config
 from tests.support.processes import free_port
 from tests.support.runs import eventually
 

@@ -9,9 +9,9 @@ from inspect import isawaitable
 from typing import Any
 
 from sealflow import Flow, load_flow
-from sealflow.service.forks import fork
+from sealflow.replay.replaying import replay
+from sealflow.service.runs.forks import fork
 from sealflow.tracing import verify
-from sealflow.workflows.replay import replay
 
 
 def events_in(trace):

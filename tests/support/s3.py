@@ -4,8 +4,8 @@ import socket
 import subprocess
 from contextlib import asynccontextmanager
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import find_program
+from sealflow.settings.config import Config
 from tests.support.processes import free_port
 from tests.support.runs import eventually
 

@@ -14,8 +14,8 @@ import numpy
 import pytest
 from huggingface_hub import hf_hub_download
 
-from sealflow.activities.config import Config
 from sealflow.activities.programs import find_program
+from sealflow.settings.config import Config
 from tests.support.processes import free_port
 from tests.support.runs import eventually
 

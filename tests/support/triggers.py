@@ -3,8 +3,8 @@
 import hashlib
 import hmac
 
+from sealflow.replay.replaying import replay
 from sealflow.tracing import verify
-from sealflow.workflows.replay import replay
 from tests.support.flows import chain, node
 from tests.support.runs import events_in, eventually
 

@@ -226,8 +226,8 @@ def test_memory_does_not_grow_with_the_trace(tmp_path):
             {"pydantic", "aiohttp"},
         ),
         (
-            "import sealflow.workflows.replay as it; it.catalog()",
-            {"tracing", "flows", "store", "activities", "workflows"},
+            "import sealflow.replay.replaying as it; it.catalog()",
+            {"tracing", "flows", "store", "activities", "replay", "settings"},
             set(),
         ),
     ],

@@ -1,7 +1,7 @@
 import pytest
 
 from sealflow import SealflowError, load_flow, tool
-from sealflow.workflows.regression import regress
+from sealflow.replay.regression import regress
 from tests.support.flows import call, flow, node
 from tests.support.runs import run_to_end, sealed_run
 

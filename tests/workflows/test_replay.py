@@ -9,11 +9,11 @@ import pytest
 
 from sealflow import NodeContext, NodeError, Routed, Settings, tool
 from sealflow import node as node_type
-from sealflow.activities.context import raise_for_failure
-from sealflow.activities.registry import catalog
+from sealflow.activities.node_api.context import raise_for_failure
+from sealflow.activities.node_api.registry import catalog
 from sealflow.flows.catalog import Body
+from sealflow.replay.replaying import Diverged, NotChecked, replay
 from sealflow.tracing import InvalidTrace, verify
-from sealflow.workflows.replay import Diverged, NotChecked, replay
 from tests.support.flows import call, chain, flow, node
 from tests.support.forgery import KEYS, Forgery
 from tests.support.runs import run_to_end

@@ -9,10 +9,10 @@ from temporalio.client import WorkflowFailureError, WorkflowHistory
 from temporalio.worker import Replayer
 
 from sealflow import Sealflow, load_flow, tool
-from sealflow.activities.config import Config
 from sealflow.flows.errors import SealflowError
-from sealflow.service import embedded_temporal
-from sealflow.service.embedded_temporal import EmbeddedTemporal
+from sealflow.service.temporal import embedded as embedded_temporal
+from sealflow.service.temporal.embedded import EmbeddedTemporal
+from sealflow.settings.config import Config
 from sealflow.workflows.payloads import CONVERTER
 from sealflow.workflows.run_workflow import WAKE_SIGNAL, RunWorkflow
 from tests.support.flows import call, chain, flow, node

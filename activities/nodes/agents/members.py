@@ -7,12 +7,12 @@ from pydantic import AliasChoices, Field
 
 from sealflow.activities.agents.loop import Action, Agent, Budget, run_agent
 from sealflow.activities.agents.toolkits import Tools, actions_for
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.consumption import consumption
-from sealflow.activities.models.messages import Said
+from sealflow.activities.model_messages import Said
+from sealflow.activities.models.costs.consumption import consumption
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.pacing import within
 from sealflow.activities.nodes.models.common import ChoosesModel, SystemPrompt, model_ref
-from sealflow.activities.pacing import within
 
 AGENT_NODE: dict[str, Any] = {
     "group": "Agents",

@@ -5,11 +5,12 @@ from typing import Any, Literal, Self
 from pydantic import AliasChoices, Field, model_validator
 
 from sealflow.activities.agents.toolkits import registered
-from sealflow.activities.context import NodeContext
-from sealflow.activities.models.consumption import cost_meta
+from sealflow.activities.models.costs.consumption import cost_meta
+from sealflow.activities.models.refusals import is_substantive
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.agents.members import AGENT_NODE, Member, agent_output, run_member
-from sealflow.activities.nodes.models.common import is_substantive, needed, text_in
-from sealflow.activities.registry import node
+from sealflow.activities.nodes.models.common import needed, text_in
 
 _DECLARATION: dict[str, Any] = AGENT_NODE | {
     "tools": lambda settings: registered(settings.tools),

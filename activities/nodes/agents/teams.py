@@ -10,13 +10,14 @@ from pydantic import AliasChoices, Field
 
 from sealflow.activities.agents.loop import ActionFailed, delegation
 from sealflow.activities.agents.toolkits import registered
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.models.references import AUTO, ModelRef
+from sealflow.activities.models.refusals import is_substantive
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.pacing import in_parallel, within
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.agents.members import AGENT_NODE, Member, Report, agent_output, run_member
-from sealflow.activities.nodes.models.common import is_substantive, needed, text_in
-from sealflow.activities.pacing import in_parallel, within
-from sealflow.activities.registry import node
+from sealflow.activities.nodes.models.common import needed, text_in
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
 

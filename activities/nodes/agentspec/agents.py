@@ -17,25 +17,19 @@ from sealflow.activities.agents.loop import (
 )
 from sealflow.activities.agents.oci import OciAgent, ask_oci_agent
 from sealflow.activities.agents.summaries import Summariser, Summary
-from sealflow.activities.context import NodeContext, raise_for_failure
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.messages import Message, Said, ToolOffer, transcript
+from sealflow.activities.model_messages import Message, Said, ToolOffer, transcript
 from sealflow.activities.models.structured import Unfit, unfit_error
+from sealflow.activities.node_api.context import NodeContext, raise_for_failure
+from sealflow.activities.node_api.secret_objects import secret_members
 from sealflow.activities.nodes.agentspec.llms import LlmConfig, shape_of
 from sealflow.activities.nodes.agentspec.messages import ask_for
-from sealflow.activities.nodes.agentspec.ports import (
-    Ports,
-    conform,
-    give_outputs,
-    secret_members,
-    spec_node,
-    take_inputs,
-)
+from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
 from sealflow.activities.nodes.models.common import history, said
-from sealflow.activities.tool_calls import ToolRef, bind_tools
+from sealflow.activities.tools.calling import ToolRef, bind_tools
 from sealflow.flows.agentspec.placeholders import render
 from sealflow.flows.agentspec.properties import TEXT, Properties, as_object
-from sealflow.flows.casts import to_text
+from sealflow.flows.checks.casts import to_text
 from sealflow.flows.model import MESSAGES
 
 

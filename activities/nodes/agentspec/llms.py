@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.models.messages import Prompt, Said
+from sealflow.activities.model_messages import Prompt, Said
 from sealflow.activities.models.providers import provider_named
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.structured import Shape, ask_for
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.nodes.agentspec.ports import Ports, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.placeholders import render
 from sealflow.flows.agentspec.properties import Properties, as_object

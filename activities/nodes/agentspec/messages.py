@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sealflow.activities.context import NodeContext
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.nodes.agentspec.ports import Ports, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.placeholders import render
 from sealflow.flows.agentspec.properties import Properties, as_object
-from sealflow.flows.casts import to_text
+from sealflow.flows.checks.casts import to_text
 from sealflow.flows.model import MESSAGES
 
 

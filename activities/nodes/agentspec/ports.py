@@ -1,17 +1,15 @@
 """What all these nodes share: declared inputs and outputs, with their defaults and casts."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.registry import node
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.flows.agentspec.properties import Properties
-from sealflow.flows.casts import Mismatch, cast, to_text
 from sealflow.flows.catalog import Settings, no_input
-from sealflow.flows.values import decode
+from sealflow.flows.checks.casts import Mismatch, cast
 
 spec_node = partial(node, group="Agent Spec", drawable=False, acts_on=no_input)
 
@@ -41,19 +39,3 @@ def take_inputs(settings: Ports, context: NodeContext) -> dict[str, Any]:
 
 def give_outputs(settings: Ports, values: Mapping[str, Any]) -> dict[str, Any]:
     return conform(values, settings.outputs, "output")
-
-
-async def secret_members(context: NodeContext, names: Iterable[str]) -> dict[str, str]:
-    """The members of secrets that are JSON objects, such as sensitive headers. Each is masked from now on."""
-    members = {}
-    for name in names:
-        try:
-            found = decode(await context.secret(name))
-        except ValueError:
-            found = None
-        if not isinstance(found, dict):
-            raise NodeError(f'the secret \'{name}\' must be a JSON object, such as {{"Name": "value"}}', permanent=True)
-        for key, value in found.items():
-            members[key] = to_text(value)
-            context.mask(name, re.sub(r"(?i)^(?:bearer|basic|token) +", "", members[key]))
-    return members

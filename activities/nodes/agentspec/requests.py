@@ -7,19 +7,20 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote_plus, urlencode
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.nodes.agentspec.ports import Ports, conform, secret_members, spec_node, take_inputs
+from sealflow.activities.net.retrying import send_retrying
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.secret_objects import secret_members
+from sealflow.activities.nodes.agentspec.ports import Ports, conform, spec_node, take_inputs
 from sealflow.activities.nodes.agentspec.tools import arguments_for, as_returned
-from sealflow.activities.retrying import send_retrying
-from sealflow.activities.tool_calls import BoundTool, ToolRef, tool_source
+from sealflow.activities.tools.calling import BoundTool, ToolRef, tool_source
 from sealflow.flows.agentspec.placeholders import PLACEHOLDER, fill, render
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.agentspec.requests import HttpCall
-from sealflow.flows.casts import to_text
+from sealflow.flows.checks.casts import to_text
 from sealflow.flows.values import encode
 
 if TYPE_CHECKING:
-    from sealflow.activities.http import Reply, Request
+    from sealflow.activities.net.http import Reply, Request
 
 _FORM = "application/x-www-form-urlencoded"
 _SECONDS = 60
@@ -65,7 +66,7 @@ async def _fetch(context: NodeContext, call: HttpCall, inputs: dict[str, Any]) -
 
 
 async def _build(context: NodeContext, call: HttpCall, inputs: dict[str, Any]) -> "Request":
-    from sealflow.activities.http import Request, join_url, refuse_gaps
+    from sealflow.activities.net.http import Request, join_url, refuse_gaps
 
     written = call.headers | await secret_members(context, call.secret_headers)
     headers = {name: to_text(value) for name, value in fill(written, inputs).items() if value is not None}

@@ -2,14 +2,14 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from sealflow.activities.context import NodeContext, Routed, raise_for_failure
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext, Routed, raise_for_failure
 from sealflow.activities.nodes.agentspec.control import SHARED
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.agentspec.subflows import CAUGHT_BRANCH, CAUGHT_INFO, COLLECTED, ITERATED
-from sealflow.flows.casts import Schema, fits, list_depth
-from sealflow.flows.state import Kept, Scope
+from sealflow.flows.checks.casts import Schema, fits, list_depth
+from sealflow.flows.scheduler.state import Scope, StoredOutput
 
 _AT_ONCE = 16
 """How many runs of a parallel node overlap."""
@@ -112,7 +112,7 @@ def _items(settings: Map, context: NodeContext) -> tuple[list[dict[str, Any]], d
     return [dict(zip(walked, row, strict=True)) for row in zip(*walked.values(), strict=True)], values
 
 
-def _declared_type(kept: Kept | None, context: NodeContext, name: str) -> Schema:
+def _declared_type(kept: StoredOutput | None, context: NodeContext, name: str) -> Schema:
     """The type of the output that supplied an input."""
     if kept is None or kept.node is None:
         return {}

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.current import CURRENT
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.events import frozen
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.nodes.agentspec.messages import ask_for
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
-from sealflow.activities.tool_calls import BoundTool, ToolRef, bind_tools, call_as_node, tool_source
-from sealflow.activities.tools import TOOLS
+from sealflow.activities.tools.calling import BoundTool, ToolRef, bind_tools, call_as_node, tool_source
+from sealflow.activities.tools.procedures import stand_in
 from sealflow.flows.agentspec.properties import Properties
-from sealflow.flows.casts import alternatives
+from sealflow.flows.checks.casts import alternatives
 
 
 def arguments_for(ref: ToolRef, given: dict[str, Any]) -> dict[str, Any]:
@@ -61,13 +61,6 @@ async def _bind_client_tool(ref: ToolRef, context: NodeContext) -> list[BoundToo
         return as_returned(conform(values, outputs, "output")) if outputs else values
 
     return [BoundTool(ref.name, ref.description or "", ref.parameters or {}, run, ref.requires_confirmation)]
-
-
-def stand_in(ref: ToolRef) -> str | None:
-    """The registered function that has the procedure's name, or else the tool's."""
-    qualified = ref.config.get("standIns", ())[:1]
-    name = next((name for name in TOOLS if name.upper() in qualified), ref.name)
-    return name if name in TOOLS else None
 
 
 @tool_source("plsql")

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext, raise_for_failure
-from sealflow.activities.registry import node
+from sealflow.activities.node_api.context import NodeContext, raise_for_failure
+from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Body, Settings
 from sealflow.flows.model import ENTRY
-from sealflow.flows.state import Scope, Unit
+from sealflow.flows.scheduler.state import Scope, Unit
 from sealflow.flows.values import encode
 
 _MOST_COPIED_BYTES = 8 * 1024 * 1024

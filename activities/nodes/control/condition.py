@@ -3,14 +3,14 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from sealflow.activities.context import NodeContext, Routed
-from sealflow.activities.registry import node
+from sealflow.activities.node_api.context import NodeContext, Routed
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.sandbox.checks import FALSE_WORDS, TRUE_WORDS, PlainText, decide, is_truth_word, undecided
 from sealflow.activities.sandbox.expressions import source_of
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
 from sealflow.flows.catalog import Wire
 from sealflow.flows.model import NEVER
-from sealflow.flows.templates import MISSING
+from sealflow.flows.templates.rendering import MISSING
 from sealflow.flows.values import as_text
 
 

@@ -2,12 +2,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.registry import node
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.sandbox import ScriptError, evaluate
 from sealflow.flows.catalog import Settings
-from sealflow.flows.progress import RETHROWN
+from sealflow.flows.scheduler.progress import RETHROWN
 from sealflow.flows.values import as_text
 
 

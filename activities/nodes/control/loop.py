@@ -3,10 +3,10 @@ from typing import Any, Self
 
 from pydantic import AliasChoices, Field, field_validator, model_validator
 
-from sealflow.activities.context import NodeContext
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.nodes.control.branches import ForEach, looping_node, run_for_each
 from sealflow.flows.limits import Limits
-from sealflow.flows.templates import MISSING, read_json
+from sealflow.flows.templates.rendering import MISSING, read_json
 from sealflow.flows.values import as_text
 
 _FENCE = re.compile(r"```\w*(.*)```", re.DOTALL)

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.nodes.control.branches import ForEach, looping_node, run_for_each
-from sealflow.flows.templates import read_json
+from sealflow.flows.templates.rendering import read_json
 from sealflow.flows.values import as_text
 
 

@@ -2,13 +2,13 @@ from typing import Any
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext, raise_for_failure
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext, raise_for_failure
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.control.branches import run_body, targets, value_of
-from sealflow.activities.registry import node
 from sealflow.flows.catalog import Body, Settings
-from sealflow.flows.state import Scope
-from sealflow.flows.topology import Topology
+from sealflow.flows.scheduler.state import Scope
+from sealflow.flows.scheduler.topology import Topology
 
 
 class Parallel(Settings):

@@ -3,12 +3,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import render_required
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import render_required
 from sealflow.flows.catalog import Settings
-from sealflow.store.rate_windows import RateWindows
+from sealflow.store.node_state.rate_windows import RateWindows
 
 
 class RateLimiter(Settings):

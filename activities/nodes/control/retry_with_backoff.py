@@ -3,10 +3,10 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from sealflow.activities.context import NodeContext, raise_for_failure
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext, raise_for_failure
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.control.branches import run_body, targets, value_of
-from sealflow.activities.registry import node
 from sealflow.flows.catalog import Body, Settings
 
 

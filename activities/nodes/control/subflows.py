@@ -4,15 +4,15 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from sealflow.activities.context import NodeContext, raise_for_failure
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext, raise_for_failure
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.data.operands import path_of
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings
-from sealflow.flows.inputs import accept_input
+from sealflow.flows.checks.inputs import accept_input
 from sealflow.flows.model import Flow
-from sealflow.flows.templates import MISSING, dig, references
+from sealflow.flows.templates.rendering import MISSING, dig, references
 
 
 def _without_secrets(mapping: dict[str, Any]) -> dict[str, Any]:
@@ -49,7 +49,7 @@ class FlowTool(_Call):
     tool_description: str | None = None
 
 
-class Workflow(_Call):
+class SavedFlowCall(_Call):
     """Runs a saved flow, with its inputs and outputs mapped by name."""
 
     workflow_id: _FlowName
@@ -100,7 +100,7 @@ async def flow_tool(settings: FlowTool, context: NodeContext) -> dict[str, Any]:
 
 
 @node("workflow", version=2, earlier_versions=(1,), group="Control", calls="workflowId", literal=("outputMapping",))
-async def workflow(settings: Workflow, context: NodeContext) -> Any:
+async def workflow(settings: SavedFlowCall, context: NodeContext) -> Any:
     given = context.input if settings.input_mapping is None else context.templates.fill(settings.input_mapping)
     raw = await _call(context, settings, render_required(context, "workflowId", settings.workflow_id), given)
     if settings.output_mapping is None:

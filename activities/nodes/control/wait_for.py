@@ -4,13 +4,13 @@ from typing import Any
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.registry import catalog, node
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import catalog, node
 from sealflow.activities.sandbox.checks import FALSE_WORDS, PlainText, decide, is_truth_word, undecided
 from sealflow.activities.sandbox.expressions import source_of
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
-from sealflow.flows.templates import MISSING
+from sealflow.flows.templates.rendering import MISSING
 
 
 class WaitFor(HasJavaScript):

@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import kind_of
-from sealflow.activities.registry import node
 from sealflow.activities.sandbox import typed
 from sealflow.activities.sandbox.checks import undecided
 from sealflow.flows.catalog import Settings
-from sealflow.flows.ordering import describe, is_blank
+from sealflow.flows.checks.ordering import describe, is_blank
 from sealflow.flows.values import is_number
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.nodes.data.operands import kind_of
 from sealflow.activities.nodes.data.patterns import find, needs_sandbox
 from sealflow.activities.sandbox import typed
 from sealflow.activities.sandbox.checks import undecided
 from sealflow.activities.sandbox.syntax import Source
-from sealflow.flows.ordering import ORDERINGS, Unordered, in_order, instant_in, is_blank
-from sealflow.flows.templates import MISSING
+from sealflow.flows.checks.ordering import ORDERINGS, Unordered, in_order, instant_in, is_blank
+from sealflow.flows.templates.rendering import MISSING
 from sealflow.flows.values import as_text
 
 ON_TEXT: dict[str, Callable[[str, str], bool]] = {

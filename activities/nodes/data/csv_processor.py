@@ -2,11 +2,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.documents.delimited import Row, read_rows
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import Filled
-from sealflow.activities.registry import node
+from sealflow.activities.spreadsheets.delimited import Row, read_rows
 from sealflow.flows.catalog import Settings
 
 

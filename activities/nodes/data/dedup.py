@@ -3,15 +3,13 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.data.operands import Filled
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings
-from sealflow.flows.model import Node
-from sealflow.flows.state import Event
-from sealflow.store.dedup import DedupKeys, Sighting
+from sealflow.store.node_state.dedup import DedupKeys, Sighting
 
 
 class Dedup(Settings):
@@ -25,7 +23,18 @@ class Dedup(Settings):
     )
 
 
-@node("dedup", version=2, earlier_versions=(1,), group="Data")
+def _claim(settings: Dedup, output: dict[str, Any]) -> dict[str, Any] | None:
+    if settings.scope != "execution" or not output["firstSeen"]:
+        return None
+    at = output["firstSeenAt"]
+    return {
+        "key": output["key"],
+        "at": at,
+        "until": at + round(settings.ttl_seconds * 1000) if settings.ttl_seconds else None,
+    }
+
+
+@node("dedup", version=2, earlier_versions=(1,), group="Data", claims=_claim)
 async def dedup(settings: Dedup, context: NodeContext) -> dict[str, Any]:
     key = render_required(context, "key", settings.key)
     if not key.strip():
@@ -44,15 +53,6 @@ async def dedup(settings: Dedup, context: NodeContext) -> dict[str, Any]:
         "passthrough": context.input,
         "firstSeenAt": seen.first_seen_at,
     }
-
-
-def claim_in(node: Node, result: Event) -> dict[str, Any] | None:
-    """What a fork that inherits this result must know, if it was the first in its run to see a key."""
-    if node.type != "dedup" or node.bypass or result["type"] != "node_complete" or not result["output"]["firstSeen"]:
-        return None
-    settings, at = Dedup.model_validate(node.settings), result["output"]["firstSeenAt"]
-    until = at + round(settings.ttl_seconds * 1000) if settings.ttl_seconds else None
-    return {"key": result["output"]["key"], "at": at, "until": until} if settings.scope == "execution" else None
 
 
 def _seen_in_parent(context: NodeContext, key: str) -> Sighting | None:

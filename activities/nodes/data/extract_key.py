@@ -2,11 +2,11 @@ from typing import Any
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import Filled, Operand, operand, path_of
-from sealflow.activities.registry import node
 from sealflow.flows.catalog import Settings
-from sealflow.flows.templates import MISSING, dig
+from sealflow.flows.templates.rendering import MISSING, dig
 
 
 class ExtractKey(Settings):

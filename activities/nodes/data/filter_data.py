@@ -4,16 +4,16 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.comparisons import judge, listed, pattern_in
 from sealflow.activities.nodes.data.filter_data_v1 import judge_v1
 from sealflow.activities.nodes.data.operands import Filled, Operand, kind_of, operand, path_of
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import require_values
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
-from sealflow.flows.ordering import ORDERINGS, is_blank
-from sealflow.flows.templates import MISSING, dig
+from sealflow.flows.checks.ordering import ORDERINGS, is_blank
+from sealflow.flows.templates.rendering import MISSING, dig
 
 
 class FilterData(HasJavaScript):

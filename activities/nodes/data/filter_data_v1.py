@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sealflow.activities.context import NodeContext
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.nodes.data.comparisons import ON_TEXT, equal, listed, member_of
 from sealflow.activities.nodes.data.patterns import find
 from sealflow.activities.sandbox import typed
-from sealflow.flows.ordering import ORDERINGS
+from sealflow.flows.checks.ordering import ORDERINGS
 from sealflow.flows.values import as_text, is_number
 
 

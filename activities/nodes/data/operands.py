@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
-from sealflow.activities.context import NodeContext
-from sealflow.flows.json_templates import render_json
-from sealflow.flows.templates import MISSING, parse, read_json
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.templates.json_text import render_json
+from sealflow.flows.templates.rendering import MISSING, parse, read_json
 
 Filled = Annotated[str, StringConstraints(min_length=1, pattern=r"\S")]
 """A required setting, which may not be blank."""

@@ -3,10 +3,10 @@ from typing import Any, Literal
 import msgspec
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import Operand, kind_of, operand
-from sealflow.activities.registry import node
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import decode
 

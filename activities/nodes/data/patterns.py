@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import re2  # type: ignore[import-untyped]
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.sandbox import ScriptError, run_javascript
 
 _SECONDS = 2.0

@@ -2,12 +2,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import Filled, Operand, operand, path_of
-from sealflow.activities.registry import node
 from sealflow.flows.catalog import Settings
-from sealflow.flows.templates import MISSING, dig
+from sealflow.flows.templates.rendering import MISSING, dig
 
 Paths = dict[str, "Paths | None"]
 """A tree of path segments. None marks where a path ends."""

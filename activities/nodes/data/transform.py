@@ -4,18 +4,18 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import path_of
-from sealflow.activities.registry import node
 from sealflow.activities.sandbox import ScriptError, evaluate
 from sealflow.activities.sandbox.checks import undecided
 from sealflow.activities.sandbox.javascript import EXPRESSION_SECONDS
 from sealflow.activities.sandbox.strict_ordering import with_strict_ordering
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
 from sealflow.flows.catalog import Settings
-from sealflow.flows.state import Overlay
-from sealflow.flows.templates import MISSING, RESERVED, Reference, dig, parse
+from sealflow.flows.scheduler.state import Overlay
+from sealflow.flows.templates.rendering import MISSING, RESERVED, Reference, dig, parse
 
 _PATH = re.compile(r"[\w$][\w$-]*(?:[. ][\w$][\w$-]*)*")
 _ITEMS_A_SECOND = 10_000

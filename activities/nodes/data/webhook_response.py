@@ -3,13 +3,13 @@ from typing import Any
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.files import keep, plain_type, tags_of
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.files import keep, plain_type, tags_of
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import kind_of, operand
-from sealflow.activities.registry import node
 from sealflow.flows.catalog import Settings
-from sealflow.flows.json_templates import render_json
+from sealflow.flows.templates.json_text import render_json
 from sealflow.flows.values import as_text
 
 

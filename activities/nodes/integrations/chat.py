@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.integrations.common import (
     INTEGRATION,
     asserting,
@@ -17,15 +19,13 @@ from sealflow.activities.nodes.integrations.common import (
     setting_or_server_side,
     status_in,
 )
-from sealflow.activities.operators.calling import Service, call_method, fill_address
-from sealflow.activities.operators.model import Method, Request
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import render_required
+from sealflow.activities.tools.operators.calling import Service, call_method, fill_address
+from sealflow.activities.tools.operators.model import Method, Request
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import encode
 
 if TYPE_CHECKING:
-    from sealflow.activities.http import Reply
+    from sealflow.activities.net.http import Reply
 
 _TEAMS_BYTES = 28 * 1024
 _TEAMS_WORKFLOW = "/paths/invoke"

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, TypeVar
 
-from sealflow.activities.config import DEFAULT_TENANT
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.secrets import SecretNotSet
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.secrets import SecretNotSet
 from sealflow.flows.catalog import no_input
-from sealflow.flows.state import Event
+from sealflow.flows.scheduler.state import Event
+from sealflow.settings.config import DEFAULT_TENANT
 
 T = TypeVar("T")
 INTEGRATION: dict[str, Any] = {

@@ -8,8 +8,10 @@ from pydantic import Field, model_validator
 
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import use_connection
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting, wait_until
 from sealflow.activities.nodes.integrations.manifests import (
     Manifest,
@@ -19,10 +21,8 @@ from sealflow.activities.nodes.integrations.manifests import (
     read_manifests,
     stopping_after,
 )
-from sealflow.activities.operators.calling import Service, call_method
-from sealflow.activities.operators.model import Method, Request
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import render_required
+from sealflow.activities.tools.operators.calling import Service, call_method
+from sealflow.activities.tools.operators.model import Method, Request
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.current import check_host
 from sealflow.activities.errors import NodeError, describe
+from sealflow.activities.net.outbound import Guard
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.current import check_host
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting, one_line, server_side
-from sealflow.activities.outbound import Guard
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import require_values
 from sealflow.flows.catalog import Settings
-from sealflow.flows.templates import parse
+from sealflow.flows.templates.rendering import parse
 from sealflow.flows.values import as_text
 
 if TYPE_CHECKING:

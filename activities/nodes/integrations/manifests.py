@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.flows.templates import dig, parse
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.templates.rendering import dig, parse
 from sealflow.flows.values import as_text
 
 Manifest = dict[str, Any]

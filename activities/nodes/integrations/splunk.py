@@ -6,16 +6,16 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, Json, model_validator
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting, wait_until
-from sealflow.activities.operators.calling import Service, call_method, fill_address
-from sealflow.activities.operators.model import Method, Request, object_schema
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import require_values
-from sealflow.activities.tool_calls import call_at_most_once
+from sealflow.activities.tools.calling import call_at_most_once
+from sealflow.activities.tools.operators.calling import Service, call_method, fill_address
+from sealflow.activities.tools.operators.model import Method, Request, object_schema
 from sealflow.flows.catalog import Settings
-from sealflow.flows.templates import dig, parse
+from sealflow.flows.templates.rendering import dig, parse
 from sealflow.flows.values import as_text
 
 _PAGE = 10_000

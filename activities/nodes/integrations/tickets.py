@@ -8,8 +8,11 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from sealflow.activities.connections.authentication import basic_authorization
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
+from sealflow.activities.net.outbound import ALLOW_SETTING
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.integrations.common import (
     INTEGRATION,
     asserting,
@@ -19,11 +22,8 @@ from sealflow.activities.nodes.integrations.common import (
     setting_or_server_side,
     status_in,
 )
-from sealflow.activities.operators.calling import Service, call_method, fill_address
-from sealflow.activities.operators.model import Method, Request, object_schema
-from sealflow.activities.outbound import ALLOW_SETTING
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import require_values
+from sealflow.activities.tools.operators.calling import Service, call_method, fill_address
+from sealflow.activities.tools.operators.model import Method, Request, object_schema
 from sealflow.flows.catalog import Settings
 
 _CREATED = {"created_ok": status_in(201)}

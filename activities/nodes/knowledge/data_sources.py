@@ -9,17 +9,17 @@ from pydantic import AliasChoices, Field, model_validator
 
 from sealflow.activities.connections.kinds import Connection, DatabaseConnection, SqliteConnection
 from sealflow.activities.connections.managed import use_connection
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
-from sealflow.activities.models.messages import Message, Prompt, Said
+from sealflow.activities.knowledge.sql.querying import SCHEMAS, Source, Statement, run_query, tables_of
+from sealflow.activities.model_messages import Message, Prompt, Said
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE
 from sealflow.activities.nodes.models.common import ChoosesModel, model_ref, text_in
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import require_values
-from sealflow.activities.sources.querying import SCHEMAS, Source, Statement, run_query, tables_of
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.values import as_text
 
@@ -58,7 +58,7 @@ class DataSourceQuery(ChoosesModel):
 
 
 async def _statements() -> Any:
-    return await import_late("sealflow.activities.sources.statements")
+    return await import_late("sealflow.activities.knowledge.sql.statements")
 
 
 async def _run(context: NodeContext, source: Source, statement: Statement, limit: int) -> dict[str, Any]:

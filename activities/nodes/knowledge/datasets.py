@@ -1,18 +1,12 @@
 """Filling datasets, and asking them."""
 
 import asyncio
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.datasets import Dataset, DatasetQuery, Notation, Operation, datasets, query_dataset
-from sealflow.activities.documents.jobs import Job, Table
-from sealflow.activities.documents.reading import read_table
-from sealflow.activities.documents.tables import numbered
 from sealflow.activities.errors import NodeError
-from sealflow.activities.files import files_named, files_of
-from sealflow.activities.knowledge import (
+from sealflow.activities.knowledge.bases import (
     Search,
     digest_of,
     embedding_of,
@@ -21,25 +15,18 @@ from sealflow.activities.knowledge import (
     knowledge_bases,
     query_embedder,
 )
+from sealflow.activities.knowledge.datasets import Dataset, DatasetQuery, Operation, Reading, datasets, query_dataset
+from sealflow.activities.knowledge.documents.jobs import Job, Table
+from sealflow.activities.knowledge.documents.reading import read_table
+from sealflow.activities.knowledge.documents.tables import numbered
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.files import files_named, files_of
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE, Members, filled, filters_in
 from sealflow.activities.nodes.models.common import text_in
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import require_values
-from sealflow.activities.services import Services
 from sealflow.flows.catalog import Settings
-from sealflow.flows.errors import InvalidFlow
-from sealflow.flows.model import Flow
-
-
-class Reading(Notation):
-    """How a file is to be read."""
-
-    mode: Literal["merge", "replace"] = Field("merge", description="`merge` replaces only records with the same ids.")
-    ignore_columns: list[str] = Field([], description="Columns that the schema lacks, and that are to be left out.")
-    sheet: str | None = Field(None, description="Needed if several sheets have a header that fits.")
-    delimiter: str | None = Field(None, pattern=r'^[^"\r\n]$')
-    encoding: str | None = Field(None, description="Of text that is not Unicode, such as `cp1252` or `gb18030`.")
 
 
 class DatasetImport(Settings):
@@ -145,15 +132,3 @@ async def data_query(settings: DataQuery, context: NodeContext) -> dict[str, Any
     )
     collection = collection or await datasets(services, tenant).get(name)
     return await query_dataset(services, collection, query, query_embedder(context))
-
-
-async def check_queries(services: Services, tenant: str, flow: Flow) -> None:
-    """Refuse a flow that names a field which its dataset lacks, before any of its nodes runs."""
-    if "data queries" not in flow.prepared:
-        nodes = (one for one in flow.graph.all_nodes() if one.type == "data_query" and not one.bypass)
-        flow.prepared["data queries"] = [(one.id, DataQuery.model_validate(one.settings)) for one in nodes]
-    for node_id, settings in flow.prepared["data queries"]:
-        if settings.collection.strip() and (collection := await datasets(services, tenant).find(settings.collection)):
-            names = [*(settings.output_fields or ()), *(settings.filters if isinstance(settings.filters, dict) else ())]
-            if problems := Dataset.model_validate(collection.settings).unknown_fields(names, "it", node_id):
-                raise InvalidFlow(*problems)

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.documents.jobs import Job
-from sealflow.activities.documents.reading import read_document, read_sections, whole_text
 from sealflow.activities.errors import NodeError
-from sealflow.activities.files import (
+from sealflow.activities.knowledge.documents.jobs import Job
+from sealflow.activities.knowledge.documents.reading import read_document, read_sections, whole_text
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.files import (
     UNKNOWN_TYPE,
     files_named,
     files_of,
@@ -22,9 +22,9 @@ from sealflow.activities.files import (
     references_in,
     tags_of,
 )
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.models.common import text_in
-from sealflow.activities.registry import node
 from sealflow.flows.catalog import Settings
 from sealflow.flows.documents import parse_json
 
@@ -84,7 +84,7 @@ async def _load_files(settings: DocumentLoader, context: NodeContext) -> dict[st
 
 
 async def _load_url(settings: DocumentLoader, context: NodeContext) -> dict[str, Any]:
-    from sealflow.activities import http
+    from sealflow.activities.net import http
 
     url = http.fill_url(context, settings.url) if settings.url else text_in(context.input, "url")
     reply = await http.send(context, http.Request("GET", url, seconds=120, size_limit="file_bytes"))

@@ -6,12 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.documents.jobs import Section
-from sealflow.activities.documents.reading import read_document
 from sealflow.activities.errors import NodeError
-from sealflow.activities.files import files_named, files_of
-from sealflow.activities.knowledge import (
+from sealflow.activities.knowledge.bases import (
     UNNAMED_MODEL,
     KnowledgeBase,
     base_to_fill,
@@ -23,17 +19,21 @@ from sealflow.activities.knowledge import (
     require_model,
     shelf_of,
 )
+from sealflow.activities.knowledge.documents.jobs import Section
+from sealflow.activities.knowledge.documents.reading import read_document
 from sealflow.activities.models.embeddings import embed, embedding_model
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.files import files_named, files_of
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import kind_of, operand
 from sealflow.activities.nodes.models.common import text_in
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import require_values
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text, is_number
-from sealflow.store.chunks import Chunks
-from sealflow.store.collections import Collection
-from sealflow.store.filters import conditions_in, indexed
-from sealflow.store.sources import Chunk
+from sealflow.store.knowledge.chunks import Chunks
+from sealflow.store.knowledge.collections import Collection
+from sealflow.store.knowledge.filters import conditions_in, indexed
+from sealflow.store.knowledge.sources import Chunk
 
 KNOWLEDGE_NODE: dict[str, Any] = {"group": "Knowledge", "slow": True, "is_service": True}
 Members = Annotated[dict[str, Any] | str, Field(description="An object, or one as JSON text. It may hold templates.")]

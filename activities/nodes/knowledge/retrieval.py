@@ -5,12 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, Field
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.documents.reading import read_document
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
-from sealflow.activities.files import files_named, files_of
-from sealflow.activities.knowledge import (
+from sealflow.activities.knowledge.bases import (
     KnowledgeBase,
     Search,
     Strategy,
@@ -19,16 +16,19 @@ from sealflow.activities.knowledge import (
     passages,
     query_embedder,
 )
+from sealflow.activities.knowledge.documents.reading import read_document
 from sealflow.activities.models.embeddings import embed, embedding_model
 from sealflow.activities.models.windows import context_window
-from sealflow.activities.nodes.data.multi_query import reworded
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.files import files_named, files_of
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import Filled
-from sealflow.activities.nodes.data.rerank import Method, relevance
 from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE, EmbeddingModel, Members, filters_in
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import require_values
+from sealflow.activities.nodes.text.multi_query import reworded
+from sealflow.activities.nodes.text.rerank import Method, relevance
 from sealflow.flows.catalog import Settings
-from sealflow.store.collections import Collection
+from sealflow.store.knowledge.collections import Collection
 
 Score = Annotated[float, Field(ge=0, le=1)]
 Bases = Annotated[
@@ -183,7 +183,10 @@ async def file_retrieval(settings: FileRetrieval, context: NodeContext) -> dict[
             found.append({"content": chunk.content, "source": file.name, "place": chunk.place, "digest": file.digest})
     if not found:
         return await _for_prompt(settings, context, query, [])
-    texts, scoring = [result["content"] for result in found], await import_late("sealflow.activities.search.scoring")
+    texts, scoring = (
+        [result["content"] for result in found],
+        await import_late("sealflow.activities.knowledge.search.scoring"),
+    )
     scores = await asyncio.to_thread(scoring.word_scores, query, texts)
     order = sorted(range(len(texts)), key=lambda at: -scores[at])
     if settings.strategy == "fulltext":

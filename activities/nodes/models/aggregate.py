@@ -3,15 +3,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.messages import Prompt, Reply, Said, opening, total_usage
+from sealflow.activities.model_messages import Prompt, Reply, Said, opening, total_usage
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.pacing import in_parallel
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import kind_of, operand
 from sealflow.activities.nodes.models.common import MODEL_NODE, MaxTokens, Prompted, Temperature, model_ref
-from sealflow.activities.pacing import in_parallel
-from sealflow.activities.registry import node
-from sealflow.flows.templates import MISSING, Reference, dig, parse
+from sealflow.flows.templates.rendering import MISSING, Reference, dig, parse
 from sealflow.flows.values import as_text
 
 

@@ -1,15 +1,14 @@
 """What the model nodes have in common."""
 
-import re
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.messages import Message, Said
+from sealflow.activities.model_messages import Message, Said
 from sealflow.activities.models.references import AUTO, ModelRef
-from sealflow.activities.required_values import require_values
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
 
@@ -25,10 +24,6 @@ MODEL_NODE: dict[str, Any] = {
     "earlier_versions": (1,),
 }
 HAS_CONTENT = {"non_empty_content": lambda output: bool(output["content"].strip())}
-_EXCUSE = re.compile(
-    r"\s*(?:I['’]m sorry|I am sorry|sorry,|I apologi[sz]e|I (?:cannot|can['’]t|am unable|was unable)|I['’]m unable)",
-    re.IGNORECASE,
-)
 _ROLES = {"system": "system", "developer": "system", "assistant": "assistant", "agent": "assistant"}
 
 
@@ -83,8 +78,3 @@ def needed(text: str, setting: str) -> str:
     if not text.strip():
         raise NodeError(f"its {setting} is empty: write one, or give the node an input", permanent=True)
     return text
-
-
-def is_substantive(output: dict[str, Any]) -> bool:
-    """Whether the content does not open with an apology or a refusal."""
-    return not _EXCUSE.match(output["content"])

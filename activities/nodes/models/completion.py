@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.models.consumption import cost_meta
-from sealflow.activities.models.messages import Message, Prompt, Reply, Said, opening
+from sealflow.activities.model_messages import Message, Prompt, Reply, Said, opening
+from sealflow.activities.models.costs.consumption import cost_meta
+from sealflow.activities.models.refusals import is_substantive
 from sealflow.activities.models.structured import with_instruction
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.models.common import (
     HAS_CONTENT,
     MODEL_NODE,
@@ -18,13 +20,11 @@ from sealflow.activities.nodes.models.common import (
     Prompted,
     SystemPrompt,
     Temperature,
-    is_substantive,
     model_ref,
     needed,
     said,
     text_in,
 )
-from sealflow.activities.registry import node
 
 _THINKING_ALOUD = re.compile(
     r"\s*(?:(?:okay|ok|hmm|so),? )?(?:the user (?:wants|is asking|asks|has asked)|let me (?:think|analy[sz]e))\b"

@@ -3,12 +3,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.messages import Prompt, Said
+from sealflow.activities.model_messages import Prompt, Said
 from sealflow.activities.models.structured import Shape, ask_for
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.models.common import MODEL_NODE, ChoosesModel, model_ref, text_in
-from sealflow.activities.registry import node
 
 Check = Literal["pii", "toxicity", "injection"]
 _MEANINGS: dict[Check, str] = {

@@ -6,17 +6,17 @@ from typing import Any, Literal
 from pydantic import AliasChoices, Field
 
 from sealflow.activities.agents.summaries import SUMMARISE
-from sealflow.activities.context import NodeContext
-from sealflow.activities.models.messages import Prompt, Said, transcript
+from sealflow.activities.knowledge.words import keywords
+from sealflow.activities.model_messages import Prompt, Said, transcript
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.models.turns import ask_model
-from sealflow.activities.nodes.data.words import keywords
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.models.common import MODEL_NODE, history, model_ref, needed, said, text_in
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings
-from sealflow.store.memories import Memories
-from sealflow.store.sight import Sight
+from sealflow.store.access.visibility import Visibility
+from sealflow.store.node_state.memories import Memories
 
 _MOST_MESSAGES = 1000
 """How far back a search or a summary looks."""
@@ -41,7 +41,7 @@ class ConversationMemory(Settings):
 def _memories(context: NodeContext) -> Memories:
     host = context.host
     return Memories(
-        host.services.database, Sight.of_starter(host.services.database, host.record.tenant, host.state.start)
+        host.services.database, Visibility.of_starter(host.services.database, host.record.tenant, host.state.start)
     )
 
 

@@ -4,11 +4,13 @@ from pydantic import AliasChoices, Field
 
 from sealflow.activities.agents.loop import Agent, run_agent
 from sealflow.activities.agents.toolkits import Tools, actions_for, registered
-from sealflow.activities.context import NodeContext
-from sealflow.activities.documents.reading import read_document, whole_text
 from sealflow.activities.errors import NodeError
-from sealflow.activities.files import data_url, file_for, files_named, files_of, flattened
-from sealflow.activities.models.messages import Said, total_usage
+from sealflow.activities.knowledge.documents.reading import read_document, whole_text
+from sealflow.activities.model_messages import Said, total_usage
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.files import data_url, file_for, files_named, files_of, flattened
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.models.common import (
     HAS_CONTENT,
     MODEL_NODE,
@@ -22,9 +24,7 @@ from sealflow.activities.nodes.models.common import (
     needed,
     text_in,
 )
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import require_values
-from sealflow.flows.templates import parse
+from sealflow.flows.templates.rendering import parse
 
 
 class Model(ChoosesModel):

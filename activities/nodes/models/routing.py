@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
-from sealflow.activities.context import NodeContext, Routed
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.messages import Message, Prompt, Reply, Said
+from sealflow.activities.model_messages import Message, Prompt, Reply, Said
 from sealflow.activities.models.structured import Shape, Unfit
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api.context import NodeContext, Routed
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.models.common import (
     MODEL_NODE,
     ChoosesModel,
@@ -22,8 +24,6 @@ from sealflow.activities.nodes.models.common import (
     needed,
     text_in,
 )
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import render_required
 from sealflow.flows.catalog import Settings, Wire
 from sealflow.flows.model import NEVER
 

@@ -2,9 +2,10 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.models.messages import Prompt, Said, opening, total_usage
+from sealflow.activities.model_messages import Prompt, Said, opening, total_usage
 from sealflow.activities.models.structured import Shape, ask_for
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.models.common import (
     MODEL_NODE,
     ChoosesModel,
@@ -15,7 +16,6 @@ from sealflow.activities.nodes.models.common import (
     needed,
     text_in,
 )
-from sealflow.activities.registry import node
 from sealflow.flows.values import decode
 
 

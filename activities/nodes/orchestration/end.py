@@ -2,8 +2,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.registry import node
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Settings
 from sealflow.flows.openagentic.typed import Name
 

@@ -2,12 +2,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.nodes.code import Code, code
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.nodes.calls.code import Code, code
 from sealflow.activities.nodes.data.operands import kind_of
-from sealflow.activities.registry import node
-from sealflow.flows.inputs import schema_errors
+from sealflow.flows.checks.inputs import schema_errors
 from sealflow.flows.openagentic.typed import Typed
 
 

@@ -3,17 +3,17 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from sealflow.activities.context import NodeContext, Routed
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext, Routed
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.comparisons import judge, pattern_in
 from sealflow.activities.nodes.data.operands import kind_of
-from sealflow.activities.registry import node
-from sealflow.activities.required_values import require_values
 from sealflow.activities.sandbox import typed
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
 from sealflow.flows.catalog import Settings, Wire
+from sealflow.flows.checks.ordering import ORDERINGS
 from sealflow.flows.errors import did_you_mean
-from sealflow.flows.ordering import ORDERINGS
 from sealflow.flows.values import is_number
 
 _ELSE = "else"

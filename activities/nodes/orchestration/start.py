@@ -2,10 +2,10 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.registry import node
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Settings
-from sealflow.flows.inputs import accept_input
+from sealflow.flows.checks.inputs import accept_input
 from sealflow.flows.model import Input
 from sealflow.flows.openagentic.typed import Typed
 

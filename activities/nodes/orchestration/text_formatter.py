@@ -4,10 +4,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sealflow.activities.context import NodeContext
-from sealflow.activities.registry import node
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Settings
-from sealflow.flows.templates import parse
+from sealflow.flows.templates.rendering import parse
 from sealflow.flows.values import as_text
 
 

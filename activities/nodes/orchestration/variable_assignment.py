@@ -2,11 +2,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sealflow.activities.context import NodeContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.registry import node
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Settings
-from sealflow.flows.inputs import schema_errors
+from sealflow.flows.checks.inputs import schema_errors
 from sealflow.flows.model import Variable
 from sealflow.flows.values import as_text, is_number
 

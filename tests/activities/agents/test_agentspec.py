@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sealflow import InvalidFlow, load_flow, tool
-from sealflow.activities.tools import TOOLS, Tool
+from sealflow.activities.node_api.python_tools import TOOLS, Tool
 from tests.support.models import Fault, calls, model_server
 from tests.support.runs import audited
 from tests.support.shared import SHARED, needs_shared

@@ -9,10 +9,10 @@ from aiohttp import web
 from mcp.server.mcpserver import MCPServer
 
 from sealflow import InvalidFlow, load_flow
-from sealflow.activities.tools import TOOLS, Tool
+from sealflow.activities.node_api.python_tools import TOOLS, Tool
 from sealflow.flows.agentspec.standard import LLM_CONFIGS, OCI_CLIENTS, TRANSPORTS
 from sealflow.flows.limits import Limits
-from sealflow.service.loading import read_document
+from sealflow.service.loading.reading import read_document
 from tests.support.a2a import shouter
 from tests.support.certificates import new_certificate
 from tests.support.http import stand_in

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from sealflow import tool
 from sealflow.graph import AgentNode, FlowDefinition, NodeResult, register_flow
-from sealflow.service.callers import Caller
-from sealflow.service.loading import registered_flow
+from sealflow.service.access.callers import Caller
+from sealflow.service.loading.reading import registered_flow
 from tests.support.mcp_server import new_server, served
 from tests.support.models import calls, model_server
 from tests.support.processes import sealflow

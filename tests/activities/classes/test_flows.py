@@ -18,7 +18,7 @@ from sealflow.graph import (
     ToolFailed,
     register_flow,
 )
-from sealflow.service.loading import preflight
+from sealflow.service.loading.reading import preflight
 from tests.support.processes import Server, sealflow
 from tests.support.runs import audited, events_in, eventually
 from tests.support.shared import ROOT

@@ -7,7 +7,7 @@ from types import ModuleType
 import pytest
 
 from sealflow import tool
-from sealflow.activities.tools import TOOLS
+from sealflow.activities.node_api.python_tools import TOOLS
 from tests.support.models import calls, model_server
 from tests.support.runs import audited
 from tests.support.shared import SHARED, needs_shared

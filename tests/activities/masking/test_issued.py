@@ -8,7 +8,7 @@ from pydantic import BaseModel, SecretStr
 
 from sealflow import InvalidFlow, InvalidInput, NodeContext, Settings, load_flow, tool
 from sealflow import node as node_type
-from sealflow.activities.http import Request, send
+from sealflow.activities.net.http import Request, send
 from sealflow.flows.placeholders import PLACEHOLDER
 from sealflow.graph import BaseNode, FlowDefinition, NodeResult
 from tests.support.flows import call, chain, flow, node

@@ -6,8 +6,8 @@ from urllib.parse import unquote
 import pytest
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.operators.mapping import prepare
-from sealflow.activities.operators.model import Request
+from sealflow.activities.tools.operators.mapping import prepare
+from sealflow.activities.tools.operators.model import Request
 from tests.support.services import recording
 
 TOKEN = "a-token-of-the-crm"

@@ -1,6 +1,6 @@
 import pytest
 
-from sealflow.activities.registry import node as node_type
+from sealflow.activities.node_api.registry import node as node_type
 from sealflow.activities.sandbox import bind, evaluate
 from sealflow.flows.catalog import Settings
 from tests.support.flows import chain, node

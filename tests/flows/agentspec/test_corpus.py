@@ -10,10 +10,10 @@ import pytest
 from msgspec.structs import replace
 
 from sealflow import InvalidFlow, InvalidInput, load_flow, tool
-from sealflow.activities.registry import catalog
-from sealflow.activities.tools import TOOLS
+from sealflow.activities.node_api.python_tools import TOOLS
+from sealflow.activities.node_api.registry import catalog
 from sealflow.flows.limits import Limits
-from sealflow.service.loading import read_document
+from sealflow.service.loading.reading import read_document
 from sealflow.workflows.compiler import compile_flow
 from tests.support.processes import sealflow
 from tests.support.shared import SHARED, needs_shared

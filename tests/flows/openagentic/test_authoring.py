@@ -7,10 +7,10 @@ import jsonschema_rs
 import pytest
 
 from sealflow import load_flow
-from sealflow.activities.registry import drawable_types
+from sealflow.activities.node_api.registry import drawable_types
 from sealflow.flows.documents import parse_yaml
+from sealflow.flows.inspection.mermaid import to_mermaid
 from sealflow.flows.limits import Limits
-from sealflow.flows.mermaid import to_mermaid
 from sealflow.flows.openagentic.manual import node_reference
 from sealflow.flows.openagentic.schema import flow_schema
 from tests.support.flows import chain, flow, node

@@ -6,10 +6,10 @@ import jsonschema_rs
 import pytest
 
 from sealflow import InvalidInput, load_flow
-from sealflow.activities.registry import drawable_types
+from sealflow.activities.node_api.registry import drawable_types
 from sealflow.flows.limits import Limits
 from sealflow.flows.openagentic.schema import flow_schema
-from sealflow.service.loading import preflight
+from sealflow.service.loading.reading import preflight
 from tests.support.flows import chain
 from tests.support.shared import SHARED, needs_shared
 

@@ -7,7 +7,7 @@ import pytest
 from sealflow import InvalidFlow, load_flow
 from sealflow.flows.errors import TooLarge
 from sealflow.flows.limits import Limits
-from sealflow.service.loading import preflight
+from sealflow.service.loading.reading import preflight
 from tests.support.flows import call, chain, flow, node
 
 

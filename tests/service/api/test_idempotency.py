@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from sealflow.service.saved_flows import derived_run_id
-from sealflow.store import receipts
+from sealflow.service.saved_flows.starting import derived_run_id
+from sealflow.store.keys import receipts
 from tests.support.flows import chain, node
 from tests.support.people import new_tenant, signed_in
 from tests.support.processes import Server

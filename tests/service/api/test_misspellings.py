@@ -6,7 +6,7 @@ import pytest
 
 from sealflow.service.api.application import declared_routes
 from sealflow.service.api.cookies import PAGE_KEY
-from tests.support.flows import chain
+from tests.support.flows import chain, node
 from tests.support.people import new_tenant
 from tests.support.triggers import says, triggered
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from sealflow.service.cli.main import main
+from sealflow.cli.main import main
 from tests.support.processes import environment, sealflow
 from tests.support.shared import ROOT
 
@@ -22,7 +22,7 @@ LOOKS = [
 @pytest.mark.parametrize("command", LOOKS)
 def test_a_command_refuses_a_folder_that_is_no_installation_and_leaves_it_empty(command, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sealflow.service.operations.log_lines.configure_logging", lambda settings: None)
+    monkeypatch.setattr("sealflow.service.telemetry.log_lines.configure_logging", lambda settings: None)
     assert main(command.split()) == 2
     assert str(tmp_path / ".sealflow") in capsys.readouterr().err
     assert not list(tmp_path.iterdir())

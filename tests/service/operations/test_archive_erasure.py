@@ -8,14 +8,14 @@ import pytest
 from botocore.stub import Stubber
 
 from sealflow import Sealflow, load_flow
-from sealflow.activities.config import Config
 from sealflow.flows.errors import Conflict, NotFound, Unavailable
 from sealflow.service.api.server import listen, serving
-from sealflow.service.erasure import erase, find_erasable
-from sealflow.service.forks import fork
-from sealflow.service.operations import archives
-from sealflow.service.operations.retention import apply_retention
-from sealflow.store.files import Files
+from sealflow.service.audit import archives
+from sealflow.service.audit.erasure import erase, find_erasable
+from sealflow.service.audit.retention import apply_retention
+from sealflow.service.runs.forks import fork
+from sealflow.settings.config import Config
+from sealflow.store.files.contents import Files
 from sealflow.tracing import verify
 from sealflow.tracing.archive import verify_archive
 from tests.service.operations.test_retention import archive_all, exported

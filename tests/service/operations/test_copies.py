@@ -8,14 +8,14 @@ from contextlib import asynccontextmanager
 import pytest
 
 from sealflow import Sealflow, load_flow
-from sealflow.activities.config import Config
 from sealflow.flows.errors import SealflowError
+from sealflow.service.access.callers import Caller
 from sealflow.service.api.server import listen, serving
-from sealflow.service.callers import Caller
-from sealflow.service.embedded_temporal import EmbeddedTemporal
-from sealflow.service.ledger import checkpoint_of
+from sealflow.service.audit.ledger import checkpoint_of
 from sealflow.service.operations.copies import back_up, migrate, opened, restore
-from sealflow.store.ledger import Ledger
+from sealflow.service.temporal.embedded import EmbeddedTemporal
+from sealflow.settings.config import Config
+from sealflow.store.audit.ledger import Ledger
 from tests.support.flows import chain, node
 from tests.support.http import Client, new_session
 from tests.support.knowledge import embedding_server, upload

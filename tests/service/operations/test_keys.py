@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack
 import pytest
 
 from sealflow import Sealflow, load_flow
-from sealflow.activities.config import Config
 from sealflow.flows.errors import SealflowError
-from sealflow.service.runtime import Runtime
+from sealflow.service.runs.runtime import Runtime
+from sealflow.settings.config import Config
 from tests.support.flows import chain, node
 from tests.support.processes import SETTINGS
 from tests.support.runs import sealed_run

@@ -7,11 +7,11 @@ import pytest
 
 from sealflow import Sealflow, load_flow
 from sealflow.flows.errors import Conflict, NotFound, Unavailable
-from sealflow.service.erasure import erase
-from sealflow.service.ledger import checkpoint_of, export
-from sealflow.service.operations.retention import apply_retention
-from sealflow.store.files import Files
-from sealflow.store.retention import Archived, Retention
+from sealflow.service.audit.erasure import erase
+from sealflow.service.audit.ledger import checkpoint_of, export
+from sealflow.service.audit.retention import apply_retention
+from sealflow.store.files.contents import Files
+from sealflow.store.removal.retention import Archived, Retention
 from sealflow.tracing import verify
 from sealflow.tracing.archive import verify_archive
 from tests.support.flows import chain, node

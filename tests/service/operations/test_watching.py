@@ -7,9 +7,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prometheus_client.parser import text_string_to_metric_families
 
 from sealflow import Sealflow, load_flow
-from sealflow.activities.config import Config
-from sealflow.service.embedded_temporal import EmbeddedTemporal
-from sealflow.service.logs import logs_of
+from sealflow.service.audit.logs import logs_of
+from sealflow.service.temporal.embedded import EmbeddedTemporal
+from sealflow.settings.config import Config
 from tests.support.flows import chain, node
 from tests.support.http import Client, new_session, stand_in
 from tests.support.models import MODEL, model_server

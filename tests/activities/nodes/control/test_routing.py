@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from sealflow.flows.limits import Limits
-from sealflow.service.loading import preflight
+from sealflow.service.loading.reading import preflight
 from tests.support.flows import chain, flow, node
 from tests.support.scripts import js, ran
 

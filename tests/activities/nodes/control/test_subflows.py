@@ -2,8 +2,8 @@ import pytest
 
 from sealflow import load_flow
 from sealflow.flows.errors import InvalidFlow
+from sealflow.replay.replaying import replay
 from sealflow.tracing import verify
-from sealflow.workflows.replay import replay
 from tests.support.flows import call, chain, flow, node
 from tests.support.people import new_tenant
 from tests.support.runs import audited, sealed_run

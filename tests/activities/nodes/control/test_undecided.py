@@ -9,9 +9,9 @@ import pytest
 
 from sealflow import InvalidFlow, load_flow
 from sealflow.activities.sandbox.strict_ordering import with_strict_ordering
+from sealflow.flows.checks.ordering import Unordered, in_order
 from sealflow.flows.limits import Limits
-from sealflow.flows.ordering import Unordered, in_order
-from sealflow.service.loading import preflight
+from sealflow.service.loading.reading import preflight
 from tests.support.flows import chain, flow, node
 from tests.support.nodes import output_of
 from tests.support.scripts import js, ran

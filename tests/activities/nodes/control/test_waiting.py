@@ -3,7 +3,7 @@ import uuid
 from datetime import datetime
 
 from sealflow import context, tool
-from sealflow.store.rate_windows import RateWindows
+from sealflow.store.node_state.rate_windows import RateWindows
 from tests.support.flows import call, chain, node
 from tests.support.scripts import boom, js, ran
 
@@ -87,7 +87,7 @@ async def test_a_call_that_is_repeated_in_its_window_counts_once(app):
 
 
 async def test_only_a_long_wait_is_told_as_a_pause(run_flow, monkeypatch):
-    monkeypatch.setattr("sealflow.activities.nodes.wait._LONG_MS", 20)
+    monkeypatch.setattr("sealflow.activities.nodes.control.wait._LONG_MS", 20)
     run = await run_flow(chain(node("short", "wait", duration=19, unit="ms"), node("long", "wait", duration=0.02)))
     (paused,), (resumed,) = run.of("execution_paused"), run.of("execution_resumed")
     assert (paused["nodeId"], paused["reason"], resumed["nodeId"]) == ("long", "wait_node", "long")

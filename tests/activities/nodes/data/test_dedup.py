@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import aiohttp
 
-from sealflow.store.dedup import DedupKeys
+from sealflow.store.node_state.dedup import DedupKeys
 from tests.support.flows import chain, node
 from tests.support.nodes import error_of, output_of
 from tests.support.processes import Server

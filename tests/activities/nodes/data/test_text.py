@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from sealflow import InvalidFlow, load_flow
-from sealflow.activities.nodes.data.text_splitter import TextSplitter, spans
+from sealflow.activities.knowledge.splitting import TextSplitter, spans
 from tests.support.flows import chain, node
 from tests.support.nodes import error_of, output_of
 

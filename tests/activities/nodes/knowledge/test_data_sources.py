@@ -6,8 +6,8 @@ import pytest
 
 from sealflow.activities.connections.kinds import AnyConnection
 from sealflow.activities.errors import NodeError
-from sealflow.activities.sources.querying import Statement, run_query
-from sealflow.activities.sources.statements import Refused, untrusted
+from sealflow.activities.knowledge.sql.querying import Statement, run_query
+from sealflow.activities.knowledge.sql.statements import RefusedStatement, untrusted
 from tests.support.knowledge import upload
 from tests.support.models import model_server
 from tests.support.mysql import running_mysql
@@ -129,7 +129,7 @@ async def test_the_database_itself_refuses_a_write_that_got_past_the_check(app, 
     ],
 )
 def test_a_models_sql_is_refused_unless_it_only_reads(kind, sql):
-    with pytest.raises(Refused):
+    with pytest.raises(RefusedStatement):
         untrusted(sql, kind)
 
 

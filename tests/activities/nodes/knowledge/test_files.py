@@ -10,7 +10,7 @@ from aiohttp import web
 from docx.oxml import parse_xml
 
 from sealflow import Sealflow
-from sealflow.store.retention import Archived, Retention
+from sealflow.store.removal.retention import Archived, Retention
 from tests.support.flows import chain, node
 from tests.support.http import stand_in
 from tests.support.knowledge import pdf, upload, word, workbook

@@ -232,7 +232,7 @@ async def test_a_provider_is_not_sent_more_texts_at_once_than_it_takes(tenant, e
 
 
 async def test_a_broad_filter_holds_even_where_it_rules_out_all_that_is_nearest(tenant, embedder, monkeypatch):
-    monkeypatch.setattr("sealflow.activities.search.shelf._MOST_CANDIDATES", 200)
+    monkeypatch.setattr("sealflow.activities.knowledge.search.collection._MOST_CANDIDATES", 200)
     async with stand_in(Milvus().handle) as url:
         await tenant.connect("zz", kind="http", baseUrl=url, auth={"type": "bearer", "token": MILVUS_TOKEN})
         await tenant.api.ok("PUT", BASE, {"milvus": "zz"})

@@ -1,0 +1,206 @@
+"""One attempt at one node: call its function, and record how that went under the node's policy."""
+
+import asyncio
+import time
+from typing import Any
+
+from sealflow.activities.engine.recovery import (
+    FALLBACK_UNIT,
+    check_circuit,
+    circuit_of,
+    give_up,
+    recover,
+    resume_fallback,
+    wait_for_scopes,
+)
+from sealflow.activities.errors import NodeError
+from sealflow.activities.masking import Masker
+from sealflow.activities.node_api.context import NodeContext, Parked, Routed
+from sealflow.activities.node_api.current import CURRENT
+from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.node_api.repeats import arguments_digest, barred, is_at_most_once, is_effect, unknown_outcome
+from sealflow.flows.catalog import NodeType
+from sealflow.flows.errors import Problem
+from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS
+from sealflow.flows.scheduler.run_state import RunState
+from sealflow.flows.scheduler.state import Activation, Event
+from sealflow.flows.validation import read_settings
+from sealflow.flows.values import as_text
+
+_FAILED_STATUSES = ("error", "failed", "tool_unavailable")
+_CONTEXT_UPDATES = "__contextUpdates"
+"""A member by which an OpenAgentic node speaks to that engine. It is no part of the output."""
+_MOST_LOST_ATTEMPTS = 25
+"""A node that takes its worker down every time must not do so for ever."""
+
+
+def opening_of(state: RunState, activation: Activation) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """The further public and private fields of a `node_start`, by which a repeat of the node is recognised."""
+    once = is_at_most_once(activation.node)
+    if not (once or state.inheritance or (activation.scope.rounds and is_effect(activation.node))):
+        return {}, None
+    return {"atMostOnce": True} if once else {}, {"argumentsDigest": arguments_digest(activation, state.start)}
+
+
+def may_repeat(activation: Activation) -> bool:
+    """Whether an attempt that was lost with its worker is followed by another."""
+    once = (activation.started or {}).get("atMostOnce") or is_at_most_once(activation.node)
+    return not once and activation.attempt - activation.failures < _MOST_LOST_ATTEMPTS
+
+
+def _names_secrets(context: NodeContext) -> bool:
+    flows = context.host.state.flows
+    return bool(context.activation.scope.flow.secrets) or (
+        len(flows) > 1 and any(one.secrets for one in flows.values())
+    )
+
+
+async def compute(context: NodeContext) -> Routed:
+    """What the node's function gives, checked by its type's assertions. Raises Parked, or the failure."""
+    node = context.activation.node
+    kind = catalog().get(node.type)
+    if kind is None:
+        raise NodeError(f"this worker has no node type '{node.type}': start it with --app", permanent=True)
+    CURRENT.set((context, ""))
+    if kind.handles_secrets(node.settings, node.late_settings):
+        context.masker = Masker(context.host.secrets)
+    # The nodes of a called flow mask for themselves. Sparing its caller the store lets replay recompute the call.
+    if kind.kind == "effect" and _names_secrets(context) and (node.secrets or not kind.calls):
+        await context.fetch_secrets()
+    if node.policy.breaker:
+        await check_circuit(context)
+    if node.policy.timeout_ms is None:
+        result = await kind.run(_settings(kind, context), context)
+    else:
+        result = await _within(node.policy.timeout_ms, kind, context)
+    routed = result if isinstance(result, Routed) else Routed(result, None)
+    if isinstance(routed.output, dict) and _CONTEXT_UPDATES in routed.output:
+        output = {name: member for name, member in routed.output.items() if name != _CONTEXT_UPDATES}
+        routed = Routed(output, routed.branch)
+    if node.sensitive and context.masker:
+        for path in context.masker.declare(routed.output, node.sensitive):
+            context.emit("node_warning", {"message": f"its output has nothing at the sensitive path '{path}'"})
+    _check_output(kind, routed.output)
+    return routed
+
+
+def _check_output(kind: NodeType, output: Any) -> None:
+    fields = output if isinstance(output, dict) else {}
+    reported = fields.get("error")
+    said = f": {as_text(reported)}" if reported else ""
+    for name, holds in kind.assertions.items():
+        if not holds(output):
+            message = f"its output failed the assertion '{name}'{said}"
+            raise NodeError(message, reason="output_failed_assertion", failedAssertion=name)
+    failed = reported or fields.get("isError") is True or fields.get("status") in _FAILED_STATUSES
+    if failed and kind.is_service:
+        raise NodeError(f"its output reports a failure{said or ': ' + as_text(output)}")
+
+
+def _settings(kind: NodeType, context: NodeContext) -> Any:
+    node = context.activation.node
+    if node.late_settings:
+        problems: list[Problem] = []
+        filled = read_settings(node.id, kind, node.settings | context.templates.fill(node.late_settings), problems)
+        if problems:
+            raise NodeError("; ".join(problem.cause for problem in problems), permanent=True)
+        return filled
+    if "settings" not in node.prepared:
+        node.prepared["settings"] = kind.settings.model_validate(node.settings)
+    return node.prepared["settings"]
+
+
+async def _within(timeout_ms: float, kind: NodeType, context: NodeContext) -> Any:
+    try:
+        async with asyncio.timeout(timeout_ms / 1000) as limit:
+            return await kind.run(_settings(kind, context), context)
+    except TimeoutError:
+        if not limit.expired():
+            raise
+    raise NodeError(f"it timed out after {timeout_ms:g} ms", reason="timeout")
+
+
+async def attempt(context: NodeContext) -> None:
+    """Run a node that this worker has just claimed, and append exactly one event that ends the attempt."""
+    activation = context.activation
+    if activation.scope.halted:
+        record_stop(context, in_flight=False)
+        return
+    if (inheritance := context.host.state.inheritance) and (inherited := inheritance.find(activation)):
+        _record_inherited(context, inherited)
+        return
+    if (effect := activation.effect) and effect.result and not effect.bar:
+        _record_inherited(context, effect.result)
+        return
+    if is_effect(activation.node):
+        await context.host.committed()
+    try:
+        if effect and effect.bar:
+            give_up(context, barred(effect.bar, activation.node.id))
+        elif FALLBACK_UNIT in activation.units:
+            await resume_fallback(context)
+        elif (error := await _complete(context)) is not None:
+            await recover(context, error)
+    except Parked as parked:
+        context.emit("node_waiting", units=list(parked.units))
+
+
+async def _complete(context: NodeContext) -> BaseException | None:
+    """Record the node's output, or return why it has none."""
+    activation = context.activation
+    began = time.perf_counter()
+    try:
+        if bypass := activation.node.bypass:
+            output = context.input if bypass.reason == "disabled" else bypass.output
+            context.emit("node_complete", {"output": output}, skipped=True, reason=bypass.reason)
+            return None
+        output, branch = await compute(context)
+        if activation.node.policy.breaker:
+            context.writes.append(circuit_of(context).close)
+        public: dict[str, Any] = {} if branch is None else {"branch": branch}
+        public["attempts"] = activation.attempt
+        public["executionTimeMs"] = round((time.perf_counter() - began) * 1000)
+        context.emit("node_complete", {"output": output}, writes=context.writes, **public)
+    except asyncio.CancelledError as error:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+        return error  # The node's own code raised it; nobody is stopping us.
+    except (Exception, SystemExit) as error:
+        return error
+    return None
+
+
+def _record_inherited(context: NodeContext, inherited: Event) -> None:
+    branch = {"branch": inherited["branch"]} if "branch" in inherited else {}
+    private = {name: inherited[name] for name in INHERITED_FIELDS if name in inherited}
+    context.emit(
+        inherited.get("ended") or inherited["type"], private, inherited=True, inputs=[inherited["seq"]], **branch
+    )
+
+
+def record_stop(context: NodeContext, *, in_flight: bool) -> None:
+    """End a node because its run or its scope is stopping."""
+    if wait_for_scopes(context):
+        return
+    activation = context.activation
+    error = "it was stopped before it finished"
+    public: dict[str, Any] = {"attempts": activation.attempt, "reason": "stopped"}
+    if in_flight and is_effect(activation.node):
+        error, public["reason"] = "outcome unknown: it was stopped while it ran", "outcome_unknown"
+        public |= {} if context.at_most_once else {"repeatable": True}
+    context.emit("node_error", {"error": error}, **public)
+
+
+def record_loss(context: NodeContext) -> None:
+    """Take over a node whose worker is gone and left no result."""
+    activation = context.activation
+    if wait_for_scopes(context):
+        return
+    if activation.scope.halted:
+        record_stop(context, in_flight=True)
+    elif not may_repeat(activation):
+        error = str(unknown_outcome("its worker was lost while it ran"))
+        context.emit("node_error", {"error": error}, attempts=activation.attempt, reason="outcome_unknown")
+    else:
+        context.emit("node_retry", attempt=activation.attempt, delay=0, reason="worker_lost")

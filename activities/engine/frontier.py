@@ -1,0 +1,43 @@
+"""All that Temporal is told about a run: ids, node names, counts and times, and never its data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Frontier:
+    seq: int
+    """How many events the journal had. The workflow keeps the newest frontier that it has seen."""
+    steps: dict[str, str] = field(default_factory=dict)
+    """The steps that have work, each with the node that its activity is named for."""
+    wake_at: float | None = None
+    """The run's next deadline, in seconds since the epoch."""
+    outcome: str | None = None
+    queues: dict[str, str] = field(default_factory=dict)
+    """The Temporal task queue of each step that does not run on its workflow's."""
+
+
+@dataclass(frozen=True)
+class StepRequest:
+    """What one activity is to do."""
+
+    tenant: str
+    run_id: str
+    seq: int
+    """The newest that the workflow has seen. A shorter journal was rolled back."""
+    step: str | None = None
+    """None only asks for the frontier."""
+    patience: float | None = None
+    """For a local activity: the seconds after which it returns, although the step goes on."""
+
+
+def temporal_name(name: str) -> str:
+    """A flow's or node's name, as a workflow or activity type that fits the server's columns of 255 bytes."""
+    printable = name if name.isprintable() else "".join(filter(str.isprintable, name))
+    return printable.lstrip("_").encode()[:100].decode(errors="ignore") or "flow"
+
+
+def named_queue(env: Mapping[str, str], name: str | None = None) -> str:
+    """Temporal's name for the task queue that servers and workers share, or for one that nodes name."""
+    shared = env.get("SEALFLOW_TASK_QUEUE", "sealflow")
+    return f"{shared}.{name}" if name else shared

@@ -1,0 +1,137 @@
+"""What follows a failure, in this order: retries, then the fallback, then the error for the scheduler to route."""
+
+import random
+import traceback
+from typing import Any
+
+from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext, deadline, raise_for_failure
+from sealflow.activities.node_api.repeats import failure_of, unknown_outcome
+from sealflow.flows.errors import SealflowError, TooLarge
+from sealflow.flows.model import Fallback, Retry
+from sealflow.store.node_state.circuits import Circuit
+
+FALLBACK_UNIT = "fallback node"
+_CIRCUIT_OPEN = "circuit_open"
+_LONGEST_RETRY_AFTER_SECONDS = 3600
+
+
+def circuit_of(context: NodeContext) -> Circuit:
+    """A saved flow keeps its circuits from version to version. Any other flow is known only by its digest."""
+    record, scope = context.host.record, context.activation.scope
+    saved = record.workflow_id if scope.depth == 0 else None
+    return Circuit(record.tenant, saved or scope.flow.digest, context.activation.node.id)
+
+
+async def check_circuit(context: NodeContext) -> None:
+    """Fail if the node's circuit is open. An execution that was let in keeps its retries."""
+    activation = context.activation
+    if (breaker := activation.node.policy.breaker) and activation.attempt == 1 and not activation.units:
+        database = context.host.services.database
+        if not await circuit_of(context).admits(database, breaker.failure_threshold, breaker.reset_ms / 1000):
+            message = f"it was not run: its circuit breaker is open after {breaker.failure_threshold} failures in a row"
+            raise NodeError(message, permanent=True, reason=_CIRCUIT_OPEN)
+
+
+def wait_for_scopes(context: NodeContext) -> bool:
+    """Park a node that cannot end yet, because its nested nodes must have their results first."""
+    busy = [key for key, unit in context.activation.units.items() if unit.open_scopes]
+    if busy:
+        context.emit("node_waiting", units=busy)
+    return bool(busy)
+
+
+async def recover(context: NodeContext, error: BaseException) -> None:
+    """Append the event that ends a failed attempt, or raise Parked while a fallback node runs."""
+    activation = context.activation
+    if wait_for_scopes(context):
+        return
+    failed = failure_of(error, at_most_once=context.at_most_once)
+    unknown = activation.unknown_outcome if context.host.state.progress.semantics > 1 else None
+    if unknown and failed.reason != "outcome_unknown":
+        failed = unknown_outcome(f"{failed}; node '{unknown}' gave no clear result", **failed.details)
+    failure, reason = {"error": context.host.wording(failed), **failed.details}, failed.reason
+    if not isinstance(error, SealflowError):
+        failure["stack"] = "".join(traceback.format_tb(error.__traceback__, limit=-20))
+    retry, fallback = activation.node.policy.retry, activation.node.policy.fallback
+    failures = activation.failures - activation.failures_before
+    if activation.scope.halted or reason == "outcome_unknown":  # Doing the work another way might do it twice.
+        _end(context, "node_error", failure, reason)
+    elif retry and not failed.permanent and _worth_retrying(retry, failures, failure["error"]):
+        _retry_later(context, retry, failures, failure, reason)
+    elif fallback:
+        await _fall_back(context, fallback, failure, reason)
+    else:
+        _end(context, "node_error", failure, reason)
+
+
+def give_up(context: NodeContext, error: NodeError) -> None:
+    """Fail a node with no retry and no fallback."""
+    _end(context, "node_error", {"error": str(error)}, error.reason)
+
+
+def _worth_retrying(retry: Retry, failures: int, message: str) -> bool:
+    def mentions(patterns: tuple[str, ...]) -> bool:
+        return any(pattern.lower() in message.lower() for pattern in patterns)
+
+    return (
+        failures < retry.max_retries
+        and not mentions(retry.skip_on)
+        and (not retry.retry_on or mentions(retry.retry_on))
+    )
+
+
+def _retry_later(
+    context: NodeContext, retry: Retry, failures: int, failure: dict[str, Any], reason: str | None
+) -> None:
+    activation = context.activation
+    delay = min(retry.delay_ms * retry.factor ** min(failures, 100), retry.max_delay_ms)
+    asked_for = min(failure.get("retryAfter") or 0, _LONGEST_RETRY_AFTER_SECONDS)
+    delay = max(delay * random.uniform(0.9, 1.1), asked_for * 1000)
+    public: dict[str, Any] = {
+        "attempt": activation.attempt,
+        "delay": round(delay),
+        "unit": f"retry {activation.attempt}",
+    } | ({"reason": reason} if reason else {})
+    context.emit("node_retry", {"error": failure["error"]}, **public, **deadline(delay / 1000))
+
+
+async def resume_fallback(context: NodeContext) -> None:
+    """Go on with a node that has already failed, and has begun its fallback node."""
+    opened = context.activation.units[FALLBACK_UNIT].opened
+    assert context.activation.node.policy.fallback
+    await _fall_back(
+        context, context.activation.node.policy.fallback, {"error": opened["error"]}, opened["errorReason"]
+    )
+
+
+async def _fall_back(context: NodeContext, fallback: Fallback, failure: dict[str, Any], reason: str | None) -> None:
+    node, message = context.activation.node, failure["error"]
+    report = {"__error": {"message": message, "nodeId": node.id}}
+    result = {"value": fallback.value, **report} if fallback.propagates_error else fallback.value
+    if fallback.node_id is not None:
+        own = context.activation.input
+        given = own if isinstance(own, dict) else {"input": own}
+        try:
+            unit = await context.run_scopes(
+                FALLBACK_UNIT,
+                [given | report] if fallback.propagates_error else None,
+                bodies=[len(node.bodies) - 1],
+                facts={"error": message, "errorReason": reason},
+            )
+            raise_for_failure(unit)
+        except (NodeError, TooLarge) as error:
+            _end(context, "node_error", {"error": f"{message}; and in its fallback, {error}"}, reason)
+            return
+        result = unit.scopes[0].output()
+    if fallback.continues:
+        _end(context, "node_fallback", {"error": message, "fallbackResult": result}, reason)
+    else:
+        _end(context, "node_error", failure, reason)
+
+
+def _end(context: NodeContext, kind: str, private: dict[str, Any], reason: str | None) -> None:
+    activation = context.activation
+    counts = activation.node.policy.breaker and reason != _CIRCUIT_OPEN and not activation.scope.halted
+    public: dict[str, Any] = {"attempts": activation.attempt} | ({"reason": reason} if reason else {})
+    context.emit(kind, private, writes=[circuit_of(context).count_failure] if counts else (), **public)

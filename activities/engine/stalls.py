@@ -1,0 +1,42 @@
+"""A process that lacks a node's code must not fail it. The run says that it is stalled, and waits for another."""
+
+from collections.abc import Iterable
+from itertools import filterfalse
+
+from sealflow.activities.engine.writer import RunWriter
+from sealflow.activities.node_api.python_tools import CLASSES, TOOLS, registered_digest
+from sealflow.activities.node_api.registry import catalog
+from sealflow.flows.errors import InvalidFlow, Unavailable
+from sealflow.flows.model import Flow, Node
+from sealflow.flows.scheduler.run_state import RunState
+from sealflow.flows.validation import check_tools
+
+
+class Stalled(Unavailable):
+    """Temporal offers the step again, to this worker or another."""
+
+
+def require_tools(flow: Flow) -> None:
+    """A flow that is not yet part of a run is refused instead: nothing says that any process has its tools."""
+    if not all(map(registered_digest, flow.tools)):
+        raise InvalidFlow(*check_tools(flow, TOOLS.keys() | CLASSES.keys()))
+
+
+def lacking(state: RunState, nodes: Iterable[Node]) -> str:
+    """The node types and tools that these nodes need and this process does not have, in words. Mostly empty."""
+    names: set[str] = set()
+    for node in nodes:
+        if node.bypass:
+            continue
+        if node.type not in catalog():
+            names.add(node.type)
+        # A function that stood in for a procedure when the run began has to go on doing so.
+        stand_ins = [name for name in state.code if name.upper() in node.optional_tools] if node.optional_tools else ()
+        names.update(filterfalse(registered_digest, (*node.tools, *stand_ins)))
+    return ", ".join(sorted(names))
+
+
+def note_stall(run: RunWriter, needs: str) -> None:
+    state = run.state
+    if state.busy and not (state.stalled or state.held or state.stopping or state.ending):
+        run.append("execution_stalled", {}, {"needs": needs})

@@ -1,0 +1,1 @@
+"""Knowledge bases, datasets, documents and outside databases."""

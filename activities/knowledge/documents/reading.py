@@ -1,0 +1,68 @@
+"""Hands a document to a process of its own, with limits on time and memory."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from sealflow.activities.errors import NodeError
+from sealflow.activities.knowledge.documents.jobs import REFUSED, Job, Section, Table
+from sealflow.activities.node_api.files import on_disk
+from sealflow.activities.services import Resources
+from sealflow.settings.config import Config
+from sealflow.store.files.contents import File, Files
+
+T = TypeVar("T")
+
+
+@asynccontextmanager
+async def _open_places(config: Config) -> AsyncIterator[asyncio.Semaphore]:
+    yield asyncio.Semaphore(os.cpu_count() or 1)
+
+
+async def _parse(resources: Resources, path: Path, name: str, job: Job, result: type[T]) -> T:
+    limits = resources.config.limits
+    # It gets none of this process's settings, which hold keys.
+    env = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-P", "-m", "sealflow.activities.knowledge.documents.process", str(path)]
+    pipe = asyncio.subprocess.PIPE
+    async with await resources.get(_open_places):
+        process = await asyncio.create_subprocess_exec(
+            *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env=env
+        )
+        try:
+            output, _ = await process.communicate(msgspec.json.encode((job, limits)))
+        finally:
+            if process.returncode is None:
+                process.kill()
+                await process.wait()
+    if process.returncode == 0:
+        return msgspec.json.decode(output, type=result)
+    exhausted = (
+        f"it needs too much memory, or over {limits.document_seconds} s (SEALFLOW_MAX_DOCUMENT_SECONDS): split it up"
+    )
+    cause = output.decode(errors="replace") if process.returncode == REFUSED else exhausted
+    raise NodeError(f"'{name}' cannot be read: {cause}", permanent=True)
+
+
+async def read_sections(resources: Resources, path: Path, name: str, job: Job) -> list[Section]:
+    return await _parse(resources, path, name, job, list[Section])
+
+
+async def read_document(resources: Resources, files: Files, file: File, encoding: str | None = None) -> list[Section]:
+    async with on_disk(files, file) as path:
+        return await read_sections(resources, path, file.name, Job(file.mime_type, encoding))
+
+
+async def read_table(resources: Resources, files: Files, file: File, job: Job) -> Table:
+    async with on_disk(files, file) as path:
+        return await _parse(resources, path, file.name, job, Table)
+
+
+def whole_text(sections: list[Section]) -> str:
+    return "\n\n".join(section.text for section in sections)

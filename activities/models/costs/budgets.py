@@ -1,0 +1,144 @@
+"""Budgets. A model call reserves the most that it can use before it begins, and its usage then takes that place."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from itertools import count
+from typing import NoReturn
+from weakref import WeakValueDictionary
+
+from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.approvals import refusal, seek_approval
+from sealflow.activities.node_api.context import Host, NodeContext
+from sealflow.flows.errors import Unavailable
+from sealflow.flows.rules import rules_of
+from sealflow.settings.config import Config
+from sealflow.store.journal.feed import Channel
+from sealflow.store.models.budgets import Account, Amount, Refusal, Reservation
+from sealflow.tracing.lines import timestamp
+
+_LOOK_SECONDS = 0.25
+"""How often a call that waits for room looks whether another process has made some."""
+
+
+async def _accounts(host: Host) -> list[Account]:
+    run = host.record
+    tenant = await host.services.tenants.settings(run.tenant)
+    stated = (
+        ("the flow's budget for a run", rules_of(host.state.progress.root.flow).budget, run.key, None),
+        ("the tenant's budget for a run", tenant.run_budget, run.key, None),
+        ("the tenant's budget for the month", tenant.monthly_budget, 0, timestamp()[:7]),
+    )
+    return [Account(name, budget, run.tenant, key, month) for name, budget, key, month in stated if budget]
+
+
+async def has_cost_budget(context: NodeContext) -> bool:
+    return any(account.budget.max_cost for account in await _accounts(context.host))
+
+
+@asynccontextmanager
+async def within_budgets(context: NodeContext, key: str, most: Callable[[], Awaitable[Amount]]) -> AsyncIterator[None]:
+    """Goes around the call with this key, which uses at `most` so much. It may wait, ask, or stop the run."""
+    host, unit = context.host, context.activation.units.get(key)
+    accounts = [] if unit and unit.result else await _accounts(host)
+    if not accounts:
+        yield
+        return
+    desk = await host.resources.get(_open_desk)
+    run = host.record
+    reservation = Reservation(uuid.uuid4().hex, run.tenant, run.key, context.activation.worker, await most())
+    try:
+        next_request = {account.name: await _follow_requests(context, key, account) for account in accounts}
+        if refused := await desk.reserve(host, reservation, accounts):
+            await _exceed(context, next_request[refused.account.name], refused)
+        yield
+    finally:
+        desk.release_later(host, reservation)
+
+
+async def _follow_requests(context: NodeContext, call: str, account: Account) -> str:
+    """Act on what was decided when this call found the budget spent. Returns the key for asking once more."""
+    for number in count(1):
+        key = f"{account.name} {number}: {call}"
+        if (unit := context.activation.units.get(key)) is None:
+            break
+        is_news = not unit.resumed
+        ballot = await seek_approval(context, key, account.budget, {})
+        if not ballot.approved:
+            _stop(context, str(refusal(ballot, f"going past {account.name}")))
+        if is_news:
+            extension = partial(account.grant, ballot.request["multiple"])
+            context.emit("budget_extended", writes=[extension], approvalId=ballot.request["approvalId"])
+            await context.host.committed()
+    return key
+
+
+async def _exceed(context: NodeContext, key: str, refused: Refusal) -> None:
+    """Stops the run, or parks the node until its request is decided."""
+    name, budget = refused.account[:2]
+    times, told = refused.spent.times(budget)
+    if budget.on_exceeded == "stop":
+        _stop(context, f"{name} is spent: {told}")
+    shown = {"message": f"Allow more model calls? {name.capitalize()} is spent: {told}", "multiple": times + 1}
+    await seek_approval(context, key, budget, shown)
+
+
+def _stop(context: NodeContext, error: str) -> NoReturn:
+    """The whole run, and not only this node, whose error edge or fallback could go on spending."""
+    if not context.host.state.stopping:
+        context.host.append("execution_stopping", {"reason": "budget"}, {"error": error}, author=context)
+    raise NodeError(error, permanent=True, reason="budget")
+
+
+class _Reservations:
+    """Makes and releases this process's reservations."""
+
+    def __init__(self) -> None:
+        self.releasing: set[asyncio.Task[None]] = set()
+        self._released = Channel()
+        self._queues: WeakValueDictionary[tuple[str, int, str], asyncio.Lock] = WeakValueDictionary()
+
+    async def reserve(self, host: Host, reservation: Reservation, accounts: Sequence[Account]) -> Refusal | None:
+        """Waits while calls in flight take up a budget, so it refuses only for one that is spent."""
+        services = host.services
+        attempt = partial(services.database.write, partial(reservation.make, accounts, services.config.workers_dir))
+        refused = await attempt()
+        while refused and refused.is_passing:
+            # Of the calls that wait for one budget, only the first keeps looking.
+            async with self._queues.setdefault(refused.account.key, asyncio.Lock()):
+                awaited = refused.account
+                while True:
+                    changes = self._released.changes
+                    refused = await attempt()
+                    if not (refused and refused.is_passing and refused.account is awaited):
+                        break
+                    await self._released.wait(changes, _LOOK_SECONDS)
+        return refused
+
+    def release_later(self, host: Host, reservation: Reservation) -> None:
+        """In a task of its own, which a cancel of the node does not reach."""
+        task = asyncio.create_task(self._release(host, reservation))
+        self.releasing.add(task)
+        task.add_done_callback(self.releasing.discard)
+
+    async def _release(self, host: Host, reservation: Reservation) -> None:
+        with suppress(Exception):  # A run that can commit nothing more will charge nothing more either.
+            await host.committed()
+        while True:
+            with suppress(Unavailable):
+                await host.services.database.write(reservation.release)
+                return self._released.publish(None)
+            await asyncio.sleep(_LOOK_SECONDS)
+
+
+@asynccontextmanager
+async def _open_desk(_: Config) -> AsyncIterator[_Reservations]:
+    desk = _Reservations()
+    try:
+        yield desk
+    finally:
+        # What they leave reserved lapses with this worker.
+        for task in desk.releasing:
+            task.cancel()

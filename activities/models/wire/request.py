@@ -1,0 +1,205 @@
+"""One request to a provider, through pydantic-ai's direct API."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+import genai_prices.data  # noqa: F401 (slow to load, so it comes with this module and not with the first price)
+from pydantic_ai import messages as ai
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from sealflow.activities.errors import NodeError
+from sealflow.activities.model_messages import Message, Part, Prompt, Reply, ToolResult, Usage
+from sealflow.activities.models.endpoints import Endpoint
+from sealflow.activities.models.errors import ModelError
+from sealflow.activities.models.streaming import TokenStream
+from sealflow.activities.models.wire.clients import Clients
+from sealflow.activities.models.wire.faults import as_our_error
+from sealflow.activities.models.wire.shortcut import TEXT_SHORTCUT, TextShortcut
+from sealflow.activities.net.http import Request, send
+from sealflow.activities.node_api.context import NodeContext
+
+_COMMON_PARAMETERS = {"max_tokens", "temperature", "top_p", "seed", "presence_penalty", "frequency_penalty"}
+_THOUGHT_TOKENS = {"low": 2048, "medium": 10_000, "high": 16_384}
+"""What the library allows for each effort, where a model takes a number."""
+_OTHER_WORDS_FOR_STOP = ("eos", "eos_token", "stop_sequence", "end_turn")
+_ECHOED = ("id", "signature", "provider_name", "provider_details")
+
+
+@dataclass
+class Exchange:
+    """What is known of its usage can be read however it ends."""
+
+    endpoint: Endpoint
+    model: Model
+    prompt: Prompt
+    messages: list[ai.ModelMessage]
+    tokens: TokenStream
+    stream: StreamedResponse | None = None
+
+    @classmethod
+    async def prepare(
+        cls, context: NodeContext, clients: Clients, endpoint: Endpoint, prompt: Prompt, tokens: TokenStream
+    ) -> Self:
+        messages: list[ai.ModelMessage] = []
+        for message in prompt.messages:
+            converted = await _to_library(context, message)
+            # The results of one turn's tool calls must arrive as one message.
+            if messages and isinstance(converted, ai.ModelRequest) and isinstance(messages[-1], ai.ModelRequest):
+                messages[-1].parts = [*messages[-1].parts, *converted.parts]
+            else:
+                messages.append(converted)
+        return cls(endpoint, await clients.model(endpoint), prompt, messages, tokens)
+
+    @property
+    def model_name(self) -> str:
+        return (self.stream and self.stream.model_name) or self.endpoint.model
+
+    @property
+    def usage(self) -> Usage | None:
+        if not (self.stream and (used := self.stream.usage).input_tokens + used.output_tokens):
+            return None
+        total = used.input_tokens + used.output_tokens
+        return {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": total}
+
+    @property
+    def cached(self) -> tuple[int, int]:
+        """How many of the prompt's tokens came from the provider's cache, and how many went into it."""
+        return (self.stream.usage.cache_read_tokens, self.stream.usage.cache_write_tokens) if self.stream else (0, 0)
+
+    async def run(self) -> list[Part]:
+        shortcut = TextShortcut(self.tokens) if isinstance(self.model, OpenAIChatModel) else None
+        earlier = TEXT_SHORTCUT.set(shortcut)
+        try:
+            response = await self._receive()
+        except Exception as error:
+            raise as_our_error(self.endpoint, error) from None
+        finally:
+            TEXT_SHORTCUT.reset(earlier)
+        details = response.provider_details or {}
+        if response.finish_reason == "content_filter" or details.get("refusal"):
+            why = details.get("refusal") or details.get("finish_reason") or "content filter"
+            raise ModelError("model_refused", f"{self.endpoint} refused to answer ({why})")
+        if response.finish_reason == "length":
+            raise ModelError("model_cut_off", f"the reply of {self.endpoint} was cut off: raise its token limit")
+        # Where a chat completion has no finish reason, the library takes it to be whole.
+        ended = response.finish_reason not in ("error", None) or details.get("finish_reason") in _OTHER_WORDS_FOR_STOP
+        if not ended or (shortcut and not (shortcut.done or "finish_reason" in details)):
+            raise ModelError("model_unavailable", f"the reply of {self.endpoint} broke off before its end")
+        self.tokens.end("tool_use" if response.tool_calls else "end_turn")
+        parts = [part for part in map(_from_library, response.parts) if part]
+        if shortcut and shortcut.taken:
+            return [*(part for part in parts if part.type != "text"), Part("text", "".join(self.tokens.text))]
+        return parts
+
+    async def _receive(self) -> ai.ModelResponse:
+        request = model_request_stream(
+            self.model,
+            self.messages,
+            model_settings=_settings(self.endpoint, self.prompt),
+            model_request_parameters=_parameters(self.prompt),
+            instrument=False,
+        )
+        async with request as self.stream:
+            self.tokens.begin(self.model_name)
+            async for event in self.stream:
+                match event.part if isinstance(event, ai.PartStartEvent) else getattr(event, "delta", None):
+                    case ai.TextPart(content=text) | ai.TextPartDelta(content_delta=text):
+                        self.tokens.add("text", text)
+                    case ai.ThinkingPart(content=text) | ai.ThinkingPartDelta(content_delta=str(text)):
+                        self.tokens.add("thinking", text)
+                    case ai.ToolCallPartDelta(args_delta=str(text)):
+                        self.tokens.count(text)
+            return self.stream.get()
+
+
+async def _to_library(context: NodeContext, message: Message) -> ai.ModelMessage:
+    if isinstance(message, Reply):
+        return ai.ModelResponse([_part_to_library(part) for part in message.parts], model_name=message.model)
+    if isinstance(message, ToolResult):
+        result = ai.ToolReturnPart(message.call.tool, message.content, message.call.id)
+        result.outcome = "failed" if message.failed else "success"
+        return ai.ModelRequest([result])
+    if message.role == "assistant":
+        return ai.ModelResponse([ai.TextPart(message.content)])
+    if message.role == "system":
+        return ai.ModelRequest([ai.SystemPromptPart(message.content)])
+    images = await asyncio.gather(*(_image(context, url) for url in message.images))
+    return ai.ModelRequest([ai.UserPromptPart([message.content, *images] if images else message.content)])
+
+
+def _part_to_library(part: Part) -> ai.ModelResponsePart:
+    if part.type == "tool_call":
+        return ai.ToolCallPart(part.tool, part.text, part.id, **part.echo)
+    return ai.TextPart(part.text, **part.echo) if part.type == "text" else ai.ThinkingPart(part.text, **part.echo)
+
+
+def _from_library(part: ai.ModelResponsePart) -> Part | None:
+    echo = {name: value for name in _ECHOED if (value := getattr(part, name, None))}
+    if isinstance(part, ai.ToolCallPart):
+        arguments = part.args if isinstance(part.args, str) else part.args_as_json_str()
+        return Part("tool_call", arguments, part.tool_name, part.tool_call_id, echo)
+    if isinstance(part, ai.TextPart | ai.ThinkingPart):
+        return Part(part.part_kind, part.content, echo=echo)
+    return None
+
+
+async def _image(context: NodeContext, url: str) -> ai.BinaryContent:
+    """We fetch it ourselves, as the model's server would do so from inside its network, without the guard."""
+    if url.startswith("data:"):
+        try:
+            image = ai.BinaryContent.from_data_uri(url)
+        except ValueError as error:
+            raise NodeError(f"the data URL of an image cannot be read: {error}", permanent=True) from None
+    else:
+        reply = await send(context, Request("GET", url))
+        reply.raise_for_status()
+        image = ai.BinaryContent(reply.body, media_type=reply.headers.get("Content-Type", "").partition(";")[0])
+    if not image.is_image:
+        raise NodeError(f"one of its images is not an image, but '{image.media_type}'", permanent=True)
+    return image
+
+
+def _settings(endpoint: Endpoint, prompt: Prompt) -> ModelSettings:
+    given = {name: value for name, value in {**endpoint.parameters, **prompt.parameters}.items() if value is not None}
+    settings = {name: given.pop(name) for name in _COMMON_PARAMETERS & given.keys()}
+    if endpoint.provider in ("gemini", "vertex") and "top_k" in given:
+        settings["top_k"] = given.pop("top_k")
+    if stop := given.pop("stop", None):
+        settings["stop_sequences"] = [stop] if isinstance(stop, str) else stop
+    if budget := given.pop("thinking_budget", None):
+        settings = _with_thinking(endpoint, settings, budget)
+    if endpoint.provider != "bedrock":
+        settings["timeout"] = endpoint.timeout_seconds
+    if given:
+        settings["bedrock_additional_model_requests_fields" if endpoint.provider == "bedrock" else "extra_body"] = given
+    return cast(ModelSettings, settings)
+
+
+def _with_thinking(endpoint: Endpoint, settings: dict[str, Any], budget: int) -> dict[str, Any]:
+    """The library knows each model's own way to ask for an effort. The thoughts count towards `max_tokens`."""
+    effort = "low" if budget <= 4096 else "medium" if budget <= 10_000 else "high"
+    thinking = {name: value for name, value in settings.items() if name not in ("temperature", "top_p")}
+    if "max_tokens" in thinking:
+        thinking["max_tokens"] += max(budget, _THOUGHT_TOKENS[effort])
+    return thinking | {"thinking": effort}
+
+
+def _parameters(prompt: Prompt) -> ModelRequestParameters:
+    tools = [
+        ToolDefinition(name=tool.name, description=tool.description, parameters_json_schema=tool.schema, strict=False)
+        for tool in prompt.tools
+    ]
+    if not prompt.wants_json:
+        return ModelRequestParameters(function_tools=tools)
+    return ModelRequestParameters(
+        function_tools=tools,
+        output_mode="prompted",
+        output_object=OutputObjectDefinition({"type": "object"}),
+        prompted_output_template=False,
+    )

@@ -1,0 +1,1 @@
+"""Outbound connections, each behind the guard on addresses."""

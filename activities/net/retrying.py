@@ -1,0 +1,52 @@
+"""HTTP requests under Agent Spec's retry policy. The pauses are durable, and hold no worker."""
+
+from collections.abc import Awaitable, Callable
+from itertools import count
+from random import Random
+from typing import TYPE_CHECKING
+
+from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.current import CURRENT
+from sealflow.activities.node_api.repeats import failure_of
+from sealflow.flows.agentspec.retries import RetryPolicy
+
+if TYPE_CHECKING:
+    from sealflow.activities.net.http import Reply, Request
+
+_NO_RETRIES = RetryPolicy.model_construct(max_attempts=0)
+
+
+async def send_retrying(
+    context: NodeContext,
+    build: Callable[[], Awaitable["Request"]],
+    policy: RetryPolicy | None,
+    check: Callable[["Reply"], None] = lambda reply: reply.raise_for_status(),
+    label: str = "",
+) -> "Reply":
+    """The first reply for which `check` raises nothing. Each try is built anew, as a signature has a date.
+
+    `label` tells apart the requests of one unit.
+    """
+    from sealflow.activities.net.http import send
+
+    policy = policy or _NO_RETRIES
+    for retries in count():
+        # A pause in the journal means that the try before it failed, so that one is not made again.
+        pause, seconds = f"{CURRENT.get()[1]} pause {retries}{label}".lstrip(), 0.0
+        if pause not in context.activation.units:
+            reply = None
+            try:
+                reply = await send(context, await build())
+                check(reply)
+                return reply
+            except NodeError as error:
+                covered = policy.covers(reply.status, reply.text) if reply else not error.permanent
+                unknown = failure_of(error, at_most_once=context.at_most_once).reason == "outcome_unknown"
+                if retries >= policy.max_attempts or unknown or not covered:
+                    raise
+                seconds = policy.delay(retries, reply.status if reply else None, Random())
+                seconds = max(seconds, min((reply and reply.retry_after) or 0, policy.max_retry_delay))
+                context.emit("node_warning", {"message": f"{error}; trying again in {seconds:.2f} s"})
+        await context.sleep(pause, seconds)
+    raise AssertionError("count() has no end")

@@ -1,0 +1,39 @@
+"""How a node asks for an approval."""
+
+from typing import Any
+
+from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.rules import Approvers
+from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
+
+
+def starter_of(context: NodeContext) -> str | None:
+    user_id: str | None = context.host.state.start.get("startedBy", {}).get("userId")
+    return user_id
+
+
+async def seek_approval(
+    context: NodeContext,
+    key: str,
+    who: Approvers,
+    shown: dict[str, Any],
+    seconds: float | None = None,
+    **further: Any,
+) -> Ballot:
+    """Wait until the request is decided, or its time is up. Each vote is bound to the digest of `shown`."""
+    shown = context.masked(shown)
+    request = {**shown, "digest": digest_of(shown), "approvers": who.approvers, "approverGroups": who.approver_groups}
+    if who.bars_starters:
+        request["notBy"] = starters_of(context.host.state.start)
+    unit = await context.ask(key, "approval_required", request | further, seconds, requiredCount=who.required_count)
+    return Ballot.of(unit)
+
+
+def refusal(ballot: Ballot, subject: str) -> NodeError:
+    """The failure of something that was not approved."""
+    if (vote := ballot.rejection) is None:
+        return NodeError(f"{subject} was not approved in time", permanent=True, reason="approval_expired")
+    by = f" by {vote['by']['userId']}" if vote["by"]["userId"] else ""
+    why = f": {vote['comment']}" if vote["comment"] else ""
+    return NodeError(f"{subject} was rejected{by}{why}", permanent=True, reason="approval_rejected")

@@ -1,0 +1,88 @@
+"""What a worker knows about repeating a node: whether it may, what it is asked for, and whether it may have acted."""
+
+from dataclasses import replace
+from datetime import datetime
+from random import Random
+from typing import Any
+
+from sealflow.activities.errors import NodeError, as_node_error
+from sealflow.activities.node_api.python_tools import TOOLS
+from sealflow.activities.node_api.registry import catalog
+from sealflow.flows.limits import Limits
+from sealflow.flows.model import Node
+from sealflow.flows.scheduler.effects import digest_of
+from sealflow.flows.scheduler.state import Activation, Event
+from sealflow.flows.templates.rendering import MISSING, RESERVED, Templates, references
+
+_NO_ANSWER = ("timeout", "no_reply", "model_unavailable", "model_cut_off", "not_json")
+_GATEWAY_STATUSES = (502, 504)
+"""A proxy's way of saying that it passed the request on, and got no answer."""
+
+
+def is_effect(node: Node) -> bool:
+    if node.bypass:
+        return False
+    kind = catalog().get(node.type)
+    # Whether a circuit is open depends on other runs.
+    return kind is None or node.policy.breaker is not None or kind.is_effect(node.settings, node.late_settings)
+
+
+def is_at_most_once(node: Node) -> bool:
+    kind = catalog().get(node.type)
+    if node.bypass or kind is None:
+        return node.policy.at_most_once and not node.bypass
+    if node.policy.at_most_once or kind.at_most_once:
+        return True
+    # An agent's tools are separate calls, and each answers for itself.
+    return bool(node.tools) and not kind.slow and any(name in TOOLS and TOOLS[name].at_most_once for name in node.tools)
+
+
+def arguments_digest(activation: Activation, start: Event) -> str:
+    """Identifies what a node is asked to do: its settings, what their templates give, and the input that it uses.
+
+    The clock, chance and the run's id are left out, as they would make every attempt look like another effect.
+    """
+    node, kind = activation.node, catalog().get(activation.node.type)
+    if activation.claim < 0:
+        activation = replace(activation)
+        activation.reads, activation.bound = activation.snapshot()
+    settings = {name: value for name, value in node.settings.items() if not (kind and name in kind.literal)}
+    named = references([settings, node.late_settings, node.input_variables])
+    steady = [one for one in named if one.secret is None and (one.text == "trigger" or one.text not in RESERVED)]
+    # Without the input variables, whose own templates are among these.
+    lookup = Templates(activation, start, {}, datetime.now, Random, lambda _: None, Limits(), names={}).lookup
+    values = {one.text: value for one in steady if (value := lookup(one)) is not MISSING}
+    used = kind.acts_on(activation) if kind and kind.acts_on else [arrival.value for arrival in activation.arrivals]
+    bound = {name: kept.value for name, kept in activation.bound.items()}
+    return digest_of([node.id, node.type, node.settings, node.late_settings, node.input_variables, values, bound, used])
+
+
+def failure_of(error: BaseException, *, at_most_once: bool) -> NodeError:
+    failure = as_node_error(error)
+    if at_most_once and failure.reason != "outcome_unknown" and _may_have_acted(error):
+        return unknown_outcome(str(failure), **failure.details)
+    return failure
+
+
+def _may_have_acted(error: BaseException) -> bool:
+    """Whether a failure leaves it open that the effect happened. Only a clear refusal says that it did not."""
+    if isinstance(error, NodeError):
+        status = error.details.get("status")
+        return error.reason in _NO_ANSWER if status is None else status in _GATEWAY_STATUSES
+    cause = error.__cause__ or error.__context__
+    if type(error) in (Exception, RuntimeError, ValueError):
+        return cause is not None and _may_have_acted(cause)
+    return not isinstance(error, ConnectionRefusedError)
+
+
+def unknown_outcome(cause: str, **details: Any) -> NodeError:
+    message = f"outcome unknown: {cause}, and it may not be repeated"
+    return NodeError(message, permanent=True, reason="outcome_unknown", **details)
+
+
+def barred(bar: str, name: str) -> NodeError:
+    """The failure of a node or call that is not attempted, because of an earlier attempt."""
+    if bar == "outcome_unknown":
+        return unknown_outcome(f"'{name}' was attempted earlier with no clear result")
+    message = f"'{name}' has already been done with other arguments, and may not be repeated"
+    return NodeError(message, permanent=True, reason="already_done")

@@ -1,0 +1,1 @@
+"""Nodes that call code, a tool or a service."""

@@ -1,0 +1,93 @@
+from base64 import b64encode
+from html import escape
+from typing import Annotated, Any, Literal
+from urllib.parse import quote_plus, urlencode
+
+from pydantic import BeforeValidator, Field
+
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.flows.catalog import Settings, no_input
+from sealflow.flows.templates.json_text import is_json, render_json
+from sealflow.flows.templates.rendering import Templates, parse
+from sealflow.flows.values import as_text, decode, encode
+
+_CREDENTIALS = (
+    "set-cookie",
+    "cookie",
+    "authorization",
+    "proxy-authorization",
+    "www-authenticate",
+    "proxy-authenticate",
+)
+
+
+def _from_canvas(headers: Any) -> Any:
+    """The canvas saves headers as JSON text."""
+    return decode(headers.strip() or "{}") if isinstance(headers, str) else headers
+
+
+class HttpRequest(Settings):
+    """Calls a URL. Loopback, private and link-local addresses are refused unless the operator allows them."""
+
+    url: str = Field(min_length=1, description="A template that opens it is its base; the others are percent-encoded.")
+    method: Annotated[
+        Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"], BeforeValidator(lambda name: str(name).upper())
+    ] = "GET"
+    headers: Annotated[dict[str, Any], BeforeValidator(_from_canvas)] = {}
+    body: Any = Field(None, description="JSON or text, with templates at any depth. GET and HEAD send none.")
+    timeout: float = Field(30_000, ge=100, le=600_000, description="Milliseconds, for the request and its redirects.")
+    response_type: Literal["json", "text"] = Field("json", description="A reply that is not JSON is text either way.")
+    accept_all_statuses: bool = Field(False, description="Output a status of 400 or above, instead of failing.")
+
+
+@node(
+    "http_request", version=2, earlier_versions=(1,), group="Tools", primary="data", is_service=True, acts_on=no_input
+)
+async def http_request(settings: HttpRequest, context: NodeContext) -> dict[str, Any]:
+    # Late, as aiohttp is slow to import and every command reads the node types.
+    from sealflow.activities.net.http import Request, fill_url, send
+
+    headers = {name: context.render(as_text(value)) for name, value in settings.headers.items()}
+    body = None
+    if settings.body not in (None, "") and settings.method not in ("GET", "HEAD"):
+        declared = next((value for name, value in headers.items() if name.lower() == "content-type"), None)
+        text = _fill_body(context.templates, settings.body, (declared or "").lower())
+        body = text.encode()
+        if declared is None:
+            headers["Content-Type"] = "application/json" if is_json(text) else "text/plain; charset=utf-8"
+    url, seconds = fill_url(context, settings.url), settings.timeout / 1000
+    reply = await send(context, Request(settings.method, url, headers, body=body, seconds=seconds))
+    if not settings.accept_all_statuses:
+        reply.raise_for_status(reason="output_failed_assertion", failedAssertion="status_2xx")
+    names = dict.fromkeys(name.lower() for name in reply.headers if name.lower() not in _CREDENTIALS)
+    output = {
+        "status": reply.status,
+        "statusText": _readable(reply.reason),
+        "headers": {name: _readable(", ".join(reply.headers.getall(name))) for name in names},
+        "data": reply.data if settings.response_type == "json" else reply.text,
+    }
+    content_type = reply.headers.get("Content-Type", "").lower()
+    if not any(kind in content_type for kind in ("text/", "json", "xml")) and "\ufffd" in reply.text:
+        output |= {"data": b64encode(reply.body).decode(), "encoding": "base64"}  # As text it would lose bytes.
+    return output | ({"acceptedAllStatuses": True} if settings.accept_all_statuses else {})
+
+
+def _fill_body(templates: Templates, body: Any, content_type: str) -> str:
+    """What is filled in stays a value, in JSON, a form and XML alike."""
+    is_form = "x-www-form-urlencoded" in content_type
+    if not isinstance(body, str):
+        filled = templates.render_within(body)
+        if is_form and isinstance(filled, dict):
+            return urlencode({name: as_text(value) for name, value in filled.items()})
+        return encode(filled).decode()
+    if len(parse(body.strip())) == 1:
+        return templates.render(body)  # All the author's, or all one value.
+    if is_form or "xml" in content_type or "html" in content_type:
+        return templates.render(body, quote_plus if is_form else escape)
+    return render_json(templates, body, surely="json" in content_type)
+
+
+def _readable(text: str) -> str:
+    """Servers may send bytes that are not UTF-8 outside the body."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,56 @@
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import AliasChoices, Field
+
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.python_tools import TOOLS, Tool, find_tool
+from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.tools.calling import BoundTool, call_as_node
+from sealflow.activities.tools.sign_off import is_mutating, needs_approval
+from sealflow.flows.catalog import Settings
+from sealflow.flows.scheduler.state import Activation
+
+
+class CallTool(Settings):
+    """Calls a Python function that is registered with `@tool`, and outputs what it returns."""
+
+    tool: str = Field(min_length=1, validation_alias=AliasChoices("tool", "toolName"))
+    arguments: dict[str, Any] | None = Field(
+        None,
+        description="By name, with templates at any depth; a value that is one template keeps its type. "
+        "Without them, the tool gets the members of the node's input that it has parameters for.",
+    )
+    requires_confirmation: bool = Field(False, description="Wait for a sign-off, as a mutating tool does.")
+
+
+def _from_input(tool: Tool, given: Any) -> Mapping[str, Any]:
+    return tool.known_arguments(given) if isinstance(given, dict) else dict.fromkeys(list(tool.parameters)[:1], given)
+
+
+def _acts_on(activation: Activation) -> Any:
+    settings = activation.node.settings
+    if "arguments" in settings:
+        return None
+    return _from_input(TOOLS[settings["tool"]], activation.input) if settings["tool"] in TOOLS else activation.input
+
+
+@node(
+    "tool",
+    version=2,
+    earlier_versions=(1,),
+    group="Tools",
+    tools=lambda settings: [settings.tool],
+    acts_on=_acts_on,
+    literal=("tool",),
+)
+async def call_tool(settings: CallTool, context: NodeContext) -> Any:
+    tool, written = find_tool(settings.tool), settings.arguments
+    mutating = settings.requires_confirmation or is_mutating(context, tool)
+    if mutating and needs_approval(context, tool.name):
+        require_values(context, arguments=written)
+    arguments: Any = _from_input(tool, context.input) if written is None else context.templates.fill(written)
+    if mutating:
+        return await call_as_node(context, BoundTool(tool.name, "", {}, tool.call, mutating=True), arguments)
+    return await tool.call(arguments)

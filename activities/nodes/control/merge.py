@@ -1,0 +1,41 @@
+import re
+from typing import Any, Literal
+
+from pydantic import Field
+
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.flows.catalog import Settings
+
+
+class Merge(Settings):
+    """Waits for every branch that was taken, and combines their outputs in the order of the edges.
+
+    It does not run if one of them has failed, unless a `parallel` around it has a `minSuccessRate` that allows that.
+    """
+
+    merge_strategy: Literal["object", "array", "concat"] = Field(
+        "object", description="Keyed by each source's label, as a list, or as that list flattened one level."
+    )
+
+
+@node("merge", kind="pure", group="Control", settles=True, assertions={"merged_not_null": lambda out: out is not None})
+async def merge(settings: Merge, context: NodeContext) -> Any:
+    arrivals = context.activation.arrivals
+    values = [arrival.value for arrival in arrivals]
+    if len(values) == 1:
+        return values[0]
+    if settings.merge_strategy == "array":
+        return values
+    if settings.merge_strategy == "concat":
+        return [item for value in values for item in (value if isinstance(value, list) else [value])]
+    merged: dict[str, Any] = {}
+    for arrival in arrivals:
+        edge = arrival.link.edge
+        key = stem = re.sub(r"\W", "_", (edge.label or edge.carries or edge.source).lower())
+        repeats = 1
+        while key in merged:  # Two sources with one label must not overwrite each other.
+            repeats += 1
+            key = f"{stem}_{repeats}"
+        merged[key] = arrival.value
+    return merged

@@ -1,0 +1,16 @@
+from typing import Any
+
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
+from sealflow.flows.catalog import Settings
+
+
+class Given(Settings):
+    """In the trial of one node, stands for a node before it, and outputs what the author says that one would."""
+
+    position: int
+
+
+@node("given", kind="pure", group="Control", drawable=False)
+async def given(settings: Given, context: NodeContext) -> Any:
+    return context.host.state.start["given"][settings.position]

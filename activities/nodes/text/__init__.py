@@ -1,0 +1,1 @@
+"""Nodes that write, cut, search and rank text."""

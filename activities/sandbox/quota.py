@@ -1,0 +1,19 @@
+"""Keeps one run from taking every sandbox, as a wide loop of runaway scripts otherwise would."""
+
+import asyncio
+from collections import defaultdict
+from weakref import WeakKeyDictionary
+
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.scheduler.run_state import RunState
+
+_EACH_RUN = 8
+_turns: WeakKeyDictionary[RunState, defaultdict[str, asyncio.Semaphore]] = WeakKeyDictionary()
+
+
+def turn(context: NodeContext, language: str) -> asyncio.Semaphore:
+    """Hold this while a script runs."""
+    state = context.host.state
+    if state not in _turns:
+        _turns[state] = defaultdict(lambda: asyncio.Semaphore(_EACH_RUN))
+    return _turns[state][language]

@@ -1,0 +1,1 @@
+"""Reads CSV, and writes spreadsheets."""

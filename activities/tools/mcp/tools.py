@@ -1,0 +1,83 @@
+"""The tools of MCP servers, as nodes and agents call them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.tools.calling import BoundTool
+from sealflow.activities.tools.mcp.opening import pool_of
+from sealflow.activities.tools.mcp.servers import Server
+from sealflow.flows.errors import did_you_mean
+from sealflow.flows.values import as_text, decode
+
+if TYPE_CHECKING:
+    from mcp.types import CallToolResult, Tool
+
+
+async def find_tool(context: NodeContext, server: Server, name: str) -> "Tool":
+    pool = await pool_of(context.host.resources)
+    if name not in (tools := await pool.tools(server)) and name not in (tools := await pool.tools(server, fresh=True)):
+        fix = did_you_mean(name, tools, "`sealflow tools` lists those that it has")
+        raise NodeError(f"MCP server '{server.name}' has no tool '{name}': {fix}", permanent=True)
+    return tools[name]
+
+
+class Result(NamedTuple):
+    text: str
+    structured: Any
+    attachments: list[dict[str, Any]]
+    """The blocks that are not text."""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """Its structured content as an object. The SDK wraps in `result` whatever is not a declared object."""
+        if not isinstance(self.structured, dict):
+            return {} if self.structured is None else {"result": self.structured}
+        wrapped = self.structured.get("result") if len(self.structured) == 1 else None
+        return wrapped if isinstance(wrapped, dict) else self.structured
+
+
+def whole_result(result: Result) -> dict[str, Any]:
+    """For a node: the structured fields at the top, and the text as `content`."""
+    output = result.fields | {"content": result.text or (as_text(result.fields) if result.fields else "")}
+    if result.structured is not None:
+        output["structuredContent"] = result.structured
+    return output | ({"attachments": result.attachments} if result.attachments else {})
+
+
+def plain_result(result: Result) -> Any:
+    """For a model, which should read it only once: the structured value, or else the text."""
+    value = result.fields.get("result") if list(result.fields) == ["result"] else result.fields or result.text
+    return {"content": value, "attachments": result.attachments} if result.attachments else value
+
+
+def as_tool(context: NodeContext, server: Server, tool: "Tool", shape: Callable[[Result], Any]) -> BoundTool:
+    repeatable = server.repeatable(tool)
+
+    async def run(arguments: dict[str, Any]) -> Any:
+        pool = await pool_of(context.host.resources)
+        reply = await pool.call(server, tool.name, arguments, context.idempotency_key, repeatable=repeatable)
+        return shape(_successful(tool.name, reply))
+
+    description, mutating = tool.description or "", server.needs_sign_off(tool)
+    return BoundTool(tool.name, description, tool.input_schema, run, mutating, not repeatable, server.name)
+
+
+def _successful(name: str, reply: "CallToolResult") -> Result:
+    blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in reply.content]
+    text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
+    result = Result(text, reply.structured_content, [block for block in blocks if block["type"] != "text"])
+    if reply.is_error:
+        raise NodeError(f"the tool '{name}' failed: {text or as_text(result.fields)}")
+    for reported in (result.fields, _as_object(text)):
+        if reported.get("success") is False and reported.get("error"):
+            raise NodeError(f"the tool '{name}' failed: {as_text(reported['error'])}")
+    return result
+
+
+def _as_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        return dict(decode(text)) if text.lstrip().startswith("{") else {}
+    return {}

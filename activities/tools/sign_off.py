@@ -1,0 +1,144 @@
+"""The sign-off of mutating tools: how a call gets it, and how replay checks that each call had it.
+
+A call that may go ahead is preceded by `tool_authorized`, which names its approval or else says `waived`.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+from sealflow.activities.errors import NodeError
+from sealflow.activities.masking import MARK
+from sealflow.activities.node_api.approvals import refusal, seek_approval
+from sealflow.activities.node_api.context import NodeContext, Parked
+from sealflow.activities.node_api.python_tools import TOOLS, Tool
+from sealflow.flows.model import Flow
+from sealflow.flows.rules import SignOff, rules_of
+from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
+from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
+from sealflow.flows.scheduler.state import Activation, Event
+from sealflow.flows.values import encode
+
+SIGN_OFF_UNIT = "sign-off"
+"""Begins the key of the request for a call's approval."""
+WHOLE_NODE = "tool"
+"""The key of a call that is a node's whole work."""
+
+
+class NotSignedOff(NodeError):
+    def __init__(self, ballot: Ballot, name: str) -> None:
+        error = refusal(ballot, f"the call of '{name}'")
+        super().__init__(str(error), permanent=True, reason=error.reason)
+        self.decision = ballot.events[-1]
+
+
+def is_mutating(context: NodeContext, tool: Tool) -> bool:
+    """A tool that was mutating when the run began stays so, whatever code the run resumes on."""
+    return tool.mutating or tool.name in context.host.state.start.get("mutatingTools", ())
+
+
+def _policy(flow: Flow) -> SignOff:
+    return rules_of(flow).sign_off or SignOff()
+
+
+def needs_approval(context: NodeContext, name: str) -> bool:
+    """Whether a call of this mutating tool is put to a person."""
+    return name not in _policy(context.activation.scope.flow).waive
+
+
+def _subject(name: str, arguments: Any) -> dict[str, Any]:
+    return {"message": f"Allow this call of '{name}'?", "toolName": name, "arguments": arguments}
+
+
+async def sign_off(context: NodeContext, key: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Wait until a call may be made, and return the arguments that it may be made with."""
+    policy = _policy(context.activation.scope.flow)
+    grounds: dict[str, Any] = {"waived": True}
+    if needs_approval(context, name):
+        subject = _subject(name, context.masked_arguments(arguments))
+        ballot = await seek_approval(context, f"{SIGN_OFF_UNIT} {key}", policy, subject, policy.timeout)
+        if not ballot.approved:
+            raise NotSignedOff(ballot, name)
+        grounds = {"approvalId": ballot.request["approvalId"]}
+        # The node worked its arguments out again when it resumed. If they came out otherwise, the approved ones stand.
+        if digest_of(context.masked(subject)) != ballot.request["digest"]:
+            arguments = _as_approved(context, ballot, name)
+    if context.host.state.held:
+        raise Parked
+    context.emit("tool_authorized", {"toolName": name}, call=key, **grounds)
+    return arguments
+
+
+def _as_approved(context: NodeContext, ballot: Ballot, name: str) -> dict[str, Any]:
+    shown: dict[str, Any] = ballot.request["arguments"]
+    if ballot.request["toolName"] != name or MARK.encode() in encode(shown):
+        raise NodeError(f"the call of '{name}' is no longer the one that was approved", permanent=True)
+    return dict(context.resolved(shown))
+
+
+class SignOffCheck:
+    """For replay, which takes effects as recorded. Give it each event before the scheduler folds it."""
+
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self._authorized: dict[Activation, set[str]] = {}
+
+    @property
+    def _mutating(self) -> Collection[str]:
+        """What the trace says is mutating, and what the verifier's own `--app` does."""
+        return {*self._state.start.get("mutatingTools", ()), *(name for name in TOOLS if TOOLS[name].mutating)}
+
+    def take(self, event: Event) -> None:
+        kind = event["type"]
+        if kind not in ("tool_authorized", "call_start", "tool.execution", "node_complete", "node_error"):
+            return
+        activation = self._state.activation(event)
+        tools, calls = activation.node.tools, self._authorized.get(activation, set())
+        if kind == "tool_authorized":
+            _check_grounds(activation, event, starters_of(self._state.start))
+            self._authorized[activation] = calls | {event["call"]}
+        elif kind == "call_start":
+            if event["unit"] not in calls and event["name"] in tools and event["name"] in self._mutating:
+                raise InvalidTransition(f"the mutating tool '{event['name']}' is called without its sign-off")
+        elif kind == "tool.execution":
+            _check_arguments(activation, event, authorized=event["unit"] in calls)
+        else:
+            self._authorized.pop(activation, None)
+            # A node that makes its calls as units, as an agent does, need not call a tool that it has.
+            called = (
+                kind == "node_complete" and len(tools) == 1 and not ("inherited" in event or _made_calls(activation))
+            )
+            if called and not calls and tools[0] in self._mutating:
+                raise InvalidTransition(f"the mutating tool '{tools[0]}' is called without its sign-off")
+
+
+def _made_calls(activation: Activation) -> bool:
+    return any(unit.opened["type"] in ("call_start", "scope_start") for unit in activation.units.values())
+
+
+def _check_grounds(activation: Activation, event: Event, starters: list[str]) -> None:
+    policy, name = _policy(activation.scope.flow), event.get("toolName")
+    if event.get("waived"):
+        if not (policy.waive if "redacted" in event else name in policy.waive):
+            raise InvalidTransition("the flow does not waive the sign-off of this tool")
+        return
+    unit = activation.units.get(f"{SIGN_OFF_UNIT} {event['call']}")
+    if unit is None or not Ballot.of(unit).approved or unit.opened["requiredCount"] != policy.required_count:
+        raise InvalidTransition("the call lacks the approval that it names")
+    request = unit.opened
+    if "redacted" not in request and "redacted" not in event:
+        asked = tuple(request["approvers"]), tuple(request["approverGroups"]), "notBy" in request
+        if asked != (policy.approvers, policy.approver_groups, policy.bars_starters):
+            raise InvalidTransition("its approval was not asked of the people that the flow names")
+        if policy.bars_starters and any(vote.get("by", {}).get("userId") in starters for vote in Ballot.of(unit).votes):
+            raise InvalidTransition("it was approved by someone who started the run")
+        if digest_of(_subject(event["toolName"], request["arguments"])) != request["digest"]:
+            raise InvalidTransition("its approval is for another call")
+
+
+def _check_arguments(activation: Activation, event: Event, *, authorized: bool) -> None:
+    metadata, unit = event.get("metadata", {}), activation.units.get(f"{SIGN_OFF_UNIT} {event['unit']}")
+    if metadata.get("mutating") and not authorized:
+        raise InvalidTransition(f"the mutating tool '{metadata['toolName']}' is called without its sign-off")
+    approved = unit.opened.get("digest") if unit and metadata else None
+    if approved and digest_of(_subject(metadata["toolName"], metadata["arguments"])) != approved:
+        raise InvalidTransition("the tool is called with other arguments than were approved")

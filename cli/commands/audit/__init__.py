@@ -1,0 +1,1 @@
+"""Commands about traces, keys and the ledger."""

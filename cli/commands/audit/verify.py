@@ -1,0 +1,101 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sealflow.cli.arguments import DONE, FAILED, Arguments, Commands
+from sealflow.cli.trust import add_key_option, reading, trusted_keys
+
+if TYPE_CHECKING:
+    from typing import BinaryIO
+
+    from sealflow.tracing.keys import Trusted
+    from sealflow.tracing.verifier import Verified
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("verify", verify_traces, app=True, tenant=False)
+    parser.add_argument("traces", nargs="+", type=Path, metavar="TRACE")
+    add_key_option(parser)
+    parser.add_argument("--replay", action="store_true", help="also check that the run followed its flow")
+    parser.add_argument("--allow-redacted", action="store_true", help="accept a trace with redacted events")
+    parser.add_argument("--allow-open", action="store_true", help="accept the trace of a run that had not ended")
+    about = "accept a replay that could not confirm a node's time-out, or does not know its type"
+    parser.add_argument("--allow-unchecked", action="store_true", help=about)
+    parser.add_argument("--tenant", help="demand this tenant")
+    parser.add_argument("--flow-digest", type=str.lower, metavar="HEX", help="demand this flow")
+    parser.add_argument("--json", action="store_true", help="print a JSON object for each trace, one to a line")
+
+
+def verify_traces(arguments: Arguments) -> int:
+    """Check signed traces, offline."""
+    import json
+
+    trusted = trusted_keys(arguments)
+    if arguments.replay:
+        from sealflow.cli.apps import import_apps
+
+        import_apps(arguments.app)
+    status = DONE
+    for path in arguments.traces:
+        with reading(path, twice=arguments.replay) as file:
+            verdict = {"file": str(path)} | _judge(file, trusted, arguments)
+        if arguments.json:
+            print(json.dumps(verdict))
+        else:
+            _tell(verdict)
+        status = status if verdict["valid"] else FAILED
+    return status
+
+
+def _judge(file: "BinaryIO", trusted: "Trusted", arguments: Arguments) -> dict[str, Any]:
+    from sealflow.tracing import InvalidTrace, verify
+
+    try:
+        found = verify(
+            file,
+            trusted,
+            allow_redacted=arguments.allow_redacted,
+            allow_open=arguments.allow_open,
+            tenant=arguments.tenant,
+            flow_digest=arguments.flow_digest,
+        )
+        return {"valid": True} | found.to_json() | (_replay(file, found, arguments) if arguments.replay else {})
+    except InvalidTrace as error:
+        return {"valid": False, "check": error.check, "event": error.event, "error": str(error)}
+
+
+def _replay(file: "BinaryIO", found: "Verified", arguments: Arguments) -> dict[str, Any]:
+    from sealflow.cli.offline import run_offline
+    from sealflow.replay.replaying import NotChecked, replay
+
+    file.seek(0)
+    try:
+        replayed = run_offline(arguments, lambda resources: replay(file, found, resources))
+    except NotChecked as error:
+        return {"valid": None, "check": "replay", "error": f"the seal is valid, but replay is not possible: {error}"}
+    if replayed.doubt and not arguments.allow_unchecked:
+        cause = f"the seal is valid, but replay cannot confirm all of it: {replayed.doubt}"
+        refusal = f"{cause}. --allow-unchecked accepts that"
+        return {"valid": None, "check": "replay", "error": refusal, "replay": vars(replayed)}
+    return {"replay": vars(replayed)}
+
+
+def _tell(verdict: dict[str, Any]) -> None:
+    from sealflow.cli.output import plain, say
+
+    if not verdict["valid"]:
+        say(f"{verdict['file']}: {'NOT CHECKED' if verdict['valid'] is None else 'NOT VALID'}: {verdict['error']}")
+        return
+    replayed = verdict.get("replay")
+    lines = [
+        "{file}: valid, and replayed in part" if replayed and replayed["unchecked"] else "{file}: valid",
+        "  tenant {tenantId}, run {executionId}, {eventCount} events, key {keyId}",
+        "  flow {flowDigest}",
+        "  outcome {outcome}, seal {state}, {redacted} events redacted",
+    ]
+    print(plain("\n".join(lines).format_map(verdict | {"outcome": verdict["outcome"] or "none yet"})))
+    if replayed:
+        print(f"  replay: {replayed['recomputed']} nodes recomputed, {replayed['recorded']} taken as recorded")
+        for reason, count in replayed["unchecked"].items():
+            print(plain(f"  not checked: the results of {count} nodes that {reason}"))
+        for breach in replayed["breaches"]:
+            print(plain(f"  BREACH: {breach}"))

@@ -1,0 +1,78 @@
+import os
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from sealflow.cli.arguments import DONE, Arguments, Commands
+from sealflow.cli.inputs import read_value, with_files
+from sealflow.flows.errors import SealflowError
+
+
+def add_flow_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("flow", metavar="FLOW", help="a JSON or YAML flow file, or the name of a registered flow")
+    parser.add_argument("--components", type=Path, metavar="FILE", help="values for an Agent Spec flow's references")
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("run", run, app=True, sets_up=True)
+    add_flow_arguments(parser)
+    parser.add_argument("--input", metavar="JSON|@FILE", default="{}", help="the run's input; @- reads stdin")
+    parser.add_argument("--file", action="append", metavar="NAME=PATH", help="upload a file as the input NAME")
+    parser.add_argument("--id", help="the run's id; the same id again joins that run")
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="write the signed trace here")
+
+
+async def run(arguments: Arguments) -> int:
+    """Run a flow. Progress goes to stderr, and the output to stdout as JSON."""
+    from sealflow.flows.limits import Limits
+    from sealflow.service.loading.reading import find_document, is_flow_name
+
+    run_input = read_value(arguments.input, "--input")
+    if is_flow_name(arguments.flow):
+        named = {"flow_type": arguments.flow, "input_data": run_input, "executionId": arguments.id}
+        return await start_and_follow(arguments, "/api/v1/ai/agent/graph/run?async=true", named)
+    request = {
+        "name": Path(arguments.flow).stem,
+        "definition": find_document(Path(arguments.flow), arguments.components, Limits.from_env(os.environ)),
+        "input": run_input,
+        "executionId": arguments.id,
+    }
+    return await start_and_follow(arguments, "/api/workflows/test?async=true", request)
+
+
+def _require_writable(trace: Path) -> None:
+    """Before the run starts, and leaving the file as it was."""
+    existed = os.path.lexists(trace)
+    try:
+        if not trace.is_fifo():  # Its reader would take the closing for the end.
+            trace.open("ab").close()
+    except OSError as error:
+        fix = "name a file in a folder that exists"
+        raise SealflowError(f"cannot write the trace to {trace} ({error.strerror}): {fix}") from None
+    if not existed:
+        trace.unlink()
+
+
+async def start_and_follow(arguments: Arguments, path: str, request: dict[str, Any]) -> int:
+    from sealflow.cli.connection import connect
+    from sealflow.cli.output import as_json
+    from sealflow.cli.watching import conclude, save_trace, watch
+
+    if arguments.trace:
+        _require_writable(arguments.trace)
+    # Whatever a tool prints goes to stderr, so that stdout holds the output and nothing else.
+    with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as stdout:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        async with connect(arguments, will_run=True) as api:
+            if files := getattr(arguments, "file", None):
+                member = "input" if "input" in request else "input_data"
+                request = request | {member: await with_files(api, request[member], files)}
+            run_id = (await api.call("POST", path, request))["executionId"]
+            execution = await watch(api, run_id)
+            status = conclude(execution, arguments)
+            if status == DONE:
+                stdout.write(as_json(execution["output"]))
+            if arguments.trace:
+                await save_trace(api, run_id, arguments.trace)
+    return status

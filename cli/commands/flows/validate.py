@@ -1,0 +1,55 @@
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sealflow.cli.arguments import BAD_USAGE, DONE, Arguments, Commands
+from sealflow.cli.commands.flows.run import add_flow_arguments
+from sealflow.flows.errors import Problem
+
+if TYPE_CHECKING:
+    from sealflow.flows.model import Flow
+
+
+def register(commands: Commands) -> None:
+    add_flow_arguments(commands.add("validate", validate, app=True))
+
+
+async def validate(arguments: Arguments) -> int:
+    """Report every problem in a flow, each with its node and a fix, and what it names that is not set up here."""
+    from sealflow.cli.apps import import_apps
+    from sealflow.cli.output import plain, say
+    from sealflow.flows.limits import Limits
+    from sealflow.service.loading.reading import find_document, preflight
+
+    import_apps(arguments.app)
+    limits = Limits.from_env(os.environ)
+    document = find_document(arguments.flow, arguments.components, limits)
+    flow, problems = preflight(document, Path(arguments.flow).stem, limits)
+    errors = [problem.fails_preflight or not problem.warning for problem in problems]
+    for problem, is_error in zip(problems, errors, strict=True):
+        say(f"{'error' if is_error else 'warning'}: {problem}")
+    if flow is None:
+        return BAD_USAGE
+    readiness = await _readiness(arguments, document, flow)
+    for issue in readiness["issues"]:
+        say(f"not set up: {Problem(issue['code'], issue['message'], issue['fix'], issue.get('nodeId'))}")
+    if any(errors):
+        return BAD_USAGE
+    verdict = "is valid" if readiness["ready"] else "is valid, but cannot start here until that is set up"
+    print(plain(f"{arguments.flow} {verdict}: {sum(1 for _ in flow.graph.all_nodes())} nodes, digest {flow.digest}"))
+    return DONE
+
+
+async def _readiness(arguments: Arguments, document: Any, flow: "Flow") -> dict[str, Any]:
+    """Only a flow that names something of its tenant's costs a look at the store."""
+    from sealflow.service.loading.requirements import needs_of
+    from sealflow.service.loading.subflows import called_by
+
+    asks_dataset = any(node.type == "data_query" for node in flow.graph.all_nodes())
+    if not (isinstance(document, dict) and (flow.secrets or needs_of(flow) or called_by(flow) or asks_dataset)):
+        return {"ready": True, "issues": []}
+    from sealflow.cli.connection import connect, making_no_data_folder
+
+    with making_no_data_folder(arguments) as reading:
+        async with connect(reading) as api:
+            return dict(await api.call("POST", "/api/workflows/readiness", {"definition": document}))

@@ -1,0 +1,92 @@
+from typing import TYPE_CHECKING, Any, Literal
+
+from sealflow.cli.arguments import DONE, Arguments, Commands
+
+if TYPE_CHECKING:
+    from sealflow.service.client.api import Api
+
+
+def register(commands: Commands) -> None:
+    parsers = {}
+    for action in (approve, reject, answer, pause, resume):
+        parser = parsers[action] = commands.add(f"runs {action.__name__}", action, app=action is not pause)
+        parser.add_argument("run_id", metavar="RUN_ID")
+        if action not in (pause, resume):
+            parser.add_argument("--request", metavar="ID|NODE", help="which one, if several are open")
+    parsers[approve].add_argument("--comment")
+    parsers[reject].add_argument("--reason", "--comment", dest="comment")
+    parsers[answer].add_argument("--input", metavar="JSON|@FILE", required=True, help="the values, by field")
+
+
+async def _request(api: "Api", arguments: Arguments, kind: Literal["approval", "input"]) -> str:
+    from sealflow.service.client.api import run_path
+    from sealflow.service.runs.choosing import choose_request
+
+    waiting = (await api.call("GET", run_path(arguments.run_id, "requests"), request=arguments.request))["requests"]
+    return choose_request(waiting, kind, arguments.request)
+
+
+async def _carry_on(api: "Api", arguments: Arguments, reply: dict[str, Any]) -> int:
+    """The decision is recorded, whatever becomes of the run. Without a server, this process takes the run onward."""
+    from sealflow.cli.output import say
+    from sealflow.cli.watching import conclude, watch
+
+    if "warning" in reply:
+        say(reply["warning"])
+    elif api.is_own:
+        conclude(await watch(api, arguments.run_id, owned=False), arguments)
+    return DONE
+
+
+async def _vote(arguments: Arguments, act: str) -> int:
+    from sealflow.cli.asking import approval_path
+    from sealflow.cli.connection import connect
+    from sealflow.cli.output import say
+
+    async with connect(arguments) as api:
+        path = approval_path(await _request(api, arguments, "approval"), act)
+        reply = await api.call("POST", path, {"comment": arguments.comment})
+        approval = reply["approval"]
+        say(f"{approval['nodeId']}: {approval['status']} ({approval['approvalProgress']} approvals)")
+        return await _carry_on(api, arguments, reply)
+
+
+async def approve(arguments: Arguments) -> int:
+    """Approve what a run waits for, as $SEALFLOW_USER or else $USER."""
+    return await _vote(arguments, "approve")
+
+
+async def reject(arguments: Arguments) -> int:
+    """Reject what a run waits for, as $SEALFLOW_USER or else $USER."""
+    return await _vote(arguments, "reject")
+
+
+async def answer(arguments: Arguments) -> int:
+    """Answer a run's request for input."""
+    from sealflow.cli.connection import connect
+    from sealflow.cli.inputs import read_value
+    from sealflow.service.client.api import run_path
+
+    values = read_value(arguments.input, "--input")
+    async with connect(arguments) as api:
+        path = run_path(arguments.run_id, "data-requests", await _request(api, arguments, "input"))
+        return await _carry_on(api, arguments, await api.call("POST", path, {"values": values}))
+
+
+async def pause(arguments: Arguments) -> int:
+    """Pause a run: what is running finishes, and nothing more starts."""
+    from sealflow.cli.connection import connect
+    from sealflow.service.client.api import run_path
+
+    async with connect(arguments) as api:
+        await api.call("POST", run_path(arguments.run_id, "pause"))
+    return DONE
+
+
+async def resume(arguments: Arguments) -> int:
+    """Resume a paused run."""
+    from sealflow.cli.connection import connect
+    from sealflow.service.client.api import run_path
+
+    async with connect(arguments) as api:
+        return await _carry_on(api, arguments, await api.call("POST", run_path(arguments.run_id, "resume")))

@@ -1,0 +1,90 @@
+import sys
+
+from sealflow.cli.arguments import DONE, Arguments, Commands
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("runs list", list_runs)
+    parser.add_argument("--status")
+    parser.add_argument("--limit", type=int, default=20)
+    parser.add_argument("--flow", dest="flow_name", metavar="NAME")
+    parser.add_argument("--user", dest="started_by", metavar="USER", help="who started it")
+    parser.add_argument("--since", metavar="TIME", help="started at or after this date or time (UTC unless it says)")
+    parser.add_argument("--until", metavar="TIME", help="started before this")
+    parser.add_argument("--json", action="store_true")
+    parser = commands.add("runs logs", logs)
+    parser.add_argument("run_id", metavar="RUN_ID")
+    parser.add_argument("--level", choices=("debug", "info", "warn", "error"), help="the lowest to show")
+    parser.add_argument("--node", dest="node_id", metavar="ID")
+    parser.add_argument("--after", type=int, metavar="SEQ", help="begin after this event")
+    parser.add_argument("--limit", type=int, default=10_000, help="default: 10000")
+    parser.add_argument("--json", action="store_true")
+    for name, action in (("show", show), ("tail", tail), ("trace", trace), ("cancel", cancel)):
+        commands.add(f"runs {name}", action).add_argument("run_id", metavar="RUN_ID")
+
+
+async def list_runs(arguments: Arguments) -> int:
+    """List runs, newest first."""
+    from sealflow.cli.listing import print_listing
+
+    columns = {"RUN": "id", "STATUS": "status", "STARTED": "started_at", "FLOW": "flow_name"}
+    query = {
+        name: getattr(arguments, name) for name in ("status", "flow_name", "started_by", "since", "until", "limit")
+    }
+    return await print_listing(arguments, "/api/workflows/executions", "executions", columns, **query)
+
+
+async def logs(arguments: Arguments) -> int:
+    """Print a run's log."""
+    from sealflow.cli.listing import print_listing
+    from sealflow.service.client.api import run_path
+
+    columns = {"TIME": "timestamp", "LEVEL": "level", "NODE": "node_id", "MESSAGE": "message"}
+    query = {name: getattr(arguments, name) for name in ("level", "node_id", "after", "limit")}
+    return await print_listing(arguments, run_path(arguments.run_id, "logs"), "logs", columns, **query)
+
+
+async def show(arguments: Arguments) -> int:
+    """Print a run as JSON, with the last result of each node."""
+    from sealflow.cli.connection import connect
+    from sealflow.cli.output import print_json
+    from sealflow.service.client.api import run_path
+
+    async with connect(arguments) as api:
+        print_json((await api.call("GET", run_path(arguments.run_id)))["execution"])
+    return DONE
+
+
+async def _copy(arguments: Arguments, part: str) -> int:
+    from sealflow.cli.connection import connect
+    from sealflow.service.client.api import run_path
+
+    async with connect(arguments) as api:
+        async for piece in api.download(run_path(arguments.run_id, part)):
+            sys.stdout.buffer.write(piece)
+            sys.stdout.buffer.flush()
+    return DONE
+
+
+async def tail(arguments: Arguments) -> int:
+    """Print a run's events, one to a line, as they happen and until its seal."""
+    return await _copy(arguments, "stream")
+
+
+async def trace(arguments: Arguments) -> int:
+    """Print a run's signed trace."""
+    return await _copy(arguments, "trace")
+
+
+async def cancel(arguments: Arguments) -> int:
+    """Cancel a run, and wait until it is sealed."""
+    from sealflow.cli.connection import connect
+    from sealflow.cli.output import say
+    from sealflow.service.client.api import run_path
+
+    async with connect(arguments) as api:
+        await api.call("POST", run_path(arguments.run_id, "cancel"))
+        async for _ in api.download(run_path(arguments.run_id, "stream")):
+            pass
+    say(f"run {arguments.run_id} cancelled")
+    return DONE

@@ -1,0 +1,99 @@
+import os
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
+
+from sealflow.cli.arguments import DONE, Arguments, Commands
+
+if TYPE_CHECKING:
+    from sealflow.service.server_runtime import ServerRuntime
+    from sealflow.settings.config import Config
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("serve", serve, app=True, tenant=False)
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    parser.add_argument("--port", type=int, default=8000, help="default: 8000")
+    about = "accept and show runs, and leave their nodes to workers"
+    parser.add_argument("--no-worker", dest="queues", action="store_const", const=["none"], help=about)
+    parser = commands.add("worker", worker, app=True, tenant=False)
+    about = "run only the nodes that name this task queue; `default` stands for those that name none"
+    parser.add_argument("--queue", dest="queues", action="append", metavar="NAME", help=about)
+    parser.add_argument("--port", type=int, help="answer probes and serve /metrics on this port (default: none)")
+    parser.add_argument("--host", default="127.0.0.1", help="the address for that (default: 127.0.0.1)")
+
+
+def _config(arguments: Arguments) -> "Config":
+    from sealflow.settings.config import Config
+
+    queues = {"SEALFLOW_QUEUES": ",".join(arguments.queues)} if arguments.queues else {}
+    return Config.load(arguments.data_dir, os.environ | queues)
+
+
+async def _until_signalled(runtime: "ServerRuntime") -> None:
+    """The first signal lets running nodes finish. A second ends the process at once, which loses no finished work."""
+    import asyncio
+    import signal
+
+    (await runtime.worker()).drain_seconds = runtime.config.seconds("SEALFLOW_DRAIN_SECONDS", 25)
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stop.set)
+    await stop.wait()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.remove_signal_handler(number)
+        signal.signal(number, signal.SIG_DFL)
+
+
+async def serve(arguments: Arguments) -> int:
+    """Serve the HTTP API and the dashboard, and continue every open run."""
+    from sealflow.cli.apps import import_apps
+    from sealflow.cli.connection import announced
+    from sealflow.service.access.administration import first_link
+    from sealflow.service.api.server import listen, serving
+    from sealflow.service.server_runtime import ServerRuntime
+
+    config = _config(arguments)
+    import_apps(arguments.app)
+    with listen(arguments.host, arguments.port) as listener:
+        async with ServerRuntime(config) as runtime:
+            await runtime.worker()
+            async with serving(runtime, listener) as endpoint:
+                with announced(config, *endpoint):
+                    _announce(config, f"sealflow is serving {endpoint.url}")
+                    if link := await first_link(runtime.services):
+                        _announce(config, f"Sign in as the administrator: {endpoint.url}{link}")
+                        _announce(
+                            config,
+                            "That link works once. For the API, `sealflow tokens create admin` prints a token.",
+                        )
+                    else:
+                        _announce(config, "`sealflow sign-in` prints a link to the dashboard.")
+                    await _until_signalled(runtime)
+    return DONE
+
+
+async def worker(arguments: Arguments) -> int:
+    """Work on runs beside a server."""
+    from sealflow.cli.apps import import_apps
+    from sealflow.service.server_runtime import ServerRuntime
+
+    config = _config(arguments)
+    import_apps(arguments.app)
+    async with ServerRuntime(config) as runtime, AsyncExitStack() as stack:
+        lease = (await runtime.worker()).lease
+        if arguments.port is not None:
+            from sealflow.service.api.routes.server.probes import PROBE_PATHS
+            from sealflow.service.api.server import listen, serving
+
+            listener = stack.enter_context(listen(arguments.host, arguments.port))
+            await stack.enter_async_context(serving(runtime, listener, PROBE_PATHS))
+        _announce(config, f"sealflow worker {lease.worker} is ready")
+        await _until_signalled(runtime)
+    return DONE
+
+
+def _announce(config: "Config", message: str) -> None:
+    from sealflow.cli.output import say
+    from sealflow.service.telemetry.log_lines import announcement
+
+    say(announcement(config.env, message))

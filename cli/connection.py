@@ -1,0 +1,80 @@
+"""How commands reach sealflow: always through its HTTP API.
+
+If a server is running on the data folder they use that. Otherwise they serve the API to themselves for as
+long as they run, so each behaviour is written once.
+"""
+
+import fcntl
+import json
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+
+import aiohttp
+
+from sealflow.cli.apps import import_apps
+from sealflow.cli.arguments import Arguments
+from sealflow.service.access.callers import check_identifier
+from sealflow.service.client.api import Api
+from sealflow.service.operations.installation import existing_installation, has_database, scratch_installation
+from sealflow.settings.config import Config
+
+_SERVER_FILE = "server.json"
+
+
+@contextmanager
+def announced(config: Config, url: str, key: str) -> Iterator[None]:
+    """Tell commands on this data folder where the server is. The file counts only while it is locked."""
+    with open(os.open(config.data_dir / _SERVER_FILE, os.O_RDWR | os.O_CREAT, 0o600), "w") as file:
+        # A second server leaves the announcement to the first.
+        with suppress(BlockingIOError):
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            file.truncate()
+            json.dump({"url": url, "key": key}, file)
+            file.flush()
+        yield
+
+
+def _running_server(config: Config) -> dict[str, str] | None:
+    with suppress(FileNotFoundError, ValueError), (config.data_dir / _SERVER_FILE).open() as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return dict(json.load(file))
+    return None
+
+
+@contextmanager
+def making_no_data_folder(arguments: Arguments) -> Iterator[Arguments]:
+    """For a command that only looks: where there is no installation, it sees an empty one that is thrown away."""
+    if has_database(config := Config.load(arguments.data_dir)):
+        yield arguments
+        return
+    with scratch_installation(config) as empty:
+        yield Arguments(**vars(arguments) | {"data_dir": empty.data_dir, "sets_up": True})
+
+
+@asynccontextmanager
+async def connect(arguments: Arguments, *, will_run: bool = False) -> AsyncIterator[Api]:
+    """`will_run` starts the worker early. With `--app` the work is done here, as a server lacks that code."""
+    config, tenant = Config.load(arguments.data_dir), check_identifier(arguments.tenant, "a tenant")
+    async with AsyncExitStack() as stack:
+        server = None if arguments.app else _running_server(config)
+        is_own = server is None
+        if server is None:
+            if not arguments.sets_up:
+                config = stack.enter_context(existing_installation(config))
+            import_apps(arguments.app)
+            from sealflow.service.runs.runtime import Runtime
+
+            runtime = await stack.enter_async_context(Runtime(config))
+            if will_run:
+                await runtime.warm_up()
+            from sealflow.service.api.server import listen, serving
+
+            server = (await stack.enter_async_context(serving(runtime, listen("127.0.0.1", 0))))._asdict()
+        headers = {"Authorization": f"Bearer {server['key']}", "X-Tenant-Id": tenant}
+        if user := config.env.get("SEALFLOW_USER") or config.env.get("USER"):
+            headers["X-User-Id"] = user
+        session = aiohttp.ClientSession(server["url"], headers=headers, timeout=aiohttp.ClientTimeout())
+        yield Api(await stack.enter_async_context(session), is_own=is_own)

@@ -1,0 +1,63 @@
+"""Parses the command line, runs one command, and turns its errors into a message and an exit status."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+
+from sealflow.cli import commands as command_modules
+from sealflow.cli.arguments import BAD_USAGE, FAILED, Arguments, Commands
+from sealflow.flows.errors import SealflowError, Unavailable
+
+_WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    commands = Commands()
+    found = pkgutil.walk_packages(command_modules.__path__, f"{command_modules.__name__}.")
+    for name in sorted((module.name for module in found if not module.ispkg), key=lambda name: name.split(".")[-1]):
+        importlib.import_module(name).register(commands)
+    return commands.parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments, unknown = build_parser().parse_known_args(argv)
+    if unknown:
+        # With the usage of the command that was meant, where argparse would give that of `sealflow`.
+        arguments.refuse(f"unrecognized arguments: {' '.join(unknown)}")
+    try:
+        status = _perform(arguments)
+        sys.stdout.flush()
+    except SealflowError as error:
+        print(f"sealflow: {error}", file=sys.stderr)
+        return FAILED if isinstance(error, Unavailable) else BAD_USAGE
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except OSError as error:
+        cause = f"cannot use {error.filename}: {error.strerror}" if error.filename else error
+        print(f"sealflow: {cause}", file=sys.stderr)
+        return BAD_USAGE if isinstance(error, _WRONG_PATH) else FAILED
+    except UnicodeEncodeError as error:
+        print(f"sealflow: {error.object[:80]!a} cannot be written as {error.encoding}: retype it", file=sys.stderr)
+        return BAD_USAGE
+    except KeyboardInterrupt:
+        return FAILED
+    return status
+
+
+def _perform(arguments: Arguments) -> int:
+    result = arguments.action(arguments)
+    if isinstance(result, int):
+        return result
+    import uvloop
+
+    from sealflow.service.telemetry.log_lines import configure_logging
+
+    with closing(result):
+        configure_logging(os.environ)
+        status: int = uvloop.run(result)
+    return status

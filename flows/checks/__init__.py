@@ -1,0 +1,1 @@
+"""Checks and conversions of values: inputs, answers, casts and ordering."""

@@ -1,0 +1,93 @@
+"""Recognises an effect that has been attempted before, so that trying again repeats nothing.
+
+`retry_with_backoff` runs its body again from the top, and a fork runs a flow again. Neither can tell an effect by
+its place, as a list may have changed in between. So the event that starts an effect carries a digest of its
+arguments, and takes over the record of an earlier effect with the same digest. The record gives it that effect's
+idempotency key and, where the effect may not be repeated, its result.
+
+Nothing here decides which node runs next, so a redacted trace, which lacks the digests, folds the same.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Any, Literal
+
+from sealflow.flows.placeholders import without_credential_ids
+from sealflow.flows.values import encode_sorted
+
+Bar = Literal["outcome_unknown", "already_done"]
+
+
+def digest_of(value: Any) -> str:
+    return sha256(without_credential_ids(encode_sorted(value))).hexdigest()
+
+
+@dataclass(slots=True, eq=False)
+class Effect:
+    """One thing that is done in the world, through all the node executions or calls that attempt it."""
+
+    node_id: str
+    digest: str
+    origin: list[Any]
+    """What its idempotency key is made from: the run's nonce and the place of its first attempt."""
+    site: str | None = None
+    """For one that may not be repeated: its node, tool and loop items, whatever its arguments."""
+    result: dict[str, Any] | None = None
+    """How it finished, if a later attempt is to take that instead of acting."""
+    bar: Bar | None = None
+    """Why it may not be attempted."""
+
+
+class Pool:
+    """Earlier effects, each of which one later attempt may take over."""
+
+    def __init__(self) -> None:
+        self._by_digest: dict[str, dict[Effect, None]] = {}
+        self._by_site: dict[str, dict[Effect, None]] = {}
+        self._by_place: dict[tuple[Any, ...], Effect] = {}
+
+    def __iter__(self) -> Iterator[Effect]:
+        return (effect for equals in self._by_digest.values() for effect in equals)
+
+    def add(self, effect: Effect) -> None:
+        self._by_digest.setdefault(effect.digest, {})[effect] = None
+        self._by_place[tuple(effect.origin[1:])] = effect
+        if effect.site and (effect.result or effect.bar == "outcome_unknown"):
+            self._by_site.setdefault(effect.site, {})[effect] = None
+
+    def take(self, digest: str, place: tuple[Any, ...]) -> Effect | None:
+        """Of several with the same arguments, the one in the same place, and otherwise the first."""
+        if not (equals := self._by_digest.get(digest)):
+            return None
+        found = self._by_place.get(place)
+        effect = found if found in equals else next(iter(equals))
+        assert effect
+        del equals[effect]
+        self._by_site.get(effect.site or "", {}).pop(effect, None)
+        return effect
+
+    def bar_at(self, site: str) -> Bar | None:
+        """Whether something that may not be repeated was done here, with other arguments."""
+        return next((effect.bar or "already_done" for effect in self._by_site.get(site, ())), None)
+
+
+@dataclass(slots=True, eq=False)
+class Rounds:
+    """The effects under a node that runs its body again after a failure."""
+
+    outer: "Rounds | None"
+    earlier: Pool = field(default_factory=Pool)
+    current: list[Effect] = field(default_factory=list)
+    inner: list["Rounds"] = field(default_factory=list)
+
+    def begin(self) -> None:
+        """The last round has failed, so the next may take over its effects."""
+        for effect in self._drain():
+            self.earlier.add(effect)
+
+    def _drain(self) -> Iterable[Effect]:
+        effects, inner, self.current, self.inner = self.current, self.inner, [], []
+        for rounds in inner:
+            effects += (*rounds.earlier, *rounds._drain())
+        return effects

@@ -1,0 +1,83 @@
+"""The results that a fork took over from its parent. They are copied into its journal before any node starts.
+
+A node that finds one, made from the same arguments as it has now, ends with it and is not called. Others, such as
+approvals and loops, run again. If one of those ends otherwise than it did in the parent, the fork has left the
+parent's course, and inherits no more.
+"""
+
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+
+from sealflow.flows.scheduler.state import Activation, Event, Scope
+from sealflow.flows.values import encode
+
+INHERITED_FIELDS = ("output", "fallbackResult", "error")
+
+
+def scope_digest(scope: Scope) -> str:
+    """Tells apart nested scopes that have the same path in two runs, but another item or another called flow."""
+    return sha256(encode([scope.input.value, scope.flow.digest if scope.depth else None])).hexdigest()
+
+
+def course(activation: Activation, result: Event) -> Event:
+    """How an execution ended, as far as that can decide what runs after it."""
+    approvals = [unit for unit in activation.units.values() if unit.opened["type"] == "approval_required"]
+    approved = [(unit.result or {}).get("approved") for unit in approvals]
+    return {"ended": result["type"], "branch": result.get("branch"), "approved": approved or None}
+
+
+def _place(inherited: Event) -> tuple[str, str, int]:
+    return inherited["forPath"], inherited["forNode"], inherited["forPass"]
+
+
+def _fits(inherited: Event, scope: Scope) -> bool:
+    return not inherited.get("runsAgain") and (not scope.path or inherited.get("scope") == scope_digest(scope))
+
+
+def _is_for(inherited: Event, activation: Activation) -> bool:
+    if "argumentsDigest" not in inherited:  # Semantics 1 went by the place alone.
+        return _fits(inherited, activation.scope)
+    return bool(inherited["argumentsDigest"] == (activation.started or {}).get("argumentsDigest"))
+
+
+class Inheritance:
+    def __init__(self) -> None:
+        self._results: dict[tuple[str, str, int], Event] = {}
+        self._claims: dict[str, list[Event]] = {}
+        """By key: the results by which the parent first saw it."""
+        self._taken: set[int] = set()
+        self._copies: dict[int | None, Event] = {}
+
+    def add(self, event: Event) -> None:
+        self._results[_place(event)] = event
+        if not event.get("runsAgain"):
+            self._copies[event.get("parentSeq")] = event
+        if claim := event.get("claim"):
+            self._claims.setdefault(claim["key"], []).append(event)
+
+    def result_for(self, effect: Event) -> Event | None:
+        """An `effect_inherited` holds its result only if no `result_inherited` does."""
+        return self._copies.get(effect["parentSeq"], effect) if "ended" in effect else None
+
+    def claims_on(self, key: str, scopes: Mapping[str, Scope]) -> Iterator[Event]:
+        """Those that stand in this run: their node has inherited its result, or is sure to if it runs."""
+        for event in self._claims.get(key, ()):
+            scope = scopes.get(event["forPath"])
+            if event["seq"] in self._taken or (_place(event) in self._results and scope and _fits(event, scope)):
+                yield event["claim"]
+
+    def find(self, activation: Activation) -> Event | None:
+        scope = activation.scope
+        found = self._results.get((scope.path, activation.node.id, activation.number))
+        return found if found and _is_for(found, activation) else None
+
+    def note_result(self, activation: Activation, result: Event) -> None:
+        earlier = self._results.pop((activation.scope.path, activation.node.id, activation.number), None)
+        if earlier and result.get("inherited"):
+            self._taken.add(earlier["seq"])
+        if (
+            earlier
+            and earlier.get("runsAgain")
+            and any(earlier.get(name) != now for name, now in course(activation, result).items())
+        ):
+            self._results.clear()

@@ -1,0 +1,401 @@
+"""The tree of a run's open scopes: it opens and closes them, and passes results along their edges.
+
+When a node is retried, the scopes of its own that failed are resumed. Each gets a new router, which is fed the
+results that the scope already has, without running those nodes or recording them again. A node that failed starts
+again in the same place, and so with the same idempotency key and the calls that it had finished.
+"""
+
+import math
+from collections import OrderedDict, deque
+from collections.abc import Collection, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from sealflow.flows.model import ENTRY, MESSAGES, Edge, Flow, Graph, Node
+from sealflow.flows.scheduler.effects import Rounds
+from sealflow.flows.scheduler.router import Arrival, Moves, Router
+from sealflow.flows.scheduler.state import Activation, Event, Failure, Overlay, Phase, Scope, StoredOutput, Unit
+from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
+from sealflow.flows.scheduler.waits import Waits
+
+RETHROWN = "rethrown"
+"""The reason of a failure that stands for the one at which its error path began."""
+
+
+class Progress:
+    root: Scope
+    semantics: int
+
+    def __init__(self, flows: Mapping[str, Flow], waits: Waits) -> None:
+        self._flows = flows
+        self._waits = waits
+        self.scopes: dict[str, Scope] = {}
+        self.ready: dict[str, dict[Activation, None]] = {}
+        """By step, in the order in which they became ready. A step without any has no entry."""
+        self.running: dict[str, dict[Activation, None]] = {}
+        self.skips: dict[tuple[str, str], Node] = {}
+        """By path and id: nodes that are ruled out, and whose `node_skipped` is still owed."""
+        self.halts = 0
+        """Grows whenever running nodes may have to be interrupted."""
+        self._turns: OrderedDict[Activation, None] = OrderedDict()
+        """Nodes that take turns. All but the first are parked."""
+
+    def begin(self, flow: Flow, seq: int, value: Any, semantics: int) -> None:
+        self.semantics = semantics
+        self.root = Scope(flow, flow.graph, "", StoredOutput(seq, value), self._router(flow.graph, {}))
+        self._enter(self.root)
+
+    def _router(self, graph: Graph, order: Event) -> Router:
+        return Router(Topology.of(graph), math.inf if self.semantics == 1 else order.get("tolerates", 0))
+
+    def move(self, activation: Activation, phase: Phase) -> None:
+        step = activation.node.step
+        before = self._index(activation.phase)
+        if before is not None:
+            del before[step][activation]
+            if not before[step]:
+                del before[step]
+        activation.phase = phase
+        after = self._index(phase)
+        if after is not None:
+            after.setdefault(step, {})[activation] = None
+
+    def _index(self, phase: Phase) -> dict[str, dict[Activation, None]] | None:
+        return self.ready if phase is Phase.READY else self.running if phase is Phase.RUNNING else None
+
+    # Results
+
+    def can_jump(self, activation: Activation, node_id: str) -> bool:
+        return node_id in Topology.of(activation.scope.graph).by_id
+
+    def complete(
+        self, activation: Activation, seq: int, output: Any, branch: str | None, *, assigns: bool = True
+    ) -> None:
+        scope, node = activation.scope, activation.node
+        inner = self._retire(activation)
+        scope.kept[node.id] = StoredOutput(seq, output, branch, node)
+        for slot, member in node.writes.items() if assigns else ():
+            if output is None or (isinstance(output, dict) and member in output):
+                scope.slots[slot] = StoredOutput(seq, output and output[member], None, node)
+        if node.converses and isinstance(output, dict):
+            scope.messages += output.get(MESSAGES, ())
+        sent = []
+        if not scope.graph.jumps:
+            carried = activation.input if node.forwards else output
+            if type(activation.input) is Overlay and type(carried) is dict and "__loopIndex" in carried:
+                carried = Overlay(carried, activation.input.inherited)  # It is a copy of the input.
+            for link in activation.place.outgoing:
+                edge = link.edge
+                source = inner.get(edge.carries) if edge.carries else StoredOutput(seq, carried, branch)
+                if source and not edge.on_error and edge.branch in (None, source.branch):
+                    sent.append(Arrival(link, source.seq, source.value))
+        elif branch is not None:
+            sent.append(Arrival(Link(Edge(node.id, branch), 0, Topology.of(scope.graph).by_id[branch]), seq, output))
+        self._pass_on(activation, sent, activation.cause)
+
+    def _pass_on(self, activation: Activation, sent: list[Arrival], cause: Failure | None) -> None:
+        scope = activation.scope
+        if scope.history is not None:
+            activation.sent = sent
+        if cause:
+            scope.causes = scope.causes or {}
+            scope.causes.update((arrival.seq, cause) for arrival in sent)
+        if not scope.halted:
+            self._follow(scope, _finish(scope, activation.place, sent))
+        self._close_if_done(scope)
+
+    def fail(self, activation: Activation, seq: int, error: Any, reason: str | None) -> None:
+        scope, node, place = activation.scope, activation.node, activation.place
+        if node.policy.on_error == "continue" and not scope.halted:
+            self.complete(activation, seq, {"error": error, "input": activation.input}, None, assigns=False)
+            return
+        self._retire(activation)
+        failure = activation.failure = Failure(seq, node.id, error, reason)
+        handlers = [link for link in place.outgoing if link.edge.on_error]
+        if handlers and node.policy.on_error == "route" and not scope.halted:
+            report = {"error": error, "failedNodeId": node.id, "failedNodeType": node.type, "input": activation.input}
+            self._pass_on(activation, [Arrival(link, seq, report) for link in handlers], activation.cause or failure)
+            return
+        scope.failures.append(failure)
+        if not (scope.halted or scope.graph.jumps):
+            self._follow(scope, scope.router.fail(place, seq, error, last_turn=scope.graph.gives_up))
+        self._close_if_done(scope)
+
+    def _retire(self, activation: Activation) -> dict[str, StoredOutput]:
+        """End an activation. What its bodies kept becomes readable around it, the last item's winning."""
+        self.move(activation, Phase.ENDED)
+        del activation.scope.active[activation.node.id]
+        if activation.node.takes_turns:
+            self._end_turn(activation)
+        inner: dict[str, StoredOutput] = {}
+        for unit in activation.units.values():
+            for child in unit.scopes:
+                if child.outer:
+                    inner.update(child.kept)
+                if child.messages and child.graph.shares_messages:
+                    activation.scope.messages += child.messages
+        activation.scope.kept.update(inner)
+        return inner
+
+    def _end_turn(self, activation: Activation) -> None:
+        del self._turns[activation]
+        following = next(iter(self._turns), None)
+        if following and following.started is None and following.phase is Phase.PARKED:
+            self.move(following, Phase.READY)
+
+    def _follow(self, scope: Scope, moves: Moves) -> None:
+        if scope.history is not None:
+            moves = self._skip_what_is_done(scope, scope.history, moves)
+        for place, arrivals in moves.fired:
+            self._activate(scope, place, arrivals)
+        if not scope.graph.jumps:
+            for place in moves.skipped:
+                self.skips[scope.path, place.node.id] = place.node
+
+    def _skip_what_is_done(self, scope: Scope, history: Mapping[Any, Activation], moves: Moves) -> Moves:
+        """Give the router the results that a resumed scope already has. Returns what is left to do."""
+        left, fired = Moves(skipped=moves.skipped), deque(moves.fired)
+        while fired:
+            place, arrivals = fired.popleft()
+            earlier = history.get(_occasion(place, arrivals))
+            if earlier and earlier.sent is not None:
+                moves = _finish(scope, place, earlier.sent)
+            elif earlier and earlier.failure and earlier.failure in scope.failures:
+                moves = scope.router.fail(place, earlier.failure.seq, earlier.failure.error)
+            else:
+                left.fired.append((place, arrivals))
+                continue
+            fired += moves.fired
+            left.skipped += moves.skipped
+        return left
+
+    def _activate(self, scope: Scope, place: CompiledNode, arrivals: list[Arrival]) -> None:
+        node = place.node
+        activation = None if scope.history is None else scope.history.get(_occasion(place, arrivals))
+        if activation:
+            _revive(activation)
+        else:
+            number = scope.passes.get(node.id, 0)
+            scope.passes[node.id] = number + 1
+            activation = Activation(scope, place, node, arrivals, number)
+            if scope.history is not None:
+                scope.history[_occasion(place, arrivals)] = activation
+            if scope.causes:
+                activation.cause = _cause_of(activation, scope.causes)
+        scope.active[node.id] = activation
+        self.ready.setdefault(node.step, {})[activation] = None
+        if node.takes_turns:
+            self._turns[activation] = None
+            if len(self._turns) > 1:
+                self.move(activation, Phase.PARKED)
+
+    def retry(self, activation: Activation) -> None:
+        """After a failed attempt, what succeeded stays done, and what failed is tried again."""
+        activation.failures += 1
+        if self.semantics == 1:
+            activation.units = {key: unit for key, unit in activation.units.items() if not unit.failed}
+        else:
+            _drop_failed_units(activation)
+
+    def settle(self, unit: Unit, result: Event) -> None:
+        unit.result = result
+        self._waits.close(unit)
+        activation = unit.activation
+        if activation.phase is Phase.PARKED and activation.scope.halted:
+            self.release(activation)
+        elif activation.phase is Phase.PARKED and unit.key in activation.awaits:
+            self.move(activation, Phase.READY)
+
+    # Scopes
+
+    def fork(self, unit: Unit) -> None:
+        activation, order = unit.activation, unit.opened
+        earlier = (activation.suspended or {}).get(unit.key)
+        if earlier and all(earlier.opened.get(name) == order.get(name) for name in ("count", "flowDigest", "bodies")):
+            unit.first, unit.scopes = earlier.first, list(earlier.scopes)
+            unit.to_resume = [scope for scope in reversed(unit.scopes) if scope.failures or scope.halted]
+            for scope in unit.scopes:
+                scope.unit = unit
+        else:
+            children = activation.scope.children
+            unit.first = children.get(activation.node.id, 0)
+            children[activation.node.id] = unit.first + order["count"]
+        if order.get("repeats"):
+            if activation.rounds is None:
+                outer = activation.scope.rounds
+                activation.rounds = Rounds(outer)
+                if outer:
+                    outer.inner.append(activation.rounds)
+            activation.rounds.begin()
+        self._refill(unit)
+
+    def _refill(self, unit: Unit) -> None:
+        """Open as many of a unit's scopes as may run, and settle it when none is left."""
+        order = unit.opened
+        while unit.open_scopes < order["concurrency"] and (unit.to_resume or len(unit.scopes) < order["count"]):
+            if unit.timed_out or unit.activation.scope.halted or (unit.failed and not order.get("settle")):
+                break
+            if unit.to_resume:
+                child = unit.to_resume.pop()
+                self._resume(child, order)
+            else:
+                child = self._make_scope(unit, len(unit.scopes))
+                unit.scopes.append(child)
+            unit.open_scopes += 1
+            self._enter(child)
+            if not child.active:
+                self._close(child)
+        if not unit.open_scopes:
+            self.settle(unit, order)
+
+    def _make_scope(self, unit: Unit, index: int) -> Scope:
+        order, activation = unit.opened, unit.activation
+        parent = activation.scope
+        graph: Graph
+        if "flowDigest" in order:
+            flow, depth = self._flows[order["flowDigest"]], parent.depth + 1
+            graph = flow.graph
+        else:
+            bodies = order.get("bodies", [0])
+            flow, depth, graph = parent.flow, parent.depth, activation.node.bodies[bodies[index % len(bodies)]]
+        name = f"{quote(activation.node.id, safe='')}:{unit.first + index}"
+        value = order["items"][index] if "items" in order else activation.input
+        variables = {} if graph.isolated else parent.variables
+        if variable := order.get("itemVariable"):
+            own = {variable: value, "__loopIndex": index, "__loopTotal": order["count"]}
+            variables = variables | own
+            if isinstance(value, dict):
+                value = _overlay(activation.input, value | own, order.get("inherited", ()))
+                if isinstance(value, Overlay):
+                    variables = value.inherited | variables
+        path = f"{parent.path}/{name}" if parent.path else name
+        router = self._router(graph, order)
+        child = Scope(flow, graph, path, StoredOutput(order["seq"], value), router, unit, None, depth, variables)
+        child.rounds = activation.rounds or parent.rounds
+        if not graph.isolated:
+            child.outer, child.slots = parent, parent.slots
+            if activation.cause:
+                child.causes = {order["seq"]: activation.cause}
+        may_be_retried = activation.node.policy.retry or parent.history is not None
+        if may_be_retried and self.semantics > 1 and not order.get("repeats"):
+            child.history = {}
+        return child
+
+    def _resume(self, scope: Scope, order: Event) -> None:
+        executions = list((scope.history or {}).values())
+        # A failure that a merge was told of has had its consequences, and stays.
+        used = {arrival.seq for one in executions if one.claim >= 0 for arrival in one.arrivals}
+        failed = [one for one in executions if one.failure and one.sent is None]
+        rethrown = {one.cause for one in failed if one.failure and one.failure.reason == RETHROWN}
+        for one in executions:
+            if one.failure and one.failure in rethrown:
+                one.sent = None
+        scope.failures = [one.failure for one in failed if one.failure and one.failure.seq in used]
+        scope.router, scope.halted = self._router(scope.graph, order), False
+
+    def _enter(self, scope: Scope) -> None:
+        self.scopes[scope.path] = scope
+        self._follow(scope, scope.router.enter(scope.input.seq, scope.input.value, in_turn=scope.graph.in_turn))
+
+    def _close_if_done(self, scope: Scope) -> None:
+        if not scope.active:
+            self._close(scope)
+            if scope.unit and scope.failures and not scope.halted and scope.unit.opened.get("failFast"):
+                self.abandon(scope.unit)
+            if scope.unit:
+                self._refill(scope.unit)
+
+    def _close(self, scope: Scope) -> None:
+        if scope.graph.result == "end" and not (scope.failures or scope.halted or scope.results()):
+            last = max(scope.kept.values(), key=lambda kept: kept.seq, default=scope.input)
+            name = last.node.id if last.node else ENTRY
+            error = f"the flow stopped without reaching an end: node '{name}' has no edge for the branch it took"
+            error += f", '{last.branch}'" if last.branch else ""
+            scope.failures.append(Failure(last.seq, name, error, "no_end"))
+        if scope.unit:
+            if not (scope.failures or scope.halted):
+                scope.history = None
+            del self.scopes[scope.path]
+            scope.unit.open_scopes -= 1
+            scope.unit.failed |= bool(scope.failures) or scope.halted
+
+    # Stopping
+
+    def halt(self, scope: Scope) -> None:
+        """Let nothing more start in a scope. Its started nodes still get a result each."""
+        if scope.halted or not scope.active:
+            return
+        scope.halted = True
+        self.halts += 1
+        for activation in list(scope.active.values()):
+            if activation.started is None:
+                self._retire(activation)
+                continue
+            for unit in activation.units.values():
+                self.abandon(unit)
+            self.release(activation)
+        self._close_if_done(scope)
+
+    def abandon(self, unit: Unit) -> None:
+        for child in list(unit.scopes):
+            self.halt(child)
+
+    def release(self, activation: Activation) -> None:
+        """A node of a halted scope waits for nothing but its own scopes, and then only to be ended."""
+        if activation.phase in (Phase.READY, Phase.PARKED):
+            busy = any(unit.open_scopes for unit in activation.units.values())
+            self.move(activation, Phase.PARKED if busy else Phase.READY)
+
+
+def _finish(scope: Scope, place: CompiledNode, sent: list[Arrival]) -> Moves:
+    if scope.graph.jumps:
+        return Moves([(arrival.link.target, [arrival]) for arrival in sent])
+    return scope.router.finish(place, sent)
+
+
+def _occasion(place: CompiledNode, arrivals: list[Arrival]) -> tuple[Any, ...]:
+    return place.rank, *((arrival.link.index, arrival.seq) for arrival in arrivals)
+
+
+def _cause_of(activation: Activation, causes: Mapping[int, Failure]) -> Failure | None:
+    """An error path ends where it joins the usual one. A body is on the path that its owner is on."""
+    unit = activation.scope.unit
+    is_on_path = activation.place.on_error_path or (unit and unit.activation.cause)
+    arrivals = [one for one in activation.arrivals if is_on_path or one.link.edge.on_error]
+    return min((causes[one.seq] for one in arrivals if one.seq in causes), default=None)
+
+
+def _drop_failed_units(activation: Activation) -> None:
+    failed = {key: unit for key, unit in activation.units.items() if unit.failed}
+    activation.units = {key: unit for key, unit in activation.units.items() if key not in failed}
+    resumable = {key: unit for key, unit in failed.items() if unit.scopes and not unit.opened.get("repeats")}
+    activation.suspended = (activation.suspended or {}) | resumable
+
+
+def _revive(activation: Activation) -> None:
+    """Make a node that failed or was stopped ready to start again. It waits anew for what never came."""
+    activation.phase = Phase.READY
+    if activation.started is None:
+        return
+    gathered = {id(message) for unit in activation.units.values() for one in unit.scopes for message in one.messages}
+    activation.scope.messages = [message for message in activation.scope.messages if id(message) not in gathered]
+    _drop_failed_units(activation)
+    activation.units = {
+        key: unit
+        for key, unit in activation.units.items()
+        if unit.opened["type"] in ("call_start", "scope_start") or (unit.result and not unit.timed_out)
+    }
+    activation.started = None
+    activation.attempt += 1
+    activation.failures_before = activation.failures = activation.failures + 1
+
+
+def _overlay(under: Any, over: dict[str, Any], inherited: Collection[str]) -> dict[str, Any]:
+    """An object item's input: the loop's own, and over it the item."""
+    if not isinstance(under, dict):
+        return over
+    if not (inherited or isinstance(under, Overlay)):
+        return under | over
+    own = {name: value for name, value in under.items() if name not in inherited} | over
+    from_outer_loops = under.inherited if isinstance(under, Overlay) else {}
+    return Overlay(own, from_outer_loops | {name: under[name] for name in inherited if name in under})

@@ -1,0 +1,215 @@
+"""Which node of one graph runs next. It moves values along edges and knows nothing of events.
+
+The rules:
+
+1. An edge queues the values sent down it, and a node runs once at a time.
+2. A node runs when each forward edge into it holds a value or is ruled out, and takes one value from
+   each. An empty edge is ruled out when nothing live can reach it, other than what also reaches an edge
+   that holds a value: that belongs to a later pass.
+3. A value on an edge that closes a cycle starts the next pass, once no node of that cycle is running.
+4. A join does not run if a node failed where it could have fed an empty edge. One that `settles` does, and is
+   told of the failure, while no more of the graph's entry edges lead to a failure than the router tolerates.
+5. A node that never ran, and that nothing live can lead to, is skipped.
+
+A join that must wait watches one node that holds it back, and is looked at again only when that node
+ends or a value arrives. So the work for an event does not depend on how many nodes are waiting.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
+
+
+class Arrival(NamedTuple):
+    """A value on an edge, and the event that it came from."""
+
+    link: Link
+    seq: int
+    value: Any
+
+
+@dataclass(slots=True)
+class Moves:
+    """What one change leads to."""
+
+    fired: list[tuple[CompiledNode, list[Arrival]]] = field(default_factory=list)
+    skipped: list[CompiledNode] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _Inbox:
+    forward: dict[Link, deque[Arrival]] = field(default_factory=dict)
+    closing: dict[Link, deque[Arrival]] = field(default_factory=dict)
+    reached: int = 0
+    """The upstream of the forward edges that hold a value."""
+
+
+class Router:
+    __slots__ = (
+        "_broken", "_dead", "_entries", "_errors", "_inboxes", "_live", "_ran", "_running", "_tolerated", "_topology",
+        "_watchers",
+    )  # fmt: skip
+
+    def __init__(self, topology: Topology, tolerated: float = 0) -> None:
+        self._topology = topology
+        self._tolerated = tolerated
+        self._inboxes: dict[CompiledNode, _Inbox] = {}
+        self._watchers: dict[int, set[CompiledNode]] = {}
+        self._entries: deque[Arrival] = deque()
+        self._errors: dict[int, tuple[int, Any]] = {}
+        self._live = self._running = self._ran = self._dead = self._broken = 0
+
+    def enter(self, seq: int, value: Any, *, in_turn: bool) -> Moves:
+        """Send the graph's input down its entry edges."""
+        arrivals = [Arrival(link, seq, value) for link in self._topology.entries]
+        if not in_turn:
+            return self._move(arrivals, set(), [])
+        self._entries.extend(arrivals)
+        for arrival in arrivals:
+            self._live |= arrival.link.upstream
+        return self._move([], set(), [])
+
+    def finish(self, place: CompiledNode, sent: list[Arrival]) -> Moves:
+        """A running node has ended, and sent these values."""
+        self._running ^= place.bit
+        candidates = self._watchers.pop(place.rank, None) or set()
+        if place in self._inboxes:
+            candidates.add(place)
+        else:
+            self._live ^= place.bit
+        untaken = [link.target for link in place.outgoing] if len(sent) < len(place.outgoing) else []
+        return self._move(sent, candidates, untaken)
+
+    def fail(self, place: CompiledNode, seq: int, error: Any, *, last_turn: bool = False) -> Moves:
+        """A running node has failed, and nothing handles that. With `last_turn`, no further entry edge is followed."""
+        self._broken |= place.bit
+        self._errors[place.rank] = seq, error
+        dropped = []
+        while last_turn and self._entries:
+            link = self._entries.popleft().link
+            rank = link.upstream.bit_length() - 1
+            self._live ^= link.upstream
+            self._broken |= link.upstream
+            self._errors[rank] = seq, error
+            self._watchers.setdefault(place.rank, set()).update(self._watchers.pop(rank, ()))
+            dropped.append(link.target)
+        moves = self.finish(place, [])
+        self._rule_out(dropped, moves)
+        return moves
+
+    def _move(self, sent: list[Arrival], candidates: set[CompiledNode], doubted: list[CompiledNode]) -> Moves:
+        moves = Moves()
+        if len(sent) == 1 and not (candidates or doubted) and self._is_clear(sent[0].link):
+            self._fire(sent[0].link.target, sent, moves)
+            return moves
+        while True:
+            for arrival in sent:
+                self._deliver(arrival)
+                candidates.add(arrival.link.target)
+            self._settle(candidates, doubted, moves)
+            if self._running or not self._entries:
+                break
+            sent = [self._entries.popleft()]
+            self._live ^= sent[0].link.upstream
+            candidates = self._watchers.pop(sent[0].link.upstream.bit_length() - 1, set())
+        self._rule_out(doubted, moves)
+        return moves
+
+    def _is_clear(self, link: Link) -> bool:
+        """Whether a value on this edge needs no queue: the common case of a plain chain."""
+        return not link.closes and len(link.target.incoming) == 1 and not self._live & link.target.bit
+
+    def _deliver(self, arrival: Arrival) -> None:
+        link = arrival.link
+        inbox = self._inboxes.get(link.target) or self._inboxes.setdefault(link.target, _Inbox())
+        (inbox.closing if link.closes else inbox.forward).setdefault(link, deque()).append(arrival)
+        if not link.closes:
+            inbox.reached |= link.upstream
+        self._live |= link.target.bit
+
+    def _settle(self, candidates: set[CompiledNode], doubted: list[CompiledNode], moves: Moves) -> None:
+        heads: set[CompiledNode] = set()
+        while candidates:
+            round_, candidates = sorted(candidates, key=_rank), set()
+            for place in round_:
+                while (inbox := self._inboxes.get(place)) and not self._running & place.bit:
+                    if inbox.closing:
+                        heads.add(place)
+                        break
+                    awaited = place.upstream & ~inbox.reached
+                    if self._held_back(place, self._live & awaited):
+                        break
+                    arrivals = self._take(place, inbox, inbox.forward)
+                    if not self._broken & awaited or (place.node.settles and self._tolerates()):
+                        self._fire(place, self._with_failures(place, arrivals, self._broken & awaited), moves)
+                    elif place not in self._inboxes:
+                        self._live ^= place.bit
+                        doubted.append(place)
+                        candidates |= self._watchers.pop(place.rank, set())
+        # Last, and inner cycles first, so that a pass is over before the next begins.
+        for place in sorted(heads, key=_rank, reverse=True):
+            if not self._held_back(place, self._running & place.cycle):
+                inbox = self._inboxes[place]
+                self._fire(place, self._take(place, inbox, inbox.closing), moves)
+
+    def _tolerates(self) -> bool:
+        entries, places = self._topology.entries, self._topology.places
+        if self._tolerated >= len(entries):
+            return True
+        reached = 0
+        for rank in self._errors:
+            reached |= places[rank].ancestors if rank < len(places) else 1 << rank
+        return sum(bool(link.upstream & reached) for link in entries) <= self._tolerated
+
+    def _held_back(self, place: CompiledNode, blockers: int) -> bool:
+        if blockers:
+            self._watchers.setdefault(blockers.bit_length() - 1, set()).add(place)
+        return bool(blockers)
+
+    def _take(self, place: CompiledNode, inbox: _Inbox, queues: dict[Link, deque[Arrival]]) -> list[Arrival]:
+        arrivals = sorted((queue.popleft() for queue in queues.values()), key=_edge_order)
+        for arrival in arrivals:
+            if not queues[arrival.link]:
+                del queues[arrival.link]
+        inbox.reached = 0
+        for link in inbox.forward:
+            inbox.reached |= link.upstream
+        if not (inbox.forward or inbox.closing):
+            del self._inboxes[place]
+        return arrivals
+
+    def _with_failures(self, place: CompiledNode, arrivals: list[Arrival], broken: int) -> list[Arrival]:
+        if not broken:
+            return arrivals
+        for link in place.incoming:
+            if failed := broken & link.upstream:
+                seq, error = self._errors[failed.bit_length() - 1]
+                arrivals.append(Arrival(link, seq, {"error": error, "status": "error", "_failedBranch": True}))
+        return sorted(arrivals, key=_edge_order)
+
+    def _fire(self, place: CompiledNode, arrivals: list[Arrival], moves: Moves) -> None:
+        self._live |= place.bit
+        self._running |= place.bit
+        self._ran |= place.bit
+        moves.fired.append((place, arrivals))
+
+    def _rule_out(self, doubted: list[CompiledNode], moves: Moves) -> None:
+        while doubted:
+            place = doubted.pop()
+            if self._dead & place.bit or self._live & place.ancestors:
+                continue
+            self._dead |= place.bit
+            if not self._ran & place.bit:
+                moves.skipped.append(place)
+            doubted.extend(link.target for link in place.outgoing)
+        moves.skipped.sort(key=_rank)
+
+
+def _rank(place: CompiledNode) -> int:
+    return place.rank
+
+
+def _edge_order(arrival: Arrival) -> int:
+    return arrival.link.index

@@ -1,0 +1,459 @@
+"""The scheduler: it folds a run's events in order and says what may happen next.
+
+It has no I/O and no clock, and it refuses an event that the flow does not allow before it changes
+anything. Execution, recovery and offline replay all go through `RunState.apply`. Control flow depends
+only on the public part of events, so a redacted trace folds too, with None for the hidden values.
+
+A node's life:
+
+    ready --node_start--> running --node_complete | node_fallback | node_error--> ended
+      ^                    |   ^
+      |      node_waiting, |   | node_resume
+      |        node_retry  v   |
+      +----------------- parked (ready again when a unit that it awaits is settled)
+"""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any
+
+from sealflow.flows.errors import Conflict, Forbidden
+from sealflow.flows.model import Flow, Node
+from sealflow.flows.scheduler.approvals import Ballot
+from sealflow.flows.scheduler.effect_tracker import Effects
+from sealflow.flows.scheduler.effects import Effect
+from sealflow.flows.scheduler.inheritance import Inheritance
+from sealflow.flows.scheduler.progress import Progress
+from sealflow.flows.scheduler.state import Activation, Event, Phase, StoredOutput, Unit
+from sealflow.flows.scheduler.waits import REQUESTS, Waits
+from sealflow.flows.values import instant
+
+SEMANTICS = 2
+"""The version of these rules. Raise it when the same events would lead to another state, and keep the earlier ones.
+
+Under version 1 a merge ran after any failure, a retried node opened new scopes instead of resuming those that
+failed, and a node could be retried although the outcome of one inside it was unknown.
+"""
+
+OUTCOMES = {"execution_complete": "completed", "execution_error": "failed", "execution_cancelled": "cancelled"}
+_SETTLED_BY = {
+    "call_complete": ("call_start",),
+    "tool.execution": ("call_start",),
+    "approval_received": ("approval_required",),
+    "input_received": ("needs_input",),
+    "event_received": ("event_wait",),
+}
+
+
+class InvalidTransition(Conflict):
+    """The flow does not allow this event now."""
+
+
+class RunState:
+    def __init__(self) -> None:
+        self.flows: dict[str, Flow] = {}
+        """By digest. The caller adds a flow before it applies an event that names it."""
+        self.waits = Waits()
+        self.progress = Progress(self.flows, self.waits)
+        self.count = 0
+        self.start: Event = {}
+        self.stopping: Event | None = None
+        self.ending: Event | None = None
+        self.paused = False
+        self.queued = False
+        self.stalled = False
+        """It waits for a process that has its code."""
+        self.deadline: str | None = None
+        """When the run is to be stopped, if it has not ended or begun to stop by then."""
+        self.executions = 0
+        self.code: dict[str, str] = {}
+        self.inheritance: Inheritance | None = None
+        self.effects = Effects()
+
+    def apply(self, event: Event) -> None:
+        kind = event["type"]
+        if self.ending:
+            raise InvalidTransition("the run has ended")
+        if (kind == "execution_start") != (self.count == 0):
+            raise InvalidTransition("a run begins with execution_start, and has only one")
+        handler = _HANDLERS.get(kind)
+        if handler:
+            handler(self, event)
+        elif "unit" in event:
+            self._open_unit(event).notes.append(event)
+        elif "nodeId" in event:
+            self._running(event)
+        self.count += 1
+
+    # What may happen next
+
+    def steps(self) -> dict[str, Activation]:
+        """Each step that has work, with one of the nodes that it is for."""
+        waiting = {} if self.held else self.progress.ready
+        return {step: next(iter(nodes)) for step, nodes in (*waiting.items(), *self.progress.running.items())}
+
+    @property
+    def held(self) -> bool:
+        return (self.paused or self.queued) and not self.stopping
+
+    @property
+    def busy(self) -> bool:
+        """There is something for a worker to do now."""
+        progress = self.progress
+        return bool(
+            progress.running or progress.skips or not progress.root.active or (progress.ready and not self.held)
+        )
+
+    @property
+    def wake_at(self) -> str | None:
+        """The next time at which the clock has something to decide."""
+        timer = self.waits.next_timer()
+        due: str | None = timer.opened["wakeAt"] if timer else None
+        return min(due, self.deadline) if due and self.deadline else due or self.deadline
+
+    def due_ending(self) -> tuple[str, dict[str, Any], dict[str, Any]] | None:
+        """The type and the public and private fields of the run's last event, once nothing else is left."""
+        root = self.progress.root
+        if root.active or self.progress.skips or self.ending:
+            return None
+        if self.stopping:
+            cancelled = self.stopping["reason"] == "cancelled"
+            kind = "execution_cancelled" if cancelled else "execution_error"
+            public = {"reason": self.stopping["reason"], "inputs": [self.stopping["seq"]]}
+            return kind, public, {"error": self.stopping.get("error")}
+        if root.failures:
+            failure = root.failures[0]
+            # Where the output is each node's by name, what there is of it is worth having.
+            partial = root.results() if root.graph.jumps else {}
+            return (
+                "execution_error",
+                {"errorNodeId": failure.node_id, "inputs": [failure.seq, *(kept.seq for kept in partial.values())]},
+                {"error": failure.error} | ({"output": root.output()} if root.graph.jumps else {}),
+            )
+        return (
+            "execution_complete",
+            {"inputs": [kept.seq for kept in root.results().values()]},
+            {"output": root.output()},
+        )
+
+    @property
+    def status(self) -> str:
+        if self.ending:
+            return OUTCOMES[self.ending["type"]]
+        if self.held:
+            return "paused" if self.paused else "pending"
+        if self.stalled and not self.stopping:
+            return "waiting"
+        if self.busy:
+            return "pending" if self.count == 1 else "running"
+        return self.waits.status
+
+    def activation(self, event: Event) -> Activation:
+        scope = self.progress.scopes.get(event.get("path", ""))
+        activation = scope.active.get(event["nodeId"]) if scope else None
+        if activation is None:
+            raise InvalidTransition(f"the flow does not lead to node '{event['nodeId']}' now")
+        if event.get("nodeType", activation.node.type) != activation.node.type:
+            raise InvalidTransition(f"node '{event['nodeId']}' is a {activation.node.type}, not a {event['nodeType']}")
+        return activation
+
+    # The run
+
+    def _begin(self, event: Event) -> None:
+        self.progress.begin(self._flow(event), event["seq"], event.get("input"), event.get("semantics", SEMANTICS))
+        root, given = self.progress.root, event.get("variables", {})
+        for name, declared in root.flow.chat_variables.items():
+            root.slots[name] = StoredOutput(event["seq"], given.get(name, declared.initial))
+        self.start = event
+        if seconds := self.progress.root.flow.rules.get("deadlineSeconds"):
+            self.deadline = instant(datetime.fromisoformat(event["timestamp"]) + timedelta(seconds=seconds))
+        self.code = dict(event.get("code", {}))
+
+    def _flow(self, event: Event) -> Flow:
+        if event.get("flowDigest") not in self.flows:
+            raise InvalidTransition(f"the flow {event.get('flowDigest')} is not at hand")
+        return self.flows[event["flowDigest"]]
+
+    def _fork(self, event: Event) -> None:
+        if self.count != 1:
+            raise InvalidTransition("a run is a fork from its start, or not at all")
+        self.inheritance = Inheritance()
+
+    def _inherit(self, event: Event) -> None:
+        if self.inheritance is None or self.executions:
+            raise InvalidTransition("only a fork inherits results, and only before its first node")
+        if event["type"] == "result_inherited":
+            self.inheritance.add(event)
+        else:
+            self.effects.inherit(event, self.inheritance.result_for(event))
+
+    def _change_code(self, event: Event) -> None:
+        self.code.update(event.get("code", {}))
+
+    def _stall(self, event: Event) -> None:
+        self.stalled = True
+
+    def _pause(self, event: Event) -> None:
+        if "nodeId" in event:  # It tells that one node waits, and holds up nothing else.
+            self._running(event)
+            return
+        if self.paused or self.stopping:
+            raise InvalidTransition("the run is already stopping" if self.stopping else "the run is already paused")
+        self.paused = True
+
+    def _unpause(self, event: Event) -> None:
+        if "nodeId" in event:
+            unit = self._running(event).units.get(event["unit"])
+            if unit is None or unit.result is None:
+                raise InvalidTransition(f"node '{event['nodeId']}' goes on without the answer that it waits for")
+            unit.resumed = True
+            return
+        if self.stopping or not self.paused:
+            raise InvalidTransition("the run is not paused")
+        self.paused = False
+
+    def _queue(self, event: Event) -> None:
+        joining = event["type"] == "execution_queued"
+        if self.executions or self.queued == joining:
+            raise InvalidTransition("a run is queued and then admitted, before its first node")
+        self.queued = joining
+
+    def _stop(self, event: Event) -> None:
+        if self.stopping:
+            raise InvalidTransition("the run is already stopping")
+        self.stopping, self.deadline = event, None
+        self.progress.halt(self.progress.root)
+
+    def _end(self, event: Event) -> None:
+        due = self.due_ending()
+        if due is None:
+            raise InvalidTransition("the run has nodes that are not done")
+        # A run whose output is too large to record fails, although its nodes did not.
+        if event["type"] != due[0] and (event["type"], event.get("reason")) != ("execution_error", "limit"):
+            raise InvalidTransition(f"the run ends with {due[0]}")
+        self.ending = event
+
+    # Nodes
+
+    def _running(self, event: Event) -> Activation:
+        activation = self.activation(event)
+        if activation.phase is not Phase.RUNNING:
+            raise InvalidTransition(f"node '{activation.node.id}' is not running")
+        return activation
+
+    def _claim(self, event: Event) -> None:
+        activation = self.activation(event)
+        first = event["type"] == "node_start"
+        if activation.phase is not Phase.READY or first != (activation.started is None):
+            raise InvalidTransition(f"node '{activation.node.id}' is not ready to {'start' if first else 'resume'}")
+        if self.held:
+            raise InvalidTransition("the run is paused")
+        if first:
+            activation.started = event
+            if activation.node.reads or activation.node.bindings:
+                activation.reads, activation.bound = activation.snapshot()
+            if "argumentsDigest" in event:
+                activation.effect = self._effect(activation, event, activation.effect)
+            self.executions += 1
+        activation.claim, activation.worker = event["seq"], event.get("worker", "")
+        self.stalled = False
+        self.progress.move(activation, Phase.RUNNING)
+
+    def _effect(self, activation: Activation, event: Event, own: Effect | None) -> Effect:
+        if own and own.digest == event["argumentsDigest"] and own.bar != "already_done":
+            return own
+        return self.effects.begin(activation, event, self.start.get("nonce", ""))
+
+    def _finishing(self, event: Event) -> Activation:
+        activation = self._running(event)
+        if any(unit.open_scopes for unit in activation.units.values()):
+            raise InvalidTransition(f"node '{activation.node.id}' has scopes that are not done")
+        return activation
+
+    def _complete(self, event: Event) -> None:
+        activation = self._finishing(event)
+        branch = event.get("branch")
+        if activation.scope.graph.jumps and branch is not None and not self.progress.can_jump(activation, branch):
+            raise InvalidTransition(f"the flow has no node '{branch}' to go to")
+        if event["type"] == "node_fallback":
+            self._forbid_repeating(activation)
+        else:
+            _note_result(activation.effect, event)
+        self._conclude(activation, event)
+        self.progress.complete(activation, event["seq"], event.get(_OUTPUT_FIELD[event["type"]]), branch)
+
+    def _fail(self, event: Event) -> None:
+        activation = self._finishing(event)
+        if event.get("reason") == "outcome_unknown" and not activation.in_doubt:
+            if not event.get("repeatable"):
+                self.effects.note_unknown(activation, activation.effect)
+            elif _is_at_most_once(activation):
+                raise InvalidTransition(f"node '{activation.node.id}' may not be repeated")
+        self._conclude(activation, event)
+        reason = "stopped" if event.get("repeatable") else event.get("reason")
+        self.progress.fail(activation, event["seq"], event.get("error"), reason)
+
+    def _forbid_repeating(self, activation: Activation) -> None:
+        if self.progress.semantics > 1 and (unknown := activation.unknown_outcome):
+            raise InvalidTransition(
+                f"the outcome of node '{unknown}' is unknown, and it may not be repeated or replaced"
+            )
+
+    def _conclude(self, activation: Activation, result: Event) -> None:
+        if self.inheritance:
+            self.inheritance.note_result(activation, result)
+        for unit in activation.units.values():
+            self.waits.close(unit)
+            if unit.result is None and unit.opened.get("atMostOnce"):
+                self.effects.note_unknown(activation, activation.calls.get(unit.key))
+
+    def _skip(self, event: Event) -> None:
+        if self.progress.skips.pop((event.get("path", ""), event["nodeId"]), None) is None:
+            raise InvalidTransition(f"the flow does not rule out node '{event['nodeId']}'")
+
+    def _retry(self, event: Event) -> None:
+        activation = self._running(event)
+        if event.get("reason") != "worker_lost":
+            self._forbid_repeating(activation)
+            self.progress.retry(activation)
+        elif self.progress.semantics > 1 and _is_at_most_once(activation):
+            raise InvalidTransition(f"node '{activation.node.id}' may not be repeated")
+        activation.attempt += 1
+        if "wakeAt" in event:
+            self._add_unit(activation, event)
+        self._park(activation, (event["unit"],) if "wakeAt" in event else ())
+
+    def _wait(self, event: Event) -> None:
+        activation = self._running(event)
+        if not all(key in activation.units for key in event["units"]):
+            raise InvalidTransition(f"node '{activation.node.id}' waits for something that it has not begun")
+        self._park(activation, tuple(event["units"]))
+
+    def _park(self, activation: Activation, awaits: tuple[str, ...]) -> None:
+        activation.awaits = awaits
+        waits = bool(awaits) and all(activation.units[key].result is None for key in awaits)
+        self.progress.move(activation, Phase.PARKED if waits else Phase.READY)
+        if activation.scope.halted:
+            self.progress.release(activation)
+
+    # Units
+
+    def _open(self, event: Event) -> None:
+        activation = self._running(event)
+        earlier = activation.units.get(event["unit"])
+        # Only a call is ever begun again, and only when a crash left it without a result.
+        if earlier and (earlier.result or {earlier.opened["type"], event["type"]} != {"call_start"}):
+            raise InvalidTransition(f"node '{activation.node.id}' has already begun '{event['unit']}'")
+        if activation.scope.halted:
+            raise InvalidTransition("the run is stopping")
+        if self.held and event["type"] == "call_start":
+            raise InvalidTransition("the run is paused")
+        if event["type"] == "scope_start":
+            self._check_scopes(activation.node, event)
+            if any(unit.scopes and unit.failed for unit in activation.units.values()):
+                self._forbid_repeating(activation)
+        elif earlier and earlier.opened.get("atMostOnce"):
+            raise InvalidTransition(f"the call '{event['unit']}' may not be repeated")
+        elif "argumentsDigest" in event:
+            activation.calls[event["unit"]] = self._effect(activation, event, activation.calls.get(event["unit"]))
+        unit = self._add_unit(activation, event)
+        if event["type"] == "scope_start":
+            self.progress.fork(unit)
+
+    def _check_scopes(self, node: Node, event: Event) -> None:
+        if "flowDigest" in event:
+            self._flow(event)
+        elif not all(0 <= body < len(node.bodies) for body in event.get("bodies", [0])):
+            raise InvalidTransition(f"node '{node.id}' has no such body")
+        if event["concurrency"] < 1 or len(event.get("items", range(event["count"]))) != event["count"]:
+            raise InvalidTransition("its count or concurrency is wrong")
+
+    def _add_unit(self, activation: Activation, event: Event) -> Unit:
+        unit = activation.units[event["unit"]] = Unit(activation, event["unit"], event)
+        self.waits.open(unit)
+        return unit
+
+    def _open_unit(self, event: Event) -> Unit:
+        unit = self.activation(event).units.get(event["unit"])
+        if unit is None or unit.result:
+            raise InvalidTransition(f"node '{event['nodeId']}' is not waiting for '{event['unit']}'")
+        return unit
+
+    def _answer(self, event: Event) -> None:
+        unit = self._open_unit(event)
+        if unit.opened["type"] not in _SETTLED_BY[event["type"]]:
+            raise InvalidTransition(f"{event['type']} does not answer {unit.opened['type']}")
+        if unit.opened["type"] in REQUESTS and unit.activation.scope.halted:
+            raise InvalidTransition("the run is stopping")
+        if event["type"] == "approval_received":
+            _check_ballot(unit, event)
+        if event.get("partial"):
+            unit.notes.append(event)
+        else:
+            if not event.get("failed"):
+                _note_result(unit.activation.calls.get(unit.key), event)
+            elif event.get("reason") == "outcome_unknown":
+                self.effects.note_unknown(unit.activation, unit.activation.calls.get(unit.key))
+            unit.failed = bool(event.get("failed")) and not event.get("final")
+            self.progress.settle(unit, event)
+
+    def _escalate(self, event: Event) -> None:
+        unit = self._open_unit(event)
+        _check_ballot(unit, event)
+        unit.notes.append(event)
+
+    def _time_out(self, event: Event) -> None:
+        unit = self._open_unit(event)
+        if unit.timed_out or "wakeAt" not in unit.opened or event["timestamp"] < unit.opened["wakeAt"]:
+            raise InvalidTransition(f"the time of '{unit.key}' has not come")
+        unit.timed_out = True
+        if unit.open_scopes:
+            self.progress.abandon(unit)
+        else:
+            self.progress.settle(unit, event)
+
+
+def _is_at_most_once(activation: Activation) -> bool:
+    return activation.node.policy.at_most_once or bool((activation.started or {}).get("atMostOnce"))
+
+
+def _note_result(effect: Effect | None, event: Event) -> None:
+    if effect and (effect.bar or effect.result) and not event.get("inherited"):
+        raise InvalidTransition(f"node '{event['nodeId']}' repeats something that may not be repeated")
+    if effect and effect.site:
+        effect.result = effect.result or event
+
+
+def _check_ballot(unit: Unit, event: Event) -> None:
+    try:
+        Ballot.of(unit).check(event)
+    except (Conflict, Forbidden) as error:
+        raise InvalidTransition(str(error)) from None
+
+
+_OUTPUT_FIELD = {"node_complete": "output", "node_fallback": "fallbackResult"}
+_HANDLERS: dict[str, Callable[[RunState, Event], None]] = {
+    "execution_start": RunState._begin,
+    "execution_paused": RunState._pause,
+    "execution_resumed": RunState._unpause,
+    "execution_queued": RunState._queue,
+    "execution_admitted": RunState._queue,
+    "execution_stopping": RunState._stop,
+    "execution_forked": RunState._fork,
+    "result_inherited": RunState._inherit,
+    "effect_inherited": RunState._inherit,
+    "execution_stalled": RunState._stall,
+    "code_changed": RunState._change_code,
+    **dict.fromkeys(OUTCOMES, RunState._end),
+    "node_start": RunState._claim,
+    "node_resume": RunState._claim,
+    **dict.fromkeys(_OUTPUT_FIELD, RunState._complete),
+    "node_error": RunState._fail,
+    "node_skipped": RunState._skip,
+    "node_retry": RunState._retry,
+    "node_waiting": RunState._wait,
+    **dict.fromkeys(("call_start", "wait_start", "event_wait", "scope_start", *REQUESTS), RunState._open),
+    **dict.fromkeys(_SETTLED_BY, RunState._answer),
+    "approval_escalated": RunState._escalate,
+    "wait_end": RunState._time_out,
+}

@@ -1,0 +1,235 @@
+"""The parts of a run's state. Only the scheduler changes them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple
+
+from sealflow.flows.model import Flow, Graph, Node
+from sealflow.flows.scheduler.effects import Effect, Rounds
+from sealflow.flows.scheduler.router import Arrival, Router
+from sealflow.flows.scheduler.topology import CompiledNode
+
+Event = dict[str, Any]
+
+
+class Opening(NamedTuple):
+    """An event that is committed with a run's `execution_start`."""
+
+    kind: str
+    public: dict[str, Any]
+    private: dict[str, Any]
+
+
+class StoredOutput(NamedTuple):
+    """A value that later nodes may read, and the event that it came from."""
+
+    seq: int
+    value: Any
+    branch: str | None = None
+    node: Node | None = None
+
+
+class Overlay(dict[str, Any]):
+    """An item's input in a long loop. Its `inherited` members can be read by name, but a copy of it lacks them.
+
+    They are the large members of the loop's own input, such as the list itself. Were they copied for each
+    item, the work would grow with the square of the list.
+    """
+
+    def __init__(self, own: dict[str, Any], inherited: dict[str, Any]) -> None:
+        super().__init__(own)
+        self.inherited = {name: value for name, value in inherited.items() if name not in own}
+
+    def __missing__(self, name: str) -> Any:
+        return self.inherited[name]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in self.inherited
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(name, self.inherited.get(name, default))
+
+
+class Failure(NamedTuple):
+    seq: int
+    node_id: str | None
+    error: Any
+    """The message; None in a trace where it is redacted."""
+    reason: str | None = None
+
+
+class Phase(Enum):
+    READY = "ready"
+    RUNNING = "running"
+    PARKED = "parked"
+    ENDED = "ended"
+
+
+@dataclass(slots=True, eq=False)
+class Scope:
+    """One run of one graph: the flow itself, a sub-flow, or a loop's body for one item."""
+
+    flow: Flow
+    graph: Graph
+    path: str
+    input: StoredOutput
+    router: Router
+    unit: "Unit | None" = None
+    """The call that opened it."""
+    outer: "Scope | None" = None
+    """The scope whose kept values it can read."""
+    depth: int = 0
+    """How many saved flows have been called on the way here."""
+    variables: dict[str, Any] = field(default_factory=dict)
+    kept: dict[str, StoredOutput] = field(default_factory=dict)
+    slots: dict[str, StoredOutput] = field(default_factory=dict)
+    """Shared with `outer`, so that one iteration reads what an earlier one assigned."""
+    active: dict[str, "Activation"] = field(default_factory=dict)
+    passes: dict[str, int] = field(default_factory=dict)
+    children: dict[str, int] = field(default_factory=dict)
+    """How many scopes each node has opened, which numbers their paths."""
+    failures: list[Failure] = field(default_factory=list)
+    halted: bool = False
+    messages: list[Any] = field(default_factory=list)
+    """What its nodes, and the nested scopes that have been gathered, added to the conversation."""
+    history: dict[tuple[Any, ...], "Activation"] | None = None
+    """If a node around it may be retried: its executions, by node and by the arrivals that they ran on."""
+    rounds: Rounds | None = None
+    """Those of the nearest node around it that runs its body again after a failure."""
+    causes: dict[int, Failure] | None = None
+    """For each value on an error path, by its event: the failure at which that path began."""
+
+    def conversation(self) -> list[Any]:
+        """Every message so far. Scopes that overlap do not see each other's, and are merged in their order."""
+        unit = self.unit
+        if unit is None or not self.graph.shares_messages:
+            return list(self.messages)
+        earlier = unit.scopes if unit.opened["concurrency"] == 1 else [self]
+        return unit.activation.scope.conversation() + [message for scope in earlier for message in scope.messages]
+
+    def find(self, node_id: str) -> StoredOutput | None:
+        scope: Scope | None = self
+        while scope and node_id not in scope.kept:
+            scope = scope.outer
+        return scope.kept[node_id] if scope else None
+
+    @property
+    def home(self) -> "Scope":
+        """The nearest scope that is a whole flow."""
+        return self.outer.home if self.outer else self
+
+    def results(self) -> dict[str, StoredOutput]:
+        """What the graph's output nodes produced."""
+        return {name: self.kept[name] for name in self.graph.outputs if name in self.kept}
+
+    def output(self) -> Any:
+        results = self.results()
+        if len(results) == 1 and self.graph.result != "keyed":
+            return next(iter(results.values())).value
+        return {name: kept.value for name, kept in results.items()}
+
+
+@dataclass(slots=True, eq=False)
+class Activation:
+    """One execution of one node, through all its attempts."""
+
+    scope: Scope
+    place: CompiledNode
+    node: Node
+    arrivals: list[Arrival]
+    number: int
+    """How often the node has already run in this scope."""
+    phase: Phase = Phase.READY
+    started: Event | None = None
+    claim: int = -1
+    """The seq of the event by which `worker` took it. A later claim fences the earlier one out."""
+    worker: str = ""
+    attempt: int = 1
+    failures: int = 0
+    """Attempts that failed, as against those lost with a worker."""
+    reads: dict[str, StoredOutput] = field(default_factory=dict)
+    """By node id, as of its first start."""
+    bound: dict[str, StoredOutput] = field(default_factory=dict)
+    """By input name, as of its first start."""
+    units: dict[str, "Unit"] = field(default_factory=dict)
+    awaits: tuple[str, ...] = ()
+    effect: Effect | None = None
+    calls: dict[str, Effect] = field(default_factory=dict)
+    """By unit, for the calls whose arguments are known."""
+    in_doubt: str | None = None
+    """A node, itself or one inside it, that may not be repeated and whose outcome is unknown."""
+    rounds: Rounds | None = None
+    cause: Failure | None = None
+    """On an error path: the failure at which the path began."""
+    sent: list[Arrival] | None = None
+    """What it passed on, in a scope that has a `history`. None unless it finished or its failure was handled."""
+    failure: Failure | None = None
+    suspended: dict[str, "Unit"] | None = None
+    """Units whose scopes failed in an earlier attempt. Opening one again continues those scopes."""
+    failures_before: int = 0
+    """Its `failures` when a node around it was last retried. They no longer count against its own retries."""
+
+    @property
+    def place_in_run(self) -> tuple[str, str, int]:
+        return self.scope.path, self.node.id, self.number
+
+    def units_around(self) -> Iterator["Unit"]:
+        """The unit that opened its scope, then the one that opened that unit's, and so on."""
+        unit = self.scope.unit
+        while unit:
+            yield unit
+            unit = unit.activation.scope.unit
+
+    @property
+    def unknown_outcome(self) -> str | None:
+        """Like `in_doubt`, and counting a call of its own that may not be repeated and was cut short."""
+        cut_short = any(unit.result is None and unit.opened.get("atMostOnce") for unit in self.units.values())
+        return self.in_doubt or (self.node.id if cut_short else None)
+
+    @property
+    def input(self) -> Any:
+        return self.arrivals[-1].value
+
+    def sources(self) -> list[int]:
+        """The events that its input comes from, were it to start now."""
+        if len(self.arrivals) == 1 and not (self.node.reads or self.node.bindings or self.failure):
+            return [self.arrivals[0].seq]
+        reads, bound = self.snapshot()
+        seqs = {arrival.seq for arrival in self.arrivals} | {kept.seq for kept in (*reads.values(), *bound.values())}
+        return sorted(seqs | {self.failure.seq} if self.failure else seqs)
+
+    def snapshot(self) -> tuple[dict[str, StoredOutput], dict[str, StoredOutput]]:
+        """The kept outputs and slots that it sees. They are fixed at its first start."""
+        if self.claim >= 0:
+            return self.reads, self.bound
+        slots = self.scope.slots
+        return (
+            {name: kept for name in self.node.reads.values() if (kept := self.scope.find(name))},
+            {name: slots[slot] for name, slot in self.node.bindings.items() if slot in slots},
+        )
+
+
+@dataclass(slots=True, eq=False)
+class Unit:
+    """A durable piece of a node's work: a call, a delay, a request to a person, or nested scopes.
+
+    A node that is called again finds its units by key, and takes their results without repeating them.
+    """
+
+    activation: Activation
+    key: str
+    opened: Event
+    result: Event | None = None
+    notes: list[Event] = field(default_factory=list)
+    """Events that concern it without settling it, such as one vote of a quorum."""
+    scopes: list[Scope] = field(default_factory=list)
+    first: int = 0
+    """The number in the path of its first scope."""
+    open_scopes: int = 0
+    to_resume: list[Scope] | None = None
+    """Those of its scopes that failed in an earlier attempt and are not yet open again, last first."""
+    failed: bool = False
+    timed_out: bool = False
+    resumed: bool = False
+    """Its node has said, with `execution_resumed`, that it goes on."""

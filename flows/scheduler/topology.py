@@ -1,0 +1,160 @@
+"""The fixed shape of a graph, in the form that lets the router decide with a few bit operations.
+
+Nodes are ranked in a weak topological order: each cycle is a contiguous stretch that begins with its
+head, and every edge goes forward except those that return to a head and so close a cycle. A set of
+nodes is an integer with one bit per rank. Each entry edge has a bit too, above the nodes'.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sealflow.flows.model import ENTRY, Edge, Graph, Node
+
+
+@dataclass(slots=True, eq=False)
+class CompiledNode:
+    node: Node
+    rank: int
+    bit: int
+    incoming: list["Link"] = field(default_factory=list)
+    """Forward edges only, in the flow's order."""
+    outgoing: list["Link"] = field(default_factory=list)
+    upstream: int = 0
+    """Whatever can still send it a value within one pass of the cycles it is in."""
+    ancestors: int = 0
+    """Itself, and whatever can lead to it in any number of passes."""
+    cycle: int = 0
+    """The members of the cycle that it heads."""
+    on_error_path: bool = True
+    """Only an error edge can lead to it."""
+
+
+@dataclass(slots=True, eq=False)
+class Link:
+    edge: Edge
+    index: int
+    target: CompiledNode
+    closes: bool = False
+    upstream: int = 0
+    """Whatever can still send a value down this edge."""
+
+
+@dataclass(slots=True, eq=False)
+class _Cycle:
+    start: int
+    end: int
+    outer: "_Cycle | None"
+    feeders: int = 0
+
+
+class Topology:
+    def __init__(self, graph: Graph) -> None:
+        order, self._innermost = _rank(graph)
+        nodes = {node.id: node for node in graph.nodes}
+        self.places = [CompiledNode(nodes[node_id], rank, 1 << rank) for rank, node_id in enumerate(order)]
+        self.by_id = {place.node.id: place for place in self.places}
+        self.entries: list[Link] = []
+        for index, edge in enumerate(graph.edges):
+            link = Link(edge, index, self.by_id[edge.target])
+            if edge.source == ENTRY:
+                link.upstream = 1 << (len(order) + len(self.entries))
+                self.entries.append(link)
+            else:
+                source = self.by_id[edge.source]
+                link.closes = link.target.rank <= source.rank
+                source.outgoing.append(link)
+            if not link.closes:
+                link.target.incoming.append(link)
+        self._find_upstreams()
+        usual = [link.target for link in self.entries]
+        while usual:
+            if (place := usual.pop()).on_error_path:
+                place.on_error_path = False
+                usual += (link.target for link in place.outgoing if not link.edge.on_error)
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Topology":
+        if "topology" not in graph.prepared:
+            graph.prepared["topology"] = cls(graph)
+        topology: Topology = graph.prepared["topology"]
+        return topology
+
+    def _find_upstreams(self) -> None:
+        for place in self.places:
+            for link in place.incoming:
+                if link.edge.source != ENTRY:
+                    link.upstream = self._feeders(self.by_id[link.edge.source], place.rank)
+                place.upstream |= link.upstream
+            cycle = self._innermost[place.rank]
+            if cycle and cycle.start == place.rank:
+                place.cycle = (1 << cycle.end) - place.bit
+        for place in self.places:
+            place.ancestors = self._feeders(place, len(self.places))
+
+    def _feeders(self, source: CompiledNode, seen_from: int) -> int:
+        """`source` and its upstream, widened to each cycle around it that ends before rank `seen_from`."""
+        left, cycle = None, self._innermost[source.rank]
+        while cycle and cycle.end <= seen_from:
+            left, cycle = cycle, cycle.outer
+        if left is None:
+            return source.bit | source.upstream
+        if not left.feeders:
+            for member in self.places[left.start : left.end]:
+                left.feeders |= member.bit | member.upstream
+        return left.feeders
+
+
+def _rank(graph: Graph) -> tuple[list[str], list[_Cycle | None]]:
+    """Node ids in weak topological order, and the innermost cycle around each."""
+    successors: dict[str, list[str]] = {ENTRY: [], **{node.id: [] for node in graph.nodes}}
+    # Backwards, because the search finishes last with what it tries first, and ranks should follow the flow's order.
+    for edge in reversed(graph.edges):
+        successors[edge.source].append(edge.target)
+    order: list[str] = []
+    innermost: list[_Cycle | None] = []
+    everything = {node.id for node in graph.nodes}
+    roots = [*successors[ENTRY], *(node.id for node in graph.nodes)]
+    pending: list[tuple[list[str], _Cycle | None]] = [
+        (component, None) for component in _components(roots, everything, successors)
+    ]
+    while pending:
+        (head, *rest), cycle = pending.pop()
+        if rest or head in successors[head]:
+            cycle = _Cycle(len(order), len(order) + 1 + len(rest), cycle)
+            pending.extend((inner, cycle) for inner in _components(successors[head], set(rest), successors))
+        order.append(head)
+        innermost.append(cycle)
+    return order, innermost
+
+
+def _components(roots: list[str], within: set[str], successors: dict[str, list[str]]) -> Iterator[list[str]]:
+    """Strongly connected components (Tarjan), last first, each led by the node that it was entered at."""
+    lowest: dict[str, int] = {}
+    stack: list[str] = []
+    finished = len(within)
+    for root in roots:
+        if root not in within or root in lowest:
+            continue
+        lowest[root] = 0
+        stack.append(root)
+        trail = [(root, 0, iter(successors[root]))]
+        while trail:
+            node, position, onward = trail[-1]
+            for successor in onward:
+                if successor not in within:
+                    continue
+                if successor not in lowest:
+                    lowest[successor] = len(stack)
+                    trail.append((successor, len(stack), iter(successors[successor])))
+                    stack.append(successor)
+                    break
+                lowest[node] = min(lowest[node], lowest[successor])
+            else:
+                trail.pop()
+                if lowest[node] == position:
+                    component, stack[position:] = stack[position:], []
+                    lowest.update(dict.fromkeys(component, finished))
+                    yield component
+                else:
+                    parent = trail[-1][0]
+                    lowest[parent] = min(lowest[parent], lowest[node])

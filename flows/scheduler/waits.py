@@ -1,0 +1,43 @@
+"""What a run is waiting for: people, and the clock."""
+
+import heapq
+
+from sealflow.flows.scheduler.state import Phase, Unit
+
+REQUESTS = {
+    "approval_required": ("approvalId", "awaiting_approval"),
+    "needs_input": ("requestId", "awaiting_input"),
+}
+"""Events that ask a person: the field that holds the request's id, and the status of a run that waits."""
+
+
+class Waits:
+    def __init__(self) -> None:
+        self.requests: dict[str, Unit] = {}
+        self._timers: list[tuple[str, int, Unit]] = []
+
+    def open(self, unit: Unit) -> None:
+        event = unit.opened
+        if request := REQUESTS.get(event["type"]):
+            self.requests[event[request[0]]] = unit
+        if "wakeAt" in event:
+            heapq.heappush(self._timers, (event["wakeAt"], event["seq"], unit))
+
+    def close(self, unit: Unit) -> None:
+        if request := REQUESTS.get(unit.opened["type"]):
+            self.requests.pop(unit.opened[request[0]], None)
+
+    def next_timer(self) -> Unit | None:
+        while self._timers:
+            unit = self._timers[0][2]
+            is_current = unit.activation.phase is not Phase.ENDED and unit.activation.units.get(unit.key) is unit
+            if unit.result is None and not unit.timed_out and is_current:
+                return unit
+            heapq.heappop(self._timers)
+        return None
+
+    @property
+    def status(self) -> str:
+        for unit in self.requests.values():
+            return REQUESTS[unit.opened["type"]][1]
+        return "waiting"

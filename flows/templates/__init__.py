@@ -1,0 +1,1 @@
+"""`{{path}}` in settings, and the values that it can read."""

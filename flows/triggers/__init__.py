@@ -1,0 +1,1 @@
+"""What a flow's trigger nodes ask for."""

@@ -1,0 +1,254 @@
+"""Decides what a fork of a sealed run takes over: results, and the idempotency keys of the effects that run again."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from sealflow.activities.engine.recovery import FALLBACK_UNIT
+from sealflow.activities.node_api.context import result_in
+from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.node_api.repeats import arguments_digest, is_at_most_once, is_effect
+from sealflow.activities.tools.sign_off import SIGN_OFF_UNIT
+from sealflow.flows.errors import Conflict, Invalid, Problem, did_you_mean
+from sealflow.flows.model import FUSED, Flow, Node
+from sealflow.flows.scheduler.effect_tracker import site_of
+from sealflow.flows.scheduler.effects import Effect
+from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS, course, scope_digest
+from sealflow.flows.scheduler.run_state import RunState
+from sealflow.flows.scheduler.state import Activation, Event, Opening, Scope, Unit
+from sealflow.tracing.comparison import NODE_RESULTS
+from sealflow.tracing.lineage import Lineage
+
+_Fields = tuple[str, dict[str, Any], dict[str, Any]]
+
+
+class _Ended(NamedTuple):
+    """One execution of a node in the parent, as it stood when it ended."""
+
+    activation: Activation
+    digest: str
+    chance: Event
+    """The start event whose time and salt were its clock and its dice."""
+    is_unhandled: bool
+
+
+def definitions(flow: Flow) -> Mapping[str, list[Any]]:
+    """By node id: all that a node's result depends on in the flow itself."""
+    found: defaultdict[str, list[Any]] = defaultdict(list)
+    for graph in flow.graph.walk():
+        for node in graph.nodes:
+            found[node.id].append(replace(node, label=None, bodies=(), step=FUSED))
+        for edge in graph.edges:
+            found[edge.target].append(edge)
+    return dict(found)
+
+
+class ForkPlan:
+    """Follows the parent's events, and gives the fork's first ones."""
+
+    def __init__(self, from_node: str, *, new_input: bool) -> None:
+        self.state = RunState()
+        self._from_node, self._new_input = from_node, new_input
+        self._events: list[tuple[Event, _Ended | None]] = []
+
+    def take(self, event: Event) -> None:
+        if "redacted" in event:
+            raise Conflict("parts of the run were erased, so it cannot be forked")
+        state, ended = self.state, None
+        if event["type"] in NODE_RESULTS:
+            activation = state.activation(event)
+            inherited = state.inheritance.find(activation) if state.inheritance else None
+            chance = inherited.get("chance", {}) if inherited else activation.started or {}
+            digest, failures = arguments_digest(activation, state.start), len(activation.scope.failures)
+            state.apply(event)
+            is_unhandled = event["type"] == "node_error" and len(activation.scope.failures) > failures
+            ended = _Ended(activation, digest, chance, is_unhandled)
+        else:
+            state.apply(event)
+        self._events.append((event, ended))
+
+    def inherited(self, parent: Flow, flow: Flow, first_seq: int) -> list[Opening]:
+        before, after = definitions(parent), definitions(flow)
+        if self._from_node not in after:
+            fix = did_you_mean(self._from_node, after, "name a node by its id")
+            raise Invalid(Problem("UNKNOWN_NODE", f"the flow has no node '{self._from_node}'", fix))
+        changed = {name for name in before if before[name] != after.get(name)}
+        plan = self._plan(changed, is_edited=flow.digest != parent.digest)
+        # Each is taken to derive from all before it, so that a redaction which hides one leaves no later copy.
+        return [
+            Opening(kind, public | {"inputs": [0, seq - 1]}, private)
+            for seq, (kind, public, private) in enumerate(plan, first_seq)
+        ]
+
+    def _plan(self, changed: set[str], *, is_edited: bool) -> Iterator[_Fields]:
+        # A node that failed and was resumed by a retry around it counts by how it ended last.
+        last = {ended.activation: event for event, ended in self._events if ended}
+        named = [event["type"] for activation, event in last.items() if activation.node.id == self._from_node]
+        if not (named or is_edited):
+            raise Conflict(f"node '{self._from_node}' did not run: fork from one that did, such as a branch before it")
+        # A plain retry keeps the items and passes of the node that went well.
+        is_retry = "node_error" in named and not (is_edited or self._new_input)
+        paths = _paths_in_fork(last)
+        unhandled = {ended.activation for _, ended in self._events if ended and ended.is_unhandled}
+        unhandled = {one for one in unhandled if paths[one.scope] is not None}
+        # A failure that a node around it got over, as by a second round, is part of the course that the run took.
+        fatal = {one for one in unhandled if last[one]["type"] == "node_error" and _fails_its_owners(one, last)}
+        to_retry = {one for one in fatal if one.node.id == self._from_node}
+        anew, approved, redone = Lineage(), Lineage(), Lineage()
+        effects, copied = _Effects(self.state, self._from_node), set[int]()
+        for event, ended in self._events:
+            asked = approved.follow(event, chosen=_is_gate(event))
+            if ended is None or last[ended.activation] is not event:
+                anew.follow(event, chosen=event["type"] == "node_start" and event["nodeId"] in changed)
+                redone.follow(event, chosen=False)
+                continue
+            activation, failed = ended.activation, event["type"] == "node_error"
+            is_named = activation.node.id == self._from_node and (
+                not is_retry or (activation in to_retry if to_retry else failed)
+            )
+            is_gate = any(_is_gate(unit.opened) for unit in activation.units.values())
+            has_scopes = any(unit.scopes for unit in activation.units.values())
+            # An agent that is asked again need not answer alike, so nothing that it led to can be kept.
+            decides_anew = asked and _is_whole(activation) and (is_gate or has_scopes)
+            runs_anew = anew.follow(event, chosen=is_named or activation in fatal or decides_anew)
+            # Naming a node that finished asks for it, and all that follows from it, to be done a second time.
+            is_redone = redone.follow(event, chosen=is_named and not failed)
+            path = None if runs_anew or _is_part(activation) else paths[activation.scope]
+            # Where the fork takes another course to it, a finished effect is still not done again. But one that a
+            # further round may have to do afresh, or that an approval must allow again, is inherited only in place.
+            may_be_repeated = asked or any(
+                _is_round(unit) and (is_edited or self._new_input or last[unit.activation]["type"] == "node_error")
+                for unit in activation.units_around()
+            )
+            stands = False
+            if path is not None:
+                kind = catalog().get(activation.node.type)
+                is_pure = kind is not None and kind.kind == "pure" and not is_effect(activation.node)
+                is_stale = asked or self._new_input or (kind is not None and kind.version != activation.node.version)
+                is_local = self._new_input and _claim_in(activation.node, event) is not None
+                runs_again = is_gate or (is_pure and is_stale) or is_local or (has_scopes and not _is_whole(activation))
+                yield _result(event, ended, path, runs_again=runs_again, is_pure=is_pure)
+                copied.update(() if runs_again else [event["seq"]])
+                stands = not (runs_again or may_be_repeated)
+            effects.note(event, ended, is_redone=is_redone, is_retry=is_retry, stands=stands)
+        yield from effects.inherited(copied)
+
+
+class _Effects:
+    """The parent's effects. One that runs again with the same arguments is the same effect, unless it was asked for."""
+
+    def __init__(self, state: RunState, from_node: str) -> None:
+        self._state, self._from_node = state, from_node
+        # Those that the parent inherited and never reached pass on.
+        self._kept: dict[Effect, Event | None] = {effect: effect.result for effect in state.effects.inherited}
+        self._released: set[str] = set()
+        """Sites at which the named node was refused for having been done before."""
+
+    def note(self, event: Event, ended: _Ended, *, is_redone: bool, is_retry: bool, stands: bool) -> None:
+        activation, failed = ended.activation, event["type"] != "node_complete"
+        is_wrapper = any(unit.scopes for key, unit in activation.units.items() if key != FALLBACK_UNIT)
+        if is_wrapper or not is_effect(activation.node):
+            own = None
+        elif (own := activation.effect) is None:
+            site = site_of(activation, None) if is_at_most_once(activation.node) else None
+            own = Effect(activation.node.id, ended.digest, [self._state.start["nonce"], *activation.place_in_run, ""])
+            own.site, own.result = site, event if site and not failed else None
+            own.bar = "outcome_unknown" if site and event.get("reason") == "outcome_unknown" else None
+        if activation.node.id == self._from_node and event.get("reason") == "already_done":
+            self._released.add(site_of(activation, None))
+        for key, effect in [("", own), *activation.calls.items()]:
+            if effect is None:
+                continue
+            if is_redone and not failed:
+                self._kept.pop(effect, None)
+            elif effect is own:
+                self._kept[effect] = event if stands and not failed else effect.result if effect.site else None
+            elif effect.site or failed:
+                call = activation.units.get(key)
+                finished = call.result if call and call.result and not call.result.get("failed") else None
+                self._kept[effect] = effect.result or (finished if is_retry else None)
+
+    def inherited(self, copied: set[int]) -> Iterator[_Fields]:
+        """`copied` are the parent's results that the fork already holds."""
+        for effect, result in self._kept.items():
+            if effect.bar == "already_done" or effect.site in self._released:
+                continue
+            public: dict[str, Any] = {"forNode": effect.node_id}
+            private: dict[str, Any] = {"argumentsDigest": effect.digest, "origin": effect.origin, "site": effect.site}
+            if effect.bar and effect.node_id != self._from_node:
+                public["unknown"] = True
+            elif result:
+                public |= {"ended": result.get("ended", result["type"]), "parentSeq": result["seq"]}
+                public |= {"branch": result["branch"]} if "branch" in result else {}
+                if result["seq"] not in copied:
+                    private |= {"output": result["output"]} if "output" in result else {"result": result_in(result)}
+            yield "effect_inherited", public, private
+
+
+def _paths_in_fork(last: Mapping[Activation, Event]) -> dict[Scope, str | None]:
+    """Of a node that ran its body in vain several times, the last round becomes the fork's first, and no other counts.
+
+    A check that passed in an early round may have failed in a later one.
+    """
+    rounds: dict[Activation, list[Scope]] = {}
+    for scope in dict.fromkeys(activation.scope for activation in last):
+        if (unit := scope.unit) and _is_round(unit) and last[unit.activation]["type"] == "node_error":
+            rounds.setdefault(unit.activation, []).append(scope)
+
+    def path_of(scope: Scope) -> str | None:
+        if scope.unit is None:
+            return ""
+        owner = scope.unit.activation
+        tried = rounds.get(owner, [scope])
+        if scope is not tried[-1] or (around := path_of(owner.scope)) is None:
+            return None
+        return f"{around}/{tried[0].path.rpartition('/')[2]}".removeprefix("/")
+
+    return {activation.scope: path_of(activation.scope) for activation in last}
+
+
+def _is_round(unit: Unit) -> bool:
+    return unit.activation.node.type == "retry_with_backoff" and unit.key != FALLBACK_UNIT
+
+
+def _fails_its_owners(activation: Activation, last: Mapping[Activation, Event]) -> bool:
+    return all(last[unit.activation]["type"] == "node_error" for unit in activation.units_around())
+
+
+def _is_gate(event: Event) -> bool:
+    """A sign-off allowed one call, which was made. Its result is inherited, and allows nothing further."""
+    return event["type"] == "approval_required" and not event["unit"].startswith(SIGN_OFF_UNIT)
+
+
+def _is_whole(activation: Activation) -> bool:
+    """What an agent or a fallback ran is part of the node's result, and is inherited with that or not at all."""
+    kind = catalog().get(activation.node.type)
+    return bool(kind and kind.slow) or FALLBACK_UNIT in activation.units
+
+
+def _is_part(activation: Activation) -> bool:
+    return any(_is_whole(unit.activation) for unit in activation.units_around())
+
+
+def _result(result: Event, ended: _Ended, path: str, *, runs_again: bool, is_pure: bool) -> _Fields:
+    activation = ended.activation
+    public = {"forNode": activation.node.id, "forPath": path, "forPass": activation.number}
+    public["parentSeq"] = result["seq"]
+    public |= {name: value for name, value in course(activation, result).items() if value is not None}
+    if runs_again:
+        return "result_inherited", public | {"runsAgain": True}, {}
+    private = {name: result[name] for name in INHERITED_FIELDS if name in result} | {"argumentsDigest": ended.digest}
+    if claim := _claim_in(activation.node, result):
+        private |= {"claim": claim, "scope": scope_digest(activation.scope)}
+    if is_pure and ended.chance:
+        private["chance"] = {name: ended.chance[name] for name in ("timestamp", "salt")}
+    return "result_inherited", public, private
+
+
+def _claim_in(node: Node, result: Event) -> dict[str, Any] | None:
+    kind = catalog().get(node.type)
+    if not (kind and kind.claims) or node.bypass or result["type"] != "node_complete":
+        return None
+    return kind.claims(kind.settings.model_validate(node.settings), result["output"])

@@ -1,0 +1,79 @@
+"""What replay and regression share: running nodes with no store, and reading a flow that a stranger attached."""
+
+from typing import Any, NoReturn
+
+from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.services import Resources
+from sealflow.flows.errors import SealflowError
+from sealflow.flows.limits import Limits
+from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
+from sealflow.flows.scheduler.state import Event
+from sealflow.flows.validation import check_structure
+from sealflow.store.runs.records import RunRecord
+
+
+class NotChecked(Exception):
+    """It cannot be told here whether a trace follows its flow. That says nothing against the trace."""
+
+
+class Interrupt(BaseException):
+    """Takes a verdict past the executor, which would record an Exception as the node's failure."""
+
+    def __init__(self, verdict: Exception) -> None:
+        self.verdict = verdict
+
+
+class OfflineHost:
+    """A `Host` with no journal. What a node appends goes to `take`."""
+
+    secrets = None
+
+    def __init__(self, state: RunState, tenant: str, run_id: str, resources: Resources, limits: Limits) -> None:
+        self.state, self.limits = state, limits
+        self.record = RunRecord(0, tenant, run_id, "", "", None, None, "", None, "", "")
+        self.used_resources = False
+        self._resources = resources
+
+    @property
+    def resources(self) -> Resources:
+        self.used_resources = True
+        return self._resources
+
+    @property
+    def services(self) -> NoReturn:
+        raise Interrupt(NotChecked("a node type that is declared pure asked for the store or a secret"))
+
+    def append(
+        self,
+        kind: str,
+        public: dict[str, Any],
+        private: dict[str, Any] | None = None,
+        *,
+        author: NodeContext | None = None,
+        **_for_the_store: Any,
+    ) -> Event:
+        return self.take({**public, **(private or {}), "type": kind}, author)
+
+    def wording(self, error: NodeError) -> str:
+        return str(error)
+
+    def take(self, event: Event, author: NodeContext | None) -> Event:
+        raise NotImplementedError
+
+    async def committed(self) -> None:
+        """There is no journal to wait for."""
+
+
+def read_attached(line: bytes, limits: Limits) -> Flow:
+    """Raises NotChecked for a flow that this release cannot take, and Refused for one that no release could run."""
+    try:
+        flow = Flow.from_attachment(line)
+        if (size := sum(1 for _ in flow.graph.all_nodes())) > Limits.flow_nodes:
+            limits.check("flow_nodes", size, "the number of nodes in the attached flow")
+    except SealflowError as error:
+        raise NotChecked(str(error)) from None
+    for problem in check_structure(flow):
+        raise InvalidTransition(f"its flow cannot have run: {problem.cause}")
+    return flow

@@ -1,0 +1,192 @@
+"""Runs an edited flow offline against a recorded run, to see what the edit changes.
+
+Pure nodes are computed, with the clock and the dice that they had. Effects, people and events are answered from the
+record, and waits end at once. An effect that would now be asked for something else is a difference in itself,
+as its recorded answer no longer shows what would happen.
+"""
+
+import heapq
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from sealflow.activities.engine.executor import attempt
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.repeats import is_effect
+from sealflow.activities.services import Resources
+from sealflow.flows.checks.inputs import accept_input
+from sealflow.flows.errors import SealflowError
+from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS
+from sealflow.flows.scheduler.run_state import SEMANTICS, InvalidTransition, RunState
+from sealflow.flows.scheduler.state import Activation, Event
+from sealflow.flows.scheduler.waits import REQUESTS
+from sealflow.flows.templates.rendering import references
+from sealflow.replay.offline import Interrupt, NotChecked, OfflineHost, read_attached
+from sealflow.tracing.collector import new_salt
+from sealflow.tracing.comparison import (
+    ENDING,
+    NODE_RESULTS,
+    Divergence,
+    Place,
+    difference,
+    outcomes_of,
+    partings,
+)
+from sealflow.tracing.lines import timestamp
+
+
+class _Recorded(NamedTuple):
+    activation: Activation
+    result: Event
+    request: Event | None
+    """What it was asked for, if it is an effect or waited for an answer."""
+
+
+def _place(activation: Activation) -> Place:
+    return Place(activation.scope.path, activation.node.id, activation.number)
+
+
+def _asks_outside(activation: Activation) -> bool:
+    return any(unit.opened["type"] in (*REQUESTS, "event_wait") for unit in activation.units.values())
+
+
+async def regress(
+    flow: Flow, attachments: Iterable[bytes], events: list[Event], resources: Resources
+) -> list[Divergence]:
+    """Where the flow departs from the record; nowhere, if its effects and its ending are all the same."""
+    if events[0].get("semantics") not in range(1, SEMANTICS + 1) or any("redacted" in event for event in events):
+        raise SealflowError("a trace that is redacted, or from a newer release, cannot be the record")
+    run = _Regression(resources, events[0])
+    try:
+        run.read_record(attachments, events)
+    except NotChecked as error:
+        raise SealflowError(str(error)) from None
+    except Exception as error:
+        raise SealflowError(f"the record does not follow its own flow: {error}") from error
+    try:
+        await run.run(flow)
+    except InvalidTransition as error:
+        raise SealflowError(f"the record's answers do not fit the edited flow: {error}") from None
+    except Interrupt as interrupt:
+        raise SealflowError(str(interrupt.verdict)) from None
+    recorded, produced = outcomes_of(events), outcomes_of(run.events)
+    compared = [
+        parting._replace(seqs=(parting.seqs[0], None))
+        for parting in partings(recorded, produced, ("the record", "the edited flow"))
+        if None not in parting.seqs or run.is_uncalled_effect(parting.place)
+    ]
+    shows = run.departures or any(place == ENDING or run.is_uncalled_effect(place) for place, _, _ in compared)
+    return sorted([*compared, *run.departures], key=lambda parting: parting.seqs[0] or 0) if shows else []
+
+
+class _Regression(OfflineHost):
+    def __init__(self, resources: Resources, start: Event) -> None:
+        super().__init__(RunState(), "", start["executionId"], resources, resources.config.limits)
+        self._start = start
+        self._record: dict[Place, _Recorded] = {}
+        self._answered: set[Place] = set()
+        self.events: list[Event] = []
+        self.departures: list[Divergence] = []
+
+    def read_record(self, attachments: Iterable[bytes], events: list[Event]) -> None:
+        state = self.state
+        for line in attachments:
+            state.flows[Flow.digest_of(line)] = read_attached(line, self.limits)
+        for event in events:
+            if event["type"] in NODE_RESULTS:
+                activation = state.activation(event)
+                request = self._request(activation) if _asks_outside(activation) or is_effect(activation.node) else None
+                self._record[_place(activation)] = _Recorded(activation, event, request)
+            state.apply(event)
+        if state.ending is None or state.stopping:
+            raise NotChecked("the record must be of a run that ended by itself, and not of an open or a stopped one")
+
+    def is_uncalled_effect(self, place: Place) -> bool:
+        found = self._record.get(place)
+        if found is None or found.request is None or place in self._answered:
+            return False
+        unit = found.activation.scope.unit
+        while unit and _place(unit.activation) not in self._answered:
+            unit = unit.activation.scope.unit
+        return unit is None
+
+    def _request(self, activation: Activation) -> Event:
+        node = activation.node
+        templates = NodeContext(self, activation).templates
+        templates.on_missing = lambda _: None
+        settings = [node.settings, node.late_settings]
+        return {
+            "type": node.type,
+            "settings": node.settings | node.late_settings,
+            "input": activation.input,
+            "bindings": {name: kept.value for name, kept in activation.bound.items()},
+            "variables": templates.input_variables(),
+            "templates": {reference.text: templates.value(reference) for reference in references(settings)},
+        }
+
+    async def run(self, flow: Flow) -> None:
+        state = self.state = RunState()
+        progress = state.progress
+        state.flows[flow.digest] = flow
+        given = accept_input(flow, self._start["input"])
+        start = self._start | {"semantics": SEMANTICS, "flowDigest": flow.digest, "input": given}
+        self.append("execution_start", start)
+        started: list[tuple[int, int, Activation]] = []
+        while not state.ending:
+            self.limits.check("node_executions", state.executions, "the number of node executions in the run")
+            for path, node_id in list(progress.skips):
+                self.append("node_skipped", {"nodeId": node_id, "path": path})
+            for activation in [activation for nodes in progress.ready.values() for activation in nodes]:
+                # Nodes end in the record's order, which is what decided its races.
+                heapq.heappush(started, (self._claim(activation), state.count, activation))
+            if started:
+                await self._attempt(heapq.heappop(started)[-1])
+            elif unit := state.waits.next_timer():
+                self.append(
+                    "wait_end", _address(unit.activation) | {"unit": unit.key, "timestamp": unit.opened["wakeAt"]}
+                )
+            elif ending := state.due_ending():
+                self.append(*ending)
+            else:
+                return
+
+    def _claim(self, activation: Activation) -> int:
+        found = self._record.get(_place(activation))
+        earlier = (found and found.activation.started) or {}
+        chance = {name: earlier[name] for name in ("timestamp", "salt") if name in earlier}
+        self.append("node_resume" if activation.started else "node_start", _address(activation) | chance)
+        return found.result["seq"] if found else -1
+
+    async def _attempt(self, activation: Activation) -> None:
+        place = _place(activation)
+        found = self._record.get(place)
+        if activation.scope.halted or not (is_effect(activation.node) or (found and found.request)):
+            await attempt(NodeContext(self, activation))
+            if _asks_outside(activation):
+                self.departures.append(Divergence(place, "it waits for an answer that the record lacks", (None, None)))
+        elif found is None or found.request is None:
+            cause = "it is an effect, and the record has no answer for it"
+            self.departures.append(Divergence(place, cause, (None, None)))
+            self.append("node_error", _address(activation), {"error": cause})
+        else:
+            wording = "it was called with {}, and would now be with {}"
+            if change := difference(found.request, self._request(activation), None, wording):
+                self.departures.append(Divergence(place, change, (found.result["seq"], None)))
+            self._answered.add(place)
+            answer = {
+                name: found.result[name]
+                for name in (*INHERITED_FIELDS, "branch", "reason", "repeatable")
+                if name in found.result
+            }
+            self.append(found.result["type"], _address(activation), answer)
+
+    def take(self, event: Event, author: NodeContext | None) -> Event:
+        heading = {"executionId": self._start["executionId"], "timestamp": timestamp(), "salt": new_salt()}
+        event = heading | event | {"seq": self.state.count}
+        self.state.apply(event)
+        self.events.append(event)
+        return event
+
+
+def _address(activation: Activation) -> dict[str, Any]:
+    return {"nodeId": activation.node.id, "path": activation.scope.path}

@@ -1,0 +1,130 @@
+"""What a trace says of people, models, tools, secrets and time, gathered in one pass for a report."""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from sealflow.activities.node_api.registry import catalog
+from sealflow.flows.errors import SealflowError
+from sealflow.flows.model import Flow, Node
+from sealflow.tracing.comparison import NODE_RESULTS, Event
+from sealflow.tracing.lineage import owners_of
+from sealflow.tracing.lines import ENDING_TYPES
+from sealflow.tracing.seal import SEAL_START
+from sealflow.tracing.verifier import parse_event, read_lines
+
+_MOST_SPANS = 2000
+_PEOPLE = frozenset(("approval_received", "approval_escalated", "input_received"))
+_CONTROL = frozenset(("execution_paused", "execution_resumed", "execution_stopping"))
+
+
+@dataclass
+class Span:
+    start: Event
+    result: Event | None = None
+
+
+@dataclass
+class ModelUse:
+    calls: int = 0
+    tokens: int = 0
+    cost: float = 0
+    unpriced: int = 0
+
+
+@dataclass
+class Report:
+    flow_name: str | None = None
+    start: Event = field(default_factory=dict)
+    fork: Event | None = None
+    last: Event = field(default_factory=dict)
+    ending: Event | None = None
+    acts: list[tuple[Event, Event | None]] = field(default_factory=list)
+    """What people did, and what was decided for want of them, each with the request that it is about."""
+    models: defaultdict[str, ModelUse] = field(default_factory=lambda: defaultdict(ModelUse))
+    tools: Counter[str] = field(default_factory=Counter)
+    secrets: Counter[str] = field(default_factory=Counter)
+    """By name: how many node executions were given each."""
+    spans: list[Span] = field(default_factory=list)
+    executions: int = 0
+    """All of them, of which `spans` has the first."""
+
+
+def gather(trace: BinaryIO) -> Report:
+    gatherer = _Gatherer()
+    for line in read_lines(trace):
+        if b"\t" in line:
+            gatherer.take(parse_event(line))
+        elif not line.startswith(SEAL_START):
+            with suppress(SealflowError):  # Without its flow, a report lacks only names.
+                gatherer.attach(Flow.from_attachment(line))
+    return gatherer.report
+
+
+class _Gatherer:
+    def __init__(self) -> None:
+        self.report = Report()
+        self._names: dict[str, str] = {}
+        self._nodes: dict[tuple[str, str], Node] = {}
+        """By flow digest and id."""
+        self._called: dict[tuple[str, str], str] = {}
+        """By path and id: the flow that a node is calling."""
+        self._open: dict[tuple[str, str], Span] = {}
+        self._requests: dict[tuple[str, str, str], Event] = {}
+
+    def attach(self, flow: Flow) -> None:
+        self._names[flow.digest] = flow.name
+        self._nodes |= {(flow.digest, node.id): node for node in flow.graph.all_nodes()}
+
+    def take(self, event: Event) -> None:
+        report, kind = self.report, event["type"]
+        place = event.get("path", ""), event.get("nodeId", "")
+        request = self._requests.get((*place, event.get("unit", "")))
+        report.last = event
+        if kind == "execution_start":
+            report.start, report.flow_name = event, self._names.get(event["flowDigest"])
+        elif kind == "execution_forked":
+            report.fork = event
+        elif kind in ENDING_TYPES:
+            report.ending = event
+        elif kind == "node_start":
+            self._begin(place, event)
+        elif kind in NODE_RESULTS:
+            self._end(place, event)
+        elif kind == "scope_start" and "flowDigest" in event:
+            self._called[place] = event["flowDigest"]
+        elif kind in ("approval_required", "needs_input"):
+            self._requests[*place, event["unit"]] = event
+        elif kind in _PEOPLE or (kind in _CONTROL and "nodeId" not in event) or (kind == "wait_end" and request):
+            report.acts.append((event, request))
+        elif kind == "tool.execution":
+            report.tools[event.get("metadata", {}).get("toolName", "(redacted)")] += 1
+        elif kind == "model_usage":
+            use = report.models[":".join(filter(None, (event.get("provider"), event.get("model")))) or "(redacted)"]
+            use.calls += 1
+            use.tokens += (event.get("usage") or {}).get("total_tokens", 0)
+            use.cost += event.get("cost") or 0
+            use.unpriced += event.get("cost") is None
+
+    def _begin(self, place: tuple[str, str], event: Event) -> None:
+        span = self._open[place] = Span(event)
+        self.report.executions += 1
+        if self.report.executions <= _MOST_SPANS:
+            self.report.spans.append(span)
+        self._count_uses(place, 1)
+
+    def _end(self, place: tuple[str, str], event: Event) -> None:
+        if span := self._open.pop(place, None):
+            span.result = {name: event[name] for name in ("type", "timestamp", "error", "inherited") if name in event}
+        if event.get("inherited") or event.get("skipped"):
+            self._count_uses(place, -1)
+
+    def _count_uses(self, place: tuple[str, str], times: int) -> None:
+        called = (self._called[owner] for owner in owners_of(place[0]) if owner in self._called)
+        if node := self._nodes.get((next(called, self.report.start["flowDigest"]), place[1])):
+            self.report.secrets.update(dict.fromkeys(node.secrets, times))
+            # The tools of a model are only offered to it, and count when they are called.
+            kind = catalog().get(node.type)
+            if not (kind and kind.slow):
+                self.report.tools.update(dict.fromkeys(node.tools, times))

@@ -1,0 +1,67 @@
+"""Administrative changes. Each commits together with its entry in the tenant's audit log."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from sealflow.activities.services import Services
+from sealflow.flows.errors import NotFound
+from sealflow.service.access.callers import Caller
+from sealflow.settings.config import DEFAULT_TENANT
+from sealflow.store.access.sessions import new_link
+from sealflow.store.access.users import User, Users
+from sealflow.store.audit.log import AuditLog, Overtaken, audit_entry, require_latest
+from sealflow.store.db.database import Transaction, Write
+
+T = TypeVar("T")
+_queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+"""Spares a tenant's changes that arrive here together their retries. The store settles races between processes."""
+
+
+async def administer(services: Services, caller: Caller, action: str, details: dict[str, Any], *writes: Write) -> None:
+    """Commit `writes`, and record who did so. `action` is such as `secret.created`; `details` hold no secret."""
+    entry = audit_entry(caller.tenant, caller.for_trace(), action, details)
+
+    def commit(transaction: Transaction) -> None:
+        for write in (*writes, entry):
+            write(transaction)
+
+    await services.database.write(commit)
+
+
+async def in_turn(services: Services, tenant: str, change: Callable[[Write], Awaitable[T]]) -> T:
+    """For a change that reads something and writes it back, which could otherwise undo another made meanwhile.
+
+    It gives `administer` the write that it is given, as the first. If it has been overtaken, it is called again.
+    """
+    async with _queues.setdefault(tenant, asyncio.Lock()):
+        while True:
+            position = await AuditLog(services.database).position(tenant)
+            with suppress(Overtaken):
+                return await change(partial(require_latest, tenant, position))
+
+
+async def sign_in_link(services: Services, caller: Caller, user_id: str) -> str:
+    """The path of a link that signs a user in once. A tenant's first user is created, as an administrator."""
+    users = Users(services.database)
+    user = await users.find(caller.tenant, user_id)
+    creation: list[Write] = []
+    if user is None:
+        if await users.all(caller.tenant):
+            raise NotFound(f"there is no user '{user_id}': `sealflow users set` creates one")
+        user = User(caller.tenant, user_id, roles=("admin",))
+        creation.append(user.save)
+    secret, write = new_link(user)
+    await administer(services, caller, "link.created", {"userId": user.id, "roles": user.roles}, *creation, write)
+    # In the fragment, which a browser sends to no server and so into no log.
+    return f"/#token={secret}"
+
+
+async def first_link(services: Services) -> str | None:
+    """The administrator's link, if there is no other way in yet."""
+    if services.config.service_key or await Users(services.database).all(DEFAULT_TENANT):
+        return None
+    return await sign_in_link(services, Caller(), "admin")

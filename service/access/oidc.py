@@ -1,0 +1,110 @@
+"""Sign-in with a JWT from an OpenID Connect provider."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+import jwt
+
+from sealflow.activities.services import Services
+from sealflow.flows.errors import Unavailable
+from sealflow.service.access.callers import ROLES, Caller
+from sealflow.settings.config import DEFAULT_TENANT, Config
+from sealflow.store.access.users import Users
+
+_log = logging.getLogger(__name__)
+_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+"""No HMAC: with one, a token could be signed with the provider's public key."""
+_KEYS_LAST_SECONDS = 600
+_REFETCH_SECONDS = 5
+"""Tokens that name unknown keys make us ask the provider no more often than this."""
+_CLOCK_SKEW_SECONDS = 30
+
+
+class Provider:
+    def __init__(self, config: Config, session: aiohttp.ClientSession) -> None:
+        self._issuer = config.env["SEALFLOW_OIDC_ISSUER"]
+        self._audience = config.listed("SEALFLOW_OIDC_AUDIENCE")
+        if not self._audience:
+            raise Unavailable("SEALFLOW_OIDC_ISSUER is set without SEALFLOW_OIDC_AUDIENCE: set both")
+        self._session = session
+        self._keys: dict[str | None, jwt.PyJWK] = {}
+        self._asked_at = -math.inf
+        self._asking = asyncio.Lock()
+
+    async def claims(self, token: str) -> dict[str, Any]:
+        """Raises a PyJWTError unless the provider signed this token, for us, and it is valid now."""
+        key_id = jwt.get_unverified_header(token).get("kid")
+        async with self._asking:
+            if time.monotonic() - self._asked_at > (_KEYS_LAST_SECONDS if key_id in self._keys else _REFETCH_SECONDS):
+                await self._fetch_keys()
+        if not self._keys:
+            raise Unavailable("the identity provider's keys cannot be fetched: the server's log has the cause")
+        if key_id not in self._keys:
+            raise jwt.InvalidKeyError("the provider has no such key")
+        return jwt.decode(
+            token,
+            self._keys[key_id],
+            _ALGORITHMS,
+            options={"require": ["exp", "sub"]},
+            audience=self._audience,
+            issuer=self._issuer,
+            leeway=_CLOCK_SKEW_SECONDS,
+        )
+
+    async def _fetch_keys(self) -> None:
+        self._asked_at = time.monotonic()
+        try:
+            discovery = await self._get(f"{self._issuer.rstrip('/')}/.well-known/openid-configuration")
+            self._keys = {
+                key.key_id: key for key in jwt.PyJWKSet.from_dict(await self._get(discovery["jwks_uri"])).keys
+            }
+        except (aiohttp.ClientError, TimeoutError, KeyError, ValueError, jwt.PyJWTError) as error:
+            _log.warning("could not fetch the keys of %s: %r", self._issuer, error)
+
+    async def _get(self, url: str) -> Any:
+        async with self._session.get(url, raise_for_status=True) as response:
+            return await response.json(content_type=None)
+
+
+@asynccontextmanager
+async def _open_provider(config: Config) -> AsyncIterator[Provider]:
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(10), trust_env=True) as session:
+        yield Provider(config, session)
+
+
+def _names(claim: Any) -> tuple[str, ...]:
+    return tuple(name for name in (claim if isinstance(claim, list) else [claim]) if isinstance(name, str))
+
+
+async def sign_in(services: Services, token: str) -> Caller | None:
+    """The caller has the roles in the token, and those of the stored user with the same id."""
+    env = services.config.env
+    try:
+        claims = await (await services.resources.get(_open_provider)).claims(token)
+    except jwt.PyJWTError as error:
+        _log.info("refused a JWT: %s", error)
+        return None
+    tenant = env.get("SEALFLOW_OIDC_TENANT", DEFAULT_TENANT)
+    if claim := env.get("SEALFLOW_OIDC_TENANT_CLAIM"):
+        tenant = claims.get(claim, "")
+    if claims.get("email_verified") in (False, "false"):
+        claims.pop("email", None)  # Its holder may have typed anyone's.
+    user_id = claims.get(env.get("SEALFLOW_OIDC_USER_CLAIM", "sub"))
+    if not (tenant and user_id and isinstance(tenant, str) and isinstance(user_id, str)):
+        return None
+    stored = await Users(services.database).find(tenant, user_id)
+    if stored and stored.disabled:
+        return None
+    roles = {
+        *_names(claims.get(env.get("SEALFLOW_OIDC_ROLES_CLAIM", "sealflow_roles"))),
+        *(stored.roles if stored else ()),
+    }
+    groups = _names(claims.get(env.get("SEALFLOW_OIDC_GROUPS_CLAIM", "groups")))
+    email = next(iter(_names(claims.get("email"))), None)
+    return Caller(tenant, user_id, email, tuple(role for role in ROLES if role in roles), groups)

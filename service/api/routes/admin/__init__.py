@@ -1,0 +1,1 @@
+"""Routes for users, sessions and a tenant's settings."""

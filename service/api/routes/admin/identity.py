@@ -1,0 +1,125 @@
+"""Users, their tokens, and the audit log."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field, StringConstraints
+from starlette.responses import Response
+
+from sealflow.flows.errors import Conflict
+from sealflow.service.access.administration import administer, in_turn
+from sealflow.service.access.callers import Role
+from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.store.access.users import User, Users, new_token, revoke_token
+from sealflow.store.audit.log import AuditLog
+from sealflow.store.db.database import Write
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]+$", max_length=256)]
+
+
+class UserFields(Model):
+    """What is left out stays as it is. A new user is a viewer."""
+
+    email: Name | None = None
+    roles: list[Role] | None = None
+    groups: list[Name] | None = None
+
+
+class UserChange(UserFields):
+    user_id: Name = Field(alias="userId")
+    disabled: bool | None = Field(None, description="A disabled user cannot sign in, by token or by JWT.")
+
+
+class TokenRequest(UserFields):
+    user_id: Name = Field(alias="userId")
+    name: Name | None = Field(None, description="What the token is for.")
+    expires_in_days: float | None = Field(None, alias="expiresInDays", gt=0, le=36_500)
+
+
+class AuditPage(Model):
+    limit: int = Field(100, ge=1, le=1000)
+    before: int | None = Field(None, ge=1, lt=2**62, description="The `id` of the last entry of the previous page.")
+    action: str | None = None
+
+
+def _describe(user: User) -> dict[str, Any]:
+    return {
+        "userId": user.id,
+        "email": user.email,
+        "roles": user.roles,
+        "groups": user.groups,
+        "disabled": user.disabled,
+    }
+
+
+async def _changed(call: Call, user_id: str, change: UserFields) -> User:
+    user = await Users(call.services.database).find(call.tenant, user_id) or User(call.tenant, user_id)
+    return replace(user, **change.model_dump(include={"email", "roles", "groups", "disabled"}, exclude_none=True))
+
+
+@route("GET", "/api/me", "any")
+async def read_caller(call: Call) -> Response:
+    """Who the credentials stand for."""
+    caller = call.caller
+    groups = await Users(call.services.database).groups_of(call.tenant, caller.user_id, caller.groups)
+    return reply({"tenant": call.tenant, **caller.for_trace(), "roles": caller.roles, "groups": groups})
+
+
+@route("GET", "/api/admin/users", "admin")
+async def list_users(call: Call) -> Response:
+    """The tenant's users."""
+    users = await Users(call.services.database).all(call.tenant)
+    return reply({"users": [_describe(user) for user in users], "total": len(users)})
+
+
+@route("POST", "/api/admin/users", "admin", body=UserChange, revokes=True)
+async def save_user(call: Call) -> Response:
+    """Create or change a user. The change holds for all their tokens at once."""
+    change = await call.body(UserChange)
+
+    async def save(guard: Write) -> Response:
+        user = await _changed(call, change.user_id, change)
+        await administer(call.services, call.caller, "user.saved", _describe(user), guard, user.save)
+        return reply({"success": True, "user": _describe(user)})
+
+    return await in_turn(call.services, call.tenant, save)
+
+
+@route("POST", "/api/admin/tokens", "admin", body=TokenRequest, replies={201: "The token, which is shown only now"})
+async def create_token(call: Call) -> Response:
+    """Make a token for a user, who is created if need be."""
+    return await in_turn(call.services, call.tenant, partial(_create_token, call, await call.body(TokenRequest)))
+
+
+async def _create_token(call: Call, request: TokenRequest, guard: Write) -> Response:
+    user = await _changed(call, request.user_id, request)
+    stored = await Users(call.services.database).find(call.tenant, user.id)
+    if stored and request.roles is not None and set(stored.roles) != set(user.roles):
+        # Saving them would also change what the user's other tokens may do.
+        raise Conflict(f"'{user.id}' has the roles {', '.join(stored.roles)}: change the user, or use another")
+    token, secret, write = new_token(user, request.name, (request.expires_in_days or 0) * 86_400)
+    details = {"id": token.id, **_describe(user)}
+    await administer(call.services, call.caller, "token.created", details, guard, user.save, write)
+    return reply({"success": True, "token": secret, **asdict(token), "user": _describe(user)}, 201)
+
+
+@route("GET", "/api/admin/tokens", "admin")
+async def list_tokens(call: Call) -> Response:
+    """The tenant's tokens, without their text."""
+    tokens = await Users(call.services.database).tokens(call.tenant)
+    return reply({"tokens": tokens, "total": len(tokens)})
+
+
+@route("DELETE", "/api/admin/tokens/{tokenId}", "admin", revokes=True)
+async def delete_token(call: Call) -> Response:
+    """Revoke a token. Its open streams are cut, and so are those of the sessions that it opened."""
+    revoke = partial(revoke_token, call.tenant, call.path("tokenId"))
+    await administer(call.services, call.caller, "token.revoked", {"id": call.path("tokenId")}, revoke)
+    return reply({"success": True})
+
+
+@route("GET", "/api/admin/audit-log", "auditor", query=AuditPage)
+async def read_audit_log(call: Call) -> Response:
+    """Administrative changes, newest first."""
+    return reply({"entries": await AuditLog(call.services.database).page(call.tenant, **dict(call.query(AuditPage)))})

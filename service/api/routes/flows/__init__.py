@@ -1,0 +1,1 @@
+"""Routes that save, check and draw flows."""

@@ -1,0 +1,123 @@
+"""What a page needs in order to draw flows and runs."""
+
+import asyncio
+from contextlib import aclosing
+from functools import lru_cache
+from io import BytesIO
+
+from pydantic import Field
+from starlette.responses import Response
+
+from sealflow.activities.classes.definitions import find_definition
+from sealflow.activities.node_api.registry import catalog, drawable_types
+from sealflow.flows.documents import parse_json, parse_yaml
+from sealflow.flows.errors import NotFound
+from sealflow.flows.inspection.forms import form_schema
+from sealflow.flows.openagentic.document import CommonSettings, Document
+from sealflow.flows.values import encode
+from sealflow.replay.report import gather
+from sealflow.replay.report_page import render
+from sealflow.service.api.lookups import find_run
+from sealflow.service.api.routes.flows.saving import Unsaved, findings_of
+from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.audit.traces import events_of, trace_of
+from sealflow.service.loading.reading import preflight, registered_flow
+from sealflow.store.runs.records import RunRecord
+from sealflow.tracing.verifier import verify
+
+
+class Draft(Unsaved):
+    workflow_id: str | None = Field(None, alias="workflowId", description="The saved flow whose secrets it may use.")
+
+
+class Called(Model):
+    digest: str | None = Field(
+        None, pattern=r"^[0-9a-f]{64}$", description="The `flowDigest` of a `scope_start`, for the flow that it calls."
+    )
+
+
+class FileName(Model):
+    name: str = Field("the file", max_length=255, description="One that ends in `.yaml` or `.yml` is read as YAML.")
+
+
+@lru_cache(1)
+def _palette(*names: str) -> bytes:
+    """Making the schemas is slow, so it is done again only if the types are others."""
+    kinds = (catalog()[name] for name in names)
+    types = [
+        kind.describe() | {"starts": kind.starts is not None, "chooses": kind.branches is not None} for kind in kinds
+    ]
+    return encode(
+        {"types": types, "common": CommonSettings.model_json_schema(), "document": Document.model_json_schema()}
+    )
+
+
+@route("GET", "/api/workflows/palette", "any")
+async def palette(call: Call) -> Response:
+    """The node types, and the JSON Schemas of what every node and every document may hold."""
+    body = await asyncio.to_thread(_palette, *(kind.name for kind in drawable_types()))
+    return Response(body, media_type="application/json")
+
+
+@route("POST", "/api/workflows/parse", "runner or viewer", query=FileName, raw_body=True, idempotent=True)
+async def parse_file(call: Call) -> Response:
+    """The bytes of a JSON or YAML file, as JSON. It need not be a valid flow."""
+    name = call.query(FileName).name
+    parse = parse_yaml if name.lower().endswith((".yaml", ".yml")) else parse_json
+    return reply({"document": await asyncio.to_thread(parse, await call.raw_body(), name, call.services.limits)})
+
+
+@route("POST", "/api/workflows/preflight", "runner or viewer", body=Draft, idempotent=True)
+async def check_draft(call: Call) -> Response:
+    """A flow's problems; and if it has no errors, its graph, the schema of its input and the secrets that it lacks."""
+    draft = await call.body(Draft)
+    flow, problems = await asyncio.to_thread(preflight, draft.document, draft.name, call.services.limits)
+    if flow is None:
+        return reply(findings_of(problems) | {"missingSecrets": []})
+    saved_as = None if await call.sight.hidden_among([draft.workflow_id]) else draft.workflow_id
+    missing = await call.runtime.missing_secrets(call.caller, flow, saved_as) if flow.secrets else []
+    drawn = {"graph": flow.graph, "form": form_schema(flow)}
+    return reply(
+        findings_of(problems) | drawn | {"missingSecrets": sorted({problem.field or "" for problem in missing})}
+    )
+
+
+@route("GET", "/api/v1/ai/agent/graph/flows/{name}", "runner or viewer")
+async def graph_of_registered(call: Call) -> Response:
+    """The graph of a flow that is registered in Python."""
+    return reply({"graph": registered_flow(find_definition(call.path("name"))).graph})
+
+
+async def _calls(call: Call, run: RunRecord, digest: str) -> bool:
+    async with aclosing(events_of(call.services, run)) as events:
+        async for event in events:
+            if event.get("flowDigest") == digest:
+                return True
+    return False
+
+
+@route("GET", "/api/workflows/executions/{executionId}/flow", "any", query=Called)
+async def flow_of_run(call: Call) -> Response:
+    """The flow that a run runs, whatever its format was: the very line that its trace begins with."""
+    run = await find_run(call)
+    digest = call.query(Called).digest or run.flow_digest
+    # Any other digest could be that of a hidden flow, or of someone else's unsaved one.
+    is_limited = call.sight.own_only or await call.sight.veil()
+    if digest != run.flow_digest and is_limited and not await _calls(call, run, digest):
+        raise NotFound(f"run '{run.id}' has called no flow of that digest")
+    flow = await call.services.flows.get(call.tenant, digest)
+    return Response(flow.attachment, media_type="application/json")
+
+
+@route("GET", "/api/workflows/executions/{executionId}/report", "any", replies={200: "An HTML file"})
+async def report_of_run(call: Call) -> Response:
+    """The page that `sealflow report` writes from the run's trace."""
+    run = await find_run(call)
+    trace = b"".join([piece async for piece in trace_of(call.services, run)])
+
+    def write() -> bytes:
+        verified = verify(trace, call.services.keys, allow_redacted=True, allow_open=True)
+        return render(gather(BytesIO(trace)), verified, signed=True).encode(errors="replace")
+
+    headers = {"Content-Disposition": f'attachment; filename="{run.id}.html"'}
+    return Response(await asyncio.to_thread(write), 200, headers, "text/html")

@@ -1,0 +1,40 @@
+"""Whether a flow that is not saved would find here what it names."""
+
+from collections.abc import AsyncIterator
+
+from starlette.responses import Response
+
+from sealflow.flows.errors import InvalidFlow, NotFound, Problem
+from sealflow.flows.model import Flow
+from sealflow.service.api.lookups import saved_flows_of
+from sealflow.service.api.routes.flows.saving import Unsaved
+from sealflow.service.api.routing import Call, reply, route
+from sealflow.service.loading.dataset_fields import check_queries
+from sealflow.service.loading.reading import prepare
+from sealflow.service.loading.subflows import called_by
+
+
+async def _lacking(call: Call, flow: Flow) -> AsyncIterator[Problem]:
+    for problem in await call.runtime.lacking(call.caller, flow, None):
+        yield problem
+    try:
+        await check_queries(call.services, call.tenant, flow)
+    except InvalidFlow as error:
+        for problem in error.problems:
+            yield problem
+    for name in called_by(flow):
+        try:
+            await saved_flows_of(call).published(call.tenant, name)
+        except NotFound as error:
+            # A run starts all the same, and fails only if it reaches the call.
+            yield Problem("MISSING_FLOW", str(error), "save it with `sealflow flows`, and publish it", warning=True)
+
+
+@route("POST", "/api/workflows/readiness", "runner", body=Unsaved, idempotent=True)
+async def check_readiness(call: Call) -> Response:
+    """The secrets, connections, operators, MCP servers, fields and saved flows that a flow names and would not find."""
+    unsaved = await call.body(Unsaved)
+    flow = prepare(unsaved.document, unsaved.name, call.services.limits).flow
+    problems = [problem async for problem in _lacking(call, flow)]
+    issues = [problem.to_json() for problem in problems]
+    return reply({"ready": all(problem.warning for problem in problems), "issues": issues})

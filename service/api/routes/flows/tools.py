@@ -1,0 +1,79 @@
+"""The tools that a palette offers."""
+
+import asyncio
+from typing import Any
+
+from starlette.responses import Response
+
+from sealflow.activities.connections.authentication import masked
+from sealflow.activities.connections.kinds import McpConnection
+from sealflow.activities.connections.managed import Connections
+from sealflow.activities.node_api.python_tools import TOOLS
+from sealflow.activities.tools.builtin import BUILTIN_TOOLS
+from sealflow.activities.tools.mcp.opening import pool_of
+from sealflow.activities.tools.mcp.servers import Server
+from sealflow.activities.tools.operators.tools import parse_operator
+from sealflow.flows.errors import SealflowError
+from sealflow.service.api.routing import Call, reply, route
+from sealflow.store.definitions import Definitions
+
+_SECONDS = 10
+"""How long the palette waits for a server. One that is slower to start goes on starting."""
+
+
+def _entry(source: str, name: str, description: str, schema: Any, sign_off: bool, /, **node: Any) -> dict[str, Any]:
+    """`node` is the type and the data of a node that calls the tool."""
+    described = {"description": description, "inputSchema": schema, "needsSignOff": sign_off}
+    return {"source": source, "name": name, **described, "node": node}
+
+
+async def _mcp_tools(call: Call, name: str, unreachable: dict[str, str]) -> list[dict[str, Any]]:
+    resources, connection = call.services.resources, await Connections(call.services, call.tenant).get(name)
+    assert isinstance(connection, McpConnection)
+    pool = await pool_of(resources)
+    try:
+        async with asyncio.timeout(_SECONDS):
+            server = await Server.of(resources, call.tenant, name, connection)
+            tools = await pool.tools(server)
+    except (SealflowError, TimeoutError) as error:
+        unreachable[name] = masked(name, connection, error) or f"it did not answer in {_SECONDS} s"
+        return []
+    return [
+        _entry(
+            *("mcp", f"{name}.{tool.name}", tool.description or "", tool.input_schema, server.needs_sign_off(tool)),
+            type="mcp_tool",
+            data={"toolServer": name, "toolName": tool.name},
+        )
+        for tool in tools.values()
+    ]
+
+
+@route("GET", "/api/tools", "runner or viewer")
+async def list_tools(call: Call) -> Response:
+    """Every tool, each with a node that calls it. `unreachable` says why an MCP server's are missing."""
+    return reply(await offered_tools(call))
+
+
+async def offered_tools(call: Call) -> dict[str, Any]:
+    tools = [
+        _entry("python", name, tool.description, tool.schema, tool.mutating, type="tool", data={"tool": name})
+        for name, tool in TOOLS.items()
+    ]
+    tools += [
+        _entry("builtin", name, tool.description, tool.schema, False, type="builtin_tool", data={"tool": name})
+        for name, tool in BUILTIN_TOOLS.items()
+    ]
+    tools += [
+        _entry(
+            *("operator", f"{name}.{method.name}", method.description, method.input_schema, method.needs_sign_off()),
+            type="operator",
+            data={"operator": name, "method": method.name},
+        )
+        for name, document in (await Definitions(call.services.database, "operator").all(call.tenant)).items()
+        for method in parse_operator(document).methods
+    ]
+    unreachable: dict[str, str] = {}
+    servers = await Connections(call.services, call.tenant).named("mcp")
+    for listed in await asyncio.gather(*(_mcp_tools(call, name, unreachable) for name in servers)):
+        tools += listed
+    return {"tools": tools, "unreachable": unreachable}

@@ -1,0 +1,194 @@
+"""A flow's versions, and copies of it."""
+
+from typing import Any
+
+from pydantic import ConfigDict, Field
+from starlette.responses import Response
+
+from sealflow.flows.inspection.comparison import changes
+from sealflow.flows.triggers.config import rules_of
+from sealflow.service.api.lookups import find_saved_flow, saved_flows_of
+from sealflow.service.api.routes.flows.saving import Change, base_version_of, findings_of, save_and_reply
+from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.loading.versions import compiled
+from sealflow.service.saved_flows.editing import Edit, activate, require_newest, save
+from sealflow.store.saved_flows.versions import SavedFlow
+
+_READ_ONLY = (
+    *("id", "workflow_id", "version", "triggers", "settings", "is_active", "status", "published_at"),
+    *("created_by", "created_at"),
+)
+
+
+class VersionPage(Page):
+    limit: int = Field(50, ge=1, le=1000)
+
+
+class Fresh(Model):
+    base_version: int | None = Field(None, description="Refuse the change unless this is still the newest version.")
+
+
+class NewVersion(Fresh):
+    definition: dict[str, Any] | None = Field(None, description="By default, that of the newest version.")
+    changelog: str | None = Field(None, max_length=10_000)
+    activate: bool = False
+
+
+class Pair(Model):
+    before: str | None = Field(None, alias="from", description="A version's id or number; by default the active one.")
+    after: str | None = Field(None, alias="to", description="By default the newest.")
+
+
+class UnsavedPair(Model):
+    before: str | None = Field(None, alias="from", description="A version's id or number; by default the newest.")
+    definition: dict[str, Any]
+
+
+class Chosen(Model):
+    version: str | None = Field(None, description="A version's id or number; by default the active one.")
+
+
+class Copy(Model):
+    name: str | None = Field(None, min_length=1, max_length=200)
+
+
+class Import(Change):
+    """An export, a template file, or a flow in any format."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def edit(self) -> Edit:
+        # Beside a `definition`, the reader takes members such as `chatVariables` from the wrapper too.
+        extra = self.model_extra or {}
+        if self.definition is None:
+            self.definition = extra | self.model_dump(include={"name"} if "component_type" in extra else set())
+        else:
+            self.definition = {name: extra[name] for name in ("chatVariables",) if name in extra} | self.definition
+        return super().edit()
+
+
+def _describe(version: SavedFlow) -> dict[str, Any]:
+    definition = version.definition
+    return {
+        "id": version.version_id,
+        "workflow_id": version.id,
+        "version": version.version,
+        "definition": definition,
+        "triggers": version.details.get("triggers"),
+        "settings": definition.get("settings"),
+        "changelog": version.changelog,
+        "is_active": bool(version.published_at) and version.version == version.active_version,
+        "status": "published" if version.published_at else "draft",
+        "published_at": version.published_at,
+        "created_by": version.saved_by,
+        "created_at": version.saved_at,
+    }
+
+
+async def _find_version(call: Call) -> tuple[SavedFlow, SavedFlow]:
+    workflow = await find_saved_flow(call)
+    return workflow, await saved_flows_of(call).at(workflow, call.path("versionId"))
+
+
+@route("GET", "/api/workflows/{id}/versions", "runner or viewer", query=VersionPage)
+async def list_versions(call: Call) -> Response:
+    """A flow's versions, newest first."""
+    workflow, page = await find_saved_flow(call), call.query(VersionPage).model_dump()
+    versions = await saved_flows_of(call).versions(workflow, **page)
+    return reply({"versions": [*map(_describe, versions)], "total": workflow.latest_version, **page})
+
+
+@route("POST", "/api/workflows/{id}/versions", "editor", body=NewVersion, replies={201: "The new version"})
+async def create_version(call: Call) -> Response:
+    """Save a version. It is a draft unless `activate` is set."""
+    workflow, new = await find_saved_flow(call), await call.body(NewVersion, _READ_ONLY)
+    definition = new.definition
+    if definition is None:
+        definition = (await saved_flows_of(call).at(workflow, workflow.latest_version)).definition
+    edit = Edit(
+        definition=definition,
+        changelog=new.changelog,
+        draft=not new.activate,
+        base_version=base_version_of(call, new.base_version),
+    )
+    saved, problems = await save(call.services, call.caller, workflow.id, edit)
+    return reply({"success": True, "version": _describe(saved), **findings_of(problems)}, 201)
+
+
+@route("GET", "/api/workflows/{id}/versions/{versionId}", "runner or viewer")
+async def read_version(call: Call) -> Response:
+    """One version, by its id or its number."""
+    return reply({"version": _describe((await _find_version(call))[1])})
+
+
+@route("GET", "/api/workflows/{id}/versions/compare", "runner or viewer", query=Pair)
+async def compare_versions(call: Call) -> Response:
+    """What differs between two versions."""
+    workflow, pair = await find_saved_flow(call), call.query(Pair)
+    before = await saved_flows_of(call).at(workflow, pair.before or workflow.active_version)
+    after = await saved_flows_of(call).at(workflow, pair.after or workflow.latest_version)
+    found = list(changes(before.definition, after.definition))
+    return reply({"from": before.version, "to": after.version, "changes": found})
+
+
+@route("POST", "/api/workflows/{id}/versions/compare", "runner or viewer", body=UnsavedPair, idempotent=True)
+async def compare_unsaved(call: Call) -> Response:
+    """What differs between a version and a definition that is not saved."""
+    workflow, pair = await find_saved_flow(call), await call.body(UnsavedPair)
+    before = await saved_flows_of(call).at(workflow, pair.before or workflow.latest_version)
+    return reply({"from": before.version, "changes": list(changes(before.definition, pair.definition))})
+
+
+@route("PUT", "/api/workflows/{id}/versions/{versionId}/activate", "editor", body=Fresh)
+async def activate_version(call: Call) -> Response:
+    """Publish a draft, or go back to an earlier version. New runs and triggers follow it."""
+    base_version = base_version_of(call, (await call.body(Fresh)).base_version)
+    workflow, version = await _find_version(call)
+    require_newest(workflow, base_version)
+    return reply({"success": True, "version": _describe(await activate(call.services, version, workflow))})
+
+
+@route("POST", "/api/workflows/{id}/versions/{versionId}/restore", "editor", body=Fresh)
+async def restore_version(call: Call) -> Response:
+    """Save an earlier definition again as the newest version, and publish it."""
+    base_version = base_version_of(call, (await call.body(Fresh)).base_version)
+    workflow, version = await _find_version(call)
+    message = f"restored from version {version.version}"
+    edit = Edit(definition=version.definition, whole=True, changelog=message, base_version=base_version)
+    saved, _ = await save(call.services, call.caller, workflow.id, edit)
+    return reply({"success": True, "message": message, "version": _describe(saved)})
+
+
+@route("POST", "/api/workflows/{id}/duplicate", "editor", body=Copy, replies={201: "The copy"})
+async def duplicate_workflow(call: Call) -> Response:
+    """Copy a flow, without its webhooks, schedules and secrets.
+
+    A copy that would start by itself is switched off, so that nothing is done twice. That of a draft is a draft.
+    """
+    workflow, copy = await find_saved_flow(call), await call.body(Copy)
+    draft = not workflow.published_at
+    edit = Edit(
+        name=copy.name or f"{workflow.name[:193]} (copy)",
+        draft=draft,
+        is_active=not (draft or any(rules_of(compiled(workflow, call.services.limits)))),
+        details=workflow.details | {"is_template": False},
+        definition=workflow.definition,
+        changelog=f"copied from '{workflow.slug}', version {workflow.version}",
+    )
+    return await save_and_reply(call, None, edit)
+
+
+@route("GET", "/api/workflows/{id}/export", "runner or viewer", query=Chosen)
+async def export_workflow(call: Call) -> Response:
+    """A flow as a file that `import` and `sealflow run` read. It holds no ids and no secret's value."""
+    workflow = await find_saved_flow(call)
+    version = await saved_flows_of(call).at(workflow, call.query(Chosen).version or workflow.version)
+    return reply({"slug": workflow.slug, "name": workflow.name, **workflow.details, "definition": version.definition})
+
+
+@route(
+    "POST", "/api/workflows/import", "editor", body=Import, replies={201: "The saved flow", 409: "The slug is taken"}
+)
+async def import_workflow(call: Call) -> Response:
+    """Save an export, a template file or a bare flow as a new flow."""
+    return await save_and_reply(call, None, (await call.body(Import)).edit())

@@ -1,0 +1,1 @@
+"""Routes for what flows use: connections, models, secrets and knowledge."""

@@ -1,0 +1,143 @@
+"""What the routes of knowledge bases and of datasets share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from starlette.responses import Response
+
+from sealflow.activities.connections.managed import Connections
+from sealflow.activities.knowledge.bases import EmbedQuery, Searchable, require_model, shelf_of
+from sealflow.activities.models.embeddings import LOCAL, embedding_model
+from sealflow.activities.models.local import embed_locally
+from sealflow.flows.errors import Conflict, SealflowError
+from sealflow.service.access.administration import administer
+from sealflow.service.api.routes.runs.execute import Execution, Mode, answer, run_id_for
+from sealflow.service.api.routing import Call, Handler, reply, route
+from sealflow.service.audit.traces import summary_of
+from sealflow.service.loading.reading import prepare
+from sealflow.service.runs.runtime import Origin
+from sealflow.store.db.database import Write
+from sealflow.store.knowledge.chunks import Chunks
+from sealflow.store.knowledge.collections import Collection, Collections, Kind
+from sealflow.store.runs.records import RunRecord
+
+RUN_REPLIES = {200: "The node's output. With `async`, `{executionId}`", 400: "Why nothing was added"}
+_READ_ONLY = ("name", "dimensions", "count")
+_BOUND_TO_CONTENTS = ("milvus", "fields", "idField", "vectorFields")
+
+
+@dataclass(frozen=True)
+class Family:
+    """Knowledge bases or datasets, as the API has them."""
+
+    kind: Kind
+    path: str
+    member: str
+    """What a reply calls one."""
+    settings: type[Searchable]
+
+    def declare_routes(self) -> None:
+        one = f"{self.path}/{{name}}"
+        route("GET", self.path, "runner or viewer")(self._described_as("list_{}s", self._list))
+        route("PUT", one, "editor", body=self.settings)(self._described_as("save_{}", self._save))
+        route("GET", one, "runner or viewer")(self._described_as("read_{}", self._read))
+        route("DELETE", one, "editor")(self._described_as("delete_{}", self._delete))
+
+    def _described_as(self, name: str, handler: Handler) -> Handler:
+        async def handle(call: Call) -> Response:
+            return await handler(call)
+
+        handle.__name__ = name.format(self.kind.replace(" ", "_"))
+        handle.__doc__ = (handler.__doc__ or "").format(self.kind)
+        return handle
+
+    def _of(self, call: Call) -> Collections:
+        return Collections(call.services.database, call.tenant, self.kind)
+
+    async def find(self, call: Call) -> Collection:
+        """The one that the path names."""
+        return await self._of(call).get(call.path("name"))
+
+    async def _list(self, call: Call) -> Response:
+        """The tenant's {}s. `count` is of the passages or records in each."""
+        return reply({f"{self.member}s": [await _described(call, one) for one in await self._of(call).all()]})
+
+    async def _read(self, call: Call) -> Response:
+        """One {}, with its settings."""
+        return reply({self.member: await _described(call, await self.find(call))})
+
+    async def _save(self, call: Call) -> Response:
+        """Create a {}, or change its settings."""
+        wanted, collections = await call.body(self.settings, _READ_ONLY), self._of(call)
+        if wanted.milvus:
+            call.caller.require("admin")
+            await Connections(call.services, call.tenant).get(wanted.milvus)
+        model = embedding_model(call.services.config, wanted.embedding_model)
+        settings = wanted.model_dump(exclude={"embedding_model"})
+        collection = await collections.ensure(call.path("name"), model, settings)
+        if wanted.embedding_model:
+            require_model(collection, model)
+        changed = [name for name in _BOUND_TO_CONTENTS if settings.get(name) != collection.settings.get(name)]
+        if changed and collection.version:
+            raise Conflict(f"the `{changed[0]}` of {collection} is fixed once it has been filled: delete it first")
+        await audit(call, collection, "saved", partial(collections.change, collection, settings))
+        return reply({self.member: await _described(call, collection._replace(settings=settings))})
+
+    async def _delete(self, call: Call) -> Response:
+        """Delete a {}, and all that is in it."""
+        collection = await self.find(call)
+        await (await shelf_of(call.services, collection)).clear()
+        await audit(call, collection, "deleted", partial(self._of(call).remove, collection))
+        return reply({"success": True})
+
+
+async def _described(call: Call, collection: Collection) -> dict[str, Any]:
+    count = await Chunks(call.services.database, collection).count([])
+    model = {"embeddingModel": collection.model, "dimensions": collection.dimensions or None}
+    return {"name": collection.name, "description": "", **collection.settings, **model, "count": count}
+
+
+async def audit(call: Call, collection: Collection, act: str, *writes: Write, **facts: Any) -> None:
+    action = f"{collection.kind.split()[0]}.{act}"
+    await administer(call.services, call.caller, action, {"name": collection.name, **facts}, *writes)
+
+
+async def _start_node(call: Call, kind: str, settings: dict[str, Any], run_input: Any, run_id: str | None) -> RunRecord:
+    nodes = [{"id": "start", "type": "trigger", "data": {}}, {"id": kind, "type": kind, "data": settings}]
+    document = {"nodes": nodes, "edges": [{"id": "edge", "source": "start", "target": kind}]}
+    flow = prepare(document, kind, call.services.limits).flow
+    return await call.runtime.start(call.caller, flow, run_input, Origin(run_id, trigger_type="api"))
+
+
+async def _output_of(call: Call, run: RunRecord) -> Any:
+    summary = await summary_of(call.services, await call.runtime.wait(run))
+    if summary["status"] != "completed":
+        raise SealflowError(summary["error"] or f"its run '{run.id}' is {summary['status']}")
+    return summary["output"]
+
+
+async def run_node(call: Call, kind: str, values: dict[str, Any], **settings: Any) -> Response:
+    """Long work is a run of one node, and so shows its progress, outlasts a crash, and leaves a trace.
+
+    `values` reach the settings of their names through the run's input, so nothing in them is taken for a template.
+    """
+    settings |= {name: f"{{{{input.{name}}}}}" for name in values}
+    run = await _start_node(call, kind, settings, values, run_id_for(call, Execution()))
+    if (mode := call.query(Mode)).detached:
+        return await answer(call, run, mode)
+    return reply(await _output_of(call, run) | {"executionId": run.id})
+
+
+def query_embedder(call: Call) -> EmbedQuery:
+    async def embed_query(model: str, text: str) -> Sequence[float]:
+        if model.startswith(LOCAL):
+            vectors = await embed_locally(call.services.resources, model.removeprefix(LOCAL), [text], is_query=True)
+        else:
+            # A provider is called only from a run, where its keys are masked and its use is on record.
+            run = await _start_node(call, "embedding", {"model": model, "purpose": "query"}, {"text": text}, None)
+            vectors = (await _output_of(call, run))["vectors"]
+        return vectors[0]
+
+    return embed_query

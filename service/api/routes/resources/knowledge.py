@@ -1,0 +1,95 @@
+"""Knowledge bases, and the documents in them."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+from starlette.responses import Response
+
+from sealflow.activities.connections.kinds import Strict
+from sealflow.activities.knowledge.bases import KnowledgeBase, Search, Strategy, find_passages, shelf_of
+from sealflow.flows.errors import NotFound
+from sealflow.service.api.routes.resources import collections
+from sealflow.service.api.routes.runs.execute import Mode
+from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.store.knowledge.chunks import Chunks
+
+_PATH = "/api/knowledge-bases"
+_BASES = collections.Family("knowledge base", _PATH, "knowledgeBase", KnowledgeBase)
+_BASES.declare_routes()
+
+
+class Pair(Strict):
+    question: str = Field(min_length=1)
+    answer: str = Field(min_length=1)
+
+
+class Document(Strict):
+    file_id: str | None = None
+    content: str | None = None
+    pairs: list[Pair] | None = None
+    source: str | None = Field(None, description="It replaces the document of this name. By default the file's name.")
+    metadata: dict[str, Any] | None = None
+    encoding: str | None = Field(None, description="Of a file of text that is not Unicode, such as `cp1252`.")
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if sum(map(bool, (self.file_id, self.content, self.pairs))) != 1:
+            raise ValueError("give one of `fileId`, `content` and `pairs`")
+        return self
+
+
+class Named(Model):
+    source: str
+
+
+class Question(Strict):
+    query: str
+    strategy: Strategy = "hybrid"
+    limit: int = Field(5, ge=1, le=100)
+    filters: dict[str, Any] = {}
+    document_threshold: float = Field(0, ge=0, le=1)
+    qa_threshold: float = Field(0, ge=0, le=1)
+
+
+@route(
+    "POST",
+    _PATH + "/{name}/documents",
+    "editor",
+    body=Document,
+    query=Mode,
+    replies=collections.RUN_REPLIES,
+    idempotent=True,
+)
+async def add_document(call: Call) -> Response:
+    """Add a file, text or question-answer pairs. The knowledge base is made if there is none."""
+    document = await call.body(Document)
+    values = document.model_dump(exclude_none=True, exclude={"file_id"}) | {"collection": call.path("name")}
+    if document.file_id:
+        values["file"] = (await call.files.get(document.file_id)).reference
+    return await collections.run_node(call, "knowledge_ingest", values)
+
+
+@route("GET", _PATH + "/{name}/documents", "runner or viewer", query=Page)
+async def list_documents(call: Call) -> Response:
+    """Its documents, the newest first, with the progress of those that are being added."""
+    page = call.query(Page)
+    documents, total = await Chunks(call.services.database, await _BASES.find(call)).sources(page.limit, page.offset)
+    return reply({"documents": documents, "total": total})
+
+
+@route("DELETE", _PATH + "/{name}/documents", "editor", query=Named)
+async def delete_document(call: Call) -> Response:
+    """Remove a document, by its source's name."""
+    base, source = await _BASES.find(call), call.query(Named).source
+    if not await (await shelf_of(call.services, base)).remove_source(source):
+        raise NotFound(f"{base} has no document '{source}'")
+    await collections.audit(call, base, "document_deleted")
+    return reply({"success": True})
+
+
+@route("POST", _PATH + "/{name}/search", "runner", body=Question, idempotent=True)
+async def search_knowledge_base(call: Call) -> Response:
+    """The passages that best match a query."""
+    search = Search(**(await call.body(Question)).model_dump(by_alias=False))
+    results = await find_passages(call.services, [await _BASES.find(call)], search, collections.query_embedder(call))
+    return reply({"results": results, "resultCount": len(results)})

@@ -1,0 +1,81 @@
+"""A tenant's named models. A key goes in, and no route gives it back."""
+
+from typing import Any
+
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+from starlette.responses import Response
+
+from sealflow.activities.masking import SHORTEST
+from sealflow.activities.models.endpoints import CONFIGURATION_NAME
+from sealflow.activities.models.providers import CLOUDS, DEFAULT_SETTING, PROVIDERS, split_name
+from sealflow.activities.models.references import AUTO, ModelRef
+from sealflow.flows.errors import Invalid, NotFound, Problem
+from sealflow.service.access.administration import administer
+from sealflow.service.api.routing import Call, reply, route
+from sealflow.store.models.configurations import ModelConfigurations, vault_name
+
+_PATH = "/api/admin/models/{name}"
+
+
+class Configuration(ModelRef):
+    model: str = Field(min_length=1, description="`provider:name`, or the name alone with `provider` or `url`.")
+    api_key: str | None = Field(None, min_length=SHORTEST, description="Kept encrypted. Or name a `secret`.")
+    retries: None = Field(None, description="Retries are the node's to set.")
+    has_key: SkipJsonSchema[bool] = Field(False, exclude=True)
+
+
+@route("GET", "/api/models", "runner or viewer")
+async def list_models(call: Call) -> Response:
+    """The tenant's named models, the operator's default, and the providers."""
+    found = await ModelConfigurations(call.services.database).all(call.tenant)
+    public = ("provider", "model")
+    models = [
+        {"name": name} | (stored if call.caller.has("admin") else {field: stored[field] for field in public})
+        for name, stored in found.items()
+    ]
+    return reply(
+        {"models": models, "default": call.services.config.env.get(DEFAULT_SETTING), "providers": [*PROVIDERS]}
+    )
+
+
+@route("PUT", _PATH, "admin", body=Configuration)
+async def save_model(call: Call) -> Response:
+    """Name a model, or replace one whole, with its key. The one named `default` is the tenant's `auto`."""
+    name, given, services = call.path("name"), await call.body(Configuration, read_only={"name"}), call.services
+    if name == AUTO or not CONFIGURATION_NAME.fullmatch(name):
+        fix = f"use up to 100 letters, digits, dots, hyphens and underscores, other than '{AUTO}'"
+        raise Invalid(Problem("INVALID_NAME", "that cannot be the name of a model", fix))
+    # Keeping the old key would let whoever changes the address have it sent there.
+    if given.has_key and not (given.api_key or given.secret):
+        fix = "give `apiKey` again, or leave `hasKey` out to remove the key"
+        raise Invalid(Problem("MISSING_APIKEY", "a model is replaced whole, with its key", fix))
+    prefix, model = split_name(given.model)
+    provider = given.provider or prefix or (given.url and "compatible")
+    if not provider:
+        raise Invalid(Problem("MISSING_PROVIDER", "the model has no provider", f"write `provider:{model}`"))
+    if given.url and provider in CLOUDS:
+        raise Invalid(Problem("INVALID_URL", f"a {provider} model takes no URL", "remove `url`"))
+    stored: dict[str, Any] = given.model_dump(mode="json", exclude_defaults=True, exclude={"api_key"})
+    stored |= {
+        "provider": provider,
+        "model": model if prefix == provider else given.model,
+        "hasKey": bool(given.api_key),
+    }
+    place = call.tenant, vault_name(name)
+    key = services.vault.put(*place, given.api_key) if given.api_key else services.vault.delete(*place)
+    saving = ModelConfigurations(services.database).saving(call.tenant, name, stored)
+    await administer(services, call.caller, "model.saved", {"name": name, **stored}, saving, key)
+    return reply({"success": True, "model": {"name": name, **stored}})
+
+
+@route("DELETE", _PATH, "admin")
+async def delete_model(call: Call) -> Response:
+    """Delete a named model, and its key."""
+    name, services = call.path("name"), call.services
+    configurations = ModelConfigurations(services.database)
+    if not (CONFIGURATION_NAME.fullmatch(name) and await configurations.find(call.tenant, name)):
+        raise NotFound(f"there is no model '{name}'")
+    removal = configurations.deleting(call.tenant, name), services.vault.delete(call.tenant, vault_name(name))
+    await administer(services, call.caller, "model.deleted", {"name": name}, *removal)
+    return reply({"success": True})

@@ -1,0 +1,1 @@
+"""Routes that start, watch, decide and audit runs."""

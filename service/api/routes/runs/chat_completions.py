@@ -1,0 +1,134 @@
+"""Flows as models, for clients of OpenAI's Chat Completions."""
+
+import hashlib
+import uuid
+from collections.abc import AsyncIterator
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+from starlette.responses import Response
+
+from sealflow.flows.errors import Invalid, Problem
+from sealflow.flows.values import encode
+from sealflow.service.access.callers import check_identifier
+from sealflow.service.api.lookups import saved_flows_of
+from sealflow.service.api.routes.runs.conversations import turn_id_for
+from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.streams import SSE, event_stream
+from sealflow.service.chat.streaming import reply_pieces
+from sealflow.service.chat.turns import Chat, Exchange, Memory, Saying
+
+_REPLIES = {200: "Done", 422: "The run gave no reply"}
+
+
+class _Foreign(Model):
+    """OpenAI's clients send many fields that mean nothing to a flow."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Part(_Foreign):
+    type: Literal["text"]
+    text: str
+
+
+class Said(_Foreign):
+    role: str
+    content: str | list[Part] | None = None
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
+
+
+class Completion(_Foreign):
+    """Sampling settings and tools are ignored, as the flow has its own."""
+
+    model: str = Field(description="A flow's slug or id.")
+    messages: list[Said] = Field(min_length=1)
+    stream: bool | None = False
+    user: str | None = Field(None, max_length=200, description="The end user, where one credential serves many.")
+    conversation_id: str | None = Field(None, description="Also taken from `metadata`, or from X-Conversation-Id.")
+    metadata: dict[str, str] | None = None
+    input: dict[str, Any] = Field({}, description="Further inputs of Start.")
+
+
+def _digest(messages: list[dict[str, str]], inputs: dict[str, Any]) -> str:
+    return hashlib.sha256(encode([inputs, [(one["role"], one["content"].strip()) for one in messages]])).hexdigest()
+
+
+async def _recognise(chat: Chat, earlier: list[dict[str, str]], inputs: dict[str, Any]) -> tuple[str | None, Memory]:
+    """The conversation that these messages are the whole of. One that was edited goes on as a new one from there."""
+    for turn in await chat.store.with_transcript(_digest(earlier[:-1], inputs)) if earlier else ():
+        exchange = await chat.exchange(turn)
+        if exchange.reply is not None and earlier[-1]["content"].strip().endswith(exchange.reply.strip()):
+            is_last = await chat.store.last(turn.conversation) == turn
+            return turn.conversation if is_last else None, exchange.memory
+    return None, Memory(earlier)
+
+
+def _failure(exchange: Exchange) -> dict[str, Any]:
+    run = exchange.run
+    message = f"run '{run.id}' is {run.status}" + (f": {exchange.error}" if exchange.error else "")
+    return {"error": {"message": message, "type": "flow_error", "code": run.status, "param": None}}
+
+
+@route("POST", "/v1/chat/completions", "runner", body=Completion, replies=_REPLIES, lenient=True, idempotent=True)
+async def complete(call: Call) -> Response:
+    """Take a turn in a conversation with the flow that `model` names."""
+    asked = await call.body(Completion)
+    workflow = await saved_flows_of(call).published(call.tenant, asked.model)
+    # A client's system prompt is left out: the flow's author decides what its models are told.
+    spoken = [{"role": one.role, "content": one.text} for one in asked.messages if one.role in ("user", "assistant")]
+    if not spoken or spoken[-1]["role"] != "user":
+        raise Invalid(Problem("INVALID_MESSAGES", "the last message is not the user's", "end with one that is"))
+    chat = Chat(call.runtime, call.caller, workflow, asked.user, trial=False)
+    named = asked.conversation_id or (asked.metadata or {}).get("conversation_id")
+    named = named or call.request.headers.get("x-conversation-id")
+    conversation, opening = (named, Memory(spoken[:-1])) if named else await _recognise(chat, spoken[:-1], asked.input)
+    conversation = check_identifier(conversation or str(uuid.uuid4()), "a conversation's id")
+    transcript = None if named else _digest(spoken, asked.input)
+    saying = Saying(spoken[-1]["content"], asked.input, {}, turn_id_for(call, chat), transcript, opening)
+    turn, run = await chat.say(conversation, saying)
+    headers = {"X-Execution-Id": run.id, "X-Conversation-Id": turn.conversation}
+    heading = {"id": f"chatcmpl-{run.id}", "created": _epoch(run.started_at), "model": asked.model}
+
+    def chunk(delta: dict[str, str], finish_reason: str | None = None) -> bytes:
+        choices = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
+        return b"data: %b\n\n" % encode(heading | {"object": "chat.completion.chunk", "choices": choices})
+
+    async def chunks() -> AsyncIterator[bytes]:
+        yield chunk({"role": "assistant", "content": ""})
+        async for piece in reply_pieces(call.services, run):
+            # This protocol cannot take text back, so a new start is a new paragraph.
+            yield chunk({"content": "\n\n" * piece.restarts + piece.text})
+        exchange = await chat.exchange(turn)
+        yield chunk({}, "stop") if exchange.reply is not None else b"data: %b\n\n" % encode(_failure(exchange))
+        yield b"data: [DONE]\n\n"
+
+    if asked.stream:
+        return event_stream(call, chunks(), SSE, headers)
+    await call.runtime.wait(run)
+    exchange = await chat.exchange(turn)
+    if exchange.reply is None:
+        # Not a 5xx, which clients would send again, and so run the flow again.
+        return reply(_failure(exchange), HTTPStatus.UNPROCESSABLE_ENTITY, headers)
+    choices = [{"index": 0, "message": {"role": "assistant", "content": exchange.reply}, "finish_reason": "stop"}]
+    return reply(heading | {"object": "chat.completion", "choices": choices}, headers=headers)
+
+
+@route("GET", "/v1/models", "runner or viewer", lenient=True)
+async def list_models(call: Call) -> Response:
+    """The active flows, as the models that a chat client offers."""
+    workflows, _ = await saved_flows_of(call).page(call.tenant, limit=1000, is_active=True, is_template=False)
+    models = [
+        {"id": workflow.slug, "object": "model", "created": _epoch(workflow.created_at), "owned_by": "sealflow"}
+        for workflow in workflows
+    ]
+    return reply({"object": "list", "data": models})
+
+
+def _epoch(instant: str) -> int:
+    return int(datetime.fromisoformat(instant).timestamp())

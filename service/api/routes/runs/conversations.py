@@ -1,0 +1,153 @@
+"""Conversations with a flow. Each belongs to the user who holds it, and to nobody else."""
+
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from pydantic import Field
+from starlette.responses import Response
+
+from sealflow.flows.errors import NotFound
+from sealflow.flows.values import encode
+from sealflow.service.access.callers import check_identifier
+from sealflow.service.api.lookups import find_run
+from sealflow.service.api.routes.runs.execute import version_to_run
+from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.api.streams import NDJSON, SSE, event_stream
+from sealflow.service.chat.streaming import reply_pieces
+from sealflow.service.chat.turns import Chat, Saying, variables_for
+from sealflow.service.loading.versions import compiled
+from sealflow.service.saved_flows.starting import derived_run_id
+from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.runs.conversations import Turn
+
+_ALL = "/api/workflows/{id}/conversations"
+_ONE = _ALL + "/{conversationId}"
+
+
+class Whose(Model):
+    user: str | None = Field(None, max_length=200, description="The end user, where one credential serves many.")
+    trial: bool = Field(False, description="A trial conversation with the newest version, apart from all real ones.")
+
+
+class WhosePage(Whose, Page):
+    pass
+
+
+class Message(Model):
+    message: str = Field(min_length=1)
+    conversation_id: str | None = Field(None, description="Any id of your choosing. Without one, a new conversation.")
+    input: dict[str, Any] = Field({}, description="Further inputs of Start.")
+    user_name: str | None = Field(None, max_length=200)
+    user_real_name: str | None = Field(None, max_length=200)
+
+
+class Clearing(Model):
+    context: bool = Field(True, description="Forget what was said.")
+    variables: bool = Field(True, description="Put the chat variables back to their defaults.")
+
+
+def turn_id_for(call: Call, chat: Chat) -> str | None:
+    key = call.request.headers.get("idempotency-key")
+    return derived_run_id("turn", *chat.store.key, key) if key else None
+
+
+async def _chat(call: Call) -> Chat:
+    whose = call.query(Whose)
+    workflow, trial = await version_to_run(call, None, trial=whose.trial)
+    return Chat(call.runtime, call.caller, workflow, whose.user, trial)
+
+
+async def _last_turn(call: Call, chat: Chat) -> Turn:
+    if turn := await chat.store.last(call.path("conversationId")):
+        return turn
+    raise NotFound(f"there is no conversation '{call.path('conversationId')}'")
+
+
+async def _describe(chat: Chat, turn: Turn) -> dict[str, Any]:
+    exchange = await chat.exchange(turn)
+    return {
+        "conversation_id": turn.conversation,
+        "turn": turn.number,
+        "execution_id": turn.run_id,
+        "status": exchange.run.status,
+        "message": exchange.message,
+        "reply": exchange.reply,
+        "error": exchange.error,
+        "started_at": exchange.run.started_at,
+    }
+
+
+@route("POST", "/api/workflows/{id}/chat", "runner", body=Message, query=Whose, idempotent=True)
+async def take_turn(call: Call) -> Response:
+    """Say something to a flow, and get its reply.
+
+    With `Accept: text/event-stream` the reply comes as `delta` messages, and the turn as a last message, `done`.
+    """
+    chat, sent = await _chat(call), await call.body(Message)
+    conversation = check_identifier(sent.conversation_id or str(uuid.uuid4()), "a conversation's id")
+    names = sent.model_dump(include={"user_name", "user_real_name"}, exclude_none=True)
+    turn, run = await chat.say(conversation, Saying(sent.message, sent.input, names, turn_id_for(call, chat)))
+    headers = {"X-Execution-Id": run.id, "X-Conversation-Id": turn.conversation}
+    if SSE not in call.request.headers.get("accept", ""):
+        await call.runtime.wait(run)
+        return reply(await _describe(chat, turn), headers=headers)
+
+    async def messages() -> AsyncIterator[bytes]:
+        async for piece in reply_pieces(call.services, run):
+            yield b"event: delta\ndata: %b\n\n" % encode(piece._asdict())
+        yield b"event: done\ndata: %b\n\n" % encode(await _describe(chat, turn))
+
+    return event_stream(call, messages(), SSE, headers)
+
+
+@route("GET", "/api/workflows/executions/{executionId}/reply", "any", replies={200: "NDJSON of `{text, restarts}`"})
+async def stream_reply(call: Call) -> Response:
+    """A run's reply from its start, as it is written. It holds no text that a check can still refuse."""
+    run = await find_run(call)
+
+    async def lines() -> AsyncIterator[bytes]:
+        with suppress(IntegrityError, NotFound):
+            async for piece in reply_pieces(call.services, run, until=()):
+                await call.check_shown()
+                yield encode(piece._asdict()) + b"\n"
+
+    return event_stream(call, lines(), NDJSON)
+
+
+@route("GET", _ALL, "runner", query=WhosePage)
+async def list_conversations(call: Call) -> Response:
+    """The caller's conversations with a flow, each as its last turn, newest first."""
+    chat, page = await _chat(call), call.query(Page).model_dump()
+    return reply({"conversations": [await _describe(chat, turn) for turn in await chat.store.page(**page)], **page})
+
+
+@route("GET", _ONE, "runner", query=WhosePage)
+async def read_conversation(call: Call) -> Response:
+    """A conversation's turns, newest first, and the variables that the next will begin with."""
+    chat, page = await _chat(call), call.query(Page).model_dump()
+    last = await _last_turn(call, chat)
+    kept = (await chat.exchange(last)).memory.variables
+    conversation = {
+        "id": last.conversation,
+        "variables": variables_for(compiled(chat.workflow, call.services.limits), kept),
+        "turns": [await _describe(chat, turn) for turn in await chat.store.turns(last.conversation, **page)],
+    }
+    return reply({"conversation": conversation, "total": last.number, **page})
+
+
+@route("POST", _ONE + "/clear", "runner", body=Clearing, query=Whose)
+async def clear_conversation(call: Call) -> Response:
+    """Make the next turn begin without the context, the variables, or both."""
+    chat, clearing = await _chat(call), await call.body(Clearing)
+    await chat.store.clear(await _last_turn(call, chat), **clearing.model_dump())
+    return reply({"success": True})
+
+
+@route("DELETE", _ONE, "runner", query=Whose)
+async def delete_conversation(call: Call) -> Response:
+    """Forget a conversation. The traces of its turns stay."""
+    chat = await _chat(call)
+    await chat.store.delete((await _last_turn(call, chat)).conversation)
+    return reply({"success": True})

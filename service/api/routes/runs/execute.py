@@ -1,0 +1,205 @@
+"""Starting runs."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from starlette.responses import Response
+
+from sealflow.flows.errors import Invalid
+from sealflow.flows.inspection.forms import form_schema
+from sealflow.flows.inspection.trials import isolate
+from sealflow.flows.model import Flow
+from sealflow.flows.triggers.config import TRIAL
+from sealflow.service.access.callers import check_identifier
+from sealflow.service.api.lookups import find_saved_flow, saved_flows_of
+from sealflow.service.api.routes.flows.saving import Definition, Unsaved, findings_of
+from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.streams import NDJSON, SSE, stream_run
+from sealflow.service.audit.traces import summary_of
+from sealflow.service.loading.reading import preflight, prepare
+from sealflow.service.loading.versions import compiled
+from sealflow.service.runs.file_inputs import accept_with_files
+from sealflow.service.runs.runtime import Origin
+from sealflow.service.runs.trials import under_sign_offs
+from sealflow.service.saved_flows.starting import origin_of
+from sealflow.store.runs.records import RunRecord
+from sealflow.store.saved_flows.versions import SavedFlow
+
+_REPLIES = {200: "By `Accept`: SSE, NDJSON (the default), or `{execution}` as JSON. With `async`, `{executionId}`"}
+
+
+class Execution(Model):
+    input: Annotated[Any, BeforeValidator(lambda given: {} if given is None else given)] = Field(
+        {}, description="An object, or Agent Spec's list of `{name, value}`. Null is no input."
+    )
+    execution_id: str | None = Field(None, alias="executionId", description="The same id again joins that run.")
+
+
+class SavedExecution(Execution):
+    version_id: str | int | None = Field(None, description="A version's id or number; by default the active one.")
+    trigger_type: str = Field("manual", pattern=r"^[a-z_]{1,40}$", description="A label for the run's record.")
+
+
+class Trial(Execution):
+    version_id: str | int | None = Field(None, description="A version's id or number; by default the newest.")
+    definition: Definition | None = Field(None, description="Unsaved changes, to try in place of the version's.")
+
+
+class NodeTrial(Trial):
+    input: Any = Field({}, description="The node's input.")
+    outputs: dict[str, Any] = Field({}, description="What earlier nodes gave, by id, for `{{steps.X}}`.")
+    trigger: Any = Field(None, description="The run's input, for `{{trigger.X}}`; by default `input`.")
+    variables: dict[str, Any] = Field({}, description="The values of chat variables.")
+
+
+class UnsavedExecution(Unsaved, Execution):
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="after")
+    def _has_no_mocks(self) -> Self:
+        """OpenAgentic's API has this field. Ignoring it would run the effects that the caller meant to replace."""
+        if (self.model_extra or {}).get("mocks"):
+            raise ValueError("'mocks' is not supported, and every node would really run: try one node alone instead")
+        return self
+
+
+class Mode(Model):
+    detached: bool = Field(False, alias="async", description="Reply as soon as the run is accepted.")
+
+
+class SavedMode(Mode):
+    dry_run: bool = Field(False, alias="dryRun", description="Check the flow and the input, and start nothing.")
+
+
+def run_id_for(call: Call, execution: Execution) -> str | None:
+    return call.run_id if execution.execution_id is None else execution.execution_id
+
+
+async def answer(call: Call, run: RunRecord, mode: Mode) -> Response:
+    """The reply to a request that started a run. The run does not depend on anyone reading it."""
+    accept = call.request.headers.get("accept", "")
+    if mode.detached:
+        return reply({"executionId": run.id, "status": run.status if run.ended_at else "running"})
+    if "application/json" in accept and SSE not in accept and NDJSON not in accept:
+        return reply({"execution": await summary_of(call.services, await call.wait_for(run))})
+    return stream_run(call, run)
+
+
+async def _start(call: Call, flow: Flow, run_input: Any, origin: Origin, mode: Mode) -> Response:
+    keyed = origin.run_id and check_identifier(origin.run_id, "a run's id")
+    repeated = keyed and await call.services.runs.find(call.tenant, keyed)
+    response = await answer(call, await call.runtime.start(call.caller, flow, run_input, origin), mode)
+    if repeated:
+        response.headers["Idempotent-Replay"] = "true"
+    return response
+
+
+async def version_to_run(call: Call, version: str | int | None, *, trial: bool) -> tuple[SavedFlow, bool]:
+    """The version asked for, and whether its run is a trial, as that of a draft always is."""
+    workflow = await find_saved_flow(call)
+    if version or trial:
+        workflow = await saved_flows_of(call).at(workflow, version or workflow.latest_version)
+    if trial := trial or not workflow.published_at:
+        call.caller.require("editor")
+    return workflow, trial
+
+
+@route(
+    "POST",
+    "/api/workflows/{id}/execute",
+    "runner",
+    body=SavedExecution,
+    query=SavedMode,
+    replies=_REPLIES,
+    idempotent=True,
+)
+async def execute(call: Call) -> Response:
+    """Run a saved flow. A repeated `Idempotency-Key` joins the first run, and gets `Idempotent-Replay: true`."""
+    mode, execution = call.query(SavedMode), await call.body(SavedExecution)
+    workflow, trial = await version_to_run(call, execution.version_id, trial=execution.trigger_type == TRIAL)
+    if mode.dry_run:
+        return await _dry_run(call, workflow, execution.input)
+    origin = origin_of(workflow, TRIAL if trial else execution.trigger_type, run_id_for(call, execution))
+    flow = compiled(workflow, call.services.limits)
+    return await _start(call, flow, execution.input, origin, mode)
+
+
+async def _dry_run(call: Call, workflow: SavedFlow, run_input: Any) -> Response:
+    flow, problems = preflight(workflow.definition, workflow.name, call.services.limits)
+    compilation = findings_of(problems)
+    checks: dict[str, dict[str, Any]] = {}
+    if flow:
+        problems += await call.runtime.lacking(call.caller, flow, workflow.id)
+        try:
+            await accept_with_files(call.sight, flow, run_input)
+        except Invalid as error:
+            problems += error.problems
+        checks = {node.id: {"type": node.type, "ready": True, "issues": []} for node in flow.graph.all_nodes()}
+    for problem in problems:
+        if problem.node and (check := checks.get(problem.node)):
+            check |= {"ready": check["ready"] and problem.warning, "issues": [*check["issues"], problem.to_json()]}
+    return reply(findings_of(problems) | {"nodeChecks": checks, "compilation": compilation})
+
+
+async def _on_trial(call: Call, trial: Trial) -> tuple[SavedFlow, Flow]:
+    workflow, _ = await version_to_run(call, trial.version_id, trial=True)
+    if trial.definition is None:
+        return workflow, compiled(workflow, call.services.limits)
+    return workflow, prepare(trial.definition, workflow.name, call.services.limits).flow
+
+
+def _trial_origin(call: Call, workflow: SavedFlow, trial: Trial, **facts: Any) -> Origin:
+    origin = origin_of(workflow, TRIAL, run_id_for(call, trial), **facts)
+    if trial.definition is None:
+        return origin
+    # Unsaved changes are no version.
+    origin.facts["workflow"] |= {"version": None, "versionId": None}
+    return replace(origin, version_id=None)
+
+
+@route("POST", "/api/workflows/{id}/trial", "editor", body=Trial, query=Mode, replies=_REPLIES, idempotent=True)
+async def try_flow(call: Call) -> Response:
+    """Try the newest version, or unsaved changes. Its nodes really run, and its end sets off no trigger."""
+    mode, trial = call.query(Mode), await call.body(Trial)
+    workflow, flow = await _on_trial(call, trial)
+    origin = _trial_origin(call, workflow, trial)
+    return await _start(call, flow, trial.input, origin, mode)
+
+
+@route(
+    "POST",
+    "/api/workflows/{id}/nodes/{nodeId}/trial",
+    "editor",
+    body=NodeTrial,
+    query=Mode,
+    replies=_REPLIES,
+    idempotent=True,
+)
+async def try_node(call: Call) -> Response:
+    """Try one node alone, with the values that it would be given."""
+    mode, trial = call.query(Mode), await call.body(NodeTrial)
+    workflow, flow = await _on_trial(call, trial)
+    alone, given = isolate(flow, call.path("nodeId"), trial.input, trial.outputs)
+    flow = await under_sign_offs(call.services, await find_saved_flow(call), flow, alone)
+    origin = _trial_origin(call, workflow, trial, given=given, variables=trial.variables)
+    run_input = trial.input if trial.trigger is None else trial.trigger
+    return await _start(call, flow, run_input, origin, mode)
+
+
+@route("GET", "/api/workflows/{id}/form", "runner or viewer")
+async def read_form(call: Call) -> Response:
+    """The JSON Schema of a flow's input, from which a page can draw its form."""
+    workflow = await find_saved_flow(call)
+    schema = form_schema(compiled(workflow, call.services.limits))
+    about = {"name": workflow.name, "description": workflow.details.get("description"), "version": workflow.version}
+    return reply(about | {"schema": schema})
+
+
+@route("POST", "/api/workflows/test", "editor", body=UnsavedExecution, query=Mode, replies=_REPLIES, idempotent=True)
+async def execute_unsaved(call: Call) -> Response:
+    """Run a flow without saving it."""
+    mode, execution = call.query(Mode), await call.body(UnsavedExecution)
+    flow = prepare(execution.document, execution.name, call.services.limits).flow
+    origin = Origin(run_id_for(call, execution), is_unsaved=True)
+    return await _start(call, flow, execution.input, origin, mode)

@@ -1,0 +1,48 @@
+"""Flows that are registered as Python classes."""
+
+from typing import Any
+
+from pydantic import Field
+from starlette.responses import Response
+
+from sealflow.activities.classes.definitions import FLOWS, find_definition
+from sealflow.service.api.routes.runs.execute import Execution, Mode, answer, run_id_for
+from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.streams import NDJSON, SSE
+from sealflow.service.audit.traces import summary_of
+from sealflow.service.loading.reading import registered_flow
+from sealflow.service.runs.runtime import Origin
+
+_REPLIES = {200: "The run, once it has ended or waits for a person. By `Accept`, SSE or NDJSON instead"}
+
+
+class GraphRun(Model):
+    flow_type: str = Field(description="The name of a registered flow.")
+    input_data: dict[str, Any] = {}
+    execution_id: str | None = Field(None, alias="executionId", description="The same id again joins that run.")
+
+
+@route("POST", "/api/v1/ai/agent/graph/run", "runner", body=GraphRun, query=Mode, replies=_REPLIES, idempotent=True)
+async def run_graph(call: Call) -> Response:
+    """Run a registered flow. If it fails, the reply has the `error` and the `results` so far."""
+    mode, order = call.query(Mode), await call.body(GraphRun)
+    flow = registered_flow(find_definition(order.flow_type))
+    origin = Origin(run_id_for(call, Execution(execution_id=order.execution_id)))
+    run = await call.runtime.start(call.caller, flow, order.input_data, origin)
+    if mode.detached or any(stream in call.request.headers.get("accept", "") for stream in (SSE, NDJSON)):
+        return await answer(call, run, mode)
+    summary = await summary_of(call.services, await call.wait_for(run))
+    done = {name: node["output"] for name, node in summary["node_outputs"].items() if node["status"] == "completed"}
+    shown = {name: summary[name] for name in ("status", "error", "error_node_id", "waiting_for")}
+    heading = {"run_id": run.id, "executionId": run.id, "flow_type": run.flow_name}
+    return reply(heading | shown | {"results": summary["output"] or done})
+
+
+@route("GET", "/api/v1/ai/agent/graph/flows", "runner or viewer")
+async def list_graphs(call: Call) -> Response:
+    """The registered flows."""
+    described = [
+        {"name": flow.name, "description": flow.description, "entry_node": flow.entry_node, "nodes": list(flow.nodes)}
+        for flow in FLOWS.values()
+    ]
+    return reply({"flows": described})

@@ -1,0 +1,106 @@
+"""Finding runs, their logs, and the feed of their statuses."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+from starlette.responses import Response
+
+from sealflow.flows.values import encode, instant
+from sealflow.service.api.lookups import find_saved_flow
+from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.api.streams import SSE, event_stream, last_event_id
+from sealflow.service.audit.logs import Level, logs_of
+from sealflow.service.audit.traces import listed
+from sealflow.store.journal.log import POLL_SECONDS
+from sealflow.store.runs.records import MOST_COUNTED
+
+Status = Literal[
+    "pending", "running", "waiting", "paused", "awaiting_approval", "awaiting_input", "completed", "failed", "cancelled"
+]
+_FEED_PAGE = 500
+_GATHER_SECONDS = 0.05
+"""A viewer of the feed reads no more often than this, however busy the service is."""
+
+
+class RunPage(Page):
+    status: Status | None = None
+    workflow_id: str | None = None
+    flow_name: str | None = None
+    started_by: str | None = None
+    since: datetime | None = Field(None, description="Started at or after this. Without an offset it is UTC.")
+    until: datetime | None = Field(None, description="Started before this.")
+    cursor: int | None = Field(None, ge=0, lt=2**62, description="The `next_cursor` of the page before.")
+
+
+class LogPage(Model):
+    limit: int = Field(1000, ge=1, le=10_000)
+    after: int = Field(-1, description="The `id` of the last entry that the caller has.")
+    level: Level = Field("debug", description="The lowest to show.")
+    node_id: str | None = None
+
+
+async def _list(call: Call, **fixed: Any) -> Response:
+    page = call.query(RunPage)
+    times = {name: moment and instant(moment) for name, moment in (("since", page.since), ("until", page.until))}
+    wanted: dict[str, Any] = dict(page) | times | fixed
+    runs, total = await call.runs.page(call.tenant, **wanted)
+    executions = await listed(call.services, call.tenant, runs)
+    paging = {
+        "total_capped": total == MOST_COUNTED,
+        "limit": page.limit,
+        "offset": page.offset,
+        "next_cursor": runs[-1].key if len(runs) == page.limit else None,
+    }
+    return reply({"executions": executions, "total": total, **paging})
+
+
+@route("GET", "/api/workflows/executions", "any", query=RunPage)
+async def list_runs(call: Call) -> Response:
+    """The runs that the caller sees, newest first."""
+    return await _list(call)
+
+
+@route("GET", "/api/workflows/executions/mine", "any", query=RunPage)
+async def list_own_runs(call: Call) -> Response:
+    """The runs that the caller started, newest first."""
+    return await _list(call, started_by=call.caller.user_id or "")
+
+
+@route("GET", "/api/workflows/{id}/executions", "any", query=RunPage)
+async def list_runs_of_flow(call: Call) -> Response:
+    """A flow's runs, newest first."""
+    return await _list(call, workflow_id=(await find_saved_flow(call)).id)
+
+
+@route("GET", "/api/workflows/executions/{executionId}/logs", "any", query=LogPage)
+async def read_logs(call: Call) -> Response:
+    """A run's log, oldest first."""
+    run = await call.runs.get(call.tenant, call.path("executionId"))
+    return reply({"logs": await logs_of(call.services, run, **dict(call.query(LogPage)))})
+
+
+@route("GET", "/api/workflows/executions/feed", "any", replies={200: "SSE"})
+async def feed(call: Call) -> Response:
+    """Each change of status in the runs that the caller sees, from now on or after `Last-Event-ID`."""
+    runs, statuses = call.runs, call.services.journal.statuses
+    seen = last_event_id(call)
+    first = await runs.last_change(call.tenant) if seen is None else seen
+
+    async def messages() -> AsyncIterator[bytes]:
+        # Even a viewer that loses its connection before the first change can then resume from here.
+        yield b"id: %d\nevent: connected\ndata: {}\n\n" % (after := first)
+        while True:
+            changes = statuses.changes
+            page = await runs.changes(call.tenant, after, _FEED_PAGE)
+            if page:
+                after = page[-1][0]
+            if shown := [(key, encode(run)) for key, run in page if run]:
+                yield b"".join(b"id: %d\nevent: run_status\ndata: %b\n\n" % change for change in shown)
+            if len(page) < _FEED_PAGE:
+                await asyncio.sleep(_GATHER_SECONDS)
+                await statuses.wait(changes, POLL_SECONDS)
+
+    return event_stream(call, messages(), SSE)

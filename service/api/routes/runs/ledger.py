@@ -1,0 +1,106 @@
+"""What an auditor needs besides traces: public keys, and the ledger."""
+
+from datetime import UTC, date, datetime, timedelta
+
+from pydantic import Field
+from starlette.responses import Response, StreamingResponse
+
+from sealflow.flows.errors import Conflict, Invalid, NotFound, Problem
+from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.audit.ledger import checkpoint_of, export, proof_of
+from sealflow.store.audit.ledger import Ledger
+from sealflow.store.keys.signing_keys import published_keys
+from sealflow.tracing.key_files import as_pem
+from sealflow.tracing.merkle import consistency_spans, inclusion_spans
+
+
+class Size(Model):
+    size: int = Field(ge=0, description="That of the checkpoint to prove against.")
+
+
+class Growth(Size):
+    old_size: int = Field(ge=0, alias="from", description="That of an earlier checkpoint.")
+
+
+class Period(Model):
+    since: str = Field("1970-01-01", alias="from", description="A date in UTC, or a time with its offset.")
+    until: str = Field("9000-01-01", alias="to", description="The same. A date includes all of that day.")
+    kept: int | None = Field(None, ge=0, description="The size of a kept checkpoint, to include its proof.")
+
+
+@route("GET", "/.well-known/sealflow-keys.json", None)
+async def keys(call: Call) -> Response:
+    """Every public key that has signed here, oldest first, with its dates."""
+    listed = [
+        {
+            "keyId": key.public.key_id,
+            "algorithm": "ed25519",
+            "publicKey": key.public.raw.hex(),
+            "pem": as_pem(key.public),
+            "createdAt": key.created_at,
+            "retiredAt": key.retired_at,
+        }
+        for key in await published_keys(call.services.database)
+    ]
+    return reply({"keys": listed})
+
+
+@route("GET", "/api/ledger/checkpoint", "auditor")
+async def checkpoint(call: Call) -> Response:
+    """A signed checkpoint of the tenant's ledger as it is now."""
+    return reply(await checkpoint_of(call.services, call.tenant))
+
+
+async def _ledger_of_size(call: Call, size: int) -> Ledger:
+    ledger = Ledger(call.services.database)
+    if size > (current := await ledger.size(call.tenant)):
+        raise Conflict(f"the ledger has {current} entries, not {size}")
+    return ledger
+
+
+@route("GET", "/api/ledger/inclusion/{executionId}", "auditor", query=Size)
+async def inclusion(call: Call) -> Response:
+    """The proof (RFC 9162) that a run's seal is in the ledger."""
+    size, run_id = call.query(Size).size, call.path("executionId")
+    ledger = await _ledger_of_size(call, size)
+    found = await ledger.find_seal(call.tenant, run_id, size)
+    if found is None or not await call.sight.sees_run(run_id):
+        raise NotFound(f"the first {size} entries of the ledger have no seal of run '{run_id}'")
+    index, entry = found
+    proof = await proof_of(ledger, call.tenant, inclusion_spans(index, size))
+    return reply({"index": index, "size": size, "entry": entry.decode(), "proof": proof})
+
+
+@route("GET", "/api/ledger/consistency", "auditor", query=Growth)
+async def consistency(call: Call) -> Response:
+    """The proof (RFC 9162) that the ledger has only grown between two sizes."""
+    growth = call.query(Growth)
+    if growth.old_size > growth.size:
+        raise Invalid(Problem("INVALID_FROM", "'from' is larger than 'size'", "swap them"))
+    ledger = await _ledger_of_size(call, growth.size)
+    proof = await proof_of(ledger, call.tenant, consistency_spans(growth.old_size, growth.size))
+    return reply({"from": growth.old_size, "size": growth.size, "proof": proof})
+
+
+@route("GET", "/api/ledger/export", "auditor", query=Period, replies={200: "A ZIP file"})
+async def export_period(call: Call) -> Response:
+    """A period of the ledger with its traces, as one archive that verifies offline."""
+    period = call.query(Period)
+    since, before = _instant(period.since, "from", days_on=0), _instant(period.until, "to", days_on=1)
+    if since >= before:
+        raise Invalid(Problem("INVALID_PERIOD", "the period ends before it begins", "swap 'from' and 'to'"))
+    pieces = await export(call.services, call.tenant, since, before, period.kept, call.sight)
+    headers = {"Content-Disposition": 'attachment; filename="ledger.zip"'}
+    return StreamingResponse(pieces, media_type="application/zip", headers=headers)
+
+
+def _instant(text: str, name: str, days_on: int) -> str:
+    try:
+        moment = datetime.fromisoformat(text)
+        if len(text) <= len(date.min.isoformat()):
+            moment += timedelta(days=days_on)
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        fix = "write it as 2027-01-31, or as 2027-01-31T09:00:00+01:00"
+        raise Invalid(Problem("INVALID_PERIOD", f"'{name}' is not a date: {text[:40]!r}", fix)) from None
+    return moment.replace(tzinfo=None).isoformat(timespec="milliseconds") + "Z"

@@ -1,0 +1,119 @@
+"""Publishing events, in our own form or as CloudEvents."""
+
+import base64
+import uuid
+from typing import Any, Literal, Self
+from urllib.parse import unquote
+
+from pydantic import AliasChoices, ConfigDict, Field, RootModel, model_validator
+from starlette.responses import Response
+
+from sealflow.flows.errors import Invalid, Problem
+from sealflow.flows.spelling import near_miss, spellings
+from sealflow.service.api.fields import validated
+from sealflow.service.api.lookups import find_saved_flow
+from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.triggers.bodies import read_body
+from sealflow.service.triggers.firings import fire, run_id_of
+from sealflow.store.triggers.events import Events, Published
+from sealflow.store.triggers.firings import Firings
+
+_MOST_IN_A_BATCH = 1000
+
+
+class Publication(Model):
+    """An event. A CloudEvent's `type` is its name, and its `subject` its correlation key."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, extra="allow")
+
+    name: str = Field(min_length=1, max_length=200, validation_alias=AliasChoices("name", "type", "event"))
+    data: Any = {}
+    data_base64: str | None = None
+    id: str | None = Field(None, min_length=1, max_length=500, description="With `source`, what tells a repeat.")
+    source: str = Field("", max_length=500)
+    correlation_key: str | None = Field(
+        None, validation_alias=AliasChoices("correlationKey", "correlation_key", "correlationkey", "subject")
+    )
+    datacontenttype: str = "application/json"
+    specversion: Literal["1.0"] | None = None
+
+    @model_validator(mode="after")
+    def _drops_nothing(self) -> Self:
+        """Only a CloudEvent has further attributes. Elsewhere one is data in the wrong place, or a misspelt key."""
+        if self.model_extra and not self.specversion:
+            name = min(self.model_extra)[:80]
+            meant = near_miss(name, spellings(Publication))
+            fix = f"did you mean '{meant}'?" if meant else "put the event's content in `data`"
+            raise Invalid(Problem("UNKNOWN_FIELD", f"an event has no field '{name}'", fix, field=name))
+        return self
+
+
+class Batch(RootModel[list[Publication]]):
+    root: list[Publication] = Field(max_length=_MOST_IN_A_BATCH)
+
+
+async def _read(call: Call) -> list[Publication] | Publication:
+    headers, limits = call.request.headers, call.services.limits
+    content_type = headers.get("content-type", "")
+    if "ce-specversion" in headers and not content_type.startswith("application/cloudevents"):
+        attributes = {name[3:]: unquote(value) for name, value in headers.items() if name.startswith("ce-")}
+        return validated(Publication, attributes | {"data": read_body(await call.raw_body(), content_type, limits)})
+    sent = read_body(await call.raw_body(), "application/json", limits)
+    events = validated(Batch, sent).root if isinstance(sent, list) else [validated(Publication, sent)]
+    for event in events:
+        if event.data_base64 is not None:
+            try:
+                data = base64.b64decode(event.data_base64, validate=True)
+            except ValueError:
+                raise Invalid(Problem("INVALID_DATA", "data_base64 is not base64", "send `data` instead")) from None
+            event.data = read_body(data, event.datacontenttype, limits)
+    return events if isinstance(sent, list) else events[0]
+
+
+async def _publish(call: Call, sent: Publication, event_id: str | None) -> dict[str, Any]:
+    data = {} if sent.data is None else sent.data
+    event = Published(sent.source, sent.id or event_id or str(uuid.uuid4()), sent.name, data, call.caller.user_id)
+    receipt = await Events(call.services.database).publish(call.tenant, event, sent.correlation_key)
+    executions, refusals = [], []
+    hidden = await call.sight.hidden_among(firing.workflow_id for firing in receipt.firings)
+    for firing in receipt.firings:
+        # Were this process to die here, the store would still owe the run.
+        refusal = call.runtime.serves_all and await fire(call.runtime, firing)
+        if firing.workflow_id in hidden:
+            continue
+        if refusal:
+            # The cause may quote the first event with this id, which someone else may have published.
+            is_told = not receipt.duplicate or call.caller.has("viewer")
+            refusals.append({"workflowId": firing.workflow_id, "error": refusal if is_told else "the flow refused it"})
+        else:
+            executions.append({"workflowId": firing.workflow_id, "executionId": run_id_of(firing)})
+    return {"eventId": event.id, "duplicate": receipt.duplicate, "executions": executions, "refusals": refusals}
+
+
+@route("POST", "/api/events", "runner", body=Publication, replies={202: "The event is durable"}, idempotent=True)
+async def publish(call: Call) -> Response:
+    """Publish an event, or a list of them. It starts the flows that listen for it, and wakes the runs that wait.
+
+    CloudEvents 1.0 are accepted in structured, batched and binary mode. `Idempotency-Key` stands in for `id`.
+    """
+    sent, key = await _read(call), call.request.headers.get("idempotency-key")
+    if isinstance(sent, list):
+        events = [await _publish(call, event, key and f"{key}/{index}") for index, event in enumerate(sent)]
+        return reply({"accepted": True, "events": events}, 202)
+    return reply({"accepted": True, **await _publish(call, sent, key)}, 202)
+
+
+@route("GET", "/api/workflows/{id}/refusals", "viewer", query=Page)
+async def list_refusals(call: Call) -> Response:
+    """The events and finished runs for which this flow did not start, newest first, each with the reason."""
+    workflow, page = await find_saved_flow(call), call.query(Page).model_dump()
+    refusals = [
+        {
+            "trigger_type": "event" if firing.run is None else "workflow_finished",
+            "source_execution_id": None if firing.run is None else firing.cause,
+            "error": firing.error,
+            "created_at": firing.created_at,
+        }
+        for firing in await Firings(call.services.database).refused(call.tenant, workflow.id, **page)
+    ]
+    return reply({"refusals": refusals, **page})

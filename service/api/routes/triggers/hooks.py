@@ -1,0 +1,174 @@
+"""Inbound webhooks. A delivery is acknowledged once its run is in the journal, and does not wait for Temporal."""
+
+import asyncio
+import logging
+import re
+import time
+from contextlib import suppress
+from http import HTTPStatus
+from string import punctuation
+from typing import Any
+from urllib.parse import quote
+
+from msgspec import DecodeError
+from starlette.responses import Response
+
+from sealflow.activities.masking import Masker, RunSecrets
+from sealflow.flows.errors import Conflict, InvalidInput, SealflowError, TooLarge, Unavailable
+from sealflow.flows.model import Node
+from sealflow.flows.values import as_text, decode, encode
+from sealflow.service.api.routing import Call, reply, route
+from sealflow.service.runs.runtime import WAITS_FOR_A_PERSON
+from sealflow.service.saved_flows.starting import derived_run_id, origin_of, start_unattended
+from sealflow.service.triggers.bodies import read_body
+from sealflow.service.triggers.senders import BadSignature, check_signature, delivery_id, slack_challenge
+from sealflow.store.runs.records import RunRecord
+from sealflow.store.saved_flows.versions import SavedFlow
+from sealflow.store.saved_flows.webhooks import RateLimited, Webhook, Webhooks
+
+_log = logging.getLogger(__name__)
+_PATH = "/api/v1/hooks/{key}"
+_REPLIES = {
+    200: "In sync mode: the reply of the flow's `webhook_response`",
+    202: "The run is accepted durably",
+    401: "The signature is missing or wrong",
+    410: "The webhook or its flow is switched off",
+    422: "The flow cannot run, or refuses this input",
+    429: "Over the rate limit",
+}
+_RESPONDER = "webhook_response"
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_NOT_THE_FLOWS = re.compile(r"content-(length|encoding|security-policy)|transfer-encoding|connection|set-cookie")
+"""Headers that frame the reply, or that would let a flow act on the origin which the dashboard shares."""
+
+
+@route("GET", _PATH, None, lenient=True)
+async def describe_hook(call: Call) -> Response:
+    """Whether a webhook is there. It starts nothing."""
+    webhook, workflow = await Webhooks(call.services.database).by_key(call.path("key"))
+    state = {"name": webhook.name, "active": bool(webhook.is_active and workflow.is_active), "method": "POST"}
+    calls = {"totalCalls": webhook.total_calls, "lastCalledAt": webhook.last_called_at}
+    return reply(state | {"responseMode": webhook.response_mode} | calls)
+
+
+@route("POST", _PATH, None, replies=_REPLIES, lenient=True)
+async def deliver(call: Call) -> Response:
+    """Run a flow with the body as its input. A delivery id that was seen before joins its first run."""
+    try:
+        return await _deliver(call)
+    except Unavailable as error:
+        _log.warning("a webhook's delivery failed: %s", error)
+        raise Unavailable("the delivery cannot be taken just now: send it again") from None
+
+
+async def _deliver(call: Call) -> Response:
+    services, headers = call.services, call.request.headers
+    webhook, workflow = await Webhooks(services.database).by_key(call.path("key"))
+    if not (webhook.is_active and workflow.is_active):
+        return reply({"error": "this webhook or its flow is switched off"}, HTTPStatus.GONE)
+    body = await call.raw_body("webhook_bytes")
+    try:
+        if webhook.signed:
+            check_signature(await _secret_of(call, webhook), headers, body)
+    except BadSignature as error:
+        return reply({"error": str(error)}, HTTPStatus.UNAUTHORIZED)
+    payload = read_body(body, headers.get("content-type", ""), services.limits)
+    if challenge := slack_challenge(headers, payload):
+        return reply({"challenge": challenge})
+    try:
+        run = await _accept(call, webhook, workflow, payload)
+    except RateLimited as error:
+        return reply(
+            {"error": str(error)}, HTTPStatus.TOO_MANY_REQUESTS, {"Retry-After": f"{60 - time.time() % 60:.0f}"}
+        )
+    except InvalidInput as error:
+        errors = [problem.to_json() for problem in error.problems if not problem.warning]
+        return reply({"error": str(error), "errors": errors}, HTTPStatus.UNPROCESSABLE_ENTITY)
+    except (TooLarge, Unavailable):
+        raise
+    except SealflowError as error:
+        # The cause may name the flow's nodes, secrets and owner.
+        _log.warning("flow %s refused a webhook's delivery: %s", workflow.id, error)
+        refusal = {"error": "the flow cannot run this delivery: the server's log has the cause"}
+        return reply(refusal, HTTPStatus.CONFLICT if isinstance(error, Conflict) else HTTPStatus.UNPROCESSABLE_ENTITY)
+    if webhook.response_mode == "sync":
+        # The run is accepted, whatever keeps its response from being read.
+        with suppress(TimeoutError, SealflowError):
+            async with asyncio.timeout(call.runtime.config.seconds("SEALFLOW_WEBHOOK_REPLY_SECONDS", 30)):
+                return await _flows_reply(call, run) or _acknowledge(workflow, run)
+    return _acknowledge(workflow, run)
+
+
+async def _secret_of(call: Call, webhook: Webhook) -> str:
+    if secret := await call.services.vault.get(webhook.tenant, webhook.vault_name):
+        return secret
+    raise Unavailable("this webhook's secret is not in the store: set it again")
+
+
+async def _accept(call: Call, webhook: Webhook, workflow: SavedFlow, payload: Any) -> RunRecord:
+    delivery = delivery_id(call.request.headers, payload)
+    run_id = delivery and derived_run_id("delivery", webhook.key, delivery)
+    # A flood is refused here, without a write. A repeat starts nothing, so it is never over the limit.
+    if webhook.calls_this_minute >= webhook.rate_limit_per_minute:
+        if run_id and (run := await call.services.runs.find(webhook.tenant, run_id)):
+            return run
+        webhook.check_rate(webhook.calls_this_minute + 1)
+    cause = {"webhookId": webhook.id, "deliveryId": delivery}
+    origin = origin_of(workflow, "webhook", run_id, [webhook.count_call()], triggerData=cause)
+    return await start_unattended(call.runtime, workflow, payload, origin)
+
+
+def _acknowledge(workflow: SavedFlow, run: RunRecord) -> Response:
+    names = {"executionId": run.id, "workflowId": workflow.id, "workflowName": workflow.name}
+    status_url = f"/api/workflows/executions/{run.id}"
+    return reply({"accepted": True, **names, "statusUrl": status_url}, HTTPStatus.ACCEPTED, {"X-Execution-Id": run.id})
+
+
+async def _flows_reply(call: Call, run: RunRecord) -> Response | None:
+    """The first response that the flow itself makes. None if it completes or waits for a person without one."""
+    flow = await call.services.flows.get(run.tenant, run.flow_digest)
+    responders = {node.id: node for node in flow.graph.all_nodes() if node.type == _RESPONDER}
+    if not responders:
+        return None
+    subflows: set[str] = set()
+    async for _, lines in call.services.journal.follow(run, 0, WAITS_FOR_A_PERSON):
+        for event in map(decode, lines):
+            if event["type"] == "node_complete" and event["nodeType"] == _RESPONDER:
+                if subflows.isdisjoint(part.partition(":")[0] for part in event.get("path", "").split("/")):
+                    return _shaped(await _resolved(call, run, responders[event["nodeId"]], event.get("output")), run)
+            elif event["type"] == "scope_start" and "flowDigest" in event:
+                subflows.add(quote(event["nodeId"], safe=""))
+            elif event["type"] in ("execution_error", "execution_cancelled"):
+                # The cause is for the flow's owner, and not for whoever sends to it.
+                failure = {"error": "the run ended before it made a response", "executionId": run.id}
+                return reply(failure, HTTPStatus.INTERNAL_SERVER_ERROR)
+    return None
+
+
+async def _resolved(call: Call, run: RunRecord, responder: Node, output: Any) -> Any:
+    """Sending the response is the node's effect. A body that only passes the node's input on gets no credentials."""
+    secrets = RunSecrets(call.services.vault, run)
+    await secrets.load(encode(output))
+    is_chosen = bool(responder.settings.get("bodyTemplate"))
+    return Masker(secrets).resolved(output, call.services.limits, credentials=is_chosen)
+
+
+def _shaped(output: Any, run: RunRecord) -> Response | None:
+    if not (isinstance(output, dict) and isinstance(status := output.get("statusCode"), int) and 200 <= status < 600):
+        return None
+    body = output.get("body")
+    content = "" if status in (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED) else as_text(body)
+    headers = {
+        name: quote(as_text(value).strip(), safe=punctuation + " ")
+        for name, value in output.get("resolvedHeaders", {}).items()
+        if _HEADER_NAME.fullmatch(name) and not _NOT_THE_FLOWS.fullmatch(name.lower())
+    }
+    # A page that a flow returns runs no script, and has no access to this origin.
+    headers |= {"Content-Security-Policy": "sandbox allow-forms", "X-Execution-Id": run.id}
+    return Response(content, status, headers, "application/json" if _is_json(body) else "text/plain")
+
+
+def _is_json(body: Any) -> bool:
+    with suppress(DecodeError):
+        return not isinstance(body, str) or isinstance(decode(body), dict | list)
+    return False

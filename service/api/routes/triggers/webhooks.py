@@ -1,0 +1,90 @@
+"""Managing a flow's webhooks. A webhook's key is a credential, so only editors see it."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import Field
+from starlette.responses import Response
+
+from sealflow.service.access.administration import administer, in_turn
+from sealflow.service.api.lookups import find_saved_flow
+from sealflow.service.api.routing import Call, Model, ShortList, reply, route
+from sealflow.store.db.database import Write
+from sealflow.store.saved_flows.webhooks import Webhook, Webhooks
+
+_READ_ONLY = ("id", "key", "url", "has_secret", "total_calls", "last_called_at", "created_at")
+
+
+class WebhookSettings(Model):
+    name: str = Field("webhook", min_length=1, max_length=200)
+    response_mode: Literal["sync", "async"] = Field("sync", description="`async` replies once the run is accepted.")
+    secret: str | None = Field(None, min_length=1, max_length=1000, description="Deliveries must be signed with it.")
+    rate_limit_per_minute: int = Field(60, ge=1, le=10**9)
+    is_active: bool = True
+
+
+def _describe(call: Call, webhook: Webhook) -> dict[str, Any]:
+    shown = ("id", "key", "name", "response_mode", "rate_limit_per_minute", "total_calls", "last_called_at")
+    return {name: getattr(webhook, name) for name in shown} | {
+        "url": f"{call.request.base_url}api/v1/hooks/{webhook.key}",
+        "has_secret": bool(webhook.signed),
+        "is_active": bool(webhook.is_active),
+        "created_at": webhook.created_at,
+    }
+
+
+async def _commit(call: Call, action: str, webhook: Webhook, *writes: Write) -> None:
+    details = {"id": webhook.id, "workflow_id": webhook.workflow_id, "signed": bool(webhook.signed)}
+    await administer(call.services, call.caller, f"webhook.{action}", details, *writes)
+
+
+async def _save(call: Call, action: str, webhook: Webhook, settings: WebhookSettings, *first: Write) -> dict[str, Any]:
+    changed = settings.model_dump(exclude={"secret"}, exclude_unset=True)
+    vault, writes = call.services.vault, []
+    if "secret" in settings.model_fields_set:
+        changed["signed"], name = settings.secret is not None, webhook.vault_name
+        writes = [vault.put(call.tenant, name, settings.secret) if settings.secret else vault.delete(call.tenant, name)]
+    changed = {name: int(value) if isinstance(value, bool) else value for name, value in changed.items()}
+    webhook = replace(webhook, **changed)
+    await _commit(call, action, webhook, *first, webhook.put, *writes)
+    return {"success": True, "webhook": _describe(call, webhook)}
+
+
+async def _find(call: Call) -> Webhook:
+    workflow = await find_saved_flow(call)
+    return await Webhooks(call.services.database).get(call.tenant, workflow.id, call.path("webhookId"))
+
+
+@route("GET", "/api/workflows/{id}/webhooks", "editor", query=ShortList)
+async def list_webhooks(call: Call) -> Response:
+    """A flow's webhooks, without their secrets."""
+    webhooks = await Webhooks(call.services.database).of_flow(call.tenant, (await find_saved_flow(call)).id)
+    return reply(call.query(ShortList).of("webhooks", [_describe(call, webhook) for webhook in webhooks]))
+
+
+@route("POST", "/api/workflows/{id}/webhooks", "editor", body=WebhookSettings, replies={201: "The webhook"})
+async def create_webhook(call: Call) -> Response:
+    """Give a flow an address at which it takes deliveries."""
+    workflow, settings = await find_saved_flow(call), await call.body(WebhookSettings, _READ_ONLY)
+    defaults = settings.model_dump(exclude={"secret", "is_active"})
+    webhook = Webhook(tenant=call.tenant, workflow_id=workflow.id, **defaults)
+    return reply(await _save(call, "created", webhook, settings), 201)
+
+
+@route("PATCH", "/api/workflows/{id}/webhooks/{webhookId}", "editor", body=WebhookSettings)
+async def amend_webhook(call: Call) -> Response:
+    """Change a webhook, and keep its address. What is left out stays as it is."""
+    settings = await call.body(WebhookSettings, _READ_ONLY)
+
+    async def amend(guard: Write) -> dict[str, Any]:
+        return await _save(call, "updated", await _find(call), settings, guard)
+
+    return reply(await in_turn(call.services, call.tenant, amend))
+
+
+@route("DELETE", "/api/workflows/{id}/webhooks/{webhookId}", "editor")
+async def delete_webhook(call: Call) -> Response:
+    """Remove a webhook."""
+    webhook = await _find(call)
+    await _commit(call, "deleted", webhook, webhook.delete, call.services.vault.delete(call.tenant, webhook.vault_name))
+    return reply({"success": True, "message": f"webhook '{webhook.name}' was deleted"})

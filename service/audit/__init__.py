@@ -1,0 +1,1 @@
+"""Reading sealed runs back, and archiving and erasing them."""

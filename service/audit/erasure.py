@@ -1,0 +1,166 @@
+"""Answers a deletion request: redacts a sealed run where it is stored, and every run that copied from it."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Collection
+from functools import partial
+from typing import Any
+
+from sealflow.activities.engine.folding import checked_pages, lines_of
+from sealflow.activities.masking import RunSecrets
+from sealflow.activities.services import Services
+from sealflow.flows.errors import Conflict, Invalid, NotFound, Problem
+from sealflow.flows.scheduler.state import Event
+from sealflow.flows.values import decode
+from sealflow.service.access.callers import Caller
+from sealflow.service.audit.archived_traces import apply_erasures, fetched, trace_name
+from sealflow.service.audit.archives import ARCHIVE, Archive, shared_archive
+from sealflow.service.audit.erased_uploads import delete_unused_uploads
+from sealflow.store.audit.ledger import append_to_ledger
+from sealflow.store.db.database import Transaction
+from sealflow.store.files.uploads import file_ids_in, release_uploads
+from sealflow.store.journal.feed import Chunk
+from sealflow.store.keys.receipts import forget_replies
+from sealflow.store.keys.vault import remove_run_values
+from sealflow.store.removal.derived_runs import forks_of, heirs_of, note_erasure
+from sealflow.store.removal.erasure import COPIED_TYPES, ERASED_TABLES, note_erased_seqs, remove_copies, rewrite_journal
+from sealflow.store.removal.retention import ArchivedRun, SealedRun
+from sealflow.store.runs.records import RunRecord
+from sealflow.tracing.collector import TraceCollector
+from sealflow.tracing.redaction import Redaction
+from sealflow.tracing.seal import SignedExecutionTrace
+from sealflow.tracing.verifier import read_lines
+
+
+async def find_erasable(services: Services, tenant: str, run_id: str) -> SealedRun:
+    """A run in the store, or else in the archive."""
+    try:
+        return await services.runs.get(tenant, run_id)
+    except NotFound:
+        if name := await services.runs.archived_as(tenant, run_id):
+            return ArchivedRun(tenant, run_id, name)
+        raise
+
+
+async def erase(
+    services: Services, caller: Caller, run: SealedRun, nodes: Collection[str], texts: Collection[str]
+) -> dict[str, Any]:
+    """Without nodes or texts, every private part goes. Doing it again finishes one that was interrupted."""
+    # A dry run first, so that a refusal leaves every run as it was.
+    async for draft in _drafts(services, run, Redaction(nodes, texts)):
+        if draft.run is run and draft.is_missing:
+            raise NotFound(f"the archive has no {draft.name}: check {ARCHIVE}")
+        if draft.run is run and (unknown := draft.redaction.unknown_nodes):
+            raise Invalid(
+                Problem("UNKNOWN_NODE", f"run '{run.id}' has no node '{min(unknown)}'", "name a node by its id")
+            )
+    erased, missing, public_texts, in_archive = [], [], set(), []
+    async for draft in _drafts(services, run, Redaction(nodes, texts)):
+        if draft.is_missing:
+            missing.append(draft.run.id)
+            continue
+        if draft.redaction.changed:
+            await services.database.write(partial(draft.commit, caller))
+        erased.append({"executionId": draft.run.id, "events": draft.redaction.changed})
+        public_texts |= draft.redaction.public_texts
+        in_archive.append((draft.run.id, draft.name, [event for event in draft.copied if "output" in event]))
+    files = await delete_unused_uploads(services, caller)
+    await services.database.scrub(ERASED_TABLES)
+    # Also for a run that is in the store: retention may have written its trace, and not yet removed it.
+    for run_id, name, events in in_archive if ARCHIVE in services.config.env else ():
+        await apply_erasures(services, run.tenant, run_id, name, events)
+    return {"erased": erased, "stillPublic": sorted(public_texts), "notInArchive": missing, **files}
+
+
+class _Draft:
+    """What an erasure changes in one run."""
+
+    def __init__(self, run: SealedRun, redaction: Redaction) -> None:
+        self.run, self.redaction = run, redaction
+        self.name = run.name if isinstance(run, ArchivedRun) else trace_name(run)
+        self.is_missing = False
+        self.copied: list[Event] = []
+        """The erased events of which there are copies elsewhere, as they were."""
+        self._changes: list[tuple[Chunk, bytes]] = []
+        self._seal = b""
+        self._files_by_seq: dict[int, set[str]] = {}
+        self._released: set[str] = set()
+
+    async def prepare(self, services: Services) -> None:
+        if isinstance(self.run, RunRecord):
+            return await self._read_journal(services, self.run)
+        if ARCHIVE not in services.config.env:
+            raise Conflict(f"run '{self.run.id}' is archived, and this process has no {ARCHIVE}: set it, and restart")
+        try:
+            await asyncio.to_thread(self._read_trace, await services.resources.get(shared_archive))
+        except NotFound:
+            self.is_missing = True
+
+    async def _read_journal(self, services: Services, run: RunRecord) -> None:
+        if run.seal is None:
+            raise Conflict(run.fault or f"run '{run.id}' has not ended, and still needs its data: cancel it first")
+        self._seal = run.seal
+        self.redaction.look_for(await RunSecrets(services.vault, run).holding(self.redaction.is_in))
+        for digest in (await services.journal.extent(run))[0]:
+            self.redaction.survey((await services.flows.get(run.tenant, digest)).attachment)
+        async for page in checked_pages(services, run, TraceCollector(run.tenant, run.id)):
+            for line in lines_of(page):
+                self.redaction.survey(line)
+        async for page in services.journal.pages(run):
+            for chunk in page:
+                changed = self.redaction.changed
+                lines = b"\n".join(map(self._redact, lines_of([chunk])))
+                if self.redaction.changed > changed:
+                    self._changes.append((chunk, lines))
+
+    def _read_trace(self, archive: Archive) -> None:
+        with fetched(archive, self.name) as trace:
+            # The last line is the seal, in which nothing is searched for.
+            for line in read_lines(trace):
+                if self._seal:
+                    self.redaction.survey(self._seal)
+                self._seal = line
+            trace.seek(0)
+            for line in read_lines(trace):
+                if b"\t" in line:
+                    self._redact(line)
+
+    def _redact(self, line: bytes) -> bytes:
+        redacted, event = self.redaction.apply(line), decode(line)
+        if named := file_ids_in(line):
+            self._files_by_seq[event["seq"]] = named
+        if redacted != line:
+            # A node may have read its erased values out of a file that it was given.
+            self._released.update(named, *(self._files_by_seq.get(seq, ()) for seq in event.get("inputs", ())))
+            if event["type"] in COPIED_TYPES:
+                self.copied.append(event)
+        return redacted
+
+    def commit(self, caller: Caller, transaction: Transaction) -> None:
+        """In one transaction, so that no erasure is half done or missing from the ledger."""
+        run = self.run
+        if isinstance(run, RunRecord):
+            rewrite_journal(run, self._changes, transaction)
+            note_erasure(run, transaction)
+            remove_run_values(run, transaction)  # Only a fork could need any, and an erased run has no more of those.
+        remove_copies(run, self.copied, transaction)
+        forget_replies(run.tenant, transaction)
+        note_erased_seqs(run, self.redaction.hidden, transaction)
+        release_uploads(run.tenant, run.id, self._released, transaction)
+        sealed = {"executionId": run.id, "contentHash": SignedExecutionTrace.parse(self._seal).content_hash}
+        entry = sealed | {"events": self.redaction.changed, "by": caller.user_id}
+        append_to_ledger(transaction, run.tenant, "erasure", entry)
+
+
+async def _drafts(services: Services, run: SealedRun, redaction: Redaction) -> AsyncIterator[_Draft]:
+    """A run's copiers are looked up only after its own draft is dealt with, when no new one can have the old data."""
+    pending = deque([_Draft(run, redaction)])
+    while pending:
+        draft = pending.popleft()
+        await draft.prepare(services)
+        yield draft
+        for fork_id in await forks_of(services.database, draft.run):
+            pending.append(_Draft(await find_erasable(services, run.tenant, fork_id), draft.redaction.for_fork()))
+        # An heir has its copy in its start, from which all else in it derives.
+        for heir_id in await heirs_of(services.database, draft.run, draft.redaction.hidden):
+            pending.append(_Draft(await find_erasable(services, run.tenant, heir_id), Redaction()))

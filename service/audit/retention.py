@@ -1,0 +1,136 @@
+"""Moves old runs out of the store. A run's rows go only after its trace is durable in the archive."""
+
+import asyncio
+import logging
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass, field
+from typing import IO
+
+from sealflow.activities.services import Services
+from sealflow.flows.errors import Conflict, NotFound, SealflowError
+from sealflow.service.audit.archived_traces import apply_erasures, file_name, trace_name
+from sealflow.service.audit.archives import ARCHIVE, Archive, shared_archive
+from sealflow.service.audit.traces import trace_of
+from sealflow.settings.config import Config
+from sealflow.store.files.contents import Files
+from sealflow.store.files.uploads import file_ids_in
+from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.removal.retention import Archived, Retention
+from sealflow.store.runs.records import RunRecord
+from sealflow.tracing.lines import timestamp
+
+_log = logging.getLogger(__name__)
+RETENTION = "SEALFLOW_RETENTION_DAYS"
+_DAY_SECONDS = 86_400
+_MOST_DAYS = 36_500
+_PASS_SECONDS = 3600
+_BATCH = 100
+_AT_ONCE = 8
+_PIECE_BYTES = 1024 * 1024
+
+
+@dataclass
+class Outcome:
+    archived: int = 0
+    damaged: list[str] = field(default_factory=list)
+    """Each run that stays because its journal or a file of its own was altered, with the cause."""
+
+
+def retention_seconds(config: Config) -> float:
+    with suppress(ValueError):
+        if 0 <= (days := float(config.env.get(RETENTION, ""))) <= _MOST_DAYS:
+            return days * _DAY_SECONDS
+    raise SealflowError(f"{RETENTION}, or --older-than, must be a number of days from 0 to {_MOST_DAYS}")
+
+
+async def apply_retention(services: Services) -> Outcome:
+    """It can be interrupted, and several processes can do it at once: a trace always gets the same name."""
+    before = timestamp(-retention_seconds(services.config))
+    archive = await services.resources.get(shared_archive)
+    retention = Retention(services.database)
+    outcome, turns, last_key = Outcome(), asyncio.Semaphore(_AT_ONCE), 0
+
+    async def keep(run: RunRecord) -> Archived | None:
+        async with turns:
+            try:
+                return await _archive(services, archive, run, await retention.size_of(run))
+            except (IntegrityError, Conflict, NotFound) as error:
+                if await services.runs.find(run.tenant, run.id):  # Or else another process has just removed it.
+                    outcome.damaged.append(f"{run.tenant}/{run.id}: {error}")
+                return None
+
+    while runs := await retention.expired(before, after_key=last_key, limit=_BATCH):
+        kept = await asyncio.gather(*map(keep, runs), return_exceptions=True)
+        outcome.archived += await retention.remove([one for one in kept if isinstance(one, Archived)])
+        if error := next((one for one in kept if isinstance(one, BaseException)), None):
+            raise error
+        last_key = runs[-1].key
+    return outcome
+
+
+async def _archive(services: Services, archive: Archive, run: RunRecord, size: int) -> Archived:
+    name, file_ids = trace_name(run), set[str]()
+
+    async def trace() -> AsyncIterator[bytes]:
+        async for piece in trace_of(services, run):
+            file_ids.update(file_ids_in(piece))
+            yield piece
+
+    try:
+        # The trace is put last: an erasure that finds it there finds the files too.
+        async with _spooled(trace()) as content:
+            await _put_files(archive, name, Files(services.database, run.tenant), run)
+            await asyncio.to_thread(archive.put, name, content)
+    finally:
+        # What was put may have been read before an erasure.
+        await apply_erasures(services, run.tenant, run.id, name)
+    return Archived(run, name, size, file_ids)
+
+
+@asynccontextmanager
+async def _spooled(pieces: AsyncIterator[bytes]) -> AsyncIterator[IO[bytes]]:
+    """Nothing may be put until the last piece has been read, and with that checked."""
+    with tempfile.SpooledTemporaryFile(_PIECE_BYTES) as content:
+        async for piece in pieces:
+            content.write(piece)
+        content.seek(0)
+        yield content
+
+
+async def _put_files(archive: Archive, trace: str, files: Files, run: RunRecord) -> None:
+    """Those that the run made, each under the digest by which its trace names it."""
+    done = 0
+    while page := (await files.page(_BATCH, done, run.key))[0]:
+        for file in page:
+            async with _spooled(files.pieces(file)) as content:
+                await asyncio.to_thread(archive.put, file_name(trace, file.digest), content)
+        done += len(page)
+
+
+async def archived_trace(services: Services, tenant: str, run_id: str) -> AsyncIterator[bytes] | None:
+    """The trace of a run that retention has removed, if this process's archive has it."""
+    if ARCHIVE not in services.config.env or not (name := await services.runs.archived_as(tenant, run_id)):
+        return None
+    try:
+        file = await asyncio.to_thread((await services.resources.get(shared_archive)).open, name)
+    except NotFound:
+        return None
+
+    async def pieces() -> AsyncIterator[bytes]:
+        with closing(file):
+            while piece := await asyncio.to_thread(file.read, _PIECE_BYTES):
+                yield piece
+
+    return pieces()
+
+
+async def keep_applying_retention(services: Services) -> None:
+    while True:
+        try:
+            for damaged in (await apply_retention(services)).damaged:
+                _log.warning("retention has left the run %s", damaged)
+        except (SealflowError, OSError) as error:
+            _log.warning("retention will be tried again: %s", error)
+        await asyncio.sleep(_PASS_SECONDS)

@@ -1,0 +1,171 @@
+"""Reads a run back out of the store: as a trace file, and as a summary."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
+from datetime import datetime
+from typing import Any
+
+from sealflow.activities.engine.folding import checked_pages, lines_of
+from sealflow.activities.services import Services
+from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, RunState
+from sealflow.flows.scheduler.state import Event
+from sealflow.flows.values import decode, encode
+from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.models.usage import Usage, Usages
+from sealflow.store.runs.records import RunRecord
+from sealflow.store.runs.requests import Requests
+from sealflow.tracing.collector import TraceCollector
+
+NODE_STATUS = {"node_complete": "completed", "node_error": "failed", "node_fallback": "failed_with_fallback"}
+_INPUT_BYTES = 4 * 1024 * 1024
+"""For the inputs of all the nodes in one summary. Small ones are shown even past it."""
+_SMALL_INPUT_BYTES = 1024
+
+
+async def trace_of(services: Services, run: RunRecord) -> AsyncIterator[bytes]:
+    """The trace file, in pieces. A run that has not ended gets an `open` seal over its events so far."""
+    if run.fault:
+        raise IntegrityError(run.fault)
+    # A busy run goes on while this is read. Both are taken at one point, so every flow is named and attached.
+    digests, count = await services.journal.extent(run)
+    for digest in digests:
+        yield (await services.flows.get(run.tenant, digest)).attachment + b"\n"
+    collector = TraceCollector(run.tenant, run.id)
+    async for page in checked_pages(services, run, collector, count):
+        yield b"".join(chunk.lines + b"\n" for chunk in page)
+    yield (run.seal or collector.seal(services.keys, final=False).line()) + b"\n"
+
+
+async def events_of(services: Services, run: RunRecord) -> AsyncGenerator[Event, None]:
+    async for page in checked_pages(services, run, TraceCollector(run.tenant, run.id)):
+        for line in lines_of(page):
+            yield decode(line)
+
+
+async def waiting_for(services: Services, run: RunRecord, wanted: str | None = None) -> list[dict[str, Any]]:
+    """The first 100 of a run's open approvals and requests for input; or of those with the `wanted` id or node."""
+    return [] if run.ended_at else [one.describe() for one in await Requests(services.database).open_in(run, wanted)]
+
+
+def heading_of(run: RunRecord) -> dict[str, Any]:
+    """What is known of a run without its journal."""
+    elapsed = run.ended_at and datetime.fromisoformat(run.ended_at) - datetime.fromisoformat(run.started_at)
+    return {
+        "id": run.id,
+        "workflow_id": run.workflow_id,
+        "version_id": run.version_id,
+        "flow_name": run.flow_name,
+        "flow_digest": run.flow_digest,
+        "trigger_type": run.trigger_type,
+        "status": run.status,
+        "started_by": run.started_by,
+        "started_at": run.started_at,
+        "completed_at": run.ended_at,
+        "execution_time_ms": None if isinstance(elapsed, str | None) else round(elapsed.total_seconds() * 1000),
+    }
+
+
+def _beginning_in(start: Event) -> dict[str, Any]:
+    return {"input": start.get("input"), "trigger_data": start.get("triggerData")}
+
+
+def _outcome_in(run: RunRecord, last: Event) -> dict[str, Any]:
+    ending = last if run.ended_at and last.get("type") in OUTCOMES else {}
+    error = run.fault or ending.get("error")
+    return {"output": ending.get("output"), "error": error, "error_node_id": ending.get("errorNodeId")}
+
+
+async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> list[dict[str, Any]]:
+    """What a list shows of each run. `omitted` names the values that are too large for one."""
+    usages = await Usages(services.database).of_runs(runs)
+    outer = await services.runs.outer_events(tenant, [run for run in runs if not run.fault])
+    rows = []
+    for run, used in zip(runs, usages, strict=True):
+        start, last = outer.get(run.key, ({}, {}))
+        omitted = [] if start or run.fault else ["input"]
+        if run.seal and not last:
+            omitted += ["output"] if run.status == "completed" else ["output", "error"]
+        rows.append(
+            heading_of(run) | _beginning_in(start) | _outcome_in(run, last) | used.describe() | {"omitted": omitted}
+        )
+    return rows
+
+
+class _Story:
+    """What a run's events say of it and of its nodes."""
+
+    def __init__(self) -> None:
+        # A journal does not copy a node's input, so the scheduler finds it again.
+        self._state: RunState | None = RunState()
+        self.start: Event = {}
+        self.last: Event = {}
+        self.nodes: dict[str, dict[str, Any]] = {}
+        self.current: str | None = None
+        self.warning: str | None = None
+        self.called_models = False
+
+    def hear(self, event: Event, flow: Flow | None) -> None:
+        """`flow` is the one that the event names, if any."""
+        kind, self.last = event["type"], event
+        if kind == "execution_start":
+            self.start = event
+            if event["semantics"] > SEMANTICS:
+                self._state = None  # A newer release's run can be shown, but not folded.
+        elif kind in NODE_STATUS:
+            self.nodes[event["nodeId"]] = {
+                "status": NODE_STATUS[kind],
+                "nodeType": event["nodeType"],
+                "input": self._state and self._state.activation(event).input,
+                "output": event.get("output", event.get("fallbackResult")),
+                "error": event.get("error"),
+                "duration": event.get("executionTimeMs"),
+            }
+        elif kind in ("node_start", "node_resume"):
+            self.current, self.warning = event["nodeId"], None
+        elif kind == "execution_stalled":
+            self.warning = f"it needs {event.get('needs')} to go on: start a server or worker with --app"
+        elif kind == "model_usage":
+            self.called_models = True
+        if self._state:
+            if flow:
+                self._state.flows[event["flowDigest"]] = flow
+            self._state.apply(event)
+
+
+def _bound_inputs(nodes: Collection[dict[str, Any]], room: int) -> None:
+    """One large output may be the input of a thousand nodes, and a reply must not hold it that often."""
+    sizes: dict[int, int] = {}
+    for node in nodes:
+        if (size := sizes.get(id(node["input"]))) is None:
+            size = sizes[id(node["input"])] = len(encode(node["input"]))
+        if size > max(room, _SMALL_INPUT_BYTES):
+            node["omitted"] = ["input"]
+        else:
+            room -= size
+    for node in nodes:
+        if "omitted" in node:
+            node["input"] = None
+
+
+async def summary_of(services: Services, run: RunRecord) -> dict[str, Any]:
+    """A run with its input, its outcome, and the last result of each node."""
+    story, summary = _Story(), heading_of(run)
+    nodes = story.nodes
+    if not run.fault:
+        async for event in events_of(services, run):
+            digest = event.get("flowDigest")
+            story.hear(event, await services.flows.get(run.tenant, digest) if digest else None)
+        flow = await services.flows.get(run.tenant, run.flow_digest)
+        summary["total_nodes"] = sum(1 for _ in flow.graph.all_nodes())
+    _bound_inputs(nodes.values(), _INPUT_BYTES)
+    used = await Usages(services.database).by_node(run) if story.called_models or run.fault else {}
+    for node_id in used.keys() & nodes.keys():
+        nodes[node_id] |= used[node_id].describe()
+    summary |= _beginning_in(story.start) | _outcome_in(run, story.last) | Usage.total(used.values()).describe()
+    return summary | {
+        "waiting_for": await waiting_for(services, run),
+        "current_node_id": None if run.ended_at else story.current,
+        "warning": None if run.ended_at else story.warning,
+        "node_outputs": nodes,
+        "completed_nodes": sum(node["status"] != "failed" for node in nodes.values()),
+    }

@@ -1,0 +1,75 @@
+"""Requests to the HTTP API, and its refusals as exceptions."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+
+from sealflow.flows.errors import Conflict, Forbidden, NotFound, SealflowError, Unavailable
+from sealflow.flows.values import decode, encode
+
+_REFUSALS = {403: Forbidden, 404: NotFound, 409: Conflict}
+
+
+def run_path(run_id: str, *rest: str) -> str:
+    if run_id in ("mine", "feed"):  # Those are routes.
+        raise NotFound(f"there is no run '{run_id}'")
+    return "/".join(("/api/workflows/executions", *(quote(part, safe="") for part in (run_id, *rest))))
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> SealflowError:
+    # What a proxy says in the server's place is not JSON.
+    said = decode(await response.read()) if response.content_type == "application/json" else {}
+    kind = Unavailable if response.status >= 500 else _REFUSALS.get(response.status, SealflowError)
+    return kind(said.get("message") or said.get("error") or f"{response.status} {response.reason}")
+
+
+class Api:
+    def __init__(self, session: aiohttp.ClientSession, *, is_own: bool) -> None:
+        self._session = session
+        self.is_own = is_own
+        """It is served by this very process, so whatever it has begun ends when the command does."""
+
+    @asynccontextmanager
+    async def open(
+        self, method: str, path: str, body: Any = None, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        # The client or the server would tidy such a path into that of something else.
+        if odd := {"", ".", ".."}.intersection(path.split("/")[1:]):
+            raise NotFound(f"nothing has the name or id '{odd.pop()}'")
+        if body is not None:
+            options["data"] = encode(body)
+        try:
+            async with self._session.request(method, path, **options) as response:
+                if response.status >= 400:
+                    raise await _refusal(response)
+                yield response
+        except aiohttp.ClientError as error:
+            raise Unavailable(f"lost the connection to the server: {error}") from None
+
+    async def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+        params = {name: str(value) for name, value in query.items() if value is not None}
+        async with self.open(method, path, body, params=params, headers={"Accept": "application/json"}) as response:
+            return decode(await response.read())
+
+    async def download(self, path: str, **query: str) -> AsyncIterator[bytes]:
+        async with self.open("GET", path, params=query) as response:
+            async for piece in response.content.iter_any():
+                yield piece
+
+    def lines(self, path: str, **query: str) -> AsyncIterator[bytes]:
+        return lines_in(self.download(path, **query))
+
+
+async def lines_in(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """The whole lines that are not empty, however long."""
+    partial: list[bytes] = []
+    async for piece in pieces:
+        *ended, rest = piece.split(b"\n")
+        for line in ended:
+            if whole := b"".join([*partial, line]):
+                yield whole
+            partial = []
+        partial.append(rest)

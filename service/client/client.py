@@ -1,0 +1,140 @@
+"""A client for a sealflow server."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator
+from http import HTTPStatus
+from typing import Any, Self
+from urllib.parse import quote
+
+import aiohttp
+
+from sealflow.flows.errors import Unavailable
+from sealflow.flows.scheduler.state import Event
+from sealflow.flows.values import decode
+from sealflow.service.client.api import Api, lines_in, run_path
+
+_WAITS_FOR_A_PERSON = ("paused", "awaiting_approval", "awaiting_input")
+_SILENCE = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
+"""A stream carries keep-alives, so one that is silent for this long is dead."""
+
+
+class Client:
+    """An async context manager. `token` is a user's, or the service key together with `tenant`.
+
+    A request that is safe to repeat is tried again while the server is away, for up to `patience` seconds. Refusals
+    are raised as SealflowError: NotFound, Forbidden, Conflict and Unavailable are among its kinds.
+    """
+
+    def __init__(
+        self, url: str, token: str, *, tenant: str | None = None, user_id: str | None = None, patience: float = 60
+    ) -> None:
+        headers = {"Authorization": f"Bearer {token}", "X-Tenant-Id": tenant, "X-User-Id": user_id}
+        self._headers = {name: value for name, value in headers.items() if value}
+        self._url, self._patience = url, patience
+
+    async def __aenter__(self) -> Self:
+        limits = aiohttp.ClientTimeout(sock_connect=10)
+        self._session = aiohttp.ClientSession(self._url, headers=self._headers, timeout=limits)
+        self._api = Api(self._session, is_own=False)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def request(self, method: str, path: str, body: Any = None, *, key: str | None = None, **query: Any) -> Any:
+        """Any route that replies with JSON. A GET is safe to repeat, and so is a request with an idempotency `key`."""
+        headers = {"Accept": "application/json"} | ({"Idempotency-Key": key} if key else {})
+        params = {name: str(value) for name, value in query.items() if value is not None}
+        outage = _Outage(self._patience if key or method == "GET" else 0)
+        while True:
+            try:
+                async with self._api.open(method, path, body, params=params, headers=headers) as response:
+                    return decode(await response.read())
+            except Unavailable as error:
+                await outage.wait_out(error)
+
+    async def save(self, name: str, definition: dict[str, Any], *, flow: str | None = None, **fields: Any) -> Any:
+        """Save a new flow, or a new version of `flow`. Returns the flow."""
+        method, path = ("PUT", _flow_path(flow)) if flow else ("POST", "/api/workflows")
+        return (await self.request(method, path, {"name": name, "definition": definition, **fields}))["workflow"]
+
+    async def start(self, flow: str, input: Any = None, *, key: str | None = None, **fields: Any) -> str:
+        """Start a saved flow, by its id or slug, and return the run's id. The same `key` again joins that run."""
+        body, path = {"input": {} if input is None else input, **fields}, _flow_path(flow, "execute")
+        accepted = await self.request("POST", path, body, key=key or str(uuid.uuid4()), **{"async": "true"})
+        return str(accepted["executionId"])
+
+    async def run(self, flow: str, input: Any = None, *, key: str | None = None, **fields: Any) -> Any:
+        """Start a run, and return it once it has ended or waits for a person."""
+        return await self.wait(await self.start(flow, input, key=key, **fields))
+
+    async def wait(self, run_id: str) -> Any:
+        async for _ in self.events(run_id, until="waiting"):
+            pass
+        return await self.get(run_id)
+
+    async def get(self, run_id: str) -> Any:
+        return (await self.request("GET", run_path(run_id)))["execution"]
+
+    async def events(self, run_id: str, *, after: int = -1, until: str = "sealed") -> AsyncIterator[Event]:
+        """A run's events, each once and in order, however often the connection drops. The seal is last."""
+        outage = _Outage(self._patience)
+        while True:
+            try:
+                options: dict[str, Any] = {
+                    "headers": {"Last-Event-ID": str(after)} if after >= 0 else {},
+                    "timeout": _SILENCE,
+                }
+                async with self._api.open(
+                    "GET", run_path(run_id, "stream"), params={"until": until}, **options
+                ) as sent:
+                    if sent.status == HTTPStatus.NO_CONTENT:
+                        return
+                    outage = _Outage(self._patience)
+                    async for line in lines_in(sent.content.iter_any()):
+                        yield (event := decode(line))
+                        if event["type"] == "seal":
+                            return
+                        after = event["seq"]
+                if until == "waiting" and (await self.get(run_id))["status"] in _WAITS_FOR_A_PERSON:
+                    return
+                raise Unavailable("the stream ended before the run did")
+            except Unavailable as error:
+                await outage.wait_out(error)
+
+    async def trace(self, run_id: str) -> bytes:
+        return b"".join([piece async for piece in self._api.download(run_path(run_id, "trace"))])
+
+    async def cancel(self, run_id: str) -> None:
+        await self.request("POST", run_path(run_id, "cancel"))
+
+    async def publish(self, name: str, data: Any = None, *, id: str | None = None, **fields: Any) -> Any:
+        """Publish an event. `fields` may hold `correlation_key` and `source`."""
+        event = {"name": name, "data": data, "id": id, **fields}
+        return await self.request("POST", "/api/events", event, key=str(uuid.uuid4()))
+
+    async def chat(self, flow: str, message: str, *, conversation_id: str | None = None, **fields: Any) -> Any:
+        """Take a turn. The result has the `reply`, and the `conversation_id` to go on with."""
+        said = {"message": message, "conversation_id": conversation_id, **fields}
+        return await self.request("POST", _flow_path(flow, "chat"), said, key=str(uuid.uuid4()))
+
+
+def _flow_path(flow: str, *rest: str) -> str:
+    return "/".join(("/api/workflows", quote(flow, safe=""), *rest))
+
+
+class _Outage:
+    """Pauses that grow, until the patience that began with the first of them is used up."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience, self._pause = patience, 0.05
+        self._since: float | None = None
+
+    async def wait_out(self, error: Unavailable) -> None:
+        self._since = self._since or time.monotonic()
+        if time.monotonic() - self._since >= self._patience:
+            raise error
+        await asyncio.sleep(self._pause)
+        self._pause = min(self._pause * 2, 2)

@@ -1,0 +1,103 @@
+"""From a file or a parsed document to a flow that is ready to run."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from sealflow.activities.classes.definitions import FLOWS, FlowDefinition, read_definition
+from sealflow.activities.node_api.python_tools import CLASSES, TOOLS
+from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.sandbox.syntax import check_syntax
+from sealflow.flows.agentspec import with_components
+from sealflow.flows.documents import parse_json, parse_yaml
+from sealflow.flows.errors import InvalidFlow, Problem, did_you_mean
+from sealflow.flows.limits import Limits
+from sealflow.flows.model import Flow
+from sealflow.flows.reading import Reading, read_flow
+from sealflow.flows.validation import InvalidDraft, check_tools
+from sealflow.service.garbage import collecting_seldom
+from sealflow.workflows.compiler import compile_flow
+
+Source = str | os.PathLike[str] | dict[str, Any]
+
+
+@collecting_seldom()
+def read_document(path: Path, limits: Limits) -> Any:
+    """A flow or input file: YAML if its name says so, and JSON otherwise."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.value_bytes + 1)
+    except OSError as error:
+        raise InvalidFlow(Problem("UNREADABLE", f"cannot read {path}: {error.strerror}", "check the path")) from None
+    parse = parse_yaml if path.suffix.lower() in (".yaml", ".yml") else parse_json
+    return parse(data, str(path), limits)
+
+
+def is_flow_name(source: str) -> bool:
+    """Whether what a user named is to be looked up among the registered flows, and not on disk."""
+    path = Path(source)
+    return not os.path.isfile(path) and path.name == source and path.suffix.lower() not in (".json", ".yaml", ".yml")
+
+
+def find_document(source: Source | FlowDefinition, components: Source | None, limits: Limits) -> Any:
+    """The parsed document, with the values of its references; or the definition that is registered by this name."""
+    if isinstance(source, str) and source in FLOWS and not os.path.isfile(source):
+        return FLOWS[source]
+    if isinstance(source, str) and is_flow_name(source):
+        fix = did_you_mean(source, FLOWS, "check the path, or pass the Python file that registers it with --app")
+        raise InvalidFlow(Problem("UNREADABLE", f"'{source}' is neither a file nor a registered flow", fix))
+    document = source if isinstance(source, dict | FlowDefinition) else read_document(Path(source), limits)
+    if components is None:
+        return document
+    supplied = components if isinstance(components, dict) else read_document(Path(components), limits)
+    return with_components(document, supplied)
+
+
+@lru_cache(256)
+def registered_flow(definition: FlowDefinition) -> Flow:
+    return compile_flow(read_definition(definition).flow, catalog())
+
+
+@collecting_seldom()
+def prepare(document: Any, name: str, limits: Limits) -> Reading:
+    """Read, check and compile a document. Raises InvalidFlow."""
+    if isinstance(document, FlowDefinition):
+        reading = read_definition(document)
+    else:
+        reading = _read_and_parse(document, name, limits)
+    return Reading(compile_flow(reading.flow, catalog()), reading.warnings)
+
+
+def _read_and_parse(document: Any, name: str, limits: Limits) -> Reading:
+    """The readers know no JavaScript, so what they find is joined by what its engine finds."""
+    try:
+        reading = read_flow(document, name, catalog(), limits)
+    except InvalidDraft as error:
+        further = check_syntax(error.draft, catalog(), limits) if error.draft else ()
+        raise InvalidDraft(*error.problems, *further, draft=error.draft) from None
+    if problems := check_syntax(reading.flow, catalog(), limits):
+        raise InvalidDraft(*problems, *reading.warnings, draft=reading.flow)
+    return reading
+
+
+def preflight(document: Any, name: str, limits: Limits) -> tuple[Flow | None, list[Problem]]:
+    """Everything that is wrong with a document, in this process: also tools that are not registered."""
+    try:
+        reading = prepare(document, name, limits)
+    except InvalidFlow as error:
+        draft = error.draft if isinstance(error, InvalidDraft) else None
+        return None, [*error.problems, *(check_tools(draft, TOOLS) if draft else ())]
+    return reading.flow, [*check_tools(reading.flow, TOOLS.keys() | CLASSES.keys()), *reading.warnings]
+
+
+def load_flow(source: Source | FlowDefinition, components: Source | None = None) -> Flow:
+    """Read a flow in any format: a JSON or YAML file, a parsed document, or a registered flow. Raises InvalidFlow.
+
+    `components`, a file or a mapping, supplies what an Agent Spec document refers to and does not define.
+    """
+    limits = Limits.from_env(os.environ)
+    document = find_document(source, components, limits)
+    if isinstance(document, FlowDefinition):
+        return registered_flow(document)
+    return prepare(document, "flow" if isinstance(source, dict) else Path(str(source)).stem, limits).flow

@@ -1,0 +1,67 @@
+"""The saved flows that a flow calls. A run pins them as it is accepted, so that a later save changes nothing in it."""
+
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from sealflow.activities.engine.stalls import require_tools
+from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.services import Services
+from sealflow.flows.errors import InvalidFlow, NotFound
+from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.state import Event
+from sealflow.service.loading.versions import compiled
+from sealflow.store.access.visibility import Visibility, hold_flows
+from sealflow.store.db.database import Write
+from sealflow.store.runs.records import RunRecord
+from sealflow.store.saved_flows.versions import SavedFlows
+
+
+async def saved_flow(services: Services, run: RunRecord, start: Event, name: str) -> Flow:
+    """A flow that an open run calls and has not pinned, if whoever started the run sees it."""
+    called = await _active(services, Visibility.of_starter(services.database, run.tenant, start), name)
+    await services.database.write(partial(hold_flows, run.tenant, run.id, [called.saved_as or ""]))
+    return called
+
+
+async def _active(services: Services, sight: Visibility, name: str) -> Flow:
+    """The active version of a saved flow, stored under its digest."""
+    workflow = await SavedFlows(services.database, sight).published(sight.tenant, name)
+    flow = compiled(workflow, services.limits)
+    require_tools(flow)
+    # The digest covers the id, so a run's pin says whose secrets the called nodes get.
+    called = replace(flow, saved_as=workflow.id, called_as=name)
+    called.inline_secrets.update(flow.inline_secrets)
+    return await services.flows.put(sight.tenant, called)
+
+
+def called_by(flow: Flow) -> list[str]:
+    """The names that the flow gives outright. One that a template gives is known only when its node runs."""
+    if "calls" not in flow.graph.prepared:
+        kinds = ((node, catalog().get(node.type)) for node in flow.graph.all_nodes() if not node.bypass)
+        names = (node.settings[kind.calls] for node, kind in kinds if kind and kind.calls)
+        flow.graph.prepared["calls"] = [name for name in dict.fromkeys(names) if "{{" not in name]
+    calls: list[str] = flow.graph.prepared["calls"]
+    return calls
+
+
+async def pin_subflows(
+    services: Services, sight: Visibility, run: RunRecord, flow: Flow
+) -> tuple[dict[str, str], Write]:
+    """The digest of each flow in sight that `flow` calls, directly or not, by the name that it is called by.
+
+    The write notes that the run holds them.
+    """
+    pins: dict[str, str] = {}
+    held = []
+    pending = list(called_by(flow))
+    while pending:
+        # A flow that cannot be had fails the node that calls it, if the run gets there.
+        with suppress(NotFound, InvalidFlow):
+            if (name := pending.pop()) not in pins:
+                called = await _active(services, sight, name)
+                pins[name] = called.digest
+                held.append(called.saved_as or "")
+                pending += called_by(called)
+    return pins, partial(hold_flows, run.tenant, run.id, held)

@@ -1,0 +1,46 @@
+"""Whether a data folder and the settings make up an installation, for commands that must not set one up."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from sealflow.flows.errors import SealflowError
+from sealflow.settings.config import Config
+from sealflow.store.db.opening import SQLITE_FILE
+
+
+def has_database(config: Config) -> bool:
+    return "SEALFLOW_DATABASE_URL" in config.env or (config.data_dir / SQLITE_FILE).exists()
+
+
+def require_embedded(config: Config) -> None:
+    if not (config.data_dir / SQLITE_FILE).exists():
+        raise SealflowError(f"there is no database in {config.data_dir}: give the installation's --data-dir")
+
+
+def require_keys(config: Config) -> None:
+    """Opening the store without one would generate another, which is not the installation's."""
+    config.signing_secret(create=False)
+    if "SEALFLOW_ENCRYPTION_KEY" not in config.env and not (config.data_dir / "encryption-key").exists():
+        fix = "set that, or give the installation's --data-dir"
+        raise SealflowError(f"there is no encryption key in {config.data_dir} or in SEALFLOW_ENCRYPTION_KEY: {fix}")
+
+
+@contextmanager
+def scratch_installation(config: Config) -> Iterator[Config]:
+    """The same settings, on a data folder that is thrown away."""
+    with tempfile.TemporaryDirectory(prefix="sealflow-") as folder:
+        yield replace(config, data_dir=Path(folder))
+
+
+@contextmanager
+def existing_installation(config: Config) -> Iterator[Config]:
+    """Settings that open it without leaving a new key or folder behind."""
+    if "SEALFLOW_DATABASE_URL" not in config.env:
+        require_embedded(config)
+    require_keys(config)
+    # The database and the keys may all come from the environment.
+    with nullcontext(config) if config.data_dir.exists() else scratch_installation(config) as opened:
+        yield opened

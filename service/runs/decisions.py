@@ -1,0 +1,144 @@
+"""What people decide about a run: approvals, answers, pausing and resuming.
+
+Each is checked against the run's journal and appended to it in one step, so of two that race exactly one counts.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from sealflow.activities.engine.live_run import LiveRun
+from sealflow.flows.checks.answers import accept_answer
+from sealflow.flows.errors import Conflict, Forbidden, NotFound
+from sealflow.flows.scheduler.approvals import Ballot, Person
+from sealflow.flows.scheduler.state import Unit
+from sealflow.flows.scheduler.waits import REQUESTS
+from sealflow.flows.values import freeze
+from sealflow.service.access.callers import Caller
+from sealflow.service.runs.runtime import Runtime
+from sealflow.store.access.users import Users
+from sealflow.store.runs.requests import Reader, Request, Requests
+
+APPROVAL, INPUT = "approval_required", "needs_input"
+_NOUNS = {APPROVAL: "approval", INPUT: "request for input"}
+
+
+class Closed(Conflict):
+    """A request is no longer open. It says what became of it."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request.describe()
+        by = self.request.get("rejectedBy") or self.request.get("providedBy")
+        by = by or ", ".join(filter(None, self.request.get("approvedBy", ())))
+        fate = {
+            "expired": "has expired",
+            "cancelled": "was withdrawn, as its node or its run was stopped",
+            "pending": "is being withdrawn, as its node or its run is stopping",
+        }.get(request.status, f"is already decided: {request.status}" + (f" by {by}" if by else ""))
+        super().__init__(f"the {_NOUNS[request.kind]} '{request.id}' {fate}")
+
+
+class Decisions:
+    def __init__(self, runtime: Runtime, caller: Caller) -> None:
+        self._runtime = runtime
+        self._caller = caller
+        self._requests = Requests(runtime.services.database)
+
+    async def find(self, kind: str, request_id: str) -> Request:
+        request = await self._requests.seen_by(await self.reader(), request_id)
+        if request is None or request.kind != kind:
+            raise NotFound(f"there is no {_NOUNS[kind]} '{request_id}'")
+        return request
+
+    async def _find_to_decide(self, kind: str, request_id: str) -> Request:
+        """Someone who is not named is told so, and nothing more, unless the request's flow is hidden from them."""
+        try:
+            return await self.find(kind, request_id)
+        except NotFound:
+            reader = await self.reader()
+            request = await self._requests.seen_by(reader._replace(sight=reader.sight.as_viewer()), request_id)
+            if request and request.kind == kind:
+                raise Forbidden(f"the {_NOUNS[kind]} '{request_id}' is not put to you") from None
+            raise
+
+    async def reader(self) -> Reader:
+        caller, groups = self._caller, (await self.person()).get("groups", ())
+        decides = [APPROVAL] * caller.has("approver") + [INPUT] * caller.has("runner")
+        return Reader(caller.sight(self._runtime.services.database), groups, decides)
+
+    async def person(self) -> Person:
+        """The caller as a decision names them. Their groups are recorded, so that replay can check it."""
+        caller = self._caller
+        groups = await Users(self._runtime.services.database).groups_of(caller.tenant, caller.user_id, caller.groups)
+        return caller.for_trace() | ({"groups": groups} if groups else {})
+
+    async def _reply(self, request: Request, reply: Callable[[LiveRun, Unit], object]) -> Request:
+        def decide(run: LiveRun) -> bool:
+            run.advance()  # A deadline that has passed comes first, even if no worker has seen to it yet.
+            unit = run.state.waits.requests.get(request.id)
+            if unit is None or unit.activation.scope.halted:
+                return False
+            reply(run, unit)
+            return True
+
+        counted = request.status == "pending" and await self._runtime.decide(self._caller, request.run_id, decide)
+        request = await self.find(request.kind, request.id)
+        if not counted:
+            raise Closed(request)
+        return request
+
+    async def vote(
+        self, approval_id: str, *, approved: bool, comment: str | None, digest: str | None = None
+    ) -> Request:
+        """With `digest`, the vote counts only if that is what the request shows."""
+        request, by = await self._find_to_decide(APPROVAL, approval_id), await self.person()
+
+        def cast(run: LiveRun, unit: Unit) -> None:
+            ballot = Ballot.of(unit)
+            ballot.check_voter(by)
+            public = {"approved": approved} | ({"partial": True} if ballot.is_short_after(approved=approved) else {})
+            private = {"by": by, "comment": comment, "digest": digest or unit.opened.get("digest")}
+            run.append("approval_received", _address(unit) | public, private)
+
+        return await self._reply(request, cast)
+
+    async def escalate(self, approval_id: str, to: list[str], reason: str | None) -> Request:
+        request, by = await self._find_to_decide(APPROVAL, approval_id), await self.person()
+
+        def add_approvers(run: LiveRun, unit: Unit) -> None:
+            Ballot.of(unit).check_named(by)
+            run.append("approval_escalated", _address(unit), {"by": by, "escalateTo": to, "comment": reason})
+
+        return await self._reply(request, add_approvers)
+
+    async def answer(self, run_id: str, request_id: str, answer: Any) -> Request:
+        request, caller = await self._find_to_decide(INPUT, request_id), self._caller
+        if request.run_id != run_id:
+            raise NotFound(f"there is no {_NOUNS[INPUT]} '{request_id}'")
+        answer, _ = freeze(answer, self._runtime.services.limits, "the answer")
+
+        def provide(run: LiveRun, unit: Unit) -> None:
+            named = [name for name in (*unit.opened.get("assignTo", ()), run.record.started_by) if name]
+            if not (caller.user_id in named or caller.has("admin" if named else "runner")):
+                raise Forbidden("only an assignee, whoever started the run, or an administrator may answer")
+            values = accept_answer(unit.opened, answer)
+            run.append("input_received", _address(unit), {"values": values, "by": caller.for_trace()})
+
+        return await self._reply(request, provide)
+
+    async def set_paused(self, run_id: str, *, paused: bool) -> str:
+        """While a run is paused nothing starts, and what is running finishes. Returns the run's status."""
+
+        def switch(run: LiveRun) -> str:
+            if run.state.ending:
+                raise Conflict(f"run '{run_id}' has already ended as {run.state.status}")
+            kind = "execution_paused" if paused else "execution_resumed"
+            run.append(kind, {"reason": "requested"}, {"by": self._caller.for_trace()})
+            return run.state.status
+
+        return await self._runtime.decide(self._caller, run_id, switch)
+
+
+def _address(unit: Unit) -> dict[str, Any]:
+    opened = unit.opened
+    names = ("nodeId", "nodeType", "path", "unit", REQUESTS[opened["type"]][0])
+    return {name: opened[name] for name in names if name in opened}

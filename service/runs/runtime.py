@@ -1,0 +1,246 @@
+"""One sealflow process, behind the Python class, the HTTP API and the command line alike."""
+
+import asyncio
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from sealflow.activities.engine.live_run import LiveRun
+from sealflow.activities.engine.stalls import require_tools
+from sealflow.activities.node_api.python_tools import TOOLS
+from sealflow.activities.node_api.secrets import SecretUse
+from sealflow.activities.services import Services
+from sealflow.flows.errors import Conflict, InvalidFlow, Problem, SealflowError, Unavailable
+from sealflow.flows.model import Flow
+from sealflow.flows.rules import rules_of
+from sealflow.flows.scheduler.state import Opening
+from sealflow.flows.scheduler.waits import REQUESTS
+from sealflow.flows.triggers.config import TRIAL
+from sealflow.flows.values import freeze
+from sealflow.service.access.callers import Caller, check_identifier
+from sealflow.service.garbage import collect_by_size, collecting_seldom
+from sealflow.service.loading.dataset_fields import check_queries
+from sealflow.service.loading.subflows import called_by, pin_subflows, saved_flow
+from sealflow.service.runs.file_inputs import accept_with_files, files_given
+from sealflow.service.runs.trials import check_effects
+from sealflow.service.telemetry.watching import watch_runs
+from sealflow.service.worker.assembly import Worker, run_worker
+from sealflow.settings.config import Config
+from sealflow.store.access.visibility import use_uploads
+from sealflow.store.db.database import Duplicate, Write
+from sealflow.store.journal.log import POLL_SECONDS
+from sealflow.store.runs.queue import enqueue
+from sealflow.store.runs.records import RunRecord
+
+if TYPE_CHECKING:
+    from sealflow.service.telemetry.metrics import Metrics
+
+T = TypeVar("T")
+WAITS_FOR_A_PERSON = frozenset(("paused", *(status for _, status in REQUESTS.values())))
+_NAMES_OF_ROUTES = ("mine", "feed")
+"""Under `/api/workflows/executions/`, where they would hide a run of the same id."""
+_LONGEST_IDS = 254
+"""With a slash they make a workflow's id, for which Temporal's databases have 255 bytes."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a run comes from."""
+
+    run_id: str | None = None
+    """Starting the same id again joins that run."""
+    workflow_id: str | None = None
+    version_id: str | None = None
+    trigger_type: str = "manual"
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Further private fields of `execution_start`."""
+    writes: Sequence[Write] = ()
+    """Committed together with the run's acceptance."""
+    openings: Sequence[Opening] = ()
+    """Events that directly follow `execution_start`, in the same commit."""
+    is_unsaved: bool = False
+    """The request itself held the flow."""
+
+    def is_trial(self, caller: Caller, flow: Flow) -> bool:
+        """An unsaved flow counts as one, except for whoever runs sealflow, as that is how a file is run in earnest."""
+        # A flow of Python classes is never saved, and is the only kind that jumps.
+        forks_unsaved = self.trigger_type == "fork" and self.workflow_id is None and not flow.graph.jumps
+        return self.trigger_type == TRIAL or ((self.is_unsaved or forks_unsaved) and not caller.is_operator)
+
+
+class Runtime:
+    """A process that executes only the runs that it starts. `ServerRuntime` is one that continues every open run."""
+
+    serves_all = False
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.metrics: Metrics | None = None
+        self._exits = AsyncExitStack()
+        self._worker: asyncio.Task[Worker] | None = None
+
+    async def __aenter__(self) -> Self:
+        self._exits.enter_context(collecting_seldom())
+        self.services = Services(self.config)
+        self.services.saved_flow = partial(saved_flow, self.services)
+        self._exits.push_async_callback(self.services.close)
+        self._exits.callback(asyncio.create_task(self.services.journal.relay()).cancel)
+        self._exits.callback(asyncio.create_task(collect_by_size(self.services.journal)).cancel)
+        await watch_runs(self.services, self._exits)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._worker:
+            await asyncio.gather(self._worker, return_exceptions=True)
+        await self._exits.aclose()
+
+    def worker(self) -> "asyncio.Future[Worker]":
+        """The worker. It and Temporal are started on first use, so that merely reading needs neither."""
+        if self._worker is None:
+            self._worker = asyncio.create_task(self._start_worker())
+        return self._worker if self._worker.done() else asyncio.shield(self._worker)
+
+    async def _start_worker(self) -> Worker:
+        return await self._exits.enter_async_context(run_worker(self.services, serves_all=self.serves_all))
+
+    async def warm_up(self) -> None:
+        """Launch Temporal without waiting for it, so that it starts while the caller gets ready."""
+        self.worker().add_done_callback(lambda started: started.cancelled() or started.exception())
+        await asyncio.sleep(0)
+
+    async def start(self, caller: Caller, flow: Flow, run_input: Any, origin: Origin | None = None) -> RunRecord:
+        """Accept a run durably, or join the one that has this id. A bad flow or input starts nothing."""
+        origin = origin or Origin()
+        if origin.run_id is not None and (joined := await self._join(caller, origin)):
+            return joined
+        if not flow.graph.nodes:
+            raise InvalidFlow(Problem("NOTHING_TO_RUN", "the document holds nothing to run", "run a flow that uses it"))
+        require_tools(flow)
+        if origin.is_trial(caller, flow):
+            await check_effects(self.services, caller.tenant, flow)
+        run_input = freeze(run_input, self.services.limits, "the input")[0]
+        sight = caller.sight(self.services.database)
+        run_input = await accept_with_files(sight, flow, run_input)
+        await check_queries(self.services, caller.tenant, flow)
+        missing = await self.lacking(caller, flow, origin.workflow_id)
+        if not all(problem.warning for problem in missing):
+            raise InvalidFlow(*missing)
+        worker = await self.worker()
+        flow = await self.services.flows.put(caller.tenant, flow)
+        run = RunRecord(
+            key=0,
+            tenant=caller.tenant,
+            id=origin.run_id or str(uuid.uuid4()),
+            flow_name=flow.name,
+            flow_digest=flow.digest,
+            workflow_id=origin.workflow_id,
+            version_id=origin.version_id,
+            trigger_type=origin.trigger_type,
+            started_by=caller.user_id,
+            started_at="",
+            queue=worker.lease.queue,
+        )
+        private = {"input": run_input, "startedBy": caller.for_trace(), "trigger": origin.trigger_type, **origin.facts}
+        if mutating := [name for name in flow.tools if name in TOOLS and TOOLS[name].mutating]:
+            private["mutatingTools"] = mutating
+        if missing:
+            private["warnings"] = [str(problem) for problem in missing]
+        private |= sight.for_trace()
+        writes, openings, flow_limit = origin.writes, origin.openings, rules_of(flow).max_concurrent_runs
+        if called_by(flow) and "subflows" not in private:
+            private["subflows"], holding = await pin_subflows(self.services, sight, run, flow)
+            writes = (*writes, holding)
+        if given := files_given(flow, run_input):
+            writes = (*writes, partial(use_uploads, run.tenant, run.id, given))
+        if queued := bool(flow_limit) or await worker.admission.must_queue(caller.tenant):
+            writes = (*writes, partial(enqueue, run, flow_limit))
+            openings = (*openings, Opening("execution_queued", {}, {}))
+        try:
+            live = await worker.engine.accept(run, flow, private, writes, openings)
+        except Duplicate:
+            if joined := await self._join(caller, origin):
+                return joined
+            raise
+        if queued:
+            worker.admission.notice_arrival()
+        else:
+            worker.dispatcher.start(run, live.told)
+        return run
+
+    async def lacking(self, caller: Caller, flow: Flow, workflow_id: str | None) -> list[Problem]:
+        """The secrets, connections and the like that the flow names and the tenant does not have."""
+        from sealflow.service.loading.requirements import (
+            unmet_needs,  # It loads node types, which reading runs can do without.
+        )
+
+        secrets = await self.missing_secrets(caller, flow, workflow_id) if flow.secrets else []
+        return secrets + await unmet_needs(self.services, caller.tenant, flow)
+
+    async def missing_secrets(self, caller: Caller, flow: Flow, workflow_id: str | None) -> list[Problem]:
+        return await SecretUse(self.services, caller.tenant, workflow_id, caller.for_trace()).missing(flow)
+
+    async def _join(self, caller: Caller, origin: Origin) -> RunRecord | None:
+        run = await self.services.runs.find(caller.tenant, check_identifier(origin.run_id or "", "a run's id"))
+        if run is None:
+            if origin.run_id in _NAMES_OF_ROUTES:
+                raise SealflowError(f"'{origin.run_id}' cannot be a run's id, as a route has that name: use another")
+            if len(caller.tenant) + len(origin.run_id or "") > _LONGEST_IDS:
+                raise SealflowError(f"a tenant's and a run's id may have {_LONGEST_IDS} characters between them")
+            if await self.services.runs.archived_as(caller.tenant, origin.run_id or ""):
+                raise Conflict(f"run '{origin.run_id}' has ended and was archived: use another id or idempotency key")
+            return None
+        is_seen = await caller.sight(self.services.database).sees_run(run.id)
+        if not is_seen or origin.workflow_id not in (None, run.workflow_id):
+            raise Conflict(f"run '{run.id}' is another flow's or another person's: use another id or idempotency key")
+        await self.adopt(run)
+        return run
+
+    async def adopt(self, run: RunRecord) -> None:
+        """Continue an open run in this process, unless a living one has it."""
+        if run.ended_at:
+            return
+        worker = await self.worker()
+        if run.queue != worker.lease.queue and run.queue not in (await worker.lease.alive()).values():
+            if lacking := await worker.dispatcher.stranded_for(run):
+                cause = f"run '{run.id}' needs {lacking}, which this process lacks"
+                raise InvalidFlow(Problem("MISSING_TOOL", cause, "pass the file that registers it with --app"))
+            worker.dispatcher.wake(run)
+
+    async def warn_if_stranded(self, tenant: str, run_id: str) -> dict[str, str]:
+        """A `warning` for the reply to a decision, if no process is there that could take the run onward."""
+        run = await self.services.runs.get(tenant, run_id)
+        if not (lacking := await (await self.worker()).dispatcher.stranded_for(run)):
+            return {}
+        fix = f"`sealflow run FLOW --id {run.id} --app PY`, or `sealflow serve --app PY`"
+        return {"warning": f"it is recorded, but the run needs {lacking} to go on: {fix}"}
+
+    async def wait(self, run: RunRecord) -> RunRecord:
+        """Until the run has ended, or waits for a person."""
+        with self.services.journal.pauses.listen(run.key) as channel:
+            while True:
+                changes = channel.changes
+                if not run.ended_at:
+                    with suppress(Unavailable):
+                        await self.services.runs.refresh(run)
+                if run.ended_at or run.status in WAITS_FOR_A_PERSON:
+                    return run
+                await channel.wait(changes, POLL_SECONDS)
+
+    async def decide(self, caller: Caller, run_id: str, decision: Callable[[LiveRun], T]) -> T:
+        """Append a decision to a run of the caller's tenant. See `Engine.decide`."""
+        run, worker = await self.services.runs.get(caller.tenant, run_id), await self.worker()
+        # With no copy in memory, only Temporal can tell that the journal was rolled back to an earlier question.
+        seen = 0 if run.ended_at or worker.engine.peek(run.tenant, run.id) else await worker.dispatcher.last_seen(run)
+        return await worker.engine.decide(caller.tenant, run_id, decision, at_least=seen)
+
+    async def cancel(self, caller: Caller, run_id: str) -> None:
+        def stop(run: LiveRun) -> None:
+            if run.state.ending:
+                raise Conflict(f"run '{run_id}' has already ended as {run.state.status}")
+            if not run.state.stopping:
+                run.append("execution_stopping", {"reason": "cancelled"}, {"by": caller.for_trace()})
+
+        await self.decide(caller, run_id, stop)

@@ -1,0 +1,1 @@
+"""Editing saved flows, and starting their versions."""

@@ -1,0 +1,153 @@
+"""Saved flows: how they change, and how one of their versions is started."""
+
+import uuid
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from sealflow.activities.masking import SHORTEST
+from sealflow.activities.services import Services
+from sealflow.flows.agentspec import is_agentspec
+from sealflow.flows.errors import Conflict, Forbidden, Invalid, InvalidFlow, Problem
+from sealflow.flows.limits import Limits
+from sealflow.flows.reading import split_secrets
+from sealflow.flows.triggers.config import rules_of
+from sealflow.service.access.administration import administer
+from sealflow.service.access.callers import Caller
+from sealflow.service.loading.reading import prepare
+from sealflow.service.loading.versions import compiled
+from sealflow.store.access.visibility import audience_of
+from sealflow.store.db.database import Write
+from sealflow.store.keys.secrets import Secret, Secrets
+from sealflow.store.saved_flows.versions import Heading, Overtaken, Rules, SavedFlow, SavedFlows, Snapshot
+from sealflow.tracing.lines import timestamp
+
+_LASTING_PARTS = {"settings", "variables"}
+"""Once given beside a definition, they outlast a later one that lacks them."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One save. What it leaves out stays as it was."""
+
+    name: str | None = None
+    slug: str | None = None
+    is_active: bool | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    definition: dict[str, Any] | None = None
+    parts: dict[str, Any] = field(default_factory=dict)
+    """Members of the definition that are given beside it, such as `variables`."""
+    whole: bool = False
+    """The definition inherits nothing that was given beside an earlier one."""
+    changelog: str | None = None
+    draft: bool = False
+    base_version: int | None = None
+    """The newest version that its author has seen."""
+
+    def heading(self, old: SavedFlow | None) -> Heading:
+        # A flow is off until it is first published, and then comes on.
+        published = bool(old and old.published_at)
+        is_active = bool(old.is_active) if old and published else True
+        is_active = (published or not self.draft) and (is_active if self.is_active is None else self.is_active)
+        beside = self.parts.keys() & _LASTING_PARTS
+        if old is None:
+            return Heading(self.name or "flow", self.slug, self.details, is_active, beside)
+        details, beside = old.details | self.details, beside | {*old.beside.split()}
+        return Heading(self.name or old.name, self.slug or old.slug, details, is_active, beside)
+
+    def applied_to(self, base: SavedFlow | None) -> dict[str, Any]:
+        if self.definition is None:
+            return (base.definition if base else {}) | self.parts
+        lasting = base.beside.split() if base and not self.whole else ()
+        kept = {name: base.definition[name] for name in lasting if base and name in base.definition}
+        return self.definition | {name: part for name, part in kept.items() if name not in self.definition} | self.parts
+
+
+async def save(
+    services: Services, caller: Caller, workflow_id: str | None, edit: Edit
+) -> tuple[SavedFlow, list[Problem]]:
+    """Save a new version of a flow, or a new flow. Returns it at that version, with the reader's findings."""
+    workflows = SavedFlows(services.database, caller.sight(services.database))
+    while True:
+        old = None if workflow_id is None else await workflows.get(caller.tenant, workflow_id)
+        if old:
+            require_newest(old, edit.base_version)
+        base = await workflows.at(old, old.latest_version) if old and edit.draft else old
+        heading, saved_id = edit.heading(old), old.id if old else str(uuid.uuid4())
+        if old and audience_of(heading.details) != audience_of(old.details) and not _owns(caller, old):
+            raise Forbidden(f"only the creator of flow '{old.name}' or an administrator may change who sees it")
+        definition, secrets = split_secrets(edit.applied_to(base))
+        publish, problems = _check(definition, heading.name, services.limits, draft=edit.draft)
+        writes = await _keep_secrets(services, caller, saved_id, secrets)
+        snapshot = Snapshot(definition, edit.changelog, caller.user_id, writes)
+        try:
+            if old is None:
+                saved = await workflows.create(caller.tenant, saved_id, heading, snapshot, publish, caller.email)
+            else:
+                saved = await workflows.update(old, heading, snapshot, publish)
+        except Overtaken:
+            continue
+        if secrets:
+            await administer(services, caller, "secret.updated", {"workflow_id": saved_id, "names": list(secrets)})
+        return saved, problems
+
+
+def require_newest(workflow: SavedFlow, base_version: int | None) -> None:
+    """Refuse a change whose author has not seen the newest version."""
+    if base_version not in (None, workflow.latest_version):
+        raise Conflict(
+            f"flow '{workflow.name}' is at version {workflow.latest_version}, and this change was made to version "
+            f"{base_version}: read it again, and apply the change to that"
+        )
+
+
+def _owns(caller: Caller, workflow: SavedFlow) -> bool:
+    return caller.has("admin") or (caller.user_id is not None and caller.user_id == workflow.created_by)
+
+
+def _check(definition: dict[str, Any], name: str, limits: Limits, *, draft: bool) -> tuple[Rules | None, list[Problem]]:
+    """The triggers to publish, and the findings. Only the draft of a drawing may have errors."""
+    try:
+        reading = prepare(definition, name, limits)
+    except InvalidFlow as error:
+        # Credentials cannot be taken out of an Agent Spec document that cannot be read, so it is not kept.
+        if draft and isinstance(definition.get("nodes"), list) and not is_agentspec(definition):
+            return None, list(error.problems)
+        raise
+    return None if draft else list(rules_of(reading.flow)), reading.warnings
+
+
+async def _keep_secrets(services: Services, caller: Caller, workflow_id: str, values: dict[str, Any]) -> list[Write]:
+    """Each becomes a secret of this flow. One that is there already keeps its access lists."""
+    writes: list[Write] = []
+    for name, value in values.items():
+        if not isinstance(value, str) or len(value) < SHORTEST:
+            cause = f"the secret variable '{name}' must be text of {SHORTEST} characters or more, to be masked"
+            raise Invalid(Problem("INVALID_VARIABLES", cause, "make it a plain variable"))
+        secret = Secret(
+            id=str(uuid.uuid4()),
+            name=name,
+            scope="workflow",
+            workflow_id=workflow_id,
+            created_by=caller.user_id,
+            created_at=timestamp(),
+        )
+        stored = await Secrets(services.database).named(caller.tenant, name)
+        if not any(other.vault_name == secret.vault_name for other in stored):
+            writes.append(partial(secret.insert, caller.tenant))
+        writes.append(services.vault.put(caller.tenant, secret.vault_name, value))
+    return writes
+
+
+async def activate(services: Services, version: SavedFlow, current: SavedFlow) -> SavedFlow:
+    """Make a version the one that runs, with its triggers."""
+    rules = list(rules_of(compiled(version, services.limits)))
+    version = replace(version, revision=current.revision)
+    return await SavedFlows(services.database).update(version, Edit().heading(current), None, rules)
+
+
+async def switch(services: Services, workflow: SavedFlow, *, on: bool) -> SavedFlow:
+    """Switch a flow's triggers on or off. That makes no version, though it publishes a flow that never was."""
+    if on and not workflow.published_at:
+        return await activate(services, workflow, workflow)
+    return await SavedFlows(services.database).update(workflow, Edit(is_active=on).heading(workflow), None, None)

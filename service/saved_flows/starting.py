@@ -1,0 +1,44 @@
+"""Starts a version of a saved flow."""
+
+import hashlib
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from sealflow.activities.services import Services
+from sealflow.flows.values import encode
+from sealflow.service.access.callers import Caller
+from sealflow.service.loading.versions import compiled
+from sealflow.service.runs.runtime import Origin, Runtime
+from sealflow.store.access.users import Users
+from sealflow.store.db.database import Write
+from sealflow.store.runs.records import RunRecord
+from sealflow.store.saved_flows.versions import SavedFlow
+
+
+def derived_run_id(*parts: str) -> str:
+    """The same id for the same cause, so that a repeat joins the first run."""
+    return str(uuid.UUID(bytes=hashlib.sha256(encode(parts)).digest()[:16]))
+
+
+def origin_of(
+    workflow: SavedFlow, trigger_type: str, run_id: str | None = None, writes: Sequence[Write] = (), **facts: Any
+) -> Origin:
+    saved = {"id": workflow.id, "name": workflow.name, "version": workflow.version, "versionId": workflow.version_id}
+    return Origin(run_id, workflow.id, workflow.version_id, trigger_type, {"workflow": saved, **facts}, writes)
+
+
+async def owner_of(services: Services, workflow: SavedFlow) -> Caller:
+    """A flow's creator, with the roles that they have now. Only the service key saves a flow without one."""
+    if workflow.created_by is None:
+        return Caller(workflow.tenant, None, workflow.owner_email)
+    user = await Users(services.database).find(workflow.tenant, workflow.created_by)
+    # One whose roles are not stored here, as with an identity provider, was an editor when they saved it.
+    roles = tuple(user.roles) if user else ("editor",)
+    return Caller(workflow.tenant, workflow.created_by, workflow.owner_email, roles)
+
+
+async def start_unattended(runtime: Runtime, workflow: SavedFlow, run_input: Any, origin: Origin) -> RunRecord:
+    """Start a run that a trigger asks for. It runs as the flow's owner."""
+    owner = await owner_of(runtime.services, workflow)
+    return await runtime.start(owner, compiled(workflow, runtime.services.limits), run_input, origin)

@@ -1,0 +1,26 @@
+"""A process that continues every open run, fires triggers and applies retention."""
+
+from typing import Self
+
+from sealflow.service.runs.runtime import Runtime
+from sealflow.service.telemetry.metrics import Metrics
+from sealflow.service.telemetry.watching import start_retention
+from sealflow.service.worker.assembly import Worker
+
+
+class ServerRuntime(Runtime):
+    serves_all = True
+
+    async def __aenter__(self) -> Self:
+        await super().__aenter__()
+        self.metrics = Metrics(self.services)
+        self.services.observers.append(self.metrics.observe)
+        return self
+
+    async def _start_worker(self) -> Worker:
+        worker = await super()._start_worker()
+        from sealflow.service.triggers.loop import firing_triggers  # It needs Temporal's SDK, which has loaded by now.
+
+        await self._exits.enter_async_context(firing_triggers(self, worker))
+        await start_retention(self.services, self._exits)
+        return worker

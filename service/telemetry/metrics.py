@@ -1,0 +1,83 @@
+"""Prometheus metrics. No label names a tenant, a flow, a model or a person, so anyone may read them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from sealflow.activities.services import Services
+from sealflow.flows.errors import Unavailable
+from sealflow.flows.scheduler.state import Event
+from sealflow.service.audit.traces import NODE_STATUS
+from sealflow.service.worker.assembly import Worker
+from sealflow.store.runs.records import OPEN_STATUSES, RunRecord
+
+_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 3600, 86_400)
+
+
+class Metrics:
+    """Counters are of what this process has committed. Gauges without `process` are of the whole installation."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        registry = self._registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(f"sealflow_{name}", about, labels, registry=registry)
+
+        def gauge(name: str, about: str, *labels: str) -> Gauge:
+            return Gauge(f"sealflow_{name}", about, labels, registry=registry)
+
+        def durations(name: str, about: str, *labels: str) -> Histogram:
+            return Histogram(f"sealflow_{name}_duration_seconds", about, labels, registry=registry, buckets=_SECONDS)
+
+        self._commits = counter("journal_commits", "Appends to journals.")
+        self._events = counter("journal_events", "Events in those appends.")
+        self._started = counter("runs_started", "Runs that were accepted.")
+        self._retries = counter("node_retries", "Further attempts of nodes.")
+        self._calls = counter("model_calls", "Requests to models.")
+        self._tokens = counter("model_tokens", "Tokens that models reported.", "direction")
+        self._runs = durations("run", "Runs that have ended, from their acceptance.", "status")
+        self._nodes = durations("node", "Nodes that have ended.", "type", "status")
+        self._node_series: dict[tuple[str, str], Histogram] = {}
+        self._in_memory = gauge("process_runs", "Runs that this process has in memory.")
+        self._up = gauge("database_up", "1 if the database answered this scrape.")
+        self._open = gauge("open_runs", "Runs that have not ended.", "status")
+        self._workers = gauge("leases", "Servers and workers that are alive.")
+
+    def observe(self, run: RunRecord, events: Sequence[Event]) -> None:
+        self._commits.inc()
+        self._events.inc(len(events))
+        for event in events:
+            kind = event["type"]
+            if kind in NODE_STATUS:
+                labels = event["nodeType"], NODE_STATUS[kind]
+                if labels not in self._node_series:
+                    self._node_series[labels] = self._nodes.labels(*labels)
+                self._node_series[labels].observe(event.get("executionTimeMs", 0) / 1000)
+            elif kind == "execution_start":
+                self._started.inc()
+            elif kind == "node_retry":
+                self._retries.inc()
+            elif kind == "model_usage":
+                self._calls.inc()
+                if usage := event["usage"]:
+                    self._tokens.labels("input").inc(max(usage["prompt_tokens"], 0))
+                    self._tokens.labels("output").inc(max(usage["completion_tokens"], 0))
+        if run.ended_at:
+            took = datetime.fromisoformat(run.ended_at) - datetime.fromisoformat(run.started_at)
+            self._runs.labels(run.status).observe(took.total_seconds())
+
+    async def render(self, worker: Worker) -> bytes:
+        self._in_memory.set(worker.engine.runs_in_memory)
+        answered = False
+        with suppress(Unavailable):
+            self._workers.set(len(await worker.lease.alive()))
+            counts = await self._services.runs.count_open()
+            for status in OPEN_STATUSES:
+                self._open.labels(status).set(counts.get(status, 0))
+            answered = True
+        self._up.set(answered)
+        return generate_latest(self._registry)

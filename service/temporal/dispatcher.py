@@ -1,0 +1,221 @@
+"""Sees to it that every run with work to do has a workflow that knows it."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from weakref import WeakValueDictionary
+
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHistoryEventFilterType
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from sealflow.activities.engine.engine import Engine
+from sealflow.activities.engine.frontier import Frontier, temporal_name
+from sealflow.activities.engine.live_run import LiveRun
+from sealflow.activities.engine.stalls import lacking, note_stall
+from sealflow.flows.errors import Unavailable
+from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.leases import Lease
+from sealflow.store.runs.records import RunRecord
+from sealflow.tracing.lines import timestamp
+from sealflow.workflows.run_workflow import SEQ_MEMO, TASK_TIMEOUT, WAKE_SIGNAL, Start
+
+_log = logging.getLogger(__name__)
+_SWEEP_SECONDS = 1
+_OVERDUE_SECONDS = 3
+_RESEND_SECONDS = 10
+_CALLS_AT_ONCE = 64
+_LIST_SECONDS = 5
+_VISIBILITY_LAG_SECONDS = 60
+_ENDED_EARLY = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
+
+
+def workflow_id(run: RunRecord) -> str:
+    return f"{run.tenant}/{run.id}"
+
+
+class Dispatcher:
+    """Starts and wakes go out in the background, until they arrive: the journal already holds what they are about."""
+
+    def __init__(self, client: Client, engine: Engine, lease: Lease, *, serves_all: bool) -> None:
+        self._client = client
+        self._engine = engine
+        self._lease = lease
+        self._serves_all = serves_all
+        self._sending: dict[asyncio.Task[None], int] = {}
+        self._sent_at: dict[int, float] = {}
+        self._next_listing = 0.0
+        self._listed_at = "2000-01-01T00:00:00Z"
+        self._seen_ended: set[str] = set()
+        self._calls: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        """By tenant, so that none has to wait behind another's backlog."""
+
+    def start(self, run: RunRecord, frontier: Frontier) -> None:
+        self._send(run, lambda: self._begin(run, Start(run.tenant, run.id, frontier), replace=False))
+
+    def wake(self, run: RunRecord, *, replace: bool = False) -> None:
+        """Make the run's workflow look at the journal. With `replace`, a new workflow does, without delay."""
+        self._send(run, lambda: self._wake(run, replace))
+
+    async def last_seen(self, run: RunRecord) -> int:
+        """How many events the run had when its workflow last came to rest; 0 if Temporal cannot say just now."""
+        with suppress(RPCError, TimeoutError):
+            async with asyncio.timeout(_OVERDUE_SECONDS):
+                described = await self._client.get_workflow_handle(workflow_id(run)).describe()
+            return int(await described.memo_value(SEQ_MEMO, 0))
+        return 0
+
+    def _send(self, run: RunRecord, call: Callable[[], Awaitable[None]]) -> None:
+        async def until_sent() -> None:
+            pause, calls = 0.05, self._calls.setdefault(run.tenant, asyncio.Semaphore(_CALLS_AT_ONCE))
+            while True:
+                try:
+                    async with calls:
+                        await call()
+                    break
+                except (RPCError, Unavailable) as error:
+                    _log.log(logging.WARNING if pause > 1 else logging.DEBUG, "run %s: %s", run.id, error)
+                    await asyncio.sleep(pause)
+                    pause = min(pause * 2, 2)
+            self._sent_at[run.key] = time.monotonic()
+
+        task = asyncio.create_task(until_sent())
+        self._sending[task] = run.key
+        task.add_done_callback(self._sending.pop)
+
+    async def _begin(self, run: RunRecord, start: Start, *, replace: bool) -> None:
+        try:
+            await self._client.start_workflow(
+                temporal_name(run.flow_name),
+                start,
+                id=workflow_id(run),
+                task_queue=run.queue,
+                task_timeout=TASK_TIMEOUT,
+                id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING
+                if replace
+                else WorkflowIDConflictPolicy.FAIL,
+                memo={SEQ_MEMO: start.frontier.seq} if start.ask else None,
+                request_eager_start=True,
+            )
+        except WorkflowAlreadyStartedError:
+            await self._signal(run)
+
+    async def _signal(self, run: RunRecord) -> bool:
+        try:
+            await self._client.get_workflow_handle(workflow_id(run)).signal(WAKE_SIGNAL)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return False
+        return True
+
+    async def stranded_for(self, run: RunRecord) -> str | None:
+        """The code that this process lacks for a dead process's run. It is left on its queue, for one that has it."""
+        if run.ended_at or run.queue == self._lease.queue or run.queue in (await self._lease.alive()).values():
+            return None
+        try:
+            state = (await self._engine.open(run.tenant, run.id)).state
+        except IntegrityError:
+            return None
+        if state.stopping or state.ending:
+            return None
+        nodes = (node for flow in state.flows.values() for node in flow.graph.all_nodes() if not node.policy.queue)
+        return lacking(state, nodes) or None
+
+    async def _wake(self, run: RunRecord, replace: bool) -> None:
+        runs = self._engine.services.runs
+        if run.queue != self._lease.queue:
+            await runs.refresh(run)
+            replace |= run.queue not in (await self._lease.alive()).values()
+        if (not replace and await self._signal(run)) or run.ended_at:
+            return
+        if needs := await self.stranded_for(run):
+            with suppress(IntegrityError):
+                await self._engine.decide(run.tenant, run.id, lambda live: note_stall(live, needs))
+            return
+        seq = 0
+        try:
+            last = await self._client.get_workflow_handle(workflow_id(run)).describe()
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+        else:
+            seq = await last.memo_value(SEQ_MEMO, 0)
+            if last.status in _ENDED_EARLY and not await self._hit_a_limit(run, last.run_id):
+                with suppress(IntegrityError):
+                    await self._engine.decide(run.tenant, run.id, _stop_as_terminated)
+        if replace and run.queue != self._lease.queue:
+            await runs.move_to_queue(run, self._lease.queue)
+        await self._begin(run, Start(run.tenant, run.id, Frontier(seq), ask=True), replace=replace)
+
+    async def _hit_a_limit(self, run: RunRecord, temporal_run_id: str) -> bool:
+        """The server itself terminates a workflow whose history is too large. Nobody wanted that run to stop."""
+        handle = self._client.get_workflow_handle(workflow_id(run), run_id=temporal_run_id)
+        history = await handle.fetch_history(event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT)
+        return history.events[-1].workflow_execution_terminated_event_attributes.identity == "history-service"
+
+    async def reconcile(self) -> None:
+        """For ever: send again each start or wake that a crash dropped, and restart workflows that are gone."""
+        # With no other worker on the queue, whatever is in flight on it belongs to a dead process.
+        alone = list((await self._lease.alive()).values()).count(self._lease.queue) == 1
+        grace = 0
+        while True:
+            try:
+                await self._sweep(grace, replace=alone)
+                alone, grace = False, _OVERDUE_SECONDS
+                await self._notice_terminations()
+            except (Unavailable, RPCError) as error:
+                _log.warning("could not look for overdue runs: %s", error)
+            self._engine.sweep()
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def _sweep(self, grace: float, *, replace: bool) -> None:
+        if len(self._sending) > _CALLS_AT_ONCE:
+            return  # Temporal is behind, so runs are overdue for no fault of theirs, and wakes would only add to it.
+        cutoff = time.monotonic() - _RESEND_SECONDS
+        self._sent_at = {key: at for key, at in self._sent_at.items() if at > cutoff}
+        others = set((await self._lease.alive()).values()) - {self._lease.queue}
+        due = await self._engine.services.runs.due(timestamp(-grace))
+        in_hand = {*self._sent_at, *self._sending.values()}
+        neglected = []
+        for run in due:
+            mine = run.queue == self._lease.queue or (self._serves_all and run.queue not in others)
+            live = self._engine.peek(run.tenant, run.id)
+            if mine and run.key not in in_hand and not (live and live.attached):
+                neglected.append(run)
+        # After the first sweep most of these are only waiting their turn. By chance, so that none is always left out.
+        for run in random.sample(neglected, min(len(neglected), _CALLS_AT_ONCE)) if grace else neglected:
+            self.wake(run, replace=replace)
+
+    async def _notice_terminations(self) -> None:
+        """A run that only waits is never overdue, so nothing else would find that its workflow was ended by hand."""
+        if not self._serves_all or time.monotonic() < self._next_listing:
+            return
+        self._next_listing = time.monotonic() + _LIST_SECONDS
+        listed_at = timestamp(-_VISIBILITY_LAG_SECONDS)
+        query = f"ExecutionStatus IN ('Terminated', 'Canceled') AND CloseTime > '{self._listed_at}'"
+        seen = set()
+        async for ended in self._client.list_workflows(query, rpc_timeout=timedelta(seconds=_OVERDUE_SECONDS)):
+            seen.add(ended.run_id)
+            tenant, _, run_id = ended.id.partition("/")
+            run = None if ended.run_id in self._seen_ended else await self._engine.services.runs.find(tenant, run_id)
+            if run and not run.ended_at:
+                self.wake(run)
+        self._listed_at, self._seen_ended = listed_at, seen
+
+    async def close(self) -> None:
+        """Give what is unsent a moment. The reconciler of a later process sends the rest."""
+        if self._sending:
+            _, unsent = await asyncio.wait(self._sending, timeout=2)
+            for task in unsent:
+                task.cancel()
+
+
+def _stop_as_terminated(run: LiveRun) -> None:
+    if not (run.state.stopping or run.state.ending):
+        run.append("execution_stopping", {"reason": "cancelled"}, {"error": "its workflow was ended in Temporal"})

@@ -1,0 +1,39 @@
+"""Replaces Temporal's workflows with ones that know nothing of their runs yet."""
+
+from collections.abc import Sequence
+
+from temporalio.client import Client
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError
+
+from sealflow.activities.engine.frontier import Frontier, named_queue, temporal_name
+from sealflow.flows.errors import Unavailable
+from sealflow.service.temporal.dispatcher import workflow_id
+from sealflow.settings.config import Config
+from sealflow.store.runs.records import RunRecord
+from sealflow.workflows.run_workflow import SEQ_MEMO, TASK_TIMEOUT, Start
+
+
+async def start_afresh(client: Client, config: Config, open_runs: Sequence[RunRecord]) -> None:
+    """For these runs, and for those that Temporal has parked, whose ids may be sent again.
+
+    Each asks its journal where it stands, and ends if there is none. So this harms no run that is still alive.
+    """
+    queue = named_queue(config.env)
+    wanted = {workflow_id(run): (temporal_name(run.flow_name), run.queue) for run in open_runs}
+    try:
+        async for running in client.list_workflows("ExecutionStatus = 'Running'"):
+            if running.task_queue == queue and await running.memo_value(SEQ_MEMO, None) is not None:
+                wanted.setdefault(running.id, (running.workflow_type, queue))
+        for identity, (name, task_queue) in wanted.items():
+            tenant, _, run_id = identity.partition("/")
+            await client.start_workflow(
+                name,
+                Start(tenant, run_id, Frontier(0), ask=True),
+                id=identity,
+                task_queue=task_queue,
+                task_timeout=TASK_TIMEOUT,
+                id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING,
+            )
+    except RPCError as error:
+        raise Unavailable(f"could not prepare Temporal, so nothing was restored: {error}") from None

@@ -1,0 +1,80 @@
+"""Concurrency limits. A run past one is accepted all the same, and starts when its turn comes.
+
+Each tenant has a limit of its own, so a flood in one leaves the workers free for the others.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from sealflow.activities.engine.engine import Engine
+from sealflow.activities.engine.live_run import LiveRun
+from sealflow.flows.errors import NotFound, Unavailable
+from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.leases import Lease
+from sealflow.store.runs.queue import RunQueue
+
+_log = logging.getLogger(__name__)
+_IDLE_SECONDS = 1
+_BREATH_SECONDS = 0.01
+"""Between two looks at the queue, so that one look serves all the runs that end together."""
+
+
+class Admission:
+    def __init__(self, engine: Engine, lease: Lease, *, serves_all: bool) -> None:
+        self._engine = engine
+        self._services = engine.services
+        self._lease = lease
+        self._serves_all = serves_all
+        self._queue = RunQueue(engine.services.database)
+        self._arrived = asyncio.Event()
+
+    async def must_queue(self, tenant: str) -> bool:
+        """Whether the tenant's limit may be in a new run's way. A process that is far from it asks nobody."""
+        if (await self._services.tenants.settings(tenant)).max_concurrent_runs:
+            return True
+        most = self._services.limits.tenant_runs
+        return self._engine.runs_in_memory >= most and await self._queue.at_work(tenant) >= most
+
+    def notice_arrival(self) -> None:
+        self._arrived.set()
+
+    async def keep_admitting(self) -> None:
+        statuses = self._services.journal.statuses
+        while True:
+            self._arrived.clear()
+            changes, tenants = statuses.changes, []
+            try:
+                tenants = await self._queue.tenants()
+                await asyncio.gather(*map(self._admit_in, tenants))
+            except Unavailable as error:
+                _log.warning("could not start queued runs: %s", error)
+            except Exception:
+                _log.exception("could not start queued runs, and will try again")
+            if tenants:
+                await asyncio.sleep(_BREATH_SECONDS)
+                await statuses.wait(changes, _IDLE_SECONDS)
+            else:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_IDLE_SECONDS):
+                        await self._arrived.wait()
+
+    async def _admit_in(self, tenant: str) -> None:
+        most = self._services.limits.tenant_runs
+        limit = min((await self._services.tenants.settings(tenant)).max_concurrent_runs or most, most)
+        living = set((await self._lease.alive()).values())
+
+        def is_ours(queue: str) -> bool:
+            return queue == self._lease.queue or (self._serves_all and queue not in living)
+
+        async def admit(key: int, run_id: str) -> None:
+            with suppress(IntegrityError, NotFound):
+                await self._engine.decide(tenant, run_id, _let_in)
+            await self._queue.mark_admitted(tenant, key)
+
+        await asyncio.gather(*(admit(*run) for run in await self._queue.choose(tenant, limit, is_ours)))
+
+
+def _let_in(run: LiveRun) -> None:
+    if run.state.queued and not run.state.stopping:
+        run.append("execution_admitted", {})

@@ -1,0 +1,69 @@
+"""The part of a process that executes runs: its lease, its engine, and its Temporal worker."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from sealflow.activities.engine.engine import Engine
+from sealflow.activities.engine.frontier import named_queue
+from sealflow.activities.services import Services
+from sealflow.service.temporal.embedded import EmbeddedTemporal
+from sealflow.service.worker.admission import Admission
+from sealflow.service.worker.notices import Announcer
+from sealflow.store.leases import Lease
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+    from sealflow.service.temporal.dispatcher import Dispatcher
+
+
+@dataclass
+class Worker:
+    lease: Lease
+    engine: Engine
+    client: "Client"
+    dispatcher: "Dispatcher"
+    admission: Admission
+    drain_seconds: float = 0
+    """How long its running nodes may take to finish when it shuts down."""
+
+
+@asynccontextmanager
+async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[Worker]:
+    """With `serves_all` it continues every open run. Otherwise it has a task queue to itself, for its own runs."""
+    config = services.config
+    async with AsyncExitStack() as stack:
+        address = config.env.get("SEALFLOW_TEMPORAL_ADDRESS")
+        # The SDK takes about as long to import as the server does to start.
+        importing = asyncio.create_task(asyncio.to_thread(__import__, "sealflow.service.temporal.polling"))
+        if address is None:
+            embedded = EmbeddedTemporal(config)
+            stack.push_async_callback(embedded.stop)
+            address = await embedded.start()
+        await importing
+        from sealflow.service.temporal.dispatcher import Dispatcher
+        from sealflow.service.temporal.polling import connect, polling
+
+        client = await connect(address, config)
+        queue = named_queue(config.env) if serves_all else None
+        seconds = config.seconds("SEALFLOW_LEASE_SECONDS", 15)
+        lease = Lease(services.database, config.workers_dir, queue, seconds, services.key_rings)
+        stack.push_async_callback(lease.release)
+        await lease.take()
+        engine = Engine(services, lease, lambda run: dispatcher.wake(run))
+        dispatcher: Dispatcher = Dispatcher(client, engine, lease, serves_all=serves_all)
+        worker = Worker(lease, engine, client, dispatcher, Admission(engine, lease, serves_all=serves_all))
+        stack.push_async_callback(engine.close)
+        stack.push_async_callback(lambda: engine.drain(worker.drain_seconds))
+        await stack.enter_async_context(polling(client, lease.queue, engine, config))
+        stack.callback(engine.stop_starting)
+        stack.push_async_callback(dispatcher.close)
+        stack.callback(asyncio.create_task(dispatcher.reconcile()).cancel)
+        stack.callback(asyncio.create_task(worker.admission.keep_admitting()).cancel)
+        announcer = Announcer(services)
+        stack.push_async_callback(announcer.close)
+        stack.callback(asyncio.create_task(announcer.keep_announcing()).cancel)
+        yield worker

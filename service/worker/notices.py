@@ -1,0 +1,74 @@
+"""Tells a tenant's webhook of each request that waits for a person. A notice decides nothing, and nor do its links."""
+
+import asyncio
+import hmac
+import logging
+from contextlib import suppress
+
+from sealflow.activities.services import Services
+from sealflow.flows.errors import SealflowError
+from sealflow.flows.values import decode, encode
+from sealflow.store.runs.requests import WEBHOOK, Request, Requests
+
+_log = logging.getLogger(__name__)
+_POLL_SECONDS = 1
+_SEND_SECONDS = 10
+_MOST_TRIES = 12
+"""With pauses that double from a second, the last is made after more than half an hour."""
+
+
+class Announcer:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._requests = Requests(services.database)
+        self._sending: set[asyncio.Task[None]] = set()
+
+    async def keep_announcing(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            await self._send_due()
+
+    async def close(self) -> None:
+        """A command may end as soon as its run waits, so what is due gets a moment. A later process sends the rest."""
+        await self._send_due()
+        if self._sending:
+            _, unsent = await asyncio.wait(self._sending, timeout=2)
+            for task in unsent:
+                task.cancel()
+
+    async def _send_due(self) -> None:
+        with suppress(SealflowError):
+            for due in await self._requests.claim_announcements(3 * _SEND_SECONDS):
+                task = asyncio.create_task(self._announce(*due))
+                self._sending.add(task)
+                task.add_done_callback(self._sending.discard)
+
+    async def _announce(self, tenant: str, request_id: str, tries: int) -> None:
+        pause = None
+        try:
+            request, webhook = (
+                await self._requests.find(tenant, request_id),
+                await self._services.vault.get(tenant, WEBHOOK),
+            )
+            if webhook and request and request.status == "pending":
+                await self._post(tenant, request, **decode(webhook))
+        except SealflowError as error:
+            _log.warning("could not announce request %s (try %d of %d): %s", request_id, tries, _MOST_TRIES, error)
+            pause = 2 ** (tries - 1) if tries < _MOST_TRIES else None
+        await self._requests.announce_again(tenant, request_id, tries, pause)
+
+    async def _post(self, tenant: str, request: Request, url: str, secret: str | None) -> None:
+        from sealflow.activities.net import http
+
+        path = (
+            f"approvals/{request.id}"
+            if request.kind == "approval_required"
+            else f"executions/{request.run_id}/requests?request={request.id}"
+        )
+        link = f"{self._services.config.env.get('SEALFLOW_PUBLIC_URL', '').rstrip('/')}/api/workflows/{path}"
+        body = encode({"type": request.kind, "tenant": tenant, "request": request.describe(), "url": link})
+        headers = {"Content-Type": "application/json", "Idempotency-Key": f"{request.id}-{len(request.events)}"}
+        if secret:
+            headers["X-Webhook-Signature"] = f"sha256={hmac.digest(secret.encode(), body, 'sha256').hex()}"
+        notice = http.Request("POST", url, headers, body=body, seconds=_SEND_SECONDS)
+        (await http.exchange(self._services.resources, notice)).raise_for_status()

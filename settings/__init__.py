@@ -1,0 +1,1 @@
+"""The settings of one sealflow process."""

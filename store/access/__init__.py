@@ -1,0 +1,1 @@
+"""Tenants, their users, and what each user may see."""

@@ -1,0 +1,101 @@
+"""A tenant's users, and the tokens that they sign in with. Only a token's hash is kept."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sealflow.flows.errors import NotFound
+from sealflow.flows.values import decode, encode
+from sealflow.store.db.database import Database, Row, Transaction, Write
+from sealflow.tracing.lines import timestamp
+
+TOKEN_PREFIX = "sf_"
+_USER = "u.tenant, u.id, u.email, u.roles, u.member_of, u.disabled"
+
+
+@dataclass(frozen=True)
+class User:
+    tenant: str
+    id: str
+    email: str | None = None
+    roles: Sequence[str] = ("viewer",)
+    groups: Sequence[str] = ()
+    disabled: bool = False
+
+    @classmethod
+    def from_row(cls, row: Row) -> "User":
+        tenant, user_id, email, roles, groups, disabled = row
+        return cls(tenant, user_id, email, decode(roles), decode(groups), bool(disabled))
+
+    def save(self, transaction: Transaction) -> None:
+        lists = encode(self.roles).decode(), encode(self.groups).decode()
+        transaction.execute(
+            "INSERT INTO users VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, id) DO UPDATE SET email = "
+            "excluded.email, roles = excluded.roles, member_of = excluded.member_of, disabled = excluded.disabled",
+            (self.tenant, self.id, self.email, *lists, int(self.disabled), timestamp()),
+        )
+
+
+@dataclass(frozen=True)
+class Token:
+    id: str
+    user_id: str
+    name: str | None
+    created_at: str
+    expires_at: str | None
+    revoked_at: str | None = None
+
+
+def hash_of(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def new_token(user: User, name: str | None, seconds: float | None = None) -> tuple[Token, str, Write]:
+    """A token's record, its secret text, and the write that makes it valid."""
+    secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
+    token = Token(secrets.token_hex(6), user.id, name, timestamp(), timestamp(seconds) if seconds else None)
+    row = (hash_of(secret), user.tenant, token.id, user.id, name, token.created_at, token.expires_at)
+    sql = "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?, NULL)"
+    return token, secret, lambda transaction: transaction.execute(sql, row)
+
+
+def revoke_token(tenant: str, token_id: str, transaction: Transaction) -> None:
+    sql = "UPDATE tokens SET revoked_at = coalesce(revoked_at, ?) WHERE tenant = ? AND id = ? RETURNING id"
+    if not transaction.execute(sql, (timestamp(), tenant, token_id)):
+        raise NotFound(f"there is no token '{token_id}'")
+
+
+class Users:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def find(self, tenant: str, user_id: str) -> User | None:
+        rows = await self._database.read(f"SELECT {_USER} FROM users u WHERE tenant = ? AND id = ?", (tenant, user_id))
+        return User.from_row(rows[0]) if rows else None
+
+    async def all(self, tenant: str) -> list[User]:
+        rows = await self._database.read(f"SELECT {_USER} FROM users u WHERE tenant = ? ORDER BY id", (tenant,))
+        return [User.from_row(row) for row in rows]
+
+    async def groups_of(self, tenant: str, user_id: str | None, claimed: Sequence[str] = ()) -> list[str]:
+        """A user's groups as of now, with those that their identity provider `claimed` at sign-in."""
+        user = await self.find(tenant, user_id) if user_id else None
+        return sorted({*claimed, *(user.groups if user else ())})
+
+    async def holder_of(self, secret: str) -> User | None:
+        """Whose token this is, if it is valid now. The token itself is what names the tenant."""
+        rows = await self._database.read(
+            f"SELECT {_USER} FROM tokens t JOIN users u ON (u.tenant, u.id) = (t.tenant, t.user_id) "
+            "WHERE t.hash = ? AND t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > ?)",
+            (hash_of(secret), timestamp()),
+        )
+        return User.from_row(rows[0]) if rows else None
+
+    async def tokens(self, tenant: str) -> list[Token]:
+        rows = await self._database.read(
+            "SELECT id, user_id, name, created_at, expires_at, revoked_at FROM tokens WHERE tenant = ? "
+            "ORDER BY created_at, id",
+            (tenant,),
+        )
+        return [Token(*row) for row in rows]

@@ -1,0 +1,1 @@
+"""Each tenant's ledger, and its log of administrative changes."""

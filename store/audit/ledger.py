@@ -1,0 +1,111 @@
+"""Each tenant's append-only Merkle log.
+
+An append is one insert in the caller's transaction. Entries get their index and their hashes later, when
+someone asks for a checkpoint.
+"""
+
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from sealflow.flows.scheduler.state import Event
+from sealflow.flows.values import encode
+from sealflow.store.db.database import Database, Row, Transaction
+from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.runs.records import RunRecord
+from sealflow.tracing.lines import timestamp
+from sealflow.tracing.merkle import MerkleTree, Span, entry_leaf, peak_spans, root_of
+
+_INSERT = "INSERT INTO ledger (tenant, at, sealed_run, entry) VALUES (?, ?, ?, ?)"
+_BATCH = 2000
+_HASH_BYTES = 32
+
+
+def append_to_ledger(transaction: Transaction, tenant: str, kind: str, fields: Mapping[str, Any]) -> None:
+    """Add `{"type": kind, "at": now, **fields}`. It can never be erased, so it must hold nothing private."""
+    at = timestamp()
+    transaction.execute(_INSERT, (tenant, at, None, encode({"type": kind, "at": at, **fields})))
+
+
+def note_seal(run: RunRecord, sealed: Event, transaction: Transaction) -> None:
+    """A run's entry is its seal, byte for byte, and the time of that entry is the seal's own."""
+    at = sealed["line"].partition(b'"signedAt":"')[2].partition(b'"')[0].decode()
+    transaction.execute(_INSERT, (run.tenant, at, run.id, sealed["line"]))
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def size(self, tenant: str) -> int:
+        """Put every entry that is committed into the tree, and count them."""
+        while True:
+            size, added = await self._database.write(partial(_extend, tenant))
+            if added < _BATCH:
+                return size
+
+    async def roots(self, tenant: str, spans: Sequence[Span]) -> list[bytes]:
+        """The root of each subtree."""
+        peaks = [peak_spans(*span) for span in spans]
+        rows = await self._database.read(*_hashes_query(tenant, (peak for group in peaks for peak in group)))
+        return [root_of(_pick(rows, group)) for group in peaks]
+
+    async def entries(self, tenant: str, start: int, end: int) -> AsyncIterator[bytes]:
+        sql = "SELECT entry FROM ledger WHERE tenant = ? AND leaf_index >= ? AND leaf_index < ? ORDER BY leaf_index"
+        for first in range(start, end, _BATCH):
+            for (entry,) in await self._database.read(sql, (tenant, first, min(first + _BATCH, end))):
+                yield entry
+
+    async def find_seal(self, tenant: str, run_id: str, size: int) -> tuple[int, bytes] | None:
+        """The index and the entry of a run's seal, among the first `size`."""
+        sql = (
+            "SELECT leaf_index, entry FROM ledger WHERE tenant = ? AND sealed_run = ? AND leaf_index < ? "
+            "ORDER BY leaf_index DESC LIMIT 1"
+        )
+        rows = await self._database.read(sql, (tenant, run_id, size))
+        return (rows[0][0], rows[0][1]) if rows else None
+
+    async def span_of(self, tenant: str, since: str, before: str, size: int) -> Span:
+        """A stretch with every entry of a period, and on each side one that shows the period to be whole."""
+        among = "FROM ledger WHERE tenant = ? AND leaf_index < ?"
+        sql = f"SELECT (SELECT min(leaf_index) {among} AND at >= ?), (SELECT max(leaf_index) {among} AND at < ?)"
+        ((first, last),) = await self._database.read(sql, (tenant, size, since, tenant, size, before))
+        return max((size if first is None else first) - 1, 0), min((-1 if last is None else last) + 2, size)
+
+
+def _extend(tenant: str, transaction: Transaction) -> tuple[int, int]:
+    lock = (
+        "INSERT INTO ledger_sizes VALUES (?, 0) ON CONFLICT (tenant) DO UPDATE SET size = ledger_sizes.size "
+        "RETURNING size"
+    )
+    ((size,),) = transaction.execute(lock, (tenant,))
+    peaks = peak_spans(0, size)
+    tree = MerkleTree(size, _pick(transaction.execute(*_hashes_query(tenant, peaks)), peaks))
+    placed = []
+    sql = f"SELECT key, entry FROM ledger WHERE tenant = ? AND leaf_index IS NULL ORDER BY key LIMIT {_BATCH}"
+    for key, entry in transaction.execute(sql, (tenant,)):
+        hashes = [entry_leaf(entry)]
+        tree.add(hashes[0], hashes)
+        placed.append((tree.count - 1, b"".join(hashes), key))
+    transaction.execute_many("UPDATE ledger SET leaf_index = ?, hashes = ? WHERE key = ?", placed)
+    transaction.execute("UPDATE ledger_sizes SET size = ? WHERE tenant = ?", (tree.count, tenant))
+    return tree.count, len(placed)
+
+
+def _hashes_query(tenant: str, complete: Iterable[Span]) -> tuple[str, list[Any]]:
+    # -1 matches nothing, and keeps the list from being empty.
+    lasts = [-1, *{end - 1 for _, end in complete}]
+    sql = f"SELECT leaf_index, hashes FROM ledger WHERE tenant = ? AND leaf_index IN ({', '.join('?' * len(lasts))})"
+    return sql, [tenant, *lasts]
+
+
+def _pick(rows: list[Row], complete: Iterable[Span]) -> list[bytes]:
+    """The root of a complete subtree is kept with its last leaf."""
+    hashes = {row[0]: row[1] for row in rows}
+    roots = []
+    for start, end in complete:
+        if end - 1 not in hashes:
+            raise IntegrityError(f"integrity error: entry {end - 1} of the ledger was removed")
+        offset = ((end - start).bit_length() - 1) * _HASH_BYTES
+        roots.append(hashes[end - 1][offset : offset + _HASH_BYTES])
+    return roots

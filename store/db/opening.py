@@ -1,0 +1,24 @@
+"""Chooses the database."""
+
+from pathlib import Path
+
+from sealflow.flows.errors import SealflowError
+from sealflow.store.db.database import Database
+from sealflow.store.db.sqlite import Sqlite
+
+SQLITE_FILE = "sealflow.db"
+
+
+def open_database(url: str | None, data_dir: Path) -> Database:
+    """PostgreSQL at `url`, or else SQLite in the data folder, with every migration applied."""
+    database = _postgres(url) if url else Sqlite(data_dir / SQLITE_FILE)
+    database.migrate()
+    return database
+
+
+def _postgres(url: str) -> Database:
+    try:
+        from sealflow.store.db.postgres import Postgres
+    except ImportError:
+        raise SealflowError('SEALFLOW_DATABASE_URL needs a driver: pip install ".[postgres]"') from None
+    return Postgres(url)

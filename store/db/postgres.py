@@ -1,0 +1,238 @@
+"""The store on PostgreSQL, for processes on several machines."""
+
+import asyncio
+import logging
+import re
+import secrets
+import threading
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.adapt import Buffer, Dumper, Loader
+from psycopg.conninfo import conninfo_to_dict
+
+from sealflow.flows.errors import Invalid, Problem, SealflowError, Unavailable
+from sealflow.store.db.database import Database, Duplicate, Row, Transaction, Unreachable, by_table
+
+T = TypeVar("T")
+_log = logging.getLogger(__name__)
+_CHANNEL = "sealflow_runs"
+_KEYS_IN_A_NOTICE = 350
+"""A notification holds 8,000 bytes."""
+_BETWEEN_NOTICES_SECONDS = 0.004
+_RETRY_SECONDS = 0.25
+_ORDER_LOCK = int.from_bytes(b"sealflow")
+_CONNECTION = {
+    "application_name": "sealflow",
+    "client_encoding": "UTF8",
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
+_SESSION = (
+    # A process that freezes inside a transaction must not hold up the others for longer than this.
+    "SET idle_in_transaction_session_timeout = '10s'; SET default_transaction_isolation = 'read committed';"
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+)
+_COLUMNS = (
+    "SELECT table_name, column_name FROM information_schema.columns JOIN information_schema.tables "
+    "USING (table_schema, table_name) WHERE table_schema = current_schema() AND table_type = 'BASE TABLE'"
+)
+_GIVES_ROWS = re.compile(r"\s*(SELECT|WITH|VALUES)\b|.*\bRETURNING\b", re.IGNORECASE | re.DOTALL)
+
+
+class _FlagAsInteger(Dumper):
+    def dump(self, flag: bool) -> bytes:
+        return b"1" if flag else b"0"
+
+
+class _PlainNumber(Loader):
+    """`sum()` gives a decimal here, where SQLite gives an integer or a float."""
+
+    def load(self, data: Buffer) -> int | float:
+        return float(data) if b"." in bytes(data) else int(data)
+
+
+@lru_cache(maxsize=1024)
+def _translate(sql: str) -> tuple[str, bool]:
+    """The statement with psycopg's placeholders, and whether it gives rows."""
+    return sql.replace("%", "%%").replace("?", "%s"), bool(_GIVES_ROWS.match(sql))
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.errors.UniqueViolation as error:
+        raise Duplicate(error.diag.message_primary) from None
+    except (psycopg.DataError, psycopg.errors.ProgramLimitExceeded) as error:
+        cause = f"the database cannot hold a value: {error.diag.message_primary or error}"
+        raise Invalid(Problem("INVALID_VALUE", cause, "shorten it, and leave out NUL characters")) from None
+    except psycopg.errors.DiskFull as error:
+        raise Unavailable(f"the database cannot be used: {error.diag.message_primary}") from None
+    except (
+        psycopg.OperationalError,
+        psycopg.InterfaceError,
+        psycopg.errors.IdleInTransactionSessionTimeout,
+        psycopg.errors.ReadOnlySqlTransaction,
+    ) as error:
+        raise Unreachable(f"the database cannot be used: {str(error).splitlines()[0]}") from None
+
+
+class Postgres(Database):
+    dialect = "postgresql"
+
+    def __init__(self, url: str) -> None:
+        super().__init__(readers=4)
+        try:
+            self._options: dict[str, Any] = _CONNECTION | conninfo_to_dict(url)
+        except psycopg.ProgrammingError:
+            # Its message may quote the password.
+            raise SealflowError("SEALFLOW_DATABASE_URL is not a valid postgresql:// URL") from None
+        self._name = secrets.token_hex(6)
+        self._connections: dict[int, psycopg.Connection[Row]] = {}
+        self._untold: set[int] = set()
+        self._telling: asyncio.Task[None] | None = None
+
+    def _cursor(self) -> psycopg.ClientCursor[Row]:
+        """On the calling thread's own connection, which is opened again after it has broken."""
+        connection = self._connections.get(threading.get_ident())
+        if connection is None or connection.closed:
+            connection = psycopg.connect(**self._options, autocommit=True, prepare_threshold=None)
+            if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+                connection.close()
+                raise SealflowError(f"the database's encoding, {encoding}, cannot hold all text: make one in UTF8")
+            connection.adapters.register_dumper(bool, _FlagAsInteger)
+            connection.adapters.register_loader("numeric", _PlainNumber)
+            connection.execute(_SESSION)
+            self._connections[threading.get_ident()] = connection
+        return psycopg.ClientCursor(connection)
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        with _translated():
+            # A connection that broke while it was idle shows that only now, and a read is safe to repeat.
+            with suppress(psycopg.OperationalError):
+                return self._cursor().execute(_translate(sql)[0], parameters).fetchall()
+            return self._cursor().execute(_translate(sql)[0], parameters).fetchall()
+
+    def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
+        with _translated():
+            while True:
+                transaction = _Transaction(self._cursor())
+                try:
+                    if in_order:
+                        transaction.hold(f"SELECT pg_advisory_xact_lock({_ORDER_LOCK})")
+                    result = work(transaction)
+                    transaction.hold("COMMIT")
+                    transaction.send()
+                except psycopg.errors.DeadlockDetected:
+                    transaction.roll_back()
+                except psycopg.errors.ReadOnlySqlTransaction:
+                    transaction.cursor.connection.close()  # A failover: the next connection finds the new primary.
+                    raise
+                except BaseException:
+                    transaction.roll_back()
+                    raise
+                else:
+                    return result
+
+    def tables(self) -> dict[str, list[str]]:
+        return by_table(self.query(f"{_COLUMNS} AND is_generated = 'NEVER' ORDER BY ordinal_position"))
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Callable[[str], Iterable[Row]]]:
+        with _translated(), closing(psycopg.connect(**self._options)) as connection:
+            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            yield lambda sql: connection.cursor().stream(sql)
+
+    def continue_keys(self, transaction: Transaction) -> None:
+        for table, column in transaction.execute(f"{_COLUMNS} AND is_identity = 'YES'"):
+            sql = f'SELECT setval(pg_get_serial_sequence(?, ?), max("{column}")) FROM "{table}"'
+            transaction.execute(sql, (table, column))
+
+    def _scrub(self, tables: Collection[str]) -> None:
+        with _translated():
+            self._cursor().execute(f"VACUUM FULL {', '.join(tables)}")
+
+    def _tell_others(self, runs: Iterable[int]) -> None:
+        """Apart from the commit: a transaction that notifies holds a lock on the whole server through its fsync."""
+        self._untold.update(runs)
+        if self._untold and (self._telling is None or self._telling.done()):
+            self._telling = asyncio.create_task(self._keep_telling())
+
+    async def _keep_telling(self) -> None:
+        while self._untold:
+            keys = [self._untold.pop() for _ in range(min(len(self._untold), _KEYS_IN_A_NOTICE))]
+            try:
+                await self.read("SELECT pg_notify(?, ?)", (_CHANNEL, " ".join([self._name, *map(str, keys)])))
+            except Unavailable:
+                self._untold.update(keys)
+                await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(_BETWEEN_NOTICES_SECONDS)
+
+    async def changed_elsewhere(self) -> AsyncIterator[Collection[int] | None]:
+        while True:
+            try:
+                async with await psycopg.AsyncConnection.connect(**self._options, autocommit=True) as connection:
+                    await connection.execute(f"LISTEN {_CHANNEL}")
+                    yield None  # Whatever was committed while nobody listened.
+                    async for notice in connection.notifies():
+                        sender, *keys = notice.payload.split()
+                        if sender != self._name:
+                            yield list(map(int, keys))
+            except psycopg.OperationalError as error:
+                _log.debug("stopped listening to the database: %s", error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def close(self) -> None:
+        await self._drained.wait()
+        if self._telling:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._telling, 2 * _RETRY_SECONDS)
+        await super().close()
+        for connection in self._connections.values():
+            connection.close()
+
+
+class _Transaction:
+    """Statements that give no rows are held back and sent together, so most commits take one round trip."""
+
+    def __init__(self, cursor: psycopg.ClientCursor[Row]) -> None:
+        self.cursor = cursor
+        self._held = ["BEGIN"]
+
+    def hold(self, statement: str) -> None:
+        self._held.append(statement)
+
+    def send(self) -> None:
+        statements, self._held = self._held, []
+        self.cursor.execute("\n;".join(statements))
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        statement, gives_rows = _translate(sql)
+        self.hold(self.cursor.mogrify(statement, parameters))
+        if not gives_rows:
+            return []
+        self.send()
+        while self.cursor.nextset():
+            pass
+        return self.cursor.fetchall()
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        for row in rows:
+            self.execute(sql, row)
+            if len(self._held) >= 500:
+                self.send()
+
+    def run_script(self, sql: str) -> None:
+        sql = sql.replace("INTEGER PRIMARY KEY", "BIGINT GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY")
+        # Text then sorts by code point as on SQLite, whatever the locale, and no upgrade of that spoils an index.
+        self.hold(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql))
+
+    def roll_back(self) -> None:
+        with suppress(psycopg.Error):
+            self.cursor.connection.rollback()

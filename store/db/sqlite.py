@@ -1,0 +1,190 @@
+"""The embedded database: one SQLite file in WAL mode, synced at every commit."""
+
+import asyncio
+import fcntl
+import sqlite3
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sealflow.flows.errors import SealflowError, Unavailable
+from sealflow.store.db.database import (
+    Database,
+    Duplicate,
+    Outcomes,
+    Row,
+    Transaction,
+    Waiting,
+    add_to_journal,
+    by_table,
+)
+from sealflow.tracing.lines import timestamp
+
+T = TypeVar("T")
+_BUSY_SECONDS = 30
+_SMALL_BYTES = 16 * 1024
+_QUICK_SECONDS = 0.001
+# Without the last, the log would keep the size of the largest file that was ever stored.
+_PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA journal_size_limit=67108864"
+_LOOK_SECONDS = 0.05
+_CANNOT_WORK = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN,
+                sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)  # fmt: skip
+
+
+class Sqlite(Database):
+    dialect = "sqlite"
+
+    def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < (3, 37):
+            cause = f"this Python has SQLite {sqlite3.sqlite_version}, and the store needs 3.37"
+            raise SealflowError(f"{cause}: use a newer Python, or PostgreSQL")
+        super().__init__(readers=2)
+        self.path = path
+        self._local = threading.local()
+        self._connections: list[sqlite3.Connection] = []
+        self._write_lock = threading.Lock()
+        self._busy_seconds = _BUSY_SECONDS
+        self._slow_until = self._took = 0.0
+        # Switching a new file to WAL does not wait for another process that is doing the same.
+        with path.with_suffix(".lock").open("a") as lock, self._translated():
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self._connection = self._connect()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        self._connections.append(connection)
+        connection.executescript(_PRAGMAS)
+        return connection
+
+    def _writing(self, busy_seconds: int = _BUSY_SECONDS) -> sqlite3.Connection:
+        """The connection that writes, set to wait so long for other processes. Hold the write lock."""
+        if busy_seconds != self._busy_seconds:
+            self._connection.execute(f"PRAGMA busy_timeout={busy_seconds * 1000}")
+            self._busy_seconds = busy_seconds
+        return self._connection
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorcode", 0)
+            if code in (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY):
+                raise Duplicate(str(error)) from None
+            if code & 0xFF in _CANNOT_WORK:
+                raise Unavailable(f"the database cannot be used: {error}") from None
+            raise
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        with self._translated():
+            if not hasattr(self._local, "connection"):
+                self._local.connection = self._connect()
+            rows: list[Row] = self._local.connection.execute(sql, parameters).fetchall()
+            return rows
+
+    def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
+        with self._write_lock, self._translated():
+            connection = self._writing()
+            connection.execute("BEGIN IMMEDIATE")
+            try:
+                result = work(_Transaction(connection))
+                connection.execute("COMMIT")
+            finally:
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
+            return result
+
+    def _commit_at_once(self, batch: list[Waiting]) -> Outcomes | None:
+        """A lone run on a fast disk would spend more on changing threads than on its commits."""
+        row, began = batch[0].row, time.monotonic()
+        if len(batch) > 1 or row is None or len(row[-1]) > _SMALL_BYTES or began < self._slow_until:
+            return None
+        if not self._write_lock.acquire(blocking=False):
+            return None
+        try:
+            add_to_journal(_Transaction(self._writing(busy_seconds=0)), [row])
+        except sqlite3.Error:
+            return None  # The writer's thread tries again, and can wait for another process.
+        finally:
+            self._write_lock.release()
+        # One slow commit is a checkpoint. Two are a slow disk, which then holds the loop for a tenth of the time.
+        before, self._took = self._took, time.monotonic() - began
+        if min(before, self._took) > _QUICK_SECONDS:
+            self._slow_until = began + 10 * self._took
+        return [(None, None)]
+
+    async def changed_elsewhere(self) -> AsyncIterator[Collection[int] | None]:
+        """SQLite cannot notify, but it counts other connections' commits, and the journal's rows are in order."""
+        version = row = None
+        while True:
+            with suppress(Unavailable):
+                now, last_row = await asyncio.get_running_loop().run_in_executor(self._writer, self._position)
+                if version is None:
+                    yield None
+                elif now != version:
+                    sql = "SELECT run FROM journal WHERE rowid > ? UNION SELECT run FROM knocks WHERE until_at > ?"
+                    yield [run for (run,) in await self.read(sql, (row, timestamp()))]
+                version, row = now, last_row
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _tell_others(self, runs: Iterable[int]) -> None:
+        """They look for themselves."""
+
+    def _position(self) -> Row:
+        with self._write_lock, self._translated():
+            sql = "SELECT data_version, (SELECT coalesce(max(rowid), 0) FROM journal) FROM pragma_data_version"
+            return _Transaction(self._writing()).execute(sql)[0]
+
+    def tables(self) -> dict[str, list[str]]:
+        return by_table(
+            self.query(
+                "SELECT t.name, c.name FROM pragma_table_list t, pragma_table_info(t.name) c "
+                "WHERE t.schema = 'main' AND t.type = 'table' AND t.name NOT LIKE 'sqlite%'"
+            )
+        )
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Callable[[str], Iterable[Row]]]:
+        with self._translated(), closing(self._connect()) as connection:
+            connection.execute("BEGIN")
+            yield connection.execute
+
+    def continue_keys(self, transaction: Transaction) -> None:
+        """SQLite does that by itself."""
+
+    def _scrub(self, tables: Collection[str]) -> None:
+        with self._write_lock, self._translated():
+            connection = self._writing()
+            connection.execute("VACUUM")
+            ((busy, _, _),) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        if busy:
+            raise Unavailable("another process keeps reading the database, so its log still has old data: try again")
+
+    async def close(self) -> None:
+        await super().close()
+        for connection in self._connections:
+            connection.close()
+
+
+class _Transaction:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        return self.connection.execute(sql, parameters).fetchall()
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        self.connection.executemany(sql, rows)
+
+    def run_script(self, sql: str) -> None:
+        # `executescript` would commit first, and a crash could then leave a migration half applied.
+        statement = ""
+        # As on PostgreSQL, the key of a deleted row is never given out again: caches and cursors rely on that.
+        for line in sql.replace("INTEGER PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT").splitlines(keepends=True):
+            statement += line
+            if sqlite3.complete_statement(statement):
+                self.connection.execute(statement)
+                statement = ""

@@ -1,0 +1,72 @@
+"""Finds out whether anything still uses an upload, so that an erasure can delete those that nothing does.
+
+A node can be given a file in any value, so to use one is to name its id: in an event, a flow or a schedule.
+"""
+
+import re
+from collections.abc import Collection
+
+from sealflow.store.access.visibility import Clause, joined
+from sealflow.store.db.database import Database, Transaction
+
+_FILE_ID = re.compile(rb'(?<![0-9a-f])(?<!"salt":")[0-9a-f]{32}(?![0-9a-f])')
+_UPLOAD = "FROM files WHERE tenant = ? AND id = ? AND run IS NULL"
+
+
+def file_ids_in(text: bytes) -> set[str]:
+    """All that has the form of one."""
+    return {found.decode() for found in _FILE_ID.findall(text)}
+
+
+def note_archived_uploads(tenant: str, run_id: str, file_ids: Collection[str], transaction: Transaction) -> None:
+    sql = f"INSERT INTO archived_uploads SELECT tenant, id, ? {_UPLOAD}"
+    transaction.execute_many(sql, [(run_id, tenant, file_id) for file_id in file_ids])
+
+
+def release_uploads(tenant: str, run_id: str, file_ids: Collection[str], transaction: Transaction) -> None:
+    sql = f"INSERT INTO released_uploads SELECT tenant, id, ?, 1 {_UPLOAD} ON CONFLICT DO NOTHING"
+    transaction.execute_many(sql, [(run_id, tenant, file_id) for file_id in file_ids])
+
+
+class ReleasedUploads:
+    def __init__(self, database: Database, tenant: str) -> None:
+        self._database = database
+        self._tenant = tenant
+
+    async def pending(self) -> list[str]:
+        sql = "SELECT DISTINCT file_id FROM released_uploads WHERE tenant = ? AND pending = 1 ORDER BY file_id"
+        return [file_id for (file_id,) in await self._database.read(sql, (self._tenant,))]
+
+    async def is_used(self, file_id: str, since: str) -> bool:
+        """It reads the journals of the runs that were open at `since` or later, so it is slow."""
+        return bool(await self._database.read(*self._uses(file_id, since)))
+
+    def has_come_into_use(self, file_id: str, since: str, transaction: Transaction) -> bool:
+        return bool(transaction.execute(*self._uses(file_id, since)))
+
+    def settle(self, file_id: str, transaction: Transaction) -> None:
+        sql = "UPDATE released_uploads SET pending = 0 WHERE tenant = ? AND file_id = ?"
+        transaction.execute(sql, (self._tenant, file_id))
+
+    def _uses(self, file_id: str, since: str) -> Clause:
+        holds = "instr({}, ?) > 0" if self._database.dialect == "sqlite" else "position(? in {}) > 0"
+        key, as_bytes = (self._tenant, file_id), file_id.encode()
+        another = "NOT IN (SELECT run_id FROM released_uploads WHERE tenant = ? AND file_id = ?)"
+        owed = "receipt IN (SELECT cause FROM firings WHERE error IS NULL)"
+        in_journal = f"EXISTS (SELECT 1 FROM journal WHERE run = runs.key AND {holds.format('lines')})"
+        places = {
+            "archived_uploads": Clause(f"file_id = ? AND run_id {another}", (file_id, *key)),
+            "flows": Clause(holds.format("attachment"), (as_bytes,)),
+            "workflow_versions": Clause(holds.format("definition"), (file_id,)),
+            "schedules": Clause(holds.format("plan"), (file_id,)),
+            "events": Clause(f"{owed} AND {holds.format('data')}", (as_bytes,)),
+            "runs": Clause(
+                f"coalesce(ended_at, ?) >= ? AND id {another} AND {in_journal}", (since, since, *key, as_bytes)
+            ),
+        }
+        queries = [
+            Clause(f"SELECT 1 FROM {table} WHERE tenant = ? AND {sql}", (self._tenant, *values))
+            for table, (sql, values) in places.items()
+        ]
+        anywhere = joined(" UNION ALL ", queries)
+        return Clause(f"{anywhere.sql} LIMIT 1", anywhere.values)

@@ -1,0 +1,1 @@
+"""Each run's events, and the compiled flows that they name."""

@@ -1,0 +1,223 @@
+"""Each run's append-only list of events: its state, its stream and its trace."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Collection, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from sealflow.flows.errors import Conflict, Unavailable
+from sealflow.flows.scheduler.state import Event
+from sealflow.store.db.database import Database, Duplicate, Transaction, Write, add_to_journal
+from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.journal.feed import Channel, Chunk, Feed, News
+from sealflow.store.runs.records import RunRecord, insert_run, note_status
+from sealflow.tracing.lines import timestamp
+
+_PAGE_BYTES = 1024 * 1024
+_PAGE_CHUNKS = 512
+POLL_SECONDS = 10
+"""Listeners are told of commits. They also look this often, in case a notice was lost."""
+_RETRY_SECONDS = 0.5
+_COUNT = "SELECT end_seq FROM journal WHERE run = ? ORDER BY first_seq DESC LIMIT 1"
+_FROM_SEQ = (
+    "FROM journal WHERE run = ? AND first_seq >= "
+    "(SELECT coalesce(max(first_seq), 0) FROM journal WHERE run = ? AND first_seq <= ?) AND end_seq > ?"
+)
+
+
+class WriteConflict(Conflict):
+    """Someone else appended first. Catch up, and decide again."""
+
+
+class StatusUpdate(NamedTuple):
+    """How a commit leaves its run."""
+
+    status: str
+    due_at: str | None
+    ending: Event | None = None
+    seal: bytes | None = None
+
+    @property
+    def ended_at(self) -> str | None:
+        return self.ending["timestamp"] if self.ending else None
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.bytes_moved = 0
+        """Of lines read and written here, ever."""
+        self.feed = Feed()
+        self.pauses = Feed()
+        """Tells only that a run has stopped running, which spares those who wait for that every other commit."""
+        self.statuses = Channel()
+        """Tells only that some run may have changed its status."""
+        self.on_foreign = [self.feed.publish_foreign, self.pauses.publish_foreign, self._heed_statuses]
+        """Called with the runs that other processes have committed to, or knocked at."""
+
+    def _heed_statuses(self, run_keys: Collection[int] | None) -> None:
+        self.statuses.publish(None)
+
+    async def begin(self, run: RunRecord, chunk: Chunk, writes: Sequence[Write]) -> None:
+        """Accept a run with its first event. Raises Duplicate if its id is taken."""
+
+        def commit(transaction: Transaction) -> None:
+            insert_run(transaction, run)
+            _commit(run, chunk, None, writes, transaction)
+
+        self.bytes_moved += len(chunk.lines)
+        await self._database.write(commit)
+        self.statuses.publish(None)
+
+    async def append(
+        self, run: RunRecord, chunk: Chunk, standing: StatusUpdate | None, writes: Sequence[Write]
+    ) -> None:
+        """Commit events, with the writes that belong to them. `standing` is None if it has not changed."""
+        self.bytes_moved += len(chunk.lines)
+        try:
+            if standing or writes:
+                await self._database.write(partial(_commit, run, chunk, standing, writes), run=run.key)
+            else:
+                await self._database.append((run.key, *chunk))
+        except Duplicate:
+            sql = "SELECT mac FROM journal WHERE run = ? AND first_seq = ?"
+            taken = await self._database.read(sql, (run.key, chunk.first_seq))
+            if not taken:
+                raise
+            # The same MAC means that an earlier try did commit, and only its reply was lost.
+            if taken[0][0] != chunk.mac:
+                raise WriteConflict(f"run '{run.id}' has moved on") from None
+        if standing:
+            run.status, run.due_at = standing.status, standing.due_at
+            run.ended_at, run.ending, run.seal = standing.ended_at, standing.ending, standing.seal
+            self.statuses.publish(None)
+            if standing.status != "running":
+                self.pauses.publish(run.key)
+        self.feed.publish(run.key, News([chunk], run.status, run.seal))
+
+    async def mark_corrupt(self, run: RunRecord, fault: str, now: str) -> None:
+        """End a run whose journal cannot be trusted. Nothing is appended, and nothing is signed."""
+        sql = "UPDATE runs SET status = 'failed', due_at = NULL, ended_at = ?, fault = ? WHERE key = ? AND seal IS NULL"
+
+        def commit(transaction: Transaction) -> None:
+            note_status(transaction, run, "failed", now)
+            transaction.execute(sql, (now, fault, run.key))
+
+        await self._database.write(commit, run=run.key)
+        self.statuses.publish(None)
+        run.status, run.due_at, run.ended_at, run.fault = "failed", None, now, fault
+        self.feed.publish(run.key)
+        self.pauses.publish(run.key)
+
+    async def read(self, run: RunRecord, seq: int) -> list[Chunk]:
+        """The next page of commits, from the one that holds event `seq`."""
+        where = (run.key, run.key, seq, seq)
+        sql = f"SELECT length(lines) {_FROM_SEQ} ORDER BY first_seq LIMIT {_PAGE_CHUNKS}"
+        count = size = 0
+        for (length,) in await self._database.read(sql, where):
+            if size < _PAGE_BYTES:
+                count, size = count + 1, size + length
+        if not count:
+            return []
+        sql = f"SELECT first_seq, end_seq, mac, lines {_FROM_SEQ} ORDER BY first_seq LIMIT ?"
+        self.bytes_moved += size
+        return [Chunk(*row) for row in await self._database.read(sql, (*where, count))]
+
+    async def pages(self, run: RunRecord, count: int | None = None) -> AsyncIterator[list[Chunk]]:
+        """The first `count` events, or all that are committed, a bounded page at a time."""
+        seq = 0
+        while page := [chunk for chunk in await self.read(run, seq) if count is None or chunk.end_seq <= count]:
+            yield page
+            if is_last(page):
+                return
+            seq = page[-1].end_seq
+
+    async def extent(self, run: RunRecord) -> tuple[list[str], int]:
+        """The digests of the flows that the run has named so far, and its number of events at that moment."""
+        rows = await self._database.read(
+            f"SELECT digest, ({_COUNT}) FROM run_flows WHERE run = ? ORDER BY digest",
+            (run.key, run.key),
+        )
+        if not rows or rows[0][1] is None:
+            raise IntegrityError("integrity error: the journal is gone")
+        return [digest for digest, _ in rows], rows[0][1]
+
+    async def follow(
+        self, run: RunRecord, seq: int = 0, until: Collection[str] = ()
+    ) -> AsyncIterator[tuple[int, list[bytes]]]:
+        """Lines from event `seq` on as they are committed, each batch with its first seq.
+
+        The seal is last. It also stops when it has caught up with a run whose status is one of `until`.
+        """
+        with self.feed.listen(run.key) as channel, self.pauses.listen(run.key) as pauses:
+            while True:
+                changes, stops, looked_at = channel.changes, pauses.changes, time.monotonic()
+                try:
+                    chunks, status, seal = await channel.news(seq, partial(self._news, run, seq))
+                except Unavailable:
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                if chunks:
+                    lines = b"\n".join(chunk.lines for chunk in chunks).split(b"\n")
+                    yield seq, lines[seq - chunks[0].first_seq :]
+                    seq = chunks[-1].end_seq
+                if seal:
+                    yield seq, [seal]
+                if seal or (status and status in until):
+                    return
+                if status:
+                    await channel.wait(changes, POLL_SECONDS)
+                    if chunks and (rest := looked_at + self.feed.pace - time.monotonic()) > 0:
+                        await pauses.wait(stops, rest)
+
+    async def _news(self, run: RunRecord, seq: int) -> News:
+        rows = await self._database.read(
+            f"SELECT status, seal, fault, ({_COUNT}) FROM runs WHERE key = ?", (run.key, run.key)
+        )
+        status, seal, fault, count = rows[0] if rows else (None, None, "the run was deleted", 0)
+        if fault or not count:
+            raise IntegrityError(fault or "integrity error: the journal is gone")
+        if count <= seq:
+            return News([], status, seal)
+        chunks = await self.read(run, seq)
+        return News(chunks, status, seal) if chunks and chunks[-1].end_seq == count else News(chunks)
+
+    async def relay(self) -> None:
+        """For ever: pass on what other processes commit to those who listen here."""
+        async for run_keys in self._database.changed_elsewhere():
+            for tell in self.on_foreign:
+                tell(run_keys)
+
+    async def knock(self, run: RunRecord, seconds: float) -> None:
+        """Ask whoever is working on a run to hold its commits back, as it would otherwise win every race."""
+
+        def commit(transaction: Transaction) -> None:
+            transaction.execute("DELETE FROM knocks WHERE run = ? OR until_at < ?", (run.key, timestamp()))
+            transaction.execute("INSERT INTO knocks VALUES (?, ?)", (run.key, timestamp(seconds)))
+
+        await self._database.write(commit, run=run.key)
+
+    async def is_knocked(self, run: RunRecord) -> bool:
+        return bool(
+            await self._database.read("SELECT 1 FROM knocks WHERE run = ? AND until_at > ?", (run.key, timestamp()))
+        )
+
+
+def is_last(page: list[Chunk]) -> bool:
+    """Whether a page reached the end of the journal as it then was. Reading on would chase a busy run for ever."""
+    return len(page) < _PAGE_CHUNKS and sum(len(chunk.lines) for chunk in page) < _PAGE_BYTES
+
+
+def _commit(
+    run: RunRecord, chunk: Chunk, standing: StatusUpdate | None, writes: Sequence[Write], transaction: Transaction
+) -> None:
+    add_to_journal(transaction, [(run.key, *chunk)])
+    for write in writes:
+        write(transaction)
+    if standing:
+        note_status(transaction, run, standing.status, standing.ended_at or timestamp())
+        transaction.execute(
+            "UPDATE runs SET status = ?, due_at = ?, ended_at = ?, seal = ? WHERE key = ? AND fault IS NULL",
+            (standing.status, standing.due_at, standing.ended_at, standing.seal, run.key),
+        )

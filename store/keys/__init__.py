@@ -1,0 +1,1 @@
+"""Keys, and the values that are encrypted with them."""

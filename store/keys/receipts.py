@@ -1,0 +1,64 @@
+"""Which idempotency keys have been used, and the reply to each. Replies can hold tokens, so they are in the vault."""
+
+from typing import Literal
+
+from sealflow.store.db.database import Database, Transaction
+from sealflow.store.keys.vault import Vault
+from sealflow.tracing.lines import timestamp
+
+KEPT_SECONDS = 86_400
+HELD_SECONDS = 10
+"""A claim that is not renewed for this long was left by a process that has stopped."""
+_PREFIX = "reply/"
+StatusUpdate = Literal["claimed", "working", "abandoned", "done"]
+
+
+class Receipt:
+    """That of one key. `name` stands for the key and its user."""
+
+    def __init__(self, database: Database, vault: Vault, tenant: str, name: str) -> None:
+        self._database, self._vault = database, vault
+        self._key = tenant, _PREFIX + name
+
+    async def claim(self) -> StatusUpdate:
+        """Of any number of callers, one gets `claimed`. The others learn how its request stands."""
+
+        def commit(transaction: Transaction) -> StatusUpdate:
+            now = timestamp()
+            expired = transaction.execute("DELETE FROM receipts WHERE expires_at <= ? RETURNING tenant, name", (now,))
+            for tenant, name in expired:
+                self._vault.delete(tenant, name)(transaction)
+            for (until,) in transaction.execute(
+                "SELECT held_until FROM receipts WHERE tenant = ? AND name = ?", self._key
+            ):
+                return "done" if until is None else "working" if until > now else "abandoned"
+            row = (*self._key, timestamp(HELD_SECONDS), timestamp(KEPT_SECONDS))
+            transaction.execute("INSERT INTO receipts VALUES (?, ?, ?, ?)", row)
+            return "claimed"
+
+        return await self._database.write(commit)
+
+    async def renew(self) -> None:
+        sql = "UPDATE receipts SET held_until = ? WHERE tenant = ? AND name = ? AND held_until IS NOT NULL"
+        await self._database.execute(sql, (timestamp(HELD_SECONDS), *self._key))
+
+    async def release(self) -> None:
+        await self._database.execute("DELETE FROM receipts WHERE tenant = ? AND name = ?", self._key)
+
+    async def complete(self, reply: str) -> None:
+        keep = self._vault.put(*self._key, reply)
+
+        def commit(transaction: Transaction) -> None:
+            keep(transaction)
+            transaction.execute("UPDATE receipts SET held_until = NULL WHERE tenant = ? AND name = ?", self._key)
+
+        await self._database.write(commit)
+
+    async def reply(self) -> str | None:
+        return await self._vault.get(*self._key)
+
+
+def forget_replies(tenant: str, transaction: Transaction) -> None:
+    """The receipts stay, so that no request is done again."""
+    sql = "DELETE FROM vault WHERE tenant = ? AND name IN (SELECT name FROM receipts WHERE tenant = ?)"
+    transaction.execute(sql, (tenant, tenant))

@@ -1,0 +1,56 @@
+"""The public keys that have signed here, with their dates."""
+
+from typing import NamedTuple
+
+from sealflow.flows.errors import SealflowError
+from sealflow.store.db.database import Database, Transaction
+from sealflow.tracing.keys import PublicKey, SigningKeys
+from sealflow.tracing.lines import timestamp
+
+_OPEN_RUNS_UNDER_KEY = (
+    "SELECT count(*) FROM runs WHERE ended_at IS NULL AND EXISTS "
+    "(SELECT 1 FROM journal WHERE run = runs.key AND substr(mac, 1, ?) = ?)"
+)
+
+
+class PublishedKey(NamedTuple):
+    public: PublicKey
+    created_at: str
+    retired_at: str | None
+
+
+def check_open_runs(keys: SigningKeys, transaction: Transaction) -> set[str]:
+    """Refuse if open runs depend on a key whose secret is not held. Returns the keys that none needs any more."""
+    needed = transaction.execute("SELECT key_id FROM signing_keys WHERE needed = 1")
+    lacking = {key_id for (key_id,) in needed} - keys.held.keys()
+    for key_id in lacking:
+        prefix = bytes.fromhex(key_id)
+        ((stranded,),) = transaction.execute(_OPEN_RUNS_UNDER_KEY, (len(prefix), prefix))
+        if stranded:
+            raise SealflowError(
+                f"the signing secret has changed, and {stranded} open run(s) need the earlier one (key {key_id}). "
+                "Put that secret back, or also give it as PREVIOUS_SIGNING_SECRET until they have ended. "
+                "If it was generated, it is in the data folder's file `signing-secret`"
+            )
+    return lacking
+
+
+def adopt_keys(keys: SigningKeys, transaction: Transaction) -> None:
+    """Make this the key that signs, unless open runs depend on an earlier one whose secret is not held."""
+    own = keys.public.key_id
+    for key_id in check_open_runs(keys, transaction):
+        transaction.execute("UPDATE signing_keys SET needed = 0 WHERE key_id = ?", (key_id,))
+    if (own,) not in transaction.execute("SELECT key_id FROM signing_keys WHERE needed = 1 AND retired_at IS NULL"):
+        now = timestamp()
+        transaction.execute("UPDATE signing_keys SET retired_at = ? WHERE retired_at IS NULL", (now,))
+        transaction.execute(
+            "INSERT INTO signing_keys VALUES (?, ?, ?, NULL, 1) "
+            "ON CONFLICT (key_id) DO UPDATE SET retired_at = NULL, needed = 1",
+            (own, keys.public.raw.hex(), now),
+        )
+
+
+async def published_keys(database: Database) -> list[PublishedKey]:
+    """Oldest first."""
+    rows = await database.read("SELECT public_key, created_at, retired_at FROM signing_keys ORDER BY created_at")
+    return [PublishedKey(PublicKey(bytes.fromhex(key)), *dates) for key, *dates in rows]

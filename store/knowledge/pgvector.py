@@ -1,0 +1,82 @@
+"""An index of one collection's vectors in pgvector. It is derived from `chunks`, and can be made again from that."""
+
+from collections.abc import Sequence
+
+from sealflow.flows.values import encode
+from sealflow.store.db.database import Database, Transaction
+from sealflow.store.knowledge.collections import Collection
+
+_MOST_DIMENSIONS = 2000
+_MOST_CANDIDATES = 1000
+"""The limits of its HNSW index."""
+_SCHEMA = "sealflow_vectors"
+"""Apart from the store's own tables, which are all that a backup holds."""
+# Without the extension, or the right to install it, the store goes on without.
+_INSTALL = (
+    f"DO $$ BEGIN CREATE EXTENSION IF NOT EXISTS vector; CREATE SCHEMA IF NOT EXISTS {_SCHEMA}; "
+    "EXCEPTION WHEN OTHERS THEN NULL; END $$"
+)
+_IS_USABLE = (
+    f"SELECT 1 FROM pg_namespace, pg_am WHERE nspname = '{_SCHEMA}' AND amname = 'hnsw' "
+    "AND has_schema_privilege(pg_namespace.oid, 'CREATE') AND to_regtype('vector') IS NOT NULL"
+)
+
+
+async def has_pgvector(database: Database) -> bool:
+    if database.dialect != "postgresql":
+        return False
+    await database.execute(_INSTALL)
+    return bool(await database.read(_IS_USABLE))
+
+
+class Pgvector:
+    def __init__(self, database: Database, collection: Collection) -> None:
+        self._database = database
+        self._key, self._dimensions = collection.key, collection.dimensions
+        self._table = f"{_SCHEMA}.collection_{collection.key:d}"
+
+    @staticmethod
+    def suits(collection: Collection) -> bool:
+        return collection.dimensions <= _MOST_DIMENSIONS
+
+    async def prepare(self) -> None:
+        def create(transaction: Transaction) -> None:
+            table = self._table
+            if not transaction.execute("SELECT to_regclass(?)", (table,))[0][0]:
+                transaction.execute(
+                    f"CREATE TABLE {table} (key BIGINT PRIMARY KEY, place vector({self._dimensions:d}))"
+                )
+                transaction.execute(f"CREATE INDEX ON {table} USING hnsw (place vector_ip_ops)")
+
+        await self._database.write(create)
+
+    async def lacking(self, after: int, most: int) -> list[tuple[int, bytes]]:
+        """The next keys and vectors that the store has and the index does not, also of sources that are not ready."""
+        absent = f"NOT EXISTS (SELECT 1 FROM {self._table} indexed WHERE indexed.key = chunks.key)"
+        sql = f"SELECT key, vector FROM chunks WHERE collection = ? AND key > ? AND {absent} ORDER BY key LIMIT ?"
+        return await self._database.read(sql, (self._key, after, most))
+
+    async def add(self, keys: Sequence[int], vectors: Sequence[Sequence[float]]) -> None:
+        values = [part for key, vector in zip(keys, vectors, strict=True) for part in (key, encode(vector).decode())]
+        rows = ", ".join(["(?, ?)"] * len(keys))
+        sql = f"INSERT INTO {self._table} VALUES {rows} ON CONFLICT (key) DO UPDATE SET place = excluded.place"
+        # On a reader's connection, as runs' commits would otherwise queue behind the slow work on the graph.
+        await self._database.read(f"{sql} RETURNING 1", values)
+
+    async def remove(self, keys: Sequence[int]) -> None:
+        await self._database.execute(f"DELETE FROM {self._table} WHERE key = ANY(?)", (list(keys),))
+
+    async def drop(self) -> None:
+        await self._database.execute(f"DROP TABLE IF EXISTS {self._table}")
+
+    async def nearest(self, vector: Sequence[float], count: int, among: Sequence[int] | None) -> list[int]:
+        query, select = encode(vector).decode(), f"SELECT key FROM {self._table}"
+        if among is None and count <= _MOST_CANDIDATES:
+            effort = f"(SELECT set_config('hnsw.ef_search', '{max(count, 200):d}', true)) IS NOT NULL"
+            sql = f"{select} WHERE {effort} ORDER BY place <#> ?::vector LIMIT {count:d}"
+            if len(rows := await self._database.read(sql, (query,))) == count:
+                return [key for (key,) in rows]
+        # The graph would give its candidates before the filter, and so too few. `+ 0` keeps it out.
+        where, keys = ("", ()) if among is None else ("WHERE key = ANY(?)", (list(among),))
+        sql = f"{select} {where} ORDER BY (place <#> ?::vector) + 0 LIMIT {count:d}"
+        return [key for (key,) in await self._database.read(sql, (*keys, query))]

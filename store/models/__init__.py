@@ -1,0 +1,1 @@
+"""Named models, their usage and its budgets."""

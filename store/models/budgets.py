@@ -1,0 +1,99 @@
+"""Where each budget stands: what is spent, what calls in flight have reserved, and what approvals have added."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sealflow.flows.rules import Budget
+from sealflow.store.db.database import Transaction
+from sealflow.store.leases import living_workers
+
+_USED = "SELECT CAST(coalesce(sum(prompt_tokens + completion_tokens), 0) AS BIGINT), coalesce(sum(cost), 0) FROM"
+_RESERVED = "SELECT CAST(coalesce(sum(tokens), 0) AS BIGINT), coalesce(sum(cost), 0) FROM reservations WHERE"
+
+
+class Amount(NamedTuple):
+    tokens: int
+    cost: float
+
+    def times(self, budget: Budget) -> tuple[int, str]:
+        """How many whole times it reaches the tighter of a budget's limits, and the figures for that."""
+        shares = []
+        if budget.max_cost:
+            # Rounded, as a sum of floats can fall a hair short of the limit that it has reached.
+            shares.append((int(round(self.cost / budget.max_cost, 9)), f"${self.cost:.6g} of ${budget.max_cost:g}"))
+        if budget.max_tokens:
+            shares.append((self.tokens // budget.max_tokens, f"{self.tokens:,} of {budget.max_tokens:,} tokens"))
+        return max(shares)
+
+
+class Account(NamedTuple):
+    """A budget as it applies to one run, or with `month` to all of a tenant's."""
+
+    name: str
+    budget: Budget
+    tenant: str
+    run: int = 0
+    month: str | None = None
+
+    @property
+    def key(self) -> tuple[str, int, str]:
+        # With the amounts, so that approvals to exceed a small budget do not multiply a later, large one.
+        return self.tenant, self.run, f"{self.name} {self.month} {self.budget.max_cost} {self.budget.max_tokens}"
+
+    def grant(self, multiple: int, transaction: Transaction) -> None:
+        sql = "INSERT INTO budget_grants VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        transaction.execute(sql, (*self.key, multiple))
+
+    def is_reached_by(self, amount: Amount, transaction: Transaction) -> bool:
+        sql = "SELECT coalesce(max(multiple), 1) FROM budget_grants WHERE tenant = ? AND run = ? AND budget = ?"
+        return amount.times(self.budget)[0] >= int(transaction.execute(sql, self.key)[0][0])
+
+    def spent(self, transaction: Transaction) -> Amount:
+        if self.month is None:
+            return Amount(*transaction.execute(f"{_USED} run_usage WHERE run = ?", (self.run,))[0])
+        sql = f"{_USED} tenant_usage WHERE tenant = ? AND day BETWEEN ? AND ?"
+        return Amount(*transaction.execute(sql, (self.tenant, f"{self.month}-01", f"{self.month}-31"))[0])
+
+    def is_taken_up(self, spent: Amount, transaction: Transaction) -> bool:
+        """Whether the calls in flight could use all that is left."""
+        whose = ("tenant = ?", (self.tenant,)) if self.month else ("tenant = ? AND run = ?", (self.tenant, self.run))
+        ((tokens, cost),) = transaction.execute(f"{_RESERVED} {whose[0]}", whose[1])
+        return self.is_reached_by(Amount(spent.tokens + tokens, spent.cost + cost), transaction)
+
+
+class Refusal(NamedTuple):
+    account: Account
+    spent: Amount
+    is_passing: bool
+    """It is only taken up, and may have room again once calls in flight have ended."""
+
+
+class Reservation(NamedTuple):
+    id: str
+    tenant: str
+    run: int
+    worker: str
+    amount: Amount
+
+    def make(self, accounts: Sequence[Account], workers_folder: Path, transaction: Transaction) -> Refusal | None:
+        self.release(transaction)  # An earlier try may have committed, and lost only its reply.
+        standings = [(account, account.spent(transaction)) for account in accounts]
+        for account, spent in standings:
+            if account.is_reached_by(spent, transaction):
+                return Refusal(account, spent, is_passing=False)
+        for account, spent in standings:
+            if account.is_taken_up(spent, transaction):
+                self._release_those_of_the_dead(workers_folder, transaction)
+                if account.is_taken_up(spent, transaction):
+                    return Refusal(account, spent, is_passing=True)
+        transaction.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, ?)", (*self[:-1], *self.amount))
+        return None
+
+    def release(self, transaction: Transaction) -> None:
+        transaction.execute("DELETE FROM reservations WHERE id = ?", (self.id,))
+
+    def _release_those_of_the_dead(self, workers_folder: Path, transaction: Transaction) -> None:
+        living = [self.worker, *living_workers(workers_folder, transaction)]
+        sql = f"DELETE FROM reservations WHERE tenant = ? AND worker NOT IN ({', '.join('?' * len(living))})"
+        transaction.execute(sql, (self.tenant, *living))

@@ -1,0 +1,1 @@
+"""What nodes keep from one run to the next."""

@@ -1,0 +1,38 @@
+"""Which keys have been seen before."""
+
+import hashlib
+import time
+from typing import NamedTuple
+
+from sealflow.flows.values import encode
+from sealflow.store.db.database import Database, Transaction
+
+
+class Sighting(NamedTuple):
+    is_first: bool
+    first_seen_at: int
+
+
+class DedupKeys:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def claim(self, tenant: str, run: int | None, key: str, claimant: str, seconds: float | None) -> Sighting:
+        """Of all who claim a key, in one run or else in the tenant, exactly one is first until it expires.
+
+        That one is told so each time it asks, so a node that crashed before its result was recorded is still first.
+        """
+        digest = hashlib.sha256(encode([run, key])).hexdigest()
+
+        def claim(transaction: Transaction) -> Sighting:
+            now = time.time_ns() // 1_000_000
+            transaction.execute("DELETE FROM dedup_keys WHERE tenant = ? AND expires_at <= ?", (tenant, now))
+            # The update changes nothing. It makes the statement return the row that won.
+            [(first, first_seen_at)] = transaction.execute(
+                "INSERT INTO dedup_keys VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, digest) "
+                "DO UPDATE SET claimant = dedup_keys.claimant RETURNING claimant, first_seen_at",
+                (tenant, digest, run, claimant, now, now + round(seconds * 1000) if seconds else None),
+            )
+            return Sighting(first == claimant, first_seen_at)
+
+        return await self._database.write(claim)

@@ -1,0 +1,1 @@
+"""Erasure and retention: how a run's data leaves the store."""

@@ -1,0 +1,75 @@
+"""Which runs began with data of an earlier one, so that an erasure reaches their copies."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sealflow.flows.errors import Conflict
+from sealflow.flows.scheduler.state import Event
+from sealflow.store.db.database import Database, Row, Transaction, Write
+from sealflow.store.removal.retention import SealedRun
+from sealflow.store.runs.records import RunRecord
+
+_ERASURES = "SELECT times FROM runs LEFT JOIN erasures ON erasures.run = runs.key WHERE runs.key = ?"
+"""It gives no row once retention has removed the run."""
+
+
+class ErasedMeanwhile(Conflict):
+    """What a new run would begin with has been erased since it was read."""
+
+
+class Source(NamedTuple):
+    """A run that is about to be read, so that another can begin with its data."""
+
+    run: RunRecord
+    erasures: list[Row]
+    seqs: Collection[int] = ()
+    """The events that were copied from."""
+
+    @classmethod
+    async def of(cls, database: Database, run: RunRecord) -> "Source":
+        return cls(run, await database.read(_ERASURES, (run.key,)))
+
+    def check_unchanged(self, transaction: Transaction) -> None:
+        if transaction.execute(_ERASURES, (self.run.key,)) != self.erasures:
+            raise ErasedMeanwhile(f"run '{self.run.id}' has just been erased or archived")
+
+    def pass_to(self, heir_id: str) -> Write:
+        """For the commit that accepts the heir."""
+
+        def write(transaction: Transaction) -> None:
+            self.check_unchanged(transaction)
+            rows = [(self.run.key, seq, self.run.tenant, heir_id) for seq in self.seqs]
+            transaction.execute_many("INSERT INTO heirs SELECT key, ?, ? FROM runs WHERE tenant = ? AND id = ?", rows)
+
+        return write
+
+
+def note_erasure(run: RunRecord, transaction: Transaction) -> None:
+    sql = "INSERT INTO erasures VALUES (?, 1) ON CONFLICT (run) DO UPDATE SET times = erasures.times + 1"
+    transaction.execute(sql, (run.key,))
+
+
+def note_fork(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    sql = "INSERT INTO forks SELECT ?, key FROM runs WHERE tenant = ? AND id = ?"
+    transaction.execute(sql, (run.key, run.tenant, event["parentId"]))
+
+
+async def forks_of(database: Database, run: SealedRun) -> list[str]:
+    return [run_id for run_id, seq in await _copies_of(database, run) if seq is None]
+
+
+async def heirs_of(database: Database, run: SealedRun, seqs: Collection[int]) -> list[str]:
+    """Those that copied from any of these events."""
+    return list(dict.fromkeys(run_id for run_id, seq in await _copies_of(database, run) if seq in seqs))
+
+
+async def _copies_of(database: Database, run: SealedRun) -> list[Row]:
+    """In one query, as retention moves rows between these tables. Archived ones come first, and then the oldest."""
+    source = "(SELECT key FROM runs WHERE tenant = ? AND id = ?)"
+    sql = (
+        "SELECT copy_id, seq, 0 AS place FROM archived_copies WHERE tenant = ? AND source_id = ? "
+        f"UNION ALL SELECT id, NULL, run FROM forks JOIN runs ON runs.key = forks.run WHERE parent = {source} "
+        f"UNION ALL SELECT id, seq, run FROM heirs JOIN runs ON runs.key = heirs.run WHERE source = {source} "
+        "ORDER BY place"
+    )
+    return [row[:2] for row in await database.read(sql, (run.tenant, run.id) * 3)]

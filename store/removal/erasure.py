@@ -1,0 +1,122 @@
+"""Removes a sealed run's private data from the store."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from sealflow.flows.errors import Conflict
+from sealflow.flows.scheduler.state import Event
+from sealflow.flows.scheduler.waits import REQUESTS
+from sealflow.flows.values import decode, encode
+from sealflow.store.db.database import Database, Transaction
+from sealflow.store.files.contents import remove_file
+from sealflow.store.journal.feed import Chunk
+from sealflow.store.removal.retention import SealedRun
+from sealflow.store.runs.records import RunRecord
+from sealflow.tracing.lines import ENDING_TYPES
+
+
+def _forget_starter(run: SealedRun, start: Event, transaction: Transaction) -> None:
+    transaction.execute("UPDATE runs SET started_by = NULL WHERE key = ?", (run.key,))
+
+
+def _forget_published_event(run: SealedRun, event: Event, transaction: Transaction) -> None:
+    """Its row stays, so that a second delivery is still known for one. It starts and wakes nothing more."""
+    heading = event.get("triggerData") if event.get("trigger") == "event" else event.get("event")
+    if heading and "source" in heading:
+        sql = (
+            "UPDATE events SET data = ?, address = NULL, published_by = NULL "
+            "WHERE tenant = ? AND source = ? AND id = ? RETURNING receipt"
+        )
+        for (receipt,) in transaction.execute(sql, (b"null", run.tenant, heading["source"], heading["id"])):
+            _refuse_firings(run, receipt, transaction)
+
+
+def _forget_outcome(run: SealedRun, ending: Event, transaction: Transaction) -> None:
+    _refuse_firings(run, run.id, transaction)
+
+
+def _refuse_firings(run: SealedRun, cause: str, transaction: Transaction) -> None:
+    """A run that is still owed would get nothing for its input, and a refusal may quote that input."""
+    sql = "UPDATE firings SET error = 'its cause was erased' WHERE tenant = ? AND cause = ?"
+    transaction.execute(sql, (run.tenant, cause))
+
+
+def _forget_wait(run: SealedRun, event: Event, transaction: Transaction) -> None:
+    transaction.execute("DELETE FROM event_waits WHERE run = ? AND seq = ?", (run.key, event["seq"]))
+
+
+def _forget_parties(run: SealedRun, event: Event, transaction: Transaction) -> None:
+    request = event.get("approvalId") or event.get("requestId")
+    transaction.execute("DELETE FROM request_parties WHERE run = ? AND request = ?", (run.key, request))
+
+
+def _forget_memory(run: SealedRun, event: Event, transaction: Transaction) -> None:
+    if event["nodeType"] == "conversation_memory":
+        transaction.execute("DELETE FROM memory_messages WHERE run = ? AND node = ?", (run.key, event["nodeId"]))
+
+
+def _forget_transcript(run: SealedRun, start: Event, transaction: Transaction) -> None:
+    transaction.execute("UPDATE turns SET transcript = NULL WHERE run = ?", (run.key,))
+
+
+def _forget_seen_keys(run: SealedRun, event: Event, transaction: Transaction) -> None:
+    """Those of the run alone, which has ended. The tenant's stay, or a duplicate would pass."""
+    if event["nodeType"] == "dedup":
+        transaction.execute("DELETE FROM dedup_keys WHERE run = ?", (run.key,))
+
+
+def _forget_files(run: SealedRun, event: Event, transaction: Transaction) -> None:
+    """All that the run saved go with its input, and otherwise each goes with the output that names it."""
+    if event["type"] == "execution_start":
+        saved = transaction.execute("SELECT id FROM files WHERE run = ?", (run.key,))
+    elif isinstance(output := event.get("output"), dict) and str(output.get("artifactId", "")).isalnum():
+        saved = transaction.execute(
+            "SELECT id FROM files WHERE run = ? AND id = ?", (run.key, str(output["artifactId"]))
+        )
+    else:
+        return
+    for (file_id,) in saved:
+        remove_file(run.tenant, file_id, transaction)
+
+
+_COPIES: list[tuple[str, Collection[str], Callable[[SealedRun, Event, Transaction], None]]] = [
+    ("runs", ("execution_start",), _forget_starter),
+    ("events", ("execution_start", "event_received"), _forget_published_event),
+    ("firings", ENDING_TYPES, _forget_outcome),
+    ("event_waits", ("event_wait",), _forget_wait),
+    ("memory_messages", ("node_complete",), _forget_memory),
+    ("turns", ("execution_start",), _forget_transcript),
+    ("dedup_keys", ("node_complete",), _forget_seen_keys),
+    ("files", ("execution_start", "node_complete"), _forget_files),
+    ("request_parties", (*REQUESTS, "approval_received", "approval_escalated"), _forget_parties),
+]
+"""Each table that holds a copy or a plain hash of private data: the types of the events that it has that from, and
+what removes it when such an event is erased. That function gets the event as it was."""
+
+COPIED_TYPES = frozenset(kind for _, kinds, _ in _COPIES for kind in kinds)
+ERASED_TABLES = ("journal", "file_pieces", "vault", *(table for table, _, _ in _COPIES))
+
+
+def rewrite_journal(run: RunRecord, changes: Sequence[tuple[Chunk, bytes]], transaction: Transaction) -> None:
+    """Give commits their redacted lines. That keeps every hash, so each keeps its MAC."""
+    # A blind update could bring back what another erasure has just removed.
+    sql = "UPDATE journal SET lines = ? WHERE run = ? AND first_seq = ? AND lines = ? RETURNING first_seq"
+    for chunk, lines in changes:
+        if not transaction.execute(sql, (lines, run.key, chunk.first_seq, chunk.lines)):
+            raise Conflict(f"run '{run.id}' is being erased by someone else: try again")
+
+
+def remove_copies(run: SealedRun, erased: Sequence[Event], transaction: Transaction) -> None:
+    for event in erased:
+        for _, kinds, forget in _COPIES:
+            if event["type"] in kinds:
+                forget(run, event, transaction)
+
+
+def note_erased_seqs(run: SealedRun, seqs: Collection[int], transaction: Transaction) -> None:
+    row = (run.tenant, run.id, encode(sorted(seqs)).decode())
+    transaction.execute("INSERT INTO erased_events VALUES (?, ?, ?)", row)
+
+
+async def erased_seqs(database: Database, tenant: str, run_id: str) -> set[int]:
+    rows = await database.read("SELECT seqs FROM erased_events WHERE tenant = ? AND run_id = ?", (tenant, run_id))
+    return {seq for (seqs,) in rows for seq in decode(seqs)}

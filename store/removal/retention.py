@@ -1,0 +1,82 @@
+"""Finds the runs that are past their time, and removes every row of theirs."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sealflow.store.db.database import Database, Transaction
+from sealflow.store.files.uploads import note_archived_uploads
+from sealflow.store.runs.records import SELECT_RUNS, RunRecord
+
+_EXPIRED = f"""{SELECT_RUNS} WHERE key > ? AND ended_at < ? AND seal IS NOT NULL
+-- A run that is owed for this one will read its outcome.
+AND key NOT IN (SELECT run FROM firings WHERE run IS NOT NULL AND error IS NULL)
+-- An erasure of its parent reaches its own forks through it.
+AND NOT EXISTS (SELECT 1 FROM forks own JOIN forks child ON child.parent = own.run WHERE own.run = runs.key)
+ORDER BY key LIMIT ?"""
+_SIZE = "SELECT sum(length(lines)) FROM journal WHERE run = ?"
+_COPIES = (("forks", "parent", "CAST(NULL AS BIGINT)"), ("heirs", "source", "seq"))
+"""The tables that say which run copied from which, each with its columns for the source and the event."""
+
+
+class ArchivedRun(NamedTuple):
+    """A run of which only the trace is left."""
+
+    tenant: str
+    id: str
+    name: str
+    key: int = 0
+    """No row belongs to it."""
+
+
+SealedRun = RunRecord | ArchivedRun
+
+
+class Archived(NamedTuple):
+    run: RunRecord
+    name: str
+    size: int
+    """Of its journal, before that was read for the archive."""
+    file_ids: Collection[str] = ()
+    """Those that its trace names."""
+
+
+class Retention:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def expired(self, before: str, *, after_key: int, limit: int) -> list[RunRecord]:
+        """Sealed runs of every tenant that ended before a time."""
+        return [RunRecord(*row) for row in await self._database.read(_EXPIRED, (after_key, before, limit))]
+
+    async def size_of(self, run: RunRecord) -> int:
+        return int((await self._database.read(_SIZE, (run.key,)))[0][0] or 0)
+
+    async def remove(self, archived: Sequence[Archived]) -> int:
+        """Returns how many went. One that was erased since it was read stays, as its copy must be made again."""
+
+        def commit(transaction: Transaction) -> int:
+            going = [one for one in archived if transaction.execute(_SIZE, (one.run.key,)) == [(one.size,)]]
+            if keys := [one.run.key for one in going]:
+                _keep_what_erasures_need(going, transaction)
+                places = [(table, "run") for table, columns in self._database.tables().items() if "run" in columns]
+                for table, column in (*places, ("forks", "parent"), ("heirs", "source"), ("runs", "key")):
+                    transaction.execute(f'DELETE FROM "{table}" WHERE {column} IN ({", ".join("?" * len(keys))})', keys)
+                rows = [(one.run.tenant, one.run.id, one.name) for one in going]
+                transaction.execute_many("INSERT INTO archived_runs VALUES (?, ?, ?)", rows)
+            return len(going)
+
+        return await self._database.write(commit)
+
+
+def _keep_what_erasures_need(going: Sequence[Archived], transaction: Transaction) -> None:
+    keys = [one.run.key for one in going]
+    among = f"IN ({', '.join('?' * len(keys))})"
+    for table, source, seq in _COPIES:
+        transaction.execute(
+            f"INSERT INTO archived_copies SELECT later.tenant, earlier.id, later.id, {seq} FROM {table} "
+            f"JOIN runs earlier ON earlier.key = {source} JOIN runs later ON later.key = run "
+            f"WHERE run {among} OR {source} {among}",
+            keys * 2,
+        )
+    for one in going:
+        note_archived_uploads(one.run.tenant, one.run.id, one.file_ids, transaction)

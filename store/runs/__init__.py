@@ -1,0 +1,1 @@
+"""The rows by which runs, their requests and their conversations are found."""

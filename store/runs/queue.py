@@ -1,0 +1,78 @@
+"""Runs that wait for their turn under a concurrency limit."""
+
+from collections.abc import Callable
+
+from sealflow.store.access.tenants import lock_tenant
+from sealflow.store.db.database import Database, Transaction
+from sealflow.store.runs.records import RunRecord
+from sealflow.tracing.lines import timestamp
+
+_AT_WORK = "SELECT count(CASE WHEN tenant = ? THEN 1 END) FROM runs WHERE due_at <= ?"
+"""In this form it reads only the runs that need a worker, however many the tenant has had."""
+_ROWS = "FROM run_queue q JOIN runs r ON r.key = q.run WHERE q.tenant = ? AND q.stage"
+_AT_A_TIME = 100
+
+
+def enqueue(run: RunRecord, lane_limit: int | None, transaction: Transaction) -> None:
+    lane = run.workflow_id or f"name {run.flow_name}"
+    sql = "INSERT INTO run_queue VALUES (?, ?, ?, ?, 'waiting')"
+    transaction.execute(sql, (run.key, run.tenant, lane, lane_limit))
+
+
+class RunQueue:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def at_work(self, tenant: str) -> int:
+        count: int = (await self._database.read(_AT_WORK, (tenant, timestamp())))[0][0]
+        return count
+
+    async def tenants(self) -> list[str]:
+        """For admission, which serves every tenant: those that have runs waiting."""
+        sql = "SELECT DISTINCT tenant FROM run_queue WHERE stage IN ('waiting', 'chosen')"
+        return [tenant for (tenant,) in await self._database.read(sql)]
+
+    async def choose(self, tenant: str, limit: int, is_ours: Callable[[str], bool]) -> list[tuple[int, str]]:
+        """Reserve places for the oldest runs that fit, on the task queues that are ours. Gives their keys and ids.
+
+        Those that were chosen before a crash and never admitted are given again.
+        """
+
+        def reserve(transaction: Transaction) -> list[tuple[int, str]]:
+            if _fitting(transaction, tenant, limit, is_ours):
+                lock_tenant(tenant, transaction)
+                keys = _fitting(transaction, tenant, limit, is_ours)
+                transaction.execute_many("UPDATE run_queue SET stage = 'chosen' WHERE run = ?", zip(keys))
+            chosen = transaction.execute(f"SELECT r.key, r.id, r.queue {_ROWS} = 'chosen' ORDER BY q.run", (tenant,))
+            return [(key, run_id) for key, run_id, queue in chosen if is_ours(queue)]
+
+        return await self._database.write(reserve)
+
+    async def mark_admitted(self, tenant: str, key: int) -> None:
+        def mark(transaction: Transaction) -> None:
+            # Only a flow's limit needs to know of a run that has started.
+            transaction.execute("DELETE FROM run_queue WHERE run = ? AND lane_limit IS NULL", (key,))
+            transaction.execute("UPDATE run_queue SET stage = 'admitted' WHERE tenant = ? AND run = ?", (tenant, key))
+
+        await self._database.write(mark)
+
+
+def _fitting(transaction: Transaction, tenant: str, limit: int, is_ours: Callable[[str], bool]) -> list[int]:
+    ended = f"SELECT q.run {_ROWS} = 'admitted' AND r.ended_at IS NOT NULL"
+    transaction.execute(f"DELETE FROM run_queue WHERE run IN ({ended})", (tenant,))
+    ((chosen,),) = transaction.execute(f"SELECT count(*) {_ROWS} = 'chosen'", (tenant,))
+    ((at_work,),) = transaction.execute(_AT_WORK, (tenant, timestamp()))
+    room = min(limit - at_work - chosen, _AT_A_TIME)
+    if room <= 0:
+        return []
+    fitting: list[int] = []
+    sql = f"SELECT q.lane, count(*) {_ROWS} IN ('chosen', 'admitted') GROUP BY q.lane"
+    held: dict[str, int] = dict(transaction.execute(sql, (tenant,)))
+    for lane, queue in transaction.execute(f"SELECT DISTINCT q.lane, r.queue {_ROWS} = 'waiting'", (tenant,)):
+        sql = f"SELECT q.run, q.lane_limit {_ROWS} = 'waiting' AND q.lane = ? AND r.queue = ? ORDER BY q.run LIMIT ?"
+        for key, lane_limit in transaction.execute(sql, (tenant, lane, queue, room)) if is_ours(queue) else ():
+            if lane_limit is not None and held.get(lane, 0) >= lane_limit:
+                break
+            held[lane] = held.get(lane, 0) + 1
+            fitting.append(key)
+    return sorted(fitting)[:room]

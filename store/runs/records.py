@@ -1,0 +1,256 @@
+"""The row that each run has beside its journal, for finding and listing it."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from sealflow.flows.errors import NotFound
+from sealflow.flows.scheduler.state import Event
+from sealflow.flows.templates.rendering import read_json
+from sealflow.store.access.visibility import ALWAYS, Clause, Visibility, joined
+from sealflow.store.db.database import Database, Transaction
+
+
+@dataclass(slots=True)
+class RunRecord:
+    key: int
+    tenant: str
+    id: str
+    flow_name: str
+    flow_digest: str
+    workflow_id: str | None
+    version_id: str | None
+    trigger_type: str
+    started_by: str | None
+    started_at: str
+    queue: str
+    status: str = "pending"
+    due_at: str | None = None
+    ended_at: str | None = None
+    seal: bytes | None = None
+    fault: str | None = None
+    ending: Event | None = field(default=None, init=False)
+    """Not stored: the last event, where this process committed it."""
+
+
+_COLUMNS = [column.name for column in fields(RunRecord) if column.init]
+SELECT_RUNS = f"SELECT {', '.join(_COLUMNS)} FROM runs"
+_INSERT = f"INSERT INTO runs ({', '.join(_COLUMNS[1:])}) VALUES ({', '.join('?' * (len(_COLUMNS) - 1))}) RETURNING key"
+_FILTERS = {
+    **{column: f"{column} = ?" for column in ("workflow_id", "flow_name", "status", "started_by")},
+    "since": "started_at >= ?",
+    "until": "started_at < ?",
+}
+_Filters = dict[str, Clause]
+_PERIOD = {"since", "until"}
+_BY_KEY = ("key DESC", "key < ?")
+_BY_START = ("started_at DESC, key DESC", "(started_at, key) < (SELECT started_at, key FROM runs WHERE key = ?)")
+"""An order, and what comes after a cursor in it."""
+OPEN_STATUSES = ("pending", "running", "waiting", "paused", "awaiting_approval", "awaiting_input")
+_MOST_COMPARED = 100_000
+MOST_COUNTED = 10_000
+"""Counting takes time in step with the count, so a list's total stops here."""
+SHOWN_BYTES = 16 * 1024
+"""The longest event from which a list takes a run's input or outcome."""
+_LARGEST_COMMIT = 2 * 1024 * 1024
+"""To give a piece of a commit the database reads all of it, so a list leaves larger ones alone."""
+_PIECE = (
+    f"(SELECT CASE WHEN length(lines) <= {SHOWN_BYTES} THEN lines WHEN length(lines) <= {_LARGEST_COMMIT} "
+    "THEN {} END FROM journal WHERE run = runs.key ORDER BY first_seq {} LIMIT 1)"
+)
+_HEAD = _PIECE.format(f"substr(lines, 1, {SHOWN_BYTES + 1})", "ASC")
+_TAIL = _PIECE.format(f"substr(lines, length(lines) - {SHOWN_BYTES})", "DESC")
+_NOTE_CHANGE = "INSERT INTO run_changes (tenant, run, status, changed_at)"
+
+
+def note_status(transaction: Transaction, run: RunRecord, status: str, at: str) -> None:
+    """Call before the row is given a status. If that is a new one, it goes into the tenant's feed."""
+    sql = f"{_NOTE_CHANGE} SELECT tenant, key, ?, ? FROM runs WHERE key = ? AND status <> ? AND ended_at IS NULL"
+    transaction.execute(sql, (status, at, run.key, status))
+
+
+def insert_run(transaction: Transaction, run: RunRecord) -> None:
+    run.key = transaction.execute(_INSERT, attrgetter(*_COLUMNS[1:])(run))[0][0]
+    transaction.execute(f"{_NOTE_CHANGE} VALUES (?, ?, ?, ?)", (run.tenant, run.key, run.status, run.started_at))
+
+
+def _event(line: bytes) -> Event:
+    event = read_json(line) if len(line) <= SHOWN_BYTES else None
+    return event if isinstance(event, dict) else {}
+
+
+def _where(tenant: str, filters: _Filters, passed_over: Collection[str] = ()) -> Clause:
+    conditions = (Clause(f"{'+' * (name in passed_over)}{sql}", values) for name, (sql, values) in filters.items())
+    return joined(" AND ", [Clause("tenant = ?", (tenant,)), *conditions])
+
+
+class _Subquery(NamedTuple):
+    """Some of a tenant's runs, which one index finds."""
+
+    filters: _Filters
+    rest: Clause = ALWAYS
+    """A condition that has no index."""
+    flows: Clause | None = None
+    """A query for the ids of flows, whose runs are read flow by flow."""
+
+
+class Runs:
+    def __init__(self, database: Database, sight: Visibility | None = None) -> None:
+        """With `sight`, the runs that are hidden from that person are neither found nor listed."""
+        self._database = database
+        self._sight = sight
+
+    async def find(self, tenant: str, run_id: str) -> RunRecord | None:
+        rows = await self._database.read(f"{SELECT_RUNS} WHERE tenant = ? AND id = ?", (tenant, run_id))
+        return RunRecord(*rows[0]) if rows and (not self._sight or await self._sight.sees_run(run_id)) else None
+
+    async def get(self, tenant: str, run_id: str) -> RunRecord:
+        run = await self.find(tenant, run_id)
+        if run is None:
+            # The archive does not say whose a run was.
+            if not (self._sight and self._sight.own_only) and (name := await self.archived_as(tenant, run_id)):
+                raise NotFound(f"run '{run_id}' was removed by retention: its trace is in the archive, as {name}")
+            raise NotFound(f"there is no run '{run_id}'")
+        return run
+
+    async def archived_as(self, tenant: str, run_id: str) -> str | None:
+        rows = await self._database.read("SELECT name FROM archived_runs WHERE tenant = ? AND id = ?", (tenant, run_id))
+        return str(rows[0][0]) if rows else None
+
+    async def count_open(self) -> dict[str, int]:
+        """By status, over every tenant. For the operator."""
+        sql = (
+            f"SELECT status, count(*) FROM runs WHERE status IN ({', '.join('?' * len(OPEN_STATUSES))}) GROUP BY status"
+        )
+        return dict(await self._database.read(sql, OPEN_STATUSES))
+
+    async def refresh(self, run: RunRecord) -> None:
+        """Bring a record up to date with what other processes have committed."""
+        stored = await self.get(run.tenant, run.id)
+        if not run.ended_at:
+            run.status, run.due_at, run.queue = stored.status, stored.due_at, stored.queue
+            run.ended_at, run.seal, run.fault = stored.ended_at, stored.seal, stored.fault
+
+    async def page(self, tenant: str, *, limit: int, offset: int = 0, **wanted: Any) -> tuple[list[RunRecord], int]:
+        """Runs that pass each of `_FILTERS` that is given, newest first, and how many, up to MOST_COUNTED.
+
+        With a `cursor`, the page begins after the run of that key, whatever has started since.
+        """
+        cursor = wanted.pop("cursor", None)
+        filters = {name: Clause(_FILTERS[name], (value,)) for name, value in wanted.items() if value is not None}
+        # A period is read in the order of its own index, or else every run outside it would be passed over.
+        order, later = _BY_START if filters.keys() & _PERIOD else _BY_KEY
+        after = ALWAYS if cursor is None else Clause(later, (cursor,))
+        paged, counted = [], []
+        for share in await self._shares(tenant, filters):
+            firsts = await self._plan(tenant, share, order)
+            paged.append(firsts(after, offset + limit, True))
+            counted.append(firsts(ALWAYS, MOST_COUNTED, False))
+        if not paged:
+            return [], 0
+        keys = joined(" UNION ", paged)
+        sql = f"{SELECT_RUNS} WHERE key IN ({keys.sql}) ORDER BY {order} LIMIT ? OFFSET ?"
+        rows = await self._database.read(sql, (*keys.values, limit, offset))
+        return [RunRecord(*row) for row in rows], min(await self._count(joined(" UNION ", counted)), MOST_COUNTED)
+
+    async def _shares(self, tenant: str, filters: _Filters) -> list[_Subquery]:
+        """Together they are the runs in sight, so that those of a hidden flow are not even passed over."""
+        if self._sight and self._sight.own_only:
+            mine = Clause(_FILTERS["started_by"], (self._sight.user_id,))
+            return [_Subquery({"started_by": mine} | filters)] if filters.get("started_by", mine) == mine else []
+        if not (self._sight and (veil := await self._sight.veil())):
+            return [_Subquery(filters)]
+        mine = Clause(_FILTERS["started_by"], (veil.user_id,))
+        if filters.get("started_by") == mine:
+            return [_Subquery(filters)]
+        own = [] if "started_by" in filters or not veil.user_id else [_Subquery({"started_by": mine} | filters)]
+        held, shown = veil.shows_held("runs"), veil.shows_flow("id")
+        if "workflow_id" in filters:
+            is_hidden = await self._sight.hidden_among(filters["workflow_id"].values)
+            return own if is_hidden else [*own, _Subquery(filters, held)]
+        flows = Clause(f"SELECT id FROM workflows WHERE tenant = ? AND {shown.sql}", (tenant, *shown.values))
+        return [
+            *own,
+            _Subquery({"unsaved": Clause("workflow_id IS NULL")} | filters, held),
+            _Subquery(filters, held, flows),
+        ]
+
+    async def _plan(self, tenant: str, share: _Subquery, order: str) -> Callable[[Clause, int, bool], Clause]:
+        """What makes a query for a share's keys, from a further condition, how many, and whether the newest."""
+        filters, rest, flows = share
+        is_sqlite, table = self._database.dialect == "sqlite", "runs"
+        if flows:
+            among = Clause(f"workflow_id IN ({flows.sql})", flows.values) if is_sqlite else Clause("workflow_id = f.id")
+            filters = {"workflow_id": among} | filters
+        passed_over = await self._all_but_the_rarest(tenant, filters)
+        if flows and is_sqlite and "workflow_id" not in passed_over:
+            by = "_by_start" if filters.keys() & _PERIOD else "_by_starter" * ("started_by" in filters)
+            table += f" INDEXED BY runs_of_workflow{by}"
+        ordered = f"ORDER BY {'+' * bool(passed_over & _PERIOD)}{order}"
+
+        def firsts(further: Clause, most: int, newest: bool) -> Clause:
+            where = joined(" AND ", [_where(tenant, filters, passed_over), rest, further])
+            # Even for a count, the order keeps a planner on the index.
+            inner = ordered if newest or not (passed_over or (flows and is_sqlite)) else ""
+            found = f"(SELECT key{', started_at' * newest} FROM {table} WHERE {where.sql} {inner} LIMIT {most:d}) found"
+            if is_sqlite or not flows:
+                return Clause(f"SELECT key FROM {found}", where.values)
+            merged = f"SELECT key FROM ({flows.sql}) f, LATERAL {found} {ordered * newest} LIMIT {most:d}"
+            return Clause(f"({merged})", flows.values + where.values)
+
+        return firsts
+
+    async def _count(self, rows: Clause) -> int:
+        return int((await self._database.read(f"SELECT count(*) FROM ({rows.sql}) counted", rows.values))[0][0])
+
+    async def _all_but_the_rarest(self, tenant: str, filters: _Filters) -> set[str]:
+        """The filters whose indexes SQLite is to leave alone, which `+` tells it. It has no statistics to choose by."""
+        # These share an index, and come first as it gives the order too.
+        sharing = (*_PERIOD, "workflow_id") if filters.keys() & _PERIOD else ("workflow_id", "started_by")
+        together = [name for name in filters if name in sharing]
+        groups = ([together] if together else []) + [[name] for name in filters if name not in together]
+        if len(groups) < 2 or self._database.dialect != "sqlite":
+            return set()
+        rarest, fewest = groups[0], _MOST_COMPARED
+        for names in groups:
+            sql, values = _where(tenant, {name: filters[name] for name in names})
+            if (count := await self._count(Clause(f"SELECT 1 FROM runs WHERE {sql} LIMIT {fewest}", values))) < fewest:
+                rarest, fewest = names, count
+        return filters.keys() - rarest
+
+    async def outer_events(self, tenant: str, runs: Sequence[RunRecord]) -> dict[int, tuple[Event, Event]]:
+        """The first and the latest event of each run, by its key. One that is too long, or damaged, is empty."""
+        keys = [run.key for run in runs]
+        sql = f"SELECT key, {_HEAD}, {_TAIL}, tenant FROM runs WHERE key IN ({', '.join('?' * len(keys))})"
+        return {
+            key: (_event((head or b"").partition(b"\n")[0]), _event((tail or b"").rpartition(b"\n")[2]))
+            # In the query, the tenant could make a planner walk all of its runs.
+            for key, head, tail, owner in (await self._database.read(sql, keys) if keys else ())
+            if owner == tenant
+        }
+
+    async def last_change(self, tenant: str) -> int:
+        rows = await self._database.read("SELECT coalesce(max(key), 0) FROM run_changes WHERE tenant = ?", (tenant,))
+        return int(rows[0][0])
+
+    async def changes(self, tenant: str, after: int, limit: int) -> list[tuple[int, dict[str, Any] | None]]:
+        """Changes of status in their order, each with its key. That of a hidden run has only its key."""
+        shown = await self._sight.runs("r") if self._sight else ALWAYS
+        rows = await self._database.read(
+            f"SELECT c.key, CASE WHEN {shown.sql} THEN 1 END, "
+            "r.id, c.status, c.changed_at, r.workflow_id, r.flow_name, r.started_by, r.started_at "
+            "FROM run_changes c JOIN runs r ON r.key = c.run WHERE c.tenant = ? AND c.key > ? ORDER BY c.key LIMIT ?",
+            (*shown.values, tenant, after, limit),
+        )
+        names = ("id", "status", "changed_at", "workflow_id", "flow_name", "started_by", "started_at")
+        return [(key, dict(zip(names, change, strict=True)) if seen else None) for key, seen, *change in rows]
+
+    async def due(self, before: str) -> list[RunRecord]:
+        """Runs that have needed a worker since before a time. For the reconciler, which serves every tenant."""
+        rows = await self._database.read(f"{SELECT_RUNS} WHERE due_at <= ? ORDER BY due_at", (before,))
+        return [RunRecord(*row) for row in rows]
+
+    async def move_to_queue(self, run: RunRecord, queue: str) -> None:
+        await self._database.execute("UPDATE runs SET queue = ? WHERE key = ?", (queue, run.key))
+        run.queue = queue

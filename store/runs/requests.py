@@ -1,0 +1,235 @@
+"""Requests to people: a projection that finds them by id, by run, and by whom they wait for."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sealflow.flows.scheduler.approvals import Ballot
+from sealflow.flows.scheduler.state import Event
+from sealflow.flows.scheduler.waits import REQUESTS
+from sealflow.flows.values import decode
+from sealflow.store.access.visibility import ALWAYS, Clause, Visibility, joined
+from sealflow.store.db.database import Database, Transaction
+from sealflow.store.runs.records import RunRecord
+from sealflow.tracing.lines import timestamp
+
+WEBHOOK = "notices/webhook"
+"""The vault's name for where a tenant wants requests announced."""
+_ANYONE = "*"
+_CALL = ("toolName", "arguments")
+"""What a request shows of a tool's call: one to be signed off, or one that the client is to make."""
+_STATUS = "CASE WHEN q.status = 'pending' AND r.ended_at IS NOT NULL THEN 'cancelled' ELSE q.status END"
+_FROM = "FROM requests q JOIN runs r ON r.key = q.run"
+_NAMED = "EXISTS (SELECT 1 FROM request_parties p WHERE p.run = q.run AND p.request = q.id AND p.party"
+_SELECT = f"SELECT q.id, q.kind, {_STATUS}, q.run, r.id, r.workflow_id, r.flow_name {_FROM}"
+
+
+def _parties(kind: str, names: Iterable[str | None]) -> list[str]:
+    return [hashlib.sha256(f"{kind} {name}".encode()).hexdigest() for name in names if name]
+
+
+def _naming(parties: Sequence[str]) -> Clause:
+    return Clause(f"{_NAMED} IN ({', '.join('?' * len(parties))}))", tuple(parties))
+
+
+class Reader(NamedTuple):
+    """Someone who looks for requests."""
+
+    sight: Visibility
+    groups: Sequence[str]
+    decides: Sequence[str]
+    """The kinds of request that their roles let them decide, where one names nobody."""
+
+    @property
+    def parties(self) -> list[str]:
+        return _parties("user", [self.sight.user_id]) + _parties("group", self.groups)
+
+    async def sees(self) -> Clause:
+        """The requests of the runs that they see, and those that are put to them."""
+        if (run := await self.sight.runs("r")) == ALWAYS:
+            return run
+        ways = [run, _naming(self.parties)] if self.parties else [run]
+        if self.sight.own_only and self.decides:
+            # One that names nobody is still hidden with its flow.
+            kind = Clause(f"q.kind IN ({', '.join('?' * len(self.decides))})", tuple(self.decides))
+            ways.append(joined(" AND ", [kind, _naming([_ANYONE]), await self.sight.as_viewer().runs("r")]))
+        either = joined(" OR ", ways)
+        return Clause(f"({either.sql})", either.values)
+
+
+def _place(event: Event) -> tuple[str, str]:
+    return event.get("path", ""), event["nodeId"]
+
+
+def _id(event: Event) -> str:
+    request_id: str = event.get("approvalId") or event["requestId"]
+    return request_id
+
+
+def _add_parties(transaction: Transaction, run: RunRecord, event: Event, parties: list[str], *, waits: bool) -> None:
+    transaction.execute_many(
+        "INSERT INTO request_parties VALUES (?, ?, ?, ?) ON CONFLICT (run, request, party) "
+        "DO UPDATE SET waits = request_parties.waits * excluded.waits",
+        [(run.key, _id(event), party, int(waits)) for party in parties],
+    )
+
+
+def note_opening(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    now = event["timestamp"]
+    transaction.execute(
+        "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, 'pending', ?, "
+        "(SELECT CAST(? AS TEXT) FROM vault WHERE tenant = ? AND name = ?), 0) ON CONFLICT DO NOTHING",
+        (run.tenant, _id(event), run.key, event["type"], *_place(event), event["unit"], now, now, run.tenant, WEBHOOK),
+    )
+    transaction.execute("INSERT INTO request_events VALUES (?, ?, ?)", (run.key, _id(event), event["seq"]))
+    users = event.get("approvers") if "approvalId" in event else event.get("assignTo") or [run.started_by]
+    parties = _parties("user", users or ()) + _parties("group", event.get("approverGroups", ()))
+    _add_parties(transaction, run, event, parties or [_ANYONE], waits=True)
+    _add_parties(transaction, run, event, _parties("user", event.get("notBy", ())), waits=False)
+
+
+def note_reply(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    key = run.tenant, _id(event)
+    transaction.execute("INSERT INTO request_events VALUES (?, ?, ?)", (run.key, _id(event), event["seq"]))
+    if event["type"] == "approval_escalated":
+        _add_parties(transaction, run, event, _parties("user", event["escalateTo"]), waits=True)
+        sql = "UPDATE requests SET announce_at = ?, announcements = 0 WHERE tenant = ? AND id = ?"
+        transaction.execute(sql, (event["timestamp"], *key))
+    elif event.get("partial"):
+        _add_parties(transaction, run, event, _parties("user", [event["by"]["userId"]]), waits=False)
+    else:
+        status = {True: "approved", False: "rejected", None: "provided"}[event.get("approved")]
+        transaction.execute("UPDATE requests SET status = ? WHERE tenant = ? AND id = ?", (status, *key))
+
+
+def note_lapse(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    """A request's time is up, or its node has ended without it."""
+    transaction.execute(
+        "UPDATE requests SET status = ? WHERE run = ? AND status = 'pending' "
+        "AND path = ? AND node = ? AND unit = coalesce(?, unit)",
+        ("expired" if "unit" in event else "cancelled", run.key, *_place(event), event.get("unit")),
+    )
+
+
+@dataclass(frozen=True)
+class Request:
+    id: str
+    kind: str
+    status: str
+    run_id: str
+    workflow_id: str | None
+    flow_name: str
+    events: Sequence[Event]
+
+    def describe(self) -> dict[str, Any]:
+        opened, last = self.events[0], self.events[-1]
+        described = {
+            "id": self.id,
+            "kind": "approval" if self.kind == "approval_required" else "input",
+            REQUESTS[self.kind][0]: self.id,
+            "workflowId": self.workflow_id,
+            "workflowName": self.flow_name,
+            "executionId": self.run_id,
+            "nodeId": opened["nodeId"],
+            "path": opened.get("path", ""),
+            "status": self.status,
+            "createdAt": opened["timestamp"],
+            "expiresAt": opened.get("expiresAt"),
+        }
+        if self.kind != "approval_required":
+            shown = {
+                name: opened.get(name)
+                for name in ("title", "description", "schema", "fields", "assignTo", "channel", *_CALL)
+            }
+            return described | shown | {"values": last.get("values"), "providedBy": _user(last)}
+        ballot = Ballot(opened, self.events[1:])
+        rejection = ballot.rejection or {}
+        names = ("message", *_CALL, "digest", "approverGroups", "notBy", "timeoutAction", "channels")
+        return described | {
+            **{name: opened.get(name) for name in names},
+            "requiredApprovers": ballot.approvers,
+            "requiredCount": ballot.required,
+            "approvedBy": [_user(vote) for vote in ballot.approvals],
+            "approvalProgress": f"{len(ballot.approvals)}/{ballot.required}",
+            "isFullyApproved": ballot.approved,
+            "rejectedBy": _user(rejection),
+            "reason": rejection.get("comment"),
+            "comments": [
+                {"userId": _user(one), "comment": one["comment"]} for one in ballot.events if one.get("comment")
+            ],
+            "escalatedTo": [name for one in ballot.escalations for name in one.get("escalateTo", ())],
+        }
+
+
+def _user(event: Event) -> str | None:
+    user_id: str | None = event.get("by", {}).get("userId")
+    return user_id
+
+
+class Requests:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def _select(self, where: str, parameters: Sequence[Any]) -> list[Request]:
+        found = []
+        for request_id, kind, status, run_key, *run in await self._database.read(
+            f"{_SELECT} WHERE {where}", parameters
+        ):
+            commits = await self._database.read(
+                "SELECT e.seq - j.first_seq, j.lines FROM request_events e JOIN journal j ON j.run = e.run AND "
+                "j.first_seq = (SELECT max(first_seq) FROM journal WHERE run = e.run AND first_seq <= e.seq) "
+                "WHERE e.run = ? AND e.request = ? ORDER BY e.seq",
+                (run_key, request_id),
+            )
+            events = [decode(lines.split(b"\n", index + 1)[index]) for index, lines in commits]
+            found.append(Request(request_id, kind, status, run[0], run[1], run[2], events))
+        return found
+
+    async def find(self, tenant: str, request_id: str) -> Request | None:
+        return next(iter(await self._select("q.tenant = ? AND q.id = ?", (tenant, request_id))), None)
+
+    async def open_in(self, run: RunRecord, wanted: str | None, reader: Reader | None = None) -> list[Request]:
+        shown = await reader.sees() if reader else ALWAYS
+        where = "q.run = ? AND q.status = 'pending' AND r.ended_at IS NULL AND coalesce(?, q.id) IN (q.id, q.node)"
+        order = "ORDER BY q.created_at, q.path, q.node LIMIT 100"
+        return await self._select(f"{where} AND {shown.sql} {order}", (run.key, wanted, *shown.values))
+
+    async def answered_in(self, run: RunRecord) -> list[Request]:
+        return await self._select("q.run = ? AND q.status = 'provided'", (run.key,))
+
+    async def seen_by(self, reader: Reader, request_id: str) -> Request | None:
+        sight, shown = reader.sight, await reader.sees()
+        where, values = f"q.tenant = ? AND q.id = ? AND {shown.sql}", (sight.tenant, request_id, *shown.values)
+        return next(iter(await self._select(where, values)), None)
+
+    async def inbox(
+        self, reader: Reader, kind: str, status: str, limit: int, offset: int, *, oldest_first: bool
+    ) -> tuple[list[Request], int]:
+        """Requests that are for a person. A pending one is left out if they may not vote on it."""
+        sight, shown = reader.sight, await reader.sees()
+        me, named = _parties("user", [sight.user_id]), _naming([_ANYONE, *reader.parties])
+        where = f"q.tenant = ? AND q.kind = ? AND {_STATUS} = ? AND {named.sql} AND {shown.sql}"
+        parameters = [sight.tenant, kind, status, *named.values, *shown.values]
+        if status == "pending":
+            where += f" AND q.status = 'pending' AND NOT {_NAMED} = ? AND p.waits = 0)"
+            parameters.append(me[0] if me else "")
+        ((total,),) = await self._database.read(f"SELECT count(*) {_FROM} WHERE {where}", parameters)
+        order = f"ORDER BY q.created_at {'ASC' if oldest_first else 'DESC'}, q.id LIMIT ? OFFSET ?"
+        return await self._select(f"{where} {order}", (*parameters, limit, offset)), total
+
+    async def claim_announcements(self, seconds: float) -> list[tuple[str, str, int]]:
+        """For the announcer, which serves every tenant: the tenant, id and try of each that is due, held for a time."""
+        due = "SELECT tenant, id FROM requests WHERE announce_at <= ? ORDER BY announce_at LIMIT 100"
+        if not await self._database.read(due, (now := timestamp(),)):
+            return []
+        return await self._database.execute(
+            "UPDATE requests SET announce_at = ?, announcements = announcements + 1 "
+            f"WHERE announce_at <= ? AND (tenant, id) IN ({due}) RETURNING tenant, id, announcements",
+            (timestamp(seconds), now, now),
+        )
+
+    async def announce_again(self, tenant: str, request_id: str, tries: int, seconds: float | None) -> None:
+        """None is never. If the request was escalated meanwhile, its new announcement stands."""
+        sql = "UPDATE requests SET announce_at = ? WHERE tenant = ? AND id = ? AND announcements = ?"
+        await self._database.execute(sql, (seconds and timestamp(seconds), tenant, request_id, tries))

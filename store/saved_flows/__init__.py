@@ -1,0 +1,1 @@
+"""Saved flows, their versions and their webhooks."""

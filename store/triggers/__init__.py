@@ -1,0 +1,1 @@
+"""Schedules, published events, and the runs that are owed for them."""

@@ -1,0 +1,165 @@
+"""Published events, and the nodes that wait for one.
+
+An event and a wait may commit in either order, or at the same moment. Each is written with a mark that makes
+the trigger loop look for the other, so whichever is seen second finds the first.
+"""
+
+import glob
+import hashlib
+import uuid
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from sealflow.flows.scheduler.state import Event
+from sealflow.flows.triggers.config import passes
+from sealflow.flows.values import decode, encode, instant
+from sealflow.store.db.database import Database, Transaction, Write
+from sealflow.store.runs.records import RunRecord
+from sealflow.store.triggers.firings import LISTENERS, Firing, owe
+from sealflow.tracing.lines import timestamp
+
+
+@dataclass(frozen=True)
+class Published:
+    source: str
+    id: str
+    name: str
+    data: Any
+    published_by: str | None
+
+    def heading(self) -> dict[str, Any]:
+        return {"id": self.id, "name": self.name, "source": self.source}
+
+
+class Receipt(NamedTuple):
+    firings: list[Firing]
+    duplicate: bool
+
+
+class Wait(NamedTuple):
+    run: int
+    seq: int
+    tenant: str
+    run_id: str
+    path: str
+    node_id: str
+    address: str
+    since: str
+    looks: int
+
+
+def _address(name: str, correlation_key: str) -> str:
+    return hashlib.sha256(encode([name, correlation_key])).hexdigest()
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """Only `*` is special."""
+    return fnmatchcase(name, "*".join(map(glob.escape, pattern.split("*"))))
+
+
+def note_wait(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    looking_back = instant(datetime.fromisoformat(event["timestamp"]) - timedelta(seconds=event["lookBackSeconds"]))
+    address, since = _address(event["event"], event["correlationKey"]), min(looking_back, run.started_at)
+    sql = "INSERT INTO event_waits VALUES (?, ?, ?, ?, ?, ?, ?, 1, NULL, NULL)"
+    transaction.execute(
+        sql, (run.key, event["seq"], run.tenant, event.get("path", ""), event["nodeId"], address, since)
+    )
+
+
+def take(wait: Wait, receipt: str, seq: int) -> Write:
+    sql = "UPDATE event_waits SET looks = 0, receipt = ?, taken_seq = ? WHERE run = ? AND seq = ?"
+    return lambda transaction: transaction.execute(sql, (receipt, seq, wait.run, wait.seq))
+
+
+class Events:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def publish(self, tenant: str, event: Published, correlation_key: str | None) -> Receipt:
+        """Keep an event, with the runs that it is owed. One with the same source and id is kept only once."""
+        sql = f"SELECT s.workflow_id, s.subject, s.filter FROM {LISTENERS} WHERE s.tenant = ? AND s.kind = 'event'"
+        matched = {
+            workflow_id
+            for workflow_id, pattern, wanted in await self._database.read(sql, (tenant,))
+            if _matches(event.name, pattern) and passes(decode(wanted), event.data)
+        }
+        ours, key = str(uuid.uuid4()), (tenant, event.source, event.id)
+        address = None if correlation_key is None else _address(event.name, correlation_key)
+        row = (
+            ours,
+            *key,
+            event.name,
+            address,
+            encode(event.data),
+            encode(sorted(matched)).decode(),
+            event.published_by,
+        )
+
+        def commit(transaction: Transaction) -> Receipt:
+            transaction.execute(
+                "INSERT INTO events (receipt, tenant, source, id, name, address, data, workflow_ids, published_by, "
+                "received_at, unannounced) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                (*row, timestamp(), int(bool(address))),
+            )
+            ((receipt, workflow_ids, received_at),) = transaction.execute(
+                "SELECT receipt, workflow_ids, received_at FROM events WHERE tenant = ? AND source = ? AND id = ?", key
+            )
+            firings = [Firing(tenant, receipt, listener, None, received_at) for listener in decode(workflow_ids)]
+            for firing in firings if receipt == ours else ():
+                owe(transaction, firing)
+            return Receipt(firings, duplicate=receipt != ours)
+
+        return await self._database.write(commit)
+
+    async def find(self, tenant: str, receipt: str) -> Published | None:
+        sql = "SELECT source, id, name, data, published_by FROM events WHERE tenant = ? AND receipt = ?"
+        for source, event_id, name, data, published_by in await self._database.read(sql, (tenant, receipt)):
+            return Published(source, event_id, name, decode(data), published_by)
+        return None
+
+    async def receipt_for(self, wait: Wait) -> str | None:
+        """The first event that suits a wait, and that its run had not already taken when it began."""
+        rows = await self._database.read(
+            "SELECT receipt FROM events WHERE tenant = ? AND address = ? AND received_at >= ? AND receipt NOT IN "
+            "(SELECT receipt FROM event_waits WHERE run = ? AND taken_seq < ?) ORDER BY key LIMIT 1",
+            (wait.tenant, wait.address, wait.since, wait.run, wait.seq),
+        )
+        return rows[0][0] if rows else None
+
+    async def keep_waiting(self, wait: Wait) -> None:
+        """Nothing was there for it. If an event has been announced since it was read, it looks again."""
+        sql = "UPDATE event_waits SET looks = 0 WHERE run = ? AND seq = ? AND looks = ?"
+        await self._database.execute(sql, (wait.run, wait.seq, wait.looks))
+
+    async def drop(self, wait: Wait) -> None:
+        sql = "DELETE FROM event_waits WHERE run = ? AND seq = ? AND receipt IS NULL"
+        await self._database.execute(sql, (wait.run, wait.seq))
+
+    # For the processes that fire triggers, which serve every tenant.
+
+    async def waits_to_look_at(self) -> list[Wait]:
+        def announce(transaction: Transaction) -> None:
+            sql = "UPDATE events SET unannounced = 0 WHERE unannounced = 1 RETURNING tenant, address"
+            addresses = set(transaction.execute(sql))
+            sql = "UPDATE event_waits SET looks = looks + 1 WHERE tenant = ? AND address = ? AND receipt IS NULL"
+            transaction.execute_many(sql, sorted(addresses))
+
+        if await self._database.read("SELECT 1 FROM events WHERE unannounced = 1 LIMIT 1"):
+            await self._database.write(announce)
+        rows = await self._database.read(
+            "SELECT w.run, w.seq, w.tenant, r.id, w.path, w.node_id, w.address, w.since, w.looks "
+            "FROM event_waits w JOIN runs r ON r.key = w.run WHERE w.looks > 0 LIMIT 100"
+        )
+        return [Wait(*row) for row in rows]
+
+    async def forget(self, before: str) -> None:
+        """Drop old events and refusals. An event that is still owed a run stays."""
+
+        def commit(transaction: Transaction) -> None:
+            transaction.execute("DELETE FROM firings WHERE created_at < ? AND error IS NOT NULL", (before,))
+            sql = "DELETE FROM events WHERE received_at < ? AND receipt NOT IN (SELECT cause FROM firings)"
+            transaction.execute(sql, (before,))
+
+        await self._database.write(commit)

@@ -1,0 +1,176 @@
+"""Schedules. A row's `next_run_at` says which tick is owed, and moves on in the commit that accepts its run."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from sealflow.flows.errors import Conflict, NotFound
+from sealflow.flows.triggers.config import Rule
+from sealflow.flows.triggers.timetable import SchedulePlan
+from sealflow.flows.values import decode, encode, instant
+from sealflow.store.db.database import Database, Transaction, Write
+from sealflow.tracing.lines import timestamp
+
+
+class TickTaken(Conflict):
+    """Another process dealt with the tick, or the schedule was changed."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    id: str
+    tenant: str
+    workflow_id: str
+    node_id: str | None
+    plan_json: str | None
+    created_at: str
+    revision: int
+    next_run_at: str | None
+    rearm_at: str | None
+    total_runs: int
+    last_run_at: str | None
+    last_run_id: str | None
+    last_error: str | None
+
+    @cached_property
+    def plan(self) -> SchedulePlan:
+        return SchedulePlan.model_validate(decode(self.plan_json or ""))
+
+    def times(self, after: str) -> Iterator[str]:
+        return map(instant, self.plan.times(datetime.fromisoformat(after), datetime.fromisoformat(self.created_at)))
+
+
+_SELECT = f"SELECT {', '.join(field.name.removesuffix('_json') for field in fields(Schedule))} FROM schedules"
+_OF_FLOW = "tenant = ? AND workflow_id = ? AND plan IS NOT NULL"
+
+
+def _of_flow(transaction: Transaction, tenant: str, workflow_id: str) -> list[Schedule]:
+    return [Schedule(*row) for row in transaction.execute(f"{_SELECT} WHERE {_OF_FLOW}", (tenant, workflow_id))]
+
+
+def _add(transaction: Transaction, tenant: str, workflow_id: str, node_id: str | None, plan: SchedulePlan) -> str:
+    schedule_id = str(uuid.uuid4())
+    transaction.execute(
+        "INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?, 1, NULL, NULL, 0, NULL, NULL, NULL)",
+        (schedule_id, tenant, workflow_id, node_id, encode(plan).decode(), timestamp()),
+    )
+    return schedule_id
+
+
+def _set_next(transaction: Transaction, schedule: Schedule, next_run_at: str | None) -> None:
+    sql = "UPDATE schedules SET next_run_at = ?, rearm_at = ?, revision = revision + 1 WHERE id = ?"
+    transaction.execute(sql, (next_run_at, timestamp(), schedule.id))
+
+
+def _replan(transaction: Transaction, schedule: Schedule, plan: SchedulePlan | None) -> None:
+    """None removes it. While the rhythm stays, so does the tick that is owed."""
+    sql = "UPDATE schedules SET plan = ? WHERE id = ? AND plan IS NOT NULL"
+    transaction.execute(sql, (plan and encode(plan).decode(), schedule.id))
+    if plan is None or plan.rhythm != schedule.plan.rhythm:
+        _set_next(transaction, schedule, None)
+
+
+def retime_schedules(transaction: Transaction, tenant: str, workflow_id: str) -> None:
+    """Start and stop a flow's schedules as they and the flow are switched. The time that one was off is not owed."""
+    sql = "SELECT 1 FROM workflows WHERE tenant = ? AND id = ? AND is_active = 1"
+    flow_is_on = bool(transaction.execute(sql, (tenant, workflow_id)))
+    for schedule in _of_flow(transaction, tenant, workflow_id):
+        on = flow_is_on and schedule.plan.is_active
+        if on != bool(schedule.next_run_at):
+            _set_next(transaction, schedule, next(schedule.times(timestamp()), None) if on else None)
+
+
+def declare_schedules(
+    transaction: Transaction, tenant: str, workflow_id: str, rules: Iterable[tuple[str, Rule]]
+) -> None:
+    """Make the schedules that belong to trigger nodes match those nodes. One that was paused stays so."""
+    plans = {node_id: rule for node_id, rule in rules if isinstance(rule, SchedulePlan)}
+    for schedule in _of_flow(transaction, tenant, workflow_id):
+        if schedule.node_id is not None:
+            plan = plans.pop(schedule.node_id, None)
+            if plan and "is_active" not in plan.model_fields_set:
+                plan = plan.model_copy(update={"is_active": schedule.plan.is_active})
+            _replan(transaction, schedule, plan)
+    for node_id, plan in plans.items():
+        _add(transaction, tenant, workflow_id, node_id, plan)
+
+
+def remove_schedules(transaction: Transaction, tenant: str, workflow_id: str) -> None:
+    for schedule in _of_flow(transaction, tenant, workflow_id):
+        _replan(transaction, schedule, None)
+
+
+def pass_tick(schedule: Schedule, following: str | None, run_id: str | None, error: str | None = None) -> Write:
+    """Moves past the tick that is owed, with the run that it got or why it got none. Raises TickTaken."""
+
+    def write(transaction: Transaction) -> None:
+        if not transaction.execute(
+            "UPDATE schedules SET next_run_at = ?, last_error = ?, total_runs = total_runs + ?, "
+            "last_run_id = coalesce(?, last_run_id), last_run_at = coalesce(?, last_run_at) "
+            "WHERE id = ? AND next_run_at = ? RETURNING id",
+            (following, error, int(bool(run_id)), run_id, run_id and timestamp(), schedule.id, schedule.next_run_at),
+        ):
+            raise TickTaken(f"the tick of {schedule.next_run_at} is no longer owed")
+
+    return write
+
+
+class Schedules:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def _where(self, condition: str, *values: Any) -> list[Schedule]:
+        return [Schedule(*row) for row in await self._database.read(f"{_SELECT} WHERE {condition}", values)]
+
+    async def of_flow(self, tenant: str, workflow_id: str) -> list[Schedule]:
+        return await self._where(f"{_OF_FLOW} ORDER BY created_at, id", tenant, workflow_id)
+
+    async def get(self, tenant: str, workflow_id: str, schedule_id: str) -> Schedule:
+        if found := await self._where(f"{_OF_FLOW} AND id = ?", tenant, workflow_id, schedule_id):
+            return found[0]
+        raise NotFound(f"there is no schedule '{schedule_id}'")
+
+    async def add(self, tenant: str, workflow_id: str, plan: SchedulePlan) -> Schedule:
+        def commit(transaction: Transaction) -> str:
+            schedule_id = _add(transaction, tenant, workflow_id, None, plan)
+            retime_schedules(transaction, tenant, workflow_id)
+            return schedule_id
+
+        return await self.get(tenant, workflow_id, await self._database.write(commit))
+
+    async def replan(self, schedule: Schedule, plan: SchedulePlan | None) -> None:
+        """None removes it."""
+
+        def commit(transaction: Transaction) -> None:
+            stored = transaction.execute("SELECT plan FROM schedules WHERE id = ?", (schedule.id,))
+            if plan and stored != [(schedule.plan_json,)]:
+                raise Conflict(f"schedule '{schedule.id}' has just been changed by someone else: try again")
+            _replan(transaction, schedule, plan)
+            retime_schedules(transaction, schedule.tenant, schedule.workflow_id)
+
+        await self._database.write(commit)
+
+    async def owing(self, tenant: str, schedule_id: str) -> Schedule | None:
+        """The schedule, if a tick of it is due."""
+        found = await self._where("tenant = ? AND id = ? AND next_run_at <= ?", tenant, schedule_id, timestamp())
+        return found[0] if found else None
+
+    # For the processes that fire triggers, which serve every tenant.
+
+    async def overdue(self, seconds: float) -> list[Schedule]:
+        return await self._where("next_run_at <= ? ORDER BY next_run_at LIMIT 200", timestamp(-seconds))
+
+    async def to_arm(self) -> list[Schedule]:
+        return await self._where("rearm_at <= ? ORDER BY rearm_at LIMIT 200", timestamp())
+
+    async def rearm_at(self, schedule: Schedule, moment: str | None) -> None:
+        """Say when Temporal's schedule must next be set, unless ours has changed since it was read."""
+        key = schedule.id, schedule.revision
+        if schedule.plan_json is None:
+            await self._database.execute("DELETE FROM schedules WHERE id = ? AND revision = ?", key)
+        else:
+            sql = "UPDATE schedules SET rearm_at = ? WHERE id = ? AND revision = ?"
+            await self._database.execute(sql, (moment, *key))
