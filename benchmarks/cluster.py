@@ -6,7 +6,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.support.cluster import run_cluster
+from tests.support.stress.cluster import run_cluster
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:

@@ -14,10 +14,10 @@ from sealflow.service.api.server import listen, serving
 from tests.support import http
 from tests.support.connections import Tenant
 from tests.support.flows import chain, node
-from tests.support.mcp_server import COMMAND
-from tests.support.postgres import running_postgres
 from tests.support.processes import SETTINGS
-from tests.support.services import recording
+from tests.support.servers.postgres import running_postgres
+from tests.support.stand_ins.mcp_server import COMMAND
+from tests.support.stand_ins.services import recording
 
 CALLS = 300
 PROCEDURE = "CREATE PROCEDURE public.twice(n int, OUT doubled int) LANGUAGE sql AS $$ SELECT 2 * n $$"

@@ -9,7 +9,7 @@ import uvloop
 from benchmarks.reading import median_ms
 from sealflow import Sealflow, load_flow, tool
 from sealflow.graph import BaseNode, FlowDefinition, NodeResult
-from tests.support.agentspec import component, line, tool_node
+from tests.support.documents.agentspec import component, line, tool_node
 
 N = {"n": "integer"}
 

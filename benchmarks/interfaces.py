@@ -9,10 +9,10 @@ from pathlib import Path
 
 import uvloop
 
-from tests.support.chaos import crash_server
 from tests.support.flows import call, chain
 from tests.support.processes import sealflow
 from tests.support.shared import ROOT
+from tests.support.stress.chaos import crash_server
 
 EXAMPLE = ROOT / "examples" / "restock"
 

@@ -12,7 +12,7 @@ from benchmarks import matrix_app
 from benchmarks.contenders.sealflow import streamed_ending
 from benchmarks.production import each_database
 from sealflow import Sealflow, load_flow
-from tests.support.agentspec import line, tool_node
+from tests.support.documents.agentspec import line, tool_node
 from tests.support.flows import call, chain
 from tests.support.processes import SETTINGS, Server, sealflow
 from tests.support.triggers import add_webhook

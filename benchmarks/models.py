@@ -18,8 +18,8 @@ from aiohttp import web
 
 from tests.support.flows import chain, node
 from tests.support.http import stand_in
-from tests.support.models import MODEL, ChatCompletions, ModelServer, Request, Turn
 from tests.support.processes import Server
+from tests.support.stand_ins.models import MODEL, ChatCompletions, ModelServer, Request, Turn
 
 _MARK = "TOKEN"
 _CALLS = 200

@@ -9,7 +9,7 @@ from collections import defaultdict
 from itertools import product
 
 from benchmarks.contenders import Work
-from tests.support.postgres import running_postgres
+from tests.support.servers.postgres import running_postgres
 from tests.support.shared import ROOT
 
 WORKS = {

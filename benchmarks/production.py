@@ -19,12 +19,12 @@ from benchmarks.parked import megabytes, processes
 from sealflow.service.operations.copies import opened
 from sealflow.service.temporal.embedded import EmbeddedTemporal
 from sealflow.settings.config import Config
-from tests.support.chaos import APP
 from tests.support.flows import call, chain, node
 from tests.support.http import SERVICE_KEY
-from tests.support.postgres import running_postgres
 from tests.support.processes import Server, WorkerProcess
 from tests.support.runs import events_in, eventually
+from tests.support.servers.postgres import running_postgres
+from tests.support.stress.chaos import APP
 
 SLOTS = 4
 STORE_COPIES = """

@@ -7,14 +7,14 @@ import pytest
 
 from sealflow import Sealflow
 from sealflow.service.api.server import listen, serving
-from tests.support.bank import running_bank
 from tests.support.connections import Tenant
 from tests.support.http import Client, new_session
 from tests.support.people import new_tenant
-from tests.support.postgres import running_postgres
 from tests.support.processes import SETTINGS
 from tests.support.runs import fork_to_end, run_to_end
-from tests.support.services import recording
+from tests.support.servers.postgres import running_postgres
+from tests.support.stand_ins.bank import running_bank
+from tests.support.stand_ins.services import recording
 
 # Without credentials, the cloud SDKs ask the machine's metadata service for some. Tests call only their own servers.
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}

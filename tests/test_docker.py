@@ -17,9 +17,9 @@ from sealflow.settings.config import Config
 from sealflow.tracing import SigningKeys, verify
 from tests.support.flows import chain, node
 from tests.support.http import Client, new_session
-from tests.support.postgres import find_programs, running_postgres
 from tests.support.processes import COMMAND, free_port
 from tests.support.runs import eventually
+from tests.support.servers.postgres import find_programs, running_postgres
 from tests.support.shared import ROOT
 
 DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()

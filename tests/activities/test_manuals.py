@@ -6,16 +6,16 @@ from functools import partial
 
 import pytest
 
-from tests.support.agentspec import component, properties
 from tests.support.connections import Tenant
+from tests.support.documents.agentspec import component, properties
 from tests.support.flows import chain
 from tests.support.http import stand_in
-from tests.support.mcp_server import COMMAND
-from tests.support.models import calls, model_server
-from tests.support.oci import FINGERPRINT, TENANCY, USER, oci_server, pem, rsa_key
 from tests.support.pages import Page
 from tests.support.processes import Server
 from tests.support.shared import ROOT
+from tests.support.stand_ins.mcp_server import COMMAND
+from tests.support.stand_ins.models import calls, model_server
+from tests.support.stand_ins.oci import FINGERPRINT, TENANCY, USER, oci_server, pem, rsa_key
 
 TOOLS = """
 from sealflow import tool

@@ -16,8 +16,8 @@ from pathlib import Path
 from sealflow import Sealflow, context, load_flow, tool
 from sealflow.service.runs.forks import fork
 from tests.compatibility.record import KEYS
+from tests.support.documents.scripts import boom, js
 from tests.support.flows import call, flow, node
-from tests.support.scripts import boom, js
 
 FOLDER = Path(__file__).with_name("semantics_1")
 GIVEN = {"total": "50,000", "amount": 50, "rows": [{"n": "5"}, {"n": "50"}, {"n": ""}, {"n": 7}]}

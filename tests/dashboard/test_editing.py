@@ -6,8 +6,8 @@ import re
 from playwright.async_api import expect
 
 from tests.support.flows import chain, node
-from tests.support.models import model_server
 from tests.support.shared import ROOT
+from tests.support.stand_ins.models import model_server
 
 BIG = 9007199254740993
 

@@ -5,9 +5,9 @@ import json
 from playwright.async_api import expect
 
 from tests.support.flows import chain, node
-from tests.support.knowledge import embedding_server
-from tests.support.mcp_server import new_server, served
-from tests.support.models import MODEL, Turn, model_server
+from tests.support.stand_ins.knowledge import embedding_server
+from tests.support.stand_ins.mcp_server import new_server, served
+from tests.support.stand_ins.models import MODEL, Turn, model_server
 from tests.support.triggers import outsider, says
 
 BIG = 9007199254740993

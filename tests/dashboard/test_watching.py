@@ -7,12 +7,12 @@ from playwright.async_api import expect
 from sealflow.tracing.redaction import Redaction
 from tests.support.browser import signed_in_tab
 from tests.support.flows import call, chain, flow, node
-from tests.support.models import calls, model_server
 from tests.support.pages import Page
 from tests.support.people import signed_in
 from tests.support.processes import Server
 from tests.support.runs import events_in
 from tests.support.shared import ROOT
+from tests.support.stand_ins.models import calls, model_server
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 

@@ -7,9 +7,9 @@ import pytest
 
 from sealflow.flows.documents import parse_yaml
 from sealflow.flows.limits import Limits
+from tests.support.documents.scripts import js
 from tests.support.flows import chain, flow, node
 from tests.support.pages import Page
-from tests.support.scripts import js
 
 
 def example(name, folder, containing, replacing=None):

@@ -2,8 +2,8 @@ import gc
 
 from sealflow import Sealflow, load_flow, tool
 from tests.support.flows import call, flow, node
-from tests.support.memory import bytes_in_use
 from tests.support.runs import eventually
+from tests.support.stress.memory import bytes_in_use
 
 MIB = 2**20
 

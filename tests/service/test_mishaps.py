@@ -17,9 +17,9 @@ from sealflow.service.api import streams
 from sealflow.service.temporal import embedded as embedded_temporal
 from sealflow.tracing import verify
 from tests.support.flows import call, chain, flow, node
-from tests.support.models import MODEL, Turn, default_model
 from tests.support.people import new_tenant, signed_in
 from tests.support.runs import events_in, eventually, sealed_run
+from tests.support.stand_ins.models import MODEL, Turn, default_model
 
 SSE = {"Accept": "text/event-stream"}
 A_CENT_A_CALL = {"rates": {MODEL: {"input": 1000, "output": 1000}}}

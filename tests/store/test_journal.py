@@ -15,10 +15,10 @@ from sealflow.store.journal.feed import Chunk
 from sealflow.store.journal.log import WriteConflict
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing import SigningKeys, verify
-from tests.support.chaos import crash_server, effects_in
 from tests.support.flows import call, chain
 from tests.support.processes import SIGNING_SECRET
 from tests.support.runs import eventually
+from tests.support.stress.chaos import crash_server, effects_in
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 
 from sealflow.tracing import InvalidTrace, PublicKey, SigningKeys, TraceCollector, verifier, verify
 from sealflow.tracing.lines import commitment, leaf
-from tests.support.forgery import KEYS, sealed
 from tests.support.shared import ROOT, SHARED, needs_shared
+from tests.support.stress.forgery import KEYS, sealed
 
 FLOW = b'{"type":"flow","version":0,"flow":{}}'
 DIGEST = sha256(FLOW).hexdigest()

@@ -4,9 +4,9 @@ import pytest
 from aiohttp import web
 
 from sealflow import load_flow
-from tests.support.a2a import shouter
 from tests.support.http import stand_in
 from tests.support.runs import audited
+from tests.support.stand_ins.a2a import shouter
 
 
 def remote(url, **session):

@@ -4,9 +4,9 @@ import pytest
 
 from sealflow import InvalidFlow, load_flow, tool
 from sealflow.activities.node_api.python_tools import TOOLS, Tool
-from tests.support.models import Fault, calls, model_server
 from tests.support.runs import audited
 from tests.support.shared import SHARED, needs_shared
+from tests.support.stand_ins.models import Fault, calls, model_server
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 

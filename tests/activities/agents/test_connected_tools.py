@@ -2,8 +2,8 @@
 
 import json
 
-from tests.support.mcp_server import new_server, served
-from tests.support.models import calls, model_server
+from tests.support.stand_ins.mcp_server import new_server, served
+from tests.support.stand_ins.models import calls, model_server
 
 ORDER = {
     "name": "order",

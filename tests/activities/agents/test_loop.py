@@ -5,9 +5,9 @@ import pytest
 
 from sealflow import context, load_flow, tool
 from tests.support.flows import chain, node
-from tests.support.models import Fault, Turn, calls, default_model, model_server
 from tests.support.processes import Server
 from tests.support.runs import audited, events_in, eventually
+from tests.support.stand_ins.models import Fault, Turn, calls, default_model, model_server
 
 made = Counter()
 meeting = asyncio.Barrier(2)

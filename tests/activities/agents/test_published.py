@@ -13,14 +13,14 @@ from sealflow.activities.node_api.python_tools import TOOLS, Tool
 from sealflow.flows.agentspec.standard import LLM_CONFIGS, OCI_CLIENTS, TRANSPORTS
 from sealflow.flows.limits import Limits
 from sealflow.service.loading.reading import read_document
-from tests.support.a2a import shouter
-from tests.support.certificates import new_certificate
 from tests.support.http import stand_in
-from tests.support.mcp_server import READS, served
-from tests.support.models import default_model
-from tests.support.oci import oci_server
-from tests.support.providers import Responses
+from tests.support.servers.certificates import new_certificate
 from tests.support.shared import SHARED, needs_shared
+from tests.support.stand_ins.a2a import shouter
+from tests.support.stand_ins.mcp_server import READS, served
+from tests.support.stand_ins.models import default_model
+from tests.support.stand_ins.oci import oci_server
+from tests.support.stand_ins.providers import Responses
 
 pytestmark = needs_shared
 PUBLIC = SHARED / "corpus" / "agentspec" / "public"

@@ -9,9 +9,9 @@ from sealflow import tool
 from sealflow.graph import AgentNode, FlowDefinition, NodeResult, register_flow
 from sealflow.service.access.callers import Caller
 from sealflow.service.loading.reading import registered_flow
-from tests.support.mcp_server import new_server, served
-from tests.support.models import calls, model_server
 from tests.support.processes import sealflow
+from tests.support.stand_ins.mcp_server import new_server, served
+from tests.support.stand_ins.models import calls, model_server
 
 USED = []
 

@@ -8,9 +8,9 @@ import pytest
 
 from sealflow import tool
 from sealflow.activities.node_api.python_tools import TOOLS
-from tests.support.models import calls, model_server
 from tests.support.runs import audited
 from tests.support.shared import SHARED, needs_shared
+from tests.support.stand_ins.models import calls, model_server
 
 pytestmark = needs_shared
 _STATEMENT = re.compile(r"^(?:from |class |async def |register_flow\().*\n(?:(?:[ )].*)?\n)*", re.MULTILINE)

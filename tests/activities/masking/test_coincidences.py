@@ -4,10 +4,10 @@ import pytest
 
 from sealflow import tool
 from sealflow.flows.placeholders import PLACEHOLDER
+from tests.support.documents.sign_in import use
 from tests.support.flows import call, chain, node
-from tests.support.models import default_model
 from tests.support.runs import sealed_run
-from tests.support.sign_in import use
+from tests.support.stand_ins.models import default_model
 
 REPLY = {"invoice": "INV-2024-0815", "year": 2024, "label": "2024", "stage": "production", "2024": ["prod", 12024]}
 booked = []

@@ -11,12 +11,12 @@ from sealflow import node as node_type
 from sealflow.activities.net.http import Request, send
 from sealflow.flows.placeholders import PLACEHOLDER
 from sealflow.graph import BaseNode, FlowDefinition, NodeResult
+from tests.support.documents.sign_in import assert_hidden, issuing, login, tokens_sent, use
 from tests.support.flows import call, chain, flow, node
-from tests.support.models import Turn, calls, default_model
 from tests.support.people import new_tenant
 from tests.support.processes import stored_bytes
 from tests.support.runs import sealed_run
-from tests.support.sign_in import assert_hidden, issuing, login, tokens_sent, use
+from tests.support.stand_ins.models import Turn, calls, default_model
 from tests.support.triggers import add_webhook, outsider
 
 TOKEN = "tok_issued/9f8e7d6c5b4a"

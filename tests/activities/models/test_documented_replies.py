@@ -9,8 +9,8 @@ from aiohttp import web
 
 from tests.support.flows import chain, node
 from tests.support.http import stand_in
-from tests.support.models import Fault, model_server, sse
-from tests.support.providers import CASES, ConverseStream, set_up
+from tests.support.stand_ins.models import Fault, model_server, sse
+from tests.support.stand_ins.providers import CASES, ConverseStream, set_up
 
 DONE = b"data: [DONE]\n\n"
 ONCE = {"retries": {"maxAttempts": 0}}

@@ -8,10 +8,10 @@ import pytest
 from cryptography.hazmat.primitives.serialization import PrivateFormat
 
 from sealflow import InvalidFlow, load_flow, tool
-from tests.support.agentspec import component, properties
+from tests.support.documents.agentspec import component, properties
 from tests.support.flows import chain, node
-from tests.support.models import Fault, Turn
-from tests.support.oci import (
+from tests.support.stand_ins.models import Fault, Turn
+from tests.support.stand_ins.oci import (
     FINGERPRINT,
     TENANCY,
     TOKEN,

@@ -6,9 +6,9 @@ import pytest
 
 from sealflow import tool
 from tests.support.flows import chain, node
-from tests.support.models import KEY, ChatCompletions, Fault, Turn, model_server
 from tests.support.nodes import error_of, output_of
-from tests.support.providers import (
+from tests.support.stand_ins.models import KEY, ChatCompletions, Fault, Turn, model_server
+from tests.support.stand_ins.providers import (
     CASES,
     SIGNATURE,
     AnthropicMessages,

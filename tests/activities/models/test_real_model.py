@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.flows import chain, node
-from tests.support.small_model import small_model
+from tests.support.servers.small_model import small_model
 
 
 @pytest.mark.timeout(1200)

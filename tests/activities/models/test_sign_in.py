@@ -7,15 +7,15 @@ import jwt
 import pytest
 from aiohttp import web
 
-from tests.support.agentspec import component
-from tests.support.certificates import new_certificate
+from tests.support.documents.agentspec import component
 from tests.support.flows import chain, node
 from tests.support.http import stand_in
-from tests.support.models import KEY, ChatCompletions, model_server
 from tests.support.nodes import error_of, output_of
-from tests.support.oci import pem, rsa_key
 from tests.support.processes import sealflow
-from tests.support.providers import AnthropicMessages, ConverseStream, GenerateContent
+from tests.support.servers.certificates import new_certificate
+from tests.support.stand_ins.models import KEY, ChatCompletions, model_server
+from tests.support.stand_ins.oci import pem, rsa_key
+from tests.support.stand_ins.providers import AnthropicMessages, ConverseStream, GenerateContent
 
 GEMINI, NOVA, HI = "gemini-3.8-flash", "amazon.nova-lite-v1:0", {"prompt": "Hi"}
 

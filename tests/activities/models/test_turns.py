@@ -10,8 +10,8 @@ from aiohttp import web
 from sealflow import tool
 from tests.support.flows import call, chain, node
 from tests.support.http import stand_in
-from tests.support.models import KEY, MODEL, Fault, Turn, model_server, sse
 from tests.support.runs import audited, eventually
+from tests.support.stand_ins.models import KEY, MODEL, Fault, Turn, model_server, sse
 
 SOON = {"Retry-After-Ms": "10"}
 

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from tests.support.documents.scripts import js
 from tests.support.flows import chain
-from tests.support.scripts import js
 
 SAMPLES = """
 let seed = 7;

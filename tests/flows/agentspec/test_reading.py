@@ -4,7 +4,7 @@ from sealflow import InvalidFlow, load_flow
 from sealflow.flows.errors import TooLarge
 from sealflow.flows.limits import Limits
 from sealflow.service.loading.reading import prepare
-from tests.support.agentspec import component, control, data, line, properties, ref, tool_node
+from tests.support.documents.agentspec import component, control, data, line, properties, ref, tool_node
 
 TEXT = {"text": "string"}
 

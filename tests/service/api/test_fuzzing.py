@@ -5,9 +5,9 @@ import re
 import pytest
 
 from tests.support.flows import chain, node
-from tests.support.fuzzing import INWARD, OUTWARD, fuzz
-from tests.support.knowledge import embedding_server
 from tests.support.processes import Server
+from tests.support.stand_ins.knowledge import embedding_server
+from tests.support.stress.fuzzing import INWARD, OUTWARD, fuzz
 
 
 @pytest.mark.timeout(3600)

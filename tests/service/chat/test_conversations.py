@@ -6,8 +6,8 @@ import openai
 import pytest
 
 from tests.support.flows import chain, node
-from tests.support.models import MODEL, Turn, model_server
 from tests.support.people import new_tenant, signed_in
+from tests.support.stand_ins.models import MODEL, Turn, model_server
 from tests.support.triggers import reaches, replayed, says
 
 NOTES = [{"name": "notes", "type": "list<string>"}]

@@ -6,9 +6,9 @@ import json
 import pytest
 
 from tests.support.flows import chain, flow, node
-from tests.support.models import Turn, default_model
 from tests.support.people import new_tenant
 from tests.support.runs import eventually
+from tests.support.stand_ins.models import Turn, default_model
 
 DRAFT = Turn("Write to ann@example.com about it", pause=0.06)
 MODEL = node("model", "llm_completion", prompt="{{trigger.message}}")

@@ -18,9 +18,9 @@ from sealflow.settings.config import Config
 from sealflow.store.audit.ledger import Ledger
 from tests.support.flows import chain, node
 from tests.support.http import Client, new_session
-from tests.support.knowledge import embedding_server, upload
 from tests.support.processes import SETTINGS, sealflow
 from tests.support.runs import eventually, run_to_end, sealed_run
+from tests.support.stand_ins.knowledge import embedding_server, upload
 
 GATES = load_flow(chain(*(node(name, "human_approval", message=name) for name in ("first", "second"))))
 GENERATED_KEYS = SETTINGS | {"SIGNING_SECRET": ""}

@@ -3,10 +3,10 @@
 import asyncio
 
 from sealflow.tracing import SigningKeys, verify
-from tests.support.chaos import check_effects, crash_server, effects_in
 from tests.support.flows import call, chain
 from tests.support.processes import SIGNING_SECRET
 from tests.support.runs import events_in, eventually
+from tests.support.stress.chaos import check_effects, crash_server, effects_in
 
 RUNS = 200
 

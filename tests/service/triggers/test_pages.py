@@ -6,9 +6,9 @@ import textwrap
 import pytest
 
 from tests.support.flows import chain, node
-from tests.support.models import model_server
 from tests.support.pages import Page
 from tests.support.people import new_tenant, signed_in
+from tests.support.stand_ins.models import model_server
 from tests.support.triggers import ended_runs, says, triggered
 
 

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from tests.support.flows import chain, node
-from tests.support.models import Fault, calls, default_model
 from tests.support.nodes import error_of, output_of
+from tests.support.stand_ins.models import Fault, calls, default_model
 
 LONG = " and so on" * 12
 

@@ -6,10 +6,10 @@ import pytest
 from aiohttp import web
 
 from sealflow import InvalidFlow, load_flow
-from tests.support.agentspec import component, line, properties, ref, tool_node
-from tests.support.certificates import new_certificate
+from tests.support.documents.agentspec import component, line, properties, ref, tool_node
 from tests.support.http import stand_in
 from tests.support.processes import sealflow
+from tests.support.servers.certificates import new_certificate
 
 AWKWARD = 'a/b?c=d&e "f" {{text}}'
 QUICKLY = {"initial_retry_delay": 0.01, "max_retry_delay": 0.02}

@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
+from tests.support.documents.scripts import boom, js
 from tests.support.flows import flow, node
-from tests.support.scripts import boom, js
 
 KINDS = {
     "loop": ({"count": 2}, ["item", "item", "done"]),

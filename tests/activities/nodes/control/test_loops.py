@@ -7,8 +7,8 @@ import pytest
 
 from sealflow import context, tool
 from sealflow.activities.nodes.control.loop import items_in
+from tests.support.documents.scripts import boom, js, ran
 from tests.support.flows import call, chain, flow, node
-from tests.support.scripts import boom, js, ran
 
 busy, peak = Counter(), Counter()
 

@@ -3,11 +3,11 @@ from collections import Counter
 
 from aiohttp import web
 
+from tests.support.documents.scripts import js
 from tests.support.flows import chain, flow, node
 from tests.support.http import stand_in
 from tests.support.processes import Server, children_of, is_running
 from tests.support.runs import events_in, eventually
-from tests.support.scripts import js
 
 
 async def test_a_kill_in_a_fallback_repeats_no_item_and_forgets_no_limit(tmp_path):

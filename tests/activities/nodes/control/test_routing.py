@@ -5,8 +5,8 @@ import pytest
 
 from sealflow.flows.limits import Limits
 from sealflow.service.loading.reading import preflight
+from tests.support.documents.scripts import js, ran
 from tests.support.flows import chain, flow, node
-from tests.support.scripts import js, ran
 
 
 def routed(router, wires):

@@ -4,10 +4,10 @@ from sealflow import load_flow
 from sealflow.flows.errors import InvalidFlow
 from sealflow.replay.replaying import replay
 from sealflow.tracing import verify
+from tests.support.documents.scripts import boom, js
 from tests.support.flows import call, chain, flow, node
 from tests.support.people import new_tenant
 from tests.support.runs import audited, sealed_run
-from tests.support.scripts import boom, js
 
 
 async def test_a_saved_flow_runs_inside_its_callers_trace_and_sees_only_its_input(api, run_flow):

@@ -12,10 +12,10 @@ from sealflow.activities.sandbox.strict_ordering import with_strict_ordering
 from sealflow.flows.checks.ordering import Unordered, in_order
 from sealflow.flows.limits import Limits
 from sealflow.service.loading.reading import preflight
+from tests.support.documents.scripts import js, ran
+from tests.support.documents.versions import at_version_1
 from tests.support.flows import chain, flow, node
 from tests.support.nodes import output_of
-from tests.support.scripts import js, ran
-from tests.support.versions import at_version_1
 
 CLAIM = {"total": "50,000", "none": None, "n": 5, "rows": [{"v": 1}, {"v": "50,000"}]}
 SIGNS = {"lt": "<", "lte": "<=", "gt": ">", "gte": ">="}

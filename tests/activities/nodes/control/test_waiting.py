@@ -4,8 +4,8 @@ from datetime import datetime
 
 from sealflow import context, tool
 from sealflow.store.node_state.rate_windows import RateWindows
+from tests.support.documents.scripts import boom, js, ran
 from tests.support.flows import call, chain, node
-from tests.support.scripts import boom, js, ran
 
 
 @tool

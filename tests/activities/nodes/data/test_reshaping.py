@@ -3,9 +3,9 @@ from random import Random
 import pytest
 
 from sealflow.activities.nodes.data.comparisons import equal, member_of
+from tests.support.documents.versions import at_version_1
 from tests.support.flows import chain, node
 from tests.support.nodes import error_of, output_of
-from tests.support.versions import at_version_1
 
 BIG = 2**53 + 1
 VALUES = [1, 1.5, True, "1", "10 items", None, [1], [True], BIG]

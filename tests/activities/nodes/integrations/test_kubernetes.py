@@ -5,10 +5,10 @@ import uuid
 import pytest
 
 from tests.support.connections import Tenant
-from tests.support.kubernetes import NODE, TOKEN, running_cluster
 from tests.support.pages import Page
 from tests.support.people import new_tenant
 from tests.support.runs import eventually
+from tests.support.servers.kubernetes import NODE, TOKEN, running_cluster
 
 POD = f"""
 apiVersion: v1

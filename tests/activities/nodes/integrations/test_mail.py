@@ -5,8 +5,8 @@ import email.policy
 import pytest
 from aiosmtpd.smtp import SMTP, AuthResult
 
-from tests.support.certificates import new_certificate
 from tests.support.nodes import error_of, output_of
+from tests.support.servers.certificates import new_certificate
 
 PASSWORD = "a-password-for-mail"
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")

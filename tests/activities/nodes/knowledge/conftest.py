@@ -2,7 +2,7 @@ import pytest
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.models.local import DEFAULT_EMBEDDER, embed_locally
-from tests.support.knowledge import embedding_server
+from tests.support.stand_ins.knowledge import embedding_server
 
 
 @pytest.fixture

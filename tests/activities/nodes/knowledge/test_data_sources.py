@@ -8,9 +8,9 @@ from sealflow.activities.connections.kinds import AnyConnection
 from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.sql.querying import Statement, run_query
 from sealflow.activities.knowledge.sql.statements import RefusedStatement, untrusted
-from tests.support.knowledge import upload
-from tests.support.models import model_server
-from tests.support.mysql import running_mysql
+from tests.support.servers.mysql import running_mysql
+from tests.support.stand_ins.knowledge import upload
+from tests.support.stand_ins.models import model_server
 
 TABLE = [
     "CREATE TABLE tickets (id INTEGER, title VARCHAR(80), cost DECIMAL(8, 2))",

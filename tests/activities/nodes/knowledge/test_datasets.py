@@ -4,8 +4,8 @@ from datetime import date
 import pytest
 
 from tests.support.flows import chain, node
-from tests.support.knowledge import upload, workbook
 from tests.support.people import new_tenant
+from tests.support.stand_ins.knowledge import upload, workbook
 
 PATH = "/api/datasets/people"
 TYPES = {"id": "integer", "name": "string", "work": "string", "pay": "number", "since": "date"}

@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.connections import Tenant
 from tests.support.flows import chain
-from tests.support.knowledge import pdf, workbook
-from tests.support.models import model_server
 from tests.support.pages import Page
 from tests.support.processes import Server
+from tests.support.stand_ins.knowledge import pdf, workbook
+from tests.support.stand_ins.models import model_server
 
 SQL = "SELECT category, AVG(hours_to_solve) AS hours FROM tickets GROUP BY category ORDER BY hours DESC LIMIT 1"
 

@@ -13,11 +13,11 @@ from sealflow import Sealflow
 from sealflow.store.removal.retention import Archived, Retention
 from tests.support.flows import chain, node
 from tests.support.http import stand_in
-from tests.support.knowledge import pdf, upload, word, workbook
-from tests.support.models import model_server
 from tests.support.people import new_tenant, signed_in
 from tests.support.processes import SETTINGS
 from tests.support.runs import run_to_end
+from tests.support.stand_ins.knowledge import pdf, upload, word, workbook
+from tests.support.stand_ins.models import model_server
 
 
 def from_start(start, *nodes):

@@ -6,13 +6,13 @@ import pytest
 
 from sealflow import Sealflow
 from tests.support.connections import Tenant
-from tests.support.cross_encoder import write_cross_encoder
 from tests.support.flows import chain, node
 from tests.support.http import stand_in
-from tests.support.knowledge import EMBEDDER, MILVUS_TOKEN, Milvus, pdf, upload
 from tests.support.people import new_tenant
 from tests.support.processes import SETTINGS, Server
 from tests.support.runs import eventually, run_to_end
+from tests.support.servers.cross_encoder import write_cross_encoder
+from tests.support.stand_ins.knowledge import EMBEDDER, MILVUS_TOKEN, Milvus, pdf, upload
 
 BASE = "/api/knowledge-bases/help"
 

@@ -9,10 +9,10 @@ from typing import Any
 import pytest
 from mcp.server.mcpserver import MCPServer
 
-from tests.support.mcp_server import READS, served
-from tests.support.models import model_server
 from tests.support.processes import sealflow
 from tests.support.shared import SHARED, needs_shared
+from tests.support.stand_ins.mcp_server import READS, served
+from tests.support.stand_ins.models import model_server
 
 pytestmark = needs_shared
 ANSWER = "<h2>Findings</h2><p>The evidence points one way.</p>"

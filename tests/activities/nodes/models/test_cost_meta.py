@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.models import model_server
+from tests.support.stand_ins.models import model_server
 
 
 @pytest.mark.parametrize("kind", ["llm_completion", "openagentic_chat", "agent_single"])

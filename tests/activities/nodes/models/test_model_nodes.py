@@ -6,12 +6,12 @@ import pytest
 from aiohttp import web
 
 from sealflow import InvalidFlow, load_flow, tool
+from tests.support.documents.versions import at_version_1
 from tests.support.flows import chain, flow, node
 from tests.support.http import stand_in
-from tests.support.models import MODEL, Fault, Turn, calls, default_model, model_server
 from tests.support.nodes import error_of, output_of
 from tests.support.people import new_tenant, signed_in
-from tests.support.versions import at_version_1
+from tests.support.stand_ins.models import MODEL, Fault, Turn, calls, default_model, model_server
 
 PERSON = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
 ROUTES = [{"name": "Billing", "description": "Money"}, {"name": "tech", "description": "Faults"}]
