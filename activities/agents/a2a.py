@@ -15,8 +15,8 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.net.certificates import Certificates
 from sealflow.activities.net.retrying import send_retrying
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.catalog import Settings
+from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.templates.rendering import dig
 from sealflow.flows.values import as_text
 

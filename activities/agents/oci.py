@@ -11,7 +11,7 @@ from sealflow.activities.models.oci.identities import OciSignIn, find_identity, 
 from sealflow.activities.models.prompts import masked_text
 from sealflow.activities.net.retrying import send_retrying
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.flows.agentspec.retries import RetryPolicy
+from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.templates.rendering import dig
 from sealflow.flows.values import encode
 

@@ -1,12 +1,12 @@
 """What follows a failure, in this order: retries, then the fallback, then the error for the scheduler to route."""
 
-import random
 import traceback
 from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext, deadline, raise_for_failure
 from sealflow.activities.node_api.repeats import failure_of, unknown_outcome
+from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError, TooLarge
 from sealflow.flows.model import Fallback, Retry
 from sealflow.store.node_state.circuits import Circuit
@@ -85,9 +85,9 @@ def _retry_later(
     context: NodeContext, retry: Retry, failures: int, failure: dict[str, Any], reason: str | None
 ) -> None:
     activation = context.activation
-    delay = min(retry.delay_ms * retry.factor ** min(failures, 100), retry.max_delay_ms)
+    backoff = Backoff(retry.delay_ms, retry.max_delay_ms, retry.factor, jitter="tenth")
     asked_for = min(failure.get("retryAfter") or 0, _LONGEST_RETRY_AFTER_SECONDS)
-    delay = max(delay * random.uniform(0.9, 1.1), asked_for * 1000)
+    delay = max(backoff.delay(failures), asked_for * 1000)
     public: dict[str, Any] = {
         "attempt": activation.attempt,
         "delay": round(delay),

@@ -7,8 +7,8 @@ from pydantic import Field, field_validator
 from sealflow.activities.models.oci.identities import OciSignIn
 from sealflow.activities.models.providers import PROVIDERS, provider_named
 from sealflow.activities.net.certificates import Certificates
-from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.catalog import Settings
+from sealflow.flows.request_retries import RetryPolicy
 
 AUTO = "auto"
 _REGION = r"^[a-z]+(?:(?:-[a-z]+)+-?[0-9]+)?$"

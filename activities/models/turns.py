@@ -23,8 +23,8 @@ from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_destination
-from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.errors import SealflowError
+from sealflow.flows.request_retries import RetryPolicy
 from sealflow.settings.config import Config
 
 if TYPE_CHECKING:

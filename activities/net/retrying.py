@@ -1,4 +1,4 @@
-"""HTTP requests under Agent Spec's retry policy. The pauses are durable, and hold no worker."""
+"""HTTP requests under a retry policy. The pauses are durable, and hold no worker."""
 
 from collections.abc import Awaitable, Callable
 from itertools import count
@@ -9,7 +9,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.node_api.repeats import failure_of
-from sealflow.flows.agentspec.retries import RetryPolicy
+from sealflow.flows.request_retries import RetryPolicy
 
 if TYPE_CHECKING:
     from sealflow.activities.net.http import Reply, Request

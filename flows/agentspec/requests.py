@@ -7,8 +7,9 @@ from pydantic import Field
 from sealflow.flows.agentspec.blueprints import Blueprint, reads
 from sealflow.flows.agentspec.components import Component, Secret
 from sealflow.flows.agentspec.properties import TEXT, Properties, declared, matching, of_placeholders
-from sealflow.flows.agentspec.retries import RetryPolicy, read_retry
+from sealflow.flows.agentspec.retries import read_retry
 from sealflow.flows.catalog import Settings
+from sealflow.flows.request_retries import RetryPolicy
 
 
 class HttpCall(Settings):

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import aiohttp
 
+from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
@@ -129,12 +130,11 @@ class _Outage:
     """Pauses that grow, until the patience that began with the first of them is used up."""
 
     def __init__(self, patience: float) -> None:
-        self._patience, self._pause = patience, 0.05
+        self._patience, self._delays = patience, Backoff(0.05, 2).delays()
         self._since: float | None = None
 
     async def wait_out(self, error: Unavailable) -> None:
         self._since = self._since or time.monotonic()
         if time.monotonic() - self._since >= self._patience:
             raise error
-        await asyncio.sleep(self._pause)
-        self._pause = min(self._pause * 2, 2)
+        await asyncio.sleep(next(self._delays))

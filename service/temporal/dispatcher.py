@@ -18,6 +18,7 @@ from sealflow.activities.engine.engine import Engine
 from sealflow.activities.engine.frontier import Frontier, temporal_name
 from sealflow.activities.engine.live_run import LiveRun
 from sealflow.activities.engine.stalls import lacking, note_stall
+from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import Unavailable
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
@@ -30,6 +31,7 @@ _SWEEP_SECONDS = 1
 _OVERDUE_SECONDS = 3
 _RESEND_SECONDS = 10
 _CALLS_AT_ONCE = 64
+_BACKOFF = Backoff(0.05, 2)
 _LIST_SECONDS = 5
 _VISIBILITY_LAG_SECONDS = 60
 _ENDED_EARLY = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
@@ -72,8 +74,8 @@ class Dispatcher:
 
     def _send(self, run: RunRecord, call: Callable[[], Awaitable[None]]) -> None:
         async def until_sent() -> None:
-            pause, calls = 0.05, self._calls.setdefault(run.tenant, asyncio.Semaphore(_CALLS_AT_ONCE))
-            while True:
+            calls = self._calls.setdefault(run.tenant, asyncio.Semaphore(_CALLS_AT_ONCE))
+            for pause in _BACKOFF.delays():
                 try:
                     async with calls:
                         await call()
@@ -81,7 +83,6 @@ class Dispatcher:
                 except (RPCError, Unavailable) as error:
                     _log.log(logging.WARNING if pause > 1 else logging.DEBUG, "run %s: %s", run.id, error)
                     await asyncio.sleep(pause)
-                    pause = min(pause * 2, 2)
             self._sent_at[run.key] = time.monotonic()
 
         task = asyncio.create_task(until_sent())

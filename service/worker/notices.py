@@ -6,6 +6,7 @@ import logging
 from contextlib import suppress
 
 from sealflow.activities.services import Services
+from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import decode, encode
 from sealflow.store.runs.requests import WEBHOOK, Request, Requests
@@ -13,6 +14,7 @@ from sealflow.store.runs.requests import WEBHOOK, Request, Requests
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 1
 _SEND_SECONDS = 10
+_BACKOFF = Backoff(1)
 _MOST_TRIES = 12
 """With pauses that double from a second, the last is made after more than half an hour."""
 
@@ -54,7 +56,7 @@ class Announcer:
                 await self._post(tenant, request, **decode(webhook))
         except SealflowError as error:
             _log.warning("could not announce request %s (try %d of %d): %s", request_id, tries, _MOST_TRIES, error)
-            pause = 2 ** (tries - 1) if tries < _MOST_TRIES else None
+            pause = _BACKOFF.delay(tries - 1) if tries < _MOST_TRIES else None
         await self._requests.announce_again(tenant, request_id, tries, pause)
 
     async def _post(self, tenant: str, request: Request, url: str, secret: str | None) -> None:

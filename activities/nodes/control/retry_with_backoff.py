@@ -7,6 +7,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext, raise_for_failure
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.control.branches import run_body, targets, value_of
+from sealflow.flows.backoff import Backoff
 from sealflow.flows.catalog import Body, Settings
 
 
@@ -21,6 +22,9 @@ class RetryWithBackoff(Settings):
     max_delay_ms: float = Field(30_000, ge=0, le=3_600_000, validation_alias=AliasChoices("maxDelayMs", "maxDelay"))
     backoff_factor: float = Field(2, ge=1, le=10, validation_alias=AliasChoices("backoffFactor", "backoffMultiplier"))
     jitter: bool = Field(True, description="Wait between half and all of each delay.")
+
+    def backoff(self) -> Backoff:
+        return Backoff(self.base_delay_ms, self.max_delay_ms, self.backoff_factor, "equal" if self.jitter else None)
 
 
 @node(
@@ -46,8 +50,7 @@ async def retry_with_backoff(settings: RetryWithBackoff, context: NodeContext) -
                 raise
             if retries == settings.max_retries:
                 raise NodeError(f"all {retries + 1} attempts failed; in the last, {error}") from None
-        delay = min(settings.base_delay_ms * settings.backoff_factor**retries, settings.max_delay_ms)
-        delay = round(delay * (0.5 + context.random.random() / 2 if settings.jitter else 1))
+        delay = round(settings.backoff().delay(retries, context.random))
         waited += delay
         await context.sleep(f"delay {retries + 1}", delay / 1000)
     result = value_of(unit.scopes[0], firsts[-1])

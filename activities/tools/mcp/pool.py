@@ -18,7 +18,7 @@ from mcp.types import CallToolResult, Tool
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.tools.mcp.servers import Server
 from sealflow.activities.tools.mcp.sessions import Session, Unreachable, root_cause
-from sealflow.flows.agentspec.retries import RetryPolicy
+from sealflow.flows.request_retries import RetryPolicy
 from sealflow.settings.config import Config
 
 T = TypeVar("T")

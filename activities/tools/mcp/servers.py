@@ -16,8 +16,8 @@ from sealflow.activities.net.tls import Trust
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_destination
 from sealflow.activities.services import Resources
-from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.errors import did_you_mean
+from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.values import encode
 
 REGISTER_SERVER = "register it with `sealflow connections set`"

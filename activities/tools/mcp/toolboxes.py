@@ -13,9 +13,9 @@ from sealflow.activities.tools.mcp.opening import pool_of
 from sealflow.activities.tools.mcp.servers import Server, registered_server
 from sealflow.activities.tools.mcp.tools import Result, as_tool, find_tool, plain_result
 from sealflow.activities.tools.mcp.transports import Transport, described_server
-from sealflow.flows.agentspec.retries import RetryPolicy
 from sealflow.flows.catalog import Settings
 from sealflow.flows.checks.casts import declared_types
+from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.values import decode
 
 

@@ -1,7 +1,6 @@
 """Calls one method: checks its arguments, sends its request, repeats that where it is safe, and checks the result."""
 
 import asyncio
-import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -14,13 +13,14 @@ from sealflow.activities.net.tls import Trust, aiohttp_context
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.tools.operators.mapping import Prepared, fill, prepare
 from sealflow.activities.tools.operators.model import KEY, Method
+from sealflow.flows.backoff import Backoff
 from sealflow.flows.checks.inputs import schema_errors
 from sealflow.flows.templates.rendering import MISSING
 
 if TYPE_CHECKING:
     from sealflow.activities.net.http import Reply
 
-_FIRST_PAUSE = 0.2
+_BACKOFF = Backoff(0.2, jitter="equal")
 _LONGEST_PAUSE = 5
 """Seconds. A service that asks for more is left to the node's retry policy, which waits without holding a worker."""
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
@@ -103,7 +103,7 @@ async def _deliver(context: NodeContext, service: Service, method: Method, prepa
             if not (safe or fault.answered):
                 message = f"outcome unknown: '{method.name}' was sent, and may not be repeated: {fault}"
                 raise NodeError(message, permanent=True, reason="outcome_unknown") from None
-            pause = fault.details.get("retryAfter", _FIRST_PAUSE * 2**failures * random.uniform(0.5, 1))
+            pause = fault.details.get("retryAfter", _BACKOFF.delay(failures))
             if not safe or failures == method.retries or pause > _LONGEST_PAUSE:
                 raise
             context.emit("node_warning", {"message": f"'{method.name}' will be sent again: {fault}"})
