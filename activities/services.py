@@ -55,7 +55,7 @@ class Services:
         self.config = config
         self.limits = config.limits
         self.keys = config.signing_keys(create=True)
-        self.database = open_database(config.env.get("SEALFLOW_DATABASE_URL"), config.data_dir)
+        self.database = open_database(config.database_url, config.data_dir)
         self.key_rings = self.database.transact(self._adopt_keys)
         self.observers: list[Observer] = []
         self.vault = Vault(self.database, config.encryption_keys)
@@ -80,7 +80,7 @@ def check_keys(config: Config, keys: SigningKeys, transaction: Transaction) -> K
     ciphers = list(derive_keys(config.encryption_keys()))
     rings = KeyRings(KeyRing(keys.public.key_id, list(keys.held)), KeyRing(ciphers[0], ciphers))
     require_same_keys(config.workers_dir, rings, transaction)
-    require_vault_keys(rings.encryption, config.listed("SEALFLOW_LOST_ENCRYPTION_KEYS"), transaction)
-    if config.signs_with_generated_secret and "SEALFLOW_DATABASE_URL" in config.env:
+    require_vault_keys(rings.encryption, config.lost_encryption_keys, transaction)
+    if config.signs_with_generated_secret and config.database_url:
         require_current_signer(rings.signing, transaction)
     return rings

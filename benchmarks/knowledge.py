@@ -18,9 +18,10 @@ import uvloop
 from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.bases import knowledge_bases, shelf_of
 from sealflow.activities.knowledge.search.index import as_matrix
-from sealflow.activities.models.local import DEFAULT_EMBEDDER, embed_locally
+from sealflow.activities.models.local import embed_locally
 from sealflow.activities.services import Services
 from sealflow.settings.config import Config
+from sealflow.settings.model import DEFAULT_EMBEDDER
 from sealflow.store.knowledge.filters import conditions_in
 from sealflow.store.knowledge.sources import Chunk
 

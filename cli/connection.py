@@ -74,7 +74,7 @@ async def connect(arguments: Arguments, *, will_run: bool = False) -> AsyncItera
 
             server = (await stack.enter_async_context(serving(runtime, listen("127.0.0.1", 0))))._asdict()
         headers = {"Authorization": f"Bearer {server['key']}", "X-Tenant-Id": tenant}
-        if user := config.env.get("SEALFLOW_USER") or config.env.get("USER"):
+        if user := config.user or config.env.get("USER"):
             headers["X-User-Id"] = user
         session = aiohttp.ClientSession(server["url"], headers=headers, timeout=aiohttp.ClientTimeout())
         yield Api(await stack.enter_async_context(session), is_own=is_own)

@@ -4,16 +4,15 @@
 has moved on, and a pull whether the file has.
 """
 
-import os
 from pathlib import Path
 from typing import Any
 
 from sealflow.cli.output import as_json, say
 from sealflow.flows.errors import Conflict, SealflowError
-from sealflow.flows.limits import Limits
 from sealflow.flows.reading import split_secrets
 from sealflow.service.client.api import Api
 from sealflow.service.loading.reading import read_document
+from sealflow.settings.config import Config
 from sealflow.store.saved_flows.versions import slug_of
 
 _SUFFIXES = (".json", ".yaml", ".yml")
@@ -46,7 +45,7 @@ class FlowFolder:
     def __init__(self, path: Path) -> None:
         self._folder = path if path.is_dir() else path.parent
         self._lock = self._folder / "flows.lock"
-        limits = Limits.from_env(os.environ)
+        limits = Config.load().limits
         self._seen: dict[str, int] = read_document(self._lock, limits) if self._lock.exists() else {}
         if not isinstance(self._seen, dict):
             raise SealflowError(f"{self._lock} is not as sealflow wrote it: delete it")

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 def read_value(text: str, subject: str) -> Any:
     """An option that holds JSON, or `@` and the name of a file, or `@-` for stdin."""
     from sealflow.flows.documents import parse_json
-    from sealflow.flows.limits import Limits
     from sealflow.service.loading.reading import read_document
+    from sealflow.settings.config import Config
 
-    limits = Limits.from_env(os.environ)
+    limits = Config.load().limits
     if text == "@-":
         return parse_json(sys.stdin.buffer.read(limits.value_bytes + 1), f"{subject} on stdin", limits)
     if text.startswith("@"):

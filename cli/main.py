@@ -56,8 +56,10 @@ def _perform(arguments: Arguments) -> int:
     import uvloop
 
     from sealflow.service.telemetry.log_lines import configure_logging
+    from sealflow.settings.config import Config
 
     with closing(result):
-        configure_logging(os.environ)
+        # Unchecked: the command loads the settings next, and its warnings about them need the log's format.
+        configure_logging(Config.examine(arguments.data_dir)[0])
         status: int = uvloop.run(result)
     return status

@@ -1,50 +1,37 @@
 """The limits past which sealflow refuses work. Each is a setting named `SEALFLOW_MAX_<FIELD>`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass
+from typing import Annotated
 
-from sealflow.flows.errors import SealflowError, TooLarge
+from sealflow.flows.errors import TooLarge
 
 MIB = 1024 * 1024
 
 
 @dataclass(frozen=True)
 class Limits:
-    value_bytes: int = 16 * MIB
-    file_bytes: int = 256 * MIB
-    json_depth: int = 200
-    flow_nodes: int = 10_000
-    node_executions: int = 1_000_000
-    journal_bytes: int = 1024 * MIB
-    tenant_runs: int = 1000
-    """How many of one tenant's runs are at work at once. Further ones are queued, not refused."""
-    subflow_depth: int = 3
-    trigger_chain: int = 16
-    webhook_bytes: int = MIB // 2
-    script_seconds: int = 600
-    agent_turns: int = 25
-    script_bytes: int = 256 * MIB
-    document_seconds: int = 120
-    index_bytes: int = 2048 * MIB
-    """For the search indexes in one process's memory. Past it, those used longest ago are let go."""
-
-    @classmethod
-    def from_env(cls, env: Mapping[str, str]) -> Self:
-        chosen = {}
-        for field in fields(cls):
-            if text := env.get(_setting(field.name), "").strip():
-                if not text.isdecimal() or int(text) < 1:
-                    raise SealflowError(f"{_setting(field.name)} must be a whole number above 0, not '{text}'")
-                chosen[field.name] = int(text)
-        return cls(**chosen)
+    value_bytes: Annotated[int, "A request, an input, or one node's output"] = 16 * MIB
+    file_bytes: Annotated[int, "A file"] = 256 * MIB
+    webhook_bytes: Annotated[int, "A webhook's body"] = MIB // 2
+    json_depth: Annotated[int, "How deeply a value is nested"] = 200
+    flow_nodes: Annotated[int, "Nodes in a flow"] = 10_000
+    node_executions: Annotated[int, "Node executions in a run"] = 1_000_000
+    journal_bytes: Annotated[int, "A run's journal"] = 1024 * MIB
+    subflow_depth: Annotated[int, "Saved flows calling one another. Flows written inline are not counted"] = 3
+    trigger_chain: Annotated[int, "Runs that trigger one another"] = 16
+    script_seconds: Annotated[int, "A script's time"] = 600
+    script_bytes: Annotated[int, "A script's memory"] = 256 * MIB
+    document_seconds: Annotated[int, "The processor time for reading one document"] = 120
+    index_bytes: Annotated[int, "One process's search indexes. Past it, the least used are let go"] = 2048 * MIB
+    agent_turns: Annotated[int, "The model turns of an Agent Spec agent"] = 25
+    tenant_runs: Annotated[int, "One tenant's runs at work at once. Further ones are queued, not refused"] = 1000
 
     def check(self, limit: str, amount: int, subject: str) -> None:
         """Refuse `amount` if it is past the named limit. `subject` says what was counted."""
         allowed = getattr(self, limit)
         if amount > allowed:
-            raise TooLarge(f"{subject} is {amount:,}, over the limit of {allowed:,} ({_setting(limit)})")
+            raise TooLarge(f"{subject} is {amount:,}, over the limit of {allowed:,} ({limit_variable(limit)})")
 
 
-def _setting(field: str) -> str:
+def limit_variable(field: str) -> str:
     return f"SEALFLOW_MAX_{field.upper()}"

@@ -5,13 +5,15 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from sealflow.activities.classes.definitions import FlowDefinition
 from sealflow.activities.node_api.files import file_name, media_type
+from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
 from sealflow.service.access.callers import Caller
 from sealflow.service.audit.traces import summary_of, trace_of, waiting_for
-from sealflow.service.loading.reading import load_flow
+from sealflow.service.loading.reading import Source, load_within
 from sealflow.service.runs.choosing import choose_request
 from sealflow.service.runs.decisions import Decisions
 from sealflow.service.runs.runtime import Origin, Runtime
@@ -64,6 +66,10 @@ class Sealflow:
     async def __aexit__(self, *_: object) -> None:
         await self.runtime.__aexit__()
 
+    def load_flow(self, source: Source | FlowDefinition, components: Source | None = None) -> Flow:
+        """As the function `load_flow`, under the limits in this instance's settings."""
+        return load_within(self.runtime.config.limits, source, components)
+
     async def run(self, flow: Flow | str, input: Any = None, *, id: str | None = None) -> Run:
         """Run a flow until it has ended or waits for a person. The same `id` again joins that run."""
         return await self._describe(await self.runtime.wait(await self._start(flow, input, id)))
@@ -73,7 +79,11 @@ class Sealflow:
         return (await self._start(flow, input, id)).id
 
     async def _start(self, flow: Flow | str, run_input: Any, run_id: str | None) -> RunRecord:
-        flow = flow if isinstance(flow, Flow) else load_flow(flow)
+        if not isinstance(flow, Flow):
+            flow = self.load_flow(flow)
+        elif (limits := self.runtime.config.limits).flow_nodes < Limits.flow_nodes:
+            # The function `load_flow` knows only the environment's limit.
+            limits.check("flow_nodes", sum(1 for _ in flow.graph.all_nodes()), "the number of nodes in the flow")
         return await self.runtime.start(self.caller, flow, {} if run_input is None else run_input, Origin(run_id))
 
     async def upload(self, path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -1,82 +1,89 @@
-"""The settings of one sealflow process, read from the environment once."""
+"""The settings of one sealflow process, read and checked once, and the keys that they and the data folder give."""
 
 import os
 import secrets
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from sealflow.flows.errors import SealflowError
-from sealflow.flows.limits import Limits
+from sealflow.settings.model import DEFAULT_TENANT as DEFAULT_TENANT
+from sealflow.settings.model import ProcessSettings
+from sealflow.settings.variables import parse_variables, secret_variable
 
 if TYPE_CHECKING:
     from sealflow.tracing.keys import SigningKeys
 
-DEFAULT_TENANT = "default"
-_SIGNING_VARIABLES = ("SIGNING_SECRET", "JWT_SECRET", "INTERNAL_SERVICE_SECRET")
 _SHORTEST_SECRET = 32
 
 
-@dataclass(frozen=True, repr=False)
-class Config:
-    data_dir: Path
-    env: Mapping[str, str]
+class InvalidSettings(SealflowError):
+    def __init__(self, *problems: str) -> None:
+        heading = [f"{len(problems)} settings are wrong:"] if len(problems) > 1 else []
+        super().__init__("\n  ".join([*heading, *problems]))
+        self.problems = problems
 
+
+class Config(ProcessSettings, frozen=True, kw_only=True):
     @classmethod
     def load(cls, data_dir: str | os.PathLike[str] | None = None, env: Mapping[str, str] | None = None) -> Self:
-        env = {name: value for name, value in (os.environ if env is None else env).items() if value}
-        return cls(Path(data_dir or env.get("SEALFLOW_DATA_DIR", ".sealflow")).expanduser().absolute(), env)
+        """Raises InvalidSettings with every problem. A name that is no setting is only logged."""
+        config, problems, warnings = cls.examine(data_dir, env)
+        for warning in warnings:
+            _warn_once(warning)
+        if problems:
+            # Alone, these stop only what uses a key: a program that just loads flows may have a JWT_SECRET of its own.
+            raise InvalidSettings(*problems, *config._signing_problems(), *config._encryption_problems())
+        return config
 
-    @cached_property
-    def limits(self) -> Limits:
-        return Limits.from_env(self.env)
-
-    @property
-    def service_key(self) -> str | None:
-        return self.env.get("SEALFLOW_SERVICE_KEY")
+    @classmethod
+    def examine(
+        cls, data_dir: str | os.PathLike[str] | None = None, env: Mapping[str, str] | None = None
+    ) -> tuple[Self, list[str], list[str]]:
+        """The settings with defaults in place of wrong values, then the problems, then the warnings."""
+        values, problems, warnings = parse_variables(os.environ if env is None else env)
+        values["data_dir"] = Path(data_dir or cls(**values).data_dir).expanduser().absolute()
+        return cls(**values), problems, warnings
 
     @property
     def workers_dir(self) -> Path:
         return self.data_dir / "workers"
 
-    @property
-    def signs_with_generated_secret(self) -> bool:
-        return not any(map(self.env.get, _SIGNING_VARIABLES))
+    def temporal_queue(self, name: str | None = None) -> str:
+        """Temporal's name for the task queue that servers and workers share, or for one that nodes name."""
+        return f"{self.task_queue}.{name}" if name else self.task_queue
 
-    @property
-    def has_signing_secret(self) -> bool:
-        return not self.signs_with_generated_secret or (self.data_dir / "signing-secret").exists()
-
-    def listed(self, variable: str) -> list[str]:
-        """The entries of a setting that is a list, separated by commas."""
-        return [entry.strip() for entry in self.env.get(variable, "").split(",") if entry.strip()]
-
-    def seconds(self, variable: str, default: float) -> float:
-        with suppress(ValueError):
-            if 0 < (value := float(self.env.get(variable, default))) < float("inf"):
-                return value
-        raise SealflowError(f"{variable} must be a number of seconds above 0, not '{self.env[variable]}'")
+    def tenant_secret(self, name: str) -> str | None:
+        """A secret of the default tenant that a variable holds."""
+        return self.tenant_secrets.get(secret_variable(name))
 
     def make_data_dir(self) -> None:
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.data_dir.chmod(0o700)
 
+    @property
+    def signs_with_generated_secret(self) -> bool:
+        return not self.signing_variables
+
+    @property
+    def has_signing_secret(self) -> bool:
+        return not self.signs_with_generated_secret or (self.data_dir / "signing-secret").exists()
+
     def signing_keys(self, *, create: bool) -> "SigningKeys":
         """Those of the signing secret, and of earlier ones: `PREVIOUS_SIGNING_SECRET*`, and any retired here."""
         from sealflow.tracing.keys import SigningKeys
 
-        previous = [secret for name, secret in self.env.items() if name.startswith("PREVIOUS_SIGNING_SECRET")]
+        previous = [secret.value for secret in self.previous_signing_secrets]
         if self.signs_with_generated_secret:
             previous += [self.generated_secret(path.name) for path in self.data_dir.glob("signing-secret.retired-*")]
         return SigningKeys(self.signing_secret(create=create), previous)
 
     def retire_signing_secret(self) -> None:
         """Set the generated secret aside. The next use makes another."""
-        for variable in filter(self.env.get, _SIGNING_VARIABLES):
+        for variable in self.signing_variables:
             fix = "give it a new value, give the old one as PREVIOUS_SIGNING_SECRET, and restart"
             raise SealflowError(f"the signing secret comes from {variable}: to rotate it, {fix}")
         path = self.data_dir / "signing-secret"
@@ -86,30 +93,39 @@ class Config:
 
     def signing_secret(self, *, create: bool) -> str:
         """The configured secret, else the data folder's. `create` makes that one if it is not there yet."""
-        for variable in _SIGNING_VARIABLES:
-            if secret := self.env.get(variable):
-                if len(secret) < _SHORTEST_SECRET:
-                    raise SealflowError(f"{variable} must have at least {_SHORTEST_SECRET} characters")
-                if secret == self.service_key:
-                    raise SealflowError(f"{variable} must differ from the service key: its holders could forge traces")
-                return secret
+        if problems := list(self._signing_problems()):
+            raise InvalidSettings(*problems, *self._encryption_problems())
+        if self.signing_variables:
+            return next(iter(self.signing_variables.values()))
         if not (create or self.has_signing_secret):
             fix = "set that, or give the installation's --data-dir"
             raise SealflowError(f"there is no signing secret in {self.data_dir} or in SIGNING_SECRET: {fix}")
         return self.generated_secret("signing-secret")
 
+    def _signing_problems(self) -> Iterator[str]:
+        for variable, secret in list(self.signing_variables.items())[:1]:
+            if len(secret) < _SHORTEST_SECRET:
+                yield f"{variable} must have at least {_SHORTEST_SECRET} characters"
+            if self.service_key and secret == self.service_key.value:
+                yield f"{variable} must differ from the service key: its holders could forge traces"
+
     def encryption_keys(self) -> list[str]:
         """The key that encrypts stored secrets, and then the earlier ones that may still decrypt them."""
-        key, earlier = self.env.get("SEALFLOW_ENCRYPTION_KEY"), self.listed("SEALFLOW_OLD_ENCRYPTION_KEYS")
-        if key is None:
+        if problems := list(self._encryption_problems()):
+            raise InvalidSettings(*problems)
+        earlier = [key.value for key in self.old_encryption_keys]
+        if self.encryption_key is None:
             return [self.generated_secret("encryption-key"), *earlier]
-        if len(key) < _SHORTEST_SECRET:
-            raise SealflowError(f"SEALFLOW_ENCRYPTION_KEY must have at least {_SHORTEST_SECRET} characters")
-        if key in (self.service_key, *map(self.env.get, _SIGNING_VARIABLES)):
-            raise SealflowError("SEALFLOW_ENCRYPTION_KEY must differ from the service key and the signing secret")
         if (self.data_dir / "encryption-key").exists():
             earlier.append(self.generated_secret("encryption-key"))
-        return [key, *earlier]
+        return [self.encryption_key.value, *earlier]
+
+    def _encryption_problems(self) -> Iterator[str]:
+        if key := self.encryption_key:
+            if len(key.value) < _SHORTEST_SECRET:
+                yield f"SEALFLOW_ENCRYPTION_KEY must have at least {_SHORTEST_SECRET} characters"
+            if key == self.service_key or key.value in self.signing_variables.values():
+                yield "SEALFLOW_ENCRYPTION_KEY must differ from the service key and the signing secret"
 
     def generated_secret(self, name: str) -> str:
         """A random secret that is kept in the data folder, and made on first use."""
@@ -123,3 +139,10 @@ class Config:
                 os.fsync(draft.fileno())
                 os.link(draft.name, path)
         return path.read_text(encoding="utf-8").strip()
+
+
+@cache
+def _warn_once(message: str) -> None:
+    import logging  # Late, as `sealflow verify` has no other use for it.
+
+    logging.getLogger("sealflow.settings").warning("%s", message)

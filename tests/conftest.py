@@ -13,6 +13,7 @@ from tests.support.people import new_tenant
 from tests.support.processes import SETTINGS
 from tests.support.runs import fork_to_end, run_to_end
 from tests.support.servers.postgres import running_postgres
+from tests.support.settings import change_settings, changed_settings
 from tests.support.stand_ins.bank import running_bank
 from tests.support.stand_ins.services import recording
 
@@ -65,14 +66,10 @@ async def api(app):
 
 
 @pytest.fixture
-def settings(app, monkeypatch):
+def settings(app):
     """`settings(NAME="value")` changes that sealflow's settings for one test."""
-
-    def change(**values):
-        for name, value in values.items():
-            monkeypatch.setitem(app.runtime.config.env, name, value)
-
-    return change
+    with changed_settings(app.runtime.config):
+        yield partial(change_settings, app.runtime.config)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from sealflow.activities.models.costs.allowance import most_for_embedding
 from sealflow.activities.models.costs.budgets import within_budgets
 from sealflow.activities.models.costs.pricing import cost_of, rates_for
 from sealflow.activities.models.endpoints import find_endpoint
-from sealflow.activities.models.local import DEFAULT_EMBEDDER, embed_locally
+from sealflow.activities.models.local import embed_locally
 from sealflow.activities.models.prompts import masked_text
 from sealflow.activities.models.providers import split_name
 from sealflow.activities.models.references import AUTO, ModelRef
@@ -17,6 +17,7 @@ from sealflow.activities.models.turns import open_clients
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_destination
 from sealflow.settings.config import Config
+from sealflow.settings.model import DEFAULT_EMBEDDER
 
 LOCAL = "local:"
 _LIBRARIES = {
@@ -31,12 +32,12 @@ _MOST_TEXTS, _USUALLY_MOST_TEXTS = {"gemini": 100, "vertex": 32}, 512
 def embedding_model(config: Config, chosen: str = "") -> str:
     """The name by which a collection remembers the model."""
     built_in = LOCAL + DEFAULT_EMBEDDER
-    default = config.env.get("SEALFLOW_EMBEDDING_MODEL", built_in).strip()
+    default = config.embedding_model
     name = default if chosen.strip() in ("", AUTO) else chosen.strip()
     if name in ("local", DEFAULT_EMBEDDER):
         return built_in
     # A flow may not have any model that it likes downloaded and run.
-    if name.startswith(LOCAL) and name not in (built_in, default, *config.listed("SEALFLOW_LOCAL_MODELS")):
+    if name.startswith(LOCAL) and name not in (built_in, default, *config.local_models):
         raise NodeError(f"the model {name} is not allowed here: add it to SEALFLOW_LOCAL_MODELS", permanent=True)
     provider, model = split_name(name)
     return f"{provider}:{model}" if provider else f"openai:{name}" if name.startswith("text-embedding-") else name

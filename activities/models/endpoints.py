@@ -18,17 +18,18 @@ from sealflow.activities.models.errors import not_configured
 from sealflow.activities.models.machine_identity import require_machine_identity
 from sealflow.activities.models.oci.identities import find_identity, service_origin
 from sealflow.activities.models.oci.signing import Signer
-from sealflow.activities.models.providers import CLOUDS, DEFAULT_SETTING, PROVIDERS, Provider, split_name
+from sealflow.activities.models.providers import CLOUDS, PROVIDERS, Provider, split_name
 from sealflow.activities.models.references import AUTO, ModelRef, OciModel
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.values import decode
+from sealflow.settings.config import Config
 from sealflow.store.models.configurations import ModelConfigurations, vault_name
 
 CONFIGURATION_NAME = re.compile(r"[\w.-]{1,100}")
 _MODEL_NAME = re.compile(r"(?!.*\.\.)[^?#%\\\x00-\x1f]+")
 """Some providers put the name in the URL's path, where it must not lead to another resource."""
 _SECRET_OPTIONS = ("secret_access_key", "session_token")
-_NEUTRAL_OPTIONS = ("region", "api_version", "token_url")
+_NEUTRAL_OPTIONS = ("region", "api_version")
 _VERTEX_PATH = re.compile(r"projects/(?P<project>[^/]*)(?:/locations/(?P<region>[^/]*))?")
 
 
@@ -56,7 +57,7 @@ async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
     """Its keys are masked from now on."""
     config = context.host.services.config
     ref = await _configured(context, ref) or ref
-    name, model = _choose(ref, config.env)
+    name, model = _choose(ref, config)
     provider = PROVIDERS[name]
     if not _MODEL_NAME.fullmatch(model):
         raise not_configured(f"'{model}' is not the name of a model")
@@ -76,7 +77,7 @@ async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
     if provider.needs_key and not (key or named_url):
         raise not_configured(f"{name}:{model} has no key: set {provider.key_variables[0]}")
     # Ollama's usual address is on loopback, which a flow may not choose by itself.
-    unasked = name == "ollama" and not named_url and split_name(config.env.get(DEFAULT_SETTING, ""))[0] != name
+    unasked = name == "ollama" and not named_url and split_name(config.model)[0] != name
     endpoint = Endpoint(
         name,
         model,
@@ -87,7 +88,7 @@ async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
         key,
         tuple(options.items()),
         ref.parameters,
-        ref.timeout_seconds or config.seconds("SEALFLOW_MODEL_TIMEOUT", 600),
+        ref.timeout_seconds or config.model_timeout,
         await ref.certificates.load(context) if ref.certificates and ref.url else None,
     )
     return await _signed(context, endpoint, ref.url, ref.oci or OciModel()) if name == "oci" and ref.url else endpoint
@@ -108,6 +109,8 @@ def _options(context: NodeContext, ref: ModelRef, provider: Provider, *, own: bo
         for option, variables in provider.option_variables.items()
         if not own or option in _NEUTRAL_OPTIONS
     }
+    if provider is PROVIDERS["vertex"]:
+        options["token_url"] = context.host.services.config.google_token_url
     options |= ref.model_dump(include={"api_version", "project", "region"}, exclude_none=True, by_alias=False)
     return {option: value for option, value in options.items() if value}
 
@@ -118,7 +121,7 @@ def _check_borrowing(context: NodeContext, ref: ModelRef, name: str, model: str,
     if not has_key:
         require_machine_identity(config, name)
     chosen = [("project", ref.project), ("region", ref.region)]
-    if (path := _VERTEX_PATH.match(model)) and model != split_name(config.env.get(DEFAULT_SETTING, "").strip())[1]:
+    if (path := _VERTEX_PATH.match(model)) and model != split_name(config.model)[1]:
         chosen += path.groupdict().items()
     for option, value in chosen:
         usual = "global" if (name, option) == ("vertex", "region") else None
@@ -166,15 +169,15 @@ async def _own_key(context: NodeContext, ref: ModelRef) -> str | None:
     return key or None
 
 
-def _choose(ref: ModelRef, env: Mapping[str, str]) -> tuple[str, str]:
+def _choose(ref: ModelRef, config: Config) -> tuple[str, str]:
     """The provider, and its name for the model."""
-    default_provider, default_model = split_name(env.get(DEFAULT_SETTING, "").strip())
+    default_provider, default_model = split_name(config.model)
     if default_model and not default_provider:
-        raise not_configured(f"{DEFAULT_SETTING} must be `provider:name`, with one of {', '.join(PROVIDERS)}")
+        raise not_configured(f"SEALFLOW_MODEL must be `provider:name`, with one of {', '.join(PROVIDERS)}")
     if ref.model == AUTO:
         if not default_provider or ref.url or ref.provider not in (None, default_provider):
             example = f"{ref.provider or 'provider'}:name"
-            raise not_configured(f"no model is chosen: name one in the node, or set {DEFAULT_SETTING} to `{example}`")
+            raise not_configured(f"no model is chosen: name one in the node, or set SEALFLOW_MODEL to `{example}`")
         return default_provider, default_model
     prefix, model = split_name(ref.model)
     if ref.provider:
@@ -182,10 +185,12 @@ def _choose(ref: ModelRef, env: Mapping[str, str]) -> tuple[str, str]:
     if prefix or ref.url:
         return prefix or "compatible", model
     for name, provider in PROVIDERS.items():
-        if model.startswith(provider.model_prefixes) and (not default_provider or env.keys() & provider.key_variables):
+        if model.startswith(provider.model_prefixes) and (
+            not default_provider or config.env.keys() & provider.key_variables
+        ):
             return name, model
     if not default_provider:
-        raise not_configured(f"the model '{model}' has no provider: write `provider:{model}`, or set {DEFAULT_SETTING}")
+        raise not_configured(f"the model '{model}' has no provider: write `provider:{model}`, or set SEALFLOW_MODEL")
     return default_provider, model
 
 

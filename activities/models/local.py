@@ -13,10 +13,8 @@ from sealflow.activities.extras import import_late
 from sealflow.activities.programs import cache_folder
 from sealflow.activities.services import Resources
 from sealflow.settings.config import Config
+from sealflow.settings.model import DEFAULT_EMBEDDER
 
-DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
-_DEFAULT_RERANKER = "Xenova/ms-marco-MiniLM-L-6-v2"
-_FOLDER = "SEALFLOW_MODEL_FOLDER"
 _AT_ONCE = 8
 """A batch is padded to its longest text, so small ones are faster on a processor."""
 
@@ -35,13 +33,13 @@ async def _loaded(resources: Resources, name: str, build: Callable[..., Any]) ->
 
 
 def _load(config: Config, name: str, build: Callable[..., Any]) -> Any:
-    folder = config.env.get(_FOLDER)
+    folder = config.model_folder
     own = Path(folder, name).expanduser() if folder else None
     options = {"specific_model_path": str(own)} if own and own.is_dir() else {}
     try:
         return build(name, cache_dir=str(cache_folder(config) / "models"), **options)
     except Exception as error:
-        fix = f"let this machine reach Hugging Face once, or put its files in ${_FOLDER}/{name}"
+        fix = f"let this machine reach Hugging Face once, or put its files in $SEALFLOW_MODEL_FOLDER/{name}"
         raise NodeError(f"the model {name} could not be loaded ({error}): {fix}", reason="model_unavailable") from None
 
 
@@ -67,6 +65,6 @@ async def embed_locally(resources: Resources, name: str, texts: Sequence[str], *
 
 async def cross_encode(resources: Resources, query: str, texts: Sequence[str]) -> list[float]:
     """How well each text answers the query. Higher is better."""
-    name = resources.config.env.get("SEALFLOW_RERANK_MODEL", _DEFAULT_RERANKER)
+    name = resources.config.rerank_model
     model = await _loaded(resources, name, (await _library("fastembed.rerank.cross_encoder")).TextCrossEncoder)
     return await asyncio.to_thread(lambda: list(map(float, model.rerank(query, texts, batch_size=_AT_ONCE))))

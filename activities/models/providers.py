@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-DEFAULT_SETTING = "SEALFLOW_MODEL"
-
 
 class Provider(NamedTuple):
     key_variables: tuple[str, ...] = ()
@@ -64,7 +62,6 @@ PROVIDERS = {
             "project": ("GOOGLE_CLOUD_PROJECT",),
             "region": ("GOOGLE_CLOUD_LOCATION",),
             "credentials_file": ("GOOGLE_APPLICATION_CREDENTIALS",),
-            "token_url": ("SEALFLOW_GOOGLE_TOKEN_URL",),
         },
         priced_as="google",
         extra="google",

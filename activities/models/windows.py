@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from functools import lru_cache
 
-from sealflow.activities.models.providers import DEFAULT_SETTING, PROVIDERS, split_name
+from sealflow.activities.models.providers import PROVIDERS, split_name
 from sealflow.activities.models.references import AUTO
 from sealflow.settings.config import Config
 
@@ -13,7 +13,7 @@ _IF_UNKNOWN = 8192
 
 async def context_window(config: Config, model: str) -> int:
     """In tokens, by the list that ships with genai-prices."""
-    name = config.env.get(DEFAULT_SETTING, "") if model in ("", AUTO) else model
+    name = config.model if model in ("", AUTO) else model
     return await asyncio.to_thread(_look_up, name) if name else _IF_UNKNOWN
 
 

@@ -13,14 +13,13 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from sealflow.activities.errors import NodeError
 from sealflow.settings.config import Config
 
-ALLOW_SETTING = "SEALFLOW_ALLOW_HOSTS"
 _CARRY_IPV4 = (ip_network("64:ff9b::/96"), ip_network("::ffff:0:0/96"), ip_network("::/96"))
 
 
 class Blocked(NodeError):
     def __init__(self, host: str, address: str) -> None:
         where = host if host == address else f"{host} ({address})"
-        message = f"the outbound guard refused {where}, which is not a public address: add it to {ALLOW_SETTING}"
+        message = f"the outbound guard refused {where}, which is not a public address: add it to SEALFLOW_ALLOW_HOSTS"
         super().__init__(message, permanent=True, reason="outbound_refused")
 
 
@@ -47,7 +46,7 @@ class Guard:
 
     @classmethod
     def of(cls, config: Config) -> "Guard":
-        return cls(config.listed(ALLOW_SETTING))
+        return cls(config.allow_hosts)
 
     def permits(self, host: str, address: str, port: int) -> bool:
         parsed = ip_address(address)

@@ -1,6 +1,5 @@
 """Finds a secret's value at the last moment, inside the node that uses it, and applies its access lists."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from sealflow.flows.inspection.reach import always_run
 from sealflow.flows.model import Flow, Node
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.settings.config import DEFAULT_TENANT
+from sealflow.settings.variables import secret_variable
 from sealflow.store.access.users import Users
 from sealflow.store.keys.secrets import Secret, Secrets
 from sealflow.store.keys.vault import Undecryptable
@@ -60,10 +60,6 @@ def _is_host(allowed: str, host: str, port: int | None) -> bool:
     return any(one.endswith(allowed[1:]) if allowed.startswith("*.") else one == allowed for one in spellings)
 
 
-def variable_for(name: str) -> str:
-    return "SEALFLOW_SECRET_" + re.sub(r"\W", "_", name).upper()
-
-
 @dataclass(frozen=True)
 class SecretUse:
     """For whom secrets are looked up: a tenant, a saved flow if it is one, and the user who started the run."""
@@ -84,7 +80,7 @@ class SecretUse:
         return await users.groups_of(self.tenant, self.user.get("userId"), self.user.get("groups", ()))
 
     def _from_environment(self, name: str) -> str | None:
-        return self.services.config.env.get(variable_for(name)) if self.tenant == DEFAULT_TENANT else None
+        return self.services.config.tenant_secret(name) if self.tenant == DEFAULT_TENANT else None
 
     async def _find(self, name: str) -> Secret | None:
         """The flow's own secret, else one of the user's groups', else the tenant's, else the environment's."""
@@ -102,7 +98,7 @@ class SecretUse:
 
     def _absence(self, name: str, secret: Secret | None) -> Problem | None:
         if secret is None:
-            variable = f", or set {variable_for(name)}" if self.tenant == DEFAULT_TENANT else ""
+            variable = f", or set {secret_variable(name)}" if self.tenant == DEFAULT_TENANT else ""
             return Problem(
                 "MISSING_SECRET", f"the secret '{name}' is not set", f"`sealflow secrets set {name}`{variable}"
             )

@@ -14,7 +14,7 @@ import jwt
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Unavailable
 from sealflow.service.access.callers import ROLES, Caller
-from sealflow.settings.config import DEFAULT_TENANT, Config
+from sealflow.settings.config import Config
 from sealflow.store.access.users import Users
 
 _log = logging.getLogger(__name__)
@@ -28,10 +28,8 @@ _CLOCK_SKEW_SECONDS = 30
 
 class Provider:
     def __init__(self, config: Config, session: aiohttp.ClientSession) -> None:
-        self._issuer = config.env["SEALFLOW_OIDC_ISSUER"]
-        self._audience = config.listed("SEALFLOW_OIDC_AUDIENCE")
-        if not self._audience:
-            raise Unavailable("SEALFLOW_OIDC_ISSUER is set without SEALFLOW_OIDC_AUDIENCE: set both")
+        self._issuer = config.oidc_issuer or ""
+        self._audience = config.oidc_audience
         self._session = session
         self._keys: dict[str | None, jwt.PyJWK] = {}
         self._asked_at = -math.inf
@@ -84,27 +82,27 @@ def _names(claim: Any) -> tuple[str, ...]:
 
 async def sign_in(services: Services, token: str) -> Caller | None:
     """The caller has the roles in the token, and those of the stored user with the same id."""
-    env = services.config.env
+    config = services.config
     try:
         claims = await (await services.resources.get(_open_provider)).claims(token)
     except jwt.PyJWTError as error:
         _log.info("refused a JWT: %s", error)
         return None
-    tenant = env.get("SEALFLOW_OIDC_TENANT", DEFAULT_TENANT)
-    if claim := env.get("SEALFLOW_OIDC_TENANT_CLAIM"):
+    tenant = config.oidc_tenant
+    if claim := config.oidc_tenant_claim:
         tenant = claims.get(claim, "")
     if claims.get("email_verified") in (False, "false"):
         claims.pop("email", None)  # Its holder may have typed anyone's.
-    user_id = claims.get(env.get("SEALFLOW_OIDC_USER_CLAIM", "sub"))
+    user_id = claims.get(config.oidc_user_claim)
     if not (tenant and user_id and isinstance(tenant, str) and isinstance(user_id, str)):
         return None
     stored = await Users(services.database).find(tenant, user_id)
     if stored and stored.disabled:
         return None
     roles = {
-        *_names(claims.get(env.get("SEALFLOW_OIDC_ROLES_CLAIM", "sealflow_roles"))),
+        *_names(claims.get(config.oidc_roles_claim)),
         *(stored.roles if stored else ()),
     }
-    groups = _names(claims.get(env.get("SEALFLOW_OIDC_GROUPS_CLAIM", "groups")))
+    groups = _names(claims.get(config.oidc_groups_claim))
     email = next(iter(_names(claims.get("email"))), None)
     return Caller(tenant, user_id, email, tuple(role for role in ROLES if role in roles), groups)

@@ -27,7 +27,8 @@ async def authenticate(request: Request, runtime: Runtime, local_key: str, role:
         return caller
     token = _credential(request)
     tenant = request.headers.get("x-tenant-id", "").strip()
-    keys = [key.encode() for key in (local_key, runtime.config.service_key) if key]
+    service_key = runtime.config.service_key
+    keys = [key.encode() for key in (local_key, service_key and service_key.value) if key]
     if any(hmac.compare_digest(token.encode("latin-1"), key) for key in keys):
         if not tenant:
             fix = "send the header X-Tenant-Id"
@@ -56,7 +57,7 @@ async def identify(services: Services, token: str) -> Caller:
     """The person behind one of our tokens, or behind a JWT of the configured identity provider."""
     if token.startswith(TOKEN_PREFIX):
         return caller_for(await Users(services.database).holder_of(token), UNKNOWN_TOKEN)
-    if "SEALFLOW_OIDC_ISSUER" in services.config.env and token.count(".") == 2:
+    if services.config.oidc_issuer and token.count(".") == 2:
         from sealflow.service.access.oidc import sign_in
 
         if caller := await sign_in(services, token):

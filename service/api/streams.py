@@ -76,7 +76,7 @@ def event_stream(
         media_type=media_type,
         # With the library's X-Accel-Buffering, this keeps proxies from buffering or compressing the stream.
         headers={"Cache-Control": "no-store, no-transform", **(headers or {})},
-        ping=call.runtime.config.seconds("SEALFLOW_KEEPALIVE_SECONDS", 15),
+        ping=call.runtime.config.keepalive_seconds,
         ping_message_factory=lambda: b": keep-alive\n\n" if media_type == SSE else b"\n",  # type: ignore[arg-type, return-value]
         send_timeout=_STALLED_SECONDS,
     )

@@ -11,7 +11,6 @@ from typing import IO, Any, Protocol
 from sealflow.flows.errors import NotFound, SealflowError, Unavailable
 from sealflow.settings.config import Config
 
-ARCHIVE = "SEALFLOW_ARCHIVE"
 _ADDRESS = {"Key", "VersionId"}
 _AWS_SETTINGS = {
     "aws_access_key_id": "AWS_ACCESS_KEY_ID",
@@ -37,12 +36,12 @@ class Archive(Protocol):
 
 
 def archive_of(config: Config) -> Archive:
-    if not (place := config.env.get(ARCHIVE)):
-        raise SealflowError(f"runs are removed only once they are archived: set {ARCHIVE} to a folder or an s3:// URL")
+    if not (place := config.archive):
+        raise SealflowError(
+            "runs are removed only once they are archived: set SEALFLOW_ARCHIVE to a folder or an s3:// URL"
+        )
     if place.startswith("s3://"):
         return _Bucket(place, config)
-    if "://" in place:
-        raise SealflowError(f"{ARCHIVE} must be a folder or s3://BUCKET/PREFIX, not a {place.partition(':')[0]} URL")
     return _Folder(Path(place).expanduser().absolute())
 
 

@@ -14,7 +14,7 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
 from sealflow.service.access.callers import Caller
 from sealflow.service.audit.archived_traces import apply_erasures, fetched, trace_name
-from sealflow.service.audit.archives import ARCHIVE, Archive, shared_archive
+from sealflow.service.audit.archives import Archive, shared_archive
 from sealflow.service.audit.erased_uploads import delete_unused_uploads
 from sealflow.store.audit.ledger import append_to_ledger
 from sealflow.store.db.database import Transaction
@@ -49,7 +49,7 @@ async def erase(
     # A dry run first, so that a refusal leaves every run as it was.
     async for draft in _drafts(services, run, Redaction(nodes, texts)):
         if draft.run is run and draft.is_missing:
-            raise NotFound(f"the archive has no {draft.name}: check {ARCHIVE}")
+            raise NotFound(f"the archive has no {draft.name}: check SEALFLOW_ARCHIVE")
         if draft.run is run and (unknown := draft.redaction.unknown_nodes):
             raise Invalid(
                 Problem("UNKNOWN_NODE", f"run '{run.id}' has no node '{min(unknown)}'", "name a node by its id")
@@ -67,7 +67,7 @@ async def erase(
     files = await delete_unused_uploads(services, caller)
     await services.database.scrub(ERASED_TABLES)
     # Also for a run that is in the store: retention may have written its trace, and not yet removed it.
-    for run_id, name, events in in_archive if ARCHIVE in services.config.env else ():
+    for run_id, name, events in in_archive if services.config.archive else ():
         await apply_erasures(services, run.tenant, run_id, name, events)
     return {"erased": erased, "stillPublic": sorted(public_texts), "notInArchive": missing, **files}
 
@@ -89,8 +89,10 @@ class _Draft:
     async def prepare(self, services: Services) -> None:
         if isinstance(self.run, RunRecord):
             return await self._read_journal(services, self.run)
-        if ARCHIVE not in services.config.env:
-            raise Conflict(f"run '{self.run.id}' is archived, and this process has no {ARCHIVE}: set it, and restart")
+        if not services.config.archive:
+            raise Conflict(
+                f"run '{self.run.id}' is archived, and this process has no SEALFLOW_ARCHIVE: set it, and restart"
+            )
         try:
             await asyncio.to_thread(self._read_trace, await services.resources.get(shared_archive))
         except NotFound:

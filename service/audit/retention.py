@@ -4,14 +4,14 @@ import asyncio
 import logging
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from typing import IO
 
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Conflict, NotFound, SealflowError
 from sealflow.service.audit.archived_traces import apply_erasures, file_name, trace_name
-from sealflow.service.audit.archives import ARCHIVE, Archive, shared_archive
+from sealflow.service.audit.archives import Archive, shared_archive
 from sealflow.service.audit.traces import trace_of
 from sealflow.settings.config import Config
 from sealflow.store.files.contents import Files
@@ -22,9 +22,7 @@ from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp
 
 _log = logging.getLogger(__name__)
-RETENTION = "SEALFLOW_RETENTION_DAYS"
 _DAY_SECONDS = 86_400
-_MOST_DAYS = 36_500
 _PASS_SECONDS = 3600
 _BATCH = 100
 _AT_ONCE = 8
@@ -38,16 +36,15 @@ class Outcome:
     """Each run that stays because its journal or a file of its own was altered, with the cause."""
 
 
-def retention_seconds(config: Config) -> float:
-    with suppress(ValueError):
-        if 0 <= (days := float(config.env.get(RETENTION, ""))) <= _MOST_DAYS:
-            return days * _DAY_SECONDS
-    raise SealflowError(f"{RETENTION}, or --older-than, must be a number of days from 0 to {_MOST_DAYS}")
+def _retention_seconds(config: Config) -> float:
+    if config.retention_days is None:
+        raise SealflowError("say how old a run must be to be archived: set SEALFLOW_RETENTION_DAYS, or --older-than")
+    return config.retention_days * _DAY_SECONDS
 
 
 async def apply_retention(services: Services) -> Outcome:
     """It can be interrupted, and several processes can do it at once: a trace always gets the same name."""
-    before = timestamp(-retention_seconds(services.config))
+    before = timestamp(-_retention_seconds(services.config))
     archive = await services.resources.get(shared_archive)
     retention = Retention(services.database)
     outcome, turns, last_key = Outcome(), asyncio.Semaphore(_AT_ONCE), 0
@@ -111,7 +108,7 @@ async def _put_files(archive: Archive, trace: str, files: Files, run: RunRecord)
 
 async def archived_trace(services: Services, tenant: str, run_id: str) -> AsyncIterator[bytes] | None:
     """The trace of a run that retention has removed, if this process's archive has it."""
-    if ARCHIVE not in services.config.env or not (name := await services.runs.archived_as(tenant, run_id)):
+    if not services.config.archive or not (name := await services.runs.archived_as(tenant, run_id)):
         return None
     try:
         file = await asyncio.to_thread((await services.resources.get(shared_archive)).open, name)

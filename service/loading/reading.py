@@ -17,6 +17,7 @@ from sealflow.flows.model import Flow
 from sealflow.flows.reading import Reading, read_flow
 from sealflow.flows.validation import InvalidDraft, check_tools
 from sealflow.service.garbage import collecting_seldom
+from sealflow.settings.config import Config
 from sealflow.workflows.compiler import compile_flow
 
 Source = str | os.PathLike[str] | dict[str, Any]
@@ -96,7 +97,10 @@ def load_flow(source: Source | FlowDefinition, components: Source | None = None)
 
     `components`, a file or a mapping, supplies what an Agent Spec document refers to and does not define.
     """
-    limits = Limits.from_env(os.environ)
+    return load_within(Config.load().limits, source, components)
+
+
+def load_within(limits: Limits, source: Source | FlowDefinition, components: Source | None = None) -> Flow:
     document = find_document(source, components, limits)
     if isinstance(document, FlowDefinition):
         return registered_flow(document)

@@ -7,10 +7,13 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sealflow.flows.errors import SealflowError
 from sealflow.service.audit.archives import sync
 from sealflow.service.operations.installation import require_embedded
 from sealflow.settings.config import Config
+from sealflow.settings.kinds import Secret
 from sealflow.store.audit.ledger import append_to_ledger
 from sealflow.store.db.copying import copy_store, require_empty
 from sealflow.store.db.database import Database, Transaction
@@ -19,13 +22,12 @@ from sealflow.store.leases import living_workers
 from sealflow.store.runs.records import SELECT_RUNS, RunRecord
 from sealflow.tracing.lines import timestamp
 
-DATABASE_URL = "SEALFLOW_DATABASE_URL"
 _CHECKSUM_FILE = f"{SQLITE_FILE}.sha256"
 MIGRATED_FILE = f"{SQLITE_FILE}.migrated"
 
 
 @asynccontextmanager
-async def opened(url: str | None, folder: Path) -> AsyncIterator[Database]:
+async def opened(url: Secret | None, folder: Path) -> AsyncIterator[Database]:
     database = open_database(url, folder)
     try:
         yield database
@@ -56,7 +58,7 @@ def _arm_schedules_anew(transaction: Transaction) -> None:
 
 async def back_up(config: Config, destination: Path) -> int:
     """While the installation goes on working. `destination` appears only once it is whole. Returns the runs."""
-    url, destination = config.env.get(DATABASE_URL), destination.absolute()
+    url, destination = config.database_url, destination.absolute()
     if not url:
         require_embedded(config)
     if destination.exists():
@@ -91,14 +93,14 @@ async def restore(config: Config, backup: Path, *, resume: bool = False) -> int:
         scratch = Path(shutil.copyfile(backup / SQLITE_FILE, Path(name, SQLITE_FILE))).parent
         if _checksum(scratch).encode().split() != (backup / _CHECKSUM_FILE).read_bytes().split():
             raise SealflowError(f"{backup / SQLITE_FILE} does not match its checksum: it is damaged or incomplete")
-        async with opened(None, scratch) as source, opened(config.env.get(DATABASE_URL), config.data_dir) as target:
+        async with opened(None, scratch) as source, opened(config.database_url, config.data_dir) as target:
             target.transact(lambda transaction: require_empty(target, transaction))
             if not resume and (open_runs := await _open_runs(source)):
                 from sealflow.service.operations.pausing import pause_runs
 
                 for key_file in (*_key_files(config.data_dir), *_key_files(backup)):
                     shutil.copy(key_file, scratch)
-                await pause_runs(Config.load(scratch, {**config.env, DATABASE_URL: ""}), open_runs)
+                await pause_runs(replace(config, data_dir=scratch, database_url=None), open_runs)
             await _make_temporal_forget(config, source)
             for key_file in _key_files(backup):
                 sync(Path(shutil.copy(key_file, config.data_dir)))
@@ -117,7 +119,7 @@ async def _make_temporal_forget(config: Config, restored: Database) -> None:
 
     A mark in the database could say otherwise, but whoever rolls a journal back could write that mark too.
     """
-    if (address := config.env.get("SEALFLOW_TEMPORAL_ADDRESS")) is None:
+    if (address := config.temporal_address) is None:
         if (embedded := config.data_dir / "temporal").exists():
             shutil.rmtree(embedded)
         return
@@ -133,8 +135,8 @@ async def _open_runs(database: Database) -> list[RunRecord]:
 
 async def migrate(config: Config) -> int:
     """From the data folder to PostgreSQL. Returns the number of runs."""
-    if not (url := config.env.get(DATABASE_URL)):
-        raise SealflowError(f"name the empty PostgreSQL database that is to take this over, in --to or {DATABASE_URL}")
+    if not (url := config.database_url):
+        raise SealflowError("name the empty PostgreSQL database to move to, in --to or SEALFLOW_DATABASE_URL")
     require_embedded(config)
     async with opened(None, config.data_dir) as source, opened(url, config.data_dir) as target:
 

@@ -7,14 +7,14 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, closing
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from sealflow.activities.programs import find_program
 from sealflow.activities.services import check_keys
 from sealflow.flows.errors import SealflowError
-from sealflow.service.audit.archives import ARCHIVE, archive_of
-from sealflow.service.audit.retention import RETENTION, retention_seconds
-from sealflow.service.operations.copies import DATABASE_URL, MIGRATED_FILE, opened
+from sealflow.service.audit.archives import archive_of
+from sealflow.service.operations.copies import MIGRATED_FILE, opened
 from sealflow.service.operations.installation import has_database, require_keys, scratch_installation
 from sealflow.service.telemetry.watching import span_endpoint
 from sealflow.service.temporal.embedded import TEMPORAL_PROGRAM
@@ -34,14 +34,15 @@ class Finding(NamedTuple):
     detail: str
 
 
-async def examine(config: Config) -> AsyncIterator[Finding]:
-    yield await _finding("settings", partial(_settings, config))
+async def examine(data_dir: Path | None) -> AsyncIterator[Finding]:
+    config, problems, warnings = Config.examine(data_dir)
+    yield Finding("settings", not problems, "; ".join([*problems, *warnings]) or "each is known, and has a valid value")
     yield await _finding("data folder", partial(_data_folder, config))
     async with AsyncExitStack() as stack:
         try:
             # What a first start would make is tried in a folder that is thrown away.
             folder = config if has_database(config) else stack.enter_context(scratch_installation(config))
-            database = await stack.enter_async_context(opened(config.env.get(DATABASE_URL), folder.data_dir))
+            database = await stack.enter_async_context(opened(config.database_url, folder.data_dir))
         except (SealflowError, OSError) as error:
             yield Finding("database", False, str(error))
         else:
@@ -58,16 +59,13 @@ async def _finding(subject: str, check: Callable[[], Awaitable[str]]) -> Finding
         return Finding(subject, False, str(error))
 
 
-async def _settings(config: Config) -> str:
-    return f"a value may have {config.limits.value_bytes:,} bytes"
-
-
 async def _data_folder(config: Config) -> str:
     nearest = next(folder for folder in (config.data_dir, *config.data_dir.parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise SealflowError(f"{nearest} is not a folder that can be written to: give another --data-dir")
     if (free := shutil.disk_usage(nearest).free) < _LEAST_FREE_BYTES:
-        raise SealflowError(f"{config.data_dir} has only {free // 2**20} MiB free: make room, or set {RETENTION}")
+        fix = "make room, or set SEALFLOW_RETENTION_DAYS"
+        raise SealflowError(f"{config.data_dir} has only {free // 2**20} MiB free: {fix}")
     if (old := config.data_dir / MIGRATED_FILE).exists():
         raise SealflowError(f"{old} holds all that was moved to PostgreSQL, and erasures do not reach it: delete it")
     return f"{config.data_dir}, with {free // 2**30} GiB free"
@@ -113,7 +111,7 @@ async def _runs(config: Config, database: Database) -> str:
 
 
 async def _temporal(config: Config) -> str:
-    if address := config.env.get("SEALFLOW_TEMPORAL_ADDRESS"):
+    if address := config.temporal_address:
         from sealflow.service.temporal.polling import connect
 
         return f"{address}, namespace '{(await connect(address, config)).namespace}'"
@@ -121,13 +119,12 @@ async def _temporal(config: Config) -> str:
 
 
 async def _retention(config: Config) -> str:
-    if RETENTION not in config.env:
+    if config.retention_days is None:
         return "off: runs are kept for ever"
-    retention_seconds(config)
     archive = archive_of(config)
     archive.put(".doctor", io.BytesIO(b"sealflow can write here\n"))
     with closing(archive.open(".doctor")):
-        return f"after {config.env[RETENTION]} days, to {config.env[ARCHIVE]}"
+        return f"after {config.retention_days:g} days, to {config.archive}"
 
 
 async def _spans(config: Config) -> str:

@@ -3,8 +3,9 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from sealflow.flows.errors import SealflowError
 from sealflow.settings.config import Config
@@ -12,7 +13,7 @@ from sealflow.store.db.opening import SQLITE_FILE
 
 
 def has_database(config: Config) -> bool:
-    return "SEALFLOW_DATABASE_URL" in config.env or (config.data_dir / SQLITE_FILE).exists()
+    return config.database_url is not None or (config.data_dir / SQLITE_FILE).exists()
 
 
 def require_embedded(config: Config) -> None:
@@ -23,7 +24,7 @@ def require_embedded(config: Config) -> None:
 def require_keys(config: Config) -> None:
     """Opening the store without one would generate another, which is not the installation's."""
     config.signing_secret(create=False)
-    if "SEALFLOW_ENCRYPTION_KEY" not in config.env and not (config.data_dir / "encryption-key").exists():
+    if not config.encryption_key and not (config.data_dir / "encryption-key").exists():
         fix = "set that, or give the installation's --data-dir"
         raise SealflowError(f"there is no encryption key in {config.data_dir} or in SEALFLOW_ENCRYPTION_KEY: {fix}")
 
@@ -38,7 +39,7 @@ def scratch_installation(config: Config) -> Iterator[Config]:
 @contextmanager
 def existing_installation(config: Config) -> Iterator[Config]:
     """Settings that open it without leaving a new key or folder behind."""
-    if "SEALFLOW_DATABASE_URL" not in config.env:
+    if not config.database_url:
         require_embedded(config)
     require_keys(config)
     # The database and the keys may all come from the environment.

@@ -2,12 +2,9 @@
 
 import json
 import logging
-from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from sealflow.flows.errors import SealflowError
-
-_LEVELS = ("debug", "info", "warning", "error")
+from sealflow.settings.config import Config
 
 
 class _JsonFormatter(logging.Formatter):
@@ -19,24 +16,18 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(entry | getattr(record, "fields", {}))
 
 
-def configure_logging(env: Mapping[str, str]) -> None:
-    style, level = env.get("SEALFLOW_LOG_FORMAT") or "text", (env.get("SEALFLOW_LOG_LEVEL") or "warning").lower()
-    if style not in ("text", "json"):
-        raise SealflowError(f"SEALFLOW_LOG_FORMAT must be text or json, not '{style}'")
-    if level not in _LEVELS:
-        raise SealflowError(f"SEALFLOW_LOG_LEVEL must be one of {', '.join(_LEVELS)}, not '{level}'")
+def configure_logging(config: Config) -> None:
+    is_json = config.log_format == "json"
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        _JsonFormatter() if style == "json" else logging.Formatter("%(levelname)s %(name)s: %(message)s")
-    )
+    handler.setFormatter(_JsonFormatter() if is_json else logging.Formatter("%(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(handlers=[handler])
-    logging.captureWarnings(style == "json")
+    logging.captureWarnings(is_json)
     # Only ours: at their lower levels, libraries log URLs and bodies that may hold secrets.
-    logging.getLogger("sealflow").setLevel(level.upper())
+    logging.getLogger("sealflow").setLevel(config.log_level.upper())
     logging.getLogger("temporalio").setLevel(logging.ERROR)
 
 
-def announcement(env: Mapping[str, str], message: str) -> str:
+def announcement(config: Config, message: str) -> str:
     """What a server says whatever the level is, in the log's format."""
     record = logging.LogRecord("sealflow", logging.INFO, "", 0, message, None, None)
-    return _JsonFormatter().format(record) if env.get("SEALFLOW_LOG_FORMAT") == "json" else message
+    return _JsonFormatter().format(record) if config.log_format == "json" else message

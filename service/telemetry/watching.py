@@ -53,10 +53,9 @@ def _log_run(run: RunRecord, events: Sequence[Event]) -> None:
 
 async def start_retention(services: Services, exits: AsyncExitStack) -> None:
     from sealflow.service.audit.archives import shared_archive
-    from sealflow.service.audit.retention import RETENTION, keep_applying_retention, retention_seconds
+    from sealflow.service.audit.retention import keep_applying_retention
 
-    if RETENTION in services.config.env:
+    if services.config.retention_days is not None:
         # Bad settings stop the start, and are not left to a line in the log.
-        retention_seconds(services.config)
         await services.resources.get(shared_archive)
         exits.callback(asyncio.create_task(keep_applying_retention(services)).cancel)

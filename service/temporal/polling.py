@@ -16,7 +16,6 @@ from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from sealflow.activities.engine.engine import Engine
-from sealflow.activities.engine.frontier import named_queue
 from sealflow.activities.engine.temporal_activity import step_activity
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.flows.model import MAIN_QUEUE
@@ -30,8 +29,7 @@ _CONNECT_SECONDS = 10
 _SHUTDOWN_SECONDS = 3
 _RESTART_SECONDS = 1
 _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
-_SLOTS = 2000
-"""An activity only waits for nodes, so a slot is cheap, and a run that is short of one would stall."""
+_LEAST_CACHED_WORKFLOWS = 2000
 _STICKY_POLLS = 4
 """The SDK keeps this many polls open on a worker's own queue, and each holds a workflow slot while it idles."""
 
@@ -44,9 +42,9 @@ def _runtime() -> Runtime:
 
 
 async def connect(address: str, config: Config) -> Client:
-    namespace = config.env.get("SEALFLOW_TEMPORAL_NAMESPACE", "default")
-    outside = "SEALFLOW_TEMPORAL_ADDRESS" in config.env
-    tls, api_key = (_tls(config), config.env.get("SEALFLOW_TEMPORAL_API_KEY")) if outside else (None, None)
+    namespace = config.temporal_namespace
+    tls, key = (_tls(config), config.temporal_api_key) if config.temporal_address else (None, None)
+    api_key = key.value if key else None
     deadline = time.monotonic() + _CONNECT_SECONDS
     while True:
         try:
@@ -66,51 +64,41 @@ async def connect(address: str, config: Config) -> Client:
 def _tls(config: Config) -> TLSConfig | bool | None:
     """None leaves it to the SDK, which uses TLS if there is an API key."""
 
-    def read(part: str) -> bytes | None:
-        variable = f"SEALFLOW_TEMPORAL_TLS_{part}"
+    def read(path: str | None, variable: str) -> bytes | None:
         try:
-            return Path(config.env[variable]).read_bytes() if variable in config.env else None
+            return Path(path).read_bytes() if path else None
         except OSError as error:
             raise SealflowError(f"cannot read {variable}: {error}") from None
 
     tls = TLSConfig(
-        server_root_ca_cert=read("CA"),
-        client_cert=read("CERT"),
-        client_private_key=read("KEY"),
-        domain=config.env.get("SEALFLOW_TEMPORAL_TLS_SERVER_NAME"),
+        server_root_ca_cert=read(config.temporal_tls_ca, "SEALFLOW_TEMPORAL_TLS_CA"),
+        client_cert=read(config.temporal_tls_cert, "SEALFLOW_TEMPORAL_TLS_CERT"),
+        client_private_key=read(config.temporal_tls_key, "SEALFLOW_TEMPORAL_TLS_KEY"),
+        domain=config.temporal_tls_server_name,
     )
-    if (tls.client_cert is None) != (tls.client_private_key is None):
-        raise SealflowError("set both SEALFLOW_TEMPORAL_TLS_CERT and SEALFLOW_TEMPORAL_TLS_KEY, or neither")
-    if tls != TLSConfig():
-        return tls
-    switch = config.env.get("SEALFLOW_TEMPORAL_TLS")
-    if switch not in (None, "true", "false"):
-        raise SealflowError(f"SEALFLOW_TEMPORAL_TLS must be true or false, not '{switch}'")
-    return None if switch is None else switch == "true"
+    return config.temporal_tls if tls == TLSConfig() else tls
 
 
 @asynccontextmanager
 async def polling(client: Client, own_queue: str, engine: Engine, config: Config) -> AsyncIterator[None]:
     """Take work from the queues that SEALFLOW_QUEUES names. Only the main one has workflows."""
-    slots = config.env.get("SEALFLOW_WORKER_SLOTS", str(_SLOTS))
-    if not slots.isdecimal() or int(slots) < 2:
-        raise SealflowError(f"SEALFLOW_WORKER_SLOTS must be a whole number from 2 up, not '{slots}'")
+    slots = config.worker_slots
     workers = [
         partial(
             Worker,
             client,
-            task_queue=own_queue if name == MAIN_QUEUE else named_queue(config.env, name),
+            task_queue=own_queue if name == MAIN_QUEUE else config.temporal_queue(name),
             workflows=[RunWorkflow] if name == MAIN_QUEUE else [],
             activities=[step_activity(engine)],
-            max_concurrent_activities=int(slots),
-            max_concurrent_local_activities=int(slots),
-            max_concurrent_workflow_tasks=int(slots) + _STICKY_POLLS,
-            max_cached_workflows=max(_SLOTS, int(slots)),
+            max_concurrent_activities=slots,
+            max_concurrent_local_activities=slots,
+            max_concurrent_workflow_tasks=slots + _STICKY_POLLS,
+            max_cached_workflows=max(_LEAST_CACHED_WORKFLOWS, slots),
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             # The workflow does next to nothing. The deadlock detector would only catch a starved process.
             debug_mode=True,
         )
-        for name in {*(config.listed("SEALFLOW_QUEUES") or [MAIN_QUEUE])} - {NO_QUEUE}
+        for name in {*(config.queues or [MAIN_QUEUE])} - {NO_QUEUE}
     ]
     async with working(*workers):
         yield

@@ -6,7 +6,7 @@ from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
-from sealflow.activities.engine.frontier import Frontier, named_queue, temporal_name
+from sealflow.activities.engine.frontier import Frontier, temporal_name
 from sealflow.flows.errors import Unavailable
 from sealflow.service.temporal.dispatcher import workflow_id
 from sealflow.settings.config import Config
@@ -19,7 +19,7 @@ async def start_afresh(client: Client, config: Config, open_runs: Sequence[RunRe
 
     Each asks its journal where it stands, and ends if there is none. So this harms no run that is still alive.
     """
-    queue = named_queue(config.env)
+    queue = config.temporal_queue()
     wanted = {workflow_id(run): (temporal_name(run.flow_name), run.queue) for run in open_runs}
     try:
         async for running in client.list_workflows("ExecutionStatus = 'Running'"):

@@ -38,7 +38,7 @@ async def _repeat(work: Callable[[], Awaitable[object]], seconds: float) -> None
 
 @asynccontextmanager
 async def firing_triggers(runtime: Runtime, worker: Worker) -> AsyncIterator[None]:
-    events, kept = Events(runtime.services.database), runtime.config.seconds("SEALFLOW_EVENT_SECONDS", 7 * 86_400)
+    events, kept = Events(runtime.services.database), runtime.config.event_seconds
     queue = f"{worker.lease.queue}.ticks"
     chores: list[tuple[Callable[[], Awaitable[object]], float]] = [
         (partial(start_owed_runs, runtime), _LOOK_SECONDS),

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sealflow.activities.engine.engine import Engine
-from sealflow.activities.engine.frontier import named_queue
 from sealflow.activities.services import Services
 from sealflow.service.temporal.embedded import EmbeddedTemporal
 from sealflow.service.worker.admission import Admission
@@ -36,7 +35,7 @@ async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[W
     """With `serves_all` it continues every open run. Otherwise it has a task queue to itself, for its own runs."""
     config = services.config
     async with AsyncExitStack() as stack:
-        address = config.env.get("SEALFLOW_TEMPORAL_ADDRESS")
+        address = config.temporal_address
         # The SDK takes about as long to import as the server does to start.
         importing = asyncio.create_task(asyncio.to_thread(__import__, "sealflow.service.temporal.polling"))
         if address is None:
@@ -48,8 +47,8 @@ async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[W
         from sealflow.service.temporal.polling import connect, polling
 
         client = await connect(address, config)
-        queue = named_queue(config.env) if serves_all else None
-        seconds = config.seconds("SEALFLOW_LEASE_SECONDS", 15)
+        queue = config.temporal_queue() if serves_all else None
+        seconds = config.lease_seconds
         lease = Lease(services.database, config.workers_dir, queue, seconds, services.key_rings)
         stack.push_async_callback(lease.release)
         await lease.take()

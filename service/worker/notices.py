@@ -67,7 +67,7 @@ class Announcer:
             if request.kind == "approval_required"
             else f"executions/{request.run_id}/requests?request={request.id}"
         )
-        link = f"{self._services.config.env.get('SEALFLOW_PUBLIC_URL', '').rstrip('/')}/api/workflows/{path}"
+        link = f"{self._services.config.public_url.rstrip('/')}/api/workflows/{path}"
         body = encode({"type": request.kind, "tenant": tenant, "request": request.describe(), "url": link})
         headers = {"Content-Type": "application/json", "Idempotency-Key": f"{request.id}-{len(request.events)}"}
         if secret:

@@ -3,15 +3,16 @@
 from pathlib import Path
 
 from sealflow.flows.errors import SealflowError
+from sealflow.settings.kinds import Secret
 from sealflow.store.db.database import Database
 from sealflow.store.db.sqlite import Sqlite
 
 SQLITE_FILE = "sealflow.db"
 
 
-def open_database(url: str | None, data_dir: Path) -> Database:
+def open_database(url: Secret | None, data_dir: Path) -> Database:
     """PostgreSQL at `url`, or else SQLite in the data folder, with every migration applied."""
-    database = _postgres(url) if url else Sqlite(data_dir / SQLITE_FILE)
+    database = _postgres(url.value) if url else Sqlite(data_dir / SQLITE_FILE)
     database.migrate()
     return database
 

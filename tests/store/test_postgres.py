@@ -6,6 +6,7 @@ import pytest
 from sealflow import NodeContext, Sealflow, Settings, load_flow
 from sealflow import node as node_type
 from sealflow.flows.errors import Invalid, SealflowError, Unavailable
+from sealflow.settings.kinds import Secret
 from sealflow.store.db.opening import open_database
 from tests.support.flows import chain, node
 from tests.support.runs import audited
@@ -22,7 +23,7 @@ async def read_store(settings: Settings, context: NodeContext):
 
 async def test_processes_that_read_and_then_write_lose_no_update(postgres, tmp_path):
     url = postgres.new_database().url
-    databases = await asyncio.gather(*(asyncio.to_thread(open_database, url, tmp_path) for _ in range(3)))
+    databases = await asyncio.gather(*(asyncio.to_thread(open_database, Secret(url), tmp_path) for _ in range(3)))
     await databases[0].execute("CREATE TABLE tally AS SELECT 0 AS n")
 
     def add_one(transaction):
@@ -59,16 +60,16 @@ async def test_a_node_outlasts_an_outage_that_fails_a_request(postgres, tmp_path
 
 def test_a_malformed_url_is_refused_without_quoting_its_password(tmp_path):
     with pytest.raises(SealflowError, match="not a valid postgresql") as refusal:
-        open_database("postgres:/user:hunter2@host", tmp_path)
+        open_database(Secret("postgres:/user:hunter2@host"), tmp_path)
     assert "hunter2" not in str(refusal.value)
 
 
 async def test_text_sorts_as_on_sqlite_whatever_the_locale_and_a_narrow_encoding_is_refused(postgres, tmp_path):
     postgres.sql("CREATE DATABASE english TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'")
-    database = open_database(replace(postgres, database="english").url, tmp_path)
+    database = open_database(Secret(replace(postgres, database="english").url), tmp_path)
     await database.execute("INSERT INTO run_flows VALUES (1, 'a'), (1, 'B'), (1, 'é'), (1, 'z')")
     assert await database.read("SELECT digest FROM run_flows ORDER BY digest") == [("B",), ("a",), ("z",), ("é",)]
     await database.close()
     postgres.sql("CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'")
     with pytest.raises(SealflowError, match="LATIN1"):
-        open_database(replace(postgres, database="latin").url, tmp_path)
+        open_database(Secret(replace(postgres, database="latin").url), tmp_path)

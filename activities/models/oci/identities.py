@@ -19,7 +19,6 @@ from sealflow.flows.catalog import Settings
 from sealflow.flows.values import decode
 from sealflow.settings.config import Config
 
-_ENDPOINTS_SETTING = "SEALFLOW_OCI_ENDPOINTS"
 _ORACLES_OWN = re.compile(r"https://(?:inference|agent-runtime)\.generativeai\.[a-z0-9-]+\.oci\.oraclecloud\.com")
 _CREDENTIAL = ("tenancy_ocid", "user_ocid", "fingerprint", "private_key")
 
@@ -49,8 +48,8 @@ async def find_identity(context: NodeContext, sign_in: OciSignIn, key: str | Non
     if key and key.startswith("{"):
         identity = _of_credential(key)
     else:
-        if not (_ORACLES_OWN.fullmatch(origin) or origin in map(service_origin, config.listed(_ENDPOINTS_SETTING))):
-            fix = f"use Oracle's own endpoint, or add it to {_ENDPOINTS_SETTING}"
+        if not (_ORACLES_OWN.fullmatch(origin) or origin in map(service_origin, config.oci_endpoints)):
+            fix = "use Oracle's own endpoint, or add it to SEALFLOW_OCI_ENDPOINTS"
             raise not_configured(f"this machine's OCI keys do not sign requests to {origin}: {fix}")
         try:
             identity = Identity(await _of_machine(context, sign_in, key))

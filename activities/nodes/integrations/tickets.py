@@ -9,7 +9,6 @@ from pydantic import Field
 
 from sealflow.activities.connections.authentication import basic_authorization
 from sealflow.activities.errors import NodeError
-from sealflow.activities.net.outbound import ALLOW_SETTING
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
@@ -124,7 +123,7 @@ async def servicenow_ticket(settings: ServiceNowTicket, context: NodeContext) ->
     if "SERVICENOW_INSTANCE_URL" in held:
         trusted = url.lower() == held["SERVICENOW_INSTANCE_URL"].rstrip("/").lower()
     else:
-        named = context.host.resources.config.listed(ALLOW_SETTING)
+        named = context.host.resources.config.allow_hosts
         trusted = urlsplit(url).netloc in named or urlsplit(url).hostname in named
     if not trusted:
         message = f"ServiceNow's credentials go only to SERVICENOW_INSTANCE_URL, and that is not set to {url}"

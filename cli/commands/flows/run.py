@@ -25,8 +25,8 @@ def register(commands: Commands) -> None:
 
 async def run(arguments: Arguments) -> int:
     """Run a flow. Progress goes to stderr, and the output to stdout as JSON."""
-    from sealflow.flows.limits import Limits
     from sealflow.service.loading.reading import find_document, is_flow_name
+    from sealflow.settings.config import Config
 
     run_input = read_value(arguments.input, "--input")
     if is_flow_name(arguments.flow):
@@ -34,7 +34,7 @@ async def run(arguments: Arguments) -> int:
         return await start_and_follow(arguments, "/api/v1/ai/agent/graph/run?async=true", named)
     request = {
         "name": Path(arguments.flow).stem,
-        "definition": find_document(Path(arguments.flow), arguments.components, Limits.from_env(os.environ)),
+        "definition": find_document(Path(arguments.flow), arguments.components, Config.load().limits),
         "input": run_input,
         "executionId": arguments.id,
     }

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,11 +17,11 @@ async def validate(arguments: Arguments) -> int:
     """Report every problem in a flow, each with its node and a fix, and what it names that is not set up here."""
     from sealflow.cli.apps import import_apps
     from sealflow.cli.output import plain, say
-    from sealflow.flows.limits import Limits
     from sealflow.service.loading.reading import find_document, preflight
+    from sealflow.settings.config import Config
 
     import_apps(arguments.app)
-    limits = Limits.from_env(os.environ)
+    limits = Config.load().limits
     document = find_document(arguments.flow, arguments.components, limits)
     flow, problems = preflight(document, Path(arguments.flow).stem, limits)
     errors = [problem.fails_preflight or not problem.warning for problem in problems]

@@ -35,7 +35,7 @@ async def doctor(arguments: Arguments) -> int:
     from sealflow.cli.output import print_json, print_table
     from sealflow.service.operations.doctor import examine
 
-    findings = [finding async for finding in examine(_config(arguments))]
+    findings = [finding async for finding in examine(arguments.data_dir)]
     if arguments.json:
         print_json([finding._asdict() for finding in findings])
     else:

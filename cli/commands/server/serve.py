@@ -34,7 +34,7 @@ async def _until_signalled(runtime: "ServerRuntime") -> None:
     import asyncio
     import signal
 
-    (await runtime.worker()).drain_seconds = runtime.config.seconds("SEALFLOW_DRAIN_SECONDS", 25)
+    (await runtime.worker()).drain_seconds = runtime.config.drain_seconds
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
@@ -96,4 +96,4 @@ def _announce(config: "Config", message: str) -> None:
     from sealflow.cli.output import say
     from sealflow.service.telemetry.log_lines import announcement
 
-    say(announcement(config.env, message))
+    say(announcement(config, message))

@@ -9,15 +9,16 @@ from sealflow.activities.services import Resources
 from sealflow.flows.errors import TooLarge
 from sealflow.settings.config import Config
 from tests.support.http import stand_in
+from tests.support.settings import change_settings
 
 
 @pytest.fixture
 async def fetch(tmp_path):
-    config = Config(tmp_path, {"SEALFLOW_MAX_VALUE_BYTES": "100000"})
+    config = Config.load(tmp_path, {"SEALFLOW_MAX_VALUE_BYTES": "100000"})
     resources = Resources(config)
 
     async def fetch(url, allow, method="GET", **options):
-        config.env["SEALFLOW_ALLOW_HOSTS"] = allow.replace("http://", "")
+        change_settings(config, SEALFLOW_ALLOW_HOSTS=allow.replace("http://", ""))
         return await exchange(resources, Request(method, url, **options))
 
     yield fetch

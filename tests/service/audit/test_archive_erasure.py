@@ -24,6 +24,7 @@ from tests.support.http import Client, new_session
 from tests.support.processes import SETTINGS, sealflow, stored_bytes
 from tests.support.runs import run_to_end, sealed_run
 from tests.support.servers.s3 import running_s3
+from tests.support.settings import change_settings, changed_settings, variables_of
 from tests.support.triggers import ended_runs, triggered
 
 NAME = "Zoe Quennell"
@@ -53,7 +54,8 @@ async def own(tmp_path, database, place):
             settings |= await stack.enter_async_context(running_s3(tmp_path)) | {"SEALFLOW_ARCHIVE": "s3://archive"}
         app = await stack.enter_async_context(Sealflow(tmp_path / "data", resume_all=True, settings=settings))
         await app.runtime.worker()
-        app.runtime.config.env["SEALFLOW_RETENTION_DAYS"] = "0"  # Only now, so that it is applied only when asked.
+        # Only now, so that it is applied only when asked.
+        change_settings(app.runtime.config, SEALFLOW_RETENTION_DAYS="0")
         endpoint = await stack.enter_async_context(serving(app.runtime, listen("127.0.0.1", 0)))
         app.api = Client(await stack.enter_async_context(new_session()), endpoint.url)
         app.services = app.runtime.services
@@ -157,14 +159,13 @@ async def test_nothing_is_called_erased_that_is_out_of_reach(own, tmp_path, monk
     copy = await forked(own, run.id)
     await archive_all(own.services, 2)
     archived = await find_erasable(own.services, "default", run.id)
-    with monkeypatch.context() as patch, pytest.raises(Conflict, match="SEALFLOW_ARCHIVE"):
-        patch.delitem(own.runtime.config.env, "SEALFLOW_ARCHIVE")
+    with changed_settings(own.runtime.config, SEALFLOW_ARCHIVE=""), pytest.raises(Conflict, match="SEALFLOW_ARCHIVE"):
         await erase(own.services, own.caller, archived, (), ())
     stranger = await own.api.acting(tenant="other").send("POST", f"/api/workflows/executions/{run.id}/erase", {})
     assert stranger.status == 404 and set(own.archived()) == {run.trace, copy.trace}
 
     (tmp_path / "archive" / await own.services.runs.archived_as("default", copy.id)).unlink()
-    done = await sealflow(tmp_path / "data", "runs", "erase", run.id, "--all", **own.runtime.config.env)
+    done = await sealflow(tmp_path / "data", "runs", "erase", run.id, "--all", **variables_of(own.runtime.config))
     assert (done.returncode, f"run {copy.id} holds a copy" in done.stderr.decode()) == (1, True)
     with pytest.raises(NotFound, match="the archive has no"):
         await erase(own.services, own.caller, await find_erasable(own.services, "default", copy.id), (), ())

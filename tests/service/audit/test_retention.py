@@ -18,6 +18,7 @@ from tests.support.flows import chain, node
 from tests.support.processes import SETTINGS, sealflow
 from tests.support.runs import eventually, run_to_end, sealed_run
 from tests.support.servers.s3 import running_s3
+from tests.support.settings import variables_of
 
 PLAIN = load_flow(chain(node("a", "text")))
 GATE = load_flow(chain(node("gate", "human_approval", message="Go on?")))
@@ -79,13 +80,13 @@ async def test_a_run_stays_while_it_is_young_or_damaged_or_the_archive_refuses(i
         with pytest.raises(Unavailable, match="cannot write to the archive"):
             await archive_all(services, 2)
         (tmp_path / "archive").unlink()
-        young = await sealflow(tmp_path / "data", "archive", "--older-than", "1", **services.config.env)
+        young = await sealflow(tmp_path / "data", "archive", "--older-than", "1", **variables_of(services.config))
         assert (young.returncode, b"removed 0 run" in young.stderr) == (0, True)
         assert await app.trace(sound.id) == sound.trace
 
         record = await services.runs.get("default", damaged.id)
         await services.database.execute("DELETE FROM journal WHERE run = ? AND first_seq > 0", (record.key,))
-        done = await sealflow(tmp_path / "data", "archive", **services.config.env)
+        done = await sealflow(tmp_path / "data", "archive", **variables_of(services.config))
         assert (done.returncode, b"removed 1 run" in done.stderr, damaged.id.encode() in done.stderr) == (1, True, True)
         assert [path.read_bytes() for path in tmp_path.glob("archive/*/*/*")] == [sound.trace]
         assert await services.runs.find("default", damaged.id)

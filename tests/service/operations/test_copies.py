@@ -20,6 +20,7 @@ from tests.support.flows import chain, node
 from tests.support.http import Client, new_session
 from tests.support.processes import SETTINGS, sealflow
 from tests.support.runs import eventually, run_to_end, sealed_run
+from tests.support.settings import variables_of
 from tests.support.stand_ins.knowledge import embedding_server, upload
 
 GATES = load_flow(chain(*(node(name, "human_approval", message=name) for name in ("first", "second"))))
@@ -167,7 +168,9 @@ async def test_a_backup_that_is_taken_while_runs_commit_shows_one_moment(tmp_pat
 
         await asyncio.gather(*map(run_in, tenants))
         config = app.runtime.config
-        backing_up = asyncio.create_task(sealflow(config.data_dir, "backup", tmp_path / "backup", **config.env))
+        backing_up = asyncio.create_task(
+            sealflow(config.data_dir, "backup", tmp_path / "backup", **variables_of(config))
+        )
         while not backing_up.done():
             await asyncio.gather(*map(run_in, tenants))
     assert backing_up.result().returncode == 0, backing_up.result().stderr

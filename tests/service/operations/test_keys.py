@@ -12,6 +12,7 @@ from sealflow.settings.config import Config
 from tests.support.flows import chain, node
 from tests.support.processes import SETTINGS
 from tests.support.runs import sealed_run
+from tests.support.settings import variables_of
 
 OLD, NEW = "the-old-one-" * 3, "the-new-one-" * 3
 KINDS = [("SIGNING_SECRET", "PREVIOUS_SIGNING_SECRET"), ("SEALFLOW_ENCRYPTION_KEY", "SEALFLOW_OLD_ENCRYPTION_KEYS")]
@@ -38,7 +39,7 @@ async def test_another_key_is_refused_and_two_rounds_of_restarts_rotate_it(tmp_p
 
 async def test_of_two_processes_that_start_together_with_different_keys_one_is_refused(tmp_path, database):
     configs = [Config.load(tmp_path, SETTINGS | database() | {"SEALFLOW_ENCRYPTION_KEY": OLD})]
-    configs.append(Config.load(tmp_path, {**configs[0].env, "SEALFLOW_ENCRYPTION_KEY": NEW}))
+    configs.append(Config.load(tmp_path, {**variables_of(configs[0]), "SEALFLOW_ENCRYPTION_KEY": NEW}))
     async with Runtime(configs[0]) as one, Runtime(configs[1]) as other:
         started = await asyncio.gather(one.worker(), other.worker(), return_exceptions=True)
     assert ["same SEALFLOW_ENCRYPTION_KEY" in str(result) for result in started].count(True) == 1

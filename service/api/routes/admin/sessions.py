@@ -32,7 +32,7 @@ async def sign_in(call: Call) -> Response:
     by_link = token.startswith(LINK_PREFIX)
     user = await (Sessions(database).use_link(token) if by_link else Users(database).holder_of(token))
     caller = caller_for(user, _SPENT_LINK if by_link else UNKNOWN_TOKEN)
-    cookie, seconds = secrets.token_urlsafe(32), call.runtime.config.seconds("SEALFLOW_SESSION_SECONDS", 43_200)
+    cookie, seconds = secrets.token_urlsafe(32), call.runtime.config.session_seconds
     write = new_session(
         joined(call.request, cookie), caller.tenant, caller.user_id or "", seconds, None if by_link else token
     )

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from sealflow.activities.masking import SHORTEST
 from sealflow.activities.models.endpoints import CONFIGURATION_NAME
-from sealflow.activities.models.providers import CLOUDS, DEFAULT_SETTING, PROVIDERS, split_name
+from sealflow.activities.models.providers import CLOUDS, PROVIDERS, split_name
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.flows.errors import Invalid, NotFound, Problem
 from sealflow.service.access.administration import administer
@@ -34,9 +34,7 @@ async def list_models(call: Call) -> Response:
         {"name": name} | (stored if call.caller.has("admin") else {field: stored[field] for field in public})
         for name, stored in found.items()
     ]
-    return reply(
-        {"models": models, "default": call.services.config.env.get(DEFAULT_SETTING), "providers": [*PROVIDERS]}
-    )
+    return reply({"models": models, "default": call.services.config.model or None, "providers": [*PROVIDERS]})
 
 
 @route("PUT", _PATH, "admin", body=Configuration)

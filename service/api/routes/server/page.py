@@ -56,6 +56,6 @@ async def asset(call: Call) -> Response:
 @route("GET", "/assets/cards.js", None)
 async def cards(call: Call) -> Response:
     """The module that `SEALFLOW_DASHBOARD_CARDS` names, which draws plugins' tool calls."""
-    path = call.runtime.config.env.get("SEALFLOW_DASHBOARD_CARDS")
+    path = call.runtime.config.dashboard_cards
     module = await asyncio.to_thread(Path(path).read_bytes) if path else b"export default {};"
     return Response(module, 200, _HEADERS, "text/javascript")

@@ -94,7 +94,7 @@ async def _deliver(call: Call) -> Response:
     if webhook.response_mode == "sync":
         # The run is accepted, whatever keeps its response from being read.
         with suppress(TimeoutError, SealflowError):
-            async with asyncio.timeout(call.runtime.config.seconds("SEALFLOW_WEBHOOK_REPLY_SECONDS", 30)):
+            async with asyncio.timeout(call.runtime.config.webhook_reply_seconds):
                 return await _flows_reply(call, run) or _acknowledge(workflow, run)
     return _acknowledge(workflow, run)
 

@@ -1,7 +1,8 @@
 import pytest
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.models.local import DEFAULT_EMBEDDER, embed_locally
+from sealflow.activities.models.local import embed_locally
+from sealflow.settings.model import DEFAULT_EMBEDDER
 from tests.support.stand_ins.knowledge import embedding_server
 
 

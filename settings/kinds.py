@@ -1,0 +1,67 @@
+"""The kinds of value that a setting can have, and how each is read from text."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+_MOST_DAYS = 36_500
+
+
+@dataclass(frozen=True, repr=False)
+class Secret:
+    """Text that stays out of logs and tracebacks."""
+
+    value: str
+
+    def __repr__(self) -> str:
+        return "<secret>"
+
+
+class Environment(dict[str, str]):
+    """Variables that may hold secrets, so only their number is printed."""
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} variables>"
+
+
+class Kind(NamedTuple):
+    parse: Callable[[str], Any]
+    expected: str = ""
+    """Completes "NAME must be ..."."""
+    accepts: Callable[[Any], bool] = lambda _: True
+    quotable: bool = True
+    """Whether an error may repeat the text that was given."""
+
+    def read(self, text: str) -> Any:
+        """Raises ValueError with the end of a sentence that begins with the setting's name."""
+        try:
+            if self.accepts(value := self.parse(text)):
+                return value
+        except (ValueError, KeyError):
+            pass
+        raise ValueError(f"must be {self.expected}" + (f", not '{text}'" if self.quotable else ""))
+
+
+def one_of(*words: str) -> Kind:
+    return Kind(lambda text: text.strip().lower(), f"one of {', '.join(words)}", words.__contains__)
+
+
+def whole_number(least: int) -> Kind:
+    return Kind(int, f"a whole number from {least} up", lambda number: number >= least)
+
+
+def _entries(text: str) -> tuple[str, ...]:
+    return tuple(entry.strip() for entry in text.split(",") if entry.strip())
+
+
+TEXT = Kind(str)
+TRIMMED = Kind(str.strip)
+LIST = Kind(_entries)
+SECRET = Kind(Secret, quotable=False)
+SECRETS = Kind(lambda text: tuple(map(Secret, _entries(text))), quotable=False)
+SWITCH = Kind(lambda text: {"true": True, "false": False}[text.strip().lower()], "true or false")
+SECONDS = Kind(float, "a number of seconds above 0", lambda seconds: 0 < seconds < math.inf)
+DAYS = Kind(float, f"a number of days from 0 to {_MOST_DAYS}", lambda days: 0 <= days <= _MOST_DAYS)
+# A URL of another scheme may hold a password.
+PLACE = Kind(str, "a folder or s3://BUCKET/PREFIX", lambda text: text.startswith("s3://") or "://" not in text, False)
