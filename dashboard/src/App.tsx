@@ -45,7 +45,8 @@ export function App({ linkError }: { linkError?: string }) {
   const me = error?.status === 401 ? undefined : data;
   const standsAlone = location.startsWith("/use/");
   // Another flow or run begins afresh. What follows in the path is only a state of the same view.
-  const view = location.split("/", 3).join("/");
+  // The editor sees to that itself, as a new flow's first save changes its path.
+  const view = location.split("/", location.startsWith("/flows/") ? 2 : 3).join("/");
   return (
     <Router hook={useHashLocation}>
       <MeContext value={me}>

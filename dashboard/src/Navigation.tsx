@@ -6,7 +6,7 @@ import { Button } from "./ui/Button";
 
 export function Navigation({ me, onSwitchTheme }: { me: Me; onSwitchTheme: () => void }) {
   const [location] = useLocation();
-  const waiting = useInbox().total;
+  const waiting = useInbox(1).total;
   const section = /^\/(runs|inbox|verify|settings)/.exec(location)?.[0] ?? "/";
   const link = (href: string, name: string, Icon: LucideIcon, count = 0) => (
     <Link href={href} aria-current={href === section ? "page" : undefined}>

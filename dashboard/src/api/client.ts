@@ -53,6 +53,7 @@ export async function request(method: string, path: string, body?: unknown, { he
   throw new ApiError(message, response.status, said.errors);
 }
 
+/** For requests that change nothing. The others go through `send`. */
 export async function call<T = unknown>(method: string, path: string, body?: unknown, options?: Options) {
   return parse<T>(await (await request(method, path, body, options)).text());
 }

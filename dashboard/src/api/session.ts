@@ -21,8 +21,11 @@ export function useMay() {
 export const signIn = (token: string) => call("POST", "/api/session", { token });
 
 export async function signOut() {
-  await call("DELETE", "/api/session");
-  sessionStorage.clear();
+  // If no reply comes, the reload shows whether the session has ended.
+  await call("DELETE", "/api/session").then(
+    () => sessionStorage.clear(),
+    () => undefined,
+  );
   location.reload();
 }
 

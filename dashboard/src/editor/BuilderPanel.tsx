@@ -1,6 +1,7 @@
 import { useEffect, useMemo, useRef, useState } from "react";
-import { request } from "../api/client";
+import { ApiError } from "../api/client";
 import { parse } from "../api/json";
+import { send } from "../api/sending";
 import { linesOf } from "../api/streams";
 import type { Change } from "../api/types";
 import { GraphView } from "../graph/GraphView";
@@ -17,10 +18,11 @@ export interface Proposal {
   changes: Change[];
   /** What was on the canvas when it was asked for. */
   basis: Drawing;
+  prompt: string;
 }
 
 type Message =
-  | (Omit<Proposal, "basis"> & { type: "proposal" })
+  | (Omit<Proposal, "basis" | "prompt"> & { type: "proposal" })
   | { type: "delta"; text: string }
   | { type: "repair"; problem: string }
   | { type: "error"; error: string };
@@ -69,10 +71,14 @@ export function BuilderPanel({ drawing, runId, proposal, onPropose, onAccept }: 
     setDraft({ text: "" });
     stop.current = new AbortController();
     const wish = { prompt, definition: drawing, executionId: runId };
-    for await (const lines of linesOf(await request("POST", "/api/workflows/build", wish, stop.current))) {
+    await send("POST", "/api/workflows/build", wish, { signal: stop.current.signal, read });
+  }
+
+  async function read(response: Response) {
+    for await (const lines of linesOf(response)) {
       for (const message of lines.map(parse<Message>)) {
-        if (message.type === "error") throw new Error(message.error);
-        if (message.type === "proposal") return onPropose({ ...message, basis: drawing });
+        if (message.type === "error") throw new ApiError(message.error, 422);
+        if (message.type === "proposal") return onPropose({ ...message, basis: drawing, prompt });
         setDraft((before) =>
           message.type === "delta"
             ? { ...before, text: before.text + message.text }
@@ -83,10 +89,10 @@ export function BuilderPanel({ drawing, runId, proposal, onPropose, onAccept }: 
     throw new Error("The connection was lost before the proposal came.");
   }
 
-  function accept({ definition }: Proposal) {
+  function accept({ definition, prompt: asked }: Proposal) {
     onAccept(definition.nodes.every(hasPlace) ? definition : tidied(definition));
     onPropose();
-    setPrompt("");
+    if (prompt === asked) setPrompt("");
   }
 
   return (
@@ -108,7 +114,7 @@ export function BuilderPanel({ drawing, runId, proposal, onPropose, onAccept }: 
       <div className="row">
         <Button
           look={proposal ? undefined : "primary"}
-          disabled={asking.busy || !prompt.trim()}
+          disabled={!asking.ready || !prompt.trim()}
           onClick={() => asking.run(ask)}
         >
           {asking.busy ? "Building…" : "Build"}

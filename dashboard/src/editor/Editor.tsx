@@ -1,7 +1,8 @@
 import { KeyRound } from "lucide-react";
 import { useMemo, useState } from "react";
-import { call, flowPath } from "../api/client";
+import { flowPath } from "../api/client";
 import type { Members } from "../api/json";
+import { launch } from "../api/sending";
 import type { Catalog, Workflow } from "../api/types";
 import { GraphView } from "../graph/GraphView";
 import { marksOf } from "../runs/progress";
@@ -13,6 +14,7 @@ import { AudienceField } from "./AudienceField";
 import { Board } from "./Board";
 import { BuilderPanel, Preview, type Proposal } from "./BuilderPanel";
 import { hasPlace, isDrawing, labelOf, moved, placesFor } from "./definition";
+import { NewerVersion } from "./NewerVersion";
 import { NodePanel } from "./NodePanel";
 import { NodeTrial } from "./NodeTrial";
 import { Overview, ReadOnly } from "./Overview";
@@ -38,9 +40,16 @@ function placed(definition: Members) {
   return moved(definition, places);
 }
 
-export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workflow?: Workflow; opened: Draft }) {
+interface Props {
+  catalog: Catalog;
+  workflow?: Workflow;
+  opened: Draft;
+  onCreated: (id: string) => void;
+}
+
+export function Editor({ catalog, workflow, opened, onCreated }: Props) {
   const draft = useDraft(workflow?.id ?? NEW, opened);
-  const saving = useSaving(draft, workflow);
+  const saving = useSaving(draft, workflow, onCreated);
   const { definition, change } = draft;
   const { findings, check } = usePreflight(definition, workflow?.id);
   const drawing = useMemo(() => placed(definition), [definition]);
@@ -63,12 +72,7 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
     setWizard(missingSecrets.length ? { input } : undefined);
     if (missingSecrets.length) return;
     const path = workflow ? `${flowPath(workflow.id)}/trial` : "/api/workflows/test";
-    const started = await call<{ executionId: string }>("POST", `${path}?async=true`, {
-      name: workflow ? undefined : saving.name,
-      definition,
-      input,
-    });
-    setTrialId(started.executionId);
+    setTrialId(await launch(`${path}?async=true`, { name: workflow ? undefined : saving.name, definition, input }));
     select();
   }
 
@@ -90,6 +94,7 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
         }}
       />
       <Failure error={saving.error} />
+      {workflow && saving.isStale && <NewerVersion workflow={workflow} draft={draft} />}
       <div className="split">
         {proposal && tab === "AI" ? (
           <Preview proposal={proposal} />
@@ -151,7 +156,7 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
                   </button>
                 </Notice>
               )}
-              {!node && <AudienceField audience={saving.audience} onChange={saving.choose} />}
+              {!node && <AudienceField audience={draft.audience ?? workflow} onChange={draft.setAudience} />}
               {!node &&
                 (drawing ? (
                   <Overview
@@ -198,16 +203,7 @@ export function Editor({ catalog, workflow, opened }: { catalog: Catalog; workfl
             />
           )}
           {tab === "Triggers" && workflow && <TriggersPanel workflow={workflow} />}
-          {tab === "Versions" && workflow && (
-            <VersionsPanel
-              id={workflow.id}
-              onOpen={(version) => change(version.definition)}
-              onRestored={(restored) => {
-                change(restored.definition);
-                draft.markSaved(restored.definition, restored.version);
-              }}
-            />
-          )}
+          {tab === "Versions" && workflow && <VersionsPanel id={workflow.id} draft={draft} saving={saving} />}
         </aside>
       </div>
       {wizard && missing.length > 0 && (

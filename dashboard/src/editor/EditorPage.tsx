@@ -1,7 +1,8 @@
 import { ReactFlowProvider } from "@xyflow/react";
-import { useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import useSWR from "swr";
-import { call, flowPath, randomId, useApi } from "../api/client";
+import { useLocation } from "wouter";
+import { call, flowPath, randomId, url, useApi } from "../api/client";
 import type { Workflow } from "../api/types";
 import { useCatalog } from "../graph/catalog";
 import { Loading } from "../ui/Notices";
@@ -21,17 +22,34 @@ async function newestOf([id]: [string, string]): Promise<Draft> {
   return { definition: newest.definition, base: newest.version };
 }
 
+/** Another flow is another visit. A new flow's first save is not, so that whoever is typing is not interrupted. */
 export function EditorPage({ id }: { id: string }) {
+  const [visit, setVisit] = useState(() => ({ id, key: randomId() }));
+  if (id !== visit.id) setVisit({ id, key: history.state?.visit === visit.key ? visit.key : randomId() });
+  return <Visit key={visit.key} id={visit.id} visit={visit.key} />;
+}
+
+function Visit({ id, visit }: { id: string; visit: string }) {
+  const [, navigate] = useLocation();
+  const isOver = useRef(false);
+  useEffect(
+    () => () => {
+      isOver.current = true;
+    },
+    [],
+  );
+  const moveTo = (savedId: string) =>
+    isOver.current || navigate(url`/flows/${savedId}`, { replace: true, state: { visit } });
   // Each visit reads the newest version once: a cached one might since have been replaced.
-  const [visit] = useState(randomId);
-  const opened = useSWR([id, visit], newestOf, { revalidateOnFocus: false, revalidateOnReconnect: false });
+  const [openedId] = useState(id);
+  const opened = useSWR([openedId, visit], newestOf, { revalidateOnFocus: false, revalidateOnReconnect: false });
   const saved = useApi<{ workflow: Workflow }>(id === NEW ? null : flowPath(id));
   const catalog = useCatalog();
   if (!catalog.data || !opened.data || (id !== NEW && !saved.data))
     return <Loading error={opened.error ?? saved.error ?? catalog.error} />;
   return (
     <ReactFlowProvider>
-      <Editor catalog={catalog.data} workflow={saved.data?.workflow} opened={opened.data} />
+      <Editor catalog={catalog.data} workflow={saved.data?.workflow} opened={opened.data} onCreated={moveTo} />
     </ReactFlowProvider>
   );
 }

@@ -1,7 +1,8 @@
 import { FlaskConical } from "lucide-react";
 import { useState } from "react";
-import { call, flowPath, url } from "../api/client";
+import { flowPath, url } from "../api/client";
 import type { Members } from "../api/json";
+import { launch } from "../api/sending";
 import { Form } from "../forms/Form";
 import { only } from "../forms/schema";
 import { latestOf, outputOf } from "../runs/progress";
@@ -36,7 +37,7 @@ export function NodeTrial({ workflowId, nodeId, label, definition, trial }: Prop
 
   async function start(values: Members) {
     const path = flowPath(workflowId) + url`/nodes/${nodeId}/trial?async=true`;
-    setShown({ runId: (await call<{ executionId: string }>("POST", path, { ...values, definition })).executionId });
+    setShown({ runId: await launch(path, { ...values, definition }) });
   }
 
   return (

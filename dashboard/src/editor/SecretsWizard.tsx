@@ -1,4 +1,5 @@
-import { call, refresh } from "../api/client";
+import { refresh } from "../api/client";
+import { send } from "../api/sending";
 import { useMay } from "../api/session";
 import { Form } from "../forms/Form";
 import type { Schema } from "../forms/schema";
@@ -29,10 +30,11 @@ export function SecretsWizard({ names, workflowId, onSaved, onClose }: Props) {
           <p className="muted">The value is stored encrypted, and is never shown again or written to a trace.</p>
           <Form
             key={name}
+            final
             schema={{ properties, required: ["value"] }}
             submit="Save secret"
             onSubmit={async ({ value, own = true }) => {
-              await call("POST", SECRETS, {
+              await send("POST", SECRETS, {
                 name,
                 value,
                 ...(workflowId && own ? { scope: "workflow", workflowId } : {}),

@@ -22,10 +22,11 @@ interface Props {
 
 export function Toolbar({ draft, saving, errors, onShowErrors }: Props) {
   const { definition, change, undo, redo } = draft;
-  const { name, standing, busy, save, run } = saving;
+  const { name, standing, ready, save, run } = saving;
+  const maySave = ready && !saving.isStale;
   const { fitView } = useReactFlow();
   const mayEdit = useMay()("editor");
-  const saveDraft = standing === "unsaved" && !busy ? () => run(() => save("draft")) : undefined;
+  const saveDraft = standing === "unsaved" && maySave ? () => run(() => save("draft")) : undefined;
   useShortcuts({ "mod+z": undo, "mod+shift+z": redo, "mod+y": redo });
   useShortcuts({ "mod+s": () => saveDraft?.() }, { whileTyping: true });
 
@@ -61,6 +62,7 @@ export function Toolbar({ draft, saving, errors, onShowErrors }: Props) {
           <FileButton
             icon={Upload}
             label="Replace with a file"
+            disabled={!ready}
             onFile={(file) => run(async () => show(await readFlowFile(file)))}
           />
         )}
@@ -76,7 +78,7 @@ export function Toolbar({ draft, saving, errors, onShowErrors }: Props) {
             </Button>
             <Button
               look="primary"
-              disabled={busy || standing === "published"}
+              disabled={!maySave || standing === "published"}
               onClick={() => run(() => save("published"))}
             >
               Publish

@@ -1,5 +1,6 @@
 import { Link } from "wouter";
-import { call, flowPath, refresh, url } from "../api/client";
+import { flowPath, refresh, url } from "../api/client";
+import { send } from "../api/sending";
 import type { Workflow } from "../api/types";
 import { Field } from "../forms/Field";
 import { Collection } from "../settings/Collection";
@@ -11,10 +12,13 @@ import { useAction } from "../ui/useAction";
 export function TriggersPanel({ workflow: { id, is_active, published } }: { workflow: Workflow }) {
   const switching = useAction();
   const switchTo = (on: unknown) =>
-    switching.run(() => call("PUT", flowPath(id), { is_active: on }).then(() => refresh(flowPath(id))));
+    switching.run(() => send("PUT", flowPath(id), { is_active: on }).then(() => refresh(flowPath(id))));
   return (
     <>
-      <Field label="Triggers are on" schema={{ type: "boolean" }} value={is_active} onChange={switchTo} />
+      {/* Switching on a flow that was never published would publish its newest draft, whoever saved that. */}
+      <fieldset disabled={!switching.ready || !published}>
+        <Field label="Triggers are on" schema={{ type: "boolean" }} value={is_active} onChange={switchTo} />
+      </fieldset>
       <Failure error={switching.error} />
       <p className="muted">
         {published ? (

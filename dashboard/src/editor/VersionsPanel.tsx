@@ -1,5 +1,5 @@
 import { useState } from "react";
-import { call, flowPath, refresh, useApi } from "../api/client";
+import { flowPath, useApi } from "../api/client";
 import type { Members } from "../api/json";
 import type { Change } from "../api/types";
 import { Button } from "../ui/Button";
@@ -7,7 +7,8 @@ import { Changes } from "../ui/Changes";
 import { moment } from "../ui/format";
 import { Failure, Status } from "../ui/Notices";
 import { PAGE_SIZE, Pager } from "../ui/Page";
-import { useAction } from "../ui/useAction";
+import type { Editing } from "./useDraft";
+import type { Saving } from "./useSaving";
 
 export interface Version {
   version: number;
@@ -21,11 +22,11 @@ export interface Version {
 
 interface Props {
   id: string;
-  onOpen: (version: Version) => void;
-  onRestored: (version: Version) => void;
+  draft: Editing;
+  saving: Saving;
 }
 
-export function VersionsPanel({ id, onOpen, onRestored }: Props) {
+export function VersionsPanel({ id, draft, saving }: Props) {
   const path = `${flowPath(id)}/versions`;
   const [offset, setOffset] = useState(0);
   const [compared, setCompared] = useState<number>();
@@ -33,17 +34,19 @@ export function VersionsPanel({ id, onOpen, onRestored }: Props) {
   const comparison = useApi<{ changes: Change[] }>(
     compared ? `${path}/compare?from=${compared}&to=${data?.total}` : null,
   );
-  const restoring = useAction();
+  const loss = draft.edited ? " Your unsaved edits will be dropped." : "";
 
-  async function restore(version: number) {
-    if (!confirm(`Publish version ${version} again? New runs and triggers will use it.`)) return;
-    onRestored((await call<{ version: Version }>("POST", `${path}/${version}/restore`)).version);
-    await refresh(flowPath(id));
+  const restore = (version: number) =>
+    confirm(`Publish version ${version} again? New runs and triggers will use it.${loss}`) &&
+    saving.restore(id, version);
+
+  function open({ version, definition }: Version) {
+    if (!loss || confirm(`Put version ${version} on the canvas?${loss}`)) draft.change(definition);
   }
 
   return (
     <>
-      <Failure error={error ?? comparison.error ?? restoring.error} />
+      <Failure error={error ?? comparison.error} />
       {data?.versions.map((saved) => {
         const { version, changelog, is_active, status, created_by, created_at } = saved;
         return (
@@ -63,10 +66,12 @@ export function VersionsPanel({ id, onOpen, onRestored }: Props) {
                 >
                   Compare with newest
                 </Button>
-                <Button title="Put it on the canvas, without saving" onClick={() => onOpen(saved)}>
+                <Button title="Put it on the canvas, without saving" onClick={() => open(saved)}>
                   Open
                 </Button>
-                <Button onClick={() => restoring.run(() => restore(version))}>Roll back</Button>
+                <Button disabled={!saving.ready || saving.isStale} onClick={() => saving.run(() => restore(version))}>
+                  Roll back
+                </Button>
               </div>
             )}
             {compared === version && comparison.data && <Changes changes={comparison.data.changes} />}

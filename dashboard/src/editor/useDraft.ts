@@ -1,5 +1,6 @@
-import { useEffect, useMemo, useState } from "react";
+import { useEffect, useMemo, useRef, useState } from "react";
 import { type Members, parse } from "../api/json";
+import type { Audience } from "../api/types";
 
 export const NEW = "new";
 const MOST_UNDOS = 200;
@@ -9,12 +10,22 @@ const keyOf = (id: string) => `sealflow.draft.${id}`;
 export interface Draft {
   definition: Members;
   base?: number;
+  /** Who is to see the flow, if that was changed. */
+  audience?: Audience;
 }
 
 /** Unsaved work outlasts a reload and a visit to another view. Without a draft, what was kept is dropped. */
 export function keepDraft(id: string, draft?: Draft) {
   sessionStorage.removeItem(keyOf(id));
   if (draft) sessionStorage.setItem(keyOf(id), JSON.stringify(draft));
+}
+
+function keepIfItFits(id: string, draft?: Draft) {
+  try {
+    keepDraft(id, draft);
+  } catch {
+    // It is larger than the browser keeps, which leaves the warning before a reload.
+  }
 }
 
 export const hasDraft = (id: string) => sessionStorage.getItem(keyOf(id)) !== null;
@@ -26,7 +37,8 @@ interface History {
   topic?: string;
 }
 
-export function useDraft(id: string, opened: Draft) {
+export function useDraft(openedId: string, opened: Draft) {
+  const [id, setId] = useState(openedId);
   const [kept] = useState(() => parse<Draft | null>(sessionStorage.getItem(keyOf(id)) ?? "null"));
   const [saved, setSaved] = useState({ definition: opened.definition, base: kept?.base ?? opened.base });
   const [{ past, now, future }, setHistory] = useState<History>({
@@ -34,24 +46,38 @@ export function useDraft(id: string, opened: Draft) {
     now: (kept ?? opened).definition,
     future: [],
   });
-  const dirty = useMemo(() => JSON.stringify(now) !== JSON.stringify(saved.definition), [now, saved]);
+  const [audience, setAudience] = useState(kept?.audience);
+  const edited = useMemo(() => JSON.stringify(now) !== JSON.stringify(saved.definition), [now, saved]);
+  const unsaved = useRef<Draft>(undefined);
 
   useEffect(() => {
-    try {
-      keepDraft(id, dirty ? { definition: now, base: saved.base } : undefined);
-    } catch {
-      // It is larger than the browser keeps, which leaves the warning below.
-    }
-    const warn = (event: Event) => dirty && event.preventDefault();
+    unsaved.current = edited || audience ? { definition: now, base: saved.base, audience } : undefined;
+    keepIfItFits(id, unsaved.current);
+    const warn = (event: Event) => unsaved.current && event.preventDefault();
     addEventListener("beforeunload", warn);
     return () => removeEventListener("beforeunload", warn);
-  }, [id, now, dirty, saved]);
+  }, [id, now, edited, saved, audience]);
+
+  /** What was changed while `sent` was on its way stays unsaved. */
+  function markSaved(sent: Draft) {
+    setSaved({ definition: sent.definition, base: sent.base });
+    setAudience((chosen) => (chosen === sent.audience ? undefined : chosen));
+  }
 
   return {
     definition: now,
+    audience,
+    setAudience,
     saved,
-    dirty,
-    markSaved: (definition: Members, base: number) => setSaved({ definition, base }),
+    edited,
+    markSaved,
+    /** After a first save. It moves what is kept at once, as the editor may have been left meanwhile. */
+    moveTo(savedId: string, sent: Draft) {
+      if (sessionStorage.getItem(keyOf(id)) === JSON.stringify(unsaved.current)) keepDraft(id);
+      keepIfItFits(savedId, unsaved.current && { ...unsaved.current, base: sent.base });
+      setId(savedId);
+      markSaved(sent);
+    },
     /** Changes in a row with the same `topic`, such as the letters of a word, are undone together. */
     change: (next: Members, topic?: string) =>
       setHistory((before) => ({

@@ -1,53 +1,90 @@
 import { useRef, useState } from "react";
-import { useLocation } from "wouter";
-import { call, flowPath, refresh, url } from "../api/client";
+import { mutate } from "swr";
+import { ApiError, flowPath, refresh } from "../api/client";
 import { asText } from "../api/json";
-import type { Audience, Workflow } from "../api/types";
+import { isRefusal, send } from "../api/sending";
+import type { Workflow } from "../api/types";
 import { useAction } from "../ui/useAction";
-import { type Editing, keepDraft, NEW } from "./useDraft";
+import type { Draft, Editing } from "./useDraft";
+import type { Version } from "./VersionsPanel";
 
-export function useSaving({ definition, saved, dirty: edited, markSaved }: Editing, workflow?: Workflow) {
-  const [, navigate] = useLocation();
-  const [chosen, choose] = useState<Audience>();
-  const dirty = edited || chosen !== undefined;
+type Saved = { workflow: Workflow };
+
+/** Every change names the version that the draft was made from, and the server refuses it if there is a newer one. */
+export function useSaving(draft: Editing, workflow: Workflow | undefined, onCreated: (id: string) => void) {
+  const { definition, audience, saved, markSaved } = draft;
+  const dirty = draft.edited || audience !== undefined;
   const renamed = !workflow || (definition.name !== undefined && definition.name !== saved.definition.name);
   const name = renamed ? asText(definition.name ?? "Untitled flow") : workflow.name;
   const isLive = workflow?.published && workflow.active_version === saved.base;
+  const description = typeof definition.description === "string" ? definition.description : undefined;
+  const body = { name, description, definition, ...audience };
+  const unanswered = useRef<{ body: typeof body; sent: Draft }>(undefined);
+  const [writing, setWriting] = useState(false);
 
-  /** The server refuses if someone has saved since the version that this draft was made from. */
-  async function save(as: "draft" | "published") {
-    const description = typeof definition.description === "string" ? definition.description : undefined;
-    const body = { name, description, definition, draft: as === "draft", base_version: saved.base, ...chosen };
-    if (!workflow) {
-      const made = await call<{ workflow: Workflow }>("POST", "/api/workflows", body);
-      keepDraft(NEW);
-      return navigate(url`/flows/${made.workflow.id}`, { replace: true });
-    }
-    if (dirty) {
-      markSaved(
-        definition,
-        (await call<{ workflow: Workflow }>("PUT", flowPath(workflow.id), body)).workflow.latest_version,
-      );
-    } else if (as === "published") {
-      await call("PUT", `${flowPath(workflow.id)}/versions/${saved.base}/activate`);
-    }
-    await refresh(flowPath(workflow.id));
-    choose((now) => (now === chosen ? undefined : now));
+  /** A first save whose reply was lost is sent again as it was, so that later edits make no second flow. */
+  async function create() {
+    unanswered.current ??= { body, sent: { definition, audience } };
+    const { body: first, sent } = unanswered.current;
+    const made = await send<Saved>("POST", "/api/workflows", { ...first, draft: true }, { lasting: true }).catch(
+      (error) => {
+        if (isRefusal(error)) unanswered.current = undefined;
+        throw error;
+      },
+    );
+    const { id, latest_version: base } = made.workflow;
+    await mutate(flowPath(id), made, { revalidate: false });
+    draft.moveTo(id, { ...sent, base });
+    onCreated(id);
+    return { id, base, changed: sent.definition !== definition || sent.audience !== audience };
   }
 
-  const { busy, error, run } = useAction();
-  const tried = useRef(definition);
-  if (busy) tried.current = definition;
-  // A refusal is of the definition that was sent, so an edit takes it away.
+  async function write<T>(method: string, id: string, route: string, sent: object) {
+    setWriting(true);
+    try {
+      const reply = await send<T>(method, flowPath(id) + route, sent);
+      await refresh(flowPath(id));
+      return reply;
+    } catch (error) {
+      if (error instanceof ApiError && error.status === 409) await refresh(flowPath(id));
+      throw error;
+    } finally {
+      setWriting(false);
+    }
+  }
+
+  async function save(as: "draft" | "published") {
+    const { id, base, changed } = workflow ? { id: workflow.id, base: saved.base, changed: dirty } : await create();
+    if (changed) {
+      const reply = await write<Saved>("PUT", id, "", { ...body, draft: as === "draft", base_version: base });
+      markSaved({ definition, audience, base: reply.workflow.latest_version });
+    } else if (as === "published") {
+      await write("PUT", id, `/versions/${base}/activate`, { base_version: base });
+    }
+  }
+
+  async function restore(id: string, number: number) {
+    const route = `/versions/${number}/restore`;
+    const { version } = await write<{ version: Version }>("POST", id, route, { base_version: saved.base });
+    draft.change(version.definition);
+    markSaved({ definition: version.definition, base: version.version });
+  }
+
+  const { busy, ready, error, run } = useAction();
+  const isStale = !writing && workflow !== undefined && workflow.latest_version > (saved.base ?? Infinity);
+  const tried = useRef({ definition, saved });
+  if (busy) tried.current = { definition, saved };
+  // A refusal is of what was sent, so an edit takes it away, and so does the news of a newer version.
+  const stillHolds = !isStale && tried.current.definition === definition && tried.current.saved === saved;
   return {
-    busy,
-    error: tried.current === definition ? error : undefined,
+    ready,
+    error: stillHolds ? error : undefined,
     run,
     name,
     save,
-    audience: chosen ?? workflow,
-    choose,
-    standing: dirty || !workflow ? "unsaved" : isLive ? "published" : "draft",
+    restore,
+    isStale,
+    standing: dirty || !workflow ? "unsaved" : isStale ? "out_of_date" : isLive ? "published" : "draft",
   };
 }
 

@@ -1,8 +1,9 @@
 import { CopyPlus, MessageSquare, Play, Plus, Trash2, Upload, Workflow as WorkflowIcon } from "lucide-react";
 import { useState } from "react";
 import { Link, useLocation } from "wouter";
-import { call, flowPath, url, useApi } from "../api/client";
+import { flowPath, url, useApi } from "../api/client";
 import type { Members } from "../api/json";
+import { send } from "../api/sending";
 import { useMay } from "../api/session";
 import type { Workflow } from "../api/types";
 import { BLANK } from "../editor/EditorPage";
@@ -37,7 +38,7 @@ export function FlowsPage() {
 
   async function remove({ id, name }: Workflow) {
     if (confirm(`Delete “${name}” and its triggers? Its traces stay.`))
-      await call("DELETE", flowPath(id)).then(() => mutate());
+      await send("DELETE", flowPath(id)).then(() => mutate());
   }
 
   const columns: Columns<Workflow> = {
@@ -68,9 +69,15 @@ export function FlowsPage() {
             <Button
               icon={CopyPlus}
               label={`Duplicate ${flow.name}`}
-              onClick={() => acting.run(() => call("POST", `${flowPath(flow.id)}/duplicate`, {}).then(() => mutate()))}
+              disabled={!acting.ready}
+              onClick={() => acting.run(() => send("POST", `${flowPath(flow.id)}/duplicate`, {}).then(() => mutate()))}
             />
-            <Button icon={Trash2} label={`Delete ${flow.name}`} onClick={() => acting.run(() => remove(flow))} />
+            <Button
+              icon={Trash2}
+              label={`Delete ${flow.name}`}
+              disabled={!acting.ready}
+              onClick={() => acting.run(() => remove(flow))}
+            />
           </>
         )}
       </>
@@ -83,7 +90,11 @@ export function FlowsPage() {
       actions={
         mayEdit && (
           <>
-            <FileButton icon={Upload} onFile={(file) => acting.run(() => readFlowFile(file).then(open))}>
+            <FileButton
+              icon={Upload}
+              disabled={!acting.ready}
+              onFile={(file) => acting.run(() => readFlowFile(file).then(open))}
+            >
               Import
             </FileButton>
             <Button icon={Plus} look="primary" onClick={() => open(BLANK)}>

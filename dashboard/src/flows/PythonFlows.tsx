@@ -1,6 +1,7 @@
 import { Link, useLocation } from "wouter";
-import { call, url, useApi } from "../api/client";
+import { url, useApi } from "../api/client";
 import type { Members } from "../api/json";
+import { launch } from "../api/sending";
 import type { Graph } from "../api/types";
 import { GraphView } from "../graph/GraphView";
 import { InputForm } from "../trial/InputForm";
@@ -39,11 +40,7 @@ export function PythonFlowPage({ name }: { name: string }) {
   if (!data) return <Loading error={error} />;
 
   async function start(input: Members) {
-    const { executionId } = await call<{ executionId: string }>("POST", `${PATH}/run?async=true`, {
-      flow_type: name,
-      input_data: input,
-    });
-    navigate(url`/runs/${executionId}`);
+    navigate(url`/runs/${await launch(`${PATH}/run?async=true`, { flow_type: name, input_data: input })}`);
   }
 
   return (

@@ -1,4 +1,4 @@
-import { useState } from "react";
+import { type ReactNode, useState } from "react";
 import { type Members, membersOf } from "../api/json";
 import { Button } from "../ui/Button";
 import { Failure } from "../ui/Notices";
@@ -6,6 +6,7 @@ import { useAction } from "../ui/useAction";
 import { DefinitionsContext } from "./context";
 import { Properties, Variant } from "./Groups";
 import { type Schema, withFlags } from "./schema";
+import { withUploads } from "./uploads";
 
 /** The fields of an object's schema, which holds the definitions that it refers to. */
 export function Fields({
@@ -30,11 +31,15 @@ interface Props {
   schema: Schema;
   initial?: Members;
   submit: string;
+  /** It goes away once it is taken, so nothing can be typed into it while it is on its way. */
+  final?: boolean;
+  /** Shown in place of its button. */
+  outcome?: ReactNode;
   onSubmit: (value: Members) => unknown;
 }
 
 /** A form that shows what the server refused, and keeps what was typed. */
-export function Form({ schema, initial = {}, submit, onSubmit }: Props) {
+export function Form({ schema, initial = {}, submit, final, outcome, onSubmit }: Props) {
   const [value, setValue] = useState(initial);
   const sending = useAction();
   return (
@@ -42,20 +47,20 @@ export function Form({ schema, initial = {}, submit, onSubmit }: Props) {
       className="stack"
       onSubmit={(event) => {
         event.preventDefault();
-        const uploading = event.currentTarget.querySelector("[aria-busy]");
-        sending.run(() => {
-          if (uploading) throw new Error("A file is still being uploaded. Try again in a moment.");
-          return onSubmit(withFlags(schema, value));
-        });
+        sending.run(() => onSubmit(withFlags(schema, withUploads(value))));
       }}
     >
-      <Fields schema={schema} value={value} onChange={setValue} />
-      <div className="stack submit">
-        <Failure error={sending.error} />
-        <Button type="submit" look="primary" disabled={sending.busy}>
-          {submit}
-        </Button>
-      </div>
+      <fieldset className="stack" disabled={final && sending.busy}>
+        <Fields schema={schema} value={value} onChange={setValue} />
+      </fieldset>
+      {outcome ?? (
+        <div className="stack submit">
+          <Failure error={sending.error} />
+          <Button type="submit" look="primary" disabled={!sending.ready}>
+            {submit}
+          </Button>
+        </div>
+      )}
     </form>
   );
 }

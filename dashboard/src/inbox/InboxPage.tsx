@@ -1,43 +1,53 @@
 import { Inbox } from "lucide-react";
+import { useState } from "react";
 import { useApi } from "../api/client";
 import { useMay } from "../api/session";
 import { useRunFeed } from "../api/streams";
+import { Button } from "../ui/Button";
 import { Empty, Failure } from "../ui/Notices";
 import { Page } from "../ui/Page";
-import { type Request, RequestCard } from "./Requests";
+import { RequestCards } from "./Requests";
+import type { Request } from "./types";
 
-const POLLING = { refreshInterval: 10_000 };
+const POLLING = { refreshInterval: 10_000, keepPreviousData: true };
+const BATCH = 100;
+const MOST = 1000;
 
-/** What waits for this user, newest first. */
-export function useInbox() {
-  const path = useMay()("approver") ? "/api/workflows/approvals?limit=100" : null;
+/** What waits for this user: the oldest of each kind, up to `limit`. */
+export function useInbox(limit: number) {
+  const query = `?order=oldest&limit=${limit}`;
+  const path = useMay()("approver") ? `/api/workflows/approvals${query}` : null;
   const approvals = useApi<{ approvals: Request[]; total: number }>(path, POLLING);
-  const questions = useApi<{ requests: Request[]; total: number }>("/api/workflows/data-requests?limit=100", POLLING);
+  const questions = useApi<{ requests: Request[]; total: number }>(`/api/workflows/data-requests${query}`, POLLING);
   const requests = [...(approvals.data?.approvals ?? []), ...(questions.data?.requests ?? [])];
   return {
-    requests: requests.sort((one, other) => other.createdAt.localeCompare(one.createdAt)),
+    requests: requests.sort((one, other) => one.createdAt.localeCompare(other.createdAt)),
     total: (approvals.data?.total ?? 0) + (questions.data?.total ?? 0),
-    loading: approvals.isLoading || questions.isLoading,
+    loading: [approvals, questions].some(({ isLoading, data }) => isLoading && !data),
     error: approvals.error ?? questions.error,
   };
 }
 
+/** Whatever comes and goes is below the cards, so that it moves none of them. */
 export function InboxPage() {
-  const { requests, total, loading, error } = useInbox();
+  const [limit, setLimit] = useState(BATCH);
+  const { requests, total, loading, error } = useInbox(limit);
   useRunFeed();
   return (
     <Page title="Inbox" narrow>
+      <RequestCards open={loading ? [] : requests} linked />
       <Failure error={error} />
       {!loading && !error && total === 0 && (
         <Empty icon={Inbox} title="Nothing waits for you">
           When a run needs your approval or an answer, it appears here.
         </Empty>
       )}
-      {/* Oldest on top, so that a new arrival never moves another's buttons under the finger. */}
-      {requests.toReversed().map((request) => (
-        <RequestCard key={request.id} request={request} linked />
-      ))}
-      {total > requests.length && <p className="muted">{total - requests.length} more appear as you answer these.</p>}
+      {total > requests.length && (
+        <div className="row spread">
+          <p className="muted">{total - requests.length} more appear as you answer these.</p>
+          {limit < MOST && <Button onClick={() => setLimit(limit + BATCH)}>Show more</Button>}
+        </div>
+      )}
     </Page>
   );
 }

@@ -1,6 +1,7 @@
 import { Download, FileText, GitBranch, Pause, Play, Square, WifiOff } from "lucide-react";
 import { Link, useLocation } from "wouter";
-import { call, download, runPath, url } from "../api/client";
+import { download, runPath, url } from "../api/client";
+import { launch, send } from "../api/sending";
 import { useMay } from "../api/session";
 import { useVerdict, Verdict } from "../audit/Verdict";
 import { OpenRequests } from "../inbox/Requests";
@@ -27,14 +28,10 @@ export function RunPage({ id }: { id: string }) {
   if (!run || !start) return <Loading error={error} />;
 
   const { progress, flow, sealed } = run;
-  const order = (what: string) => () => acting.run(() => call("POST", `${runPath(id)}/${what}`));
-  const fetchFile = (what: string, ending: string) => () =>
-    acting.run(() => download(`${runPath(id)}/${what}`, `${id}.${ending}`));
-  const fork = (nodeId: string) =>
-    acting.run(async () => {
-      const { executionId } = await call<{ executionId: string }>("POST", `${runPath(id)}/fork`, { nodeId });
-      navigate(url`/runs/${executionId}`);
-    });
+  const act = (action: () => unknown) => ({ disabled: !acting.ready, onClick: () => acting.run(action) });
+  const order = (what: string) => send("POST", `${runPath(id)}/${what}`);
+  const fetchFile = (what: string, ending: string) => act(() => download(`${runPath(id)}/${what}`, `${id}.${ending}`));
+  const fork = async (nodeId: string) => navigate(url`/runs/${await launch(`${runPath(id)}/fork`, { nodeId })}`);
   const saved = start.workflow;
   return (
     <div className="workspace">
@@ -56,27 +53,27 @@ export function RunPage({ id }: { id: string }) {
           {mayRun && !sealed && (
             <>
               {progress.status === "paused" ? (
-                <Button icon={Play} onClick={order("resume")}>
+                <Button icon={Play} {...act(() => order("resume"))}>
                   Resume
                 </Button>
               ) : (
-                <Button icon={Pause} onClick={order("pause")}>
+                <Button icon={Pause} {...act(() => order("pause"))}>
                   Pause
                 </Button>
               )}
               <Button
                 icon={Square}
                 look="danger"
-                onClick={() => confirm("Cancel this run? It cannot be resumed.") && order("cancel")()}
+                {...act(() => confirm("Cancel this run? It cannot be resumed.") && order("cancel"))}
               >
                 Cancel
               </Button>
             </>
           )}
-          <Button icon={Download} onClick={fetchFile("trace", "jsonl")}>
+          <Button icon={Download} {...fetchFile("trace", "jsonl")}>
             Trace
           </Button>
-          <Button icon={FileText} onClick={fetchFile("report", "html")}>
+          <Button icon={FileText} {...fetchFile("report", "html")}>
             Report
           </Button>
         </div>
@@ -89,7 +86,7 @@ export function RunPage({ id }: { id: string }) {
         nodeActions={(nodeId) =>
           mayRun &&
           sealed && (
-            <Button icon={GitBranch} disabled={acting.busy} onClick={() => fork(nodeId)}>
+            <Button icon={GitBranch} {...act(() => fork(nodeId))}>
               Fork from here
             </Button>
           )

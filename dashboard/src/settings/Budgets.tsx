@@ -1,6 +1,7 @@
 import { useState } from "react";
-import { call, useApi } from "../api/client";
+import { useApi } from "../api/client";
 import { type Members, membersOf } from "../api/json";
+import { send } from "../api/sending";
 import { FoldingContext } from "../forms/context";
 import { Form } from "../forms/Form";
 import { Failure, Notice } from "../ui/Notices";
@@ -13,11 +14,14 @@ export function Budgets() {
   const { data, error, isValidating, mutate } = useApi<{ settings: Members }>(SETTINGS, { revalidateOnFocus: false });
   const schema = useBodies()("PUT", SETTINGS);
   const [saved, setSaved] = useState(false);
+  // The form begins with a fresh reading, and a later one does not take away what was typed.
+  const [initial, setInitial] = useState<Members>();
+  if (!initial && data && !isValidating) setInitial(data.settings);
 
   async function save(values: Members) {
     setSaved(false);
     const cleared = Object.fromEntries(Object.keys(schema?.properties ?? {}).map((name) => [name, null]));
-    await mutate(call("PUT", SETTINGS, { ...cleared, ...values }), { revalidate: false });
+    await mutate(send("PUT", SETTINGS, { ...cleared, ...values }), { revalidate: false });
     setSaved(true);
   }
 
@@ -27,9 +31,9 @@ export function Budgets() {
       <section className="card stack limits">
         <h2>Budgets, rates and limits</h2>
         <Failure error={error} />
-        {data && schema && !isValidating && (
+        {initial && schema && (
           <FoldingContext value>
-            <Form schema={schema} initial={data.settings} submit="Save" onSubmit={save} />
+            <Form schema={schema} initial={initial} submit="Save" onSubmit={save} />
           </FoldingContext>
         )}
         {saved && <Notice tone="good">Saved.</Notice>}

@@ -2,6 +2,7 @@ import { Pencil, Plus, Trash2 } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { call, refresh, url, useApi } from "../api/client";
 import { asText, type Members } from "../api/json";
+import { send } from "../api/sending";
 import { FoldingContext } from "../forms/context";
 import { Form } from "../forms/Form";
 import { leadingWith, type Schema, tagsOf, variantsOf } from "../forms/schema";
@@ -104,21 +105,22 @@ export function Collection(props: CollectionProps) {
       const { name, ...body } = values;
       if (!row && !name) throw new Error(`Give the ${noun} a name.`);
       if (!row && data?.[member]?.some((one) => one.name === name)) throw new Error(`The name ${name} is taken.`);
-      await call("PUT", pathOf(row ?? { name }), body);
+      await send("PUT", pathOf(row ?? { name }), body);
     } else if (row && edit) {
       const cleared = Object.fromEntries(Object.keys(before ?? {}).map((name) => [name, null]));
-      await call(edit, edit === "POST" ? path : pathOf(row), { ...cleared, ...values });
+      await send(edit, edit === "POST" ? path : pathOf(row), { ...cleared, ...values });
     } else {
-      const reply = await call<Members>("POST", path, values);
+      const reply = await send<Members>("POST", path, values);
       setReceipt(props.receipt?.(reply));
     }
     await refresh("/api");
-    setEditing(undefined);
+    // It may have been closed meanwhile, and another opened.
+    setEditing((now) => (now === editing ? undefined : now));
   }
 
   async function remove(row: Members) {
-    if (confirm(`Delete this ${noun}? That cannot be undone.`))
-      await call("DELETE", pathOf(row)).then(() => refresh("/api"));
+    if (confirm(`Delete the ${noun} “${asText(row.name || row[rowKey])}”? That cannot be undone.`))
+      await send("DELETE", pathOf(row)).then(() => refresh("/api"));
   }
 
   const columns: Columns<Members> = {};
@@ -128,10 +130,20 @@ export function Collection(props: CollectionProps) {
     <>
       {props.actions?.(row)}
       {edit && described && (
-        <Button icon={Pencil} label={`Change this ${noun}`} onClick={() => acting.run(() => open(row))} />
+        <Button
+          icon={Pencil}
+          label={`Change this ${noun}`}
+          disabled={!acting.ready}
+          onClick={() => acting.run(() => open(row))}
+        />
       )}
       {!props.permanent && (
-        <Button icon={Trash2} label={`Delete this ${noun}`} onClick={() => acting.run(() => remove(row))} />
+        <Button
+          icon={Trash2}
+          label={`Delete this ${noun}`}
+          disabled={!acting.ready}
+          onClick={() => acting.run(() => remove(row))}
+        />
       )}
     </>
   );
@@ -158,7 +170,7 @@ export function Collection(props: CollectionProps) {
       {editing && (
         <Dialog title={`${editing.row ? "Change" : "Add"} ${noun}`} onClose={() => setEditing(undefined)}>
           <FoldingContext value>
-            <Form schema={schemaFor(editing.row)} initial={editing.values} submit="Save" onSubmit={save} />
+            <Form final schema={schemaFor(editing.row)} initial={editing.values} submit="Save" onSubmit={save} />
           </FoldingContext>
         </Dialog>
       )}

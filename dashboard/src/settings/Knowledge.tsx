@@ -3,8 +3,9 @@ import { useState } from "react";
 import useSWR from "swr";
 import { call, refresh, url, useApi } from "../api/client";
 import { asText, type Members } from "../api/json";
-import { upload } from "../forms/FileControl";
+import { send } from "../api/sending";
 import { Form } from "../forms/Form";
+import { upload } from "../forms/uploads";
 import { Button, FileButton } from "../ui/Button";
 import { counted } from "../ui/format";
 import { Failure, Notice, Status } from "../ui/Notices";
@@ -24,14 +25,14 @@ function AddFile({ path }: { path: string }) {
   const [added, setAdded] = useState<string>();
   async function add(file: File) {
     setAdded(undefined);
-    await call("POST", path, { fileId: (await upload(file)).fileId });
+    await send("POST", path, { fileId: (await upload(file)).fileId }, { lasting: true, identity: file });
     setAdded(file.name);
     await refresh("/api");
   }
   return (
     <>
       <div className="row">
-        <FileButton icon={Upload} disabled={adding.busy} onFile={(file) => adding.run(() => add(file))}>
+        <FileButton icon={Upload} disabled={!adding.ready} onFile={(file) => adding.run(() => add(file))}>
           {adding.busy ? "Adding…" : "Add a file"}
         </FileButton>
       </div>
@@ -102,7 +103,7 @@ function Documents({ path }: { path: string }) {
   );
   const removing = useAction();
   const remove = (source: string) =>
-    confirm(`Remove ${source}?`) && call("DELETE", path + url`/documents?source=${source}`).then(() => refresh(BASES));
+    confirm(`Remove ${source}?`) && send("DELETE", path + url`/documents?source=${source}`).then(() => refresh(BASES));
   return (
     <>
       <AddFile path={`${path}/documents`} />
@@ -117,7 +118,12 @@ function Documents({ path }: { path: string }) {
             Chunks: ({ chunks }) => chunks,
             Changed: ({ updatedAt }) => <When instant={updatedAt} />,
             Actions: ({ source }) => (
-              <Button icon={Trash2} label={`Remove ${source}`} onClick={() => removing.run(() => remove(source))} />
+              <Button
+                icon={Trash2}
+                label={`Remove ${source}`}
+                disabled={!removing.ready}
+                onClick={() => removing.run(() => remove(source))}
+              />
             ),
           }}
         />

@@ -18,7 +18,7 @@ export function Report({ action, title, wide, make }: Props) {
   const ask = () => making.run(async () => setResult(await make().catch((error) => <Failure error={error} />)));
   return (
     <>
-      <Button look="quiet" disabled={making.busy} onClick={ask}>
+      <Button look="quiet" disabled={!making.ready} onClick={ask}>
         {action}
       </Button>
       {result && (

@@ -1,5 +1,6 @@
 import { call, url } from "../api/client";
 import { itemsOf, type Members } from "../api/json";
+import { send } from "../api/sending";
 import { SECRETS } from "../editor/SecretsWizard";
 import { moment } from "../ui/format";
 import { Notice, Status } from "../ui/Notices";
@@ -107,7 +108,7 @@ export const Models = () => (
 );
 
 async function signInLink({ userId }: Members) {
-  const { path } = await call<{ path: string }>("POST", "/api/admin/sign-in-links", { userId });
+  const { path } = await send<{ path: string }>("POST", "/api/admin/sign-in-links", { userId });
   return <Value title={`It signs ${userId} in once, within an hour`} value={location.origin + path} code />;
 }
 

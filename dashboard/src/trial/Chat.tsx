@@ -1,17 +1,19 @@
 import { BrushCleaning, MessageSquarePlus, SendHorizontal } from "lucide-react";
 import { useEffect, useState } from "react";
-import { call, flowPath, randomId, request, useApi } from "../api/client";
+import { flowPath, randomId, refresh, useApi } from "../api/client";
 import type { Members } from "../api/json";
+import { send } from "../api/sending";
 import { Fields, Form } from "../forms/Form";
 import { type Schema, without } from "../forms/schema";
+import { withUploads } from "../forms/uploads";
 import { OpenRequests } from "../inbox/Requests";
-import { streamedText } from "../runs/progress";
 import { useRun } from "../runs/useRun";
 import { Button } from "../ui/Button";
 import { Dialog } from "../ui/Dialog";
 import { Failure } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
 import { Value } from "../ui/Value";
+import { useReply } from "./useReply";
 
 interface Turn {
   execution_id: string;
@@ -42,6 +44,12 @@ const CLEARING: Schema = {
 /** The input that takes the message: in a flow that accepts only what it declares, the first required one. */
 const messageInput = (form: Schema) => (form.additionalProperties === false ? form.required?.[0] : "message") ?? "";
 
+/** A turn is a run, which is followed like any other. */
+async function runOfTurn(response: Response) {
+  await response.body?.cancel();
+  return response.headers.get("X-Execution-Id") ?? "";
+}
+
 /** The conversation is the server's, so a reload picks it up where it was, even in the middle of a reply. */
 export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn }: Props) {
   const key = `sealflow.conversation.${workflowId}.${trial}`;
@@ -58,23 +66,21 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
   const open = turns.find((turn) => !ENDED.includes(turn.status));
   const further = without(form, [messageInput(form)]);
 
-  async function send() {
+  async function say() {
+    const said = { message, input: withUploads(input), conversation_id: conversation ?? randomId() };
     await beforeTurn?.();
-    const id = conversation ?? randomId();
-    const headers = { Accept: "text/event-stream" };
-    const response = await request(
-      "POST",
-      `${flowPath(workflowId)}/chat?trial=${trial}`,
-      { message, input, conversation_id: id },
-      { headers },
-    );
-    // The turn is a run, which is followed like any other.
-    await response.body?.cancel();
-    onTurn?.(response.headers.get("X-Execution-Id") ?? "");
-    sessionStorage.setItem(key, id);
-    setConversation(id);
-    setMessage("");
-    await mutate();
+    // Kept first, so that a message which is sent again goes to the same conversation.
+    sessionStorage.setItem(key, said.conversation_id);
+    setConversation(said.conversation_id);
+    const runId = await send("POST", `${flowPath(workflowId)}/chat?trial=${trial}`, said, {
+      lasting: true,
+      headers: { Accept: "text/event-stream" },
+      read: runOfTurn,
+    });
+    onTurn?.(runId);
+    // What has been typed since stays.
+    setMessage((now) => (now.startsWith(message) ? now.slice(message.length).trimStart() : now));
+    await refresh(`${flowPath(workflowId)}/conversations/`);
   }
 
   function restart() {
@@ -83,12 +89,12 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
   }
 
   async function clear(what: Members) {
-    await call("POST", `${path}/clear?trial=${trial}`, what);
+    await send("POST", `${path}/clear?trial=${trial}`, what);
     await mutate();
     setClearing(false);
   }
 
-  const ready = message.trim() && !sending.busy && !open;
+  const ready = message.trim() && sending.ready && !open;
   return (
     <div className="chat">
       <div className="turns" role="log" aria-label="Conversation">
@@ -119,7 +125,12 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
       )}
       <Failure error={sending.error} />
       <div className="row">
-        <Button icon={MessageSquarePlus} label="New conversation" disabled={!conversation} onClick={restart} />
+        <Button
+          icon={MessageSquarePlus}
+          label="New conversation"
+          disabled={!conversation || sending.busy}
+          onClick={restart}
+        />
         <Button
           icon={BrushCleaning}
           label="Clear the context or the variables"
@@ -135,14 +146,14 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
           onKeyDown={(event) => {
             if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
             event.preventDefault();
-            if (ready) sending.run(send);
+            if (ready) sending.run(say);
           }}
         />
-        <Button icon={SendHorizontal} look="primary" label="Send" disabled={!ready} onClick={() => sending.run(send)} />
+        <Button icon={SendHorizontal} look="primary" label="Send" disabled={!ready} onClick={() => sending.run(say)} />
       </div>
       {clearing && (
         <Dialog title="Begin the next turn without" onClose={() => setClearing(false)}>
-          <Form schema={CLEARING} submit="Clear" onSubmit={clear} />
+          <Form final schema={CLEARING} submit="Clear" onSubmit={clear} />
         </Dialog>
       )}
     </div>
@@ -151,13 +162,14 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
 
 function LiveReply({ id, onEnd }: { id: string; onEnd: () => unknown }) {
   const { run } = useRun(id);
+  const reply = useReply(id);
   const sealed = run?.sealed;
   useEffect(() => {
     if (sealed) onEnd();
   }, [sealed, onEnd]);
   return (
     <>
-      <p className="bubble">{run?.progress.steps.map(streamedText).findLast(Boolean) ?? "…"}</p>
+      <p className="bubble">{reply || "…"}</p>
       {run && <OpenRequests id={id} run={run} />}
     </>
   );

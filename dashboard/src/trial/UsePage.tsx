@@ -1,9 +1,9 @@
 import { Link, useLocation } from "wouter";
-import { call, flowPath, url, useApi } from "../api/client";
+import { flowPath, url, useApi } from "../api/client";
 import type { Members } from "../api/json";
+import { launch } from "../api/sending";
 import type { Schema } from "../forms/schema";
 import { OpenRequests } from "../inbox/Requests";
-import { streamedText } from "../runs/progress";
 import { Offline } from "../runs/RunPage";
 import { useRun } from "../runs/useRun";
 import { Failure, Loading, Status } from "../ui/Notices";
@@ -11,6 +11,7 @@ import { Page } from "../ui/Page";
 import { Value } from "../ui/Value";
 import { Chat } from "./Chat";
 import { InputForm } from "./InputForm";
+import { useReply } from "./useReply";
 
 /** A published flow for those who only use it: as a form, or as a chat. */
 export function UsePage({ id, way, runId }: { id: string; way: string; runId?: string }) {
@@ -19,10 +20,8 @@ export function UsePage({ id, way, runId }: { id: string; way: string; runId?: s
   if (!data) return <Loading error={error} />;
 
   async function start(input: Members) {
-    const { executionId } = await call<{ executionId: string }>("POST", `${flowPath(id)}/execute?async=true`, {
-      input,
-    });
-    navigate(url`/use/${id}/form/${executionId}`, { replace: true });
+    const runId = await launch(`${flowPath(id)}/execute?async=true`, { input });
+    navigate(url`/use/${id}/form/${runId}`, { replace: true });
   }
 
   return (
@@ -42,8 +41,9 @@ export function UsePage({ id, way, runId }: { id: string; way: string; runId?: s
 
 export function Result({ id }: { id: string }) {
   const { run, offline, error } = useRun(id);
+  const reply = useReply(run && !run.progress.ending ? id : undefined);
   if (!run) return <Failure error={error} />;
-  const { status, steps, ending } = run.progress;
+  const { status, ending } = run.progress;
   return (
     <section className="card stack" aria-label="Result">
       <div className="row spread">
@@ -53,7 +53,7 @@ export function Result({ id }: { id: string }) {
       {offline && <Offline />}
       <OpenRequests id={id} run={run} />
       <Failure error={ending?.error} />
-      <Value title="Output" value={ending ? ending.output : steps.map(streamedText).findLast(Boolean)} />
+      <Value title="Output" value={ending ? ending.output : reply || undefined} />
     </section>
   );
 }

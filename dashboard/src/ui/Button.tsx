@@ -17,13 +17,14 @@ export function Button({ icon: Icon, label, look = label ? "quiet" : undefined, 
   );
 }
 
-export function FileButton({ onFile, ...rest }: Props & { onFile: (file: File) => void }) {
+export function FileButton({ inputId, onFile, ...rest }: Props & { inputId?: string; onFile: (file: File) => void }) {
   const input = useRef<HTMLInputElement>(null);
   return (
     <>
       <Button {...rest} onClick={() => input.current?.click()} />
       <input
         ref={input}
+        id={inputId}
         type="file"
         hidden
         onChange={({ target }) => {

@@ -67,6 +67,7 @@ const TONES: Record<string, Tone> = {
   awaiting_approval: "warn",
   awaiting_input: "warn",
   unsaved: "warn",
+  out_of_date: "warn",
   fell_back: "warn",
 };
 

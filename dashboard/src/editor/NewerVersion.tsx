@@ -1,0 +1,81 @@
+import { GitCompareArrows } from "lucide-react";
+import { useEffect, useState } from "react";
+import useSWR from "swr";
+import { call, flowPath, useApi } from "../api/client";
+import { asText, type Members } from "../api/json";
+import type { Change, Workflow } from "../api/types";
+import { Button } from "../ui/Button";
+import { Changes } from "../ui/Changes";
+import { Dialog } from "../ui/Dialog";
+import { moment } from "../ui/format";
+import { Failure, Notice } from "../ui/Notices";
+import type { Editing } from "./useDraft";
+import type { Version } from "./VersionsPanel";
+
+function Comparison({ path, from, definition }: { path: string; from: number; definition: Members }) {
+  const { data, error } = useSWR([path, from, definition], () =>
+    call<{ changes: Change[] }>("POST", `${path}/compare`, { from: String(from), definition }),
+  );
+  return data ? <Changes changes={data.changes} /> : <Failure error={error} />;
+}
+
+/** The flow was saved elsewhere since this draft began. Nothing is saved from here until one of the two is chosen. */
+export function NewerVersion({ workflow, draft }: { workflow: Workflow; draft: Editing }) {
+  const path = `${flowPath(workflow.id)}/versions`;
+  const { data, error } = useApi<{ version: Version }>(`${path}/${workflow.latest_version}`);
+  const [comparing, setComparing] = useState(false);
+  const theirs = data?.version;
+  const { definition, audience } = draft;
+
+  function keepMine({ definition, version }: Version) {
+    const isInForce = audience?.visibility === workflow.visibility && audience?.group_id === workflow.group_id;
+    draft.markSaved({ definition, base: version, audience: isInForce ? audience : undefined });
+  }
+
+  function takeTheirs({ definition, version }: Version) {
+    draft.change(definition);
+    draft.markSaved({ definition, base: version, audience });
+  }
+
+  // After a lost reply, the newer version is this very draft.
+  const isMine = theirs && asText(theirs.definition) === asText(definition);
+  useEffect(() => {
+    if (isMine) keepMine(theirs);
+  });
+  if (!theirs || isMine) return <Failure error={error} />;
+
+  const choices = (
+    <>
+      <Button title="Go on with the canvas. Your next save comes after theirs" onClick={() => keepMine(theirs)}>
+        Keep mine
+      </Button>
+      <Button title="Put their version on the canvas. Undo brings yours back" onClick={() => takeTheirs(theirs)}>
+        Take theirs
+      </Button>
+    </>
+  );
+  return (
+    <>
+      <Notice tone="warn" icon={GitCompareArrows}>
+        <div className="row wrap spread">
+          <p>
+            <strong>
+              {theirs.created_by ?? "Someone"} saved version {theirs.version}
+            </strong>{" "}
+            ({moment(theirs.created_at)}), after you began. Choose one to go on with, and then save.
+          </p>
+          <div className="row">
+            <Button onClick={() => setComparing(true)}>Compare</Button>
+            {!comparing && choices}
+          </div>
+        </div>
+      </Notice>
+      {comparing && (
+        <Dialog title={`What keeping yours changes in version ${theirs.version}`} onClose={() => setComparing(false)}>
+          <Comparison path={path} from={theirs.version} definition={definition} />
+          <div className="row">{choices}</div>
+        </Dialog>
+      )}
+    </>
+  );
+}

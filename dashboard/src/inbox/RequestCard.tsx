@@ -1,0 +1,166 @@
+import { Check, X } from "lucide-react";
+import { type ReactNode, useContext, useEffect, useMemo, useRef, useState } from "react";
+import { Link } from "wouter";
+import { ApiError, refresh, runPath, url, useApi } from "../api/client";
+import { send } from "../api/sending";
+import { MeContext, useMay } from "../api/session";
+import { Form } from "../forms/Form";
+import { Button } from "../ui/Button";
+import { moment } from "../ui/format";
+import { Failure, toneOf } from "../ui/Notices";
+import { REST_MS } from "../ui/secondClicks";
+import { useAction } from "../ui/useAction";
+import { Value } from "../ui/Value";
+import type { Approval, Question, Request } from "./types";
+
+const pathOf = ({ kind, id }: Request) =>
+  url`/api/workflows/${kind === "approval" ? "approvals" : "data-requests"}/${id}`;
+
+async function answer(path: string, body: unknown) {
+  try {
+    await send("POST", path, body);
+  } catch (error) {
+    // If someone else was quicker, the card is to say so.
+    if (error instanceof ApiError && error.status === 409) await refresh("/api/workflows");
+    throw error;
+  }
+  await refresh("/api/workflows");
+}
+
+interface Controls {
+  locked: boolean;
+  /** What has become of the request, which takes the place of its buttons. */
+  outcome?: ReactNode;
+}
+
+function Decision({ approval, locked, outcome }: Controls & { approval: Approval }) {
+  const [comment, setComment] = useState("");
+  const voting = useAction();
+  const mayVote = useMay()("approver");
+  const { digest, toolName, requiredCount, approvedBy } = approval;
+  const approvers = [...approval.requiredApprovers, ...(approval.approverGroups ?? [])].join(", ");
+  // With the digest, the vote counts only for the very arguments that were shown.
+  const vote = (how: string) => () =>
+    voting.run(() => answer(`${pathOf(approval)}/${how}`, { digest, comment: comment || undefined }));
+  return (
+    <>
+      <Value title={`Arguments of ${toolName}`} value={approval.arguments ?? undefined} />
+      <p className="muted">
+        To be decided by {approvers || "any approver"}
+        {requiredCount > 1 && ` · ${approvedBy.length} of ${requiredCount} have approved`}
+      </p>
+      {mayVote ? (
+        <fieldset className="stack" disabled={locked}>
+          <input
+            aria-label="Comment"
+            placeholder={outcome ? undefined : "Comment (optional)"}
+            value={comment}
+            onChange={({ target }) => setComment(target.value)}
+          />
+          <div className="row votes">
+            {outcome ?? (
+              <>
+                <Button icon={Check} look="primary" disabled={!voting.ready} onClick={vote("approve")}>
+                  Approve
+                </Button>
+                <Button icon={X} look="danger" disabled={!voting.ready} onClick={vote("reject")}>
+                  Reject
+                </Button>
+              </>
+            )}
+          </div>
+          {!outcome && <Failure error={voting.error} />}
+        </fieldset>
+      ) : (
+        outcome
+      )}
+    </>
+  );
+}
+
+function Answer({ question, locked, outcome }: Controls & { question: Question }) {
+  const { id, executionId, description, schema, fields } = question;
+  const properties = { ...schema?.properties };
+  for (const { name, type } of fields ?? []) {
+    if (type === "secret" || type === "password") properties[name] = { ...properties[name], format: "password" };
+  }
+  return (
+    <>
+      {description && <p className="prose">{description}</p>}
+      <fieldset disabled={locked}>
+        <Form
+          final
+          schema={{ ...schema, properties }}
+          submit="Send"
+          outcome={outcome}
+          onSubmit={(values) => answer(runPath(executionId) + url`/data-requests/${id}`, { values })}
+        />
+      </fieldset>
+    </>
+  );
+}
+
+/** Its status and the words for it, unless this user can still act on it. */
+function outcomeOf(request: Request, userId?: string): [status: string, words: string] | undefined {
+  const { status } = request;
+  const by = (...names: (string | null)[]) => {
+    const known = names.filter(Boolean).map((name) => (name === userId ? "you" : name));
+    return known.length ? ` by ${known.join(", ")}` : "";
+  };
+  if (status === "expired") return [status, "Expired"];
+  if (status === "cancelled") return [status, "Withdrawn, as its run or its step was stopped"];
+  if (request.kind === "input") return status === "pending" ? undefined : [status, `Answered${by(request.providedBy)}`];
+  if (status === "rejected") return [status, `Rejected${by(request.rejectedBy)}`];
+  if (status === "approved") return [status, `Approved${by(...request.approvedBy)}`];
+  return userId && request.approvedBy.includes(userId) ? ["waiting", "You approved. It waits for others"] : undefined;
+}
+
+/** Once a request has left its list, it is read by itself until it is closed. */
+function useLatest(request: Request, listed: boolean) {
+  const [closed, setClosed] = useState<Request>();
+  const { data, error } = useApi<{ approval?: Request; request?: Request }>(listed || closed ? null : pathOf(request));
+  const read = data?.approval ?? data?.request;
+  if (!closed && read && read.status !== "pending") setClosed(read);
+  return { latest: closed ?? read ?? request, gone: error?.status === 403 || error?.status === 404 };
+}
+
+export function RequestCard({ request, listed, linked }: { request: Request; listed: boolean; linked?: boolean }) {
+  const { latest, gone } = useLatest(request, listed);
+  const userId = useContext(MeContext)?.userId;
+  const [status, words] = gone ? ["gone", "No longer open to you"] : (outcomeOf(latest, userId) ?? []);
+  // A tap that comes as the card appears was meant for something else.
+  const [isNew, setIsNew] = useState(true);
+  useEffect(() => {
+    const timer = setTimeout(() => setIsNew(false), REST_MS);
+    return () => clearTimeout(timer);
+  }, []);
+  // It keeps its height, so that the cards below it stay where they are.
+  const card = useRef<HTMLElement>(null);
+  const minHeight = useMemo(() => status && card.current?.getBoundingClientRect().height, [status]);
+  const outcome = status && (
+    <p className="outcome" role="status" title={words} data-tone={toneOf(status)}>
+      {words}
+    </p>
+  );
+  const controls = { locked: isNew || Boolean(outcome), outcome };
+  return (
+    <article ref={card} className="card request stack" style={{ minHeight }}>
+      <div>
+        <h2 className="prose">{latest.kind === "approval" ? latest.message : (latest.title ?? "Input needed")}</h2>
+        <p className="muted">
+          {linked && (
+            <>
+              <Link href={url`/runs/${latest.executionId}`}>{latest.workflowName}</Link> ·{" "}
+            </>
+          )}
+          {latest.expiresAt ? `Open until ${moment(latest.expiresAt)}` : `Asked ${moment(latest.createdAt)}`}
+        </p>
+      </div>
+      {latest.kind === "approval" ? (
+        <Decision approval={latest} {...controls} />
+      ) : (
+        <Answer question={latest} {...controls} />
+      )}
+    </article>
+  );
+}

@@ -1,0 +1,59 @@
+"""A bad connection between a tab and the server. Requests arrive, and their replies are delayed or lost."""
+
+import asyncio
+import re
+from contextlib import asynccontextmanager, suppress
+
+from playwright.async_api import Error
+
+
+class HeldReply:
+    def __init__(self, session, paused):
+        self._session, self._id = session, {"requestId": paused["requestId"]}
+
+    async def deliver(self):
+        with suppress(Error):  # The page may have given the request up.
+            await self._session.send("Fetch.continueRequest", self._id)
+
+    async def cut(self):
+        await self._session.send("Fetch.failRequest", self._id | {"errorReason": "ConnectionReset"})
+
+
+@asynccontextmanager
+async def holding_reply(tab, path):
+    """Gives a future of the reply to the tab's next change at a path that matches. The server has sent it by then."""
+    session, held = await tab.page.context.new_cdp_session(tab.page), asyncio.Future()
+
+    async def intercept(paused):
+        request, reply = paused["request"], HeldReply(session, paused)
+        if not held.done() and request["method"] != "GET" and re.search(path, request["url"]):
+            held.set_result(reply)
+        else:
+            await reply.deliver()
+
+    session.on("Fetch.requestPaused", intercept)
+    await session.send("Fetch.enable", {"patterns": [{"urlPattern": "*/api/*", "requestStage": "Response"}]})
+    yield held
+    await session.send("Fetch.disable")
+
+
+async def press_and_lose_reply(tab, button, path):
+    async with holding_reply(tab, path) as held:
+        await tab.press(button)
+        await (await held).cut()
+    await tab.shows("No reply came")
+
+
+async def spot_of(control):
+    """Where a finger would tap it, once it can be tapped."""
+    await control.click(trial=True)
+    box = await control.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+async def click_twice(tab, control):
+    """On one spot, whatever has come to lie there."""
+    spot = await spot_of(control)
+    await tab.page.mouse.click(*spot)
+    await asyncio.sleep(0.25)
+    await tab.page.mouse.click(*spot)
