@@ -1,7 +1,7 @@
 import { Redirect, Route, Router, Switch } from "wouter";
 import { useHashLocation } from "wouter/use-hash-location";
 import { ME, useApi } from "./api/client";
-import { type Me, MeContext } from "./api/session";
+import { type Me, MeContext, useMay } from "./api/session";
 import { AuditPage } from "./audit/AuditPage";
 import { EditorPage } from "./editor/EditorPage";
 import { FlowsPage } from "./flows/FlowsPage";
@@ -20,9 +20,11 @@ import { useTheme } from "./ui/theme";
 /** The router leaves characters such as `@` and `:` escaped. */
 const plain = decodeURIComponent;
 
+const Home = () => (useMay()("runner or viewer") ? <FlowsPage /> : <Redirect to="/inbox" replace />);
+
 const Views = () => (
   <Switch>
-    <Route path="/" component={FlowsPage} />
+    <Route path="/" component={Home} />
     <Route path="/flows/:id">{({ id }) => <EditorPage id={plain(id)} />}</Route>
     <Route path="/python/:name">{({ name }) => <PythonFlowPage name={plain(name)} />}</Route>
     <Route path="/use/:id/:way/:runId?">

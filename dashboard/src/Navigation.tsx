@@ -6,6 +6,7 @@ import { Button } from "./ui/Button";
 
 export function Navigation({ me, onSwitchTheme }: { me: Me; onSwitchTheme: () => void }) {
   const [location] = useLocation();
+  const may = useMay();
   const waiting = useInbox(1).total;
   const section = /^\/(runs|inbox|verify|settings)/.exec(location)?.[0] ?? "/";
   const link = (href: string, name: string, Icon: LucideIcon, count = 0) => (
@@ -18,11 +19,11 @@ export function Navigation({ me, onSwitchTheme }: { me: Me; onSwitchTheme: () =>
   return (
     <nav className="rail" aria-label="Main">
       <img src="/assets/icon.svg" alt="sealflow" width={30} height={30} />
-      {link("/", "Flows", Workflow)}
-      {link("/runs", "Runs", Activity)}
+      {may("runner or viewer") && link("/", "Flows", Workflow)}
+      {may("runner or viewer") && link("/runs", "Runs", Activity)}
       {link("/inbox", "Inbox", Inbox, waiting)}
       {link("/verify", "Verify", ShieldCheck)}
-      {useMay()("admin") && link("/settings", "Settings", Settings)}
+      {may("admin") && link("/settings", "Settings", Settings)}
       <span className="grow" />
       <Button icon={SunMoon} label="Switch between light and dark" onClick={onSwitchTheme} />
       <Button icon={LogOut} label={`Sign out ${me.userId} of ${me.tenant}`} onClick={signOut} />

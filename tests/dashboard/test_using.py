@@ -23,6 +23,11 @@ def result(tab):
     return tab.page.get_by_role("region", name="Result")
 
 
+async def attach(tab, name):
+    await tab.choose_file(b"12 EUR", name)
+    await expect(tab.page.get_by_role("status")).to_have_text(name)
+
+
 async def test_a_second_click_or_a_lost_reply_starts_no_second_run_and_a_later_click_does(tab):
     await tab.visit(f"/use/{await tab.api.save(FORM)}/form")
     await tab.field("Note").fill("clicked twice")
@@ -30,8 +35,10 @@ async def test_a_second_click_or_a_lost_reply_starts_no_second_run_and_a_later_c
     await expect(result(tab)).to_contain_text("clicked twice")
 
     await tab.field("Note").fill("lost")
+    await attach(tab, "a.txt")
     await press_and_lose_reply(tab, "Run", "/execute")
     await tab.page.reload()
+    await attach(tab, "a.txt")
     await tab.field("Note").fill("lost")
     await tab.press("Run")
     await expect(result(tab)).to_contain_text("lost")
@@ -136,3 +143,15 @@ async def test_what_is_typed_while_a_message_is_on_its_way_stays(tab):
         await reply.deliver()
     await tab.shows("Got first")
     await expect(tab.field("Message")).to_have_value("second")
+
+
+async def test_words_whose_reply_was_lost_can_be_said_again_later_in_the_conversation(tab):
+    await tab.visit(f"/use/{await tab.api.save(says('Got {{message}}'))}/chat")
+    await tab.field("Message").fill("yes")
+    await press_and_lose_reply(tab, "Send", "/chat")
+    await runs_of(tab)
+    for message in ("and then?", "yes"):
+        await tab.field("Message").fill(message)
+        await tab.press("Send")
+        await expect(tab.field("Message")).to_be_empty()
+    await expect(tab.page.get_by_text("Got ")).to_have_text(["Got yes", "Got and then?", "Got yes"])

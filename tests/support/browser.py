@@ -3,13 +3,14 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import Error, async_playwright, expect
 
 from sealflow.activities.programs import cache_folder
 from sealflow.service.page.bundling import install_packages
@@ -73,13 +74,19 @@ async def running_browser():
 
 
 class Dashboard:
-    """One person's tab. `faults` gathers uncaught errors and breaches of the content security policy."""
+    """One person's tab. `faults` gathers uncaught errors, policy breaches, and fields that the API does not know."""
 
     def __init__(self, page, api):
         self.page, self.api, self.faults = page, api, []
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", lambda said: "Content Security Policy" in said.text and self.faults.append(said.text))
         page.on("dialog", lambda dialog: dialog.accept())
+        page.on("response", self._note_unknown_fields)
+
+    async def _note_unknown_fields(self, reply):
+        with suppress(Error):  # The page may have moved on.
+            if reply.status == 400 and re.search("UNKNOWN_(FIELD|PARAMETER)", said := await reply.text()):
+                self.faults.append(f"{reply.url}: {said}")
 
     async def visit(self, path):
         await self.page.goto(f"{self.api.url}/#{path}")

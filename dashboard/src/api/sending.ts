@@ -4,7 +4,7 @@
  */
 
 import { ApiError, randomId, request } from "./client";
-import { parse } from "./json";
+import { isMembers, parse } from "./json";
 
 const STORAGE_KEY = "sealflow.unanswered";
 /** After this long, the same request is taken for a new wish. */
@@ -63,6 +63,11 @@ export async function send<T = unknown>(method: string, path: string, body?: unk
 export const isRefusal = (error: unknown) =>
   error instanceof ApiError && error.status >= 400 && error.status < 500 && ![401, 403].includes(error.status);
 
-/** Starts a run, and gives its id. */
-export const launch = async (path: string, body: unknown) =>
-  (await send<{ executionId: string }>("POST", path, body, { lasting: true })).executionId;
+const inOrder = (_name: string, value: unknown) =>
+  isMembers(value) ? Object.fromEntries(Object.entries(value).sort(([one], [other]) => (one < other ? -1 : 1))) : value;
+
+/** Starts a run, and gives its id. A form that is filled in again is the same request, in whatever order. */
+export async function launch(path: string, body: unknown) {
+  const identity = JSON.stringify(body, inOrder);
+  return (await send<{ executionId: string }>("POST", path, body, { lasting: true, identity })).executionId;
+}

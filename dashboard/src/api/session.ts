@@ -1,7 +1,15 @@
 import { createContext, useContext } from "react";
 import { call } from "./client";
 
-type Role = "runner" | "editor" | "approver" | "auditor" | "admin";
+/** The roles that meet each need, besides `admin`. */
+const MET_BY = {
+  "runner or viewer": ["runner", "viewer", "editor", "auditor"],
+  viewer: ["viewer", "editor", "auditor"],
+  runner: ["runner", "editor"],
+  editor: ["editor"],
+  approver: ["approver"],
+  admin: [],
+};
 
 export interface Me {
   tenant: string;
@@ -14,8 +22,7 @@ export const MeContext = createContext<Me | undefined>(undefined);
 /** Only decides what is offered. The server decides what is allowed. */
 export function useMay() {
   const roles = useContext(MeContext)?.roles ?? [];
-  return (role: Role) =>
-    roles.some((held) => [role, "admin"].includes(held) || (held === "editor" && role === "runner"));
+  return (need: keyof typeof MET_BY) => ["admin", ...MET_BY[need]].some((role) => roles.includes(role));
 }
 
 export const signIn = (token: string) => call("POST", "/api/session", { token });

@@ -3,6 +3,7 @@ import { useMemo, useState } from "react";
 import { flowPath } from "../api/client";
 import type { Members } from "../api/json";
 import { launch } from "../api/sending";
+import { useMay } from "../api/session";
 import type { Catalog, Workflow } from "../api/types";
 import { GraphView } from "../graph/GraphView";
 import { marksOf } from "../runs/progress";
@@ -51,6 +52,7 @@ export function Editor({ catalog, workflow, opened, onCreated }: Props) {
   const draft = useDraft(workflow?.id ?? NEW, opened);
   const saving = useSaving(draft, workflow, onCreated);
   const { definition, change } = draft;
+  const mayEdit = useMay()("editor");
   const { findings, check } = usePreflight(definition, workflow?.id);
   const drawing = useMemo(() => placed(definition), [definition]);
   const [tab, setTab] = useState<Tab>("Edit");
@@ -71,8 +73,10 @@ export function Editor({ catalog, workflow, opened, onCreated }: Props) {
     const { missingSecrets } = await check();
     setWizard(missingSecrets.length ? { input } : undefined);
     if (missingSecrets.length) return;
-    const path = workflow ? `${flowPath(workflow.id)}/trial` : "/api/workflows/test";
-    setTrialId(await launch(`${path}?async=true`, { name: workflow ? undefined : saving.name, definition, input }));
+    const started = workflow
+      ? launch(`${flowPath(workflow.id)}/trial?async=true`, { definition, input })
+      : launch("/api/workflows/test?async=true", { name: saving.name, definition, input });
+    setTrialId(await started);
     select();
   }
 
@@ -80,7 +84,8 @@ export function Editor({ catalog, workflow, opened, onCreated }: Props) {
     "Edit",
     "Run",
     ...(drawing ? (["AI", "Variables"] as const) : []),
-    ...(workflow ? (["Triggers", "Versions"] as const) : []),
+    ...(workflow && mayEdit ? (["Triggers"] as const) : []),
+    ...(workflow ? (["Versions"] as const) : []),
   ];
   return (
     <div className="workspace">

@@ -35,7 +35,7 @@ export function InboxPage() {
   useRunFeed();
   return (
     <Page title="Inbox" narrow>
-      <RequestCards open={loading ? [] : requests} linked />
+      <RequestCards open={loading ? [] : requests} namesFlow />
       <Failure error={error} />
       {!loading && !error && total === 0 && (
         <Empty icon={Inbox} title="Nothing waits for you">

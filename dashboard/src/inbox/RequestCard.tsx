@@ -124,7 +124,15 @@ function useLatest(request: Request, listed: boolean) {
   return { latest: closed ?? read ?? request, gone: error?.status === 403 || error?.status === 404 };
 }
 
-export function RequestCard({ request, listed, linked }: { request: Request; listed: boolean; linked?: boolean }) {
+interface Props {
+  request: Request;
+  listed: boolean;
+  namesFlow?: boolean;
+}
+
+export function RequestCard({ request, listed, namesFlow }: Props) {
+  const { executionId, workflowName } = request;
+  const seesRuns = useMay()("viewer");
   const { latest, gone } = useLatest(request, listed);
   const userId = useContext(MeContext)?.userId;
   const [status, words] = gone ? ["gone", "No longer open to you"] : (outcomeOf(latest, userId) ?? []);
@@ -148,10 +156,8 @@ export function RequestCard({ request, listed, linked }: { request: Request; lis
       <div>
         <h2 className="prose">{latest.kind === "approval" ? latest.message : (latest.title ?? "Input needed")}</h2>
         <p className="muted">
-          {linked && (
-            <>
-              <Link href={url`/runs/${latest.executionId}`}>{latest.workflowName}</Link> ·{" "}
-            </>
+          {namesFlow && (
+            <>{seesRuns ? <Link href={url`/runs/${executionId}`}>{workflowName}</Link> : workflowName} · </>
           )}
           {latest.expiresAt ? `Open until ${moment(latest.expiresAt)}` : `Asked ${moment(latest.createdAt)}`}
         </p>

@@ -5,12 +5,12 @@ import { RequestCard } from "./RequestCard";
 import type { Request } from "./types";
 
 /** A card for each request that was ever open here. None leaves or changes its place, and new ones come last. */
-export function RequestCards({ open, linked }: { open: Request[]; linked?: boolean }) {
+export function RequestCards({ open, namesFlow }: { open: Request[]; namesFlow?: boolean }) {
   const [seen] = useState(() => new Map<string, Request>());
   for (const request of open) seen.set(request.id, request);
   const listed = new Set(open);
   return [...seen.values()].map((request) => (
-    <RequestCard key={request.id} request={request} listed={listed.has(request)} linked={linked} />
+    <RequestCard key={request.id} request={request} listed={listed.has(request)} namesFlow={namesFlow} />
   ));
 }
 

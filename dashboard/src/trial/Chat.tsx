@@ -74,9 +74,12 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
     setConversation(said.conversation_id);
     const runId = await send("POST", `${flowPath(workflowId)}/chat?trial=${trial}`, said, {
       lasting: true,
+      // Once another message has been taken, the same words are a new turn.
+      identity: [said, sessionStorage.getItem(`${key}.taken`)],
       headers: { Accept: "text/event-stream" },
       read: runOfTurn,
     });
+    sessionStorage.setItem(`${key}.taken`, runId);
     onTurn?.(runId);
     // What has been typed since stays.
     setMessage((now) => (now.startsWith(message) ? now.slice(message.length).trimStart() : now));
