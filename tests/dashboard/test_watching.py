@@ -103,6 +103,26 @@ async def test_a_dropped_trace_is_shown_only_if_it_is_what_was_signed_and_is_nev
     assert sent == []
 
 
+_READ_SLOWLY = """() => {
+    const read = File.prototype.arrayBuffer, released = new Promise(resolve => { window.release = resolve; });
+    File.prototype.arrayBuffer = function () {
+        const bytes = read.call(this);
+        return this.name === "slow.jsonl" ? Promise.all([bytes, released]).then(() => bytes) : bytes;
+    };
+}"""
+
+
+async def test_the_verdict_is_on_the_last_file_that_was_chosen(tab):
+    trace = await tab.api.trace(await finished_run(tab, chain()))
+    await tab.visit("/verify")
+    await tab.page.evaluate(_READ_SLOWLY)
+    await tab.choose_file(trace, "slow.jsonl")
+    await tab.choose_file(trace.replace(b'"tenantId":"', b'"tenantId":"x'), "altered.jsonl")
+    await tab.shows("Not valid")
+    await tab.page.evaluate("() => { release(); return new Promise(resolve => setTimeout(resolve, 500)); }")
+    await expect(tab.page.get_by_role("heading", level=2)).to_have_text("altered.jsonl")
+
+
 async def test_markup_stays_text_and_each_iteration_and_moment_can_be_seen(tab):
     nodes = [
         node("each", "loop", iterateOver="{{trigger.rows}}"),

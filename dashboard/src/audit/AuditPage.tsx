@@ -1,11 +1,10 @@
 import { FileUp } from "lucide-react";
-import { useEffect, useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import { RunView } from "../runs/RunView";
 import { addFlow, addLines, type Run, startRun } from "../runs/useRun";
 import { Button, FileButton } from "../ui/Button";
 import { Failure, Status } from "../ui/Notices";
 import { Page } from "../ui/Page";
-import { useAction } from "../ui/useAction";
 import { useVerdict, Verdict } from "./Verdict";
 import { digestOf, readLines } from "./verify";
 
@@ -25,7 +24,8 @@ export function AuditPage() {
   const [file, setFile] = useState<{ name: string; lines: string[] }>();
   const [key, setKey] = useState("");
   const [run, setRun] = useState<Run>();
-  const reading = useAction();
+  const [unreadable, setUnreadable] = useState<Error>();
+  const lastChosen = useRef<File>(undefined);
   const badKey = key !== "" && !/^[0-9a-f]{64}$/i.test(key);
   const outcome = useVerdict(badKey ? undefined : file?.lines, key);
   const valid = outcome && !(outcome instanceof Error) ? file : undefined;
@@ -36,7 +36,14 @@ export function AuditPage() {
 
   function open(chosen?: File) {
     setFile(undefined);
-    if (chosen) reading.run(async () => setFile({ name: chosen.name, lines: await readLines(chosen) }));
+    setUnreadable(undefined);
+    lastChosen.current = chosen;
+    if (!chosen) return;
+    // A file that is slow to read must not take the place of one that was chosen after it.
+    readLines(chosen).then(
+      (lines) => lastChosen.current === chosen && setFile({ name: chosen.name, lines }),
+      (error) => lastChosen.current === chosen && setUnreadable(error),
+    );
   }
 
   const verdict = <Verdict outcome={outcome} ownKey={key !== ""} />;
@@ -72,7 +79,7 @@ export function AuditPage() {
           Choose a file
         </FileButton>
       </section>
-      <Failure error={reading.error ?? (badKey ? "A public key is 64 hexadecimal digits." : undefined)} />
+      <Failure error={unreadable ?? (badKey ? "A public key is 64 hexadecimal digits." : undefined)} />
       {file && !badKey && verdict}
       <div className="field">
         <label htmlFor="key">Public key</label>

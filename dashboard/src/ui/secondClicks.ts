@@ -6,7 +6,7 @@ const REACH_PX = { mouse: 6, finger: 32 };
 
 let lastClick: PointerEvent | undefined;
 addEventListener("click", (click) => (lastClick = click.detail ? (click as PointerEvent) : undefined), true);
-addEventListener("keydown", () => (lastClick = undefined), true);
+for (const other of ["keydown", "change", "drop"]) addEventListener(other, () => (lastClick = undefined), true);
 
 /** The click that has set off what happens now, if it was one. */
 export const currentClick = () => lastClick;
