@@ -8,12 +8,12 @@ from playwright.async_api import expect
 
 from tests.support.browser import signed_in_tab
 from tests.support.flows import chain, node
-from tests.support.knowledge import embedding_server
-from tests.support.models import default_model
 from tests.support.network import click_twice, holding_reply
 from tests.support.processes import Server
 from tests.support.runs import eventually
 from tests.support.shared import ROOT
+from tests.support.stand_ins.knowledge import embedding_server
+from tests.support.stand_ins.models import default_model
 
 PLAIN = chain(node("say", "text_formatter", template="hi"))
 COUNTING = chain(

@@ -6,8 +6,8 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.flows import chain, node
-from tests.support.models import Turn, default_model
 from tests.support.network import click_twice, holding_reply, press_and_lose_reply
+from tests.support.stand_ins.models import Turn, default_model
 from tests.support.triggers import says
 
 INPUTS = [{"name": "invoice", "type": "file"}, {"name": "note", "type": "text", "default": "none"}]

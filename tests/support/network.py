@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, suppress
 
 from playwright.async_api import Error
 
+from tests.support.browser import PATIENCE_MS
+
 
 class HeldReply:
     def __init__(self, session, paused):
@@ -33,7 +35,8 @@ async def holding_reply(tab, path):
 
     session.on("Fetch.requestPaused", intercept)
     await session.send("Fetch.enable", {"patterns": [{"urlPattern": "*/api/*", "requestStage": "Response"}]})
-    yield held
+    async with asyncio.timeout(PATIENCE_MS / 1000):
+        yield held
     await session.send("Fetch.disable")
 
 
