@@ -1,21 +1,23 @@
-"""One real sealflow, on embedded Temporal and SQLite, serves all the tests of a process."""
+"""Each test has its own sealflow, store and task queue. Only servers that hold no settings of ours are shared."""
 
 import os
+import secrets
+from contextlib import asynccontextmanager
 from functools import partial
 
 import pytest
 
-from sealflow import Sealflow
-from sealflow.service.api.server import listen, serving
+from tests.support.apps import App
 from tests.support.connections import Tenant
 from tests.support.http import Client, new_session
 from tests.support.people import new_tenant
-from tests.support.processes import SETTINGS
 from tests.support.runs import fork_to_end, run_to_end
 from tests.support.servers.postgres import running_postgres
-from tests.support.settings import change_settings, changed_settings
+from tests.support.servers.temporal import running_temporal
 from tests.support.stand_ins.bank import running_bank
 from tests.support.stand_ins.services import recording
+from tests.support.stores import store_template
+from tests.support.tiers import runs_on_temporal
 
 # Without credentials, the cloud SDKs ask the machine's metadata service for some. Tests call only their own servers.
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
@@ -25,24 +27,50 @@ DATABASE = os.environ.get("TEST_DATABASE", "sqlite")
 def pytest_collection_modifyitems(items):
     """The pass on PostgreSQL leaves out the tests that would only do the same again."""
     if DATABASE != "sqlite":
-        items[:] = [item for item in items if "database" in item.fixturenames]
+        items[:] = [item for item in items if "database_server" in item.fixturenames]
 
 
 @pytest.fixture(scope="session", params=[DATABASE])
-async def database(request):
-    """`database()` gives the settings for a new, empty database of the kind under test."""
-    if request.param == "sqlite":
-        yield dict
-    else:
-        async with running_postgres() as server:
-            yield lambda: {"SEALFLOW_DATABASE_URL": server.new_database().url}
+def database_server(request):
+    return request.getfixturevalue("postgres") if request.param == "postgresql" else None
 
 
 @pytest.fixture(scope="session")
-async def app(tmp_path_factory, database):
-    async with Sealflow(
-        tmp_path_factory.mktemp("app") / "data", resume_all=True, settings=SETTINGS | database()
-    ) as app:
+def database(database_server):
+    """`database()` gives the settings for a new, empty database of the kind under test."""
+    return lambda: {"SEALFLOW_DATABASE_URL": database_server.new_database().url} if database_server else {}
+
+
+@pytest.fixture(scope="session")
+async def temporal(tmp_path_factory):
+    """The one Temporal of this process. A test that names it has its `app` on it, whatever its folder."""
+    async with running_temporal(tmp_path_factory.mktemp("temporal")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+async def new_app(tmp_path_factory, database_server):
+    """`async with new_app() as app` is for a fixture that makes something once, for several tests to read."""
+    copy_store = await store_template(tmp_path_factory.mktemp("template"), database_server)
+
+    @asynccontextmanager
+    async def new_app(temporal=None):
+        data_dir = tmp_path_factory.getbasetemp() / "apps" / secrets.token_hex(6)
+        with copy_store(data_dir) as settings:
+            async with App(data_dir, settings, temporal) as app:
+                yield app
+
+    return new_app
+
+
+@pytest.fixture
+def app_temporal(request):
+    return request.getfixturevalue("temporal") if runs_on_temporal(request.node) else None
+
+
+@pytest.fixture
+async def app(new_app, app_temporal):
+    async with new_app(app_temporal) as app:
         yield app
 
 
@@ -58,24 +86,23 @@ def forked(app):
     return partial(fork_to_end, app)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 async def api(app):
     """A client of that sealflow's HTTP API, with the service key, in the tenant `default`."""
-    async with serving(app.runtime, listen("127.0.0.1", 0)) as endpoint, new_session() as session:
-        yield Client(session, endpoint.url)
+    async with new_session() as session:
+        yield Client(session, await app.serve())
 
 
 @pytest.fixture
 def settings(app):
-    """`settings(NAME="value")` changes that sealflow's settings for one test."""
-    with changed_settings(app.runtime.config):
-        yield partial(change_settings, app.runtime.config)
+    """`await settings(NAME="value")` restarts the test's sealflow with that setting. Its store and URL stay."""
+    return app.restart
 
 
 @pytest.fixture(scope="session")
 async def postgres():
     """A real PostgreSQL on loopback. `postgres.new_database()` gives an empty database on it."""
-    async with running_postgres() as server:
+    async with running_postgres(durable=False) as server:
         yield server
 
 

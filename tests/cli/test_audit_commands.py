@@ -144,14 +144,14 @@ class Page(HTMLParser):
 
 
 async def test_a_report_names_people_tools_and_secrets_and_keeps_their_text_as_text(app, command, settings, tmp_path):
-    settings(SEALFLOW_SECRET_BANK="a value that stays secret")
+    await settings(SEALFLOW_SECRET_BANK="a value that stays secret")
     nodes = [
         *(node(name, "llm_completion", prompt="Hi") for name in ("ask", "again")),
         node("gate", "human_approval", message="Refund?"),
         call("pay", "commands_refund", {"key": "{{secret:bank}}"}),
     ]
     async with model_server("Hello to you", "Hello to you") as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         started = await app.run(load_flow(chain(*nodes) | {"name": HOSTILE}))
     await app.approve(started.id, HOSTILE, user_id="ada")
     run = await sealed_run(app, started.id)

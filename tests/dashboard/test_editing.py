@@ -122,7 +122,7 @@ async def test_the_builders_proposal_is_repaired_previewed_accepted_compared_and
     patch = {"summary": "Says it louder.", "nodes": nodes, "edges": [{"source": "say", "target": "done"}]}
     await tab.visit(f"/flows/{flow_id}")
     async with model_server(json.dumps({"nodes": [{"id": "odd", "type": "nonsense"}]}), json.dumps(patch)) as model:
-        settings(**model.settings)
+        await settings(**model.settings)
         await tab.press("AI")
         await tab.field("Describe a flow, or a change to this one").fill("louder")
         await tab.press("Build")

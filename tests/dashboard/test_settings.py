@@ -107,7 +107,7 @@ async def test_a_user_is_given_roles_and_a_token_that_ends_when_it_is_deleted(ta
 
 async def test_a_document_is_added_to_a_knowledge_base_found_and_removed(tab, settings):
     async with embedding_server() as embeddings:
-        settings(**embeddings.settings)
+        await settings(**embeddings.settings)
         await tab.visit("/settings/knowledge")
         await tab.press("Add knowledge base")
         await tab.field("Name").fill("handbook")

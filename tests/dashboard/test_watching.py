@@ -205,7 +205,7 @@ async def test_an_example_becomes_a_chat_that_outlasts_a_reload(tab, settings):
     await tab.press("Publish", "Triggers")
     await tab.page.get_by_role("link", name="chat").click()
     async with model_server("Paris, of course.") as model:
-        settings(**model.settings)
+        await settings(**model.settings)
         await tab.field("Message").fill("The capital of France?")
         await tab.press("Send")
         await tab.shows("Paris, of course.")
@@ -232,7 +232,7 @@ async def test_a_tool_call_shows_its_values_beside_its_plugins_card(tab, setting
     await tab.api.ok("PUT", "/api/connections/shop", {"kind": "http", "baseUrl": service.url})
     await tab.api.ok("PUT", "/api/operators/shop", {"connection": "shop", "methods": [method]})
     async with model_server(calls(stock={}), "There are three.") as model:
-        settings(**model.settings, SEALFLOW_DASHBOARD_CARDS=str(cards))
+        await settings(**model.settings, SEALFLOW_DASHBOARD_CARDS=str(cards))
         run_id = await finished_run(tab, chain(node("agent", "agent_single", task="Count", tools=["operator:shop"])))
     await tab.visit(f"/runs/{run_id}")
     await tab.node("agent").click()

@@ -28,7 +28,7 @@ def shop(limit=3, item="{{item}}", code="input.length", extra=(), edges="total>c
     return flow(nodes, f"start>each each>price price>nap each>total@done {edges} check>gate@true check>large@false")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 async def against(app):
     run = await run_to_end(app, shop(code="2"), {"items": ["tea", "coffee"]})
     await app.approve(run.id)

@@ -55,7 +55,7 @@ async def dawdle(settings: Settings, context: NodeContext):
 
 
 @pytest.fixture(scope="module")
-async def honest(app):
+async def honest(new_app):
     nodes = [
         call("weigh", "replay_weigh"),
         node("gate", "replay_gate"),
@@ -66,7 +66,8 @@ async def honest(app):
         node("other", "text"),
     ]
     edges = "start>weigh weigh>gate gate>each@big gate>other@small each>roll each>nap@done nap>note"
-    return (await run_to_end(app, flow(nodes, edges), {"n": 3})).trace
+    async with new_app() as app:
+        return (await run_to_end(app, flow(nodes, edges), {"n": 3})).trace
 
 
 @pytest.fixture
@@ -185,7 +186,7 @@ async def test_a_pure_nodes_failure_and_retries_are_recomputed(run_flow, check):
 
 
 async def test_what_passes_into_and_out_of_a_called_flow_is_recomputed(api, run_flow, check, settings):
-    settings(SEALFLOW_SECRET_REPLAY_N="1234")
+    await settings(SEALFLOW_SECRET_REPLAY_N="1234")
     called = node("sub", "sub_workflow", workflowId=await api.save(chain(node("inner", "text"))))
     unused = call("unused", "replay_weigh", {"n": "{{secret:replay_n}}"}, disabled=True)
     run = await run_flow(chain(called, unused), {"n": 1})

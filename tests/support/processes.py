@@ -143,7 +143,9 @@ class WorkerProcess:
 
 def stored_bytes(app):
     """All that is in a living data folder. Another process reads it: closing a file here would drop SQLite's locks."""
-    files = [path for path in app.runtime.config.data_dir.rglob("*") if path.is_file()]
+    files = [
+        Path(top, name) for top, _, names in os.walk(app.runtime.config.data_dir, followlinks=True) for name in names
+    ]
     # A worker's file may go meanwhile, so the exit status says nothing.
     content = subprocess.run(["cat", *files], capture_output=True).stdout
     assert b"SQLite format 3" in content

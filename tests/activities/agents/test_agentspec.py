@@ -42,7 +42,7 @@ async def test_the_order_support_agent_looks_the_order_up(run_flow, settings, mo
         return {"7812": "OUT_FOR_DELIVERY"}[order_id]
 
     monkeypatch.setitem(TOOLS, "lookup_order", Tool("lookup_order", "", lookup_order, "digest"))
-    settings(SEALFLOW_SECRET_AI_PROVIDER_CREDENTIAL="the-credential")
+    await settings(SEALFLOW_SECRET_AI_PROVIDER_CREDENTIAL="the-credential")
     steps = calls(lookup_order={"order_id": "7812"}), lambda request: f"It is {request.tool_results[0]}"
     async with model_server(*steps) as server:
         text = (SHARED / "seeds" / "order-support.json").read_text(encoding="utf-8")
@@ -55,7 +55,7 @@ async def test_the_order_support_agent_looks_the_order_up(run_flow, settings, mo
 
 
 async def test_an_llm_node_gives_text_or_checked_values(run_flow, settings):
-    settings(SEALFLOW_SECRET_LLM_API_KEY="a-supplied-key")
+    await settings(SEALFLOW_SECRET_LLM_API_KEY="a-supplied-key")
     async with model_server("Plain", '{"age": "old"}', 'Here:\n```json\n{"name": "Ada", "age": 36}\n```') as server:
         config = llm(
             server,

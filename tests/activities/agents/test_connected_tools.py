@@ -29,7 +29,7 @@ async def test_each_result_stays_structured_and_the_write_waits_for_sign_off(ten
     looks = calls(stock={"sku": "a"}, public_price={"sku": "a"}, read_web_page={"url": service.url})
     tools = ["mcp:inventory.stock", "procedure:public.price", "builtin:read_web_page", "operator:shop"]
     async with served(new_server()) as url, model_server(looks, calls(order={"sku": "a"}), "It is ordered.") as model:
-        settings(**model.settings)
+        await settings(**model.settings)
         await tenant.connect("inventory", kind="mcp", url=url, trustAnnotations=True)
         waiting = await tenant.run_node("agent_single", task="Order one", tools=tools)
         assert [request.method for request in service.requests] == ["GET"]

@@ -127,7 +127,7 @@ class World:
             if kind in OCI_CLIENTS:
                 oci = await self.once("oci", lambda: oci_server(self.settings, self.folder, "yes"))
                 self.give(one, service_endpoint=oci.origin, auth_file_location=oci.file)
-                self.settings(SEALFLOW_ALLOW_IDENTITY="oci")
+                await self.settings(SEALFLOW_ALLOW_IDENTITY="oci")
                 self.files.append(oci.file)
             elif kind in LLM_CONFIGS and kind != "OciGenAiConfig":
                 server = await self.once("model", lambda: default_model(self.settings, obliging))
@@ -143,7 +143,7 @@ class World:
                 origin = await self.once("api", lambda: stand_in(self.api))
                 one["url"] = f"{origin}/{one['url'].rpartition('://')[2]}"
                 self.give(one, sensitive_headers={"Authorization": "Bearer a-token"})
-        self.settings(SEALFLOW_ALLOW_FILES=",".join(self.files))
+        await self.settings(SEALFLOW_ALLOW_FILES=",".join(self.files))
 
 
 @pytest.mark.parametrize("file", list(published()))

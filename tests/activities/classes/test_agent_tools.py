@@ -49,7 +49,7 @@ def offered(tenant, settings):
     async def run(name="open_agent"):
         USED.clear()
         async with model_server(calls(agent_delete={}), "Done") as model:
-            settings(**model.settings)
+            await settings(**model.settings)
             reply = await tenant.api.ok("POST", "/api/v1/ai/agent/graph/run", {"flow_type": name, "input_data": {}})
         assert reply["status"] == "completed", reply["error"]
         return model.requests[0].tools
@@ -72,7 +72,7 @@ async def test_a_run_that_began_under_the_earlier_default_keeps_every_tool(app, 
     flow = registered_flow(OPEN)
     stored = replace(flow, graph=replace(flow.graph, nodes=(replace(flow.graph.nodes[0], version=1),)))
     async with model_server("Done") as model:
-        settings(**model.settings)
+        await settings(**model.settings)
         await tenant.api.finished((await app.runtime.start(Caller(tenant.api.tenant), stored, {})).id)
     assert model.requests[0].tools == ["agent_lookup", "agent_delete"]
 

@@ -52,7 +52,7 @@ async def test_its_agent_has_the_tenants_model_and_tools(guide, tenant, settings
     api = tenant.api
     await api.ok("PUT", "/api/admin/settings", {"agentTools": ["orders.get"]})
     async with model_server(calls(orders_get={"id": "18"}), '{"quality": "good"}') as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         reply = await run_quality_check(api)
     assert reply["status"] == "completed", reply["error"]
     assert list(reply["results"]) == ["FetchOrder", "CheckQuality", "RouteByQuality"]
@@ -61,7 +61,7 @@ async def test_its_agent_has_the_tenants_model_and_tools(guide, tenant, settings
 
 async def test_its_review_parks_the_run_until_a_valid_answer(guide, app, api, settings):
     async with model_server('{"quality": "critical", "issues": ["No address"]}') as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         reply = await run_quality_check(api)
     assert reply["status"] == "awaiting_input" and reply["results"]["RouteByQuality"] == {"action": "review"}
     (request,) = (await audited(app, await app.get(reply["run_id"]))).of("needs_input")

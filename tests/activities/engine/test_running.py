@@ -191,7 +191,7 @@ async def test_an_output_that_cannot_be_recorded_fails_its_node(run_flow, value,
 
 
 async def test_a_secret_reaches_the_tool_and_nothing_else(run_flow, settings):
-    settings(SEALFLOW_SECRET_API_KEY="hunter2/hunter2")
+    await settings(SEALFLOW_SECRET_API_KEY="hunter2/hunter2")
     seen = []
 
     @tool

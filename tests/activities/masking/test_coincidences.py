@@ -19,8 +19,8 @@ def book_invoice(entry: dict, note: str = ""):
 
 
 @pytest.fixture
-def read(service, settings):
-    settings(SEALFLOW_SECRET_PIN="2024", SEALFLOW_SECRET_STAGE="prod")
+async def read(service, settings):
+    await settings(SEALFLOW_SECRET_PIN="2024", SEALFLOW_SECRET_STAGE="prod")
     service.answers(REPLY)
     return use(service, "read", "{{secret:PIN}} {{secret:STAGE}}")
 
@@ -46,7 +46,7 @@ async def test_a_signed_off_call_gets_the_reply_and_shows_no_secret_that_it_was_
 
 async def test_a_model_reads_and_writes_such_values_unchanged(run_flow, service, settings, read):
     # The engine's own record of a reply has the word `text`.
-    settings(SEALFLOW_SECRET_STAGE="text")
+    await settings(SEALFLOW_SECRET_STAGE="text")
     async with default_model(settings, "2024") as model:
         ask = node("ask", "llm_completion", prompt="The year is {{steps.read.data.year}}.")
         run = await run_flow(chain(read, ask, use(service, token="{{steps.ask.content}}")))
@@ -66,7 +66,7 @@ async def test_an_error_masks_it_anywhere(run_flow, service, read):
 
 
 async def test_a_long_secret_that_is_echoed_stays_masked_whatever_it_is_called(run_flow, service, settings):
-    settings(SEALFLOW_SECRET_KEY="a-secret-of-some-length")
+    await settings(SEALFLOW_SECRET_KEY="a-secret-of-some-length")
     service.answers({"access_token": "a-secret-of-some-length", "mine": "a-secret-of-some-length"})
     first = use(service, "read", "{{secret:KEY}}", sensitive=["data.mine"])
     await run_flow(chain(first, use(service, token="{{steps.read.data.access_token}} {{steps.read.data.mine}}")))

@@ -64,7 +64,9 @@ async def renaming(settings: Renaming, context: NodeContext):
     return {"pass": (await send(context, Request("POST", settings.url))).data["access_token"]}
 
 
-async def test_a_token_is_sent_whole_and_recorded_nowhere_although_it_is_echoed(app, run_flow, service, caplog):
+async def test_a_token_is_sent_whole_and_recorded_nowhere_although_it_is_echoed(
+    app, temporal, run_flow, service, caplog
+):
     token, part = issuing(service)
     bystander = node("bystander", "http_request", url=service.url)
     run = await run_flow(chain(login(service), use(service), bystander, use(service, "fail", path="/?status=500")))

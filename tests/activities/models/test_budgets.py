@@ -31,7 +31,7 @@ async def tenant(api):
 @pytest.fixture
 async def server(settings):
     async with model_server("Hi") as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         yield server
 
 
@@ -95,7 +95,7 @@ async def test_an_unknown_price_is_never_zero_and_cannot_slip_under_a_budget(ten
 
 async def test_failed_and_retried_calls_count(tenant, settings):
     async with model_server(Fault(500, headers={"Retry-After-Ms": "1"}), Turn(""), "Hi") as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         ended = await run(tenant, chain(ask("ask", retryPolicy={"maxRetries": 2, "delayMs": 1})))
     assert (ended["status"], ended["cost"]) == ("completed", 0.02)
     assert (ended["usage"]["calls"], ended["usage"]["unmetered_calls"]) == (3, 1)
@@ -103,7 +103,7 @@ async def test_failed_and_retried_calls_count(tenant, settings):
 
 async def test_a_cancelled_run_keeps_the_usage_known_so_far(tenant, settings):
     async with model_server("Hi", Turn(repeat("and on "), pause=0.01)) as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         run_id = await tenant.start(await tenant.save(asking(3, budget={"maxCost": 1})))
         await eventually(lambda: len(server.requests) == 2)
         await tenant.ok("POST", f"/api/workflows/executions/{run_id}/cancel")
@@ -145,7 +145,7 @@ async def test_calls_that_fit_in_a_budget_together_are_made_together(tenant, set
         return "Hi"
 
     async with model_server(once_all_have_come) as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         assert (await run(tenant, fan_out(6, {"maxTokens": 2000}, maxTokens=100)))["status"] == "completed"
 
 

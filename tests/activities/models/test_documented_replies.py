@@ -71,7 +71,7 @@ async def answered(run_flow, settings, name, body, status=200, model=ONCE):
         return web.Response(body=body, status=status, content_type=content_type)
 
     async with stand_in(handle) as origin:
-        set_up(settings, name, origin)
+        await set_up(settings, name, origin)
         return await run_flow(chain(node("it", "llm_completion", prompt="Hi", model=model)), {})
 
 
@@ -151,7 +151,7 @@ async def test_each_form_of_retry_after_is_read(run_flow, settings, form):
         "date": {"Retry-After": date},
     }
     async with model_server(Fault(429, headers=headers[form])) as server:
-        set_up(settings, "azure", server.origin)
+        await set_up(settings, "azure", server.origin)
         run = await run_flow(chain(node("it", "llm_completion", prompt="Hi", model=ONCE)), {})
     assert 2500 < run.of("node_error")[0]["retryAfter"] <= 3000
 
@@ -172,7 +172,7 @@ async def test_tokens_that_are_read_from_a_cache_or_written_to_it_have_their_own
 @pytest.mark.parametrize("name", ["anthropic", "gemini", "bedrock", "ollama"])
 async def test_a_parameter_of_the_providers_own_reaches_it(run_flow, settings, name):
     async with model_server("Hello", wire=CASES[name].wire()) as server:
-        set_up(settings, name, server.origin)
+        await set_up(settings, name, server.origin)
         model = {"model": "gemini-2.5-flash" if name == "gemini" else "auto", "parameters": {"top_k": 4321}}
         await run_flow(chain(node("it", "llm_completion", prompt="Hi", model=model)), {})
     assert "4321" in json.dumps(server.requests[0].body)
@@ -181,6 +181,6 @@ async def test_a_parameter_of_the_providers_own_reaches_it(run_flow, settings, n
 @pytest.mark.parametrize("name", ["ollama", "anthropic", "gemini"])
 async def test_a_redirect_is_neither_followed_nor_retried(run_flow, settings, name):
     async with model_server(Fault(307, headers={"Location": "/elsewhere"}), wire=CASES[name].wire()) as server:
-        set_up(settings, name, server.origin)
+        await set_up(settings, name, server.origin)
         run = await run_flow(chain(node("it", "llm_completion", prompt="Hi")), {})
     assert "redirect (HTTP 307), which is not followed" in run.error and len(server.requests) == 1

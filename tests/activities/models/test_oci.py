@@ -146,14 +146,14 @@ async def test_a_wrong_key_profile_or_file_is_named(run_flow, oci, settings, tmp
         assert (await run_flow(model(server), HI)).of("node_error")[0]["reason"] == "model_bad_key"
         (tmp_path / "oci.pem").write_text("no key")
         assert "cannot be read" in (await run_flow(model(server), HI)).error
-        settings(SEALFLOW_ALLOW_FILES="")
+        await settings(SEALFLOW_ALLOW_FILES="")
         assert "add it to SEALFLOW_ALLOW_FILES" in (await run_flow(model(server), HI)).error
     assert len(server.paths) == 1
 
 
 async def test_the_machines_keys_sign_only_for_endpoints_that_the_operator_trusts(run_flow, oci, settings):
     async with oci("Hello") as server:
-        settings(SEALFLOW_OCI_ENDPOINTS="")
+        await settings(SEALFLOW_OCI_ENDPOINTS="")
         run = await run_flow(model(server), HI)
     assert "SEALFLOW_OCI_ENDPOINTS" in run.error and not server.paths
 
@@ -163,7 +163,7 @@ async def test_an_instance_principal_signs_in_once_and_only_if_it_is_allowed(run
         document = model(server, client=client_config(server.origin, "InstancePrincipal"))
         assert "add oci to SEALFLOW_ALLOW_IDENTITY" in (await run_flow(document, HI)).error
         assert not server.paths
-        settings(SEALFLOW_ALLOW_IDENTITY="oci")
+        await settings(SEALFLOW_ALLOW_IDENTITY="oci")
         outputs = [(await run_flow(document, HI)).output for _ in range(2)]
     assert outputs == [{"generated_text": "Hello"}] * 2
     assert server.paths.count("/v1/x509") <= 1
@@ -171,11 +171,11 @@ async def test_an_instance_principal_signs_in_once_and_only_if_it_is_allowed(run
 
 async def test_a_resource_principal_signs_only_if_it_is_allowed(run_flow, oci, settings, tmp_path):
     async with oci("Hello") as server:
-        settings(OCI_RESOURCE_PRINCIPAL_VERSION="2.2", OCI_RESOURCE_PRINCIPAL_RPST=str(tmp_path / "token"))
-        settings(OCI_RESOURCE_PRINCIPAL_PRIVATE_PEM=pem(rsa_key()))
+        await settings(OCI_RESOURCE_PRINCIPAL_VERSION="2.2", OCI_RESOURCE_PRINCIPAL_RPST=str(tmp_path / "token"))
+        await settings(OCI_RESOURCE_PRINCIPAL_PRIVATE_PEM=pem(rsa_key()))
         document = model(server, client=client_config(server.origin, "ResourcePrincipal"))
         assert "SEALFLOW_ALLOW_IDENTITY" in (await run_flow(document, HI)).error
-        settings(SEALFLOW_ALLOW_IDENTITY="oci")
+        await settings(SEALFLOW_ALLOW_IDENTITY="oci")
         assert (await run_flow(document, HI)).output == {"generated_text": "Hello"}
     assert server.signers == [f"ST${TOKEN}"]
 
@@ -185,7 +185,7 @@ async def test_a_credential_of_the_database_signs_for_any_format_of_flow(run_flo
     key = re.sub(r"-----[A-Z ]+-----|\n", "", pem(rsa_key(), form=form))
     ids = {"user_ocid": USER, "tenancy_ocid": TENANCY, "compartment_ocid": "shop", "fingerprint": FINGERPRINT}
     async with oci("Hello") as server:
-        settings(SEALFLOW_SECRET_OCI_CRED=json.dumps(ids | {"private_key": key}), SEALFLOW_OCI_ENDPOINTS="")
+        await settings(SEALFLOW_SECRET_OCI_CRED=json.dumps(ids | {"private_key": key}), SEALFLOW_OCI_ENDPOINTS="")
         fields = {"provider": "ocigenai", "model": COMMAND, "url": f"{server.origin}/20231130/actions/chat"}
         run = await run_flow(component("DbmsVectorChainLlmConfig", "llm", credential_name="OCI_CRED", **fields), HI)
         assert run.output == {"generated_text": "Hello"}, run.error

@@ -26,7 +26,7 @@ def provider_stock(item: str) -> str:
 async def test_an_agent_thinks_calls_a_tool_and_streams_its_answer(run_flow, settings, name):
     case, thinking = CASES[name], Turn(calls=[("provider_stock", {"item": "pen"})], thinking="Check first")
     async with model_server(thinking, "We have three", wire=case.wire()) as server:
-        set_up(settings, name, server.origin)
+        await set_up(settings, name, server.origin)
         run = await run_flow(chain(node("it", "agent_single", task="Pens?", tools=["provider_stock"])), {})
     assert run.status == "completed", run.error
     assert "".join(event["delta"] for event in run.of("node_stream")) == run.output["content"] == "We have three"
@@ -51,7 +51,7 @@ async def test_its_faults_are_told_apart_and_its_library_retries_nothing(run_flo
     ]
     once = chain(node("it", "llm_completion", prompt="Hi", model={"retries": {"maxAttempts": 0}}))
     async with model_server(*(step for step, _ in expected), wire=CASES[name].wire()) as server:
-        set_up(settings, name, server.origin)
+        await set_up(settings, name, server.origin)
         errors = [(await run_flow(once, {})).of("node_error")[0] for _ in expected]
     assert [error["reason"] for error in errors] == [reason for _, reason in expected]
     assert (len(server.requests), errors[2]["retryAfter"]) == (len(expected), 7)
@@ -62,8 +62,8 @@ async def test_its_faults_are_told_apart_and_its_library_retries_nothing(run_flo
 )
 async def test_a_providers_own_node_uses_it_whatever_the_default_is(run_flow, settings, kind, name, shown):
     async with model_server("Hello", wire=CASES[name].wire()) as server:
-        set_up(settings, name, server.origin)
-        settings(SEALFLOW_MODEL="anthropic:another")
+        await set_up(settings, name, server.origin)
+        await settings(SEALFLOW_MODEL="anthropic:another")
         output = await output_of(run_flow, kind, {}, prompt="Hi", model=CASES[name].model)
         assert f"{name}:name" in await error_of(run_flow, kind, {}, prompt="Hi")
     assert (output["content"], output["provider"]) == ("Hello", shown)
@@ -71,7 +71,7 @@ async def test_a_providers_own_node_uses_it_whatever_the_default_is(run_flow, se
 
 async def test_anthropic_gets_room_for_its_thoughts(run_flow, settings):
     async with model_server(Turn("42", thinking="Hmm"), wire=AnthropicMessages()) as server:
-        set_up(settings, "anthropic", server.origin)
+        await set_up(settings, "anthropic", server.origin)
         output = await output_of(run_flow, "reasoning", {}, prompt="Hi", model="claude-haiku-4-5")
     body = server.requests[0].body
     assert (output["thinking"], body["max_tokens"] - body["thinking"]["budget_tokens"]) == ("Hmm", 8192)
@@ -82,10 +82,10 @@ async def test_no_provider_sends_the_operators_key_to_a_flows_url(run_flow, sett
     case = CASES[name]
     monkeypatch.setenv(case.key_variable, KEY)
     async with model_server("Hello", wire=case.wire()) as server:
-        set_up(settings, name, server.origin)
+        await set_up(settings, name, server.origin)
         aimed = {"provider": name, "model": case.model, "url": server.origin}
         await output_of(run_flow, "llm_completion", {}, prompt="Hi", model=aimed)
-        settings(SEALFLOW_ALLOW_HOSTS="")
+        await settings(SEALFLOW_ALLOW_HOSTS="")
         elsewhere = aimed | {"url": server.origin.replace("127.0.0.1", "localhost")}
         assert "outbound guard" in await error_of(run_flow, "llm_completion", {}, prompt="Hi", model=elsewhere)
     [request] = server.requests

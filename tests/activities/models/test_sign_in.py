@@ -22,10 +22,10 @@ GEMINI, NOVA, HI = "gemini-3.8-flash", "amazon.nova-lite-v1:0", {"prompt": "Hi"}
 
 async def test_bedrock_uses_the_machines_credentials_only_if_allowed_and_only_in_its_region(run_flow, settings):
     async with model_server("Hello", wire=ConverseStream()) as server:
-        settings(AWS_ENDPOINT_URL=server.origin, AWS_REGION="eu-west-1")
-        settings(AWS_ACCESS_KEY_ID="AKID", AWS_SECRET_ACCESS_KEY=KEY)
+        await settings(AWS_ENDPOINT_URL=server.origin, AWS_REGION="eu-west-1")
+        await settings(AWS_ACCESS_KEY_ID="AKID", AWS_SECRET_ACCESS_KEY=KEY)
         assert "add bedrock to SEALFLOW_ALLOW_IDENTITY" in await error_of(run_flow, "bedrock", {}, model=NOVA, **HI)
-        settings(SEALFLOW_ALLOW_IDENTITY="vertex, bedrock")
+        await settings(SEALFLOW_ALLOW_IDENTITY="vertex, bedrock")
         abroad = {"model": NOVA, "region": "us-east-1"}
         assert "in the region 'us-east-1'" in await error_of(run_flow, "bedrock", {}, model=abroad, **HI)
         aimed = {"model": NOVA, "url": server.origin}
@@ -51,7 +51,7 @@ async def vertex(settings):
         return web.json_response({"access_token": "ya29.fresh", "expires_in": 3600})
 
     async with stand_in(token) as tokens, model_server("Hello", wire=GenerateContent()) as server:
-        settings(GOOGLE_VERTEX_BASE_URL=server.origin, SEALFLOW_GOOGLE_TOKEN_URL=f"{tokens}/token")
+        await settings(GOOGLE_VERTEX_BASE_URL=server.origin, SEALFLOW_GOOGLE_TOKEN_URL=f"{tokens}/token")
         server.tokens = tokens
         yield server, accepted
 
@@ -85,15 +85,15 @@ async def test_a_service_accounts_file_must_be_allowed(run_flow, settings, tmp_p
     async with vertex(settings) as (server, _):
         file.write_text(json.dumps(account(server, rsa_key())))
         assert "SEALFLOW_ALLOW_FILES" in (await run_flow(gemini(str(file)), HI)).error
-        settings(SEALFLOW_ALLOW_FILES=str(file))
+        await settings(SEALFLOW_ALLOW_FILES=str(file))
         assert (await run_flow(gemini(str(file)), HI)).output == {"generated_text": "Hello"}
 
 
 async def test_vertex_uses_the_machines_credentials_only_if_allowed_and_only_in_its_project(run_flow, settings):
     async with vertex(settings) as (server, _):
-        settings(GOOGLE_CLOUD_PROJECT="ours")
+        await settings(GOOGLE_CLOUD_PROJECT="ours")
         assert "add vertex to SEALFLOW_ALLOW_IDENTITY" in await error_of(run_flow, "vertex", {}, model=GEMINI, **HI)
-        settings(GOOGLE_API_KEY=KEY)
+        await settings(GOOGLE_API_KEY=KEY)
         for model in ({"model": GEMINI, "project": "theirs"}, "projects/theirs/locations/global/endpoints/1"):
             assert "in the project 'theirs'" in await error_of(run_flow, "vertex", {}, model=model, **HI)
     assert not server.requests
@@ -102,7 +102,7 @@ async def test_vertex_uses_the_machines_credentials_only_if_allowed_and_only_in_
 async def test_a_client_certificate_is_shown_to_a_server_that_demands_one(run_flow, settings, tmp_path):
     made = new_certificate(tmp_path)
     files = {"ca_file": str(made.file), "cert_file": str(made.file), "key_file": str(made.key_file)}
-    settings(SEALFLOW_ALLOW_FILES=f"{made.file},{made.key_file}")
+    await settings(SEALFLOW_ALLOW_FILES=f"{made.file},{made.key_file}")
     async with model_server("Hello", tls=made.for_known_clients) as server:
         llm = component("VllmConfig", "llm", model_id="small", url=server.url, retry_policy={"max_attempts": 0})
         assert (await run_flow(llm | files, HI)).output == {"generated_text": "Hello"}
@@ -137,7 +137,7 @@ IN_DATABASE = {
 @pytest.mark.parametrize("provider", IN_DATABASE)
 async def test_each_provider_of_the_database_is_called_with_its_credential(run_flow, settings, provider):
     wire, path, model, called = IN_DATABASE[provider]
-    settings(SEALFLOW_SECRET_DB_CRED=json.dumps({"access_token": "the-access-token"}))
+    await settings(SEALFLOW_SECRET_DB_CRED=json.dumps({"access_token": "the-access-token"}))
     async with model_server("Hello", wire=wire()) as server:
         fields = {"provider": provider, "model": model, "url": server.origin + path, "credential_name": "DB_CRED"}
         run = await run_flow(component("DbmsVectorChainLlmConfig", "llm", **fields), HI)

@@ -28,7 +28,7 @@ def streamed(run, attempt=1):
 def ask(run_flow, settings):
     async def ask(*steps, **data):
         async with model_server(*steps) as server:
-            settings(**server.settings)
+            await settings(**server.settings)
             return await run_flow(asking(**data), {"word": "hello"}), server.requests
 
     return ask
@@ -127,7 +127,7 @@ async def test_a_reply_past_the_size_limit_fails_at_once(ask):
 async def test_a_url_that_a_flow_names_gets_nothing_of_the_operators(run_flow, settings, monkeypatch):
     for name, value in {"OPENAI_API_KEY": KEY, "OPENAI_ORG_ID": KEY, "OPENAI_CUSTOM_HEADERS": f"X-Key: {KEY}"}.items():
         monkeypatch.setenv(name, value)
-    settings(OPENAI_API_KEY=KEY, SEALFLOW_SECRET_OWN="the-flows-own-key")
+    await settings(OPENAI_API_KEY=KEY, SEALFLOW_SECRET_OWN="the-flows-own-key")
     async with model_server("Hi") as server:
         for more in ({}, {"secret": "OWN"}):
             run = await run_flow(asking(model={"model": f"openai:{MODEL}", "url": server.origin} | more), {"word": "a"})
@@ -138,7 +138,7 @@ async def test_a_url_that_a_flow_names_gets_nothing_of_the_operators(run_flow, s
 
 async def test_the_guard_refuses_a_flows_url_but_not_the_operators(run_flow, settings):
     async with model_server("Hi") as server:
-        settings(**server.settings, SEALFLOW_ALLOW_HOSTS="")
+        await settings(**server.settings, SEALFLOW_ALLOW_HOSTS="")
         refused = await run_flow(asking(model={"model": "any", "url": server.url}), {"word": "a"})
         assert (refused.of("node_error")[0]["reason"], server.requests) == ("outbound_refused", [])
         assert (await run_flow(asking(), {"word": "a"})).status == "completed"
@@ -155,7 +155,7 @@ def after_the_model():
 
 async def test_cancel_closes_the_stream_and_seals_the_run(app, api, settings):
     async with model_server(Turn(repeat("more ", 6000), pause=0.01)) as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         definition = chain(node("ask", "llm_completion", prompt="Go on"), call("next", "after_the_model"))
         run_id = await api.start(await api.save(definition))
         await eventually(lambda: server.requests)

@@ -18,7 +18,7 @@ async def verdict_on(tenant, **connection):
 
 
 async def test_an_oracle_connection_leaves_other_tenants_host_name_checks_on(api, tenant, tmp_path, settings):
-    settings(SEALFLOW_ALLOW_HOSTS="127.0.0.1,localhost")
+    await settings(SEALFLOW_ALLOW_HOSTS="127.0.0.1,localhost")
     certificate, received = new_certificate(tmp_path), []
 
     async def listen(reader, writer):

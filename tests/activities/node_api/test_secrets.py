@@ -50,7 +50,7 @@ async def run(client, document):
     return await client.finished(await client.start(workflow_id))
 
 
-async def test_an_echoed_secret_is_nowhere_in_what_is_kept(api, app, caplog):
+async def test_an_echoed_secret_is_nowhere_in_what_is_kept(temporal, api, app, caplog):
     tenant = new_tenant(api)
     seen = [(await tenant.send("POST", SECRETS, {"name": "KEY", "value": SECRET, "scope": "global"})).body]
     async with echo_server() as (url, received):
@@ -66,7 +66,7 @@ async def test_an_echoed_secret_is_nowhere_in_what_is_kept(api, app, caplog):
     history = await client.get_workflow_handle(f"{tenant.tenant}/{ended['id']}").fetch_history()
     seen += [event.SerializeToString() for event in history.events] + [caplog.text.encode()]
     # Read by another process: closing a database file here would drop this one's locks on it.
-    files = await asyncio.create_subprocess_exec("grep", "-rlaF", MARK, app.runtime.config.data_dir, stdout=-1)
+    files = await asyncio.create_subprocess_exec("grep", "-RlaF", MARK, app.runtime.config.data_dir, stdout=-1)
     assert (await files.communicate())[0] == b""
     assert not any(MARK.encode() in data or base64.b64encode(f"user:{MARK}".encode())[8:-4] in data for data in seen)
 
@@ -102,7 +102,7 @@ async def test_a_redirect_cannot_take_a_secret_past_its_hosts(api):
 
 
 async def test_the_nearest_scope_supplies_the_value_and_the_lists(api, settings):
-    settings(SEALFLOW_SECRET_KEY="of-the-default-tenant")
+    await settings(SEALFLOW_SECRET_KEY="of-the-default-tenant")
     tenant = new_tenant(api)
     ada, bo = await signed_in(tenant, "ada", "runner", groups=["ops"]), await signed_in(tenant, "bo", "runner")
     async with echo_server() as (url, received):

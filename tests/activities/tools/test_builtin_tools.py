@@ -31,7 +31,7 @@ async def test_what_is_not_text_is_refused(tenant, service):
 
 
 async def test_a_page_cannot_redirect_past_the_outbound_guard(tenant, service, settings):
-    settings(SEALFLOW_ALLOW_HOSTS=service.url.removeprefix("http://"))
+    await settings(SEALFLOW_ALLOW_HOSTS=service.url.removeprefix("http://"))
     async with recording() as other:
         service.answers((302, "", {"Location": other.url}))
         assert "SEALFLOW_ALLOW_HOSTS" in (await read(tenant, service.url)).error

@@ -161,7 +161,7 @@ async def test_a_secret_reaches_a_database_only_on_one_of_its_allowed_hosts(shop
 
 
 async def test_the_outbound_guard_holds_for_a_database(shop, settings):
-    settings(SEALFLOW_ALLOW_HOSTS="")
+    await settings(SEALFLOW_ALLOW_HOSTS="")
     assert "SEALFLOW_ALLOW_HOSTS" in (await shop.api.ok("POST", "/api/connections/db/test"))["message"]
 
 

@@ -79,7 +79,7 @@ async def test_the_arguments_that_were_shown_are_the_ones_executed(app):
 
 
 async def test_an_approver_sees_no_secret_and_the_tool_still_gets_it(app, settings):
-    settings(SEALFLOW_SECRET_BANK="the-bank's-key")
+    await settings(SEALFLOW_SECRET_BANK="the-bank's-key")
     run = await app.run(load_flow(chain(call("pay", "pay_out", {"amount": 3, "key": "{{secret:BANK}}"}))))
     assert run.waiting_for[0]["arguments"]["key"] == "[redacted:BANK]"
     await app.approve(run.id)

@@ -114,7 +114,7 @@ async def provider():
 
 async def test_only_a_current_jwt_that_the_provider_signed_for_us_signs_in(api, settings, provider):
     issuer, key = provider
-    settings(SEALFLOW_OIDC_ISSUER=issuer, SEALFLOW_OIDC_AUDIENCE="sealflow", SEALFLOW_OIDC_TENANT_CLAIM="org")
+    await settings(SEALFLOW_OIDC_ISSUER=issuer, SEALFLOW_OIDC_AUDIENCE="sealflow", SEALFLOW_OIDC_TENANT_CLAIM="org")
     claims = {"iss": issuer, "aud": "sealflow", "exp": time.time() + 3600, "sub": "idp|7", "org": "acme"}
     claims |= {"sealflow_roles": ["runner", "astronaut"], "groups": ["finance"]}
 
@@ -138,7 +138,7 @@ async def test_only_a_current_jwt_that_the_provider_signed_for_us_signs_in(api, 
 
 async def test_an_address_that_the_provider_has_not_verified_names_nobody(api, settings, provider):
     issuer, key = provider
-    settings(SEALFLOW_OIDC_ISSUER=issuer, SEALFLOW_OIDC_AUDIENCE="sealflow", SEALFLOW_OIDC_USER_CLAIM="email")
+    await settings(SEALFLOW_OIDC_ISSUER=issuer, SEALFLOW_OIDC_AUDIENCE="sealflow", SEALFLOW_OIDC_USER_CLAIM="email")
     claims = {"iss": issuer, "aud": "sealflow", "exp": time.time() + 3600, "sub": "7", "sealflow_roles": "viewer"}
     for verified, status in ((True, 200), (False, 401)):
         token = jwt.encode(

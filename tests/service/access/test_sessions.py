@@ -55,7 +55,7 @@ async def test_a_session_has_its_users_roles_and_ends_with_its_grounds(admin, en
 
 
 async def test_a_session_expires(admin, settings):
-    settings(SEALFLOW_SESSION_SECONDS="0.001")
+    await settings(SEALFLOW_SESSION_SECONDS="0.001")
     reply = await sign_in(admin, await link_secret(admin))
     await asyncio.sleep(0.01)
     assert await status(admin, headers_of(reply)) == 401

@@ -80,7 +80,7 @@ async def test_a_caller_that_disconnects_stops_nothing(api):
 
 
 async def test_behind_nginx_events_arrive_as_they_happen_and_silence_does_not_end_the_stream(api, settings, tmp_path):
-    settings(SEALFLOW_KEEPALIVE_SECONDS="0.1")
+    await settings(SEALFLOW_KEEPALIVE_SECONDS="0.1")
     run_id = await api.start(await api.save(chain(call("gate", "stream_gate"))))
     received, keep_alives = [], 0
     async with (

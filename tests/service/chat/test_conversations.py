@@ -129,7 +129,7 @@ async def test_the_openai_client_holds_two_streamed_conversations_that_share_no_
         return replies, messages
 
     async with model_server(Turn("noted, thank you", pause=0.06)) as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         async with openai_client(await signed_in(api, "ann", "runner")) as client:
             (a, transcript), (b, _) = await asyncio.gather(converse("a"), converse("b"))
             assert [one.id async for one in client.models.list()] == ["bot"]
@@ -149,7 +149,7 @@ async def test_a_reply_is_not_streamed_past_a_node_that_may_still_refuse_it(api,
     check = node("check", "parse_json", input="{{content}}")
     flow = await api.save(chain(model, check, node("end", "end", reply="{{steps.model.output}}")), "Bot")
     async with model_server("unchecked words") as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         sent = await api.send("POST", f"/api/workflows/{flow}/chat", {"message": "hi"}, {"Accept": "text/event-stream"})
         assert (b"event: delta" in sent.body, b'"status":"failed"' in sent.body) == (False, True)
         async with openai_client(await signed_in(api, "ann", "runner")) as client:
@@ -161,7 +161,7 @@ async def test_a_model_that_is_tried_again_restarts_the_streamed_reply(api, sett
     model = node("model", "llm_completion", prompt="{{message}}", retryPolicy={"maxRetries": 1, "delayMs": 0})
     flow = await api.save(chain(model, node("end", "end", outputs={"said": "{{model.content}}"}, reply="{{said}}")))
     async with model_server(Turn("broken off", finish=None, pause=0.06), "the whole answer") as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         sent = await api.send("POST", f"/api/workflows/{flow}/chat", {"message": "hi"}, {"Accept": "text/event-stream"})
     *pieces, done = [json.loads(line[6:]) for line in sent.body.splitlines() if line.startswith(b"data: ")]
     (restart,) = [index for index, piece in enumerate(pieces) if piece["restarts"]]

@@ -134,9 +134,8 @@ async def test_one_tenants_flood_waits_while_another_tenants_run_goes_through(ap
     assert {(await flooding.finished(run_id))["status"] for run_id in runs} == {"completed"}
 
 
-async def test_without_any_setting_a_tenant_is_held_to_the_servers_limit(api, app, monkeypatch):
-    limits = app.runtime.services.limits
-    monkeypatch.setattr(app.runtime.services, "limits", type(limits)(tenant_runs=2))
+async def test_without_any_setting_a_tenant_is_held_to_the_servers_limit(api, settings):
+    await settings(SEALFLOW_MAX_TENANT_RUNS="2")
     tenant = new_tenant(api)
     workflow_id = await tenant.save(holding("default"))
     runs = [await tenant.start(workflow_id) for _ in range(4)]

@@ -123,7 +123,7 @@ async def test_a_call_that_was_signed_off_and_made_is_not_made_again(app, run_fl
 
 async def test_a_model_is_not_asked_or_paid_for_again(run_flow, forked, settings):
     async with model_server("Hello") as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         parent = await run_flow(
             chain(node("ask", "llm_completion", prompt="Hi"), step("last", "{{steps.ask.content}}"))
         )

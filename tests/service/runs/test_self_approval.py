@@ -43,7 +43,7 @@ async def finance(api, settings):
     """Four users who may each start runs and approve them."""
     tenant = new_tenant(api)
     async with model_server("Hi") as model:
-        settings(**model.settings)
+        await settings(**model.settings)
         yield [await signed_in(tenant, name, "admin", groups=["finance"]) for name in ("ada", "bo", "cy", "di")]
 
 

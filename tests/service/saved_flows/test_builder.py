@@ -22,7 +22,7 @@ GREETING = {
 def build(api, settings):
     async def build(*answers, client=api, **wish):
         async with model_server(*(one if isinstance(one, str) else json.dumps(one) for one in answers)) as model:
-            settings(**model.settings)
+            await settings(**model.settings)
             reply = await client.send("POST", "/api/workflows/build", {"prompt": "greet"} | wish)
         return [json.loads(line) for line in reply.body.splitlines() if line], model.requests
 

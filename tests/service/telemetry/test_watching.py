@@ -15,7 +15,6 @@ from tests.support.http import Client, new_session, stand_in
 from tests.support.people import new_tenant
 from tests.support.processes import SETTINGS, WorkerProcess, free_port, sealflow
 from tests.support.runs import eventually, sealed_run
-from tests.support.settings import variables_of
 from tests.support.stand_ins.models import MODEL, model_server
 
 
@@ -106,11 +105,10 @@ async def test_a_worker_answers_probes_only_logs_json_and_is_not_ready_without_t
 
 
 async def test_the_doctor_passes_a_sound_installation_and_names_each_problem(app):
-    config = app.runtime.config
-    sound = await sealflow(config.data_dir, "doctor", **variables_of(config))
+    sound = await sealflow(app.data_dir, "doctor", **app.settings)
     assert (sound.returncode, b"PROBLEM" in sound.stdout) == (0, False), sound.stdout
     mistakes = {"SIGNING_SECRET": "another-secret-" * 3, "SEALFLOW_RETENTION_DAYS": "30"}
-    unsound = await sealflow(config.data_dir, "doctor", "--json", **variables_of(config) | mistakes)
+    unsound = await sealflow(app.data_dir, "doctor", "--json", **app.settings | mistakes)
     problems = {finding["subject"]: finding["detail"] for finding in json.loads(unsound.stdout) if not finding["ok"]}
     assert (unsound.returncode, list(problems)) == (1, ["keys", "retention"])
     assert "same SIGNING_SECRET" in problems["keys"] and "SEALFLOW_ARCHIVE" in problems["retention"]

@@ -58,7 +58,7 @@ async def test_a_flow_converses_with_curl_and_with_the_openai_client(page, api, 
     page = page("conversations")
     await api.save(page.data('"chatVariables"') | page.data("REGION", {"…": "a key"}), "helper")
     async with model_server("Good day") as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         assert json.loads(await page.sh("helper/chat"))["reply"] == "Good day (question 1)"
         ours = {"http://127.0.0.1:8000": api.url, "api_key=token": f"api_key={api.token!r}"}
         assert await page.python("from openai", ours) == "Good day (question 2)"

@@ -128,7 +128,7 @@ async def test_in_sync_mode_the_flows_response_is_the_reply_while_the_run_goes_o
 async def test_in_sync_mode_a_failure_is_a_500_and_a_slow_flow_is_acknowledged(api, settings):
     failing = chain(node("bad", "parse_json", input="{"), node("respond", "webhook_response"))
     assert (await post(api, await add_webhook(api, await api.save(failing), response_mode="sync"), b"{}")).status == 500
-    settings(SEALFLOW_WEBHOOK_REPLY_SECONDS="0.1")
+    await settings(SEALFLOW_WEBHOOK_REPLY_SECONDS="0.1")
     slow = chain(node("later", "wait", duration=1, unit="days"), node("respond", "webhook_response"))
     assert (await post(api, await add_webhook(api, await api.save(slow), response_mode="sync"), b"{}")).status == 202
 

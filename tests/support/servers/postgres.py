@@ -68,10 +68,13 @@ class Postgres:
             return bool(self.sql("SELECT 1"))
         return False
 
-    def new_database(self):
+    def new_database(self, template=None):
         name = f"test_{uuid.uuid4().hex}"
-        self.sql(f"CREATE DATABASE {name}")
+        self.sql(f"CREATE DATABASE {name} TEMPLATE {template.database if template else 'template1'}")
         return replace(self, database=name)
+
+    def drop(self, database):
+        self.sql(f"DROP DATABASE {database.database} WITH (FORCE)")
 
 
 async def find_programs():
@@ -89,7 +92,8 @@ async def find_programs():
 
 
 @asynccontextmanager
-async def running_postgres():
+async def running_postgres(durable=True):
+    """One that is not `durable` still survives `kill -9`, but not a power cut."""
     programs, folder, server = await find_programs(), Path(tempfile.mkdtemp(prefix="postgres-")), Postgres(free_port())
     (folder / "password").write_text(PASSWORD)
     options = {"cwd": folder, "start_new_session": True}
@@ -101,6 +105,7 @@ async def running_postgres():
     created = await asyncio.to_thread(subprocess.run, create, capture_output=True, text=True, **options)
     assert created.returncode == 0, created.stderr
     serve = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(server.port), "-k", ""]
+    serve += [] if durable else ["-c", "fsync=off", "-c", "full_page_writes=off"]
     with (folder / "log").open("wb") as log:
         command = ["/bin/sh", "-c", _SUPERVISOR, "sh", folder, *serve]
         supervisor = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, **options)

@@ -171,5 +171,5 @@ async def model_server(*steps, wire=None, tls=None):
 async def default_model(settings, *steps):
     """A stand-in that is the default model. `settings` is the fixture of that name."""
     async with model_server(*steps) as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         yield server

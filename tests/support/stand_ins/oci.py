@@ -201,5 +201,5 @@ class Oci(ModelServer):
 async def oci_server(settings, folder, *steps):
     server = Oci(steps, folder)
     async with stand_in(server.handle) as server.origin:
-        settings(**server.settings)
+        await settings(**server.settings)
         yield server

@@ -177,7 +177,7 @@ CASES = {
 }  # fmt: skip
 
 
-def set_up(settings, name, origin):
+async def set_up(settings, name, origin):
     case = CASES[name]
     variables = {case.url_variable: origin, case.key_variable: KEY}
-    settings(SEALFLOW_MODEL=f"{name}:{case.model}", AWS_REGION="us-east-1", **variables)
+    await settings(SEALFLOW_MODEL=f"{name}:{case.model}", AWS_REGION="us-east-1", **variables)

@@ -98,7 +98,7 @@ async def test_a_sensitive_field_that_nothing_supplies_is_a_secret_of_that_name(
     node = call(shop.url, sensitive_headers=ref("call.sensitive_headers"))
     with pytest.raises(InvalidFlow, match="SEALFLOW_SECRET_CALL_SENSITIVE_HEADERS"):
         await run_flow(node)
-    settings(SEALFLOW_SECRET_CALL_SENSITIVE_HEADERS='{"X-Key": "hush-stored"}')
+    await settings(SEALFLOW_SECRET_CALL_SENSITIVE_HEADERS='{"X-Key": "hush-stored"}')
     run = await run_flow(node)
     assert shop.seen[0].headers["X-Key"] == "hush-stored" and b"hush" not in run.trace
 

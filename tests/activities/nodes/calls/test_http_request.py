@@ -31,7 +31,7 @@ async def service(settings):
 
     async with stand_in(handle) as handle.url:
         handle.seen = []
-        settings(SEALFLOW_ALLOW_HOSTS=handle.url.removeprefix("http://"))
+        await settings(SEALFLOW_ALLOW_HOSTS=handle.url.removeprefix("http://"))
         yield handle
 
 

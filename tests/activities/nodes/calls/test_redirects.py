@@ -43,9 +43,9 @@ async def test_a_redirect_reaches_no_server_that_is_not_allowed(tenant, service,
     keys = dict.fromkeys(("JIRA_EMAIL", "JIRA_API_TOKEN", "SERVICENOW_AUTH_TOKEN", "PAGERDUTY_ROUTING_KEY"), TOKEN)
     for secret, value in (keys | dict.fromkeys(("JIRA_BASE_URL", "SERVICENOW_INSTANCE_URL"), service.url)).items():
         await tenant.api.ok("POST", "/api/admin/workflow-secrets", {"name": secret, "value": value, "scope": "global"})
-    settings(PAGERDUTY_EVENTS_URL=service.url)
+    await settings(PAGERDUTY_EVENTS_URL=service.url)
     async with recording() as other, default_model(settings, "Hi") as model:
-        settings(SEALFLOW_ALLOW_HOSTS=f"{service.url},{model.origin}".replace("http://", ""))
+        await settings(SEALFLOW_ALLOW_HOSTS=f"{service.url},{model.origin}".replace("http://", ""))
         service.answers((307, "", {"Location": other.url}))
         run = await tenant.run(flows_that_fetch(service.url)[name], {} if name == "ApiNode" else {"message": "Hi"})
     assert service.requests, run.error

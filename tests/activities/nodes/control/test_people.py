@@ -8,7 +8,6 @@ from sealflow.flows.errors import Conflict, Forbidden
 from sealflow.flows.placeholders import PLACEHOLDER
 from tests.support.flows import call, chain, flow, node
 from tests.support.runs import audited, eventually
-from tests.support.settings import variables_of
 
 
 @tool
@@ -166,9 +165,8 @@ def test_a_default_answer_must_be_complete():
         load_flow(chain(node("ask", "human_input", fields=FORM, timeoutAction="use_default")))
 
 
-async def test_of_decisions_that_race_in_two_processes_exactly_one_counts(app):
-    config = app.runtime.config
-    async with Sealflow(config.data_dir, settings=variables_of(config)) as other:
+async def test_of_decisions_that_race_in_two_processes_exactly_one_counts(app, temporal):
+    async with Sealflow(app.data_dir, settings=app.settings) as other:
         for _ in range(5):
             run = await app.run(load_flow(two_ways()))
             request = run.waiting_for[0]["id"]

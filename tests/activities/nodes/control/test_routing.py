@@ -1,4 +1,3 @@
-from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -92,9 +91,8 @@ async def test_a_join_after_two_conditions_waits_for_just_the_paths_taken(run_fl
     assert ran(run).count("join") == 1
 
 
-async def test_an_endless_cycle_ends_at_the_limit_on_executions(app, run_flow, monkeypatch):
-    services = app.runtime.services
-    monkeypatch.setattr(services, "limits", replace(services.limits, node_executions=300))
+async def test_an_endless_cycle_ends_at_the_limit_on_executions(run_flow, settings):
+    await settings(SEALFLOW_MAX_NODE_EXECUTIONS="300")
     nodes = [js("again"), node("always", "condition", condition="true")]
     run = await run_flow(flow(nodes, "start>again again>always always>again@true"))
     assert "SEALFLOW_MAX_NODE_EXECUTIONS" in run.error

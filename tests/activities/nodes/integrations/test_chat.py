@@ -28,7 +28,7 @@ async def test_slacks_refusal_is_given_in_its_own_words(tenant, service):
 
 
 async def test_the_servers_webhook_serves_only_the_default_tenant(run_flow, tenant, service, settings):
-    settings(SLACK_WEBHOOK_URL=service.url + HOOK)
+    await settings(SLACK_WEBHOOK_URL=service.url + HOOK)
     service.answers("ok")
     assert "SLACK_WEBHOOK_URL is not set" in await tenant.error_of("slack_message", message="hi")
     assert (await output_of(run_flow, "slack_message", {}, message="hi"))["sent"]

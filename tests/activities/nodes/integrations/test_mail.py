@@ -35,7 +35,7 @@ class Mailbox:
 async def mailbox(tmp_path, settings):
     """A real SMTP server that demands STARTTLS and a password."""
     box, certificate = Mailbox(), new_certificate(tmp_path)
-    settings(SSL_CERT_FILE=str(certificate.file))
+    await settings(SSL_CERT_FILE=str(certificate.file))
 
     def authenticate(server, session, envelope, mechanism, given):
         return AuthResult(
@@ -106,9 +106,9 @@ async def test_a_message_reaches_everyone_or_nobody(run_flow, mailbox, change, c
 
 async def test_a_server_must_be_allowed_and_have_a_trusted_certificate(run_flow, mailbox, settings, tmp_path):
     (tmp_path / "other").mkdir()
-    settings(SSL_CERT_FILE=str(new_certificate(tmp_path / "other").file))
+    await settings(SSL_CERT_FILE=str(new_certificate(tmp_path / "other").file))
     assert "CERTIFICATE_VERIFY_FAILED" in await error_of(run_flow, "send_email", {}, **mailbox.data)
-    settings(SEALFLOW_ALLOW_HOSTS="")
+    await settings(SEALFLOW_ALLOW_HOSTS="")
     assert "SEALFLOW_ALLOW_HOSTS" in await error_of(run_flow, "send_email", {}, **mailbox.data)
 
 
@@ -130,8 +130,8 @@ async def test_one_port_is_tls_from_the_start(run_flow, mailbox, monkeypatch):
 
 
 async def test_outlook_signs_in_with_the_servers_account(run_flow, mailbox, settings):
-    settings(OUTLOOK_USER="bot@example.com", OUTLOOK_PASSWORD=PASSWORD)
-    settings(OUTLOOK_SMTP_HOST="127.0.0.1", OUTLOOK_SMTP_PORT=str(mailbox.port))
+    await settings(OUTLOOK_USER="bot@example.com", OUTLOOK_PASSWORD=PASSWORD)
+    await settings(OUTLOOK_SMTP_HOST="127.0.0.1", OUTLOOK_SMTP_PORT=str(mailbox.port))
     data = {"to": "ann@example.com", "subject": "Hello", "body": "{{text}}", "isHtml": False}
     assert (await output_of(run_flow, "outlook_email", {"text": "a < b"}, **data))["to"] == "ann@example.com"
     assert (mailbox.message["From"], mailbox.message.get_content()) == ("bot@example.com", "a < b")

@@ -8,10 +8,17 @@ TOKEN = "a-token-of-the-service"
 
 
 @pytest.fixture(autouse=True)
-def credentials(settings, service):
-    settings(JIRA_BASE_URL=service.url, JIRA_EMAIL="bot@example.com", JIRA_API_TOKEN=TOKEN)
-    settings(SERVICENOW_INSTANCE_URL=service.url, SERVICENOW_USERNAME="bot", SERVICENOW_PASSWORD=TOKEN)
-    settings(PAGERDUTY_EVENTS_URL=service.url, PAGERDUTY_ROUTING_KEY=TOKEN)
+async def credentials(settings, service):
+    await settings(
+        JIRA_BASE_URL=service.url,
+        JIRA_EMAIL="bot@example.com",
+        JIRA_API_TOKEN=TOKEN,
+        SERVICENOW_INSTANCE_URL=service.url,
+        SERVICENOW_USERNAME="bot",
+        SERVICENOW_PASSWORD=TOKEN,
+        PAGERDUTY_EVENTS_URL=service.url,
+        PAGERDUTY_ROUTING_KEY=TOKEN,
+    )
 
 
 def signed_in_as(request):

@@ -10,13 +10,14 @@ from tests.support.stand_ins.knowledge import embedding_server
 async def embedder(settings):
     """A stand-in provider is the default embedding model."""
     async with embedding_server() as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         yield server
 
 
 @pytest.fixture(scope="session")
-async def local_model(app):
+async def local_model(new_app):
     try:
-        await embed_locally(app.runtime.services.resources, DEFAULT_EMBEDDER, ["ready?"], is_query=True)
+        async with new_app() as app:
+            await embed_locally(app.runtime.services.resources, DEFAULT_EMBEDDER, ["ready?"], is_query=True)
     except NodeError as error:
         pytest.skip(str(error))

@@ -49,7 +49,7 @@ def source(request, tmp_path_factory):
 
 @pytest.fixture
 async def shop(tenant, source, settings):
-    settings(SEALFLOW_ALLOW_FILES=source.connection.get("path", ""))
+    await settings(SEALFLOW_ALLOW_FILES=source.connection.get("path", ""))
     await tenant.connect("shop", **source.connection)
     return tenant
 
@@ -88,7 +88,7 @@ async def test_a_slow_query_is_stopped(shop, source):
 async def test_a_question_becomes_sql_that_is_in_the_trace_and_cannot_write(shop, source, settings):
     replies = ("DELETE FROM tickets", "SELECT nope FROM tickets", "```sql\nSELECT count(*) AS n FROM tickets;\n```")
     async with model_server(*replies) as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         run = await shop.run_node("data_source", {"question": "How many?"}, connection="shop")
     assert run.status == "completed", run.error
     assert run.output["rows"] == [{"n": 3}] and "title" in server.requests[0].texts[0]

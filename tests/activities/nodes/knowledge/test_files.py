@@ -55,8 +55,8 @@ async def test_equal_bytes_are_kept_once_and_go_with_the_last_name(app, tenant):
     assert await pieces_stored(app, tenant) == 0
 
 
-async def test_a_file_past_the_limit_is_refused_by_its_setting(app, tenant, monkeypatch):
-    monkeypatch.setattr(app.runtime.services, "limits", type(app.runtime.services.limits)(file_bytes=10))
+async def test_a_file_past_the_limit_is_refused_by_its_setting(tenant, settings):
+    await settings(SEALFLOW_MAX_FILE_BYTES="10")
     refused = await tenant.api.send("POST", "/api/files?name=a.txt", data=b"x" * 11)
     assert refused.status == 413 and "SEALFLOW_MAX_FILE_BYTES" in refused.json["error"]
 
@@ -86,7 +86,7 @@ async def test_a_model_is_given_the_text_of_files_and_the_bytes_of_images(tenant
     run_input["USER_IMAGE"] = await upload(tenant.api, "a.png", b"\x89PNG\r\n\x1a\n")
     ask = node("ask", "model", prompt="Review", files="{{input.USER_FILE}}", images=["{{input.USER_IMAGE}}"])
     async with model_server("Fine.") as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         run = await tenant.run(from_start({"supportFiles": True, "supportImages": True}, ask), run_input)
     assert run.status == "completed", run.error
     text, image = server.requests[0].texts[-1]

@@ -83,7 +83,7 @@ async def test_a_collection_refuses_another_model(tenant, embedder, settings):
         "knowledge_ingest", collection="help", content="some more text", model=large
     )
     assert (await tenant.api.send("PUT", BASE, {"embeddingModel": large})).status == 400
-    settings(SEALFLOW_EMBEDDING_MODEL=large)
+    await settings(SEALFLOW_EMBEDDING_MODEL=large)
     run = await tenant.run_node("knowledge_search", query="small")
     assert run.of("model_usage")[0]["model"] == "text-embedding-3-small" and run.of("model_usage")[0]["cost"] > 0
     assert "SEALFLOW_LOCAL_MODELS" in await tenant.error_of("embedding", {"text": "x"}, model="local:someone/else")
@@ -203,14 +203,14 @@ async def test_postgresql_searches_without_pgvector_and_uses_it_once_it_can(tmp_
 
 
 async def test_a_cross_encoder_that_cannot_be_loaded_fails_and_is_not_replaced_by_bm25(tenant, settings):
-    settings(SEALFLOW_RERANK_MODEL="not-a-model")
+    await settings(SEALFLOW_RERANK_MODEL="not-a-model")
     error = await tenant.error_of("rerank", {"results": ["a cat"]}, query="cat", method="cross-encoder")
     assert "not-a-model could not be loaded" in error
 
 
 async def test_the_cross_encoder_gives_the_scores_that_its_makers_publish(tenant, settings, embedder, tmp_path):
     await asyncio.to_thread(write_cross_encoder, tmp_path / "Xenova/ms-marco-MiniLM-L-6-v2")
-    settings(SEALFLOW_MODEL_FOLDER=str(tmp_path))
+    await settings(SEALFLOW_MODEL_FOLDER=str(tmp_path))
     query, museums = "How many people live in Berlin?", "Berlin is well known for its museums."
     answer = "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square kilometers."
     given = {"results": [museums, "too long " * 2000, answer]}

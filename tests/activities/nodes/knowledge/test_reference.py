@@ -55,7 +55,7 @@ async def test_an_exported_flow_runs_unchanged(tenant, settings, local_model, pa
                 name, kind="mcp", url=await stack.enter_async_context(served(server)), trustAnnotations=True
             )
         model = await stack.enter_async_context(model_server(ANSWER))
-        settings(**model.settings)
+        await settings(**model.settings)
         run = await tenant.run(document, document["defaultInputs"])
     assert run.status == "completed", run.error
     assert calls.keys() == {drawn["toolName"] for drawn in tools} and "{{" not in json.dumps(calls)

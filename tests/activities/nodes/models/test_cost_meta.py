@@ -6,7 +6,7 @@ from tests.support.stand_ins.models import model_server
 @pytest.mark.parametrize("kind", ["llm_completion", "openagentic_chat", "agent_single"])
 async def test_an_output_says_what_its_model_used(tenant, settings, kind):
     async with model_server("Paris.") as model:
-        settings(**model.settings)
+        await settings(**model.settings)
         run = await tenant.run_node(kind, prompt="The capital?")
     (used,) = run.of("model_usage")
     assert run.output["_costMeta"] == {

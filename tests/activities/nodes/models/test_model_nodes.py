@@ -197,7 +197,7 @@ async def test_the_model_node_takes_tools_and_images_which_pass_the_guard(run_fl
     data = {"tools": ["model_node_double"], "images": ["{{pictures}}"]}
     async with stand_in(picture) as url, default_model(settings, calls(model_node_double={"n": 2}), echo) as server:
         output = await output_of(run_flow, "model", {"message": "Look", "pictures": [inline, url]}, **data)
-        settings(SEALFLOW_ALLOW_HOSTS="")
+        await settings(SEALFLOW_ALLOW_HOSTS="")
         assert "outbound guard" in await error_of(run_flow, "model", {"message": "Look", "pictures": url}, **data)
     assert (output["content"], len(server.requests)) == ("[4]", 2)
     assert [part["image_url"]["url"] for part in server.requests[0].texts[0][1:]] == [inline, inline]

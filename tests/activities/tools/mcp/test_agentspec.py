@@ -101,7 +101,7 @@ async def test_a_client_certificate_is_read_only_from_files_that_are_allowed(ten
         files = await kept(tenant, key_file=key_file, cert_file=file, ca_file=file)
         flow = flow_calling(component("StreamableHTTPmTLSTransport", "server", url=url, **files))
         assert "SEALFLOW_ALLOW_FILES" in (await tenant.run(flow, {"name": "Ada"})).error
-        settings(SEALFLOW_ALLOW_FILES=f"{file},{key_file}")
+        await settings(SEALFLOW_ALLOW_FILES=f"{file},{key_file}")
         assert (await tenant.run(flow, {"name": "Ada"})).output == {"greeting": "Hello, Ada"}
 
 

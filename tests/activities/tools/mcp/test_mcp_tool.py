@@ -95,7 +95,7 @@ async def test_a_server_that_is_silent_forbidden_or_refusing_fails_the_node(call
     assert "HTTP 401" in (await call("greet", {"name": "x"})).error
     await tenant.connect("inventory", **inventory.connection, trustAnnotations=True, timeoutMs=1500)
     assert "timed out after 1500 ms" in (await call("dawdle")).error
-    settings(SEALFLOW_ALLOW_HOSTS="")
+    await settings(SEALFLOW_ALLOW_HOSTS="")
     assert "SEALFLOW_ALLOW_HOSTS" in (await call("greet", {"name": "x"})).error
 
 

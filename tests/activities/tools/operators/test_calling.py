@@ -126,7 +126,7 @@ async def test_a_redirect_takes_no_request_outside_the_connection(call, service)
 
 
 async def test_the_outbound_guard_holds_for_a_connection(call, service, settings):
-    settings(SEALFLOW_ALLOW_HOSTS="")
+    await settings(SEALFLOW_ALLOW_HOSTS="")
     assert "SEALFLOW_ALLOW_HOSTS" in (await call(READ, {})).error
     assert not service.requests
 

@@ -60,7 +60,7 @@ async def desk():
 @pytest.fixture
 async def model(settings):
     async with model_server(lambda request: json.dumps(LOW if "typo" in request.texts[-1] else HIGH)) as server:
-        settings(**server.settings)
+        await settings(**server.settings)
         yield server
 
 
