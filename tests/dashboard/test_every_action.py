@@ -152,7 +152,7 @@ async def test_an_action_is_done_once(tab, settings, name):
         ids["run"] = (await api.ok("POST", f"/api/workflows/{ids['flow']}/execute", {}))["execution"]["id"]
     patch = json.dumps({"nodes": [{"id": "say", "data": {"template": "HI"}}]})
     async with embedding_server() as embeddings, default_model(settings, patch):
-        settings(**embeddings.settings)
+        await settings(**embeddings.settings)
         for method, path, body in action.given:
             await api.ok(method, path.format(**ids), body)
         await tab.visit(action.at.format(**ids))
