@@ -1,10 +1,12 @@
 """What one process shares among all its runs."""
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, TypeVar
 
+from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.state import Event
 from sealflow.settings.config import Config
@@ -28,8 +30,9 @@ Observer = Callable[[RunRecord, Sequence[Event]], None]
 class Resources:
     """Things that are costly to open, such as a pool of sandboxes: opened on first use, and closed at the end."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, registry: Registry = DEFAULT) -> None:
         self.config = config
+        self.registry = registry
         self._opened: dict[object, asyncio.Task[Any]] = {}
         self._exits = AsyncExitStack()
 
@@ -50,9 +53,10 @@ class Services:
     saved_flow: Callable[[RunRecord, Event, str], Awaitable[Flow]]
     """Finds a saved flow by tenant and name. The runtime supplies it, as compiling is not done at this level."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, registry: Registry = DEFAULT) -> None:
         config.make_data_dir()
         self.config = config
+        self.registry = registry
         self.limits = config.limits
         self.keys = config.signing_keys(create=True)
         self.database = open_database(config.database_url, config.data_dir)
@@ -63,7 +67,9 @@ class Services:
         self.runs = Runs(self.database)
         self.journal = Journal(self.database)
         self.tenants = Tenants(self.database)
-        self.resources = Resources(config)
+        self.resources = Resources(config, registry)
+        self.compiled_versions: OrderedDict[tuple[str, str], Flow] = OrderedDict()
+        """The latest used versions of saved flows, as this registry and these limits compile them."""
 
     def _adopt_keys(self, transaction: Transaction) -> KeyRings:
         rings = check_keys(self.config, self.keys, transaction)

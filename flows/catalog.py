@@ -55,18 +55,17 @@ class Body:
     """The handle of edges that are not part of the body, but run once the node is done."""
 
 
-def no_input(activation: Activation) -> None:
+def no_input(activation: Activation, tools: Mapping[str, Any]) -> None:
     """The `acts_on` of a type that never reads its input."""
 
 
-@dataclass(frozen=True)
-class NodeType:
-    name: str
-    settings: type[Settings]
-    run: Callable[[Any, Any], Awaitable[Any]]
-    """Called with the settings and the node's context."""
-    kind: Kind
-    group: str
+@dataclass(frozen=True, kw_only=True)
+class NodeOptions:
+    """The options of `@node`."""
+
+    kind: Kind = "effect"
+    group: str = "Custom"
+    """Where the palette lists it."""
     version: int = 1
     """Raise it when the same settings and input come to give another result."""
     earlier_versions: tuple[int, ...] = ()
@@ -109,8 +108,8 @@ class NodeType:
     """Given the settings, raises TooLarge for one that is past a limit, so that the flow is refused before a run."""
     is_service: bool = False
     """It speaks for a model or an outside service, and so fails if its output reports an error."""
-    acts_on: Callable[[Activation], Any] | None = None
-    """Gives what it uses beside its settings and their templates, if that is not its whole input.
+    acts_on: Callable[[Activation, Mapping[str, Any]], Any] | None = None
+    """Given also the registered tools, gives what it uses beside its settings and templates, if not its whole input.
 
     Two executions that agree in all of these are the same effect, and share an idempotency key when one is a retry.
     """
@@ -118,6 +117,16 @@ class NodeType:
     """Given the settings and an output, gives the key that it took for its run, which a fork must know to be taken."""
     drawable: bool = True
     """False for a type that only a reader produces, which the native format cannot name."""
+    replaces: bool = False
+    """It takes the place of the built-in or installed type of its name, which is otherwise an error."""
+
+
+@dataclass(frozen=True)
+class NodeType(NodeOptions):
+    name: str
+    settings: type[Settings]
+    run: Callable[[Any, Any], Awaitable[Any]]
+    """Called with the settings and the node's context."""
 
     def is_effect(self, settings: Mapping[str, Any], late_settings: Mapping[str, str]) -> bool:
         return self.kind == "effect" or (self.effect_if is not None and self.effect_if({**settings, **late_settings}))

@@ -30,6 +30,10 @@ class Unavailable(SealflowError):
     """The database or Temporal cannot do its work now. Nothing was changed."""
 
 
+class RegistrationError(SealflowError):
+    """A tool, node type, flow or model provider cannot be registered: its name is taken, or it is badly declared."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One finding about a flow or an input."""

@@ -114,12 +114,12 @@ class ReplayHost(OfflineHost):
         halted, scope.halted = scope.halted, False
         node = activation.node
         finished = found is not None and found["type"] == "node_complete"
-        if finished and node.policy.timeout_ms and not (units or is_effect(node)):
+        if finished and node.policy.timeout_ms and not (units or is_effect(node, self.registry)):
             activation.node = replace(node, policy=replace(node.policy, timeout_ms=node.policy.timeout_ms * _PATIENCE))
         try:
             await attempt(NodeContext(self, activation))
         except Interrupt as interrupt:
-            if not (isinstance(interrupt.verdict, NotChecked) and is_effect(activation.node)):
+            if not (isinstance(interrupt.verdict, NotChecked) and is_effect(activation.node, self.registry)):
                 raise interrupt.verdict from None
             self.mark_unverified(activation, "call a flow, and needed the store to do so")
             return None

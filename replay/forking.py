@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from sealflow.activities.engine.recovery import FALLBACK_UNIT
 from sealflow.activities.node_api.context import result_in
-from sealflow.activities.node_api.registry import catalog
 from sealflow.activities.node_api.repeats import arguments_digest, is_at_most_once, is_effect
+from sealflow.activities.registry import Registry
 from sealflow.activities.tools.sign_off import SIGN_OFF_UNIT
 from sealflow.flows.errors import Conflict, Invalid, Problem, did_you_mean
 from sealflow.flows.model import FUSED, Flow, Node
@@ -48,7 +48,8 @@ def definitions(flow: Flow) -> Mapping[str, list[Any]]:
 class ForkPlan:
     """Follows the parent's events, and gives the fork's first ones."""
 
-    def __init__(self, from_node: str, *, new_input: bool) -> None:
+    def __init__(self, from_node: str, registry: Registry, *, new_input: bool) -> None:
+        self._registry = registry
         self.state = RunState()
         self._from_node, self._new_input = from_node, new_input
         self._events: list[tuple[Event, _Ended | None]] = []
@@ -61,7 +62,7 @@ class ForkPlan:
             activation = state.activation(event)
             inherited = state.inheritance.find(activation) if state.inheritance else None
             chance = inherited.get("chance", {}) if inherited else activation.started or {}
-            digest, failures = arguments_digest(activation, state.start), len(activation.scope.failures)
+            digest, failures = arguments_digest(activation, state.start, self._registry), len(activation.scope.failures)
             state.apply(event)
             is_unhandled = event["type"] == "node_error" and len(activation.scope.failures) > failures
             ended = _Ended(activation, digest, chance, is_unhandled)
@@ -97,7 +98,7 @@ class ForkPlan:
         fatal = {one for one in unhandled if last[one]["type"] == "node_error" and _fails_its_owners(one, last)}
         to_retry = {one for one in fatal if one.node.id == self._from_node}
         anew, approved, redone = Lineage(), Lineage(), Lineage()
-        effects, copied = _Effects(self.state, self._from_node), set[int]()
+        effects, copied = _Effects(self.state, self._from_node, self._registry), set[int]()
         for event, ended in self._events:
             asked = approved.follow(event, chosen=_is_gate(event))
             if ended is None or last[ended.activation] is not event:
@@ -111,11 +112,11 @@ class ForkPlan:
             is_gate = any(_is_gate(unit.opened) for unit in activation.units.values())
             has_scopes = any(unit.scopes for unit in activation.units.values())
             # An agent that is asked again need not answer alike, so nothing that it led to can be kept.
-            decides_anew = asked and _is_whole(activation) and (is_gate or has_scopes)
+            decides_anew = asked and _is_whole(activation, self._registry) and (is_gate or has_scopes)
             runs_anew = anew.follow(event, chosen=is_named or activation in fatal or decides_anew)
             # Naming a node that finished asks for it, and all that follows from it, to be done a second time.
             is_redone = redone.follow(event, chosen=is_named and not failed)
-            path = None if runs_anew or _is_part(activation) else paths[activation.scope]
+            path = None if runs_anew or _is_part(activation, self._registry) else paths[activation.scope]
             # Where the fork takes another course to it, a finished effect is still not done again. But one that a
             # further round may have to do afresh, or that an approval must allow again, is inherited only in place.
             may_be_repeated = asked or any(
@@ -124,12 +125,17 @@ class ForkPlan:
             )
             stands = False
             if path is not None:
-                kind = catalog().get(activation.node.type)
-                is_pure = kind is not None and kind.kind == "pure" and not is_effect(activation.node)
+                kind = self._registry.node_types.get(activation.node.type)
+                is_pure = kind is not None and kind.kind == "pure" and not is_effect(activation.node, self._registry)
                 is_stale = asked or self._new_input or (kind is not None and kind.version != activation.node.version)
-                is_local = self._new_input and _claim_in(activation.node, event) is not None
-                runs_again = is_gate or (is_pure and is_stale) or is_local or (has_scopes and not _is_whole(activation))
-                yield _result(event, ended, path, runs_again=runs_again, is_pure=is_pure)
+                is_local = self._new_input and _claim_in(activation.node, event, self._registry) is not None
+                runs_again = (
+                    is_gate
+                    or (is_pure and is_stale)
+                    or is_local
+                    or (has_scopes and not _is_whole(activation, self._registry))
+                )
+                yield _result(event, ended, path, self._registry, runs_again=runs_again, is_pure=is_pure)
                 copied.update(() if runs_again else [event["seq"]])
                 stands = not (runs_again or may_be_repeated)
             effects.note(event, ended, is_redone=is_redone, is_retry=is_retry, stands=stands)
@@ -139,8 +145,8 @@ class ForkPlan:
 class _Effects:
     """The parent's effects. One that runs again with the same arguments is the same effect, unless it was asked for."""
 
-    def __init__(self, state: RunState, from_node: str) -> None:
-        self._state, self._from_node = state, from_node
+    def __init__(self, state: RunState, from_node: str, registry: Registry) -> None:
+        self._state, self._from_node, self._registry = state, from_node, registry
         # Those that the parent inherited and never reached pass on.
         self._kept: dict[Effect, Event | None] = {effect: effect.result for effect in state.effects.inherited}
         self._released: set[str] = set()
@@ -149,10 +155,10 @@ class _Effects:
     def note(self, event: Event, ended: _Ended, *, is_redone: bool, is_retry: bool, stands: bool) -> None:
         activation, failed = ended.activation, event["type"] != "node_complete"
         is_wrapper = any(unit.scopes for key, unit in activation.units.items() if key != FALLBACK_UNIT)
-        if is_wrapper or not is_effect(activation.node):
+        if is_wrapper or not is_effect(activation.node, self._registry):
             own = None
         elif (own := activation.effect) is None:
-            site = site_of(activation, None) if is_at_most_once(activation.node) else None
+            site = site_of(activation, None) if is_at_most_once(activation.node, self._registry) else None
             own = Effect(activation.node.id, ended.digest, [self._state.start["nonce"], *activation.place_in_run, ""])
             own.site, own.result = site, event if site and not failed else None
             own.bar = "outcome_unknown" if site and event.get("reason") == "outcome_unknown" else None
@@ -222,17 +228,17 @@ def _is_gate(event: Event) -> bool:
     return event["type"] == "approval_required" and not event["unit"].startswith(SIGN_OFF_UNIT)
 
 
-def _is_whole(activation: Activation) -> bool:
+def _is_whole(activation: Activation, registry: Registry) -> bool:
     """What an agent or a fallback ran is part of the node's result, and is inherited with that or not at all."""
-    kind = catalog().get(activation.node.type)
+    kind = registry.node_types.get(activation.node.type)
     return bool(kind and kind.slow) or FALLBACK_UNIT in activation.units
 
 
-def _is_part(activation: Activation) -> bool:
-    return any(_is_whole(unit.activation) for unit in activation.units_around())
+def _is_part(activation: Activation, registry: Registry) -> bool:
+    return any(_is_whole(unit.activation, registry) for unit in activation.units_around())
 
 
-def _result(result: Event, ended: _Ended, path: str, *, runs_again: bool, is_pure: bool) -> _Fields:
+def _result(result: Event, ended: _Ended, path: str, registry: Registry, *, runs_again: bool, is_pure: bool) -> _Fields:
     activation = ended.activation
     public = {"forNode": activation.node.id, "forPath": path, "forPass": activation.number}
     public["parentSeq"] = result["seq"]
@@ -240,15 +246,15 @@ def _result(result: Event, ended: _Ended, path: str, *, runs_again: bool, is_pur
     if runs_again:
         return "result_inherited", public | {"runsAgain": True}, {}
     private = {name: result[name] for name in INHERITED_FIELDS if name in result} | {"argumentsDigest": ended.digest}
-    if claim := _claim_in(activation.node, result):
+    if claim := _claim_in(activation.node, result, registry):
         private |= {"claim": claim, "scope": scope_digest(activation.scope)}
     if is_pure and ended.chance:
         private["chance"] = {name: ended.chance[name] for name in ("timestamp", "salt")}
     return "result_inherited", public, private
 
 
-def _claim_in(node: Node, result: Event) -> dict[str, Any] | None:
-    kind = catalog().get(node.type)
+def _claim_in(node: Node, result: Event, registry: Registry) -> dict[str, Any] | None:
+    kind = registry.node_types.get(node.type)
     if not (kind and kind.claims) or node.bypass or result["type"] != "node_complete":
         return None
     return kind.claims(kind.settings.model_validate(node.settings), result["output"])

@@ -31,7 +31,7 @@ class OfflineHost:
     secrets = None
 
     def __init__(self, state: RunState, tenant: str, run_id: str, resources: Resources, limits: Limits) -> None:
-        self.state, self.limits = state, limits
+        self.state, self.limits, self.registry = state, limits, resources.registry
         self.record = RunRecord(0, tenant, run_id, "", "", None, None, "", None, "", "")
         self.used_resources = False
         self._resources = resources

@@ -95,7 +95,11 @@ class _Regression(OfflineHost):
         for event in events:
             if event["type"] in NODE_RESULTS:
                 activation = state.activation(event)
-                request = self._request(activation) if _asks_outside(activation) or is_effect(activation.node) else None
+                request = (
+                    self._request(activation)
+                    if _asks_outside(activation) or is_effect(activation.node, self.registry)
+                    else None
+                )
                 self._record[_place(activation)] = _Recorded(activation, event, request)
             state.apply(event)
         if state.ending is None or state.stopping:
@@ -160,7 +164,7 @@ class _Regression(OfflineHost):
     async def _attempt(self, activation: Activation) -> None:
         place = _place(activation)
         found = self._record.get(place)
-        if activation.scope.halted or not (is_effect(activation.node) or (found and found.request)):
+        if activation.scope.halted or not (is_effect(activation.node, self.registry) or (found and found.request)):
             await attempt(NodeContext(self, activation))
             if _asks_outside(activation):
                 self.departures.append(Divergence(place, "it waits for an answer that the record lacks", (None, None)))

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from sealflow.activities.engine.executor import may_repeat
-from sealflow.activities.node_api.registry import catalog
 from sealflow.activities.node_api.repeats import is_at_most_once, is_effect
+from sealflow.activities.registry import Registry
 from sealflow.activities.services import Resources
 from sealflow.activities.tools.sign_off import SignOffCheck
 from sealflow.flows.errors import TooLarge
@@ -55,6 +55,7 @@ async def replay(
     trace: bytes | BinaryIO, verified: Verified, resources: Resources, limits: Limits | None = None
 ) -> Replayed:
     """Raises Diverged at the first event that the flow would not have led to, or NotChecked."""
+    resources.registry.check()
     run = _Replay(verified, resources, limits or resources.config.limits)
     try:
         for line in read_lines(trace):
@@ -78,10 +79,10 @@ class _Replay:
         self.state = RunState()
         self.replayed = Replayed()
         self._rehearsal = ReplayHost(self.state, seal.tenant_id, seal.execution_id, resources, limits)
-        self._limits = limits
+        self._limits, self._registry = limits, resources.registry
         self._attachments: dict[str, bytes] = {}
         self._hidden = Lineage()
-        self._sign_offs = SignOffCheck(self.state)
+        self._sign_offs = SignOffCheck(self.state, resources.registry)
         self._claims: dict[Activation, Event] = {}
         """The event that began each attempt that is under way, for nodes that are recomputed."""
         self._excuse = self._rehearsal.mark_unverified
@@ -163,7 +164,7 @@ class _Replay:
     def _begin_attempt(self, activation: Activation, event: Event) -> None:
         if event["type"] == "node_start" and event.get("inputs") != (sources := activation.sources()):
             self._compare({"type": "node_start", "inputs": sources}, event, ["inputs"])
-        if _is_recomputed(activation.node):
+        if _is_recomputed(activation.node, self._registry):
             self._claims[activation] = event
         if self.state.progress.semantics == 1:
             self._note_repeat(activation, event)
@@ -183,7 +184,7 @@ class _Replay:
         if activation.phase is not Phase.RUNNING:
             raise InvalidTransition(f"node '{activation.node.id}' is not running")
         claim = self._claims.pop(activation, None)
-        if event.get("reason") == "outcome_unknown" and is_at_most_once(activation.node):
+        if event.get("reason") == "outcome_unknown" and is_at_most_once(activation.node, self._registry):
             around = activation.units_around()
             self._unknown.update({(unit.activation, activation.node.id): (unit, event["seq"]) for unit in around})
         inherited = self.state.inheritance.find(activation) if self.state.inheritance else None
@@ -197,9 +198,11 @@ class _Replay:
         elif hidden:
             _check_policy(activation, event)
             self._excuse(activation, "depend on redacted events")
-        elif event["type"] == "node_waiting" or _was_interrupted(activation, event):
+        elif event["type"] == "node_waiting" or _was_interrupted(activation, event, self._registry):
             await self._check_units(activation, claim)
-            if event["type"] == "node_error" and (activation.scope.halted or is_effect(activation.node)):
+            if event["type"] == "node_error" and (
+                activation.scope.halted or is_effect(activation.node, self._registry)
+            ):
                 self._excuse(activation, "were stopped")
             elif event["type"] == "node_error":
                 doubt = f"event {event['seq']} fails node '{activation.node.id}' for the loss of its worker"
@@ -217,8 +220,15 @@ class _Replay:
         if not (inherited or repeated or (hidden and (in_fork or activation.scope.rounds))):
             raise InvalidTransition(f"node '{node.id}' has no result to inherit")
         is_old = self.state.progress.semantics == 1
-        is_computed = not (hidden or is_effect(node) or activation.units) and _is_recomputed(node)
-        if inherited and is_computed and found["type"] == "node_complete" and catalog()[node.type].kind == "pure":
+        is_computed = not (hidden or is_effect(node, self._registry) or activation.units) and _is_recomputed(
+            node, self._registry
+        )
+        if (
+            inherited
+            and is_computed
+            and found["type"] == "node_complete"
+            and self._registry.node_types[node.type].kind == "pure"
+        ):
             here = await self._rehearsal.run_inherited(activation, inherited) or {}
             cause = disagreement(here, found, ["branch"] if is_old else ["branch", "output"])
             if cause and not self._rehearsal.is_matter_of_speed(activation, found):
@@ -256,11 +266,11 @@ class _Replay:
             raise Diverged(found["seq"], f"differs at node '{found['nodeId']}': {cause}")
 
     def _count(self, activation: Activation, *, recomputed: bool) -> None:
-        if activation.node.type not in catalog():
+        if activation.node.type not in self._registry.node_types:
             unknown = f"the type '{activation.node.type}', which is not registered (see --app)"
             self._excuse(activation, f"have {unknown}", f"node '{activation.node.id}' has {unknown}")
-        elif not (is_effect(activation.node) or _has_version(activation.node)):
-            node, now = activation.node, catalog()[activation.node.type].version
+        elif not (is_effect(activation.node, self._registry) or _has_version(activation.node, self._registry)):
+            node, now = activation.node, self._registry.node_types[activation.node.type].version
             self._excuse(activation, f"ran as version {node.version} of the type '{node.type}', which is now at {now}")
         if mark_unverified := self._rehearsal.excused.pop(activation, None):
             self.replayed.unchecked[mark_unverified] += 1
@@ -287,19 +297,19 @@ class _Replay:
             raise Diverged(found["seq"], f"differs at {where}: {cause}")
 
 
-def _has_version(node: Node) -> bool:
-    kind = catalog()[node.type]
+def _has_version(node: Node, registry: Registry) -> bool:
+    kind = registry.node_types[node.type]
     return bool(node.bypass) or node.version in (kind.version, *kind.earlier_versions)
 
 
-def _is_recomputed(node: Node) -> bool:
+def _is_recomputed(node: Node, registry: Registry) -> bool:
     """The only effect of a node that calls a flow is to fetch that flow, which is attached."""
-    if (kind := catalog().get(node.type)) is None:
+    if (kind := registry.node_types.get(node.type)) is None:
         return bool(node.bypass)
-    return (not is_effect(node) or kind.calls is not None) and _has_version(node)
+    return (not is_effect(node, registry) or kind.calls is not None) and _has_version(node, registry)
 
 
-def _was_interrupted(activation: Activation, event: Event) -> bool:
+def _was_interrupted(activation: Activation, event: Event, registry: Registry) -> bool:
     """Whether the attempt ended for a reason that lies outside the node, and that the run's state allows."""
     match event["type"], event.get("reason"):
         case "node_retry", "worker_lost":
@@ -307,7 +317,7 @@ def _was_interrupted(activation: Activation, event: Event) -> bool:
         case "node_error", "stopped":
             return activation.scope.halted
         case "node_error", "outcome_unknown":
-            return activation.scope.halted or not may_repeat(activation)
+            return activation.scope.halted or not may_repeat(activation, registry)
     return False
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.registry import Registry
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.model import Flow, Node
 from sealflow.tracing.comparison import NODE_RESULTS, Event
@@ -51,8 +51,8 @@ class Report:
     """All of them, of which `spans` has the first."""
 
 
-def gather(trace: BinaryIO) -> Report:
-    gatherer = _Gatherer()
+def gather(trace: BinaryIO, registry: Registry) -> Report:
+    gatherer = _Gatherer(registry)
     for line in read_lines(trace):
         if b"\t" in line:
             gatherer.take(parse_event(line))
@@ -63,7 +63,8 @@ def gather(trace: BinaryIO) -> Report:
 
 
 class _Gatherer:
-    def __init__(self) -> None:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
         self.report = Report()
         self._names: dict[str, str] = {}
         self._nodes: dict[tuple[str, str], Node] = {}
@@ -125,6 +126,6 @@ class _Gatherer:
         if node := self._nodes.get((next(called, self.report.start["flowDigest"]), place[1])):
             self.report.secrets.update(dict.fromkeys(node.secrets, times))
             # The tools of a model are only offered to it, and count when they are called.
-            kind = catalog().get(node.type)
+            kind = self._registry.node_types.get(node.type)
             if not (kind and kind.slow):
                 self.report.tools.update(dict.fromkeys(node.tools, times))

@@ -68,7 +68,7 @@ class Sealflow:
 
     def load_flow(self, source: Source | FlowDefinition, components: Source | None = None) -> Flow:
         """As the function `load_flow`, under the limits in this instance's settings."""
-        return load_within(self.runtime.config.limits, source, components)
+        return load_within(self.runtime.config.limits, self.runtime.registry, source, components)
 
     async def run(self, flow: Flow | str, input: Any = None, *, id: str | None = None) -> Run:
         """Run a flow until it has ended or waits for a person. The same `id` again joins that run."""

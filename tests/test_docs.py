@@ -6,8 +6,8 @@ import runpy
 
 import pytest
 
-from sealflow.activities.node_api.registry import catalog
 from tests.support.pages import Page
+from tests.support.registry import borrowed_names
 from tests.support.shared import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -30,11 +30,11 @@ async def test_the_api_example_streams_to_a_seal(api, tmp_path):
     assert "event: seal" in await page.run(f"{saving[0]}\n{executing}", ID=saved["workflow"]["id"])
 
 
-async def test_the_contributed_node_type_passes_its_test(run_flow, tmp_path, monkeypatch):
-    monkeypatch.setitem(catalog(), "repeat_text", None)  # So that it is taken out again afterwards.
+async def test_the_contributed_node_type_passes_its_test(run_flow, tmp_path):
     page = Page("CONTRIBUTING.md", tmp_path)
-    runpy.run_path(page.save("repeat_text.py", "class RepeatText"))
-    await runpy.run_path(page.save("its_test.py", "def test_text_is_repeated"))["test_text_is_repeated"](run_flow)
+    with borrowed_names():
+        runpy.run_path(page.save("repeat_text.py", "class RepeatText"))
+        await runpy.run_path(page.save("its_test.py", "def test_text_is_repeated"))["test_text_is_repeated"](run_flow)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -12,7 +12,6 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Said
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.python_tools import TOOLS
 from sealflow.activities.tools.calling import ToolRef, bind_tools, call_as_unit
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.values import freeze
@@ -63,7 +62,7 @@ class RunBridge:
     async def _default_tools(self) -> Sequence[str]:
         """Those that the tenant has chosen for agents. A run that began with version 1 keeps all that there are."""
         if self._context.version == 1:
-            return [*TOOLS, *await self._services()]
+            return [*self._context.host.registry.tools, *await self._services()]
         host = self._context.host
         return (await host.services.tenants.settings(host.record.tenant)).agent_tools or ()
 
@@ -75,9 +74,13 @@ class RunBridge:
         return dict.fromkeys(servers, "mcp") | dict.fromkeys(operators, "operator")
 
     async def _locate(self, name: str) -> ToolRef:
-        if name in TOOLS:
+        if name in self._context.host.registry.tools:
             return ToolRef(name=name)
         if source := (await self._services()).get(name.partition(".")[0]):
             return ToolRef(name=name, source=source)
-        fix = did_you_mean(name, TOOLS, f'define it with @tool(name="{name}"), or name an operator or an MCP server')
+        fix = did_you_mean(
+            name,
+            self._context.host.registry.tools,
+            f'define it with @tool(name="{name}"), or name an operator or an MCP server',
+        )
         raise NodeError(f"there is no tool '{name}': {fix}", permanent=True)

@@ -3,14 +3,18 @@
 import ast
 import hashlib
 import inspect
+import sys
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from sealflow.activities.classes.nodes import AgentNode, BaseNode, HumanInputNode, ToolNode
-from sealflow.activities.node_api.python_tools import CLASSES, code_digest
+from sealflow.activities.registry import DEFAULT, Registry
+from sealflow.activities.registry.origins import Origin
+from sealflow.activities.registry.registries import ClassFlow
+from sealflow.activities.registry.tools import code_digest
 from sealflow.flows.errors import InvalidFlow, NotFound, Problem, did_you_mean
 from sealflow.flows.model import ENTRY, Edge, Flow, Graph, Node
 from sealflow.flows.reading import Reading
@@ -29,25 +33,32 @@ class FlowDefinition:
     entry_node: str
     nodes: Mapping[str, BaseNode]
     description: str = ""
+    origin: Origin = field(init=False, repr=False)
 
-
-FLOWS: dict[str, FlowDefinition] = {}
+    def __post_init__(self) -> None:
+        # The frames are this method, the generated `__init__`, and the statement that makes the definition.
+        object.__setattr__(self, "origin", Origin.of_statement(sys._getframe(2)))
 
 
 def register_flow(definition: FlowDefinition) -> FlowDefinition:
     """Make a flow known by its name. Raises InvalidFlow with all that is wrong with it."""
-    if problems := list(_check(definition)):
-        raise InvalidFlow(*problems)
-    FLOWS[definition.name] = definition
-    CLASSES.update({_code_name(definition, name): _digest(type(node)) for name, node in definition.nodes.items()})
+    add_flow(definition, DEFAULT)
     return definition
 
 
-def find_definition(name: str) -> FlowDefinition:
-    if name not in FLOWS:
-        fix = did_you_mean(name, FLOWS, "pass the Python file that registers it with --app")
+def add_flow(definition: FlowDefinition, registry: Registry, *, may_repeat: bool = True) -> None:
+    if problems := list(_check(definition)):
+        raise InvalidFlow(*problems)
+    digests = {_code_name(definition, name): _digest(type(node)) for name, node in definition.nodes.items()}
+    registry.add_flow(definition.name, ClassFlow(definition, digests), definition.origin, may_repeat=may_repeat)
+
+
+def find_definition(name: str, registry: Registry) -> FlowDefinition:
+    if name not in registry.flows:
+        fix = did_you_mean(name, registry.flows, "pass the Python file that registers it with --app")
         raise NotFound(f"no flow '{name}' is registered: {fix}")
-    return FLOWS[name]
+    definition: FlowDefinition = registry.flows[name].definition
+    return definition
 
 
 def _check(definition: FlowDefinition) -> Iterator[Problem]:
@@ -100,10 +111,11 @@ def unknown_successor(definition: FlowDefinition, name: str, successor: object) 
     return Problem("UNKNOWN_NEXT_NODE", cause, fix, name, warning=True, fails_preflight=True)
 
 
-def read_definition(definition: FlowDefinition) -> Reading:
+def read_definition(definition: FlowDefinition, registry: Registry) -> Reading:
     """The flow names its classes and holds none of their code: a worker finds that in its own registry."""
-    if FLOWS.get(definition.name) is not definition:
-        register_flow(definition)
+    known = registry.flows.get(str(definition.name))
+    if not (known and known.definition is definition):
+        add_flow(definition, registry)
     nodes = tuple(
         Node(
             name,

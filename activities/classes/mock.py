@@ -6,7 +6,7 @@ from typing import Any
 
 from sealflow.activities.classes.nodes import AgentNode, ToolFailed
 from sealflow.activities.errors import describe
-from sealflow.activities.node_api.python_tools import call_python
+from sealflow.activities.registry.threads import call_python
 
 
 class MockBridge:

@@ -13,7 +13,7 @@ from sealflow.activities.engine.folding import Folded
 from sealflow.activities.engine.frontier import Frontier, StepRequest
 from sealflow.activities.engine.live_run import LiveRun
 from sealflow.activities.engine.stalls import Stalled, note_stall
-from sealflow.activities.node_api.python_tools import TOOLS, registered_digest
+from sealflow.activities.registry import Registry
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.model import Flow
@@ -72,7 +72,7 @@ class Engine:
         """Commit `execution_start`. Raises Duplicate if the run's id is taken."""
         run = self._live(record, Folded(self.services, record))
         run.state.flows[flow.digest] = flow
-        private = {**private, "nonce": secrets.token_hex(16), "code": _code_digests(flow)}
+        private = {**private, "nonce": secrets.token_hex(16), "code": _code_digests(flow, self.services.registry)}
         public = {"semantics": SEMANTICS, "release": _RELEASE, "flowDigest": flow.digest}
         start = run.append("execution_start", public, private)
         record.started_at = record.due_at = start["timestamp"]
@@ -217,7 +217,7 @@ class Engine:
         changed = {
             name: digest
             for name, before in state.code.items()
-            if (digest := registered_digest(name)) not in (None, before)
+            if (digest := run.registry.digest(name)) not in (None, before)
         }
         if changed and not state.ending:
             run.append("code_changed", {}, {"code": changed})
@@ -288,6 +288,6 @@ class Engine:
             run.close()
 
 
-def _code_digests(flow: Flow) -> dict[str, str]:
-    optional = [name for name in TOOLS if name.upper() in flow.optional_tools] if flow.optional_tools else []
-    return {name: digest for name in (*flow.tools, *optional) if (digest := registered_digest(name))}
+def _code_digests(flow: Flow, registry: Registry) -> dict[str, str]:
+    optional = [name for name in registry.tools if name.upper() in flow.optional_tools] if flow.optional_tools else []
+    return {name: digest for name in (*flow.tools, *optional) if (digest := registry.digest(name))}

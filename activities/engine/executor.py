@@ -17,8 +17,8 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import Masker
 from sealflow.activities.node_api.context import NodeContext, Parked, Routed
 from sealflow.activities.node_api.current import CURRENT
-from sealflow.activities.node_api.registry import catalog
 from sealflow.activities.node_api.repeats import arguments_digest, barred, is_at_most_once, is_effect, unknown_outcome
+from sealflow.activities.registry import Registry
 from sealflow.flows.catalog import NodeType
 from sealflow.flows.errors import Problem
 from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS
@@ -34,17 +34,21 @@ _MOST_LOST_ATTEMPTS = 25
 """A node that takes its worker down every time must not do so for ever."""
 
 
-def opening_of(state: RunState, activation: Activation) -> tuple[dict[str, Any], dict[str, Any] | None]:
+def opening_of(
+    state: RunState, activation: Activation, registry: Registry
+) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """The further public and private fields of a `node_start`, by which a repeat of the node is recognised."""
-    once = is_at_most_once(activation.node)
-    if not (once or state.inheritance or (activation.scope.rounds and is_effect(activation.node))):
+    once = is_at_most_once(activation.node, registry)
+    if not (once or state.inheritance or (activation.scope.rounds and is_effect(activation.node, registry))):
         return {}, None
-    return {"atMostOnce": True} if once else {}, {"argumentsDigest": arguments_digest(activation, state.start)}
+    return {"atMostOnce": True} if once else {}, {
+        "argumentsDigest": arguments_digest(activation, state.start, registry)
+    }
 
 
-def may_repeat(activation: Activation) -> bool:
+def may_repeat(activation: Activation, registry: Registry) -> bool:
     """Whether an attempt that was lost with its worker is followed by another."""
-    once = (activation.started or {}).get("atMostOnce") or is_at_most_once(activation.node)
+    once = (activation.started or {}).get("atMostOnce") or is_at_most_once(activation.node, registry)
     return not once and activation.attempt - activation.failures < _MOST_LOST_ATTEMPTS
 
 
@@ -58,7 +62,7 @@ def _names_secrets(context: NodeContext) -> bool:
 async def compute(context: NodeContext) -> Routed:
     """What the node's function gives, checked by its type's assertions. Raises Parked, or the failure."""
     node = context.activation.node
-    kind = catalog().get(node.type)
+    kind = context.host.registry.node_types.get(node.type)
     if kind is None:
         raise NodeError(f"this worker has no node type '{node.type}': start it with --app", permanent=True)
     CURRENT.set((context, ""))
@@ -132,7 +136,7 @@ async def attempt(context: NodeContext) -> None:
     if (effect := activation.effect) and effect.result and not effect.bar:
         _record_inherited(context, effect.result)
         return
-    if is_effect(activation.node):
+    if is_effect(activation.node, context.host.registry):
         await context.host.committed()
     try:
         if effect and effect.bar:
@@ -186,7 +190,7 @@ def record_stop(context: NodeContext, *, in_flight: bool) -> None:
     activation = context.activation
     error = "it was stopped before it finished"
     public: dict[str, Any] = {"attempts": activation.attempt, "reason": "stopped"}
-    if in_flight and is_effect(activation.node):
+    if in_flight and is_effect(activation.node, context.host.registry):
         error, public["reason"] = "outcome unknown: it was stopped while it ran", "outcome_unknown"
         public |= {} if context.at_most_once else {"repeatable": True}
     context.emit("node_error", {"error": error}, **public)
@@ -199,7 +203,7 @@ def record_loss(context: NodeContext) -> None:
         return
     if activation.scope.halted:
         record_stop(context, in_flight=True)
-    elif not may_repeat(activation):
+    elif not may_repeat(activation, context.host.registry):
         error = str(unknown_outcome("its worker was lost while it ran"))
         context.emit("node_error", {"error": error}, attempts=activation.attempt, reason="outcome_unknown")
     else:

@@ -100,7 +100,7 @@ class LiveRun(RunWriter):
         ready = self.state.progress.ready.get(step)
         if not ready or (activation := next(iter(ready))).scope.halted:
             return ""
-        return lacking(self.state, (activation.node,))
+        return lacking(self.state, (activation.node,), self.registry)
 
     def _ring_timers(self) -> None:
         if self.state.deadline and self.state.deadline <= timestamp() and self.state.progress.root.active:
@@ -138,7 +138,7 @@ class LiveRun(RunWriter):
             self.append("node_resume", public | {"attempt": activation.attempt})
         else:
             public["inputs"] = activation.sources()
-            marks, private = opening_of(self.state, activation)
+            marks, private = opening_of(self.state, activation, self.registry)
             self.append("node_start", public | marks, private)
         context = NodeContext(self, activation)
         # A fresh context, or the node would take itself to be inside the activity or request that led here.

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from itertools import filterfalse
 
 from sealflow.activities.engine.writer import RunWriter
-from sealflow.activities.node_api.python_tools import CLASSES, TOOLS, registered_digest
-from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.registry import Registry
 from sealflow.flows.errors import InvalidFlow, Unavailable
 from sealflow.flows.model import Flow, Node
 from sealflow.flows.scheduler.run_state import RunState
@@ -16,23 +15,23 @@ class Stalled(Unavailable):
     """Temporal offers the step again, to this worker or another."""
 
 
-def require_tools(flow: Flow) -> None:
+def require_tools(flow: Flow, registry: Registry) -> None:
     """A flow that is not yet part of a run is refused instead: nothing says that any process has its tools."""
-    if not all(map(registered_digest, flow.tools)):
-        raise InvalidFlow(*check_tools(flow, TOOLS.keys() | CLASSES.keys()))
+    if not all(map(registry.digest, flow.tools)):
+        raise InvalidFlow(*check_tools(flow, registry.code_names()))
 
 
-def lacking(state: RunState, nodes: Iterable[Node]) -> str:
+def lacking(state: RunState, nodes: Iterable[Node], registry: Registry) -> str:
     """The node types and tools that these nodes need and this process does not have, in words. Mostly empty."""
     names: set[str] = set()
     for node in nodes:
         if node.bypass:
             continue
-        if node.type not in catalog():
+        if node.type not in registry.node_types:
             names.add(node.type)
         # A function that stood in for a procedure when the run began has to go on doing so.
         stand_ins = [name for name in state.code if name.upper() in node.optional_tools] if node.optional_tools else ()
-        names.update(filterfalse(registered_digest, (*node.tools, *stand_ins)))
+        names.update(filterfalse(registry.digest, (*node.tools, *stand_ins)))
     return ", ".join(sorted(names))
 
 

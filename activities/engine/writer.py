@@ -56,6 +56,7 @@ class RunWriter:
         self.services = services
         self.limits = services.limits
         self.resources = services.resources
+        self.registry = services.registry
         self.record = record
         self.rebuilds = 0
         self.failure: Exception | None = None

@@ -20,6 +20,7 @@ from sealflow.activities.masking.events import frozen, masked_field
 from sealflow.activities.node_api.current import CURRENT, CallContext
 from sealflow.activities.node_api.repeats import arguments_digest, barred, failure_of, is_at_most_once, unknown_outcome
 from sealflow.activities.node_api.secrets import Granted, SecretUse
+from sealflow.activities.registry import Registry
 from sealflow.activities.services import Resources, Services
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
@@ -60,6 +61,8 @@ class Host(Protocol):
     def limits(self) -> Limits: ...
     @property
     def resources(self) -> Resources: ...
+    @property
+    def registry(self) -> Registry: ...
     @property
     def record(self) -> RunRecord: ...
     @property
@@ -117,7 +120,7 @@ class NodeContext:
 
     @property
     def at_most_once(self) -> bool:
-        return bool(self._started.get("atMostOnce")) or is_at_most_once(self.activation.node)
+        return bool(self._started.get("atMostOnce")) or is_at_most_once(self.activation.node, self.host.registry)
 
     @property
     def run_id(self) -> str:
@@ -331,7 +334,11 @@ class NodeContext:
         if call.arguments is not None:
             identity = [self.activation.node.id, call.name, self.masked_arguments(call.arguments)]
         elif call.at_most_once:
-            identity = [arguments_digest(self.activation, self.host.state.start), call.name, call.key]
+            identity = [
+                arguments_digest(self.activation, self.host.state.start, self.host.registry),
+                call.name,
+                call.key,
+            ]
         if call.at_most_once:
             public["atMostOnce"] = True
         self.emit("call_start", {"argumentsDigest": digest_of(identity)} if identity else None, **public)

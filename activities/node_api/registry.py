@@ -1,51 +1,54 @@
-"""Node types by name. Each module under `nodes/` registers its own, and users register theirs the same way."""
+"""The `@node` decorator. Each module under `nodes/` registers its types with it, and users register theirs."""
 
-import importlib
-import inspect
-import pkgutil
 from collections.abc import Callable
-from functools import cache
-from typing import Any, TypeVar, get_type_hints
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
-from sealflow.activities.node_api.python_tools import call_python
-from sealflow.flows.catalog import Catalog, Kind, NodeType
+from sealflow.activities.registry import BUILT_IN, DEFAULT
+from sealflow.activities.registry.declarations import declare_node_type, remember, wrapped
+from sealflow.activities.registry.origins import Origin
+from sealflow.flows.catalog import Kind, NodeOptions
+from sealflow.flows.errors import RegistrationError, did_you_mean
 
 F = TypeVar("F", bound=Callable[..., Any])
-_TYPES: dict[str, NodeType] = {}
 
 
-def node(name: str, *, kind: Kind = "effect", group: str = "Custom", **declaration: Any) -> Callable[[F], F]:
-    """Register `function(settings, context)` as a node type. `declaration` holds further fields of NodeType.
+# It is a class so that editors and type checkers take its keywords from the one list of them, in NodeOptions.
+@dataclass(frozen=True)
+class node(NodeOptions):
+    """Register `function(settings, context)` as a node type.
 
     The annotation of `settings` is the type's settings model, and that model's docstring describes the type.
     """
 
-    def register(function: F) -> F:
-        first = next(iter(inspect.signature(function).parameters))
+    name: str
+    _: KW_ONLY
+    register: bool = True
+    """Without it, the type is only for a `Sealflow(nodes=...)` that is given it."""
 
-        async def on_thread(settings: Any, context: Any) -> Any:
-            return await call_python(function, settings, context)
+    if not TYPE_CHECKING:
 
-        run = function if inspect.iscoroutinefunction(function) else on_thread
-        declared = NodeType(name, get_type_hints(function)[first], run, kind, group, **declaration)
-        _TYPES.update(dict.fromkeys((name, *declared.aliases), declared))
+        def __new__(cls, *_, **options):
+            known = [field.name for field in fields(cls)]
+            for option in sorted(options.keys() - known):
+                fix = did_you_mean(option, known, f"use one of {', '.join(known[:-2])}")
+                raise TypeError(f"@node has no option '{option}': {fix}")
+            return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name):
+            raise RegistrationError('@node needs the name of the type. Fix: write it as @node("name")')
+        if self.kind not in get_args(Kind):
+            kinds = ", ".join(get_args(Kind))
+            raise RegistrationError(f"the node type '{self.name}' has the kind {self.kind!r}. Fix: use one of {kinds}")
+        for option in ("aliases", "ports", "literal"):
+            if isinstance(text := getattr(self, option), str):
+                raise RegistrationError(f"the `{option}` of '{self.name}' are one text. Fix: write ({text!r},)")
+
+    def __call__(self, function: F) -> F:
+        function = function if self.register else wrapped(function)
+        declared = declare_node_type(function, self.name, self)
+        if self.register:
+            (BUILT_IN if Origin.of_function(function).is_built_in else DEFAULT).add_node_type(declared)
+        remember(function, declared)
         return function
-
-    return register
-
-
-@cache
-def catalog() -> Catalog:
-    """Every node type. It is a live view: types that are registered later appear in it."""
-    users_own = dict(_TYPES)
-    nodes = importlib.import_module("sealflow.activities.nodes")
-    for module in pkgutil.walk_packages(nodes.__path__, f"{nodes.__name__}."):
-        importlib.import_module(module.name)
-    _TYPES.update(users_own)
-    return _TYPES
-
-
-def drawable_types() -> list[NodeType]:
-    """The types that a native flow can name, each once, by group."""
-    kinds = [kind for name, kind in catalog().items() if kind.drawable and name == kind.name]
-    return sorted(kinds, key=lambda kind: (kind.group, kind.name))

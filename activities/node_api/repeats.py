@@ -6,8 +6,7 @@ from random import Random
 from typing import Any
 
 from sealflow.activities.errors import NodeError, as_node_error
-from sealflow.activities.node_api.python_tools import TOOLS
-from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.registry import Registry
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Node
 from sealflow.flows.scheduler.effects import digest_of
@@ -19,30 +18,34 @@ _GATEWAY_STATUSES = (502, 504)
 """A proxy's way of saying that it passed the request on, and got no answer."""
 
 
-def is_effect(node: Node) -> bool:
+def is_effect(node: Node, registry: Registry) -> bool:
     if node.bypass:
         return False
-    kind = catalog().get(node.type)
+    kind = registry.node_types.get(node.type)
     # Whether a circuit is open depends on other runs.
     return kind is None or node.policy.breaker is not None or kind.is_effect(node.settings, node.late_settings)
 
 
-def is_at_most_once(node: Node) -> bool:
-    kind = catalog().get(node.type)
+def is_at_most_once(node: Node, registry: Registry) -> bool:
+    kind = registry.node_types.get(node.type)
     if node.bypass or kind is None:
         return node.policy.at_most_once and not node.bypass
     if node.policy.at_most_once or kind.at_most_once:
         return True
     # An agent's tools are separate calls, and each answers for itself.
-    return bool(node.tools) and not kind.slow and any(name in TOOLS and TOOLS[name].at_most_once for name in node.tools)
+    return (
+        bool(node.tools)
+        and not kind.slow
+        and any(name in registry.tools and registry.tools[name].at_most_once for name in node.tools)
+    )
 
 
-def arguments_digest(activation: Activation, start: Event) -> str:
+def arguments_digest(activation: Activation, start: Event, registry: Registry) -> str:
     """Identifies what a node is asked to do: its settings, what their templates give, and the input that it uses.
 
     The clock, chance and the run's id are left out, as they would make every attempt look like another effect.
     """
-    node, kind = activation.node, catalog().get(activation.node.type)
+    node, kind = activation.node, registry.node_types.get(activation.node.type)
     if activation.claim < 0:
         activation = replace(activation)
         activation.reads, activation.bound = activation.snapshot()
@@ -52,7 +55,11 @@ def arguments_digest(activation: Activation, start: Event) -> str:
     # Without the input variables, whose own templates are among these.
     lookup = Templates(activation, start, {}, datetime.now, Random, lambda _: None, Limits(), names={}).lookup
     values = {one.text: value for one in steady if (value := lookup(one)) is not MISSING}
-    used = kind.acts_on(activation) if kind and kind.acts_on else [arrival.value for arrival in activation.arrivals]
+    used = (
+        kind.acts_on(activation, registry.tools)
+        if kind and kind.acts_on
+        else [arrival.value for arrival in activation.arrivals]
+    )
     bound = {name: kept.value for name, kept in activation.bound.items()}
     return digest_of([node.id, node.type, node.settings, node.late_settings, node.input_variables, values, bound, used])
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import catalog
 from sealflow.flows.templates.rendering import MISSING, Reference, Templates, dig, references
 
 
@@ -16,7 +15,7 @@ def missing_value(message: str) -> NodeError:
 
 def tolerates_missing_values(context: NodeContext) -> bool:
     """Whether the run began with version 1 of a type that has required its values since."""
-    return context.version == 1 and 1 in catalog()[context.activation.node.type].earlier_versions
+    return context.version == 1 and 1 in context.host.registry.node_types[context.activation.node.type].earlier_versions
 
 
 def require_values(context: NodeContext, **settings: Any) -> None:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.registry import catalog
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Problem
 from sealflow.flows.inspection.reach import always_run
@@ -135,8 +134,14 @@ class SecretUse:
             raise Denied(secret.name, f"{who}: see its allowedUsers")
         if secret.allowed_groups and set(secret.allowed_groups).isdisjoint(await self._groups()):
             raise Denied(secret.name, f"{who}: see its allowedGroups")
-        if secret.allowed_hosts and not (node.type in _CHECKED_TYPES or catalog()[node.type].group in _CHECKED_GROUPS):
+        if secret.allowed_hosts and not self._checks_destinations(node):
             raise Denied(secret.name, f"by a {node.type} node, which cannot be held to its allowedHosts")
+
+    def _checks_destinations(self, node: Node) -> bool:
+        """A user's type may have any name or group, and send a secret by any library."""
+        registry = self.services.registry
+        is_listed = node.type in _CHECKED_TYPES or registry.node_types[node.type].group in _CHECKED_GROUPS
+        return is_listed and registry.is_built_in(node.type)
 
     async def to_mask(self, state: RunState, flow: Flow) -> dict[str, str]:
         """The values of all the secrets that a flow names. A service may echo one to a node that never had it."""

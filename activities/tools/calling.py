@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.python_tools import find_tool
+from sealflow.activities.node_api.python_tools import find_tool, run_tool
 from sealflow.activities.node_api.repeats import arguments_digest
+from sealflow.activities.registry import BUILT_IN
 from sealflow.activities.tools.sign_off import SIGN_OFF_UNIT, WHOLE_NODE, NotSignedOff, is_mutating, sign_off
 from sealflow.flows.catalog import Settings
 from sealflow.flows.scheduler.state import Event
@@ -42,14 +44,13 @@ class BoundTool:
 
 
 Source = Callable[[ToolRef, NodeContext], Awaitable[Sequence[BoundTool]]]
-_SOURCES: dict[str, Source] = {}
 
 
 def tool_source(name: str) -> Callable[[Source], Source]:
     """Register a place where tools live. A module under `nodes/` must import the module that does this."""
 
     def register(source: Source) -> Source:
-        _SOURCES[name] = source
+        BUILT_IN.add_tool_source(name, source)
         return source
 
     return register
@@ -57,18 +58,19 @@ def tool_source(name: str) -> Callable[[Source], Source]:
 
 @tool_source("python")
 async def _bind_function(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
-    found = find_tool(ref.name)
+    found = find_tool(ref.name, context.host.registry)
     description, schema = ref.description or found.description, ref.parameters or found.schema
     mutating = ref.requires_confirmation or is_mutating(context, found)
-    return [BoundTool(ref.name, description, schema, found.call, mutating, found.at_most_once)]
+    return [BoundTool(ref.name, description, schema, partial(run_tool, found), mutating, found.at_most_once)]
 
 
 async def bind_tools(context: NodeContext, refs: Iterable[ToolRef]) -> list[BoundTool]:
     tools: list[BoundTool] = []
+    sources = context.host.registry.tool_sources
     for ref in refs:
-        if ref.source not in _SOURCES:
+        if ref.source not in sources:
             raise NodeError(f"tool '{ref.name}' is to come from '{ref.source}', which is no source", permanent=True)
-        tools += await _SOURCES[ref.source](ref, context)
+        tools += await sources[ref.source](ref, context)
     for name, count in Counter(bound.name for bound in tools).items():
         if count > 1:
             raise NodeError(f"{count} of its tools are called '{name}': rename or remove one", permanent=True)
@@ -124,5 +126,5 @@ async def call_at_most_once(context: NodeContext, work: Callable[[], Awaitable[A
     activation = context.activation
     # A retry drops the calls that failed, so any that is left has finished or was interrupted.
     key = next((key for key in activation.units if key.startswith("once ")), "once 0")
-    arguments = arguments_digest(activation, context.host.state.start)
+    arguments = arguments_digest(activation, context.host.state.start, context.host.registry)
     return await context.call(key, work, name=name, arguments=arguments, at_most_once=True)

@@ -14,7 +14,7 @@ from sealflow.activities.connections.managed import Connections, use_connection
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.python_tools import TOOLS
+from sealflow.activities.registry import Registry
 from sealflow.activities.tools.calling import BoundTool, ToolRef, tool_source
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text, encode
@@ -211,8 +211,8 @@ async def _call_oracle(session: Any, wanted: Procedure, given: dict[str, Any], k
     return {name: bound[name.lower()].getvalue() for name in wanted.outputs}
 
 
-def stand_in(ref: ToolRef) -> str | None:
+def stand_in(ref: ToolRef, registry: Registry) -> str | None:
     """The registered function that has the procedure's name, or else the tool's."""
     qualified = ref.config.get("standIns", ())[:1]
-    name = next((name for name in TOOLS if name.upper() in qualified), ref.name)
-    return name if name in TOOLS else None
+    name = next((name for name in registry.tools if name.upper() in qualified), ref.name)
+    return name if name in registry.tools else None

@@ -10,7 +10,8 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import MARK
 from sealflow.activities.node_api.approvals import refusal, seek_approval
 from sealflow.activities.node_api.context import NodeContext, Parked
-from sealflow.activities.node_api.python_tools import TOOLS, Tool
+from sealflow.activities.registry import Registry
+from sealflow.activities.registry.tools import Tool
 from sealflow.flows.model import Flow
 from sealflow.flows.rules import SignOff, rules_of
 from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
@@ -78,14 +79,17 @@ def _as_approved(context: NodeContext, ballot: Ballot, name: str) -> dict[str, A
 class SignOffCheck:
     """For replay, which takes effects as recorded. Give it each event before the scheduler folds it."""
 
-    def __init__(self, state: RunState) -> None:
-        self._state = state
+    def __init__(self, state: RunState, registry: Registry) -> None:
+        self._state, self._tools = state, registry.tools
         self._authorized: dict[Activation, set[str]] = {}
 
     @property
     def _mutating(self) -> Collection[str]:
         """What the trace says is mutating, and what the verifier's own `--app` does."""
-        return {*self._state.start.get("mutatingTools", ()), *(name for name in TOOLS if TOOLS[name].mutating)}
+        return {
+            *self._state.start.get("mutatingTools", ()),
+            *(name for name, tool in self._tools.items() if tool.mutating),
+        }
 
     def take(self, event: Event) -> None:
         kind = event["type"]

@@ -58,7 +58,7 @@ class McpReply(Response):
         return types.ListToolsResult(tools=tools, next_cursor=str(offset + _PAGE) if offset + _PAGE < total else None)
 
     def _describe(self, workflow: SavedFlow) -> types.Tool:
-        flow = compiled(workflow, self._call.services.limits)
+        flow = compiled(workflow, self._call.services)
         schema = {
             "type": "object",
             "properties": {declared.name: declared.schema for declared in flow.inputs},
@@ -99,7 +99,7 @@ class McpReply(Response):
             raise MCPError(types.INVALID_PARAMS, f"there is no tool '{params.name}'")
         key = (params.meta or {}).get("sealflow/idempotencyKey")
         origin = origin_of(workflow, "mcp", await keyed_run_id(call, "mcp", str(key)) if key else None)
-        return await call.runtime.start(call.caller, compiled(workflow, call.services.limits), arguments, origin)
+        return await call.runtime.start(call.caller, compiled(workflow, call.services), arguments, origin)
 
 
 def _is_offered(workflow: SavedFlow) -> bool:

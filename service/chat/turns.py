@@ -132,7 +132,7 @@ class Chat:
                 raise Conflict(f"the last turn, run '{before.id}', is {before.status}: answer it or cancel it first")
             # It may have been cleared while it ran.
             memory = (await self.exchange(await self.store.of_run(before.key) or last)).memory
-        flow, number = compiled(self.workflow, runtime.services.limits), last.number + 1 if last else 1
+        flow, number = compiled(self.workflow, runtime.services), last.number + 1 if last else 1
         run_id, history = saying.run_id or str(uuid.uuid4()), _recent(memory.history)
         name = _message_input(flow, saying.inputs)
         origin = origin_of(

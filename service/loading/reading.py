@@ -1,13 +1,11 @@
 """From a file or a parsed document to a flow that is ready to run."""
 
 import os
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sealflow.activities.classes.definitions import FLOWS, FlowDefinition, read_definition
-from sealflow.activities.node_api.python_tools import CLASSES, TOOLS
-from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.classes.definitions import FlowDefinition, read_definition
+from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.activities.sandbox.syntax import check_syntax
 from sealflow.flows.agentspec import with_components
 from sealflow.flows.documents import parse_json, parse_yaml
@@ -41,12 +39,16 @@ def is_flow_name(source: str) -> bool:
     return not os.path.isfile(path) and path.name == source and path.suffix.lower() not in (".json", ".yaml", ".yml")
 
 
-def find_document(source: Source | FlowDefinition, components: Source | None, limits: Limits) -> Any:
+def find_document(
+    source: Source | FlowDefinition, components: Source | None, limits: Limits, registry: Registry
+) -> Any:
     """The parsed document, with the values of its references; or the definition that is registered by this name."""
-    if isinstance(source, str) and source in FLOWS and not os.path.isfile(source):
-        return FLOWS[source]
+    if isinstance(source, str) and source in registry.flows and not os.path.isfile(source):
+        return registry.flows[source].definition
     if isinstance(source, str) and is_flow_name(source):
-        fix = did_you_mean(source, FLOWS, "check the path, or pass the Python file that registers it with --app")
+        fix = did_you_mean(
+            source, registry.flows, "check the path, or pass the Python file that registers it with --app"
+        )
         raise InvalidFlow(Problem("UNREADABLE", f"'{source}' is neither a file nor a registered flow", fix))
     document = source if isinstance(source, dict | FlowDefinition) else read_document(Path(source), limits)
     if components is None:
@@ -55,41 +57,46 @@ def find_document(source: Source | FlowDefinition, components: Source | None, li
     return with_components(document, supplied)
 
 
-@lru_cache(256)
-def registered_flow(definition: FlowDefinition) -> Flow:
-    return compile_flow(read_definition(definition).flow, catalog())
+def registered_flow(definition: FlowDefinition, registry: Registry) -> Flow:
+    """A flow of classes, which is registered if it is not yet, and compiled once."""
+    known = registry.flows.get(str(definition.name))
+    if known and known.definition is definition and known.compiled:
+        return known.compiled
+    flow = prepare(definition, definition.name, Limits(), registry).flow
+    registry.flows[definition.name].compiled = flow
+    return flow
 
 
 @collecting_seldom()
-def prepare(document: Any, name: str, limits: Limits) -> Reading:
+def prepare(document: Any, name: str, limits: Limits, registry: Registry) -> Reading:
     """Read, check and compile a document. Raises InvalidFlow."""
     if isinstance(document, FlowDefinition):
-        reading = read_definition(document)
+        reading = read_definition(document, registry)
     else:
-        reading = _read_and_parse(document, name, limits)
-    return Reading(compile_flow(reading.flow, catalog()), reading.warnings)
+        reading = _read_and_parse(document, name, limits, registry)
+    return Reading(compile_flow(reading.flow, registry.node_types), reading.warnings)
 
 
-def _read_and_parse(document: Any, name: str, limits: Limits) -> Reading:
+def _read_and_parse(document: Any, name: str, limits: Limits, registry: Registry) -> Reading:
     """The readers know no JavaScript, so what they find is joined by what its engine finds."""
     try:
-        reading = read_flow(document, name, catalog(), limits)
+        reading = read_flow(document, name, registry.node_types, limits)
     except InvalidDraft as error:
-        further = check_syntax(error.draft, catalog(), limits) if error.draft else ()
+        further = check_syntax(error.draft, registry.node_types, limits) if error.draft else ()
         raise InvalidDraft(*error.problems, *further, draft=error.draft) from None
-    if problems := check_syntax(reading.flow, catalog(), limits):
+    if problems := check_syntax(reading.flow, registry.node_types, limits):
         raise InvalidDraft(*problems, *reading.warnings, draft=reading.flow)
     return reading
 
 
-def preflight(document: Any, name: str, limits: Limits) -> tuple[Flow | None, list[Problem]]:
+def preflight(document: Any, name: str, limits: Limits, registry: Registry) -> tuple[Flow | None, list[Problem]]:
     """Everything that is wrong with a document, in this process: also tools that are not registered."""
     try:
-        reading = prepare(document, name, limits)
+        reading = prepare(document, name, limits, registry)
     except InvalidFlow as error:
         draft = error.draft if isinstance(error, InvalidDraft) else None
-        return None, [*error.problems, *(check_tools(draft, TOOLS) if draft else ())]
-    return reading.flow, [*check_tools(reading.flow, TOOLS.keys() | CLASSES.keys()), *reading.warnings]
+        return None, [*error.problems, *(check_tools(draft, registry.tools) if draft else ())]
+    return reading.flow, [*check_tools(reading.flow, registry.code_names()), *reading.warnings]
 
 
 def load_flow(source: Source | FlowDefinition, components: Source | None = None) -> Flow:
@@ -97,11 +104,13 @@ def load_flow(source: Source | FlowDefinition, components: Source | None = None)
 
     `components`, a file or a mapping, supplies what an Agent Spec document refers to and does not define.
     """
-    return load_within(Config.load().limits, source, components)
+    return load_within(Config.load().limits, DEFAULT, source, components)
 
 
-def load_within(limits: Limits, source: Source | FlowDefinition, components: Source | None = None) -> Flow:
-    document = find_document(source, components, limits)
+def load_within(
+    limits: Limits, registry: Registry, source: Source | FlowDefinition, components: Source | None = None
+) -> Flow:
+    document = find_document(source, components, limits, registry)
     if isinstance(document, FlowDefinition):
-        return registered_flow(document)
-    return prepare(document, "flow" if isinstance(source, dict) else Path(str(source)).stem, limits).flow
+        return registered_flow(document, registry)
+    return prepare(document, "flow" if isinstance(source, dict) else Path(str(source)).stem, limits, registry).flow

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from sealflow.activities.agents.toolkits import as_ref
 from sealflow.activities.connections.kinds import DatabaseConnection
 from sealflow.activities.connections.managed import Connections
-from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.registry import Registry
 from sealflow.activities.services import Services
 from sealflow.activities.tools.calling import ToolRef
 from sealflow.activities.tools.mcp.servers import REGISTER_SERVER, server_named
@@ -40,9 +40,9 @@ def _tools_in(value: Any, member: str = "") -> Iterator[ToolRef]:
             yield from _tools_in(inner, member)
 
 
-def _tools_of(node: Node) -> list[ToolRef]:
+def _tools_of(node: Node, registry: Registry) -> list[ToolRef]:
     """What the node calls, as an agent would name it."""
-    settings, kind = node.settings, catalog().get(node.type)
+    settings, kind = node.settings, registry.node_types.get(node.type)
     if node.type == "operator":
         return [ToolRef(source="operator", name=settings["operator"])]
     if node.type in ("procedure", "builtin_tool"):
@@ -68,25 +68,26 @@ def _need_of(tool: ToolRef) -> Need | None:
     return None
 
 
-def _named_by(node: Node) -> Iterator[tuple[Need, ToolRef | None]]:
+def _named_by(node: Node, registry: Registry) -> Iterator[tuple[Need, ToolRef | None]]:
     settings = node.settings
     if node.type == "mcp_tool" and settings.get("toolServer"):
         yield Need("server", settings["toolServer"]), None
     elif node.type == "k8s_sandbox_run":
         yield Need("connection", settings["connection"]), None
-    yield from ((need, tool) for tool in _tools_of(node) if (need := _need_of(tool)))
+    yield from ((need, tool) for tool in _tools_of(node, registry) if (need := _need_of(tool)))
 
 
-def needs_of(flow: Flow) -> list[tuple[Node, Need]]:
+def needs_of(flow: Flow, registry: Registry) -> list[tuple[Node, Need]]:
     """Those that are named outright, less the procedures that a registered function stands in for."""
     if "needs" not in flow.prepared:
         nodes = (node for node in flow.graph.all_nodes() if not (node.bypass or node.late_settings))
-        flow.prepared["needs"] = [(node, *named) for node in nodes for named in _named_by(node)]
+        flow.prepared["needs"] = [(node, *named) for node in nodes for named in _named_by(node, registry)]
     return [
         (node, need)
         for node, need, tool in flow.prepared["needs"]
         # The workers of a task queue have functions of their own.
-        if "{{" not in need.name and not (tool and tool.source == "plsql" and (node.policy.queue or stand_in(tool)))
+        if "{{" not in need.name
+        and not (tool and tool.source == "plsql" and (node.policy.queue or stand_in(tool, registry)))
     ]
 
 
@@ -115,7 +116,7 @@ async def _absence(services: Services, tenant: str, need: Need) -> Problem | Non
 
 async def unmet_needs(services: Services, tenant: str, flow: Flow) -> list[Problem]:
     """A problem for each that the tenant lacks: only a warning where a run might do without the node."""
-    needs = needs_of(flow)
+    needs = needs_of(flow, services.registry)
     absent = {need: await _absence(services, tenant, need) for need in {need for _, need in needs}}
     if not (unmet := [(node, problem) for node, need in needs if (problem := absent[need])]):
         return []

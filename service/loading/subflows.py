@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from sealflow.activities.engine.stalls import require_tools
-from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.registry import Registry
 from sealflow.activities.services import Services
 from sealflow.flows.errors import InvalidFlow, NotFound
 from sealflow.flows.model import Flow
@@ -28,18 +28,18 @@ async def saved_flow(services: Services, run: RunRecord, start: Event, name: str
 async def _active(services: Services, sight: Visibility, name: str) -> Flow:
     """The active version of a saved flow, stored under its digest."""
     workflow = await SavedFlows(services.database, sight).published(sight.tenant, name)
-    flow = compiled(workflow, services.limits)
-    require_tools(flow)
+    flow = compiled(workflow, services)
+    require_tools(flow, services.registry)
     # The digest covers the id, so a run's pin says whose secrets the called nodes get.
     called = replace(flow, saved_as=workflow.id, called_as=name)
     called.inline_secrets.update(flow.inline_secrets)
     return await services.flows.put(sight.tenant, called)
 
 
-def called_by(flow: Flow) -> list[str]:
+def called_by(flow: Flow, registry: Registry) -> list[str]:
     """The names that the flow gives outright. One that a template gives is known only when its node runs."""
     if "calls" not in flow.graph.prepared:
-        kinds = ((node, catalog().get(node.type)) for node in flow.graph.all_nodes() if not node.bypass)
+        kinds = ((node, registry.node_types.get(node.type)) for node in flow.graph.all_nodes() if not node.bypass)
         names = (node.settings[kind.calls] for node, kind in kinds if kind and kind.calls)
         flow.graph.prepared["calls"] = [name for name in dict.fromkeys(names) if "{{" not in name]
     calls: list[str] = flow.graph.prepared["calls"]
@@ -55,7 +55,7 @@ async def pin_subflows(
     """
     pins: dict[str, str] = {}
     held = []
-    pending = list(called_by(flow))
+    pending = list(called_by(flow, services.registry))
     while pending:
         # A flow that cannot be had fails the node that calls it, if the run gets there.
         with suppress(NotFound, InvalidFlow):
@@ -63,5 +63,5 @@ async def pin_subflows(
                 called = await _active(services, sight, name)
                 pins[name] = called.digest
                 held.append(called.saved_as or "")
-                pending += called_by(called)
+                pending += called_by(called, services.registry)
     return pins, partial(hold_flows, run.tenant, run.id, held)

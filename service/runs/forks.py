@@ -4,7 +4,6 @@ import uuid
 from functools import partial
 from typing import Any
 
-from sealflow.activities.node_api.registry import catalog
 from sealflow.flows.errors import Conflict, Forbidden
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.approvals import starters_of
@@ -47,7 +46,7 @@ async def fork(
     if await caller.sight(services.database).hidden_among(held):
         raise Forbidden(f"run '{parent.id}' ran a flow that is now hidden from you: ask its creator to share it")
     source = await Source.of(services.database, parent)
-    plan = ForkPlan(from_node, new_input=run_input is not None)
+    plan = ForkPlan(from_node, services.registry, new_input=run_input is not None)
     async for event in events_of(services, parent):
         if "flowDigest" in event:
             plan.state.flows[event["flowDigest"]] = await services.flows.get(parent.tenant, event["flowDigest"])
@@ -55,7 +54,9 @@ async def fork(
     start = plan.state.start
 
     async def current(digest: str) -> Flow:
-        return upgraded(await services.flows.get(parent.tenant, digest), start["semantics"], catalog())
+        return upgraded(
+            await services.flows.get(parent.tenant, digest), start["semantics"], services.registry.node_types
+        )
 
     original = await current(parent.flow_digest)
     flow = flow or original

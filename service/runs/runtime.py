@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sealflow.activities.engine.live_run import LiveRun
 from sealflow.activities.engine.stalls import require_tools
-from sealflow.activities.node_api.python_tools import TOOLS
 from sealflow.activities.node_api.secrets import SecretUse
+from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Conflict, InvalidFlow, Problem, SealflowError, Unavailable
 from sealflow.flows.model import Flow
@@ -76,15 +76,16 @@ class Runtime:
 
     serves_all = False
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, registry: Registry = DEFAULT) -> None:
         self.config = config
+        self.registry = registry
         self.metrics: Metrics | None = None
         self._exits = AsyncExitStack()
         self._worker: asyncio.Task[Worker] | None = None
 
     async def __aenter__(self) -> Self:
         self._exits.enter_context(collecting_seldom())
-        self.services = Services(self.config)
+        self.services = Services(self.config, self.registry)
         self.services.saved_flow = partial(saved_flow, self.services)
         self._exits.push_async_callback(self.services.close)
         self._exits.callback(asyncio.create_task(self.services.journal.relay()).cancel)
@@ -118,7 +119,7 @@ class Runtime:
             return joined
         if not flow.graph.nodes:
             raise InvalidFlow(Problem("NOTHING_TO_RUN", "the document holds nothing to run", "run a flow that uses it"))
-        require_tools(flow)
+        require_tools(flow, self.registry)
         if origin.is_trial(caller, flow):
             await check_effects(self.services, caller.tenant, flow)
         run_input = freeze(run_input, self.services.limits, "the input")[0]
@@ -144,13 +145,15 @@ class Runtime:
             queue=worker.lease.queue,
         )
         private = {"input": run_input, "startedBy": caller.for_trace(), "trigger": origin.trigger_type, **origin.facts}
-        if mutating := [name for name in flow.tools if name in TOOLS and TOOLS[name].mutating]:
+        if mutating := [
+            name for name in flow.tools if name in self.registry.tools and self.registry.tools[name].mutating
+        ]:
             private["mutatingTools"] = mutating
         if missing:
             private["warnings"] = [str(problem) for problem in missing]
         private |= sight.for_trace()
         writes, openings, flow_limit = origin.writes, origin.openings, rules_of(flow).max_concurrent_runs
-        if called_by(flow) and "subflows" not in private:
+        if called_by(flow, self.registry) and "subflows" not in private:
             private["subflows"], holding = await pin_subflows(self.services, sight, run, flow)
             writes = (*writes, holding)
         if given := files_given(flow, run_input):

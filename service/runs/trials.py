@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from sealflow.activities.node_api.registry import catalog
 from sealflow.activities.node_api.repeats import is_effect
+from sealflow.activities.registry import Registry
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Forbidden, NotFound
 from sealflow.flows.inspection.trials import nodes_before
@@ -17,13 +17,15 @@ from sealflow.store.saved_flows.versions import SavedFlow, SavedFlows
 _CONFIRMS = "requiresConfirmation"
 
 
-def _first_effect(flow: Flow) -> Node | None:
-    return next(filter(is_effect, flow.graph.all_nodes()), None)
+def _first_effect(flow: Flow, registry: Registry) -> Node | None:
+    return next((node for node in flow.graph.all_nodes() if is_effect(node, registry)), None)
 
 
 async def check_effects(services: Services, tenant: str, flow: Flow) -> None:
     """Raises Forbidden if this flow, which is not a published one, has effects that its tenant denies to trials."""
-    if (await services.tenants.settings(tenant)).forbid_trial_effects and (node := _first_effect(flow)):
+    if (await services.tenants.settings(tenant)).forbid_trial_effects and (
+        node := _first_effect(flow, services.registry)
+    ):
         fix = "try nodes that have none, or publish the flow and run it"
         raise Forbidden(f"node '{node.id}' has effects, and this tenant has set forbidTrialEffects: {fix}")
 
@@ -33,10 +35,10 @@ async def under_sign_offs(services: Services, active: SavedFlow, whole: Flow, al
 
     Whoever tries a node chooses its values, and may send a definition of their own.
     """
-    if not _first_effect(alone):
+    if not _first_effect(alone, services.registry):
         return alone
     *stand_ins, tried = alone.graph.nodes
-    published = compiled(active, services.limits) if active.published_at else whole
+    published = compiled(active, services) if active.published_at else whole
     for flow in (whole, published):
         if gate := await _first_approval(services, active.tenant, nodes_before(flow.graph, tried.id), set()):
             cause = f"node '{tried.id}' has effects, and trying it alone would skip the approval in '{gate.id}'"
@@ -52,14 +54,14 @@ async def under_sign_offs(services: Services, active: SavedFlow, whole: Flow, al
 async def _first_approval(services: Services, tenant: str, nodes: Iterable[Node], seen: set[str]) -> Node | None:
     """A node that asks for one, or calls a saved flow that may."""
     for node in (node for node in nodes if not node.bypass):
-        setting = catalog()[node.type].calls
+        setting = services.registry.node_types[node.type].calls
         name = setting and node.settings[setting]
         if node.type == "human_approval" or (name and "{{" in name):
             return node
         if name and name not in seen:
             seen.add(name)
             with suppress(NotFound):
-                called = compiled(await SavedFlows(services.database).published(tenant, name), services.limits)
+                called = compiled(await SavedFlows(services.database).published(tenant, name), services)
                 if await _first_approval(services, tenant, called.graph.all_nodes(), seen):
                     return node
     return None

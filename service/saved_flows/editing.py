@@ -9,7 +9,6 @@ from sealflow.activities.masking import SHORTEST
 from sealflow.activities.services import Services
 from sealflow.flows.agentspec import is_agentspec
 from sealflow.flows.errors import Conflict, Forbidden, Invalid, InvalidFlow, Problem
-from sealflow.flows.limits import Limits
 from sealflow.flows.reading import split_secrets
 from sealflow.flows.triggers.config import rules_of
 from sealflow.service.access.administration import administer
@@ -77,7 +76,7 @@ async def save(
         if old and audience_of(heading.details) != audience_of(old.details) and not _owns(caller, old):
             raise Forbidden(f"only the creator of flow '{old.name}' or an administrator may change who sees it")
         definition, secrets = split_secrets(edit.applied_to(base))
-        publish, problems = _check(definition, heading.name, services.limits, draft=edit.draft)
+        publish, problems = _check(definition, heading.name, services, draft=edit.draft)
         writes = await _keep_secrets(services, caller, saved_id, secrets)
         snapshot = Snapshot(definition, edit.changelog, caller.user_id, writes)
         try:
@@ -105,10 +104,12 @@ def _owns(caller: Caller, workflow: SavedFlow) -> bool:
     return caller.has("admin") or (caller.user_id is not None and caller.user_id == workflow.created_by)
 
 
-def _check(definition: dict[str, Any], name: str, limits: Limits, *, draft: bool) -> tuple[Rules | None, list[Problem]]:
+def _check(
+    definition: dict[str, Any], name: str, services: Services, *, draft: bool
+) -> tuple[Rules | None, list[Problem]]:
     """The triggers to publish, and the findings. Only the draft of a drawing may have errors."""
     try:
-        reading = prepare(definition, name, limits)
+        reading = prepare(definition, name, services.limits, services.registry)
     except InvalidFlow as error:
         # Credentials cannot be taken out of an Agent Spec document that cannot be read, so it is not kept.
         if draft and isinstance(definition.get("nodes"), list) and not is_agentspec(definition):
@@ -141,7 +142,7 @@ async def _keep_secrets(services: Services, caller: Caller, workflow_id: str, va
 
 async def activate(services: Services, version: SavedFlow, current: SavedFlow) -> SavedFlow:
     """Make a version the one that runs, with its triggers."""
-    rules = list(rules_of(compiled(version, services.limits)))
+    rules = list(rules_of(compiled(version, services)))
     version = replace(version, revision=current.revision)
     return await SavedFlows(services.database).update(version, Edit().heading(current), None, rules)
 

@@ -41,4 +41,4 @@ async def owner_of(services: Services, workflow: SavedFlow) -> Caller:
 async def start_unattended(runtime: Runtime, workflow: SavedFlow, run_input: Any, origin: Origin) -> RunRecord:
     """Start a run that a trigger asks for. It runs as the flow's owner."""
     owner = await owner_of(runtime.services, workflow)
-    return await runtime.start(owner, compiled(workflow, runtime.services.limits), run_input, origin)
+    return await runtime.start(owner, compiled(workflow, runtime.services), run_input, origin)

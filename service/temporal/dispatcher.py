@@ -126,7 +126,7 @@ class Dispatcher:
         if state.stopping or state.ending:
             return None
         nodes = (node for flow in state.flows.values() for node in flow.graph.all_nodes() if not node.policy.queue)
-        return lacking(state, nodes) or None
+        return lacking(state, nodes, self._engine.services.registry) or None
 
     async def _wake(self, run: RunRecord, replace: bool) -> None:
         runs = self._engine.services.runs

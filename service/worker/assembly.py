@@ -43,6 +43,7 @@ async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[W
             stack.push_async_callback(embedded.stop)
             address = await embedded.start()
         await importing
+        services.registry.check()
         from sealflow.service.temporal.dispatcher import Dispatcher
         from sealflow.service.temporal.polling import connect, polling
 

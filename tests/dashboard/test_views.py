@@ -10,7 +10,7 @@ from tests.support.people import new_tenant
 
 
 @tool(mutating=True)
-def wire_money(account: int, amount: float) -> str:
+def send_transfer(account: int, amount: float) -> str:
     return "sent"
 
 
@@ -41,7 +41,7 @@ async def test_every_view_is_accessible_and_fits_the_screen(browser, api, viewpo
         await check("trial", "Refund 240 on order A-7812?")
 
         arguments = {"account": 9007199254740993, "amount": 120.5}
-        await api.start(await api.save(chain(call("pay", "wire_money", arguments)), "Pay a supplier"))
+        await api.start(await api.save(chain(call("pay", "send_transfer", arguments)), "Pay a supplier"))
         fields = [
             {"name": "carrier", "type": "enum", "options": ["DHL", "UPS"]},
             {"name": "express", "type": "boolean"},

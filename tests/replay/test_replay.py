@@ -10,7 +10,7 @@ import pytest
 from sealflow import NodeContext, NodeError, Routed, Settings, tool
 from sealflow import node as node_type
 from sealflow.activities.node_api.context import raise_for_failure
-from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.registry import DEFAULT
 from sealflow.flows.catalog import Body
 from sealflow.replay.replaying import Diverged, NotChecked, replay
 from sealflow.tracing import InvalidTrace, verify
@@ -233,7 +233,7 @@ async def test_a_lost_worker_is_no_proof_that_a_pure_node_failed(run_flow, check
 
 
 async def test_a_type_that_is_not_registered_is_taken_as_recorded_and_counted(honest, check, monkeypatch):
-    monkeypatch.delitem(catalog(), "replay_roll")
+    monkeypatch.delitem(DEFAULT.node_types, "replay_roll")
     replayed = await check(honest)
     assert (replayed.recomputed, replayed.recorded) == (5, 4)
     assert replayed.unchecked == {"have the type 'replay_roll', which is not registered (see --app)": 3}

@@ -226,7 +226,7 @@ def test_memory_does_not_grow_with_the_trace(tmp_path):
             {"pydantic", "aiohttp"},
         ),
         (
-            "import sealflow.replay.replaying as it; it.catalog()",
+            "import sealflow.replay.replaying, sealflow.activities.registry as it; it.DEFAULT.node_types",
             {"tracing", "flows", "store", "activities", "replay", "settings"},
             set(),
         ),

@@ -67,7 +67,7 @@ class RunAgent(Ports):
     """The inputs that no prompt has a place for. They are the user's message."""
 
 
-@spec_node("agentspec_agent", slow=True, acts_on=lambda activation: activation.scope.conversation())
+@spec_node("agentspec_agent", slow=True, acts_on=lambda activation, _: activation.scope.conversation())
 async def agent_node(settings: RunAgent, context: NodeContext) -> dict[str, Any]:
     team = _Team(context, settings, take_inputs(settings, context))
     lead = settings.members[settings.lead]

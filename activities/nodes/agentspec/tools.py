@@ -66,6 +66,6 @@ async def _bind_client_tool(ref: ToolRef, context: NodeContext) -> list[BoundToo
 @tool_source("plsql")
 async def _bind_procedure(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
     """A registered function stands in for the procedure, if there is one. Otherwise the database runs it."""
-    name = stand_in(ref)
+    name = stand_in(ref, context.host.registry)
     found = ref.model_copy(update={"source": "python", "name": name} if name else {"source": "procedure"})
     return [replace(tool, name=ref.name) for tool in await bind_tools(context, [found])]

@@ -65,7 +65,7 @@ async def _call(context: NodeContext, tool: BoundTool, schema: dict[str, Any], w
     return await call_as_node(context, tool, _suited(arguments, schema))
 
 
-def _acts_on(activation: Activation) -> Any:
+def _acts_on(activation: Activation, _tools: object) -> Any:
     """Its input, unless its arguments are written out and none is blank or JavaScript."""
     written = activation.node.settings.get("arguments")
     return (

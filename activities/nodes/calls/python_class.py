@@ -6,8 +6,8 @@ from sealflow.activities.classes.definitions import NODE_TYPES, find_definition,
 from sealflow.activities.classes.nodes import AgentNode, GraphContext, HumanInputRequired, NodeResult, TenantContext
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext, Routed
-from sealflow.activities.node_api.python_tools import call_python
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.registry.threads import call_python
 from sealflow.flows.catalog import Settings
 from sealflow.flows.scheduler.state import Activation
 
@@ -17,7 +17,10 @@ class PythonClass(Settings):
 
 
 async def run_class(settings: PythonClass, context: NodeContext) -> Routed:
-    name, definition = context.activation.node.id, find_definition(context.activation.scope.flow.name)
+    name, definition = (
+        context.activation.node.id,
+        find_definition(context.activation.scope.flow.name, context.host.registry),
+    )
     if name not in definition.nodes:
         raise NodeError(f"the flow '{definition.name}' that this worker has registered lacks it", permanent=True)
     units = context.activation.units.values()
@@ -49,7 +52,7 @@ def _graph_context(context: NodeContext, answers: list[object]) -> GraphContext:
     )
 
 
-def _acts_on(activation: Activation) -> list[object]:
+def _acts_on(activation: Activation, _tools: object) -> list[object]:
     return [activation.scope.input.value, activation.input]
 
 

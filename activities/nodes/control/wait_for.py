@@ -6,7 +6,7 @@ from pydantic import Field
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import catalog, node
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.sandbox.checks import FALSE_WORDS, PlainText, decide, is_truth_word, undecided
 from sealflow.activities.sandbox.expressions import source_of
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
@@ -63,7 +63,7 @@ def _fails_on_timeout(settings: WaitFor, context: NodeContext) -> bool:
     if not following:
         # At the end of a body, what follows is outside it.
         return context.activation.scope.unit is not None
-    return any(one.bypass or catalog()[one.type].branches is None for one in following)
+    return any(one.bypass or context.host.registry.node_types[one.type].branches is None for one in following)
 
 
 async def _poll(condition: str, context: NodeContext, moment: datetime) -> Any:

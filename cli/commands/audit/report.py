@@ -18,6 +18,7 @@ def register(commands: Commands) -> None:
 
 def report(arguments: Arguments) -> int:
     """Write one page on a run: who approved what, its models, tools and secrets, its cost and its timeline."""
+    from sealflow.activities.registry import DEFAULT
     from sealflow.cli.output import say
     from sealflow.replay.report import gather
     from sealflow.replay.report_page import render
@@ -35,7 +36,7 @@ def report(arguments: Arguments) -> int:
             return FAILED
         file.seek(0)
         try:
-            page = render(gather(file), verified, signed=signed)
+            page = render(gather(file, DEFAULT), verified, signed=signed)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise SealflowError(f"{arguments.trace} has events that sealflow would not write: {error!r}") from None
     with replacing(arguments.output) as output:

@@ -10,16 +10,16 @@ def register(commands: Commands) -> None:
 
 def nodes(arguments: Arguments) -> int:
     """List the node types."""
-    from sealflow.activities.node_api.registry import drawable_types
+    from sealflow.activities.registry import DEFAULT
     from sealflow.cli.apps import import_apps
     from sealflow.cli.output import print_json, print_table
     from sealflow.flows.openagentic.manual import node_reference
 
     import_apps(arguments.app)
     if arguments.json:
-        print_json([kind.describe() for kind in drawable_types()])
+        print_json([kind.describe() for kind in DEFAULT.drawable_types()])
     elif arguments.markdown:
-        print(node_reference(drawable_types()), end="")
+        print(node_reference(DEFAULT.drawable_types()), end="")
     else:
-        print_table([(kind.name, kind.group, kind.description) for kind in drawable_types()])
+        print_table([(kind.name, kind.group, kind.description) for kind in DEFAULT.drawable_types()])
     return DONE

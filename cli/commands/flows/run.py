@@ -25,6 +25,7 @@ def register(commands: Commands) -> None:
 
 async def run(arguments: Arguments) -> int:
     """Run a flow. Progress goes to stderr, and the output to stdout as JSON."""
+    from sealflow.activities.registry import DEFAULT
     from sealflow.service.loading.reading import find_document, is_flow_name
     from sealflow.settings.config import Config
 
@@ -34,7 +35,7 @@ async def run(arguments: Arguments) -> int:
         return await start_and_follow(arguments, "/api/v1/ai/agent/graph/run?async=true", named)
     request = {
         "name": Path(arguments.flow).stem,
-        "definition": find_document(Path(arguments.flow), arguments.components, Config.load().limits),
+        "definition": find_document(Path(arguments.flow), arguments.components, Config.load().limits, DEFAULT),
         "input": run_input,
         "executionId": arguments.id,
     }

@@ -15,6 +15,7 @@ def register(commands: Commands) -> None:
 
 async def validate(arguments: Arguments) -> int:
     """Report every problem in a flow, each with its node and a fix, and what it names that is not set up here."""
+    from sealflow.activities.registry import DEFAULT
     from sealflow.cli.apps import import_apps
     from sealflow.cli.output import plain, say
     from sealflow.service.loading.reading import find_document, preflight
@@ -22,8 +23,8 @@ async def validate(arguments: Arguments) -> int:
 
     import_apps(arguments.app)
     limits = Config.load().limits
-    document = find_document(arguments.flow, arguments.components, limits)
-    flow, problems = preflight(document, Path(arguments.flow).stem, limits)
+    document = find_document(arguments.flow, arguments.components, limits, DEFAULT)
+    flow, problems = preflight(document, Path(arguments.flow).stem, limits, DEFAULT)
     errors = [problem.fails_preflight or not problem.warning for problem in problems]
     for problem, is_error in zip(problems, errors, strict=True):
         say(f"{'error' if is_error else 'warning'}: {problem}")
@@ -41,11 +42,15 @@ async def validate(arguments: Arguments) -> int:
 
 async def _readiness(arguments: Arguments, document: Any, flow: "Flow") -> dict[str, Any]:
     """Only a flow that names something of its tenant's costs a look at the store."""
+    from sealflow.activities.registry import DEFAULT
     from sealflow.service.loading.requirements import needs_of
     from sealflow.service.loading.subflows import called_by
 
     asks_dataset = any(node.type == "data_query" for node in flow.graph.all_nodes())
-    if not (isinstance(document, dict) and (flow.secrets or needs_of(flow) or called_by(flow) or asks_dataset)):
+    if not (
+        isinstance(document, dict)
+        and (flow.secrets or needs_of(flow, DEFAULT) or called_by(flow, DEFAULT) or asks_dataset)
+    ):
         return {"ready": True, "issues": []}
     from sealflow.cli.connection import connect, making_no_data_folder
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sealflow.activities.node_api.registry import drawable_types
+from sealflow.activities.registry import Registry
 from sealflow.flows.openagentic.document import CommonSettings
 from sealflow.flows.values import as_text
 from sealflow.service.saved_flows.builder.patches import Definition
@@ -43,10 +43,10 @@ def _named_parts(schema: dict[str, Any]) -> set[str]:
     return {f"{name} = {_sketch(part)}" for name, part in schema.get("$defs", {}).items()}
 
 
-def instructions(tools: list[dict[str, Any]], secrets: list[str]) -> str:
+def instructions(tools: list[dict[str, Any]], secrets: list[str], registry: Registry) -> str:
     common = CommonSettings.model_json_schema()
     types, shared = [], _named_parts(common)
-    for kind in drawable_types():
+    for kind in registry.drawable_types():
         schema = kind.settings.model_json_schema()
         shared |= _named_parts(schema)
         ports = "" if kind.ports == ("output",) else f" Ports: {', '.join(kind.ports) or 'none'}."

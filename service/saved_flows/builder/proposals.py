@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from sealflow.activities.models.structured import Shape, Unfit, repair_request
+from sealflow.activities.services import Services
 from sealflow.flows.errors import Problem, SealflowError
-from sealflow.flows.limits import Limits
 from sealflow.flows.values import decode
 from sealflow.service.access.callers import Caller
 from sealflow.service.loading.reading import preflight, prepare
@@ -30,7 +30,7 @@ async def _ask(
     settings = {"model": model, "temperature": 0, "maxTokens": 8000, "responseFormat": "json_object"}
     nodes = [{"id": "request", "type": "trigger"}, {"id": "model", "type": "llm_completion", "data": settings}]
     document = {"nodes": nodes, "edges": [{"source": "request", "target": "model"}]}
-    flow = prepare(document, "Flow builder", runtime.services.limits).flow
+    flow = prepare(document, "Flow builder", runtime.services.limits, runtime.services.registry).flow
     run = await runtime.start(caller, flow, {"messages": messages}, Origin(run_id, trigger_type="builder"))
     async for _, lines in runtime.services.journal.follow(run, 0, ()):
         for event in map(decode, lines):
@@ -38,13 +38,13 @@ async def _ask(
                 yield event
 
 
-def _try(shape: Shape, answer: str, flow: Definition, limits: Limits) -> tuple[Patch, Definition, list[Problem]]:
+def _try(shape: Shape, answer: str, flow: Definition, services: Services) -> tuple[Patch, Definition, list[Problem]]:
     try:
         patch = Patch.model_validate(shape.read(answer))
     except ValueError as error:
         raise Unfit(str(error)) from None
     patched = patch.applied_to(flow)
-    problems = preflight(patched, "flow", limits)[1]
+    problems = preflight(patched, "flow", services.limits, services.registry)[1]
     if errors := [problem for problem in problems if not problem.warning or problem.fails_preflight]:
         raise Unfit("; ".join(map(str, errors[:_MOST_PROBLEMS])))
     return patch, patched, problems
@@ -68,7 +68,7 @@ async def propose(
             raise SealflowError(event.get("error", "the request to the model was cancelled"))
         answer = event["output"]["content"]
         try:
-            patch, patched, warnings = await asyncio.to_thread(_try, shape, answer, flow, runtime.services.limits)
+            patch, patched, warnings = await asyncio.to_thread(_try, shape, answer, flow, runtime.services)
         except Unfit as problem:
             if not tries_left:
                 raise SealflowError(f"the model gave no valid flow in {_TRIES} tries: {problem}") from None

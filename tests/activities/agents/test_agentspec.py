@@ -3,7 +3,8 @@ import json
 import pytest
 
 from sealflow import InvalidFlow, load_flow, tool
-from sealflow.activities.node_api.python_tools import TOOLS, Tool
+from sealflow.activities.registry import DEFAULT
+from sealflow.activities.registry.tools import Tool
 from tests.support.runs import audited
 from tests.support.shared import SHARED, needs_shared
 from tests.support.stand_ins.models import Fault, calls, model_server
@@ -41,7 +42,7 @@ async def test_the_order_support_agent_looks_the_order_up(run_flow, settings, mo
     def lookup_order(order_id: str):
         return {"7812": "OUT_FOR_DELIVERY"}[order_id]
 
-    monkeypatch.setitem(TOOLS, "lookup_order", Tool("lookup_order", "", lookup_order, "digest"))
+    monkeypatch.setitem(DEFAULT.tools, "lookup_order", Tool("lookup_order", "", lookup_order, "digest"))
     await settings(SEALFLOW_SECRET_AI_PROVIDER_CREDENTIAL="the-credential")
     steps = calls(lookup_order={"order_id": "7812"}), lambda request: f"It is {request.tool_results[0]}"
     async with model_server(*steps) as server:

@@ -9,7 +9,8 @@ from aiohttp import web
 from mcp.server.mcpserver import MCPServer
 
 from sealflow import InvalidFlow, load_flow
-from sealflow.activities.node_api.python_tools import TOOLS, Tool
+from sealflow.activities.registry import DEFAULT
+from sealflow.activities.registry.tools import Tool
 from sealflow.flows.agentspec.standard import LLM_CONFIGS, OCI_CLIENTS, TRANSPORTS
 from sealflow.flows.limits import Limits
 from sealflow.service.loading.reading import read_document
@@ -158,7 +159,7 @@ async def test_it_runs_to_its_end_or_to_a_question_unless_it_has_a_defect(
     components, defect = components_in([document, outside]), DEFECTS.get(file) or DEFECTS.get(path.stem)
     for component in components:
         if component["component_type"] in ("ServerTool", "BuiltinTool"):
-            monkeypatch.setitem(TOOLS, component["name"], stand_in_for(component))
+            monkeypatch.setitem(DEFAULT.tools, component["name"], stand_in_for(component))
     async with AsyncExitStack() as stack:
         world = World(stack, settings, tmp_path)
         await world.serve(components)

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from sealflow import tool
+from sealflow.activities.registry import DEFAULT
 from sealflow.graph import AgentNode, FlowDefinition, NodeResult, register_flow
 from sealflow.service.access.callers import Caller
 from sealflow.service.loading.reading import registered_flow
@@ -68,8 +69,8 @@ async def test_it_gets_none_until_the_tenant_has_chosen_some(api, tenant, offere
 
 
 async def test_a_run_that_began_under_the_earlier_default_keeps_every_tool(app, tenant, settings, monkeypatch):
-    monkeypatch.setattr("sealflow.activities.classes.bridge.TOOLS", dict.fromkeys(["agent_lookup", "agent_delete"]))
-    flow = registered_flow(OPEN)
+    monkeypatch.setattr(DEFAULT, "tools", {name: DEFAULT.tools[name] for name in ("agent_lookup", "agent_delete")})
+    flow = registered_flow(OPEN, DEFAULT)
     stored = replace(flow, graph=replace(flow.graph, nodes=(replace(flow.graph.nodes[0], version=1),)))
     async with model_server("Done") as model:
         await settings(**model.settings)

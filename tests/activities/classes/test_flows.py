@@ -5,6 +5,7 @@ import uuid
 import pytest
 
 from sealflow import InvalidFlow, InvalidInput, load_flow, tool
+from sealflow.activities.registry import DEFAULT
 from sealflow.flows.limits import Limits
 from sealflow.graph import (
     BaseNode,
@@ -228,5 +229,5 @@ class Misspells(BaseNode):
 
 def test_validation_finds_a_next_node_that_is_not_in_the_flow():
     definition = FlowDefinition(name="misspelt", entry_node="Only", nodes={"Only": Misspells()})
-    (problem,) = preflight(definition, "", Limits())[1]
+    (problem,) = preflight(definition, "", Limits(), DEFAULT)[1]
     assert problem.fails_preflight and (problem.node, problem.fix) == ("Only", "did you mean 'Only'?")

@@ -7,7 +7,7 @@ from types import ModuleType
 import pytest
 
 from sealflow import tool
-from sealflow.activities.node_api.python_tools import TOOLS
+from tests.support.registry import borrowed_names
 from tests.support.runs import audited
 from tests.support.shared import SHARED, needs_shared
 from tests.support.stand_ins.models import calls, model_server
@@ -28,14 +28,15 @@ def guide():
     text = (SHARED / "seeds" / "python-graph-flows.txt").read_text(encoding="utf-8") + "\n"
     code = re.sub(r"autocom_agent\.graphs\.(engine|nodes\.base)", "sealflow.graph", "".join(_STATEMENT.findall(text)))
     module = sys.modules["quality_guide"] = ModuleType("quality_guide")
-    exec(LEFT_TO_THE_READER + re.sub(r"autocom_agent\.graphs\.flows\.\w+", "quality_guide", code), vars(module))
+    with borrowed_names():
+        exec(LEFT_TO_THE_READER + re.sub(r"autocom_agent\.graphs\.flows\.\w+", "quality_guide", code), vars(module))
 
-    @tool(name="orders.get")
-    def get_order(id: str):
-        return {"id": id, "order_number": "A-17", "items": [1, 2]}
+        @tool(name="orders.get")
+        def get_order(id: str):
+            return {"id": id, "order_number": "A-17", "items": [1, 2]}
 
-    yield module
-    del sys.modules["quality_guide"], TOOLS["orders.get"]
+        yield module
+    del sys.modules["quality_guide"]
 
 
 async def test_its_unit_test_passes_on_the_mock_bridge(guide):

@@ -6,6 +6,7 @@ from unittest.mock import create_autospec
 import oracledb
 import pytest
 
+from sealflow.activities.registry import DEFAULT
 from tests.support.connections import Tenant
 from tests.support.flows import chain, node
 from tests.support.processes import Server
@@ -59,7 +60,7 @@ async def shop(tenant, orders):
 @pytest.fixture
 def order_support(monkeypatch):
     # Other tests register functions that would stand in for these procedures.
-    monkeypatch.setattr("sealflow.activities.tools.procedures.TOOLS", {})
+    monkeypatch.setattr(DEFAULT, "tools", {})
     return json.loads((SHARED / "seeds/order-support.json").read_text())
 
 

@@ -10,12 +10,12 @@ import pytest
 from msgspec.structs import replace
 
 from sealflow import InvalidFlow, InvalidInput, load_flow, tool
-from sealflow.activities.node_api.python_tools import TOOLS
-from sealflow.activities.node_api.registry import catalog
+from sealflow.activities.registry import DEFAULT
 from sealflow.flows.limits import Limits
 from sealflow.service.loading.reading import read_document
 from sealflow.workflows.compiler import compile_flow
 from tests.support.processes import sealflow
+from tests.support.registry import borrowed_names
 from tests.support.shared import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -29,13 +29,11 @@ def listed(path):
 
 @pytest.fixture(scope="module")
 def corpus_tools():
-    before = dict(TOOLS)
-    for function in runpy.run_path(str(CORPUS / "tools.py")).values():
-        if inspect.isfunction(function):
-            tool(function)
-    yield
-    TOOLS.clear()
-    TOOLS.update(before)
+    with borrowed_names():
+        for function in runpy.run_path(str(CORPUS / "tools.py")).values():
+            if inspect.isfunction(function):
+                tool(function)
+        yield
 
 
 def strictly(value):
@@ -48,7 +46,7 @@ def strictly(value):
 @pytest.mark.parametrize("fuse", [True, False], ids=["fused", "unfused"])
 @pytest.mark.parametrize("case", listed(CORPUS / "cases.json"), ids=lambda case: case["name"])
 async def test_a_reference_case_gives_its_expected_result(run_flow, corpus_tools, case, fuse):
-    flow = compile_flow(replace(load_flow(CORPUS / case["file"]), fuse=fuse), catalog())
+    flow = compile_flow(replace(load_flow(CORPUS / case["file"]), fuse=fuse), DEFAULT.node_types)
     try:
         run = await run_flow(flow, case["input"])
     except InvalidInput:

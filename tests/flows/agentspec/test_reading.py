@@ -1,6 +1,7 @@
 import pytest
 
 from sealflow import InvalidFlow, load_flow
+from sealflow.activities.registry import DEFAULT
 from sealflow.flows.errors import TooLarge
 from sealflow.flows.limits import Limits
 from sealflow.service.loading.reading import prepare
@@ -16,7 +17,7 @@ def problems_of(document):
 
 
 def warnings_of(document):
-    return {problem.code for problem in prepare(document, "flow", Limits()).warnings}
+    return {problem.code for problem in prepare(document, "flow", Limits(), DEFAULT).warnings}
 
 
 def around(node, inputs=TEXT, outputs=None, **fields):

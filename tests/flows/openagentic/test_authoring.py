@@ -7,7 +7,7 @@ import jsonschema_rs
 import pytest
 
 from sealflow import load_flow
-from sealflow.activities.node_api.registry import drawable_types
+from sealflow.activities.registry import DEFAULT
 from sealflow.flows.documents import parse_yaml
 from sealflow.flows.inspection.mermaid import to_mermaid
 from sealflow.flows.limits import Limits
@@ -20,7 +20,7 @@ from tests.support.shared import ROOT
 
 @pytest.fixture(scope="module")
 def validator():
-    schema = flow_schema(drawable_types())
+    schema = flow_schema(DEFAULT.drawable_types())
     jsonschema_rs.meta.validate(schema)
     return jsonschema_rs.validator_for(schema, offline=True)
 
@@ -91,7 +91,7 @@ def test_the_schema_judges_settings_as_the_reader_does(validator, drawn, valid):
 
 
 def test_the_reference_has_every_type_with_its_nested_settings():
-    page = node_reference(drawable_types())
-    assert re.findall(r"^### (.+)", page, re.MULTILINE) == [kind.name for kind in drawable_types()]
+    page = node_reference(DEFAULT.drawable_types())
+    assert re.findall(r"^### (.+)", page, re.MULTILINE) == [kind.name for kind in DEFAULT.drawable_types()]
     assert "| `topN` | integer ≥ 1 and ≤ 100 | `5` |" in page
     assert "| `branches[].conditions[].right` | any |" in page

@@ -6,7 +6,7 @@ import jsonschema_rs
 import pytest
 
 from sealflow import InvalidInput, load_flow
-from sealflow.activities.node_api.registry import drawable_types
+from sealflow.activities.registry import DEFAULT
 from sealflow.flows.limits import Limits
 from sealflow.flows.openagentic.schema import flow_schema
 from sealflow.service.loading.reading import preflight
@@ -54,10 +54,10 @@ async def test_a_case_gives_its_expected_result_and_replays(run_flow, case, fuse
 def test_an_exported_flow_loads(path):
     document = json.loads(path.read_bytes())
     drawn = document["definition"]["nodes"]
-    problems = preflight(document, path.stem, Limits())[1]
+    problems = preflight(document, path.stem, Limits(), DEFAULT)[1]
     assert [problem for problem in problems if problem.fails_preflight or not problem.warning] == []
     assert {node.id for node in load_flow(path).graph.all_nodes()} == {node["id"] for node in drawn}
-    jsonschema_rs.validate(flow_schema(drawable_types()), document)
+    jsonschema_rs.validate(flow_schema(DEFAULT.drawable_types()), document)
 
 
 @exported

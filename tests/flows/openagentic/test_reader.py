@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from sealflow import InvalidFlow, load_flow
+from sealflow.activities.registry import DEFAULT
 from sealflow.flows.errors import TooLarge
 from sealflow.flows.limits import Limits
 from sealflow.service.loading.reading import preflight
@@ -12,7 +13,7 @@ from tests.support.flows import call, chain, flow, node
 
 
 def findings(document):
-    problems = preflight(document, "flow", Limits())[1]
+    problems = preflight(document, "flow", Limits(), DEFAULT)[1]
     return {
         (problem.code, problem.node or problem.edge, "warning" if problem.warning else "error") for problem in problems
     }

@@ -53,7 +53,9 @@ async def build(call: Call) -> Response:
     run = await call.runs.get(call.tenant, wish.execution_id) if wish.execution_id else None
     told = situation(wish.prompt, wish.definition, await summary_of(services, run) if run else None)
     secrets = sorted({secret.name for secret in await secrets_in_sight(call)})
-    briefing = await asyncio.to_thread(instructions, (await offered_tools(call))["tools"], secrets)
+    briefing = await asyncio.to_thread(
+        instructions, (await offered_tools(call))["tools"], secrets, call.services.registry
+    )
 
     async def messages() -> AsyncIterator[bytes]:
         try:

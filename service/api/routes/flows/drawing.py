@@ -9,7 +9,7 @@ from pydantic import Field
 from starlette.responses import Response
 
 from sealflow.activities.classes.definitions import find_definition
-from sealflow.activities.node_api.registry import catalog, drawable_types
+from sealflow.activities.registry import Registry
 from sealflow.flows.documents import parse_json, parse_yaml
 from sealflow.flows.errors import NotFound
 from sealflow.flows.inspection.forms import form_schema
@@ -41,9 +41,9 @@ class FileName(Model):
 
 
 @lru_cache(1)
-def _palette(*names: str) -> bytes:
+def _palette(registry: Registry, *names: str) -> bytes:
     """Making the schemas is slow, so it is done again only if the types are others."""
-    kinds = (catalog()[name] for name in names)
+    kinds = (registry.node_types[name] for name in names)
     types = [
         kind.describe() | {"starts": kind.starts is not None, "chooses": kind.branches is not None} for kind in kinds
     ]
@@ -55,7 +55,9 @@ def _palette(*names: str) -> bytes:
 @route("GET", "/api/workflows/palette", "any")
 async def palette(call: Call) -> Response:
     """The node types, and the JSON Schemas of what every node and every document may hold."""
-    body = await asyncio.to_thread(_palette, *(kind.name for kind in drawable_types()))
+    body = await asyncio.to_thread(
+        _palette, call.services.registry, *(kind.name for kind in call.services.registry.drawable_types())
+    )
     return Response(body, media_type="application/json")
 
 
@@ -71,7 +73,9 @@ async def parse_file(call: Call) -> Response:
 async def check_draft(call: Call) -> Response:
     """A flow's problems; and if it has no errors, its graph, the schema of its input and the secrets that it lacks."""
     draft = await call.body(Draft)
-    flow, problems = await asyncio.to_thread(preflight, draft.document, draft.name, call.services.limits)
+    flow, problems = await asyncio.to_thread(
+        preflight, draft.document, draft.name, call.services.limits, call.services.registry
+    )
     if flow is None:
         return reply(findings_of(problems) | {"missingSecrets": []})
     saved_as = None if await call.sight.hidden_among([draft.workflow_id]) else draft.workflow_id
@@ -85,7 +89,13 @@ async def check_draft(call: Call) -> Response:
 @route("GET", "/api/v1/ai/agent/graph/flows/{name}", "runner or viewer")
 async def graph_of_registered(call: Call) -> Response:
     """The graph of a flow that is registered in Python."""
-    return reply({"graph": registered_flow(find_definition(call.path("name"))).graph})
+    return reply(
+        {
+            "graph": registered_flow(
+                find_definition(call.path("name"), call.services.registry), call.services.registry
+            ).graph
+        }
+    )
 
 
 async def _calls(call: Call, run: RunRecord, digest: str) -> bool:
@@ -117,7 +127,7 @@ async def report_of_run(call: Call) -> Response:
 
     def write() -> bytes:
         verified = verify(trace, call.services.keys, allow_redacted=True, allow_open=True)
-        return render(gather(BytesIO(trace)), verified, signed=True).encode(errors="replace")
+        return render(gather(BytesIO(trace), call.services.registry), verified, signed=True).encode(errors="replace")
 
     headers = {"Content-Disposition": f'attachment; filename="{run.id}.html"'}
     return Response(await asyncio.to_thread(write), 200, headers, "text/html")

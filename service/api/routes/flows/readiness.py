@@ -22,7 +22,7 @@ async def _lacking(call: Call, flow: Flow) -> AsyncIterator[Problem]:
     except InvalidFlow as error:
         for problem in error.problems:
             yield problem
-    for name in called_by(flow):
+    for name in called_by(flow, call.services.registry):
         try:
             await saved_flows_of(call).published(call.tenant, name)
         except NotFound as error:
@@ -34,7 +34,7 @@ async def _lacking(call: Call, flow: Flow) -> AsyncIterator[Problem]:
 async def check_readiness(call: Call) -> Response:
     """The secrets, connections, operators, MCP servers, fields and saved flows that a flow names and would not find."""
     unsaved = await call.body(Unsaved)
-    flow = prepare(unsaved.document, unsaved.name, call.services.limits).flow
+    flow = prepare(unsaved.document, unsaved.name, call.services.limits, call.services.registry).flow
     problems = [problem async for problem in _lacking(call, flow)]
     issues = [problem.to_json() for problem in problems]
     return reply({"ready": all(problem.warning for problem in problems), "issues": issues})

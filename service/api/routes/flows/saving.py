@@ -247,7 +247,7 @@ def _size_of(flow: Flow | None) -> dict[str, int]:
 async def compile_workflow(call: Call) -> Response:
     """Check a flow without saving or running it."""
     unsaved = await call.body(Unsaved)
-    flow, problems = preflight(unsaved.document, unsaved.name, call.services.limits)
+    flow, problems = preflight(unsaved.document, unsaved.name, call.services.limits, call.services.registry)
     return reply(findings_of(problems) | _size_of(flow))
 
 
@@ -255,7 +255,7 @@ async def compile_workflow(call: Call) -> Response:
 async def validate_workflow(call: Call) -> Response:
     """Check that a saved flow could run now."""
     workflow = await find_saved_flow(call)
-    flow, problems = preflight(workflow.definition, workflow.name, call.services.limits)
+    flow, problems = preflight(workflow.definition, workflow.name, call.services.limits, call.services.registry)
     findings = findings_of(problems)
     missing = findings_of(await call.runtime.lacking(call.caller, flow, workflow.id) if flow else [])
     issues = [*findings["errors"], *missing["errors"], *missing["warnings"]]

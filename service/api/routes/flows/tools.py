@@ -8,7 +8,6 @@ from starlette.responses import Response
 from sealflow.activities.connections.authentication import masked
 from sealflow.activities.connections.kinds import McpConnection
 from sealflow.activities.connections.managed import Connections
-from sealflow.activities.node_api.python_tools import TOOLS
 from sealflow.activities.tools.builtin import BUILTIN_TOOLS
 from sealflow.activities.tools.mcp.opening import pool_of
 from sealflow.activities.tools.mcp.servers import Server
@@ -57,7 +56,7 @@ async def list_tools(call: Call) -> Response:
 async def offered_tools(call: Call) -> dict[str, Any]:
     tools = [
         _entry("python", name, tool.description, tool.schema, tool.mutating, type="tool", data={"tool": name})
-        for name, tool in TOOLS.items()
+        for name, tool in call.services.registry.tools.items()
     ]
     tools += [
         _entry("builtin", name, tool.description, tool.schema, False, type="builtin_tool", data={"tool": name})

@@ -170,7 +170,7 @@ async def duplicate_workflow(call: Call) -> Response:
     edit = Edit(
         name=copy.name or f"{workflow.name[:193]} (copy)",
         draft=draft,
-        is_active=not (draft or any(rules_of(compiled(workflow, call.services.limits)))),
+        is_active=not (draft or any(rules_of(compiled(workflow, call.services)))),
         details=workflow.details | {"is_template": False},
         definition=workflow.definition,
         changelog=f"copied from '{workflow.slug}', version {workflow.version}",

@@ -107,7 +107,7 @@ async def audit(call: Call, collection: Collection, act: str, *writes: Write, **
 async def _start_node(call: Call, kind: str, settings: dict[str, Any], run_input: Any, run_id: str | None) -> RunRecord:
     nodes = [{"id": "start", "type": "trigger", "data": {}}, {"id": kind, "type": kind, "data": settings}]
     document = {"nodes": nodes, "edges": [{"id": "edge", "source": "start", "target": kind}]}
-    flow = prepare(document, kind, call.services.limits).flow
+    flow = prepare(document, kind, call.services.limits, call.services.registry).flow
     return await call.runtime.start(call.caller, flow, run_input, Origin(run_id, trigger_type="api"))
 
 

@@ -11,7 +11,6 @@ from pydantic.alias_generators import to_camel
 from starlette.responses import Response
 
 from sealflow.activities.masking import SHORTEST
-from sealflow.activities.node_api.registry import catalog
 from sealflow.flows.errors import Conflict, Forbidden, Invalid, Problem
 from sealflow.flows.values import instant
 from sealflow.service.access.administration import administer, in_turn
@@ -70,7 +69,7 @@ async def _changed(call: Call, secret: Secret, change: SecretChange) -> Secret:
         elif value is not None or name not in ("name", "scope"):
             fields[name] = value
     if change.allowed_node_types:
-        kinds = catalog()
+        kinds = call.services.registry.node_types
         fields["allowed_node_types"] = tuple(kinds[n].name if n in kinds else n for n in change.allowed_node_types)
     if change.expires_at:
         fields["expires_at"] = instant(change.expires_at)

@@ -37,7 +37,7 @@ async def fork_run(call: Call) -> Response:
     flow = None
     if order.definition is not None:
         call.caller.require("editor")
-        flow = prepare(order.definition, parent.flow_name, call.services.limits).flow
+        flow = prepare(order.definition, parent.flow_name, call.services.limits, call.services.registry).flow
     run_id = run_id_for(call, order)
     run = await fork(
         call.runtime, call.caller, parent, order.from_node, run_input=order.input, flow=flow, run_id=run_id

@@ -131,7 +131,7 @@ async def read_conversation(call: Call) -> Response:
     kept = (await chat.exchange(last)).memory.variables
     conversation = {
         "id": last.conversation,
-        "variables": variables_for(compiled(chat.workflow, call.services.limits), kept),
+        "variables": variables_for(compiled(chat.workflow, call.services), kept),
         "turns": [await _describe(chat, turn) for turn in await chat.store.turns(last.conversation, **page)],
     }
     return reply({"conversation": conversation, "total": last.number, **page})

@@ -121,12 +121,12 @@ async def execute(call: Call) -> Response:
     if mode.dry_run:
         return await _dry_run(call, workflow, execution.input)
     origin = origin_of(workflow, TRIAL if trial else execution.trigger_type, run_id_for(call, execution))
-    flow = compiled(workflow, call.services.limits)
+    flow = compiled(workflow, call.services)
     return await _start(call, flow, execution.input, origin, mode)
 
 
 async def _dry_run(call: Call, workflow: SavedFlow, run_input: Any) -> Response:
-    flow, problems = preflight(workflow.definition, workflow.name, call.services.limits)
+    flow, problems = preflight(workflow.definition, workflow.name, call.services.limits, call.services.registry)
     compilation = findings_of(problems)
     checks: dict[str, dict[str, Any]] = {}
     if flow:
@@ -145,8 +145,8 @@ async def _dry_run(call: Call, workflow: SavedFlow, run_input: Any) -> Response:
 async def _on_trial(call: Call, trial: Trial) -> tuple[SavedFlow, Flow]:
     workflow, _ = await version_to_run(call, trial.version_id, trial=True)
     if trial.definition is None:
-        return workflow, compiled(workflow, call.services.limits)
-    return workflow, prepare(trial.definition, workflow.name, call.services.limits).flow
+        return workflow, compiled(workflow, call.services)
+    return workflow, prepare(trial.definition, workflow.name, call.services.limits, call.services.registry).flow
 
 
 def _trial_origin(call: Call, workflow: SavedFlow, trial: Trial, **facts: Any) -> Origin:
@@ -191,7 +191,7 @@ async def try_node(call: Call) -> Response:
 async def read_form(call: Call) -> Response:
     """The JSON Schema of a flow's input, from which a page can draw its form."""
     workflow = await find_saved_flow(call)
-    schema = form_schema(compiled(workflow, call.services.limits))
+    schema = form_schema(compiled(workflow, call.services))
     about = {"name": workflow.name, "description": workflow.details.get("description"), "version": workflow.version}
     return reply(about | {"schema": schema})
 
@@ -200,6 +200,6 @@ async def read_form(call: Call) -> Response:
 async def execute_unsaved(call: Call) -> Response:
     """Run a flow without saving it."""
     mode, execution = call.query(Mode), await call.body(UnsavedExecution)
-    flow = prepare(execution.document, execution.name, call.services.limits).flow
+    flow = prepare(execution.document, execution.name, call.services.limits, call.services.registry).flow
     origin = Origin(run_id_for(call, execution), is_unsaved=True)
     return await _start(call, flow, execution.input, origin, mode)

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 from starlette.responses import Response
 
-from sealflow.activities.classes.definitions import FLOWS, find_definition
+from sealflow.activities.classes.definitions import find_definition
 from sealflow.service.api.routes.runs.execute import Execution, Mode, answer, run_id_for
 from sealflow.service.api.routing import Call, Model, reply, route
 from sealflow.service.api.streams import NDJSON, SSE
@@ -26,7 +26,7 @@ class GraphRun(Model):
 async def run_graph(call: Call) -> Response:
     """Run a registered flow. If it fails, the reply has the `error` and the `results` so far."""
     mode, order = call.query(Mode), await call.body(GraphRun)
-    flow = registered_flow(find_definition(order.flow_type))
+    flow = registered_flow(find_definition(order.flow_type, call.services.registry), call.services.registry)
     origin = Origin(run_id_for(call, Execution(execution_id=order.execution_id)))
     run = await call.runtime.start(call.caller, flow, order.input_data, origin)
     if mode.detached or any(stream in call.request.headers.get("accept", "") for stream in (SSE, NDJSON)):
@@ -43,6 +43,6 @@ async def list_graphs(call: Call) -> Response:
     """The registered flows."""
     described = [
         {"name": flow.name, "description": flow.description, "entry_node": flow.entry_node, "nodes": list(flow.nodes)}
-        for flow in FLOWS.values()
+        for flow in (known.definition for known in call.services.registry.flows.values())
     ]
     return reply({"flows": described})

@@ -7,7 +7,6 @@ from typing import Any
 
 from starlette.responses import Response
 
-from sealflow.activities.node_api.registry import drawable_types
 from sealflow.service.api.routing import ROUTES, Call, Route, reply, route
 from sealflow.service.saved_flows.builder.briefing import instructions
 
@@ -24,9 +23,16 @@ async def health(call: Call) -> Response:
 @route("GET", "/api/workflows/node-schemas", "any")
 async def node_schemas(call: Call) -> Response:
     """Every node type, with the JSON Schema of its settings. `aiPromptFragment` tells a model how to write flows."""
-    schemas = [kind.describe() for kind in drawable_types()]
+    schemas = [kind.describe() for kind in call.services.registry.drawable_types()]
     types = [schema["type"] for schema in schemas]
-    return reply({"schemas": schemas, "count": len(types), "types": types, "aiPromptFragment": instructions([], [])})
+    return reply(
+        {
+            "schemas": schemas,
+            "count": len(types),
+            "types": types,
+            "aiPromptFragment": instructions([], [], call.services.registry),
+        }
+    )
 
 
 @route("GET", "/openapi.json", None)

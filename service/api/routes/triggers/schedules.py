@@ -90,7 +90,7 @@ async def list_schedules(call: Call) -> Response:
 async def create_schedule(call: Call) -> Response:
     """Run a flow on a cron line or at an interval."""
     workflow, plan = await find_saved_flow(call), await call.body(SchedulePlan, _READ_ONLY)
-    accept_input(compiled(workflow, call.services.limits), plan.input_template)
+    accept_input(compiled(workflow, call.services), plan.input_template)
     return reply({"schedule": await _describe(call, await _schedules(call).add(call.tenant, workflow.id, plan))}, 201)
 
 
@@ -106,7 +106,7 @@ async def amend_schedule(call: Call) -> Response:
             replaced.add(name)
     plan = validated(SchedulePlan, schedule.plan.model_dump(exclude=replaced) | given)
     if "input_template" in replaced:
-        accept_input(compiled(workflow, call.services.limits), plan.input_template)
+        accept_input(compiled(workflow, call.services), plan.input_template)
     await _schedules(call).replan(schedule, plan)
     return reply({"schedule": await _describe(call, (await _find(call))[1])})
 

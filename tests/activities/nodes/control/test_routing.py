@@ -2,6 +2,7 @@ from itertools import product
 
 import pytest
 
+from sealflow.activities.registry import DEFAULT
 from sealflow.flows.limits import Limits
 from sealflow.service.loading.reading import preflight
 from tests.support.documents.scripts import js, ran
@@ -102,6 +103,6 @@ async def test_an_endless_cycle_ends_at_the_limit_on_executions(run_flow, settin
 
 @pytest.mark.parametrize(("written", "warned"), [(None, True), (" ", True), (False, False), ("input.ok", False)])
 def test_a_condition_node_without_a_condition_is_warned_of(written, warned):
-    read, problems = preflight(chain(node("check", "condition", condition=written)), "flow", Limits())
+    read, problems = preflight(chain(node("check", "condition", condition=written)), "flow", Limits(), DEFAULT)
     assert read is not None
     assert [(problem.code, problem.node) for problem in problems] == [("EMPTY_CONDITION", "check")] * warned

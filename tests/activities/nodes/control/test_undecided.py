@@ -8,6 +8,7 @@ from random import Random
 import pytest
 
 from sealflow import InvalidFlow, load_flow
+from sealflow.activities.registry import DEFAULT
 from sealflow.activities.sandbox.strict_ordering import with_strict_ordering
 from sealflow.flows.checks.ordering import Unordered, in_order
 from sealflow.flows.limits import Limits
@@ -248,7 +249,7 @@ async def test_a_selector_compares_times_as_instants(run_flow):
 def test_what_cannot_be_parsed_is_refused_with_the_other_problems(check, code):
     with pytest.raises(InvalidFlow, match=r"'check'.* cannot be parsed: SyntaxError"):
         load_flow(chain(node("each", "loop"), check))
-    problems = preflight(chain(node("other", "switch"), check), "flow", Limits())[1]
+    problems = preflight(chain(node("other", "switch"), check), "flow", Limits(), DEFAULT)[1]
     assert [(problem.code, problem.node) for problem in problems] == [("MISSING_EXPRESSION", "other"), (code, "check")]
     assert load_flow(chain(check | {"data": check["data"] | {"disabled": True}}))
 
