@@ -13,7 +13,6 @@ from sealflow.activities.registry import Registry
 from sealflow.activities.tools.sign_off import SIGN_OFF_UNIT
 from sealflow.flows.errors import Conflict, Invalid, Problem, did_you_mean
 from sealflow.flows.model import FUSED, Flow, Node
-from sealflow.flows.scheduler.effect_tracker import site_of
 from sealflow.flows.scheduler.effects import Effect
 from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS, course, scope_digest
 from sealflow.flows.scheduler.run_state import RunState
@@ -48,10 +47,10 @@ def definitions(flow: Flow) -> Mapping[str, list[Any]]:
 class ForkPlan:
     """Follows the parent's events, and gives the fork's first ones."""
 
-    def __init__(self, from_node: str, registry: Registry, *, new_input: bool) -> None:
+    def __init__(self, from_node: str, registry: Registry) -> None:
         self._registry = registry
         self.state = RunState()
-        self._from_node, self._new_input = from_node, new_input
+        self._from_node = from_node
         self._events: list[tuple[Event, _Ended | None]] = []
 
     def take(self, event: Event) -> None:
@@ -70,33 +69,39 @@ class ForkPlan:
             state.apply(event)
         self._events.append((event, ended))
 
-    def inherited(self, parent: Flow, flow: Flow, first_seq: int) -> list[Opening]:
+    def inherited(self, parent: Flow, flow: Flow, first_seq: int, *, new_input: bool) -> list[Opening]:
         before, after = definitions(parent), definitions(flow)
         if self._from_node not in after:
             fix = did_you_mean(self._from_node, after, "name a node by its id")
             raise Invalid(Problem("UNKNOWN_NODE", f"the flow has no node '{self._from_node}'", fix))
         changed = {name for name in before if before[name] != after.get(name)}
-        plan = self._plan(changed, is_edited=flow.digest != parent.digest)
+        plan = self._plan(changed, is_edited=flow.digest != parent.digest, new_input=new_input)
         # Each is taken to derive from all before it, so that a redaction which hides one leaves no later copy.
         return [
             Opening(kind, public | {"inputs": [0, seq - 1]}, private)
             for seq, (kind, public, private) in enumerate(plan, first_seq)
         ]
 
-    def _plan(self, changed: set[str], *, is_edited: bool) -> Iterator[_Fields]:
+    def _names(self, activation: Activation) -> bool:
+        """A node of a called flow may have the same id, and is not the one that was named."""
+        return activation.node.id == self._from_node and activation.scope.depth == 0
+
+    def _plan(self, changed: set[str], *, is_edited: bool, new_input: bool) -> Iterator[_Fields]:
         # A node that failed and was resumed by a retry around it counts by how it ended last.
         last = {ended.activation: event for event, ended in self._events if ended}
-        named = [event["type"] for activation, event in last.items() if activation.node.id == self._from_node]
+        named = [event["type"] for activation, event in last.items() if self._names(activation)]
         if not (named or is_edited):
             raise Conflict(f"node '{self._from_node}' did not run: fork from one that did, such as a branch before it")
         # A plain retry keeps the items and passes of the node that went well.
-        is_retry = "node_error" in named and not (is_edited or self._new_input)
+        is_retry = "node_error" in named and not (is_edited or new_input)
+        # Naming a node that never failed asks for it to be done a second time. Naming any other asks for a repair.
+        asks_for_repeat = all(kind == "node_complete" for kind in named)
         paths = _paths_in_fork(last)
         unhandled = {ended.activation for _, ended in self._events if ended and ended.is_unhandled}
         unhandled = {one for one in unhandled if paths[one.scope] is not None}
         # A failure that a node around it got over, as by a second round, is part of the course that the run took.
         fatal = {one for one in unhandled if last[one]["type"] == "node_error" and _fails_its_owners(one, last)}
-        to_retry = {one for one in fatal if one.node.id == self._from_node}
+        to_retry = {one for one in fatal if self._names(one)}
         anew, approved, redone = Lineage(), Lineage(), Lineage()
         effects, copied = _Effects(self.state, self._from_node, self._registry), set[int]()
         for event, ended in self._events:
@@ -106,29 +111,27 @@ class ForkPlan:
                 redone.follow(event, chosen=False)
                 continue
             activation, failed = ended.activation, event["type"] == "node_error"
-            is_named = activation.node.id == self._from_node and (
-                not is_retry or (activation in to_retry if to_retry else failed)
-            )
+            is_named = self._names(activation) and (not is_retry or (activation in to_retry if to_retry else failed))
             is_gate = any(_is_gate(unit.opened) for unit in activation.units.values())
             has_scopes = any(unit.scopes for unit in activation.units.values())
             # An agent that is asked again need not answer alike, so nothing that it led to can be kept.
             decides_anew = asked and _is_whole(activation, self._registry) and (is_gate or has_scopes)
             runs_anew = anew.follow(event, chosen=is_named or activation in fatal or decides_anew)
-            # Naming a node that finished asks for it, and all that follows from it, to be done a second time.
-            is_redone = redone.follow(event, chosen=is_named and not failed)
+            is_asked_for = asks_for_repeat and is_named
+            is_redone = redone.follow(event, chosen=is_asked_for)
             path = None if runs_anew or _is_part(activation, self._registry) else paths[activation.scope]
             # Where the fork takes another course to it, a finished effect is still not done again. But one that a
             # further round may have to do afresh, or that an approval must allow again, is inherited only in place.
             may_be_repeated = asked or any(
-                _is_round(unit) and (is_edited or self._new_input or last[unit.activation]["type"] == "node_error")
+                _is_round(unit) and (is_edited or new_input or last[unit.activation]["type"] == "node_error")
                 for unit in activation.units_around()
             )
             stands = False
             if path is not None:
                 kind = self._registry.node_types.get(activation.node.type)
                 is_pure = kind is not None and kind.kind == "pure" and not is_effect(activation.node, self._registry)
-                is_stale = asked or self._new_input or (kind is not None and kind.version != activation.node.version)
-                is_local = self._new_input and _claim_in(activation.node, event, self._registry) is not None
+                is_stale = asked or new_input or (kind is not None and kind.version != activation.node.version)
+                is_local = new_input and _claim_in(activation.node, event, self._registry) is not None
                 runs_again = (
                     is_gate
                     or (is_pure and is_stale)
@@ -138,7 +141,7 @@ class ForkPlan:
                 yield _result(event, ended, path, self._registry, runs_again=runs_again, is_pure=is_pure)
                 copied.update(() if runs_again else [event["seq"]])
                 stands = not (runs_again or may_be_repeated)
-            effects.note(event, ended, is_redone=is_redone, is_retry=is_retry, stands=stands)
+            effects.note(event, ended, is_asked_for=is_asked_for, is_redone=is_redone, is_retry=is_retry, stands=stands)
         yield from effects.inherited(copied)
 
 
@@ -149,25 +152,25 @@ class _Effects:
         self._state, self._from_node, self._registry = state, from_node, registry
         # Those that the parent inherited and never reached pass on.
         self._kept: dict[Effect, Event | None] = {effect: effect.result for effect in state.effects.inherited}
-        self._released: set[str] = set()
-        """Sites at which the named node was refused for having been done before."""
 
-    def note(self, event: Event, ended: _Ended, *, is_redone: bool, is_retry: bool, stands: bool) -> None:
+    def note(
+        self, event: Event, ended: _Ended, *, is_asked_for: bool, is_redone: bool, is_retry: bool, stands: bool
+    ) -> None:
+        """What follows from a node that `is_asked_for` `is_redone` too, unless it may not be repeated."""
         activation, failed = ended.activation, event["type"] != "node_complete"
         is_wrapper = any(unit.scopes for key, unit in activation.units.items() if key != FALLBACK_UNIT)
-        if is_wrapper or not is_effect(activation.node, self._registry):
+        once = is_at_most_once(activation.node, self._registry)
+        if (is_wrapper and (failed or not once)) or not is_effect(activation.node, self._registry):
             own = None
         elif (own := activation.effect) is None:
-            site = site_of(activation, None) if is_at_most_once(activation.node, self._registry) else None
+            site = self._state.effects.site_of(activation, None) if once else None
             own = Effect(activation.node.id, ended.digest, [self._state.start["nonce"], *activation.place_in_run, ""])
             own.site, own.result = site, event if site and not failed else None
             own.bar = "outcome_unknown" if site and event.get("reason") == "outcome_unknown" else None
-        if activation.node.id == self._from_node and event.get("reason") == "already_done":
-            self._released.add(site_of(activation, None))
         for key, effect in [("", own), *activation.calls.items()]:
             if effect is None:
                 continue
-            if is_redone and not failed:
+            if (is_asked_for if effect.site else is_redone) and not failed:
                 self._kept.pop(effect, None)
             elif effect is own:
                 self._kept[effect] = event if stands and not failed else effect.result if effect.site else None
@@ -178,8 +181,10 @@ class _Effects:
 
     def inherited(self, copied: set[int]) -> Iterator[_Fields]:
         """`copied` are the parent's results that the fork already holds."""
+        for site, items in self._state.effects.lists.items():
+            yield "items_inherited", {}, {"site": site, "itemDigests": [list(item) for item in items]}
         for effect, result in self._kept.items():
-            if effect.bar == "already_done" or effect.site in self._released:
+            if effect.bar == "already_done":
                 continue
             public: dict[str, Any] = {"forNode": effect.node_id}
             private: dict[str, Any] = {"argumentsDigest": effect.digest, "origin": effect.origin, "site": effect.site}

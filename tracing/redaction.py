@@ -13,7 +13,19 @@ from sealflow.tracing.lines import commitment
 from sealflow.tracing.verifier import parse_event
 
 _OUR_HEX = frozenset(
-    ("salt", "redacted", "nonce", "code", "digest", "scope", "argumentsDigest", "origin", "site", "chance")
+    (
+        "salt",
+        "redacted",
+        "nonce",
+        "code",
+        "digest",
+        "scope",
+        "argumentsDigest",
+        "origin",
+        "site",
+        "itemDigests",
+        "chance",
+    )
 )
 """Private fields that hold only the engine's digests and random numbers, in which a short text turns up by chance."""
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext, deadline, raise_for_failure
-from sealflow.activities.node_api.repeats import failure_of, unknown_outcome
+from sealflow.activities.node_api.repeats import failed_as_already_done, failure_of, unknown_outcome
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError, TooLarge
 from sealflow.flows.model import Fallback, Retry
@@ -46,16 +46,19 @@ async def recover(context: NodeContext, error: BaseException) -> None:
     activation = context.activation
     if wait_for_scopes(context):
         return
-    failed = failure_of(error, at_most_once=context.at_most_once)
-    unknown = activation.unknown_outcome if context.host.state.progress.semantics > 1 else None
+    failed = failure_of(error, at_most_once=context.at_most_once, semantics=context.semantics)
+    unknown = activation.unknown_outcome if context.semantics > 1 else None
     if unknown and failed.reason != "outcome_unknown":
         failed = unknown_outcome(f"{failed}; node '{unknown}' gave no clear result", **failed.details)
     failure, reason = {"error": context.host.wording(failed), **failed.details}, failed.reason
+    if reason != "outcome_unknown" and any(map(failed_as_already_done, activation.units.values())):
+        reason = "already_done"
     if not isinstance(error, SealflowError):
         failure["stack"] = "".join(traceback.format_tb(error.__traceback__, limit=-20))
     retry, fallback = activation.node.policy.retry, activation.node.policy.fallback
     failures = activation.failures - activation.failures_before
-    if activation.scope.halted or reason == "outcome_unknown":  # Doing the work another way might do it twice.
+    # Doing the work another way might do it twice.
+    if activation.scope.halted or reason in ("outcome_unknown", "already_done"):
         _end(context, "node_error", failure, reason)
     elif retry and not failed.permanent and _worth_retrying(retry, failures, failure["error"]):
         _retry_later(context, retry, failures, failure, reason)

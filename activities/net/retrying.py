@@ -42,8 +42,8 @@ async def send_retrying(
                 return reply
             except NodeError as error:
                 covered = policy.covers(reply.status, reply.text) if reply else not error.permanent
-                unknown = failure_of(error, at_most_once=context.at_most_once).reason == "outcome_unknown"
-                if retries >= policy.max_attempts or unknown or not covered:
+                failure = failure_of(error, at_most_once=context.at_most_once, semantics=context.semantics)
+                if retries >= policy.max_attempts or failure.reason == "outcome_unknown" or not covered:
                     raise
                 seconds = policy.delay(retries, reply.status if reply else None, Random())
                 seconds = max(seconds, min((reply and reply.retry_after) or 0, policy.max_retry_delay))

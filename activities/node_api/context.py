@@ -18,7 +18,14 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import Masker, RunSecrets
 from sealflow.activities.masking.events import frozen, masked_field
 from sealflow.activities.node_api.current import CURRENT, CallContext
-from sealflow.activities.node_api.repeats import arguments_digest, barred, failure_of, is_at_most_once, unknown_outcome
+from sealflow.activities.node_api.repeats import (
+    arguments_digest,
+    barred,
+    failed_as_already_done,
+    failure_of,
+    is_at_most_once,
+    unknown_outcome,
+)
 from sealflow.activities.node_api.secrets import Granted, SecretUse
 from sealflow.activities.registry import Registry
 from sealflow.activities.services import Resources, Services
@@ -117,6 +124,11 @@ class NodeContext:
     def version(self) -> int:
         """The version of the node's type that the run began with."""
         return self.activation.node.version
+
+    @property
+    def semantics(self) -> int:
+        """The version of the scheduler's rules that the run began with."""
+        return self.host.state.progress.semantics
 
     @property
     def at_most_once(self) -> bool:
@@ -324,7 +336,7 @@ class NodeContext:
                 self.emit(*call.report(await work(), None), unit=call.key)
             except Exception as error:
                 once = call.at_most_once or (self.at_most_once and not call.final)
-                self._record_failed_call(call, failure_of(error, at_most_once=once))
+                self._record_failed_call(call, failure_of(error, at_most_once=once, semantics=self.semantics))
             finally:
                 CURRENT.reset(caller)
 
@@ -497,4 +509,5 @@ def raise_for_failure(unit: Unit) -> None:
             # Running the scopes again would repeat a node that may not be repeated.
             unknown = any(one.reason == "outcome_unknown" for other in unit.scopes for one in other.failures)
             message = f"node '{failure.node_id}' failed: {failure.error}"
-            raise NodeError(message, permanent=unknown, reason="outcome_unknown" if unknown else None)
+            reason = "outcome_unknown" if unknown else "already_done" if failed_as_already_done(unit) else None
+            raise NodeError(message, permanent=reason is not None, reason=reason)

@@ -10,12 +10,15 @@ from sealflow.activities.registry import Registry
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Node
 from sealflow.flows.scheduler.effects import digest_of
-from sealflow.flows.scheduler.state import Activation, Event
+from sealflow.flows.scheduler.progress import RETHROWN
+from sealflow.flows.scheduler.state import Activation, Event, Unit
 from sealflow.flows.templates.rendering import MISSING, RESERVED, Templates, references
 
 _NO_ANSWER = ("timeout", "no_reply", "model_unavailable", "model_cut_off", "not_json")
 _GATEWAY_STATUSES = (502, 504)
 """A proxy's way of saying that it passed the request on, and got no answer."""
+_REFUSING_STATUSES = (501, 503)
+"""With any other server error, the server may have acted and then failed."""
 
 
 def is_effect(node: Node, registry: Registry) -> bool:
@@ -64,27 +67,41 @@ def arguments_digest(activation: Activation, start: Event, registry: Registry) -
     return digest_of([node.id, node.type, node.settings, node.late_settings, node.input_variables, values, bound, used])
 
 
-def failure_of(error: BaseException, *, at_most_once: bool) -> NodeError:
+def failure_of(error: BaseException, *, at_most_once: bool, semantics: int) -> NodeError:
     failure = as_node_error(error)
-    if at_most_once and failure.reason != "outcome_unknown" and _may_have_acted(error):
+    if at_most_once and failure.reason != "outcome_unknown" and _may_have_acted(error, semantics):
         return unknown_outcome(str(failure), **failure.details)
     return failure
 
 
-def _may_have_acted(error: BaseException) -> bool:
+def _may_have_acted(error: BaseException, semantics: int) -> bool:
     """Whether a failure leaves it open that the effect happened. Only a clear refusal says that it did not."""
     if isinstance(error, NodeError):
-        status = error.details.get("status")
-        return error.reason in _NO_ANSWER if status is None else status in _GATEWAY_STATUSES
+        if (status := error.details.get("status")) is None:
+            return error.reason in _NO_ANSWER
+        # A mail server's 5xx is a refusal, and is permanent.
+        broke_off = status in range(500, 600) and status not in _REFUSING_STATUSES and not error.permanent
+        return status in _GATEWAY_STATUSES or (broke_off and semantics > 1)
     cause = error.__cause__ or error.__context__
     if type(error) in (Exception, RuntimeError, ValueError):
-        return cause is not None and _may_have_acted(cause)
+        return cause is not None and _may_have_acted(cause, semantics)
     return not isinstance(error, ConnectionRefusedError)
 
 
 def unknown_outcome(cause: str, **details: Any) -> NodeError:
     message = f"outcome unknown: {cause}, and it may not be repeated"
     return NodeError(message, permanent=True, reason="outcome_unknown", **details)
+
+
+def failed_as_already_done(unit: Unit) -> bool:
+    """Whether a node in its scopes was refused for having been done before. Trying again would end the same way."""
+    for scope in unit.scopes:
+        reasons = {failure.reason for failure in scope.failures}
+        if RETHROWN in reasons:
+            reasons.update(cause.reason for cause in (scope.causes or {}).values())
+        if "already_done" in reasons:
+            return True
+    return False
 
 
 def barred(bar: str, name: str) -> NodeError:

@@ -4,31 +4,38 @@ from collections.abc import Iterator
 from typing import Any
 
 from sealflow.flows.scheduler.effects import Effect, Pool, Rounds, digest_of
-from sealflow.flows.scheduler.state import Activation, Event
+from sealflow.flows.scheduler.items import Item, recognise
+from sealflow.flows.scheduler.state import Activation, Event, Scope, Unit
+
+ITEMS_UNIT = "items"
+"""The key of the unit in which a node runs its body for each item of a list."""
 
 
 class Effects:
     def __init__(self) -> None:
         self.inherited = Pool()
         """Those of the run that this one is a fork of."""
+        self.lists: dict[str, list[Item]] = {}
+        """By the place of a loop that holds an effect which may not be repeated: every item that it has had."""
         self._unknown: set[str] = set()
 
     def begin(self, activation: Activation, event: Event, nonce: str) -> Effect:
         """The record for a `node_start` or `call_start` that has an `argumentsDigest`."""
         digest, rounds = event["argumentsDigest"], activation.scope.rounds
         place = (*activation.place_in_run, event.get("unit", ""))
-        site = site_of(activation, event.get("name")) if event.get("atMostOnce") else None
+        site = self.site_of(activation, event.get("name")) if event.get("atMostOnce") else None
         pools = list(self._pools(rounds))
         effect = next(filter(None, (pool.take(digest, place) for pool in pools)), None)
-        if effect is None:
-            effect = Effect(activation.node.id, digest, [nonce, *place], site)
-            effect.bar = next(filter(None, (pool.bar_at(site) for pool in pools)), None) if site else None
+        effect = effect or Effect(activation.node.id, digest, [nonce, *place])
+        effect.site = site or effect.site
+        if site and not (effect.result or effect.bar):
+            effect.bar = next(filter(None, (pool.bar_at(site) for pool in pools)), None)
             if effect.bar:
                 effect.site = None
                 return effect  # It is never attempted, so no later round has anything to take over.
         # A model that is told of an unknown outcome may well try again with other words.
         if digest in self._unknown or (site and any(_is_unknown_at(site, call) for call in activation.calls.values())):
-            effect.bar = "outcome_unknown"
+            effect.bar = None if effect.result else "outcome_unknown"
         if rounds:
             rounds.current.append(effect)
         return effect
@@ -46,6 +53,28 @@ class Effects:
             effect.bar = "outcome_unknown" if event.get("unknown") else None
             self.inherited.add(effect)
 
+    def inherit_items(self, event: Event) -> None:
+        if "itemDigests" in event:
+            self.lists[event["site"]] = [Item(*fields) for fields in event["itemDigests"]]
+
+    def site_of(self, activation: Activation, tool: str | None) -> str:
+        """Where an effect is done, whatever its arguments: its node and tool, and the item of each loop around it."""
+        return digest_of([activation.node.id, activation.number, tool, self._items_around(activation.scope)])
+
+    def _items_around(self, scope: Scope) -> list[Any]:
+        if (unit := scope.unit) is None:
+            return []
+        owner = unit.activation
+        around = [*self._items_around(owner.scope), owner.node.id]
+        if not _is_over_a_list(unit):
+            return [*around, scope.index]
+        if unit.items is None:
+            passes = [outer.activation.number for outer in (unit, *owner.units_around())]
+            place = digest_of([around, passes])
+            unit.items, gone = recognise(self.lists.get(place, ()), unit.opened["items"])
+            self.lists[place] = gone + unit.items
+        return [*around, unit.items[scope.index].identity]
+
     def note_unknown(self, activation: Activation, effect: Effect | None) -> None:
         """Nobody knows whether something that may not be repeated has happened."""
         if effect:
@@ -59,12 +88,8 @@ def _is_unknown_at(site: str, effect: Effect) -> bool:
     return effect.site == site and effect.bar == "outcome_unknown"
 
 
-def site_of(activation: Activation, tool: str | None) -> str:
-    parts: list[Any] = [activation.node.id, activation.number, tool]
-    scope = activation.scope
-    while unit := scope.unit:
-        variable = unit.opened.get("itemVariable")
-        item = scope.variables[variable] if variable else scope.input.value if unit.opened["count"] > 1 else None
-        parts += [unit.activation.node.id, item]
-        scope = unit.activation.scope
-    return digest_of(parts)
+def _is_over_a_list(unit: Unit) -> bool:
+    """A call of a flow has one item too, which is its input. A redacted event has none."""
+    opened = unit.opened
+    is_loop = unit.key == ITEMS_UNIT or "itemVariable" in opened or (opened["count"] > 1 and "bodies" not in opened)
+    return is_loop and "items" in opened

@@ -271,7 +271,7 @@ class Progress:
         path = f"{parent.path}/{name}" if parent.path else name
         router = self._router(graph, order)
         child = Scope(flow, graph, path, StoredOutput(order["seq"], value), router, unit, None, depth, variables)
-        child.rounds = activation.rounds or parent.rounds
+        child.index, child.rounds = index, activation.rounds or parent.rounds
         if not graph.isolated:
             child.outer, child.slots = parent, parent.slots
             if activation.cause:

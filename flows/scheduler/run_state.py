@@ -184,6 +184,8 @@ class RunState:
             raise InvalidTransition("only a fork inherits results, and only before its first node")
         if event["type"] == "result_inherited":
             self.inheritance.add(event)
+        elif event["type"] == "items_inherited":
+            self.effects.inherit_items(event)
         else:
             self.effects.inherit(event, self.inheritance.result_for(event))
 
@@ -441,6 +443,7 @@ _HANDLERS: dict[str, Callable[[RunState, Event], None]] = {
     "execution_stopping": RunState._stop,
     "execution_forked": RunState._fork,
     "result_inherited": RunState._inherit,
+    "items_inherited": RunState._inherit,
     "effect_inherited": RunState._inherit,
     "execution_stalled": RunState._stall,
     "code_changed": RunState._change_code,

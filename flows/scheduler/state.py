@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sealflow.flows.model import Flow, Graph, Node
 from sealflow.flows.scheduler.effects import Effect, Rounds
+from sealflow.flows.scheduler.items import Item
 from sealflow.flows.scheduler.router import Arrival, Router
 from sealflow.flows.scheduler.topology import CompiledNode
 
@@ -82,6 +83,8 @@ class Scope:
     depth: int = 0
     """How many saved flows have been called on the way here."""
     variables: dict[str, Any] = field(default_factory=dict)
+    index: int = 0
+    """Its position among the scopes of its unit."""
     kept: dict[str, StoredOutput] = field(default_factory=dict)
     slots: dict[str, StoredOutput] = field(default_factory=dict)
     """Shared with `outer`, so that one iteration reads what an earlier one assigned."""
@@ -227,6 +230,8 @@ class Unit:
     first: int = 0
     """The number in the path of its first scope."""
     open_scopes: int = 0
+    items: list[Item] | None = None
+    """Those of a loop, once an effect that may not be repeated has begun in it."""
     to_resume: list[Scope] | None = None
     """Those of its scopes that failed in an earlier attempt and are not yet open again, last first."""
     failed: bool = False

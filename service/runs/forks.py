@@ -1,14 +1,17 @@
 """Starts a run that takes over the results of a sealed one, up to a node."""
 
 import uuid
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from sealflow.flows.errors import Conflict, Forbidden
+from sealflow.flows.checks.inputs import accept_input
+from sealflow.flows.errors import Conflict, Forbidden, InvalidInput
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.approvals import starters_of
 from sealflow.flows.scheduler.state import Opening
 from sealflow.flows.triggers.config import TRIAL
+from sealflow.flows.values import encode_sorted
 from sealflow.replay.forking import ForkPlan
 from sealflow.replay.upgrading import upgraded
 from sealflow.service.access.callers import Caller
@@ -36,8 +39,8 @@ async def fork(
 ) -> RunRecord:
     """Without `run_input` or `flow`, the parent's own are used."""
     services = runtime.services
-    if parent.workflow_id is None or parent.trigger_type == TRIAL or run_input is not None:
-        caller.require("editor")  # Only an editor may start such a flow, or mix a run's results with other input.
+    if parent.workflow_id is None or parent.trigger_type == TRIAL:
+        caller.require("editor")  # Only an editor may start such a flow.
     if parent.seal is None:
         raise Conflict(parent.fault or f"run '{parent.id}' has not ended: wait for it, or cancel it first")
     if run_id == parent.id:
@@ -46,7 +49,7 @@ async def fork(
     if await caller.sight(services.database).hidden_among(held):
         raise Forbidden(f"run '{parent.id}' ran a flow that is now hidden from you: ask its creator to share it")
     source = await Source.of(services.database, parent)
-    plan = ForkPlan(from_node, services.registry, new_input=run_input is not None)
+    plan = ForkPlan(from_node, services.registry)
     async for event in events_of(services, parent):
         if "flowDigest" in event:
             plan.state.flows[event["flowDigest"]] = await services.flows.get(parent.tenant, event["flowDigest"])
@@ -60,6 +63,8 @@ async def fork(
 
     original = await current(parent.flow_digest)
     flow = flow or original
+    if new_input := run_input is not None and not _is_same_input(flow, run_input, start["input"]):
+        caller.require("editor")  # Only an editor may mix a run's results with other input.
     lineage = {
         "parentId": parent.id,
         "parentContentHash": SignedExecutionTrace.parse(parent.seal).content_hash,
@@ -83,6 +88,13 @@ async def fork(
         trigger_type=TRIAL if parent.trigger_type == TRIAL else "fork",
         facts=facts,
         writes=[source.check_unchanged, partial(hold_flows, parent.tenant, run_id, held)],
-        openings=[Opening("execution_forked", lineage, {}), *plan.inherited(original, flow, first_seq=2)],
+        openings=[Opening("execution_forked", lineage, {}), *plan.inherited(original, flow, 2, new_input=new_input)],
     )
-    return await runtime.start(caller, flow, start["input"] if run_input is None else run_input, origin)
+    return await runtime.start(caller, flow, run_input if new_input else start["input"], origin)
+
+
+def _is_same_input(flow: Flow, given: Any, accepted: Any) -> bool:
+    """The parent's input was recorded with its casts and defaults. As JSON, true differs from 1."""
+    with suppress(InvalidInput):
+        given = accept_input(flow, given)
+    return encode_sorted(given) == encode_sorted(accepted)

@@ -9,6 +9,7 @@ from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outpu
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.agentspec.subflows import CAUGHT_BRANCH, CAUGHT_INFO, COLLECTED, ITERATED
 from sealflow.flows.checks.casts import Schema, fits, list_depth
+from sealflow.flows.scheduler.effect_tracker import ITEMS_UNIT
 from sealflow.flows.scheduler.state import Scope, StoredOutput
 
 _AT_ONCE = 16
@@ -82,7 +83,7 @@ _REDUCERS: dict[str, Callable[[list[Any]], Any]] = {
 async def map_items(settings: Map, context: NodeContext) -> dict[str, Any]:
     items, shared = _items(settings, context)
     at_once = _AT_ONCE if settings.parallel else 1
-    unit = await context.run_scopes("items", items, concurrency=at_once, fail_fast=True, facts={SHARED: shared})
+    unit = await context.run_scopes(ITEMS_UNIT, items, concurrency=at_once, fail_fast=True, facts={SHARED: shared})
     raise_for_failure(unit)
     results = [scope.output() for scope in unit.scopes]
     collected = {}

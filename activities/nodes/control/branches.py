@@ -9,6 +9,7 @@ from sealflow.activities.node_api.context import NodeContext, raise_for_failure
 from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Body, Settings
 from sealflow.flows.model import ENTRY
+from sealflow.flows.scheduler.effect_tracker import ITEMS_UNIT
 from sealflow.flows.scheduler.state import Scope, Unit
 from sealflow.flows.values import encode
 
@@ -46,14 +47,14 @@ async def run_for_each(context: NodeContext, items: list[Any], each: ForEach) ->
     """The value of each branch for each item, in order. Fails if one of them does."""
     context.host.limits.check("node_executions", len(items), "the number of items")
     # Called again to gather the results, it need not measure its input again.
-    inherited = [] if "items" in context.activation.units else _too_large_to_copy(context.input, items)
+    inherited = [] if ITEMS_UNIT in context.activation.units else _too_large_to_copy(context.input, items)
     if inherited:
         names = ", ".join(f"'{name}'" for name in inherited)
         message = f"too large to copy for each item, so its body reads it by name, and `{{...input}}` lacks it: {names}"
         context.emit("node_warning", {"message": message})
     facts = {"inherited": inherited} if inherited else None
     unit = await run_body(
-        context, "items", items, concurrency=each.concurrency, item_variable=each.item_variable, facts=facts
+        context, ITEMS_UNIT, items, concurrency=each.concurrency, item_variable=each.item_variable, facts=facts
     )
     raise_for_failure(unit)
     firsts = targets(context)

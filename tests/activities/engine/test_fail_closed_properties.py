@@ -11,7 +11,7 @@ import pytest
 
 from sealflow.tracing.comparison import NODE_RESULTS
 from sealflow.tracing.lineage import owners_of
-from tests.support.flows import flow, node
+from tests.support.flows import chain, flow, node
 from tests.support.stand_ins.bank import running_bank
 
 RETRY = {"retryPolicy": {"maxRetries": 2, "delayMs": 1}}
@@ -117,6 +117,19 @@ def failures_of(run):
     return {node_id for path, node_id in failed if failed.issuperset(owners_of(path))}
 
 
+def finished_in(run):
+    outputs = (event["output"] for event in run.of("node_complete"))
+    return {output["data"]["name"] for output in outputs if is_reply(output)}
+
+
+def never_failed(run, node_id):
+    return not (run.of("node_error", node_id) or run.of("node_fallback", node_id))
+
+
+def nodes_that_ran(run, drawn):
+    return sorted({event["nodeId"] for event in run.of("node_start")} & drawn)
+
+
 def is_reply(output):
     return isinstance(output, dict) and "statusText" in output
 
@@ -138,6 +151,62 @@ async def test_no_effect_follows_a_failed_check_and_trying_again_repeats_nothing
             runs.append(await forked(runs[-1], node_id))
         assert_nothing_is_repeated(drawing, bank, runs, asked_for)
 
-        ran = sorted({event["nodeId"] for event in runs[-1].of("node_start")} & drawn)
-        await forked(runs[-1], dice.choice(ran), run_input={"at": "b"})
+        # From any node and with any input, only a node that is named and never failed is done again.
+        run, finished = runs[-1], set().union(*map(finished_in, runs))
+        for number in range(2):
+            node_id, sent = dice.choice(nodes_that_ran(run, drawn)), len(bank.log)
+            if never_failed(run, node_id):
+                finished = {name for name in finished if not name.endswith(f".{node_id}")}
+            run = await forked(run, node_id, run_input=dice.choice([None, {"at": "a"}, {"at": "a", "note": number}]))
+            repeated = {name for name, _ in bank.log[sent:] if name in finished and name[1:] in drawing.once}
+            assert not repeated, f"a fork from {node_id} did them again"
+            finished |= finished_in(run)
+
+        await forked(run, dice.choice(nodes_that_ran(run, drawn)), run_input={"at": "b"})
         assert_no_effect_follows_a_failed_check(drawing, bank)
+
+
+def edited(dice, rows, names, has_ids):
+    """The rows after one change. Without ids a row is told by its position, so none is removed."""
+    rows, at = list(rows), dice.randrange(len(rows))
+    match dice.choice(["nothing", "iban", "iban", "insert", "shuffle"] + ["remove"] * has_ids):
+        case "iban":
+            rows[at] = rows[at] | {"iban": dice.randrange(3)}
+        case "insert":
+            rows.insert(dice.randint(0, len(rows)), new_row(names, has_ids))
+        case "shuffle":
+            dice.shuffle(rows)
+        case "remove" if len(rows) > 1:
+            del rows[at]
+    return rows
+
+
+def new_row(names, has_ids):
+    name = f"row{next(names)}"
+    return {"name": name, "iban": 0} | ({"id": name} if has_ids else {})
+
+
+@pytest.mark.parametrize("seed", range(20))
+async def test_however_a_batch_is_edited_and_forked_each_row_is_paid_once(seed, run_flow, forked, bank):
+    dice, names, has_ids = Random(seed), count(), bool(seed % 2)
+    each = node("each", "loop", iterateOver="{{trigger.rows}}", concurrency=dice.randint(1, 3))
+    pay = bank.request("pay", "{{item.name}}", body={"iban": "{{item.iban}}"}, atMostOnce=True)
+    again = [node("again", "retry_with_backoff", maxRetries=1, baseDelayMs=1)] * dice.randint(0, 1)
+    bank.behave = lambda name, tries: Random(f"{seed} {name} {tries}").choice(
+        ["ok", "refuse"] if name != "token" else ["ok"]
+    )
+    rows = [new_row(names, has_ids) for _ in range(3)]
+    run, paid_to = await run_flow(chain(*again, bank.request("token"), each, pay), {"rows": rows}), {}
+    for _ in range(5):
+        paid_to = {row["name"]: row for row in rows if row["name"] in bank.done} | paid_to
+        rows = edited(dice, rows, names, has_ids)
+        node_id = dice.choice(["start", "token", "each"] + ["pay"] * 2 * (not never_failed(run, "pay")))
+        run = await forked(run, node_id, run_input={"rows": rows})
+        assert all(times == 1 for name, times in Counter(bank.done).items() if name != "token")
+
+    # With the paid rows as they were paid, nothing stands in the way of the others.
+    paid_to = {row["name"]: row for row in rows if row["name"] in bank.done} | paid_to
+    rows = [paid_to.get(row["name"], row) for row in rows]
+    bank.script()
+    assert (await forked(run, "each", run_input={"rows": rows})).status == "completed"
+    assert [bank.done.count(row["name"]) for row in rows] == [1] * len(rows)

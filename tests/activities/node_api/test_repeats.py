@@ -110,7 +110,7 @@ async def test_a_request_that_a_time_out_withdrew_is_made_anew_and_a_rejection_s
 
 async def test_in_a_second_round_an_effect_is_known_by_its_arguments_and_not_by_its_place(run_flow, bank):
     bank.script(confirm=["refuse"])
-    due = js("due", "return input.data.number === 1 ? ['a', 'b'] : ['c', 'b']")
+    due = js("due", "return input.data.number === 1 ? ['a', 'b'] : ['c', 'b', 'a']")
     body = [bank.request("list"), due, node("each", "loop"), bank.request("book", "book-{{item}}")]
     body += [bank.request("pay", "pay-{{item}}", atMostOnce=True), bank.request("confirm")]
     run = await run_flow(
@@ -126,10 +126,38 @@ async def test_what_may_not_be_repeated_is_not_done_again_with_other_arguments(r
     pay = bank.request("pay", body={"price": "{{steps.quote.data.number}}"}, atMostOnce=True)
     run = await run_flow(chain(AGAIN, bank.request("quote"), pay, bank.request("confirm")))
     assert (bank.done.count("pay"), "already been done with other arguments" in run.error) == (1, True)
-    assert ((await forked(run, "pay")).status, bank.done.count("pay")) == ("completed", 2)
+    assert ((await forked(run, "pay")).status, bank.done.count("pay")) == ("failed", 1)
 
 
-@pytest.mark.parametrize("fault", ["drop", "hang", 502, 504])
+@pytest.mark.parametrize("around", ["nothing", "loop", "parallel", "rethrow", "fallback"])
+async def test_already_done_ends_the_rounds_and_the_retries_around_it(run_flow, bank, around):
+    bank.script(confirm=["refuse"])
+    pay = bank.request("pay", body={"price": "{{steps.quote.data.number}}"}, atMostOnce=True)
+    fallback = {"fallback": {"fallbackNodeId": "other", "continueOnFailure": True}}
+    nodes, edges = {
+        "nothing": ([], "quote>pay pay>confirm"),
+        "loop": ([node("in", "loop", count=1, **RETRY)], "quote>in in>pay in>confirm@done"),
+        "parallel": ([node("in", "parallel")], "quote>in in>pay pay>confirm"),
+        "rethrow": ([node("up", "error_handler", errorAction="rethrow")], "quote>pay pay>confirm pay>up@error"),
+        "fallback": (
+            [node("in", "loop", count=1, errorRecovery=fallback), bank.request("other")],
+            "quote>in in>pay in>confirm@done",
+        ),
+    }[around]
+    nodes += [AGAIN, bank.request("quote"), pay, bank.request("confirm")]
+    run = await run_flow(flow(nodes, f"start>again again>quote {edges}"))
+    assert (bank.done, len(run.of("node_error", "pay"))) == (["quote", "pay", "quote"], 1)
+    assert run.of("node_error", "again")[0]["reason"] == "already_done"
+
+
+@pytest.mark.parametrize("status", [422, 429, 501, 503])
+async def test_a_refusal_is_retried(run_flow, bank, status):
+    bank.script(pay=[status])
+    run = await run_flow(chain(bank.request("pay", atMostOnce=True, **RETRY)))
+    assert (run.status, len(bank.keys["pay"])) == ("completed", 2)
+
+
+@pytest.mark.parametrize("fault", ["drop", "hang", 500, 502, 504, 524])
 @pytest.mark.parametrize("method", ["POST", "PUT"])
 async def test_a_lost_reply_is_an_unknown_outcome(run_flow, bank, fault, method):
     bank.script(pay=[fault])

@@ -69,7 +69,8 @@ async def test_lists_counts_and_the_feed_hold_only_ones_own(people):
 async def test_anothers_idempotency_key_or_flow_digest_gives_nothing(people):
     flow, keyed = await people.key.save(chain(), "echo"), {"Idempotency-Key": "1"}
     hers = await people.ada.start(flow, {"x": DIAGNOSIS}, headers=keyed)
-    assert (await people.bob.send("POST", f"/api/workflows/{flow}/execute", {}, keyed)).status == 409
+    his = await people.bob.finished(await people.bob.start(flow, {"x": "his own"}, headers=keyed))
+    assert (his["id"] != hers, his["output"], DIAGNOSIS in json.dumps(his)) == (True, {"x": "his own"}, False)
     assert await people.ada.start(flow, {"x": DIAGNOSIS}, headers=keyed) == hers
 
     async def mcp(client, name, **arguments):
@@ -80,7 +81,8 @@ async def test_anothers_idempotency_key_or_flow_digest_gives_nothing(people):
         return json.dumps(reply["result"])
 
     assert DIAGNOSIS in await mcp(people.ada, "echo", x=DIAGNOSIS)
-    assert "another person's" in await mcp(people.bob, "echo")
+    answer = await mcp(people.bob, "echo", x="his own")
+    assert ("his own" in answer, DIAGNOSIS in answer) == (True, False)
     assert "there is no run" in await mcp(people.bob, "get_execution", executionId=hers)
     unsaved = await people.eve.ok("POST", "/api/workflows/test", chain(node("a", "text_formatter", template="draft")))
     path = f"{RUNS}/{hers}/flow?digest={unsaved['execution']['flow_digest']}"
