@@ -8,6 +8,8 @@ from playwright.async_api import Error
 
 from tests.support.browser import PATIENCE_MS
 
+_PROBE = "/api/probe"
+
 
 class HeldReply:
     def __init__(self, session, paused):
@@ -25,9 +27,12 @@ class HeldReply:
 async def holding_reply(tab, path):
     """Gives a future of the reply to the tab's next change at a path that matches. The server has sent it by then."""
     session, held = await tab.page.context.new_cdp_session(tab.page), asyncio.Future()
+    intercepting = asyncio.Event()
 
     async def intercept(paused):
         request, reply = paused["request"], HeldReply(session, paused)
+        if request["url"].endswith(_PROBE):
+            intercepting.set()
         if not held.done() and request["method"] != "GET" and re.search(path, request["url"]):
             held.set_result(reply)
         else:
@@ -36,6 +41,9 @@ async def holding_reply(tab, path):
     session.on("Fetch.requestPaused", intercept)
     await session.send("Fetch.enable", {"patterns": [{"urlPattern": "*/api/*", "requestStage": "Response"}]})
     async with asyncio.timeout(PATIENCE_MS / 1000):
+        # Requests still get past for a moment after Chromium has said that it intercepts them.
+        while not intercepting.is_set():
+            await tab.page.evaluate("path => fetch(path).then(reply => reply.text())", _PROBE)
         yield held
     await session.send("Fetch.disable")
 
