@@ -8,7 +8,18 @@ from pathlib import Path
 from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
-FOLDERS = ("activities", "cli", "flows", "replay", "service", "settings", "store", "tracing", "workflows")
+FOLDERS = (
+    "activities",
+    "cli",
+    "flows",
+    "replay",
+    "service",
+    "settings",
+    "store",
+    "supervision",
+    "tracing",
+    "workflows",
+)
 
 
 class BuildWithDashboard(build_py):

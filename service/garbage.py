@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sealflow.store.journal.log import Journal
+    from sealflow.supervision.supervisor import Healthy
 
 _ALLOCATIONS = 20_000
 _JOURNAL_BYTES = 64 * 1024 * 1024
@@ -28,7 +29,7 @@ def collecting_seldom() -> Iterator[None]:
         gc.set_threshold(*before)
 
 
-async def collect_by_size(journal: "Journal") -> None:
+async def collect_by_size(journal: "Journal", healthy: "Healthy") -> None:
     """For ever. The state of a run that waits or has loops holds its data in cycles, in however few objects."""
     collected_at = 0
     while True:
@@ -36,3 +37,4 @@ async def collect_by_size(journal: "Journal") -> None:
         if journal.bytes_moved - collected_at > _JOURNAL_BYTES and gc.isenabled():
             collected_at = journal.bytes_moved
             gc.collect()
+        healthy()

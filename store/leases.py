@@ -1,7 +1,6 @@
 """Which worker processes are alive. A slow worker keeps its lease; only a dead or frozen one loses it."""
 
 import fcntl
-import logging
 import secrets
 import threading
 import time
@@ -11,9 +10,8 @@ from sealflow.flows.errors import Unavailable
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
 from sealflow.store.keys.key_agreement import KeyRings, require_agreement
+from sealflow.supervision.supervisor import Supervisor
 from sealflow.tracing.lines import timestamp
-
-_log = logging.getLogger(__name__)
 
 
 class Lease:
@@ -32,14 +30,16 @@ class Lease:
         self._doubt_until = 0.0
         self._renewing_since: float | None = None
         self._released = threading.Event()
-        self._renewer = threading.Thread(target=self._keep, name="sealflow-lease", daemon=True)
+        self._renewer: threading.Thread | None = None
 
-    async def take(self) -> None:
+    async def take(self, supervisor: Supervisor) -> None:
         self._folder.mkdir(exist_ok=True)
         self._lock = (self._folder / self.worker).open("w")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         await self._database.write(self._join)
-        self._renewer.start()
+        self._renewer = supervisor.repeat_on_thread(
+            "lease", self._renew_now, self._seconds / 5, self._released, essential=True
+        )
 
     def _join(self, transaction: Transaction) -> None:
         """In one transaction, so that of two processes that start together the second sees the first."""
@@ -52,15 +52,13 @@ class Lease:
             (self.worker, self.queue, timestamp(self._seconds), encode(self._keys).decode()),
         )
 
-    def _keep(self) -> None:
-        while not self._released.wait(self._seconds / 5):
-            self._renewing_since, failed = time.monotonic(), False
-            try:
-                self._database.transact(self._renew, in_order=False)
-            except Unavailable as error:
-                failed = True
-                _log.warning("could not renew this worker's lease: %s", error)
-            if failed or self._held_up:
+    def _renew_now(self) -> None:
+        self._renewing_since, renewed = time.monotonic(), False
+        try:
+            self._database.transact(self._renew, in_order=False)
+            renewed = True
+        finally:
+            if not renewed or self._held_up:
                 # The others could not renew theirs either, and need a moment once the database is back.
                 self._doubt_until = time.monotonic() + self._seconds
             self._renewing_since = None
@@ -72,7 +70,7 @@ class Lease:
 
     async def release(self) -> None:
         self._released.set()
-        if self._renewer.is_alive():
+        if self._renewer and self._renewer.is_alive():
             self._renewer.join()
             await self._forget(self.worker)
             self._lock.close()

@@ -21,6 +21,7 @@ from sealflow.activities.net.tls import Trust, unchecked_context
 from sealflow.activities.node_api.current import check_host
 from sealflow.activities.services import Resources
 from sealflow.settings.config import Config
+from sealflow.supervision.tasks import spawn
 
 _IDLE_SECONDS = 60
 
@@ -113,7 +114,7 @@ async def _open_pools(config: Config) -> AsyncIterator[dict[tuple[str, DatabaseC
             await asyncio.sleep(_IDLE_SECONDS / 2)
             await close_idle(_IDLE_SECONDS)
 
-    sweeper = asyncio.create_task(sweep())
+    sweeper = spawn("closing idle database sessions", sweep())
     try:
         yield pools
     finally:

@@ -123,11 +123,9 @@ async def archived_trace(services: Services, tenant: str, run_id: str) -> AsyncI
     return pieces()
 
 
-async def keep_applying_retention(services: Services) -> None:
-    while True:
-        try:
-            for damaged in (await apply_retention(services)).damaged:
-                _log.warning("retention has left the run %s", damaged)
-        except (SealflowError, OSError) as error:
-            _log.warning("retention will be tried again: %s", error)
-        await asyncio.sleep(_PASS_SECONDS)
+def keep_applying_retention(services: Services) -> asyncio.Task[None]:
+    async def one_pass() -> None:
+        for damaged in (await apply_retention(services)).damaged:
+            _log.warning("retention has left the run %s", damaged)
+
+    return services.supervisor.repeat("retention", one_pass, _PASS_SECONDS)

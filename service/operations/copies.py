@@ -20,7 +20,6 @@ from sealflow.store.db.database import Database, Transaction
 from sealflow.store.db.opening import SQLITE_FILE, open_database
 from sealflow.store.leases import living_workers
 from sealflow.store.runs.records import SELECT_RUNS, RunRecord
-from sealflow.tracing.lines import timestamp
 
 _CHECKSUM_FILE = f"{SQLITE_FILE}.sha256"
 MIGRATED_FILE = f"{SQLITE_FILE}.migrated"
@@ -49,11 +48,6 @@ def _checksum(folder: Path) -> str:
 def _require_stopped(config: Config, transaction: Transaction) -> None:
     if living := living_workers(config.workers_dir, transaction):
         raise SealflowError(f"{len(living)} sealflow process(es) are using this database: stop them first")
-
-
-def _arm_schedules_anew(transaction: Transaction) -> None:
-    """The Temporal that the copy will be used with may not have them."""
-    transaction.execute("UPDATE schedules SET rearm_at = ?", (timestamp(),))
 
 
 async def back_up(config: Config, destination: Path) -> int:
@@ -109,7 +103,6 @@ async def restore(config: Config, backup: Path, *, resume: bool = False) -> int:
 
 
 def _note_restore(transaction: Transaction) -> None:
-    _arm_schedules_anew(transaction)
     for (tenant,) in transaction.execute("SELECT tenant FROM ledger UNION SELECT tenant FROM runs"):
         append_to_ledger(transaction, tenant, "restore", {})
 
@@ -142,7 +135,7 @@ async def migrate(config: Config) -> int:
 
         def move(holding_writers_off: Transaction) -> int:
             _require_stopped(config, holding_writers_off)
-            return copy_store(source, target, _arm_schedules_anew)
+            return copy_store(source, target)
 
         runs = source.transact(move)
     # A process that is started without the URL must not carry the open runs on a second time.

@@ -88,8 +88,9 @@ class Runtime:
         self.services = Services(self.config, self.registry)
         self.services.saved_flow = partial(saved_flow, self.services)
         self._exits.push_async_callback(self.services.close)
-        self._exits.callback(asyncio.create_task(self.services.journal.relay()).cancel)
-        self._exits.callback(asyncio.create_task(collect_by_size(self.services.journal)).cancel)
+        keep_running, journal = self.services.supervisor.keep_running, self.services.journal
+        self._exits.callback(keep_running("journal_relay", journal.relay, essential=True).cancel)
+        self._exits.callback(keep_running("garbage_collection", partial(collect_by_size, journal)).cancel)
         await watch_runs(self.services, self._exits)
         return self
 

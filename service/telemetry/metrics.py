@@ -1,10 +1,12 @@
 """Prometheus metrics. No label names a tenant, a flow, a model or a person, so anyone may read them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Unavailable
@@ -12,8 +14,23 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.service.audit.traces import NODE_STATUS
 from sealflow.service.worker.assembly import Worker
 from sealflow.store.runs.records import OPEN_STATUSES, RunRecord
+from sealflow.supervision.supervisor import Supervisor
 
 _SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 3600, 86_400)
+
+
+class _LoopCollector(Collector):
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+
+    def collect(self) -> Iterator[Metric]:
+        up = GaugeMetricFamily("sealflow_process_loop_up", "0 while a background loop fails.", labels=["loop"])
+        failures = CounterMetricFamily("sealflow_loop_failures", "Errors in background loops.", labels=["loop"])
+        failing = self._supervisor.failing()
+        for name, count in sorted(self._supervisor.failures.items()):
+            up.add_metric([name], name not in failing)
+            failures.add_metric([name], count)
+        yield from (up, failures)
 
 
 class Metrics:
@@ -23,6 +40,7 @@ class Metrics:
         self._services = services
         registry = self._registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        registry.register(_LoopCollector(services.supervisor))
 
         def counter(name: str, about: str, *labels: str) -> Counter:
             return Counter(f"sealflow_{name}", about, labels, registry=registry)

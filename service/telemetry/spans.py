@@ -4,7 +4,6 @@ A span goes out from the process that committed its end, so a run that moves bet
 """
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
@@ -21,7 +20,6 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from sealflow.activities.engine.folding import lines_of
 from sealflow.activities.services import Observer, Services
-from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
 from sealflow.service.audit.logs import CompiledNode, place_of, span_id_of, trace_id_of
@@ -29,7 +27,6 @@ from sealflow.service.audit.traces import NODE_STATUS
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import ENDING_TYPES
 
-_log = logging.getLogger(__name__)
 _SCOPE = InstrumentationScope("sealflow")
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _FAILED, _UNSET = Status(StatusCode.ERROR), Status(StatusCode.UNSET)
@@ -140,13 +137,12 @@ class _Exporter:
         with suppress(asyncio.QueueFull):
             self.commits.put_nowait((run, events))
 
-    async def keep_exporting(self) -> None:
-        while True:
-            run, events = await self.commits.get()
-            try:
-                await self._export(run, events)
-            except Exception as error:
-                _log.warning("spans of run %s are lost: %s", run.id, error, exc_info=not isinstance(error, Unavailable))
+    async def export_next(self) -> None:
+        """If it fails, the spans of that commit are lost."""
+        run, events = await self.commits.get()
+        try:
+            await self._export(run, events)
+        finally:
             self.commits.task_done()
 
     async def _export(self, run: RunRecord, events: Sequence[Event]) -> None:
@@ -171,7 +167,7 @@ class _Exporter:
 @asynccontextmanager
 async def exporting_spans(services: Services, endpoint: str) -> AsyncIterator[Observer]:
     exporter = _Exporter(services, endpoint)
-    task = asyncio.create_task(exporter.keep_exporting())
+    task = services.supervisor.repeat("spans", exporter.export_next)
     try:
         yield exporter.observe
     finally:

@@ -1,6 +1,5 @@
 """What a process does beside its runs, as far as its settings ask. What is off is not even imported."""
 
-import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -58,4 +57,4 @@ async def start_retention(services: Services, exits: AsyncExitStack) -> None:
     if services.config.retention_days is not None:
         # Bad settings stop the start, and are not left to a line in the log.
         await services.resources.get(shared_archive)
-        exits.callback(asyncio.create_task(keep_applying_retention(services)).cancel)
+        exits.callback(keep_applying_retention(services).cancel)

@@ -23,6 +23,8 @@ from sealflow.flows.errors import Unavailable
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.records import RunRecord
+from sealflow.supervision.supervisor import Supervisor
+from sealflow.supervision.tasks import spawn
 from sealflow.tracing.lines import timestamp
 from sealflow.workflows.run_workflow import SEQ_MEMO, TASK_TIMEOUT, WAKE_SIGNAL, Start
 
@@ -51,7 +53,7 @@ class Dispatcher:
         self._serves_all = serves_all
         self._sending: dict[asyncio.Task[None], int] = {}
         self._sent_at: dict[int, float] = {}
-        self._next_listing = 0.0
+        self._has_swept = False
         self._listed_at = "2000-01-01T00:00:00Z"
         self._seen_ended: set[str] = set()
         self._calls: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
@@ -85,7 +87,7 @@ class Dispatcher:
                     await asyncio.sleep(pause)
             self._sent_at[run.key] = time.monotonic()
 
-        task = asyncio.create_task(until_sent())
+        task = spawn(f"dispatching run {run.id}", until_sent())
         self._sending[task] = run.key
         task.add_done_callback(self._sending.pop)
 
@@ -160,20 +162,24 @@ class Dispatcher:
         history = await handle.fetch_history(event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT)
         return history.events[-1].workflow_execution_terminated_event_attributes.identity == "history-service"
 
+    def start_loops(self, supervisor: Supervisor) -> list[asyncio.Task[None]]:
+        loops = [supervisor.repeat("reconciler", self.reconcile, _SWEEP_SECONDS, essential=True)]
+        if self._serves_all:
+            loops.append(supervisor.repeat("terminations", self._notice_terminations, _LIST_SECONDS))
+        return loops
+
     async def reconcile(self) -> None:
-        """For ever: send again each start or wake that a crash dropped, and restart workflows that are gone."""
-        # With no other worker on the queue, whatever is in flight on it belongs to a dead process.
-        alone = list((await self._lease.alive()).values()).count(self._lease.queue) == 1
-        grace = 0
-        while True:
-            try:
-                await self._sweep(grace, replace=alone)
-                alone, grace = False, _OVERDUE_SECONDS
-                await self._notice_terminations()
-            except (Unavailable, RPCError) as error:
-                _log.warning("could not look for overdue runs: %s", error)
+        """Send again each start or wake that a crash dropped, and restart workflows that are gone."""
+        try:
+            if self._has_swept:
+                await self._sweep(_OVERDUE_SECONDS, replace=False)
+            else:
+                # With no other worker on the queue, whatever is in flight on it belongs to a dead process.
+                alone = list((await self._lease.alive()).values()).count(self._lease.queue) == 1
+                await self._sweep(0, replace=alone)
+                self._has_swept = True
+        finally:
             self._engine.sweep()
-            await asyncio.sleep(_SWEEP_SECONDS)
 
     async def _sweep(self, grace: float, *, replace: bool) -> None:
         if len(self._sending) > _CALLS_AT_ONCE:
@@ -195,19 +201,18 @@ class Dispatcher:
 
     async def _notice_terminations(self) -> None:
         """A run that only waits is never overdue, so nothing else would find that its workflow was ended by hand."""
-        if not self._serves_all or time.monotonic() < self._next_listing:
-            return
-        self._next_listing = time.monotonic() + _LIST_SECONDS
         listed_at = timestamp(-_VISIBILITY_LAG_SECONDS)
         query = f"ExecutionStatus IN ('Terminated', 'Canceled') AND CloseTime > '{self._listed_at}'"
-        seen = set()
-        async for ended in self._client.list_workflows(query, rpc_timeout=timedelta(seconds=_OVERDUE_SECONDS)):
-            seen.add(ended.run_id)
-            tenant, _, run_id = ended.id.partition("/")
-            run = None if ended.run_id in self._seen_ended else await self._engine.services.runs.find(tenant, run_id)
-            if run and not run.ended_at:
+        try:
+            listing = self._client.list_workflows(query, rpc_timeout=timedelta(seconds=_OVERDUE_SECONDS))
+            ended = {workflow.run_id: workflow.id async for workflow in listing}
+        except RPCError as error:
+            raise Unavailable(f"Temporal did not list the workflows that were ended: {error}") from None
+        for temporal_run_id in ended.keys() - self._seen_ended:
+            tenant, _, run_id = ended[temporal_run_id].partition("/")
+            if (run := await self._engine.services.runs.find(tenant, run_id)) and not run.ended_at:
                 self.wake(run)
-        self._listed_at, self._seen_ended = listed_at, seen
+        self._listed_at, self._seen_ended = listed_at, set(ended)
 
     async def close(self) -> None:
         """Give what is unsent a moment. The reconciler of a later process sends the rest."""

@@ -6,21 +6,21 @@ owner exits, or the server is killed, the next holder starts it again on the sam
 
 import asyncio
 import fcntl
-import logging
 import os
 import signal
 import socket
 import sqlite3
 import subprocess
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from sealflow.activities.programs import find_program
 from sealflow.flows.errors import Unavailable
 from sealflow.settings.config import Config
+from sealflow.supervision.supervisor import Supervisor
 
-_log = logging.getLogger(__name__)
 _HOST = "127.0.0.1"
 _START_SECONDS = 60
 TEMPORAL_PROGRAM = ("temporal", "temporalio-cli>=1.7,<2")
@@ -42,8 +42,9 @@ _DIE_WITH_PARENT = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" </dev/null 3<
 
 
 class EmbeddedTemporal:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, supervisor: Supervisor | None = None) -> None:
         self._config = config
+        self._supervisor = supervisor or Supervisor()
         self._folder = config.data_dir / "temporal"
         self._server: subprocess.Popen[bytes] | None = None
         self._keeper: asyncio.Task[None] | None = None
@@ -60,7 +61,7 @@ class EmbeddedTemporal:
                     await asyncio.sleep(0.02)
         except TimeoutError:
             raise Unavailable(f"Temporal did not start: see {self._folder / 'server.log'}") from None
-        self._keeper = asyncio.create_task(self._keep(port))
+        self._keeper = self._supervisor.repeat("embedded_temporal", partial(self._launch_if_gone, port), 0.1)
         return f"{_HOST}:{port}"
 
     async def _own_or_join(self) -> int | None:
@@ -82,16 +83,10 @@ class EmbeddedTemporal:
             return False
         return True
 
-    async def _keep(self, port: int) -> None:
-        while True:
-            await asyncio.sleep(0.1)
-            if (self._server is None or self._server.poll() is not None) and self._take_lock():
-                try:
-                    await self._launch(port)
-                    (self._folder / "port").write_text(str(port))
-                except (Unavailable, OSError) as error:
-                    _log.warning("%s", error)
-                    await asyncio.sleep(1)
+    async def _launch_if_gone(self, port: int) -> None:
+        if (self._server is None or self._server.poll() is not None) and self._take_lock():
+            await self._launch(port)
+            (self._folder / "port").write_text(str(port))
 
     async def _launch(self, port: int) -> None:
         database = self._folder / "temporal.db"

@@ -1,9 +1,8 @@
 """The connection to Temporal, and the worker that polls it."""
 
 import asyncio
-import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import cache, partial
@@ -20,14 +19,16 @@ from sealflow.activities.engine.temporal_activity import step_activity
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.flows.model import MAIN_QUEUE
 from sealflow.settings.config import Config
+from sealflow.supervision.supervisor import Healthy, Supervisor
+from sealflow.supervision.tasks import spawn
 from sealflow.workflows.payloads import CONVERTER
 from sealflow.workflows.run_workflow import RunWorkflow
 
-_log = logging.getLogger(__name__)
 NO_QUEUE = "none"
 _CONNECT_SECONDS = 10
 _SHUTDOWN_SECONDS = 3
-_RESTART_SECONDS = 1
+_SETTLED_SECONDS = 2
+"""The SDK does not say when a worker has begun to poll. One that the server refuses ends sooner than this."""
 _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 _LEAST_CACHED_WORKFLOWS = 2000
 _STICKY_POLLS = 4
@@ -83,8 +84,8 @@ def _tls(config: Config) -> TLSConfig | bool | None:
 async def polling(client: Client, own_queue: str, engine: Engine, config: Config) -> AsyncIterator[None]:
     """Take work from the queues that SEALFLOW_QUEUES names. Only the main one has workflows."""
     slots = config.worker_slots
-    workers = [
-        partial(
+    makers = {
+        name: partial(
             Worker,
             client,
             task_queue=own_queue if name == MAIN_QUEUE else config.temporal_queue(name),
@@ -99,32 +100,35 @@ async def polling(client: Client, own_queue: str, engine: Engine, config: Config
             debug_mode=True,
         )
         for name in {*(config.queues or [MAIN_QUEUE])} - {NO_QUEUE}
-    ]
-    async with working(*workers):
+    }
+    async with _working(engine.services.supervisor, makers):
         yield
 
 
 @asynccontextmanager
-async def working(*makers: Callable[[], Worker]) -> AsyncIterator[None]:
+async def _working(supervisor: Supervisor, makers: Mapping[str, Callable[[], Worker]]) -> AsyncIterator[None]:
     """The SDK ends a worker for good when the server refuses it for a while, so one that ends is made again."""
-    workers, stopping = [make() for make in makers], asyncio.Event()
+    workers, stopping = {name: make() for name, make in makers.items()}, False
 
-    async def keep_working(index: int) -> None:
-        while True:
-            try:
-                return await workers[index].run()
-            except Exception as error:
-                _log.warning("the worker on Temporal's queue %s has stopped: %s", workers[index].task_queue, error)
-            await asyncio.sleep(_RESTART_SECONDS)
-            if stopping.is_set():
-                return None
-            workers[index] = makers[index]()
+    async def poll(name: str, healthy: Healthy) -> None:
+        if stopping:
+            return
+        if name not in workers:
+            workers[name] = makers[name]()
+        settling = asyncio.get_running_loop().call_later(_SETTLED_SECONDS, healthy)
+        try:
+            await workers[name].run()
+        except RuntimeError as error:
+            raise Unavailable(f"the worker on Temporal's queue {workers[name].task_queue} stopped: {error}") from None
+        finally:
+            settling.cancel()
+            del workers[name]
 
-    tasks = [asyncio.create_task(keep_working(index)) for index in range(len(workers))]
+    tasks = [supervisor.keep_running(f"polling:{name}", partial(poll, name), essential=True) for name in makers]
     try:
         await asyncio.sleep(0)
         yield
     finally:
-        stopping.set()
-        if tasks := tasks + [asyncio.create_task(worker.shutdown()) for worker in workers]:
+        stopping = True
+        if tasks := tasks + [spawn("stopping a Temporal worker", worker.shutdown()) for worker in workers.values()]:
             await asyncio.wait(tasks, timeout=_SHUTDOWN_SECONDS)

@@ -2,40 +2,43 @@
 
 import asyncio
 import logging
+import time
 import uuid
 from contextlib import suppress
+from datetime import datetime
 
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.service.runs.runtime import Runtime
 from sealflow.service.saved_flows.starting import origin_of, start_unattended
 from sealflow.store.saved_flows.versions import SavedFlows
 from sealflow.store.triggers.schedules import Schedule, Schedules, TickTaken, pass_tick
+from sealflow.supervision.supervisor import Healthy
 from sealflow.tracing.lines import timestamp
 
 _log = logging.getLogger(__name__)
-_OVERDUE_SECONDS = 2
+_LOOK_SECONDS = 0.25
+"""The longest sleep, as any process may add a schedule whose first tick is sooner than the one that is awaited."""
 _MISSED_SECONDS = {"once": 5, "skip": 60}
 """A tick that is later than this was missed, and is not merely slow."""
 
 
-async def take_ticks(runtime: Runtime, tenant: str, schedule_id: str) -> None:
+async def keep_taking_ticks(runtime: Runtime, healthy: Healthy) -> None:
+    """A pass takes one tick of each schedule that is due, so one with a long backlog does not hold up the others."""
     schedules = Schedules(runtime.services.database)
-    while schedule := await schedules.owing(tenant, schedule_id):
+
+    async def take(schedule: Schedule) -> None:
         with suppress(TickTaken):
             await _take(runtime, schedule, schedule.next_run_at or "")
 
-
-async def take_overdue_ticks(runtime: Runtime) -> bool:
-    """For ticks that Temporal did not bring: it was down, or has lost the schedule."""
-    schedules = Schedules(runtime.services.database)
-
-    async def recover(schedule: Schedule) -> None:
-        await schedules.rearm_at(schedule, timestamp())
-        await take_ticks(runtime, schedule.tenant, schedule.id)
-
-    overdue = await schedules.overdue(_OVERDUE_SECONDS)
-    await asyncio.gather(*map(recover, overdue))
-    return bool(overdue)
+    while True:
+        soonest = await schedules.next_tick()
+        wait = datetime.fromisoformat(soonest).timestamp() - time.time() if soonest else _LOOK_SECONDS
+        if wait <= 0:
+            for error in await asyncio.gather(*map(take, await schedules.due()), return_exceptions=True):
+                if error:
+                    raise error
+        healthy()
+        await asyncio.sleep(min(wait, _LOOK_SECONDS))
 
 
 async def _take(runtime: Runtime, schedule: Schedule, due: str) -> None:

@@ -4,17 +4,16 @@ Each tenant has a limit of its own, so a flood in one leaves the workers free fo
 """
 
 import asyncio
-import logging
 from contextlib import suppress
 
 from sealflow.activities.engine.engine import Engine
 from sealflow.activities.engine.live_run import LiveRun
-from sealflow.flows.errors import NotFound, Unavailable
+from sealflow.flows.errors import NotFound
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.queue import RunQueue
+from sealflow.supervision.supervisor import Healthy
 
-_log = logging.getLogger(__name__)
 _IDLE_SECONDS = 1
 _BREATH_SECONDS = 0.01
 """Between two looks at the queue, so that one look serves all the runs that end together."""
@@ -39,18 +38,14 @@ class Admission:
     def notice_arrival(self) -> None:
         self._arrived.set()
 
-    async def keep_admitting(self) -> None:
+    async def keep_admitting(self, healthy: Healthy) -> None:
         statuses = self._services.journal.statuses
         while True:
             self._arrived.clear()
-            changes, tenants = statuses.changes, []
-            try:
-                tenants = await self._queue.tenants()
-                await asyncio.gather(*map(self._admit_in, tenants))
-            except Unavailable as error:
-                _log.warning("could not start queued runs: %s", error)
-            except Exception:
-                _log.exception("could not start queued runs, and will try again")
+            changes = statuses.changes
+            tenants = await self._queue.tenants()
+            await asyncio.gather(*map(self._admit_in, tenants))
+            healthy()
             if tenants:
                 await asyncio.sleep(_BREATH_SECONDS)
                 await statuses.wait(changes, _IDLE_SECONDS)

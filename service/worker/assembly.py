@@ -33,13 +33,13 @@ class Worker:
 @asynccontextmanager
 async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[Worker]:
     """With `serves_all` it continues every open run. Otherwise it has a task queue to itself, for its own runs."""
-    config = services.config
+    config, supervisor = services.config, services.supervisor
     async with AsyncExitStack() as stack:
         address = config.temporal_address
         # The SDK takes about as long to import as the server does to start.
         importing = asyncio.create_task(asyncio.to_thread(__import__, "sealflow.service.temporal.polling"))
         if address is None:
-            embedded = EmbeddedTemporal(config)
+            embedded = EmbeddedTemporal(config, supervisor)
             stack.push_async_callback(embedded.stop)
             address = await embedded.start()
         await importing
@@ -52,7 +52,7 @@ async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[W
         seconds = config.lease_seconds
         lease = Lease(services.database, config.workers_dir, queue, seconds, services.key_rings)
         stack.push_async_callback(lease.release)
-        await lease.take()
+        await lease.take(supervisor)
         engine = Engine(services, lease, lambda run: dispatcher.wake(run))
         dispatcher: Dispatcher = Dispatcher(client, engine, lease, serves_all=serves_all)
         worker = Worker(lease, engine, client, dispatcher, Admission(engine, lease, serves_all=serves_all))
@@ -61,9 +61,10 @@ async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[W
         await stack.enter_async_context(polling(client, lease.queue, engine, config))
         stack.callback(engine.stop_starting)
         stack.push_async_callback(dispatcher.close)
-        stack.callback(asyncio.create_task(dispatcher.reconcile()).cancel)
-        stack.callback(asyncio.create_task(worker.admission.keep_admitting()).cancel)
+        for loop in dispatcher.start_loops(supervisor):
+            stack.callback(loop.cancel)
+        stack.callback(supervisor.keep_running("admission", worker.admission.keep_admitting).cancel)
         announcer = Announcer(services)
         stack.push_async_callback(announcer.close)
-        stack.callback(asyncio.create_task(announcer.keep_announcing()).cancel)
+        stack.callback(announcer.start_loop(supervisor).cancel)
         yield worker

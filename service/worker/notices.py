@@ -10,6 +10,8 @@ from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import decode, encode
 from sealflow.store.runs.requests import WEBHOOK, Request, Requests
+from sealflow.supervision.supervisor import Supervisor
+from sealflow.supervision.tasks import spawn
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 1
@@ -25,25 +27,23 @@ class Announcer:
         self._requests = Requests(services.database)
         self._sending: set[asyncio.Task[None]] = set()
 
-    async def keep_announcing(self) -> None:
-        while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            await self._send_due()
+    def start_loop(self, supervisor: Supervisor) -> asyncio.Task[None]:
+        return supervisor.repeat("notices", self._send_due, _POLL_SECONDS)
 
     async def close(self) -> None:
         """A command may end as soon as its run waits, so what is due gets a moment. A later process sends the rest."""
-        await self._send_due()
+        with suppress(SealflowError):
+            await self._send_due()
         if self._sending:
             _, unsent = await asyncio.wait(self._sending, timeout=2)
             for task in unsent:
                 task.cancel()
 
     async def _send_due(self) -> None:
-        with suppress(SealflowError):
-            for due in await self._requests.claim_announcements(3 * _SEND_SECONDS):
-                task = asyncio.create_task(self._announce(*due))
-                self._sending.add(task)
-                task.add_done_callback(self._sending.discard)
+        for due in await self._requests.claim_announcements(3 * _SEND_SECONDS):
+            task = spawn("announcing a request", self._announce(*due))
+            self._sending.add(task)
+            task.add_done_callback(self._sending.discard)
 
     async def _announce(self, tenant: str, request_id: str, tries: int) -> None:
         pause = None

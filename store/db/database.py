@@ -6,7 +6,7 @@ On both, transactions happen one after another, so a write may read, decide and 
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
@@ -71,8 +71,11 @@ class Database(ABC):
         """
 
     @abstractmethod
-    def changed_elsewhere(self) -> AsyncIterator[Collection[int] | None]:
-        """For ever: the keys of runs that other processes have written to, or None when any may have changed."""
+    def changed_elsewhere(self) -> AsyncGenerator[Collection[int] | None]:
+        """The keys of runs that other processes write to, until the database fails.
+
+        The first is None, which stands for any run, as nothing is known of the time before.
+        """
 
     @abstractmethod
     def _tell_others(self, runs: Iterable[int]) -> None:

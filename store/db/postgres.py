@@ -1,11 +1,10 @@
 """The store on PostgreSQL, for processes on several machines."""
 
 import asyncio
-import logging
 import re
 import secrets
 import threading
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -16,9 +15,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from sealflow.flows.errors import Invalid, Problem, SealflowError, Unavailable
 from sealflow.store.db.database import Database, Duplicate, Row, Transaction, Unreachable, by_table
+from sealflow.supervision.tasks import spawn
 
 T = TypeVar("T")
-_log = logging.getLogger(__name__)
 _CHANNEL = "sealflow_runs"
 _KEYS_IN_A_NOTICE = 350
 """A notification holds 8,000 bytes."""
@@ -116,8 +115,16 @@ class Postgres(Database):
         with _translated():
             # A connection that broke while it was idle shows that only now, and a read is safe to repeat.
             with suppress(psycopg.OperationalError):
-                return self._cursor().execute(_translate(sql)[0], parameters).fetchall()
-            return self._cursor().execute(_translate(sql)[0], parameters).fetchall()
+                return self._fetch(sql, parameters)
+            return self._fetch(sql, parameters)
+
+    def _fetch(self, sql: str, parameters: Sequence[Any]) -> list[Row]:
+        cursor = self._cursor()
+        try:
+            return cursor.execute(_translate(sql)[0], parameters).fetchall()
+        except psycopg.errors.ReadOnlySqlTransaction:
+            cursor.connection.close()  # A standby cannot notify. The next connection finds the new primary.
+            raise
 
     def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
         with _translated():
@@ -162,7 +169,7 @@ class Postgres(Database):
         """Apart from the commit: a transaction that notifies holds a lock on the whole server through its fsync."""
         self._untold.update(runs)
         if self._untold and (self._telling is None or self._telling.done()):
-            self._telling = asyncio.create_task(self._keep_telling())
+            self._telling = spawn("notifying other processes", self._keep_telling())
 
     async def _keep_telling(self) -> None:
         while self._untold:
@@ -174,19 +181,15 @@ class Postgres(Database):
                 await asyncio.sleep(_RETRY_SECONDS)
             await asyncio.sleep(_BETWEEN_NOTICES_SECONDS)
 
-    async def changed_elsewhere(self) -> AsyncIterator[Collection[int] | None]:
-        while True:
-            try:
-                async with await psycopg.AsyncConnection.connect(**self._options, autocommit=True) as connection:
-                    await connection.execute(f"LISTEN {_CHANNEL}")
-                    yield None  # Whatever was committed while nobody listened.
-                    async for notice in connection.notifies():
-                        sender, *keys = notice.payload.split()
-                        if sender != self._name:
-                            yield list(map(int, keys))
-            except psycopg.OperationalError as error:
-                _log.debug("stopped listening to the database: %s", error)
-                await asyncio.sleep(_RETRY_SECONDS)
+    async def changed_elsewhere(self) -> AsyncGenerator[Collection[int] | None]:
+        with _translated():
+            async with await psycopg.AsyncConnection.connect(**self._options, autocommit=True) as connection:
+                await connection.execute(f"LISTEN {_CHANNEL}")
+                yield None
+                async for notice in connection.notifies():
+                    sender, *keys = notice.payload.split()
+                    if sender != self._name:
+                        yield list(map(int, keys))
 
     async def close(self) -> None:
         await self._drained.wait()

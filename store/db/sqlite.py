@@ -5,8 +5,8 @@ import fcntl
 import sqlite3
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -116,22 +116,21 @@ class Sqlite(Database):
             self._slow_until = began + 10 * self._took
         return [(None, None)]
 
-    async def changed_elsewhere(self) -> AsyncIterator[Collection[int] | None]:
+    async def changed_elsewhere(self) -> AsyncGenerator[Collection[int] | None]:
         """SQLite cannot notify, but it counts other connections' commits, and the journal's rows are in order."""
         version = row = None
         while True:
-            with suppress(Unavailable):
-                now, last_row = await asyncio.get_running_loop().run_in_executor(self._writer, self._position)
-                if version is None:
-                    yield None
-                elif now != version:
-                    sql = "SELECT run FROM journal WHERE rowid > ? UNION SELECT run FROM knocks WHERE until_at > ?"
-                    yield [run for (run,) in await self.read(sql, (row, timestamp()))]
-                version, row = now, last_row
+            now, last_row = await asyncio.get_running_loop().run_in_executor(self._writer, self._position)
+            if version is None:
+                yield None
+            elif now != version:
+                sql = "SELECT run FROM journal WHERE rowid > ? UNION SELECT run FROM knocks WHERE until_at > ?"
+                yield [run for (run,) in await self.read(sql, (row, timestamp()))]
+            version, row = now, last_row
             await asyncio.sleep(_LOOK_SECONDS)
 
     def _tell_others(self, runs: Iterable[int]) -> None:
-        """They look for themselves."""
+        """No-op: other processes poll `data_version`."""
 
     def _position(self) -> Row:
         with self._write_lock, self._translated():

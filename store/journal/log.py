@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import aclosing
 from functools import partial
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from sealflow.store.db.database import Database, Duplicate, Transaction, Write, 
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.journal.feed import Channel, Chunk, Feed, News
 from sealflow.store.runs.records import RunRecord, insert_run, note_status
+from sealflow.supervision.supervisor import Healthy
 from sealflow.tracing.lines import timestamp
 
 _PAGE_BYTES = 1024 * 1024
@@ -183,11 +185,13 @@ class Journal:
         chunks = await self.read(run, seq)
         return News(chunks, status, seal) if chunks and chunks[-1].end_seq == count else News(chunks)
 
-    async def relay(self) -> None:
-        """For ever: pass on what other processes commit to those who listen here."""
-        async for run_keys in self._database.changed_elsewhere():
-            for tell in self.on_foreign:
-                tell(run_keys)
+    async def relay(self, healthy: Healthy) -> None:
+        """Tell local listeners what other processes commit. At each start, they look for what they have missed."""
+        async with aclosing(self._database.changed_elsewhere()) as changes:
+            async for run_keys in changes:
+                for tell in self.on_foreign:
+                    tell(run_keys)
+                healthy()
 
     async def knock(self, run: RunRecord, seconds: float) -> None:
         """Ask whoever is working on a run to hold its commits back, as it would otherwise win every race."""

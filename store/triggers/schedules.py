@@ -27,9 +27,7 @@ class Schedule:
     node_id: str | None
     plan_json: str | None
     created_at: str
-    revision: int
     next_run_at: str | None
-    rearm_at: str | None
     total_runs: int
     last_run_at: str | None
     last_run_id: str | None
@@ -54,15 +52,15 @@ def _of_flow(transaction: Transaction, tenant: str, workflow_id: str) -> list[Sc
 def _add(transaction: Transaction, tenant: str, workflow_id: str, node_id: str | None, plan: SchedulePlan) -> str:
     schedule_id = str(uuid.uuid4())
     transaction.execute(
-        "INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?, 1, NULL, NULL, 0, NULL, NULL, NULL)",
+        "INSERT INTO schedules (id, tenant, workflow_id, node_id, plan, created_at, revision, total_runs) "
+        "VALUES (?, ?, ?, ?, ?, ?, 1, 0)",
         (schedule_id, tenant, workflow_id, node_id, encode(plan).decode(), timestamp()),
     )
     return schedule_id
 
 
 def _set_next(transaction: Transaction, schedule: Schedule, next_run_at: str | None) -> None:
-    sql = "UPDATE schedules SET next_run_at = ?, rearm_at = ?, revision = revision + 1 WHERE id = ?"
-    transaction.execute(sql, (next_run_at, timestamp(), schedule.id))
+    transaction.execute("UPDATE schedules SET next_run_at = ? WHERE id = ?", (next_run_at, schedule.id))
 
 
 def _replan(transaction: Transaction, schedule: Schedule, plan: SchedulePlan | None) -> None:
@@ -71,6 +69,13 @@ def _replan(transaction: Transaction, schedule: Schedule, plan: SchedulePlan | N
     transaction.execute(sql, (plan and encode(plan).decode(), schedule.id))
     if plan is None or plan.rhythm != schedule.plan.rhythm:
         _set_next(transaction, schedule, None)
+    if plan is None:
+        _delete_if_removed(transaction, schedule)
+
+
+def _delete_if_removed(transaction: Transaction, schedule: Schedule) -> None:
+    """A removed schedule's row stays, with no plan, for as long as it is `left_in_temporal`."""
+    transaction.execute("DELETE FROM schedules WHERE id = ? AND plan IS NULL AND rearm_at IS NULL", (schedule.id,))
 
 
 def retime_schedules(transaction: Transaction, tenant: str, workflow_id: str) -> None:
@@ -153,24 +158,23 @@ class Schedules:
 
         await self._database.write(commit)
 
-    async def owing(self, tenant: str, schedule_id: str) -> Schedule | None:
-        """The schedule, if a tick of it is due."""
-        found = await self._where("tenant = ? AND id = ? AND next_run_at <= ?", tenant, schedule_id, timestamp())
-        return found[0] if found else None
-
     # For the processes that fire triggers, which serve every tenant.
 
-    async def overdue(self, seconds: float) -> list[Schedule]:
-        return await self._where("next_run_at <= ? ORDER BY next_run_at LIMIT 200", timestamp(-seconds))
+    async def next_tick(self) -> str | None:
+        sql = "SELECT min(next_run_at) FROM schedules WHERE next_run_at IS NOT NULL"
+        soonest: str | None = (await self._database.read(sql))[0][0]
+        return soonest
 
-    async def to_arm(self) -> list[Schedule]:
-        return await self._where("rearm_at <= ? ORDER BY rearm_at LIMIT 200", timestamp())
+    async def due(self) -> list[Schedule]:
+        return await self._where("next_run_at <= ? ORDER BY next_run_at LIMIT 200", timestamp())
 
-    async def rearm_at(self, schedule: Schedule, moment: str | None) -> None:
-        """Say when Temporal's schedule must next be set, unless ours has changed since it was read."""
-        key = schedule.id, schedule.revision
-        if schedule.plan_json is None:
-            await self._database.execute("DELETE FROM schedules WHERE id = ? AND revision = ?", key)
-        else:
-            sql = "UPDATE schedules SET rearm_at = ? WHERE id = ? AND revision = ?"
-            await self._database.execute(sql, (moment, *key))
+    async def left_in_temporal(self) -> list[Schedule]:
+        """Release 0.1.0 set `rearm_at` on each schedule that it gave to Temporal. Nothing sets it now."""
+        return await self._where("rearm_at IS NOT NULL LIMIT 200")
+
+    async def note_gone_from_temporal(self, schedule: Schedule) -> None:
+        def commit(transaction: Transaction) -> None:
+            transaction.execute("UPDATE schedules SET rearm_at = NULL WHERE id = ?", (schedule.id,))
+            _delete_if_removed(transaction, schedule)
+
+        await self._database.write(commit)

@@ -21,6 +21,7 @@ from sealflow.store.knowledge.collections import Collection, check_name
 from sealflow.store.knowledge.filters import Condition
 from sealflow.store.knowledge.pgvector import Pgvector, has_pgvector
 from sealflow.store.knowledge.sources import Chunk, Replaces, Sources
+from sealflow.supervision.tasks import spawn
 
 _log = logging.getLogger(__name__)
 Vectors = Callable[[int, int], Awaitable[Sequence[Sequence[float]]]]
@@ -109,7 +110,7 @@ class IndexedCollection:
             shared.complete_at[key] = version
             return outside
         if key not in shared.filling:
-            shared.filling[key] = asyncio.create_task(_fill(outside, self.collection))
+            shared.filling[key] = spawn("filling a vector index", _fill(outside, self.collection))
             shared.filling[key].add_done_callback(lambda _: shared.filling.pop(key))
         return None
 

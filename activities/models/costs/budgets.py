@@ -17,6 +17,7 @@ from sealflow.flows.rules import rules_of
 from sealflow.settings.config import Config
 from sealflow.store.journal.feed import Channel
 from sealflow.store.models.budgets import Account, Amount, Refusal, Reservation
+from sealflow.supervision.tasks import spawn
 from sealflow.tracing.lines import timestamp
 
 _LOOK_SECONDS = 0.25
@@ -119,7 +120,7 @@ class _Reservations:
 
     def release_later(self, host: Host, reservation: Reservation) -> None:
         """In a task of its own, which a cancel of the node does not reach."""
-        task = asyncio.create_task(self._release(host, reservation))
+        task = spawn("releasing a budget reservation", self._release(host, reservation))
         self.releasing.add(task)
         task.add_done_callback(self.releasing.discard)
 

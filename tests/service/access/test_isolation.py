@@ -8,10 +8,8 @@ import pytest
 from sealflow.flows.spelling import spellings
 from sealflow.service.access.callers import ROLES, Caller
 from sealflow.service.api.application import declared_routes
-from sealflow.tracing.lines import timestamp
 from tests.support.flows import chain, flow, node
 from tests.support.people import new_tenant, signed_in
-from tests.support.runs import eventually
 from tests.support.shared import ROOT
 
 PRIVATE = "of-the-first-tenant"
@@ -72,15 +70,9 @@ class Victim:
 
 
 @pytest.fixture
-async def victim(api, app, request):
+async def victim(api, request):
     victim = Victim()
     await victim.set_up(api, **getattr(request, "param", {}))
-
-    async def schedule_is_armed():
-        sql = "SELECT 1 FROM schedules WHERE tenant = ? AND rearm_at <= ?"
-        return not await app.runtime.services.database.read(sql, (victim.client.tenant, timestamp()))
-
-    await eventually(schedule_is_armed)
     return victim
 
 

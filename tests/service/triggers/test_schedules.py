@@ -2,11 +2,17 @@ from datetime import datetime
 from itertools import pairwise
 
 import pytest
-from temporalio.service import RPCError
+from temporalio.client import Schedule, ScheduleActionStartWorkflow, ScheduleSpec
+from temporalio.service import RPCError, RPCStatusCode
 
+from sealflow import Sealflow
+from sealflow.service.api.server import listen, serving
+from sealflow.service.triggers import ticks
 from sealflow.tracing.lines import timestamp
 from tests.support.flows import chain, node
+from tests.support.http import Client, new_session
 from tests.support.people import new_tenant
+from tests.support.processes import SETTINGS
 from tests.support.runs import eventually
 from tests.support.triggers import ended_runs, runs_of, says, triggered
 
@@ -22,14 +28,6 @@ async def api(api):
 async def schedule_of(api, flow):
     (schedule,) = (await api.ok("GET", f"/api/workflows/{flow}/schedules"))["schedules"]
     return schedule
-
-
-async def in_temporal(app, api, schedule):
-    handle = (await app.runtime.worker()).client.get_schedule_handle(f"{api.tenant}/schedule/{schedule['id']}")
-    try:
-        return await handle.describe()
-    except RPCError:
-        return None
 
 
 def ticks_of(runs):
@@ -52,20 +50,10 @@ async def test_each_tick_gets_one_run_on_the_current_version_through_edits_a_pau
     assert (await schedule_of(api, flow))["next_run_at"] is None
     await api.ok("PUT", path, {"is_active": True})
     await ended_runs(api, flow, before + 1)
-
-    async def rang():
-        described = await in_temporal(app, api, schedule)
-        return described and described.info.num_actions and described
-
-    assert b"private-input" not in (await eventually(rang)).raw_description.SerializeToString()
     assert (await schedule_of(api, flow))["id"] == schedule["id"]
     await api.ok("PUT", path, {"definition": says("no schedule")})
     total = len(await runs_of(api, flow))
-
-    async def gone():
-        return await in_temporal(app, api, schedule) is None
-
-    await eventually(gone)
+    assert not await app.runtime.services.database.read("SELECT 1 FROM schedules WHERE id = ?", (schedule["id"],))
     runs = await ended_runs(api, flow, total)
     assert len(await runs_of(api, flow)) == total
     for stretch in (runs[:before], runs[before:]):
@@ -73,6 +61,46 @@ async def test_each_tick_gets_one_run_on_the_current_version_through_edits_a_pau
     for run in runs:
         current = max((n for n, at in published.items() if at < run["trigger_data"]["scheduledFor"]), default=1)
         assert (int(run["output"]["reply"]) >= current, run["input"]) == (True, {"a": "private-input"})
+
+
+async def test_the_schedules_that_an_earlier_release_gave_to_temporal_are_removed_there_and_go_on(tmp_path, database):
+    settings = SETTINGS | database()
+    async with Sealflow(tmp_path, resume_all=True, settings=settings) as app, new_session() as session:
+        async with serving(app.runtime, listen("127.0.0.1", 0)) as endpoint:
+            api = Client(session, endpoint.url)
+            flows = [await api.save(triggered("schedule", cron="* * * * * *", missed="all")) for _ in range(3)]
+            kept, removed, lost = [(await schedule_of(api, flow))["id"] for flow in flows]
+        client, store = (await app.runtime.worker()).client, app.runtime.services.database
+        action = ScheduleActionStartWorkflow("tick", id="tick", task_queue="sealflow.ticks")
+        for name in (f"default/schedule/{kept}", f"default/schedule/{removed}", "somebody else's"):
+            await client.create_schedule(name, Schedule(action, ScheduleSpec(cron_expressions=["@yearly"])))
+        await store.execute("UPDATE schedules SET rearm_at = ?", (timestamp(30),))
+        await store.execute("UPDATE schedules SET plan = NULL, next_run_at = NULL WHERE id = ?", (removed,))
+
+    async with Sealflow(tmp_path, resume_all=True, settings=settings) as app, new_session() as session:
+        client, store = (await app.runtime.worker()).client, app.runtime.services.database
+
+        async def cleaned():
+            return {*await store.read("SELECT id, rearm_at FROM schedules")} == {(kept, None), (lost, None)}
+
+        await eventually(cleaned)
+        for gone in (kept, removed):
+            with pytest.raises(RPCError) as refusal:
+                await client.get_schedule_handle(f"default/schedule/{gone}").describe()
+            assert refusal.value.status == RPCStatusCode.NOT_FOUND
+        await client.get_schedule_handle("somebody else's").describe()
+        async with serving(app.runtime, listen("127.0.0.1", 0)) as endpoint:
+            api = Client(session, endpoint.url)
+            await ended_runs(api, flows[0], len(await runs_of(api, flows[0])) + 2)
+            times = ticks_of([await api.execution(run["id"]) for run in await runs_of(api, flows[0])])
+    assert all(later - earlier == 1 for earlier, later in pairwise(times))
+
+
+async def test_the_loop_wakes_for_a_tick_without_waiting_for_its_next_look(api, monkeypatch):
+    flow = await api.save(triggered("schedule", cron="* * * * * *", missed="all"))
+    await ended_runs(api, flow, 1)
+    monkeypatch.setattr(ticks, "_LOOK_SECONDS", 3600)
+    await ended_runs(api, flow, len(await runs_of(api, flow)) + 3)
 
 
 async def test_with_overlap_skip_no_run_starts_while_the_last_is_open(api):

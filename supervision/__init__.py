@@ -1,0 +1,1 @@
+"""Work that runs in the background, and what becomes of its errors."""
