@@ -81,6 +81,7 @@ class NodeOptions:
     at_most_once: bool = False
     forwards: bool = False
     settles: bool = False
+    refusal: str | None = None
     body: Body | None = None
     branches: Callable[[Any, Sequence[Wire]], Sequence[str | None]] | None = None
     """Given the settings and the outgoing edges, names the branch that each edge belongs to.
@@ -115,6 +116,8 @@ class NodeOptions:
     """
     claims: Callable[[Any, Any], dict[str, Any] | None] | None = None
     """Given the settings and an output, gives the key that it took for its run, which a fork must know to be taken."""
+    asks: bool = False
+    """What it reads goes into a request, for a person or an event, so it gets the value of no placeholder."""
     drawable: bool = True
     """False for a type that only a reader produces, which the native format cannot name."""
     replaces: bool = False
@@ -134,6 +137,10 @@ class NodeType(NodeOptions):
     def handles_secrets(self, settings: Mapping[str, Any], late_settings: Mapping[str, str]) -> bool:
         """Whether such a node resolves placeholders and makes them. A called flow's nodes do so for themselves."""
         return not self.calls and self.is_effect(settings, late_settings)
+
+    def sees_coincidences(self, settings: Mapping[str, Any], late_settings: Mapping[str, str]) -> bool:
+        """Whether, of all placeholders, such a node resolves only those of data that equals a short secret."""
+        return not (self.asks or self.handles_secrets(settings, late_settings))
 
     @property
     def description(self) -> str:

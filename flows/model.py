@@ -123,6 +123,10 @@ class Node(_Part):
     """Its edges carry its input, not its output."""
     settles: bool = False
     """As a join, it can run although a branch before it failed, and is told of the failure: see `router.py`."""
+    requires_all: bool = False
+    """As a join, it is skipped unless every edge into it delivers."""
+    refusal: str | None = None
+    """The branch by which it says no. Like an error edge, that keeps the joins on its other edges from running."""
     converses: bool = False
     """The `MESSAGES` of its output are added to the conversation."""
     bypass: Bypass | None = None

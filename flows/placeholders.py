@@ -1,12 +1,17 @@
 """What events and pure nodes hold in place of a secret value: `[secret:NAME:HEX]`.
 
 NAME says what the value is, for a reader. HEX is a keyed digest, by which an effect of the same run finds the value.
+
+A **coincidence** is data that equals a short secret. Only its HEX begins with `c`, so that replay, which has no
+values, can tell the nodes that computed with one.
 """
 
 import re
 
 OPENING = "[secret:"
 PLACEHOLDER = re.compile(r"\[secret:([A-Za-z0-9_.-]{1,64}):([0-9a-f]{32})\]")
+COINCIDENCE_DIGIT = "c"
+_COINCIDENCE = re.compile(rf"\[secret:([A-Za-z0-9_.-]{{1,64}}):{COINCIDENCE_DIGIT}[0-9a-f]{{31}}\]".encode())
 _IN_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 _CREDENTIAL = re.compile(
     rb"(?i)token|secret|password|jwt|session|cookie|auth(?!or\b)|credential|(?:api|access|private).?key"
@@ -15,6 +20,11 @@ _CREDENTIAL = re.compile(
 
 def placeholders_in(data: bytes) -> set[str]:
     return {found[0].decode() for found in _IN_BYTES.finditer(data)}
+
+
+def coincidence_in(data: bytes) -> str | None:
+    """The secret's name in the first such placeholder."""
+    return found[1].decode() if (found := _COINCIDENCE.search(data)) else None
 
 
 def without_ids(data: bytes) -> bytes:

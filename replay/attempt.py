@@ -21,7 +21,7 @@ from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event, Unit
 from sealflow.flows.scheduler.waits import REQUESTS
-from sealflow.replay.offline import Interrupt, NotChecked, OfflineHost
+from sealflow.replay.offline import Interrupt, NeedsCoincidence, NotChecked, OfflineHost
 from sealflow.tracing.comparison import NODE_RESULTS, difference, excerpt
 from sealflow.tracing.lines import InvalidTrace
 
@@ -117,8 +117,11 @@ class ReplayHost(OfflineHost):
         if finished and node.policy.timeout_ms and not (units or is_effect(node, self.registry)):
             activation.node = replace(node, policy=replace(node.policy, timeout_ms=node.policy.timeout_ms * _PATIENCE))
         try:
-            await attempt(NodeContext(self, activation))
+            await attempt(self.context_for(activation))
         except Interrupt as interrupt:
+            if isinstance(interrupt.verdict, NeedsCoincidence):
+                self.mark_unverified(activation, "read data that equals a short secret, which the trace does not hold")
+                return None
             if not (isinstance(interrupt.verdict, NotChecked) and is_effect(activation.node, self.registry)):
                 raise interrupt.verdict from None
             self.mark_unverified(activation, "call a flow, and needed the store to do so")

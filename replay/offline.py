@@ -3,19 +3,25 @@
 from typing import Any, NoReturn
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.masking.coincidences import CoincidenceMasker
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.services import Resources
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
+from sealflow.flows.placeholders import coincidence_in
 from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
-from sealflow.flows.scheduler.state import Event
+from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.validation import check_structure
 from sealflow.store.runs.records import RunRecord
 
 
 class NotChecked(Exception):
     """It cannot be told here whether a trace follows its flow. That says nothing against the trace."""
+
+
+class NeedsCoincidence(NotChecked):
+    """A node reads data that equals a short secret, of which the trace has only the placeholder."""
 
 
 class Interrupt(BaseException):
@@ -34,7 +40,21 @@ class OfflineHost:
         self.state, self.limits, self.registry = state, limits, resources.registry
         self.record = RunRecord(0, tenant, run_id, "", "", None, None, "", None, "", "")
         self.used_resources = False
+        self.has_coincidences = False
         self._resources = resources
+
+    def context_for(self, activation: Activation) -> NodeContext:
+        """The node is interrupted if it reads a value that only the live run could give it."""
+        context, node = NodeContext(self, activation), activation.node
+
+        def interrupt(placeholder: str, *_: Any) -> NoReturn:
+            cause = f"node '{node.id}' reads data that equals the short secret '{coincidence_in(placeholder.encode())}'"
+            raise Interrupt(NeedsCoincidence(f"{cause}, and the trace does not hold its value"))
+
+        kind = self.registry.node_types.get(node.type) if self.has_coincidences and not node.bypass else None
+        if kind and kind.sees_coincidences(node.settings, node.late_settings):
+            context.masker = CoincidenceMasker(activation, interrupt, interrupt)
+        return context
 
     @property
     def resources(self) -> Resources:

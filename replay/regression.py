@@ -16,11 +16,13 @@ from sealflow.activities.services import Resources
 from sealflow.flows.checks.inputs import accept_input
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.model import Flow
+from sealflow.flows.placeholders import coincidence_in
 from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS
 from sealflow.flows.scheduler.run_state import SEMANTICS, InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.scheduler.waits import REQUESTS
 from sealflow.flows.templates.rendering import references
+from sealflow.flows.values import encode
 from sealflow.replay.offline import Interrupt, NotChecked, OfflineHost, read_attached
 from sealflow.tracing.collector import new_salt
 from sealflow.tracing.comparison import (
@@ -89,7 +91,7 @@ class _Regression(OfflineHost):
         self.departures: list[Divergence] = []
 
     def read_record(self, attachments: Iterable[bytes], events: list[Event]) -> None:
-        state = self.state
+        state, self.has_coincidences = self.state, coincidence_in(encode(events)) is not None
         for line in attachments:
             state.flows[Flow.digest_of(line)] = read_attached(line, self.limits)
         for event in events:
@@ -165,7 +167,7 @@ class _Regression(OfflineHost):
         place = _place(activation)
         found = self._record.get(place)
         if activation.scope.halted or not (is_effect(activation.node, self.registry) or (found and found.request)):
-            await attempt(NodeContext(self, activation))
+            await attempt(self.context_for(activation))
             if _asks_outside(activation):
                 self.departures.append(Divergence(place, "it waits for an answer that the record lacks", (None, None)))
         elif found is None or found.request is None:

@@ -18,6 +18,7 @@ from sealflow.activities.tools.sign_off import SignOffCheck
 from sealflow.flows.errors import TooLarge
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow, Node
+from sealflow.flows.placeholders import coincidence_in
 from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event, Phase, Unit
 from sealflow.flows.values import decode, encode
@@ -60,6 +61,7 @@ async def replay(
     try:
         for line in read_lines(trace):
             if b"\t" in line:
+                run.rehearsal.has_coincidences |= coincidence_in(line) is not None
                 await run.take(decode(line))
             elif not line.startswith(SEAL_START):
                 run.attach(line)
@@ -78,14 +80,14 @@ class _Replay:
         seal = verified.seal
         self.state = RunState()
         self.replayed = Replayed()
-        self._rehearsal = ReplayHost(self.state, seal.tenant_id, seal.execution_id, resources, limits)
+        self.rehearsal = ReplayHost(self.state, seal.tenant_id, seal.execution_id, resources, limits)
         self._limits, self._registry = limits, resources.registry
         self._attachments: dict[str, bytes] = {}
         self._hidden = Lineage()
         self._sign_offs = SignOffCheck(self.state, resources.registry)
         self._claims: dict[Activation, Event] = {}
         """The event that began each attempt that is under way, for nodes that are recomputed."""
-        self._excuse = self._rehearsal.mark_unverified
+        self._excuse = self.rehearsal.mark_unverified
         self._woken_at: str | None = None
         self._fanned_out = 0
         self._unknown: dict[tuple[Activation, str], tuple[Unit, int]] = {}
@@ -121,7 +123,7 @@ class _Replay:
         for activation, claim in self._claims.items():
             if not self._hidden.reaches(activation.scope.path, activation.node.id):
                 await self._check_units(activation, claim)
-        self.replayed.doubt = self._rehearsal.doubt
+        self.replayed.doubt = self.rehearsal.doubt
 
     def what_is_due(self) -> str:
         progress = self.state.progress
@@ -229,9 +231,9 @@ class _Replay:
             and found["type"] == "node_complete"
             and self._registry.node_types[node.type].kind == "pure"
         ):
-            here = await self._rehearsal.run_inherited(activation, inherited) or {}
-            cause = disagreement(here, found, ["branch"] if is_old else ["branch", "output"])
-            if cause and not self._rehearsal.is_matter_of_speed(activation, found):
+            here = await self.rehearsal.run_inherited(activation, inherited)
+            cause = here is not None and disagreement(here, found, ["branch"] if is_old else ["branch", "output"])
+            if cause and not self.rehearsal.is_matter_of_speed(activation, found):
                 cause = f"inherits a result that node '{node.id}' does not give for its input: {cause}"
                 if not is_old:
                     raise Diverged(found["seq"], cause)
@@ -241,12 +243,17 @@ class _Replay:
 
     async def _check_units(self, activation: Activation, claim: Event) -> None:
         if any(unit.opened["seq"] > activation.claim for unit in activation.units.values()):
-            await self._rehearsal.run(activation, claim)
+            await self.rehearsal.run(activation, claim)
 
     async def _recompute(self, activation: Activation, claim: Event, found: Event) -> None:
-        expected = await self._rehearsal.run(activation, claim, found)
+        expected = await self.rehearsal.run(activation, claim, found)
         if expected is None:
-            if found["type"] == "node_complete" and not any(unit.scopes for unit in activation.units.values()):
+            calls = self._registry.node_types[activation.node.type].calls
+            if (
+                calls
+                and found["type"] == "node_complete"
+                and not any(unit.scopes for unit in activation.units.values())
+            ):
                 raise InvalidTransition(f"node '{activation.node.id}' has not run the flow that it calls")
             _check_policy(activation, found)
             return
@@ -255,11 +262,11 @@ class _Replay:
             # A failure in a scope that is stopping is not retried, and has no fallback.
             expected, names = expected | {"type": "node_error"}, ["reason"]
         if (cause := disagreement(expected, found, names)) is None:
-            if self._rehearsal.is_reworded:
+            if self.rehearsal.is_reworded:
                 self._excuse(activation, "failed as they do here, in other words")
-        elif self._rehearsal.is_matter_of_speed(activation, found):
+        elif self.rehearsal.is_matter_of_speed(activation, found):
             _check_policy(activation, found)
-            self._rehearsal.excuse_timing(activation, found)
+            self.rehearsal.excuse_timing(activation, found)
         elif "limit" in (reason_of(expected), reason_of(found)):
             raise NotChecked(f"event {found['seq']} depends on a limit; set it as it was for the run: {cause}")
         else:
@@ -272,7 +279,7 @@ class _Replay:
         elif not (is_effect(activation.node, self._registry) or _has_version(activation.node, self._registry)):
             node, now = activation.node, self._registry.node_types[activation.node.type].version
             self._excuse(activation, f"ran as version {node.version} of the type '{node.type}', which is now at {now}")
-        if mark_unverified := self._rehearsal.excused.pop(activation, None):
+        if mark_unverified := self.rehearsal.excused.pop(activation, None):
             self.replayed.unchecked[mark_unverified] += 1
         if recomputed and not mark_unverified:
             self.replayed.recomputed += 1

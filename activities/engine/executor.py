@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 from typing import Any
 
 from sealflow.activities.engine.recovery import (
@@ -15,6 +16,7 @@ from sealflow.activities.engine.recovery import (
 )
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import Masker
+from sealflow.activities.masking.coincidences import CoincidenceMasker
 from sealflow.activities.node_api.context import NodeContext, Parked, Routed
 from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.node_api.repeats import arguments_digest, barred, is_at_most_once, is_effect, unknown_outcome
@@ -66,8 +68,11 @@ async def compute(context: NodeContext) -> Routed:
     if kind is None:
         raise NodeError(f"this worker has no node type '{node.type}': start it with --app", permanent=True)
     CURRENT.set((context, ""))
+    run = context.host.secrets
     if kind.handles_secrets(node.settings, node.late_settings):
-        context.masker = Masker(context.host.secrets)
+        context.masker = Masker(run)
+    elif run and run.has_coincidences and kind.sees_coincidences(node.settings, node.late_settings):
+        context.masker = CoincidenceMasker(context.activation, run.find, partial(run.placeholder, "coincidence"))
     # The nodes of a called flow mask for themselves. Sparing its caller the store lets replay recompute the call.
     if kind.kind == "effect" and _names_secrets(context) and (node.secrets or not kind.calls):
         await context.fetch_secrets()

@@ -30,7 +30,7 @@ from sealflow.activities.masking.replacing import (
     unmasked_spans,
 )
 from sealflow.activities.masking.resolving import Resolver
-from sealflow.activities.masking.run_secrets import RunSecrets
+from sealflow.activities.masking.run_secrets import Entry, RunSecrets
 from sealflow.flows.limits import Limits
 from sealflow.flows.values import NotJson, convert_model, decode, encode
 
@@ -46,6 +46,8 @@ class Masker:
         self._held: dict[str, str] = {}
         """The names of the credentials that this node has received or resolved, by their text."""
         self._short_held: set[str] = set()
+        self.coincidences: dict[str, str] = {}
+        """The names of the short secrets that this node has met in its data, by their text."""
         self._invented: set[Scalar] = set()
         self._needles: dict[str, Needles] = {}
         """Of secrets: `long`, `short` and `granted`. Of those credentials: `held`, `short held` and `tiny`."""
@@ -218,8 +220,13 @@ class Masker:
                 self.hold([(entry.name, entry.value)])
                 return self.resolved(entry.value, limits)  # A sensitive reply of a model may hold placeholders.
             if entry and entry.kind == "coincidence":
-                self.add(entry.name, text_of(entry.value))
-                return entry.value
+                return self._reveal(entry)
             return None
 
         return Resolver(value_of, limits).resolved(value)
+
+    def _reveal(self, coincidence: Entry) -> Any:
+        text = text_of(coincidence.value)
+        self.coincidences[text] = coincidence.name
+        self.add(coincidence.name, text)
+        return coincidence.value

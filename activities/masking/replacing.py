@@ -8,6 +8,7 @@ from typing import Any
 from sealflow.activities.masking.embedded import DEEPEST, embedded_in, opens_json
 from sealflow.activities.masking.needles import FEW, Needles, Span, find
 from sealflow.flows.placeholders import PLACEHOLDER
+from sealflow.flows.scheduler.state import Overlay
 
 MARK = "[redacted:"
 LONG = 12
@@ -64,13 +65,13 @@ def unmasked_spans(data: bytes, sought: Sequence[Needles]) -> list[Span]:
     return kept
 
 
-def _scalars_in(value: Any) -> set[Any]:
+def scalars_in(value: Any) -> set[Any]:
     found: set[Any] = set()
     pending = [[value]]
     while pending:
         for member in pending.pop():
             kind = type(member)
-            if kind is dict:
+            if kind is dict or kind is Overlay:
                 found.update(member)
                 pending.append(member.values())
             elif kind is list:
@@ -94,7 +95,7 @@ def _spans_by_text(texts: list[str], sought: Sequence[Needles]) -> Iterator[tupl
 class _Replacer:
     def __init__(self, value: Any, rules: Rules, depth: int) -> None:
         self._rules, self._depth = rules, depth
-        scalars = _scalars_in(value) - {None}
+        scalars = scalars_in(value) - {None}
         texts = [one if type(one) is str else text_of(one) for one in scalars]
         self._spans: dict[str, list[Span]] = {}
         for text, span in _spans_by_text(texts, rules.sought) if texts and any(rules.sought) else ():

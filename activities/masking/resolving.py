@@ -64,3 +64,6 @@ class _ResolvedOverlay(Overlay):
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
+
+    def with_own(self, own: dict[str, Any]) -> Overlay:
+        return _ResolvedOverlay(own, self.inherited, self._resolver)

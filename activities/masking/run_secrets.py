@@ -14,7 +14,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.needles import SHORTEST, Needles
 from sealflow.activities.masking.replacing import LONG, text_of
 from sealflow.flows.errors import Conflict
-from sealflow.flows.placeholders import OPENING, placeholders_in
+from sealflow.flows.placeholders import COINCIDENCE_DIGIT, OPENING, coincidence_in, placeholders_in
 from sealflow.flows.values import decode, encode
 from sealflow.store.db.database import Write
 from sealflow.store.keys.vault import Undecryptable, Vault
@@ -37,6 +37,7 @@ class RunSecrets:
         """By placeholder."""
         self._placeholders: dict[tuple[Kind, bytes], str] = {}
         self._unsaved: set[str] = set()
+        self.has_coincidences = False
         self.names: dict[str, str] = {}
         """Of the credentials, by their text."""
         self.short: set[str] = set()
@@ -51,13 +52,17 @@ class RunSecrets:
         spelt = encode(value)
         if (known := self._placeholders.get((kind, spelt))) is None:
             digest = hmac.digest(self._key, kind.encode() + spelt, "sha256")[:16].hex()
+            digest = (COINCIDENCE_DIGIT if kind == "coincidence" else "0") + digest[1:]
             known = f"{OPENING}{re.sub(r'[^A-Za-z0-9_.-]', '_', name)[-64:] or 'value'}:{digest}]"
             self._learn(known, Entry(kind, name, value))
             self._unsaved.add(known)
         return known
 
-    def _learn(self, placeholder: str, entry: Entry) -> None:
+    def _learn(self, placeholder: str, entry: Entry | Undecryptable) -> None:
         self.entries[placeholder] = entry
+        self.has_coincidences |= coincidence_in(placeholder.encode()) is not None
+        if isinstance(entry, Undecryptable):
+            return  # The node that needs it will say so.
         self._placeholders.setdefault((entry.kind, encode(entry.value)), placeholder)
         if entry.kind == "credential":
             self.names.setdefault(text := text_of(entry.value), entry.name)
@@ -83,10 +88,7 @@ class RunSecrets:
     async def _read(self, run_id: str, placeholders: Collection[str]) -> None:
         found = await self._vault.get_for_run(self._record.tenant, run_id, placeholders)
         for placeholder, stored in found.items():
-            if isinstance(stored, Undecryptable):
-                self.entries[placeholder] = stored  # The node that needs it will say so.
-            else:
-                self._learn(placeholder, Entry(*decode(stored)))
+            self._learn(placeholder, stored if isinstance(stored, Undecryptable) else Entry(*decode(stored)))
 
     async def load(self, lines: bytes) -> None:
         """Read the values that committed events name."""

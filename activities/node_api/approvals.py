@@ -4,6 +4,7 @@ from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.required_values import require_unmasked
 from sealflow.flows.rules import Approvers
 from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
 
@@ -26,6 +27,8 @@ async def seek_approval(
     request = {**shown, "digest": digest_of(shown), "approvers": who.approvers, "approverGroups": who.approver_groups}
     if who.bars_starters:
         request["notBy"] = starters_of(context.host.state.start)
+    if key not in context.activation.units:
+        require_unmasked(context, request | further)
     unit = await context.ask(key, "approval_required", request | further, seconds, requiredCount=who.required_count)
     return Ballot.of(unit)
 

@@ -5,8 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.masking.replacing import LONG, MARK
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.placeholders import coincidence_in
 from sealflow.flows.templates.rendering import MISSING, Reference, Templates, dig, references
+from sealflow.flows.values import encode
 
 
 def missing_value(message: str) -> NodeError:
@@ -23,14 +26,32 @@ def require_values(context: NodeContext, **settings: Any) -> None:
     if tolerates_missing_values(context):
         return
     for name, setting in settings.items():
-        for reference in _unfilled(context.templates, setting, context.activation.node.input_variables):
-            written, default = f"{{{{{reference.text}}}}}", f'{{{{{reference.text} || "..."}}}}'
-            raise missing_value(f"{written} has no value, and `{name}` needs one: supply it, or write {default}")
+        if reference := first_unfilled(context, setting):
+            raise no_value_for(name, reference)
+
+
+def first_unfilled(context: NodeContext, setting: Any) -> Reference | None:
+    return next(_unfilled(context.templates, setting, context.activation.node.input_variables), None)
+
+
+def no_value_for(name: str, reference: Reference) -> NodeError:
+    written, default = f"{{{{{reference.text}}}}}", f'{{{{{reference.text} || "..."}}}}'
+    return missing_value(f"{written} has no value, and `{name}` needs one: supply it, or write {default}")
 
 
 def render_required(context: NodeContext, name: str, template: str) -> str:
     require_values(context, **{name: template})
     return context.render(template)
+
+
+def require_unmasked(context: NodeContext, request: Any) -> None:
+    """A request is shown or matched just as it is recorded. Fail if data in it is masked as a short secret."""
+    data = encode(request)
+    # In the arguments of a node that also has the secret itself, such data is masked for good.
+    met = context.masker.coincidences.values() if context.masker else ()
+    if name := coincidence_in(data) or next((name for name in met if f"{MARK}{name}]".encode() in data), None):
+        cause = f"a value in its request equals the secret '{name}', and so would be hidden from whoever answers"
+        raise NodeError(f"{cause}: make that secret {LONG} characters or longer", permanent=True, reason="short_secret")
 
 
 def _unfilled(templates: Templates, setting: Any, variables: dict[str, Any]) -> Iterator[Reference]:

@@ -10,7 +10,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.approvals import refusal, seek_approval, starter_of
 from sealflow.activities.node_api.context import NodeContext, Parked, Routed
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.node_api.required_values import render_required, require_values
+from sealflow.activities.node_api.required_values import render_required, require_unmasked, require_values
 from sealflow.flows.catalog import Settings, Wire
 from sealflow.flows.checks.answers import SECRET_TYPES, accept_answer
 from sealflow.flows.rules import Approvers
@@ -56,6 +56,8 @@ def _people(context: NodeContext, templates: Sequence[str]) -> tuple[str, ...]:
     aliases=("approval",),
     ports=("approved", "rejected"),
     branches=_verdicts,
+    refusal="rejected",
+    asks=True,
 )
 async def human_approval(settings: HumanApproval, context: NodeContext) -> Routed:
     require_values(context, approvers=settings.approvers, approverGroups=settings.approver_groups)
@@ -152,6 +154,7 @@ class HumanInput(Settings):
     group="People",
     aliases=("request_data",),
     literal=("fields",),
+    asks=True,
 )
 async def human_input(settings: HumanInput, context: NodeContext) -> dict[str, Any]:
     require_values(context, title=settings.title, description=settings.description, assignTo=settings.assign_to)
@@ -167,6 +170,7 @@ async def human_input(settings: HumanInput, context: NodeContext) -> dict[str, A
         "assignTo": _people(context, settings.assign_to),
         "channel": settings.channel,
     }
+    require_unmasked(context, request)
     unit = await context.ask(_REQUEST, "needs_input", request, settings.timeout)
     answer = unit.result or {}
     if unit.timed_out and settings.timeout_action == "fail":

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.required_values import render_required, require_values
+from sealflow.activities.node_api.required_values import first_unfilled, no_value_for, render_required
 from sealflow.activities.sandbox.errors import ScriptError
 from sealflow.activities.sandbox.expressions import bind
 from sealflow.activities.sandbox.javascript import enclosed, evaluate
+from sealflow.activities.sandbox.presence import missing_template, with_absent_templates
 from sealflow.activities.sandbox.strict_ordering import with_strict_ordering
-from sealflow.flows.templates.rendering import MISSING, parse
+from sealflow.flows.templates.rendering import MISSING, references
 
 TRUE_WORDS, FALSE_WORDS = ("yes", "true"), ("no", "false")
 _REFUSE_NAN = '((result) => { if (Number.isNaN(result)) throw new TypeError("its result is NaN"); return result })'
@@ -36,13 +37,18 @@ async def decide(
     """The result of the setting `name`; MISSING for `undefined`. Only one that `may_be_text` can give PlainText."""
     if context.version == 1:
         return await _decide_leniently(context, expression, now)
-    if len(parse(alone := expression.strip())) == 1:
-        require_values(context, **{name: alone})
-    source, variables = bind(context, expression)
+    named = list(references(expression))
+    # An input variable may stand for another template, which is then the one that has no value.
+    missing = {at: found for at, one in enumerate(named) if (found := first_unfilled(context, one))}
+    values = ["" if at in missing else context.templates.value(one) for at, one in enumerate(named)]
+    source, variables = bind(context, expression, values)
+    source = with_absent_templates(source, missing, {at for at, value in enumerate(values) if value is None})
     try:
         source = f"{_REFUSE_NAN}({enclosed(with_strict_ordering(source))})"
         return await evaluate(context, source, variables, undefined=MISSING, now=now)
     except ScriptError as error:
+        if (at := missing_template(error)) is not None and at in missing:
+            raise no_value_for(name, missing[at]) from None
         if not may_be_text:
             raise undecided(f"its {name} cannot be decided: {error}, in {expression[:200]}") from None
     return PlainText(render_required(context, name, expression))

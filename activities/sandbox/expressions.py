@@ -36,13 +36,15 @@ def typed(value: Any) -> Any:
     return {"true": True, "false": False}.get(text, text)
 
 
-def bind(context: NodeContext, expression: str) -> tuple[str, dict[str, Any]]:
+def bind(context: NodeContext, expression: str, values: list[Any] | None = None) -> tuple[str, dict[str, Any]]:
     """The source and the variables with which to `evaluate` an expression over the node's `input`.
 
     A template stands for its `typed` value. Inside quotes or a regular expression it contributes its text.
+    `values` are those of its templates, if the caller has looked them up.
     """
     source, references = _compile(expression)
-    values = [context.templates.value(reference) for reference in references]
+    if values is None:
+        values = [context.templates.value(reference) for reference in references]
     variables = {"input": context.input} if "input" in source else {}
     if "$$value" in source:
         variables["$$value"] = [typed(value) for value in values]

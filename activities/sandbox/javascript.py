@@ -65,11 +65,11 @@ async def run_javascript(
     """What the body of an async function returns. Its clock stands at `now`, by default the node's start."""
     limits = context.host.limits
     seconds = min(seconds, limits.script_seconds)
-    inherited = {name: value.inherited for name, value in variables.items() if isinstance(value, Overlay)}
+    inherited = {name: value for name, value in variables.items() if isinstance(value, Overlay)}
     job = {
         "body": body,
         "variables": variables,
-        "inherited": {name: list(members) for name, members in inherited.items()},
+        "inherited": {name: list(overlay.inherited) for name, overlay in inherited.items()},
         "now": round((now or context.now()).timestamp() * 1000),
         "seed": f"{context.seed:032x}",
     }

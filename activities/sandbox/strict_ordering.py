@@ -29,14 +29,18 @@ def _javascript() -> "Language":
     return Language(tree_sitter_javascript.language())
 
 
+def syntax_tree(expression: str) -> "Node":
+    """Its positions are those of the `enclosed` expression."""
+    from tree_sitter import Parser
+
+    return Parser(_javascript()).parse(enclosed(expression).encode()).root_node
+
+
 @lru_cache(maxsize=4096)
 def with_strict_ordering(expression: str) -> str:
     if "<" not in expression and ">" not in expression:
         return expression
-    from tree_sitter import Parser
-
-    source = enclosed(expression).encode()
-    root = Parser(_javascript()).parse(source).root_node
+    source, root = enclosed(expression).encode(), syntax_tree(expression)
     if root.has_error:
         raise ScriptError("SyntaxError: its comparisons cannot be read")
     pieces, done = [], 0
@@ -68,7 +72,7 @@ def _edits(root: "Node") -> Iterator[_Edit]:
         if node.id in operands and node.type not in _AS_WRITTEN and not _operands(node):
             calls.append(b" $$present(")
         if (sign := node.child_by_field_name("operator")) and sign.type in _ORDERINGS:
-            sides.update(side.id for side in _parts(node))
+            sides.update(side.id for side in parts_of(node))
             children[children.index(sign)] = (sign.start_byte, sign.end_byte, b',"%b",' % _ORDERINGS[sign.type])
             calls.append(b" $$order(")
         if calls:
@@ -77,21 +81,21 @@ def _edits(root: "Node") -> Iterator[_Edit]:
         pending += reversed(children)
 
 
-def _parts(node: "Node") -> list["Node"]:
+def parts_of(node: "Node") -> list["Node"]:
     return [child for child in node.named_children if not child.is_extra]
 
 
 def _operands(node: "Node") -> list["Node"]:
     """The values that a node calculates with."""
     if node.type == "parenthesized_expression":
-        return [inner for inner in _parts(node) if inner.type != "sequence_expression"]
+        return [inner for inner in parts_of(node) if inner.type != "sequence_expression"]
     if sign := node.child_by_field_name("operator"):
-        return _parts(node) if sign.type in _ARITHMETIC else []
+        return parts_of(node) if sign.type in _ARITHMETIC else []
     arguments = node.child_by_field_name("arguments")
     if arguments is None or arguments.type != "arguments":
         return []
-    called = _parts(node)[0]
+    called = parts_of(node)[0]
     owner = called.child_by_field_name("object") if called.type == "member_expression" else None
     name = owner or called
     converts = name.type == "identifier" and name.text in ((b"Math",) if owner else _CONVERSIONS)
-    return _parts(arguments) if converts else []
+    return parts_of(arguments) if converts else []

@@ -14,6 +14,7 @@ from sealflow.flows.openagentic.bodies import Drawing, nest, reachable
 from sealflow.flows.openagentic.cycles import check_cycles
 from sealflow.flows.openagentic.document import Document, DrawnEdge, DrawnNode, FlowSettings
 from sealflow.flows.openagentic.fallbacks import attach_fallbacks, fallback_edges
+from sealflow.flows.openagentic.merges import check_merges
 from sealflow.flows.openagentic.references import Names
 from sealflow.flows.openagentic.settings import misspelt, read_data
 from sealflow.flows.spelling import misspellings
@@ -87,6 +88,7 @@ class _Reader:
         order = Graph(tuple(self.nodes.values()), (*edges, *fallback_edges(self.nodes)))
         self.problems.extend(self.names.check_upstream(order))
         self.problems.extend(check_cycles(edges, self.kinds))
+        self.problems.extend(check_merges(Graph(order.nodes, tuple(edges)), self.kinds))
         return Flow(
             name=self.document.name or name,
             graph=self._graph(edges),
@@ -147,6 +149,7 @@ class _Reader:
         settings, common, node.late_settings = read_data(drawn, kind, self.problems)
         node.type, node.primary, node.forwards, node.settles = kind.name, kind.primary, kind.forwards, kind.settles
         node.label, node.input_variables = common.label, common.input_variables
+        node.refusal, node.requires_all = kind.refusal, bool(getattr(settings, "require_all", False) and kind.settles)
         node.bypass = common.to_bypass()
         if node.bypass:
             # It needs none of the tools, secrets or variables that its settings name.

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import quote
 
 from sealflow.flows.model import ENTRY, MESSAGES, Edge, Flow, Graph, Node
+from sealflow.flows.scheduler.detours import Detour, carried_detours, detours_of, nodes_behind
 from sealflow.flows.scheduler.effects import Rounds
 from sealflow.flows.scheduler.router import Arrival, Moves, Router
 from sealflow.flows.scheduler.state import Activation, Event, Failure, Overlay, Phase, Scope, StoredOutput, Unit
@@ -91,17 +92,24 @@ class Progress:
                     sent.append(Arrival(link, source.seq, source.value))
         elif branch is not None:
             sent.append(Arrival(Link(Edge(node.id, branch), 0, Topology.of(scope.graph).by_id[branch]), seq, output))
-        self._pass_on(activation, sent, activation.cause)
+        detours = None
+        if activation.place.refuses_by(branch):
+            detours = detours_of(activation.place, [arrival.link for arrival in sent])
+        elif inner and (behind := _gather_behind(activation)):
+            detours = carried_detours(activation.place, [arrival.link for arrival in sent], behind) or None
+        self._pass_on(activation, sent, activation.cause, detours)
 
-    def _pass_on(self, activation: Activation, sent: list[Arrival], cause: Failure | None) -> None:
+    def _pass_on(
+        self, activation: Activation, sent: list[Arrival], cause: Failure | None, detours: list[Detour] | None
+    ) -> None:
         scope = activation.scope
         if scope.history is not None:
-            activation.sent = sent
+            activation.sent, activation.detours = sent, detours
         if cause:
             scope.causes = scope.causes or {}
             scope.causes.update((arrival.seq, cause) for arrival in sent)
         if not scope.halted:
-            self._follow(scope, _finish(scope, activation.place, sent))
+            self._follow(scope, _finish(scope, activation.place, sent, detours))
         self._close_if_done(scope)
 
     def fail(self, activation: Activation, seq: int, error: Any, reason: str | None) -> None:
@@ -114,7 +122,8 @@ class Progress:
         handlers = [link for link in place.outgoing if link.edge.on_error]
         if handlers and node.policy.on_error == "route" and not scope.halted:
             report = {"error": error, "failedNodeId": node.id, "failedNodeType": node.type, "input": activation.input}
-            self._pass_on(activation, [Arrival(link, seq, report) for link in handlers], activation.cause or failure)
+            sent = [Arrival(link, seq, report) for link in handlers]
+            self._pass_on(activation, sent, activation.cause or failure, detours_of(place, handlers))
             return
         scope.failures.append(failure)
         if not (scope.halted or scope.graph.jumps):
@@ -159,7 +168,7 @@ class Progress:
             place, arrivals = fired.popleft()
             earlier = history.get(_occasion(place, arrivals))
             if earlier and earlier.sent is not None:
-                moves = _finish(scope, place, earlier.sent)
+                moves = _finish(scope, place, earlier.sent, earlier.detours)
             elif earlier and earlier.failure and earlier.failure in scope.failures:
                 moves = scope.router.fail(place, earlier.failure.seq, earlier.failure.error)
             else:
@@ -347,10 +356,23 @@ class Progress:
             self.move(activation, Phase.PARKED if busy else Phase.READY)
 
 
-def _finish(scope: Scope, place: CompiledNode, sent: list[Arrival]) -> Moves:
+def _finish(scope: Scope, place: CompiledNode, sent: list[Arrival], detours: list[Detour] | None) -> Moves:
     if scope.graph.jumps:
         return Moves([(arrival.link.target, [arrival]) for arrival in sent])
-    return scope.router.finish(place, sent)
+    return scope.router.finish(place, sent, detours)
+
+
+def _gather_behind(activation: Activation) -> dict[str, set[str]]:
+    """For the nodes in an activation's bodies, the diverted nodes that lead to each. Its scope keeps them too."""
+    behind: dict[str, set[str]] = {}
+    for child in (child for unit in activation.units.values() for child in unit.scopes if child.outer):
+        for node_id, diverted in (child.behind or {}).items():
+            behind.setdefault(node_id, set()).update(diverted)
+        for node_id, source in nodes_behind(Topology.of(child.graph), child.router.diverted()):
+            behind.setdefault(node_id, set()).add(source)
+    if behind:
+        activation.scope.behind = (activation.scope.behind or {}) | behind
+    return behind
 
 
 def _occasion(place: CompiledNode, arrivals: list[Arrival]) -> tuple[Any, ...]:

@@ -9,7 +9,9 @@ The rules:
 3. A value on an edge that closes a cycle starts the next pass, once no node of that cycle is running.
 4. A join does not run if a node failed where it could have fed an empty edge. One that `settles` does, and is
    told of the failure, while no more of the graph's entry edges lead to a failure than the router tolerates.
-5. A node that never ran, and that nothing live can lead to, is skipped.
+5. Nor does a join run behind a detour (see `detours.py`), unless the router tolerates that as it would a failure. One
+   that `requires_all` runs only with a value on every forward edge.
+6. A node that never ran, and that nothing live can lead to, is skipped.
 
 A join that must wait watches one node that holds it back, and is looked at again only when that node
 ends or a value arrives. So the work for an event does not depend on how many nodes are waiting.
@@ -17,8 +19,11 @@ ends or a value arrives. So the work for an event does not depend on how many no
 
 from collections import deque
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
+from sealflow.flows.scheduler.detours import Detour
 from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
 
 
@@ -48,8 +53,8 @@ class _Inbox:
 
 class Router:
     __slots__ = (
-        "_broken", "_dead", "_entries", "_errors", "_inboxes", "_live", "_ran", "_running", "_tolerated", "_topology",
-        "_watchers",
+        "_broken", "_dead", "_detours", "_entries", "_errors", "_inboxes", "_live", "_ran", "_running", "_tolerated",
+        "_topology", "_watchers",
     )  # fmt: skip
 
     def __init__(self, topology: Topology, tolerated: float = 0) -> None:
@@ -59,6 +64,8 @@ class Router:
         self._watchers: dict[int, set[CompiledNode]] = {}
         self._entries: deque[Arrival] = deque()
         self._errors: dict[int, tuple[int, Any]] = {}
+        self._detours: dict[CompiledNode, list[Detour]] = {}
+        """Of each node that was diverted when it last ran in this pass."""
         self._live = self._running = self._ran = self._dead = self._broken = 0
 
     def enter(self, seq: int, value: Any, *, in_turn: bool) -> Moves:
@@ -71,8 +78,12 @@ class Router:
             self._live |= arrival.link.upstream
         return self._move([], set(), [])
 
-    def finish(self, place: CompiledNode, sent: list[Arrival]) -> Moves:
-        """A running node has ended, and sent these values."""
+    def finish(self, place: CompiledNode, sent: list[Arrival], detours: list[Detour] | None = None) -> Moves:
+        """A running node has ended, and sent these values. Only one that was diverted has a list of `detours`."""
+        if detours is not None:
+            self._detours[place] = detours
+        elif self._detours:
+            self._detours.pop(place, None)
         self._running ^= place.bit
         candidates = self._watchers.pop(place.rank, None) or set()
         if place in self._inboxes:
@@ -98,6 +109,11 @@ class Router:
         moves = self.finish(place, [])
         self._rule_out(dropped, moves)
         return moves
+
+    def diverted(self) -> list[CompiledNode]:
+        """The nodes that were diverted, unless it tolerates them all."""
+        reached = reduce(or_, (place.ancestors for place in self._detours), 0)
+        return [*self._detours] if reached and not self._tolerates(reached) else []
 
     def _move(self, sent: list[Arrival], candidates: set[CompiledNode], doubted: list[CompiledNode]) -> Moves:
         moves = Moves()
@@ -141,8 +157,9 @@ class Router:
                     awaited = place.upstream & ~inbox.reached
                     if self._held_back(place, self._live & awaited):
                         break
+                    may_run = self._may_run(place, inbox, awaited)
                     arrivals = self._take(place, inbox, inbox.forward)
-                    if not self._broken & awaited or (place.node.settles and self._tolerates()):
+                    if may_run:
                         self._fire(place, self._with_failures(place, arrivals, self._broken & awaited), moves)
                     elif place not in self._inboxes:
                         self._live ^= place.bit
@@ -152,13 +169,28 @@ class Router:
         for place in sorted(heads, key=_rank, reverse=True):
             if not self._held_back(place, self._running & place.cycle):
                 inbox = self._inboxes[place]
+                self._detours = {source: left for source, left in self._detours.items() if not source.bit & place.cycle}
                 self._fire(place, self._take(place, inbox, inbox.closing), moves)
 
-    def _tolerates(self) -> bool:
+    def _may_run(self, place: CompiledNode, inbox: _Inbox, awaited: int) -> bool:
+        if len(inbox.forward) == len(place.incoming):
+            return True
+        broken = self._broken & awaited
+        if place.node.requires_all or (broken and not place.node.settles):
+            return False
+        diverted = 0
+        for source, detours in self._detours.items():
+            for link, taken in detours:
+                is_awaited = link.target.bit & (place.bit | awaited) & self._topology.usual_upstream(place)
+                if is_awaited and link not in inbox.forward and not taken & (place.bit | inbox.reached):
+                    diverted |= source.ancestors
+        return not (broken or diverted) or self._tolerates(diverted)
+
+    def _tolerates(self, reached: int) -> bool:
+        """`reached` is whatever leads to the diverted nodes that count."""
         entries, places = self._topology.entries, self._topology.places
         if self._tolerated >= len(entries):
             return True
-        reached = 0
         for rank in self._errors:
             reached |= places[rank].ancestors if rank < len(places) else 1 << rank
         return sum(bool(link.upstream & reached) for link in entries) <= self._tolerated

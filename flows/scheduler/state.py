@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from sealflow.flows.model import Flow, Graph, Node
+from sealflow.flows.scheduler.detours import Detour
 from sealflow.flows.scheduler.effects import Effect, Rounds
 from sealflow.flows.scheduler.items import Item
 from sealflow.flows.scheduler.router import Arrival, Router
@@ -50,6 +51,9 @@ class Overlay(dict[str, Any]):
 
     def get(self, name: str, default: Any = None) -> Any:
         return super().get(name, self.inherited.get(name, default))
+
+    def with_own(self, own: dict[str, Any]) -> "Overlay":
+        return Overlay(own, self.inherited)
 
 
 class Failure(NamedTuple):
@@ -102,6 +106,8 @@ class Scope:
     """Those of the nearest node around it that runs its body again after a failure."""
     causes: dict[int, Failure] | None = None
     """For each value on an error path, by its event: the failure at which that path began."""
+    behind: dict[str, set[str]] | None = None
+    """By id, for the nodes of its finished bodies: the diverted nodes that lead to each."""
 
     def conversation(self) -> list[Any]:
         """Every message so far. Scopes that overlap do not see each other's, and are merged in their order."""
@@ -167,6 +173,8 @@ class Activation:
     """On an error path: the failure at which the path began."""
     sent: list[Arrival] | None = None
     """What it passed on, in a scope that has a `history`. None unless it finished or its failure was handled."""
+    detours: list[Detour] | None = None
+    """Kept with `sent`, if it was diverted."""
     failure: Failure | None = None
     suspended: dict[str, "Unit"] | None = None
     """Units whose scopes failed in an earlier attempt. Opening one again continues those scopes."""

@@ -7,6 +7,7 @@ nodes is an integer with one bit per rank. Each entry edge has a bit too, above 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sealflow.flows.model import ENTRY, Edge, Graph, Node
 
@@ -27,6 +28,13 @@ class CompiledNode:
     """The members of the cycle that it heads."""
     on_error_path: bool = True
     """Only an error edge can lead to it."""
+
+    def usual_links(self) -> list["Link"]:
+        """Its edges, but for those of a failure or a refusal."""
+        return [link for link in self.outgoing if not (link.edge.on_error or self.refuses_by(link.edge.branch))]
+
+    def refuses_by(self, branch: str | None) -> bool:
+        return branch is not None and branch == self.node.refusal
 
 
 @dataclass(slots=True, eq=False)
@@ -54,6 +62,7 @@ class Topology:
         self.places = [CompiledNode(nodes[node_id], rank, 1 << rank) for rank, node_id in enumerate(order)]
         self.by_id = {place.node.id: place for place in self.places}
         self.entries: list[Link] = []
+        self._usual_upstreams: dict[CompiledNode, int] = {}
         for index, edge in enumerate(graph.edges):
             link = Link(edge, index, self.by_id[edge.target])
             if edge.source == ENTRY:
@@ -78,6 +87,25 @@ class Topology:
             graph.prepared["topology"] = cls(graph)
         topology: Topology = graph.prepared["topology"]
         return topology
+
+    def usual_upstream(self, place: CompiledNode) -> int:
+        """Itself, and whatever can lead to it while nothing fails or is refused."""
+        if place not in self._usual_upstreams:
+            found, pending = 0, [place]
+            while pending:
+                if not found & (reached := pending.pop()).bit:
+                    found |= reached.bit
+                    pending += self._usual_sources.get(reached, ())
+            self._usual_upstreams[place] = found
+        return self._usual_upstreams[place]
+
+    @cached_property
+    def _usual_sources(self) -> dict[CompiledNode, list[CompiledNode]]:
+        sources: dict[CompiledNode, list[CompiledNode]] = {}
+        for place in self.places:
+            for link in place.usual_links():
+                sources.setdefault(link.target, []).append(place)
+        return sources
 
     def _find_upstreams(self) -> None:
         for place in self.places:

@@ -10,6 +10,7 @@ from string import ascii_letters, digits
 from typing import Any, Final, NamedTuple
 
 from sealflow.flows.limits import Limits
+from sealflow.flows.placeholders import OPENING
 from sealflow.flows.scheduler.state import Activation, Event, StoredOutput
 from sealflow.flows.templates.variables import SYSTEM, is_secret, system_variables
 from sealflow.flows.values import as_text, decode, instant
@@ -46,7 +47,9 @@ def _reference(source: str) -> Reference:
 
 def references(value: Any) -> Iterator[Reference]:
     """Every reference in the strings of a setting, at any depth."""
-    if isinstance(value, str) and "{{" in value:
+    if isinstance(value, Reference):
+        yield value
+    elif isinstance(value, str) and "{{" in value:
         yield from (part for part in parse(value) if isinstance(part, Reference))
     elif isinstance(value, dict | list | tuple):
         for member in value.values() if isinstance(value, dict) else value:
@@ -94,7 +97,7 @@ class Templates:
     names: Mapping[str, Any] | None = None
     """Values that come before any other meaning of their names. By default, the node's input variables."""
     resolve: Callable[[Any], Any] | None = None
-    """In an effect, gives a value with what its placeholders stand for."""
+    """Gives a value with what its placeholders stand for, as far as the node may see that."""
 
     def input_variables(self) -> Mapping[str, Any]:
         if self.names is None:
@@ -155,7 +158,13 @@ class Templates:
         return reference.default or ""
 
     def lookup(self, reference: Reference) -> Any:
-        return self.resolve(self._lookup(reference)) if self.resolve else self._lookup(reference)
+        if self.resolve is None:
+            return self._lookup(reference)
+        if reference.path[1:][-1:] == ("length",) and reference.secret is None:
+            measured = self._lookup(_reference(reference.text.removesuffix(".length")))
+            if isinstance(measured, str) and OPENING in measured:
+                return dig(self.resolve(measured), ["length"])
+        return self.resolve(self._lookup(reference))
 
     def _lookup(self, reference: Reference) -> Any:
         root, *rest = reference.path

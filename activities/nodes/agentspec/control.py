@@ -17,7 +17,7 @@ class Start(Ports):
 async def start(settings: Start, context: NodeContext) -> dict[str, Any]:
     caller = context.activation.scope.unit
     shared = caller.opened.get(SHARED, {}) if caller else {}
-    return conform(shared | context.input, settings.inputs, "input")
+    return conform(context.resolved(shared) | context.input, settings.inputs, "input")
 
 
 class End(Ports):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.required_values import require_unmasked
 from sealflow.activities.nodes.agentspec.ports import Ports, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.placeholders import render
 from sealflow.flows.agentspec.properties import Properties, as_object
@@ -13,6 +14,7 @@ from sealflow.flows.model import MESSAGES
 async def ask_for(context: NodeContext, key: str, title: str, text: str, wanted: Properties, **more: Any) -> Any:
     """Park until a person or the caller has given these values."""
     request = {"title": title, "description": text, "schema": as_object(wanted), **more}
+    require_unmasked(context, request)
     return context.resolved(((await context.ask(key, "needs_input", request)).result or {})["values"])
 
 
@@ -33,7 +35,7 @@ class InputMessage(Ports):
     message: str | None = None
 
 
-@spec_node("agentspec_input_message", kind="wait")
+@spec_node("agentspec_input_message", kind="wait", asks=True)
 async def input_message(settings: InputMessage, context: NodeContext) -> dict[str, Any]:
     node = context.activation.node
     question = render(settings.message or "", take_inputs(settings, context))

@@ -16,9 +16,9 @@ _AT_ONCE = 16
 """How many runs of a parallel node overlap."""
 
 
-def _left_by(settings: Ports, scope: Scope) -> Routed:
+def _left_by(settings: Ports, context: NodeContext, scope: Scope) -> Routed:
     (reached,) = scope.results().values()
-    return Routed(give_outputs(settings, reached.value), reached.branch)
+    return Routed(give_outputs(settings, context.resolved(reached.value)), reached.branch)
 
 
 class Subflow(Ports):
@@ -29,7 +29,7 @@ class Subflow(Ports):
 async def subflow(settings: Subflow, context: NodeContext) -> Routed:
     unit = await context.run_scopes("subflow", [take_inputs(settings, context)])
     raise_for_failure(unit)
-    return _left_by(settings, unit.scopes[0])
+    return _left_by(settings, context, unit.scopes[0])
 
 
 class Catch(Ports):
@@ -41,7 +41,7 @@ async def catch(settings: Catch, context: NodeContext) -> Routed:
     (scope,) = (await context.run_scopes("subflow", [take_inputs(settings, context)])).scopes
     if scope.failures:
         return Routed(give_outputs(settings, {CAUGHT_INFO: scope.failures[0].error}), CAUGHT_BRANCH)
-    return _left_by(settings, scope)
+    return _left_by(settings, context, scope)
 
 
 class Parallel(Ports):
@@ -54,7 +54,8 @@ async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:
     items = [{title: inputs[title] for title in body.entry.settings["inputs"]} for body in bodies]
     unit = await context.run_scopes("subflows", items, bodies=range(len(bodies)), concurrency=_AT_ONCE, fail_fast=True)
     raise_for_failure(unit)
-    return give_outputs(settings, {title: value for scope in unit.scopes for title, value in scope.output().items()})
+    outputs = {title: value for scope in unit.scopes for title, value in scope.output().items()}
+    return give_outputs(settings, context.resolved(outputs))
 
 
 class Map(Ports):
@@ -85,7 +86,7 @@ async def map_items(settings: Map, context: NodeContext) -> dict[str, Any]:
     at_once = _AT_ONCE if settings.parallel else 1
     unit = await context.run_scopes(ITEMS_UNIT, items, concurrency=at_once, fail_fast=True, facts={SHARED: shared})
     raise_for_failure(unit)
-    results = [scope.output() for scope in unit.scopes]
+    results = context.resolved([scope.output() for scope in unit.scopes])
     collected = {}
     for title, reducer in settings.reducers.items():
         if results or reducer in ("append", "sum"):

@@ -27,7 +27,7 @@ async def map_reduce(settings: MapReduce, context: NodeContext) -> dict[str, Any
         items = read_json(items)
     if not isinstance(items, list):
         raise NodeError("its items are not a list: point `items` at one", permanent=True)
-    mapped = await run_for_each(context, items, settings)
+    mapped = context.resolved(await run_for_each(context, items, settings))
     return {
         "reduceStrategy": settings.reduce,
         "itemCount": len(items),

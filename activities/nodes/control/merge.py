@@ -11,11 +11,15 @@ from sealflow.flows.catalog import Settings
 class Merge(Settings):
     """Waits for every branch that was taken, and combines their outputs in the order of the edges.
 
-    It does not run if one of them has failed, unless a `parallel` around it has a `minSuccessRate` that allows that.
+    It does not run if one of them has failed or was rejected, unless the path taken then leads to it, or a `parallel`
+    around it has a `minSuccessRate` that allows that.
     """
 
     merge_strategy: Literal["object", "array", "concat"] = Field(
         "object", description="Keyed by each source's label, as a list, or as that list flattened one level."
+    )
+    require_all: bool | None = Field(
+        None, description="Skip it unless every edge delivers, as parallel checks need. `false` says that one may not."
     )
 
 

@@ -5,7 +5,7 @@ from pydantic import Field
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_api.required_values import require_unmasked, require_values
 from sealflow.flows.catalog import Settings
 
 
@@ -20,13 +20,14 @@ class WaitForEvent(Settings):
     )
 
 
-@node("wait_for_event", kind="wait", version=2, earlier_versions=(1,), group="Control", primary="data")
+@node("wait_for_event", kind="wait", version=2, earlier_versions=(1,), group="Control", primary="data", asks=True)
 async def wait_for_event(settings: WaitForEvent, context: NodeContext) -> Any:
     require_values(context, event=settings.event, correlationKey=settings.correlation_key)
     name, key = context.render(settings.event), context.render(settings.correlation_key)
     if not key.strip():
         raise NodeError("its correlation key is blank, so no event could be told from another", permanent=True)
     wanted = {"event": name, "correlationKey": key, "lookBackSeconds": settings.look_back_seconds}
+    require_unmasked(context, wanted)
     # A retry after a time-out waits anew. An attempt that was lost with its worker does not.
     unit = await context.expect(f"event {context.activation.failures}", wanted, settings.timeout_seconds)
     if unit.timed_out or unit.result is None:

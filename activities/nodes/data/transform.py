@@ -98,7 +98,7 @@ async def _operate(operations: list[Operation], context: NodeContext) -> dict[st
     given = context.input
     built = dict(given) if isinstance(given, dict) else {"input": given}
     for operation in operations:
-        seen = Overlay(built, given.inherited) if isinstance(given, Overlay) else dict(built)
+        seen = given.with_own(built) if isinstance(given, Overlay) else dict(built)
         try:
             built[operation.target] = await _value(operation.value, seen, context)
         except ScriptError as error:

@@ -92,11 +92,10 @@ async def _is_chosen(branch: Branch, context: NodeContext) -> bool:
 
 async def _holds(condition: Condition, context: NodeContext) -> bool:
     operator = condition.operator
-    if operator in ORDERINGS:
-        require_values(context, left=condition.left)
     if operator not in ("empty", "not_empty"):
-        # Every text contains empty text, and nothing is on a list that is missing.
-        require_values(context, right=condition.right)
+        # Every text contains empty text, nothing is on a list that is missing, and what is missing is unequal to all.
+        is_presence_test = operator in ("eq", "neq") and condition.right == ""
+        require_values(context, left=None if is_presence_test else condition.left, right=condition.right)
     left, right = context.templates.fill([condition.left, condition.right])
     if operator in ORDERINGS and context.version == 1:
         return _in_order_v1(operator, left, right)

@@ -45,7 +45,7 @@ async def variable_assignment(settings: VariableAssignment, context: NodeContext
     for assignment in settings.assignments:
         name = assignment.variable
         declared = context.activation.scope.flow.chat_variables[name]
-        before = assigned.get(name, context.templates.variable(name))
+        before = assigned.get(name, context.resolved(context.templates.variable(name)))
         assigned[name] = _apply(assignment, declared, before, context.templates.fill(assignment.value))
         if assignment.operation != "clear" and (errors := schema_errors(declared.schema, assigned[name])):
             raise NodeError(f"the variable '{name}' cannot take that value: {errors[0]}", permanent=True)

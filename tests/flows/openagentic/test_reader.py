@@ -172,3 +172,23 @@ def test_no_damage_to_a_document_crashes_the_reader():
             owner[key] = copy.deepcopy(random.choice(junk))
         with suppress(InvalidFlow):
             assert load_flow(document).digest
+
+
+@pytest.mark.parametrize(
+    ("edges", "stated", "warns"),
+    [
+        ("start>if start>other if>join@true other>join join>pay", None, True),
+        ("start>if start>join if>join@true if>other@false join>pay", None, True),
+        ("start>if start>other if>join@true other>join join>pay", False, False),
+        ("start>if start>other if>join@true other>join join>pay", True, False),
+        ("start>if start>other if>join@true if>join@false other>join join>pay", None, False),
+        ("start>if start>other if>join@true other>join other>pay", None, False),
+        ("start>if if>join@true if>other@true other>join join>pay", None, False),
+        ("start>top top>if@true top>other@false if>join@true other>join join>pay", None, False),
+    ],
+)
+def test_a_merge_that_would_pay_past_a_false_condition_is_warned_of(edges, stated, warns):
+    checks = [node(name, "condition", condition="input.ok") for name in ("top", "if")]
+    pay = node("pay", "http_request", url="https://bank.example")
+    document = flow([*checks, note("other"), node("join", "merge", requireAll=stated), pay], edges)
+    assert (("MERGE_PASSES_CHECK", "join", "warning") in findings(document)) == warns

@@ -38,6 +38,8 @@ def random_graph(dice, *, prefix="n", depth=0, cycles=False):
     dice.shuffle(edges)
     nodes = [Node(node_id, "test", settles=dice.random() < 0.3) for node_id in ids]
     for node in nodes:
+        if not cycles:
+            node.refusal, node.requires_all = dice.choice([None, "y"]), node.settles and dice.random() < 0.3
         if not cycles and depth < 2 and dice.random() < 0.2:
             node.bodies = (random_graph(dice, prefix=f"{node.id}_", depth=depth + 1),)
     return Graph(tuple(nodes), tuple(edges), isolated=dice.random() < 0.5, in_turn=not cycles and dice.random() < 0.5)

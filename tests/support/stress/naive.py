@@ -10,14 +10,19 @@ def evaluate(graph, path, value, decide, log, settles):
     """
     edges = {index: value for index, edge in enumerate(graph.edges) if edge.source == ENTRY}
     failed, broken, behind = False, set(), {ENTRY: set()}
+    left = []  # For each usual edge of a diverted node: its index, and the nodes that got a value instead.
     for node in graph.nodes:
         into = [(index, edge) for index, edge in enumerate(graph.edges) if edge.target == node.id]
         before = {index: behind[edge.source] | {edge.source} for index, edge in into}
         behind[node.id] = set().union(*before.values())
         delivered = [index for index, _ in into if index in edges]
-        awaited = broken - set().union(*(before[index] for index in delivered))
+        reached = set().union(*(before[index] for index in delivered))
+        awaited = broken - reached
         lost = [index for index, _ in into if before[index] & awaited]
-        if not delivered or (lost and not (node.settles and settles)):
+        cut_off = _usually_leading_to(graph, node.id) - reached
+        is_cut = any(graph.edges[index].target in cut_off and not taken & {node.id, *reached} for index, taken in left)
+        lacks = len(delivered) < len(into) and (node.requires_all or (is_cut and not settles))
+        if not delivered or lacks or (lost and not (node.settles and settles)):
             log[path, node.id] = None
             continue
         log[path, node.id] = [edges.get(index, "failed") for index in sorted(delivered + lost)]
@@ -38,7 +43,23 @@ def evaluate(graph, path, value, decide, log, settles):
         else:
             failed = True
             broken.add(node.id)
+            continue
+        if outcome.fails or outcome.branch == node.refusal:
+            taken = {edge.target for index, edge in out if index in edges}
+            left += [(index, taken) for index, edge in out if _is_usual(node, edge) and index not in edges]
     return failed
+
+
+def _is_usual(source, edge):
+    return not edge.on_error and (edge.branch is None or edge.branch != source.refusal)
+
+
+def _usually_leading_to(graph, node_id):
+    found = {node_id}
+    for node in reversed(graph.nodes):
+        if any(edge.source == node.id and edge.target in found and _is_usual(node, edge) for edge in graph.edges):
+            found.add(node.id)
+    return found
 
 
 class TokenGame:

@@ -51,16 +51,30 @@ UNDECIDED = [
     (condition("input.total > 1000"), "check_undecided", 'the text "50,000" with the number 1000'),
     (condition("{{trigger.total}} > 1000"), "check_undecided", "{{trigger.total}} > 1000"),
     (condition("input.Total > 1000"), "check_undecided", "missing"),
-    (condition("{{Total}} > 1000"), "check_undecided", "missing"),
+    (condition("{{Total}} > 1000"), "missing_value", "{{Total}}"),
     (condition("input.none > 1000"), "check_undecided", "missing"),
     (condition("input.rows.some((row) => row.v > 1000)"), "check_undecided", "50,000"),
     (condition("Number(input.total) > 1000"), "check_undecided", "NaN"),
     (condition("new Date('soon') < new Date()"), "check_undecided", "NaN"),
     (condition("new Date(input.none) > new Date()"), "check_undecided", "calculated from a missing"),
-    (condition("{{n}} * ({{price}} + 1) > 1000"), "check_undecided", "calculated from a missing"),
+    (condition("{{n}} * ({{price}} + 1) > 1000"), "missing_value", "{{price}}"),
     (condition("Math.abs(input.none) > 1000"), "check_undecided", "calculated from a missing"),
     (condition("input.total - 1000"), "check_undecided", "NaN"),
     (condition("{{flagged}}"), "missing_value", "{{flagged}} has no value"),
+    (condition("{{hit}} === true"), "missing_value", "{{hit}} has no value"),
+    (condition("{{hit}} != false"), "missing_value", "{{hit}}"),
+    (condition("{{score}} != 0"), "missing_value", "{{score}}"),
+    (condition("!!{{hit}}"), "missing_value", "{{hit}}"),
+    (condition("'{{verdict}}' === 'listed'"), "missing_value", "{{verdict}}"),
+    (condition("'x{{verdict}}' === ''"), "missing_value", "{{verdict}}"),
+    (condition("`{{verdict}}`.includes('listed')"), "missing_value", "{{verdict}}"),
+    (condition("{{a}} === '' && {{b}}"), "missing_value", "{{b}}"),
+    (condition("{{hit}} != 0", inputVariables={"hit": "{{reply.hit}}"}), "missing_value", "{{reply.hit}}"),
+    (switch("{{hit}} == false ? 'a' : 'b'", "a"), "missing_value", "{{hit}}"),
+    (node("check", "wait_for", condition="!{{hit}}"), "missing_value", "{{hit}}"),
+    (selector("{{hit}}", "eq", True), "missing_value", "{{hit}}"),
+    (selector("{{verdict}}", "contains", "listed"), "missing_value", "{{verdict}}"),
+    (selector("{{country}}", "in", ["KP"]), "missing_value", "{{country}}"),
     (switch("input.no.such", "a"), "check_undecided", "TypeError"),
     (switch("input.total > 1000 ? 'a' : 'b'", "a"), "check_undecided", "50,000"),
     (switch("tier-{{tier}}", "tier-1"), "missing_value", "{{tier}}"),
@@ -88,6 +102,11 @@ async def test_nothing_follows_a_check_that_cannot_be_decided(run_flow, check, r
 @pytest.mark.parametrize("check", [check for check, _, _ in UNDECIDED if "new Date(input.none)" not in str(check)])
 async def test_a_run_that_began_with_version_1_goes_on_as_it_did(run_flow, check):
     assert ran(await run_flow(at_version_1(gated(check)), CLAIM)) == ["check", "pay"]
+
+
+@pytest.mark.parametrize(("operator", "right"), [("empty", None), ("eq", "")])
+async def test_a_selector_can_ask_whether_there_is_a_value(run_flow, operator, right):
+    assert (await run_flow(chain(selector("{{x}}", operator, right)), CLAIM)).output == {"branch": "large"}
 
 
 async def test_a_wait_for_what_is_undefined_fails_at_once(run_flow):
@@ -134,6 +153,12 @@ async def test_a_flow_can_route_an_undecided_check_to_a_review(run_flow):
         ("Yes", True),
         (" no ", False),
         ("{{flagged || false}}", False),
+        ("{{x}} == null && {{x}} === null && undefined === ({{x}}) && {{x}} === '' && '{{x}}' == ``", True),
+        ("{{x}} !== undefined && {{x}} > 100", False),
+        ("typeof {{x}} === 'undefined' && {{x}}?.length === undefined && {{x}}?.trim() === undefined", True),
+        ("({{x}} ?? {{y}} ?? {{n}}) === 5", True),
+        ("{{n}} === 5 || {{x}} === 1", True),
+        ("{{none}} === null && ({{none}} ?? 1) === 1 && {{n}} !== null", True),
         ("{{Total || 0}} < 1; ", True),
         ("(input.Total ?? 0) * 2 < 1 // absent is > nothing", True),
         ("input.none != null && input.none > 1", False),

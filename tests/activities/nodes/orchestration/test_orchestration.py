@@ -55,7 +55,7 @@ async def test_only_ends_make_the_output_and_one_must_be_reached(run_flow):
 
 @pytest.mark.parametrize(("given", "took"), [({"n": 50, "vip": True}, "a"), ({"n": 50}, "b"), ({"n": 1}, "else")])
 async def test_a_selector_takes_the_first_branch_that_holds(run_flow, given, took):
-    a = branch("a", ("{{n}}", "gt", 10), ("{{vip}}", "eq", True))
+    a = branch("a", ("{{n}}", "gt", 10), ("{{vip || false}}", "eq", True))
     b = branch("b", ("{{n}}", "lt", 0), ("{{n}}", "gte", 50), logic="or")
     assert (await run_flow(selecting(a, b), given)).output == {"took": took, "input": given}
 

@@ -1,0 +1,45 @@
+"""A node is diverted when it leaves by an error edge or a refusal. Each usual edge that it leaves empty is a detour.
+
+A handled failure is still a check that did not pass. So the router lets no join run behind a detour, unless the path
+that was taken has led to that join too.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
+
+
+class Detour(NamedTuple):
+    link: Link
+    taken: int
+    """The nodes that got a value instead."""
+
+
+def detours_of(place: CompiledNode, taken: list[Link]) -> list[Detour]:
+    """Those of a diverted node."""
+    return [Detour(link, _targets(taken)) for link in place.usual_links() if link not in taken]
+
+
+def carried_detours(place: CompiledNode, taken: list[Link], behind: Mapping[str, set[str]]) -> list[Detour]:
+    """Those of a node whose edges come from its body, given the diverted nodes that each one there is behind."""
+    return [
+        Detour(link, _targets(other for other in taken if diverted in behind.get(other.edge.carries or "", ())))
+        for link in place.usual_links()
+        if link not in taken
+        for diverted in behind.get(link.edge.carries or "", ())
+    ]
+
+
+def nodes_behind(topology: Topology, diverted: Iterable[CompiledNode]) -> Iterable[tuple[str, str]]:
+    """The id of each node that a diverted one leads to, in bodies too, with the id of that one."""
+    for source in diverted:
+        yield source.node.id, source.node.id
+        for place in topology.places:
+            if place is not source and place.ancestors & source.bit:
+                inside = (node for body in place.node.bodies for node in body.all_nodes())
+                yield from ((node.id, source.node.id) for node in (place.node, *inside))
+
+
+def _targets(links: Iterable[Link]) -> int:
+    return sum({link.target.bit for link in links})
