@@ -1,4 +1,4 @@
-"""Writes the reference pages that derive from the code: node types, commands and routes."""
+"""Writes the reference pages that derive from the code: node types, commands, routes and settings."""
 
 import argparse
 import inspect
@@ -7,8 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
+
 from sealflow.cli.main import build_parser
+from sealflow.flows.limits import Limits
 from sealflow.service.api.application import declared_routes
+from sealflow.settings.model import ProcessSettings
+from sealflow.settings.variables import limit_variables, setting_variables
 
 DOCS = Path(__file__).parents[1] / "docs"
 _COMMON_OPTIONS = ("help", "data_dir", "tenant")
@@ -42,6 +47,24 @@ def route_table():
     return rows
 
 
+def default_text(value, field):
+    if field.endswith("_bytes"):
+        power = min((value.bit_length() - 1) // 10, 3)
+        return f"{value / 1024**power:g} {('bytes', 'KiB', 'MiB', 'GiB')[power]}"
+    return "" if not value else f"{value:,}" if isinstance(value, int) else f"`{value}`"
+
+
+def settings_table(variables, defaults):
+    rows = [f"| `{name}` | {default_text(defaults[field], field)} | {about} |" for name, field, _, about in variables]
+    return ["| Variable | Default | Meaning |", "|---|---|---|", *rows]
+
+
+def settings_tables():
+    defaults = {field.name: field.default for field in msgspec.structs.fields(ProcessSettings)}
+    limits = settings_table(limit_variables(), vars(Limits()))
+    return [*settings_table(setting_variables(), defaults), "", "## Limits", "", *limits]
+
+
 def with_table(name, heading, rows):
     """The page with everything after its last heading written anew."""
     return "\n".join([(DOCS / name).read_text().partition(heading)[0] + heading, "", *rows, ""])
@@ -53,6 +76,7 @@ def pages():
         "nodes.md": nodes.stdout.decode().rstrip("\n") + "\n",
         "cli.md": with_table("cli.md", "## Commands", command_table()),
         "http-api.md": with_table("http-api.md", "## Routes", route_table()),
+        "settings.md": with_table("settings.md", "## Variables", settings_tables()),
     }
 
 

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import stat
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Self
 from sealflow.flows.errors import SealflowError
 from sealflow.settings.model import DEFAULT_TENANT as DEFAULT_TENANT
 from sealflow.settings.model import ProcessSettings
+from sealflow.settings.private_files import keep_private
 from sealflow.settings.variables import parse_variables, secret_variable
 
 if TYPE_CHECKING:
@@ -61,8 +63,12 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
         return self.tenant_secrets.get(secret_variable(name))
 
     def make_data_dir(self) -> None:
+        """A folder that is there already keeps its mode."""
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.data_dir.chmod(0o700)
+        if self.data_dir.stat().st_mode & stat.S_IWOTH:
+            _warn_once(f"every user of this machine can replace the keys in {self.data_dir}: run `chmod o-w` on it")
+        for key_file in key_files(self.data_dir):
+            keep_private(key_file)
 
     @property
     def signs_with_generated_secret(self) -> bool:
@@ -139,6 +145,12 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
                 os.fsync(draft.fileno())
                 os.link(draft.name, path)
         return path.read_text(encoding="utf-8").strip()
+
+
+def key_files(folder: Path) -> Iterator[Path]:
+    """The generated secrets in a data folder or a backup."""
+    yield from folder.glob("signing-secret*")
+    yield from folder.glob("encryption-key")
 
 
 @cache

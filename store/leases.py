@@ -33,7 +33,7 @@ class Lease:
         self._renewer: threading.Thread | None = None
 
     async def take(self, supervisor: Supervisor) -> None:
-        self._folder.mkdir(exist_ok=True)
+        self._folder.mkdir(mode=0o700, exist_ok=True)
         self._lock = (self._folder / self.worker).open("w")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         await self._database.write(self._join)

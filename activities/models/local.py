@@ -44,6 +44,7 @@ def _load(config: Config, name: str, build: Callable[..., Any]) -> Any:
 
 
 async def _library(module: str) -> Any:
+    # Only this variable keeps ONNX Runtime from reporting to Microsoft: its API for that comes after the first report.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     return await import_late(module, "embeddings")
 

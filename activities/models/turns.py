@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -37,7 +36,6 @@ _NO_RETRIES = RetryPolicy(max_attempts=0)
 
 @asynccontextmanager
 async def open_clients(config: Config) -> AsyncIterator["Clients"]:
-    os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     # On a thread, as the import takes a second, for which every other run would stand still.
     await asyncio.to_thread(importlib.import_module, "sealflow.activities.models.wire.request")
     from sealflow.activities.models.wire.clients import Clients

@@ -1,19 +1,32 @@
 """The rows of CSV text."""
 
-import csv
+import importlib.util
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sealflow.activities.errors import NodeError
 
 _DECLARED_DELIMITER = re.compile(r"sep=(.)(?:\r\n?|\n)")
 """The first line of some files that are written for Excel."""
 _FIRST_RECORD = re.compile(r'(?:"[^"]*+"|[^"\r\n]++)*+')
-# Otherwise a cell may hold only 128 KiB. The text as a whole is bounded already.
-csv.field_size_limit(2**31 - 1)
+
+
+def _own_csv_parser() -> Any:
+    """A cell may hold only 128 KiB by default. That limit belongs to the module, so we raise it in an instance of our
+    own, and the host program's `csv` keeps it. The text as a whole is bounded already.
+    """
+    spec = importlib.util.find_spec("_csv")
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2**31 - 1)
+    return module
+
+
+_csv = _own_csv_parser()
 
 
 class Row(NamedTuple):
@@ -28,14 +41,14 @@ def read_rows(text: str, delimiter: str | None) -> Iterator[Row]:
         source.seek(declared.end())
         delimiter = declared[1]
     skipped = 1 if declared else 0
-    reader = csv.reader(source, delimiter=delimiter or delimiter_of(text), strict=True)
+    reader = _csv.reader(source, delimiter=delimiter or delimiter_of(text), strict=True)
     line = 1 + skipped
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
                 yield Row(line, cells)
             line = reader.line_num + 1 + skipped
-    except csv.Error as error:
+    except _csv.Error as error:
         fix = "check its quotes, and that 'delimiter' is right"
         raise NodeError(f"the CSV record that begins on line {line} cannot be read ({error}): {fix}") from None
 

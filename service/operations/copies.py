@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from sealflow.flows.errors import SealflowError
 from sealflow.service.audit.archives import sync
 from sealflow.service.operations.installation import require_embedded
-from sealflow.settings.config import Config
+from sealflow.settings.config import Config, key_files
 from sealflow.settings.kinds import Secret
+from sealflow.settings.private_files import create_private
 from sealflow.store.audit.ledger import append_to_ledger
 from sealflow.store.db.copying import copy_store, require_empty
 from sealflow.store.db.database import Database, Transaction
@@ -32,11 +33,6 @@ async def opened(url: Secret | None, folder: Path) -> AsyncIterator[Database]:
         yield database
     finally:
         await database.close()
-
-
-def _key_files(folder: Path) -> Iterator[Path]:
-    yield from folder.glob("signing-secret*")
-    yield from folder.glob("encryption-key")
 
 
 def _checksum(folder: Path) -> str:
@@ -65,7 +61,7 @@ async def back_up(config: Config, destination: Path) -> int:
             runs = copy_store(source, target)
         (draft / SQLITE_FILE).with_suffix(".lock").unlink()
         (draft / _CHECKSUM_FILE).write_text(_checksum(draft))
-        for key_file in _key_files(config.data_dir):
+        for key_file in key_files(config.data_dir):
             shutil.copy(key_file, draft)
         for path in (*draft.iterdir(), draft):
             sync(path)
@@ -78,7 +74,7 @@ async def restore(config: Config, backup: Path, *, resume: bool = False) -> int:
     """Into an empty database, of either kind. Unless they are to `resume`, open runs are paused. Returns the runs."""
     if not (backup / _CHECKSUM_FILE).exists():
         raise SealflowError(f"{backup} is not a backup: give a folder that `sealflow backup` made")
-    for key_file in _key_files(backup):
+    for key_file in key_files(backup):
         if (own := config.data_dir / key_file.name).exists() and own.read_bytes() != key_file.read_bytes():
             raise SealflowError(f"{own} is not the backup's, and is never overwritten: give a new data folder")
     config.make_data_dir()
@@ -92,12 +88,12 @@ async def restore(config: Config, backup: Path, *, resume: bool = False) -> int:
             if not resume and (open_runs := await _open_runs(source)):
                 from sealflow.service.operations.pausing import pause_runs
 
-                for key_file in (*_key_files(config.data_dir), *_key_files(backup)):
+                for key_file in (*key_files(config.data_dir), *key_files(backup)):
                     shutil.copy(key_file, scratch)
                 await pause_runs(replace(config, data_dir=scratch, database_url=None), open_runs)
             await _make_temporal_forget(config, source)
-            for key_file in _key_files(backup):
-                sync(Path(shutil.copy(key_file, config.data_dir)))
+            for key_file in key_files(backup):
+                sync(Path(shutil.copyfile(key_file, create_private(config.data_dir / key_file.name))))
             sync(config.data_dir)
             return copy_store(source, target, _note_restore)
 

@@ -53,7 +53,7 @@ class EmbeddedTemporal:
     async def start(self) -> str:
         """Returns the server's address, once it listens."""
         self._program = await find_program(self._config, *TEMPORAL_PROGRAM)
-        self._folder.mkdir(exist_ok=True)
+        self._folder.mkdir(mode=0o700, exist_ok=True)
         self._lock = (self._folder / "lock").open("w")
         try:
             async with asyncio.timeout(_START_SECONDS):

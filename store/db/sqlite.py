@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sealflow.flows.errors import SealflowError, Unavailable
+from sealflow.settings.private_files import create_private, keep_private
 from sealflow.store.db.database import (
     Database,
     Duplicate,
@@ -49,8 +50,12 @@ class Sqlite(Database):
         self._busy_seconds = _BUSY_SECONDS
         self._slow_until = self._took = 0.0
         # Switching a new file to WAL does not wait for another process that is doing the same.
-        with path.with_suffix(".lock").open("a") as lock, self._translated():
+        with create_private(path.with_suffix(".lock")).open("a") as lock, self._translated():
             fcntl.flock(lock, fcntl.LOCK_EX)
+            # SQLite gives a new log the mode of its database.
+            create_private(path)
+            for log in ("-wal", "-shm"):
+                keep_private(path.with_name(path.name + log))
             self._connection = self._connect()
 
     def _connect(self) -> sqlite3.Connection:

@@ -2,7 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import sqlglot
@@ -14,7 +16,8 @@ from sealflow.activities.knowledge.sql.querying import Statement
 from sealflow.flows.templates.rendering import Reference, parse
 from sealflow.flows.values import as_text
 
-logging.getLogger("sqlglot").setLevel(logging.ERROR)  # It would log users' SQL.
+_IN_OUR_CALL = ContextVar("in_our_call", default=False)
+logging.getLogger("sqlglot").addFilter(lambda _: not _IN_OUR_CALL.get())
 _DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "mysql": "mysql"}
 _MARK = re.compile(r"sealflow_value_(\d+)_")
 _LONGEST = 100_000
@@ -36,6 +39,16 @@ class RefusedStatement(NodeError):
         super().__init__(f"the SQL was refused: {cause}", permanent=True, reason="sql_refused")
 
 
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """sqlglot would log users' SQL. What it logs for the host program is left alone."""
+    token = _IN_OUR_CALL.set(True)
+    try:
+        yield
+    finally:
+        _IN_OUR_CALL.reset(token)
+
+
 def _read(work: Callable[[], Any], sql: str) -> Any:
     if len(sql) > _LONGEST:
         raise RefusedStatement(f"it has over {_LONGEST:,} characters")
@@ -55,6 +68,7 @@ def _one_query(sql: str, kind: str) -> exp.Query:
     return query
 
 
+@_unlogged()
 def untrusted(sql: str, kind: str) -> Statement:
     """SQL from a model. What runs is written anew from what was checked, so no comment or quote can hide more."""
     query = _one_query(sql, kind)
@@ -68,6 +82,7 @@ def untrusted(sql: str, kind: str) -> Statement:
     return Statement([query.sql(_DIALECTS[kind], comments=False)], [])
 
 
+@_unlogged()
 def authored(template: str, kind: str, value_of: Callable[[Reference], Any], named: Mapping[str, Any]) -> Statement:
     """An author's SQL, in which each template and each `:name` becomes a bound value."""
     parts = parse(template)
