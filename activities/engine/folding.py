@@ -80,7 +80,7 @@ class Folded:
     def __init__(self, services: Services, record: RunRecord, secrets: RunSecrets | None = None) -> None:
         self._services = services
         self._record = record
-        self.state = RunState()
+        self.state = RunState(forgets_ended=True)
         self.collector = TraceCollector(record.tenant, record.id)
         self.secrets = secrets or RunSecrets(services.vault, record)
         self.size = 0

@@ -25,6 +25,7 @@ from sealflow.flows.scheduler.effects import Effect
 from sealflow.flows.scheduler.inheritance import Inheritance
 from sealflow.flows.scheduler.progress import Progress
 from sealflow.flows.scheduler.state import Activation, Event, Phase, StoredOutput, Unit
+from sealflow.flows.scheduler.teardown import Teardown
 from sealflow.flows.scheduler.waits import REQUESTS, Waits
 from sealflow.flows.values import instant
 
@@ -50,7 +51,11 @@ class InvalidTransition(Conflict):
 
 
 class RunState:
-    def __init__(self) -> None:
+    def __init__(self, *, forgets_ended: bool = False) -> None:
+        """With `forgets_ended`, a node's units are freed at the event after its result."""
+        self._forgets_ended = forgets_ended
+        self._teardown = Teardown()
+        self._is_released = False
         self.flows: dict[str, Flow] = {}
         """By digest. The caller adds a flow before it applies an event that names it."""
         self.waits = Waits()
@@ -74,8 +79,11 @@ class RunState:
         kind = event["type"]
         if self.ending:
             raise InvalidTransition("the run has ended")
+        assert not self._is_released
         if (kind == "execution_start") != (self.count == 0):
             raise InvalidTransition("a run begins with execution_start, and has only one")
+        if self._forgets_ended and self._teardown.ended:
+            self._teardown.sweep()
         handler = _HANDLERS.get(kind)
         if handler:
             handler(self, event)
@@ -84,6 +92,14 @@ class RunState:
         elif "nodeId" in event:
             self._running(event)
         self.count += 1
+
+    def release(self) -> None:
+        """Let reference counting free the state. It takes no event after this, and its nodes have lost their units.
+
+        What is known of the run as a whole, such as `start`, `ending` and the root's outputs, can still be read.
+        """
+        self._is_released = True
+        self._teardown.release(list(self.progress.scopes.values()))
 
     # What may happen next
 
@@ -302,6 +318,7 @@ class RunState:
             )
 
     def _conclude(self, activation: Activation, result: Event) -> None:
+        self._teardown.ended.append(activation)
         if self.inheritance:
             self.inheritance.note_result(activation, result)
         for unit in activation.units.values():
@@ -360,6 +377,7 @@ class RunState:
             activation.calls[event["unit"]] = self._effect(activation, event, activation.calls.get(event["unit"]))
         unit = self._add_unit(activation, event)
         if event["type"] == "scope_start":
+            self._teardown.note_fork(unit)
             self.progress.fork(unit)
 
     def _check_scopes(self, node: Node, event: Event) -> None:

@@ -1,0 +1,53 @@
+"""Takes a run's tree apart, so that reference counting frees it.
+
+Scopes, activations and units refer to each other both ways. Python's cycle collector goes by the number of objects,
+and a few of these can hold hundreds of megabytes, so they cannot be left to it. Only the downward references are
+dropped: an ended activation still knows its scope and the units around it, and no longer its own units.
+"""
+
+from sealflow.flows.scheduler.state import Activation, Scope, Unit
+
+
+class Teardown:
+    def __init__(self) -> None:
+        self.ended: list[Activation] = []
+        """Those that have ended since the last `sweep`."""
+        self._forks: dict[Activation, list[Unit]] = {}
+        """Every unit that opened scopes, also those that a retry has dropped from its activation since."""
+        self._revivable: dict[Scope, set[Activation]] = {}
+        """Ended activations that a retry around their scope may start again, with the units that they had."""
+
+    def note_fork(self, unit: Unit) -> None:
+        self._forks.setdefault(unit.activation, []).append(unit)
+
+    def sweep(self) -> None:
+        """Take apart what has ended for good."""
+        for activation in self.ended:
+            if activation.scope.history is not None:
+                self._revivable.setdefault(activation.scope, set()).add(activation)
+            elif activation.units or self._forks or self._revivable:
+                self._take_apart([activation, *self._revivable.pop(activation.scope, ())])
+        self.ended.clear()
+
+    def release(self, open_scopes: list[Scope]) -> None:
+        self.sweep()
+        activations = [activation for scope in open_scopes for activation in scope.active.values()]
+        for scope in open_scopes:
+            scope.active = {}
+        for units in self._forks.values():
+            for unit in units:
+                unit.open_scopes = 0
+        self._take_apart([*activations, *self._forks])
+
+    def _take_apart(self, activations: list[Activation]) -> None:
+        while activations:
+            activation = activations.pop()
+            activation.units, activation.suspended = {}, None
+            if activation.rounds:
+                activation.rounds.outer = None
+            for unit in self._forks.pop(activation, ()):
+                if not unit.open_scopes:
+                    for scope in unit.scopes:
+                        scope.history = None
+                        activations += self._revivable.pop(scope, ())
+                    unit.scopes, unit.to_resume = [], None
