@@ -121,7 +121,7 @@ class NodeOptions:
     drawable: bool = True
     """False for a type that only a reader produces, which the native format cannot name."""
     replaces: bool = False
-    """It takes the place of the built-in or installed type of its name, which is otherwise an error."""
+    """It takes the place of the built-in type of its name, which is otherwise an error."""
 
 
 @dataclass(frozen=True)

@@ -7,30 +7,42 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sealflow.activities.errors import NodeError
     from sealflow.activities.node_api.context import NodeContext, Routed
     from sealflow.activities.node_api.current import context
-    from sealflow.activities.errors import NodeError
-    from sealflow.activities.node_api.registry import node
     from sealflow.activities.node_api.python_tools import tool
+    from sealflow.activities.node_api.registry import node
+    from sealflow.activities.registry.providers import ModelEndpoint, Provider
     from sealflow.flows.catalog import Settings
-    from sealflow.flows.errors import InvalidFlow, InvalidInput, SealflowError
+    from sealflow.flows.errors import Conflict, Forbidden, Invalid, InvalidFlow, InvalidInput, NotFound, RegistrationError, SealflowError, TooLarge, Unavailable
     from sealflow.flows.model import Flow
     from sealflow.service.app import Run, Sealflow
     from sealflow.service.client.client import Client
     from sealflow.service.loading.reading import load_flow
+    from sealflow.settings.config import InvalidSettings
 
 _HOMES = {
     "Client": "service.client.client",
+    "Conflict": "flows.errors",
     "Flow": "flows.model",
+    "Forbidden": "flows.errors",
+    "Invalid": "flows.errors",
     "InvalidFlow": "flows.errors",
     "InvalidInput": "flows.errors",
+    "InvalidSettings": "settings.config",
+    "ModelEndpoint": "activities.registry.providers",
     "NodeContext": "activities.node_api.context",
     "NodeError": "activities.errors",
+    "NotFound": "flows.errors",
+    "Provider": "activities.registry.providers",
+    "RegistrationError": "flows.errors",
     "Routed": "activities.node_api.context",
     "Run": "service.app",
     "Sealflow": "service.app",
     "SealflowError": "flows.errors",
     "Settings": "flows.catalog",
+    "TooLarge": "flows.errors",
+    "Unavailable": "flows.errors",
     "context": "activities.node_api.current",
     "load_flow": "service.loading.reading",
     "node": "activities.node_api.registry",
@@ -38,16 +50,26 @@ _HOMES = {
 }
 __all__ = [
     "Client",
+    "Conflict",
     "Flow",
+    "Forbidden",
+    "Invalid",
     "InvalidFlow",
     "InvalidInput",
+    "InvalidSettings",
+    "ModelEndpoint",
     "NodeContext",
     "NodeError",
+    "NotFound",
+    "Provider",
+    "RegistrationError",
     "Routed",
     "Run",
     "Sealflow",
     "SealflowError",
     "Settings",
+    "TooLarge",
+    "Unavailable",
     "context",
     "load_flow",
     "node",

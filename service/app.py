@@ -1,19 +1,20 @@
 """sealflow inside a Python program."""
 
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from sealflow.activities.classes.definitions import FlowDefinition
+from sealflow.activities.classes.definitions import FlowDefinition, add_flow
 from sealflow.activities.node_api.files import file_name, media_type
+from sealflow.activities.registry import DEFAULT, INSTALLED, Registry
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
 from sealflow.service.access.callers import Caller
 from sealflow.service.audit.traces import summary_of, trace_of, waiting_for
-from sealflow.service.loading.reading import Source, load_within
+from sealflow.service.loading.reading import Source, load_within, require_same_code
 from sealflow.service.runs.choosing import choose_request
 from sealflow.service.runs.decisions import Decisions
 from sealflow.service.runs.runtime import Origin, Runtime
@@ -33,11 +34,21 @@ class Run:
     """Its open approvals and requests for input, as the HTTP API describes them."""
 
 
+def _own_registry(tools: Iterable[Any], nodes: Iterable[Any], flows: Iterable[FlowDefinition]) -> Registry:
+    registry = Registry(INSTALLED)
+    registry.add_functions(tools=tools, nodes=nodes)
+    for definition in flows:
+        add_flow(definition, registry, may_repeat=False)
+    registry.check()
+    return registry
+
+
 class Sealflow:
     """An async context manager that holds the store, a worker and, unless one is configured, Temporal.
 
     It works on the runs that it starts or joins. With `resume_all` it continues every open run, as a server does.
     `settings` take the place of environment variables of the same names.
+    With `tools`, `nodes` or `flows` it has those, and none of what the decorators have registered.
     """
 
     def __init__(
@@ -49,9 +60,14 @@ class Sealflow:
         user_email: str | None = None,
         resume_all: bool = False,
         settings: Mapping[str, str] | None = None,
+        tools: Iterable[Callable[..., Any]] | None = None,
+        nodes: Iterable[Callable[..., Any]] | None = None,
+        flows: Iterable[FlowDefinition] | None = None,
     ) -> None:
         config = Config.load(data_dir, {**os.environ, **(settings or {})})
-        self.runtime = ServerRuntime(config) if resume_all else Runtime(config)
+        is_own = any(given is not None for given in (tools, nodes, flows))
+        registry = _own_registry(tools or (), nodes or (), flows or ()) if is_own else DEFAULT
+        self.runtime = ServerRuntime(config, registry) if resume_all else Runtime(config, registry)
         self.caller = Caller(tenant, user_id, user_email)
 
     async def __aenter__(self) -> Self:
@@ -67,7 +83,7 @@ class Sealflow:
         await self.runtime.__aexit__()
 
     def load_flow(self, source: Source | FlowDefinition, components: Source | None = None) -> Flow:
-        """As the function `load_flow`, under the limits in this instance's settings."""
+        """As the function `load_flow`, with this instance's limits, node types and flows."""
         return load_within(self.runtime.config.limits, self.runtime.registry, source, components)
 
     async def run(self, flow: Flow | str, input: Any = None, *, id: str | None = None) -> Run:
@@ -84,6 +100,7 @@ class Sealflow:
         elif (limits := self.runtime.config.limits).flow_nodes < Limits.flow_nodes:
             # The function `load_flow` knows only the environment's limit.
             limits.check("flow_nodes", sum(1 for _ in flow.graph.all_nodes()), "the number of nodes in the flow")
+        require_same_code(flow, self.runtime.registry)
         return await self.runtime.start(self.caller, flow, {} if run_input is None else run_input, Origin(run_id))
 
     async def upload(self, path: str | os.PathLike[str]) -> dict[str, Any]:

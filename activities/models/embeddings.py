@@ -11,22 +11,16 @@ from sealflow.activities.models.costs.pricing import cost_of, rates_for
 from sealflow.activities.models.endpoints import find_endpoint
 from sealflow.activities.models.local import embed_locally
 from sealflow.activities.models.prompts import masked_text
-from sealflow.activities.models.providers import split_name
+from sealflow.activities.models.providers import providers, split_name
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.models.turns import open_clients
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_destination
+from sealflow.activities.registry.providers import Provider
 from sealflow.settings.config import Config
 from sealflow.settings.model import DEFAULT_EMBEDDER
 
 LOCAL = "local:"
-_LIBRARIES = {
-    **dict.fromkeys(("openai", "compatible", "ollama", "azure"), ("openai", "OpenAIEmbeddingModel")),
-    **dict.fromkeys(("gemini", "vertex"), ("google", "GoogleEmbeddingModel")),
-    "bedrock": ("bedrock", "BedrockEmbeddingModel"),
-}
-_MOST_TEXTS, _USUALLY_MOST_TEXTS = {"gemini": 100, "vertex": 32}, 512
-"""In one request. Gemini takes 100 texts; Vertex AI takes 20,000 tokens and OpenAI 300,000."""
 
 
 def embedding_model(config: Config, chosen: str = "") -> str:
@@ -47,7 +41,8 @@ async def embed(context: NodeContext, model: str, texts: Sequence[str], *, is_qu
     """`model` is as `embedding_model` gave it."""
     if model.startswith(LOCAL):
         return await embed_locally(context.host.resources, model.removeprefix(LOCAL), texts, is_query=is_query)
-    vectors, size = [], _MOST_TEXTS.get(split_name(model)[0] or "", _USUALLY_MOST_TEXTS)
+    provider = providers().get(split_name(model)[0] or "")
+    vectors, size = [], provider.embedding_batch if provider else Provider.embedding_batch
     for start in range(0, len(texts), size):
         vectors += await _ask_provider(context, model, texts[start : start + size], "query" if is_query else "document")
     if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1:
@@ -58,16 +53,13 @@ async def embed(context: NodeContext, model: str, texts: Sequence[str], *, is_qu
 async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], input_type: str) -> list[list[float]]:
     """A unit, so that budgets and the trace count it. Its vectors stay out of the journal, so each is a new one."""
     endpoint = await find_endpoint(context, ModelRef(model=model))
-    if endpoint.provider not in _LIBRARIES:
-        raise NodeError(
-            f"{endpoint.provider} has no embedding models: use one of {', '.join(_LIBRARIES)}", permanent=True
-        )
+    if not (embedder_class := endpoint.declaration.embedder):
+        others = ", ".join(name for name, provider in providers().items() if provider.embedder)
+        raise NodeError(f"{endpoint.provider} has no embedding models: use one of {others}", permanent=True)
     check_destination(endpoint.url or f"https://{endpoint.provider}")
-    rates, (module, name) = await rates_for(context, endpoint), _LIBRARIES[endpoint.provider]
+    rates, (module, name) = await rates_for(context, endpoint), embedder_class.split(":")
     client = await (await context.host.resources.get(open_clients)).model(endpoint)
-    embedder = getattr(await import_late(f"pydantic_ai.embeddings.{module}"), name)(
-        endpoint.model, provider=client.provider
-    )
+    embedder = getattr(await import_late(module), name)(endpoint.model, provider=client.provider)
     vectors: list[list[float]] = []
 
     async def ask() -> int:

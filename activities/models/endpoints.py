@@ -18,9 +18,10 @@ from sealflow.activities.models.errors import not_configured
 from sealflow.activities.models.machine_identity import require_machine_identity
 from sealflow.activities.models.oci.identities import find_identity, service_origin
 from sealflow.activities.models.oci.signing import Signer
-from sealflow.activities.models.providers import CLOUDS, PROVIDERS, Provider, split_name
+from sealflow.activities.models.providers import providers, split_name
 from sealflow.activities.models.references import AUTO, ModelRef, OciModel
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.registry.providers import Provider
 from sealflow.flows.values import decode
 from sealflow.settings.config import Config
 from sealflow.store.models.configurations import ModelConfigurations, vault_name
@@ -49,6 +50,10 @@ class Endpoint:
     tls: SSLContext | None
     oci: tuple[OciModel, Signer] | None = None
 
+    @property
+    def declaration(self) -> Provider:
+        return providers()[self.provider]
+
     def __str__(self) -> str:
         return f"{self.provider}:{self.model}"
 
@@ -58,30 +63,32 @@ async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
     config = context.host.services.config
     ref = await _configured(context, ref) or ref
     name, model = _choose(ref, config)
-    provider = PROVIDERS[name]
+    provider = providers()[name]
     if not _MODEL_NAME.fullmatch(model):
         raise not_configured(f"'{model}' is not the name of a model")
     own_key = await _own_key(context, ref)
     # The one exception is a whole URL of Vertex AI, which gets the flow's own access token and nothing else.
-    if ref.url and name in CLOUDS and not (name == "vertex" and ref.whole_url and own_key):
-        raise not_configured(f"a {name} model takes no URL: the operator sets {provider.url_variables[0]}")
+    if ref.url and provider.uses_machine_identity and not (name == "vertex" and ref.whole_url and own_key):
+        raise not_configured(
+            f"a {name} model takes no URL: the operator sets {next(iter(provider.url_variables), 'it')}"
+        )
     options = _options(context, ref, provider, own=bool(own_key or ref.url))
     named_url = ref.url or _setting(context, provider.url_variables)
     key = own_key if own_key or ref.url else _setting(context, provider.key_variables, secret=True)
-    if name in CLOUDS and not own_key:
+    if provider.uses_machine_identity and not own_key:
         _check_borrowing(context, ref, name, model, has_key=bool(key) and "credentials_file" not in options)
     if name == "vertex" and own_key and own_key.endswith(".json") and not ref.url:
         key = (await asyncio.to_thread(Path(allowed_file(config, own_key)).read_text, "utf-8-sig")).strip()
-    if not (named_url or provider.url or name in CLOUDS):
+    if not (named_url or provider.url or provider.uses_machine_identity):
         raise not_configured(f"{name}:{model} has no URL: set {', '.join((*provider.url_variables, 'its `url`'))}")
     if provider.needs_key and not (key or named_url):
-        raise not_configured(f"{name}:{model} has no key: set {provider.key_variables[0]}")
+        raise not_configured(f"{name}:{model} has no key: set {next(iter(provider.key_variables), 'its `secret`')}")
     # Ollama's usual address is on loopback, which a flow may not choose by itself.
-    unasked = name == "ollama" and not named_url and split_name(config.model)[0] != name
+    unasked = provider.self_hosted and not named_url and split_name(config.model)[0] != name
     endpoint = Endpoint(
         name,
         model,
-        _base_url(name, named_url, ref.whole_url) if named_url else provider.url,
+        _base_url(provider, named_url, ref.whole_url) if named_url else provider.url,
         bool(ref.url) or unasked,
         bool(ref.url) and ref.whole_url,
         ref.api,
@@ -109,7 +116,7 @@ def _options(context: NodeContext, ref: ModelRef, provider: Provider, *, own: bo
         for option, variables in provider.option_variables.items()
         if not own or option in _NEUTRAL_OPTIONS
     }
-    if provider is PROVIDERS["vertex"]:
+    if provider.name == "vertex":
         options["token_url"] = context.host.services.config.google_token_url
     options |= ref.model_dump(include={"api_version", "project", "region"}, exclude_none=True, by_alias=False)
     return {option: value for option, value in options.items() if value}
@@ -117,7 +124,7 @@ def _options(context: NodeContext, ref: ModelRef, provider: Provider, *, own: bo
 
 def _check_borrowing(context: NodeContext, ref: ModelRef, name: str, model: str, *, has_key: bool) -> None:
     """A cloud's credentials that are the operator's work only in the operator's project and region."""
-    config, variables = context.host.services.config, PROVIDERS[name].option_variables
+    config, variables = context.host.services.config, providers()[name].option_variables
     if not has_key:
         require_machine_identity(config, name)
     chosen = [("project", ref.project), ("region", ref.region)]
@@ -173,7 +180,7 @@ def _choose(ref: ModelRef, config: Config) -> tuple[str, str]:
     """The provider, and its name for the model."""
     default_provider, default_model = split_name(config.model)
     if default_model and not default_provider:
-        raise not_configured(f"SEALFLOW_MODEL must be `provider:name`, with one of {', '.join(PROVIDERS)}")
+        raise not_configured(f"SEALFLOW_MODEL must be `provider:name`, with one of {', '.join(providers())}")
     if ref.model == AUTO:
         if not default_provider or ref.url or ref.provider not in (None, default_provider):
             example = f"{ref.provider or 'provider'}:name"
@@ -184,7 +191,7 @@ def _choose(ref: ModelRef, config: Config) -> tuple[str, str]:
         return ref.provider, model if prefix == ref.provider else ref.model
     if prefix or ref.url:
         return prefix or "compatible", model
-    for name, provider in PROVIDERS.items():
+    for name, provider in providers().items():
         if model.startswith(provider.model_prefixes) and (
             not default_provider or config.env.keys() & provider.key_variables
         ):
@@ -194,7 +201,7 @@ def _choose(ref: ModelRef, config: Config) -> tuple[str, str]:
     return default_provider, model
 
 
-def _base_url(provider: str, url: str, whole: bool) -> str:
+def _base_url(provider: Provider, url: str, whole: bool) -> str:
     """People write a server's address without its scheme, without `/v1`, or with the whole path."""
     parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
     if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:@%\[\]-]+", parts.netloc):
@@ -202,6 +209,4 @@ def _base_url(provider: str, url: str, whole: bool) -> str:
     if whole:
         return parts.geturl()
     path = re.sub(r"/(chat/completions|responses|v1/messages)$", "", parts.path.rstrip("/"))
-    if not path and provider in ("openai", "compatible", "ollama"):
-        path = "/v1"
-    return parts._replace(path=path).geturl()
+    return parts._replace(path=path or provider.default_path).geturl()

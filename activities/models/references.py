@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from sealflow.activities.models.oci.identities import OciSignIn
-from sealflow.activities.models.providers import PROVIDERS, provider_named
+from sealflow.activities.models.providers import provider_named, providers
 from sealflow.activities.net.certificates import Certificates
 from sealflow.flows.catalog import Settings
 from sealflow.flows.request_retries import RetryPolicy
@@ -47,5 +47,5 @@ class ModelRef(Settings):
     @classmethod
     def _known(cls, name: str | None) -> str | None:
         if name is not None and not provider_named(name):
-            raise ValueError(f"there is no provider '{name}': use one of {', '.join(PROVIDERS)}")
+            raise ValueError(f"there is no provider '{name}': use one of {', '.join(providers())}")
         return name and provider_named(name)

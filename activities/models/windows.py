@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from functools import lru_cache
 
-from sealflow.activities.models.providers import PROVIDERS, split_name
+from sealflow.activities.models.providers import providers, split_name
 from sealflow.activities.models.references import AUTO
 from sealflow.settings.config import Config
 
@@ -23,7 +23,7 @@ def _look_up(name: str) -> int:
 
     provider, model = split_name(name)
     with suppress(LookupError):
-        priced_as = PROVIDERS[provider].priced_as if provider else None
+        priced_as = providers()[provider].priced_as if provider else None
         listed = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=priced_as).model
         return listed.context_window or _IF_UNKNOWN
     return _IF_UNKNOWN

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
+from sealflow.activities.registry.origins import Origin
 from sealflow.flows.errors import RegistrationError
 
-Adder = Callable[[Any, str], None]
-"""Given one thing that an entry point offers, and words that name the entry point."""
+Adder = Callable[[Any, Origin], None]
+"""Given one thing that an entry point offers, and the entry point as its origin."""
 
 
 def load_entry_points(groups: Mapping[str, tuple[Callable[[Any], object], Adder]]) -> None:
@@ -21,7 +22,7 @@ def load_entry_points(groups: Mapping[str, tuple[Callable[[Any], object], Adder]
             place = f"the entry point `{entry.name} = {entry.value}` in [{group}] of the package {package}"
             try:
                 for member in _members(entry.load(), belongs):
-                    add(member, place)
+                    add(member, Origin(entry.module, entry.attr or entry.name))
             except Exception as error:
                 cause = str(error) if isinstance(error, RegistrationError) else f"{type(error).__name__}: {error}"
                 raise RegistrationError(f"mend or uninstall {place}, which cannot be loaded: {cause}") from error

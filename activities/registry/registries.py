@@ -11,9 +11,11 @@ from typing import Any
 from sealflow.activities.registry.declarations import declare_node_type, declare_tool, declared_by
 from sealflow.activities.registry.origins import Origin
 from sealflow.activities.registry.packages import load_entry_points
+from sealflow.activities.registry.providers import Provider
 from sealflow.activities.registry.tables import Entry, Table
 from sealflow.activities.registry.tools import Tool
 from sealflow.flows.catalog import Catalog, NodeType
+from sealflow.flows.errors import RegistrationError
 from sealflow.flows.model import Flow
 
 _RENAME = "give yours another name"
@@ -39,7 +41,7 @@ class Registry:
 
         self.tables: dict[str, Table[Any]] = {
             "node types": table("node types", f"{_RENAME}, or declare it with `replaces=True`"),
-            **{name: table(name) for name in ("tools", "flows", "tool sources")},
+            **{name: table(name) for name in ("tools", "flows", "tool sources", "providers")},
         }
         self._class_digests: dict[str, str] = {}
 
@@ -59,6 +61,10 @@ class Registry:
     def tool_sources(self) -> Mapping[str, Callable[..., Any]]:
         return self.tables["tool sources"].values()
 
+    @cached_property
+    def providers(self) -> Mapping[str, Provider]:
+        return self.tables["providers"].values()
+
     # Adding
 
     def add_tool(self, tool: Tool, *, may_repeat: bool = True) -> None:
@@ -75,6 +81,11 @@ class Registry:
     def add_tool_source(self, name: str, source: Callable[..., Any]) -> None:
         self.tables["tool sources"].add([name], Entry(source, Origin.of_function(source)))
 
+    def add_provider(self, provider: Provider, origin: Origin) -> None:
+        if not isinstance(provider, Provider):
+            raise RegistrationError(f"{provider!r} is not a Provider")
+        self.tables["providers"].add([provider.name, *provider.aliases], Entry(provider, origin))
+
     def add_functions(self, *, tools: Iterable[Any] = (), nodes: Iterable[Any] = (), may_repeat: bool = False) -> None:
         """A decorated function keeps its options. A plain one has the defaults, and its own name."""
         for function in tools:
@@ -88,9 +99,10 @@ class Registry:
 
     def check(self) -> None:
         """Raise now for a broken package or a name that is taken, and not in the middle of a run."""
-        self.tables["tools"].values()
-        if self.tables["node types"].own or INSTALLED.tables["node types"].own:
-            self.tables["node types"].values()
+        _load_packages()
+        for name, table in self.tables.items():
+            if table.own or INSTALLED.tables[name].own:
+                table.values()
 
     def digest(self, name: str) -> str | None:
         """That of the code of a tool, or of a node of a flow of classes. None if this registry has no such code."""
@@ -112,6 +124,8 @@ class Registry:
 def _import_built_in(table: str) -> None:
     if table in ("node types", "tool sources"):
         _import_nodes()
+    elif table == "providers":
+        importlib.import_module("sealflow.activities.models.providers")
 
 
 @cache
@@ -134,6 +148,7 @@ def _load_packages() -> None:
                 lambda member: inspect.isroutine(member) and declared_by(member, NodeType),
                 lambda function, _: INSTALLED.add_functions(nodes=[function], may_repeat=True),
             ),
+            "sealflow.providers": (lambda member: isinstance(member, Provider), INSTALLED.add_provider),
         }
     )
 

@@ -15,7 +15,7 @@ class Entry(Generic[T]):
     value: T
     origin: Origin
     replaces: bool = False
-    """It is meant to take the place of a built-in or installed one."""
+    """It is meant to take the place of a built-in one."""
 
 
 class Table(Generic[T]):

@@ -74,7 +74,27 @@ def prepare(document: Any, name: str, limits: Limits, registry: Registry) -> Rea
         reading = read_definition(document, registry)
     else:
         reading = _read_and_parse(document, name, limits, registry)
-    return Reading(compile_flow(reading.flow, registry.node_types), reading.warnings)
+    flow = compile_flow(reading.flow, registry.node_types)
+    flow.prepared["registry"] = registry
+    return Reading(flow, reading.warnings)
+
+
+def require_same_code(flow: Flow, registry: Registry) -> None:
+    """Refuse a flow that was checked and compiled for node types or classes other than this registry's."""
+    loader: Registry = flow.prepared.get("registry", registry)
+    if loader is registry:
+        return
+    fix = "load the flow with this Sealflow's own `load_flow`"
+    if flow.graph.jumps and _definition(loader, flow.name) is not _definition(registry, flow.name):
+        raise InvalidFlow(Problem("OTHER_REGISTRY", f"this Sealflow does not have the classes of '{flow.name}'", fix))
+    for node in flow.graph.all_nodes():
+        if loader.node_types.get(node.type) is not registry.node_types.get(node.type):
+            cause = f"it was loaded with a type '{node.type}' that this Sealflow does not have"
+            raise InvalidFlow(Problem("OTHER_REGISTRY", cause, fix, node.id))
+
+
+def _definition(registry: Registry, name: str) -> FlowDefinition | None:
+    return registry.flows[name].definition if name in registry.flows else None
 
 
 def _read_and_parse(document: Any, name: str, limits: Limits, registry: Registry) -> Reading:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sealflow.activities.model_messages import add_up
-from sealflow.activities.models.providers import SELF_HOSTED
+from sealflow.activities.models.providers import providers
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.scheduler.state import Event
 from sealflow.store.access.tenants import Rate
@@ -24,12 +24,17 @@ def consumption(context: NodeContext, prefix: str = "") -> dict[str, Any]:
     return {"modelCalls": len(calls), "usage": usage, "cost": sum(costs) if costs else None}
 
 
+def _is_self_hosted(provider: str) -> bool:
+    declared = providers().get(provider)
+    return declared is not None and declared.self_hosted
+
+
 def spent(context: NodeContext, prefix: str) -> float:
     """The US dollars that count towards an agent's budget, which a price that we lack must not leave without end."""
 
     def dollars(call: Event) -> float:
         cost, usage = call.get("cost"), call.get("usage")
-        if cost is None and usage and call["provider"] not in SELF_HOSTED:
+        if cost is None and usage and not _is_self_hosted(call["provider"]):
             cost = _ASSUMED.cost(usage["prompt_tokens"], 0, usage["completion_tokens"])
         return cost or 0
 

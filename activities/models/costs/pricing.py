@@ -6,7 +6,6 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Usage
 from sealflow.activities.models.costs.budgets import has_cost_budget
 from sealflow.activities.models.endpoints import Endpoint
-from sealflow.activities.models.providers import PROVIDERS
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.store.access.tenants import Rate
 
@@ -40,7 +39,7 @@ def cost_of(
     for name in (str(endpoint), f"{endpoint.provider}:{model}", endpoint.model, model):
         if name in rates:
             return rates[name].cost(usage["prompt_tokens"], cached_tokens, usage["completion_tokens"])
-    provider = PROVIDERS[endpoint.provider].priced_as
+    provider = endpoint.declaration.priced_as
     if not (provider or endpoint.url):
         return None
     import genai_prices

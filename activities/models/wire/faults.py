@@ -8,7 +8,6 @@ from pydantic_ai import exceptions as faults
 from sealflow.activities.errors import describe
 from sealflow.activities.models.endpoints import Endpoint
 from sealflow.activities.models.errors import ModelError, Reason
-from sealflow.activities.models.providers import PROVIDERS
 from sealflow.flows.errors import SealflowError
 
 _SIGN_IN_FAULTS = ("RefreshError", "DefaultCredentialsError", "NoCredentialsError", "PartialCredentialsError")
@@ -32,13 +31,13 @@ def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
     if isinstance(error, faults.ContentFilterError) or getattr(error, "provider_error_code", "") == "content_filter":
         reason, summary = "model_refused", "refused to answer"
     elif isinstance(error, faults.ModelAuthenticationError) or status in (401, 403) or _is_refused_sign_in(error):
-        variables = () if endpoint.guarded else PROVIDERS[endpoint.provider].key_variables
+        variables = () if endpoint.guarded else endpoint.declaration.key_variables
         reason, summary = "model_bad_key", f"did not accept the key; check {' or '.join((*variables, 'its secret'))}"
     elif isinstance(error, faults.ModelQuotaExceededError):
         reason, summary = "model_no_quota", "has no quota left"
     elif isinstance(error, faults.ModelRateLimitError) or status == 429:
         reason, summary = "model_rate_limited", "is rate limited"
-    elif status == 424 and endpoint.provider == "bedrock":  # Its code for a model that fails while it replies.
+    elif status in endpoint.declaration.mid_reply_statuses:
         reason, summary, status = "model_unavailable", "failed in its reply", None
     elif _is_passing(error, status):
         reason, summary = "model_unavailable", "is unavailable"

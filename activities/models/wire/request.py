@@ -167,17 +167,16 @@ async def _image(context: NodeContext, url: str) -> ai.BinaryContent:
 
 def _settings(endpoint: Endpoint, prompt: Prompt) -> ModelSettings:
     given = {name: value for name, value in {**endpoint.parameters, **prompt.parameters}.items() if value is not None}
-    settings = {name: given.pop(name) for name in _COMMON_PARAMETERS & given.keys()}
-    if endpoint.provider in ("gemini", "vertex") and "top_k" in given:
-        settings["top_k"] = given.pop("top_k")
+    provider = endpoint.declaration
+    settings = {name: given.pop(name) for name in given.keys() & {*_COMMON_PARAMETERS, *provider.named_parameters}}
     if stop := given.pop("stop", None):
         settings["stop_sequences"] = [stop] if isinstance(stop, str) else stop
     if budget := given.pop("thinking_budget", None):
         settings = _with_thinking(endpoint, settings, budget)
-    if endpoint.provider != "bedrock":
+    if provider.takes_timeout:
         settings["timeout"] = endpoint.timeout_seconds
     if given:
-        settings["bedrock_additional_model_requests_fields" if endpoint.provider == "bedrock" else "extra_body"] = given
+        settings[provider.other_parameters] = given
     return cast(ModelSettings, settings)
 
 

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from sealflow.activities.masking import SHORTEST
 from sealflow.activities.models.endpoints import CONFIGURATION_NAME
-from sealflow.activities.models.providers import CLOUDS, PROVIDERS, split_name
+from sealflow.activities.models.providers import providers, split_name
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.flows.errors import Invalid, NotFound, Problem
 from sealflow.service.access.administration import administer
@@ -34,7 +34,7 @@ async def list_models(call: Call) -> Response:
         {"name": name} | (stored if call.caller.has("admin") else {field: stored[field] for field in public})
         for name, stored in found.items()
     ]
-    return reply({"models": models, "default": call.services.config.model or None, "providers": [*PROVIDERS]})
+    return reply({"models": models, "default": call.services.config.model or None, "providers": [*providers()]})
 
 
 @route("PUT", _PATH, "admin", body=Configuration)
@@ -52,7 +52,7 @@ async def save_model(call: Call) -> Response:
     provider = given.provider or prefix or (given.url and "compatible")
     if not provider:
         raise Invalid(Problem("MISSING_PROVIDER", "the model has no provider", f"write `provider:{model}`"))
-    if given.url and provider in CLOUDS:
+    if given.url and providers()[provider].uses_machine_identity:
         raise Invalid(Problem("INVALID_URL", f"a {provider} model takes no URL", "remove `url`"))
     stored: dict[str, Any] = given.model_dump(mode="json", exclude_defaults=True, exclude={"api_key"})
     stored |= {
