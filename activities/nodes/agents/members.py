@@ -1,6 +1,7 @@
 """One agent of a native node: its settings, its run, and the report of it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from pydantic import AliasChoices, Field
@@ -12,16 +13,12 @@ from sealflow.activities.model_messages import Said
 from sealflow.activities.models.costs.consumption import consumption
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.pacing import within
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.models.common import ChoosesModel, SystemPrompt, model_ref
 
-AGENT_NODE: dict[str, Any] = {
-    "group": "Agents",
-    "slow": True,
-    "is_service": True,
-    "primary": "content",
-    "version": 2,
-    "earlier_versions": (1,),
-}
+agent_node = partial(
+    node, group="Agents", slow=True, is_service=True, primary="content", version=2, earlier_versions=(1,)
+)
 Report = dict[str, Any]
 _OWN_FAULTS = ("model_", "agent_", "timeout")
 """How the reasons begin for which one agent fails, and its team may go on."""

@@ -1,5 +1,6 @@
 """The nodes that run one agent."""
 
+from functools import partial
 from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, Field, model_validator
@@ -8,17 +9,17 @@ from sealflow.activities.agents.toolkits import registered
 from sealflow.activities.models.costs.consumption import cost_meta
 from sealflow.activities.models.refusals import is_substantive
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import node
-from sealflow.activities.nodes.agents.members import AGENT_NODE, Member, agent_output, run_member
+from sealflow.activities.nodes.agents.members import Member, agent_node, agent_output, run_member
 from sealflow.activities.nodes.models.common import needed, text_in
 
-_DECLARATION: dict[str, Any] = AGENT_NODE | {
-    "tools": lambda settings: registered(settings.tools),
-    "assertions": {
+_single_agent_node = partial(
+    agent_node,
+    tools=lambda settings: registered(settings.tools),
+    assertions={
         "agent_returned_content": lambda output: bool(output["content"].strip()),
         "agent_substantive_output": is_substantive,
     },
-}
+)
 
 
 class Single(Member):
@@ -54,20 +55,20 @@ def _task(settings: Member, context: NodeContext) -> str:
     return needed(context.render(settings.task) or text_in(context.input, "message"), "task")
 
 
-@node("agent_single", **_DECLARATION)
+@_single_agent_node("agent_single")
 async def agent_single(settings: Single, context: NodeContext) -> dict[str, Any]:
     report = await run_member(context, "agent", settings, _task(settings, context), settings.total_budget)
     about = {"status": "completed", "agents": [report], "orchestration": "single"}
     return agent_output(context, report["content"], **about, _costMeta=cost_meta(context))
 
 
-@node("agent_spawn", **_DECLARATION)
+@_single_agent_node("agent_spawn")
 async def agent_spawn(settings: Spawn, context: NodeContext) -> dict[str, Any]:
     report = await run_member(context, "agent", settings, _task(settings, context), settings.cost_budget)
     about = {"agentId": report["agentId"], "agentType": settings.agent_type, "executionId": context.run_id}
     return agent_output(context, report["content"], **about, status="completed", tokenUsage=report["metrics"]["usage"])
 
 
-@node("a2a", **_DECLARATION)
+@_single_agent_node("a2a")
 async def agent_to_agent(settings: AgentToAgent, context: NodeContext) -> dict[str, Any]:
     return await agent_spawn(settings, context)

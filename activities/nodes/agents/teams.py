@@ -16,7 +16,7 @@ from sealflow.activities.models.refusals import is_substantive
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.pacing import in_parallel, within
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.nodes.agents.members import AGENT_NODE, Member, Report, agent_output, run_member
+from sealflow.activities.nodes.agents.members import Member, Report, agent_node, agent_output, run_member
 from sealflow.activities.nodes.models.common import needed, text_in
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
@@ -169,17 +169,17 @@ def _output(crew: _Crew, reports: list[Report], answer: str | None, aggregation:
     )
 
 
-def _declaration(shortest: int = 0) -> dict[str, Any]:
+def _team_node(name: str, shortest: int = 0) -> node:
     def tools(settings: Team) -> list[str]:
         return [tool for member in settings.agents for tool in registered(member.tools)]
 
     def substantive(output: dict[str, Any]) -> bool:
         return is_substantive(output) and len(output["content"]) > shortest
 
-    return AGENT_NODE | {"tools": tools, "assertions": {"multi_agent_substantive_output": substantive}}
+    return agent_node(name, tools=tools, assertions={"multi_agent_substantive_output": substantive})
 
 
-@node("agent_pool", **_declaration())
+@_team_node("agent_pool")
 async def agent_pool(settings: Pool, context: NodeContext) -> dict[str, Any]:
     crew = _Crew(context, settings)
     async with within(settings.timeout, "the agents"):
@@ -187,7 +187,7 @@ async def agent_pool(settings: Pool, context: NodeContext) -> dict[str, Any]:
     return _output(crew, reports, None, settings.aggregation, orchestration="parallel", strategy=settings.aggregation)
 
 
-@node("agent_supervisor", **_declaration())
+@_team_node("agent_supervisor")
 async def agent_supervisor(settings: Supervisor, context: NodeContext) -> dict[str, Any]:
     crew, goal = _Crew(context, settings), context.render(settings.supervisor_prompt)
     async with within(settings.timeout, "the agents"):
@@ -195,7 +195,7 @@ async def agent_supervisor(settings: Supervisor, context: NodeContext) -> dict[s
     return _output(crew, reports, answer, "merge", orchestration="supervisor")
 
 
-@node("multi_agent", **_declaration(_SHORTEST_DISCUSSION))
+@_team_node("multi_agent", _SHORTEST_DISCUSSION)
 async def multi_agent(settings: MultiAgent, context: NodeContext) -> dict[str, Any]:
     crew = _Crew(
         context, settings, context.render(settings.topic), text_in(context.input) if settings.shared_context else ""

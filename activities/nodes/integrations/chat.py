@@ -10,12 +10,11 @@ from pydantic import Field
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.integrations.common import (
-    INTEGRATION,
     asserting,
     fill_text,
+    integration_node,
     setting_or_server_side,
     status_in,
 )
@@ -84,7 +83,7 @@ def _without_broadcasts(text: str) -> str:
     return re.sub(r"@(?=everyone\b|here\b|channel\b)", "@\N{ZERO WIDTH SPACE}", text)
 
 
-@node("slack_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200)}, **INTEGRATION)
+@integration_node("slack_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200)})
 async def slack_message(settings: SlackMessage, context: NodeContext) -> dict[str, Any]:
     def render(member: str, template: str) -> str:
         return context.templates.render(template, str if _is_address(member) else _as_slack_text)
@@ -112,7 +111,7 @@ def _teams_status(reply: "Reply") -> "Reply":
     return replace(reply, status=int(refused[1]), reason="") if refused else reply
 
 
-@node("teams_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200, 202)}, **INTEGRATION)
+@integration_node("teams_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200, 202)})
 async def teams_message(settings: TeamsMessage, context: NodeContext) -> dict[str, Any]:
     def render(template: str) -> str:
         return context.templates.render(template, lambda text: _as_markdown_text(text).replace("<", "&lt;"))
@@ -149,7 +148,7 @@ def _as_discord_text(text: str) -> str:
     return _without_broadcasts(_as_markdown_text(text).replace("<", "\\<"))
 
 
-@node("discord_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200, 204)}, **INTEGRATION)
+@integration_node("discord_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200, 204)})
 async def discord_message(settings: DiscordMessage, context: NodeContext) -> dict[str, Any]:
     def render(member: str, template: str) -> str:
         is_markdown = member in ("content", "title", "description", "name", "value")

@@ -4,23 +4,21 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any, TypeVar
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.secrets import SecretNotSet
 from sealflow.flows.catalog import no_input
 from sealflow.flows.scheduler.state import Event
 from sealflow.settings.config import DEFAULT_TENANT
 
 T = TypeVar("T")
-INTEGRATION: dict[str, Any] = {
-    "group": "Integrations",
-    "is_service": True,
-    "acts_on": no_input,
-    "version": 2,
-    "earlier_versions": (1,),
-}
+integration_node = partial(
+    node, group="Integrations", is_service=True, acts_on=no_input, version=2, earlier_versions=(1,)
+)
 _SECRET_ENDINGS = ("_KEY", "_PASSWORD", "_TOKEN", "_WEBHOOK_URL")
 _SHORTEST_POLL, _LONGEST_POLL = 0.1, 10
 

@@ -10,9 +10,8 @@ from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import use_connection
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
-from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting, wait_until
+from sealflow.activities.nodes.integrations.common import asserting, integration_node, wait_until
 from sealflow.activities.nodes.integrations.manifests import (
     Manifest,
     fences,
@@ -128,11 +127,10 @@ class _Cluster:
         return {"namespace": ",".join(names), "applied": [], "events": [], "logs": {}, "status": "success"}
 
 
-@node(
+@integration_node(
     "k8s_sandbox_run",
     primary="status",
     assertions={"sandbox_run_succeeded": lambda output: output["status"] == "success"},
-    **INTEGRATION,
 )
 async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict[str, Any]:
     connection = await use_connection(context, settings.connection, HttpConnection)

@@ -5,6 +5,7 @@ import html
 import re
 import socket
 import ssl
+from functools import partial
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,9 +15,8 @@ from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.net.outbound import Guard
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_host
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
-from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting, one_line, server_side
+from sealflow.activities.nodes.integrations.common import asserting, integration_node, one_line, server_side
 from sealflow.flows.catalog import Settings
 from sealflow.flows.templates.rendering import parse
 from sealflow.flows.values import as_text
@@ -28,12 +28,9 @@ if TYPE_CHECKING:
 
 _SECONDS = 60
 _IMPLICIT_TLS_PORT = 465
-_DECLARED: dict[str, Any] = {
-    **INTEGRATION,
-    "primary": "messageId",
-    "at_most_once": True,
-    "assertions": {"sent_ok": lambda output: output["sent"]},
-}
+_mail_node = partial(
+    integration_node, primary="messageId", at_most_once=True, assertions={"sent_ok": lambda output: output["sent"]}
+)
 
 
 class OutlookEmail(Settings):
@@ -64,7 +61,7 @@ class _Account(NamedTuple):
     password: str
 
 
-@node("send_email", **_DECLARED)
+@_mail_node("send_email")
 async def send_email(settings: SendEmail, context: NodeContext) -> dict[str, Any]:
     require_values(context, smtpHost=settings.smtp_host, smtpUser=settings.smtp_user, **{"from": settings.sender})
     given = (settings.smtp_host, str(settings.smtp_port), settings.smtp_user, settings.smtp_password_ref)
@@ -73,7 +70,7 @@ async def send_email(settings: SendEmail, context: NodeContext) -> dict[str, Any
     return await _send(context, settings, account, _render_addresses(context, settings.sender) or account.user)
 
 
-@node("outlook_email", **_DECLARED)
+@_mail_node("outlook_email")
 async def outlook_email(settings: OutlookEmail, context: NodeContext) -> dict[str, Any]:
     held = await server_side(context, "OUTLOOK_USER", "OUTLOOK_PASSWORD", "OUTLOOK_SMTP_HOST", "OUTLOOK_SMTP_PORT")
     host, port = held.get("OUTLOOK_SMTP_HOST", "smtp.office365.com"), held.get("OUTLOOK_SMTP_PORT", "587")

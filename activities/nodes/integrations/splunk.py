@@ -8,9 +8,8 @@ from pydantic import Field, Json, model_validator
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
-from sealflow.activities.nodes.integrations.common import INTEGRATION, asserting, wait_until
+from sealflow.activities.nodes.integrations.common import asserting, integration_node, wait_until
 from sealflow.activities.tools.calling import call_at_most_once
 from sealflow.activities.tools.operators.calling import Service, call_method, fill_address
 from sealflow.activities.tools.operators.model import Method, Request, object_schema
@@ -173,11 +172,10 @@ async def _create(settings: SplunkSearch, context: NodeContext, service: Service
     return {"ok": dig(reply, ["text"]) == "Success", "eventId": identifiers[0] if identifiers else None}
 
 
-@node(
+@integration_node(
     "splunk_search",
     primary="events",
     assertions={"notable_create_success": lambda output: output.get("ok", True)},
-    **INTEGRATION,
 )
 async def splunk_search(settings: SplunkSearch, context: NodeContext) -> Any:
     url, token = fill_address(context, settings.host, "host"), context.render(settings.token)

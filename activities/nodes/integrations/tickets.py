@@ -10,12 +10,11 @@ from pydantic import Field
 from sealflow.activities.connections.authentication import basic_authorization
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.integrations.common import (
-    INTEGRATION,
     asserting,
     fill_text,
+    integration_node,
     one_line,
     server_side,
     setting_or_server_side,
@@ -61,7 +60,7 @@ def _as_document(text: str) -> dict[str, Any]:
     return {"type": "doc", "version": 1, "content": [{"type": "paragraph", "content": line} for line in lines]}
 
 
-@node("jira_issue", primary="key", at_most_once=True, assertions=_CREATED, **INTEGRATION)
+@integration_node("jira_issue", primary="key", at_most_once=True, assertions=_CREATED)
 async def jira_issue(settings: JiraIssue, context: NodeContext) -> Any:
     require_values(context, projectKey=settings.project_key, assignee=settings.assignee)
     held = await server_side(context, "JIRA_BASE_URL", "JIRA_EMAIL", "JIRA_API_TOKEN")
@@ -111,7 +110,7 @@ def _as_servicenow_text(text: str) -> str:
     return re.sub(r"(?i)^\s*javascript(?=:)|\[(?=code\])", "\\g<0>\N{ZERO WIDTH SPACE}", text)
 
 
-@node("servicenow_ticket", primary="number", at_most_once=True, assertions=_CREATED, **INTEGRATION)
+@integration_node("servicenow_ticket", primary="number", at_most_once=True, assertions=_CREATED)
 async def servicenow_ticket(settings: ServiceNowTicket, context: NodeContext) -> Any:
     names = ("INSTANCE_URL", "AUTH_TOKEN", "USERNAME", "PASSWORD")
     held = await server_side(context, *(f"SERVICENOW_{name}" for name in names))
@@ -173,7 +172,7 @@ def _alert(settings: PagerDutyIncident, context: NodeContext) -> dict[str, Any]:
     return {"payload": payload | {"custom_details": details}, **{name: text for name, text in client.items() if text}}
 
 
-@node("pagerduty_incident", primary="dedupKey", assertions={"status_202": status_in(202)}, **INTEGRATION)
+@integration_node("pagerduty_incident", primary="dedupKey", assertions={"status_202": status_in(202)})
 async def pagerduty_incident(settings: PagerDutyIncident, context: NodeContext) -> Any:
     require_values(context, routingKey=settings.routing_key, dedupKey=settings.dedup_key)
     routing_key = await setting_or_server_side(context, context.render(settings.routing_key), "PAGERDUTY_ROUTING_KEY")

@@ -15,10 +15,9 @@ from sealflow.activities.knowledge.sql.querying import SCHEMAS, Source, Statemen
 from sealflow.activities.model_messages import Message, Prompt, Said
 from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import Filled
-from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE
+from sealflow.activities.nodes.knowledge.ingesting import knowledge_node
 from sealflow.activities.nodes.models.common import ChoosesModel, model_ref, text_in
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.values import as_text
@@ -113,9 +112,7 @@ async def _answer(settings: DataSourceQuery, context: NodeContext, source: Sourc
     raise NodeError(f"the model wrote no usable SQL in {_TRIES} tries: {failure}", reason=failure.reason)
 
 
-@node(
-    "data_source_query", version=2, earlier_versions=(1,), aliases=("data_source",), primary="content", **KNOWLEDGE_NODE
-)
+@knowledge_node("data_source_query", version=2, earlier_versions=(1,), aliases=("data_source",), primary="content")
 async def data_source_query(settings: DataSourceQuery, context: NodeContext) -> dict[str, Any]:
     require_values(context, dataSourceId=settings.data_source_id)
     source = await use_connection(context, context.render(settings.data_source_id), Connection)

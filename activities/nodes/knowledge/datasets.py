@@ -21,10 +21,9 @@ from sealflow.activities.knowledge.documents.reading import read_table
 from sealflow.activities.knowledge.documents.tables import numbered
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import files_named, files_of
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import Filled
-from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE, Members, filled, filters_in
+from sealflow.activities.nodes.knowledge.ingesting import Members, filled, filters_in, knowledge_node
 from sealflow.activities.nodes.models.common import text_in
 from sealflow.flows.catalog import Settings
 
@@ -58,7 +57,7 @@ async def _table(settings: DatasetImport, context: NodeContext, dataset: Dataset
     return "records", digest_of(records), numbered(context.masked(records))
 
 
-@node("dataset_import", version=2, earlier_versions=(1,), primary="imported", **KNOWLEDGE_NODE)
+@knowledge_node("dataset_import", version=2, earlier_versions=(1,), primary="imported")
 async def dataset_import(settings: DatasetImport, context: NodeContext) -> dict[str, Any]:
     require_values(context, dataset=settings.dataset)
     collection = await datasets(context.host.services, context.host.record.tenant).get(context.render(settings.dataset))
@@ -98,13 +97,12 @@ def _found_something(output: dict[str, Any]) -> bool:
     return bool(output["results"]) or "operation" in output
 
 
-@node(
+@knowledge_node(
     "data_query",
     version=2,
     earlier_versions=(1,),
     primary="results",
     assertions={"non_empty_content": _found_something},
-    **KNOWLEDGE_NODE,
 )
 async def data_query(settings: DataQuery, context: NodeContext) -> dict[str, Any]:
     require_values(context, collection=settings.collection, ids=settings.ids)

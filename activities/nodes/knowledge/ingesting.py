@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -35,7 +36,7 @@ from sealflow.store.knowledge.collections import Collection
 from sealflow.store.knowledge.filters import conditions_in, indexed
 from sealflow.store.knowledge.sources import Chunk
 
-KNOWLEDGE_NODE: dict[str, Any] = {"group": "Knowledge", "slow": True, "is_service": True}
+knowledge_node = partial(node, group="Knowledge", slow=True, is_service=True)
 Members = Annotated[dict[str, Any] | str, Field(description="An object, or one as JSON text. It may hold templates.")]
 EmbeddingModel = Annotated[
     str, Field(description="`local`, or `provider:name`. By default `SEALFLOW_EMBEDDING_MODEL`.")
@@ -141,7 +142,7 @@ def _pair_chunks(pairs: Any, metadata: dict[str, Any]) -> list[Chunk]:
     return chunks
 
 
-@node("knowledge_ingest", version=2, earlier_versions=(1,), **KNOWLEDGE_NODE)
+@knowledge_node("knowledge_ingest", version=2, earlier_versions=(1,))
 async def knowledge_ingest(settings: KnowledgeIngest, context: NodeContext) -> dict[str, Any]:
     require_values(context, collection=settings.collection, source=settings.source)
     base = await base_to_fill(context, context.render(settings.collection), context.render(settings.model))
@@ -155,7 +156,7 @@ async def knowledge_ingest(settings: KnowledgeIngest, context: NodeContext) -> d
     return {"success": True, "chunksIngested": count, "collection": base.name, "sources": sources}
 
 
-@node("file_upload", version=2, earlier_versions=(1,), primary="chunkCount", **KNOWLEDGE_NODE)
+@knowledge_node("file_upload", version=2, earlier_versions=(1,), primary="chunkCount")
 async def file_upload(settings: FileUpload, context: NodeContext) -> dict[str, Any]:
     require_values(context, collection=settings.collection, fileName=settings.file_name)
     base = await base_to_fill(context, context.render(settings.collection), context.render(settings.model))
@@ -174,7 +175,7 @@ class Embedding(Settings):
     purpose: Literal["document", "query"] = Field("document", description="Some models embed the two differently.")
 
 
-@node("embedding", primary="vectors", **KNOWLEDGE_NODE)
+@knowledge_node("embedding", primary="vectors")
 async def embedding(settings: Embedding, context: NodeContext) -> dict[str, Any]:
     given = context.input.get("chunks", context.input) if isinstance(context.input, dict) else context.input
     texts = [text_in(item, "content", "text") for item in (given if isinstance(given, list) else [given])]
@@ -211,7 +212,7 @@ def _listed(context: NodeContext, name: str) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
-@node("vector_store", version=2, earlier_versions=(1,), primary="stored", **KNOWLEDGE_NODE)
+@knowledge_node("vector_store", version=2, earlier_versions=(1,), primary="stored")
 async def vector_store(settings: VectorStore, context: NodeContext) -> dict[str, Any]:
     require_values(context, collection=settings.collection)
     if settings.operation == "delete":

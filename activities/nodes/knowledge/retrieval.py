@@ -21,10 +21,9 @@ from sealflow.activities.models.embeddings import embed, embedding_model
 from sealflow.activities.models.windows import context_window
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import files_named, files_of
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import Filled
-from sealflow.activities.nodes.knowledge.ingesting import KNOWLEDGE_NODE, EmbeddingModel, Members, filters_in
+from sealflow.activities.nodes.knowledge.ingesting import EmbeddingModel, Members, filters_in, knowledge_node
 from sealflow.activities.nodes.text.multi_query import reworded
 from sealflow.activities.nodes.text.rerank import Method, relevance
 from sealflow.flows.catalog import Settings
@@ -72,7 +71,7 @@ class KnowledgeSearch(Settings):
     filters: Members = {}
 
 
-@node("knowledge_search", version=2, earlier_versions=(1,), primary="results", **KNOWLEDGE_NODE)
+@knowledge_node("knowledge_search", version=2, earlier_versions=(1,), primary="results")
 async def knowledge_search(settings: KnowledgeSearch, context: NodeContext) -> dict[str, Any]:
     query, filters = context.render(settings.query), filters_in(context, settings.filters)
     search = Search(query, settings.strategy, settings.top_k, filters)
@@ -87,7 +86,7 @@ class RagQuery(KnowledgeSearch):
     score_threshold: Score = 0.5
 
 
-@node("rag_query", version=2, earlier_versions=(1,), primary="results", **KNOWLEDGE_NODE)
+@knowledge_node("rag_query", version=2, earlier_versions=(1,), primary="results")
 async def rag_query(settings: RagQuery, context: NodeContext) -> dict[str, Any]:
     query, filters = context.render(settings.query), filters_in(context, settings.filters)
     bases, least = await _bases(context, settings.collection), settings.score_threshold
@@ -132,13 +131,12 @@ class KnowledgeRetrieval(ForPrompt):
     reranker: Method = "lexical"
 
 
-@node(
+@knowledge_node(
     "knowledge_retrieval",
     version=2,
     earlier_versions=(1,),
     aliases=("knowledge_base_retrieval",),
     primary="content",
-    **KNOWLEDGE_NODE,
 )
 async def knowledge_retrieval(settings: KnowledgeRetrieval, context: NodeContext) -> dict[str, Any]:
     query, bases = context.render(settings.query).strip(), await _bases(context, settings.collection)
@@ -171,7 +169,7 @@ class FileRetrieval(ForPrompt):
     encoding: str | None = Field(None, description="Of text that is not Unicode, such as `cp1252`.")
 
 
-@node("file_retrieval", primary="content", **KNOWLEDGE_NODE)
+@knowledge_node("file_retrieval", primary="content")
 async def file_retrieval(settings: FileRetrieval, context: NodeContext) -> dict[str, Any]:
     query, services = context.render(settings.query).strip(), context.host.services
     if not query:

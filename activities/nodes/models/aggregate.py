@@ -8,9 +8,8 @@ from sealflow.activities.model_messages import Prompt, Reply, Said, opening, tot
 from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.pacing import in_parallel
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import kind_of, operand
-from sealflow.activities.nodes.models.common import MODEL_NODE, MaxTokens, Prompted, Temperature, model_ref
+from sealflow.activities.nodes.models.common import MaxTokens, Prompted, Temperature, model_node, model_ref
 from sealflow.flows.templates.rendering import MISSING, Reference, dig, parse
 from sealflow.flows.values import as_text
 
@@ -34,7 +33,7 @@ def _render(context: NodeContext, template: str, own: dict[str, Any]) -> str:
     return "".join(part if isinstance(part, str) else as_text(value(part)) for part in parse(template))
 
 
-@node("aggregate", primary="output", **MODEL_NODE)
+@model_node("aggregate", primary="output")
 async def aggregate(settings: Aggregate, context: NodeContext) -> dict[str, Any]:
     written = settings.items
     items = operand(context, written) if isinstance(written, str) else context.templates.fill(written)

@@ -1,5 +1,6 @@
 """What the model nodes have in common."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field
@@ -8,6 +9,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Said
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
@@ -16,13 +18,7 @@ Temperature = Annotated[float, Field(ge=0, le=2)]
 MaxTokens = Annotated[int, Field(ge=1, description="A reply that reaches this limit fails as cut off.")]
 SystemPrompt = Annotated[str | None, Field(validation_alias=AliasChoices("systemPrompt", "system", "system_prompt"))]
 HistoryTurns = Annotated[int, Field(ge=0, le=20, description="How many earlier turns of the conversation it sees.")]
-MODEL_NODE: dict[str, Any] = {
-    "group": "Models",
-    "slow": True,
-    "is_service": True,
-    "version": 2,
-    "earlier_versions": (1,),
-}
+model_node = partial(node, group="Models", slow=True, is_service=True, version=2, earlier_versions=(1,))
 HAS_CONTENT = {"non_empty_content": lambda output: bool(output["content"].strip())}
 _ROLES = {"system": "system", "developer": "system", "assistant": "assistant", "agent": "assistant"}
 

@@ -11,15 +11,14 @@ from sealflow.activities.models.refusals import is_substantive
 from sealflow.activities.models.structured import with_instruction
 from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.models.common import (
     HAS_CONTENT,
-    MODEL_NODE,
     ChoosesModel,
     MaxTokens,
     Prompted,
     SystemPrompt,
     Temperature,
+    model_node,
     model_ref,
     needed,
     said,
@@ -94,7 +93,7 @@ def _without_preamble(text: str) -> str:
     return text[start:] or text
 
 
-@node("llm_completion", primary="content", assertions=HAS_CONTENT, **MODEL_NODE)
+@model_node("llm_completion", primary="content", assertions=HAS_CONTENT)
 async def llm_completion(settings: Completion, context: NodeContext) -> dict[str, Any]:
     given = said(context.input.get("messages")) if isinstance(context.input, dict) else []
     messages = given or _messages(settings, context, add_input=True)
@@ -105,12 +104,11 @@ async def llm_completion(settings: Completion, context: NodeContext) -> dict[str
     return _output(reply, content=_without_preamble(reply.content), _costMeta=cost_meta(context))
 
 
-@node(
+@model_node(
     "openagentic_chat",
     aliases=("openagentic_llm",),
     primary="content",
     assertions=HAS_CONTENT | {"agent_substantive_output": is_substantive},
-    **MODEL_NODE,
 )
 async def chat(settings: Chat, context: NodeContext) -> dict[str, Any]:
     parameters = _sampling(settings) | {
@@ -122,7 +120,7 @@ async def chat(settings: Chat, context: NodeContext) -> dict[str, Any]:
     )
 
 
-@node("reasoning", primary="content", assertions=HAS_CONTENT, **MODEL_NODE)
+@model_node("reasoning", primary="content", assertions=HAS_CONTENT)
 async def reasoning(settings: Reasoning, context: NodeContext) -> dict[str, Any]:
     parameters = {"max_tokens": settings.max_tokens, "thinking_budget": settings.thinking_budget}
     reply = await _ask(settings, context, Prompt(_messages(settings, context), parameters=parameters))
@@ -130,7 +128,7 @@ async def reasoning(settings: Reasoning, context: NodeContext) -> dict[str, Any]
 
 
 def _declare_hosted(name: str, provider: str, shown_as: str) -> None:
-    @node(name, primary="content", assertions=HAS_CONTENT, **MODEL_NODE)
+    @model_node(name, primary="content", assertions=HAS_CONTENT)
     async def hosted(settings: Hosted, context: NodeContext) -> dict[str, Any]:
         prompt = Prompt(_messages(settings, context), parameters=_sampling(settings))
         return _output(await _ask(settings, context, prompt, provider), provider=shown_as)

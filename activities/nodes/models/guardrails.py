@@ -7,8 +7,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Prompt, Said
 from sealflow.activities.models.structured import Shape, ask_for
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import node
-from sealflow.activities.nodes.models.common import MODEL_NODE, ChoosesModel, model_ref, text_in
+from sealflow.activities.nodes.models.common import ChoosesModel, model_node, model_ref, text_in
 
 Check = Literal["pii", "toxicity", "injection"]
 _MEANINGS: dict[Check, str] = {
@@ -74,7 +73,7 @@ async def _judge(settings: Guardrails, context: NodeContext, text: str) -> list[
     return [check for check in verdicts if found[check]]
 
 
-@node("guardrails", primary="passed", **MODEL_NODE)
+@model_node("guardrails", primary="passed")
 async def guardrails(settings: Guardrails, context: NodeContext) -> dict[str, Any]:
     text = text_in(context.input, "content", "text", "output")
     findings = [

@@ -13,7 +13,7 @@ from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
-from sealflow.activities.nodes.models.common import MODEL_NODE, history, model_ref, needed, said, text_in
+from sealflow.activities.nodes.models.common import history, model_node, model_ref, needed, said, text_in
 from sealflow.flows.catalog import Settings
 from sealflow.store.access.visibility import Visibility
 from sealflow.store.node_state.memories import Memories
@@ -53,7 +53,7 @@ def _best_first(entries: list[dict[str, Any]], query: str) -> list[dict[str, Any
     return sorted(scored, key=lambda entry: -entry["score"])
 
 
-@node("conversation_memory", **MODEL_NODE)
+@model_node("conversation_memory")
 async def conversation_memory(settings: ConversationMemory, context: NodeContext) -> dict[str, Any]:
     run, memories = context.host.record, _memories(context)
     name = needed(render_required(context, "memoryId", settings.memory_id), "memoryId")

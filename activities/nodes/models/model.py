@@ -9,17 +9,16 @@ from sealflow.activities.knowledge.documents.reading import read_document, whole
 from sealflow.activities.model_messages import Said, total_usage
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import data_url, file_for, files_named, files_of, flattened
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.models.common import (
     HAS_CONTENT,
-    MODEL_NODE,
     ChoosesModel,
     HistoryTurns,
     MaxTokens,
     SystemPrompt,
     Temperature,
     history,
+    model_node,
     model_ref,
     needed,
     text_in,
@@ -66,9 +65,7 @@ async def _message(settings: Model, context: NodeContext) -> Said:
     return Said("user", text, images)
 
 
-@node(
-    "model", primary="content", assertions=HAS_CONTENT, tools=lambda settings: registered(settings.tools), **MODEL_NODE
-)
+@model_node("model", primary="content", assertions=HAS_CONTENT, tools=lambda settings: registered(settings.tools))
 async def model(settings: Model, context: NodeContext) -> dict[str, Any]:
     agent = Agent(
         model_ref(context, settings.model),

@@ -11,15 +11,14 @@ from sealflow.activities.model_messages import Message, Prompt, Reply, Said
 from sealflow.activities.models.structured import Shape, Unfit
 from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.context import NodeContext, Routed
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.models.common import (
-    MODEL_NODE,
     ChoosesModel,
     HistoryTurns,
     SystemPrompt,
     Temperature,
     history,
+    model_node,
     model_ref,
     needed,
     text_in,
@@ -110,7 +109,7 @@ async def _choose(settings: _Chooses, context: NodeContext, messages: list[Messa
     return _Choice(settings.named(str(answer["route"])), str(answer.get("reasoning") or ""), reply)
 
 
-@node("llm_router", primary="route", ports=(), branches=Router.assign, **MODEL_NODE)
+@model_node("llm_router", primary="route", ports=(), branches=Router.assign)
 async def llm_router(settings: Router, context: NodeContext) -> Routed:
     prompt = render_required(context, "prompt", settings.prompt)
     name, reasoning, reply = await _choose(settings, context, [Said("user", prompt)])
@@ -122,13 +121,12 @@ async def llm_router(settings: Router, context: NodeContext) -> Routed:
     return Routed(chosen | {"model": reply.model, "usage": reply.usage, "rawResponse": reply.content}, route)
 
 
-@node(
+@model_node(
     "intent_recognition",
     primary="intent",
     ports=(_OTHER,),
     forwards=True,
     branches=IntentRecognition.assign,
-    **MODEL_NODE,
 )
 async def intent_recognition(settings: IntentRecognition, context: NodeContext) -> Routed:
     query = render_required(context, "query", settings.query)

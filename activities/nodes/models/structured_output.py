@@ -5,13 +5,12 @@ from pydantic import Field, field_validator
 from sealflow.activities.model_messages import Prompt, Said, opening, total_usage
 from sealflow.activities.models.structured import Shape, ask_for
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.models.common import (
-    MODEL_NODE,
     ChoosesModel,
     MaxTokens,
     SystemPrompt,
     Temperature,
+    model_node,
     model_ref,
     needed,
     text_in,
@@ -42,7 +41,7 @@ class StructuredOutput(ChoosesModel):
         return schema
 
 
-@node("structured_output", primary="output", literal=("schema",), **MODEL_NODE)
+@model_node("structured_output", primary="output", literal=("schema",))
 async def structured_output(settings: StructuredOutput, context: NodeContext) -> dict[str, Any]:
     assert isinstance(settings.wanted, dict)
     text = needed(context.render(settings.prompt) or text_in(context.input, "content", "prompt"), "prompt")
