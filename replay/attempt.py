@@ -18,6 +18,7 @@ from sealflow.activities.node_api.context import NodeContext, Parked
 from sealflow.activities.node_api.repeats import is_effect
 from sealflow.activities.services import Resources
 from sealflow.flows.limits import Limits
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event, Unit
 from sealflow.flows.scheduler.waits import REQUESTS
@@ -47,20 +48,23 @@ def reason_of(event: Event) -> str | None:
     """The code of a failure. Semantics 1 recorded these two only in its wording, which is now fixed for good."""
     reason: str | None = event.get("reason") or event.get("errorReason")
     if reason is None and "(SEALFLOW_MAX_" in str(event.get("error")):
-        return "limit"
+        return Reason.LIMIT
     if reason is None and event["type"] == "node_retry" and "timed out" in str(event.get("error")):
-        return "timeout"
+        return Reason.TIMEOUT
     return reason
 
 
 def disagreement(expected: Event, found: Event, names: Iterable[str] | None = None) -> str | None:
     """How two events differ. Failures are compared by their codes, where the record has one, and not by their words."""
     worded = ("error", *(name for name in ("reason", "errorReason") if found.get(name) is None))
+    if "details" not in found and expected.get("type") == "node_error":
+        # Under semantics 1 a failure's details were fields of the event itself.
+        expected = {name: value for name, value in expected.items() if name != "details"} | expected.get("details", {})
     return difference(expected, found, [name for name in names or expected | found if name not in worded])
 
 
 def _is_time_out(event: Event) -> bool:
-    return reason_of(event) == "timeout"
+    return reason_of(event) == Reason.TIMEOUT
 
 
 class ReplayHost(OfflineHost):

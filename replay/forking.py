@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -13,10 +13,12 @@ from sealflow.activities.registry import Registry
 from sealflow.activities.tools.sign_off import SIGN_OFF_UNIT
 from sealflow.flows.errors import Conflict, Invalid, Problem, did_you_mean
 from sealflow.flows.model import FUSED, Flow, Node
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.effects import Effect
+from sealflow.flows.scheduler.events import AnyEvent
 from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS, course, scope_digest
 from sealflow.flows.scheduler.run_state import RunState
-from sealflow.flows.scheduler.state import Activation, Event, Opening, Scope, Unit
+from sealflow.flows.scheduler.state import Activation, Event, Scope, Unit
 from sealflow.tracing.comparison import NODE_RESULTS
 from sealflow.tracing.lineage import Lineage
 
@@ -69,7 +71,7 @@ class ForkPlan:
             state.apply(event)
         self._events.append((event, ended))
 
-    def inherited(self, parent: Flow, flow: Flow, first_seq: int, *, new_input: bool) -> list[Opening]:
+    def inherited(self, parent: Flow, flow: Flow, first_seq: int, *, new_input: bool) -> list[AnyEvent]:
         before, after = definitions(parent), definitions(flow)
         if self._from_node not in after:
             fix = did_you_mean(self._from_node, after, "name a node by its id")
@@ -78,7 +80,7 @@ class ForkPlan:
         plan = self._plan(changed, is_edited=flow.digest != parent.digest, new_input=new_input)
         # Each is taken to derive from all before it, so that a redaction which hides one leaves no later copy.
         return [
-            Opening(kind, public | {"inputs": [0, seq - 1]}, private)
+            cast(AnyEvent, {"type": kind, **public, "inputs": [0, seq - 1], **private})
             for seq, (kind, public, private) in enumerate(plan, first_seq)
         ]
 
@@ -166,7 +168,7 @@ class _Effects:
             site = self._state.effects.site_of(activation, None) if once else None
             own = Effect(activation.node.id, ended.digest, [self._state.start["nonce"], *activation.place_in_run, ""])
             own.site, own.result = site, event if site and not failed else None
-            own.bar = "outcome_unknown" if site and event.get("reason") == "outcome_unknown" else None
+            own.bar = "outcome_unknown" if site and event.get("reason") == Reason.OUTCOME_UNKNOWN else None
         for key, effect in [("", own), *activation.calls.items()]:
             if effect is None:
                 continue

@@ -10,6 +10,7 @@ from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.placeholders import coincidence_in
+from sealflow.flows.scheduler.event_fields import Parts
 from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.validation import check_structure
@@ -65,16 +66,8 @@ class OfflineHost:
     def services(self) -> NoReturn:
         raise Interrupt(NotChecked("a node type that is declared pure asked for the store or a secret"))
 
-    def append(
-        self,
-        kind: str,
-        public: dict[str, Any],
-        private: dict[str, Any] | None = None,
-        *,
-        author: NodeContext | None = None,
-        **_for_the_store: Any,
-    ) -> Event:
-        return self.take({**public, **(private or {}), "type": kind}, author)
+    def append_parts(self, parts: Parts, *, author: NodeContext | None = None, **_for_the_store: Any) -> Event:
+        return self.take({**parts.public, **parts.private, "type": parts.kind}, author)
 
     def wording(self, error: NodeError) -> str:
         return str(error)

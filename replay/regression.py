@@ -7,7 +7,7 @@ as its recorded answer no longer shows what would happen.
 
 import heapq
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sealflow.activities.engine.executor import attempt
 from sealflow.activities.node_api.context import NodeContext
@@ -136,31 +136,29 @@ class _Regression(OfflineHost):
         state.flows[flow.digest] = flow
         given = accept_input(flow, self._start["input"])
         start = self._start | {"semantics": SEMANTICS, "flowDigest": flow.digest, "input": given}
-        self.append("execution_start", start)
+        self.take(start)
         started: list[tuple[int, int, Activation]] = []
         while not state.ending:
             self.limits.check("node_executions", state.executions, "the number of node executions in the run")
             for path, node_id in list(progress.skips):
-                self.append("node_skipped", {"nodeId": node_id, "path": path})
+                self.take({"type": "node_skipped", "nodeId": node_id, "path": path})
             for activation in [activation for nodes in progress.ready.values() for activation in nodes]:
                 # Nodes end in the record's order, which is what decided its races.
                 heapq.heappush(started, (self._claim(activation), state.count, activation))
             if started:
                 await self._attempt(heapq.heappop(started)[-1])
             elif unit := state.waits.next_timer():
-                self.append(
-                    "wait_end", _address(unit.activation) | {"unit": unit.key, "timestamp": unit.opened["wakeAt"]}
-                )
+                self._tell(unit.activation, "wait_end", {"unit": unit.key, "timestamp": unit.opened["wakeAt"]})
             elif ending := state.due_ending():
-                self.append(*ending)
+                self.take(dict(ending))
             else:
                 return
 
     def _claim(self, activation: Activation) -> int:
         found = self._record.get(_place(activation))
         earlier = (found and found.activation.started) or {}
-        chance = {name: earlier[name] for name in ("timestamp", "salt") if name in earlier}
-        self.append("node_resume" if activation.started else "node_start", _address(activation) | chance)
+        chance: Event = {name: earlier[name] for name in ("timestamp", "salt") if name in earlier}
+        self._tell(activation, "node_resume" if activation.started else "node_start", chance)
         return found.result["seq"] if found else -1
 
     async def _attempt(self, activation: Activation) -> None:
@@ -173,7 +171,7 @@ class _Regression(OfflineHost):
         elif found is None or found.request is None:
             cause = "it is an effect, and the record has no answer for it"
             self.departures.append(Divergence(place, cause, (None, None)))
-            self.append("node_error", _address(activation), {"error": cause})
+            self._tell(activation, "node_error", {"error": cause})
         else:
             wording = "it was called with {}, and would now be with {}"
             if change := difference(found.request, self._request(activation), None, wording):
@@ -184,15 +182,14 @@ class _Regression(OfflineHost):
                 for name in (*INHERITED_FIELDS, "branch", "reason", "repeatable")
                 if name in found.result
             }
-            self.append(found.result["type"], _address(activation), answer)
+            self._tell(activation, found.result["type"], answer)
 
-    def take(self, event: Event, author: NodeContext | None) -> Event:
+    def _tell(self, activation: Activation, kind: str, fields: Event) -> None:
+        self.take({"nodeId": activation.node.id, "path": activation.scope.path, **fields, "type": kind})
+
+    def take(self, event: Event, author: NodeContext | None = None) -> Event:
         heading = {"executionId": self._start["executionId"], "timestamp": timestamp(), "salt": new_salt()}
         event = heading | event | {"seq": self.state.count}
         self.state.apply(event)
         self.events.append(event)
         return event
-
-
-def _address(activation: Activation) -> dict[str, Any]:
-    return {"nodeId": activation.node.id, "path": activation.scope.path}

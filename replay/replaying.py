@@ -19,6 +19,8 @@ from sealflow.flows.errors import TooLarge
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow, Node
 from sealflow.flows.placeholders import coincidence_in
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.event_fields import split
 from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event, Phase, Unit
 from sealflow.flows.values import decode, encode
@@ -186,7 +188,7 @@ class _Replay:
         if activation.phase is not Phase.RUNNING:
             raise InvalidTransition(f"node '{activation.node.id}' is not running")
         claim = self._claims.pop(activation, None)
-        if event.get("reason") == "outcome_unknown" and is_at_most_once(activation.node, self._registry):
+        if event.get("reason") == Reason.OUTCOME_UNKNOWN and is_at_most_once(activation.node, self._registry):
             around = activation.units_around()
             self._unknown.update({(unit.activation, activation.node.id): (unit, event["seq"]) for unit in around})
         inherited = self.state.inheritance.find(activation) if self.state.inheritance else None
@@ -267,7 +269,7 @@ class _Replay:
         elif self.rehearsal.is_matter_of_speed(activation, found):
             _check_policy(activation, found)
             self.rehearsal.excuse_timing(activation, found)
-        elif "limit" in (reason_of(expected), reason_of(found)):
+        elif Reason.LIMIT in (reason_of(expected), reason_of(found)):
             raise NotChecked(f"event {found['seq']} depends on a limit; set it as it was for the run: {cause}")
         else:
             raise Diverged(found["seq"], f"differs at node '{found['nodeId']}': {cause}")
@@ -289,13 +291,13 @@ class _Replay:
     def _check_ending(self, event: Event, hidden: bool) -> None:
         if (due := self.state.due_ending()) is None:
             return  # The scheduler refuses it, and says why.
-        kind, public, private = due
-        too_large = (event["type"], event.get("reason")) == ("execution_error", "limit") and "inputs" not in event
+        kind, public, private = split(due)
+        too_large = (event["type"], event.get("reason")) == ("execution_error", Reason.LIMIT) and "inputs" not in event
         if not (too_large and (hidden or len(encode(private)) > MAX_LINE_BYTES // 2)):
             expected = {"type": kind, **public, **private}
             # The scheduler words one failure itself, and a release may word that otherwise.
             failures = self.state.progress.root.failures
-            is_own = failures and failures[0].reason == "no_end" and not self.state.stopping
+            is_own = failures and failures[0].reason == Reason.NO_END and not self.state.stopping
             self._compare(expected, event, public if hidden or is_own else None)
 
     def _compare(self, expected: Event, found: Event, names: Iterable[str] | None) -> None:
@@ -319,11 +321,11 @@ def _is_recomputed(node: Node, registry: Registry) -> bool:
 def _was_interrupted(activation: Activation, event: Event, registry: Registry) -> bool:
     """Whether the attempt ended for a reason that lies outside the node, and that the run's state allows."""
     match event["type"], event.get("reason"):
-        case "node_retry", "worker_lost":
+        case "node_retry", Reason.WORKER_LOST:
             return True
-        case "node_error", "stopped":
+        case "node_error", Reason.STOPPED:
             return activation.scope.halted
-        case "node_error", "outcome_unknown":
+        case "node_error", Reason.OUTCOME_UNKNOWN:
             return activation.scope.halted or not may_repeat(activation, registry)
     return False
 
@@ -331,7 +333,7 @@ def _was_interrupted(activation: Activation, event: Event, registry: Registry) -
 def _check_policy(activation: Activation, event: Event) -> None:
     """What can be said of a result that is taken as recorded."""
     retry, fallback = activation.node.policy.retry, activation.node.policy.fallback
-    retried = event["type"] == "node_retry" and event.get("reason") != "worker_lost"
+    retried = event["type"] == "node_retry" and event.get("reason") != Reason.WORKER_LOST
     if retried and activation.failures - activation.failures_before >= (retry.max_retries if retry else 0):
         raise InvalidTransition(f"the policy of node '{activation.node.id}' has no retry left")
     if event["type"] == "node_fallback" and not (fallback and fallback.continues):

@@ -1,4 +1,4 @@
-"""Writes the reference pages that derive from the code: node types, commands, routes and settings."""
+"""Writes the reference pages that derive from the code: node types, events, commands, routes and settings."""
 
 import argparse
 import inspect
@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import msgspec
+from event_reference import event_tables
 
 from sealflow.cli.main import build_parser
 from sealflow.flows.limits import Limits
@@ -74,6 +75,7 @@ def pages():
     nodes = subprocess.run([sys.executable, "-m", "sealflow", "nodes", "--markdown"], capture_output=True, check=True)
     return {
         "nodes.md": nodes.stdout.decode().rstrip("\n") + "\n",
+        "events.md": with_table("events.md", "## Types", event_tables()),
         "cli.md": with_table("cli.md", "## Commands", command_table()),
         "http-api.md": with_table("http-api.md", "## Routes", route_table()),
         "settings.md": with_table("settings.md", "## Variables", settings_tables()),

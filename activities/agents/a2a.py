@@ -17,6 +17,7 @@ from sealflow.activities.net.retrying import send_retrying
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.catalog import Settings
 from sealflow.flows.request_retries import RetryPolicy
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import dig
 from sealflow.flows.values import as_text
 
@@ -76,7 +77,7 @@ async def _await_task(context: NodeContext, key: str, remote: Remote, task: dict
         await context.sleep(f"{key} pause {number}", remote.poll_seconds)
         task = await context.call(f"{key} poll {number}", poll, name="a2a")
     if task["state"] in _BUSY:
-        raise NodeError(f"the remote agent had not finished after {remote.seconds:g} s", reason="timeout")
+        raise NodeError(f"the remote agent had not finished after {remote.seconds:g} s", reason=Reason.TIMEOUT)
     return task
 
 

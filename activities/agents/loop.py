@@ -20,6 +20,7 @@ from sealflow.activities.models.structured import NoJson, Shape, Unfit, repair_r
 from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.tools.calling import BoundTool, call_as_unit
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import as_text, decode
 
 _REPAIRS = 2
@@ -73,7 +74,7 @@ class Answer(NamedTuple):
 class OutOfTurns(NodeError):
     def __init__(self, turns: int) -> None:
         message = f"the agent had no answer after {turns} turns: raise its limit of turns"
-        super().__init__(message, permanent=True, reason="agent_turn_limit")
+        super().__init__(message, permanent=True, reason=Reason.AGENT_TURN_LIMIT)
 
 
 def tool_actions(context: NodeContext, tools: Sequence[BoundTool]) -> list[Action]:
@@ -163,7 +164,7 @@ def _check_budgets(context: NodeContext, turn: str, budgets: Sequence[Budget]) -
     for budget in budgets:
         if (dollars := spent(context, budget.prefix)) >= budget.dollars:
             message = f"the agent has spent ${dollars:.4f} of a budget of ${budget.dollars:.4f}: raise its budget"
-            raise NodeError(message, permanent=True, reason="agent_cost_limit")
+            raise NodeError(message, permanent=True, reason=Reason.AGENT_COST_LIMIT)
 
 
 async def _perform(key: str, call: Part, actions: dict[str, Action]) -> tuple[ToolResult, Handoff | None]:

@@ -20,6 +20,7 @@ from sealflow.activities.net.outbound import Guard
 from sealflow.activities.net.tls import Trust, unchecked_context
 from sealflow.activities.node_api.current import check_host
 from sealflow.activities.services import Resources
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
 from sealflow.supervision.tasks import spawn
 
@@ -139,7 +140,7 @@ async def database_session(resources: Resources, tenant: str, connection: Databa
             if isinstance(error, module.Error):
                 permanent = isinstance(error, module.ProgrammingError | module.DataError)
                 # A connection that breaks says nothing of whether the statement was committed.
-                reason = "no_reply" if isinstance(error, module.OperationalError | module.InterfaceError) else None
+                reason = Reason.NO_REPLY if isinstance(error, module.OperationalError | module.InterfaceError) else None
                 raise NodeError(f"the database refused: {error}", permanent=permanent, reason=reason) from None
             raise
         pool.idle.append((time.monotonic(), session))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from sealflow.activities.engine.folding import Folded
@@ -17,8 +17,8 @@ from sealflow.activities.registry import Registry
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.events import AnyEvent, ExecutionStart
 from sealflow.flows.scheduler.run_state import SEMANTICS
-from sealflow.flows.scheduler.state import Opening
 from sealflow.store.db.database import Write
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
@@ -65,19 +65,26 @@ class Engine:
         self,
         record: RunRecord,
         flow: Flow,
-        private: dict[str, Any],
+        facts: ExecutionStart,
         writes: Sequence[Write],
-        openings: Sequence[Opening] = (),
+        openings: Sequence[AnyEvent] = (),
     ) -> LiveRun:
         """Commit `execution_start`. Raises Duplicate if the run's id is taken."""
         run = self._live(record, Folded(self.services, record))
         run.state.flows[flow.digest] = flow
-        private = {**private, "nonce": secrets.token_hex(16), "code": _code_digests(flow, self.services.registry)}
-        public = {"semantics": SEMANTICS, "release": _RELEASE, "flowDigest": flow.digest}
-        start = run.append("execution_start", public, private)
+        start = run.append(
+            {
+                **facts,
+                "semantics": SEMANTICS,
+                "release": _RELEASE,
+                "flowDigest": flow.digest,
+                "nonce": secrets.token_hex(16),
+                "code": _code_digests(flow, self.services.registry),
+            }
+        )
         record.started_at = record.due_at = start["timestamp"]
         for opening in openings:
-            run.append(*opening)
+            run.append(opening)
         if run.state.queued:
             record.due_at = run.state.deadline
         await run.begin(writes)
@@ -220,7 +227,7 @@ class Engine:
             if (digest := run.registry.digest(name)) not in (None, before)
         }
         if changed and not state.ending:
-            run.append("code_changed", {}, {"code": changed})
+            run.append({"type": "code_changed", "code": changed})
 
     async def _report(self, run: LiveRun) -> Frontier:
         while True:

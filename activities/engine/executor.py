@@ -3,7 +3,7 @@
 import asyncio
 import time
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from sealflow.activities.engine.recovery import (
     FALLBACK_UNIT,
@@ -23,6 +23,8 @@ from sealflow.activities.node_api.repeats import arguments_digest, barred, is_at
 from sealflow.activities.registry import Registry
 from sealflow.flows.catalog import NodeType
 from sealflow.flows.errors import Problem
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.events import NodeComplete, NodeFailed, NodeResult, NodeResume, NodeStart
 from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event
@@ -36,16 +38,16 @@ _MOST_LOST_ATTEMPTS = 25
 """A node that takes its worker down every time must not do so for ever."""
 
 
-def opening_of(
-    state: RunState, activation: Activation, registry: Registry
-) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """The further public and private fields of a `node_start`, by which a repeat of the node is recognised."""
-    once = is_at_most_once(activation.node, registry)
-    if not (once or state.inheritance or (activation.scope.rounds and is_effect(activation.node, registry))):
-        return {}, None
-    return {"atMostOnce": True} if once else {}, {
-        "argumentsDigest": arguments_digest(activation, state.start, registry)
-    }
+def claim_of(state: RunState, activation: Activation, worker: str, registry: Registry) -> NodeStart | NodeResume:
+    if activation.started:
+        return {"type": "node_resume", "worker": worker, "attempt": activation.attempt}
+    event: NodeStart = {"type": "node_start", "worker": worker, "inputs": activation.sources()}
+    if once := is_at_most_once(activation.node, registry):
+        event["atMostOnce"] = True
+    if once or state.inheritance or (activation.scope.rounds and is_effect(activation.node, registry)):
+        # By this a repeat of the node is recognised.
+        event["argumentsDigest"] = arguments_digest(activation, state.start, registry)
+    return event
 
 
 def may_repeat(activation: Activation, registry: Registry) -> bool:
@@ -88,7 +90,7 @@ async def compute(context: NodeContext) -> Routed:
         routed = Routed(output, routed.branch)
     if node.sensitive and context.masker:
         for path in context.masker.declare(routed.output, node.sensitive):
-            context.emit("node_warning", {"message": f"its output has nothing at the sensitive path '{path}'"})
+            context.warn(f"its output has nothing at the sensitive path '{path}'")
     _check_output(kind, routed.output)
     return routed
 
@@ -100,7 +102,7 @@ def _check_output(kind: NodeType, output: Any) -> None:
     for name, holds in kind.assertions.items():
         if not holds(output):
             message = f"its output failed the assertion '{name}'{said}"
-            raise NodeError(message, reason="output_failed_assertion", failedAssertion=name)
+            raise NodeError(message, reason=Reason.OUTPUT_FAILED_ASSERTION, failedAssertion=name)
     failed = reported or fields.get("isError") is True or fields.get("status") in _FAILED_STATUSES
     if failed and kind.is_service:
         raise NodeError(f"its output reports a failure{said or ': ' + as_text(output)}")
@@ -126,7 +128,7 @@ async def _within(timeout_ms: float, kind: NodeType, context: NodeContext) -> An
     except TimeoutError:
         if not limit.expired():
             raise
-    raise NodeError(f"it timed out after {timeout_ms:g} ms", reason="timeout")
+    raise NodeError(f"it timed out after {timeout_ms:g} ms", reason=Reason.TIMEOUT)
 
 
 async def attempt(context: NodeContext) -> None:
@@ -151,7 +153,7 @@ async def attempt(context: NodeContext) -> None:
         elif (error := await _complete(context)) is not None:
             await recover(context, error)
     except Parked as parked:
-        context.emit("node_waiting", units=list(parked.units))
+        context.emit({"type": "node_waiting", "units": list(parked.units)})
 
 
 async def _complete(context: NodeContext) -> BaseException | None:
@@ -161,15 +163,17 @@ async def _complete(context: NodeContext) -> BaseException | None:
     try:
         if bypass := activation.node.bypass:
             output = context.input if bypass.reason == "disabled" else bypass.output
-            context.emit("node_complete", {"output": output}, skipped=True, reason=bypass.reason)
+            context.emit({"type": "node_complete", "skipped": True, "reason": Reason(bypass.reason), "output": output})
             return None
         output, branch = await compute(context)
         if activation.node.policy.breaker:
             context.writes.append(circuit_of(context).close)
-        public: dict[str, Any] = {} if branch is None else {"branch": branch}
-        public["attempts"] = activation.attempt
-        public["executionTimeMs"] = round((time.perf_counter() - began) * 1000)
-        context.emit("node_complete", {"output": output}, writes=context.writes, **public)
+        event: NodeComplete = {"type": "node_complete", "output": output}
+        if branch is not None:
+            event["branch"] = branch
+        event["attempts"] = activation.attempt
+        event["executionTimeMs"] = round((time.perf_counter() - began) * 1000)
+        context.emit(event, writes=context.writes)
     except asyncio.CancelledError as error:
         task = asyncio.current_task()
         if task and task.cancelling():
@@ -181,11 +185,9 @@ async def _complete(context: NodeContext) -> BaseException | None:
 
 
 def _record_inherited(context: NodeContext, inherited: Event) -> None:
-    branch = {"branch": inherited["branch"]} if "branch" in inherited else {}
-    private = {name: inherited[name] for name in INHERITED_FIELDS if name in inherited}
-    context.emit(
-        inherited.get("ended") or inherited["type"], private, inherited=True, inputs=[inherited["seq"]], **branch
-    )
+    copied = {name: inherited[name] for name in ("branch", *INHERITED_FIELDS) if name in inherited}
+    kind = inherited.get("ended") or inherited["type"]
+    context.emit(cast(NodeResult, {"type": kind, "inherited": True, "inputs": [inherited["seq"]], **copied}))
 
 
 def record_stop(context: NodeContext, *, in_flight: bool) -> None:
@@ -193,12 +195,14 @@ def record_stop(context: NodeContext, *, in_flight: bool) -> None:
     if wait_for_scopes(context):
         return
     activation = context.activation
-    error = "it was stopped before it finished"
-    public: dict[str, Any] = {"attempts": activation.attempt, "reason": "stopped"}
+    event: NodeFailed = {"type": "node_error", "attempts": activation.attempt}
     if in_flight and is_effect(activation.node, context.host.registry):
-        error, public["reason"] = "outcome unknown: it was stopped while it ran", "outcome_unknown"
-        public |= {} if context.at_most_once else {"repeatable": True}
-    context.emit("node_error", {"error": error}, **public)
+        event["reason"], event["error"] = Reason.OUTCOME_UNKNOWN, "outcome unknown: it was stopped while it ran"
+        if not context.at_most_once:
+            event["repeatable"] = True
+    else:
+        event["reason"], event["error"] = Reason.STOPPED, "it was stopped before it finished"
+    context.emit(event)
 
 
 def record_loss(context: NodeContext) -> None:
@@ -210,6 +214,8 @@ def record_loss(context: NodeContext) -> None:
         record_stop(context, in_flight=True)
     elif not may_repeat(activation, context.host.registry):
         error = str(unknown_outcome("its worker was lost while it ran"))
-        context.emit("node_error", {"error": error}, attempts=activation.attempt, reason="outcome_unknown")
+        context.emit(
+            {"type": "node_error", "attempts": activation.attempt, "reason": Reason.OUTCOME_UNKNOWN, "error": error}
+        )
     else:
-        context.emit("node_retry", attempt=activation.attempt, delay=0, reason="worker_lost")
+        context.emit({"type": "node_retry", "attempt": activation.attempt, "delay": 0, "reason": Reason.WORKER_LOST})

@@ -12,9 +12,8 @@ import time
 from collections.abc import Callable
 from datetime import datetime
 from itertools import islice
-from typing import Any
 
-from sealflow.activities.engine.executor import attempt, opening_of, record_loss, record_stop
+from sealflow.activities.engine.executor import attempt, claim_of, record_loss, record_stop
 from sealflow.activities.engine.folding import Folded
 from sealflow.activities.engine.frontier import Frontier, named_queue, temporal_name
 from sealflow.activities.engine.stalls import lacking
@@ -22,9 +21,11 @@ from sealflow.activities.engine.writer import RunWriter
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.services import Services
 from sealflow.flows.errors import TooLarge
-from sealflow.flows.model import FUSED, Node
+from sealflow.flows.model import FUSED
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.event_fields import split
 from sealflow.flows.scheduler.run_state import InvalidTransition
-from sealflow.flows.scheduler.state import Activation, Phase
+from sealflow.flows.scheduler.state import Activation, Phase, address_of
 from sealflow.flows.values import encode
 from sealflow.store.db.database import RETRY_ON_OUTAGE
 from sealflow.store.runs.records import RunRecord
@@ -36,12 +37,6 @@ _MOST_STEPS = 500
 """Temporal allows a workflow 2,000 pending activities. Steps beyond these get their turn later."""
 _NODE_CONTEXT = contextvars.Context()
 _NODE_CONTEXT.run(RETRY_ON_OUTAGE.set, True)
-
-
-def _address(path: str, node: Node) -> dict[str, Any]:
-    return (
-        {"nodeId": node.id, "nodeType": node.type, "path": path} if path else {"nodeId": node.id, "nodeType": node.type}
-    )
 
 
 class LiveRun(RunWriter):
@@ -86,7 +81,7 @@ class LiveRun(RunWriter):
                         task.cancel()
             if progress.skips:
                 for (path, _), node in list(progress.skips.items()):
-                    self.append("node_skipped", _address(path, node))
+                    self.append({"type": "node_skipped"}, address_of(path, node))
             if not state.held:
                 for step in self.serving:
                     while step in progress.ready and not self.needs(step):
@@ -105,10 +100,9 @@ class LiveRun(RunWriter):
     def _ring_timers(self) -> None:
         if self.state.deadline and self.state.deadline <= timestamp() and self.state.progress.root.active:
             error = f"the run passed its deadline, {self.state.deadline}"
-            self.append("execution_stopping", {"reason": "timeout"}, {"error": error})
+            self.append({"type": "execution_stopping", "reason": Reason.TIMEOUT, "error": error})
         while (unit := self.state.waits.next_timer()) and unit.opened["wakeAt"] <= timestamp():
-            activation = unit.activation
-            self.append("wait_end", _address(activation.scope.path, activation.node) | {"unit": unit.key})
+            self.append({"type": "wait_end", "unit": unit.key}, unit.activation.address)
         wake_at = self.state.wake_at if (unit or self.state.deadline) and self.serving else None
         if wake_at != self._alarm_for:
             if self._alarm:
@@ -129,17 +123,10 @@ class LiveRun(RunWriter):
                 limits.check("journal_bytes", self.size, "the size in bytes of the run's journal")
                 limits.check("node_executions", state.executions + 1, "the number of node executions in the run")
             except TooLarge as error:
-                self.append("execution_stopping", {"reason": "limit"}, {"error": str(error)})
+                self.append({"type": "execution_stopping", "reason": Reason.LIMIT, "error": str(error)})
 
     def _start(self, activation: Activation) -> None:
-        public = _address(activation.scope.path, activation.node)
-        public["worker"] = self.worker
-        if activation.started:
-            self.append("node_resume", public | {"attempt": activation.attempt})
-        else:
-            public["inputs"] = activation.sources()
-            marks, private = opening_of(self.state, activation, self.registry)
-            self.append("node_start", public | marks, private)
+        self.append(claim_of(self.state, activation, self.worker, self.registry), activation.address)
         context = NodeContext(self, activation)
         # A fresh context, or the node would take itself to be inside the activity or request that led here.
         task = self._tasks[context] = self._loop.create_task(self._attempt(context), context=_NODE_CONTEXT.copy())
@@ -171,13 +158,13 @@ class LiveRun(RunWriter):
 
     def _end(self) -> None:
         if due := self.state.due_ending():
-            kind, public, private = due
-            body = encode(private)
+            parts = split(due)
+            body = encode(parts.private)
             if len(body) > MAX_LINE_BYTES - 1024 * 1024:
                 error = f"the run's output is {len(body):,} bytes, and a line of a trace holds 128 MiB"
-                self.append("execution_error", {"reason": "limit"}, {"error": error})
+                self.append({"type": "execution_error", "reason": Reason.LIMIT, "error": error})
             else:
-                self.append(kind, public, private, body=body)
+                self.append_parts(parts, body=body)
             self._start_flush()
 
     def orphans(self, step: str) -> list[Activation]:

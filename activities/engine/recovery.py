@@ -1,7 +1,7 @@
 """What follows a failure, in this order: retries, then the fallback, then the error for the scheduler to route."""
 
 import traceback
-from typing import Any
+from typing import Any, cast
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext, deadline, raise_for_failure
@@ -9,10 +9,12 @@ from sealflow.activities.node_api.repeats import failed_as_already_done, failure
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError, TooLarge
 from sealflow.flows.model import Fallback, Retry
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.events import FailureDetails, NodeFailed, NodeFallback, NodeRetry
 from sealflow.store.node_state.circuits import Circuit
 
 FALLBACK_UNIT = "fallback node"
-_CIRCUIT_OPEN = "circuit_open"
+_DETAILS = FailureDetails.__optional_keys__ - {"details", "stack"}
 _LONGEST_RETRY_AFTER_SECONDS = 3600
 
 
@@ -30,14 +32,14 @@ async def check_circuit(context: NodeContext) -> None:
         database = context.host.services.database
         if not await circuit_of(context).admits(database, breaker.failure_threshold, breaker.reset_ms / 1000):
             message = f"it was not run: its circuit breaker is open after {breaker.failure_threshold} failures in a row"
-            raise NodeError(message, permanent=True, reason=_CIRCUIT_OPEN)
+            raise NodeError(message, permanent=True, reason=Reason.CIRCUIT_OPEN)
 
 
 def wait_for_scopes(context: NodeContext) -> bool:
     """Park a node that cannot end yet, because its nested nodes must have their results first."""
     busy = [key for key, unit in context.activation.units.items() if unit.open_scopes]
     if busy:
-        context.emit("node_waiting", units=busy)
+        context.emit({"type": "node_waiting", "units": busy})
     return bool(busy)
 
 
@@ -48,29 +50,29 @@ async def recover(context: NodeContext, error: BaseException) -> None:
         return
     failed = failure_of(error, at_most_once=context.at_most_once, semantics=context.semantics)
     unknown = activation.unknown_outcome if context.semantics > 1 else None
-    if unknown and failed.reason != "outcome_unknown":
+    if unknown and failed.reason != Reason.OUTCOME_UNKNOWN:
         failed = unknown_outcome(f"{failed}; node '{unknown}' gave no clear result", **failed.details)
-    failure, reason = {"error": context.host.wording(failed), **failed.details}, failed.reason
-    if reason != "outcome_unknown" and any(map(failed_as_already_done, activation.units.values())):
-        reason = "already_done"
+    failure, reason = _failure(context.host.wording(failed), failed.details), failed.reason
+    if reason != Reason.OUTCOME_UNKNOWN and any(map(failed_as_already_done, activation.units.values())):
+        reason = Reason.ALREADY_DONE
     if not isinstance(error, SealflowError):
         failure["stack"] = "".join(traceback.format_tb(error.__traceback__, limit=-20))
     retry, fallback = activation.node.policy.retry, activation.node.policy.fallback
     failures = activation.failures - activation.failures_before
     # Doing the work another way might do it twice.
-    if activation.scope.halted or reason in ("outcome_unknown", "already_done"):
-        _end(context, "node_error", failure, reason)
+    if activation.scope.halted or reason in (Reason.OUTCOME_UNKNOWN, Reason.ALREADY_DONE):
+        _end(context, failure, reason)
     elif retry and not failed.permanent and _worth_retrying(retry, failures, failure["error"]):
         _retry_later(context, retry, failures, failure, reason)
     elif fallback:
         await _fall_back(context, fallback, failure, reason)
     else:
-        _end(context, "node_error", failure, reason)
+        _end(context, failure, reason)
 
 
 def give_up(context: NodeContext, error: NodeError) -> None:
     """Fail a node with no retry and no fallback."""
-    _end(context, "node_error", {"error": str(error)}, error.reason)
+    _end(context, _failure(str(error)), error.reason)
 
 
 def _worth_retrying(retry: Retry, failures: int, message: str) -> bool:
@@ -84,31 +86,26 @@ def _worth_retrying(retry: Retry, failures: int, message: str) -> bool:
     )
 
 
-def _retry_later(
-    context: NodeContext, retry: Retry, failures: int, failure: dict[str, Any], reason: str | None
-) -> None:
+def _retry_later(context: NodeContext, retry: Retry, failures: int, failure: NodeFailed, reason: Reason | None) -> None:
     activation = context.activation
     backoff = Backoff(retry.delay_ms, retry.max_delay_ms, retry.factor, jitter="tenth")
     asked_for = min(failure.get("retryAfter") or 0, _LONGEST_RETRY_AFTER_SECONDS)
     delay = max(backoff.delay(failures), asked_for * 1000)
-    public: dict[str, Any] = {
-        "attempt": activation.attempt,
-        "delay": round(delay),
-        "unit": f"retry {activation.attempt}",
-    } | ({"reason": reason} if reason else {})
-    context.emit("node_retry", {"error": failure["error"]}, **public, **deadline(delay / 1000))
+    number = activation.attempt
+    event: NodeRetry = {"type": "node_retry", "attempt": number, "delay": round(delay), "unit": f"retry {number}"}
+    if reason:
+        event["reason"] = reason
+    context.emit({**event, "wakeAt": deadline(delay / 1000), "error": failure["error"]})
 
 
 async def resume_fallback(context: NodeContext) -> None:
     """Go on with a node that has already failed, and has begun its fallback node."""
     opened = context.activation.units[FALLBACK_UNIT].opened
     assert context.activation.node.policy.fallback
-    await _fall_back(
-        context, context.activation.node.policy.fallback, {"error": opened["error"]}, opened["errorReason"]
-    )
+    await _fall_back(context, context.activation.node.policy.fallback, _failure(opened["error"]), opened["errorReason"])
 
 
-async def _fall_back(context: NodeContext, fallback: Fallback, failure: dict[str, Any], reason: str | None) -> None:
+async def _fall_back(context: NodeContext, fallback: Fallback, failure: NodeFailed, reason: Reason | None) -> None:
     node, message = context.activation.node, failure["error"]
     report = {"__error": {"message": message, "nodeId": node.id}}
     result = {"value": fallback.value, **report} if fallback.propagates_error else fallback.value
@@ -124,17 +121,28 @@ async def _fall_back(context: NodeContext, fallback: Fallback, failure: dict[str
             )
             raise_for_failure(unit)
         except (NodeError, TooLarge) as error:
-            _end(context, "node_error", {"error": f"{message}; and in its fallback, {error}"}, reason)
+            _end(context, _failure(f"{message}; and in its fallback, {error}"), reason)
             return
         result = unit.scopes[0].output()
     if fallback.continues:
-        _end(context, "node_fallback", {"error": message, "fallbackResult": result}, reason)
+        _end(context, {"type": "node_fallback", "error": message, "fallbackResult": result}, reason)
     else:
-        _end(context, "node_error", failure, reason)
+        _end(context, failure, reason)
 
 
-def _end(context: NodeContext, kind: str, private: dict[str, Any], reason: str | None) -> None:
+def _failure(message: str, details: dict[str, Any] | None = None) -> NodeFailed:
+    """Details that the event has no field for go under `details`, so that none can pose as a field of the engine's."""
+    declared = {name: value for name, value in (details or {}).items() if name in _DETAILS}
+    others = {name: value for name, value in (details or {}).items() if name not in _DETAILS}
+    return cast(
+        NodeFailed, {"type": "node_error", "error": message, **declared, **({"details": others} if others else {})}
+    )
+
+
+def _end(context: NodeContext, event: NodeFailed | NodeFallback, reason: Reason | None) -> None:
     activation = context.activation
-    counts = activation.node.policy.breaker and reason != _CIRCUIT_OPEN and not activation.scope.halted
-    public: dict[str, Any] = {"attempts": activation.attempt} | ({"reason": reason} if reason else {})
-    context.emit(kind, private, writes=[circuit_of(context).count_failure] if counts else (), **public)
+    counts = activation.node.policy.breaker and reason != Reason.CIRCUIT_OPEN and not activation.scope.halted
+    event["attempts"] = activation.attempt
+    if reason:
+        event["reason"] = reason
+    context.emit(event, writes=[circuit_of(context).count_failure] if counts else ())

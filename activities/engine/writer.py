@@ -20,6 +20,8 @@ from sealflow.activities.masking.incoming import INCOMING, masked_incoming
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.services import Services
 from sealflow.flows.errors import SealflowError, Unavailable
+from sealflow.flows.scheduler.event_fields import Parts, split
+from sealflow.flows.scheduler.events import Addressed, AnyEvent
 from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Event, Phase
 from sealflow.flows.values import encode
@@ -91,17 +93,18 @@ class RunWriter:
         """The state holds nothing that is not committed."""
         return not self._drafts and self._flushing is None
 
-    def append(
+    def append(self, event: AnyEvent, about: Addressed | None = None, *, writes: Sequence[Write] = ()) -> Event:
+        return self.append_parts(split(event, about), writes=writes)
+
+    def append_parts(
         self,
-        kind: str,
-        public: dict[str, Any],
-        private: dict[str, Any] | None = None,
+        parts: Parts,
         *,
         body: bytes | None = None,
         writes: Sequence[Write] = (),
         author: NodeContext | None = None,
     ) -> Event:
-        """Raises Refused, and changes nothing, if the flow does not allow the event. `body` is `private` as JSON."""
+        kind, public, private = parts
         if self.failure:
             raise self.failure
         if threading.get_ident() != self._thread:
@@ -296,7 +299,12 @@ class RunWriter:
         for draft in drafts:
             if draft.author in kept:
                 try:
-                    self.append(*draft[:3], body=draft.body, writes=draft.writes, author=draft.author)
+                    self.append_parts(
+                        Parts(draft.kind, draft.public, draft.private or {}),
+                        body=draft.body,
+                        writes=draft.writes,
+                        author=draft.author,
+                    )
                 except InvalidTransition:
                     kept.remove(draft.author)
                     self.on_refused(draft.author)

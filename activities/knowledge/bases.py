@@ -111,7 +111,7 @@ async def ingest(
         if done == total or time.monotonic() - reported >= _PROGRESS_SECONDS:
             reported = time.monotonic()
             payload = {"source": source, "done": done, "total": total}
-            context.emit("node_progress", {"eventType": "ingest", "payload": payload})
+            context.progress("ingest", payload)
 
     shelf = await shelf_of(context.host.services, collection)
     return await shelf.add(context.masked(source), digest, chunks, vectors, replaces, progress)

@@ -67,8 +67,17 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
             result = await embedder.embed([masked_text(context, text) for text in texts], input_type=input_type)
         tokens = result.usage.input_tokens
         usage = {"prompt_tokens": tokens, "completion_tokens": 0, "total_tokens": tokens} if tokens else None
-        used = {"provider": endpoint.provider, "model": endpoint.model, "usage": usage}
-        context.emit("model_usage", used | {"cost": cost_of(endpoint, endpoint.model, usage, 0, rates)}, unit=unit)
+        cost = cost_of(endpoint, endpoint.model, usage, 0, rates)
+        context.emit(
+            {
+                "type": "model_usage",
+                "unit": unit,
+                "provider": endpoint.provider,
+                "model": endpoint.model,
+                "usage": usage,
+                "cost": cost,
+            }
+        )
         vectors.extend(map(list, result.embeddings))
         return len(vectors)
 

@@ -1,20 +1,11 @@
 """How a model call fails."""
 
-from typing import Any, Literal
+from typing import Any
 
 from sealflow.activities.errors import NodeError
+from sealflow.flows.scheduler.codes import Reason
 
-Reason = Literal[
-    "model_bad_key",
-    "model_rejected",
-    "model_no_quota",
-    "model_refused",
-    "model_cut_off",
-    "model_rate_limited",
-    "model_unavailable",
-    "model_not_configured",
-]
-PASSING = ("model_rate_limited", "model_unavailable")
+PASSING = (Reason.MODEL_RATE_LIMITED, Reason.MODEL_UNAVAILABLE)
 """The faults that are worth another try."""
 
 
@@ -25,4 +16,4 @@ class ModelError(NodeError):
 
 
 def not_configured(message: str) -> ModelError:
-    return ModelError("model_not_configured", message)
+    return ModelError(Reason.MODEL_NOT_CONFIGURED, message)

@@ -12,6 +12,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.programs import cache_folder
 from sealflow.activities.services import Resources
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
 from sealflow.settings.model import DEFAULT_EMBEDDER
 
@@ -40,7 +41,9 @@ def _load(config: Config, name: str, build: Callable[..., Any]) -> Any:
         return build(name, cache_dir=str(cache_folder(config) / "models"), **options)
     except Exception as error:
         fix = f"let this machine reach Hugging Face once, or put its files in $SEALFLOW_MODEL_FOLDER/{name}"
-        raise NodeError(f"the model {name} could not be loaded ({error}): {fix}", reason="model_unavailable") from None
+        raise NodeError(
+            f"the model {name} could not be loaded ({error}): {fix}", reason=Reason.MODEL_UNAVAILABLE
+        ) from None
 
 
 async def _library(module: str) -> Any:

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.errors import SealflowError
-from sealflow.flows.scheduler.state import Event
+from sealflow.flows.scheduler.event_fields import split
+from sealflow.flows.scheduler.events import NodeCanonical
 
 Channel = Literal["text", "thinking"]
 _COALESCE_SECONDS = 0.05
@@ -20,18 +21,16 @@ class TokenStream:
 
     def __init__(self, context: NodeContext, call: str, attempt: int) -> None:
         self._context = context
-        self._marks: dict[str, Any] = {"call": call, "attempt": attempt}
+        self._call, self._attempt = call, attempt
         self.channel: Channel | None = None
         self.text: list[str] = []
-        self._address: dict[str, Any] = {}
         self._block = -1
         self._pending = self._sent = ""
         self._size = 0
         self._timer: asyncio.TimerHandle | None = None
 
     def begin(self, model: str) -> None:
-        begun = self._canonical("message_start", message={"role": "assistant", "model": model})
-        self._address = {name: begun[name] for name in ("nodeId", "nodeType", "path") if name in begun} | self._marks
+        self._canonical("message_start", message={"role": "assistant", "model": model})
 
     def add(self, channel: Channel, text: str) -> None:
         if not text:
@@ -85,12 +84,16 @@ class TokenStream:
     def _send(self, masked: str) -> None:
         """This is the hot path, so it appends what is already masked and skips `emit`."""
         if masked and self.channel:
-            append, context = self._context.host.append, self._context
+            context, call, attempt = self._context, self._call, self._attempt
+            append, address = context.host.append_parts, context.activation.address
             if self.channel == "text":
-                append("node_stream", self._address, {"delta": masked}, author=context)
+                append(
+                    split({"type": "node_stream", "call": call, "attempt": attempt, "delta": masked}, address),
+                    author=context,
+                )
             delta = {"type": f"{self.channel}_delta", self.channel: masked}
-            canonical = {"type": "content_block_delta", "index": self._block, "delta": delta}
-            append("node_canonical", self._address, {"canonical": canonical}, author=context)
+            canonical = self._event({"type": "content_block_delta", "index": self._block, "delta": delta})
+            append(split(canonical, address), author=context)
 
     def _close_block(self) -> None:
         self.stop()
@@ -99,5 +102,8 @@ class TokenStream:
             self._canonical("content_block_stop", index=self._block)
         self.channel, self._pending, self._sent = None, "", ""
 
-    def _canonical(self, kind: str, **fields: Any) -> Event:
-        return self._context.emit("node_canonical", {"canonical": {"type": kind, **fields}}, **self._marks)
+    def _canonical(self, kind: str, **fields: Any) -> None:
+        self._context.emit(self._event({"type": kind, **fields}))
+
+    def _event(self, canonical: dict[str, Any]) -> NodeCanonical:
+        return {"type": "node_canonical", "call": self._call, "attempt": self._attempt, "canonical": canonical}

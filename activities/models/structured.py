@@ -13,6 +13,7 @@ from sealflow.activities.model_messages import Message, Prompt, Reply, Said
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import as_text
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
@@ -85,7 +86,7 @@ def repair_request(problem: Unfit) -> Said:
 
 def unfit_error(problem: Unfit, tries: int, text: str) -> NodeError:
     message = f"the model's answer did not fit the schema in {tries} {'try' if tries == 1 else 'tries'}: {problem}"
-    return NodeError(message, reason="model_invalid_output", raw=text)
+    return NodeError(message, reason=Reason.MODEL_INVALID_OUTPUT, raw=text)
 
 
 def with_instruction(messages: list[Message], instruction: str) -> list[Message]:

@@ -24,6 +24,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_destination
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.request_retries import RetryPolicy
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
 
 if TYPE_CHECKING:
@@ -99,14 +100,16 @@ class _Try:
             if (seconds := self._pause_after(error)) is None:
                 raise
             fault = {"fault": str(error), "seconds": seconds}
-            told = self.context.emit("node_progress", {"eventType": "model_retry", "payload": fault}, call=self.call)
+            told = self.context.emit(
+                {"type": "node_progress", "call": self.call, "eventType": "model_retry", "payload": fault}
+            )
             return dict(told["payload"])  # Masked as an error is, and not as a result.
 
     def _pause_after(self, error: ModelError) -> float | None:
         """How long to wait before the next try, or None if there is to be none."""
         status, asked = error.details.get("status"), error.details.get("retryAfter", 0)
         covered = self.retries.covers(status, str(error)) if status else error.reason in PASSING
-        hopeless = error.reason == "model_no_quota" or asked > _LONGEST_RETRY_AFTER
+        hopeless = error.reason == Reason.MODEL_NO_QUOTA or asked > _LONGEST_RETRY_AFTER
         if hopeless or not covered or self.number > self.retries.max_attempts:
             return None
         return asked or self.retries.delay(self.number - 1, status, Random())
@@ -132,6 +135,14 @@ class _Try:
         return _noted(context, Reply(parts, endpoint.provider, exchange.model_name, exchange.usage, cost))
 
     def _account(self, provider: str | None, model: str, usage: dict[str, int] | None, cost: float | None) -> None:
-        used = {"provider": provider, "model": model, "usage": usage, "cost": cost}
         with suppress(SealflowError):  # The attempt is over, and whoever takes the node over accounts for it.
-            self.context.emit("model_usage", used, unit=self.unit)
+            self.context.emit(
+                {
+                    "type": "model_usage",
+                    "unit": self.unit,
+                    "provider": provider,
+                    "model": model,
+                    "usage": usage,
+                    "cost": cost,
+                }
+            )

@@ -30,6 +30,7 @@ from sealflow.activities.node_api.required_values import missing_value, require_
 from sealflow.activities.services import Resources
 from sealflow.flows.checks.ordering import is_blank
 from sealflow.flows.limits import Limits
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import parse
 from sealflow.flows.values import as_text, decode, encode
 from sealflow.settings.config import Config
@@ -130,14 +131,14 @@ async def exchange(resources: Resources, request: Request) -> Reply:
             return _noticed(await _follow(session, resources.config, request, url))
     except TimeoutError:
         message = f"the request to {_origin(url)} timed out after {request.seconds * 1000:g} ms"
-        raise NodeError(message, reason="timeout") from None
+        raise NodeError(message, reason=Reason.TIMEOUT) from None
     except aiohttp.ClientResponseError as error:
         # Its own text has the whole URL, whose path or query may be a credential.
         raise NodeError(
-            f"the reply from {_origin(url)} is not valid HTTP: {error.message}", reason="no_reply"
+            f"the reply from {_origin(url)} is not valid HTTP: {error.message}", reason=Reason.NO_REPLY
         ) from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise NodeError(f"the request to {_origin(url)} failed: {describe(error)}", reason="no_reply") from None
+        raise NodeError(f"the request to {_origin(url)} failed: {describe(error)}", reason=Reason.NO_REPLY) from None
 
 
 def _noticed(reply: Reply) -> Reply:
@@ -174,7 +175,7 @@ async def _follow(session: aiohttp.ClientSession, config: Config, request: Reque
             message = f"the request to {_origin(url)} failed: {describe(error)}"
             untrusted = isinstance(error, aiohttp.ClientConnectorCertificateError)
             if redirects:  # The first server has answered, and may have acted.
-                raise NodeError(message, permanent=untrusted, reason="no_reply") from None
+                raise NodeError(message, permanent=untrusted, reason=Reason.NO_REPLY) from None
             raise NotSent(message, permanent=untrusted) from None
         async with response:
             if response.status not in _REDIRECTS or "Location" not in response.headers:
@@ -218,7 +219,7 @@ async def _check(config: Config, request: Request, url: URL) -> None:
     check_destination(str(url))
     if request.allowed_urls is not None and not any(_is_under(url, entry) for entry in request.allowed_urls):
         message = f"the request to {_origin(url)} was refused: its URL is not on the node's allow list"
-        raise NodeError(message, permanent=True, reason="outbound_refused")
+        raise NodeError(message, permanent=True, reason=Reason.OUTBOUND_REFUSED)
     await check_address(config, url)
 
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from sealflow.activities.errors import NodeError
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
 
 _CARRY_IPV4 = (ip_network("64:ff9b::/96"), ip_network("::ffff:0:0/96"), ip_network("::/96"))
@@ -20,7 +21,7 @@ class Blocked(NodeError):
     def __init__(self, host: str, address: str) -> None:
         where = host if host == address else f"{host} ({address})"
         message = f"the outbound guard refused {where}, which is not a public address: add it to SEALFLOW_ALLOW_HOSTS"
-        super().__init__(message, permanent=True, reason="outbound_refused")
+        super().__init__(message, permanent=True, reason=Reason.OUTBOUND_REFUSED)
 
 
 def is_public(address: IPv4Address | IPv6Address) -> bool:

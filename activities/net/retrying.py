@@ -10,6 +10,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.node_api.repeats import failure_of
 from sealflow.flows.request_retries import RetryPolicy
+from sealflow.flows.scheduler.codes import Reason
 
 if TYPE_CHECKING:
     from sealflow.activities.net.http import Reply, Request
@@ -43,10 +44,10 @@ async def send_retrying(
             except NodeError as error:
                 covered = policy.covers(reply.status, reply.text) if reply else not error.permanent
                 failure = failure_of(error, at_most_once=context.at_most_once, semantics=context.semantics)
-                if retries >= policy.max_attempts or failure.reason == "outcome_unknown" or not covered:
+                if retries >= policy.max_attempts or failure.reason == Reason.OUTCOME_UNKNOWN or not covered:
                     raise
                 seconds = policy.delay(retries, reply.status if reply else None, Random())
                 seconds = max(seconds, min((reply and reply.retry_after) or 0, policy.max_retry_delay))
-                context.emit("node_warning", {"message": f"{error}; trying again in {seconds:.2f} s"})
+                context.warn(f"{error}; trying again in {seconds:.2f} s")
         await context.sleep(pause, seconds)
     raise AssertionError("count() has no end")

@@ -1,12 +1,14 @@
 """How a node asks for an approval."""
 
-from typing import Any
+from typing import Any, cast
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_unmasked
 from sealflow.flows.rules import Approvers
 from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.events import ApprovalRequired
 
 
 def starter_of(context: NodeContext) -> str | None:
@@ -24,19 +26,25 @@ async def seek_approval(
 ) -> Ballot:
     """Wait until the request is decided, or its time is up. Each vote is bound to the digest of `shown`."""
     shown = context.masked(shown)
-    request = {**shown, "digest": digest_of(shown), "approvers": who.approvers, "approverGroups": who.approver_groups}
+    request = cast(ApprovalRequired, {"type": "approval_required", "requiredCount": who.required_count, **shown})
+    request |= {
+        "digest": digest_of(shown),
+        "approvers": list(who.approvers),
+        "approverGroups": list(who.approver_groups),
+    }
     if who.bars_starters:
         request["notBy"] = starters_of(context.host.state.start)
+    request |= cast(ApprovalRequired, further)
     if key not in context.activation.units:
-        require_unmasked(context, request | further)
-    unit = await context.ask(key, "approval_required", request | further, seconds, requiredCount=who.required_count)
+        require_unmasked(context, request)
+    unit = await context.ask(key, request, seconds)
     return Ballot.of(unit)
 
 
 def refusal(ballot: Ballot, subject: str) -> NodeError:
     """The failure of something that was not approved."""
     if (vote := ballot.rejection) is None:
-        return NodeError(f"{subject} was not approved in time", permanent=True, reason="approval_expired")
+        return NodeError(f"{subject} was not approved in time", permanent=True, reason=Reason.APPROVAL_EXPIRED)
     by = f" by {vote['by']['userId']}" if vote["by"]["userId"] else ""
     why = f": {vote['comment']}" if vote["comment"] else ""
-    return NodeError(f"{subject} was rejected{by}{why}", permanent=True, reason="approval_rejected")
+    return NodeError(f"{subject} was rejected{by}{why}", permanent=True, reason=Reason.APPROVAL_REJECTED)

@@ -7,12 +7,12 @@ end of its nested scopes. Each time it starts from the top. What it did through 
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
 from random import Random
 from threading import get_ident
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import Masker, RunSecrets
@@ -31,7 +31,21 @@ from sealflow.activities.registry import Registry
 from sealflow.activities.services import Resources, Services
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.effects import digest_of
+from sealflow.flows.scheduler.event_fields import Parts, split
+from sealflow.flows.scheduler.events import (
+    AnyEvent,
+    CallComplete,
+    CallResult,
+    CallStart,
+    EventWait,
+    ExecutionPaused,
+    ExecutionResumed,
+    Request,
+    ScopeFacts,
+    ScopeStart,
+)
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event, Unit
 from sealflow.flows.scheduler.waits import REQUESTS
@@ -77,11 +91,9 @@ class Host(Protocol):
     @property
     def secrets(self) -> RunSecrets | None: ...
 
-    def append(
+    def append_parts(
         self,
-        kind: str,
-        public: dict[str, Any],
-        private: dict[str, Any] | None = None,
+        parts: Parts,
         *,
         body: bytes | None = None,
         writes: Sequence[Write] = (),
@@ -202,7 +214,7 @@ class NodeContext:
         return self.templates.render(template)
 
     def _warn_missing(self, reference: Reference) -> None:
-        self.emit("node_warning", {"message": f"{{{{{reference.text}}}}} has no value, and was left empty"})
+        self.warn(f"{{{{{reference.text}}}}} has no value, and was left empty")
 
     async def secret(self, name: str) -> str:
         """A secret's value. From now on it is masked in all that this node records."""
@@ -246,42 +258,38 @@ class NodeContext:
 
     # What it records
 
-    def emit(
-        self,
-        kind: str,
-        private: dict[str, Any] | None = None,
-        *,
-        writes: Sequence[Write] = (),
-        **public: Any,
-    ) -> Event:
-        """Append an event about this node. Only our own ids and the flow's declared names may be public."""
+    def warn(self, message: str) -> None:
+        """Record something that does not fail the node, and that a person should know."""
+        self.emit({"type": "node_warning", "message": message})
+
+    def progress(self, name: str, payload: dict[str, Any]) -> None:
+        """Tell those who watch the run how far the node has come."""
+        self.emit({"type": "node_progress", "eventType": name, "payload": payload})
+
+    def emit(self, event: AnyEvent, *, writes: Sequence[Write] = ()) -> Event:
+        """Append an event about this node, with its private fields masked."""
         if get_ident() != self._thread:
             # A synchronous node runs on a thread, and the journal is written only from the event loop.
             async def on_loop() -> Event:
-                return self.emit(kind, private, writes=writes, **public)
+                return self.emit(event, writes=writes)
 
             return asyncio.run_coroutine_threadsafe(on_loop(), self._loop).result()
-        activation = self.activation
-        fields = {"nodeId": activation.node.id, "nodeType": activation.node.type}
-        if activation.scope.path:
-            fields["path"] = activation.scope.path
-        body = None
-        if private:
-            private, body = self._frozen(kind, private)
-        return self.host.append(kind, fields | public, private, body=body, writes=writes, author=self)
+        parts = split(event, self.activation.address)
+        body = self._freeze(parts.kind, parts.private) if parts.private else None
+        return self.host.append_parts(parts, body=body, writes=writes, author=self)
 
-    def _frozen(self, kind: str, fields: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
-        """Each field as it will be read back from the journal, and the JSON of them all."""
-        values, parts, masker, limits = {}, [], self.masker, self.host.limits
+    def _freeze(self, kind: str, fields: dict[str, Any]) -> bytes:
+        """Replace each field by what will be read back from the journal. Returns the JSON of them all."""
+        parts, masker, limits = [], self.masker, self.host.limits
         for name, value in fields.items():
             copy, data = frozen(masker, value, limits, f"the {name}")
             if masker:
                 masked = masked_field(masker, kind, name, copy, data, self.activation.node.sensitive)
                 if masked is not copy:
                     copy, data = freeze(masked, limits, f"the masked {name}")
-            values[name] = copy
+            fields[name] = copy
             parts.append(b'"%b":%b' % (name.encode(), data))
-        return values, b"{%b}" % b",".join(parts)
+        return b"{%b}" % b",".join(parts)
 
     # Durable units
 
@@ -295,13 +303,13 @@ class NodeContext:
         at_most_once: bool = False,
         final: bool = False,
         for_model: bool = False,
-        report: Callable[[Any, str | None], tuple[str, dict[str, Any]]] | None = None,
+        report: Callable[[Any, str | None], CallResult] | None = None,
     ) -> Any:
         """Do one effect durably, such as a model turn. Returns its result as recorded, or raises NodeError.
 
         A retry of the node makes a failed call again, unless it is `final`: one whose failure the node goes on from.
         By its `name` and `arguments`, a call is recognised when something around the node runs it again.
-        `report` is given the result or the error, and may return the type and fields of the event that records it.
+        `report` is given the result or the error, and returns the event that records it.
         In a result that is `for_model`, credentials stay placeholders.
         """
         unit = self.activation.units.get(key)
@@ -327,13 +335,14 @@ class NodeContext:
         if effect and effect.bar:
             self._record_failed_call(call, barred(effect.bar, call.name))
         elif effect and effect.result:
-            inherited: dict[str, Any] = {"inherited": True, "inputs": [effect.result["seq"]]}
-            self.emit(*call.report(result_in(effect.result), None), unit=call.key, **inherited)
+            event = call.reported(result_in(effect.result), None)
+            event["inherited"], event["inputs"] = True, [effect.result["seq"]]
+            self.emit(event)
         else:
             await self.host.committed()
             caller = CURRENT.set((self, call.key))
             try:
-                self.emit(*call.report(await work(), None), unit=call.key)
+                self.emit(call.reported(await work(), None))
             except Exception as error:
                 once = call.at_most_once or (self.at_most_once and not call.final)
                 self._record_failed_call(call, failure_of(error, at_most_once=once, semantics=self.semantics))
@@ -341,7 +350,12 @@ class NodeContext:
                 CURRENT.reset(caller)
 
     def _announce_call(self, call: "_Call") -> None:
-        public: dict[str, Any] = {"unit": call.key, "name": call.name, "attempt": self.activation.attempt}
+        event: CallStart = {
+            "type": "call_start",
+            "unit": call.key,
+            "name": call.name,
+            "attempt": self.activation.attempt,
+        }
         identity = None
         if call.arguments is not None:
             identity = [self.activation.node.id, call.name, self.masked_arguments(call.arguments)]
@@ -352,15 +366,21 @@ class NodeContext:
                 call.key,
             ]
         if call.at_most_once:
-            public["atMostOnce"] = True
-        self.emit("call_start", {"argumentsDigest": digest_of(identity)} if identity else None, **public)
+            event["atMostOnce"] = True
+        if identity:
+            event["argumentsDigest"] = digest_of(identity)
+        self.emit(event)
 
     def _record_failed_call(self, call: "_Call", failure: NodeError) -> None:
-        kind, private = call.report(None, str(failure))
-        private |= {"permanent": failure.permanent} | ({"details": failure.details} if failure.details else {})
-        public: dict[str, Any] = {"unit": call.key, "failed": True}
-        public |= ({"final": True} if call.final else {}) | ({"reason": failure.reason} if failure.reason else {})
-        self.emit(kind, private, **public)
+        event = call.reported(None, str(failure))
+        event["failed"], event["permanent"] = True, failure.permanent
+        if failure.details:
+            event["details"] = failure.details
+        if call.final:
+            event["final"] = True
+        if failure.reason:
+            event["reason"] = failure.reason
+        self.emit(event)
 
     def _settled(self, key: str, begin: Callable[[], object]) -> Unit:
         if key not in self.activation.units:
@@ -370,7 +390,7 @@ class NodeContext:
             raise Parked(key)
         return unit
 
-    async def sleep(self, key: str, seconds: float, *, pause_reason: str | None = None) -> None:
+    async def sleep(self, key: str, seconds: float, *, pause_reason: Reason | None = None) -> None:
         """Wait, holding no worker. The first deadline stands, however often the process restarts.
 
         With a `pause_reason`, the wait is also told as the node's pause and resumption.
@@ -378,40 +398,51 @@ class NodeContext:
 
         def begin() -> None:
             due = deadline(seconds)
-            self.emit("wait_start", unit=key, **due)
+            self.emit({"type": "wait_start", "unit": key, "wakeAt": due})
             if pause_reason:
-                self.emit("execution_paused", reason=pause_reason, resumeAt=due["wakeAt"])
+                self.emit({"type": "execution_paused", "reason": pause_reason, "resumeAt": due})
 
         unit = self._settled(key, begin)
         if pause_reason and not unit.resumed:
-            self.emit("execution_resumed", {"resumeInput": None}, unit=key)
+            self.emit({"type": "execution_resumed", "unit": key, "resumeInput": None})
 
-    async def ask(
-        self, key: str, kind: str, request: dict[str, Any], seconds: float | None = None, **public: Any
-    ) -> Unit:
+    async def ask(self, key: str, request: Request, seconds: float | None = None) -> Unit:
         """Put a request to a person, and wait for its `result`; or for `timed_out`, after `seconds`."""
-        id_field, status = REQUESTS[kind]
+        id_field, status = REQUESTS[request["type"]]
         asked, again = self.activation.units.get(key), self.activation.failures_before
         request_id = asked.opened[id_field] if asked else self.key_for(f"request {key}" + f" {again}" * bool(again))
-        named: dict[str, Any] = {id_field: request_id}
+
+        def tell(event: Request | ExecutionPaused | ExecutionResumed) -> None:
+            self.emit(cast(AnyEvent, {**event, id_field: request_id}))
 
         def begin() -> None:
-            due = deadline(seconds)
-            self.emit(
-                kind, request, unit=key, **named, **public, **due, **({"expiresAt": due["wakeAt"]} if due else {})
-            )
-            self.emit("execution_paused", reason=status, **named)
+            request["unit"] = key
+            if seconds is not None:
+                request["wakeAt"] = request["expiresAt"] = deadline(seconds)
+            tell(request)
+            tell({"type": "execution_paused", "reason": Reason(status)})
 
         unit = self._settled(key, begin)
         if not unit.resumed:
             answer = unit.result or {}
             given = answer.get("values", {"approved": answer["approved"]} if "approved" in answer else None)
-            self.emit("execution_resumed", {"resumeInput": given}, unit=key, **named)
+            tell({"type": "execution_resumed", "unit": key, "resumeInput": given})
         return unit
 
-    async def expect(self, key: str, wanted: dict[str, Any], seconds: float | None = None) -> Unit:
+    async def expect(
+        self, key: str, name: str, correlation_key: str, *, look_back_seconds: float = 0, seconds: float | None = None
+    ) -> Unit:
         """Wait for a published event, which is the unit's `result`; or for `timed_out`, after `seconds`."""
-        return self._settled(key, lambda: self.emit("event_wait", wanted, unit=key, **deadline(seconds)))
+        wanted: EventWait = {
+            "type": "event_wait",
+            "unit": key,
+            "event": name,
+            "correlationKey": correlation_key,
+            "lookBackSeconds": look_back_seconds,
+        }
+        if seconds is not None:
+            wanted["wakeAt"] = deadline(seconds)
+        return self._settled(key, lambda: self.emit(wanted))
 
     async def run_scopes(
         self,
@@ -427,7 +458,7 @@ class NodeContext:
         tolerates: int = 0,
         repeats: bool = False,
         seconds: float | None = None,
-        facts: dict[str, Any] | None = None,
+        facts: ScopeFacts | None = None,
     ) -> Unit:
         """Run nested scopes, and return the unit whose `scopes` hold their results, in order.
 
@@ -441,24 +472,32 @@ class NodeContext:
         """
 
         def begin() -> None:
-            public: dict[str, Any] = {"count": len(bodies if items is None else items), "concurrency": concurrency}
+            event: ScopeStart = {
+                "type": "scope_start",
+                "unit": key,
+                "count": len(bodies if items is None else items),
+                "concurrency": concurrency,
+            }
             if flow:
                 self.host.state.flows[flow.digest] = flow
-                public["flowDigest"] = flow.digest
+                event["flowDigest"] = flow.digest
             elif tuple(bodies) != (0,):
-                public["bodies"] = list(bodies)
+                event["bodies"] = list(bodies)
             if item_variable:
-                public["itemVariable"] = item_variable
+                event["itemVariable"] = item_variable
             if settle:
-                public["settle"] = True
+                event["settle"] = True
             if fail_fast:
-                public["failFast"] = True
+                event["failFast"] = True
             if tolerates:
-                public["tolerates"] = tolerates
+                event["tolerates"] = tolerates
             if repeats:
-                public["repeats"] = True
-            private = facts if items is None else {"items": items, **(facts or {})}
-            self.emit("scope_start", private, unit=key, **public, **deadline(seconds))
+                event["repeats"] = True
+            if items is not None:
+                event["items"] = list(items)
+            if seconds is not None:
+                event["wakeAt"] = deadline(seconds)
+            self.emit(cast(ScopeStart, {**event, **facts}) if facts else event)
 
         return self._settled(key, begin)
 
@@ -480,7 +519,12 @@ class _Call(NamedTuple):
     arguments: Any
     at_most_once: bool
     final: bool
-    report: Callable[[Any, str | None], tuple[str, dict[str, Any]]]
+    report: Callable[[Any, str | None], CallResult]
+
+    def reported(self, result: Any, error: str | None) -> CallResult:
+        event = self.report(result, error)
+        event["unit"] = self.key
+        return event
 
 
 def result_in(event: Event) -> Any:
@@ -492,22 +536,24 @@ def _key(origin: list[Any]) -> str:
     return hashlib.sha256(encode(origin)).hexdigest()[:32]
 
 
-def deadline(seconds: float | None) -> Mapping[str, Any]:
-    return {} if seconds is None else {"wakeAt": timestamp(min(seconds, _LONGEST_WAIT))}
+def deadline(seconds: float) -> str:
+    return timestamp(min(seconds, _LONGEST_WAIT))
 
 
-def _plain_report(result: Any, error: str | None) -> tuple[str, dict[str, Any]]:
-    return "call_complete", {"result": result} if error is None else {"error": error}
+def _plain_report(result: Any, error: str | None) -> CallComplete:
+    return {"type": "call_complete", "result": result} if error is None else {"type": "call_complete", "error": error}
 
 
 def raise_for_failure(unit: Unit) -> None:
     """Fail with the first failure in a unit's scopes, if there was one."""
     if unit.timed_out:
-        raise NodeError("its nested nodes did not finish in time", reason="timeout")
+        raise NodeError("its nested nodes did not finish in time", reason=Reason.TIMEOUT)
     for scope in sorted(unit.scopes, key=lambda scope: scope.halted):  # The cause, before those that it stopped.
         for failure in scope.failures:
             # Running the scopes again would repeat a node that may not be repeated.
-            unknown = any(one.reason == "outcome_unknown" for other in unit.scopes for one in other.failures)
+            unknown = any(one.reason == Reason.OUTCOME_UNKNOWN for other in unit.scopes for one in other.failures)
             message = f"node '{failure.node_id}' failed: {failure.error}"
-            reason = "outcome_unknown" if unknown else "already_done" if failed_as_already_done(unit) else None
+            reason = (
+                Reason.OUTCOME_UNKNOWN if unknown else Reason.ALREADY_DONE if failed_as_already_done(unit) else None
+            )
             raise NodeError(message, permanent=reason is not None, reason=reason)

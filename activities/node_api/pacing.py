@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.scheduler.codes import Reason
 
 T = TypeVar("T")
 
@@ -36,4 +37,4 @@ async def within(milliseconds: float, subject: str) -> AsyncIterator[None]:
     except TimeoutError:
         if not limit.expired():
             raise
-        raise NodeError(f"{subject} timed out after {milliseconds:g} ms", reason="timeout") from None
+        raise NodeError(f"{subject} timed out after {milliseconds:g} ms", reason=Reason.TIMEOUT) from None

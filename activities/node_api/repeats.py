@@ -9,12 +9,12 @@ from sealflow.activities.errors import NodeError, as_node_error
 from sealflow.activities.registry import Registry
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Node
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.effects import digest_of
-from sealflow.flows.scheduler.progress import RETHROWN
 from sealflow.flows.scheduler.state import Activation, Event, Unit
 from sealflow.flows.templates.rendering import MISSING, RESERVED, Templates, references
 
-_NO_ANSWER = ("timeout", "no_reply", "model_unavailable", "model_cut_off", "not_json")
+_NO_ANSWER = (Reason.TIMEOUT, Reason.NO_REPLY, Reason.MODEL_UNAVAILABLE, Reason.MODEL_CUT_OFF, Reason.NOT_JSON)
 _GATEWAY_STATUSES = (502, 504)
 """A proxy's way of saying that it passed the request on, and got no answer."""
 _REFUSING_STATUSES = (501, 503)
@@ -69,7 +69,7 @@ def arguments_digest(activation: Activation, start: Event, registry: Registry) -
 
 def failure_of(error: BaseException, *, at_most_once: bool, semantics: int) -> NodeError:
     failure = as_node_error(error)
-    if at_most_once and failure.reason != "outcome_unknown" and _may_have_acted(error, semantics):
+    if at_most_once and failure.reason != Reason.OUTCOME_UNKNOWN and _may_have_acted(error, semantics):
         return unknown_outcome(str(failure), **failure.details)
     return failure
 
@@ -90,23 +90,23 @@ def _may_have_acted(error: BaseException, semantics: int) -> bool:
 
 def unknown_outcome(cause: str, **details: Any) -> NodeError:
     message = f"outcome unknown: {cause}, and it may not be repeated"
-    return NodeError(message, permanent=True, reason="outcome_unknown", **details)
+    return NodeError(message, permanent=True, reason=Reason.OUTCOME_UNKNOWN, **details)
 
 
 def failed_as_already_done(unit: Unit) -> bool:
     """Whether a node in its scopes was refused for having been done before. Trying again would end the same way."""
     for scope in unit.scopes:
         reasons = {failure.reason for failure in scope.failures}
-        if RETHROWN in reasons:
+        if Reason.RETHROWN in reasons:
             reasons.update(cause.reason for cause in (scope.causes or {}).values())
-        if "already_done" in reasons:
+        if Reason.ALREADY_DONE in reasons:
             return True
     return False
 
 
 def barred(bar: str, name: str) -> NodeError:
     """The failure of a node or call that is not attempted, because of an earlier attempt."""
-    if bar == "outcome_unknown":
+    if bar == Reason.OUTCOME_UNKNOWN:
         return unknown_outcome(f"'{name}' was attempted earlier with no clear result")
     message = f"'{name}' has already been done with other arguments, and may not be repeated"
-    return NodeError(message, permanent=True, reason="already_done")
+    return NodeError(message, permanent=True, reason=Reason.ALREADY_DONE)

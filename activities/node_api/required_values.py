@@ -8,12 +8,13 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.replacing import LONG, MARK
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.placeholders import coincidence_in
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import MISSING, Reference, Templates, dig, references
 from sealflow.flows.values import encode
 
 
 def missing_value(message: str) -> NodeError:
-    return NodeError(message, permanent=True, reason="missing_value")
+    return NodeError(message, permanent=True, reason=Reason.MISSING_VALUE)
 
 
 def tolerates_missing_values(context: NodeContext) -> bool:
@@ -51,7 +52,9 @@ def require_unmasked(context: NodeContext, request: Any) -> None:
     met = context.masker.coincidences.values() if context.masker else ()
     if name := coincidence_in(data) or next((name for name in met if f"{MARK}{name}]".encode() in data), None):
         cause = f"a value in its request equals the secret '{name}', and so would be hidden from whoever answers"
-        raise NodeError(f"{cause}: make that secret {LONG} characters or longer", permanent=True, reason="short_secret")
+        raise NodeError(
+            f"{cause}: make that secret {LONG} characters or longer", permanent=True, reason=Reason.SHORT_SECRET
+        )
 
 
 def _unfilled(templates: Templates, setting: Any, variables: dict[str, Any]) -> Iterator[Reference]:

@@ -10,6 +10,7 @@ from sealflow.activities.services import Services
 from sealflow.flows.errors import Problem
 from sealflow.flows.inspection.reach import always_run
 from sealflow.flows.model import Flow, Node
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.settings.config import DEFAULT_TENANT
 from sealflow.settings.variables import secret_variable
@@ -28,7 +29,7 @@ _masks: WeakKeyDictionary[RunState, dict[str, dict[str, str]]] = WeakKeyDictiona
 class Denied(NodeError):
     def __init__(self, name: str, cause: str) -> None:
         message = f"ACL error: the secret '{name}' may not be used {cause}"
-        super().__init__(message, permanent=True, reason="secret_acl_denied", deniedSecrets=[name])
+        super().__init__(message, permanent=True, reason=Reason.SECRET_ACL_DENIED, deniedSecrets=[name])
 
 
 class SecretNotSet(NodeError):

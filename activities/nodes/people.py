@@ -15,6 +15,8 @@ from sealflow.flows.catalog import Settings, Wire
 from sealflow.flows.checks.answers import SECRET_TYPES, accept_answer
 from sealflow.flows.rules import Approvers
 from sealflow.flows.scheduler.approvals import Ballot
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.events import NeedsInput
 from sealflow.flows.values import instant
 
 _DAY = 86_400
@@ -63,8 +65,8 @@ async def human_approval(settings: HumanApproval, context: NodeContext) -> Route
     require_values(context, approvers=settings.approvers, approverGroups=settings.approver_groups)
     message = render_required(context, "message", settings.message)
     if not message.strip():
-        details: dict[str, Any] = {"reason": "output_failed_assertion", "failedAssertion": "non_empty_message"}
-        raise NodeError("its message is blank, so nobody could tell what they approve", **details)
+        cause = "its message is blank, so nobody could tell what they approve"
+        raise NodeError(cause, reason=Reason.OUTPUT_FAILED_ASSERTION, failedAssertion="non_empty_message")
     approvers, groups = _people(context, settings.approvers), _people(context, settings.approver_groups)
     starter = starter_of(context)
     if starter and not (approvers or groups or settings.bars_starters) and settings.required_count == 1:
@@ -101,8 +103,10 @@ async def _decision(context: NodeContext, settings: HumanApproval, shown: dict[s
             raise Parked(_REQUEST, _ESCALATION) from None
         ballot = Ballot.of(context.activation.units[_REQUEST])
         if all("by" in escalation for escalation in ballot.escalations):
-            added = {"escalateTo": further["escalateTo"]}
-            context.emit("approval_escalated", added, unit=_REQUEST, approvalId=ballot.request["approvalId"])
+            approval_id, added = ballot.request["approvalId"], further["escalateTo"]
+            context.emit(
+                {"type": "approval_escalated", "unit": _REQUEST, "approvalId": approval_id, "escalateTo": added}
+            )
         raise
 
 
@@ -158,7 +162,8 @@ class HumanInput(Settings):
 )
 async def human_input(settings: HumanInput, context: NodeContext) -> dict[str, Any]:
     require_values(context, title=settings.title, description=settings.description, assignTo=settings.assign_to)
-    request = {
+    request: NeedsInput = {
+        "type": "needs_input",
         "title": context.render(settings.title),
         "description": context.render(settings.description),
         "fields": [field.model_dump(exclude_none=True) for field in settings.fields],
@@ -167,17 +172,17 @@ async def human_input(settings: HumanInput, context: NodeContext) -> dict[str, A
             "properties": {field.name: field.json_schema() for field in settings.fields},
             "required": [field.name for field in settings.fields if field.required],
         },
-        "assignTo": _people(context, settings.assign_to),
+        "assignTo": list(_people(context, settings.assign_to)),
         "channel": settings.channel,
     }
     require_unmasked(context, request)
-    unit = await context.ask(_REQUEST, "needs_input", request, settings.timeout)
+    unit = await context.ask(_REQUEST, request, settings.timeout)
     answer = unit.result or {}
     if unit.timed_out and settings.timeout_action == "fail":
-        raise NodeError(f"nobody answered within {settings.timeout:g} s", permanent=True, reason="input_expired")
+        raise NodeError(f"nobody answered within {settings.timeout:g} s", permanent=True, reason=Reason.INPUT_EXPIRED)
     return {
         "status": "provided",
-        "values": _defaults(context, request) if unit.timed_out else answer["values"],
+        "values": _defaults(context, dict(request)) if unit.timed_out else answer["values"],
         "providedBy": answer.get("by", {}).get("userId"),
         "providedAt": answer["timestamp"],
         "timedOut": unit.timed_out,

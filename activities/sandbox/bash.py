@@ -18,6 +18,7 @@ from sealflow.activities.programs import find_program
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
 from sealflow.activities.sandbox.quota import turn
 from sealflow.flows.limits import Limits
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import as_text, decode, encode
 from sealflow.settings.config import Config
 
@@ -161,7 +162,7 @@ def _check_usage(info: IO[bytes], limits: Limits) -> None:
                     _, resident, shared, *_ = statistics.read_text().split()
                     sizes.append((int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE"))
     if len(sizes) > _MOST_PROCESSES:
-        raise NodeError(f"the script has more than {_MOST_PROCESSES} processes", permanent=True, reason="limit")
+        raise NodeError(f"the script has more than {_MOST_PROCESSES} processes", permanent=True, reason=Reason.LIMIT)
     if sum(sizes) > limits.script_bytes:
         raise out_of_memory(limits)
 

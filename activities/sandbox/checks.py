@@ -11,6 +11,7 @@ from sealflow.activities.sandbox.expressions import bind
 from sealflow.activities.sandbox.javascript import enclosed, evaluate
 from sealflow.activities.sandbox.presence import missing_template, with_absent_templates
 from sealflow.activities.sandbox.strict_ordering import with_strict_ordering
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import MISSING, references
 
 TRUE_WORDS, FALSE_WORDS = ("yes", "true"), ("no", "false")
@@ -24,7 +25,7 @@ class PlainText(NamedTuple):
 
 
 def undecided(message: str) -> NodeError:
-    return NodeError(message, permanent=True, reason="check_undecided")
+    return NodeError(message, permanent=True, reason=Reason.CHECK_UNDECIDED)
 
 
 def is_truth_word(expression: str) -> bool:
@@ -59,5 +60,5 @@ async def _decide_leniently(context: NodeContext, expression: str, now: datetime
     try:
         return await evaluate(context, *bind(context, expression), undefined=MISSING, now=now)
     except ScriptError as error:
-        context.emit("node_warning", {"message": f"the expression threw, so its text decides: {error}"})
+        context.warn(f"the expression threw, so its text decides: {error}")
         return PlainText(context.render(expression))

@@ -2,6 +2,7 @@
 
 from sealflow.activities.errors import NodeError
 from sealflow.flows.limits import MIB, Limits
+from sealflow.flows.scheduler.codes import Reason
 
 
 class ScriptError(NodeError):
@@ -9,9 +10,9 @@ class ScriptError(NodeError):
 
 
 def out_of_time(seconds: float) -> NodeError:
-    return NodeError(f"the code timed out after {seconds * 1000:g} ms", reason="timeout")
+    return NodeError(f"the code timed out after {seconds * 1000:g} ms", reason=Reason.TIMEOUT)
 
 
 def out_of_memory(limits: Limits) -> NodeError:
     allowed = f"{limits.script_bytes / MIB:g} MiB (SEALFLOW_MAX_SCRIPT_BYTES)"
-    return NodeError(f"the code ran out of memory: it may use {allowed}", permanent=True, reason="limit")
+    return NodeError(f"the code ran out of memory: it may use {allowed}", permanent=True, reason=Reason.LIMIT)

@@ -16,6 +16,7 @@ from sealflow.activities.node_api.repeats import arguments_digest
 from sealflow.activities.registry import BUILT_IN
 from sealflow.activities.tools.sign_off import SIGN_OFF_UNIT, WHOLE_NODE, NotSignedOff, is_mutating, sign_off
 from sealflow.flows.catalog import Settings
+from sealflow.flows.scheduler.events import ToolExecution
 from sealflow.flows.scheduler.state import Event
 
 
@@ -83,20 +84,20 @@ async def call_as_unit(context: NodeContext, key: str, tool: BoundTool, argument
     A call that is refused its sign-off is not made. It is answered like one that failed, so that a model can go on.
     """
 
-    def report(result: Any, error: str | None) -> tuple[str, dict[str, Any]]:
+    def report(result: Any, error: str | None) -> ToolExecution:
         outcome = {"result": result} if error is None else {"error": error}
         # Masked once more, they might no longer be those that were approved.
         request = context.activation.units.get(f"{SIGN_OFF_UNIT} {key}")
         shown = request.opened["arguments"] if request else context.masked_arguments(arguments)
         metadata = {"toolName": tool.name, "arguments": shown, **outcome, "pluginId": tool.plugin_id}
-        return "tool.execution", {"metadata": metadata | ({"mutating": True} if tool.mutating else {})}
+        return {"type": "tool.execution", "metadata": metadata | ({"mutating": True} if tool.mutating else {})}
 
     unit = context.activation.units.get(key)
     if tool.mutating and not (unit and unit.result):
         try:
             arguments = await sign_off(context, key, tool.name, arguments)
         except NotSignedOff as refusal:
-            return refusal.decision | report(None, str(refusal))[1] | {"failed": True}
+            return refusal.decision | {"metadata": report(None, str(refusal))["metadata"], "failed": True}
     with suppress(NodeError):
         await context.call(
             key,

@@ -15,6 +15,7 @@ from sealflow.activities.registry.tools import Tool
 from sealflow.flows.model import Flow
 from sealflow.flows.rules import SignOff, rules_of
 from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
+from sealflow.flows.scheduler.events import ToolAuthorized
 from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.values import encode
@@ -53,19 +54,21 @@ def _subject(name: str, arguments: Any) -> dict[str, Any]:
 async def sign_off(context: NodeContext, key: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """Wait until a call may be made, and return the arguments that it may be made with."""
     policy = _policy(context.activation.scope.flow)
-    grounds: dict[str, Any] = {"waived": True}
+    event: ToolAuthorized = {"type": "tool_authorized", "call": key, "toolName": name}
     if needs_approval(context, name):
         subject = _subject(name, context.masked_arguments(arguments))
         ballot = await seek_approval(context, f"{SIGN_OFF_UNIT} {key}", policy, subject, policy.timeout)
         if not ballot.approved:
             raise NotSignedOff(ballot, name)
-        grounds = {"approvalId": ballot.request["approvalId"]}
+        event["approvalId"] = ballot.request["approvalId"]
         # The node worked its arguments out again when it resumed. If they came out otherwise, the approved ones stand.
         if digest_of(context.masked(subject)) != ballot.request["digest"]:
             arguments = _as_approved(context, ballot, name)
+    else:
+        event["waived"] = True
     if context.host.state.held:
         raise Parked
-    context.emit("tool_authorized", {"toolName": name}, call=key, **grounds)
+    context.emit(event)
     return arguments
 
 

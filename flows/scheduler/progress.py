@@ -12,15 +12,13 @@ from typing import Any
 from urllib.parse import quote
 
 from sealflow.flows.model import ENTRY, MESSAGES, Edge, Flow, Graph, Node
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.detours import Detour, carried_detours, detours_of, nodes_behind
 from sealflow.flows.scheduler.effects import Rounds
 from sealflow.flows.scheduler.router import Arrival, Moves, Router
 from sealflow.flows.scheduler.state import Activation, Event, Failure, Overlay, Phase, Scope, StoredOutput, Unit
 from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
 from sealflow.flows.scheduler.waits import Waits
-
-RETHROWN = "rethrown"
-"""The reason of a failure that stands for the one at which its error path began."""
 
 
 class Progress:
@@ -112,7 +110,7 @@ class Progress:
             self._follow(scope, _finish(scope, activation.place, sent, detours))
         self._close_if_done(scope)
 
-    def fail(self, activation: Activation, seq: int, error: Any, reason: str | None) -> None:
+    def fail(self, activation: Activation, seq: int, error: Any, reason: Reason | None) -> None:
         scope, node, place = activation.scope, activation.node, activation.place
         if node.policy.on_error == "continue" and not scope.halted:
             self.complete(activation, seq, {"error": error, "input": activation.input}, None, assigns=False)
@@ -295,7 +293,7 @@ class Progress:
         # A failure that a merge was told of has had its consequences, and stays.
         used = {arrival.seq for one in executions if one.claim >= 0 for arrival in one.arrivals}
         failed = [one for one in executions if one.failure and one.sent is None]
-        rethrown = {one.cause for one in failed if one.failure and one.failure.reason == RETHROWN}
+        rethrown = {one.cause for one in failed if one.failure and one.failure.reason == Reason.RETHROWN}
         for one in executions:
             if one.failure and one.failure in rethrown:
                 one.sent = None
@@ -320,7 +318,7 @@ class Progress:
             name = last.node.id if last.node else ENTRY
             error = f"the flow stopped without reaching an end: node '{name}' has no edge for the branch it took"
             error += f", '{last.branch}'" if last.branch else ""
-            scope.failures.append(Failure(last.seq, name, error, "no_end"))
+            scope.failures.append(Failure(last.seq, name, error, Reason.NO_END))
         if scope.unit:
             if not (scope.failures or scope.halted):
                 scope.history = None

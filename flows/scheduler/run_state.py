@@ -15,13 +15,14 @@ A node's life:
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any
 
 from sealflow.flows.errors import Conflict, Forbidden
 from sealflow.flows.model import Flow, Node
 from sealflow.flows.scheduler.approvals import Ballot
+from sealflow.flows.scheduler.codes import Reason, RunStatus
 from sealflow.flows.scheduler.effect_tracker import Effects
 from sealflow.flows.scheduler.effects import Effect
+from sealflow.flows.scheduler.events import Ending, ExecutionError
 from sealflow.flows.scheduler.inheritance import Inheritance
 from sealflow.flows.scheduler.progress import Progress
 from sealflow.flows.scheduler.state import Activation, Event, Phase, StoredOutput, Unit
@@ -36,7 +37,11 @@ Under version 1 a merge ran after any failure, a retried node opened new scopes 
 failed, and a node could be retried although the outcome of one inside it was unknown.
 """
 
-OUTCOMES = {"execution_complete": "completed", "execution_error": "failed", "execution_cancelled": "cancelled"}
+OUTCOMES = {
+    "execution_complete": RunStatus.COMPLETED,
+    "execution_error": RunStatus.FAILED,
+    "execution_cancelled": RunStatus.CANCELLED,
+}
 _SETTLED_BY = {
     "call_complete": ("call_start",),
     "tool.execution": ("call_start",),
@@ -127,41 +132,42 @@ class RunState:
         due: str | None = timer.opened["wakeAt"] if timer else None
         return min(due, self.deadline) if due and self.deadline else due or self.deadline
 
-    def due_ending(self) -> tuple[str, dict[str, Any], dict[str, Any]] | None:
-        """The type and the public and private fields of the run's last event, once nothing else is left."""
+    def due_ending(self) -> Ending | None:
+        """The run's last event, once nothing else is left."""
         root = self.progress.root
         if root.active or self.progress.skips or self.ending:
             return None
         if self.stopping:
-            cancelled = self.stopping["reason"] == "cancelled"
-            kind = "execution_cancelled" if cancelled else "execution_error"
-            public = {"reason": self.stopping["reason"], "inputs": [self.stopping["seq"]]}
-            return kind, public, {"error": self.stopping.get("error")}
+            reason, inputs, error = self.stopping["reason"], [self.stopping["seq"]], self.stopping.get("error")
+            if reason == Reason.CANCELLED:
+                return {"type": "execution_cancelled", "reason": reason, "inputs": inputs, "error": error}
+            return {"type": "execution_error", "reason": reason, "inputs": inputs, "error": error}
         if root.failures:
             failure = root.failures[0]
-            # Where the output is each node's by name, what there is of it is worth having.
-            partial = root.results() if root.graph.jumps else {}
-            return (
-                "execution_error",
-                {"errorNodeId": failure.node_id, "inputs": [failure.seq, *(kept.seq for kept in partial.values())]},
-                {"error": failure.error} | ({"output": root.output()} if root.graph.jumps else {}),
-            )
-        return (
-            "execution_complete",
-            {"inputs": [kept.seq for kept in root.results().values()]},
-            {"output": root.output()},
-        )
+            failed: ExecutionError = {
+                "type": "execution_error",
+                "errorNodeId": failure.node_id,
+                "inputs": [failure.seq],
+                "error": failure.error,
+            }
+            if root.graph.jumps:
+                # The output is each node's by name, so what there is of it is worth having.
+                failed["inputs"] += [kept.seq for kept in root.results().values()]
+                failed["output"] = root.output()
+            return failed
+        inputs = [kept.seq for kept in root.results().values()]
+        return {"type": "execution_complete", "inputs": inputs, "output": root.output()}
 
     @property
-    def status(self) -> str:
+    def status(self) -> RunStatus:
         if self.ending:
             return OUTCOMES[self.ending["type"]]
         if self.held:
-            return "paused" if self.paused else "pending"
+            return RunStatus.PAUSED if self.paused else RunStatus.PENDING
         if self.stalled and not self.stopping:
-            return "waiting"
+            return RunStatus.WAITING
         if self.busy:
-            return "pending" if self.count == 1 else "running"
+            return RunStatus.PENDING if self.count == 1 else RunStatus.RUNNING
         return self.waits.status
 
     def activation(self, event: Event) -> Activation:
@@ -247,8 +253,8 @@ class RunState:
         if due is None:
             raise InvalidTransition("the run has nodes that are not done")
         # A run whose output is too large to record fails, although its nodes did not.
-        if event["type"] != due[0] and (event["type"], event.get("reason")) != ("execution_error", "limit"):
-            raise InvalidTransition(f"the run ends with {due[0]}")
+        if event["type"] != due["type"] and (event["type"], event.get("reason")) != ("execution_error", Reason.LIMIT):
+            raise InvalidTransition(f"the run ends with {due['type']}")
         self.ending = event
 
     # Nodes
@@ -302,13 +308,13 @@ class RunState:
 
     def _fail(self, event: Event) -> None:
         activation = self._finishing(event)
-        if event.get("reason") == "outcome_unknown" and not activation.in_doubt:
+        if event.get("reason") == Reason.OUTCOME_UNKNOWN and not activation.in_doubt:
             if not event.get("repeatable"):
                 self.effects.note_unknown(activation, activation.effect)
             elif _is_at_most_once(activation):
                 raise InvalidTransition(f"node '{activation.node.id}' may not be repeated")
         self._conclude(activation, event)
-        reason = "stopped" if event.get("repeatable") else event.get("reason")
+        reason = Reason.STOPPED if event.get("repeatable") else event.get("reason")
         self.progress.fail(activation, event["seq"], event.get("error"), reason)
 
     def _forbid_repeating(self, activation: Activation) -> None:
@@ -332,7 +338,7 @@ class RunState:
 
     def _retry(self, event: Event) -> None:
         activation = self._running(event)
-        if event.get("reason") != "worker_lost":
+        if event.get("reason") != Reason.WORKER_LOST:
             self._forbid_repeating(activation)
             self.progress.retry(activation)
         elif self.progress.semantics > 1 and _is_at_most_once(activation):
@@ -412,7 +418,7 @@ class RunState:
         else:
             if not event.get("failed"):
                 _note_result(unit.activation.calls.get(unit.key), event)
-            elif event.get("reason") == "outcome_unknown":
+            elif event.get("reason") == Reason.OUTCOME_UNKNOWN:
                 self.effects.note_unknown(unit.activation, unit.activation.calls.get(unit.key))
             unit.failed = bool(event.get("failed")) and not event.get("final")
             self.progress.settle(unit, event)

@@ -6,21 +6,22 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from sealflow.flows.model import Flow, Graph, Node
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.detours import Detour
 from sealflow.flows.scheduler.effects import Effect, Rounds
+from sealflow.flows.scheduler.events import Addressed
 from sealflow.flows.scheduler.items import Item
 from sealflow.flows.scheduler.router import Arrival, Router
 from sealflow.flows.scheduler.topology import CompiledNode
 
 Event = dict[str, Any]
+"""An event as it was recorded, of any type. `events.py` declares the fields of each."""
 
 
-class Opening(NamedTuple):
-    """An event that is committed with a run's `execution_start`."""
-
-    kind: str
-    public: dict[str, Any]
-    private: dict[str, Any]
+def address_of(path: str, node: Node) -> Addressed:
+    if path:
+        return {"nodeId": node.id, "nodeType": node.type, "path": path}
+    return {"nodeId": node.id, "nodeType": node.type}
 
 
 class StoredOutput(NamedTuple):
@@ -61,7 +62,7 @@ class Failure(NamedTuple):
     node_id: str | None
     error: Any
     """The message; None in a trace where it is redacted."""
-    reason: str | None = None
+    reason: Reason | None = None
 
 
 class Phase(Enum):
@@ -184,6 +185,10 @@ class Activation:
     @property
     def place_in_run(self) -> tuple[str, str, int]:
         return self.scope.path, self.node.id, self.number
+
+    @property
+    def address(self) -> Addressed:
+        return address_of(self.scope.path, self.node)
 
     def units_around(self) -> Iterator["Unit"]:
         """The unit that opened its scope, then the one that opened that unit's, and so on."""

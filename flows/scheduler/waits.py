@@ -2,11 +2,12 @@
 
 import heapq
 
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.state import Phase, Unit
 
 REQUESTS = {
-    "approval_required": ("approvalId", "awaiting_approval"),
-    "needs_input": ("requestId", "awaiting_input"),
+    "approval_required": ("approvalId", RunStatus.AWAITING_APPROVAL),
+    "needs_input": ("requestId", RunStatus.AWAITING_INPUT),
 }
 """Events that ask a person: the field that holds the request's id, and the status of a run that waits."""
 
@@ -37,7 +38,7 @@ class Waits:
         return None
 
     @property
-    def status(self) -> str:
+    def status(self) -> RunStatus:
         for unit in self.requests.values():
             return REQUESTS[unit.opened["type"]][1]
-        return "waiting"
+        return RunStatus.WAITING

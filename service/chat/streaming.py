@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from sealflow.activities.models.refusals import is_substantive
 from sealflow.activities.services import Services
+from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
 from sealflow.service.chat.speakers import Speaker, speakers_of
 from sealflow.service.chat.turns import reply_in
-from sealflow.service.runs.runtime import WAITS_FOR_A_PERSON
 from sealflow.store.runs.records import RunRecord
 
 _EXCUSE_LENGTH = 16

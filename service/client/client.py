@@ -12,11 +12,11 @@ import aiohttp
 
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import Unavailable
+from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
 from sealflow.service.client.api import Api, lines_in, run_path
 
-_WAITS_FOR_A_PERSON = ("paused", "awaiting_approval", "awaiting_input")
 _SILENCE = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
 """A stream carries keep-alives, so one that is silent for this long is dead."""
 
@@ -99,7 +99,7 @@ class Client:
                         if event["type"] == "seal":
                             return
                         after = event["seq"]
-                if until == "waiting" and (await self.get(run_id))["status"] in _WAITS_FOR_A_PERSON:
+                if until == "waiting" and (await self.get(run_id))["status"] in WAITS_FOR_A_PERSON:
                     return
                 raise Unavailable("the stream ended before the run did")
             except Unavailable as error:

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, suppress
 from sealflow.activities.engine.engine import Engine
 from sealflow.activities.engine.live_run import LiveRun
 from sealflow.activities.services import Services
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
@@ -30,4 +31,4 @@ def _no_wake(run: RunRecord) -> None:
 
 def _pause(run: LiveRun) -> None:
     if not run.state.stopping and run.state.status != "paused":
-        run.append("execution_paused", {"reason": "restored"}, {})
+        run.append({"type": "execution_paused", "reason": Reason.RESTORED})

@@ -10,8 +10,9 @@ from sealflow.activities.engine.live_run import LiveRun
 from sealflow.flows.checks.answers import accept_answer
 from sealflow.flows.errors import Conflict, Forbidden, NotFound
 from sealflow.flows.scheduler.approvals import Ballot, Person
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.events import ApprovalReceived
 from sealflow.flows.scheduler.state import Unit
-from sealflow.flows.scheduler.waits import REQUESTS
 from sealflow.flows.values import freeze
 from sealflow.service.access.callers import Caller
 from sealflow.service.runs.runtime import Runtime
@@ -95,9 +96,18 @@ class Decisions:
         def cast(run: LiveRun, unit: Unit) -> None:
             ballot = Ballot.of(unit)
             ballot.check_voter(by)
-            public = {"approved": approved} | ({"partial": True} if ballot.is_short_after(approved=approved) else {})
-            private = {"by": by, "comment": comment, "digest": digest or unit.opened.get("digest")}
-            run.append("approval_received", _address(unit) | public, private)
+            vote: ApprovalReceived = {
+                "type": "approval_received",
+                "unit": unit.key,
+                "approvalId": approval_id,
+                "approved": approved,
+                "by": by,
+                "comment": comment,
+                "digest": digest or unit.opened.get("digest"),
+            }
+            if ballot.is_short_after(approved=approved):
+                vote["partial"] = True
+            run.append(vote, unit.activation.address)
 
         return await self._reply(request, cast)
 
@@ -106,7 +116,17 @@ class Decisions:
 
         def add_approvers(run: LiveRun, unit: Unit) -> None:
             Ballot.of(unit).check_named(by)
-            run.append("approval_escalated", _address(unit), {"by": by, "escalateTo": to, "comment": reason})
+            run.append(
+                {
+                    "type": "approval_escalated",
+                    "unit": unit.key,
+                    "approvalId": approval_id,
+                    "by": by,
+                    "escalateTo": to,
+                    "comment": reason,
+                },
+                unit.activation.address,
+            )
 
         return await self._reply(request, add_approvers)
 
@@ -121,7 +141,16 @@ class Decisions:
             if not (caller.user_id in named or caller.has("admin" if named else "runner")):
                 raise Forbidden("only an assignee, whoever started the run, or an administrator may answer")
             values = accept_answer(unit.opened, answer)
-            run.append("input_received", _address(unit), {"values": values, "by": caller.for_trace()})
+            run.append(
+                {
+                    "type": "input_received",
+                    "unit": unit.key,
+                    "requestId": request_id,
+                    "values": values,
+                    "by": caller.for_trace(),
+                },
+                unit.activation.address,
+            )
 
         return await self._reply(request, provide)
 
@@ -131,14 +160,11 @@ class Decisions:
         def switch(run: LiveRun) -> str:
             if run.state.ending:
                 raise Conflict(f"run '{run_id}' has already ended as {run.state.status}")
-            kind = "execution_paused" if paused else "execution_resumed"
-            run.append(kind, {"reason": "requested"}, {"by": self._caller.for_trace()})
+            by = self._caller.for_trace()
+            if paused:
+                run.append({"type": "execution_paused", "reason": Reason.REQUESTED, "by": by})
+            else:
+                run.append({"type": "execution_resumed", "reason": Reason.REQUESTED, "by": by})
             return run.state.status
 
         return await self._runtime.decide(self._caller, run_id, switch)
-
-
-def _address(unit: Unit) -> dict[str, Any]:
-    opened = unit.opened
-    names = ("nodeId", "nodeType", "path", "unit", REQUESTS[opened["type"]][0])
-    return {name: opened[name] for name in names if name in opened}

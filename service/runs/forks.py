@@ -9,7 +9,7 @@ from sealflow.flows.checks.inputs import accept_input
 from sealflow.flows.errors import Conflict, Forbidden, InvalidInput
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.approvals import starters_of
-from sealflow.flows.scheduler.state import Opening
+from sealflow.flows.scheduler.events import ExecutionForked
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import encode_sorted
 from sealflow.replay.forking import ForkPlan
@@ -65,7 +65,8 @@ async def fork(
     flow = flow or original
     if new_input := run_input is not None and not _is_same_input(flow, run_input, start["input"]):
         caller.require("editor")  # Only an editor may mix a run's results with other input.
-    lineage = {
+    forked: ExecutionForked = {
+        "type": "execution_forked",
         "parentId": parent.id,
         "parentContentHash": SignedExecutionTrace.parse(parent.seal).content_hash,
         "fromNode": from_node,
@@ -88,7 +89,7 @@ async def fork(
         trigger_type=TRIAL if parent.trigger_type == TRIAL else "fork",
         facts=facts,
         writes=[source.check_unchanged, partial(hold_flows, parent.tenant, run_id, held)],
-        openings=[Opening("execution_forked", lineage, {}), *plan.inherited(original, flow, 2, new_input=new_input)],
+        openings=[forked, *plan.inherited(original, flow, 2, new_input=new_input)],
     )
     return await runtime.start(caller, flow, run_input if new_input else start["input"], origin)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from sealflow.activities.engine.live_run import LiveRun
 from sealflow.activities.engine.stalls import require_tools
@@ -16,8 +16,8 @@ from sealflow.activities.services import Services
 from sealflow.flows.errors import Conflict, InvalidFlow, Problem, SealflowError, Unavailable
 from sealflow.flows.model import Flow
 from sealflow.flows.rules import rules_of
-from sealflow.flows.scheduler.state import Opening
-from sealflow.flows.scheduler.waits import REQUESTS
+from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON, Reason
+from sealflow.flows.scheduler.events import AnyEvent, ExecutionStart
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import freeze
 from sealflow.service.access.callers import Caller, check_identifier
@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from sealflow.service.telemetry.metrics import Metrics
 
 T = TypeVar("T")
-WAITS_FOR_A_PERSON = frozenset(("paused", *(status for _, status in REQUESTS.values())))
 _NAMES_OF_ROUTES = ("mine", "feed")
 """Under `/api/workflows/executions/`, where they would hide a run of the same id."""
 _LONGEST_IDS = 254
@@ -59,7 +58,7 @@ class Origin:
     """Further private fields of `execution_start`."""
     writes: Sequence[Write] = ()
     """Committed together with the run's acceptance."""
-    openings: Sequence[Opening] = ()
+    openings: Sequence[AnyEvent] = ()
     """Events that directly follow `execution_start`, in the same commit."""
     is_unsaved: bool = False
     """The request itself held the flow."""
@@ -145,25 +144,30 @@ class Runtime:
             started_at="",
             queue=worker.lease.queue,
         )
-        private = {"input": run_input, "startedBy": caller.for_trace(), "trigger": origin.trigger_type, **origin.facts}
-        if mutating := [
-            name for name in flow.tools if name in self.registry.tools and self.registry.tools[name].mutating
-        ]:
-            private["mutatingTools"] = mutating
+        start: ExecutionStart = {
+            "type": "execution_start",
+            "input": run_input,
+            "startedBy": caller.for_trace(),
+            "trigger": origin.trigger_type,
+        }
+        start |= cast(ExecutionStart, origin.facts)
+        tools = self.registry.tools
+        if mutating := [name for name in flow.tools if name in tools and tools[name].mutating]:
+            start["mutatingTools"] = mutating
         if missing:
-            private["warnings"] = [str(problem) for problem in missing]
-        private |= sight.for_trace()
+            start["warnings"] = [str(problem) for problem in missing]
+        start |= cast(ExecutionStart, sight.for_trace())
         writes, openings, flow_limit = origin.writes, origin.openings, rules_of(flow).max_concurrent_runs
-        if called_by(flow, self.registry) and "subflows" not in private:
-            private["subflows"], holding = await pin_subflows(self.services, sight, run, flow)
+        if called_by(flow, self.registry) and "subflows" not in start:
+            start["subflows"], holding = await pin_subflows(self.services, sight, run, flow)
             writes = (*writes, holding)
         if given := files_given(flow, run_input):
             writes = (*writes, partial(use_uploads, run.tenant, run.id, given))
         if queued := bool(flow_limit) or await worker.admission.must_queue(caller.tenant):
             writes = (*writes, partial(enqueue, run, flow_limit))
-            openings = (*openings, Opening("execution_queued", {}, {}))
+            openings = (*openings, {"type": "execution_queued"})
         try:
-            live = await worker.engine.accept(run, flow, private, writes, openings)
+            live = await worker.engine.accept(run, flow, start, writes, openings)
         except Duplicate:
             if joined := await self._join(caller, origin):
                 return joined
@@ -245,6 +249,6 @@ class Runtime:
             if run.state.ending:
                 raise Conflict(f"run '{run_id}' has already ended as {run.state.status}")
             if not run.state.stopping:
-                run.append("execution_stopping", {"reason": "cancelled"}, {"by": caller.for_trace()})
+                run.append({"type": "execution_stopping", "reason": Reason.CANCELLED, "by": caller.for_trace()})
 
         await self.decide(caller, run_id, stop)

@@ -10,10 +10,11 @@ from prometheus_client.registry import Collector
 
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Unavailable
+from sealflow.flows.scheduler.codes import OPEN_STATUSES
 from sealflow.flows.scheduler.state import Event
 from sealflow.service.audit.traces import NODE_STATUS
 from sealflow.service.worker.assembly import Worker
-from sealflow.store.runs.records import OPEN_STATUSES, RunRecord
+from sealflow.store.runs.records import RunRecord
 from sealflow.supervision.supervisor import Supervisor
 
 _SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 3600, 86_400)

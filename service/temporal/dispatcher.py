@@ -20,6 +20,7 @@ from sealflow.activities.engine.live_run import LiveRun
 from sealflow.activities.engine.stalls import lacking, note_stall
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import Unavailable
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.records import RunRecord
@@ -224,4 +225,6 @@ class Dispatcher:
 
 def _stop_as_terminated(run: LiveRun) -> None:
     if not (run.state.stopping or run.state.ending):
-        run.append("execution_stopping", {"reason": "cancelled"}, {"error": "its workflow was ended in Temporal"})
+        run.append(
+            {"type": "execution_stopping", "reason": Reason.CANCELLED, "error": "its workflow was ended in Temporal"}
+        )

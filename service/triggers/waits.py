@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from sealflow.activities.engine.live_run import LiveRun
 from sealflow.flows.errors import Conflict, NotFound
+from sealflow.flows.scheduler.events import EventReceived
 from sealflow.flows.scheduler.state import Unit
 from sealflow.service.runs.runtime import Runtime
 from sealflow.store.journal.compiled_flows import IntegrityError
@@ -27,9 +28,12 @@ async def _look(runtime: Runtime, events: Events, wait: Wait) -> None:
 
     def deliver(run: LiveRun) -> None:
         unit = _waiting_unit(run, wait)
-        public = {name: value for name, value in unit.opened.items() if name in ("nodeId", "nodeType", "path", "unit")}
-        received = {"event": event.heading() | {"data": event.data}}
-        run.append("event_received", public, received, writes=[take(wait, receipt, run.state.count)])
+        received: EventReceived = {
+            "type": "event_received",
+            "unit": unit.key,
+            "event": event.heading() | {"data": event.data},
+        }
+        run.append(received, unit.activation.address, writes=[take(wait, receipt, run.state.count)])
 
     # If the node has timed out or its run has ended, the wait is over all the same.
     with suppress(Conflict, NotFound, IntegrityError):

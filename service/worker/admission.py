@@ -72,4 +72,4 @@ class Admission:
 
 def _let_in(run: LiveRun) -> None:
     if run.state.queued and not run.state.stopping:
-        run.append("execution_admitted", {})
+        run.append({"type": "execution_admitted"})

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sealflow.flows.errors import NotFound
+from sealflow.flows.scheduler.codes import OPEN_STATUSES
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.templates.rendering import read_json
 from sealflow.store.access.visibility import ALWAYS, Clause, Visibility, joined
@@ -47,7 +48,6 @@ _PERIOD = {"since", "until"}
 _BY_KEY = ("key DESC", "key < ?")
 _BY_START = ("started_at DESC, key DESC", "(started_at, key) < (SELECT started_at, key FROM runs WHERE key = ?)")
 """An order, and what comes after a cursor in it."""
-OPEN_STATUSES = ("pending", "running", "waiting", "paused", "awaiting_approval", "awaiting_input")
 _MOST_COMPARED = 100_000
 MOST_COUNTED = 10_000
 """Counting takes time in step with the count, so a list's total stops here."""

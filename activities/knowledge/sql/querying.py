@@ -18,6 +18,7 @@ from sealflow.activities.host_files import allowed_file
 from sealflow.activities.node_api.files import on_disk
 from sealflow.activities.services import Services
 from sealflow.flows.limits import Limits
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import encode
 from sealflow.store.files.contents import Files
 
@@ -82,7 +83,9 @@ def _cell(value: Any) -> Any:
 
 
 def _too_slow(timeout_ms: int) -> NodeError:
-    return NodeError(f"the query was stopped after {timeout_ms} ms, its connection's `timeoutMs`", reason="timeout")
+    return NodeError(
+        f"the query was stopped after {timeout_ms} ms, its connection's `timeoutMs`", reason=Reason.TIMEOUT
+    )
 
 
 async def run_query(services: Services, tenant: str, source: Source, statement: Statement, most_rows: int) -> Result:

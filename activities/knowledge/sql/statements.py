@@ -13,6 +13,7 @@ from sqlglot.errors import SqlglotError
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.sql.querying import Statement
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import Reference, parse
 from sealflow.flows.values import as_text
 
@@ -36,7 +37,7 @@ _OTHER_FUNCTIONS = re.compile(
 
 class RefusedStatement(NodeError):
     def __init__(self, cause: str) -> None:
-        super().__init__(f"the SQL was refused: {cause}", permanent=True, reason="sql_refused")
+        super().__init__(f"the SQL was refused: {cause}", permanent=True, reason=Reason.SQL_REFUSED)
 
 
 @contextmanager

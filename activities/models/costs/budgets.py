@@ -14,6 +14,8 @@ from sealflow.activities.node_api.approvals import refusal, seek_approval
 from sealflow.activities.node_api.context import Host, NodeContext
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.rules import rules_of
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.event_fields import split
 from sealflow.settings.config import Config
 from sealflow.store.journal.feed import Channel
 from sealflow.store.models.budgets import Account, Amount, Refusal, Reservation
@@ -71,7 +73,7 @@ async def _follow_requests(context: NodeContext, call: str, account: Account) ->
             _stop(context, str(refusal(ballot, f"going past {account.name}")))
         if is_news:
             extension = partial(account.grant, ballot.request["multiple"])
-            context.emit("budget_extended", writes=[extension], approvalId=ballot.request["approvalId"])
+            context.emit({"type": "budget_extended", "approvalId": ballot.request["approvalId"]}, writes=[extension])
             await context.host.committed()
     return key
 
@@ -89,8 +91,9 @@ async def _exceed(context: NodeContext, key: str, refused: Refusal) -> None:
 def _stop(context: NodeContext, error: str) -> NoReturn:
     """The whole run, and not only this node, whose error edge or fallback could go on spending."""
     if not context.host.state.stopping:
-        context.host.append("execution_stopping", {"reason": "budget"}, {"error": error}, author=context)
-    raise NodeError(error, permanent=True, reason="budget")
+        stopping = split({"type": "execution_stopping", "reason": Reason.BUDGET, "error": error})
+        context.host.append_parts(stopping, author=context)
+    raise NodeError(error, permanent=True, reason=Reason.BUDGET)
 
 
 class _Reservations:

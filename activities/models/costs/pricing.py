@@ -7,6 +7,7 @@ from sealflow.activities.model_messages import Usage
 from sealflow.activities.models.costs.budgets import has_cost_budget
 from sealflow.activities.models.endpoints import Endpoint
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.store.access.tenants import Rate
 
 
@@ -16,7 +17,7 @@ async def rates_for(context: NodeContext, endpoint: Endpoint) -> Mapping[str, Ra
     sample: Usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
     if await has_cost_budget(context) and cost_of(endpoint, endpoint.model, sample, 0, rates) is None:
         message = f"{endpoint} has no price, so it cannot be held to a budget: add it to the tenant's `rates`"
-        raise NodeError(message, permanent=True, reason="budget")
+        raise NodeError(message, permanent=True, reason=Reason.BUDGET)
     return rates
 
 

@@ -18,6 +18,7 @@ from sealflow.activities.models.errors import ModelError
 from sealflow.activities.models.oci.signing import Signer
 from sealflow.activities.net.expiring import Expiring
 from sealflow.activities.net.http import uses_proxy
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import decode, encode
 from sealflow.settings.config import Config
 
@@ -37,7 +38,7 @@ class Instance:
         except (aiohttp.ClientError, OSError, ValueError, KeyError, jwt.PyJWTError) as error:
             refused = isinstance(error, aiohttp.ClientResponseError) and error.status in (401, 403, 404)
             message = f"this machine could not sign in as an OCI instance principal: {describe(error)}"
-            raise ModelError("model_bad_key" if refused else "model_unavailable", message) from None
+            raise ModelError(Reason.MODEL_BAD_KEY if refused else Reason.MODEL_UNAVAILABLE, message) from None
 
     async def _sign_in(self) -> tuple[Signer, float]:
         leaf, leaf_key, intermediate, region = await self._metadata()

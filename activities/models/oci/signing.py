@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from sealflow.activities.errors import NodeError
+from sealflow.flows.scheduler.codes import Reason
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
@@ -62,5 +63,5 @@ def _read_key(pem: str, passphrase: str | None) -> "RSAPrivateKey":
         key = None
     if not isinstance(key, RSAPrivateKey):
         fix = "give an RSA private key as PEM, and its pass phrase if it has one"
-        raise NodeError(f"the OCI key cannot be read: {fix}", permanent=True, reason="model_bad_key")
+        raise NodeError(f"the OCI key cannot be read: {fix}", permanent=True, reason=Reason.MODEL_BAD_KEY)
     return key

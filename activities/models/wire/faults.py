@@ -7,8 +7,9 @@ from pydantic_ai import exceptions as faults
 
 from sealflow.activities.errors import describe
 from sealflow.activities.models.endpoints import Endpoint
-from sealflow.activities.models.errors import ModelError, Reason
+from sealflow.activities.models.errors import ModelError
 from sealflow.flows.errors import SealflowError
+from sealflow.flows.scheduler.codes import Reason
 
 _SIGN_IN_FAULTS = ("RefreshError", "DefaultCredentialsError", "NoCredentialsError", "PartialCredentialsError")
 
@@ -29,20 +30,23 @@ def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
     status: int | None = getattr(error, "status_code", None)
     reason: Reason
     if isinstance(error, faults.ContentFilterError) or getattr(error, "provider_error_code", "") == "content_filter":
-        reason, summary = "model_refused", "refused to answer"
+        reason, summary = Reason.MODEL_REFUSED, "refused to answer"
     elif isinstance(error, faults.ModelAuthenticationError) or status in (401, 403) or _is_refused_sign_in(error):
         variables = () if endpoint.guarded else endpoint.declaration.key_variables
-        reason, summary = "model_bad_key", f"did not accept the key; check {' or '.join((*variables, 'its secret'))}"
+        reason, summary = (
+            Reason.MODEL_BAD_KEY,
+            f"did not accept the key; check {' or '.join((*variables, 'its secret'))}",
+        )
     elif isinstance(error, faults.ModelQuotaExceededError):
-        reason, summary = "model_no_quota", "has no quota left"
+        reason, summary = Reason.MODEL_NO_QUOTA, "has no quota left"
     elif isinstance(error, faults.ModelRateLimitError) or status == 429:
-        reason, summary = "model_rate_limited", "is rate limited"
+        reason, summary = Reason.MODEL_RATE_LIMITED, "is rate limited"
     elif status in endpoint.declaration.mid_reply_statuses:
-        reason, summary, status = "model_unavailable", "failed in its reply", None
+        reason, summary, status = Reason.MODEL_UNAVAILABLE, "failed in its reply", None
     elif _is_passing(error, status):
-        reason, summary = "model_unavailable", "is unavailable"
+        reason, summary = Reason.MODEL_UNAVAILABLE, "is unavailable"
     else:
-        reason, summary = "model_rejected", "rejected the request"
+        reason, summary = Reason.MODEL_REJECTED, "rejected the request"
     said = str(getattr(error, "body", None) or describe([*_causes(error)][-1]))
     message = f"{endpoint} {summary}{f' (HTTP {status})' if status else ''}: {said.strip()}"
     return ModelError(reason, message, status=status, retryAfter=getattr(error, "retry_after", None))

@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from sealflow.activities.models.errors import ModelError
 from sealflow.flows.checks.casts import declared_types
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import decode, encode
 
 Json = dict[str, Any]
@@ -77,7 +78,7 @@ def _cohere_turns(messages: list[Json]) -> Json:
     calls: dict[str, Json] = {}
     for message in messages:
         if any("text" not in part for part in _parts(message)):
-            raise ModelError("model_rejected", "Cohere's chat format on OCI takes no images: choose another model")
+            raise ModelError(Reason.MODEL_REJECTED, "Cohere's chat format on OCI takes no images: choose another model")
         text = "".join(part["text"] for part in _parts(message))
         if message["role"] == "tool":
             if history[-1]["role"] != "TOOL":
@@ -126,13 +127,13 @@ class Chunks:
 
     def of(self, event: Json) -> Json:
         if "code" in event and isinstance(event.get("message"), str):
-            raise ModelError("model_unavailable", f"oci:{self.model} failed in its reply: {event['message']}")
+            raise ModelError(Reason.MODEL_UNAVAILABLE, f"oci:{self.model} failed in its reply: {event['message']}")
         delta = self._generic(event["message"]) if event.get("message") else self._cohere(event)
         choice: Json = {"index": 0, "delta": delta}
         if finish := event.get("finishReason"):
             if finish.lower() not in _FINISHES:
                 why = event.get("errorMessage") or finish
-                raise ModelError("model_unavailable", f"the reply of oci:{self.model} ended early: {why}")
+                raise ModelError(Reason.MODEL_UNAVAILABLE, f"the reply of oci:{self.model} ended early: {why}")
             choice["finish_reason"] = _FINISHES[finish.lower()]
             delta["tool_calls"] = [call | {"index": index} for index, call in enumerate(self._calls)]
             self._calls, self.finished = [], True

@@ -23,6 +23,7 @@ from sealflow.activities.models.wire.faults import as_our_error
 from sealflow.activities.models.wire.shortcut import TEXT_SHORTCUT, TextShortcut
 from sealflow.activities.net.http import Request, send
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.scheduler.codes import Reason
 
 _COMMON_PARAMETERS = {"max_tokens", "temperature", "top_p", "seed", "presence_penalty", "frequency_penalty"}
 _THOUGHT_TOKENS = {"low": 2048, "medium": 10_000, "high": 16_384}
@@ -84,13 +85,13 @@ class Exchange:
         details = response.provider_details or {}
         if response.finish_reason == "content_filter" or details.get("refusal"):
             why = details.get("refusal") or details.get("finish_reason") or "content filter"
-            raise ModelError("model_refused", f"{self.endpoint} refused to answer ({why})")
+            raise ModelError(Reason.MODEL_REFUSED, f"{self.endpoint} refused to answer ({why})")
         if response.finish_reason == "length":
-            raise ModelError("model_cut_off", f"the reply of {self.endpoint} was cut off: raise its token limit")
+            raise ModelError(Reason.MODEL_CUT_OFF, f"the reply of {self.endpoint} was cut off: raise its token limit")
         # Where a chat completion has no finish reason, the library takes it to be whole.
         ended = response.finish_reason not in ("error", None) or details.get("finish_reason") in _OTHER_WORDS_FOR_STOP
         if not ended or (shortcut and not (shortcut.done or "finish_reason" in details)):
-            raise ModelError("model_unavailable", f"the reply of {self.endpoint} broke off before its end")
+            raise ModelError(Reason.MODEL_UNAVAILABLE, f"the reply of {self.endpoint} broke off before its end")
         self.tokens.end("tool_use" if response.tool_calls else "end_turn")
         parts = [part for part in map(_from_library, response.parts) if part]
         if shortcut and shortcut.taken:

@@ -12,6 +12,7 @@ from yarl import URL
 from sealflow.activities.models.errors import ModelError
 from sealflow.activities.models.wire.shortcut import TEXT_SHORTCUT, TextShortcut
 from sealflow.activities.net.http import check_address
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import decode, encode
 from sealflow.settings.config import Config
 
@@ -56,7 +57,7 @@ class Transport(httpx2.AsyncBaseTransport):
         if 300 <= response.status < 400:
             response.release()
             message = f"{url.host} answered with a redirect (HTTP {response.status}), which is not followed"
-            raise ModelError("model_rejected", f"{message}: give the URL that it leads to", status=response.status)
+            raise ModelError(Reason.MODEL_REJECTED, f"{message}: give the URL that it leads to", status=response.status)
         headers = [pair for pair in response.raw_headers if pair[0].decode("latin-1").lower() not in _SET_BY_AIOHTTP]
         shortcut = TEXT_SHORTCUT.get(None) if response.ok else None
         body = _Body(response, self.config, shortcut if response.content_type != "application/json" else None)

@@ -15,13 +15,14 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.pacing import within
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.models.common import ChoosesModel, SystemPrompt, model_ref
+from sealflow.flows.scheduler.codes import MODEL_REASONS, Reason
 
 agent_node = partial(
     node, group="Agents", slow=True, is_service=True, primary="content", version=2, earlier_versions=(1,)
 )
 Report = dict[str, Any]
-_OWN_FAULTS = ("model_", "agent_", "timeout")
-"""How the reasons begin for which one agent fails, and its team may go on."""
+_OWN_FAULTS = MODEL_REASONS | {Reason.AGENT_TURN_LIMIT, Reason.AGENT_COST_LIMIT, Reason.TIMEOUT}
+"""The reasons for which one agent fails, and its team may go on."""
 
 
 class Member(ChoosesModel):
@@ -58,19 +59,19 @@ async def run_member(
     who = {"agentId": member.agent_id or key, "role": member.role}
     units, end = context.activation.units, f"{key} end"
     if end not in units and f"{key}/1#1" not in units:
-        context.emit("node_progress", {"event": {"type": "agent_start", **who}})
+        context.emit({"type": "node_progress", "event": {"type": "agent_start", **who}})
     try:
         # How it ended is recorded, as a time-out would not happen again in the same place.
         ended = units[end].result if end in units else None
         content = "" if ended else await _converse(context, key, member, task, total_cents, more)
         error = None
     except NodeError as failure:
-        if not (may_fail and (failure.reason or "").startswith(_OWN_FAULTS)):
+        if not (may_fail and failure.reason in _OWN_FAULTS):
             raise
         error = failure
 
     async def conclude() -> str:
-        context.emit("node_progress", {"event": {"type": "agent_error" if error else "agent_complete", **who}})
+        context.emit({"type": "node_progress", "event": {"type": "agent_error" if error else "agent_complete", **who}})
         if error:
             raise error
         return content

@@ -19,6 +19,7 @@ from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.agents.members import Member, Report, agent_node, agent_output, run_member
 from sealflow.activities.nodes.models.common import needed, text_in
 from sealflow.flows.catalog import Settings
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import as_text
 
 Aggregation = Literal["merge", "first", "vote"]
@@ -157,7 +158,7 @@ def _check_majority(reports: list[Report]) -> None:
         causes = "; ".join(f"{report['agentId']}: {report['error']}" for report in reports if "error" in report)
         name = "multi_agent_majority_succeeded"
         message = f"its output failed the assertion '{name}' ({causes})"
-        raise NodeError(message, reason="output_failed_assertion", failedAssertion=name)
+        raise NodeError(message, reason=Reason.OUTPUT_FAILED_ASSERTION, failedAssertion=name)
 
 
 def _output(crew: _Crew, reports: list[Report], answer: str | None, aggregation: Aggregation, **more: Any) -> Report:

@@ -82,7 +82,7 @@ async def agent_node(settings: RunAgent, context: NodeContext) -> dict[str, Any]
     except OutOfTurns as error:
         if not settings.outputs or any("default" not in schema for schema in settings.outputs.values()):
             raise
-        context.emit("node_warning", {"message": f"{error}; its outputs are their defaults"})
+        context.warn(f"{error}; its outputs are their defaults")
         return give_outputs(settings, {}) | {MESSAGES: team.added}
     team.say("assistant", to_text(value))
     values = value if shape_of(settings.outputs) else dict.fromkeys(settings.outputs, value)

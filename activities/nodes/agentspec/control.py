@@ -1,11 +1,11 @@
-from typing import Any
+from typing import Any, Final
 
 from sealflow.activities.node_api.context import NodeContext, Routed
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.nodes import DEFAULT_BRANCH
 from sealflow.flows.checks.casts import to_text
 
-SHARED = "sharedInputs"
+SHARED: Final = "sharedInputs"
 """The field of a map's `scope_start` with the values that go to every run, so that its items do not repeat them."""
 
 

@@ -1,6 +1,6 @@
 """The nodes that speak to the user. `context.activation.scope.conversation()` is what has been said so far."""
 
-from typing import Any
+from typing import Any, cast
 
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_unmasked
@@ -9,13 +9,15 @@ from sealflow.flows.agentspec.placeholders import render
 from sealflow.flows.agentspec.properties import Properties, as_object
 from sealflow.flows.checks.casts import to_text
 from sealflow.flows.model import MESSAGES
+from sealflow.flows.scheduler.events import NeedsInput
 
 
 async def ask_for(context: NodeContext, key: str, title: str, text: str, wanted: Properties, **more: Any) -> Any:
     """Park until a person or the caller has given these values."""
-    request = {"title": title, "description": text, "schema": as_object(wanted), **more}
+    request: NeedsInput = {"type": "needs_input", "title": title, "description": text, "schema": as_object(wanted)}
+    request |= cast(NeedsInput, more)
     require_unmasked(context, request)
-    return context.resolved(((await context.ask(key, "needs_input", request)).result or {})["values"])
+    return context.resolved(((await context.ask(key, request)).result or {})["values"])
 
 
 class OutputMessage(Ports):

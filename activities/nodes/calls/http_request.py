@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Settings, no_input
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.json_text import is_json, render_json
 from sealflow.flows.templates.rendering import Templates, parse
 from sealflow.flows.values import as_text, decode, encode
@@ -59,7 +60,7 @@ async def http_request(settings: HttpRequest, context: NodeContext) -> dict[str,
     url, seconds = fill_url(context, settings.url), settings.timeout / 1000
     reply = await send(context, Request(settings.method, url, headers, body=body, seconds=seconds))
     if not settings.accept_all_statuses:
-        reply.raise_for_status(reason="output_failed_assertion", failedAssertion="status_2xx")
+        reply.raise_for_status(reason=Reason.OUTPUT_FAILED_ASSERTION, failedAssertion="status_2xx")
     names = dict.fromkeys(name.lower() for name in reply.headers if name.lower() not in _CREDENTIALS)
     output = {
         "status": reply.status,

@@ -9,6 +9,7 @@ from sealflow.activities.node_api.context import NodeContext, Routed
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.registry.threads import call_python
 from sealflow.flows.catalog import Settings
+from sealflow.flows.scheduler.events import NeedsInput
 from sealflow.flows.scheduler.state import Activation
 
 
@@ -28,8 +29,13 @@ async def run_class(settings: PythonClass, context: NodeContext) -> Routed:
     try:
         result = await call_python(definition.nodes[name].run, _graph_context(context, answers))
     except HumanInputRequired as question:
-        request = {"title": name, "description": question.prompt, "schema": question.schema}
-        await context.ask(f"input {len(answers) + 1}", "needs_input", request)
+        request: NeedsInput = {
+            "type": "needs_input",
+            "title": name,
+            "description": question.prompt,
+            "schema": question.schema,
+        }
+        await context.ask(f"input {len(answers) + 1}", request)
         raise  # Not reached: a question that has no answer yet parks the node.
     if not isinstance(result, NodeResult):
         raise NodeError(f"it returned a {type(result).__name__}: return NodeResult(output, next_node)", permanent=True)

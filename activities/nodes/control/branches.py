@@ -51,7 +51,7 @@ async def run_for_each(context: NodeContext, items: list[Any], each: ForEach) ->
     if inherited:
         names = ", ".join(f"'{name}'" for name in inherited)
         message = f"too large to copy for each item, so its body reads it by name, and `{{...input}}` lacks it: {names}"
-        context.emit("node_warning", {"message": message})
+        context.warn(message)
     facts = {"inherited": inherited} if inherited else None
     unit = await run_body(
         context, ITEMS_UNIT, items, concurrency=each.concurrency, item_variable=each.item_variable, facts=facts

@@ -7,7 +7,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.sandbox import ScriptError, evaluate
 from sealflow.flows.catalog import Settings
-from sealflow.flows.scheduler.progress import RETHROWN
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import as_text
 
 
@@ -38,7 +38,7 @@ async def error_handler(settings: ErrorHandler, context: NodeContext) -> Any:
         }
     if action == "rethrow":
         if context.version > 1 and (first := context.activation.cause):
-            raise NodeError(f"node '{first.node_id}' failed: {first.error}", permanent=True, reason=RETHROWN)
+            raise NodeError(f"node '{first.node_id}' failed: {first.error}", permanent=True, reason=Reason.RETHROWN)
         where = f"node '{fields['failedNodeId']}' failed: " if "failedNodeId" in fields else ""
         raise NodeError(where + as_text(error), permanent=True)
     if action == "transform" and settings.transform_expression:

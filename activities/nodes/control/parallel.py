@@ -7,6 +7,7 @@ from sealflow.activities.node_api.context import NodeContext, raise_for_failure
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.control.branches import run_body, targets, value_of
 from sealflow.flows.catalog import Body, Settings
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.state import Scope
 from sealflow.flows.scheduler.topology import Topology
 
@@ -41,7 +42,7 @@ async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:
         raise NodeError(
             f"{len(rejected)} of its {len(branches)} branches failed, which fails the assertion "
             f"'parallel_min_success_rate'; in '{rejected[0]['targetId']}': {rejected[0]['error']}",
-            reason="output_failed_assertion",
+            reason=Reason.OUTPUT_FAILED_ASSERTION,
             failedAssertion="parallel_min_success_rate",
         )
     wants_all = settings.min_success_rate == 1  # It is written as 1, like a full `successRate`, and not as 1.0.

@@ -7,6 +7,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_unmasked, require_values
 from sealflow.flows.catalog import Settings
+from sealflow.flows.scheduler.codes import Reason
 
 
 class WaitForEvent(Settings):
@@ -26,10 +27,15 @@ async def wait_for_event(settings: WaitForEvent, context: NodeContext) -> Any:
     name, key = context.render(settings.event), context.render(settings.correlation_key)
     if not key.strip():
         raise NodeError("its correlation key is blank, so no event could be told from another", permanent=True)
-    wanted = {"event": name, "correlationKey": key, "lookBackSeconds": settings.look_back_seconds}
-    require_unmasked(context, wanted)
+    require_unmasked(context, {"event": name, "correlationKey": key})
     # A retry after a time-out waits anew. An attempt that was lost with its worker does not.
-    unit = await context.expect(f"event {context.activation.failures}", wanted, settings.timeout_seconds)
+    unit = await context.expect(
+        f"event {context.activation.failures}",
+        name,
+        key,
+        look_back_seconds=settings.look_back_seconds,
+        seconds=settings.timeout_seconds,
+    )
     if unit.timed_out or unit.result is None:
-        raise NodeError(f"no event '{name}' came for '{key}' in {settings.timeout_seconds:g} s", reason="timeout")
+        raise NodeError(f"no event '{name}' came for '{key}' in {settings.timeout_seconds:g} s", reason=Reason.TIMEOUT)
     return unit.result["event"]

@@ -46,7 +46,7 @@ async def anomaly_detect(settings: AnomalyDetect, context: NodeContext) -> dict[
         if index not in points and not is_blank(value := _value(row, settings.field)):
             raise undecided(f"row {index} holds {describe(value)}, which cannot be scored: write it in plain digits")
     if len(points) < len(rows):
-        context.emit("node_warning", {"message": f"{len(rows) - len(points)} of the rows hold no number"})
+        context.warn(f"{len(rows) - len(points)} of the rows hold no number")
     try:
         stats, scores = _score(list(points.values()))
     except OverflowError:

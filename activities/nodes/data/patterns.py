@@ -16,6 +16,7 @@ import re2  # type: ignore[import-untyped]
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.sandbox import ScriptError, run_javascript
+from sealflow.flows.scheduler.codes import Reason
 
 _SECONDS = 2.0
 _CHARACTERS_A_SECOND = 1_000_000
@@ -73,7 +74,7 @@ async def find_in_sandbox(
         cause = re.sub(r" \(line \d+\)$", "", str(error))
         raise NodeError(f"the regular expression /{pattern}/ cannot be used: {cause}", permanent=True) from None
     except NodeError as error:
-        raise _too_slow(seconds) if error.reason == "timeout" else error from None
+        raise _too_slow(seconds) if error.reason == Reason.TIMEOUT else error from None
     return [[Match(*match) for match in matches] for matches in found]
 
 
@@ -98,7 +99,7 @@ def _find(compiled: Any, texts: Sequence[str], every: bool, seconds: float) -> l
 
 
 def _too_slow(seconds: float) -> NodeError:
-    return NodeError(f"the regular expression timed out after {seconds:.0f} s: simplify it", reason="timeout")
+    return NodeError(f"the regular expression timed out after {seconds:.0f} s: simplify it", reason=Reason.TIMEOUT)
 
 
 class _Untranslatable(Exception):

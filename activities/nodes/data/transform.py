@@ -90,7 +90,7 @@ async def _extract(expression: str, context: NodeContext) -> Any:
         cause = f"threw {error}"
     if (value := dig(context.input, path_of(expression))) is not MISSING:
         return value
-    context.emit("node_warning", {"message": f"the expression {cause}, so the whole input was passed on"})
+    context.warn(f"the expression {cause}, so the whole input was passed on")
     return context.input
 
 

@@ -12,6 +12,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.secrets import SecretNotSet
 from sealflow.flows.catalog import no_input
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.state import Event
 from sealflow.settings.config import DEFAULT_TENANT
 
@@ -65,7 +66,7 @@ def asserting(name: str) -> Iterator[None]:
         yield
     except NodeError as error:
         if "status" in error.details and error.reason is None:
-            error.reason, error.details["failedAssertion"] = "output_failed_assertion", name
+            error.reason, error.details["failedAssertion"] = Reason.OUTPUT_FAILED_ASSERTION, name
         raise
 
 

@@ -18,6 +18,7 @@ from sealflow.activities.node_api.current import check_host
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, one_line, server_side
 from sealflow.flows.catalog import Settings
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import parse
 from sealflow.flows.values import as_text
 
@@ -170,7 +171,7 @@ async def _deliver(context: NodeContext, account: _Account, sender: str, recipie
     except (aiosmtplib.SMTPException, OSError) as error:
         if begun:
             message = f"outcome unknown: the message was sent, and {account.host} did not confirm it: {error}"
-            raise NodeError(message, permanent=True, reason="outcome_unknown") from None
+            raise NodeError(message, permanent=True, reason=Reason.OUTCOME_UNKNOWN) from None
         raise NodeError(f"could not send through {account.host}:{account.port}: {describe(error)}") from None
     finally:
         client.close()

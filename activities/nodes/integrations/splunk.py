@@ -14,6 +14,7 @@ from sealflow.activities.tools.calling import call_at_most_once
 from sealflow.activities.tools.operators.calling import Service, call_method, fill_address
 from sealflow.activities.tools.operators.model import Method, Request, object_schema
 from sealflow.flows.catalog import Settings
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import dig, parse
 from sealflow.flows.values import as_text
 
@@ -138,7 +139,7 @@ async def _search(settings: SplunkSearch, context: NodeContext, service: Service
 
     if (job := await wait_until(context, finished, started, settings.timeout / 1000)) is None:
         await ask("control", sid=sid, action="cancel")
-        raise NodeError(f"the Splunk search timed out after {settings.timeout:g} ms", reason="timeout")
+        raise NodeError(f"the Splunk search timed out after {settings.timeout:g} ms", reason=Reason.TIMEOUT)
     if job.get("isFinalized"):
         raise NodeError("Splunk stopped the search early, so its results are not complete: narrow it, or raise quotas")
     events: list[Any] = []

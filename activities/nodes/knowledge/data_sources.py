@@ -62,7 +62,7 @@ async def _statements() -> Any:
 
 async def _run(context: NodeContext, source: Source, statement: Statement, limit: int) -> dict[str, Any]:
     # Before it runs, so that the trace has it even if it fails.
-    context.emit("node_progress", {"eventType": "sql", "payload": {"sql": statement.shown, "values": statement.values}})
+    context.progress("sql", {"sql": statement.shown, "values": statement.values})
     await context.host.committed()
     began = time.perf_counter()
     result = await run_query(context.host.services, context.host.record.tenant, source, statement, limit)

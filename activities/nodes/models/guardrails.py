@@ -8,6 +8,7 @@ from sealflow.activities.model_messages import Prompt, Said
 from sealflow.activities.models.structured import Shape, ask_for
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.nodes.models.common import ChoosesModel, model_node, model_ref, text_in
+from sealflow.flows.scheduler.codes import MODEL_REASONS, Reason
 
 Check = Literal["pii", "toxicity", "injection"]
 _MEANINGS: dict[Check, str] = {
@@ -61,14 +62,16 @@ async def _judge(settings: Guardrails, context: NodeContext, text: str) -> list[
     try:
         found = (await ask_for(context, model_ref(context, settings.model), prompt, shape, repairs=1)).value
     except NodeError as error:
-        if error.reason == "model_refused":
+        if error.reason == Reason.MODEL_REFUSED:
             return ["content"]
-        if not (error.reason or "").startswith("model_"):
+        if error.reason not in MODEL_REASONS:
             raise
         if settings.action != "warn" and context.version > 1:
             message = f"its model gave no verdict, and `patternsOnly` is not set: {error}"
-            raise NodeError(message, permanent=error.permanent, reason="check_undecided", **error.details) from None
-        context.emit("node_warning", {"message": f"only patterns were checked: {error}"})
+            raise NodeError(
+                message, permanent=error.permanent, reason=Reason.CHECK_UNDECIDED, **error.details
+            ) from None
+        context.warn(f"only patterns were checked: {error}")
         return None
     return [check for check in verdicts if found[check]]
 
@@ -88,7 +91,7 @@ async def guardrails(settings: Guardrails, context: NodeContext) -> dict[str, An
     findings += [f"{check}: flagged by the model" for check in judged or ()]
     if findings and settings.action == "block":
         message = f"the guardrails blocked the content ({'; '.join(findings)})"
-        raise NodeError(message, permanent=True, reason="guardrails_blocked", findings=findings)
+        raise NodeError(message, permanent=True, reason=Reason.GUARDRAILS_BLOCKED, findings=findings)
     return {
         "passed": not findings,
         "findings": findings,

@@ -25,6 +25,7 @@ from sealflow.activities.nodes.models.common import (
 )
 from sealflow.flows.catalog import Settings, Wire
 from sealflow.flows.model import NEVER
+from sealflow.flows.scheduler.codes import Reason
 
 _OTHER = "other"
 
@@ -116,7 +117,7 @@ async def llm_router(settings: Router, context: NodeContext) -> Routed:
     route = name or settings.named(settings.fallback_route)
     if not route:
         message = "the model named none of its routes: describe them better, or set `fallbackRoute`"
-        raise NodeError(message, reason="model_invalid_output", raw=reply.content)
+        raise NodeError(message, reason=Reason.MODEL_INVALID_OUTPUT, raw=reply.content)
     chosen = {"route": route, "reasoning": reasoning, "fallbackUsed": name is None}
     return Routed(chosen | {"model": reply.model, "usage": reply.usage, "rawResponse": reply.content}, route)
 
@@ -135,6 +136,6 @@ async def intent_recognition(settings: IntentRecognition, context: NodeContext) 
     name, reasoning, reply = await _choose(settings, context, messages)
     if name is None and context.version > 1:
         message = f"the model named none of its intents, nor '{_OTHER}': describe them better, or add an error edge"
-        raise NodeError(message, reason="model_invalid_output", raw=reply.content)
+        raise NodeError(message, reason=Reason.MODEL_INVALID_OUTPUT, raw=reply.content)
     intent = name or settings.named(_OTHER)
     return Routed({"intent": intent, "reasoning": reasoning, "model": reply.model, "usage": reply.usage}, intent)

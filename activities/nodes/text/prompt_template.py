@@ -37,7 +37,7 @@ async def prompt_template(settings: PromptTemplate, context: NodeContext) -> dic
             sections.append((part.text, []))
             if part.text in variables:
                 message = f"{{{{{part.text}}}}} begins a message, and does not read the variable of that name"
-                context.emit("node_warning", {"message": message})
+                context.warn(message)
         else:
             sections[-1][1].append(part if isinstance(part, str) else _value(part, variables))
     length = sum(len(piece) for _, pieces in sections for piece in pieces)

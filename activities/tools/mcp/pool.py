@@ -19,6 +19,7 @@ from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.tools.mcp.servers import Server
 from sealflow.activities.tools.mcp.sessions import Session, Unreachable, root_cause
 from sealflow.flows.request_retries import RetryPolicy
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
 
 T = TypeVar("T")
@@ -62,7 +63,9 @@ class Pool:
                 return await work(session, client)
             except RequestTimeoutError:
                 session.retire()
-                raise _Lost(f"{about} timed out after {server.settings.timeout_ms:g} ms", reason="timeout") from None
+                raise _Lost(
+                    f"{about} timed out after {server.settings.timeout_ms:g} ms", reason=Reason.TIMEOUT
+                ) from None
             except (ConnectionClosedError, SessionNotFoundError) as error:
                 session.retire()
                 raise _Lost(f"lost {about}: {describe(root_cause(error))}{session.last_words()}") from None
@@ -115,7 +118,7 @@ class Pool:
             return await self._attempt(server, call_tool)
         except _Lost as error:
             message = f"outcome unknown: '{name}' was called, and may not be repeated: {error}"
-            raise NodeError(message, permanent=True, reason="outcome_unknown") from None
+            raise NodeError(message, permanent=True, reason=Reason.OUTCOME_UNKNOWN) from None
 
     async def close(self) -> None:
         for session in self._open:

@@ -15,6 +15,7 @@ from sealflow.activities.tools.operators.mapping import Prepared, fill, prepare
 from sealflow.activities.tools.operators.model import KEY, Method
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.checks.inputs import schema_errors
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import MISSING
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ async def call_method(context: NodeContext, service: Service, method: Method, ar
         result = None if result is MISSING else result
     if method.output_schema and (causes := schema_errors(method.output_schema, result)):
         message = f"the reply to '{method.name}' does not meet its output schema: {'; '.join(causes)}"
-        raise NodeError(message, permanent=True, reason="output_failed_schema")
+        raise NodeError(message, permanent=True, reason=Reason.OUTPUT_FAILED_SCHEMA)
     return result
 
 
@@ -102,11 +103,11 @@ async def _deliver(context: NodeContext, service: Service, method: Method, prepa
             safe = method.repeatable or fault.harmless
             if not (safe or fault.answered):
                 message = f"outcome unknown: '{method.name}' was sent, and may not be repeated: {fault}"
-                raise NodeError(message, permanent=True, reason="outcome_unknown") from None
+                raise NodeError(message, permanent=True, reason=Reason.OUTCOME_UNKNOWN) from None
             pause = fault.details.get("retryAfter", _BACKOFF.delay(failures))
             if not safe or failures == method.retries or pause > _LONGEST_PAUSE:
                 raise
-            context.emit("node_warning", {"message": f"'{method.name}' will be sent again: {fault}"})
+            context.warn(f"'{method.name}' will be sent again: {fault}")
             await context.host.committed()
             await asyncio.sleep(pause)
             failures += 1

@@ -37,14 +37,14 @@ def erasure_shout(value: str):
 async def lookup(settings: Settings, context: NodeContext):
     name = directory[context.input["id"]]
     for piece in (name[:6], name[6:]):
-        context.emit("node_stream", {"text": piece})
+        context.emit({"type": "node_stream", "delta": piece})
     return {"name": name, "padding": "x" * 20_000, "again": name}
 
 
 @node_type("erasure_breaks_off")
 async def breaks_off(settings: Settings, context: NodeContext):
     for piece in unicodedata.normalize("NFD", f"Dear {NAME}, your"):
-        context.emit("node_stream", {"delta": piece})
+        context.emit({"type": "node_stream", "delta": piece})
     raise NodeError("the stream broke off")
 
 

@@ -7,13 +7,13 @@ from pydantic import Field
 from starlette.responses import Response, StreamingResponse
 
 from sealflow.flows.errors import NotFound
+from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
 from sealflow.service.api.lookups import find_run
 from sealflow.service.api.routing import Call, Model, reply, route
 from sealflow.service.api.streams import NDJSON, stream_run
 from sealflow.service.audit.logs import logs_of
 from sealflow.service.audit.traces import summary_of, trace_of
 from sealflow.service.runs.decisions import Decisions
-from sealflow.service.runs.runtime import WAITS_FOR_A_PERSON
 from sealflow.store.runs.requests import Requests
 
 

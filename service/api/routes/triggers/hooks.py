@@ -16,9 +16,9 @@ from starlette.responses import Response
 from sealflow.activities.masking import Masker, RunSecrets
 from sealflow.flows.errors import Conflict, InvalidInput, SealflowError, TooLarge, Unavailable
 from sealflow.flows.model import Node
+from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
 from sealflow.flows.values import as_text, decode, encode
 from sealflow.service.api.routing import Call, reply, route
-from sealflow.service.runs.runtime import WAITS_FOR_A_PERSON
 from sealflow.service.saved_flows.starting import derived_run_id, origin_of, start_unattended
 from sealflow.service.triggers.bodies import read_body
 from sealflow.service.triggers.senders import BadSignature, check_signature, delivery_id, slack_challenge
