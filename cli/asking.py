@@ -14,8 +14,8 @@ from sealflow.flows.checks.answers import SECRET_TYPES
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.flows.values import as_text, decode
 from sealflow.service.client.api import Api, run_path
-
-Request = dict[str, Any]
+from sealflow.service.replies.requests import AnyRequest, Approval, Decided, InputRequest
+from sealflow.service.replies.runs import RunSummary
 
 
 def at_a_terminal() -> bool:
@@ -26,7 +26,7 @@ def approval_path(approval_id: str, act: str) -> str:
     return f"/api/workflows/approvals/{approval_id}/{act}"
 
 
-def show(request: Request) -> None:
+def show(request: AnyRequest) -> None:
     if request["kind"] == "input":
         say(f"{request['nodeId']}: {request['title'] or 'input needed'}\n{request['description'] or ''}".rstrip())
     else:
@@ -36,7 +36,7 @@ def show(request: Request) -> None:
         say(as_json(request["arguments"]).decode().rstrip())
 
 
-def explain(execution: dict[str, Any], options: str) -> None:
+def explain(execution: RunSummary, options: str) -> None:
     """Say how to answer. `options` are those that the answering command needs too."""
     run_id, waiting = shlex.quote(execution["id"]), execution["waiting_for"]
     if execution["status"] == "paused":
@@ -51,18 +51,20 @@ def explain(execution: dict[str, Any], options: str) -> None:
             say(f"  sealflow runs approve {target}{options}\n  sealflow runs reject {target} --reason TEXT{options}")
 
 
-async def ask(api: Api, request: Request) -> bool:
+async def ask(api: Api, request: AnyRequest) -> bool:
     """False if the person leaves it for later, or is not one who may decide."""
     show(request)
     with suppress(EOFError):
         while True:
             try:
-                return await (_ask_for_input if request["kind"] == "input" else _ask_for_approval)(api, request)
+                if request["kind"] == "input":
+                    return await _ask_for_input(api, request)
+                return await _ask_for_approval(api, request)
             except Unavailable:
                 raise
             except SealflowError as error:
                 say(str(error))
-                waiting = (await api.call("GET", run_path(request["executionId"])))["execution"]["waiting_for"]
+                waiting = (await api.run(request["executionId"]))["waiting_for"]
                 if all(other["id"] != request["id"] for other in waiting):
                     return True
                 if request["kind"] == "approval":
@@ -71,16 +73,18 @@ async def ask(api: Api, request: Request) -> bool:
     return False
 
 
-async def _ask_for_approval(api: Api, request: Request) -> bool:
+async def _ask_for_approval(api: Api, request: Approval) -> bool:
     while (said := (await _prompt("Approve? [yes/no/later] ")).strip().lower()) not in ("y", "yes", "n", "no"):
         if said in ("l", "later"):
             return False
     vote = {"digest": request["digest"], "comment": None if said[0] == "y" else await _prompt("Reason: ") or None}
-    decided = await api.call("POST", approval_path(request["id"], "approve" if said[0] == "y" else "reject"), vote)
-    return bool(decided["approval"]["status"] != "pending")
+    decided: Decided = await api.call(
+        "POST", approval_path(request["id"], "approve" if said[0] == "y" else "reject"), vote
+    )
+    return decided["approval"]["status"] != "pending"
 
 
-async def _ask_for_input(api: Api, request: Request) -> bool:
+async def _ask_for_input(api: Api, request: InputRequest) -> bool:
     schema = request["schema"] or {}
     hidden = {field["name"] for field in request["fields"] or () if field["type"] in SECRET_TYPES}
     values: Any = {} if schema.get("properties") else _read(await _prompt("Answer, as JSON: "), {})

@@ -5,13 +5,14 @@ has moved on, and a pull whether the file has.
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sealflow.cli.output import as_json, say
 from sealflow.flows.errors import Conflict, SealflowError
 from sealflow.flows.reading import split_secrets
 from sealflow.service.client.api import Api
 from sealflow.service.loading.reading import read_document
+from sealflow.service.replies.flows import Compiled, FlowExport, FlowInfo
 from sealflow.settings.config import Config
 from sealflow.store.saved_flows.versions import slug_of
 
@@ -24,18 +25,18 @@ _HEADING = (
 """What is saved beside the definition. A flow file may have other fields, which the server would refuse."""
 
 
-async def saved_flows(api: Api) -> list[dict[str, Any]]:
-    flows: list[dict[str, Any]] = []
+async def saved_flows(api: Api) -> list[FlowInfo]:
+    flows: list[FlowInfo] = []
     while page := (await api.call("GET", "/api/workflows", limit=200, offset=len(flows)))["workflows"]:
         flows += page
     return flows
 
 
-async def _export(api: Api, flow: dict[str, Any], version: int) -> dict[str, Any]:
-    return dict(await api.call("GET", f"/api/workflows/{flow['id']}/export", version=version))
+async def _export(api: Api, flow: FlowInfo, version: int) -> FlowExport:
+    return cast(FlowExport, await api.call("GET", f"/api/workflows/{flow['id']}/export", version=version))
 
 
-def _holds(export: dict[str, Any], document: dict[str, Any]) -> bool:
+def _holds(export: FlowExport, document: dict[str, Any]) -> bool:
     """Whether saving the document would change nothing."""
     kept = document | {"definition": split_secrets(document["definition"])[0]}
     return all(export.get(name) == value for name, value in kept.items())
@@ -57,7 +58,7 @@ class FlowFolder:
             if (first := self._files.setdefault(document["slug"], (file, document))[0]) != file:
                 raise SealflowError(f"{first} and {file} are both the flow '{document['slug']}': rename one")
 
-    def _saw(self, flow: dict[str, Any]) -> None:
+    def _saw(self, flow: FlowInfo) -> None:
         self._seen[flow["id"]] = flow["latest_version"]
         _write(self._lock, as_json(dict(sorted(self._seen.items()))))
 
@@ -67,7 +68,7 @@ class FlowFolder:
         changed = []
         for slug, (file, document) in self._files.items():
             flow, (definition, secrets) = saved.get(slug), split_secrets(document["definition"])
-            findings = await api.call("POST", "/api/workflows/compile", {"definition": definition})
+            findings: Compiled = await api.call("POST", "/api/workflows/compile", {"definition": definition})
             errors = [error for error in findings["errors"] if error["code"] not in _SUPPLIED_LATER]
             if flow and not secrets and _holds(await _export(api, flow, flow["latest_version"]), document):
                 # With errors it is someone's unfinished draft, as it was pulled, and must not hold up the rest.
@@ -85,7 +86,7 @@ class FlowFolder:
         for flow, document in changed:
             body = document | {"draft": draft, "changelog": changelog, "base_version": flow and flow["latest_version"]}
             method, path = ("PUT", f"/api/workflows/{flow['id']}") if flow else ("POST", "/api/workflows")
-            pushed = (await api.call(method, path, body))["workflow"]
+            pushed: FlowInfo = (await api.call(method, path, body))["workflow"]
             self._saw(pushed)
             say(f"pushed {pushed['slug']} as version {pushed['version']}")
         say(f"{len(changed)} pushed, {len(self._files) - len(changed)} unchanged")

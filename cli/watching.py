@@ -6,7 +6,6 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
 
 from sealflow.cli.arguments import DONE, FAILED, WAITING, Arguments
 from sealflow.cli.asking import ask, at_a_terminal, explain
@@ -14,9 +13,11 @@ from sealflow.cli.output import progress_line, say
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import decode
 from sealflow.service.client.api import Api, run_path
+from sealflow.service.replies.requests import AnyRequest
+from sealflow.service.replies.runs import RunSummary
 
 
-async def watch(api: Api, run_id: str, *, owned: bool = True) -> dict[str, Any]:
+async def watch(api: Api, run_id: str, *, owned: bool = True) -> RunSummary:
     """Show a run's progress until it has ended or waits for a person. Returns the run.
 
     If it is `owned` by this command, Ctrl-C cancels it, and the person at the terminal is asked what it waits for.
@@ -30,7 +31,7 @@ async def watch(api: Api, run_id: str, *, owned: bool = True) -> dict[str, Any]:
                     shown_up_to = event["seq"]
                     if shown := progress_line(event):
                         say(shown)
-            execution: dict[str, Any] = (await api.call("GET", run_path(run_id)))["execution"]
+            execution = await api.run(run_id)
             if execution["status"] in ("pending", "running", "waiting"):
                 continue  # Someone else has answered already.
             asks = owned and at_a_terminal() and execution["status"] != "paused"
@@ -38,7 +39,7 @@ async def watch(api: Api, run_id: str, *, owned: bool = True) -> dict[str, Any]:
                 return execution
 
 
-async def _ask_any(api: Api, waiting: list[dict[str, Any]], interrupted: asyncio.Event) -> bool:
+async def _ask_any(api: Api, waiting: list[AnyRequest], interrupted: asyncio.Event) -> bool:
     """Whether the run has something to go on with: an answer, or its cancellation."""
     for request in waiting:
         tasks = [asyncio.create_task(work) for work in (ask(api, request), interrupted.wait())]
@@ -78,7 +79,7 @@ async def save_trace(api: Api, run_id: str, path: Path) -> None:
             file.write(piece)
 
 
-def conclude(execution: dict[str, Any], arguments: Arguments) -> int:
+def conclude(execution: RunSummary, arguments: Arguments) -> int:
     """Say how a run stands, and give the exit status for that."""
     run_id, status = execution["id"], execution["status"]
     if status == "failed":

@@ -3,7 +3,9 @@
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import NotRequired
+
+from typing_extensions import TypedDict
 
 
 class SealflowError(Exception):
@@ -34,6 +36,17 @@ class RegistrationError(SealflowError):
     """A tool, node type, flow or model provider cannot be registered: its name is taken, or it is badly declared."""
 
 
+class ProblemInfo(TypedDict):
+    """One finding about a flow or an input, as JSON."""
+
+    code: str
+    message: str
+    fix: str
+    nodeId: NotRequired[str]
+    edgeId: NotRequired[str]
+    field: NotRequired[str]
+
+
 @dataclass(frozen=True)
 class Problem:
     """One finding about a flow or an input."""
@@ -52,13 +65,15 @@ class Problem:
         where = f"node '{self.node}': " if self.node else f"edge '{self.edge}': " if self.edge else ""
         return f"{where}{self.cause}. Fix: {self.fix}"
 
-    def to_json(self) -> dict[str, Any]:
-        places = {
-            name: value
-            for name, value in (("nodeId", self.node), ("edgeId", self.edge), ("field", self.field))
-            if value
-        }
-        return {"code": self.code, "message": self.cause, "fix": self.fix, **places}
+    def to_json(self) -> ProblemInfo:
+        info: ProblemInfo = {"code": self.code, "message": self.cause, "fix": self.fix}
+        if self.node:
+            info["nodeId"] = self.node
+        if self.edge:
+            info["edgeId"] = self.edge
+        if self.field:
+            info["field"] = self.field
+        return info
 
 
 class Invalid(SealflowError):

@@ -15,6 +15,7 @@ from sealflow.flows.values import decode
 from sealflow.service.access.callers import Caller
 from sealflow.service.audit.traces import summary_of, trace_of, waiting_for
 from sealflow.service.loading.reading import Source, load_within, require_same_code
+from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.runs.choosing import choose_request
 from sealflow.service.runs.decisions import Decisions
 from sealflow.service.runs.runtime import Origin, Runtime
@@ -30,7 +31,7 @@ class Run:
     status: str
     output: Any = None
     error: str | None = None
-    waiting_for: list[dict[str, Any]] = field(default_factory=list)
+    waiting_for: list[AnyRequest] = field(default_factory=list)
     """Its open approvals and requests for input, as the HTTP API describes them."""
 
 

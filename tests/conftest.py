@@ -11,6 +11,7 @@ from tests.support.apps import App
 from tests.support.connections import Tenant
 from tests.support.http import Client, new_session
 from tests.support.people import new_tenant
+from tests.support.replies.checking import start_checking
 from tests.support.runs import fork_to_end, run_to_end
 from tests.support.servers.postgres import running_postgres
 from tests.support.servers.temporal import running_temporal
@@ -28,6 +29,18 @@ def pytest_collection_modifyitems(items):
     """The pass on PostgreSQL leaves out the tests that would only do the same again."""
     if DATABASE != "sqlite":
         items[:] = [item for item in items if "database_server" in item.fixturenames]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def check_replies(tmp_path_factory):
+    return start_checking(tmp_path_factory.mktemp("replies"))
+
+
+@pytest.fixture(autouse=True)
+def replies_fit_their_models(check_replies):
+    """A test fails if any reply that sealflow sent meanwhile, from any process, is not as its route declares."""
+    yield
+    assert not (misfits := check_replies()), "\n".join(misfits)
 
 
 @pytest.fixture(scope="session", params=[DATABASE])

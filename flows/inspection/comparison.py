@@ -1,12 +1,24 @@
 """What changed between two flow documents."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
 
 from sealflow.flows.templates.rendering import MISSING
 
+Difference = TypedDict(
+    "Difference",
+    {
+        "path": list[str],
+        "change": Literal["added", "removed", "changed", "reordered"],
+        "from": NotRequired[Any],
+        "to": NotRequired[Any],
+    },
+)
 
-def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[dict[str, Any]]:
+
+def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Difference]:
     """Each member that was added, removed or changed. Nodes and edges are matched by name, wherever they are listed."""
     if (old := _by_name(before)) is not None and (new := _by_name(after)) is not None:
         # The order of edges has a meaning, so a change of it counts.

@@ -21,7 +21,8 @@ from sealflow.service.api import routes
 from sealflow.service.api.auth import Unauthenticated, authenticate, credentials_of
 from sealflow.service.api.idempotency import serve_once
 from sealflow.service.api.open_requests import OpenRequest, OpenRequests
-from sealflow.service.api.routing import ROUTES, Call, Route, reply
+from sealflow.service.api.responses import refuse
+from sealflow.service.api.routing import ROUTES, Call, Route
 from sealflow.service.runs.runtime import Runtime
 from sealflow.store.journal.compiled_flows import IntegrityError
 
@@ -54,10 +55,10 @@ class _Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, role = Request(scope, receive, send), self.route.role
         if role is None:
-            await self._serve(Call(request, self.runtime, Caller(roles=())), send)
+            await self._serve(Call(self.route, request, self.runtime, Caller(roles=())), send)
             return
         check = partial(authenticate, request, self.runtime, self.local_key, role)
-        call = Call(request, self.runtime, await check())
+        call: Call = Call(self.route, request, self.runtime, await check())
         # One who ends their own access is still told that it worked.
         if call.caller.is_operator or self.route.revokes:
             await self._serve(call, send)
@@ -72,7 +73,7 @@ class _Endpoint:
 
     async def _answer(self, call: Call) -> Response:
         await self.route.refuse_unknown(call)
-        response = await serve_once(self.route, call)
+        response = await serve_once(call)
         response.headers.setdefault("X-Content-Type-Options", "nosniff")
         if self.route.revokes and self.route.role:
             await self.open_requests.review(lambda opened: opened.tenant == call.tenant)
@@ -112,14 +113,14 @@ def _ignoring_final_slash(app: ASGIApp) -> ASGIApp:
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return reply({"error": error.detail}, error.status_code, error.headers)
+        return refuse({"error": error.detail}, error.status_code, error.headers)
     if isinstance(error, ClientDisconnect):
         return Response(status_code=HTTPStatus.BAD_REQUEST)
     if isinstance(error, Invalid):
         errors = [problem.to_json() for problem in error.problems if not problem.warning]
         warnings = [problem.to_json() for problem in error.problems if problem.warning]
-        return reply({"error": str(error), "errors": errors, "warnings": warnings}, 400)
+        return refuse({"error": str(error), "errors": errors, "warnings": warnings}, 400)
     if isinstance(error, SealflowError):
         status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
-        return reply({"error": str(error)}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
-    return reply({"error": "sealflow failed unexpectedly: its log has the cause"}, 500)
+        return refuse({"error": str(error)}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+    return refuse({"error": "sealflow failed unexpectedly: its log has the cause"}, 500)

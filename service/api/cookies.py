@@ -6,9 +6,10 @@ does the cookie alone, which a browser also shows to every other port of the sam
 """
 
 from starlette.requests import Request
-from starlette.responses import Response
 
 from sealflow.flows.errors import Forbidden
+from sealflow.service.api.responses import Reply
+from sealflow.service.replies.common import Success
 
 PAGE_KEY = "X-Sealflow-Page"
 
@@ -34,7 +35,7 @@ def session_secret(request: Request) -> str | None:
     return joined(request, cookie)
 
 
-def set_cookie(request: Request, response: Response, cookie: str, seconds: float) -> Response:
+def set_cookie(request: Request, response: Reply[Success], cookie: str, seconds: float) -> Reply[Success]:
     # Behind a proxy that ends TLS, only the browser's own header tells the scheme.
     secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
     response.set_cookie(_name(request), cookie, int(seconds), secure=secure, httponly=True, samesite="strict")

@@ -20,7 +20,7 @@ from starlette.types import Message
 
 from sealflow.flows.errors import Conflict, SealflowError, Unavailable
 from sealflow.flows.values import decode, encode
-from sealflow.service.api.routing import Call, Route
+from sealflow.service.api.routing import Call
 from sealflow.service.saved_flows.starting import derived_run_id
 from sealflow.store.db.database import Unreachable
 from sealflow.store.files.contents import PIECE_BYTES
@@ -31,8 +31,8 @@ _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 30
 
 
-async def serve_once(route: Route, call: Call) -> Response:
-    key = call.request.headers.get("idempotency-key")
+async def serve_once(call: Call) -> Response:
+    route, key = call.route, call.request.headers.get("idempotency-key")
     if not key or route.method == "GET" or route.role is None:
         return await route.handler(call)
     call = replace(call, run_id=await keyed_run_id(call, "request", key))
@@ -40,9 +40,9 @@ async def serve_once(route: Route, call: Call) -> Response:
         return await route.handler(call)
     name = hashlib.sha256(encode([call.caller.user_id, key])).hexdigest()
     receipt = Receipt(call.services.database, call.services.vault, call.tenant, name)
-    async with _received(route, call) as (call, fingerprint):
+    async with _received(call) as (call, fingerprint):
         if await _claim(receipt):
-            return await _serve(route, call, receipt, fingerprint)
+            return await _serve(call, receipt, fingerprint)
     return await _replay(receipt, fingerprint)
 
 
@@ -57,9 +57,9 @@ async def keyed_run_id(call: Call, kind: str, key: str) -> str:
 
 
 @asynccontextmanager
-async def _received(route: Route, call: Call) -> AsyncIterator[tuple[Call, str]]:
+async def _received(call: Call) -> AsyncIterator[tuple[Call, str]]:
     """The call and its fingerprint, once its whole body is here, so that a stalled sender holds no key."""
-    request = call.request
+    route, request = call.route, call.request
     digest = hashlib.sha256(encode([request.method, request.url.path, request.url.query]))
     with tempfile.SpooledTemporaryFile(PIECE_BYTES) as spool:
         if route.body or route.raw_body:
@@ -97,11 +97,11 @@ async def _keep_claim(receipt: Receipt) -> None:
             await receipt.renew()
 
 
-async def _serve(route: Route, call: Call, receipt: Receipt, fingerprint: str) -> Response:
+async def _serve(call: Call, receipt: Receipt, fingerprint: str) -> Response:
     """A refusal has changed nothing, so it frees the key. After any other failure the claim is left to lapse."""
     keeping = asyncio.create_task(_keep_claim(receipt))
     try:
-        response = await route.handler(call)
+        response = await call.route.handler(call)
     except SealflowError as refusal:
         if not isinstance(refusal, Unreachable):
             await receipt.release()

@@ -14,9 +14,11 @@ from starlette.types import Receive, Scope, Send
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import as_text
 from sealflow.service.api.idempotency import keyed_run_id
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call
 from sealflow.service.audit.traces import summary_of
 from sealflow.service.loading.versions import compiled
+from sealflow.service.replies.server import JsonRpcReply
 from sealflow.service.saved_flows.starting import origin_of
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.saved_flows.versions import SavedFlow, SavedFlows
@@ -32,9 +34,11 @@ _FOLLOW = types.Tool(
 )
 
 
-class McpReply(Response):
+class McpReply(Reply[JsonRpcReply]):
+    """The MCP library writes the body, when this is sent."""
+
     def __init__(self, call: Call) -> None:
-        super().__init__()
+        Response.__init__(self)
         self._call = call
         self._workflows = SavedFlows(call.services.database, call.sight)
 
@@ -85,7 +89,7 @@ class McpReply(Response):
             text = f"Run {run.id} {status}: {summary['error']}"
         else:
             text = f"Run {run.id} is {status}. Call {_FOLLOW.name} with this executionId for its output."
-        structured = {"executionId": run.id, **{part: summary[part] for part in ("status", "output", "error")}}
+        structured = {"executionId": run.id, "status": status, "output": summary["output"], "error": summary["error"]}
         return types.CallToolResult(
             content=[types.TextContent(text=text)], structured_content=structured, is_error=failed
         )

@@ -1,24 +1,34 @@
-"""How a route is declared. The server and its OpenAPI description are both built from these."""
+"""How a route is declared. The server, its OpenAPI description and the dashboard's types are built from these.
+
+A handler's signature names its models: `(call: Call[Body, Query]) -> Reply[Model]`. One that replies with a stream or
+a file returns a plain `Response`, and its route names the `media` types.
+"""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from types import UnionType
+from typing import Any, Generic, Union, cast, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 from starlette.requests import Request
 from starlette.responses import Response
+from typing_extensions import TypeVar, is_typeddict
 
 from sealflow.activities.services import Services
 from sealflow.flows.documents import parse_json
 from sealflow.flows.errors import Invalid, NotFound, Problem
-from sealflow.flows.spelling import spellings
-from sealflow.flows.values import encode
 from sealflow.service.access.callers import Caller, Need
-from sealflow.service.api.fields import M, check_parameters, validated
+from sealflow.service.api.fields import check_parameters, validated
+from sealflow.service.api.responses import JSON, Refused, Reply
+from sealflow.service.replies.common import Window
 from sealflow.service.runs.runtime import Runtime
 from sealflow.store.access.visibility import Visibility
 from sealflow.store.files.contents import Files
 from sealflow.store.runs.records import RunRecord, Runs
+
+Body = TypeVar("Body", covariant=True, default=object)
+Query = TypeVar("Query", covariant=True, default=object)
+Item = TypeVar("Item")
 
 
 class Model(BaseModel):
@@ -31,21 +41,25 @@ class Page(Model):
     limit: int = Field(20, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=10**9)
 
+    @property
+    def window(self) -> Window:
+        return {"limit": self.limit, "offset": self.offset}
+
 
 class ShortList(Page):
     """A page of a list that is read whole."""
 
     limit: int = Field(10**9, ge=1, le=10**9, description="By default, all of it.")
 
-    def of(self, member: str, items: Sequence[Any]) -> dict[str, Any]:
-        shown = items[self.offset : self.offset + self.limit]
-        return {member: shown, "total": len(items), "limit": self.limit, "offset": self.offset}
+    def of(self, items: list[Item]) -> list[Item]:
+        return items[self.offset : self.offset + self.limit]
 
 
 @dataclass(frozen=True)
-class Call:
-    """One request, from a caller who has the route's role."""
+class Call(Generic[Body, Query]):
+    """One request, from a caller who has the route's role. `Body` is None for a route that takes only a query."""
 
+    route: "Route"
     request: Request
     runtime: Runtime
     caller: Caller
@@ -99,21 +113,19 @@ class Call:
     def path(self, name: str) -> str:
         return str(self.request.path_params[name])
 
-    def query(self, model: type[M]) -> M:
-        """The model may be a part of the route's `query`, against which all parameters were checked."""
-        known = spellings(model)
-        return validated(model, {name: value for name, value in self.request.query_params.items() if name in known})
+    def query(self) -> Query:
+        return cast(Query, validated(self.route.query or Model, dict(self.request.query_params)))
 
-    async def body(self, model: type[M], read_only: Collection[str] = ()) -> M:
+    async def body(self, read_only: Collection[str] = ()) -> Body:
         """`read_only` names the fields that a GET of the same object adds. They may be sent back, and are ignored."""
         data = await self.raw_body()
-        limits = self.services.limits
+        model, limits = self.route.body or Model, self.services.limits
         members = parse_json(data, "the request", limits) if data else {}
         if isinstance(members, dict):
             members = {name: value for name, value in members.items() if name not in read_only}
         elif not issubclass(model, RootModel):
             raise Invalid(Problem("INVALID_REQUEST", "the request is not a JSON object", 'send {"name": value, ...}'))
-        return validated(model, members, limits)
+        return cast(Body, validated(model, members, limits))
 
     async def raw_body(self, limit: str = "value_bytes") -> bytes:
         return b"".join([piece async for piece in self.pieces(limit)])
@@ -128,11 +140,8 @@ class Call:
             yield piece
 
 
-def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(encode(content), status, headers, "application/json")
-
-
-Handler = Callable[[Call], Awaitable[Response]]
+Handler = Callable[[Call[Any, Any]], Awaitable[Response]]
+H = TypeVar("H", bound=Handler)
 
 
 @dataclass(frozen=True)
@@ -142,8 +151,14 @@ class Route:
     handler: Handler
     role: Need | None
     """None for the few routes that need no credentials."""
-    body: type[BaseModel] | None = None
-    query: type[BaseModel] | None = None
+    body: type[BaseModel] | None
+    query: type[BaseModel] | None
+    models: Sequence[type]
+    """What its JSON is on success."""
+    refusals: Sequence[type]
+    """What its JSON is on failure, besides an `Error`."""
+    media: Sequence[str] = ()
+    """The media types of its streams and files."""
     replies: Mapping[int, str] = field(default_factory=lambda: {200: "Done"})
     revokes: bool = False
     """It can take access away, so the requests that are open are checked again before it replies."""
@@ -160,17 +175,38 @@ class Route:
             return
         check_parameters(self.query or Model, call.request.query_params.multi_items())
         if not (self.body or self.raw_body):
-            await call.body(Model)
+            await call.body()
 
 
 ROUTES: list[Route] = []
 
 
-def route(method: str, path: str, role: Need | None, **described: Any) -> Callable[[Handler], Handler]:
+def _members(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+
+def _models(returned: Sequence[Any], kind: type) -> list[type]:
+    return [model for one in returned if get_origin(one) is kind for model in _members(get_args(one)[0])]
+
+
+def route(method: str, path: str, role: Need | None, **described: Any) -> Callable[[H], H]:
     """Declare a route. The handler's docstring is its description."""
 
-    def register(handler: Handler) -> Handler:
-        ROUTES.append(Route(method, path, handler, role, **described))
+    def register(handler: H) -> H:
+        annotations = handler.__annotations__
+        taken = get_args(annotations.get("call")) or (None, None)
+        body, query = (model if model and issubclass(model, BaseModel) else None for model in taken)
+        returned = _members(annotations.get("return"))
+        models, refusals = _models(returned, Reply), _models(returned, Refused)
+        declared = Route(method, path, handler, role, body, query, models, refusals, **described)
+        is_plain = any(get_origin(one) not in (Reply, Refused) for one in returned)
+        if JSON in declared.media or (is_plain and not declared.media) or not all(map(_is_model, models + refusals)):
+            raise TypeError(f"{method} {path} has no response model: return `Reply[Model]`, or name a stream's `media`")
+        ROUTES.append(declared)
         return handler
 
     return register
+
+
+def _is_model(annotation: Any) -> bool:
+    return is_typeddict(annotation) or hasattr(annotation, "__struct_fields__")

@@ -18,6 +18,7 @@ from sealflow.tracing.seal import SignedExecutionTrace
 _log = logging.getLogger(__name__)
 SSE = "text/event-stream"
 NDJSON = "application/x-ndjson"
+RUN_MEDIA = (SSE, NDJSON)
 _STALLED_SECONDS = 60
 """A viewer that takes nothing for this long is dropped. It can resume."""
 

@@ -7,6 +7,7 @@ from sealflow.activities.connections.managed import Connections
 from sealflow.activities.services import Services
 from sealflow.flows.errors import NotFound
 from sealflow.service.access.callers import Caller
+from sealflow.service.replies.audit import ErasedFiles
 from sealflow.store.audit.log import audit_entry
 from sealflow.store.db.database import Transaction
 from sealflow.store.files.contents import File, Files, remove_file
@@ -14,7 +15,7 @@ from sealflow.store.files.uploads import ReleasedUploads
 from sealflow.tracing.lines import timestamp
 
 
-async def delete_unused_uploads(services: Services, caller: Caller) -> dict[str, list[str]]:
+async def delete_unused_uploads(services: Services, caller: Caller) -> ErasedFiles:
     """Of those that erasures have released. Returns the ids of those that went, and of those that are in use."""
     database, tenant = services.database, caller.tenant
     released = ReleasedUploads(database, tenant)
@@ -27,7 +28,7 @@ async def delete_unused_uploads(services: Services, caller: Caller) -> dict[str,
         audit_entry(tenant, caller.for_trace(), "file.deleted", details)(transaction)
         return True
 
-    outcome: dict[str, list[str]] = {"deletedFiles": [], "keptFiles": []}
+    outcome: ErasedFiles = {"deletedFiles": [], "keptFiles": []}
     file_ids = await released.pending()
     databases = await _databases(services, tenant) if file_ids else set()
     for file_id in file_ids:

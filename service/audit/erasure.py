@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Collection
 from functools import partial
-from typing import Any
 
 from sealflow.activities.engine.folding import checked_pages, lines_of
 from sealflow.activities.masking import RunSecrets
@@ -16,6 +15,7 @@ from sealflow.service.access.callers import Caller
 from sealflow.service.audit.archived_traces import apply_erasures, fetched, trace_name
 from sealflow.service.audit.archives import Archive, shared_archive
 from sealflow.service.audit.erased_uploads import delete_unused_uploads
+from sealflow.service.replies.audit import ErasedRun, ErasureReport
 from sealflow.store.audit.ledger import append_to_ledger
 from sealflow.store.db.database import Transaction
 from sealflow.store.files.uploads import file_ids_in, release_uploads
@@ -44,7 +44,7 @@ async def find_erasable(services: Services, tenant: str, run_id: str) -> SealedR
 
 async def erase(
     services: Services, caller: Caller, run: SealedRun, nodes: Collection[str], texts: Collection[str]
-) -> dict[str, Any]:
+) -> ErasureReport:
     """Without nodes or texts, every private part goes. Doing it again finishes one that was interrupted."""
     # A dry run first, so that a refusal leaves every run as it was.
     async for draft in _drafts(services, run, Redaction(nodes, texts)):
@@ -54,7 +54,8 @@ async def erase(
             raise Invalid(
                 Problem("UNKNOWN_NODE", f"run '{run.id}' has no node '{min(unknown)}'", "name a node by its id")
             )
-    erased, missing, public_texts, in_archive = [], [], set(), []
+    erased: list[ErasedRun] = []
+    missing, public_texts, in_archive = [], set(), []
     async for draft in _drafts(services, run, Redaction(nodes, texts)):
         if draft.is_missing:
             missing.append(draft.run.id)

@@ -3,14 +3,14 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import aclosing
-from typing import Any, Literal, get_args
+from typing import get_args
 
 from sealflow.activities.services import Services
 from sealflow.flows.scheduler.state import Event
 from sealflow.service.audit.traces import events_of
+from sealflow.service.replies.runs import Level, LogEntry
 from sealflow.store.runs.records import RunRecord
 
-Level = Literal["debug", "info", "warn", "error"]
 CompiledNode = tuple[str, str | None]
 _LEVELS: tuple[Level, ...] = get_args(Level)
 _ENVELOPE = ("seq", "type", "executionId", "timestamp", "salt", "nodeId", "inputs", "unit", "nonce", "code", "worker")
@@ -88,14 +88,14 @@ async def logs_of(
     after: int = -1,
     level: Level = "debug",
     node_id: str | None = None,
-) -> list[dict[str, Any]]:
+) -> list[LogEntry]:
     """Entries at `level` or above, in order. An entry's `id` is its event's seq.
 
     The run is one trace, and each execution of a node one span, with ids in the W3C Trace Context's sizes.
     """
     trace_id, wanted = trace_id_of(run), _LEVELS[_LEVELS.index(level) :]
     starts: dict[CompiledNode, int] = {}
-    entries: list[dict[str, Any]] = []
+    entries: list[LogEntry] = []
     async with aclosing(events_of(services, run)) as events:
         async for event in events:
             kind, place = event["type"], place_of(event)
@@ -104,7 +104,7 @@ async def logs_of(
             if kind not in _ENTRIES or event["seq"] <= after or node_id not in (None, event.get("nodeId")):
                 continue
             usual, message = _ENTRIES[kind]
-            found = "error" if event.get("failed") else usual
+            found: Level = "error" if event.get("failed") else usual
             if found not in wanted:
                 continue
             entries.append(

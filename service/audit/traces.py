@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from datetime import datetime
-from typing import Any
+from typing import cast
 
 from sealflow.activities.engine.folding import checked_pages, lines_of
 from sealflow.activities.services import Services
@@ -10,13 +10,29 @@ from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, RunState
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode, encode
+from sealflow.service.replies.requests import AnyRequest
+from sealflow.service.replies.runs import (
+    ListedRun,
+    NodeCount,
+    NodeOutcome,
+    NodeStatus,
+    RunHeading,
+    RunInput,
+    RunOutcome,
+    RunSummary,
+)
+from sealflow.service.replies.usage import Spending
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.models.usage import Usage, Usages
 from sealflow.store.runs.records import RunRecord
-from sealflow.store.runs.requests import Requests
+from sealflow.store.runs.requests import Request, Requests
 from sealflow.tracing.collector import TraceCollector
 
-NODE_STATUS = {"node_complete": "completed", "node_error": "failed", "node_fallback": "failed_with_fallback"}
+NODE_STATUS: dict[str, NodeStatus] = {
+    "node_complete": "completed",
+    "node_error": "failed",
+    "node_fallback": "failed_with_fallback",
+}
 _INPUT_BYTES = 4 * 1024 * 1024
 """For the inputs of all the nodes in one summary. Small ones are shown even past it."""
 _SMALL_INPUT_BYTES = 1024
@@ -42,12 +58,32 @@ async def events_of(services: Services, run: RunRecord) -> AsyncGenerator[Event,
             yield decode(line)
 
 
-async def waiting_for(services: Services, run: RunRecord, wanted: str | None = None) -> list[dict[str, Any]]:
+async def waiting_for(services: Services, run: RunRecord, wanted: str | None = None) -> list[AnyRequest]:
     """The first 100 of a run's open approvals and requests for input; or of those with the `wanted` id or node."""
-    return [] if run.ended_at else [one.describe() for one in await Requests(services.database).open_in(run, wanted)]
+    return [] if run.ended_at else [*map(request_info, await Requests(services.database).open_in(run, wanted))]
 
 
-def heading_of(run: RunRecord) -> dict[str, Any]:
+def request_info(request: Request) -> AnyRequest:
+    return cast(AnyRequest, request.describe())
+
+
+def spending_of(used: Usage) -> Spending:
+    known = round(used.cost, 12)
+    return {
+        "cost": None if used.unpriced or 0 < used.calls == used.unmetered else known,
+        "usage": {
+            "calls": used.calls,
+            "prompt_tokens": used.prompt_tokens,
+            "completion_tokens": used.completion_tokens,
+            "total_tokens": used.tokens,
+            "known_cost": known,
+            "unpriced_calls": used.unpriced,
+            "unmetered_calls": used.unmetered,
+        },
+    }
+
+
+def heading_of(run: RunRecord) -> RunHeading:
     """What is known of a run without its journal."""
     elapsed = run.ended_at and datetime.fromisoformat(run.ended_at) - datetime.fromisoformat(run.started_at)
     return {
@@ -65,28 +101,34 @@ def heading_of(run: RunRecord) -> dict[str, Any]:
     }
 
 
-def _beginning_in(start: Event) -> dict[str, Any]:
+def _beginning_in(start: Event) -> RunInput:
     return {"input": start.get("input"), "trigger_data": start.get("triggerData")}
 
 
-def _outcome_in(run: RunRecord, last: Event) -> dict[str, Any]:
+def _outcome_in(run: RunRecord, last: Event) -> RunOutcome:
     ending = last if run.ended_at and last.get("type") in OUTCOMES else {}
     error = run.fault or ending.get("error")
     return {"output": ending.get("output"), "error": error, "error_node_id": ending.get("errorNodeId")}
 
 
-async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> list[dict[str, Any]]:
+async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> list[ListedRun]:
     """What a list shows of each run. `omitted` names the values that are too large for one."""
     usages = await Usages(services.database).of_runs(runs)
     outer = await services.runs.outer_events(tenant, [run for run in runs if not run.fault])
-    rows = []
+    rows: list[ListedRun] = []
     for run, used in zip(runs, usages, strict=True):
         start, last = outer.get(run.key, ({}, {}))
         omitted = [] if start or run.fault else ["input"]
         if run.seal and not last:
             omitted += ["output"] if run.status == "completed" else ["output", "error"]
         rows.append(
-            heading_of(run) | _beginning_in(start) | _outcome_in(run, last) | used.describe() | {"omitted": omitted}
+            {
+                **heading_of(run),
+                **_beginning_in(start),
+                **_outcome_in(run, last),
+                **spending_of(used),
+                "omitted": omitted,
+            }
         )
     return rows
 
@@ -99,7 +141,7 @@ class _Story:
         self._state: RunState | None = RunState()
         self.start: Event = {}
         self.last: Event = {}
-        self.nodes: dict[str, dict[str, Any]] = {}
+        self.nodes: dict[str, NodeOutcome] = {}
         self.current: str | None = None
         self.warning: str | None = None
         self.called_models = False
@@ -132,7 +174,7 @@ class _Story:
             self._state.apply(event)
 
 
-def _bound_inputs(nodes: Collection[dict[str, Any]], room: int) -> None:
+def _bound_inputs(nodes: Collection[NodeOutcome], room: int) -> None:
     """One large output may be the input of a thousand nodes, and a reply must not hold it that often."""
     sizes: dict[int, int] = {}
     for node in nodes:
@@ -147,22 +189,26 @@ def _bound_inputs(nodes: Collection[dict[str, Any]], room: int) -> None:
             node["input"] = None
 
 
-async def summary_of(services: Services, run: RunRecord) -> dict[str, Any]:
+async def summary_of(services: Services, run: RunRecord) -> RunSummary:
     """A run with its input, its outcome, and the last result of each node."""
-    story, summary = _Story(), heading_of(run)
+    story, heading, count = _Story(), heading_of(run), NodeCount()
     nodes = story.nodes
     if not run.fault:
         async for event in events_of(services, run):
             digest = event.get("flowDigest")
             story.hear(event, await services.flows.get(run.tenant, digest) if digest else None)
         flow = await services.flows.get(run.tenant, run.flow_digest)
-        summary["total_nodes"] = sum(1 for _ in flow.graph.all_nodes())
+        count["total_nodes"] = sum(1 for _ in flow.graph.all_nodes())
     _bound_inputs(nodes.values(), _INPUT_BYTES)
     used = await Usages(services.database).by_node(run) if story.called_models or run.fault else {}
     for node_id in used.keys() & nodes.keys():
-        nodes[node_id] |= used[node_id].describe()
-    summary |= _beginning_in(story.start) | _outcome_in(run, story.last) | Usage.total(used.values()).describe()
-    return summary | {
+        nodes[node_id] = {**nodes[node_id], **spending_of(used[node_id])}
+    return {
+        **heading,
+        **count,
+        **_beginning_in(story.start),
+        **_outcome_in(run, story.last),
+        **spending_of(Usage.total(used.values())),
         "waiting_for": await waiting_for(services, run),
         "current_node_id": None if run.ended_at else story.current,
         "warning": None if run.ended_at else story.warning,

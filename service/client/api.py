@@ -9,6 +9,7 @@ import aiohttp
 
 from sealflow.flows.errors import Conflict, Forbidden, NotFound, SealflowError, Unavailable
 from sealflow.flows.values import decode, encode
+from sealflow.service.replies.runs import OneRun, RunSummary
 
 _REFUSALS = {403: Forbidden, 404: NotFound, 409: Conflict}
 
@@ -53,6 +54,10 @@ class Api:
         params = {name: str(value) for name, value in query.items() if value is not None}
         async with self.open(method, path, body, params=params, headers={"Accept": "application/json"}) as response:
             return decode(await response.read())
+
+    async def run(self, run_id: str) -> RunSummary:
+        found: OneRun = await self.call("GET", run_path(run_id))
+        return found["execution"]
 
     async def download(self, path: str, **query: str) -> AsyncIterator[bytes]:
         async with self.open("GET", path, params=query) as response:

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator
 from http import HTTPStatus
-from typing import Any, Self
+from typing import Any, Self, cast
 from urllib.parse import quote
 
 import aiohttp
@@ -16,6 +16,10 @@ from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
 from sealflow.service.client.api import Api, lines_in, run_path
+from sealflow.service.replies.chat import ChatTurn
+from sealflow.service.replies.flows import FlowInfo, FlowSaved
+from sealflow.service.replies.runs import OneRun, RunAccepted, RunSummary
+from sealflow.service.replies.triggers import EventAccepted
 
 _SILENCE = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
 """A stream carries keep-alives, so one that is silent for this long is dead."""
@@ -56,28 +60,32 @@ class Client:
             except Unavailable as error:
                 await outage.wait_out(error)
 
-    async def save(self, name: str, definition: dict[str, Any], *, flow: str | None = None, **fields: Any) -> Any:
+    async def save(self, name: str, definition: dict[str, Any], *, flow: str | None = None, **fields: Any) -> FlowInfo:
         """Save a new flow, or a new version of `flow`. Returns the flow."""
         method, path = ("PUT", _flow_path(flow)) if flow else ("POST", "/api/workflows")
-        return (await self.request(method, path, {"name": name, "definition": definition, **fields}))["workflow"]
+        saved: FlowSaved = await self.request(method, path, {"name": name, "definition": definition, **fields})
+        return saved["workflow"]
 
     async def start(self, flow: str, input: Any = None, *, key: str | None = None, **fields: Any) -> str:
         """Start a saved flow, by its id or slug, and return the run's id. The same `key` again joins that run."""
         body, path = {"input": {} if input is None else input, **fields}, _flow_path(flow, "execute")
-        accepted = await self.request("POST", path, body, key=key or str(uuid.uuid4()), **{"async": "true"})
-        return str(accepted["executionId"])
+        accepted: RunAccepted = await self.request(
+            "POST", path, body, key=key or str(uuid.uuid4()), **{"async": "true"}
+        )
+        return accepted["executionId"]
 
-    async def run(self, flow: str, input: Any = None, *, key: str | None = None, **fields: Any) -> Any:
+    async def run(self, flow: str, input: Any = None, *, key: str | None = None, **fields: Any) -> RunSummary:
         """Start a run, and return it once it has ended or waits for a person."""
         return await self.wait(await self.start(flow, input, key=key, **fields))
 
-    async def wait(self, run_id: str) -> Any:
+    async def wait(self, run_id: str) -> RunSummary:
         async for _ in self.events(run_id, until="waiting"):
             pass
         return await self.get(run_id)
 
-    async def get(self, run_id: str) -> Any:
-        return (await self.request("GET", run_path(run_id)))["execution"]
+    async def get(self, run_id: str) -> RunSummary:
+        found: OneRun = await self.request("GET", run_path(run_id))
+        return found["execution"]
 
     async def events(self, run_id: str, *, after: int = -1, until: str = "sealed") -> AsyncIterator[Event]:
         """A run's events, each once and in order, however often the connection drops. The seal is last."""
@@ -111,15 +119,15 @@ class Client:
     async def cancel(self, run_id: str) -> None:
         await self.request("POST", run_path(run_id, "cancel"))
 
-    async def publish(self, name: str, data: Any = None, *, id: str | None = None, **fields: Any) -> Any:
+    async def publish(self, name: str, data: Any = None, *, id: str | None = None, **fields: Any) -> EventAccepted:
         """Publish an event. `fields` may hold `correlation_key` and `source`."""
         event = {"name": name, "data": data, "id": id, **fields}
-        return await self.request("POST", "/api/events", event, key=str(uuid.uuid4()))
+        return cast(EventAccepted, await self.request("POST", "/api/events", event, key=str(uuid.uuid4())))
 
-    async def chat(self, flow: str, message: str, *, conversation_id: str | None = None, **fields: Any) -> Any:
+    async def chat(self, flow: str, message: str, *, conversation_id: str | None = None, **fields: Any) -> ChatTurn:
         """Take a turn. The result has the `reply`, and the `conversation_id` to go on with."""
         said = {"message": message, "conversation_id": conversation_id, **fields}
-        return await self.request("POST", _flow_path(flow, "chat"), said, key=str(uuid.uuid4()))
+        return cast(ChatTurn, await self.request("POST", _flow_path(flow, "chat"), said, key=str(uuid.uuid4())))
 
 
 def _flow_path(flow: str, *rest: str) -> str:

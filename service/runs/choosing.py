@@ -1,12 +1,13 @@
 """Picks the request that someone means when they name only a run."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from sealflow.flows.errors import Conflict, Invalid, Problem
+from sealflow.service.replies.requests import AnyRequest
 
 
-def choose_request(waiting: Sequence[dict[str, Any]], kind: Literal["approval", "input"], wanted: str | None) -> str:
+def choose_request(waiting: Sequence[AnyRequest], kind: Literal["approval", "input"], wanted: str | None) -> str:
     """The id of one of a run's open requests. Where it has several, `wanted` is that id or its node's."""
     found = [one for one in waiting if one["kind"] == kind and wanted in (None, one["id"], one["nodeId"])]
     if not found:
@@ -15,5 +16,4 @@ def choose_request(waiting: Sequence[dict[str, Any]], kind: Literal["approval", 
     if len(found) > 1:
         choices = ", ".join(f"{one['id']} ({one['nodeId']})" for one in found[:10])
         raise Invalid(Problem("AMBIGUOUS_REQUEST", f"{len(found)} requests are open", f"name one of: {choices}"))
-    request_id: str = found[0]["id"]
-    return request_id
+    return found[0]["id"]

@@ -24,6 +24,7 @@ from sealflow.service.access.callers import Caller, check_identifier
 from sealflow.service.garbage import collect_by_size, collecting_seldom
 from sealflow.service.loading.dataset_fields import check_queries
 from sealflow.service.loading.subflows import called_by, pin_subflows, saved_flow
+from sealflow.service.replies.common import Stranded
 from sealflow.service.runs.file_inputs import accept_with_files, files_given
 from sealflow.service.runs.trials import check_effects
 from sealflow.service.telemetry.watching import watch_runs
@@ -217,7 +218,7 @@ class Runtime:
                 raise InvalidFlow(Problem("MISSING_TOOL", cause, "pass the file that registers it with --app"))
             worker.dispatcher.wake(run)
 
-    async def warn_if_stranded(self, tenant: str, run_id: str) -> dict[str, str]:
+    async def warn_if_stranded(self, tenant: str, run_id: str) -> Stranded:
         """A `warning` for the reply to a decision, if no process is there that could take the run onward."""
         run = await self.services.runs.get(tenant, run_id)
         if not (lacking := await (await self.worker()).dispatcher.stranded_for(run)):

@@ -27,22 +27,6 @@ class Usage(NamedTuple):
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
 
-    def describe(self) -> dict[str, Any]:
-        """`cost` is null, and never 0, where a price is missing or no call reported its tokens."""
-        known = round(self.cost, 12)
-        return {
-            "cost": None if self.unpriced or 0 < self.calls == self.unmetered else known,
-            "usage": {
-                "calls": self.calls,
-                "prompt_tokens": self.prompt_tokens,
-                "completion_tokens": self.completion_tokens,
-                "total_tokens": self.tokens,
-                "known_cost": known,
-                "unpriced_calls": self.unpriced,
-                "unmetered_calls": self.unmetered,
-            },
-        }
-
 
 _SUMS = ", ".join(f"sum({name})" if name == "cost" else f"CAST(sum({name}) AS BIGINT)" for name in Usage._fields)
 

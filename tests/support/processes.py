@@ -18,12 +18,13 @@ from tests.support.shared import ROOT
 
 SIGNING_SECRET = "a-signing-secret-that-only-tests-use"
 SETTINGS = {"SIGNING_SECRET": SIGNING_SECRET, "SEALFLOW_SERVICE_KEY": SERVICE_KEY, "SEALFLOW_ALLOW_HOSTS": "127.0.0.1"}
+_PYTHONPATH = os.pathsep.join(map(str, (ROOT, ROOT / "tests/support/replies/startup")))
 COMMAND = [sys.executable, "-m", "sealflow"]
 
 
 def environment(data_dir, **settings):
     """An empty value unsets a variable."""
-    return os.environ | SETTINGS | {"SEALFLOW_DATA_DIR": str(data_dir), "PYTHONPATH": str(ROOT)} | settings
+    return os.environ | SETTINGS | {"SEALFLOW_DATA_DIR": str(data_dir), "PYTHONPATH": _PYTHONPATH} | settings
 
 
 async def sealflow(data_dir, *arguments, stdin=b"", **settings):

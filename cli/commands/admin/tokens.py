@@ -1,7 +1,10 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from sealflow.cli.arguments import DONE, Arguments, Commands
+
+if TYPE_CHECKING:
+    from sealflow.service.replies.access import TokenCreated
 
 
 def register(commands: Commands) -> None:
@@ -33,7 +36,7 @@ async def create(arguments: Arguments) -> int:
 
     request = _user(arguments) | {"name": arguments.name, "expiresInDays": arguments.days}
     async with connect(arguments) as api:
-        made = await api.call("POST", "/api/admin/tokens", request)
+        made: TokenCreated = await api.call("POST", "/api/admin/tokens", request)
     say(f"token {made['id']} is for {made['user_id']} ({', '.join(made['user']['roles'])})")
     print(made["token"])
     return DONE

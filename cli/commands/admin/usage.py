@@ -1,4 +1,9 @@
+from typing import TYPE_CHECKING
+
 from sealflow.cli.arguments import DONE, Arguments, Commands
+
+if TYPE_CHECKING:
+    from sealflow.service.replies.usage import UsageReport
 
 
 def register(commands: Commands) -> None:
@@ -15,13 +20,13 @@ async def usage(arguments: Arguments) -> int:
     from sealflow.cli.output import print_json, print_table
 
     async with connect(arguments) as api:
-        used = await api.call(
+        used: UsageReport = await api.call(
             "GET", "/api/workflows/usage", by=arguments.by, since=arguments.since, until=arguments.until
         )
     if arguments.json:
         print_json(used)
         return DONE
-    rows = [(arguments.by.upper(), "CALLS", "TOKENS", "USD")]
+    rows: list[tuple[object, ...]] = [(arguments.by.upper(), "CALLS", "TOKENS", "USD")]
     for group in (*used["groups"], used):
         cost = "unknown" if group["cost"] is None else f"{group['cost']:.6f}"
         rows.append((group.get(arguments.by, "in all"), group["usage"]["calls"], group["usage"]["total_tokens"], cost))

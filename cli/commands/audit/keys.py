@@ -1,4 +1,9 @@
+from typing import TYPE_CHECKING
+
 from sealflow.cli.arguments import DONE, Arguments, Commands
+
+if TYPE_CHECKING:
+    from sealflow.service.replies.audit import KeyList
 
 
 def register(commands: Commands) -> None:
@@ -23,7 +28,7 @@ async def list_keys(arguments: Arguments) -> int:
     from sealflow.cli.output import print_json, print_table
 
     async with connect(arguments) as api:
-        published = await api.call("GET", "/.well-known/sealflow-keys.json")
+        published: KeyList = await api.call("GET", "/.well-known/sealflow-keys.json")
     if arguments.json:
         print_json(published)
     else:

@@ -1,10 +1,14 @@
 from argparse import ArgumentTypeError
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sealflow.cli.arguments import DONE, FAILED, Arguments, Commands
 from sealflow.cli.trust import reading, replacing
 from sealflow.flows.errors import SealflowError
+
+if TYPE_CHECKING:
+    from sealflow.service.replies.audit import ErasureReport
 
 
 def register(commands: Commands) -> None:
@@ -75,7 +79,7 @@ async def erase(arguments: Arguments) -> int:
         raise SealflowError("say what to erase: either --all, or --node ID and --containing TEXT")
     request = {"nodes": arguments.node, "containing": arguments.containing}
     async with connect(arguments) as api:
-        done = await api.call("POST", run_path(arguments.run_id, "erase"), request)
+        done: ErasureReport = await api.call("POST", run_path(arguments.run_id, "erase"), request)
     for run in done["erased"]:
         say(f"run {run['executionId']}: {run['events']} events erased")
     for file_id in done["deletedFiles"]:

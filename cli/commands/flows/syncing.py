@@ -27,8 +27,8 @@ async def list_flows(arguments: Arguments) -> int:
     if arguments.json:
         print_json(flows)
     else:
-        columns = ("slug", "status", "version", "id", "name")
-        print_table([[name.upper() for name in columns], *([flow[name] for name in columns] for flow in flows)])
+        rows = [(flow["slug"], flow["status"], flow["version"], flow["id"], flow["name"]) for flow in flows]
+        print_table([("SLUG", "STATUS", "VERSION", "ID", "NAME"), *rows])
     return DONE
 
 

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from sealflow.cli.arguments import BAD_USAGE, DONE, Arguments, Commands
 from sealflow.cli.commands.flows.run import add_flow_arguments
@@ -7,6 +7,7 @@ from sealflow.flows.errors import Problem
 
 if TYPE_CHECKING:
     from sealflow.flows.model import Flow
+    from sealflow.service.replies.flows import Readiness
 
 
 def register(commands: Commands) -> None:
@@ -40,7 +41,7 @@ async def validate(arguments: Arguments) -> int:
     return DONE
 
 
-async def _readiness(arguments: Arguments, document: Any, flow: "Flow") -> dict[str, Any]:
+async def _readiness(arguments: Arguments, document: Any, flow: "Flow") -> "Readiness":
     """Only a flow that names something of its tenant's costs a look at the store."""
     from sealflow.activities.registry import DEFAULT
     from sealflow.service.loading.requirements import needs_of
@@ -56,4 +57,4 @@ async def _readiness(arguments: Arguments, document: Any, flow: "Flow") -> dict[
 
     with making_no_data_folder(arguments) as reading:
         async with connect(reading) as api:
-            return dict(await api.call("POST", "/api/workflows/readiness", {"definition": document}))
+            return cast("Readiness", await api.call("POST", "/api/workflows/readiness", {"definition": document}))

@@ -1,9 +1,11 @@
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from sealflow.cli.arguments import DONE, Arguments, Commands
 
 if TYPE_CHECKING:
     from sealflow.service.client.api import Api
+    from sealflow.service.replies.common import Stranded
+    from sealflow.service.replies.requests import Decided
 
 
 def register(commands: Commands) -> None:
@@ -26,7 +28,7 @@ async def _request(api: "Api", arguments: Arguments, kind: Literal["approval", "
     return choose_request(waiting, kind, arguments.request)
 
 
-async def _carry_on(api: "Api", arguments: Arguments, reply: dict[str, Any]) -> int:
+async def _carry_on(api: "Api", arguments: Arguments, reply: "Stranded") -> int:
     """The decision is recorded, whatever becomes of the run. Without a server, this process takes the run onward."""
     from sealflow.cli.output import say
     from sealflow.cli.watching import conclude, watch
@@ -45,7 +47,7 @@ async def _vote(arguments: Arguments, act: str) -> int:
 
     async with connect(arguments) as api:
         path = approval_path(await _request(api, arguments, "approval"), act)
-        reply = await api.call("POST", path, {"comment": arguments.comment})
+        reply: Decided = await api.call("POST", path, {"comment": arguments.comment})
         approval = reply["approval"]
         say(f"{approval['nodeId']}: {approval['status']} ({approval['approvalProgress']} approvals)")
         return await _carry_on(api, arguments, reply)

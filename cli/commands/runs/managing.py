@@ -48,10 +48,9 @@ async def show(arguments: Arguments) -> int:
     """Print a run as JSON, with the last result of each node."""
     from sealflow.cli.connection import connect
     from sealflow.cli.output import print_json
-    from sealflow.service.client.api import run_path
 
     async with connect(arguments) as api:
-        print_json((await api.call("GET", run_path(arguments.run_id)))["execution"])
+        print_json(await api.run(arguments.run_id))
     return DONE
 
 

@@ -6,6 +6,8 @@ from typing import Any
 from sealflow.activities.registry import Registry
 from sealflow.flows.openagentic.document import CommonSettings
 from sealflow.flows.values import as_text
+from sealflow.service.replies.catalog import ToolInfo
+from sealflow.service.replies.runs import RunSummary
 from sealflow.service.saved_flows.builder.patches import Definition
 
 _LONGEST_VALUE = 600
@@ -43,7 +45,7 @@ def _named_parts(schema: dict[str, Any]) -> set[str]:
     return {f"{name} = {_sketch(part)}" for name, part in schema.get("$defs", {}).items()}
 
 
-def instructions(tools: list[dict[str, Any]], secrets: list[str], registry: Registry) -> str:
+def instructions(tools: list[ToolInfo], secrets: list[str], registry: Registry) -> str:
     common = CommonSettings.model_json_schema()
     types, shared = [], _named_parts(common)
     for kind in registry.drawable_types():
@@ -61,7 +63,7 @@ def instructions(tools: list[dict[str, Any]], secrets: list[str], registry: Regi
     )
 
 
-def situation(request: str, flow: Definition, last_run: dict[str, Any] | None) -> str:
+def situation(request: str, flow: Definition, last_run: RunSummary | None) -> str:
     parts = [f"The flow now:\n{as_text(flow)}"]
     if last_run:
         results = (

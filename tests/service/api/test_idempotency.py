@@ -95,11 +95,13 @@ STUCK_ROUTE = """
 import asyncio
 from pathlib import Path
 
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import route
+from sealflow.service.replies.common import Success
 
 
 @route("POST", "/api/stuck", "admin")
-async def stuck(call):
+async def stuck(call) -> Reply[Success]:
     with Path(__file__).with_name("served").open("a") as served:
         served.write("once")
     await asyncio.Event().wait()

@@ -2,15 +2,18 @@
 
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, cast
 
 from pydantic import Field, StringConstraints
-from starlette.responses import Response
 
 from sealflow.flows.errors import Conflict
 from sealflow.service.access.administration import administer, in_turn
 from sealflow.service.access.callers import Role
-from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, Model, route
+from sealflow.service.replies.access import Me, TokenCreated, TokenList, UserInfo, UserList, UserSaved
+from sealflow.service.replies.audit import AuditEntry, AuditEntryList
+from sealflow.service.replies.common import Success
 from sealflow.store.access.users import User, Users, new_token, revoke_token
 from sealflow.store.audit.log import AuditLog
 from sealflow.store.db.database import Write
@@ -43,7 +46,7 @@ class AuditPage(Model):
     action: str | None = None
 
 
-def _describe(user: User) -> dict[str, Any]:
+def _describe(user: User) -> UserInfo:
     return {
         "userId": user.id,
         "email": user.email,
@@ -59,40 +62,40 @@ async def _changed(call: Call, user_id: str, change: UserFields) -> User:
 
 
 @route("GET", "/api/me", "any")
-async def read_caller(call: Call) -> Response:
+async def read_caller(call: Call) -> Reply[Me]:
     """Who the credentials stand for."""
     caller = call.caller
     groups = await Users(call.services.database).groups_of(call.tenant, caller.user_id, caller.groups)
-    return reply({"tenant": call.tenant, **caller.for_trace(), "roles": caller.roles, "groups": groups})
+    return Reply(cast(Me, {"tenant": call.tenant, **caller.for_trace(), "roles": caller.roles, "groups": groups}))
 
 
 @route("GET", "/api/admin/users", "admin")
-async def list_users(call: Call) -> Response:
+async def list_users(call: Call) -> Reply[UserList]:
     """The tenant's users."""
     users = await Users(call.services.database).all(call.tenant)
-    return reply({"users": [_describe(user) for user in users], "total": len(users)})
+    return Reply({"users": [_describe(user) for user in users], "total": len(users)})
 
 
-@route("POST", "/api/admin/users", "admin", body=UserChange, revokes=True)
-async def save_user(call: Call) -> Response:
+@route("POST", "/api/admin/users", "admin", revokes=True)
+async def save_user(call: Call[UserChange]) -> Reply[UserSaved]:
     """Create or change a user. The change holds for all their tokens at once."""
-    change = await call.body(UserChange)
+    change = await call.body()
 
-    async def save(guard: Write) -> Response:
+    async def save(guard: Write) -> Reply[UserSaved]:
         user = await _changed(call, change.user_id, change)
-        await administer(call.services, call.caller, "user.saved", _describe(user), guard, user.save)
-        return reply({"success": True, "user": _describe(user)})
+        await administer(call.services, call.caller, "user.saved", {**_describe(user)}, guard, user.save)
+        return Reply({"success": True, "user": _describe(user)})
 
     return await in_turn(call.services, call.tenant, save)
 
 
-@route("POST", "/api/admin/tokens", "admin", body=TokenRequest, replies={201: "The token, which is shown only now"})
-async def create_token(call: Call) -> Response:
+@route("POST", "/api/admin/tokens", "admin", replies={201: "The token, which is shown only now"})
+async def create_token(call: Call[TokenRequest]) -> Reply[TokenCreated]:
     """Make a token for a user, who is created if need be."""
-    return await in_turn(call.services, call.tenant, partial(_create_token, call, await call.body(TokenRequest)))
+    return await in_turn(call.services, call.tenant, partial(_create_token, call, await call.body()))
 
 
-async def _create_token(call: Call, request: TokenRequest, guard: Write) -> Response:
+async def _create_token(call: Call, request: TokenRequest, guard: Write) -> Reply[TokenCreated]:
     user = await _changed(call, request.user_id, request)
     stored = await Users(call.services.database).find(call.tenant, user.id)
     if stored and request.roles is not None and set(stored.roles) != set(user.roles):
@@ -101,25 +104,26 @@ async def _create_token(call: Call, request: TokenRequest, guard: Write) -> Resp
     token, secret, write = new_token(user, request.name, (request.expires_in_days or 0) * 86_400)
     details = {"id": token.id, **_describe(user)}
     await administer(call.services, call.caller, "token.created", details, guard, user.save, write)
-    return reply({"success": True, "token": secret, **asdict(token), "user": _describe(user)}, 201)
+    return Reply(cast(TokenCreated, {"success": True, "token": secret, **asdict(token), "user": _describe(user)}), 201)
 
 
 @route("GET", "/api/admin/tokens", "admin")
-async def list_tokens(call: Call) -> Response:
+async def list_tokens(call: Call) -> Reply[TokenList]:
     """The tenant's tokens, without their text."""
     tokens = await Users(call.services.database).tokens(call.tenant)
-    return reply({"tokens": tokens, "total": len(tokens)})
+    return Reply({"tokens": tokens, "total": len(tokens)})
 
 
 @route("DELETE", "/api/admin/tokens/{tokenId}", "admin", revokes=True)
-async def delete_token(call: Call) -> Response:
+async def delete_token(call: Call) -> Reply[Success]:
     """Revoke a token. Its open streams are cut, and so are those of the sessions that it opened."""
     revoke = partial(revoke_token, call.tenant, call.path("tokenId"))
     await administer(call.services, call.caller, "token.revoked", {"id": call.path("tokenId")}, revoke)
-    return reply({"success": True})
+    return Reply({"success": True})
 
 
-@route("GET", "/api/admin/audit-log", "auditor", query=AuditPage)
-async def read_audit_log(call: Call) -> Response:
+@route("GET", "/api/admin/audit-log", "auditor")
+async def read_audit_log(call: Call[None, AuditPage]) -> Reply[AuditEntryList]:
     """Administrative changes, newest first."""
-    return reply({"entries": await AuditLog(call.services.database).page(call.tenant, **dict(call.query(AuditPage)))})
+    entries = await AuditLog(call.services.database).page(call.tenant, **dict(call.query()))
+    return Reply({"entries": cast(list[AuditEntry], entries)})

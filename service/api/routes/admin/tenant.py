@@ -3,11 +3,13 @@
 from functools import partial
 
 from pydantic import Field, HttpUrl
-from starlette.responses import Response
 
 from sealflow.flows.values import encode
 from sealflow.service.access.administration import administer, in_turn
-from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, Model, route
+from sealflow.service.replies.access import CurrentSettings, SettingsSaved
+from sealflow.service.replies.common import Success
 from sealflow.store.access.tenants import TenantSettings, save_settings
 from sealflow.store.db.database import Write
 from sealflow.store.runs.requests import WEBHOOK
@@ -19,16 +21,16 @@ class Webhook(Model):
 
 
 @route("GET", "/api/admin/settings", "admin")
-async def read_settings(call: Call) -> Response:
+async def read_settings(call: Call) -> Reply[CurrentSettings]:
     """The tenant's settings, such as its budgets, and whether it has a webhook for requests."""
     settings = await call.services.tenants.reload(call.tenant)
-    return reply({"settings": settings, "hasWebhook": await call.services.vault.get(call.tenant, WEBHOOK) is not None})
+    return Reply({"settings": settings, "hasWebhook": await call.services.vault.get(call.tenant, WEBHOOK) is not None})
 
 
-@route("PUT", "/api/admin/settings", "admin", body=TenantSettings)
-async def change_settings(call: Call) -> Response:
+@route("PUT", "/api/admin/settings", "admin")
+async def change_settings(call: Call[TenantSettings]) -> Reply[SettingsSaved]:
     """Change the tenant's settings. What is left out stays as it is, and null removes a setting."""
-    change, tenants = await call.body(TenantSettings), call.services.tenants
+    change, tenants = await call.body(), call.services.tenants
     changed = {name: getattr(change, name) for name in change.model_fields_set}
 
     async def save(guard: Write) -> None:
@@ -37,22 +39,22 @@ async def change_settings(call: Call) -> Response:
         await administer(call.services, call.caller, "settings.changed", details, guard, write)
 
     await in_turn(call.services, call.tenant, save)
-    return reply({"success": True, "settings": await tenants.reload(call.tenant)})
+    return Reply({"success": True, "settings": await tenants.reload(call.tenant)})
 
 
-@route("PUT", "/api/admin/request-webhook", "admin", body=Webhook)
-async def set_webhook(call: Call) -> Response:
+@route("PUT", "/api/admin/request-webhook", "admin")
+async def set_webhook(call: Call[Webhook]) -> Reply[Success]:
     """Have each approval and request for input announced to a URL. Like a secret, it cannot be read back."""
-    webhook = await call.body(Webhook)
+    webhook = await call.body()
     put = call.services.vault.put(call.tenant, WEBHOOK, encode(webhook.model_dump(mode="json")).decode())
     await administer(call.services, call.caller, "webhook.set", {"host": webhook.url.host}, put)
-    return reply({"success": True})
+    return Reply({"success": True})
 
 
 @route("DELETE", "/api/admin/request-webhook", "admin")
-async def delete_webhook(call: Call) -> Response:
+async def delete_webhook(call: Call) -> Reply[Success]:
     """Stop announcing requests."""
     await administer(
         call.services, call.caller, "webhook.deleted", {}, call.services.vault.delete(call.tenant, WEBHOOK)
     )
-    return reply({"success": True})
+    return Reply({"success": True})

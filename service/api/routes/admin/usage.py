@@ -1,11 +1,14 @@
 """What a tenant's model calls have used and cost."""
 
 from datetime import UTC, date, datetime
+from typing import cast
 
 from pydantic import Field
-from starlette.responses import Response
 
-from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, Model, route
+from sealflow.service.audit.traces import spending_of
+from sealflow.service.replies.usage import UsageGroup, UsageReport
 from sealflow.store.models.usage import Grouping, Usage, Usages
 
 
@@ -15,11 +18,11 @@ class Period(Model):
     until: date = Field(date.max, description="The last day.")
 
 
-@route("GET", "/api/workflows/usage", "viewer", query=Period)
-async def read_usage(call: Call) -> Response:
+@route("GET", "/api/workflows/usage", "viewer")
+async def read_usage(call: Call[None, Period]) -> Reply[UsageReport]:
     """The tenant's tokens and cost over some days: in all, and by flow, model or day."""
-    period = call.query(Period)
+    period = call.query()
     since = period.since or datetime.now(UTC).date().replace(day=1)
     found = await Usages(call.services.database).of_tenant(call.sight, period.by, str(since), str(period.until))
-    groups = [{period.by: name, **usage.describe()} for name, usage in found.items()]
-    return reply({"since": since, **Usage.total(found.values()).describe(), "groups": groups})
+    groups = [cast(UsageGroup, {period.by: name, **spending_of(usage)}) for name, usage in found.items()]
+    return Reply({"since": str(since), **spending_of(Usage.total(found.values())), "groups": groups})

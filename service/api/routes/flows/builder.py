@@ -46,10 +46,10 @@ class Wish(Model):
 _REPLIES = {200: "NDJSON: `delta` and `repair` messages, and last a `proposal` or an `error`"}
 
 
-@route("POST", "/api/workflows/build", "editor", body=Wish, replies=_REPLIES, idempotent=True)
-async def build(call: Call) -> Response:
+@route("POST", "/api/workflows/build", "editor", replies=_REPLIES, media=[NDJSON], idempotent=True)
+async def build(call: Call[Wish]) -> Response:
     """Have a model write or change a flow. What it proposes has passed preflight, and is neither saved nor run."""
-    wish, services = await call.body(Wish), call.services
+    wish, services = await call.body(), call.services
     run = await call.runs.get(call.tenant, wish.execution_id) if wish.execution_id else None
     told = situation(wish.prompt, wish.definition, await summary_of(services, run) if run else None)
     secrets = sorted({secret.name for secret in await secrets_in_sight(call)})

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import aclosing
 from functools import lru_cache
 from io import BytesIO
+from typing import cast
 
 from pydantic import Field
 from starlette.responses import Response
@@ -18,10 +19,14 @@ from sealflow.flows.values import encode
 from sealflow.replay.report import gather
 from sealflow.replay.report_page import render
 from sealflow.service.api.lookups import find_run
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.flows.saving import Unsaved, findings_of
-from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.audit.traces import events_of, trace_of
 from sealflow.service.loading.reading import preflight, registered_flow
+from sealflow.service.replies.catalog import Palette
+from sealflow.service.replies.flows import OneGraph, ParsedFile, Preflight
+from sealflow.service.replies.runs import FlowAttachment
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.verifier import verify
 
@@ -53,49 +58,41 @@ def _palette(registry: Registry, *names: str) -> bytes:
 
 
 @route("GET", "/api/workflows/palette", "any")
-async def palette(call: Call) -> Response:
+async def palette(call: Call) -> Reply[Palette]:
     """The node types, and the JSON Schemas of what every node and every document may hold."""
-    body = await asyncio.to_thread(
-        _palette, call.services.registry, *(kind.name for kind in call.services.registry.drawable_types())
-    )
-    return Response(body, media_type="application/json")
+    registry = call.services.registry
+    body = await asyncio.to_thread(_palette, registry, *(kind.name for kind in registry.drawable_types()))
+    return Reply.encoded(body)
 
 
-@route("POST", "/api/workflows/parse", "runner or viewer", query=FileName, raw_body=True, idempotent=True)
-async def parse_file(call: Call) -> Response:
+@route("POST", "/api/workflows/parse", "runner or viewer", raw_body=True, idempotent=True)
+async def parse_file(call: Call[None, FileName]) -> Reply[ParsedFile]:
     """The bytes of a JSON or YAML file, as JSON. It need not be a valid flow."""
-    name = call.query(FileName).name
+    name = call.query().name
     parse = parse_yaml if name.lower().endswith((".yaml", ".yml")) else parse_json
-    return reply({"document": await asyncio.to_thread(parse, await call.raw_body(), name, call.services.limits)})
+    return Reply({"document": await asyncio.to_thread(parse, await call.raw_body(), name, call.services.limits)})
 
 
-@route("POST", "/api/workflows/preflight", "runner or viewer", body=Draft, idempotent=True)
-async def check_draft(call: Call) -> Response:
+@route("POST", "/api/workflows/preflight", "runner or viewer", idempotent=True)
+async def check_draft(call: Call[Draft]) -> Reply[Preflight]:
     """A flow's problems; and if it has no errors, its graph, the schema of its input and the secrets that it lacks."""
-    draft = await call.body(Draft)
+    draft = await call.body()
     flow, problems = await asyncio.to_thread(
         preflight, draft.document, draft.name, call.services.limits, call.services.registry
     )
     if flow is None:
-        return reply(findings_of(problems) | {"missingSecrets": []})
+        return Reply(cast(Preflight, {**findings_of(problems), "missingSecrets": []}))
     saved_as = None if await call.sight.hidden_among([draft.workflow_id]) else draft.workflow_id
     missing = await call.runtime.missing_secrets(call.caller, flow, saved_as) if flow.secrets else []
-    drawn = {"graph": flow.graph, "form": form_schema(flow)}
-    return reply(
-        findings_of(problems) | drawn | {"missingSecrets": sorted({problem.field or "" for problem in missing})}
-    )
+    names = sorted({problem.field or "" for problem in missing})
+    return Reply({**findings_of(problems), "graph": flow.graph, "form": form_schema(flow), "missingSecrets": names})
 
 
 @route("GET", "/api/v1/ai/agent/graph/flows/{name}", "runner or viewer")
-async def graph_of_registered(call: Call) -> Response:
+async def graph_of_registered(call: Call) -> Reply[OneGraph]:
     """The graph of a flow that is registered in Python."""
-    return reply(
-        {
-            "graph": registered_flow(
-                find_definition(call.path("name"), call.services.registry), call.services.registry
-            ).graph
-        }
-    )
+    registry = call.services.registry
+    return Reply({"graph": registered_flow(find_definition(call.path("name"), registry), registry).graph})
 
 
 async def _calls(call: Call, run: RunRecord, digest: str) -> bool:
@@ -106,20 +103,22 @@ async def _calls(call: Call, run: RunRecord, digest: str) -> bool:
     return False
 
 
-@route("GET", "/api/workflows/executions/{executionId}/flow", "any", query=Called)
-async def flow_of_run(call: Call) -> Response:
+@route("GET", "/api/workflows/executions/{executionId}/flow", "any")
+async def flow_of_run(call: Call[None, Called]) -> Reply[FlowAttachment]:
     """The flow that a run runs, whatever its format was: the very line that its trace begins with."""
     run = await find_run(call)
-    digest = call.query(Called).digest or run.flow_digest
+    digest = call.query().digest or run.flow_digest
     # Any other digest could be that of a hidden flow, or of someone else's unsaved one.
     is_limited = call.sight.own_only or await call.sight.veil()
     if digest != run.flow_digest and is_limited and not await _calls(call, run, digest):
         raise NotFound(f"run '{run.id}' has called no flow of that digest")
     flow = await call.services.flows.get(call.tenant, digest)
-    return Response(flow.attachment, media_type="application/json")
+    return Reply.encoded(flow.attachment)
 
 
-@route("GET", "/api/workflows/executions/{executionId}/report", "any", replies={200: "An HTML file"})
+@route(
+    "GET", "/api/workflows/executions/{executionId}/report", "any", replies={200: "An HTML file"}, media=["text/html"]
+)
 async def report_of_run(call: Call) -> Response:
     """The page that `sealflow report` writes from the run's trace."""
     run = await find_run(call)

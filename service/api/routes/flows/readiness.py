@@ -2,16 +2,16 @@
 
 from collections.abc import AsyncIterator
 
-from starlette.responses import Response
-
 from sealflow.flows.errors import InvalidFlow, NotFound, Problem
 from sealflow.flows.model import Flow
 from sealflow.service.api.lookups import saved_flows_of
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.flows.saving import Unsaved
-from sealflow.service.api.routing import Call, reply, route
+from sealflow.service.api.routing import Call, route
 from sealflow.service.loading.dataset_fields import check_queries
 from sealflow.service.loading.reading import prepare
 from sealflow.service.loading.subflows import called_by
+from sealflow.service.replies.flows import Readiness
 
 
 async def _lacking(call: Call, flow: Flow) -> AsyncIterator[Problem]:
@@ -30,11 +30,11 @@ async def _lacking(call: Call, flow: Flow) -> AsyncIterator[Problem]:
             yield Problem("MISSING_FLOW", str(error), "save it with `sealflow flows`, and publish it", warning=True)
 
 
-@route("POST", "/api/workflows/readiness", "runner", body=Unsaved, idempotent=True)
-async def check_readiness(call: Call) -> Response:
+@route("POST", "/api/workflows/readiness", "runner", idempotent=True)
+async def check_readiness(call: Call[Unsaved]) -> Reply[Readiness]:
     """The secrets, connections, operators, MCP servers, fields and saved flows that a flow names and would not find."""
-    unsaved = await call.body(Unsaved)
+    unsaved = await call.body()
     flow = prepare(unsaved.document, unsaved.name, call.services.limits, call.services.registry).flow
     problems = [problem async for problem in _lacking(call, flow)]
     issues = [problem.to_json() for problem in problems]
-    return reply({"ready": all(problem.warning for problem in problems), "issues": issues})
+    return Reply({"ready": all(problem.warning for problem in problems), "issues": issues})

@@ -1,9 +1,8 @@
 """Saving, reading and checking flows."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self, cast
 
 from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
-from starlette.responses import Response
 
 from sealflow.flows.agentspec import is_agentspec
 from sealflow.flows.documents import parse_json, parse_yaml
@@ -12,8 +11,27 @@ from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.spelling import near_miss, unset_names
 from sealflow.service.api.lookups import find_saved_flow, saved_flows_of
-from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, Model, Page, route
 from sealflow.service.loading.reading import preflight
+from sealflow.service.replies.common import Confirmation, Paging
+from sealflow.service.replies.flows import (
+    Compilation,
+    Compiled,
+    Findings,
+    FlowDetails,
+    FlowInfo,
+    FlowList,
+    FlowSaved,
+    FlowSize,
+    FlowSwitched,
+    NativeGraph,
+    OneFlow,
+    Readiness,
+    TemplateList,
+    Validation,
+    Visibility,
+)
 from sealflow.service.saved_flows.editing import Edit, save, switch
 from sealflow.store.saved_flows.versions import SavedFlow
 
@@ -45,7 +63,7 @@ class Details(Model):
     color: str | None = None
     is_template: bool = Field(False, validation_alias=AliasChoices("is_template", "template"))
     is_public: bool = False
-    visibility: Literal["private", "team", "public"] | None = Field(
+    visibility: Visibility | None = Field(
         None, description="Who sees it besides its creator and administrators: nobody, `group_id`, or the tenant."
     )
     group_id: str | None = Field(None, max_length=200, description="A `team` flow's group. Alone, it means `team`.")
@@ -126,7 +144,7 @@ class Unsaved(Model):
         return beside | self.definition if isinstance(self.definition, dict) else self.definition
 
 
-async def describe(call: Call, workflow: SavedFlow) -> dict[str, Any]:
+async def describe(call: Call, workflow: SavedFlow) -> FlowInfo:
     drawn = {name: part for name, part in workflow.definition.items() if name in ("nodes", "edges")}
     runs, last_run_at = await saved_flows_of(call).usage(workflow)
     return {
@@ -134,9 +152,8 @@ async def describe(call: Call, workflow: SavedFlow) -> dict[str, Any]:
         "name": workflow.name,
         "slug": workflow.slug,
         "user_id": workflow.created_by,
-        **Details().model_dump(),
-        **workflow.details,
-        **({} if "component_type" in workflow.definition else drawn),
+        **cast(FlowDetails, Details().model_dump() | workflow.details),
+        **cast(NativeGraph, {} if "component_type" in workflow.definition else drawn),
         "definition": workflow.definition,
         "version": workflow.version,
         "version_id": workflow.version_id,
@@ -165,70 +182,73 @@ def base_version_of(call: Call, given: int | None) -> int | None:
     return int(seen)
 
 
-async def save_and_reply(call: Call, workflow_id: str | None, edit: Edit) -> Response:
+async def save_and_reply(call: Call, workflow_id: str | None, edit: Edit) -> Reply[FlowSaved]:
     saved, problems = await save(call.services, call.caller, workflow_id, edit)
-    body = {"success": True, "workflow": await describe(call, saved), **findings_of(problems)}
-    return reply(body, 200 if workflow_id else 201, _tag(saved))
+    body: FlowSaved = {"success": True, "workflow": await describe(call, saved), **findings_of(problems)}
+    return Reply(body, 200 if workflow_id else 201, _tag(saved))
 
 
-@route("POST", "/api/workflows", "editor", body=Creation, replies={201: "The saved flow"})
-async def create_workflow(call: Call) -> Response:
+@route("POST", "/api/workflows", "editor", replies={201: "The saved flow"})
+async def create_workflow(call: Call[Creation]) -> Reply[FlowSaved]:
     """Save a flow, as version 1."""
-    return await save_and_reply(call, None, (await call.body(Creation, (*_READ_ONLY, "nodes", "edges"))).edit())
+    return await save_and_reply(call, None, (await call.body((*_READ_ONLY, "nodes", "edges"))).edit())
 
 
-@route("PUT", "/api/workflows/{id}", "editor", body=Update, replies=_UPDATE_REPLIES, revokes=True)
-async def update_workflow(call: Call) -> Response:
+@route("PUT", "/api/workflows/{id}", "editor", replies=_UPDATE_REPLIES, revokes=True)
+async def update_workflow(call: Call[Update]) -> Reply[FlowSaved | FlowSwitched]:
     """Save a new version. Open runs keep the one that they started with.
 
     `If-Match` with the `ETag` of an earlier reply does what `base_version` does.
     """
-    old, change = await find_saved_flow(call), await call.body(Update, _READ_ONLY)
+    old, change = await find_saved_flow(call), await call.body(_READ_ONLY)
     if change.model_fields_set == {"is_active"} and change.is_active is not None:
         switched = await switch(call.services, old, on=change.is_active)
-        return reply({"success": True, "workflow": await describe(call, switched)}, headers=_tag(switched))
+        return Reply[FlowSwitched](
+            {"success": True, "workflow": await describe(call, switched)}, headers=_tag(switched)
+        )
     change.base_version = base_version_of(call, change.base_version)
     return await save_and_reply(call, old.id, change.edit_of(old))
 
 
 @route("GET", "/api/workflows/{id}", "runner or viewer")
-async def read_workflow(call: Call) -> Response:
+async def read_workflow(call: Call) -> Reply[OneFlow]:
     """One saved flow, by its id or its slug, at the version that runs."""
     workflow = await find_saved_flow(call)
-    return reply({"workflow": await describe(call, workflow)}, headers=_tag(workflow))
+    return Reply({"workflow": await describe(call, workflow)}, headers=_tag(workflow))
 
 
 @route("DELETE", "/api/workflows/{id}", "editor")
-async def delete_workflow(call: Call) -> Response:
+async def delete_workflow(call: Call) -> Reply[Confirmation]:
     """Delete a flow and its triggers. Its open runs go on, and every trace stays."""
     workflow = await find_saved_flow(call)
     await saved_flows_of(call).delete(workflow)
-    return reply({"success": True, "message": f"flow '{workflow.name}' was deleted"})
+    return Reply({"success": True, "message": f"flow '{workflow.name}' was deleted"})
 
 
-async def _list(call: Call, member: str, **fixed: Any) -> Response:
-    page = call.query(FlowPage)
+async def _list(call: Call[None, FlowPage], **fixed: Any) -> tuple[list[FlowInfo], Paging]:
+    page = call.query()
     tags = [tag.strip() for tag in page.tags.split(",") if tag.strip()]
     wanted = page.model_dump(exclude={"tags"}) | fixed
     sees_flows = call.caller.has("runner or viewer")
     found, total = await saved_flows_of(call).page(call.tenant, tags=tags, **wanted) if sees_flows else ([], 0)
-    described = [await describe(call, workflow) for workflow in found]
-    return reply({member: described, "total": total, "limit": page.limit, "offset": page.offset})
+    return [await describe(call, workflow) for workflow in found], {"total": total, **page.window}
 
 
-@route("GET", "/api/workflows", "any", query=FlowPage)
-async def list_workflows(call: Call) -> Response:
+@route("GET", "/api/workflows", "any")
+async def list_workflows(call: Call[None, FlowPage]) -> Reply[FlowList]:
     """Saved flows, the last changed first. Someone who may only approve has none."""
-    return await _list(call, "workflows")
+    flows, paging = await _list(call)
+    return Reply({"workflows": flows, **paging})
 
 
-@route("GET", "/api/workflows/templates", "any", query=FlowPage)
-async def list_templates(call: Call) -> Response:
+@route("GET", "/api/workflows/templates", "any")
+async def list_templates(call: Call[None, FlowPage]) -> Reply[TemplateList]:
     """The flows that are marked as templates."""
-    return await _list(call, "templates", is_template=True)
+    flows, paging = await _list(call, is_template=True)
+    return Reply({"templates": flows, **paging})
 
 
-def findings_of(problems: list[Problem]) -> dict[str, Any]:
+def findings_of(problems: list[Problem]) -> Findings:
     errors = [problem.to_json() for problem in problems if not problem.warning]
     return {
         "valid": not errors,
@@ -237,28 +257,28 @@ def findings_of(problems: list[Problem]) -> dict[str, Any]:
     }
 
 
-def _size_of(flow: Flow | None) -> dict[str, int]:
+def _size_of(flow: Flow | None) -> FlowSize:
     graphs = list(flow.graph.walk()) if flow else []
     edges = sum(bool(edge.source) or not graph.isolated for graph in graphs for edge in graph.edges)
     return {"nodeCount": sum(len(graph.nodes) for graph in graphs), "edgeCount": edges}
 
 
-@route("POST", "/api/workflows/compile", "runner or viewer", body=Unsaved, idempotent=True)
-async def compile_workflow(call: Call) -> Response:
+@route("POST", "/api/workflows/compile", "runner or viewer", idempotent=True)
+async def compile_workflow(call: Call[Unsaved]) -> Reply[Compiled]:
     """Check a flow without saving or running it."""
-    unsaved = await call.body(Unsaved)
+    unsaved = await call.body()
     flow, problems = preflight(unsaved.document, unsaved.name, call.services.limits, call.services.registry)
-    return reply(findings_of(problems) | _size_of(flow))
+    return Reply({**findings_of(problems), **_size_of(flow)})
 
 
 @route("POST", "/api/workflows/{id}/validate", "runner or viewer", idempotent=True)
-async def validate_workflow(call: Call) -> Response:
+async def validate_workflow(call: Call) -> Reply[Validation]:
     """Check that a saved flow could run now."""
     workflow = await find_saved_flow(call)
     flow, problems = preflight(workflow.definition, workflow.name, call.services.limits, call.services.registry)
     findings = findings_of(problems)
     missing = findings_of(await call.runtime.lacking(call.caller, flow, workflow.id) if flow else [])
     issues = [*findings["errors"], *missing["errors"], *missing["warnings"]]
-    runtime = {"ready": findings["valid"] and missing["valid"], "issues": issues}
-    compilation = findings | {"metadata": _size_of(flow)}
-    return reply({"ready": runtime["ready"], "compilation": compilation, "runtime": runtime})
+    runtime: Readiness = {"ready": findings["valid"] and missing["valid"], "issues": issues}
+    compilation: Compilation = {**findings, "metadata": _size_of(flow)}
+    return Reply({"ready": runtime["ready"], "compilation": compilation, "runtime": runtime})

@@ -1,9 +1,7 @@
 """The tools that a palette offers."""
 
 import asyncio
-from typing import Any
-
-from starlette.responses import Response
+from typing import Any, Unpack
 
 from sealflow.activities.connections.authentication import masked
 from sealflow.activities.connections.kinds import McpConnection
@@ -13,20 +11,29 @@ from sealflow.activities.tools.mcp.opening import pool_of
 from sealflow.activities.tools.mcp.servers import Server
 from sealflow.activities.tools.operators.tools import parse_operator
 from sealflow.flows.errors import SealflowError
-from sealflow.service.api.routing import Call, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, route
+from sealflow.service.replies.catalog import ToolInfo, ToolList, ToolNode, ToolSource
 from sealflow.store.definitions import Definitions
 
 _SECONDS = 10
 """How long the palette waits for a server. One that is slower to start goes on starting."""
 
 
-def _entry(source: str, name: str, description: str, schema: Any, sign_off: bool, /, **node: Any) -> dict[str, Any]:
-    """`node` is the type and the data of a node that calls the tool."""
-    described = {"description": description, "inputSchema": schema, "needsSignOff": sign_off}
-    return {"source": source, "name": name, **described, "node": node}
+def _entry(
+    source: ToolSource, name: str, description: str, schema: Any, sign_off: bool, /, **node: Unpack[ToolNode]
+) -> ToolInfo:
+    return {
+        "source": source,
+        "name": name,
+        "description": description,
+        "inputSchema": schema,
+        "needsSignOff": sign_off,
+        "node": node,
+    }
 
 
-async def _mcp_tools(call: Call, name: str, unreachable: dict[str, str]) -> list[dict[str, Any]]:
+async def _mcp_tools(call: Call, name: str, unreachable: dict[str, str]) -> list[ToolInfo]:
     resources, connection = call.services.resources, await Connections(call.services, call.tenant).get(name)
     assert isinstance(connection, McpConnection)
     pool = await pool_of(resources)
@@ -48,12 +55,12 @@ async def _mcp_tools(call: Call, name: str, unreachable: dict[str, str]) -> list
 
 
 @route("GET", "/api/tools", "runner or viewer")
-async def list_tools(call: Call) -> Response:
+async def list_tools(call: Call) -> Reply[ToolList]:
     """Every tool, each with a node that calls it. `unreachable` says why an MCP server's are missing."""
-    return reply(await offered_tools(call))
+    return Reply(await offered_tools(call))
 
 
-async def offered_tools(call: Call) -> dict[str, Any]:
+async def offered_tools(call: Call) -> ToolList:
     tools = [
         _entry("python", name, tool.description, tool.schema, tool.mutating, type="tool", data={"tool": name})
         for name, tool in call.services.registry.tools.items()

@@ -1,16 +1,27 @@
 """A flow's versions, and copies of it."""
 
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ConfigDict, Field
-from starlette.responses import Response
 
 from sealflow.flows.inspection.comparison import changes
 from sealflow.flows.triggers.config import rules_of
 from sealflow.service.api.lookups import find_saved_flow, saved_flows_of
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.flows.saving import Change, base_version_of, findings_of, save_and_reply
-from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.api.routing import Call, Model, Page, route
 from sealflow.service.loading.versions import compiled
+from sealflow.service.replies.flows import (
+    Comparison,
+    FlowExport,
+    FlowSaved,
+    FlowVersion,
+    OneVersion,
+    VersionActivated,
+    VersionList,
+    VersionRestored,
+    VersionSaved,
+)
 from sealflow.service.saved_flows.editing import Edit, activate, require_newest, save
 from sealflow.store.saved_flows.versions import SavedFlow
 
@@ -67,7 +78,7 @@ class Import(Change):
         return super().edit()
 
 
-def _describe(version: SavedFlow) -> dict[str, Any]:
+def _describe(version: SavedFlow) -> FlowVersion:
     definition = version.definition
     return {
         "id": version.version_id,
@@ -90,18 +101,18 @@ async def _find_version(call: Call) -> tuple[SavedFlow, SavedFlow]:
     return workflow, await saved_flows_of(call).at(workflow, call.path("versionId"))
 
 
-@route("GET", "/api/workflows/{id}/versions", "runner or viewer", query=VersionPage)
-async def list_versions(call: Call) -> Response:
+@route("GET", "/api/workflows/{id}/versions", "runner or viewer")
+async def list_versions(call: Call[None, VersionPage]) -> Reply[VersionList]:
     """A flow's versions, newest first."""
-    workflow, page = await find_saved_flow(call), call.query(VersionPage).model_dump()
+    workflow, page = await find_saved_flow(call), call.query().window
     versions = await saved_flows_of(call).versions(workflow, **page)
-    return reply({"versions": [*map(_describe, versions)], "total": workflow.latest_version, **page})
+    return Reply({"versions": [*map(_describe, versions)], "total": workflow.latest_version, **page})
 
 
-@route("POST", "/api/workflows/{id}/versions", "editor", body=NewVersion, replies={201: "The new version"})
-async def create_version(call: Call) -> Response:
+@route("POST", "/api/workflows/{id}/versions", "editor", replies={201: "The new version"})
+async def create_version(call: Call[NewVersion]) -> Reply[VersionSaved]:
     """Save a version. It is a draft unless `activate` is set."""
-    workflow, new = await find_saved_flow(call), await call.body(NewVersion, _READ_ONLY)
+    workflow, new = await find_saved_flow(call), await call.body(_READ_ONLY)
     definition = new.definition
     if definition is None:
         definition = (await saved_flows_of(call).at(workflow, workflow.latest_version)).definition
@@ -112,60 +123,60 @@ async def create_version(call: Call) -> Response:
         base_version=base_version_of(call, new.base_version),
     )
     saved, problems = await save(call.services, call.caller, workflow.id, edit)
-    return reply({"success": True, "version": _describe(saved), **findings_of(problems)}, 201)
+    return Reply({"success": True, "version": _describe(saved), **findings_of(problems)}, 201)
 
 
 @route("GET", "/api/workflows/{id}/versions/{versionId}", "runner or viewer")
-async def read_version(call: Call) -> Response:
+async def read_version(call: Call) -> Reply[OneVersion]:
     """One version, by its id or its number."""
-    return reply({"version": _describe((await _find_version(call))[1])})
+    return Reply({"version": _describe((await _find_version(call))[1])})
 
 
-@route("GET", "/api/workflows/{id}/versions/compare", "runner or viewer", query=Pair)
-async def compare_versions(call: Call) -> Response:
+@route("GET", "/api/workflows/{id}/versions/compare", "runner or viewer")
+async def compare_versions(call: Call[None, Pair]) -> Reply[Comparison]:
     """What differs between two versions."""
-    workflow, pair = await find_saved_flow(call), call.query(Pair)
+    workflow, pair = await find_saved_flow(call), call.query()
     before = await saved_flows_of(call).at(workflow, pair.before or workflow.active_version)
     after = await saved_flows_of(call).at(workflow, pair.after or workflow.latest_version)
     found = list(changes(before.definition, after.definition))
-    return reply({"from": before.version, "to": after.version, "changes": found})
+    return Reply({"from": before.version, "to": after.version, "changes": found})
 
 
-@route("POST", "/api/workflows/{id}/versions/compare", "runner or viewer", body=UnsavedPair, idempotent=True)
-async def compare_unsaved(call: Call) -> Response:
+@route("POST", "/api/workflows/{id}/versions/compare", "runner or viewer", idempotent=True)
+async def compare_unsaved(call: Call[UnsavedPair]) -> Reply[Comparison]:
     """What differs between a version and a definition that is not saved."""
-    workflow, pair = await find_saved_flow(call), await call.body(UnsavedPair)
+    workflow, pair = await find_saved_flow(call), await call.body()
     before = await saved_flows_of(call).at(workflow, pair.before or workflow.latest_version)
-    return reply({"from": before.version, "changes": list(changes(before.definition, pair.definition))})
+    return Reply({"from": before.version, "changes": list(changes(before.definition, pair.definition))})
 
 
-@route("PUT", "/api/workflows/{id}/versions/{versionId}/activate", "editor", body=Fresh)
-async def activate_version(call: Call) -> Response:
+@route("PUT", "/api/workflows/{id}/versions/{versionId}/activate", "editor")
+async def activate_version(call: Call[Fresh]) -> Reply[VersionActivated]:
     """Publish a draft, or go back to an earlier version. New runs and triggers follow it."""
-    base_version = base_version_of(call, (await call.body(Fresh)).base_version)
+    base_version = base_version_of(call, (await call.body()).base_version)
     workflow, version = await _find_version(call)
     require_newest(workflow, base_version)
-    return reply({"success": True, "version": _describe(await activate(call.services, version, workflow))})
+    return Reply({"success": True, "version": _describe(await activate(call.services, version, workflow))})
 
 
-@route("POST", "/api/workflows/{id}/versions/{versionId}/restore", "editor", body=Fresh)
-async def restore_version(call: Call) -> Response:
+@route("POST", "/api/workflows/{id}/versions/{versionId}/restore", "editor")
+async def restore_version(call: Call[Fresh]) -> Reply[VersionRestored]:
     """Save an earlier definition again as the newest version, and publish it."""
-    base_version = base_version_of(call, (await call.body(Fresh)).base_version)
+    base_version = base_version_of(call, (await call.body()).base_version)
     workflow, version = await _find_version(call)
     message = f"restored from version {version.version}"
     edit = Edit(definition=version.definition, whole=True, changelog=message, base_version=base_version)
     saved, _ = await save(call.services, call.caller, workflow.id, edit)
-    return reply({"success": True, "message": message, "version": _describe(saved)})
+    return Reply({"success": True, "message": message, "version": _describe(saved)})
 
 
-@route("POST", "/api/workflows/{id}/duplicate", "editor", body=Copy, replies={201: "The copy"})
-async def duplicate_workflow(call: Call) -> Response:
+@route("POST", "/api/workflows/{id}/duplicate", "editor", replies={201: "The copy"})
+async def duplicate_workflow(call: Call[Copy]) -> Reply[FlowSaved]:
     """Copy a flow, without its webhooks, schedules and secrets.
 
     A copy that would start by itself is switched off, so that nothing is done twice. That of a draft is a draft.
     """
-    workflow, copy = await find_saved_flow(call), await call.body(Copy)
+    workflow, copy = await find_saved_flow(call), await call.body()
     draft = not workflow.published_at
     edit = Edit(
         name=copy.name or f"{workflow.name[:193]} (copy)",
@@ -178,17 +189,16 @@ async def duplicate_workflow(call: Call) -> Response:
     return await save_and_reply(call, None, edit)
 
 
-@route("GET", "/api/workflows/{id}/export", "runner or viewer", query=Chosen)
-async def export_workflow(call: Call) -> Response:
+@route("GET", "/api/workflows/{id}/export", "runner or viewer")
+async def export_workflow(call: Call[None, Chosen]) -> Reply[FlowExport]:
     """A flow as a file that `import` and `sealflow run` read. It holds no ids and no secret's value."""
     workflow = await find_saved_flow(call)
-    version = await saved_flows_of(call).at(workflow, call.query(Chosen).version or workflow.version)
-    return reply({"slug": workflow.slug, "name": workflow.name, **workflow.details, "definition": version.definition})
+    version = await saved_flows_of(call).at(workflow, call.query().version or workflow.version)
+    exported = {"slug": workflow.slug, "name": workflow.name, **workflow.details, "definition": version.definition}
+    return Reply(cast(FlowExport, exported))
 
 
-@route(
-    "POST", "/api/workflows/import", "editor", body=Import, replies={201: "The saved flow", 409: "The slug is taken"}
-)
-async def import_workflow(call: Call) -> Response:
+@route("POST", "/api/workflows/import", "editor", replies={201: "The saved flow", 409: "The slug is taken"})
+async def import_workflow(call: Call[Import]) -> Reply[FlowSaved]:
     """Save an export, a template file or a bare flow as a new flow."""
-    return await save_and_reply(call, None, (await call.body(Import)).edit())
+    return await save_and_reply(call, None, (await call.body()).edit())

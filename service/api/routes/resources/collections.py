@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
-
-from starlette.responses import Response
+from typing import Any, Generic, TypeVar, cast
 
 from sealflow.activities.connections.managed import Connections
 from sealflow.activities.knowledge.bases import EmbedQuery, Searchable, require_model, shelf_of
@@ -13,10 +11,12 @@ from sealflow.activities.models.embeddings import LOCAL, embedding_model
 from sealflow.activities.models.local import embed_locally
 from sealflow.flows.errors import Conflict, SealflowError
 from sealflow.service.access.administration import administer
-from sealflow.service.api.routes.runs.execute import Execution, Mode, answer, run_id_for
-from sealflow.service.api.routing import Call, Handler, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routes.runs.execute import Execution, Mode, accepted, run_id_for
+from sealflow.service.api.routing import Call
 from sealflow.service.audit.traces import summary_of
 from sealflow.service.loading.reading import prepare
+from sealflow.service.replies.common import Success
 from sealflow.service.runs.runtime import Origin
 from sealflow.store.db.database import Write
 from sealflow.store.knowledge.chunks import Chunks
@@ -26,32 +26,14 @@ from sealflow.store.runs.records import RunRecord
 RUN_REPLIES = {200: "The node's output. With `async`, `{executionId}`", 400: "Why nothing was added"}
 _READ_ONLY = ("name", "dimensions", "count")
 _BOUND_TO_CONTENTS = ("milvus", "fields", "idField", "vectorFields")
+Info = TypeVar("Info")
 
 
 @dataclass(frozen=True)
-class Family:
+class Family(Generic[Info]):
     """Knowledge bases or datasets, as the API has them."""
 
     kind: Kind
-    path: str
-    member: str
-    """What a reply calls one."""
-    settings: type[Searchable]
-
-    def declare_routes(self) -> None:
-        one = f"{self.path}/{{name}}"
-        route("GET", self.path, "runner or viewer")(self._described_as("list_{}s", self._list))
-        route("PUT", one, "editor", body=self.settings)(self._described_as("save_{}", self._save))
-        route("GET", one, "runner or viewer")(self._described_as("read_{}", self._read))
-        route("DELETE", one, "editor")(self._described_as("delete_{}", self._delete))
-
-    def _described_as(self, name: str, handler: Handler) -> Handler:
-        async def handle(call: Call) -> Response:
-            return await handler(call)
-
-        handle.__name__ = name.format(self.kind.replace(" ", "_"))
-        handle.__doc__ = (handler.__doc__ or "").format(self.kind)
-        return handle
 
     def _of(self, call: Call) -> Collections:
         return Collections(call.services.database, call.tenant, self.kind)
@@ -60,17 +42,14 @@ class Family:
         """The one that the path names."""
         return await self._of(call).get(call.path("name"))
 
-    async def _list(self, call: Call) -> Response:
-        """The tenant's {}s. `count` is of the passages or records in each."""
-        return reply({f"{self.member}s": [await _described(call, one) for one in await self._of(call).all()]})
+    async def describe_all(self, call: Call) -> list[Info]:
+        return [await self._describe(call, one) for one in await self._of(call).all()]
 
-    async def _read(self, call: Call) -> Response:
-        """One {}, with its settings."""
-        return reply({self.member: await _described(call, await self.find(call))})
+    async def read(self, call: Call) -> Info:
+        return await self._describe(call, await self.find(call))
 
-    async def _save(self, call: Call) -> Response:
-        """Create a {}, or change its settings."""
-        wanted, collections = await call.body(self.settings, _READ_ONLY), self._of(call)
+    async def save(self, call: Call[Searchable]) -> Info:
+        wanted, collections = await call.body(_READ_ONLY), self._of(call)
         if wanted.milvus:
             call.caller.require("admin")
             await Connections(call.services, call.tenant).get(wanted.milvus)
@@ -83,20 +62,18 @@ class Family:
         if changed and collection.version:
             raise Conflict(f"the `{changed[0]}` of {collection} is fixed once it has been filled: delete it first")
         await audit(call, collection, "saved", partial(collections.change, collection, settings))
-        return reply({self.member: await _described(call, collection._replace(settings=settings))})
+        return await self._describe(call, collection._replace(settings=settings))
 
-    async def _delete(self, call: Call) -> Response:
-        """Delete a {}, and all that is in it."""
+    async def delete(self, call: Call) -> Reply[Success]:
         collection = await self.find(call)
         await (await shelf_of(call.services, collection)).clear()
         await audit(call, collection, "deleted", partial(self._of(call).remove, collection))
-        return reply({"success": True})
+        return Reply({"success": True})
 
-
-async def _described(call: Call, collection: Collection) -> dict[str, Any]:
-    count = await Chunks(call.services.database, collection).count([])
-    model = {"embeddingModel": collection.model, "dimensions": collection.dimensions or None}
-    return {"name": collection.name, "description": "", **collection.settings, **model, "count": count}
+    async def _describe(self, call: Call, collection: Collection) -> Info:
+        count = await Chunks(call.services.database, collection).count([])
+        model = {"embeddingModel": collection.model, "dimensions": collection.dimensions or None}
+        return cast(Info, {"name": collection.name, "description": "", **collection.settings, **model, "count": count})
 
 
 async def audit(call: Call, collection: Collection, act: str, *writes: Write, **facts: Any) -> None:
@@ -118,16 +95,16 @@ async def _output_of(call: Call, run: RunRecord) -> Any:
     return summary["output"]
 
 
-async def run_node(call: Call, kind: str, values: dict[str, Any], **settings: Any) -> Response:
+async def run_node(call: Call[object, Mode], kind: str, values: dict[str, Any], **settings: Any) -> Reply[Any]:
     """Long work is a run of one node, and so shows its progress, outlasts a crash, and leaves a trace.
 
     `values` reach the settings of their names through the run's input, so nothing in them is taken for a template.
     """
     settings |= {name: f"{{{{input.{name}}}}}" for name in values}
     run = await _start_node(call, kind, settings, values, run_id_for(call, Execution()))
-    if (mode := call.query(Mode)).detached:
-        return await answer(call, run, mode)
-    return reply(await _output_of(call, run) | {"executionId": run.id})
+    if call.query().detached:
+        return accepted(run)
+    return Reply(await _output_of(call, run) | {"executionId": run.id})
 
 
 def query_embedder(call: Call) -> EmbedQuery:

@@ -1,20 +1,29 @@
 """Datasets, and their records."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pydantic import Field, model_validator
-from starlette.responses import Response
 
 from sealflow.activities.connections.kinds import Strict
 from sealflow.activities.knowledge.bases import shelf_of
 from sealflow.activities.knowledge.datasets import Dataset, DatasetQuery, Reading, query_dataset
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.resources import collections
 from sealflow.service.api.routes.runs.execute import Mode
-from sealflow.service.api.routing import Call, reply, route
+from sealflow.service.api.routing import Call, route
+from sealflow.service.replies.common import Success
+from sealflow.service.replies.knowledge import (
+    DatasetInfo,
+    DatasetList,
+    OneDataset,
+    RecordList,
+    RecordsDeleted,
+    RecordsImported,
+)
+from sealflow.service.replies.runs import RunAccepted
 
 _PATH = "/api/datasets"
-_DATASETS = collections.Family("dataset", _PATH, "dataset", Dataset)
-_DATASETS.declare_routes()
+_DATASETS = collections.Family[DatasetInfo]("dataset")
 
 
 class Import(Reading):
@@ -32,18 +41,34 @@ class Removal(Strict):
     ids: list[Any] = Field(min_length=1)
 
 
-@route(
-    "POST",
-    _PATH + "/{name}/import",
-    "editor",
-    body=Import,
-    query=Mode,
-    replies=collections.RUN_REPLIES,
-    idempotent=True,
-)
-async def import_records(call: Call) -> Response:
+@route("GET", _PATH, "runner or viewer")
+async def list_datasets(call: Call) -> Reply[DatasetList]:
+    """The tenant's datasets. `count` is of the records in each."""
+    return Reply({"datasets": await _DATASETS.describe_all(call)})
+
+
+@route("PUT", _PATH + "/{name}", "editor")
+async def save_dataset(call: Call[Dataset]) -> Reply[OneDataset]:
+    """Create a dataset, or change its settings."""
+    return Reply({"dataset": await _DATASETS.save(call)})
+
+
+@route("GET", _PATH + "/{name}", "runner or viewer")
+async def read_dataset(call: Call) -> Reply[OneDataset]:
+    """One dataset, with its settings."""
+    return Reply({"dataset": await _DATASETS.read(call)})
+
+
+@route("DELETE", _PATH + "/{name}", "editor")
+async def delete_dataset(call: Call) -> Reply[Success]:
+    """Delete a dataset, and all that is in it."""
+    return await _DATASETS.delete(call)
+
+
+@route("POST", _PATH + "/{name}/import", "editor", replies=collections.RUN_REPLIES, idempotent=True)
+async def import_records(call: Call[Import, Mode]) -> Reply[RecordsImported | RunAccepted]:
     """Import a file or a list of records: all of them, or none."""
-    wanted = await call.body(Import)
+    wanted = await call.body()
     values: dict[str, Any] = {"dataset": (await _DATASETS.find(call)).name}
     if wanted.file_id is None:
         values["records"] = wanted.records
@@ -53,21 +78,20 @@ async def import_records(call: Call) -> Response:
     return await collections.run_node(call, "dataset_import", values, options=options)
 
 
-@route("POST", _PATH + "/{name}/query", "runner", body=DatasetQuery, idempotent=True)
-async def query_records(call: Call) -> Response:
+@route("POST", _PATH + "/{name}/query", "runner", idempotent=True)
+async def query_records(call: Call[DatasetQuery]) -> Reply[RecordList]:
     """Records by ids or fields, their count, or a search of them."""
-    query = await call.body(DatasetQuery)
-    return reply(
-        await query_dataset(call.services, await _DATASETS.find(call), query, collections.query_embedder(call))
-    )
+    query = await call.body()
+    found = await query_dataset(call.services, await _DATASETS.find(call), query, collections.query_embedder(call))
+    return Reply(cast(RecordList, found))
 
 
-@route("POST", _PATH + "/{name}/delete-records", "editor", body=Removal)
-async def delete_records(call: Call) -> Response:
+@route("POST", _PATH + "/{name}/delete-records", "editor")
+async def delete_records(call: Call[Removal]) -> Reply[RecordsDeleted]:
     """Delete records by their ids."""
-    collection, removal = await _DATASETS.find(call), await call.body(Removal)
+    collection, removal = await _DATASETS.find(call), await call.body()
     shelf = await shelf_of(call.services, collection)
     keys = await shelf.chunks.keys(Dataset.model_validate(collection.settings).conditions({}, removal.ids))
     await shelf.remove_chunks(keys)
     await collections.audit(call, collection, "records_deleted", count=len(keys))
-    return reply({"deleted": len(keys)})
+    return Reply({"deleted": len(keys)})

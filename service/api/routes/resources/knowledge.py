@@ -1,21 +1,32 @@
 """Knowledge bases, and the documents in them."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pydantic import Field, model_validator
-from starlette.responses import Response
 
 from sealflow.activities.connections.kinds import Strict
 from sealflow.activities.knowledge.bases import KnowledgeBase, Search, Strategy, find_passages, shelf_of
 from sealflow.flows.errors import NotFound
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.resources import collections
 from sealflow.service.api.routes.runs.execute import Mode
-from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.api.routing import Call, Model, Page, route
+from sealflow.service.replies.common import Success
+from sealflow.service.replies.knowledge import (
+    DocumentAdded,
+    DocumentInfo,
+    DocumentList,
+    KnowledgeBaseInfo,
+    KnowledgeBaseList,
+    OneKnowledgeBase,
+    Passage,
+    PassageList,
+)
+from sealflow.service.replies.runs import RunAccepted
 from sealflow.store.knowledge.chunks import Chunks
 
 _PATH = "/api/knowledge-bases"
-_BASES = collections.Family("knowledge base", _PATH, "knowledgeBase", KnowledgeBase)
-_BASES.declare_routes()
+_BASES = collections.Family[KnowledgeBaseInfo]("knowledge base")
 
 
 class Pair(Strict):
@@ -51,45 +62,61 @@ class Question(Strict):
     qa_threshold: float = Field(0, ge=0, le=1)
 
 
-@route(
-    "POST",
-    _PATH + "/{name}/documents",
-    "editor",
-    body=Document,
-    query=Mode,
-    replies=collections.RUN_REPLIES,
-    idempotent=True,
-)
-async def add_document(call: Call) -> Response:
+@route("GET", _PATH, "runner or viewer")
+async def list_knowledge_bases(call: Call) -> Reply[KnowledgeBaseList]:
+    """The tenant's knowledge bases. `count` is of the passages in each."""
+    return Reply({"knowledgeBases": await _BASES.describe_all(call)})
+
+
+@route("PUT", _PATH + "/{name}", "editor")
+async def save_knowledge_base(call: Call[KnowledgeBase]) -> Reply[OneKnowledgeBase]:
+    """Create a knowledge base, or change its settings."""
+    return Reply({"knowledgeBase": await _BASES.save(call)})
+
+
+@route("GET", _PATH + "/{name}", "runner or viewer")
+async def read_knowledge_base(call: Call) -> Reply[OneKnowledgeBase]:
+    """One knowledge base, with its settings."""
+    return Reply({"knowledgeBase": await _BASES.read(call)})
+
+
+@route("DELETE", _PATH + "/{name}", "editor")
+async def delete_knowledge_base(call: Call) -> Reply[Success]:
+    """Delete a knowledge base, and all that is in it."""
+    return await _BASES.delete(call)
+
+
+@route("POST", _PATH + "/{name}/documents", "editor", replies=collections.RUN_REPLIES, idempotent=True)
+async def add_document(call: Call[Document, Mode]) -> Reply[DocumentAdded | RunAccepted]:
     """Add a file, text or question-answer pairs. The knowledge base is made if there is none."""
-    document = await call.body(Document)
+    document = await call.body()
     values = document.model_dump(exclude_none=True, exclude={"file_id"}) | {"collection": call.path("name")}
     if document.file_id:
         values["file"] = (await call.files.get(document.file_id)).reference
     return await collections.run_node(call, "knowledge_ingest", values)
 
 
-@route("GET", _PATH + "/{name}/documents", "runner or viewer", query=Page)
-async def list_documents(call: Call) -> Response:
+@route("GET", _PATH + "/{name}/documents", "runner or viewer")
+async def list_documents(call: Call[None, Page]) -> Reply[DocumentList]:
     """Its documents, the newest first, with the progress of those that are being added."""
-    page = call.query(Page)
+    page = call.query()
     documents, total = await Chunks(call.services.database, await _BASES.find(call)).sources(page.limit, page.offset)
-    return reply({"documents": documents, "total": total})
+    return Reply({"documents": cast(list[DocumentInfo], documents), "total": total})
 
 
-@route("DELETE", _PATH + "/{name}/documents", "editor", query=Named)
-async def delete_document(call: Call) -> Response:
+@route("DELETE", _PATH + "/{name}/documents", "editor")
+async def delete_document(call: Call[None, Named]) -> Reply[Success]:
     """Remove a document, by its source's name."""
-    base, source = await _BASES.find(call), call.query(Named).source
+    base, source = await _BASES.find(call), call.query().source
     if not await (await shelf_of(call.services, base)).remove_source(source):
         raise NotFound(f"{base} has no document '{source}'")
     await collections.audit(call, base, "document_deleted")
-    return reply({"success": True})
+    return Reply({"success": True})
 
 
-@route("POST", _PATH + "/{name}/search", "runner", body=Question, idempotent=True)
-async def search_knowledge_base(call: Call) -> Response:
+@route("POST", _PATH + "/{name}/search", "runner", idempotent=True)
+async def search_knowledge_base(call: Call[Question]) -> Reply[PassageList]:
     """The passages that best match a query."""
-    search = Search(**(await call.body(Question)).model_dump(by_alias=False))
+    search = Search(**(await call.body()).model_dump(by_alias=False))
     results = await find_passages(call.services, [await _BASES.find(call)], search, collections.query_embedder(call))
-    return reply({"results": results, "resultCount": len(results)})
+    return Reply({"results": cast(list[Passage], results), "resultCount": len(results)})

@@ -1,10 +1,9 @@
 """A tenant's named models. A key goes in, and no route gives it back."""
 
-from typing import Any
+from typing import Any, cast
 
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
-from starlette.responses import Response
 
 from sealflow.activities.masking import SHORTEST
 from sealflow.activities.models.endpoints import CONFIGURATION_NAME
@@ -12,7 +11,10 @@ from sealflow.activities.models.providers import providers, split_name
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.flows.errors import Invalid, NotFound, Problem
 from sealflow.service.access.administration import administer
-from sealflow.service.api.routing import Call, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, route
+from sealflow.service.replies.common import Success
+from sealflow.service.replies.resources import ModelList, ModelSaved, NamedModel
 from sealflow.store.models.configurations import ModelConfigurations, vault_name
 
 _PATH = "/api/admin/models/{name}"
@@ -25,22 +27,26 @@ class Configuration(ModelRef):
     has_key: SkipJsonSchema[bool] = Field(False, exclude=True)
 
 
+def _describe(name: str, stored: dict[str, Any]) -> NamedModel:
+    return cast(NamedModel, {"name": name, **stored})
+
+
 @route("GET", "/api/models", "runner or viewer")
-async def list_models(call: Call) -> Response:
+async def list_models(call: Call) -> Reply[ModelList]:
     """The tenant's named models, the operator's default, and the providers."""
     found = await ModelConfigurations(call.services.database).all(call.tenant)
     public = ("provider", "model")
     models = [
-        {"name": name} | (stored if call.caller.has("admin") else {field: stored[field] for field in public})
+        _describe(name, stored if call.caller.has("admin") else {field: stored[field] for field in public})
         for name, stored in found.items()
     ]
-    return reply({"models": models, "default": call.services.config.model or None, "providers": [*providers()]})
+    return Reply({"models": models, "default": call.services.config.model or None, "providers": [*providers()]})
 
 
-@route("PUT", _PATH, "admin", body=Configuration)
-async def save_model(call: Call) -> Response:
+@route("PUT", _PATH, "admin")
+async def save_model(call: Call[Configuration]) -> Reply[ModelSaved]:
     """Name a model, or replace one whole, with its key. The one named `default` is the tenant's `auto`."""
-    name, given, services = call.path("name"), await call.body(Configuration, read_only={"name"}), call.services
+    name, given, services = call.path("name"), await call.body(read_only={"name"}), call.services
     if name == AUTO or not CONFIGURATION_NAME.fullmatch(name):
         fix = f"use up to 100 letters, digits, dots, hyphens and underscores, other than '{AUTO}'"
         raise Invalid(Problem("INVALID_NAME", "that cannot be the name of a model", fix))
@@ -64,11 +70,11 @@ async def save_model(call: Call) -> Response:
     key = services.vault.put(*place, given.api_key) if given.api_key else services.vault.delete(*place)
     saving = ModelConfigurations(services.database).saving(call.tenant, name, stored)
     await administer(services, call.caller, "model.saved", {"name": name, **stored}, saving, key)
-    return reply({"success": True, "model": {"name": name, **stored}})
+    return Reply({"success": True, "model": _describe(name, stored)})
 
 
 @route("DELETE", _PATH, "admin")
-async def delete_model(call: Call) -> Response:
+async def delete_model(call: Call) -> Reply[Success]:
     """Delete a named model, and its key."""
     name, services = call.path("name"), call.services
     configurations = ModelConfigurations(services.database)
@@ -76,4 +82,4 @@ async def delete_model(call: Call) -> Response:
         raise NotFound(f"there is no model '{name}'")
     removal = configurations.deleting(call.tenant, name), services.vault.delete(call.tenant, vault_name(name))
     await administer(services, call.caller, "model.deleted", {"name": name}, *removal)
-    return reply({"success": True})
+    return Reply({"success": True})

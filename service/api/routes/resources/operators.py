@@ -4,7 +4,6 @@ import asyncio
 from typing import Any
 
 from pydantic import Field
-from starlette.responses import Response
 
 from sealflow.activities.tools.operators.model import Operator
 from sealflow.activities.tools.operators.openapi import read_openapi
@@ -13,8 +12,11 @@ from sealflow.flows.documents import parse_yaml
 from sealflow.flows.errors import Invalid, Problem
 from sealflow.flows.templates.rendering import dig
 from sealflow.service.access.administration import administer
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.resources.connections import new_name
-from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.routing import Call, Model, route
+from sealflow.service.replies.common import Success
+from sealflow.service.replies.resources import OneOperator, OperatorHeading, OperatorImported, OperatorList
 from sealflow.store.definitions import Definitions
 
 
@@ -28,7 +30,7 @@ def _operators(call: Call) -> Definitions:
     return Definitions(call.services.database, "operator")
 
 
-async def _save(call: Call, operator: Operator) -> dict[str, Any]:
+async def _save(call: Call, operator: Operator) -> OneOperator:
     name = new_name(call)
     details = {"name": name, "connection": operator.connection, "methods": [each.name for each in operator.methods]}
     write = _operators(call).put(call.tenant, name, operator.model_dump_json())
@@ -36,16 +38,16 @@ async def _save(call: Call, operator: Operator) -> dict[str, Any]:
     return {"name": name, "operator": operator}
 
 
-@route("PUT", "/api/operators/{name}", "admin", body=Operator)
-async def put_operator(call: Call) -> Response:
+@route("PUT", "/api/operators/{name}", "admin")
+async def put_operator(call: Call[Operator]) -> Reply[OneOperator]:
     """Add or replace an operator."""
-    return reply(await _save(call, await call.body(Operator, read_only={"name"})))
+    return Reply(await _save(call, await call.body(read_only={"name"})))
 
 
-@route("POST", "/api/operators/{name}/import", "admin", body=Import)
-async def import_operator(call: Call) -> Response:
+@route("POST", "/api/operators/{name}/import", "admin")
+async def import_operator(call: Call[Import]) -> Reply[OperatorImported]:
     """Add or replace an operator from an OpenAPI document. `skipped` says which operations were left out, and why."""
-    wanted, limits = await call.body(Import), call.services.limits
+    wanted, limits = await call.body(), call.services.limits
     document = wanted.document
     if isinstance(document, str):
         document = await asyncio.to_thread(parse_yaml, document.encode(), "the document", limits)
@@ -58,33 +60,39 @@ async def import_operator(call: Call) -> Response:
     operator = Operator(
         description=title if isinstance(title, str) else "", connection=wanted.connection, methods=tuple(methods)
     )
-    return reply(await _save(call, operator) | {"skipped": skipped})
+    return Reply({**await _save(call, operator), "skipped": skipped})
 
 
 @route("GET", "/api/operators", "runner or viewer")
-async def list_operators(call: Call) -> Response:
+async def list_operators(call: Call) -> Reply[OperatorList]:
     """Operators by name, each with the names of its methods."""
     found = {name: parse_operator(document) for name, document in (await _operators(call).all(call.tenant)).items()}
-    listed = [
-        {"name": name, **operator.model_dump(exclude={"methods"}), "methods": [each.name for each in operator.methods]}
+    listed: list[OperatorHeading] = [
+        {
+            "name": name,
+            "description": operator.description,
+            "connection": operator.connection,
+            "pluginId": operator.plugin_id,
+            "methods": [each.name for each in operator.methods],
+        }
         for name, operator in found.items()
     ]
-    return reply({"operators": listed})
+    return Reply({"operators": listed})
 
 
 @route("GET", "/api/operators/{name}", "runner or viewer")
-async def read_operator(call: Call) -> Response:
+async def read_operator(call: Call) -> Reply[OneOperator]:
     """One operator, in the form that PUT takes."""
     name = call.path("name")
-    return reply({"name": name, "operator": parse_operator(await _operators(call).get(call.tenant, name))})
+    return Reply({"name": name, "operator": parse_operator(await _operators(call).get(call.tenant, name))})
 
 
 @route("DELETE", "/api/operators/{name}", "admin")
-async def delete_operator(call: Call) -> Response:
+async def delete_operator(call: Call) -> Reply[Success]:
     """Delete an operator. Nodes that name it fail from then on."""
     name, operators = call.path("name"), _operators(call)
     await operators.get(call.tenant, name)
     await administer(
         call.services, call.caller, "operator.deleted", {"name": name}, operators.delete(call.tenant, name)
     )
-    return reply({"success": True})
+    return Reply({"success": True})

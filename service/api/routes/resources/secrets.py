@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import ConfigDict, Field, StringConstraints
 from pydantic.alias_generators import to_camel
-from starlette.responses import Response
 
 from sealflow.activities.masking import SHORTEST
 from sealflow.flows.errors import Conflict, Forbidden, Invalid, Problem
@@ -16,7 +15,17 @@ from sealflow.flows.values import instant
 from sealflow.service.access.administration import administer, in_turn
 from sealflow.service.access.callers import Caller
 from sealflow.service.api.lookups import secrets_in_sight
-from sealflow.service.api.routing import Call, Model, ShortList, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, Model, ShortList, route
+from sealflow.service.replies.access import (
+    KeyRotated,
+    OneSecret,
+    SecretHeading,
+    SecretHeadingList,
+    SecretList,
+    SecretSaved,
+)
+from sealflow.service.replies.common import Confirmation
 from sealflow.store.db.database import Duplicate, Write
 from sealflow.store.keys.secrets import Scope, Secret, Secrets
 from sealflow.store.saved_flows.versions import SavedFlows
@@ -84,7 +93,7 @@ async def _changed(call: Call, secret: Secret, change: SecretChange) -> Secret:
     return secret
 
 
-async def _save(call: Call, action: str, secret: Secret, value: str, *first: Write) -> dict[str, Any]:
+async def _save(call: Call, action: str, secret: Secret, value: str, *first: Write) -> SecretSaved:
     if len(value) < SHORTEST:
         cause = f"a value of under {SHORTEST} characters cannot be masked in what a run records"
         raise Invalid(Problem("INVALID_VALUE", cause, "keep it in the flow's variables"))
@@ -108,46 +117,46 @@ async def _find(call: Call) -> Secret:
     return await Secrets(call.services.database).get(call.tenant, call.path("secretId"))
 
 
-@route("POST", _PATH, "admin", body=NewSecret, replies={201: "The secret, without its value"})
-async def create_secret(call: Call) -> Response:
+@route("POST", _PATH, "admin", replies={201: "The secret, without its value"})
+async def create_secret(call: Call[NewSecret]) -> Reply[SecretSaved]:
     """Store a secret."""
-    new = await call.body(NewSecret, _READ_ONLY)
+    new = await call.body(_READ_ONLY)
     blank = Secret(id=str(uuid.uuid4()), name=new.name, created_by=call.caller.user_id, created_at=timestamp())
-    return reply(await _save(call, "created", await _changed(call, blank, new), new.value), 201)
+    return Reply(await _save(call, "created", await _changed(call, blank, new), new.value), 201)
 
 
-@route("PUT", _PATH + "/{secretId}", "admin", body=SecretChange)
-async def update_secret(call: Call) -> Response:
+@route("PUT", _PATH + "/{secretId}", "admin")
+async def update_secret(call: Call[SecretChange]) -> Reply[SecretSaved]:
     """Change a secret. What is left out stays as it is."""
-    change = await call.body(SecretChange, _READ_ONLY)
+    change = await call.body(_READ_ONLY)
 
-    async def update(guard: Write) -> dict[str, Any]:
+    async def update(guard: Write) -> SecretSaved:
         old = await _find(call)
         value = change.value or await call.services.vault.get(call.tenant, old.vault_name) or ""
         return await _save(call, "updated", await _changed(call, old, change), value, guard, *_removal(call, old))
 
-    return reply(await in_turn(call.services, call.tenant, update))
+    return Reply(await in_turn(call.services, call.tenant, update))
 
 
 @route("DELETE", _PATH + "/{secretId}", "admin")
-async def delete_secret(call: Call) -> Response:
+async def delete_secret(call: Call) -> Reply[Confirmation]:
     """Delete a secret."""
     secret = await _find(call)
     details = {"id": secret.id, "name": secret.name}
     await administer(call.services, call.caller, "secret.deleted", details, *_removal(call, secret))
-    return reply({"success": True, "message": f"the secret '{secret.name}' was deleted"})
+    return Reply({"success": True, "message": f"the secret '{secret.name}' was deleted"})
 
 
 @route("GET", _PATH + "/{secretId}", "admin")
-async def read_secret(call: Call) -> Response:
+async def read_secret(call: Call) -> Reply[OneSecret]:
     """One secret, without its value."""
-    return reply({"secret": await _find(call)})
+    return Reply({"secret": await _find(call)})
 
 
-@route("GET", _PATH, "admin", query=SecretFilter)
-async def list_secrets(call: Call) -> Response:
+@route("GET", _PATH, "admin")
+async def list_secrets(call: Call[None, SecretFilter]) -> Reply[SecretList]:
     """The tenant's secrets, without their values."""
-    wanted = call.query(SecretFilter)
+    wanted = call.query()
     exact = wanted.model_dump(include={"scope", "workflow_id", "group_id"}, exclude_none=True)
     secrets = [
         secret
@@ -155,22 +164,32 @@ async def list_secrets(call: Call) -> Response:
         if all(getattr(secret, name) == value for name, value in exact.items())
         and wanted.search.lower() in f"{secret.name}\n{secret.description or ''}".lower()
     ]
-    return reply(wanted.of("secrets", secrets))
+    return Reply({"secrets": wanted.of(secrets), "total": len(secrets), **wanted.window})
 
 
-@route("GET", "/api/workflows/secrets", "editor", query=ShortList)
-async def list_secret_names(call: Call) -> Response:
+@route("GET", "/api/workflows/secrets", "editor")
+async def list_secret_names(call: Call[None, ShortList]) -> Reply[SecretHeadingList]:
     """The secrets that a flow's author may name."""
-    shown = ("id", "name", "description", "scope", "workflow_id", "created_at")
-    secrets = [{name: getattr(secret, name) for name in shown} for secret in await secrets_in_sight(call)]
-    return reply(call.query(ShortList).of("secrets", secrets))
+    secrets: list[SecretHeading] = [
+        {
+            "id": secret.id,
+            "name": secret.name,
+            "description": secret.description,
+            "scope": secret.scope,
+            "workflow_id": secret.workflow_id,
+            "created_at": secret.created_at,
+        }
+        for secret in await secrets_in_sight(call)
+    ]
+    page = call.query()
+    return Reply({"secrets": page.of(secrets), "total": len(secrets), **page.window})
 
 
-@route("POST", _PATH + "/rotate", "admin", body=Rotation)
-async def rotate_key(call: Call) -> Response:
+@route("POST", _PATH + "/rotate", "admin")
+async def rotate_key(call: Call[Rotation]) -> Reply[KeyRotated]:
     """Encrypt every stored value again, with the current encryption key."""
     vault, caller = call.services.vault, call.caller
-    all_tenants = (await call.body(Rotation)).all_tenants
+    all_tenants = (await call.body()).all_tenants
     if all_tenants and not caller.is_operator:
         raise Forbidden("only the service key may act on all tenants")
     rotated = 0
@@ -178,4 +197,4 @@ async def rotate_key(call: Call) -> Response:
         count = await call.services.database.write(partial(vault.rotate, tenant))
         await administer(call.services, Caller(tenant, caller.user_id, caller.email), "key.rotated", {"values": count})
         rotated += count
-    return reply({"success": True, "rotated": rotated})
+    return Reply({"success": True, "rotated": rotated})

@@ -3,14 +3,16 @@
 from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
-from starlette.responses import Response
 
 from sealflow.flows.errors import NotFound
 from sealflow.service.api.lookups import find_run, find_saved_flow
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.runs.execute import Execution, run_id_for
-from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.audit.erasure import erase, find_erasable
 from sealflow.service.loading.reading import prepare
+from sealflow.service.replies.audit import ErasureReport
+from sealflow.service.replies.runs import Forked, NodeRetried
 from sealflow.service.runs.forks import fork
 
 
@@ -30,10 +32,10 @@ class Erasure(Model):
     containing: list[Annotated[str, StringConstraints(pattern=r"\S")]] = Field([], description="Texts, in any case.")
 
 
-@route("POST", "/api/workflows/executions/{executionId}/fork", "runner", body=Fork, idempotent=True)
-async def fork_run(call: Call) -> Response:
+@route("POST", "/api/workflows/executions/{executionId}/fork", "runner", idempotent=True)
+async def fork_run(call: Call[Fork]) -> Reply[Forked]:
     """Start a run that inherits a sealed run's results up to a node."""
-    parent, order = await find_run(call), await call.body(Fork)
+    parent, order = await find_run(call), await call.body()
     flow = None
     if order.definition is not None:
         call.caller.require("editor")
@@ -42,23 +44,23 @@ async def fork_run(call: Call) -> Response:
     run = await fork(
         call.runtime, call.caller, parent, order.from_node, run_input=order.input, flow=flow, run_id=run_id
     )
-    return reply({"executionId": run.id, "parentId": parent.id})
+    return Reply({"executionId": run.id, "parentId": parent.id})
 
 
-@route("POST", "/api/workflows/{id}/retry-node", "runner", body=NodeRetry, idempotent=True)
-async def retry_node(call: Call) -> Response:
+@route("POST", "/api/workflows/{id}/retry-node", "runner", idempotent=True)
+async def retry_node(call: Call[NodeRetry]) -> Reply[NodeRetried]:
     """Fork a run of this flow at a node, with the same input and the version that it ran."""
-    workflow, order = await find_saved_flow(call), await call.body(NodeRetry)
+    workflow, order = await find_saved_flow(call), await call.body()
     parent = await call.runs.get(call.tenant, order.execution_id)
     if parent.workflow_id != workflow.id:
         raise NotFound(f"there is no run '{parent.id}'")
     run = await fork(call.runtime, call.caller, parent, order.node_id, run_id=run_id_for(call, Execution()))
-    return reply({"newExecutionId": run.id})
+    return Reply({"newExecutionId": run.id})
 
 
-@route("POST", "/api/workflows/executions/{executionId}/erase", "admin", body=Erasure)
-async def erase_run(call: Call) -> Response:
+@route("POST", "/api/workflows/executions/{executionId}/erase", "admin")
+async def erase_run(call: Call[Erasure]) -> Reply[ErasureReport]:
     """Erase private parts of a sealed run, and later runs' copies of them, for good: those chosen, or else all."""
     run = await find_erasable(call.services, call.tenant, call.path("executionId"))
-    order = await call.body(Erasure)
-    return reply(await erase(call.services, call.caller, run, order.nodes, order.containing))
+    order = await call.body()
+    return Reply(await erase(call.services, call.caller, run, order.nodes, order.containing))

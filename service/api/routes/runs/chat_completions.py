@@ -14,11 +14,20 @@ from sealflow.flows.errors import Invalid, Problem
 from sealflow.flows.values import encode
 from sealflow.service.access.callers import check_identifier
 from sealflow.service.api.lookups import saved_flows_of
+from sealflow.service.api.responses import Refused, Reply
 from sealflow.service.api.routes.runs.conversations import turn_id_for
-from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import SSE, event_stream
 from sealflow.service.chat.streaming import reply_pieces
 from sealflow.service.chat.turns import Chat, Exchange, Memory, Saying
+from sealflow.service.replies.chat import (
+    ChatCompletion,
+    ChatModel,
+    ChatModelList,
+    CompletionChoice,
+    CompletionFailure,
+    CompletionHeading,
+)
 
 _REPLIES = {200: "Done", 422: "The run gave no reply"}
 
@@ -69,16 +78,16 @@ async def _recognise(chat: Chat, earlier: list[dict[str, str]], inputs: dict[str
     return None, Memory(earlier)
 
 
-def _failure(exchange: Exchange) -> dict[str, Any]:
+def _failure(exchange: Exchange) -> CompletionFailure:
     run = exchange.run
     message = f"run '{run.id}' is {run.status}" + (f": {exchange.error}" if exchange.error else "")
     return {"error": {"message": message, "type": "flow_error", "code": run.status, "param": None}}
 
 
-@route("POST", "/v1/chat/completions", "runner", body=Completion, replies=_REPLIES, lenient=True, idempotent=True)
-async def complete(call: Call) -> Response:
+@route("POST", "/v1/chat/completions", "runner", replies=_REPLIES, media=[SSE], lenient=True, idempotent=True)
+async def complete(call: Call[Completion]) -> Reply[ChatCompletion] | Refused[CompletionFailure] | Response:
     """Take a turn in a conversation with the flow that `model` names."""
-    asked = await call.body(Completion)
+    asked = await call.body()
     workflow = await saved_flows_of(call).published(call.tenant, asked.model)
     # A client's system prompt is left out: the flow's author decides what its models are told.
     spoken = [{"role": one.role, "content": one.text} for one in asked.messages if one.role in ("user", "assistant")]
@@ -93,11 +102,11 @@ async def complete(call: Call) -> Response:
     saying = Saying(spoken[-1]["content"], asked.input, {}, turn_id_for(call, chat), transcript, opening)
     turn, run = await chat.say(conversation, saying)
     headers = {"X-Execution-Id": run.id, "X-Conversation-Id": turn.conversation}
-    heading = {"id": f"chatcmpl-{run.id}", "created": _epoch(run.started_at), "model": asked.model}
+    heading: CompletionHeading = {"id": f"chatcmpl-{run.id}", "created": _epoch(run.started_at), "model": asked.model}
 
     def chunk(delta: dict[str, str], finish_reason: str | None = None) -> bytes:
         choices = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
-        return b"data: %b\n\n" % encode(heading | {"object": "chat.completion.chunk", "choices": choices})
+        return b"data: %b\n\n" % encode({**heading, "object": "chat.completion.chunk", "choices": choices})
 
     async def chunks() -> AsyncIterator[bytes]:
         yield chunk({"role": "assistant", "content": ""})
@@ -114,20 +123,22 @@ async def complete(call: Call) -> Response:
     exchange = await chat.exchange(turn)
     if exchange.reply is None:
         # Not a 5xx, which clients would send again, and so run the flow again.
-        return reply(_failure(exchange), HTTPStatus.UNPROCESSABLE_ENTITY, headers)
-    choices = [{"index": 0, "message": {"role": "assistant", "content": exchange.reply}, "finish_reason": "stop"}]
-    return reply(heading | {"object": "chat.completion", "choices": choices}, headers=headers)
+        return Refused(_failure(exchange), HTTPStatus.UNPROCESSABLE_ENTITY, headers)
+    choices: list[CompletionChoice] = [
+        {"index": 0, "message": {"role": "assistant", "content": exchange.reply}, "finish_reason": "stop"}
+    ]
+    return Reply({**heading, "object": "chat.completion", "choices": choices}, headers=headers)
 
 
 @route("GET", "/v1/models", "runner or viewer", lenient=True)
-async def list_models(call: Call) -> Response:
+async def list_models(call: Call) -> Reply[ChatModelList]:
     """The active flows, as the models that a chat client offers."""
     workflows, _ = await saved_flows_of(call).page(call.tenant, limit=1000, is_active=True, is_template=False)
-    models = [
+    models: list[ChatModel] = [
         {"id": workflow.slug, "object": "model", "created": _epoch(workflow.created_at), "owned_by": "sealflow"}
         for workflow in workflows
     ]
-    return reply({"object": "list", "data": models})
+    return Reply({"object": "list", "data": models})
 
 
 def _epoch(instant: str) -> int:

@@ -12,12 +12,15 @@ from sealflow.flows.errors import NotFound
 from sealflow.flows.values import encode
 from sealflow.service.access.callers import check_identifier
 from sealflow.service.api.lookups import find_run
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.runs.execute import version_to_run
-from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.api.routing import Call, Model, Page, route
 from sealflow.service.api.streams import NDJSON, SSE, event_stream
 from sealflow.service.chat.streaming import reply_pieces
 from sealflow.service.chat.turns import Chat, Saying, variables_for
 from sealflow.service.loading.versions import compiled
+from sealflow.service.replies.chat import ChatTurn, Conversation, ConversationList, OneConversation
+from sealflow.service.replies.common import Success
 from sealflow.service.saved_flows.starting import derived_run_id
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.runs.conversations import Turn
@@ -53,8 +56,8 @@ def turn_id_for(call: Call, chat: Chat) -> str | None:
     return derived_run_id("turn", *chat.store.key, key) if key else None
 
 
-async def _chat(call: Call) -> Chat:
-    whose = call.query(Whose)
+async def _chat(call: Call[object, Whose]) -> Chat:
+    whose = call.query()
     workflow, trial = await version_to_run(call, None, trial=whose.trial)
     return Chat(call.runtime, call.caller, workflow, whose.user, trial)
 
@@ -65,7 +68,7 @@ async def _last_turn(call: Call, chat: Chat) -> Turn:
     raise NotFound(f"there is no conversation '{call.path('conversationId')}'")
 
 
-async def _describe(chat: Chat, turn: Turn) -> dict[str, Any]:
+async def _describe(chat: Chat, turn: Turn) -> ChatTurn:
     exchange = await chat.exchange(turn)
     return {
         "conversation_id": turn.conversation,
@@ -79,20 +82,20 @@ async def _describe(chat: Chat, turn: Turn) -> dict[str, Any]:
     }
 
 
-@route("POST", "/api/workflows/{id}/chat", "runner", body=Message, query=Whose, idempotent=True)
-async def take_turn(call: Call) -> Response:
+@route("POST", "/api/workflows/{id}/chat", "runner", media=[SSE], idempotent=True)
+async def take_turn(call: Call[Message, Whose]) -> Reply[ChatTurn] | Response:
     """Say something to a flow, and get its reply.
 
     With `Accept: text/event-stream` the reply comes as `delta` messages, and the turn as a last message, `done`.
     """
-    chat, sent = await _chat(call), await call.body(Message)
+    chat, sent = await _chat(call), await call.body()
     conversation = check_identifier(sent.conversation_id or str(uuid.uuid4()), "a conversation's id")
     names = sent.model_dump(include={"user_name", "user_real_name"}, exclude_none=True)
     turn, run = await chat.say(conversation, Saying(sent.message, sent.input, names, turn_id_for(call, chat)))
     headers = {"X-Execution-Id": run.id, "X-Conversation-Id": turn.conversation}
     if SSE not in call.request.headers.get("accept", ""):
         await call.runtime.wait(run)
-        return reply(await _describe(chat, turn), headers=headers)
+        return Reply(await _describe(chat, turn), headers=headers)
 
     async def messages() -> AsyncIterator[bytes]:
         async for piece in reply_pieces(call.services, run):
@@ -102,7 +105,13 @@ async def take_turn(call: Call) -> Response:
     return event_stream(call, messages(), SSE, headers)
 
 
-@route("GET", "/api/workflows/executions/{executionId}/reply", "any", replies={200: "NDJSON of `{text, restarts}`"})
+@route(
+    "GET",
+    "/api/workflows/executions/{executionId}/reply",
+    "any",
+    replies={200: "NDJSON of `{text, restarts}`"},
+    media=[NDJSON],
+)
 async def stream_reply(call: Call) -> Response:
     """A run's reply from its start, as it is written. It holds no text that a check can still refuse."""
     run = await find_run(call)
@@ -116,38 +125,38 @@ async def stream_reply(call: Call) -> Response:
     return event_stream(call, lines(), NDJSON)
 
 
-@route("GET", _ALL, "runner", query=WhosePage)
-async def list_conversations(call: Call) -> Response:
+@route("GET", _ALL, "runner")
+async def list_conversations(call: Call[None, WhosePage]) -> Reply[ConversationList]:
     """The caller's conversations with a flow, each as its last turn, newest first."""
-    chat, page = await _chat(call), call.query(Page).model_dump()
-    return reply({"conversations": [await _describe(chat, turn) for turn in await chat.store.page(**page)], **page})
+    chat, page = await _chat(call), call.query().window
+    return Reply({"conversations": [await _describe(chat, turn) for turn in await chat.store.page(**page)], **page})
 
 
-@route("GET", _ONE, "runner", query=WhosePage)
-async def read_conversation(call: Call) -> Response:
+@route("GET", _ONE, "runner")
+async def read_conversation(call: Call[None, WhosePage]) -> Reply[OneConversation]:
     """A conversation's turns, newest first, and the variables that the next will begin with."""
-    chat, page = await _chat(call), call.query(Page).model_dump()
+    chat, page = await _chat(call), call.query().window
     last = await _last_turn(call, chat)
     kept = (await chat.exchange(last)).memory.variables
-    conversation = {
+    conversation: Conversation = {
         "id": last.conversation,
         "variables": variables_for(compiled(chat.workflow, call.services), kept),
         "turns": [await _describe(chat, turn) for turn in await chat.store.turns(last.conversation, **page)],
     }
-    return reply({"conversation": conversation, "total": last.number, **page})
+    return Reply({"conversation": conversation, "total": last.number, **page})
 
 
-@route("POST", _ONE + "/clear", "runner", body=Clearing, query=Whose)
-async def clear_conversation(call: Call) -> Response:
+@route("POST", _ONE + "/clear", "runner")
+async def clear_conversation(call: Call[Clearing, Whose]) -> Reply[Success]:
     """Make the next turn begin without the context, the variables, or both."""
-    chat, clearing = await _chat(call), await call.body(Clearing)
+    chat, clearing = await _chat(call), await call.body()
     await chat.store.clear(await _last_turn(call, chat), **clearing.model_dump())
-    return reply({"success": True})
+    return Reply({"success": True})
 
 
-@route("DELETE", _ONE, "runner", query=Whose)
-async def delete_conversation(call: Call) -> Response:
+@route("DELETE", _ONE, "runner")
+async def delete_conversation(call: Call[None, Whose]) -> Reply[Success]:
     """Forget a conversation. The traces of its turns stay."""
     chat = await _chat(call)
     await chat.store.delete((await _last_turn(call, chat)).conversation)
-    return reply({"success": True})
+    return Reply({"success": True})

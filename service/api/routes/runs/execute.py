@@ -13,12 +13,15 @@ from sealflow.flows.model import Flow
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.service.access.callers import check_identifier
 from sealflow.service.api.lookups import find_saved_flow, saved_flows_of
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.flows.saving import Definition, Unsaved, findings_of
-from sealflow.service.api.routing import Call, Model, reply, route
-from sealflow.service.api.streams import NDJSON, SSE, stream_run
+from sealflow.service.api.routing import Call, Model, route
+from sealflow.service.api.streams import NDJSON, RUN_MEDIA, SSE, stream_run
 from sealflow.service.audit.traces import summary_of
 from sealflow.service.loading.reading import preflight, prepare
 from sealflow.service.loading.versions import compiled
+from sealflow.service.replies.flows import DryRun, FlowForm, NodeCheck
+from sealflow.service.replies.runs import OneRun, RunAccepted
 from sealflow.service.runs.file_inputs import accept_with_files
 from sealflow.service.runs.runtime import Origin
 from sealflow.service.runs.trials import under_sign_offs
@@ -26,7 +29,11 @@ from sealflow.service.saved_flows.starting import origin_of
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.saved_flows.versions import SavedFlow
 
-_REPLIES = {200: "By `Accept`: SSE, NDJSON (the default), or `{execution}` as JSON. With `async`, `{executionId}`"}
+_REPLIES = {
+    200: "By `Accept`: SSE, NDJSON (the default), or `{execution}` as JSON. With `async`, `{executionId}`",
+    204: "The caller already has the seal",
+}
+Started = Reply[RunAccepted | OneRun] | Response
 
 
 class Execution(Model):
@@ -76,20 +83,24 @@ def run_id_for(call: Call, execution: Execution) -> str | None:
     return call.run_id if execution.execution_id is None else execution.execution_id
 
 
-async def answer(call: Call, run: RunRecord, mode: Mode) -> Response:
+def accepted(run: RunRecord) -> Reply[RunAccepted]:
+    return Reply({"executionId": run.id, "status": run.status if run.ended_at else "running"})
+
+
+async def _answer(call: Call, run: RunRecord, mode: Mode) -> Started:
     """The reply to a request that started a run. The run does not depend on anyone reading it."""
     accept = call.request.headers.get("accept", "")
     if mode.detached:
-        return reply({"executionId": run.id, "status": run.status if run.ended_at else "running"})
+        return accepted(run)
     if "application/json" in accept and SSE not in accept and NDJSON not in accept:
-        return reply({"execution": await summary_of(call.services, await call.wait_for(run))})
+        return Reply({"execution": await summary_of(call.services, await call.wait_for(run))})
     return stream_run(call, run)
 
 
-async def _start(call: Call, flow: Flow, run_input: Any, origin: Origin, mode: Mode) -> Response:
+async def _start(call: Call, flow: Flow, run_input: Any, origin: Origin, mode: Mode) -> Started:
     keyed = origin.run_id and check_identifier(origin.run_id, "a run's id")
     repeated = keyed and await call.services.runs.find(call.tenant, keyed)
-    response = await answer(call, await call.runtime.start(call.caller, flow, run_input, origin), mode)
+    response = await _answer(call, await call.runtime.start(call.caller, flow, run_input, origin), mode)
     if repeated:
         response.headers["Idempotent-Replay"] = "true"
     return response
@@ -105,18 +116,10 @@ async def version_to_run(call: Call, version: str | int | None, *, trial: bool) 
     return workflow, trial
 
 
-@route(
-    "POST",
-    "/api/workflows/{id}/execute",
-    "runner",
-    body=SavedExecution,
-    query=SavedMode,
-    replies=_REPLIES,
-    idempotent=True,
-)
-async def execute(call: Call) -> Response:
+@route("POST", "/api/workflows/{id}/execute", "runner", replies=_REPLIES, media=RUN_MEDIA, idempotent=True)
+async def execute(call: Call[SavedExecution, SavedMode]) -> Started | Reply[DryRun]:
     """Run a saved flow. A repeated `Idempotency-Key` joins the first run, and gets `Idempotent-Replay: true`."""
-    mode, execution = call.query(SavedMode), await call.body(SavedExecution)
+    mode, execution = call.query(), await call.body()
     workflow, trial = await version_to_run(call, execution.version_id, trial=execution.trigger_type == TRIAL)
     if mode.dry_run:
         return await _dry_run(call, workflow, execution.input)
@@ -125,10 +128,10 @@ async def execute(call: Call) -> Response:
     return await _start(call, flow, execution.input, origin, mode)
 
 
-async def _dry_run(call: Call, workflow: SavedFlow, run_input: Any) -> Response:
+async def _dry_run(call: Call, workflow: SavedFlow, run_input: Any) -> Reply[DryRun]:
     flow, problems = preflight(workflow.definition, workflow.name, call.services.limits, call.services.registry)
     compilation = findings_of(problems)
-    checks: dict[str, dict[str, Any]] = {}
+    checks: dict[str, NodeCheck] = {}
     if flow:
         problems += await call.runtime.lacking(call.caller, flow, workflow.id)
         try:
@@ -139,7 +142,7 @@ async def _dry_run(call: Call, workflow: SavedFlow, run_input: Any) -> Response:
     for problem in problems:
         if problem.node and (check := checks.get(problem.node)):
             check |= {"ready": check["ready"] and problem.warning, "issues": [*check["issues"], problem.to_json()]}
-    return reply(findings_of(problems) | {"nodeChecks": checks, "compilation": compilation})
+    return Reply({**findings_of(problems), "nodeChecks": checks, "compilation": compilation})
 
 
 async def _on_trial(call: Call, trial: Trial) -> tuple[SavedFlow, Flow]:
@@ -158,27 +161,19 @@ def _trial_origin(call: Call, workflow: SavedFlow, trial: Trial, **facts: Any) -
     return replace(origin, version_id=None)
 
 
-@route("POST", "/api/workflows/{id}/trial", "editor", body=Trial, query=Mode, replies=_REPLIES, idempotent=True)
-async def try_flow(call: Call) -> Response:
+@route("POST", "/api/workflows/{id}/trial", "editor", replies=_REPLIES, media=RUN_MEDIA, idempotent=True)
+async def try_flow(call: Call[Trial, Mode]) -> Started:
     """Try the newest version, or unsaved changes. Its nodes really run, and its end sets off no trigger."""
-    mode, trial = call.query(Mode), await call.body(Trial)
+    mode, trial = call.query(), await call.body()
     workflow, flow = await _on_trial(call, trial)
     origin = _trial_origin(call, workflow, trial)
     return await _start(call, flow, trial.input, origin, mode)
 
 
-@route(
-    "POST",
-    "/api/workflows/{id}/nodes/{nodeId}/trial",
-    "editor",
-    body=NodeTrial,
-    query=Mode,
-    replies=_REPLIES,
-    idempotent=True,
-)
-async def try_node(call: Call) -> Response:
+@route("POST", "/api/workflows/{id}/nodes/{nodeId}/trial", "editor", replies=_REPLIES, media=RUN_MEDIA, idempotent=True)
+async def try_node(call: Call[NodeTrial, Mode]) -> Started:
     """Try one node alone, with the values that it would be given."""
-    mode, trial = call.query(Mode), await call.body(NodeTrial)
+    mode, trial = call.query(), await call.body()
     workflow, flow = await _on_trial(call, trial)
     alone, given = isolate(flow, call.path("nodeId"), trial.input, trial.outputs)
     flow = await under_sign_offs(call.services, await find_saved_flow(call), flow, alone)
@@ -188,18 +183,18 @@ async def try_node(call: Call) -> Response:
 
 
 @route("GET", "/api/workflows/{id}/form", "runner or viewer")
-async def read_form(call: Call) -> Response:
+async def read_form(call: Call) -> Reply[FlowForm]:
     """The JSON Schema of a flow's input, from which a page can draw its form."""
     workflow = await find_saved_flow(call)
     schema = form_schema(compiled(workflow, call.services))
-    about = {"name": workflow.name, "description": workflow.details.get("description"), "version": workflow.version}
-    return reply(about | {"schema": schema})
+    description = workflow.details.get("description")
+    return Reply({"name": workflow.name, "description": description, "version": workflow.version, "schema": schema})
 
 
-@route("POST", "/api/workflows/test", "editor", body=UnsavedExecution, query=Mode, replies=_REPLIES, idempotent=True)
-async def execute_unsaved(call: Call) -> Response:
+@route("POST", "/api/workflows/test", "editor", replies=_REPLIES, media=RUN_MEDIA, idempotent=True)
+async def execute_unsaved(call: Call[UnsavedExecution, Mode]) -> Started:
     """Run a flow without saving it."""
-    mode, execution = call.query(Mode), await call.body(UnsavedExecution)
+    mode, execution = call.query(), await call.body()
     flow = prepare(execution.document, execution.name, call.services.limits, call.services.registry).flow
     origin = Origin(run_id_for(call, execution), is_unsaved=True)
     return await _start(call, flow, execution.input, origin, mode)

@@ -6,14 +6,20 @@ from pydantic import Field
 from starlette.responses import Response
 
 from sealflow.activities.classes.definitions import find_definition
-from sealflow.service.api.routes.runs.execute import Execution, Mode, answer, run_id_for
-from sealflow.service.api.routing import Call, Model, reply, route
-from sealflow.service.api.streams import NDJSON, SSE
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routes.runs.execute import Execution, Mode, accepted, run_id_for
+from sealflow.service.api.routing import Call, Model, route
+from sealflow.service.api.streams import RUN_MEDIA, stream_run
 from sealflow.service.audit.traces import summary_of
 from sealflow.service.loading.reading import registered_flow
+from sealflow.service.replies.flows import RegisteredFlow, RegisteredFlowList
+from sealflow.service.replies.runs import GraphRunResult, RunAccepted
 from sealflow.service.runs.runtime import Origin
 
-_REPLIES = {200: "The run, once it has ended or waits for a person. By `Accept`, SSE or NDJSON instead"}
+_REPLIES = {
+    200: "The run, once it has ended or waits for a person. By `Accept`, SSE or NDJSON instead",
+    204: "The caller already has the seal",
+}
 
 
 class GraphRun(Model):
@@ -22,27 +28,37 @@ class GraphRun(Model):
     execution_id: str | None = Field(None, alias="executionId", description="The same id again joins that run.")
 
 
-@route("POST", "/api/v1/ai/agent/graph/run", "runner", body=GraphRun, query=Mode, replies=_REPLIES, idempotent=True)
-async def run_graph(call: Call) -> Response:
+@route("POST", "/api/v1/ai/agent/graph/run", "runner", replies=_REPLIES, media=RUN_MEDIA, idempotent=True)
+async def run_graph(call: Call[GraphRun, Mode]) -> Reply[GraphRunResult | RunAccepted] | Response:
     """Run a registered flow. If it fails, the reply has the `error` and the `results` so far."""
-    mode, order = call.query(Mode), await call.body(GraphRun)
+    mode, order = call.query(), await call.body()
     flow = registered_flow(find_definition(order.flow_type, call.services.registry), call.services.registry)
     origin = Origin(run_id_for(call, Execution(execution_id=order.execution_id)))
     run = await call.runtime.start(call.caller, flow, order.input_data, origin)
-    if mode.detached or any(stream in call.request.headers.get("accept", "") for stream in (SSE, NDJSON)):
-        return await answer(call, run, mode)
+    if mode.detached:
+        return accepted(run)
+    if any(stream in call.request.headers.get("accept", "") for stream in RUN_MEDIA):
+        return stream_run(call, run)
     summary = await summary_of(call.services, await call.wait_for(run))
     done = {name: node["output"] for name, node in summary["node_outputs"].items() if node["status"] == "completed"}
-    shown = {name: summary[name] for name in ("status", "error", "error_node_id", "waiting_for")}
-    heading = {"run_id": run.id, "executionId": run.id, "flow_type": run.flow_name}
-    return reply(heading | shown | {"results": summary["output"] or done})
+    result: GraphRunResult = {
+        "run_id": run.id,
+        "executionId": run.id,
+        "flow_type": run.flow_name,
+        "status": summary["status"],
+        "error": summary["error"],
+        "error_node_id": summary["error_node_id"],
+        "waiting_for": summary["waiting_for"],
+        "results": summary["output"] or done,
+    }
+    return Reply(result)
 
 
 @route("GET", "/api/v1/ai/agent/graph/flows", "runner or viewer")
-async def list_graphs(call: Call) -> Response:
+async def list_graphs(call: Call) -> Reply[RegisteredFlowList]:
     """The registered flows."""
-    described = [
+    described: list[RegisteredFlow] = [
         {"name": flow.name, "description": flow.description, "entry_node": flow.entry_node, "nodes": list(flow.nodes)}
         for flow in (known.definition for known in call.services.registry.flows.values())
     ]
-    return reply({"flows": described})
+    return Reply({"flows": described})

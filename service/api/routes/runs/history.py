@@ -10,10 +10,12 @@ from starlette.responses import Response
 
 from sealflow.flows.values import encode, instant
 from sealflow.service.api.lookups import find_saved_flow
-from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, Model, Page, route
 from sealflow.service.api.streams import SSE, event_stream, last_event_id
-from sealflow.service.audit.logs import Level, logs_of
+from sealflow.service.audit.logs import logs_of
 from sealflow.service.audit.traces import listed
+from sealflow.service.replies.runs import Level, RunList, RunLog
 from sealflow.store.journal.log import POLL_SECONDS
 from sealflow.store.runs.records import MOST_COUNTED
 
@@ -42,47 +44,49 @@ class LogPage(Model):
     node_id: str | None = None
 
 
-async def _list(call: Call, **fixed: Any) -> Response:
-    page = call.query(RunPage)
+async def _list(call: Call[None, RunPage], **fixed: Any) -> Reply[RunList]:
+    page = call.query()
     times = {name: moment and instant(moment) for name, moment in (("since", page.since), ("until", page.until))}
     wanted: dict[str, Any] = dict(page) | times | fixed
     runs, total = await call.runs.page(call.tenant, **wanted)
     executions = await listed(call.services, call.tenant, runs)
-    paging = {
-        "total_capped": total == MOST_COUNTED,
-        "limit": page.limit,
-        "offset": page.offset,
-        "next_cursor": runs[-1].key if len(runs) == page.limit else None,
-    }
-    return reply({"executions": executions, "total": total, **paging})
+    return Reply(
+        {
+            "executions": executions,
+            "total": total,
+            "total_capped": total == MOST_COUNTED,
+            **page.window,
+            "next_cursor": runs[-1].key if len(runs) == page.limit else None,
+        }
+    )
 
 
-@route("GET", "/api/workflows/executions", "any", query=RunPage)
-async def list_runs(call: Call) -> Response:
+@route("GET", "/api/workflows/executions", "any")
+async def list_runs(call: Call[None, RunPage]) -> Reply[RunList]:
     """The runs that the caller sees, newest first."""
     return await _list(call)
 
 
-@route("GET", "/api/workflows/executions/mine", "any", query=RunPage)
-async def list_own_runs(call: Call) -> Response:
+@route("GET", "/api/workflows/executions/mine", "any")
+async def list_own_runs(call: Call[None, RunPage]) -> Reply[RunList]:
     """The runs that the caller started, newest first."""
     return await _list(call, started_by=call.caller.user_id or "")
 
 
-@route("GET", "/api/workflows/{id}/executions", "any", query=RunPage)
-async def list_runs_of_flow(call: Call) -> Response:
+@route("GET", "/api/workflows/{id}/executions", "any")
+async def list_runs_of_flow(call: Call[None, RunPage]) -> Reply[RunList]:
     """A flow's runs, newest first."""
     return await _list(call, workflow_id=(await find_saved_flow(call)).id)
 
 
-@route("GET", "/api/workflows/executions/{executionId}/logs", "any", query=LogPage)
-async def read_logs(call: Call) -> Response:
+@route("GET", "/api/workflows/executions/{executionId}/logs", "any")
+async def read_logs(call: Call[None, LogPage]) -> Reply[RunLog]:
     """A run's log, oldest first."""
     run = await call.runs.get(call.tenant, call.path("executionId"))
-    return reply({"logs": await logs_of(call.services, run, **dict(call.query(LogPage)))})
+    return Reply({"logs": await logs_of(call.services, run, **dict(call.query()))})
 
 
-@route("GET", "/api/workflows/executions/feed", "any", replies={200: "SSE"})
+@route("GET", "/api/workflows/executions/feed", "any", replies={200: "SSE"}, media=[SSE])
 async def feed(call: Call) -> Response:
     """Each change of status in the runs that the caller sees, from now on or after `Last-Event-ID`."""
     runs, statuses = call.runs, call.services.journal.statuses

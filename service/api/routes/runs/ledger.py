@@ -6,10 +6,13 @@ from pydantic import Field
 from starlette.responses import Response, StreamingResponse
 
 from sealflow.flows.errors import Conflict, Invalid, NotFound, Problem
-from sealflow.service.api.routing import Call, Model, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.audit.ledger import checkpoint_of, export, proof_of
+from sealflow.service.replies.audit import ConsistencyProof, InclusionProof, KeyList, PublishedKey
 from sealflow.store.audit.ledger import Ledger
 from sealflow.store.keys.signing_keys import published_keys
+from sealflow.tracing.checkpoint import Checkpoint
 from sealflow.tracing.key_files import as_pem
 from sealflow.tracing.merkle import consistency_spans, inclusion_spans
 
@@ -29,9 +32,9 @@ class Period(Model):
 
 
 @route("GET", "/.well-known/sealflow-keys.json", None)
-async def keys(call: Call) -> Response:
+async def keys(call: Call) -> Reply[KeyList]:
     """Every public key that has signed here, oldest first, with its dates."""
-    listed = [
+    listed: list[PublishedKey] = [
         {
             "keyId": key.public.key_id,
             "algorithm": "ed25519",
@@ -42,13 +45,13 @@ async def keys(call: Call) -> Response:
         }
         for key in await published_keys(call.services.database)
     ]
-    return reply({"keys": listed})
+    return Reply({"keys": listed})
 
 
 @route("GET", "/api/ledger/checkpoint", "auditor")
-async def checkpoint(call: Call) -> Response:
+async def checkpoint(call: Call) -> Reply[Checkpoint]:
     """A signed checkpoint of the tenant's ledger as it is now."""
-    return reply(await checkpoint_of(call.services, call.tenant))
+    return Reply(await checkpoint_of(call.services, call.tenant))
 
 
 async def _ledger_of_size(call: Call, size: int) -> Ledger:
@@ -58,34 +61,34 @@ async def _ledger_of_size(call: Call, size: int) -> Ledger:
     return ledger
 
 
-@route("GET", "/api/ledger/inclusion/{executionId}", "auditor", query=Size)
-async def inclusion(call: Call) -> Response:
+@route("GET", "/api/ledger/inclusion/{executionId}", "auditor")
+async def inclusion(call: Call[None, Size]) -> Reply[InclusionProof]:
     """The proof (RFC 9162) that a run's seal is in the ledger."""
-    size, run_id = call.query(Size).size, call.path("executionId")
+    size, run_id = call.query().size, call.path("executionId")
     ledger = await _ledger_of_size(call, size)
     found = await ledger.find_seal(call.tenant, run_id, size)
     if found is None or not await call.sight.sees_run(run_id):
         raise NotFound(f"the first {size} entries of the ledger have no seal of run '{run_id}'")
     index, entry = found
     proof = await proof_of(ledger, call.tenant, inclusion_spans(index, size))
-    return reply({"index": index, "size": size, "entry": entry.decode(), "proof": proof})
+    return Reply({"index": index, "size": size, "entry": entry.decode(), "proof": proof})
 
 
-@route("GET", "/api/ledger/consistency", "auditor", query=Growth)
-async def consistency(call: Call) -> Response:
+@route("GET", "/api/ledger/consistency", "auditor")
+async def consistency(call: Call[None, Growth]) -> Reply[ConsistencyProof]:
     """The proof (RFC 9162) that the ledger has only grown between two sizes."""
-    growth = call.query(Growth)
+    growth = call.query()
     if growth.old_size > growth.size:
         raise Invalid(Problem("INVALID_FROM", "'from' is larger than 'size'", "swap them"))
     ledger = await _ledger_of_size(call, growth.size)
     proof = await proof_of(ledger, call.tenant, consistency_spans(growth.old_size, growth.size))
-    return reply({"from": growth.old_size, "size": growth.size, "proof": proof})
+    return Reply({"from": growth.old_size, "size": growth.size, "proof": proof})
 
 
-@route("GET", "/api/ledger/export", "auditor", query=Period, replies={200: "A ZIP file"})
-async def export_period(call: Call) -> Response:
+@route("GET", "/api/ledger/export", "auditor", replies={200: "A ZIP file"}, media=["application/zip"])
+async def export_period(call: Call[None, Period]) -> Response:
     """A period of the ledger with its traces, as one archive that verifies offline."""
-    period = call.query(Period)
+    period = call.query()
     since, before = _instant(period.since, "from", days_on=0), _instant(period.until, "to", days_on=1)
     if since >= before:
         raise Invalid(Problem("INVALID_PERIOD", "the period ends before it begins", "swap 'from' and 'to'"))

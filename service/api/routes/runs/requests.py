@@ -1,22 +1,37 @@
 """Approvals and requests for input."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any, Literal
+from collections.abc import Awaitable
+from typing import Any, Literal, cast
 
 from pydantic import AliasChoices, Field
-from starlette.responses import Response
 
+from sealflow.service.api.responses import Refused, Reply
 from sealflow.service.api.routes.admin.identity import Name
-from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.api.routing import Call, Model, Page, route
+from sealflow.service.replies.common import Paging
+from sealflow.service.replies.requests import (
+    Answered,
+    Approval,
+    ApprovalList,
+    Decided,
+    InputRequest,
+    InputRequestList,
+    OneApproval,
+    OneInputRequest,
+    ProvidedInput,
+    RequestClosed,
+    RequestStatus,
+)
 from sealflow.service.runs.decisions import APPROVAL, INPUT, Closed, Decisions
 from sealflow.store.runs.requests import Request, Requests
 
 _APPROVAL = "/api/workflows/approvals/{approvalId}"
 _REPLIES = {200: "Recorded", 403: "The caller is not named", 409: "No longer open; `status` says what became of it"}
+Decision = Reply[Decided] | Refused[RequestClosed]
 
 
 class Inbox(Page):
-    status: Literal["pending", "approved", "rejected", "provided", "expired", "cancelled"] = "pending"
+    status: RequestStatus = "pending"
     order: Literal["newest", "oldest"] = Field("newest", description="Which come first.")
 
 
@@ -34,96 +49,116 @@ class Answer(Model):
     values: Any = Field(description="An object that meets the request's `schema`.")
 
 
-async def _inbox(call: Call, kind: str, member: str) -> Response:
-    page, reader = call.query(Inbox), await Decisions(call.runtime, call.caller).reader()
+async def _inbox(call: Call[None, Inbox], kind: str) -> tuple[list[Request], Paging]:
+    page, reader = call.query(), await Decisions(call.runtime, call.caller).reader()
     found, total = await Requests(call.services.database).inbox(
         reader, kind, page.status, page.limit, page.offset, oldest_first=page.order == "oldest"
     )
-    return reply(
-        {member: [one.describe() for one in found], "total": total, "limit": page.limit, "offset": page.offset}
-    )
+    return found, {"total": total, **page.window}
 
 
-async def _outcome(call: Call, deciding: Awaitable[Request], shape: Callable[[Request], dict[str, Any]]) -> Response:
+def _approval(request: Request) -> Approval:
+    return cast(Approval, request.describe())
+
+
+def _input_request(request: Request) -> InputRequest:
+    return cast(InputRequest, request.describe())
+
+
+def _refusal(closed: Closed) -> Refused[RequestClosed]:
+    request = closed.request
+    said = {"error": str(closed), "status": request["status"], request["kind"]: request}
+    return Refused(cast(RequestClosed, said), 409)
+
+
+async def _decided(call: Call, deciding: Awaitable[Request]) -> Decision:
     try:
         request = await deciding
     except Closed as closed:
-        return reply(
-            {"error": str(closed), "status": closed.request["status"], closed.request["kind"]: closed.request}, 409
-        )
-    return reply(
-        {"success": True, **shape(request), **await call.runtime.warn_if_stranded(call.tenant, request.run_id)}
-    )
+        return _refusal(closed)
+    warning = await call.runtime.warn_if_stranded(call.tenant, request.run_id)
+    return Reply({"success": True, "approval": _approval(request), **warning})
 
 
-def _approval(request: Request) -> dict[str, Any]:
-    return {"approval": request.describe()}
-
-
-@route("GET", "/api/workflows/approvals", "approver", query=Inbox)
-async def list_approvals(call: Call) -> Response:
+@route("GET", "/api/workflows/approvals", "approver")
+async def list_approvals(call: Call[None, Inbox]) -> Reply[ApprovalList]:
     """The approvals that wait for the caller, by default newest first."""
-    return await _inbox(call, APPROVAL, "approvals")
+    found, paging = await _inbox(call, APPROVAL)
+    return Reply({"approvals": [*map(_approval, found)], **paging})
 
 
-@route("GET", "/api/workflows/data-requests", "any", query=Inbox)
-async def list_data_requests(call: Call) -> Response:
+@route("GET", "/api/workflows/data-requests", "any")
+async def list_data_requests(call: Call[None, Inbox]) -> Reply[InputRequestList]:
     """The requests for input that wait for the caller, by default newest first."""
-    return await _inbox(call, INPUT, "requests")
+    found, paging = await _inbox(call, INPUT)
+    return Reply({"requests": [*map(_input_request, found)], **paging})
 
 
 @route("GET", _APPROVAL, "any")
-async def read_approval(call: Call) -> Response:
+async def read_approval(call: Call) -> Reply[OneApproval]:
     """One approval, with its votes."""
-    return reply(_approval(await Decisions(call.runtime, call.caller).find(APPROVAL, call.path("approvalId"))))
+    request = await Decisions(call.runtime, call.caller).find(APPROVAL, call.path("approvalId"))
+    return Reply({"approval": _approval(request)})
 
 
 @route("GET", "/api/workflows/data-requests/{requestId}", "any")
-async def read_data_request(call: Call) -> Response:
+async def read_data_request(call: Call) -> Reply[OneInputRequest]:
     """One request for input, with its answer."""
     request = await Decisions(call.runtime, call.caller).find(INPUT, call.path("requestId"))
-    return reply({"request": request.describe()})
+    return Reply({"request": _input_request(request)})
 
 
-async def _vote(call: Call, *, approved: bool) -> Response:
-    vote, decisions = await call.body(Vote), Decisions(call.runtime, call.caller)
-    return await _outcome(call, decisions.vote(call.path("approvalId"), approved=approved, **dict(vote)), _approval)
+async def _vote(call: Call[Vote], *, approved: bool) -> Decision:
+    vote, decisions = await call.body(), Decisions(call.runtime, call.caller)
+    return await _decided(call, decisions.vote(call.path("approvalId"), approved=approved, **dict(vote)))
 
 
-@route("POST", _APPROVAL + "/approve", "approver", body=Vote, replies=_REPLIES)
-async def approve(call: Call) -> Response:
+@route("POST", _APPROVAL + "/approve", "approver", replies=_REPLIES)
+async def approve(call: Call[Vote]) -> Decision:
     """Approve. The run goes on once enough different people have."""
     return await _vote(call, approved=True)
 
 
-@route("POST", _APPROVAL + "/reject", "approver", body=Vote, replies=_REPLIES)
-async def reject(call: Call) -> Response:
+@route("POST", _APPROVAL + "/reject", "approver", replies=_REPLIES)
+async def reject(call: Call[Vote]) -> Decision:
     """Reject, with a `reason`. One rejection decides."""
     return await _vote(call, approved=False)
 
 
-@route("POST", _APPROVAL + "/escalate", "approver", body=Escalation, replies=_REPLIES)
-async def escalate(call: Call) -> Response:
+@route("POST", _APPROVAL + "/escalate", "approver", replies=_REPLIES)
+async def escalate(call: Call[Escalation]) -> Decision:
     """Add approvers to a request of one's own. It stays open."""
-    escalation, decisions = await call.body(Escalation), Decisions(call.runtime, call.caller)
+    escalation, decisions = await call.body(), Decisions(call.runtime, call.caller)
     deciding = decisions.escalate(call.path("approvalId"), escalation.escalate_to, escalation.reason)
-    return await _outcome(call, deciding, _approval)
+    return await _decided(call, deciding)
 
 
-@route(
-    "POST", "/api/workflows/executions/{executionId}/data-requests/{requestId}", "any", body=Answer, replies=_REPLIES
-)
-async def answer(call: Call) -> Response:
+@route("POST", "/api/workflows/executions/{executionId}/data-requests/{requestId}", "any", replies=_REPLIES)
+async def answer(call: Call[Answer]) -> Reply[Answered] | Refused[RequestClosed]:
     """Answer `needs_input`, as an assignee, the run's starter or an administrator.
 
     A wrong answer gets 400, with the `field` of each of its `errors`, and the run goes on waiting.
     """
-
-    def provided(request: Request) -> dict[str, Any]:
-        event = request.events[-1]
-        output = {"values": event["values"], "providedBy": event["by"]["userId"], "providedAt": event["timestamp"]}
-        status = {"status": "provided"}
-        return {"requestId": request.id, "executionId": request.run_id, **status, "output": status | output}
-
-    values, decisions = (await call.body(Answer)).values, Decisions(call.runtime, call.caller)
-    return await _outcome(call, decisions.answer(call.path("executionId"), call.path("requestId"), values), provided)
+    values, decisions = (await call.body()).values, Decisions(call.runtime, call.caller)
+    try:
+        request = await decisions.answer(call.path("executionId"), call.path("requestId"), values)
+    except Closed as closed:
+        return _refusal(closed)
+    event = request.events[-1]
+    output: ProvidedInput = {
+        "status": "provided",
+        "values": event["values"],
+        "providedBy": event["by"]["userId"],
+        "providedAt": event["timestamp"],
+    }
+    warning = await call.runtime.warn_if_stranded(call.tenant, request.run_id)
+    return Reply(
+        {
+            "success": True,
+            "requestId": request.id,
+            "executionId": request.run_id,
+            "status": "provided",
+            "output": output,
+            **warning,
+        }
+    )

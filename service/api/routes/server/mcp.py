@@ -1,9 +1,9 @@
 """The MCP endpoint."""
 
-from starlette.responses import Response
-
 from sealflow.activities.extras import import_late
+from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, route
+from sealflow.service.replies.server import JsonRpcReply
 
 
 @route(
@@ -14,7 +14,7 @@ from sealflow.service.api.routing import Call, route
     lenient=True,
     idempotent=True,
 )
-async def serve_mcp(call: Call) -> Response:
+async def serve_mcp(call: Call) -> Reply[JsonRpcReply]:
     """The tenant's saved flows as MCP tools, over streamable HTTP. They run as the caller."""
-    response: Response = (await import_late("sealflow.service.api.mcp_server")).McpReply(call)
+    response: Reply[JsonRpcReply] = (await import_late("sealflow.service.api.mcp_server")).McpReply(call)
     return response

@@ -7,6 +7,7 @@ from pathlib import Path
 from starlette.responses import PlainTextResponse, Response
 
 from sealflow.flows.errors import NotFound, Unavailable
+from sealflow.service.api.responses import ANY_MEDIA
 from sealflow.service.api.routing import Call, route
 from sealflow.service.page.files import open_page
 
@@ -36,7 +37,7 @@ async def _send(call: Call, name: str) -> Response:
     return Response(file.content, 200, headers, file.media_type)
 
 
-@route("GET", "/", None, replies={200: "The page", 503: "It could not be built"}, lenient=True)
+@route("GET", "/", None, replies={200: "The page", 503: "It could not be built"}, media=["text/html"], lenient=True)
 async def page(call: Call) -> Response:
     """The dashboard. Where it is not built yet, the first visit builds it."""
     try:
@@ -47,13 +48,13 @@ async def page(call: Call) -> Response:
         return PlainTextResponse(said, 503, _HEADERS)
 
 
-@route("GET", "/assets/{name}", None)
+@route("GET", "/assets/{name}", None, media=[ANY_MEDIA])
 async def asset(call: Call) -> Response:
     """A script, style sheet or image of the dashboard."""
     return await _send(call, call.path("name"))
 
 
-@route("GET", "/assets/cards.js", None)
+@route("GET", "/assets/cards.js", None, media=["text/javascript"])
 async def cards(call: Call) -> Response:
     """The module that `SEALFLOW_DASHBOARD_CARDS` names, which draws plugins' tool calls."""
     path = call.runtime.config.dashboard_cards

@@ -7,29 +7,31 @@ from http import HTTPStatus
 from starlette.responses import Response
 
 from sealflow.flows.errors import NotFound, Unavailable
-from sealflow.service.api.routing import Call, reply, route
+from sealflow.service.api.responses import Refused, Reply
+from sealflow.service.api.routing import Call, route
+from sealflow.service.replies.server import Alive, Checks, NotReady, Ready
 
 PROBE_PATHS = ("/health", "/health/live", "/health/ready", "/metrics")
 _PATIENCE_SECONDS = 3
 
 
 @route("GET", "/health/live", None)
-async def live(call: Call) -> Response:
+async def live(call: Call) -> Reply[Alive]:
     """200 while the process answers. An outage elsewhere does not change it, as a restart would not help."""
-    return reply({"status": "ok"})
+    return Reply({"status": "ok"})
 
 
 @route("GET", "/health/ready", None, replies={200: "Ready", 503: "The database or Temporal does not answer"})
-async def ready(call: Call) -> Response:
+async def ready(call: Call) -> Reply[Ready] | Refused[NotReady]:
     """200 while the database and Temporal both answer."""
     worker = await call.runtime.worker()
     database, temporal = await asyncio.gather(
         _answers(call.services.database.read("SELECT 1")), _answers(worker.client.service_client.check_health())
     )
-    checks = {"database": database, "temporal": temporal}
+    checks: Checks = {"database": database, "temporal": temporal}
     if silent := [name for name, answered in checks.items() if not answered]:
-        return reply({"error": f"no answer from: {', '.join(silent)}", **checks}, HTTPStatus.SERVICE_UNAVAILABLE)
-    return reply({"status": "ok", **checks})
+        return Refused({"error": f"no answer from: {', '.join(silent)}", **checks}, HTTPStatus.SERVICE_UNAVAILABLE)
+    return Reply({"status": "ok", **checks})
 
 
 async def _answers(question: Awaitable[object]) -> bool:
@@ -41,7 +43,7 @@ async def _answers(question: Awaitable[object]) -> bool:
         return False
 
 
-@route("GET", "/metrics", None)
+@route("GET", "/metrics", None, media=["text/plain"])
 async def metrics(call: Call) -> Response:
     """This process's metrics, in Prometheus's text format."""
     if call.runtime.metrics is None:

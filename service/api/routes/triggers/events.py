@@ -6,13 +6,22 @@ from typing import Any, Literal, Self
 from urllib.parse import unquote
 
 from pydantic import AliasChoices, ConfigDict, Field, RootModel, model_validator
-from starlette.responses import Response
 
 from sealflow.flows.errors import Invalid, Problem
 from sealflow.flows.spelling import near_miss, spellings
 from sealflow.service.api.fields import validated
 from sealflow.service.api.lookups import find_saved_flow
-from sealflow.service.api.routing import Call, Model, Page, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, Model, Page, route
+from sealflow.service.replies.triggers import (
+    BatchAccepted,
+    EventAccepted,
+    EventReceipt,
+    RefusedRun,
+    StartedRun,
+    TriggerRefusal,
+    TriggerRefusalList,
+)
 from sealflow.service.triggers.bodies import read_body
 from sealflow.service.triggers.firings import fire, run_id_of
 from sealflow.store.triggers.events import Events, Published
@@ -70,11 +79,12 @@ async def _read(call: Call) -> list[Publication] | Publication:
     return events if isinstance(sent, list) else events[0]
 
 
-async def _publish(call: Call, sent: Publication, event_id: str | None) -> dict[str, Any]:
+async def _publish(call: Call, sent: Publication, event_id: str | None) -> EventReceipt:
     data = {} if sent.data is None else sent.data
     event = Published(sent.source, sent.id or event_id or str(uuid.uuid4()), sent.name, data, call.caller.user_id)
     receipt = await Events(call.services.database).publish(call.tenant, event, sent.correlation_key)
-    executions, refusals = [], []
+    executions: list[StartedRun] = []
+    refusals: list[RefusedRun] = []
     hidden = await call.sight.hidden_among(firing.workflow_id for firing in receipt.firings)
     for firing in receipt.firings:
         # Were this process to die here, the store would still owe the run.
@@ -90,8 +100,8 @@ async def _publish(call: Call, sent: Publication, event_id: str | None) -> dict[
     return {"eventId": event.id, "duplicate": receipt.duplicate, "executions": executions, "refusals": refusals}
 
 
-@route("POST", "/api/events", "runner", body=Publication, replies={202: "The event is durable"}, idempotent=True)
-async def publish(call: Call) -> Response:
+@route("POST", "/api/events", "runner", replies={202: "The event is durable"}, idempotent=True)
+async def publish(call: Call[Publication]) -> Reply[EventAccepted | BatchAccepted]:
     """Publish an event, or a list of them. It starts the flows that listen for it, and wakes the runs that wait.
 
     CloudEvents 1.0 are accepted in structured, batched and binary mode. `Idempotency-Key` stands in for `id`.
@@ -99,15 +109,15 @@ async def publish(call: Call) -> Response:
     sent, key = await _read(call), call.request.headers.get("idempotency-key")
     if isinstance(sent, list):
         events = [await _publish(call, event, key and f"{key}/{index}") for index, event in enumerate(sent)]
-        return reply({"accepted": True, "events": events}, 202)
-    return reply({"accepted": True, **await _publish(call, sent, key)}, 202)
+        return Reply({"accepted": True, "events": events}, 202)
+    return Reply[EventAccepted]({"accepted": True, **await _publish(call, sent, key)}, 202)
 
 
-@route("GET", "/api/workflows/{id}/refusals", "viewer", query=Page)
-async def list_refusals(call: Call) -> Response:
+@route("GET", "/api/workflows/{id}/refusals", "viewer")
+async def list_refusals(call: Call[None, Page]) -> Reply[TriggerRefusalList]:
     """The events and finished runs for which this flow did not start, newest first, each with the reason."""
-    workflow, page = await find_saved_flow(call), call.query(Page).model_dump()
-    refusals = [
+    workflow, page = await find_saved_flow(call), call.query().window
+    refusals: list[TriggerRefusal] = [
         {
             "trigger_type": "event" if firing.run is None else "workflow_finished",
             "source_execution_id": None if firing.run is None else firing.cause,
@@ -116,4 +126,4 @@ async def list_refusals(call: Call) -> Response:
         }
         for firing in await Firings(call.services.database).refused(call.tenant, workflow.id, **page)
     ]
-    return reply({"refusals": refusals, **page})
+    return Reply({"refusals": refusals, **page})

@@ -18,7 +18,10 @@ from sealflow.flows.errors import Conflict, InvalidInput, SealflowError, TooLarg
 from sealflow.flows.model import Node
 from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
 from sealflow.flows.values import as_text, decode, encode
-from sealflow.service.api.routing import Call, reply, route
+from sealflow.service.api.responses import ANY_MEDIA, Refused, Reply, refuse
+from sealflow.service.api.routing import Call, route
+from sealflow.service.replies.common import Error
+from sealflow.service.replies.triggers import DeliveryAccepted, DeliveryFailed, SlackChallenge, WebhookState
 from sealflow.service.saved_flows.starting import derived_run_id, origin_of, start_unattended
 from sealflow.service.triggers.bodies import read_body
 from sealflow.service.triggers.senders import BadSignature, check_signature, delivery_id, slack_challenge
@@ -36,6 +39,7 @@ _REPLIES = {
     422: "The flow cannot run, or refuses this input",
     429: "Over the rate limit",
 }
+Delivered = Reply[DeliveryAccepted | SlackChallenge] | Refused[DeliveryFailed] | Response
 _RESPONDER = "webhook_response"
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _NOT_THE_FLOWS = re.compile(r"content-(length|encoding|security-policy)|transfer-encoding|connection|set-cookie")
@@ -43,16 +47,23 @@ _NOT_THE_FLOWS = re.compile(r"content-(length|encoding|security-policy)|transfer
 
 
 @route("GET", _PATH, None, lenient=True)
-async def describe_hook(call: Call) -> Response:
+async def describe_hook(call: Call) -> Reply[WebhookState]:
     """Whether a webhook is there. It starts nothing."""
     webhook, workflow = await Webhooks(call.services.database).by_key(call.path("key"))
-    state = {"name": webhook.name, "active": bool(webhook.is_active and workflow.is_active), "method": "POST"}
-    calls = {"totalCalls": webhook.total_calls, "lastCalledAt": webhook.last_called_at}
-    return reply(state | {"responseMode": webhook.response_mode} | calls)
+    return Reply(
+        {
+            "name": webhook.name,
+            "active": bool(webhook.is_active and workflow.is_active),
+            "method": "POST",
+            "responseMode": webhook.response_mode,
+            "totalCalls": webhook.total_calls,
+            "lastCalledAt": webhook.last_called_at,
+        }
+    )
 
 
-@route("POST", _PATH, None, replies=_REPLIES, lenient=True)
-async def deliver(call: Call) -> Response:
+@route("POST", _PATH, None, replies=_REPLIES, media=[ANY_MEDIA], lenient=True)
+async def deliver(call: Call) -> Delivered:
     """Run a flow with the body as its input. A delivery id that was seen before joins its first run."""
     try:
         return await _deliver(call)
@@ -61,36 +72,36 @@ async def deliver(call: Call) -> Response:
         raise Unavailable("the delivery cannot be taken just now: send it again") from None
 
 
-async def _deliver(call: Call) -> Response:
+async def _deliver(call: Call) -> Delivered:
     services, headers = call.services, call.request.headers
     webhook, workflow = await Webhooks(services.database).by_key(call.path("key"))
     if not (webhook.is_active and workflow.is_active):
-        return reply({"error": "this webhook or its flow is switched off"}, HTTPStatus.GONE)
+        return refuse({"error": "this webhook or its flow is switched off"}, HTTPStatus.GONE)
     body = await call.raw_body("webhook_bytes")
     try:
         if webhook.signed:
             check_signature(await _secret_of(call, webhook), headers, body)
     except BadSignature as error:
-        return reply({"error": str(error)}, HTTPStatus.UNAUTHORIZED)
+        return refuse({"error": str(error)}, HTTPStatus.UNAUTHORIZED)
     payload = read_body(body, headers.get("content-type", ""), services.limits)
     if challenge := slack_challenge(headers, payload):
-        return reply({"challenge": challenge})
+        return Reply({"challenge": challenge})
     try:
         run = await _accept(call, webhook, workflow, payload)
     except RateLimited as error:
-        return reply(
+        return refuse(
             {"error": str(error)}, HTTPStatus.TOO_MANY_REQUESTS, {"Retry-After": f"{60 - time.time() % 60:.0f}"}
         )
     except InvalidInput as error:
         errors = [problem.to_json() for problem in error.problems if not problem.warning]
-        return reply({"error": str(error), "errors": errors}, HTTPStatus.UNPROCESSABLE_ENTITY)
+        return refuse({"error": str(error), "errors": errors}, HTTPStatus.UNPROCESSABLE_ENTITY)
     except (TooLarge, Unavailable):
         raise
     except SealflowError as error:
         # The cause may name the flow's nodes, secrets and owner.
         _log.warning("flow %s refused a webhook's delivery: %s", workflow.id, error)
-        refusal = {"error": "the flow cannot run this delivery: the server's log has the cause"}
-        return reply(refusal, HTTPStatus.CONFLICT if isinstance(error, Conflict) else HTTPStatus.UNPROCESSABLE_ENTITY)
+        refusal: Error = {"error": "the flow cannot run this delivery: the server's log has the cause"}
+        return refuse(refusal, HTTPStatus.CONFLICT if isinstance(error, Conflict) else HTTPStatus.UNPROCESSABLE_ENTITY)
     if webhook.response_mode == "sync":
         # The run is accepted, whatever keeps its response from being read.
         with suppress(TimeoutError, SealflowError):
@@ -118,10 +129,15 @@ async def _accept(call: Call, webhook: Webhook, workflow: SavedFlow, payload: An
     return await start_unattended(call.runtime, workflow, payload, origin)
 
 
-def _acknowledge(workflow: SavedFlow, run: RunRecord) -> Response:
-    names = {"executionId": run.id, "workflowId": workflow.id, "workflowName": workflow.name}
-    status_url = f"/api/workflows/executions/{run.id}"
-    return reply({"accepted": True, **names, "statusUrl": status_url}, HTTPStatus.ACCEPTED, {"X-Execution-Id": run.id})
+def _acknowledge(workflow: SavedFlow, run: RunRecord) -> Reply[DeliveryAccepted]:
+    accepted: DeliveryAccepted = {
+        "accepted": True,
+        "executionId": run.id,
+        "workflowId": workflow.id,
+        "workflowName": workflow.name,
+        "statusUrl": f"/api/workflows/executions/{run.id}",
+    }
+    return Reply(accepted, HTTPStatus.ACCEPTED, {"X-Execution-Id": run.id})
 
 
 async def _flows_reply(call: Call, run: RunRecord) -> Response | None:
@@ -140,8 +156,8 @@ async def _flows_reply(call: Call, run: RunRecord) -> Response | None:
                 subflows.add(quote(event["nodeId"], safe=""))
             elif event["type"] in ("execution_error", "execution_cancelled"):
                 # The cause is for the flow's owner, and not for whoever sends to it.
-                failure = {"error": "the run ended before it made a response", "executionId": run.id}
-                return reply(failure, HTTPStatus.INTERNAL_SERVER_ERROR)
+                failure: DeliveryFailed = {"error": "the run ended before it made a response", "executionId": run.id}
+                return Refused(failure, HTTPStatus.INTERNAL_SERVER_ERROR)
     return None
 
 

@@ -1,10 +1,9 @@
 """A flow's schedules."""
 
-from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from functools import wraps
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from pydantic import AliasChoices, AwareDatetime, Field, RootModel
@@ -16,14 +15,23 @@ from sealflow.flows.triggers.timetable import CRON_NAMES, INTERVAL_NAMES, Schedu
 from sealflow.flows.values import instant
 from sealflow.service.api.fields import validated
 from sealflow.service.api.lookups import find_saved_flow
-from sealflow.service.api.routing import Call, Model, ShortList, reply, route
+from sealflow.service.api.responses import Reply, refuse
+from sealflow.service.api.routing import Call, Handler, Model, ShortList, route
 from sealflow.service.loading.versions import compiled
+from sealflow.service.replies.common import Success
+from sealflow.service.replies.triggers import (
+    OneSchedule,
+    ScheduledTime,
+    ScheduleInfo,
+    ScheduleList,
+    SchedulePreview,
+    ScheduleSettings,
+)
 from sealflow.store.saved_flows.versions import SavedFlow
 from sealflow.store.triggers.schedules import Schedule, Schedules
 
 _CODES = {"INVALID_TIMEZONE": "invalid_timezone"} | {f"INVALID_{name.upper()}": "invalid_cron" for name in CRON_NAMES}
-_STATE = ("id", "workflow_id", "node_id", "next_run_at", "last_run_at", "last_run_id", "last_error", "total_runs")
-_READ_ONLY = (*_STATE, "last_run_status", "created_at")
+_READ_ONLY = ScheduleInfo.__required_keys__ - ScheduleSettings.__required_keys__
 
 
 class Amendment(RootModel[dict[str, Any]]):
@@ -35,7 +43,7 @@ class Span(Model):
     after: AwareDatetime | None = Field(None, ge=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))
 
 
-def _with_codes(handler: Callable[[Call], Awaitable[Response]]) -> Callable[[Call], Awaitable[Response]]:
+def _with_codes(handler: Handler) -> Handler:
     """Clients tell a bad cron line by the word in `error`, so there the explanation is in `message`."""
 
     @wraps(handler)
@@ -46,7 +54,7 @@ def _with_codes(handler: Callable[[Call], Awaitable[Response]]) -> Callable[[Cal
             if error.problems[0].code not in _CODES:
                 raise
             errors = [problem.to_json() for problem in error.problems]
-            return reply({"error": _CODES[error.problems[0].code], "message": str(error), "errors": errors}, 400)
+            return refuse({"error": _CODES[error.problems[0].code], "message": str(error), "errors": errors}, 400)
 
     return serve
 
@@ -60,45 +68,56 @@ async def _find(call: Call) -> tuple[SavedFlow, Schedule]:
     return workflow, await _schedules(call).get(call.tenant, workflow.id, call.path("scheduleId"))
 
 
-async def _describe(call: Call, schedule: Schedule) -> dict[str, Any]:
+async def _describe(call: Call, schedule: Schedule) -> ScheduleInfo:
     last = await call.runs.find(call.tenant, schedule.last_run_id) if schedule.last_run_id else None
     return {
-        **schedule.plan.model_dump(),
-        **{name: getattr(schedule, name) for name in _STATE},
-        "last_run_status": last and last.status,
+        **cast(ScheduleSettings, schedule.plan.model_dump()),
+        "id": schedule.id,
+        "workflow_id": schedule.workflow_id,
+        "node_id": schedule.node_id,
+        "next_run_at": schedule.next_run_at,
+        "last_run_at": schedule.last_run_at,
+        "last_run_id": schedule.last_run_id,
+        "last_error": schedule.last_error,
+        "total_runs": schedule.total_runs,
+        "last_run_status": last.status if last else None,
         "created_at": schedule.created_at,
     }
 
 
-def _preview(call: Call, plan: SchedulePlan, anchor: str | None) -> Response:
-    span, zone = call.query(Span), ZoneInfo(plan.timezone)
+def _preview(call: Call[object, Span], plan: SchedulePlan, anchor: str | None) -> Reply[SchedulePreview]:
+    span, zone = call.query(), ZoneInfo(plan.timezone)
     after = (span.after or datetime.now(UTC)).astimezone(UTC)
     moments = islice(plan.times(after, datetime.fromisoformat(anchor) if anchor else after), span.count)
-    times = [{"at": instant(moment), "local": moment.astimezone(zone).isoformat()} for moment in moments]
-    return reply({"timezone": plan.timezone, "times": times})
+    times: list[ScheduledTime] = [
+        {"at": instant(moment), "local": moment.astimezone(zone).isoformat()} for moment in moments
+    ]
+    return Reply({"timezone": plan.timezone, "times": times})
 
 
-@route("GET", "/api/workflows/{id}/schedules", "viewer", query=ShortList)
-async def list_schedules(call: Call) -> Response:
+@route("GET", "/api/workflows/{id}/schedules", "viewer")
+async def list_schedules(call: Call[None, ShortList]) -> Reply[ScheduleList]:
     """A flow's schedules, with those that its trigger nodes declare."""
     schedules = await _schedules(call).of_flow(call.tenant, (await find_saved_flow(call)).id)
-    return reply(call.query(ShortList).of("schedules", [await _describe(call, schedule) for schedule in schedules]))
+    page = call.query()
+    described = [await _describe(call, schedule) for schedule in page.of(schedules)]
+    return Reply({"schedules": described, "total": len(schedules), **page.window})
 
 
-@route("POST", "/api/workflows/{id}/schedules", "editor", body=SchedulePlan, replies={201: "The schedule"})
+@route("POST", "/api/workflows/{id}/schedules", "editor", replies={201: "The schedule"})
 @_with_codes
-async def create_schedule(call: Call) -> Response:
+async def create_schedule(call: Call[SchedulePlan]) -> Reply[OneSchedule]:
     """Run a flow on a cron line or at an interval."""
-    workflow, plan = await find_saved_flow(call), await call.body(SchedulePlan, _READ_ONLY)
+    workflow, plan = await find_saved_flow(call), await call.body(_READ_ONLY)
     accept_input(compiled(workflow, call.services), plan.input_template)
-    return reply({"schedule": await _describe(call, await _schedules(call).add(call.tenant, workflow.id, plan))}, 201)
+    return Reply({"schedule": await _describe(call, await _schedules(call).add(call.tenant, workflow.id, plan))}, 201)
 
 
-@route("PATCH", "/api/workflows/{id}/schedules/{scheduleId}", "editor", body=Amendment)
+@route("PATCH", "/api/workflows/{id}/schedules/{scheduleId}", "editor")
 @_with_codes
-async def amend_schedule(call: Call) -> Response:
+async def amend_schedule(call: Call[Amendment]) -> Reply[OneSchedule]:
     """Change a schedule, or switch it off or on."""
-    (workflow, schedule), given = await _find(call), (await call.body(Amendment, _READ_ONLY)).root
+    (workflow, schedule), given = await _find(call), (await call.body(_READ_ONLY)).root
     # A new rhythm of either kind replaces the old one.
     replaced = {"cron_expression", "interval_seconds"} if given.keys() & {*CRON_NAMES, *INTERVAL_NAMES} else set()
     for name, field in SchedulePlan.model_fields.items():
@@ -108,25 +127,25 @@ async def amend_schedule(call: Call) -> Response:
     if "input_template" in replaced:
         accept_input(compiled(workflow, call.services), plan.input_template)
     await _schedules(call).replan(schedule, plan)
-    return reply({"schedule": await _describe(call, (await _find(call))[1])})
+    return Reply({"schedule": await _describe(call, (await _find(call))[1])})
 
 
 @route("DELETE", "/api/workflows/{id}/schedules/{scheduleId}", "editor")
-async def delete_schedule(call: Call) -> Response:
+async def delete_schedule(call: Call) -> Reply[Success]:
     """Remove a schedule. Once this has replied, it starts no run."""
     await _schedules(call).replan((await _find(call))[1], None)
-    return reply({"success": True})
+    return Reply({"success": True})
 
 
-@route("GET", "/api/workflows/{id}/schedules/{scheduleId}/preview", "viewer", query=Span)
-async def preview_schedule(call: Call) -> Response:
+@route("GET", "/api/workflows/{id}/schedules/{scheduleId}/preview", "viewer")
+async def preview_schedule(call: Call[None, Span]) -> Reply[SchedulePreview]:
     """The next times of a schedule."""
     _, schedule = await _find(call)
     return _preview(call, schedule.plan, schedule.created_at)
 
 
-@route("POST", "/api/workflows/schedules/preview", "runner or viewer", body=SchedulePlan, query=Span, idempotent=True)
+@route("POST", "/api/workflows/schedules/preview", "runner or viewer", idempotent=True)
 @_with_codes
-async def preview_plan(call: Call) -> Response:
+async def preview_plan(call: Call[SchedulePlan, Span]) -> Reply[SchedulePreview]:
     """The times at which a schedule would fire, without saving it."""
-    return _preview(call, await call.body(SchedulePlan, _READ_ONLY), None)
+    return _preview(call, await call.body(_READ_ONLY), None)

@@ -1,14 +1,16 @@
 """Managing a flow's webhooks. A webhook's key is a credential, so only editors see it."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
-from starlette.responses import Response
 
 from sealflow.service.access.administration import administer, in_turn
 from sealflow.service.api.lookups import find_saved_flow
-from sealflow.service.api.routing import Call, Model, ShortList, reply, route
+from sealflow.service.api.responses import Reply
+from sealflow.service.api.routing import Call, Model, ShortList, route
+from sealflow.service.replies.common import Confirmation
+from sealflow.service.replies.triggers import WebhookInfo, WebhookList, WebhookSaved
 from sealflow.store.db.database import Write
 from sealflow.store.saved_flows.webhooks import Webhook, Webhooks
 
@@ -23,9 +25,15 @@ class WebhookSettings(Model):
     is_active: bool = True
 
 
-def _describe(call: Call, webhook: Webhook) -> dict[str, Any]:
-    shown = ("id", "key", "name", "response_mode", "rate_limit_per_minute", "total_calls", "last_called_at")
-    return {name: getattr(webhook, name) for name in shown} | {
+def _describe(call: Call, webhook: Webhook) -> WebhookInfo:
+    return {
+        "id": webhook.id,
+        "key": webhook.key,
+        "name": webhook.name,
+        "response_mode": webhook.response_mode,
+        "rate_limit_per_minute": webhook.rate_limit_per_minute,
+        "total_calls": webhook.total_calls,
+        "last_called_at": webhook.last_called_at,
         "url": f"{call.request.base_url}api/v1/hooks/{webhook.key}",
         "has_secret": bool(webhook.signed),
         "is_active": bool(webhook.is_active),
@@ -38,7 +46,7 @@ async def _commit(call: Call, action: str, webhook: Webhook, *writes: Write) -> 
     await administer(call.services, call.caller, f"webhook.{action}", details, *writes)
 
 
-async def _save(call: Call, action: str, webhook: Webhook, settings: WebhookSettings, *first: Write) -> dict[str, Any]:
+async def _save(call: Call, action: str, webhook: Webhook, settings: WebhookSettings, *first: Write) -> WebhookSaved:
     changed = settings.model_dump(exclude={"secret"}, exclude_unset=True)
     vault, writes = call.services.vault, []
     if "secret" in settings.model_fields_set:
@@ -55,36 +63,38 @@ async def _find(call: Call) -> Webhook:
     return await Webhooks(call.services.database).get(call.tenant, workflow.id, call.path("webhookId"))
 
 
-@route("GET", "/api/workflows/{id}/webhooks", "editor", query=ShortList)
-async def list_webhooks(call: Call) -> Response:
+@route("GET", "/api/workflows/{id}/webhooks", "editor")
+async def list_webhooks(call: Call[None, ShortList]) -> Reply[WebhookList]:
     """A flow's webhooks, without their secrets."""
     webhooks = await Webhooks(call.services.database).of_flow(call.tenant, (await find_saved_flow(call)).id)
-    return reply(call.query(ShortList).of("webhooks", [_describe(call, webhook) for webhook in webhooks]))
+    page = call.query()
+    described = [_describe(call, webhook) for webhook in page.of(webhooks)]
+    return Reply({"webhooks": described, "total": len(webhooks), **page.window})
 
 
-@route("POST", "/api/workflows/{id}/webhooks", "editor", body=WebhookSettings, replies={201: "The webhook"})
-async def create_webhook(call: Call) -> Response:
+@route("POST", "/api/workflows/{id}/webhooks", "editor", replies={201: "The webhook"})
+async def create_webhook(call: Call[WebhookSettings]) -> Reply[WebhookSaved]:
     """Give a flow an address at which it takes deliveries."""
-    workflow, settings = await find_saved_flow(call), await call.body(WebhookSettings, _READ_ONLY)
+    workflow, settings = await find_saved_flow(call), await call.body(_READ_ONLY)
     defaults = settings.model_dump(exclude={"secret", "is_active"})
     webhook = Webhook(tenant=call.tenant, workflow_id=workflow.id, **defaults)
-    return reply(await _save(call, "created", webhook, settings), 201)
+    return Reply(await _save(call, "created", webhook, settings), 201)
 
 
-@route("PATCH", "/api/workflows/{id}/webhooks/{webhookId}", "editor", body=WebhookSettings)
-async def amend_webhook(call: Call) -> Response:
+@route("PATCH", "/api/workflows/{id}/webhooks/{webhookId}", "editor")
+async def amend_webhook(call: Call[WebhookSettings]) -> Reply[WebhookSaved]:
     """Change a webhook, and keep its address. What is left out stays as it is."""
-    settings = await call.body(WebhookSettings, _READ_ONLY)
+    settings = await call.body(_READ_ONLY)
 
-    async def amend(guard: Write) -> dict[str, Any]:
+    async def amend(guard: Write) -> WebhookSaved:
         return await _save(call, "updated", await _find(call), settings, guard)
 
-    return reply(await in_turn(call.services, call.tenant, amend))
+    return Reply(await in_turn(call.services, call.tenant, amend))
 
 
 @route("DELETE", "/api/workflows/{id}/webhooks/{webhookId}", "editor")
-async def delete_webhook(call: Call) -> Response:
+async def delete_webhook(call: Call) -> Reply[Confirmation]:
     """Remove a webhook."""
     webhook = await _find(call)
     await _commit(call, "deleted", webhook, webhook.delete, call.services.vault.delete(call.tenant, webhook.vault_name))
-    return reply({"success": True, "message": f"webhook '{webhook.name}' was deleted"})
+    return Reply({"success": True, "message": f"webhook '{webhook.name}' was deleted"})

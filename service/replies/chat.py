@@ -1,0 +1,78 @@
+"""Replies about conversations, in our own form and in that of OpenAI's Chat Completions."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from sealflow.service.replies.common import JsonObject, Paging, Window
+from sealflow.service.replies.runs import RunStatus
+
+
+class ChatTurn(TypedDict):
+    conversation_id: str
+    turn: int
+    execution_id: str
+    status: RunStatus
+    message: str | None
+    reply: str | None
+    error: str | None
+    started_at: str
+
+
+class ConversationList(Window):
+    conversations: list[ChatTurn]
+
+
+class Conversation(TypedDict):
+    id: str
+    variables: JsonObject
+    turns: list[ChatTurn]
+
+
+class OneConversation(Paging):
+    conversation: Conversation
+
+
+class CompletionMessage(TypedDict):
+    role: Literal["assistant"]
+    content: str
+
+
+class CompletionChoice(TypedDict):
+    index: int
+    message: CompletionMessage
+    finish_reason: Literal["stop"]
+
+
+class CompletionHeading(TypedDict):
+    id: str
+    created: int
+    model: str
+
+
+class ChatCompletion(CompletionHeading):
+    object: Literal["chat.completion"]
+    choices: list[CompletionChoice]
+
+
+class CompletionError(TypedDict):
+    message: str
+    type: Literal["flow_error"]
+    code: RunStatus
+    param: None
+
+
+class CompletionFailure(TypedDict):
+    error: CompletionError
+
+
+class ChatModel(TypedDict):
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+
+
+class ChatModelList(TypedDict):
+    object: Literal["list"]
+    data: list[ChatModel]

@@ -1,0 +1,111 @@
+"""Replies about approvals and requests for input."""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from sealflow.service.replies.common import JsonObject, Paging, Stranded, Success
+
+RequestStatus = Literal["pending", "approved", "rejected", "provided", "expired", "cancelled"]
+
+
+class _Request(TypedDict):
+    id: str
+    workflowId: str | None
+    workflowName: str
+    executionId: str
+    nodeId: str
+    path: str
+    status: RequestStatus
+    createdAt: str
+    expiresAt: str | None
+    toolName: str | None
+    arguments: Any
+
+
+class Comment(TypedDict):
+    userId: str | None
+    comment: str
+
+
+class Approval(_Request):
+    kind: Literal["approval"]
+    approvalId: str
+    message: str | None
+    digest: str | None
+    approverGroups: list[str] | None
+    notBy: list[str] | None
+    timeoutAction: str | None
+    channels: list[str] | None
+    requiredApprovers: list[str]
+    requiredCount: int
+    approvedBy: list[str | None]
+    approvalProgress: str
+    isFullyApproved: bool
+    rejectedBy: str | None
+    reason: str | None
+    comments: list[Comment]
+    escalatedTo: list[str]
+
+
+class InputRequest(_Request):
+    kind: Literal["input"]
+    requestId: str
+    title: str | None
+    description: str | None
+    schema: JsonObject | None
+    fields: list[JsonObject] | None
+    assignTo: list[str] | None
+    channel: str | None
+    values: Any
+    providedBy: str | None
+
+
+AnyRequest = Approval | InputRequest
+
+
+class OneApproval(TypedDict):
+    approval: Approval
+
+
+class OneInputRequest(TypedDict):
+    request: InputRequest
+
+
+class ApprovalList(Paging):
+    approvals: list[Approval]
+
+
+class InputRequestList(Paging):
+    requests: list[InputRequest]
+
+
+class RequestList(TypedDict):
+    requests: list[AnyRequest]
+
+
+class Decided(Success, OneApproval, Stranded):
+    pass
+
+
+class ProvidedInput(TypedDict):
+    status: Literal["provided"]
+    values: Any
+    providedBy: str | None
+    providedAt: str
+
+
+class Answered(Success, Stranded):
+    requestId: str
+    executionId: str
+    status: Literal["provided"]
+    output: ProvidedInput
+
+
+class RequestClosed(TypedDict):
+    """The request is no longer open. It is under the name of its kind."""
+
+    error: str
+    status: RequestStatus
+    approval: NotRequired[Approval]
+    input: NotRequired[InputRequest]

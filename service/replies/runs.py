@@ -1,0 +1,147 @@
+"""Replies about runs."""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from sealflow.flows.model import Flow
+from sealflow.service.replies.common import JsonObject, Paging, Stranded, Success
+from sealflow.service.replies.requests import AnyRequest
+from sealflow.service.replies.usage import ModelUsage, Spending
+
+RunStatus = str
+NodeStatus = Literal["completed", "failed", "failed_with_fallback"]
+Level = Literal["debug", "info", "warn", "error"]
+
+
+class RunHeading(TypedDict):
+    id: str
+    workflow_id: str | None
+    version_id: str | None
+    flow_name: str
+    flow_digest: str
+    trigger_type: str
+    status: RunStatus
+    started_by: str | None
+    started_at: str
+    completed_at: str | None
+    execution_time_ms: int | None
+
+
+class RunInput(TypedDict):
+    input: Any
+    trigger_data: Any
+
+
+class RunOutcome(TypedDict):
+    output: Any
+    error: str | None
+    error_node_id: str | None
+
+
+class ListedRun(RunHeading, RunInput, RunOutcome, Spending):
+    omitted: list[str]
+    """The members whose values are too large for a list."""
+
+
+class NodeOutcome(TypedDict):
+    status: NodeStatus
+    nodeType: str
+    input: Any
+    output: Any
+    error: str | None
+    duration: float | None
+    omitted: NotRequired[list[str]]
+    cost: NotRequired[float | None]
+    usage: NotRequired[ModelUsage]
+
+
+class NodeCount(TypedDict):
+    total_nodes: NotRequired[int]
+    """Missing if the run's journal failed its integrity check."""
+
+
+class RunSummary(RunHeading, NodeCount, RunInput, RunOutcome, Spending):
+    """A run with its input, its outcome, and the last result of each node."""
+
+    waiting_for: list[AnyRequest]
+    current_node_id: str | None
+    warning: str | None
+    node_outputs: dict[str, NodeOutcome]
+    completed_nodes: int
+
+
+class OneRun(TypedDict):
+    execution: RunSummary
+
+
+class RunList(Paging):
+    executions: list[ListedRun]
+    total_capped: bool
+    next_cursor: int | None
+
+
+class RunAccepted(TypedDict):
+    executionId: str
+    status: RunStatus
+
+
+class RunCancelled(Success):
+    executionId: str
+    engineAborted: bool
+
+
+class RunStatusChanged(Success, RunAccepted, Stranded):
+    pass
+
+
+class LogEntry(TypedDict):
+    id: int
+    execution_id: str
+    node_id: str | None
+    level: Level
+    message: str
+    data: JsonObject
+    trace_id: str
+    span_id: str
+    timestamp: str
+
+
+class RunLog(TypedDict):
+    logs: list[LogEntry]
+
+
+class NodeWithLog(NodeOutcome):
+    logs: list[LogEntry]
+
+
+class RunWithLog(OneRun, RunLog):
+    nodeSummary: dict[str, NodeWithLog]
+
+
+class FlowAttachment(TypedDict):
+    """The line that stands for a flow in a trace."""
+
+    type: Literal["flow"]
+    version: int
+    flow: Flow
+
+
+class GraphRunResult(TypedDict):
+    run_id: str
+    executionId: str
+    flow_type: str
+    status: RunStatus
+    error: str | None
+    error_node_id: str | None
+    waiting_for: list[AnyRequest]
+    results: Any
+
+
+class Forked(TypedDict):
+    executionId: str
+    parentId: str
+
+
+class NodeRetried(TypedDict):
+    newExecutionId: str

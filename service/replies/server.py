@@ -1,0 +1,44 @@
+"""Replies about the server itself."""
+
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from sealflow.service.replies.common import JsonObject
+
+
+class Alive(TypedDict):
+    status: Literal["ok"]
+
+
+class Health(Alive):
+    service: Literal["sealflow"]
+
+
+class Checks(TypedDict):
+    database: bool
+    temporal: bool
+
+
+class Ready(Alive, Checks):
+    pass
+
+
+class NotReady(Checks):
+    error: str
+
+
+class OpenApi(TypedDict):
+    openapi: str
+    info: JsonObject
+    paths: dict[str, JsonObject]
+    components: dict[str, JsonObject]
+
+
+class JsonRpcReply(TypedDict):
+    """The Model Context Protocol defines its `result` and its `error`."""
+
+    jsonrpc: Literal["2.0"]
+    id: str | int | None
+    result: NotRequired[JsonObject]
+    error: NotRequired[JsonObject]
