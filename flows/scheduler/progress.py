@@ -45,7 +45,9 @@ class Progress:
         self._enter(self.root)
 
     def _router(self, graph: Graph, order: Event) -> Router:
-        return Router(Topology.of(graph), math.inf if self.semantics == 1 else order.get("tolerates", 0))
+        if self.semantics == 1:
+            return Router(Topology.of(graph), math.inf, awaits_pass=False)
+        return Router(Topology.of(graph), order.get("tolerates", 0))
 
     def move(self, activation: Activation, phase: Phase) -> None:
         step = activation.node.step

@@ -5,7 +5,8 @@ The rules:
 1. An edge queues the values sent down it, and a node runs once at a time.
 2. A node runs when each forward edge into it holds a value or is ruled out, and takes one value from
    each. An empty edge is ruled out when nothing live can reach it, other than what also reaches an edge
-   that holds a value: that belongs to a later pass.
+   that holds a value: that belongs to a later pass. What reaches the empty edge in this pass, and the other only by
+   going round a cycle, is still waited for.
 3. A value on an edge that closes a cycle starts the next pass, once no node of that cycle is running.
 4. A join does not run if a node failed where it could have fed an empty edge. One that `settles` does, and is
    told of the failure, while no more of the graph's entry edges lead to a failure than the router tolerates.
@@ -49,15 +50,23 @@ class _Inbox:
     closing: dict[Link, deque[Arrival]] = field(default_factory=dict)
     reached: int = 0
     """The upstream of the forward edges that hold a value."""
+    passed: int = 0
+    """The part of that which leads to them without going round a cycle."""
+
+    def note(self, link: Link) -> None:
+        self.reached |= link.upstream
+        self.passed |= link.before
 
 
 class Router:
     __slots__ = (
-        "_broken", "_dead", "_detours", "_entries", "_errors", "_inboxes", "_live", "_ran", "_running", "_tolerated",
-        "_topology", "_watchers",
+        "_awaits_pass", "_broken", "_dead", "_detours", "_entries", "_errors", "_inboxes", "_live", "_ran", "_running",
+        "_tolerated", "_topology", "_watchers",
     )  # fmt: skip
 
-    def __init__(self, topology: Topology, tolerated: float = 0) -> None:
+    def __init__(self, topology: Topology, tolerated: float = 0, *, awaits_pass: bool = True) -> None:
+        """Semantics 1 tolerates every failure, and lacks the last sentence of rule 2, which is `awaits_pass`."""
+        self._awaits_pass = awaits_pass
         self._topology = topology
         self._tolerated = tolerated
         self._inboxes: dict[CompiledNode, _Inbox] = {}
@@ -142,7 +151,7 @@ class Router:
         inbox = self._inboxes.get(link.target) or self._inboxes.setdefault(link.target, _Inbox())
         (inbox.closing if link.closes else inbox.forward).setdefault(link, deque()).append(arrival)
         if not link.closes:
-            inbox.reached |= link.upstream
+            inbox.note(link)
         self._live |= link.target.bit
 
     def _settle(self, candidates: set[CompiledNode], doubted: list[CompiledNode], moves: Moves) -> None:
@@ -155,6 +164,8 @@ class Router:
                         heads.add(place)
                         break
                     awaited = place.upstream & ~inbox.reached
+                    if self._awaits_pass:
+                        awaited |= place.before & ~inbox.passed
                     if self._held_back(place, self._live & awaited):
                         break
                     may_run = self._may_run(place, inbox, awaited)
@@ -182,7 +193,7 @@ class Router:
         for source, detours in self._detours.items():
             for link, taken in detours:
                 is_awaited = link.target.bit & (place.bit | awaited) & self._topology.usual_upstream(place)
-                if is_awaited and link not in inbox.forward and not taken & (place.bit | inbox.reached):
+                if is_awaited and link not in inbox.forward and not taken & (place.bit | inbox.passed):
                     diverted |= source.ancestors
         return not (broken or diverted) or self._tolerates(diverted)
 
@@ -205,9 +216,9 @@ class Router:
         for arrival in arrivals:
             if not queues[arrival.link]:
                 del queues[arrival.link]
-        inbox.reached = 0
+        inbox.reached = inbox.passed = 0
         for link in inbox.forward:
-            inbox.reached |= link.upstream
+            inbox.note(link)
         if not (inbox.forward or inbox.closing):
             del self._inboxes[place]
         return arrivals

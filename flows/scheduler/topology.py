@@ -22,6 +22,8 @@ class CompiledNode:
     outgoing: list["Link"] = field(default_factory=list)
     upstream: int = 0
     """Whatever can still send it a value within one pass of the cycles it is in."""
+    before: int = 0
+    """Whatever leads to it by forward edges alone."""
     ancestors: int = 0
     """Itself, and whatever can lead to it in any number of passes."""
     cycle: int = 0
@@ -45,6 +47,8 @@ class Link:
     closes: bool = False
     upstream: int = 0
     """Whatever can still send a value down this edge."""
+    before: int = 0
+    """Whatever leads to it by forward edges alone."""
 
 
 @dataclass(slots=True, eq=False)
@@ -66,7 +70,7 @@ class Topology:
         for index, edge in enumerate(graph.edges):
             link = Link(edge, index, self.by_id[edge.target])
             if edge.source == ENTRY:
-                link.upstream = 1 << (len(order) + len(self.entries))
+                link.upstream = link.before = 1 << (len(order) + len(self.entries))
                 self.entries.append(link)
             else:
                 source = self.by_id[edge.source]
@@ -111,8 +115,10 @@ class Topology:
         for place in self.places:
             for link in place.incoming:
                 if link.edge.source != ENTRY:
-                    link.upstream = self._feeders(self.by_id[link.edge.source], place.rank)
+                    source = self.by_id[link.edge.source]
+                    link.upstream, link.before = self._feeders(source, place.rank), source.bit | source.before
                 place.upstream |= link.upstream
+                place.before |= link.before
             cycle = self._innermost[place.rank]
             if cycle and cycle.start == place.rank:
                 place.cycle = (1 << cycle.end) - place.bit

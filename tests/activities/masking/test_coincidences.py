@@ -2,9 +2,10 @@
 
 import pytest
 
-from sealflow import tool
+from sealflow import SealflowError, load_flow, tool
 from sealflow.activities.nodes.control import branches
 from sealflow.flows.placeholders import PLACEHOLDER
+from sealflow.replay.regression import regress
 from sealflow.replay.replaying import replay
 from sealflow.tracing import verify
 from tests.support.documents.scripts import js, ran
@@ -139,6 +140,22 @@ async def test_loops_and_variables_add_up_the_value(run_flow, service, read):
     edges = "start>read read>each each>item each>set@done set>add add>send"
     await run_flow(flow(nodes, edges, chatVariables=[{"name": "n", "type": "number"}]))
     assert service.requests[1].json == [2025, 2026]
+
+
+async def test_a_called_flow_is_given_the_value_with_its_type(api, run_flow, service, read):
+    child = await api.save(chain(js("kind", "return [typeof input.n, input.n + 1, input.text + 1]")))
+    mapping = {"n": YEAR, "text": f"in {YEAR}"}
+    await run_flow(
+        chain(read, node("sub", "workflow", workflowId=child, inputMapping=mapping), sent(service, "{{input}}"))
+    )
+    assert service.requests[1].json == ["number", 2025, "in 20241"]
+
+
+async def test_a_regression_test_does_not_compute_with_the_placeholder(app, run_flow, read):
+    document = chain(read, js("add", "return input.data.year + 1"))
+    run = await run_flow(document)
+    with pytest.raises(SealflowError, match="node 'add' reads data that equals the short secret 'PIN'"):
+        await regress(load_flow(document), run.trace.split(b"\n")[:1], run.events, app.runtime.services.resources)
 
 
 async def test_an_item_of_a_long_loop_reads_the_value_in_what_it_inherits(run_flow, service, read, monkeypatch):

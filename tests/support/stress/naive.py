@@ -93,6 +93,9 @@ class TokenGame:
             [edge.source], lambda other: not (self._closes(other) and edge.target in self.cycles[other.target])
         )
 
+    def _in_this_pass(self, indexes):
+        return self._leading_to([self.edges[index].source for index in indexes], lambda edge: not self._closes(edge))
+
     def finish(self, node, branch, output):
         del self.running[node]
         for index, edge in enumerate(self.edges):
@@ -115,5 +118,6 @@ class TokenGame:
                 else:
                     blockers = live & set().union(*(self._upstream(self.edges[index]) for index in into))
                     blockers -= set().union(*(self._upstream(self.edges[index]) for index in full))
+                    blockers |= live & self._in_this_pass(into) - self._in_this_pass(full)
                 if full and not blockers:
                     self.running[node] = [self.queues[index].pop(0) for index in full]

@@ -5,7 +5,7 @@ import pytest
 from sealflow import InvalidFlow, load_flow
 from tests.support.documents.scripts import js, ran
 from tests.support.flows import flow, node
-from tests.support.runs import sealed_run
+from tests.support.runs import audited, eventually, sealed_run
 
 FAILS = node("check", "code", code="throw new Error('the list is down')")
 PASSES = node("check", "code", code="return 1")
@@ -73,6 +73,22 @@ async def test_only_an_approval_that_was_given_opens_the_merge(app, run_flow, wa
         await getattr(app, decision)(run.id)
     run = await sealed_run(app, run.id)
     assert (run.status, "pay" in ran(run)) == ("completed", pays)
+
+
+@pytest.mark.parametrize("require_all", [None, True])
+async def test_a_merge_waits_for_an_approval_whose_rejection_starts_the_checks_again(app, run_flow, require_all):
+    edges = "start>draft draft>other other>join join>pay draft>check check>join@approved check>log@rejected log>draft"
+    join = node("join", "merge", requireAll=require_all)
+    run = await run_flow(checks(node("check", "human_approval"), edges, js("draft"), join=join))
+    await app.reject(run.id)
+
+    async def is_asked_again():
+        return (await app.trace(run.id)).count(b'"type":"approval_required"') == 2
+
+    await eventually(is_asked_again)
+    assert "pay" not in ran(await audited(app, await app.wait(run.id)))
+    await app.approve(run.id)
+    assert ran(await sealed_run(app, run.id)).count("pay") == 1
 
 
 async def test_a_check_that_passes_at_a_second_try_opens_the_merge(run_flow, bank):
