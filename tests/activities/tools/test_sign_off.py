@@ -18,7 +18,7 @@ clock = itertools.count()
 
 
 @tool(mutating=True)
-def pay_out(amount: int, key: str = ""):
+def disburse(amount: int, key: str = ""):
     payments.setdefault(context().run_id, []).append((amount, key) if key else amount)
     return "paid"
 
@@ -27,15 +27,15 @@ class Paying(Settings):
     drifts: bool = False
 
 
-@node_type("test_paying_agent", slow=True, tools=lambda settings: ["pay_out"])
+@node_type("test_paying_agent", slow=True, tools=lambda settings: ["disburse"])
 async def paying_agent(settings: Paying, context: NodeContext):
-    (pay,) = await bind_tools(context, [ToolRef(name="pay_out")])
+    (pay,) = await bind_tools(context, [ToolRef(name="disburse")])
     amounts = [100 + next(clock)] if settings.drifts else [1, 2]
     calls = [call_as_unit(context, f"call {n}", pay, {"amount": amount}) for n, amount in enumerate(amounts)]
     return [event["metadata"].get("result") or event["metadata"]["error"] for event in await context.gather(calls)]
 
 
-PAY = call("pay", "pay_out", {"amount": 40})
+PAY = call("pay", "disburse", {"amount": 40})
 
 
 async def test_a_mutating_tool_runs_only_after_its_sign_off(app, run_flow):
@@ -46,11 +46,11 @@ async def test_a_mutating_tool_runs_only_after_its_sign_off(app, run_flow):
     await app.reject(rejected.id, "not today", user_id="bo")
     approved, rejected = [await audited(app, await app.wait(run.id)) for run in (approved, rejected)]
     assert (approved.output, payments[approved.id]) == ("paid", [40])
-    assert rejected.error == "the call of 'pay_out' was rejected by bo: not today" and rejected.id not in payments
+    assert rejected.error == "the call of 'disburse' was rejected by bo: not today" and rejected.id not in payments
 
 
 async def test_a_waiver_is_for_one_tool_and_shows_in_the_trace(run_flow):
-    run = await run_flow(chain(PAY, settings={"signOff": {"waive": ["pay_out"]}}))
+    run = await run_flow(chain(PAY, settings={"signOff": {"waive": ["disburse"]}}))
     assert run.output == "paid" and run.of("tool_authorized")[0]["waived"]
     assert (await run_flow(chain(PAY, settings={"signOff": {"waive": ["other"]}}))).status == "awaiting_approval"
     with pytest.raises(InvalidFlow, match="aprovers"):
@@ -67,7 +67,7 @@ async def test_an_agent_waits_for_each_call_and_hears_of_a_rejection(app):
     await app.approve(run.id, request=ids[2], user_id="ada")
     await app.reject(run.id, "no", request=ids[1], user_id="ada")
     run = await audited(app, await app.wait(run.id))
-    assert run.output == ["the call of 'pay_out' was rejected by ada: no", "paid"]
+    assert run.output == ["the call of 'disburse' was rejected by ada: no", "paid"]
     assert payments[run.id] == [2]
 
 
@@ -80,7 +80,7 @@ async def test_the_arguments_that_were_shown_are_the_ones_executed(app):
 
 async def test_an_approver_sees_no_secret_and_the_tool_still_gets_it(app, settings):
     await settings(SEALFLOW_SECRET_BANK="the-bank's-key")
-    run = await app.run(load_flow(chain(call("pay", "pay_out", {"amount": 3, "key": "{{secret:BANK}}"}))))
+    run = await app.run(load_flow(chain(call("pay", "disburse", {"amount": 3, "key": "{{secret:BANK}}"}))))
     assert run.waiting_for[0]["arguments"]["key"] == "[redacted:BANK]"
     await app.approve(run.id)
     assert b"bank's" not in (await audited(app, await app.wait(run.id))).trace
@@ -161,7 +161,7 @@ async def test_agent_spec_states_its_rules_in_its_metadata(run_flow):
         "start": {"component_type": "StartNode", "inputs": amount, "outputs": amount},
         "pay": {
             "component_type": "ToolNode",
-            "tool": {"component_type": "ServerTool", "name": "pay_out", "inputs": amount},
+            "tool": {"component_type": "ServerTool", "name": "disburse", "inputs": amount},
         },
         "end": {"component_type": "EndNode"},
     }
@@ -178,5 +178,5 @@ async def test_agent_spec_states_its_rules_in_its_metadata(run_flow):
         "$referenced_components": {name: part | {"id": name, "name": name} for name, part in parts.items()},
     }
     assert (await run_flow(document, {"amount": 5})).status == "awaiting_approval"
-    waived = await run_flow(document | {"metadata": {"sealflow": {"signOff": {"waive": ["pay_out"]}}}}, {"amount": 5})
+    waived = await run_flow(document | {"metadata": {"sealflow": {"signOff": {"waive": ["disburse"]}}}}, {"amount": 5})
     assert (waived.status, payments[waived.id]) == ("completed", [5])
