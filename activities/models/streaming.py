@@ -22,8 +22,7 @@ class TokenStream:
     def __init__(self, context: NodeContext, call: str, attempt: int) -> None:
         self._context = context
         self._call, self._attempt = call, attempt
-        self.channel: Channel | None = None
-        self.text: list[str] = []
+        self._channel: Channel | None = None
         self._block = -1
         self._pending = self._sent = ""
         self._size = 0
@@ -36,12 +35,10 @@ class TokenStream:
         if not text:
             return
         self.count(text)
-        if channel != self.channel:
+        if channel != self._channel:
             self._close_block()
-            self.channel, self._block = channel, self._block + 1
+            self._channel, self._block = channel, self._block + 1
             self._canonical("content_block_start", index=self._block, content_block={"type": channel, channel: ""})
-        if channel == "text":
-            self.text.append(text)
         self._pending += text
         if self._timer is None:
             self._tick()
@@ -83,24 +80,24 @@ class TokenStream:
 
     def _send(self, masked: str) -> None:
         """This is the hot path, so it appends what is already masked and skips `emit`."""
-        if masked and self.channel:
+        if masked and self._channel:
             context, call, attempt = self._context, self._call, self._attempt
             append, address = context.host.append_parts, context.activation.address
-            if self.channel == "text":
+            if self._channel == "text":
                 append(
                     split({"type": "node_stream", "call": call, "attempt": attempt, "delta": masked}, address),
                     author=context,
                 )
-            delta = {"type": f"{self.channel}_delta", self.channel: masked}
+            delta = {"type": f"{self._channel}_delta", self._channel: masked}
             canonical = self._event({"type": "content_block_delta", "index": self._block, "delta": delta})
             append(split(canonical, address), author=context)
 
     def _close_block(self) -> None:
         self.stop()
-        if self.channel:
+        if self._channel:
             self._send(self._take(last=True))
             self._canonical("content_block_stop", index=self._block)
-        self.channel, self._pending, self._sent = None, "", ""
+        self._channel, self._pending, self._sent = None, "", ""
 
     def _canonical(self, kind: str, **fields: Any) -> None:
         self._context.emit(self._event({"type": kind, **fields}))

@@ -9,6 +9,7 @@ from typing import Self
 import aiohttp
 import httpx2
 from pydantic_ai.models import Model
+from pydantic_ai.models.openai import OpenAIChatModel
 
 from sealflow.activities.models.builders import compatible
 from sealflow.activities.models.endpoints import Endpoint
@@ -52,18 +53,19 @@ class Clients:
 
     def _build(self, endpoint: Endpoint) -> Model:
         session, hooks = (self._guarded, [partial(_confine, endpoint)]) if endpoint.guarded else (self._direct, [])
-        transport: httpx2.AsyncBaseTransport = Transport(session, self._config, endpoint.guarded, endpoint.tls)
-        if endpoint.oci:
-            transport = OciTransport(transport, endpoint, *endpoint.oci)
+        carrier = Transport(session, self._config, endpoint.guarded, endpoint.tls)
+        transport = OciTransport(carrier, endpoint, *endpoint.oci) if endpoint.oci else carrier
         http = client_over(transport, event_hooks={"request": hooks}, timeout=endpoint.timeout_seconds)
         provider = endpoint.declaration
         try:
-            return (provider.build or compatible)(endpoint, http)
+            model = (provider.build or compatible)(endpoint, http)
         except ImportError as error:
             fix = f'install it with `pip install ".[{provider.extra}]"`' if provider.extra else str(error)
             raise not_configured(f"the library for {endpoint.provider} is missing: {fix}") from None
         except Exception as error:
             raise not_configured(f"{endpoint} is not set up: {error}") from None
+        carrier.streams_chat_completions = isinstance(model, OpenAIChatModel) and endpoint.api != "oci"
+        return model
 
 
 async def _confine(endpoint: Endpoint, request: httpx2.Request) -> None:

@@ -8,7 +8,6 @@ import genai_prices.data  # noqa: F401 (slow to load, so it comes with this modu
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
-from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
@@ -20,7 +19,6 @@ from sealflow.activities.models.errors import ModelError
 from sealflow.activities.models.streaming import TokenStream
 from sealflow.activities.models.wire.clients import Clients
 from sealflow.activities.models.wire.faults import as_our_error
-from sealflow.activities.models.wire.shortcut import TEXT_SHORTCUT, TextShortcut
 from sealflow.activities.net.http import Request, send
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.scheduler.codes import Reason
@@ -74,29 +72,21 @@ class Exchange:
         return (self.stream.usage.cache_read_tokens, self.stream.usage.cache_write_tokens) if self.stream else (0, 0)
 
     async def run(self) -> list[Part]:
-        shortcut = TextShortcut(self.tokens) if isinstance(self.model, OpenAIChatModel) else None
-        earlier = TEXT_SHORTCUT.set(shortcut)
         try:
             response = await self._receive()
         except Exception as error:
             raise as_our_error(self.endpoint, error) from None
-        finally:
-            TEXT_SHORTCUT.reset(earlier)
         details = response.provider_details or {}
         if response.finish_reason == "content_filter" or details.get("refusal"):
             why = details.get("refusal") or details.get("finish_reason") or "content filter"
             raise ModelError(Reason.MODEL_REFUSED, f"{self.endpoint} refused to answer ({why})")
         if response.finish_reason == "length":
             raise ModelError(Reason.MODEL_CUT_OFF, f"the reply of {self.endpoint} was cut off: raise its token limit")
-        # Where a chat completion has no finish reason, the library takes it to be whole.
         ended = response.finish_reason not in ("error", None) or details.get("finish_reason") in _OTHER_WORDS_FOR_STOP
-        if not ended or (shortcut and not (shortcut.done or "finish_reason" in details)):
+        if not ended:
             raise ModelError(Reason.MODEL_UNAVAILABLE, f"the reply of {self.endpoint} broke off before its end")
         self.tokens.end("tool_use" if response.tool_calls else "end_turn")
-        parts = [part for part in map(_from_library, response.parts) if part]
-        if shortcut and shortcut.taken:
-            return [*(part for part in parts if part.type != "text"), Part("text", "".join(self.tokens.text))]
-        return parts
+        return [part for part in map(_from_library, response.parts) if part]
 
     async def _receive(self) -> ai.ModelResponse:
         request = model_request_stream(

@@ -1,5 +1,6 @@
 """Carries the providers' libraries' requests on aiohttp, which reads a stream for a fraction of httpx's CPU time."""
 
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ import httpx2
 from yarl import URL
 
 from sealflow.activities.models.errors import ModelError
-from sealflow.activities.models.wire.shortcut import TEXT_SHORTCUT, TextShortcut
 from sealflow.activities.net.http import check_address
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import decode, encode
@@ -18,6 +18,9 @@ from sealflow.settings.config import Config
 
 _CONNECT_SECONDS = 30
 _SET_BY_AIOHTTP = ("host", "accept-encoding", "content-length", "transfer-encoding", "content-encoding")
+_END_OF_COMPLETION = re.compile(rb'[\r\n]data: ?\[DONE\]|"finish_reason" ?: ?"[^"][^\r\n]*(\n\n|\r\r|\r\n\r\n)')
+"""The end marker, or a whole event with a finish reason. Text cannot imitate either, as JSON escapes it."""
+_LONGEST_EVENT = 65_536
 
 
 @contextmanager
@@ -38,6 +41,8 @@ class Transport(httpx2.AsyncBaseTransport):
     config: Config
     guarded: bool
     tls: SSLContext | None
+    streams_chat_completions: bool = False
+    """Many servers imitate that API loosely, so its replies need more care than the library gives them."""
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = URL(str(request.url), encoded=True)
@@ -59,11 +64,12 @@ class Transport(httpx2.AsyncBaseTransport):
             message = f"{url.host} answered with a redirect (HTTP {response.status}), which is not followed"
             raise ModelError(Reason.MODEL_REJECTED, f"{message}: give the URL that it leads to", status=response.status)
         headers = [pair for pair in response.raw_headers if pair[0].decode("latin-1").lower() not in _SET_BY_AIOHTTP]
-        shortcut = TEXT_SHORTCUT.get(None) if response.ok else None
-        body = _Body(response, self.config, shortcut if response.content_type != "application/json" else None)
-        if shortcut and not body.shortcut:
-            whole = await httpx2.Response(response.status, stream=body).aread()
-            return httpx2.Response(200, headers={"Content-Type": "text/event-stream"}, content=_as_stream(whole))
+        body: httpx2.AsyncByteStream = _Body(response, self.config)
+        if self.streams_chat_completions and response.ok:
+            if response.content_type == "application/json":
+                whole = await httpx2.Response(response.status, stream=body).aread()
+                return httpx2.Response(200, headers={"Content-Type": "text/event-stream"}, content=_as_stream(whole))
+            body = _WholeCompletion(body)
         return httpx2.Response(response.status, headers=headers, stream=body)
 
 
@@ -81,19 +87,35 @@ def _as_stream(whole: bytes) -> bytes:
 class _Body(httpx2.AsyncByteStream):
     response: aiohttp.ClientResponse
     config: Config
-    shortcut: TextShortcut | None
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        passed_on = 0
+        size = 0
         with _as_httpx_errors():
             while data := await self.response.content.readany():
-                for piece in self.shortcut.sift(data) if self.shortcut else (data,):
-                    passed_on += len(piece)
-                    self.config.limits.check("file_bytes", passed_on, "the size in bytes of the provider's response")
-                    yield piece
-        if self.shortcut and self.shortcut.rest:
-            yield self.shortcut.rest
+                size += len(data)
+                self.config.limits.check("file_bytes", size, "the size in bytes of the provider's response")
+                yield data
 
     async def aclose(self) -> None:
         """A connection that was read to its end is kept. Any other is closed, which stops the model."""
         self.response.release()
+
+
+@dataclass
+class _WholeCompletion(httpx2.AsyncByteStream):
+    """Fails a stream that just stops. The library would take half a reply for the whole one."""
+
+    body: httpx2.AsyncByteStream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        recent, ended = b"\n", False
+        async for data in self.body:
+            # A read may end anywhere, so the event that the last one ended in is searched again.
+            recent = recent[max(recent.rfind(b"\ndata:"), 0) :][-_LONGEST_EVENT:] + data
+            ended = ended or bool(_END_OF_COMPLETION.search(recent))
+            yield data
+        if not ended:
+            raise httpx2.ReadError("the reply broke off before its end")
+
+    async def aclose(self) -> None:
+        await self.body.aclose()

@@ -1,3 +1,4 @@
+import asyncio
 import random
 import time
 from datetime import datetime
@@ -194,3 +195,28 @@ async def test_a_loosely_compatible_server_is_understood(run_flow, content_type,
         run = await run_flow(asking(model={"model": "any", "url": url}), {"word": "a"})
     assert (run.error, streamed(run)) == (None, "Hello")
     assert run.output["content"] == "Hello"
+
+
+HALF = sse({"choices": [{"delta": {"content": 'Pay "finish_reason": "stop"\n\ndata: [DONE]'}, "finish_reason": None}]})
+LAST = sse({"choices": [{"delta": {"content": " and no more"}, "finish_reason": "stop"}]})
+
+
+@pytest.mark.parametrize(
+    ("body", "is_whole"),
+    [(HALF, False), (HALF + LAST[:-4], False), (HALF + LAST, True), (HALF + b"data: [DONE]\n\n", True)],
+    ids=["no end", "cut in the last event", "a finish reason", "an end marker"],
+)
+async def test_a_stream_that_closes_in_good_order_is_whole_only_if_it_says_so(run_flow, body, is_whole):
+    async def answer(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        for start in range(0, len(body), 5):
+            await response.write(body[start : start + 5])
+            await asyncio.sleep(0.001)
+        return response
+
+    async with stand_in(answer) as url:
+        model = {"model": "any", "url": url, "retries": {"maxAttempts": 0}}
+        run = await run_flow(asking(model=model), {"word": "a"})
+    assert run.status == ("completed" if is_whole else "failed")
+    assert is_whole or run.of("node_error")[0]["reason"] == "model_unavailable"
