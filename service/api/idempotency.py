@@ -10,7 +10,7 @@ import hashlib
 import logging
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from http import HTTPStatus
 
@@ -90,16 +90,14 @@ async def _claim(receipt: Receipt) -> bool:
     raise Unavailable("the first request with this idempotency key is still being served: try again later")
 
 
-async def _keep_claim(receipt: Receipt) -> None:
-    while True:
-        await asyncio.sleep(HELD_SECONDS / 5)
-        with suppress(Unavailable):
-            await receipt.renew()
+async def _renew_later(receipt: Receipt) -> None:
+    await asyncio.sleep(HELD_SECONDS / 5)
+    await receipt.renew()
 
 
 async def _serve(call: Call, receipt: Receipt, fingerprint: str) -> Response:
     """A refusal has changed nothing, so it frees the key. After any other failure the claim is left to lapse."""
-    keeping = asyncio.create_task(_keep_claim(receipt))
+    keeping = call.services.supervisor.repeat("idempotency_keys", lambda: _renew_later(receipt))
     try:
         response = await call.route.handler(call)
     except SealflowError as refusal:

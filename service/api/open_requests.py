@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.service.access.callers import Caller, Need, Role
 from sealflow.service.api.routing import Call
+from sealflow.supervision.supervisor import Supervisor
 
 _log = logging.getLogger(__name__)
 _WIDEN_SIGHT: tuple[Role, ...] = ("viewer", "admin")
@@ -66,24 +67,21 @@ class OpenRequest:
 
 
 class OpenRequests:
-    def __init__(self) -> None:
+    def __init__(self, supervisor: Supervisor) -> None:
         self._open: set[OpenRequest] = set()
-        self._watching: asyncio.Task[None] | None = None
+        self._watching = supervisor.repeat("access_review", self._review_later)
 
     @contextmanager
     def watch(self, request: OpenRequest) -> Iterator[None]:
         self._open.add(request)
-        if self._watching is None or self._watching.done():
-            self._watching = asyncio.create_task(self._keep_reviewing())
         try:
             yield
         finally:
             self._open.remove(request)
 
-    async def _keep_reviewing(self) -> None:
-        while self._open:
-            await asyncio.sleep(_REVIEW_SECONDS)
-            await self.review()
+    async def _review_later(self) -> None:
+        await asyncio.sleep(_REVIEW_SECONDS)
+        await self.review()
 
     async def review(self, chosen: Callable[[OpenRequest], bool] = lambda _: True) -> None:
         alike = defaultdict(list)
@@ -100,5 +98,4 @@ class OpenRequests:
                     request.refuse(refusal)
 
     def close(self) -> None:
-        if self._watching:
-            self._watching.cancel()
+        self._watching.cancel()

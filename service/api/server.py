@@ -37,7 +37,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 @asynccontextmanager
 async def serving(runtime: Runtime, listener: socket.socket, only: Collection[str] = ()) -> AsyncIterator[Endpoint]:
-    key, open_requests = secrets.token_urlsafe(32), OpenRequests()
+    key, open_requests = secrets.token_urlsafe(32), OpenRequests(runtime.services.supervisor)
     config = uvicorn.Config(
         build_application(runtime, key, open_requests, only),
         lifespan="off",

@@ -18,6 +18,7 @@ class Health(Alive):
 class Checks(TypedDict):
     database: bool
     temporal: bool
+    failing_loops: list[str]
 
 
 class Ready(Alive, Checks):

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
@@ -10,6 +11,8 @@ from sealflow import Sealflow, load_flow
 from sealflow.service.audit.logs import logs_of
 from sealflow.service.temporal.embedded import EmbeddedTemporal
 from sealflow.settings.config import Config
+from sealflow.store.runs.records import Runs
+from sealflow.store.triggers.firings import Firings
 from tests.support.flows import chain, node
 from tests.support.http import Client, new_session, stand_in
 from tests.support.people import new_tenant
@@ -39,6 +42,29 @@ async def test_metrics_count_runs_and_nodes_and_name_no_tenant_or_flow(api):
     assert grown("sealflow_node_duration_seconds_count", "completed", "text") >= 2
     assert after["sealflow_database_up",] == 1
     assert "private" not in text and tenant.tenant not in text
+
+
+@pytest.mark.parametrize(
+    ("owner", "query", "loop", "status"), [(Runs, "due", "reconciler", 503), (Firings, "owed", "triggers", 200)]
+)
+async def test_a_loop_that_raises_is_named_by_the_probe_and_the_metrics_until_it_works_again(
+    api, monkeypatch, owner, query, loop, status
+):
+    async def broken(*_):
+        raise KeyError("private detail")
+
+    async def probe_naming(loops):
+        reply = await api.acting(token=None).send("GET", "/health/ready")
+        return reply.json["failing_loops"] == loops and reply
+
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, query, broken)
+        reply = await eventually(lambda: probe_naming([loop]))
+        assert (reply.status, b"private" in reply.body) == (status, False)
+        assert (await samples(api))[1]["sealflow_process_loop_up", loop] == 0
+    assert (await eventually(lambda: probe_naming([]))).status == 200
+    _, after = await samples(api)
+    assert (after["sealflow_process_loop_up", loop], after["sealflow_loop_failures_total", loop] > 0) == (1, True)
 
 
 async def test_spans_have_the_ids_of_the_log_across_a_restart_and_hold_no_data(tmp_path, database):

@@ -21,16 +21,20 @@ async def live(call: Call) -> Reply[Alive]:
     return Reply({"status": "ok"})
 
 
-@route("GET", "/health/ready", None, replies={200: "Ready", 503: "The database or Temporal does not answer"})
+@route("GET", "/health/ready", None, replies={200: "Ready", 503: "Not ready, and `error` says why"})
 async def ready(call: Call) -> Reply[Ready] | Refused[NotReady]:
-    """200 while the database and Temporal both answer."""
+    """200 while the database and Temporal both answer, and the essential background loops work."""
     worker = await call.runtime.worker()
     database, temporal = await asyncio.gather(
         _answers(call.services.database.read("SELECT 1")), _answers(worker.client.service_client.check_health())
     )
-    checks: Checks = {"database": database, "temporal": temporal}
-    if silent := [name for name, answered in checks.items() if not answered]:
+    supervisor = call.services.supervisor
+    checks: Checks = {"database": database, "temporal": temporal, "failing_loops": supervisor.failing()}
+    if silent := [name for name, answered in (("database", database), ("temporal", temporal)) if not answered]:
         return Refused({"error": f"no answer from: {', '.join(silent)}", **checks}, HTTPStatus.SERVICE_UNAVAILABLE)
+    if failing := supervisor.failing(essential_only=True):
+        error = f"these background loops are failing, and the log says why: {', '.join(failing)}"
+        return Refused({"error": error, **checks}, HTTPStatus.SERVICE_UNAVAILABLE)
     return Reply({"status": "ok", **checks})
 
 
