@@ -17,6 +17,7 @@ _OUR_HEX = frozenset(
         "salt",
         "redacted",
         "nonce",
+        "requestDigest",
         "code",
         "digest",
         "scope",

@@ -78,6 +78,8 @@ class ExecutionStart(Stamped, total=False):
     subflows: Private[dict[str, str]]
     """The digest of each flow that it calls, by name."""
     warnings: Private[list[str]]
+    requestDigest: Private[str]
+    """Of the request that started it under an idempotency key, which only the same request may use again."""
     earlierStarters: Private[list[str]]
     """Who started the runs that it continues."""
     limitedSight: Private[bool | str]

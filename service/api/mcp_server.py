@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import as_text
 from sealflow.service.api.idempotency import keyed_run_id
+from sealflow.service.api.keyed_runs import start_once
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call
 from sealflow.service.audit.traces import summary_of
@@ -103,7 +104,8 @@ class McpReply(Reply[JsonRpcReply]):
             raise MCPError(types.INVALID_PARAMS, f"there is no tool '{params.name}'")
         key = (params.meta or {}).get("sealflow/idempotencyKey")
         origin = origin_of(workflow, "mcp", await keyed_run_id(call, "mcp", str(key)) if key else None)
-        return await call.runtime.start(call.caller, compiled(workflow, call.services), arguments, origin)
+        flow = compiled(workflow, call.services)
+        return await start_once(call, arguments, flow, arguments, origin, is_keyed=bool(key))
 
 
 def _is_offered(workflow: SavedFlow) -> bool:

@@ -24,6 +24,19 @@ async def flows_in(api):
     return (await api.ok("GET", "/api/workflows"))["total"]
 
 
+@pytest.mark.parametrize("action", ["execute", "trial"])
+async def test_a_key_joins_its_run_only_with_the_same_request(api, bank, action):
+    workflow = await api.save(chain(bank.request("pay", "{{trigger.cents}}")))
+    path, orders = f"/api/workflows/{workflow}/{action}", [{"input": {"cents": cents, "to": "a"}} for cents in (5, 9)]
+    replies = await asyncio.gather(*(api.send("POST", path, order, KEY) for order in orders))
+    assert sorted(reply.status for reply in replies) == [200, 409]
+    first, refused = (0, 1) if replies[0].status == 200 else (1, 0)
+    assert "used for another request" in replies[refused].json["error"]
+    cents = orders[first]["input"]["cents"]
+    again = await api.send("POST", f"{path}?async=true", {"input": {"to": "a", "cents": cents}}, KEY)
+    assert (again.json["executionId"], bank.done) == (replies[first].json["execution"]["id"], [str(cents)])
+
+
 async def test_requests_at_once_are_done_once_and_all_get_the_reply(api):
     replies = await asyncio.gather(*(api.send("POST", "/api/workflows", FLOW, KEY) for _ in range(8)))
     assert len({(reply.status, reply.body, reply.headers["ETag"]) for reply in replies}) == 1

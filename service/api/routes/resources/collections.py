@@ -11,6 +11,7 @@ from sealflow.activities.models.embeddings import LOCAL, embedding_model
 from sealflow.activities.models.local import embed_locally
 from sealflow.flows.errors import Conflict, SealflowError
 from sealflow.service.access.administration import administer
+from sealflow.service.api.keyed_runs import start_once
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.runs.execute import Execution, Mode, accepted, run_id_for
 from sealflow.service.api.routing import Call
@@ -85,7 +86,7 @@ async def _start_node(call: Call, kind: str, settings: dict[str, Any], run_input
     nodes = [{"id": "start", "type": "trigger", "data": {}}, {"id": kind, "type": kind, "data": settings}]
     document = {"nodes": nodes, "edges": [{"id": "edge", "source": "start", "target": kind}]}
     flow = prepare(document, kind, call.services.limits, call.services.registry).flow
-    return await call.runtime.start(call.caller, flow, run_input, Origin(run_id, trigger_type="api"))
+    return await start_once(call, [settings, run_input], flow, run_input, Origin(run_id, trigger_type="api"))
 
 
 async def _output_of(call: Call, run: RunRecord) -> Any:

@@ -12,6 +12,7 @@ from sealflow.flows.inspection.trials import isolate
 from sealflow.flows.model import Flow
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.service.access.callers import check_identifier
+from sealflow.service.api.keyed_runs import start_once
 from sealflow.service.api.lookups import find_saved_flow, saved_flows_of
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.flows.saving import Definition, Unsaved, findings_of
@@ -97,10 +98,10 @@ async def _answer(call: Call, run: RunRecord, mode: Mode) -> Started:
     return stream_run(call, run)
 
 
-async def _start(call: Call, flow: Flow, run_input: Any, origin: Origin, mode: Mode) -> Started:
+async def _start(call: Call, asked: Execution, flow: Flow, run_input: Any, origin: Origin, mode: Mode) -> Started:
     keyed = origin.run_id and check_identifier(origin.run_id, "a run's id")
     repeated = keyed and await call.services.runs.find(call.tenant, keyed)
-    response = await _answer(call, await call.runtime.start(call.caller, flow, run_input, origin), mode)
+    response = await _answer(call, await start_once(call, asked, flow, run_input, origin), mode)
     if repeated:
         response.headers["Idempotent-Replay"] = "true"
     return response
@@ -125,7 +126,7 @@ async def execute(call: Call[SavedExecution, SavedMode]) -> Started | Reply[DryR
         return await _dry_run(call, workflow, execution.input)
     origin = origin_of(workflow, TRIAL if trial else execution.trigger_type, run_id_for(call, execution))
     flow = compiled(workflow, call.services)
-    return await _start(call, flow, execution.input, origin, mode)
+    return await _start(call, execution, flow, execution.input, origin, mode)
 
 
 async def _dry_run(call: Call, workflow: SavedFlow, run_input: Any) -> Reply[DryRun]:
@@ -167,7 +168,7 @@ async def try_flow(call: Call[Trial, Mode]) -> Started:
     mode, trial = call.query(), await call.body()
     workflow, flow = await _on_trial(call, trial)
     origin = _trial_origin(call, workflow, trial)
-    return await _start(call, flow, trial.input, origin, mode)
+    return await _start(call, trial, flow, trial.input, origin, mode)
 
 
 @route("POST", "/api/workflows/{id}/nodes/{nodeId}/trial", "editor", replies=_REPLIES, media=RUN_MEDIA, idempotent=True)
@@ -179,7 +180,7 @@ async def try_node(call: Call[NodeTrial, Mode]) -> Started:
     flow = await under_sign_offs(call.services, await find_saved_flow(call), flow, alone)
     origin = _trial_origin(call, workflow, trial, given=given, variables=trial.variables)
     run_input = trial.input if trial.trigger is None else trial.trigger
-    return await _start(call, flow, run_input, origin, mode)
+    return await _start(call, trial, flow, run_input, origin, mode)
 
 
 @route("GET", "/api/workflows/{id}/form", "runner or viewer")
@@ -197,4 +198,4 @@ async def execute_unsaved(call: Call[UnsavedExecution, Mode]) -> Started:
     mode, execution = call.query(), await call.body()
     flow = prepare(execution.document, execution.name, call.services.limits, call.services.registry).flow
     origin = Origin(run_id_for(call, execution), is_unsaved=True)
-    return await _start(call, flow, execution.input, origin, mode)
+    return await _start(call, execution, flow, execution.input, origin, mode)

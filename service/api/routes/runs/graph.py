@@ -6,6 +6,7 @@ from pydantic import Field
 from starlette.responses import Response
 
 from sealflow.activities.classes.definitions import find_definition
+from sealflow.service.api.keyed_runs import start_once
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.runs.execute import Execution, Mode, accepted, run_id_for
 from sealflow.service.api.routing import Call, Model, route
@@ -34,7 +35,7 @@ async def run_graph(call: Call[GraphRun, Mode]) -> Reply[GraphRunResult | RunAcc
     mode, order = call.query(), await call.body()
     flow = registered_flow(find_definition(order.flow_type, call.services.registry), call.services.registry)
     origin = Origin(run_id_for(call, Execution(execution_id=order.execution_id)))
-    run = await call.runtime.start(call.caller, flow, order.input_data, origin)
+    run = await start_once(call, order, flow, order.input_data, origin)
     if mode.detached:
         return accepted(run)
     if any(stream in call.request.headers.get("accept", "") for stream in RUN_MEDIA):

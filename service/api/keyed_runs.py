@@ -1,0 +1,53 @@
+"""A request that starts a run under an idempotency key joins an earlier run only if it asks for the same thing.
+
+The run's first event holds a digest of its request, so the two commit together and are kept for equally long.
+"""
+
+from contextlib import aclosing
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any
+
+from pydantic import BaseModel
+
+from sealflow.flows.errors import Conflict
+from sealflow.flows.model import Flow
+from sealflow.flows.values import encode_sorted
+from sealflow.service.api.routing import Call
+from sealflow.service.audit.traces import events_of
+from sealflow.service.runs.runtime import Origin
+from sealflow.store.runs.records import RunRecord
+
+
+def request_facts(call: Call, asked: Any, *, is_keyed: bool) -> dict[str, str]:
+    """For the run's `execution_start`. The query is left out, as a repeat may want its reply in another form."""
+    if not is_keyed:
+        return {}
+    body = asked.model_dump(exclude_defaults=True) if isinstance(asked, BaseModel) else asked
+    return {"requestDigest": sha256(encode_sorted([call.request.url.path, body])).hexdigest()}
+
+
+def has_keyed_id(call: Call, run_id: str | None) -> bool:
+    """An id that the caller chose joins its run whatever else is sent, which is how a run is resumed."""
+    return run_id is not None and run_id == call.run_id
+
+
+async def check_same_request(call: Call, run: RunRecord, facts: dict[str, str]) -> None:
+    """It comes after the start, as of two requests that arrive together either may be the first."""
+    if not facts or run.fault:
+        return
+    async with aclosing(events_of(call.services, run)) as events:
+        start = await anext(events)
+    # An erased run, or one of an earlier release, has no digest.
+    if any(start.get(name, fact) != fact for name, fact in facts.items()):
+        raise Conflict("this idempotency key was used for another request: use a new one")
+
+
+async def start_once(
+    call: Call, asked: Any, flow: Flow, run_input: Any, origin: Origin, *, is_keyed: bool = False
+) -> RunRecord:
+    """Start a run, or join that of the same key and request. `is_keyed` is for a key outside the header."""
+    facts = request_facts(call, asked, is_keyed=is_keyed or has_keyed_id(call, origin.run_id))
+    run = await call.runtime.start(call.caller, flow, run_input, replace(origin, facts=origin.facts | facts))
+    await check_same_request(call, run, facts)
+    return run
