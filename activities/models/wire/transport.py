@@ -21,6 +21,8 @@ _SET_BY_AIOHTTP = ("host", "accept-encoding", "content-length", "transfer-encodi
 _END_OF_COMPLETION = re.compile(rb'[\r\n]data: ?\[DONE\]|"finish_reason" ?: ?"[^"][^\r\n]*(\n\n|\r\r|\r\n\r\n)')
 """The end marker, or a whole event with a finish reason. Text cannot imitate either, as JSON escapes it."""
 _LONGEST_EVENT = 65_536
+_ASKS_FOR_STREAM = re.compile(rb'"stream": ?true')
+"""Tells a completion from a request for embeddings, which the same client makes."""
 
 
 @contextmanager
@@ -65,7 +67,7 @@ class Transport(httpx2.AsyncBaseTransport):
             raise ModelError(Reason.MODEL_REJECTED, f"{message}: give the URL that it leads to", status=response.status)
         headers = [pair for pair in response.raw_headers if pair[0].decode("latin-1").lower() not in _SET_BY_AIOHTTP]
         body: httpx2.AsyncByteStream = _Body(response, self.config)
-        if self.streams_chat_completions and response.ok:
+        if self.streams_chat_completions and response.ok and _ASKS_FOR_STREAM.search(request.content):
             if response.content_type == "application/json":
                 whole = await httpx2.Response(response.status, stream=body).aread()
                 return httpx2.Response(200, headers={"Content-Type": "text/event-stream"}, content=_as_stream(whole))
