@@ -1,6 +1,7 @@
 """Times one system on one piece of work, in a process of its own. It prints nodes a second."""
 
 import asyncio
+import gc
 import importlib
 import sys
 import tempfile
@@ -10,7 +11,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.contenders import Work
-from sealflow.service.garbage import collecting_seldom
+from sealflow.cli.main import COLLECTOR_THRESHOLD
 
 
 async def measure(system, variant, work, seconds):
@@ -38,5 +39,5 @@ async def measure(system, variant, work, seconds):
 
 if __name__ == "__main__":
     system, variant, shape, nodes, at_once, seconds = sys.argv[1:]
-    with collecting_seldom():  # sealflow does this for itself, so the others get it too.
-        print(round(uvloop.run(measure(system, variant, Work(shape, int(nodes), int(at_once)), float(seconds)))))
+    gc.set_threshold(COLLECTOR_THRESHOLD)  # The `sealflow` command does this for itself, so the others get it too.
+    print(round(uvloop.run(measure(system, variant, Work(shape, int(nodes), int(at_once)), float(seconds)))))

@@ -1,5 +1,6 @@
 """How long a large flow takes to parse, validate and compile."""
 
+import gc
 import json
 import statistics
 import time
@@ -9,9 +10,9 @@ from typing import Any
 
 import yaml
 
+from sealflow.cli.main import COLLECTOR_THRESHOLD
 from sealflow.flows.documents import parse_json, parse_yaml
 from sealflow.flows.limits import Limits
-from sealflow.service.garbage import collecting_seldom
 from sealflow.service.loading.reading import preflight
 
 ROUNDS = 9
@@ -55,8 +56,8 @@ def median_ms(work: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
-@collecting_seldom()  # As wherever sealflow parses a document.
 def main() -> None:
+    gc.set_threshold(COLLECTOR_THRESHOLD)  # As the `sealflow` command does.
     limits = Limits()
     print(f"{'nodes':>7} {'validate and compile':>21} {'parse JSON':>11} {'parse YAML':>11}")
     for size in (100, 1000, 10_000):

@@ -1,6 +1,7 @@
 """Parses the command line, runs one command, and turns its errors into a message and an exit status."""
 
 import argparse
+import gc
 import importlib
 import os
 import pkgutil
@@ -12,6 +13,8 @@ from sealflow.cli import commands as command_modules
 from sealflow.cli.arguments import BAD_USAGE, FAILED, Arguments, Commands
 from sealflow.flows.errors import SealflowError, Unavailable
 
+COLLECTOR_THRESHOLD = 20_000
+"""At Python's default, collections take a tenth of a busy worker's time."""
 _WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
 
 
@@ -58,6 +61,8 @@ def _perform(arguments: Arguments) -> int:
     from sealflow.service.telemetry.log_lines import configure_logging
     from sealflow.settings.config import Config
 
+    # The command owns its process. As a library, sealflow leaves the collector alone.
+    gc.set_threshold(COLLECTOR_THRESHOLD)
     with closing(result):
         # Unchecked: the command loads the settings next, and its warnings about them need the log's format.
         configure_logging(Config.examine(arguments.data_dir)[0])

@@ -118,7 +118,8 @@ class _Regression(OfflineHost):
 
     def _request(self, activation: Activation) -> Event:
         node = activation.node
-        templates = NodeContext(self, activation).templates
+        context = NodeContext(self, activation)
+        templates = context.templates
         templates.on_missing = lambda _: None
         settings = [node.settings, node.late_settings]
         return {

@@ -74,13 +74,15 @@ async def replay(
         raise Diverged(run.state.count, f"is not allowed: {error}{run.what_is_due()}") from None
     except Exception as error:
         raise Diverged(run.state.count, f"is malformed: {type(error).__name__}: {error}") from error
+    finally:
+        run.state.release()
     return run.replayed
 
 
 class _Replay:
     def __init__(self, verified: Verified, resources: Resources, limits: Limits) -> None:
         seal = verified.seal
-        self.state = RunState()
+        self.state = RunState(forgets_ended=True)
         self.replayed = Replayed()
         self.rehearsal = ReplayHost(self.state, seal.tenant_id, seal.execution_id, resources, limits)
         self._limits, self._registry = limits, resources.registry

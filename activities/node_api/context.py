@@ -7,6 +7,7 @@ end of its nested scopes. Each time it starts from the top. What it did through 
 
 import asyncio
 import hashlib
+import weakref
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -199,15 +200,17 @@ class NodeContext:
 
     @cached_property
     def templates(self) -> Templates:
+        """They work as long as the context lives. A strong reference would be a cycle that holds the node's data."""
+        context = weakref.proxy(self)
         return Templates(
             self.activation,
             self.host.state.start,
             self._secrets,
-            self.now,
-            lambda: self.random,
-            self._warn_missing,
+            lambda: context.now(),
+            lambda: context.random,
+            lambda reference: context._warn_missing(reference),
             self.host.limits,
-            resolve=self.resolved if self.masker else None,
+            resolve=(lambda value: context.resolved(value)) if self.masker else None,
         )
 
     def render(self, template: str) -> str:

@@ -90,6 +90,7 @@ class Chat:
             return Exchange(run, None, None, run.fault, Memory())
         source = await Source.of(services.database, run)
         state = (await Folded.load(services, run)).state
+        state.release()
         start, ending, reply = state.start, state.ending or {}, None
         history, variables = start.get("history", []), start.get("variables", {})
         history_seqs, variable_seqs = {0}, {0}

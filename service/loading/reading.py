@@ -14,14 +14,12 @@ from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.reading import Reading, read_flow
 from sealflow.flows.validation import InvalidDraft, check_tools
-from sealflow.service.garbage import collecting_seldom
 from sealflow.settings.config import Config
 from sealflow.workflows.compiler import compile_flow
 
 Source = str | os.PathLike[str] | dict[str, Any]
 
 
-@collecting_seldom()
 def read_document(path: Path, limits: Limits) -> Any:
     """A flow or input file: YAML if its name says so, and JSON otherwise."""
     try:
@@ -67,7 +65,6 @@ def registered_flow(definition: FlowDefinition, registry: Registry) -> Flow:
     return flow
 
 
-@collecting_seldom()
 def prepare(document: Any, name: str, limits: Limits, registry: Registry) -> Reading:
     """Read, check and compile a document. Raises InvalidFlow."""
     if isinstance(document, FlowDefinition):

@@ -91,6 +91,7 @@ async def fork(
         writes=[source.check_unchanged, partial(hold_flows, parent.tenant, run_id, held)],
         openings=[forked, *plan.inherited(original, flow, 2, new_input=new_input)],
     )
+    plan.state.release()
     return await runtime.start(caller, flow, run_input if new_input else start["input"], origin)
 
 

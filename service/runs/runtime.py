@@ -21,7 +21,6 @@ from sealflow.flows.scheduler.events import AnyEvent, ExecutionStart
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import freeze
 from sealflow.service.access.callers import Caller, check_identifier
-from sealflow.service.garbage import collect_by_size, collecting_seldom
 from sealflow.service.loading.dataset_fields import check_queries
 from sealflow.service.loading.subflows import called_by, pin_subflows, saved_flow
 from sealflow.service.replies.common import Stranded
@@ -84,13 +83,11 @@ class Runtime:
         self._worker: asyncio.Task[Worker] | None = None
 
     async def __aenter__(self) -> Self:
-        self._exits.enter_context(collecting_seldom())
         self.services = Services(self.config, self.registry)
         self.services.saved_flow = partial(saved_flow, self.services)
         self._exits.push_async_callback(self.services.close)
         keep_running, journal = self.services.supervisor.keep_running, self.services.journal
         self._exits.callback(keep_running("journal_relay", journal.relay, essential=True).cancel)
-        self._exits.callback(keep_running("garbage_collection", partial(collect_by_size, journal)).cancel)
         await watch_runs(self.services, self._exits)
         return self
 

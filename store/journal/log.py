@@ -48,8 +48,6 @@ class StatusUpdate(NamedTuple):
 class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.bytes_moved = 0
-        """Of lines read and written here, ever."""
         self.feed = Feed()
         self.pauses = Feed()
         """Tells only that a run has stopped running, which spares those who wait for that every other commit."""
@@ -68,7 +66,6 @@ class Journal:
             insert_run(transaction, run)
             _commit(run, chunk, None, writes, transaction)
 
-        self.bytes_moved += len(chunk.lines)
         await self._database.write(commit)
         self.statuses.publish(None)
 
@@ -76,7 +73,6 @@ class Journal:
         self, run: RunRecord, chunk: Chunk, standing: StatusUpdate | None, writes: Sequence[Write]
     ) -> None:
         """Commit events, with the writes that belong to them. `standing` is None if it has not changed."""
-        self.bytes_moved += len(chunk.lines)
         try:
             if standing or writes:
                 await self._database.write(partial(_commit, run, chunk, standing, writes), run=run.key)
@@ -123,7 +119,6 @@ class Journal:
         if not count:
             return []
         sql = f"SELECT first_seq, end_seq, mac, lines {_FROM_SEQ} ORDER BY first_seq LIMIT ?"
-        self.bytes_moved += size
         return [Chunk(*row) for row in await self._database.read(sql, (*where, count))]
 
     async def pages(self, run: RunRecord, count: int | None = None) -> AsyncIterator[list[Chunk]]:

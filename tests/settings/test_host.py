@@ -1,6 +1,7 @@
 """A library leaves the program that hosts it, and that program's folders, as they were."""
 
 import csv
+import gc
 import logging
 import stat
 
@@ -68,3 +69,10 @@ def test_users_sql_stays_out_of_the_log_and_the_hosts_does_not(caplog):
         untrusted("VACUUM the_users", "sqlite")
     sqlglot.parse("VACUUM the_hosts", dialect="sqlite")
     assert "the_hosts" in caplog.text and "the_users" not in caplog.text
+
+
+async def test_the_hosts_garbage_collector_is_left_as_it_is(tmp_path):
+    before = gc.get_threshold(), gc.isenabled(), gc.get_freeze_count()
+    async with Sealflow(tmp_path) as app:
+        await app.run(load_flow(chain(node("a", "text", text="x"))))
+        assert (gc.get_threshold(), gc.isenabled(), gc.get_freeze_count()) == before
