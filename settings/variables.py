@@ -78,9 +78,15 @@ def parse_variables(variables: Mapping[str, object]) -> Parsed:
         "signing_variables": Environment({name: given[name] for name in SIGNING_VARIABLES if name in given}),
         "previous_signing_secrets": tuple(Secret(given[name]) for name in given if name.startswith(_PREVIOUS_PREFIX)),
         "tenant_secrets": Environment({name: given[name] for name in given if name.startswith(SECRET_PREFIX)}),
-        "env": Environment(given),
+        "env": Environment({name: given[name] for name in given if not _is_ours(name)}),
     }
     return Parsed(values, [*problems, *_missing_partners(values)], list(_unknown(given)))
+
+
+def _is_ours(name: str) -> bool:
+    if name == "SEALFLOW_TASK_QUEUE":  # The engine's `named_queue` still looks it up.
+        return False
+    return name.startswith((PREFIX, _PREVIOUS_PREFIX)) or name in SIGNING_VARIABLES
 
 
 def _missing_partners(values: Mapping[str, Any]) -> Iterator[str]:

@@ -138,7 +138,7 @@ class _Story:
 
     def __init__(self) -> None:
         # A journal does not copy a node's input, so the scheduler finds it again.
-        self._state: RunState | None = RunState()
+        self._state: RunState | None = RunState(forgets_ended=True)
         self.start: Event = {}
         self.last: Event = {}
         self.nodes: dict[str, NodeOutcome] = {}
@@ -173,6 +173,10 @@ class _Story:
                 self._state.flows[event["flowDigest"]] = flow
             self._state.apply(event)
 
+    def release(self) -> None:
+        if self._state:
+            self._state.release()
+
 
 def _bound_inputs(nodes: Collection[NodeOutcome], room: int) -> None:
     """One large output may be the input of a thousand nodes, and a reply must not hold it that often."""
@@ -197,6 +201,7 @@ async def summary_of(services: Services, run: RunRecord) -> RunSummary:
         async for event in events_of(services, run):
             digest = event.get("flowDigest")
             story.hear(event, await services.flows.get(run.tenant, digest) if digest else None)
+        story.release()
         flow = await services.flows.get(run.tenant, run.flow_digest)
         count["total_nodes"] = sum(1 for _ in flow.graph.all_nodes())
     _bound_inputs(nodes.values(), _INPUT_BYTES)

@@ -73,7 +73,7 @@ def test_no_secret_is_printed():
     own = ["DATABASE_URL", "SERVICE_KEY", "ENCRYPTION_KEY", "OLD_ENCRYPTION_KEYS", "TEMPORAL_API_KEY", "SECRET_BANK"]
     names = [*(f"SEALFLOW_{name}" for name in own), "JWT_SECRET", "PREVIOUS_SIGNING_SECRET_1", "OPENAI_API_KEY"]
     config = Config.load(env=dict.fromkeys(names, "hunter2"))
-    assert config.service_key.value == "hunter2"
+    assert (config.service_key.value, list(config.env)) == ("hunter2", ["OPENAI_API_KEY"])
     assert "hunter2" not in " ".join([repr(config), *(f"{value} {value!r}" for value in asdict(config).values())])
 
 
