@@ -1,4 +1,7 @@
-"""Writes the reference pages that derive from the code: node types, events, commands, routes and settings."""
+"""Writes the reference pages that derive from the code: node types, events, commands, routes and settings.
+
+It also writes the dashboard's types.
+"""
 
 import argparse
 import inspect
@@ -9,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 from event_reference import event_tables
+from typescript import dashboard_types
 
 from sealflow.cli.main import build_parser
 from sealflow.flows.limits import Limits
@@ -79,6 +83,7 @@ def pages():
         "cli.md": with_table("cli.md", "## Commands", command_table()),
         "http-api.md": with_table("http-api.md", "## Routes", route_table()),
         "settings.md": with_table("settings.md", "## Variables", settings_tables()),
+        "../dashboard/src/api/types.ts": dashboard_types(),
     }
 
 

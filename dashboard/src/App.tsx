@@ -1,7 +1,8 @@
 import { Redirect, Route, Router, Switch } from "wouter";
 import { useHashLocation } from "wouter/use-hash-location";
 import { ME, useApi } from "./api/client";
-import { type Me, MeContext, useMay } from "./api/session";
+import { MeContext, useMay } from "./api/session";
+import type { Me } from "./api/types";
 import { AuditPage } from "./audit/AuditPage";
 import { EditorPage } from "./editor/EditorPage";
 import { FlowsPage } from "./flows/FlowsPage";

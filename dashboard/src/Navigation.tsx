@@ -1,6 +1,7 @@
 import { Activity, Inbox, LogOut, type LucideIcon, Settings, ShieldCheck, SunMoon, Workflow } from "lucide-react";
 import { Link, useLocation } from "wouter";
-import { type Me, signOut, useMay } from "./api/session";
+import { signOut, useMay } from "./api/session";
+import type { Me } from "./api/types";
 import { useInbox } from "./inbox/InboxPage";
 import { Button } from "./ui/Button";
 

@@ -65,6 +65,9 @@ def schemas_of(models: Sequence[type]) -> tuple[dict[type, JsonObject], JsonObje
     adapter: TypeAdapter[Any] = TypeAdapter(tuple[*models], config=config)  # type: ignore[valid-type]
     whole = adapter.json_schema(ref_template=_COMPONENTS + "{model}", schema_generator=Generator)
     whole = _replaced(whole, b'"x-struct":', b'"$ref":')
+    # Pydantic tells models of one name apart by their modules, which are no part of the API.
+    if shared := [name for name in whole["$defs"] if "__" in name]:
+        raise TypeError(f"two different models of the API have one name: rename one of {', '.join(shared)}")
     _add_components(whole["$defs"], structs)
     return dict(zip(models, whole["prefixItems"], strict=True)), whole["$defs"]
 

@@ -7,6 +7,7 @@ from typing import cast
 from sealflow.activities.engine.folding import checked_pages, lines_of
 from sealflow.activities.services import Services
 from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, RunState
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode, encode
@@ -93,7 +94,7 @@ def heading_of(run: RunRecord) -> RunHeading:
         "flow_name": run.flow_name,
         "flow_digest": run.flow_digest,
         "trigger_type": run.trigger_type,
-        "status": run.status,
+        "status": cast(RunStatus, run.status),
         "started_by": run.started_by,
         "started_at": run.started_at,
         "completed_at": run.ended_at,

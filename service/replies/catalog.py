@@ -5,7 +5,7 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from sealflow.flows.catalog import Kind
-from sealflow.service.replies.common import JsonObject
+from sealflow.service.replies.common import JsonObject, JsonSchema
 
 ToolSource = Literal["python", "builtin", "operator", "mcp"]
 
@@ -20,7 +20,7 @@ class NodeSchema(TypedDict):
     ports: list[str]
     primary: str | None
     assertions: list[str]
-    settings: JsonObject
+    settings: JsonSchema
 
 
 class NodeSchemaList(TypedDict):
@@ -35,10 +35,10 @@ class PaletteEntry(NodeSchema):
     chooses: bool
 
 
-class Palette(TypedDict):
+class NodeCatalog(TypedDict):
     types: list[PaletteEntry]
-    common: JsonObject
-    document: JsonObject
+    common: JsonSchema
+    document: JsonSchema
 
 
 class ToolNode(TypedDict):
@@ -50,7 +50,7 @@ class ToolInfo(TypedDict):
     source: ToolSource
     name: str
     description: str
-    inputSchema: JsonObject
+    inputSchema: JsonSchema
     needsSignOff: bool
     node: ToolNode
     """A node that calls the tool."""

@@ -4,8 +4,8 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.service.replies.common import JsonObject, Paging, Window
-from sealflow.service.replies.runs import RunStatus
 
 
 class ChatTurn(TypedDict):

@@ -2,12 +2,13 @@
 
 from typing import Any, NotRequired
 
-from typing_extensions import TypedDict
+from typing_extensions import TypeAliasType, TypedDict
 
 from sealflow.flows.errors import ProblemInfo
 
 JsonObject = dict[str, Any]
-"""An object whose members a user or a standard decides, such as a flow document or a JSON Schema."""
+"""An object whose members a user or a standard decides, such as a flow document."""
+JsonSchema = TypeAliasType("JsonSchema", JsonObject)
 
 
 class Error(TypedDict):

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from sealflow.flows.errors import ProblemInfo
 from sealflow.flows.inspection.comparison import Difference
 from sealflow.flows.model import Graph
-from sealflow.service.replies.common import Confirmation, JsonObject, Paging, Success
+from sealflow.service.replies.common import Confirmation, JsonObject, JsonSchema, Paging, Success
 
 Visibility = Literal["private", "team", "public"]
 
@@ -136,7 +136,7 @@ class VersionList(Paging):
     versions: list[FlowVersion]
 
 
-Comparison = TypedDict("Comparison", {"from": int, "to": NotRequired[int], "changes": list[Difference]})
+VersionComparison = TypedDict("VersionComparison", {"from": int, "to": NotRequired[int], "changes": list[Difference]})
 
 
 class FlowSize(TypedDict):
@@ -176,7 +176,7 @@ class Preflight(Findings):
     """`graph` and `form` are there unless the flow has errors."""
 
     graph: NotRequired[Graph]
-    form: NotRequired[JsonObject]
+    form: NotRequired[JsonSchema]
     missingSecrets: list[str]
 
 
@@ -184,7 +184,7 @@ class FlowForm(TypedDict):
     name: str
     description: str | None
     version: int
-    schema: JsonObject
+    schema: JsonSchema
 
 
 class ParsedFile(TypedDict):

@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from sealflow.service.replies.common import JsonObject, Paging, Stranded, Success
+from sealflow.service.replies.common import JsonObject, JsonSchema, Paging, Stranded, Success
 
 RequestStatus = Literal["pending", "approved", "rejected", "provided", "expired", "cancelled"]
 
@@ -53,7 +53,7 @@ class InputRequest(_Request):
     requestId: str
     title: str | None
     description: str | None
-    schema: JsonObject | None
+    schema: JsonSchema | None
     fields: list[JsonObject] | None
     assignTo: list[str] | None
     channel: str | None

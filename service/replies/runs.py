@@ -5,11 +5,11 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.service.replies.common import JsonObject, Paging, Stranded, Success
 from sealflow.service.replies.requests import AnyRequest
-from sealflow.service.replies.usage import ModelUsage, Spending
+from sealflow.service.replies.usage import Spending, TokenUsage
 
-RunStatus = str
 NodeStatus = Literal["completed", "failed", "failed_with_fallback"]
 Level = Literal["debug", "info", "warn", "error"]
 
@@ -53,7 +53,7 @@ class NodeOutcome(TypedDict):
     duration: float | None
     omitted: NotRequired[list[str]]
     cost: NotRequired[float | None]
-    usage: NotRequired[ModelUsage]
+    usage: NotRequired[TokenUsage]
 
 
 class NodeCount(TypedDict):

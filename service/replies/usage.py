@@ -5,7 +5,7 @@ from typing import NotRequired
 from typing_extensions import TypedDict
 
 
-class ModelUsage(TypedDict):
+class TokenUsage(TypedDict):
     calls: int
     prompt_tokens: int
     completion_tokens: int
@@ -18,7 +18,7 @@ class ModelUsage(TypedDict):
 class Spending(TypedDict):
     cost: float | None
     """In US dollars. It is null, and never 0, where a price is missing or no call reported its tokens."""
-    usage: ModelUsage
+    usage: TokenUsage
 
 
 class UsageGroup(Spending):

@@ -1,6 +1,6 @@
 import useSWR, { mutate, type SWRConfiguration } from "swr";
 import { parse } from "./json";
-import type { Problem } from "./types";
+import type { ProblemInfo } from "./types";
 
 export const ME = "/api/me";
 const PAGE_KEY = "sealflow.page";
@@ -9,7 +9,7 @@ export class ApiError extends Error {
   constructor(
     message: string,
     readonly status: number,
-    readonly problems: Problem[] = [],
+    readonly problems: ProblemInfo[] = [],
   ) {
     super(message);
   }

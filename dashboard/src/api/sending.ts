@@ -5,6 +5,7 @@
 
 import { ApiError, randomId, request } from "./client";
 import { isMembers, parse } from "./json";
+import type { RunAccepted } from "./types";
 
 const STORAGE_KEY = "sealflow.unanswered";
 /** After this long, the same request is taken for a new wish. */
@@ -69,5 +70,5 @@ const inOrder = (_name: string, value: unknown) =>
 /** Starts a run, and gives its id. A form that is filled in again is the same request, in whatever order. */
 export async function launch(path: string, body: unknown) {
   const identity = JSON.stringify(body, inOrder);
-  return (await send<{ executionId: string }>("POST", path, body, { lasting: true, identity })).executionId;
+  return (await send<RunAccepted>("POST", path, body, { lasting: true, identity })).executionId;
 }

@@ -1,5 +1,6 @@
 import { createContext, useContext } from "react";
 import { call } from "./client";
+import type { Me } from "./types";
 
 /** The roles that meet each need, besides `admin`. */
 const MET_BY = {
@@ -10,12 +11,6 @@ const MET_BY = {
   approver: ["approver"],
   admin: [],
 };
-
-export interface Me {
-  tenant: string;
-  userId: string;
-  roles: string[];
-}
 
 export const MeContext = createContext<Me | undefined>(undefined);
 

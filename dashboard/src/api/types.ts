@@ -1,61 +1,2441 @@
-/** The parts of the API's replies that more than one view reads. */
+// Written by scripts/reference.py from service/replies/ and flows/scheduler/. Do not edit it.
 
-import type { Schema } from "../forms/schema";
-import type { Members } from "./json";
+import type { Schema as JsonSchema } from "../forms/schema";
 
-export interface Problem {
-  message: string;
-  fix: string;
-  nodeId?: string;
-  field?: string;
-}
+export type Actor = {
+  userId: string | null;
+  email?: string | null;
+  groups?: string[];
+};
 
-export interface NodeType {
-  type: string;
-  aliases: string[];
-  group: string;
-  description: string;
-  ports: string[];
-  primary: string | null;
-  starts: boolean;
-  chooses: boolean;
-  settings: Schema;
-}
+export type AddedSource = {
+  source: string;
+  digest: string;
+  chunks: number;
+  changed: boolean;
+  replaced: boolean;
+};
 
-export interface Catalog {
-  types: NodeType[];
-  common: Schema;
-  document: Schema;
-}
+export type Alive = {
+  status: "ok";
+};
 
-export interface Audience {
-  visibility: "private" | "team" | "public" | null;
-  group_id: string | null;
-}
+export type Answered = {
+  success: boolean;
+  warning?: string;
+  requestId: string;
+  executionId: string;
+  status: "provided";
+  output: ProvidedInput;
+};
 
-export interface Workflow extends Audience {
-  id: string;
+export type AnyConnection = HttpConnection | ProviderConnection | McpConnection | PostgresConnection | OracleConnection | MysqlConnection | SqliteConnection;
+
+export type AnyEvent = ExecutionStart | ExecutionQueued | ExecutionAdmitted | ExecutionPaused | ExecutionResumed | ExecutionStalled | CodeChanged | ExecutionStopping | ExecutionComplete | ExecutionError | ExecutionCancelled | ExecutionForked | ResultInherited | EffectInherited | ItemsInherited | NodeStart | NodeResume | NodeWaiting | NodeRetry | NodeComplete | NodeFailed | NodeFallback | NodeSkipped | NodeWarning | NodeProgress | NodeStream | NodeCanonical | ModelUsage | CallStart | CallComplete | ToolExecution | ToolAuthorized | WaitStart | WaitEnd | EventWait | EventReceived | ScopeStart | ApprovalRequired | NeedsInput | ApprovalReceived | ApprovalEscalated | BudgetExtended | InputReceived;
+
+export type AnyRequest = Approval | InputRequest;
+
+export type ApiKey = {
+  type?: "apiKey";
   name: string;
-  description: string | null;
-  definition: Members;
-  active_version: number;
-  latest_version: number;
-  published: boolean;
-  is_active: boolean;
-  executionCount: number;
-  updated_at: string;
-}
+  value: string;
+  in?: "header" | "query";
+};
 
-/** A flow as the engine runs it, whatever format it was written in. */
-export interface Graph {
-  jumps?: boolean;
-  nodes: { id: string; type: string; label?: string; settings?: Members; forwards?: boolean; bodies?: Graph[] }[];
-  edges: { source: string; target: string; branch?: string; onError?: boolean; carries?: string }[];
-}
+export type Approval = {
+  id: string;
+  workflowId: string | null;
+  workflowName: string;
+  executionId: string;
+  nodeId: string;
+  path: string;
+  status: "pending" | "approved" | "rejected" | "provided" | "expired" | "cancelled";
+  createdAt: string;
+  expiresAt: string | null;
+  toolName: string | null;
+  arguments: unknown;
+  kind: "approval";
+  approvalId: string;
+  message: string | null;
+  digest: string | null;
+  approverGroups: string[] | null;
+  notBy: string[] | null;
+  timeoutAction: string | null;
+  channels: string[] | null;
+  requiredApprovers: string[];
+  requiredCount: number;
+  approvedBy: (string | null)[];
+  approvalProgress: string;
+  isFullyApproved: boolean;
+  rejectedBy: string | null;
+  reason: string | null;
+  comments: Comment[];
+  escalatedTo: string[];
+};
 
-export interface Change {
+/** Further people may decide. Without `by`, the request's time has run out. */
+export type ApprovalEscalated = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  type: "approval_escalated";
+  approvalId?: string;
+  by?: Record<string, unknown>;
+  escalateTo?: string[];
+  comment?: string | null;
+};
+
+export type ApprovalList = {
+  limit: number;
+  offset: number;
+  total: number;
+  approvals: Approval[];
+};
+
+/** One vote. */
+export type ApprovalReceived = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  type: "approval_received";
+  approvalId?: string;
+  approved: boolean;
+  /** More votes are needed. */
+  partial?: boolean;
+  by: Record<string, unknown>;
+  comment: string | null;
+  digest: string | null;
+};
+
+/** It asks for a decision. */
+export type ApprovalRequired = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  wakeAt?: string;
+  expiresAt?: string;
+  toolName?: string;
+  arguments?: unknown;
+  type: "approval_required";
+  approvalId?: string;
+  requiredCount?: number;
+  message?: string;
+  /** Of what is shown. Each vote names it. */
+  digest?: string;
+  approvers?: string[];
+  approverGroups?: string[];
+  notBy?: string[];
+  timeoutAction?: string;
+  channels?: string[];
+  escalateTo?: string[];
+  /** How many times its budget an approval allows. */
+  multiple?: number;
+};
+
+export type AuditEntry = {
+  id: number;
+  at: string;
+  action: string;
+  by: Actor;
+  details: Record<string, unknown>;
+  salt: string;
+  line: string;
+  /** The SHA-256 of `line`, which is what the ledger holds. */
+  digest: string;
+};
+
+export type AuditEntryList = {
+  entries: AuditEntry[];
+};
+
+export type Basic = {
+  type?: "basic";
+  username: string;
+  password: string;
+};
+
+export type BatchAccepted = {
+  accepted: boolean;
+  events: EventReceipt[];
+};
+
+export type Bearer = {
+  type?: "bearer";
+  token: string;
+};
+
+/** After this many failed executions in a row, in any runs, the node is not run until `reset_ms` have passed. */
+export type Breaker = {
+  failureThreshold: number;
+  resetMs: number;
+};
+
+/** Once this much is used, no further model call is made. */
+export type Budget = {
+  /** User ids. */
+  approvers?: string[];
+  /** Any member of these groups may approve too. */
+  approverGroups?: string[];
+  /** How many different people must approve. */
+  requiredCount?: number;
+  /** Whether those who started the run, or one that it continues, may decide. By default they may, unless there are `approverGroups`. */
+  allowSelfApproval?: boolean | null;
+  /** In US dollars. */
+  maxCost?: number | null;
+  /** Input and output together. */
+  maxTokens?: number | null;
+  /** Each approval allows as much again. */
+  onExceeded?: "stop" | "ask";
+};
+
+/** An approval has raised a budget. */
+export type BudgetExtended = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "budget_extended";
+  approvalId: string;
+};
+
+export type BuilderDelta = {
+  type: "delta";
+  text: string;
+};
+
+export type BuilderError = {
+  type: "error";
+  error: string;
+};
+
+export type BuilderMessage = BuilderDelta | BuilderRepair | BuilderProposal | BuilderError;
+
+export type BuilderProposal = {
+  type: "proposal";
+  definition: Record<string, unknown>;
+  summary: string;
+  warnings: ProblemInfo[];
+  changes: Difference[];
+};
+
+export type BuilderRepair = {
+  type: "repair";
+  problem: string;
+};
+
+/** The node is not executed. A disabled one outputs its input. */
+export type Bypass = {
+  reason: "disabled" | "pinned_data";
+  output?: unknown;
+};
+
+/** A call has returned or failed. */
+export type CallComplete = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  inherited?: boolean;
+  inputs?: number[];
+  failed?: boolean;
+  final?: boolean;
+  reason?: Reason;
+  permanent?: boolean;
+  details?: Record<string, unknown>;
+  type: "call_complete";
+  result?: unknown;
+  error?: string;
+};
+
+/** A call is about to be made. */
+export type CallStart = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  type: "call_start";
+  name: string;
+  attempt: number;
+  atMostOnce?: boolean;
+  argumentsDigest?: string;
+};
+
+export type ChatCompletion = {
+  id: string;
+  created: number;
+  model: string;
+  object: "chat.completion";
+  choices: CompletionChoice[];
+};
+
+export type ChatModel = {
+  id: string;
+  object: "model";
+  created: number;
+  owned_by: string;
+};
+
+export type ChatModelList = {
+  object: "list";
+  data: ChatModel[];
+};
+
+export type ChatTurn = {
+  conversation_id: string;
+  turn: number;
+  execution_id: string;
+  status: RunStatus;
+  message: string | null;
+  reply: string | null;
+  error: string | null;
+  started_at: string;
+};
+
+export type Checkpoint = {
+  format: "sealflow-ledger/1";
+  tenantId: string;
+  size: number;
+  root: string;
+  signedAt: string;
+  keyId: string;
+  ed25519?: string;
+};
+
+/** It goes on with tools whose source has changed. */
+export type CodeChanged = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "code_changed";
+  code: Record<string, string>;
+};
+
+export type Comment = {
+  userId: string | null;
+  comment: string;
+};
+
+export type Compilation = {
+  valid: boolean;
+  errors: ProblemInfo[];
+  warnings: ProblemInfo[];
+  metadata: FlowSize;
+};
+
+export type Compiled = {
+  valid: boolean;
+  errors: ProblemInfo[];
+  warnings: ProblemInfo[];
+  nodeCount: number;
+  edgeCount: number;
+};
+
+export type CompletionChoice = {
+  index: number;
+  message: CompletionMessage;
+  finish_reason: "stop";
+};
+
+export type CompletionError = {
+  message: string;
+  type: "flow_error";
+  code: RunStatus;
+  param: null;
+};
+
+export type CompletionFailure = {
+  error: CompletionError;
+};
+
+export type CompletionMessage = {
+  role: "assistant";
+  content: string;
+};
+
+export type Confirmation = {
+  success: boolean;
+  message: string;
+};
+
+export type ConnectionHeading = {
+  name: string;
+  kind: string;
+  description: string;
+};
+
+export type ConnectionList = {
+  connections: ConnectionHeading[];
+};
+
+export type ConnectionTest = {
+  ok: boolean;
+  message: string;
+};
+
+export type ConsistencyProof = {
+  from: number;
+  size: number;
+  proof: string[];
+};
+
+export type Conversation = {
+  id: string;
+  variables: Record<string, unknown>;
+  turns: ChatTurn[];
+};
+
+export type ConversationList = {
+  limit: number;
+  offset: number;
+  conversations: ChatTurn[];
+};
+
+export type CurrentSettings = {
+  settings: TenantSettings;
+  hasWebhook: boolean;
+};
+
+export type DatasetField = {
+  name: string;
+  type: string;
+  required: boolean;
+  description: string;
+};
+
+export type DatasetInfo = {
+  name: string;
+  description: string;
+  milvus?: string | null;
+  embeddingModel: string;
+  dimensions: number | null;
+  count: number;
+  fields: DatasetField[];
+  idField: string;
+  vectorFields: string[];
+};
+
+export type DatasetList = {
+  datasets: DatasetInfo[];
+};
+
+export type Decided = {
+  success: boolean;
+  approval: Approval;
+  warning?: string;
+};
+
+export type DeliveryAccepted = {
+  accepted: boolean;
+  executionId: string;
+  workflowId: string;
+  workflowName: string;
+  statusUrl: string;
+};
+
+export type DeliveryFailed = {
+  error: string;
+  executionId: string;
+};
+
+export type Difference = {
   path: string[];
   change: "added" | "removed" | "changed" | "reordered";
   from?: unknown;
   to?: unknown;
-}
+};
+
+export type DocumentAdded = {
+  success: boolean;
+  chunksIngested: number;
+  collection: string;
+  sources: AddedSource[];
+  executionId: string;
+};
+
+export type DocumentInfo = {
+  source: string;
+  digest: string;
+  status: "ingesting" | "ready";
+  chunks: number;
+  chunksDone: number;
+  updatedAt: string;
+};
+
+export type DocumentList = {
+  documents: DocumentInfo[];
+  total: number;
+};
+
+export type DryRun = {
+  valid: boolean;
+  errors: ProblemInfo[];
+  warnings: ProblemInfo[];
+  nodeChecks: Record<string, NodeCheck>;
+  compilation: Findings;
+};
+
+export type Edge = {
+  source: string;
+  target: string;
+  branch?: string | null;
+  onError?: boolean;
+  carries?: string | null;
+  label?: string | null;
+};
+
+/** An effect of the parent, whose idempotency key the fork keeps. */
+export type EffectInherited = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  forNode?: string;
+  parentSeq?: number;
+  ended?: string;
+  inputs?: number[];
+  argumentsDigest?: string;
+  output?: unknown;
+  fallbackResult?: unknown;
+  error?: string;
+  type: "effect_inherited";
+  /** Its outcome is unknown. */
+  unknown?: boolean;
+  origin?: unknown[];
+  site?: string | null;
+  result?: unknown;
+};
+
+export type ErasedRun = {
+  executionId: string;
+  events: number;
+};
+
+export type ErasureReport = {
+  deletedFiles: string[];
+  keptFiles: string[];
+  erased: ErasedRun[];
+  stillPublic: string[];
+  notInArchive: string[];
+};
+
+/** Why a request was refused. */
+export type Error = {
+  error: string;
+  /** The explanation, where `error` is a code. */
+  message?: string;
+  errors?: ProblemInfo[];
+  warnings?: ProblemInfo[];
+};
+
+export type EventAccepted = {
+  eventId: string;
+  duplicate: boolean;
+  executions: StartedRun[];
+  refusals: RefusedRun[];
+  accepted: boolean;
+};
+
+export type EventReceipt = {
+  eventId: string;
+  duplicate: boolean;
+  executions: StartedRun[];
+  refusals: RefusedRun[];
+};
+
+/** That event has come. */
+export type EventReceived = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  type: "event_received";
+  event: Record<string, unknown>;
+};
+
+/** It waits for a published event. */
+export type EventWait = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  wakeAt?: string;
+  type: "event_wait";
+  event: string;
+  correlationKey: string;
+  lookBackSeconds: number;
+};
+
+/** Its turn has come. */
+export type ExecutionAdmitted = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "execution_admitted";
+};
+
+/** It has ended because it was cancelled. */
+export type ExecutionCancelled = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "execution_cancelled";
+  reason: Reason;
+  inputs: number[];
+  error: string | null;
+};
+
+/** It has ended with an output. */
+export type ExecutionComplete = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "execution_complete";
+  /** The `seq` of each event that the output came from. */
+  inputs: number[];
+  output: unknown;
+};
+
+/** It has failed. */
+export type ExecutionError = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "execution_error";
+  reason?: Reason;
+  errorNodeId?: string | null;
+  inputs?: number[];
+  error?: string | null;
+  /** What a flow of Python classes had produced by then. */
+  output?: unknown;
+};
+
+/** The run is a fork of another. */
+export type ExecutionForked = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "execution_forked";
+  parentId: string;
+  parentContentHash: string;
+  fromNode: string;
+};
+
+/** Nothing starts until it is resumed. With a `nodeId`, only that node waits. */
+export type ExecutionPaused = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "execution_paused";
+  reason: Reason;
+  approvalId?: string;
+  requestId?: string;
+  resumeAt?: string;
+  by?: Record<string, unknown>;
+};
+
+/** It waits for its turn under a concurrency limit. */
+export type ExecutionQueued = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "execution_queued";
+};
+
+/** The run, or the node that waited, goes on. */
+export type ExecutionResumed = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "execution_resumed";
+  reason?: Reason;
+  unit?: string;
+  approvalId?: string;
+  requestId?: string;
+  resumeInput?: unknown;
+  by?: Record<string, unknown>;
+};
+
+/** No worker has the code that its next node needs. */
+export type ExecutionStalled = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "execution_stalled";
+  needs: string;
+};
+
+/** The run is accepted. */
+export type ExecutionStart = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "execution_start";
+  /** The version of the scheduler's rules. */
+  semantics?: number;
+  /** The release that accepted it. The flow holds the `version` of each node's type. */
+  release?: string;
+  /** Hex SHA-256 of the flow's attachment. */
+  flowDigest?: string;
+  input?: unknown;
+  startedBy?: Record<string, unknown>;
+  trigger?: string;
+  triggerData?: Record<string, unknown>;
+  /** The saved flow and its version. */
+  workflow?: Record<string, unknown>;
+  /** What its idempotency keys are made from. */
+  nonce?: string;
+  /** The digest of each tool's source. */
+  code?: Record<string, string>;
+  mutatingTools?: string[];
+  /** The digest of each flow that it calls, by name. */
+  subflows?: Record<string, string>;
+  warnings?: string[];
+  /** Of the request that started it under an idempotency key, which only the same request may use again. */
+  requestDigest?: string;
+  /** Who started the runs that it continues. */
+  earlierStarters?: string[];
+  /** Its starter does not see everything of the tenant. */
+  limitedSight?: boolean | string;
+  system?: Record<string, unknown>;
+  /** The earlier messages of its conversation. */
+  history?: Record<string, unknown>[];
+  variables?: Record<string, unknown>;
+  /** In a trial of one node, the values that stand in for the nodes before it. */
+  given?: unknown[];
+};
+
+/** No further node starts, and those that are running are stopped. */
+export type ExecutionStopping = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "execution_stopping";
+  reason: Reason;
+  error?: string;
+  by?: Record<string, unknown>;
+};
+
+/** What is tried when the retries are used up: another node, which is the last of the bodies, or else a value. */
+export type Fallback = {
+  nodeId?: string | null;
+  value?: unknown;
+  continues?: boolean;
+  propagatesError?: boolean;
+};
+
+/** An upload has `createdBy`. A file that a run saved has `executionId`, and what its node said about it. */
+export type FileInfo = {
+  fileId: string;
+  name: string;
+  mimeType: string;
+  sizeBytes: number;
+  digest: string;
+  url: string;
+  createdAt: string;
+  createdBy?: string | null;
+  executionId?: string;
+  title?: string;
+  description?: string;
+  tags?: string[];
+  kind?: string;
+};
+
+export type FileList = {
+  files: FileInfo[];
+  total: number;
+};
+
+export type Findings = {
+  valid: boolean;
+  errors: ProblemInfo[];
+  warnings: ProblemInfo[];
+};
+
+export type Flow = {
+  name: string;
+  graph: Graph;
+  inputs?: Input[];
+  closed?: boolean;
+  takesObject?: boolean;
+  secretsTag?: string | null;
+  savedAs?: string | null;
+  calledAs?: string | null;
+  variables?: Record<string, unknown>;
+  chatVariables?: Record<string, Variable>;
+  fuse?: boolean;
+  rules?: Record<string, unknown>;
+};
+
+/** The line that stands for a flow in a trace. */
+export type FlowAttachment = {
+  type: "flow";
+  version: number;
+  flow: Flow;
+};
+
+/** It has those of a flow's details that were set. */
+export type FlowExport = {
+  slug: string;
+  name: string;
+  description?: string | null;
+  tags?: string[];
+  category?: string | null;
+  icon?: string | null;
+  color?: string | null;
+  is_template?: boolean;
+  is_public?: boolean;
+  visibility?: "private" | "team" | "public" | null;
+  group_id?: string | null;
+  triggers?: unknown;
+  meta?: Record<string, unknown> | null;
+  default_inputs?: unknown;
+  definition: Record<string, unknown>;
+};
+
+export type FlowForm = {
+  name: string;
+  description: string | null;
+  version: number;
+  schema: JsonSchema;
+};
+
+/** A saved flow, at one of its versions. */
+export type FlowInfo = {
+  description: string | null;
+  tags: string[];
+  category: string | null;
+  icon: string | null;
+  color: string | null;
+  is_template: boolean;
+  is_public: boolean;
+  visibility: "private" | "team" | "public" | null;
+  group_id: string | null;
+  triggers: unknown;
+  meta: Record<string, unknown> | null;
+  default_inputs: unknown;
+  nodes?: unknown;
+  edges?: unknown;
+  id: string;
+  name: string;
+  slug: string;
+  user_id: string | null;
+  definition: Record<string, unknown>;
+  version: number;
+  version_id: string;
+  active_version: number;
+  latest_version: number;
+  is_active: boolean;
+  published: boolean;
+  status: "active" | "draft";
+  executionCount: number;
+  lastExecutedAt: string | null;
+  created_at: string;
+  updated_at: string;
+};
+
+export type FlowList = {
+  limit: number;
+  offset: number;
+  total: number;
+  workflows: FlowInfo[];
+};
+
+export type FlowSaved = {
+  success: boolean;
+  workflow: FlowInfo;
+  valid: boolean;
+  errors: ProblemInfo[];
+  warnings: ProblemInfo[];
+};
+
+export type FlowSize = {
+  nodeCount: number;
+  edgeCount: number;
+};
+
+export type FlowSwitched = {
+  success: boolean;
+  workflow: FlowInfo;
+};
+
+export type FlowVersion = {
+  id: string;
+  workflow_id: string;
+  version: number;
+  definition: Record<string, unknown>;
+  triggers: unknown;
+  settings: unknown;
+  changelog: string | null;
+  is_active: boolean;
+  status: "published" | "draft";
+  published_at: string | null;
+  created_by: string | null;
+  created_at: string;
+};
+
+export type Forked = {
+  executionId: string;
+  parentId: string;
+};
+
+export type Graph = {
+  nodes: Node[];
+  edges: Edge[];
+  outputs?: string[];
+  result?: "end" | "keyed" | "sinks";
+  isolated?: boolean;
+  inTurn?: boolean;
+  givesUp?: boolean;
+  jumps?: boolean;
+  sharesMessages?: boolean;
+};
+
+export type GraphRunResult = {
+  run_id: string;
+  executionId: string;
+  flow_type: string;
+  status: RunStatus;
+  error: string | null;
+  error_node_id: string | null;
+  waiting_for: (Approval | InputRequest)[];
+  results: unknown;
+};
+
+export type Health = {
+  status: "ok";
+  service: "sealflow";
+};
+
+/** A REST service, for operators and `k8s_sandbox_run`. */
+export type HttpConnection = {
+  kind?: "http";
+  description?: string;
+  auth?: Bearer | Basic | ApiKey | OAuth2 | null;
+  /** Sent with every request, and kept secret. */
+  headers?: Record<string, string>;
+  /** Sent with every request, and not secret. */
+  plainHeaders?: Record<string, string>;
+  /** Certificates in PEM, which replace the system's certificate authorities. */
+  caCertificate?: string | null;
+  baseUrl: string;
+};
+
+export type InclusionProof = {
+  index: number;
+  size: number;
+  entry: string;
+  proof: string[];
+};
+
+/** One declared member of a run's input. */
+export type Input = {
+  name: string;
+  node: string;
+  schema?: Record<string, unknown>;
+  required?: boolean;
+  filled?: boolean;
+  default?: unknown;
+  casts?: boolean;
+};
+
+/** The answer. */
+export type InputReceived = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  type: "input_received";
+  requestId?: string;
+  values: unknown;
+  by: Record<string, unknown>;
+};
+
+export type InputRequest = {
+  id: string;
+  workflowId: string | null;
+  workflowName: string;
+  executionId: string;
+  nodeId: string;
+  path: string;
+  status: "pending" | "approved" | "rejected" | "provided" | "expired" | "cancelled";
+  createdAt: string;
+  expiresAt: string | null;
+  toolName: string | null;
+  arguments: unknown;
+  kind: "input";
+  requestId: string;
+  title: string | null;
+  description: string | null;
+  schema: JsonSchema | null;
+  fields: Record<string, unknown>[] | null;
+  assignTo: string[] | null;
+  channel: string | null;
+  values: unknown;
+  providedBy: string | null;
+};
+
+export type InputRequestList = {
+  limit: number;
+  offset: number;
+  total: number;
+  requests: InputRequest[];
+};
+
+/** Digests of the items that a loop of the parent has had, by which the fork recognises them. */
+export type ItemsInherited = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "items_inherited";
+  inputs: number[];
+  site: string;
+  itemDigests: unknown[][];
+};
+
+/** The Model Context Protocol defines its `result` and its `error`. */
+export type JsonRpcReply = {
+  jsonrpc: "2.0";
+  id: string | number | null;
+  result?: Record<string, unknown>;
+  error?: Record<string, unknown>;
+};
+
+export type KeyList = {
+  keys: PublishedKey[];
+};
+
+export type KeyRotated = {
+  success: boolean;
+  rotated: number;
+};
+
+/** One that a run made has no settings of its own. */
+export type KnowledgeBaseInfo = {
+  name: string;
+  description: string;
+  milvus?: string | null;
+  embeddingModel: string;
+  dimensions: number | null;
+  count: number;
+  chunkSize?: number;
+  chunkOverlap?: number;
+};
+
+export type KnowledgeBaseList = {
+  knowledgeBases: KnowledgeBaseInfo[];
+};
+
+export type ListedRun = {
+  id: string;
+  workflow_id: string | null;
+  version_id: string | null;
+  flow_name: string;
+  flow_digest: string;
+  trigger_type: string;
+  status: RunStatus;
+  started_by: string | null;
+  started_at: string;
+  completed_at: string | null;
+  execution_time_ms: number | null;
+  input: unknown;
+  trigger_data: unknown;
+  output: unknown;
+  error: string | null;
+  error_node_id: string | null;
+  cost: number | null;
+  usage: TokenUsage;
+  /** The members whose values are too large for a list. */
+  omitted: string[];
+};
+
+export type LogEntry = {
+  id: number;
+  execution_id: string;
+  node_id: string | null;
+  level: "debug" | "info" | "warn" | "error";
+  message: string;
+  data: Record<string, unknown>;
+  trace_id: string;
+  span_id: string;
+  timestamp: string;
+};
+
+/** An MCP server: a command that speaks over stdio, or a URL. */
+export type McpConnection = {
+  kind?: "mcp";
+  description?: string;
+  auth?: Bearer | Basic | ApiKey | OAuth2 | null;
+  /** Sent with every request, and kept secret. */
+  headers?: Record<string, string>;
+  /** Sent with every request, and not secret. */
+  plainHeaders?: Record<string, string>;
+  /** Certificates in PEM, which replace the system's certificate authorities. */
+  caCertificate?: string | null;
+  command?: string | null;
+  args?: string[];
+  cwd?: string | null;
+  /** Variables of the command, kept secret. */
+  env?: Record<string, string>;
+  /** Variables of the command that are not secret. */
+  plainEnv?: Record<string, string>;
+  url?: string | null;
+  /** For a URL: streamable HTTP, or the older SSE. */
+  transport?: "http" | "sse";
+  /** For starting, and for each call. */
+  timeoutMs?: number;
+  /** Believe what the server says is read-only, which needs no sign-off, or idempotent. */
+  trustAnnotations?: boolean;
+  /** Names, or patterns with `*`. */
+  readOnlyTools?: string[];
+  /** Tools that change things, yet need no sign-off. */
+  unattendedTools?: string[];
+};
+
+export type Me = {
+  tenant: string;
+  userId: string | null;
+  email: string | null;
+  roles: string[];
+  groups: string[];
+};
+
+export type Method = {
+  name: string;
+  description?: string;
+  inputSchema?: Record<string, unknown>;
+  outputSchema?: Record<string, unknown>;
+  request: Request;
+  /** The output for a status, such as `404` or `2xx`. Otherwise a success gives its body. */
+  responses?: Record<string, unknown>;
+  /** By default, true for GET and HEAD. */
+  readOnly?: boolean | null;
+  /** Sending it twice does no more than sending it once. */
+  idempotent?: boolean;
+  /** When a write needs sign-off. */
+  confirm?: "always" | "agents" | "never";
+  /** For each request. */
+  timeoutMs?: number;
+  /** After a passing fault, where repeating is safe. */
+  retries?: number;
+};
+
+export type ModelList = {
+  models: NamedModel[];
+  default: string | null;
+  providers: string[];
+};
+
+export type ModelSaved = {
+  success: boolean;
+  model: NamedModel;
+};
+
+/** What one request to a model used. Both are null where that is unknown. */
+export type ModelUsage = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "model_usage";
+  unit: string;
+  provider: string | null;
+  model: string;
+  usage: Record<string, number> | null;
+  cost: number | null;
+};
+
+export type MysqlConnection = {
+  kind?: "mysql";
+  description?: string;
+  host: string;
+  port?: number;
+  /** For Oracle, the service name. */
+  database: string;
+  user: string;
+  password: string;
+  sslMode?: "disable" | "require" | "verify-full";
+  /** Certificates in PEM, which replace the system's certificate authorities. */
+  caCertificate?: string | null;
+  /** For connecting, and for each statement. */
+  timeoutMs?: number;
+  /** The most sessions that one worker opens. */
+  poolSize?: number;
+  /** What flows may call: whole packages (on PostgreSQL, schemas), or `package.procedure`. */
+  procedures?: string[];
+  /** Those of them that may be called again after a crash, as a second call changes nothing more. */
+  idempotentProcedures?: string[];
+};
+
+/** Only administrators see the optional members, and of those only the ones that were set. */
+export type NamedModel = {
+  name: string;
+  provider: string;
+  model: string;
+  hasKey?: boolean;
+  url?: string;
+  wholeUrl?: boolean;
+  api?: string;
+  secret?: string;
+  apiVersion?: string;
+  project?: string;
+  region?: string;
+  oci?: Record<string, unknown>;
+  parameters?: Record<string, unknown>;
+  timeoutSeconds?: number;
+  certificates?: Record<string, unknown>;
+};
+
+/** It asks for values. */
+export type NeedsInput = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  wakeAt?: string;
+  expiresAt?: string;
+  toolName?: string;
+  arguments?: unknown;
+  type: "needs_input";
+  requestId?: string;
+  title?: string;
+  description?: string;
+  fields?: Record<string, unknown>[];
+  schema?: Record<string, unknown>;
+  assignTo?: string[];
+  channel?: string;
+};
+
+export type Node = {
+  id: string;
+  type: string;
+  settings?: Record<string, unknown>;
+  label?: string | null;
+  policy?: Policy;
+  bodies?: Graph[];
+  reads?: Record<string, string>;
+  bindings?: Record<string, string>;
+  writes?: Record<string, string>;
+  takesTurns?: boolean;
+  inputVariables?: Record<string, unknown>;
+  lateSettings?: Record<string, string>;
+  secrets?: string[];
+  tools?: string[];
+  optionalTools?: string[];
+  primary?: string | null;
+  forwards?: boolean;
+  settles?: boolean;
+  requiresAll?: boolean;
+  refusal?: string | null;
+  converses?: boolean;
+  bypass?: Bypass | null;
+  step?: string;
+  version?: number;
+  sensitive?: string[];
+};
+
+/** The same stream, with thinking, in the form of Anthropic's Messages API. */
+export type NodeCanonical = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  call?: string;
+  attempt?: number;
+  type: "node_canonical";
+  canonical: Record<string, unknown>;
+};
+
+export type NodeCatalog = {
+  types: PaletteEntry[];
+  common: JsonSchema;
+  document: JsonSchema;
+};
+
+export type NodeCheck = {
+  ready: boolean;
+  issues: ProblemInfo[];
+  type: string;
+};
+
+/** It has finished. */
+export type NodeComplete = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  inherited?: boolean;
+  inputs?: number[];
+  type: "node_complete";
+  /** The branch that it chose. */
+  branch?: string;
+  attempts?: number;
+  executionTimeMs?: number;
+  /** Its function was not called, for the `reason` given. */
+  skipped?: boolean;
+  reason?: Reason;
+  output?: unknown;
+};
+
+/** It has failed for good. */
+export type NodeFailed = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  inherited?: boolean;
+  inputs?: number[];
+  status?: unknown;
+  code?: unknown;
+  retryAfter?: number;
+  failedAssertion?: string;
+  raw?: string;
+  findings?: unknown[];
+  deniedSecrets?: string[];
+  namespace?: string;
+  applied?: unknown[];
+  events?: unknown[];
+  logs?: Record<string, unknown>;
+  errorReason?: string;
+  details?: Record<string, unknown>;
+  stack?: string;
+  type: "node_error";
+  attempts?: number;
+  reason?: Reason;
+  /** It was stopped while it ran. Its outcome is unknown, but it may be tried again under the same key. */
+  repeatable?: boolean;
+  error?: string;
+};
+
+/** It has failed, and its fallback's result takes the place of its own. */
+export type NodeFallback = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  inherited?: boolean;
+  inputs?: number[];
+  type: "node_fallback";
+  attempts?: number;
+  reason?: Reason;
+  error?: string;
+  fallbackResult?: unknown;
+};
+
+export type NodeOutcome = {
+  status: "completed" | "failed" | "failed_with_fallback";
+  nodeType: string;
+  input: unknown;
+  output: unknown;
+  error: string | null;
+  duration: number | null;
+  omitted?: string[];
+  cost?: number | null;
+  usage?: TokenUsage;
+};
+
+/** How far it has come. */
+export type NodeProgress = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "node_progress";
+  call?: string;
+  eventType?: string;
+  payload?: Record<string, unknown>;
+  /** The start or the end of one agent. */
+  event?: Record<string, unknown>;
+};
+
+/** A worker has claimed a node again, after a wait or a retry. */
+export type NodeResume = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "node_resume";
+  worker: string;
+  attempt: number;
+};
+
+export type NodeRetried = {
+  newExecutionId: string;
+};
+
+/** An attempt has failed or was lost, and another follows. */
+export type NodeRetry = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  wakeAt?: string;
+  type: "node_retry";
+  attempt: number;
+  /** In milliseconds. */
+  delay: number;
+  unit?: string;
+  reason?: Reason;
+  error?: string;
+};
+
+export type NodeSchema = {
+  type: string;
+  version: number;
+  aliases: string[];
+  group: string;
+  kind: "pure" | "effect" | "wait";
+  description: string;
+  ports: string[];
+  primary: string | null;
+  assertions: string[];
+  settings: JsonSchema;
+};
+
+export type NodeSchemaList = {
+  schemas: NodeSchema[];
+  count: number;
+  types: string[];
+  aiPromptFragment: string;
+};
+
+/** No branch that was taken leads to it. */
+export type NodeSkipped = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "node_skipped";
+};
+
+/** A worker has claimed a node. An effect begins only once this is on disk. */
+export type NodeStart = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "node_start";
+  worker: string;
+  /** The `seq` of each event that it takes a value from. */
+  inputs: number[];
+  atMostOnce?: boolean;
+  argumentsDigest?: string;
+};
+
+/** More of a model's text. */
+export type NodeStream = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  call?: string;
+  attempt?: number;
+  type: "node_stream";
+  delta: string;
+};
+
+/** It holds no worker until one of these units is settled. */
+export type NodeWaiting = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "node_waiting";
+  units: string[];
+};
+
+/** Something that did not fail it, and that a person should know. */
+export type NodeWarning = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "node_warning";
+  message: string;
+};
+
+export type NodeWithLog = {
+  status: "completed" | "failed" | "failed_with_fallback";
+  nodeType: string;
+  input: unknown;
+  output: unknown;
+  error: string | null;
+  duration: number | null;
+  omitted?: string[];
+  cost?: number | null;
+  usage?: TokenUsage;
+  logs: LogEntry[];
+};
+
+export type NotReady = {
+  database: boolean;
+  temporal: boolean;
+  failing_loops: string[];
+  error: string;
+};
+
+/** The client credentials grant. */
+export type OAuth2 = {
+  type?: "oauth2";
+  tokenUrl: string;
+  clientId: string;
+  clientSecret: string;
+  scopes?: string[];
+  /** The service that the token is for, where the issuer asks. */
+  resource?: string | null;
+};
+
+export type OneApproval = {
+  approval: Approval;
+};
+
+export type OneConnection = {
+  name: string;
+  connection: AnyConnection;
+};
+
+export type OneConversation = {
+  limit: number;
+  offset: number;
+  total: number;
+  conversation: Conversation;
+};
+
+export type OneDataset = {
+  dataset: DatasetInfo;
+};
+
+export type OneFile = {
+  file: FileInfo;
+};
+
+export type OneFlow = {
+  workflow: FlowInfo;
+};
+
+export type OneGraph = {
+  graph: Graph;
+};
+
+export type OneInputRequest = {
+  request: InputRequest;
+};
+
+export type OneKnowledgeBase = {
+  knowledgeBase: KnowledgeBaseInfo;
+};
+
+export type OneOperator = {
+  name: string;
+  operator: Operator;
+};
+
+export type OneRun = {
+  execution: RunSummary;
+};
+
+export type OneSchedule = {
+  schedule: ScheduleInfo;
+};
+
+export type OneSecret = {
+  secret: Secret;
+};
+
+export type OneVersion = {
+  version: FlowVersion;
+};
+
+export type OpenApi = {
+  openapi: string;
+  info: Record<string, unknown>;
+  paths: Record<string, Record<string, unknown>>;
+  components: Record<string, Record<string, unknown>>;
+};
+
+export type Operator = {
+  description?: string;
+  /** The name of an `http` connection. */
+  connection: string;
+  /** Tells a viewer how to draw its results. By default, its name. */
+  pluginId?: string | null;
+  methods: Method[];
+};
+
+export type OperatorHeading = {
+  name: string;
+  description: string;
+  connection: string;
+  pluginId: string | null;
+  methods: string[];
+};
+
+export type OperatorImported = {
+  name: string;
+  operator: Operator;
+  skipped: Record<string, string>;
+};
+
+export type OperatorList = {
+  operators: OperatorHeading[];
+};
+
+export type OracleConnection = {
+  kind?: "oracle";
+  description?: string;
+  host: string;
+  port?: number;
+  /** For Oracle, the service name. */
+  database: string;
+  user: string;
+  password: string;
+  sslMode?: "disable" | "require" | "verify-full";
+  /** Certificates in PEM, which replace the system's certificate authorities. */
+  caCertificate?: string | null;
+  /** For connecting, and for each statement. */
+  timeoutMs?: number;
+  /** The most sessions that one worker opens. */
+  poolSize?: number;
+  /** What flows may call: whole packages (on PostgreSQL, schemas), or `package.procedure`. */
+  procedures?: string[];
+  /** Those of them that may be called again after a crash, as a second call changes nothing more. */
+  idempotentProcedures?: string[];
+};
+
+export type PaletteEntry = {
+  type: string;
+  version: number;
+  aliases: string[];
+  group: string;
+  kind: "pure" | "effect" | "wait";
+  description: string;
+  ports: string[];
+  primary: string | null;
+  assertions: string[];
+  settings: JsonSchema;
+  starts: boolean;
+  chooses: boolean;
+};
+
+export type ParsedFile = {
+  document: unknown;
+};
+
+export type Passage = {
+  content: string;
+  score: number;
+  kind: string;
+  collection: string;
+  source: string;
+  place: string;
+  digest: string;
+  metadata: Record<string, unknown>;
+};
+
+export type PassageList = {
+  results: Passage[];
+  resultCount: number;
+};
+
+/** What happens when a node is slow or fails. */
+export type Policy = {
+  retry?: Retry | null;
+  timeoutMs?: number | null;
+  onError?: "continue" | "route" | "stop";
+  atMostOnce?: boolean;
+  queue?: string | null;
+  fallback?: Fallback | null;
+  breaker?: Breaker | null;
+};
+
+export type PostgresConnection = {
+  kind?: "postgresql";
+  description?: string;
+  host: string;
+  port?: number;
+  /** For Oracle, the service name. */
+  database: string;
+  user: string;
+  password: string;
+  sslMode?: "disable" | "require" | "verify-full";
+  /** Certificates in PEM, which replace the system's certificate authorities. */
+  caCertificate?: string | null;
+  /** For connecting, and for each statement. */
+  timeoutMs?: number;
+  /** The most sessions that one worker opens. */
+  poolSize?: number;
+  /** What flows may call: whole packages (on PostgreSQL, schemas), or `package.procedure`. */
+  procedures?: string[];
+  /** Those of them that may be called again after a crash, as a second call changes nothing more. */
+  idempotentProcedures?: string[];
+};
+
+/** `graph` and `form` are there unless the flow has errors. */
+export type Preflight = {
+  valid: boolean;
+  errors: ProblemInfo[];
+  warnings: ProblemInfo[];
+  graph?: Graph;
+  form?: JsonSchema;
+  missingSecrets: string[];
+};
+
+/** One finding about a flow or an input, as JSON. */
+export type ProblemInfo = {
+  code: string;
+  message: string;
+  fix: string;
+  nodeId?: string;
+  edgeId?: string;
+  field?: string;
+};
+
+export type ProvidedInput = {
+  status: "provided";
+  values: unknown;
+  providedBy: string | null;
+  providedAt: string;
+};
+
+/** The service behind a built-in tool. */
+export type ProviderConnection = {
+  kind?: "provider";
+  description?: string;
+  provider: "google" | "brave" | "searxng" | "jina" | "openai";
+  /** Replaces the provider's own. */
+  baseUrl?: string | null;
+  apiKey?: string | null;
+  /** Sent with every request, such as Google's `cx` or a `model`. */
+  options?: Record<string, string>;
+};
+
+export type PublishedKey = {
+  keyId: string;
+  algorithm: "ed25519";
+  publicKey: string;
+  pem: string;
+  createdAt: string;
+  retiredAt: string | null;
+};
+
+/** US dollars for a million tokens. */
+export type Rate = {
+  input: number;
+  output: number;
+  /** By default the same as other input. */
+  cachedInput?: number | null;
+};
+
+export type Readiness = {
+  ready: boolean;
+  issues: ProblemInfo[];
+};
+
+export type Ready = {
+  status: "ok";
+  database: boolean;
+  temporal: boolean;
+  failing_loops: string[];
+};
+
+/** Why a node or a call failed, or why a run stopped or paused. */
+export type Reason = "timeout" | "limit" | "budget" | "cancelled" | "stopped" | "worker_lost" | "outcome_unknown" | "already_done" | "no_reply" | "not_json" | "check_undecided" | "missing_value" | "short_secret" | "rethrown" | "no_end" | "circuit_open" | "output_failed_assertion" | "output_failed_schema" | "outbound_refused" | "secret_acl_denied" | "sql_refused" | "approval_rejected" | "approval_expired" | "input_expired" | "guardrails_blocked" | "agent_turn_limit" | "agent_cost_limit" | "model_bad_key" | "model_rejected" | "model_no_quota" | "model_refused" | "model_cut_off" | "model_rate_limited" | "model_unavailable" | "model_not_configured" | "model_invalid_output" | "disabled" | "pinned_data" | "requested" | "restored" | "wait_node" | "awaiting_approval" | "awaiting_input";
+
+export type RecordList = {
+  collection: string;
+  operation: string;
+  results: Record<string, unknown>[];
+  resultCount: number;
+  /** Of all the records that match. A search has none. */
+  count?: number;
+};
+
+export type RecordsDeleted = {
+  deleted: number;
+};
+
+export type RecordsImported = {
+  dataset: string;
+  imported: number;
+  source: string;
+  digest: string;
+  executionId: string;
+};
+
+export type RefusedRun = {
+  workflowId: string;
+  error: string;
+};
+
+export type RegisteredFlow = {
+  name: string;
+  description: string;
+  entry_node: string;
+  nodes: string[];
+};
+
+export type RegisteredFlowList = {
+  flows: RegisteredFlow[];
+};
+
+export type ReplyPiece = {
+  text: string;
+  /** What was sent before is not part of the reply. */
+  restarts: boolean;
+};
+
+/** `{{argument}}` places an argument. A member whose argument was not given is left out. */
+export type Request = {
+  method?: "GET" | "HEAD" | "POST" | "PUT" | "PATCH" | "DELETE";
+  /** Under the connection's `baseUrl`. */
+  path?: string;
+  query?: Record<string, unknown>;
+  /** Query parameters whose lists are joined, and not repeated. */
+  separators?: Record<string, string>;
+  headers?: Record<string, string>;
+  body?: unknown;
+  encoding?: "json" | "form";
+};
+
+/** The request is no longer open. It is under the name of its kind. */
+export type RequestClosed = {
+  error: string;
+  status: "pending" | "approved" | "rejected" | "provided" | "expired" | "cancelled";
+  approval?: Approval;
+  input?: InputRequest;
+};
+
+export type RequestList = {
+  requests: (Approval | InputRequest)[];
+};
+
+/** A node's result, copied from the parent. */
+export type ResultInherited = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  forNode?: string;
+  parentSeq?: number;
+  ended?: string;
+  inputs?: number[];
+  argumentsDigest?: string;
+  output?: unknown;
+  fallbackResult?: unknown;
+  error?: string;
+  type: "result_inherited";
+  forPath?: string;
+  forPass?: number;
+  branch?: string;
+  approved?: (boolean | null)[];
+  /** The node runs again, and the results after it stand only if it takes the same course. */
+  runsAgain?: boolean;
+  claim?: Record<string, unknown>;
+  scope?: string;
+  chance?: Record<string, unknown>;
+};
+
+/** Retry n waits `min(delay_ms * factor ** (n - 1), max_delay_ms)`, give or take a tenth. */
+export type Retry = {
+  maxRetries: number;
+  delayMs?: number;
+  factor?: number;
+  maxDelayMs?: number;
+  retryOn?: string[];
+  skipOn?: string[];
+};
+
+export type RunAccepted = {
+  executionId: string;
+  status: RunStatus;
+};
+
+export type RunCancelled = {
+  success: boolean;
+  executionId: string;
+  engineAborted: boolean;
+};
+
+export type RunList = {
+  limit: number;
+  offset: number;
+  total: number;
+  executions: ListedRun[];
+  total_capped: boolean;
+  next_cursor: number | null;
+};
+
+export type RunLog = {
+  logs: LogEntry[];
+};
+
+export type RunStatus = "pending" | "running" | "waiting" | "paused" | "awaiting_approval" | "awaiting_input" | "completed" | "failed" | "cancelled";
+
+export type RunStatusChanged = {
+  success: boolean;
+  executionId: string;
+  status: RunStatus;
+  warning?: string;
+};
+
+/** A run with its input, its outcome, and the last result of each node. */
+export type RunSummary = {
+  id: string;
+  workflow_id: string | null;
+  version_id: string | null;
+  flow_name: string;
+  flow_digest: string;
+  trigger_type: string;
+  status: RunStatus;
+  started_by: string | null;
+  started_at: string;
+  completed_at: string | null;
+  execution_time_ms: number | null;
+  total_nodes?: number;
+  input: unknown;
+  trigger_data: unknown;
+  output: unknown;
+  error: string | null;
+  error_node_id: string | null;
+  cost: number | null;
+  usage: TokenUsage;
+  waiting_for: (Approval | InputRequest)[];
+  current_node_id: string | null;
+  warning: string | null;
+  node_outputs: Record<string, NodeOutcome>;
+  completed_nodes: number;
+};
+
+export type RunWithLog = {
+  execution: RunSummary;
+  logs: LogEntry[];
+  nodeSummary: Record<string, NodeWithLog>;
+};
+
+export type ScheduleInfo = {
+  name: string | null;
+  cron_expression: string | null;
+  interval_seconds: number | null;
+  timezone: string;
+  input_template: unknown;
+  overlap: "allow" | "skip";
+  missed: "once" | "all" | "skip";
+  is_active: boolean;
+  id: string;
+  workflow_id: string;
+  node_id: string | null;
+  next_run_at: string | null;
+  last_run_at: string | null;
+  last_run_id: string | null;
+  last_error: string | null;
+  total_runs: number;
+  last_run_status: RunStatus | null;
+  created_at: string;
+};
+
+export type ScheduleList = {
+  limit: number;
+  offset: number;
+  total: number;
+  schedules: ScheduleInfo[];
+};
+
+export type SchedulePreview = {
+  timezone: string;
+  times: ScheduledTime[];
+};
+
+export type ScheduledTime = {
+  at: string;
+  local: string;
+};
+
+/** It opens nested scopes: a loop's items, branches, a fallback node or a called flow. */
+export type ScopeStart = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  wakeAt?: string;
+  inherited?: string[];
+  sharedInputs?: Record<string, unknown>;
+  error?: string;
+  errorReason?: Reason | null;
+  type: "scope_start";
+  count: number;
+  concurrency: number;
+  flowDigest?: string;
+  bodies?: number[];
+  itemVariable?: string;
+  /** Further scopes are opened after one has failed. */
+  settle?: boolean;
+  /** The open ones are stopped then. */
+  failFast?: boolean;
+  /** How many of its branches may fail. */
+  tolerates?: number;
+  /** It is one round of a body that runs again. */
+  repeats?: boolean;
+  items?: unknown[];
+};
+
+/** An access list that is empty allows everything. */
+export type Secret = {
+  id: string;
+  name: string;
+  scope?: "global" | "group" | "workflow";
+  workflow_id?: string | null;
+  group_id?: string | null;
+  description?: string | null;
+  allowed_node_types?: string[];
+  allowed_nodes?: string[];
+  allowed_users?: string[];
+  allowed_groups?: string[];
+  allowed_hosts?: string[];
+  expires_at?: string | null;
+  created_by?: string | null;
+  created_at?: string;
+  updated_at?: string;
+};
+
+export type SecretHeading = {
+  id: string;
+  name: string;
+  description: string | null;
+  scope: "global" | "group" | "workflow";
+  workflow_id: string | null;
+  created_at: string;
+};
+
+export type SecretHeadingList = {
+  limit: number;
+  offset: number;
+  total: number;
+  secrets: SecretHeading[];
+};
+
+export type SecretList = {
+  limit: number;
+  offset: number;
+  total: number;
+  secrets: Secret[];
+};
+
+export type SecretSaved = {
+  success: boolean;
+  message: string;
+  secret: Secret;
+};
+
+export type SettingsSaved = {
+  success: boolean;
+  settings: TenantSettings;
+};
+
+export type SignInLink = {
+  url: string;
+  path: string;
+  expiresIn: number;
+};
+
+export type SlackChallenge = {
+  challenge: string;
+};
+
+/** A SQLite database, for data sources. */
+export type SqliteConnection = {
+  kind?: "sqlite";
+  description?: string;
+  /** An uploaded database. */
+  fileId?: string | null;
+  /** One on the worker's machine, which `SEALFLOW_ALLOW_FILES` lists. */
+  path?: string | null;
+  /** For each statement. */
+  timeoutMs?: number;
+};
+
+export type StartedRun = {
+  workflowId: string;
+  executionId: string;
+};
+
+export type Success = {
+  success: boolean;
+};
+
+export type TemplateList = {
+  limit: number;
+  offset: number;
+  total: number;
+  templates: FlowInfo[];
+};
+
+export type TenantSettings = {
+  /** Further runs wait for their turn. */
+  maxConcurrentRuns?: number | null;
+  /** For each run, beside any that its flow has. */
+  runBudget?: Budget | null;
+  /** For all runs together, by calendar month in UTC. */
+  monthlyBudget?: Budget | null;
+  /** By `provider:name` or name. They replace list prices. */
+  rates?: Record<string, Rate> | null;
+  /** The tools, operators and MCP servers of a Python `AgentNode` that names none. */
+  agentTools?: string[] | null;
+  /** Refuse trials and unsaved flows that have effects. */
+  forbidTrialEffects?: boolean | null;
+};
+
+export type Token = {
+  id: string;
+  user_id: string;
+  name: string | null;
+  created_at: string;
+  expires_at: string | null;
+  revoked_at?: string | null;
+};
+
+export type TokenCreated = {
+  success: boolean;
+  user: UserInfo;
+  /** It is shown only now. */
+  token: string;
+  id: string;
+  user_id: string;
+  name: string | null;
+  created_at: string;
+  expires_at: string | null;
+  revoked_at: string | null;
+};
+
+export type TokenList = {
+  tokens: Token[];
+  total: number;
+};
+
+export type TokenUsage = {
+  calls: number;
+  prompt_tokens: number;
+  completion_tokens: number;
+  total_tokens: number;
+  known_cost: number;
+  unpriced_calls: number;
+  unmetered_calls: number;
+};
+
+/** A call of a mutating tool has its sign-off, or the flow waives that. */
+export type ToolAuthorized = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "tool_authorized";
+  call: string;
+  approvalId?: string;
+  waived?: boolean;
+  toolName: string;
+};
+
+/** The same, for a tool that an agent or a Python flow called. */
+export type ToolExecution = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  inherited?: boolean;
+  inputs?: number[];
+  failed?: boolean;
+  final?: boolean;
+  reason?: Reason;
+  permanent?: boolean;
+  details?: Record<string, unknown>;
+  type: "tool.execution";
+  /** `toolName`, `arguments`, `pluginId`, and `result` or `error`. */
+  metadata: Record<string, unknown>;
+};
+
+export type ToolInfo = {
+  source: "python" | "builtin" | "operator" | "mcp";
+  name: string;
+  description: string;
+  inputSchema: JsonSchema;
+  needsSignOff: boolean;
+  /** A node that calls the tool. */
+  node: ToolNode;
+};
+
+export type ToolList = {
+  tools: ToolInfo[];
+  unreachable: Record<string, string>;
+};
+
+export type ToolNode = {
+  type: string;
+  data: Record<string, unknown>;
+};
+
+export type TriggerRefusal = {
+  trigger_type: "event" | "workflow_finished";
+  source_execution_id: string | null;
+  error: string | null;
+  created_at: string;
+};
+
+export type TriggerRefusalList = {
+  limit: number;
+  offset: number;
+  refusals: TriggerRefusal[];
+};
+
+/** It has the one of `flow`, `model` and `day` that was asked for. */
+export type UsageGroup = {
+  cost: number | null;
+  usage: TokenUsage;
+  flow?: string | null;
+  model?: string;
+  day?: string;
+};
+
+export type UsageReport = {
+  cost: number | null;
+  usage: TokenUsage;
+  since: string;
+  groups: UsageGroup[];
+};
+
+export type UserInfo = {
+  userId: string;
+  email: string | null;
+  roles: string[];
+  groups: string[];
+  disabled: boolean;
+};
+
+export type UserList = {
+  users: UserInfo[];
+  total: number;
+};
+
+export type UserSaved = {
+  success: boolean;
+  user: UserInfo;
+};
+
+export type Validation = {
+  ready: boolean;
+  compilation: Compilation;
+  runtime: Readiness;
+};
+
+/** A chat variable. Once it is assigned, its value is in the slot of its name. */
+export type Variable = {
+  schema: Record<string, unknown>;
+  initial: unknown;
+};
+
+export type VersionActivated = {
+  success: boolean;
+  version: FlowVersion;
+};
+
+export type VersionComparison = {
+  from: number;
+  to?: number;
+  changes: Difference[];
+};
+
+export type VersionList = {
+  limit: number;
+  offset: number;
+  total: number;
+  versions: FlowVersion[];
+};
+
+export type VersionRestored = {
+  success: boolean;
+  message: string;
+  version: FlowVersion;
+};
+
+export type VersionSaved = {
+  success: boolean;
+  version: FlowVersion;
+  valid: boolean;
+  errors: ProblemInfo[];
+  warnings: ProblemInfo[];
+};
+
+/** A unit's deadline has come. */
+export type WaitEnd = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  type: "wait_end";
+};
+
+/** A delay has begun. */
+export type WaitStart = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  wakeAt?: string;
+  type: "wait_start";
+};
+
+export type WebhookInfo = {
+  id: string;
+  key: string;
+  name: string;
+  response_mode: string;
+  rate_limit_per_minute: number;
+  total_calls: number;
+  last_called_at: string | null;
+  url: string;
+  has_secret: boolean;
+  is_active: boolean;
+  created_at: string;
+};
+
+export type WebhookList = {
+  limit: number;
+  offset: number;
+  total: number;
+  webhooks: WebhookInfo[];
+};
+
+export type WebhookSaved = {
+  success: boolean;
+  webhook: WebhookInfo;
+};
+
+/** What a webhook's sender may know of it. */
+export type WebhookState = {
+  name: string;
+  active: boolean;
+  method: "POST";
+  responseMode: string;
+  totalCalls: number;
+  lastCalledAt: string | null;
+};
+
+export const RUN_STATUSES: RunStatus[] = ["pending", "running", "waiting", "paused", "awaiting_approval", "awaiting_input", "completed", "failed", "cancelled"];
+
+export const ENDED_STATUSES: RunStatus[] = ["completed", "failed", "cancelled"];

@@ -1,6 +1,7 @@
 import { ShieldAlert, ShieldCheck, ShieldQuestion } from "lucide-react";
 import { useEffect, useState } from "react";
 import { useApi } from "../api/client";
+import type { KeyList } from "../api/types";
 import { counted, moment } from "../ui/format";
 import { Notice } from "../ui/Notices";
 import { InvalidTrace, type Verified, verify } from "./verify";
@@ -9,7 +10,7 @@ export type Outcome = Verified | Error | undefined;
 
 /** Checks the lines against `ownKey`, or else against the keys that this server publishes. */
 export function useVerdict(lines: string[] | undefined, ownKey = ""): Outcome {
-  const { data, error } = useApi<{ keys: { publicKey: string }[] }>("/.well-known/sealflow-keys.json");
+  const { data, error } = useApi<KeyList>("/.well-known/sealflow-keys.json");
   const keys = ownKey || data?.keys.map((key) => key.publicKey).join();
   const [found, setFound] = useState<{ lines: string[]; keys: string; outcome: Outcome }>();
   useEffect(() => {

@@ -1,6 +1,6 @@
 import { useId } from "react";
-import type { Audience } from "../api/types";
 import { Field, Hint } from "../forms/Field";
+import type { Audience } from "./useDraft";
 
 const CHOICES = { public: "Everyone in the tenant", team: "A group", private: "Only its creator" };
 

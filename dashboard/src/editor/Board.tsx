@@ -1,7 +1,7 @@
 import { type Edge, type EdgeChange, type NodeChange, useReactFlow } from "@xyflow/react";
 import { useMemo, useRef, useState } from "react";
 import { parse, parseOrText, pretty } from "../api/json";
-import type { Catalog } from "../api/types";
+import type { NodeCatalog } from "../api/types";
 import { Canvas, FIT } from "../graph/Canvas";
 import { typeNamed } from "../graph/catalog";
 import { NODE_HEIGHT, NODE_WIDTH, type Point } from "../graph/layout";
@@ -27,7 +27,7 @@ import { isElsewhere, useDocumentEvent, useShortcuts } from "./useShortcuts";
 interface Props {
   /** Every node has its position. */
   drawing: Drawing;
-  catalog: Catalog;
+  catalog: NodeCatalog;
   marks: Map<string, Mark>;
   selected: string[];
   onSelect: (update: (selected: string[]) => string[]) => void;
@@ -42,7 +42,7 @@ function selectionAfter(selected: string[], changes: (NodeChange | EdgeChange)[]
   return [...ids];
 }
 
-function draw(drawing: Drawing, catalog: Catalog) {
+function draw(drawing: Drawing, catalog: NodeCatalog) {
   const outgoing = Map.groupBy(edgesOf(drawing), (edge) => edge.source);
   const kinds = new Map(drawing.nodes.map((node) => [node.id, typeNamed(catalog, node.type)]));
   const cards = drawing.nodes.map((node): Card => {

@@ -3,7 +3,7 @@ import { ApiError } from "../api/client";
 import { parse } from "../api/json";
 import { send } from "../api/sending";
 import { linesOf } from "../api/streams";
-import type { Change } from "../api/types";
+import type { BuilderMessage, BuilderProposal } from "../api/types";
 import { GraphView } from "../graph/GraphView";
 import { Button } from "../ui/Button";
 import { Changes, meaningful } from "../ui/Changes";
@@ -12,20 +12,12 @@ import { useAction } from "../ui/useAction";
 import { Value } from "../ui/Value";
 import { type Drawing, edgesOf, hasPlace, labelOf, tidied } from "./definition";
 
-export interface Proposal {
-  summary: string;
+export interface Proposal extends BuilderProposal {
   definition: Drawing;
-  changes: Change[];
   /** What was on the canvas when it was asked for. */
   basis: Drawing;
   prompt: string;
 }
-
-type Message =
-  | (Omit<Proposal, "basis" | "prompt"> & { type: "proposal" })
-  | { type: "delta"; text: string }
-  | { type: "repair"; problem: string }
-  | { type: "error"; error: string };
 
 interface Props {
   drawing: Drawing;
@@ -76,9 +68,10 @@ export function BuilderPanel({ drawing, runId, proposal, onPropose, onAccept }: 
 
   async function read(response: Response) {
     for await (const lines of linesOf(response)) {
-      for (const message of lines.map(parse<Message>)) {
+      for (const message of lines.map(parse<BuilderMessage>)) {
         if (message.type === "error") throw new ApiError(message.error, 422);
-        if (message.type === "proposal") return onPropose({ ...message, basis: drawing, prompt });
+        if (message.type === "proposal")
+          return onPropose({ ...message, definition: message.definition as Drawing, basis: drawing, prompt });
         setDraft((before) =>
           message.type === "delta"
             ? { ...before, text: before.text + message.text }

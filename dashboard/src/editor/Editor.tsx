@@ -4,7 +4,7 @@ import { flowPath } from "../api/client";
 import type { Members } from "../api/json";
 import { launch } from "../api/sending";
 import { useMay } from "../api/session";
-import type { Catalog, Workflow } from "../api/types";
+import type { FlowInfo, NodeCatalog } from "../api/types";
 import { GraphView } from "../graph/GraphView";
 import { marksOf } from "../runs/progress";
 import type { Focus } from "../runs/RunView";
@@ -42,8 +42,8 @@ function placed(definition: Members) {
 }
 
 interface Props {
-  catalog: Catalog;
-  workflow?: Workflow;
+  catalog: NodeCatalog;
+  workflow?: FlowInfo;
   opened: Draft;
   onCreated: (id: string) => void;
 }

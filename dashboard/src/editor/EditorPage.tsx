@@ -3,12 +3,11 @@ import { useEffect, useRef, useState } from "react";
 import useSWR from "swr";
 import { useLocation } from "wouter";
 import { call, flowPath, randomId, url, useApi } from "../api/client";
-import type { Workflow } from "../api/types";
+import type { OneFlow, VersionList } from "../api/types";
 import { useCatalog } from "../graph/catalog";
 import { Loading } from "../ui/Notices";
 import { Editor } from "./Editor";
 import { type Draft, NEW } from "./useDraft";
-import type { Version } from "./VersionsPanel";
 
 export const BLANK = {
   name: "Untitled flow",
@@ -18,7 +17,8 @@ export const BLANK = {
 
 async function newestOf([id]: [string, string]): Promise<Draft> {
   if (id === NEW) return { definition: BLANK };
-  const [newest] = (await call<{ versions: [Version] }>("GET", `${flowPath(id)}/versions?limit=1`)).versions;
+  const [newest] = (await call<VersionList>("GET", `${flowPath(id)}/versions?limit=1`)).versions;
+  if (!newest) throw new Error("This flow has no version.");
   return { definition: newest.definition, base: newest.version };
 }
 
@@ -43,7 +43,7 @@ function Visit({ id, visit }: { id: string; visit: string }) {
   // Each visit reads the newest version once: a cached one might since have been replaced.
   const [openedId] = useState(id);
   const opened = useSWR([openedId, visit], newestOf, { revalidateOnFocus: false, revalidateOnReconnect: false });
-  const saved = useApi<{ workflow: Workflow }>(id === NEW ? null : flowPath(id));
+  const saved = useApi<OneFlow>(id === NEW ? null : flowPath(id));
   const catalog = useCatalog();
   if (!catalog.data || !opened.data || (id !== NEW && !saved.data))
     return <Loading error={opened.error ?? saved.error ?? catalog.error} />;

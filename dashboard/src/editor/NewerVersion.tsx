@@ -3,36 +3,35 @@ import { useEffect, useState } from "react";
 import useSWR from "swr";
 import { call, flowPath, useApi } from "../api/client";
 import { asText, type Members } from "../api/json";
-import type { Change, Workflow } from "../api/types";
+import type { FlowInfo, FlowVersion, OneVersion, VersionComparison } from "../api/types";
 import { Button } from "../ui/Button";
 import { Changes } from "../ui/Changes";
 import { Dialog } from "../ui/Dialog";
 import { moment } from "../ui/format";
 import { Failure, Notice } from "../ui/Notices";
 import type { Editing } from "./useDraft";
-import type { Version } from "./VersionsPanel";
 
 function Comparison({ path, from, definition }: { path: string; from: number; definition: Members }) {
   const { data, error } = useSWR([path, from, definition], () =>
-    call<{ changes: Change[] }>("POST", `${path}/compare`, { from: String(from), definition }),
+    call<VersionComparison>("POST", `${path}/compare`, { from: String(from), definition }),
   );
   return data ? <Changes changes={data.changes} /> : <Failure error={error} />;
 }
 
 /** The flow was saved elsewhere since this draft began. Nothing is saved from here until one of the two is chosen. */
-export function NewerVersion({ workflow, draft }: { workflow: Workflow; draft: Editing }) {
+export function NewerVersion({ workflow, draft }: { workflow: FlowInfo; draft: Editing }) {
   const path = `${flowPath(workflow.id)}/versions`;
-  const { data, error } = useApi<{ version: Version }>(`${path}/${workflow.latest_version}`);
+  const { data, error } = useApi<OneVersion>(`${path}/${workflow.latest_version}`);
   const [comparing, setComparing] = useState(false);
   const theirs = data?.version;
   const { definition, audience } = draft;
 
-  function keepMine({ definition, version }: Version) {
+  function keepMine({ definition, version }: FlowVersion) {
     const isInForce = audience?.visibility === workflow.visibility && audience?.group_id === workflow.group_id;
     draft.markSaved({ definition, base: version, audience: isInForce ? audience : undefined });
   }
 
-  function takeTheirs({ definition, version }: Version) {
+  function takeTheirs({ definition, version }: FlowVersion) {
     draft.change(definition);
     draft.markSaved({ definition, base: version, audience });
   }

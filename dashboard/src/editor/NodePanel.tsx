@@ -3,7 +3,7 @@ import { type ReactNode, useState } from "react";
 import { useApi } from "../api/client";
 import { isMembers, type Members, parseOrText, pretty } from "../api/json";
 import { useMay } from "../api/session";
-import type { Catalog } from "../api/types";
+import type { NodeCatalog, SecretHeadingList } from "../api/types";
 import { FoldingContext, VariablesContext } from "../forms/context";
 import { Hint } from "../forms/Field";
 import { Fields } from "../forms/Form";
@@ -22,7 +22,7 @@ import { variablesFor } from "./variables";
 interface Props {
   drawing: Drawing;
   node: DrawnNode;
-  catalog: Catalog;
+  catalog: NodeCatalog;
   trial?: Progress;
   onChange: (drawing: Drawing, topic?: string) => void;
 }
@@ -30,8 +30,7 @@ interface Props {
 export function NodePanel({ children, ...props }: Props & { children: ReactNode }) {
   const { drawing, node, catalog, trial, onChange } = props;
   const kind = typeNamed(catalog, node.type);
-  const secrets =
-    useApi<{ secrets: { name: string }[] }>(useMay()("editor") ? "/api/workflows/secrets" : null).data?.secrets ?? [];
+  const secrets = useApi<SecretHeadingList>(useMay()("editor") ? "/api/workflows/secrets" : null).data?.secrets ?? [];
   const tools = useTools(false)?.tools;
   const [asJson, setAsJson] = useState(false);
   const edit = {

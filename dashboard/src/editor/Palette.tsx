@@ -1,5 +1,5 @@
 import { useState } from "react";
-import type { Catalog } from "../api/types";
+import type { NodeCatalog } from "../api/types";
 import { TypeIcon } from "../graph/TypeIcon";
 import { titleOf } from "../ui/format";
 import { type Stencil, useTools } from "./tools";
@@ -9,7 +9,7 @@ export const DRAGGED = "application/x-sealflow-node";
 const FIRST_GROUPS = ["Orchestration", "Control", "Models", "Agents", "People", "Tools", "Data"];
 const rank = (group: string) => (FIRST_GROUPS.includes(group) ? FIRST_GROUPS.indexOf(group) : FIRST_GROUPS.length);
 
-export function Palette({ catalog, onAdd }: { catalog: Catalog; onAdd: (stencil: Stencil) => void }) {
+export function Palette({ catalog, onAdd }: { catalog: NodeCatalog; onAdd: (stencil: Stencil) => void }) {
   const [search, setSearch] = useState("");
   const offered = useTools(true);
   const entries = [

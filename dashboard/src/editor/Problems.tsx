@@ -1,20 +1,19 @@
-import type { Problem } from "../api/types";
+import type { Preflight, ProblemInfo } from "../api/types";
 import { Hint } from "../forms/Field";
 import type { Mark } from "../graph/NodeCard";
 import { sentence } from "../ui/format";
 import { Notice } from "../ui/Notices";
 import { type Drawing, labelOf } from "./definition";
-import type { Findings } from "./usePreflight";
 
 const MOST_SHOWN = 30;
 
-const toned = (findings?: Findings) => [
+const toned = (findings?: Preflight) => [
   ...(findings?.errors ?? []).map((problem) => ({ ...problem, tone: "bad" as const })),
   ...(findings?.warnings ?? []).map((problem) => ({ ...problem, tone: "warn" as const })),
 ];
 
 /** Each node's first problem, an error before a warning. */
-export const problemMarks = (findings?: Findings) =>
+export const problemMarks = (findings?: Preflight) =>
   new Map<string, Mark>(
     toned(findings)
       .toReversed()
@@ -28,12 +27,12 @@ export function Problems({
   nodeId,
   onSelect,
 }: {
-  findings?: Findings;
+  findings?: Preflight;
   drawing?: Drawing;
   nodeId?: string;
   onSelect: (nodeId: string) => void;
 }) {
-  const key = (problem: Problem) => `${problem.nodeId} ${problem.message}`;
+  const key = (problem: ProblemInfo) => `${problem.nodeId} ${problem.message}`;
   const labels = new Map(drawing?.nodes.map((node) => [node.id, labelOf(node)]));
   const shown = new Map(
     toned(findings)

@@ -1,7 +1,7 @@
 import { Link } from "wouter";
 import { flowPath, refresh, url } from "../api/client";
 import { send } from "../api/sending";
-import type { Workflow } from "../api/types";
+import type { FlowInfo } from "../api/types";
 import { Field } from "../forms/Field";
 import { Collection } from "../settings/Collection";
 import { CopyButton } from "../ui/Button";
@@ -9,7 +9,7 @@ import { duration, moment } from "../ui/format";
 import { Failure } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
 
-export function TriggersPanel({ workflow: { id, is_active, published } }: { workflow: Workflow }) {
+export function TriggersPanel({ workflow: { id, is_active, published } }: { workflow: FlowInfo }) {
   const switching = useAction();
   const switchTo = (on: unknown) =>
     switching.run(() => send("PUT", flowPath(id), { is_active: on }).then(() => refresh(flowPath(id))));

@@ -1,6 +1,6 @@
 import { KeyRound, X } from "lucide-react";
 import { isMembers, type Members, membersOf, withMember } from "../api/json";
-import type { Catalog } from "../api/types";
+import type { NodeCatalog } from "../api/types";
 import { FoldingContext } from "../forms/context";
 import { Field, Hint } from "../forms/Field";
 import { Fields } from "../forms/Form";
@@ -13,7 +13,7 @@ const isSecret = (value: unknown) => isMembers(value) && String(value.type).toLo
 
 interface Props {
   definition: Members;
-  catalog: Catalog;
+  catalog: NodeCatalog;
   onChange: (definition: Members) => void;
 }
 

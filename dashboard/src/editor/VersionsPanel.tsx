@@ -1,7 +1,6 @@
 import { useState } from "react";
 import { flowPath, useApi } from "../api/client";
-import type { Members } from "../api/json";
-import type { Change } from "../api/types";
+import type { FlowVersion, VersionComparison, VersionList } from "../api/types";
 import { Button } from "../ui/Button";
 import { Changes } from "../ui/Changes";
 import { moment } from "../ui/format";
@@ -9,16 +8,6 @@ import { Failure, Status } from "../ui/Notices";
 import { PAGE_SIZE, Pager } from "../ui/Page";
 import type { Editing } from "./useDraft";
 import type { Saving } from "./useSaving";
-
-export interface Version {
-  version: number;
-  definition: Members;
-  changelog: string | null;
-  is_active: boolean;
-  status: string;
-  created_by: string | null;
-  created_at: string;
-}
 
 interface Props {
   id: string;
@@ -30,17 +19,15 @@ export function VersionsPanel({ id, draft, saving }: Props) {
   const path = `${flowPath(id)}/versions`;
   const [offset, setOffset] = useState(0);
   const [compared, setCompared] = useState<number>();
-  const { data, error } = useApi<{ versions: Version[]; total: number }>(`${path}?limit=${PAGE_SIZE}&offset=${offset}`);
-  const comparison = useApi<{ changes: Change[] }>(
-    compared ? `${path}/compare?from=${compared}&to=${data?.total}` : null,
-  );
+  const { data, error } = useApi<VersionList>(`${path}?limit=${PAGE_SIZE}&offset=${offset}`);
+  const comparison = useApi<VersionComparison>(compared ? `${path}/compare?from=${compared}&to=${data?.total}` : null);
   const loss = draft.edited ? " Your unsaved edits will be dropped." : "";
 
   const restore = (version: number) =>
     confirm(`Publish version ${version} again? New runs and triggers will use it.${loss}`) &&
     saving.restore(id, version);
 
-  function open({ version, definition }: Version) {
+  function open({ version, definition }: FlowVersion) {
     if (!loss || confirm(`Put version ${version} on the canvas?${loss}`)) draft.change(definition);
   }
 

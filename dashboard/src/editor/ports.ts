@@ -1,5 +1,5 @@
 import { asText, itemsOf, membersOf } from "../api/json";
-import type { NodeType } from "../api/types";
+import type { PaletteEntry } from "../api/types";
 import { ERROR_PORT, PLAIN_PORT } from "../graph/NodeCard";
 import type { DrawnEdge, DrawnNode } from "./definition";
 
@@ -7,7 +7,7 @@ import type { DrawnEdge, DrawnNode } from "./definition";
 export const ITEM_PORT = "item";
 
 /** A type that chooses and has no two ports of its own gets one for each `name` or `value` in its list of cases. */
-function declaredPorts(node: DrawnNode, kind?: NodeType) {
+function declaredPorts(node: DrawnNode, kind?: PaletteEntry) {
   if (!kind?.chooses || kind.ports.length > 1) return kind?.ports ?? [PLAIN_PORT];
   const cases = Object.keys(kind.settings.properties ?? {}).flatMap((name) =>
     itemsOf(node.data?.[name]).map(membersOf),
@@ -17,12 +17,12 @@ function declaredPorts(node: DrawnNode, kind?: NodeType) {
 }
 
 /** An edge names its port by its handle, or else by its label. */
-export function portOf({ sourceHandle, label }: DrawnEdge, kind?: NodeType) {
+export function portOf({ sourceHandle, label }: DrawnEdge, kind?: PaletteEntry) {
   if (sourceHandle && sourceHandle !== PLAIN_PORT) return String(sourceHandle);
   return label && (kind?.chooses || label === ERROR_PORT) ? String(label) : PLAIN_PORT;
 }
 
-export function portsOf(node: DrawnNode, outgoing: DrawnEdge[], kind?: NodeType) {
+export function portsOf(node: DrawnNode, outgoing: DrawnEdge[], kind?: PaletteEntry) {
   const canFail = kind?.starts || kind?.ports.length === 0 ? [] : [ERROR_PORT];
   return [...new Set([...declaredPorts(node, kind), ...outgoing.map((edge) => portOf(edge, kind)), ...canFail])];
 }

@@ -1,5 +1,6 @@
 import { useApi } from "../api/client";
 import type { Members } from "../api/json";
+import type { ToolInfo, ToolList } from "../api/types";
 import type { Schema } from "../forms/schema";
 import type { DrawnNode } from "./definition";
 
@@ -9,24 +10,16 @@ export interface Stencil {
   data: Members;
 }
 
-interface Tool {
-  source: string;
-  name: string;
-  description: string;
-  inputSchema: Schema;
-  node: Stencil;
-}
-
 /** Those of Python apps, MCP servers and operators. Each reading asks every MCP server, so it is done seldom. */
 export const useTools = (afresh: boolean) =>
-  useApi<{ tools: Tool[]; unreachable: Record<string, string> }>("/api/tools", {
+  useApi<ToolList>("/api/tools", {
     revalidateOnFocus: false,
     revalidateOnMount: afresh,
   }).data;
 
 /** A node's settings, with a field for each argument if it calls one of these tools. */
-export function withArguments(settings: Schema, node: DrawnNode, tools: Tool[] = []): Schema {
-  const calls = ({ node: { type, data } }: Tool) =>
+export function withArguments(settings: Schema, node: DrawnNode, tools: ToolInfo[] = []): Schema {
+  const calls = ({ node: { type, data } }: ToolInfo) =>
     type === node.type && Object.entries(data).every(([name, value]) => node.data?.[name] === value);
   const { properties = {}, required } = tools.find(calls)?.inputSchema ?? {};
   if (!settings.properties?.arguments || !Object.keys(properties).length) return settings;

@@ -1,12 +1,14 @@
 import { useEffect, useMemo, useRef, useState } from "react";
 import { type Members, parse } from "../api/json";
-import type { Audience } from "../api/types";
+import type { FlowInfo } from "../api/types";
 
 export const NEW = "new";
 const MOST_UNDOS = 200;
 const keyOf = (id: string) => `sealflow.draft.${id}`;
 
 /** A definition, and the version of the saved flow that it was made from. */
+export type Audience = Pick<FlowInfo, "visibility" | "group_id">;
+
 export interface Draft {
   definition: Members;
   base?: number;

@@ -1,25 +1,16 @@
 import { useCallback, useEffect, useState } from "react";
 import { call } from "../api/client";
 import type { Members } from "../api/json";
-import type { Graph, Problem } from "../api/types";
-import type { Schema } from "../forms/schema";
-
-export interface Findings {
-  errors: Problem[];
-  warnings: Problem[];
-  missingSecrets: string[];
-  graph?: Graph;
-  form?: Schema;
-}
+import type { Preflight } from "../api/types";
 
 const QUIET_MS = 300;
 
 /** The server's findings, renewed when the typing pauses. `check` asks at once. */
 export function usePreflight(definition: Members, workflowId: string | undefined) {
-  const [findings, setFindings] = useState<Findings>();
+  const [findings, setFindings] = useState<Preflight>();
   const check = useCallback(
     async (signal?: AbortSignal) => {
-      const found = await call<Findings>("POST", "/api/workflows/preflight", { definition, workflowId }, { signal });
+      const found = await call<Preflight>("POST", "/api/workflows/preflight", { definition, workflowId }, { signal });
       setFindings(found);
       return found;
     },
@@ -27,9 +18,10 @@ export function usePreflight(definition: Members, workflowId: string | undefined
   );
   useEffect(() => {
     const stale = new AbortController();
-    const unchecked = ({ message }: Error) =>
-      stale.signal.aborted ||
-      setFindings({ errors: [], warnings: [{ message, fix: "the flow was not checked" }], missingSecrets: [] });
+    function unchecked({ message }: Error) {
+      const warning = { code: "NOT_CHECKED", message, fix: "the flow was not checked" };
+      if (!stale.signal.aborted) setFindings({ valid: true, errors: [], warnings: [warning], missingSecrets: [] });
+    }
     const timer = setTimeout(() => check(stale.signal).catch(unchecked), QUIET_MS);
     return () => {
       clearTimeout(timer);

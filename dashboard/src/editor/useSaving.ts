@@ -3,15 +3,12 @@ import { mutate } from "swr";
 import { ApiError, flowPath, refresh } from "../api/client";
 import { asText } from "../api/json";
 import { isRefusal, send } from "../api/sending";
-import type { Workflow } from "../api/types";
+import type { FlowInfo, FlowSaved, OneVersion } from "../api/types";
 import { useAction } from "../ui/useAction";
 import type { Draft, Editing } from "./useDraft";
-import type { Version } from "./VersionsPanel";
-
-type Saved = { workflow: Workflow };
 
 /** Every change names the version that the draft was made from, and the server refuses it if there is a newer one. */
-export function useSaving(draft: Editing, workflow: Workflow | undefined, onCreated: (id: string) => void) {
+export function useSaving(draft: Editing, workflow: FlowInfo | undefined, onCreated: (id: string) => void) {
   const { definition, audience, saved, markSaved } = draft;
   const dirty = draft.edited || audience !== undefined;
   const renamed = !workflow || (definition.name !== undefined && definition.name !== saved.definition.name);
@@ -26,7 +23,7 @@ export function useSaving(draft: Editing, workflow: Workflow | undefined, onCrea
   async function create() {
     unanswered.current ??= { body, sent: { definition, audience } };
     const { body: first, sent } = unanswered.current;
-    const made = await send<Saved>("POST", "/api/workflows", { ...first, draft: true }, { lasting: true }).catch(
+    const made = await send<FlowSaved>("POST", "/api/workflows", { ...first, draft: true }, { lasting: true }).catch(
       (error) => {
         if (isRefusal(error)) unanswered.current = undefined;
         throw error;
@@ -56,7 +53,7 @@ export function useSaving(draft: Editing, workflow: Workflow | undefined, onCrea
   async function save(as: "draft" | "published") {
     const { id, base, changed } = workflow ? { id: workflow.id, base: saved.base, changed: dirty } : await create();
     if (changed) {
-      const reply = await write<Saved>("PUT", id, "", { ...body, draft: as === "draft", base_version: base });
+      const reply = await write<FlowSaved>("PUT", id, "", { ...body, draft: as === "draft", base_version: base });
       markSaved({ definition, audience, base: reply.workflow.latest_version });
     } else if (as === "published") {
       await write("PUT", id, `/versions/${base}/activate`, { base_version: base });
@@ -65,7 +62,7 @@ export function useSaving(draft: Editing, workflow: Workflow | undefined, onCrea
 
   async function restore(id: string, number: number) {
     const route = `/versions/${number}/restore`;
-    const { version } = await write<{ version: Version }>("POST", id, route, { base_version: saved.base });
+    const { version } = await write<OneVersion>("POST", id, route, { base_version: saved.base });
     draft.change(version.definition);
     markSaved({ definition: version.definition, base: version.version });
   }

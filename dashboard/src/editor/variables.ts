@@ -1,5 +1,5 @@
 import { membersOf } from "../api/json";
-import type { Catalog } from "../api/types";
+import type { NodeCatalog } from "../api/types";
 import { typeNamed } from "../graph/catalog";
 import { latestOf, outputOf, type Progress } from "../runs/progress";
 import { type Drawing, type DrawnNode, edgesOf, labelOf, namesIn } from "./definition";
@@ -18,7 +18,13 @@ function upstreamOf(drawing: Drawing, node: DrawnNode) {
 }
 
 /** The template paths that a node can read, by group. A trial run adds the members that earlier nodes really gave. */
-export function variablesFor(drawing: Drawing, node: DrawnNode, catalog: Catalog, secrets: string[], trial?: Progress) {
+export function variablesFor(
+  drawing: Drawing,
+  node: DrawnNode,
+  catalog: NodeCatalog,
+  secrets: string[],
+  trial?: Progress,
+) {
   const groups: Record<string, string[]> = {
     "This node": ["input", ...Object.keys(membersOf(node.data?.inputVariables))],
   };

@@ -2,6 +2,7 @@
 
 import { call, url } from "../api/client";
 import { isMembers, type Members } from "../api/json";
+import type { ParsedFile } from "../api/types";
 
 interface Wrapping {
   member: string;
@@ -34,7 +35,7 @@ export function rewrap({ wrappedIn, ...flow }: Members): Members {
 }
 
 export async function readFlowFile(file: File) {
-  const { document } = await call<{ document: unknown }>("POST", url`/api/workflows/parse?name=${file.name}`, file);
+  const { document } = await call<ParsedFile>("POST", url`/api/workflows/parse?name=${file.name}`, file);
   if (!isMembers(document)) throw new Error(`${file.name} is not a flow: it holds no object.`);
   return unwrap(document);
 }

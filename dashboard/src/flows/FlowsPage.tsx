@@ -5,7 +5,7 @@ import { flowPath, url, useApi } from "../api/client";
 import type { Members } from "../api/json";
 import { send } from "../api/sending";
 import { useMay } from "../api/session";
-import type { Workflow } from "../api/types";
+import type { FlowInfo, FlowList } from "../api/types";
 import { BLANK } from "../editor/EditorPage";
 import { hasDraft, keepDraft, NEW } from "../editor/useDraft";
 import { readFlowFile } from "../editor/wrappers";
@@ -26,7 +26,7 @@ export function FlowsPage() {
   const [offset, setOffset] = useState(0);
   const [, navigate] = useLocation();
   const path = url`/api/workflows?limit=${PAGE_SIZE}&offset=${offset}&search=${search}`;
-  const { data, error, mutate } = useApi<{ workflows: Workflow[]; total: number }>(path, { keepPreviousData: true });
+  const { data, error, mutate } = useApi<FlowList>(path, { keepPreviousData: true });
   const acting = useAction();
   const mayEdit = useMay()("editor");
 
@@ -36,12 +36,12 @@ export function FlowsPage() {
     navigate(`/flows/${NEW}`);
   }
 
-  async function remove({ id, name }: Workflow) {
+  async function remove({ id, name }: FlowInfo) {
     if (confirm(`Delete “${name}” and its triggers? Its traces stay.`))
       await send("DELETE", flowPath(id)).then(() => mutate());
   }
 
-  const columns: Columns<Workflow> = {
+  const columns: Columns<FlowInfo> = {
     Name: (flow) => (
       <>
         <Link href={url`/flows/${flow.id}`}>{flow.name}</Link>

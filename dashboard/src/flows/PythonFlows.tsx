@@ -2,7 +2,7 @@ import { Link, useLocation } from "wouter";
 import { url, useApi } from "../api/client";
 import type { Members } from "../api/json";
 import { launch } from "../api/sending";
-import type { Graph } from "../api/types";
+import type { OneGraph, RegisteredFlowList } from "../api/types";
 import { GraphView } from "../graph/GraphView";
 import { InputForm } from "../trial/InputForm";
 import { Loading, Status } from "../ui/Notices";
@@ -10,7 +10,7 @@ import { Loading, Status } from "../ui/Notices";
 const PATH = "/api/v1/ai/agent/graph";
 
 const usePythonFlows = () =>
-  useApi<{ flows: { name: string; description: string; entry_node: string }[] }>(`${PATH}/flows`, {
+  useApi<RegisteredFlowList>(`${PATH}/flows`, {
     shouldRetryOnError: false,
   });
 
@@ -34,7 +34,7 @@ export function PythonFlows() {
 }
 
 export function PythonFlowPage({ name }: { name: string }) {
-  const { data, error } = useApi<{ graph: Graph }>(PATH + url`/flows/${name}`);
+  const { data, error } = useApi<OneGraph>(PATH + url`/flows/${name}`);
   const [, navigate] = useLocation();
   const about = usePythonFlows().data?.flows.find((flow) => flow.name === name);
   if (!data) return <Loading error={error} />;

@@ -1,9 +1,10 @@
 import { url } from "../api/client";
 import { isMembers } from "../api/json";
 import { send } from "../api/sending";
+import type { OneFile } from "../api/types";
 
 export const upload = async (file: File, signal?: AbortSignal) =>
-  (await send<{ file: { fileId: string } }>("POST", url`/api/files?name=${file.name}`, file, { signal })).file;
+  (await send<OneFile>("POST", url`/api/files?name=${file.name}`, file, { signal })).file;
 
 /** A field's value from the moment that a file is chosen. The end of its upload thus changes no field. */
 export class Upload {

@@ -50,7 +50,13 @@ export function GraphView({ graph, marks, selected, onSelect }: Props) {
           type: "card",
           position: places.get(id) ?? { x: 0, y: 0 },
           selected: id === selected,
-          data: { label, type, kind: typeNamed(catalog, type), ports: [PLAIN_PORT], ...marks?.get(id) },
+          data: {
+            label: label ?? undefined,
+            type,
+            kind: typeNamed(catalog, type),
+            ports: [PLAIN_PORT],
+            ...marks?.get(id),
+          },
         }),
       ),
     [flat, places, catalog, marks, selected],
@@ -62,7 +68,7 @@ export function GraphView({ graph, marks, selected, onSelect }: Props) {
       ([id, group]): Edge => {
         const [source, target] = JSON.parse(id);
         const ports = group.map(portOf);
-        const taken = ports.some((port) => wasTaken(marks, source, target, port));
+        const taken = ports.some((port) => wasTaken(marks, source, target, port ?? undefined));
         const className = taken ? "taken" : ports.includes(ERROR_PORT) ? "on-error" : undefined;
         return {
           id,

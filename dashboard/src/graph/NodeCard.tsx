@@ -1,6 +1,6 @@
 import { Handle, type Node, type NodeProps, Position, useUpdateNodeInternals } from "@xyflow/react";
 import { memo, useEffect, useRef } from "react";
-import type { NodeType } from "../api/types";
+import type { PaletteEntry } from "../api/types";
 import { titleOf, typeTitle } from "../ui/format";
 import { type Tone, toneOf } from "../ui/Notices";
 import { TypeIcon } from "./TypeIcon";
@@ -10,7 +10,7 @@ export const ERROR_PORT = "error";
 
 /** How a node stands in a run, or in preflight. */
 export type Mark = { status?: string; note?: string; took?: Set<string>; problem?: { tone: Tone; text: string } };
-export type CardData = Mark & { label?: string; type: string; kind?: NodeType; ports: string[] };
+export type CardData = Mark & { label?: string; type: string; kind?: PaletteEntry; ports: string[] };
 export type Card = Node<CardData, "card">;
 
 /** Whether a run went along an edge. One that leaves by no port of its own is taken whenever both its ends ran. */

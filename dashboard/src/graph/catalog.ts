@@ -1,10 +1,10 @@
 import { useContext } from "react";
 import { useApi } from "../api/client";
 import { MeContext } from "../api/session";
-import type { Catalog } from "../api/types";
+import type { NodeCatalog } from "../api/types";
 
 export const useCatalog = () =>
-  useApi<Catalog>(useContext(MeContext) ? "/api/workflows/palette" : null, { revalidateOnFocus: false });
+  useApi<NodeCatalog>(useContext(MeContext) ? "/api/workflows/palette" : null, { revalidateOnFocus: false });
 
-export const typeNamed = (catalog: Catalog | undefined, name: string) =>
+export const typeNamed = (catalog: NodeCatalog | undefined, name: string) =>
   catalog?.types.find((kind) => kind.type === name || kind.aliases.includes(name));

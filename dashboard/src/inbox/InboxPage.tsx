@@ -3,11 +3,11 @@ import { useState } from "react";
 import { useApi } from "../api/client";
 import { useMay } from "../api/session";
 import { useRunFeed } from "../api/streams";
+import type { ApprovalList, InputRequestList } from "../api/types";
 import { Button } from "../ui/Button";
 import { Empty, Failure } from "../ui/Notices";
 import { Page } from "../ui/Page";
 import { RequestCards } from "./Requests";
-import type { Request } from "./types";
 
 const POLLING = { refreshInterval: 10_000, keepPreviousData: true };
 const BATCH = 100;
@@ -17,8 +17,8 @@ const MOST = 1000;
 export function useInbox(limit: number) {
   const query = `?order=oldest&limit=${limit}`;
   const path = useMay()("approver") ? `/api/workflows/approvals${query}` : null;
-  const approvals = useApi<{ approvals: Request[]; total: number }>(path, POLLING);
-  const questions = useApi<{ requests: Request[]; total: number }>(`/api/workflows/data-requests${query}`, POLLING);
+  const approvals = useApi<ApprovalList>(path, POLLING);
+  const questions = useApi<InputRequestList>(`/api/workflows/data-requests${query}`, POLLING);
   const requests = [...(approvals.data?.approvals ?? []), ...(questions.data?.requests ?? [])];
   return {
     requests: requests.sort((one, other) => one.createdAt.localeCompare(other.createdAt)),

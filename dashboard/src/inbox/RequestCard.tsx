@@ -4,6 +4,7 @@ import { Link } from "wouter";
 import { ApiError, refresh, runPath, url, useApi } from "../api/client";
 import { send } from "../api/sending";
 import { MeContext, useMay } from "../api/session";
+import type { AnyRequest, Approval, InputRequest, OneApproval, OneInputRequest } from "../api/types";
 import { Form } from "../forms/Form";
 import { Button } from "../ui/Button";
 import { moment } from "../ui/format";
@@ -11,9 +12,8 @@ import { Failure, toneOf } from "../ui/Notices";
 import { REST_MS } from "../ui/secondClicks";
 import { useAction } from "../ui/useAction";
 import { Value } from "../ui/Value";
-import type { Approval, Question, Request } from "./types";
 
-const pathOf = ({ kind, id }: Request) =>
+const pathOf = ({ kind, id }: AnyRequest) =>
   url`/api/workflows/${kind === "approval" ? "approvals" : "data-requests"}/${id}`;
 
 async function answer(path: string, body: unknown) {
@@ -78,11 +78,12 @@ function Decision({ approval, locked, outcome }: Controls & { approval: Approval
   );
 }
 
-function Answer({ question, locked, outcome }: Controls & { question: Question }) {
+function Answer({ question, locked, outcome }: Controls & { question: InputRequest }) {
   const { id, executionId, description, schema, fields } = question;
   const properties = { ...schema?.properties };
   for (const { name, type } of fields ?? []) {
-    if (type === "secret" || type === "password") properties[name] = { ...properties[name], format: "password" };
+    if (typeof name === "string" && (type === "secret" || type === "password"))
+      properties[name] = { ...properties[name], format: "password" };
   }
   return (
     <>
@@ -101,7 +102,7 @@ function Answer({ question, locked, outcome }: Controls & { question: Question }
 }
 
 /** Its status and the words for it, unless this user can still act on it. */
-function outcomeOf(request: Request, userId?: string): [status: string, words: string] | undefined {
+function outcomeOf(request: AnyRequest, userId?: string | null): [status: string, words: string] | undefined {
   const { status } = request;
   const by = (...names: (string | null)[]) => {
     const known = names.filter(Boolean).map((name) => (name === userId ? "you" : name));
@@ -116,16 +117,16 @@ function outcomeOf(request: Request, userId?: string): [status: string, words: s
 }
 
 /** Once a request has left its list, it is read by itself until it is closed. */
-function useLatest(request: Request, listed: boolean) {
-  const [closed, setClosed] = useState<Request>();
-  const { data, error } = useApi<{ approval?: Request; request?: Request }>(listed || closed ? null : pathOf(request));
+function useLatest(request: AnyRequest, listed: boolean) {
+  const [closed, setClosed] = useState<AnyRequest>();
+  const { data, error } = useApi<Partial<OneApproval & OneInputRequest>>(listed || closed ? null : pathOf(request));
   const read = data?.approval ?? data?.request;
   if (!closed && read && read.status !== "pending") setClosed(read);
   return { latest: closed ?? read ?? request, gone: error?.status === 403 || error?.status === 404 };
 }
 
 interface Props {
-  request: Request;
+  request: AnyRequest;
   listed: boolean;
   namesFlow?: boolean;
 }

@@ -1,12 +1,12 @@
 import { useEffect, useState } from "react";
 import { runPath, useApi } from "../api/client";
+import type { AnyRequest, RequestList } from "../api/types";
 import type { Run } from "../runs/useRun";
 import { RequestCard } from "./RequestCard";
-import type { Request } from "./types";
 
 /** A card for each request that was ever open here. None leaves or changes its place, and new ones come last. */
-export function RequestCards({ open, namesFlow }: { open: Request[]; namesFlow?: boolean }) {
-  const [seen] = useState(() => new Map<string, Request>());
+export function RequestCards({ open, namesFlow }: { open: AnyRequest[]; namesFlow?: boolean }) {
+  const [seen] = useState(() => new Map<string, AnyRequest>());
   for (const request of open) seen.set(request.id, request);
   const listed = new Set(open);
   return [...seen.values()].map((request) => (
@@ -17,7 +17,7 @@ export function RequestCards({ open, namesFlow }: { open: Request[]; namesFlow?:
 /** What one run asks of people. */
 export function OpenRequests({ id, run: { progress } }: { id: string; run: Run }) {
   const asks = !progress.ending && progress.steps.some((step) => step.status.startsWith("awaiting"));
-  const { data, mutate } = useApi<{ requests: Request[] }>(asks ? `${runPath(id)}/requests` : null);
+  const { data, mutate } = useApi<RequestList>(asks ? `${runPath(id)}/requests` : null);
   const seen = asks ? progress.count : 0;
   useEffect(() => {
     if (seen) mutate();

@@ -44,7 +44,7 @@ export function RunPage({ id }: { id: string }) {
           {saved && (
             <>
               {" · "}
-              <Link href={url`/flows/${saved.id}`}>Flow</Link>
+              <Link href={url`/flows/${String(saved.id)}`}>Flow</Link>
               {saved.version ? `, version ${saved.version}` : ", with unsaved changes"}
             </>
           )}

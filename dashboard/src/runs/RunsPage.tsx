@@ -4,36 +4,14 @@ import { Link } from "wouter";
 import { url, useApi } from "../api/client";
 import { MeContext } from "../api/session";
 import { useRunFeed } from "../api/streams";
-import type { Workflow } from "../api/types";
+import { type FlowList, type ListedRun, RUN_STATUSES, type RunList } from "../api/types";
 import { dollars, duration, titleOf } from "../ui/format";
 import { Empty, Failure, Status } from "../ui/Notices";
 import { PAGE_SIZE, Page, Pager } from "../ui/Page";
 import { type Columns, Table } from "../ui/Table";
 import { When } from "../ui/When";
 
-interface Heading {
-  id: string;
-  flow_name: string;
-  status: string;
-  trigger_type: string;
-  started_by: string | null;
-  started_at: string;
-  execution_time_ms: number | null;
-  cost: number | null;
-}
-
-const STATUSES = [
-  "pending",
-  "running",
-  "waiting",
-  "paused",
-  "awaiting_approval",
-  "awaiting_input",
-  "completed",
-  "failed",
-  "cancelled",
-];
-const COLUMNS: Columns<Heading> = {
+const COLUMNS: Columns<ListedRun> = {
   Flow: (run) => <Link href={url`/runs/${run.id}`}>{run.flow_name}</Link>,
   Status: (run) => <Status status={run.status} />,
   Started: (run) => <When instant={run.started_at} />,
@@ -50,13 +28,10 @@ export function RunsPage({ flowId = "" }: { flowId?: string }) {
   const [offset, setOffset] = useState(0);
   const given = Object.entries(filters).filter(([, value]) => value);
   const query = new URLSearchParams([...given, ["limit", `${PAGE_SIZE}`], ["offset", `${offset}`]]);
-  const { data, error } = useApi<{ executions: Heading[]; total: number; total_capped: boolean }>(
-    `/api/workflows/executions?${query}`,
-    {
-      keepPreviousData: true,
-    },
-  );
-  const flows = useApi<{ workflows: Workflow[] }>("/api/workflows?limit=200").data?.workflows;
+  const { data, error } = useApi<RunList>(`/api/workflows/executions?${query}`, {
+    keepPreviousData: true,
+  });
+  const flows = useApi<FlowList>("/api/workflows?limit=200").data?.workflows;
   useRunFeed();
 
   function filter(name: string, value: string) {
@@ -80,7 +55,7 @@ export function RunsPage({ flowId = "" }: { flowId?: string }) {
         {choice(
           "status",
           "Status",
-          STATUSES.map((status) => [status, titleOf(status)]),
+          RUN_STATUSES.map((status) => [status, titleOf(status)]),
         )}
         {choice("workflow_id", "Flow", flows?.map((flow) => [flow.id, flow.name]) ?? [])}
         {choice("started_by", "Started by", [[me?.userId ?? "", "Me"]])}

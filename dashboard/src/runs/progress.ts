@@ -1,5 +1,6 @@
 /** Folds a run's events into what is shown of it. Any prefix of the events gives the run as it was then. */
 
+import type { AnyEvent, RunStatus } from "../api/types";
 import { ERROR_PORT, type Mark } from "../graph/NodeCard";
 import { duration } from "../ui/format";
 
@@ -11,41 +12,22 @@ export interface ToolActivity {
   pluginId?: string;
 }
 
-export interface RunEvent {
-  seq: number;
-  type: string;
-  timestamp: string;
-  executionId: string;
-  nodeId?: string;
-  nodeType?: string;
-  path?: string;
-  inputs?: number[];
-  input?: unknown;
-  items?: unknown;
-  output?: unknown;
-  fallbackResult?: unknown;
-  error?: string;
-  stack?: string;
-  branch?: string;
-  reason?: string;
-  message?: string;
-  delta?: string;
-  call?: string;
-  attempt?: number;
-  cost?: number | null;
-  usage?: { prompt_tokens: number; completion_tokens: number };
-  flowDigest?: string;
-  needs?: string;
-  workflow?: { id: string; version: number | null };
-  metadata?: ToolActivity;
-  redacted?: string;
-}
+type FieldName<Event> = Event extends unknown ? keyof Event : never;
+type Field<Event, Name> = Event extends unknown ? Event[Name & keyof Event] : never;
+
+/** An event of any type, as it is read. Any field but the journal's own may be absent, as it is once redacted. */
+export type RunEvent = { [Name in FieldName<AnyEvent>]?: Field<AnyEvent, Name> } & Required<
+  Pick<AnyEvent, "seq" | "type" | "timestamp" | "executionId">
+> & { redacted?: string };
+
+type ByEventType<Value> = Partial<Record<AnyEvent["type"], Value>>;
+type StepStatus = RunStatus | "fell_back" | "skipped";
 
 /** One execution of a node. In a loop or a sub-flow, `path` says which. */
 export interface Step {
   nodeId: string;
   path: string;
-  status: string;
+  status: StepStatus;
   start: RunEvent;
   end?: RunEvent;
   events: RunEvent[];
@@ -63,18 +45,18 @@ export interface Frame {
   caller?: Step;
 }
 
-const ENDINGS: Record<string, string> = {
+const ENDINGS: ByEventType<RunStatus> = {
   execution_complete: "completed",
   execution_error: "failed",
   execution_cancelled: "cancelled",
 };
-const STEP_ENDINGS: Record<string, string> = {
+const STEP_ENDINGS: ByEventType<StepStatus> = {
   node_complete: "completed",
   node_error: "failed",
   node_fallback: "fell_back",
   node_skipped: "skipped",
 };
-const STEP_CHANGES: Record<string, string> = {
+const STEP_CHANGES: ByEventType<StepStatus> = {
   node_resume: "running",
   node_waiting: "waiting",
   node_retry: "waiting",
@@ -160,14 +142,14 @@ export class Progress {
     return this.open.get(`${path.slice(0, Math.max(cut, 0))}\n${nodeId}`);
   }
 
-  get status() {
-    if (this.ending) return ENDINGS[this.ending.type] ?? "";
+  get status(): RunStatus {
+    const ended = this.ending && ENDINGS[this.ending.type];
+    if (ended) return ended;
     if (this.paused) return "paused";
     const held = new Set([...this.open.values()].map((step) => step.status));
     if (this.stall) held.add("waiting");
-    return (
-      ["awaiting_approval", "awaiting_input", "running", "waiting"].find((status) => held.has(status)) ?? "running"
-    );
+    const ranked: RunStatus[] = ["awaiting_approval", "awaiting_input", "running", "waiting"];
+    return ranked.find((status) => held.has(status)) ?? "running";
   }
 }
 

@@ -2,7 +2,7 @@ import { useEffect, useState } from "react";
 import { request, runPath } from "../api/client";
 import { itemsOf, parse } from "../api/json";
 import { keepReading, linesOf } from "../api/streams";
-import type { Graph } from "../api/types";
+import type { FlowAttachment, Graph, Node } from "../api/types";
 import { SEAL_START } from "../audit/verify";
 import { flatten } from "../graph/GraphView";
 import { type Frame, indexOf, outputOf, Progress, type RunEvent, type Step } from "./progress";
@@ -11,7 +11,7 @@ interface RanFlow {
   name: string;
   graph: Graph;
   /** At any depth. */
-  nodes: Map<string, Graph["nodes"][number]>;
+  nodes: Map<string, Node>;
 }
 
 /** A run as far as it is known. `lines` are those of its trace, and everything that is shown is read from them. */
@@ -25,7 +25,7 @@ export interface Run {
 }
 
 function readFlow(line: string): RanFlow {
-  const { flow } = parse<Run>(line);
+  const { flow } = parse<FlowAttachment>(line);
   return { ...flow, nodes: new Map(flatten(flow.graph).nodes.map((node) => [node.id, node])) };
 }
 

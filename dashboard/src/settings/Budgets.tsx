@@ -2,6 +2,7 @@ import { useState } from "react";
 import { useApi } from "../api/client";
 import { type Members, membersOf } from "../api/json";
 import { send } from "../api/sending";
+import type { CurrentSettings } from "../api/types";
 import { FoldingContext } from "../forms/context";
 import { Form } from "../forms/Form";
 import { Failure, Notice } from "../ui/Notices";
@@ -11,7 +12,7 @@ import { Spending } from "./Spending";
 const SETTINGS = "/api/admin/settings";
 
 export function Budgets() {
-  const { data, error, isValidating, mutate } = useApi<{ settings: Members }>(SETTINGS, { revalidateOnFocus: false });
+  const { data, error, isValidating, mutate } = useApi<CurrentSettings>(SETTINGS, { revalidateOnFocus: false });
   const schema = useBodies()("PUT", SETTINGS);
   const [saved, setSaved] = useState(false);
   // The form begins with a fresh reading, and a later one does not take away what was typed.

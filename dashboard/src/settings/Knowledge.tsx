@@ -4,6 +4,7 @@ import useSWR from "swr";
 import { call, refresh, url, useApi } from "../api/client";
 import { asText, type Members } from "../api/json";
 import { send } from "../api/sending";
+import type { DocumentList, Passage, PassageList, RecordList } from "../api/types";
 import { Form } from "../forms/Form";
 import { upload } from "../forms/uploads";
 import { Button, FileButton } from "../ui/Button";
@@ -42,24 +43,10 @@ function AddFile({ path }: { path: string }) {
   );
 }
 
-interface Source {
-  source: string;
-  status: string;
-  chunks: number;
-  updatedAt: string;
-}
-
-interface Passage {
-  content: string;
-  score: number;
-  source: string;
-  place: string | null;
-}
-
 function Search({ path }: { path: string }) {
   const [found, setFound] = useState<Passage[]>();
   const search = async (question: Members) =>
-    setFound((await call<{ results: Passage[] }>("POST", `${path}/search`, question)).results);
+    setFound((await call<PassageList>("POST", `${path}/search`, question)).results);
   return (
     <div className="stack ruled">
       <Form schema={QUESTION} submit="Search" onSubmit={search} />
@@ -81,7 +68,7 @@ function Records({ path }: { path: string }) {
   const [offset, setOffset] = useState(0);
   const { data, error } = useSWR(
     [path, offset],
-    () => call<{ results: Members[]; count: number }>("POST", `${path}/query`, { limit: PAGE_SIZE, offset }),
+    () => call<RecordList>("POST", `${path}/query`, { limit: PAGE_SIZE, offset }),
     { keepPreviousData: true },
   );
   if (!data?.count) return error ? <Failure error={error} /> : data && <p className="none">No records yet.</p>;
@@ -98,9 +85,7 @@ function Records({ path }: { path: string }) {
 
 function Documents({ path }: { path: string }) {
   const [offset, setOffset] = useState(0);
-  const { data, error } = useApi<{ documents: Source[]; total: number }>(
-    `${path}/documents?limit=${PAGE_SIZE}&offset=${offset}`,
-  );
+  const { data, error } = useApi<DocumentList>(`${path}/documents?limit=${PAGE_SIZE}&offset=${offset}`);
   const removing = useAction();
   const remove = (source: string) =>
     confirm(`Remove ${source}?`) && send("DELETE", path + url`/documents?source=${source}`).then(() => refresh(BASES));

@@ -1,6 +1,6 @@
 import { useApi } from "../api/client";
-import { asText, type Members } from "../api/json";
-import type { Workflow } from "../api/types";
+import { asText } from "../api/json";
+import type { FlowList, UsageGroup, UsageReport } from "../api/types";
 import { dollars } from "../ui/format";
 import { Failure } from "../ui/Notices";
 import { Table } from "../ui/Table";
@@ -10,16 +10,13 @@ const DAYS = 30;
 const DAY_MS = 86_400_000;
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 
-type Used = Members & { cost: number | null; usage: { total_tokens: number; known_cost: number } };
-type Usage = Used & { groups: Used[] };
-
 /** The top of the axis: the next round amount that halves evenly. */
 function ceilingOf(amount: number) {
   const unit = 10 ** Math.floor(Math.log10(amount));
   return unit * ([1, 1.5, 2, 3, 4, 6, 8].find((step) => step * unit >= amount) ?? 10);
 }
 
-function Chart({ days, groups }: { days: string[]; groups: Used[] }) {
+function Chart({ days, groups }: { days: string[]; groups: UsageGroup[] }) {
   const costs = new Map(groups.map((group) => [group.day, group.usage.known_cost]));
   const highest = Math.max(0, ...costs.values());
   if (!highest) return <p className="none">No model call has cost anything in the last {DAYS} days.</p>;
@@ -49,10 +46,10 @@ function Chart({ days, groups }: { days: string[]; groups: Used[] }) {
 }
 
 function Breakdown({ by, since, names }: { by: "Model" | "Flow"; since?: string; names?: Map<string, string> }) {
-  const member = by.toLowerCase();
-  const groups = useApi<Usage>(`${USAGE}?by=${member}&since=${since}`).data?.groups ?? [];
+  const member = by === "Model" ? "model" : "flow";
+  const groups = useApi<UsageReport>(`${USAGE}?by=${member}&since=${since}`).data?.groups ?? [];
   if (!groups.length) return null;
-  const keyOf = (row: Used) => asText(row[member]);
+  const keyOf = (row: UsageGroup) => asText(row[member]);
   return (
     <Table
       rows={groups.toSorted((one, other) => other.usage.known_cost - one.usage.known_cost)}
@@ -71,9 +68,9 @@ export function Spending({ budget }: { budget?: number | null }) {
   const days = Array.from({ length: DAYS }, (_, index) =>
     new Date(Date.now() - (DAYS - 1 - index) * DAY_MS).toISOString().slice(0, 10),
   );
-  const { data, error } = useApi<Usage>(`${USAGE}?by=day&since=${days[0]}`);
-  const month = useApi<Usage>(USAGE).data?.usage.known_cost ?? 0;
-  const flows = useApi<{ workflows: Workflow[] }>("/api/workflows?limit=200").data?.workflows;
+  const { data, error } = useApi<UsageReport>(`${USAGE}?by=day&since=${days[0]}`);
+  const month = useApi<UsageReport>(USAGE).data?.usage.known_cost ?? 0;
+  const flows = useApi<FlowList>("/api/workflows?limit=200").data?.workflows;
   if (!data) return <Failure error={error} />;
   return (
     <section className="stack">

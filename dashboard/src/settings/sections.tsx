@@ -1,6 +1,7 @@
 import { call, url } from "../api/client";
 import { itemsOf, type Members } from "../api/json";
 import { send } from "../api/sending";
+import type { ConnectionTest, SignInLink } from "../api/types";
 import { SECRETS } from "../editor/SecretsWizard";
 import { moment } from "../ui/format";
 import { Notice, Status } from "../ui/Notices";
@@ -37,10 +38,7 @@ export const Secrets = () => (
 );
 
 async function probe({ name }: Members) {
-  const { ok, message } = await call<{ ok: boolean; message: string }>(
-    "POST",
-    url`/api/connections/${String(name)}/test`,
-  );
+  const { ok, message } = await call<ConnectionTest>("POST", url`/api/connections/${String(name)}/test`);
   return <Notice tone={ok ? "good" : "bad"}>{message}</Notice>;
 }
 
@@ -108,7 +106,7 @@ export const Models = () => (
 );
 
 async function signInLink({ userId }: Members) {
-  const { path } = await send<{ path: string }>("POST", "/api/admin/sign-in-links", { userId });
+  const { path } = await send<SignInLink>("POST", "/api/admin/sign-in-links", { userId });
   return <Value title={`It signs ${userId} in once, within an hour`} value={location.origin + path} code />;
 }
 

@@ -3,6 +3,7 @@ import { useEffect, useState } from "react";
 import { flowPath, randomId, refresh, useApi } from "../api/client";
 import type { Members } from "../api/json";
 import { send } from "../api/sending";
+import { ENDED_STATUSES, type OneConversation } from "../api/types";
 import { Fields, Form } from "../forms/Form";
 import { type Schema, without } from "../forms/schema";
 import { withUploads } from "../forms/uploads";
@@ -15,14 +16,6 @@ import { useAction } from "../ui/useAction";
 import { Value } from "../ui/Value";
 import { useReply } from "./useReply";
 
-interface Turn {
-  execution_id: string;
-  status: string;
-  message: string;
-  reply: string | null;
-  error: string | null;
-}
-
 interface Props {
   workflowId: string;
   /** The flow's inputs. Those that the conversation does not fill in are asked for. */
@@ -32,7 +25,6 @@ interface Props {
   onTurn?: (runId: string) => void;
 }
 
-const ENDED = ["completed", "failed", "cancelled"];
 const CLEARING: Schema = {
   properties: {
     context: { type: "boolean", default: true, title: "What was said so far" },
@@ -59,11 +51,9 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
   const sending = useAction();
   const [clearing, setClearing] = useState(false);
   const path = `${flowPath(workflowId)}/conversations/${conversation}`;
-  const { data, mutate } = useApi<{ conversation: { turns: Turn[]; variables: Members } }>(
-    conversation && `${path}?trial=${trial}&limit=200`,
-  );
+  const { data, mutate } = useApi<OneConversation>(conversation && `${path}?trial=${trial}&limit=200`);
   const turns = data?.conversation.turns ?? [];
-  const open = turns.find((turn) => !ENDED.includes(turn.status));
+  const open = turns.find((turn) => !ENDED_STATUSES.includes(turn.status));
   const further = without(form, [messageInput(form)]);
 
   async function say() {

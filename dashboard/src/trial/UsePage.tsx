@@ -2,7 +2,7 @@ import { Link, useLocation } from "wouter";
 import { flowPath, url, useApi } from "../api/client";
 import type { Members } from "../api/json";
 import { launch } from "../api/sending";
-import type { Schema } from "../forms/schema";
+import type { FlowForm } from "../api/types";
 import { OpenRequests } from "../inbox/Requests";
 import { Offline } from "../runs/RunPage";
 import { useRun } from "../runs/useRun";
@@ -15,7 +15,7 @@ import { useReply } from "./useReply";
 
 /** A published flow for those who only use it: as a form, or as a chat. */
 export function UsePage({ id, way, runId }: { id: string; way: string; runId?: string }) {
-  const { data, error } = useApi<{ name: string; description: string | null; schema: Schema }>(`${flowPath(id)}/form`);
+  const { data, error } = useApi<FlowForm>(`${flowPath(id)}/form`);
   const [, navigate] = useLocation();
   if (!data) return <Loading error={error} />;
 

@@ -2,6 +2,7 @@ import { useEffect, useState } from "react";
 import { request, runPath } from "../api/client";
 import { parse } from "../api/json";
 import { keepReading, linesOf } from "../api/streams";
+import type { ReplyPiece } from "../api/types";
 
 /** A run's reply so far. Its events hold drafts that a check may yet refuse, and this holds none. */
 export function useReply(id: string | undefined) {
@@ -12,8 +13,7 @@ export function useReply(id: string | undefined) {
     keepReading(stop.signal, async (signal) => {
       let text = "";
       for await (const lines of linesOf(await request("GET", `${runPath(id)}/reply`, undefined, { signal }))) {
-        for (const piece of lines.map(parse<{ text: string; restarts: boolean }>))
-          text = (piece.restarts ? "" : text) + piece.text;
+        for (const piece of lines.map(parse<ReplyPiece>)) text = (piece.restarts ? "" : text) + piece.text;
         setReply({ id, text });
       }
       return true;

@@ -1,5 +1,5 @@
 import { asText, membersOf } from "../api/json";
-import type { Change } from "../api/types";
+import type { Difference } from "../api/types";
 import { titleOf } from "./format";
 import { Status } from "./Notices";
 import { Tree } from "./Value";
@@ -14,7 +14,7 @@ function side(value: unknown, other: unknown) {
 }
 
 /** What a change is about, and the values that are worth showing. */
-function described({ path, from, to }: Change): { subject: string; from?: unknown; to?: unknown } {
+function described({ path, from, to }: Difference): { subject: string; from?: unknown; to?: unknown } {
   const [part = "", name, ...within] = path;
   const whole = membersOf(to ?? from);
   if (part === "edges" && name && !within.length) {
@@ -33,11 +33,11 @@ function described({ path, from, to }: Change): { subject: string; from?: unknow
 }
 
 /** Where nodes stand on the canvas makes no difference to a run. */
-export const meaningful = (changes: Change[]) =>
+export const meaningful = (changes: Difference[]) =>
   changes.filter(({ path }) => !(path[0] === "nodes" && path[2] === "position"));
 
 /** What differs between two flow documents. */
-export function Changes({ changes }: { changes: Change[] }) {
+export function Changes({ changes }: { changes: Difference[] }) {
   const shown = meaningful(changes);
   if (!shown.length)
     return <p className="muted">{changes.length ? "Nodes were moved, and nothing else." : "Nothing differs."}</p>;

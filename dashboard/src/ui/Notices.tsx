@@ -22,7 +22,7 @@ export function Notice({
   );
 }
 
-export const Failure = ({ error }: { error?: Error | string }) =>
+export const Failure = ({ error }: { error?: Error | string | null }) =>
   error ? <Notice tone="bad">{sentence(typeof error === "string" ? error : error.message)}</Notice> : null;
 
 export const Loading = ({ error }: { error?: Error }) => (

@@ -10,9 +10,11 @@ from typing import Any
 from sealflow.activities.models.structured import Shape, Unfit, repair_request
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Problem, SealflowError
+from sealflow.flows.inspection.comparison import changes
 from sealflow.flows.values import decode
 from sealflow.service.access.callers import Caller
 from sealflow.service.loading.reading import preflight, prepare
+from sealflow.service.replies.streams import BuilderMessage
 from sealflow.service.runs.runtime import Origin, Runtime
 from sealflow.service.saved_flows.builder.patches import Definition, Patch
 from sealflow.service.saved_flows.starting import derived_run_id
@@ -52,7 +54,7 @@ def _try(shape: Shape, answer: str, flow: Definition, services: Services) -> tup
 
 async def propose(
     runtime: Runtime, caller: Caller, model: str, instructions: str, situation: str, flow: Definition, key: str | None
-) -> AsyncIterator[Message]:
+) -> AsyncIterator[BuilderMessage]:
     """Messages of the types `delta` and `repair`, and last a `proposal`. Raises SealflowError.
 
     With the same `key` again, it reads the first answers back and asks no model.
@@ -76,6 +78,11 @@ async def propose(
             again = f"{repair_request(problem).content} It must be the whole patch, for the flow as you first saw it."
             messages += [{"role": "assistant", "content": answer}, {"role": "user", "content": again}]
         else:
-            found = {"summary": patch.summary, "warnings": [warning.to_json() for warning in warnings]}
-            yield {"type": "proposal", "definition": patched, **found}
+            yield {
+                "type": "proposal",
+                "definition": patched,
+                "summary": patch.summary,
+                "warnings": [warning.to_json() for warning in warnings],
+                "changes": list(changes(flow, patched)),
+            }
             return

@@ -8,7 +8,6 @@ from pydantic import ConfigDict, Field, field_validator
 from starlette.responses import Response
 
 from sealflow.flows.errors import SealflowError
-from sealflow.flows.inspection.comparison import changes
 from sealflow.flows.openagentic.document import DrawnEdge, DrawnNode
 from sealflow.flows.values import encode
 from sealflow.service.api.lookups import secrets_in_sight
@@ -16,6 +15,7 @@ from sealflow.service.api.routes.flows.tools import offered_tools
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import NDJSON, event_stream
 from sealflow.service.audit.traces import summary_of
+from sealflow.service.replies.streams import BuilderError
 from sealflow.service.saved_flows.builder.briefing import instructions, situation
 from sealflow.service.saved_flows.builder.proposals import propose
 
@@ -61,10 +61,8 @@ async def build(call: Call[Wish]) -> Response:
         try:
             asking = propose(call.runtime, call.caller, wish.model, briefing, told, wish.definition, call.run_id)
             async for message in asking:
-                if message["type"] == "proposal":
-                    message["changes"] = list(changes(wish.definition, message["definition"]))
                 yield encode(message) + b"\n"
         except SealflowError as error:
-            yield encode({"type": "error", "error": str(error)}) + b"\n"
+            yield encode(BuilderError(type="error", error=str(error))) + b"\n"
 
     return event_stream(call, messages(), NDJSON)

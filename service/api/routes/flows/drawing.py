@@ -24,7 +24,7 @@ from sealflow.service.api.routes.flows.saving import Unsaved, findings_of
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.audit.traces import events_of, trace_of
 from sealflow.service.loading.reading import preflight, registered_flow
-from sealflow.service.replies.catalog import Palette
+from sealflow.service.replies.catalog import NodeCatalog
 from sealflow.service.replies.flows import OneGraph, ParsedFile, Preflight
 from sealflow.service.replies.runs import FlowAttachment
 from sealflow.store.runs.records import RunRecord
@@ -58,7 +58,7 @@ def _palette(registry: Registry, *names: str) -> bytes:
 
 
 @route("GET", "/api/workflows/palette", "any")
-async def palette(call: Call) -> Reply[Palette]:
+async def palette(call: Call) -> Reply[NodeCatalog]:
     """The node types, and the JSON Schemas of what every node and every document may hold."""
     registry = call.services.registry
     body = await asyncio.to_thread(_palette, registry, *(kind.name for kind in registry.drawable_types()))

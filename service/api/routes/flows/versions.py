@@ -12,12 +12,12 @@ from sealflow.service.api.routes.flows.saving import Change, base_version_of, fi
 from sealflow.service.api.routing import Call, Model, Page, route
 from sealflow.service.loading.versions import compiled
 from sealflow.service.replies.flows import (
-    Comparison,
     FlowExport,
     FlowSaved,
     FlowVersion,
     OneVersion,
     VersionActivated,
+    VersionComparison,
     VersionList,
     VersionRestored,
     VersionSaved,
@@ -133,7 +133,7 @@ async def read_version(call: Call) -> Reply[OneVersion]:
 
 
 @route("GET", "/api/workflows/{id}/versions/compare", "runner or viewer")
-async def compare_versions(call: Call[None, Pair]) -> Reply[Comparison]:
+async def compare_versions(call: Call[None, Pair]) -> Reply[VersionComparison]:
     """What differs between two versions."""
     workflow, pair = await find_saved_flow(call), call.query()
     before = await saved_flows_of(call).at(workflow, pair.before or workflow.active_version)
@@ -143,7 +143,7 @@ async def compare_versions(call: Call[None, Pair]) -> Reply[Comparison]:
 
 
 @route("POST", "/api/workflows/{id}/versions/compare", "runner or viewer", idempotent=True)
-async def compare_unsaved(call: Call[UnsavedPair]) -> Reply[Comparison]:
+async def compare_unsaved(call: Call[UnsavedPair]) -> Reply[VersionComparison]:
     """What differs between a version and a definition that is not saved."""
     workflow, pair = await find_saved_flow(call), await call.body()
     before = await saved_flows_of(call).at(workflow, pair.before or workflow.latest_version)

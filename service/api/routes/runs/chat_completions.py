@@ -5,12 +5,13 @@ import uuid
 from collections.abc import AsyncIterator
 from datetime import datetime
 from http import HTTPStatus
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import ConfigDict, Field
 from starlette.responses import Response
 
 from sealflow.flows.errors import Invalid, Problem
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.values import encode
 from sealflow.service.access.callers import check_identifier
 from sealflow.service.api.lookups import saved_flows_of
@@ -81,7 +82,7 @@ async def _recognise(chat: Chat, earlier: list[dict[str, str]], inputs: dict[str
 def _failure(exchange: Exchange) -> CompletionFailure:
     run = exchange.run
     message = f"run '{run.id}' is {run.status}" + (f": {exchange.error}" if exchange.error else "")
-    return {"error": {"message": message, "type": "flow_error", "code": run.status, "param": None}}
+    return {"error": {"message": message, "type": "flow_error", "code": cast(RunStatus, run.status), "param": None}}
 
 
 @route("POST", "/v1/chat/completions", "runner", replies=_REPLIES, media=[SSE], lenient=True, idempotent=True)

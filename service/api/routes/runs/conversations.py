@@ -3,12 +3,13 @@
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from pydantic import Field
 from starlette.responses import Response
 
 from sealflow.flows.errors import NotFound
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.values import encode
 from sealflow.service.access.callers import check_identifier
 from sealflow.service.api.lookups import find_run
@@ -21,6 +22,7 @@ from sealflow.service.chat.turns import Chat, Saying, variables_for
 from sealflow.service.loading.versions import compiled
 from sealflow.service.replies.chat import ChatTurn, Conversation, ConversationList, OneConversation
 from sealflow.service.replies.common import Success
+from sealflow.service.replies.streams import ReplyPiece
 from sealflow.service.saved_flows.starting import derived_run_id
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.runs.conversations import Turn
@@ -74,7 +76,7 @@ async def _describe(chat: Chat, turn: Turn) -> ChatTurn:
         "conversation_id": turn.conversation,
         "turn": turn.number,
         "execution_id": turn.run_id,
-        "status": exchange.run.status,
+        "status": cast(RunStatus, exchange.run.status),
         "message": exchange.message,
         "reply": exchange.reply,
         "error": exchange.error,
@@ -99,7 +101,7 @@ async def take_turn(call: Call[Message, Whose]) -> Reply[ChatTurn] | Response:
 
     async def messages() -> AsyncIterator[bytes]:
         async for piece in reply_pieces(call.services, run):
-            yield b"event: delta\ndata: %b\n\n" % encode(piece._asdict())
+            yield b"event: delta\ndata: %b\n\n" % encode(ReplyPiece(text=piece.text, restarts=piece.restarts))
         yield b"event: done\ndata: %b\n\n" % encode(await _describe(chat, turn))
 
     return event_stream(call, messages(), SSE, headers)
@@ -120,7 +122,7 @@ async def stream_reply(call: Call) -> Response:
         with suppress(IntegrityError, NotFound):
             async for piece in reply_pieces(call.services, run, until=()):
                 await call.check_shown()
-                yield encode(piece._asdict()) + b"\n"
+                yield encode(ReplyPiece(text=piece.text, restarts=piece.restarts)) + b"\n"
 
     return event_stream(call, lines(), NDJSON)
 

@@ -1,7 +1,7 @@
 """Starting runs."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from starlette.responses import Response
@@ -10,6 +10,7 @@ from sealflow.flows.errors import Invalid
 from sealflow.flows.inspection.forms import form_schema
 from sealflow.flows.inspection.trials import isolate
 from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.service.access.callers import check_identifier
 from sealflow.service.api.keyed_runs import start_once
@@ -85,7 +86,7 @@ def run_id_for(call: Call, execution: Execution) -> str | None:
 
 
 def accepted(run: RunRecord) -> Reply[RunAccepted]:
-    return Reply({"executionId": run.id, "status": run.status if run.ended_at else "running"})
+    return Reply({"executionId": run.id, "status": cast(RunStatus, run.status) if run.ended_at else RunStatus.RUNNING})
 
 
 async def _answer(call: Call, run: RunRecord, mode: Mode) -> Started:

@@ -1,13 +1,13 @@
 """Reading, watching and controlling one run."""
 
 from collections.abc import AsyncIterator
-from typing import Literal
+from typing import Literal, cast
 
 from pydantic import Field
 from starlette.responses import Response, StreamingResponse
 
 from sealflow.flows.errors import NotFound
-from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
+from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON, RunStatus
 from sealflow.service.api.lookups import find_run
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, Model, route
@@ -92,7 +92,7 @@ async def _set_paused(call: Call, *, paused: bool) -> Reply[RunStatusChanged]:
     run_id = (await find_run(call)).id
     status = await Decisions(call.runtime, call.caller).set_paused(run_id, paused=paused)
     warning: Stranded = {} if paused else await call.runtime.warn_if_stranded(call.tenant, run_id)
-    return Reply({"success": True, "executionId": run_id, "status": status, **warning})
+    return Reply({"success": True, "executionId": run_id, "status": cast(RunStatus, status), **warning})
 
 
 @route("POST", "/api/workflows/executions/{executionId}/pause", "runner")

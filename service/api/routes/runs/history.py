@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 from starlette.responses import Response
 
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.values import encode, instant
 from sealflow.service.api.lookups import find_saved_flow
 from sealflow.service.api.responses import Reply
@@ -19,16 +20,13 @@ from sealflow.service.replies.runs import Level, RunList, RunLog
 from sealflow.store.journal.log import POLL_SECONDS
 from sealflow.store.runs.records import MOST_COUNTED
 
-Status = Literal[
-    "pending", "running", "waiting", "paused", "awaiting_approval", "awaiting_input", "completed", "failed", "cancelled"
-]
 _FEED_PAGE = 500
 _GATHER_SECONDS = 0.05
 """A viewer of the feed reads no more often than this, however busy the service is."""
 
 
 class RunPage(Page):
-    status: Status | None = None
+    status: RunStatus | None = None
     workflow_id: str | None = None
     flow_name: str | None = None
     started_by: str | None = None

@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from sealflow.flows.checks.inputs import accept_input
 from sealflow.flows.errors import Invalid
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.triggers.timetable import CRON_NAMES, INTERVAL_NAMES, SchedulePlan
 from sealflow.flows.values import instant
 from sealflow.service.api.fields import validated
@@ -80,7 +81,7 @@ async def _describe(call: Call, schedule: Schedule) -> ScheduleInfo:
         "last_run_id": schedule.last_run_id,
         "last_error": schedule.last_error,
         "total_runs": schedule.total_runs,
-        "last_run_status": last.status if last else None,
+        "last_run_status": cast(RunStatus, last.status) if last else None,
         "created_at": schedule.created_at,
     }
 
