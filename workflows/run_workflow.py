@@ -22,7 +22,7 @@ SEQ_MEMO = "seq"
 TASK_TIMEOUT = timedelta(seconds=3)
 """With the heartbeat time-out, this bounds how long a dead worker holds a run up. Passing either repeats no work."""
 _HEARTBEAT_TIMEOUT = timedelta(seconds=3)
-_PATIENCE_SECONDS = 1.0
+_LOCAL_SECONDS = 1.0
 _FOR_EVER = timedelta(days=3650)
 _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_interval=timedelta(seconds=2))
 
@@ -45,7 +45,7 @@ class RunWorkflow:
 
     @workflow.signal(name=WAKE_SIGNAL)
     def wake(self) -> None:
-        """It carries nothing, so a forged one decides nothing."""
+        """Ask for the frontier again. The signal has no payload, so its sender cannot change the run."""
         self._woken = True
 
     @workflow.run
@@ -73,8 +73,8 @@ class RunWorkflow:
             raise ApplicationError("the run failed: its trace says why", non_retryable=True)
         return self._frontier.outcome
 
-    def _order(self, step: str | None, patience: float | None = None) -> StepRequest:
-        return StepRequest(self._start.tenant, self._start.run_id, self._frontier.seq, step, patience)
+    def _request(self, step: str | None, local_seconds: float | None = None) -> StepRequest:
+        return StepRequest(self._start.tenant, self._start.run_id, self._frontier.seq, step, local_seconds)
 
     def _learn(self, frontier: Frontier) -> None:
         if frontier.seq >= self._frontier.seq or frontier.outcome:
@@ -83,7 +83,7 @@ class RunWorkflow:
     async def _locally(self, name: str, step: str | None) -> None:
         frontier = await workflow.execute_local_activity(
             name,
-            self._order(step, _PATIENCE_SECONDS),
+            self._request(step, _LOCAL_SECONDS),
             result_type=Frontier,
             start_to_close_timeout=timedelta(minutes=10),
             retry_policy=_RETRY,
@@ -107,7 +107,7 @@ class RunWorkflow:
         try:
             frontier = await workflow.execute_activity(
                 name,
-                self._order(step),
+                self._request(step),
                 task_queue=queue,
                 result_type=Frontier,
                 start_to_close_timeout=_FOR_EVER,

@@ -27,7 +27,7 @@ class StepRequest:
     """The newest that the workflow has seen. A shorter journal was rolled back."""
     step: str | None = None
     """None only asks for the frontier."""
-    patience: float | None = None
+    local_seconds: float | None = None
     """For a local activity: the seconds after which it returns, although the step goes on."""
 
 

@@ -1,24 +1,31 @@
-"""Appends to one run's journal.
-
-An event is applied to the state at once and committed soon after, so quick nodes share commits. Whatever
-must not happen before it is on disk waits for `committed`. If another process appended first, the commit
-is refused: the state is rebuilt from the journal, the results of nodes that this worker still holds are
-applied again, and everything else is dropped, to be decided anew.
-"""
+"""Appends to one run's journal. `states.py` has its states, and the rules that it keeps."""
 
 import asyncio
+import contextvars
 import logging
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Coroutine, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from sealflow.activities.engine.folding import Folded
+from sealflow.activities.engine.states import (
+    CLOSED,
+    COMMITTING,
+    NEW,
+    PENDING,
+    REBUILDING,
+    SETTLED,
+    WRITER_TRANSITIONS,
+    WriterState,
+)
+from sealflow.activities.engine.write_turns import WriteTurns
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.incoming import INCOMING, masked_incoming
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.services import Services
+from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.flows.scheduler.event_fields import Parts, split
 from sealflow.flows.scheduler.events import Addressed, AnyEvent
@@ -35,17 +42,19 @@ from sealflow.tracing.collector import new_salt
 from sealflow.tracing.lines import timestamp
 
 _log = logging.getLogger(__name__)
+
 _LINGER_SECONDS = 0.002
 """How long events that nobody waits for may stay uncommitted."""
 _BUSY_LINGER_SECONDS = 0.01
 """The same, for those that were appended while the last commit was under way."""
 _BACKLOG_BYTES = 1024 * 1024
+_OUTAGE = Backoff(0.05, 5)
 
 
-class _Draft(NamedTuple):
-    kind: str
-    public: dict[str, Any]
-    private: dict[str, Any] | None
+class Draft(NamedTuple):
+    """An event that is in the state, and not yet in the journal."""
+
+    parts: Parts
     body: bytes
     writes: Sequence[Write]
     author: NodeContext | None
@@ -53,32 +62,60 @@ class _Draft(NamedTuple):
     line: bytes
 
 
+class _Commit(NamedTuple):
+    drafts: list[Draft]
+    chunk: Chunk
+    update: StatusUpdate | None
+    writes: list[Write]
+    secrets: Any
+    """The values for placeholders that are stored with it."""
+
+
+class Listener(Protocol):
+    def on_commit(self) -> None:
+        """Events have become durable."""
+
+    def on_change(self) -> None:
+        """The state has changed, and not through `append`; or the writer has closed."""
+
+    def on_rebuild(self, dropped: list[Draft], was_durable: int) -> None:
+        """The state is a new object, which lacks these events."""
+
+
 class RunWriter:
-    def __init__(self, services: Services, record: RunRecord, folded: Folded) -> None:
+    """One run's state, with the events that are not yet committed. It is the `Host` of the nodes that run here."""
+
+    def __init__(
+        self, services: Services, record: RunRecord, folded: Folded, turns: WriteTurns, listener: Listener
+    ) -> None:
         self.services = services
         self.limits = services.limits
         self.resources = services.resources
         self.registry = services.registry
         self.record = record
-        self.rebuilds = 0
-        self.failure: Exception | None = None
-        """Why nothing more can be appended here."""
-        self._folded = folded
         self.secrets = folded.secrets
         self.state: RunState = folded.state
         self.durable = self.state.count
         """How many events are known to be committed."""
-        self._drafts: list[_Draft] = []
+        self.rebuilds = 0
+        self.failure: Exception | None = None
+        """Why it is closed."""
+        self._phase = SETTLED if self.durable else NEW
+        self._folded = folded
+        self._turns = turns
+        self._listener: Listener | None = listener
+        self._drafts: list[Draft] = []
         self._backlog = 0
         self._row: StatusUpdate | None = None
         """What the run's row says, where that is known."""
-        self._waiters: list[asyncio.Future[None]] = []
-        self._in_flight: list[asyncio.Future[None]] | None = None
-        self._flushing: asyncio.Task[None] | None = None
-        self._giving_way = False
-        self._lingering = False
+        self._waiters: deque[tuple[int, asyncio.Future[None]]] = deque()
+        """Each with the number of events that it waits to be durable."""
+        self._has_timer = False
+        self._slow_path: asyncio.Task[None] | None = None
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
+        # Its callbacks would otherwise run as part of whichever node or request appended last.
+        self._context = contextvars.Context()
 
     @property
     def size(self) -> int:
@@ -90,10 +127,20 @@ class RunWriter:
 
     @property
     def settled(self) -> bool:
-        """The state holds nothing that is not committed."""
-        return not self._drafts and self._flushing is None
+        return self._phase is SETTLED
+
+    @property
+    def is_closed(self) -> bool:
+        return self._phase is CLOSED
+
+    def _enter(self, phase: WriterState) -> None:
+        assert phase in WRITER_TRANSITIONS[self._phase], f"from {self._phase.name} to {phase.name}"
+        self._phase = phase
+
+    # Appending
 
     def append(self, event: AnyEvent, about: Addressed | None = None, *, writes: Sequence[Write] = ()) -> Event:
+        """Raises InvalidTransition, and changes nothing, if the flow does not allow the event."""
         return self.append_parts(split(event, about), writes=writes)
 
     def append_parts(
@@ -104,13 +151,14 @@ class RunWriter:
         writes: Sequence[Write] = (),
         author: NodeContext | None = None,
     ) -> Event:
-        kind, public, private = parts
+        """`body` is the private part as JSON, if the caller has that already."""
         if self.failure:
             raise self.failure
         if threading.get_ident() != self._thread:
             raise SealflowError("a run's journal is written only from its event loop")
         if author and not (author.activation.claim == author.claim and author.activation.phase is Phase.RUNNING):
             raise InvalidTransition("this attempt is over")
+        kind, public, private = parts
         if private and kind in INCOMING:
             private = masked_incoming(self.secrets, self.state, public, private)
         collector = self._folded.collector
@@ -123,231 +171,231 @@ class RunWriter:
         line = collector.add(heading, salt, body)
         self._folded.size += len(line)
         self._backlog += len(line)
-        self._drafts.append(_Draft(kind, public, private, body, writes, author, event, line))
-        if self._flushing is None:
-            self._flush_within(_LINGER_SECONDS)
+        self._drafts.append(Draft(parts, body, writes, author, event, line))
+        if self._phase is SETTLED:
+            self._linger(_LINGER_SECONDS)
         return event
 
     def wording(self, error: NodeError) -> str:
         return str(error)
 
-    async def begin(self, writes: Sequence[Write]) -> None:
-        """Commit the first event, which accepts the run. Unlike later commits, it is tried only once."""
-        drafts, self._drafts, self._backlog = self._drafts, [], 0
-        chunk = self._chunk(drafts)
-        if self.state.inheritance:
-            await self.secrets.inherit(drafts[1].event["parentId"], drafts[0].line, chunk.lines)
-        named = self.secrets.unsaved_in(chunk.lines)
-        await self.services.journal.begin(
-            self.record, chunk, [*self._writes(drafts), *writes, *self.secrets.saving(named)]
-        )
-        self.secrets.note_saved(named)
-        self.durable = len(drafts)
-        self._tell_observers(drafts)
+    # Committing. The usual way needs no task: `_commit` submits, and `_answered` is called back.
 
-    def _tell_observers(self, drafts: list[_Draft]) -> None:
-        for observe in self.services.observers:
-            try:
-                observe(self.record, [draft.event for draft in drafts])
-            except Exception:
-                _log.exception("telemetry failed on run %s, which goes on", self.record.id)
+    async def begin(self, writes: Sequence[Write]) -> None:
+        """Commit the first events, which accept the run. Unlike later commits, it is tried only once."""
+        if self.state.inheritance:
+            start, forked = self._drafts[:2]
+            await self.secrets.inherit(forked.event["parentId"], start.line, self._chunk().lines)
+        commit = self._take(None)
+        await self.services.journal.begin(self.record, commit.chunk, [*commit.writes, *writes])
+        self._note_durable(commit)
+        self._enter(SETTLED)
 
     async def committed(self) -> None:
         """Wait until all that was appended so far is on disk, or was dropped in a rebuild."""
         if self.failure:
             raise self.failure
-        waiters = self._waiters if self._drafts else self._in_flight
-        if waiters is not None:
+        if self._phase is not SETTLED:
             waiter = self._loop.create_future()
-            waiters.append(waiter)
-            self._start_flush()
+            self._waiters.append((self.state.count, waiter))
+            self.flush()
             await waiter
 
-    def _flush_within(self, seconds: float) -> None:
-        # The timer is never cancelled: one for each commit would cost more than ringing in vain does.
-        if not self._lingering:
-            self._lingering = True
-            self._loop.call_later(seconds, self._stop_lingering)
+    def flush(self) -> None:
+        if self._phase is PENDING:
+            self._commit_soon()
+
+    def _linger(self, seconds: float) -> None:
+        self._enter(PENDING)
+        # The timer is never cancelled: one for each commit would cost more than firing in vain does.
+        if not self._has_timer:
+            self._has_timer = True
+            self._loop.call_later(seconds, self._stop_lingering, context=self._context)
 
     def _stop_lingering(self) -> None:
-        self._lingering = False
-        if self._drafts and not self.failure:
-            self._start_flush()
+        self._has_timer = False
+        self.flush()
 
-    def _start_flush(self) -> None:
-        if self._flushing is None:
-            self._flushing = self._loop.create_task(self._flush())
+    def _commit_soon(self) -> None:
+        """After the tasks that are ready to run, so that their events share the commit."""
+        self._enter(COMMITTING)
+        self._loop.call_soon(self._commit, context=self._context)
 
-    async def _flush(self) -> None:
+    def _commit(self) -> None:
+        if self.failure:
+            return
+        if self._turns.may_be_wanted:
+            self._go_slowly(self._commit_after_others())
+            return
         try:
-            while self._drafts:
-                if self._giving_way:
-                    await self._give_way()
-                drafts, self._in_flight = self._drafts, self._waiters
-                self._drafts, self._waiters, self._backlog = [], [], 0
-                try:
-                    await self._commit(drafts)
-                except WriteConflict:
-                    await self._rebuild(drafts)
-                    self._waiters += self._in_flight
-                else:
-                    _release(self._in_flight)
-                self._in_flight = None
-                self.on_commit()
-                if self._drafts and not (self._waiters or self.state.ending or self.backlogged):
-                    # A stretch of pure nodes that await, as scripts do, would otherwise commit without pause.
-                    self._flush_within(_BUSY_LINGER_SECONDS)
-                    return
-            _release(self._waiters)
-            self._waiters = []
+            commit = self._take(self._status_update())
+            submitted = self.services.journal.submit(self.record, commit.chunk, commit.update, commit.writes)
         except Exception as error:
-            await self.abandon(error)
-        finally:
-            self._flushing = None
+            self._go_slowly(self.abandon(error))
+        else:
+            submitted.add_done_callback(partial(self._answered, commit), context=self._context)
 
-    def heed_knock(self) -> None:
-        """Before the next commit, look whether another process is asking to append."""
-        self._giving_way = True
+    def _answered(self, commit: _Commit, submitted: asyncio.Future[None]) -> None:
+        if submitted.exception() is None:
+            self._finish(commit)
+        elif not self.failure:
+            self._go_slowly(self._commit_again(commit))
 
-    async def _give_way(self) -> None:
-        self._giving_way = False
-        journal = self.services.journal
-        with suppress(Unavailable):
-            while await journal.is_knocked(self.record) and not await journal.read(self.record, self.durable):
-                await asyncio.sleep(0.02)
+    def _finish(self, commit: _Commit) -> None:
+        self.services.journal.publish(self.record, commit.chunk, commit.update)
+        self._note_durable(commit)
+        self._go_on()
 
-    def _chunk(self, drafts: list[_Draft]) -> Chunk:
-        mac = self._folded.collector.mac(self.services.keys)
-        return Chunk(self.durable, self.durable + len(drafts), mac, b"\n".join([draft.line for draft in drafts]))
+    def _go_on(self) -> None:
+        if self._listener is None:
+            return
+        waiters = self._waiters
+        while waiters and waiters[0][0] <= self.durable:
+            if not (waiter := waiters.popleft()[1]).done():
+                waiter.set_result(None)
+        if not self._drafts:
+            self._enter(SETTLED)
+        elif waiters or self.state.ending or self.backlogged:
+            self._commit_soon()
+        else:
+            # A stretch of pure nodes that await, as scripts do, would otherwise commit without pause.
+            self._linger(_BUSY_LINGER_SECONDS)
+        self._listener.on_commit()
 
-    def _writes(self, drafts: list[_Draft]) -> list[Write]:
+    def _chunk(self) -> Chunk:
+        mac, lines = self._folded.collector.mac(self.services.keys), [draft.line for draft in self._drafts]
+        return Chunk(self.durable, self.durable + len(lines), mac, b"\n".join(lines))
+
+    def _take(self, update: StatusUpdate | None) -> _Commit:
+        """All the drafts, with what is written in the same transaction."""
+        chunk, drafts = self._chunk(), self._drafts
+        self._drafts, self._backlog = [], 0
         writes: list[Write] = []
         for draft in drafts:
-            if draft.kind in PROJECTIONS:
-                writes += (partial(project, self.record, draft.event) for project in PROJECTIONS[draft.kind])
+            if projections := PROJECTIONS.get(draft.parts.kind):
+                writes += (partial(project, self.record, draft.event) for project in projections)
             writes += draft.writes
-        return writes
-
-    async def _commit(self, drafts: list[_Draft]) -> None:
-        chunk, standing, writes = self._chunk(drafts), self._standing(), self._writes(drafts)
-        if named := self.secrets.unsaved_in(chunk.lines):
-            writes += self.secrets.saving(named)
-        if standing and standing.seal:
-            sealed = {"type": "seal", "line": standing.seal, "ending": self.state.ending}
+        if secrets := self.secrets.unsaved_in(chunk.lines):
+            writes += self.secrets.saving(secrets)
+        if update and update.seal:
+            sealed = {"type": "seal", "line": update.seal, "ending": self.state.ending}
             writes += (partial(project, self.record, sealed) for project in PROJECTIONS.get("seal", ()))
-        pause = 0.05
-        while True:
+        return _Commit(drafts, chunk, update, writes, secrets)
+
+    def _status_update(self) -> StatusUpdate | None:
+        """The run's row as the state now has it, or None if the row already says so."""
+        state = self.state
+        if state.ending:
+            seal = self._folded.collector.seal(self.services.keys, final=True).line()
+            return StatusUpdate(state.status, None, state.ending, seal)
+        update = StatusUpdate(state.status, self.record.started_at if state.busy else state.wake_at)
+        return None if update == self._row else update
+
+    def _note_durable(self, commit: _Commit) -> None:
+        self.durable, self._row = commit.chunk.end_seq, commit.update or self._row
+        self.secrets.note_saved(commit.secrets)
+        for observe in self.services.observers:
             try:
-                await self.services.journal.append(self.record, chunk, standing, writes)
+                observe(self.record, [draft.event for draft in commit.drafts])
+            except Exception:
+                _log.exception("telemetry failed on run %s, which goes on", self.record.id)
+
+    # When a commit cannot simply be made
+
+    def _go_slowly(self, work: Coroutine[Any, Any, None]) -> None:
+        async def guarded() -> None:
+            try:
+                await work
+            except Exception as error:
+                await self.abandon(error)
+            finally:
+                self._slow_path = None
+
+        self._slow_path = self._loop.create_task(guarded(), context=contextvars.Context())
+
+    async def _commit_after_others(self) -> None:
+        await self._turns.wait_for_others(self.durable)
+        await self._commit_again(self._take(self._status_update()))
+
+    async def _commit_again(self, commit: _Commit) -> None:
+        for pause in _OUTAGE.delays():
+            try:
+                await self.services.journal.append(self.record, commit.chunk, commit.update, commit.writes)
+            except WriteConflict:
+                return await self._rebuild(commit.drafts)
             except Unavailable as error:
                 # These events may hold finished work, so they are kept until the database takes them.
                 _log.warning("run %s is waiting to commit: %s", self.record.id, error)
                 await asyncio.sleep(pause)
-                pause = min(pause * 2, 5)
             else:
-                self.durable, self._row = chunk.end_seq, standing or self._row
-                self.secrets.note_saved(named)
-                self._tell_observers(drafts)
-                return
+                return self._finish(commit)
 
-    def _standing(self) -> StatusUpdate | None:
-        """The run's row as the state now has it, or None if the row already says so."""
-        state, record = self.state, self.record
-        status = state.status
-        if state.ending:
-            seal = self._folded.collector.seal(self.services.keys, final=True).line()
-            return StatusUpdate(status, None, state.ending, seal)
-        standing = StatusUpdate(status, record.started_at if state.busy else state.wake_at)
-        return None if standing == self._row else standing
+    async def _rebuild(self, refused: list[Draft]) -> None:
+        self._enter(REBUILDING)
+        for pause in _OUTAGE.delays():
+            try:
+                folded = await Folded.load(self.services, self.record, self.secrets)
+                break
+            except Unavailable:
+                await asyncio.sleep(pause)
+        if folded.state.count <= self.durable:
+            raise IntegrityError("integrity error: the journal was rolled back")
+        dropped, self._drafts, self._backlog = refused + self._drafts, [], 0
+        was_durable, self.durable = self.durable, folded.state.count
+        folded.state.flows.update(self.state.flows)
+        self._folded, self.state, self._row = folded, folded.state, None
+        self.rebuilds += 1
+        if self._listener:
+            self._listener.on_rebuild(dropped, was_durable)
+        self._waiters = deque((self.state.count, waiter) for _, waiter in self._waiters)
+        self._go_on()
+
+    # What other processes have done
 
     async def catch_up(self) -> None:
-        """Fold in what other processes have committed. With drafts in hand, their commit finds that out."""
+        """Fold in what they have committed. With drafts in hand, their commit finds that out."""
         while self.settled and not self.state.ending:
             seq, folded = self.durable, self._folded
             page = await self.services.journal.read(self.record, seq)
             if not page:
                 return
             events = await folded.parse(page)
-            if self.settled and self.durable == seq:
+            if self.settled and self.durable == seq and self._listener:
                 self._row = None
                 folded.fold(page, events)
                 self.durable = self.state.count
-                self.on_change()
+                self._listener.on_change()
                 if is_last(page):
                     return
 
     async def recheck(self) -> None:
-        """Raise Untrusted if what was committed has since been edited or rolled back."""
+        """Raise IntegrityError if what was committed has since been edited or rolled back."""
         await self._folded.recheck(self.durable)
 
-    async def _rebuild(self, refused: list[_Draft]) -> None:
-        while True:
-            try:
-                folded = await Folded.load(self.services, self.record, self.secrets)
-                break
-            except Unavailable:
-                await asyncio.sleep(0.5)
-        if folded.state.count <= self.durable:
-            raise IntegrityError("integrity error: the journal was rolled back")
-        drafts, self._drafts, self._backlog = refused + self._drafts, [], 0
-        was_durable, self.durable = self.durable, folded.state.count
-        folded.state.flows.update(self.state.flows)
-        self._folded, self.state = folded, folded.state
-        self.rebuilds += 1
-        self._row = None
-        kept = self.on_rebuild({draft.author for draft in drafts if draft.author}, was_durable)
-        for draft in drafts:
-            if draft.author in kept:
-                try:
-                    self.append_parts(
-                        Parts(draft.kind, draft.public, draft.private or {}),
-                        body=draft.body,
-                        writes=draft.writes,
-                        author=draft.author,
-                    )
-                except InvalidTransition:
-                    kept.remove(draft.author)
-                    self.on_refused(draft.author)
-        self.on_change()
+    # Closing
 
     async def abandon(self, error: Exception) -> None:
         """Give up on this copy of the run. If its journal is not to be trusted, that ends the run."""
+        if self.failure:
+            return
         self.failure = error
-        if isinstance(error, IntegrityError):
-            await self.services.journal.mark_corrupt(self.record, str(error), timestamp())
-        else:
-            _log.error("run %s will be reloaded after an error", self.record.id, exc_info=error)
-        self.on_change()
-        _release(self._waiters + (self._in_flight or []), error)
+        try:
+            if isinstance(error, IntegrityError):
+                await self.services.journal.mark_corrupt(self.record, str(error), timestamp())
+            else:
+                _log.error("run %s will be reloaded after an error", self.record.id, exc_info=error)
+        finally:
+            self.close(error)
 
-    def close(self) -> None:
-        self.failure = Unavailable("sealflow is shutting down")
-        if self._flushing:
-            self._flushing.cancel()
-        self.on_change()
-        _release(self._waiters + (self._in_flight or []), self.failure)
-
-    # For the subclass that runs the nodes
-
-    def on_commit(self) -> None:
-        """Events have become durable."""
-
-    def on_change(self) -> None:
-        """The state has changed, and not through `append`."""
-
-    def on_rebuild(self, authors: set[NodeContext], was_durable: int) -> set[NodeContext]:
-        """The state is a new object. Returns those of `authors` whose attempts still stand."""
-        return set()
-
-    def on_refused(self, author: NodeContext) -> None:
-        """An attempt's event is no longer allowed."""
-
-
-def _release(waiters: list[asyncio.Future[None]], error: Exception | None = None) -> None:
-    for waiter in waiters:
-        if waiter.done():
-            continue
-        if error:
-            waiter.set_exception(error)
-        else:
-            waiter.set_result(None)
+    def close(self, reason: Exception) -> None:
+        """Drop what is not committed. Those who wait for a commit, or append later, get `reason`."""
+        if (listener := self._listener) is None:
+            return
+        self._enter(CLOSED)
+        self.failure, self._listener, self._drafts = self.failure or reason, None, []
+        if self._slow_path and self._slow_path is not asyncio.current_task():
+            self._slow_path.cancel()
+        listener.on_change()
+        while self._waiters:
+            if not (waiter := self._waiters.popleft()[1]).done():
+                waiter.set_exception(self.failure)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 
 from sealflow.activities.engine.engine import Engine
-from sealflow.activities.engine.live_run import LiveRun
+from sealflow.activities.engine.writer import RunWriter
 from sealflow.activities.services import Services
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
@@ -29,6 +29,6 @@ def _no_wake(run: RunRecord) -> None:
     """Resuming a run wakes it."""
 
 
-def _pause(run: LiveRun) -> None:
+def _pause(run: RunWriter) -> None:
     if not run.state.stopping and run.state.status != "paused":
         run.append({"type": "execution_paused", "reason": Reason.RESTORED})

@@ -6,7 +6,7 @@ Each is checked against the run's journal and appended to it in one step, so of 
 from collections.abc import Callable
 from typing import Any
 
-from sealflow.activities.engine.live_run import LiveRun
+from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.checks.answers import accept_answer
 from sealflow.flows.errors import Conflict, Forbidden, NotFound
 from sealflow.flows.scheduler.approvals import Ballot, Person
@@ -72,8 +72,8 @@ class Decisions:
         groups = await Users(self._runtime.services.database).groups_of(caller.tenant, caller.user_id, caller.groups)
         return caller.for_trace() | ({"groups": groups} if groups else {})
 
-    async def _reply(self, request: Request, reply: Callable[[LiveRun, Unit], object]) -> Request:
-        def decide(run: LiveRun) -> bool:
+    async def _reply(self, request: Request, reply: Callable[[RunWriter, Unit], object]) -> Request:
+        def decide(run: RunWriter) -> bool:
             run.advance()  # A deadline that has passed comes first, even if no worker has seen to it yet.
             unit = run.state.waits.requests.get(request.id)
             if unit is None or unit.activation.scope.halted:
@@ -93,7 +93,7 @@ class Decisions:
         """With `digest`, the vote counts only if that is what the request shows."""
         request, by = await self._find_to_decide(APPROVAL, approval_id), await self.person()
 
-        def cast(run: LiveRun, unit: Unit) -> None:
+        def cast(run: RunWriter, unit: Unit) -> None:
             ballot = Ballot.of(unit)
             ballot.check_voter(by)
             vote: ApprovalReceived = {
@@ -114,7 +114,7 @@ class Decisions:
     async def escalate(self, approval_id: str, to: list[str], reason: str | None) -> Request:
         request, by = await self._find_to_decide(APPROVAL, approval_id), await self.person()
 
-        def add_approvers(run: LiveRun, unit: Unit) -> None:
+        def add_approvers(run: RunWriter, unit: Unit) -> None:
             Ballot.of(unit).check_named(by)
             run.append(
                 {
@@ -136,7 +136,7 @@ class Decisions:
             raise NotFound(f"there is no {_NOUNS[INPUT]} '{request_id}'")
         answer, _ = freeze(answer, self._runtime.services.limits, "the answer")
 
-        def provide(run: LiveRun, unit: Unit) -> None:
+        def provide(run: RunWriter, unit: Unit) -> None:
             named = [name for name in (*unit.opened.get("assignTo", ()), run.record.started_by) if name]
             if not (caller.user_id in named or caller.has("admin" if named else "runner")):
                 raise Forbidden("only an assignee, whoever started the run, or an administrator may answer")
@@ -157,7 +157,7 @@ class Decisions:
     async def set_paused(self, run_id: str, *, paused: bool) -> str:
         """While a run is paused nothing starts, and what is running finishes. Returns the run's status."""
 
-        def switch(run: LiveRun) -> str:
+        def switch(run: RunWriter) -> str:
             if run.state.ending:
                 raise Conflict(f"run '{run_id}' has already ended as {run.state.status}")
             by = self._caller.for_trace()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from sealflow.activities.engine.live_run import LiveRun
+from sealflow.activities.engine.writer import RunWriter
 from sealflow.activities.engine.stalls import require_tools
 from sealflow.activities.node_api.secrets import SecretUse
 from sealflow.activities.registry import DEFAULT, Registry
@@ -165,7 +165,7 @@ class Runtime:
             writes = (*writes, partial(enqueue, run, flow_limit))
             openings = (*openings, {"type": "execution_queued"})
         try:
-            live = await worker.engine.accept(run, flow, start, writes, openings)
+            frontier = await worker.engine.accept(run, flow, start, writes, openings)
         except Duplicate:
             if joined := await self._join(caller, origin):
                 return joined
@@ -173,7 +173,7 @@ class Runtime:
         if queued:
             worker.admission.notice_arrival()
         else:
-            worker.dispatcher.start(run, live.told)
+            worker.dispatcher.start(run, frontier)
         return run
 
     async def lacking(self, caller: Caller, flow: Flow, workflow_id: str | None) -> list[Problem]:
@@ -235,7 +235,7 @@ class Runtime:
                     return run
                 await channel.wait(changes, POLL_SECONDS)
 
-    async def decide(self, caller: Caller, run_id: str, decision: Callable[[LiveRun], T]) -> T:
+    async def decide(self, caller: Caller, run_id: str, decision: Callable[[RunWriter], T]) -> T:
         """Append a decision to a run of the caller's tenant. See `Engine.decide`."""
         run, worker = await self.services.runs.get(caller.tenant, run_id), await self.worker()
         # With no copy in memory, only Temporal can tell that the journal was rolled back to an earlier question.
@@ -243,7 +243,7 @@ class Runtime:
         return await worker.engine.decide(caller.tenant, run_id, decision, at_least=seen)
 
     async def cancel(self, caller: Caller, run_id: str) -> None:
-        def stop(run: LiveRun) -> None:
+        def stop(run: RunWriter) -> None:
             if run.state.ending:
                 raise Conflict(f"run '{run_id}' has already ended as {run.state.status}")
             if not run.state.stopping:

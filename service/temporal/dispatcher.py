@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from sealflow.activities.engine.engine import Engine
 from sealflow.activities.engine.frontier import Frontier, temporal_name
-from sealflow.activities.engine.live_run import LiveRun
+from sealflow.activities.engine.writer import RunWriter
 from sealflow.activities.engine.stalls import lacking, note_stall
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import Unavailable
@@ -123,7 +123,7 @@ class Dispatcher:
         if run.ended_at or run.queue == self._lease.queue or run.queue in (await self._lease.alive()).values():
             return None
         try:
-            state = (await self._engine.open(run.tenant, run.id)).state
+            state = await self._engine.state_of(run.tenant, run.id)
         except IntegrityError:
             return None
         if state.stopping or state.ending:
@@ -194,7 +194,7 @@ class Dispatcher:
         for run in due:
             mine = run.queue == self._lease.queue or (self._serves_all and run.queue not in others)
             live = self._engine.peek(run.tenant, run.id)
-            if mine and run.key not in in_hand and not (live and live.attached):
+            if mine and run.key not in in_hand and not (live and live.has_activity):
                 neglected.append(run)
         # After the first sweep most of these are only waiting their turn. By chance, so that none is always left out.
         for run in random.sample(neglected, min(len(neglected), _CALLS_AT_ONCE)) if grace else neglected:
@@ -223,7 +223,7 @@ class Dispatcher:
                 task.cancel()
 
 
-def _stop_as_terminated(run: LiveRun) -> None:
+def _stop_as_terminated(run: RunWriter) -> None:
     if not (run.state.stopping or run.state.ending):
         run.append(
             {"type": "execution_stopping", "reason": Reason.CANCELLED, "error": "its workflow was ended in Temporal"}

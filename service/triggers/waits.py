@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from sealflow.activities.engine.live_run import LiveRun
+from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.errors import Conflict, NotFound
 from sealflow.flows.scheduler.events import EventReceived
 from sealflow.flows.scheduler.state import Unit
@@ -26,7 +26,7 @@ async def _look(runtime: Runtime, events: Events, wait: Wait) -> None:
         await events.keep_waiting(wait)
         return
 
-    def deliver(run: LiveRun) -> None:
+    def deliver(run: RunWriter) -> None:
         unit = _waiting_unit(run, wait)
         received: EventReceived = {
             "type": "event_received",
@@ -42,7 +42,7 @@ async def _look(runtime: Runtime, events: Events, wait: Wait) -> None:
     await events.drop(wait)
 
 
-def _waiting_unit(run: LiveRun, wait: Wait) -> Unit:
+def _waiting_unit(run: RunWriter, wait: Wait) -> Unit:
     scope = run.state.progress.scopes.get(wait.path)
     activation = scope.active.get(wait.node_id) if scope and not scope.halted else None
     for unit in activation.units.values() if activation else ():

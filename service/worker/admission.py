@@ -7,7 +7,7 @@ import asyncio
 from contextlib import suppress
 
 from sealflow.activities.engine.engine import Engine
-from sealflow.activities.engine.live_run import LiveRun
+from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.errors import NotFound
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
@@ -70,6 +70,6 @@ class Admission:
         await asyncio.gather(*(admit(*run) for run in await self._queue.choose(tenant, limit, is_ours)))
 
 
-def _let_in(run: LiveRun) -> None:
+def _let_in(run: RunWriter) -> None:
     if run.state.queued and not run.state.stopping:
         run.append({"type": "execution_admitted"})

@@ -105,7 +105,11 @@ class Database(ABC):
         result: T = await _outlast_outage(lambda: self._enqueue(work, None, run))
         return result
 
-    def append(self, row: Row) -> Awaitable[None]:
+    def submit(self, work: Write, run: int) -> asyncio.Future[Any]:
+        """As `write`, for a caller that is not a task. It is tried only once."""
+        return self._enqueue(work, None, run)
+
+    def append(self, row: Row) -> asyncio.Future[None]:
         """Commit a row of the journal and nothing else. Its key refuses a rival, so it need not wait its turn."""
         return self._enqueue(None, row, row[0])
 

@@ -53,10 +53,10 @@ class Journal:
         """Tells only that a run has stopped running, which spares those who wait for that every other commit."""
         self.statuses = Channel()
         """Tells only that some run may have changed its status."""
-        self.on_foreign = [self.feed.publish_foreign, self.pauses.publish_foreign, self._heed_statuses]
-        """Called with the runs that other processes have committed to, or knocked at."""
+        self.on_foreign = [self.feed.publish_foreign, self.pauses.publish_foreign, self._publish_statuses]
+        """Called with the runs that other processes have committed to, or want a turn at."""
 
-    def _heed_statuses(self, run_keys: Collection[int] | None) -> None:
+    def _publish_statuses(self, run_keys: Collection[int] | None) -> None:
         self.statuses.publish(None)
 
     async def begin(self, run: RunRecord, chunk: Chunk, writes: Sequence[Write]) -> None:
@@ -69,15 +69,21 @@ class Journal:
         await self._database.write(commit)
         self.statuses.publish(None)
 
-    async def append(
-        self, run: RunRecord, chunk: Chunk, standing: StatusUpdate | None, writes: Sequence[Write]
-    ) -> None:
-        """Commit events, with the writes that belong to them. `standing` is None if it has not changed."""
+    def submit(
+        self, run: RunRecord, chunk: Chunk, update: StatusUpdate | None, writes: Sequence[Write]
+    ) -> asyncio.Future[None]:
+        """Try once to commit events, with the writes that belong to them. `update` is None if the row stands.
+
+        If that fails, `append` finds out why. Once either has succeeded, call `publish`.
+        """
+        if update or writes:
+            return self._database.submit(partial(_commit, run, chunk, update, writes), run.key)
+        return self._database.append((run.key, *chunk))
+
+    async def append(self, run: RunRecord, chunk: Chunk, update: StatusUpdate | None, writes: Sequence[Write]) -> None:
+        """As `submit`, and safe to repeat. Raises WriteConflict if another writer's events have this place."""
         try:
-            if standing or writes:
-                await self._database.write(partial(_commit, run, chunk, standing, writes), run=run.key)
-            else:
-                await self._database.append((run.key, *chunk))
+            await self.submit(run, chunk, update, writes)
         except Duplicate:
             sql = "SELECT mac FROM journal WHERE run = ? AND first_seq = ?"
             taken = await self._database.read(sql, (run.key, chunk.first_seq))
@@ -86,11 +92,14 @@ class Journal:
             # The same MAC means that an earlier try did commit, and only its reply was lost.
             if taken[0][0] != chunk.mac:
                 raise WriteConflict(f"run '{run.id}' has moved on") from None
-        if standing:
-            run.status, run.due_at = standing.status, standing.due_at
-            run.ended_at, run.ending, run.seal = standing.ended_at, standing.ending, standing.seal
+
+    def publish(self, run: RunRecord, chunk: Chunk, update: StatusUpdate | None) -> None:
+        """Tell this process's listeners of a commit."""
+        if update:
+            run.status, run.due_at = update.status, update.due_at
+            run.ended_at, run.ending, run.seal = update.ended_at, update.ending, update.seal
             self.statuses.publish(None)
-            if standing.status != "running":
+            if update.status != "running":
                 self.pauses.publish(run.key)
         self.feed.publish(run.key, News([chunk], run.status, run.seal))
 
@@ -188,7 +197,7 @@ class Journal:
                     tell(run_keys)
                 healthy()
 
-    async def knock(self, run: RunRecord, seconds: float) -> None:
+    async def request_write_turn(self, run: RunRecord, seconds: float) -> None:
         """Ask whoever is working on a run to hold its commits back, as it would otherwise win every race."""
 
         def commit(transaction: Transaction) -> None:
@@ -197,7 +206,7 @@ class Journal:
 
         await self._database.write(commit, run=run.key)
 
-    async def is_knocked(self, run: RunRecord) -> bool:
+    async def is_write_turn_requested(self, run: RunRecord) -> bool:
         return bool(
             await self._database.read("SELECT 1 FROM knocks WHERE run = ? AND until_at > ?", (run.key, timestamp()))
         )
@@ -209,14 +218,14 @@ def is_last(page: list[Chunk]) -> bool:
 
 
 def _commit(
-    run: RunRecord, chunk: Chunk, standing: StatusUpdate | None, writes: Sequence[Write], transaction: Transaction
+    run: RunRecord, chunk: Chunk, update: StatusUpdate | None, writes: Sequence[Write], transaction: Transaction
 ) -> None:
     add_to_journal(transaction, [(run.key, *chunk)])
     for write in writes:
         write(transaction)
-    if standing:
-        note_status(transaction, run, standing.status, standing.ended_at or timestamp())
+    if update:
+        note_status(transaction, run, update.status, update.ended_at or timestamp())
         transaction.execute(
             "UPDATE runs SET status = ?, due_at = ?, ended_at = ?, seal = ? WHERE key = ? AND fault IS NULL",
-            (standing.status, standing.due_at, standing.ended_at, standing.seal, run.key),
+            (update.status, update.due_at, update.ended_at, update.seal, run.key),
         )

@@ -1,0 +1,58 @@
+"""The events that no node and no person writes: they follow from the state, the clock and the limits."""
+
+from sealflow.activities.engine.writer import RunWriter
+from sealflow.flows.errors import TooLarge
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.event_fields import split
+from sealflow.flows.scheduler.state import address_of
+from sealflow.flows.values import encode
+from sealflow.tracing.lines import MAX_LINE_BYTES, timestamp
+
+
+def append_time_outs(writer: RunWriter) -> None:
+    state = writer.state
+    if state.deadline and state.deadline <= timestamp() and state.progress.root.active:
+        error = f"the run passed its deadline, {state.deadline}"
+        writer.append({"type": "execution_stopping", "reason": Reason.TIMEOUT, "error": error})
+    while (unit := state.waits.next_timer()) and unit.opened["wakeAt"] <= timestamp():
+        writer.append({"type": "wait_end", "unit": unit.key}, unit.activation.address)
+
+
+def stop_past_limits(writer: RunWriter) -> None:
+    state, limits = writer.state, writer.limits
+    if state.stopping or not state.progress.ready:
+        return
+    if state.executions >= limits.node_executions or writer.size > limits.journal_bytes:
+        try:
+            limits.check("journal_bytes", writer.size, "the size in bytes of the run's journal")
+            limits.check("node_executions", state.executions + 1, "the number of node executions in the run")
+        except TooLarge as error:
+            writer.append({"type": "execution_stopping", "reason": Reason.LIMIT, "error": str(error)})
+
+
+def append_skips(writer: RunWriter) -> None:
+    for (path, _), node in list(writer.state.progress.skips.items()):
+        writer.append({"type": "node_skipped"}, address_of(path, node))
+
+
+def append_ending(writer: RunWriter) -> None:
+    if ending := writer.state.due_ending():
+        parts = split(ending)
+        body = encode(parts.private)
+        if len(body) > MAX_LINE_BYTES - 1024 * 1024:
+            error = f"the run's output is {len(body):,} bytes, and a line of a trace holds 128 MiB"
+            writer.append({"type": "execution_error", "reason": Reason.LIMIT, "error": error})
+        else:
+            writer.append_parts(parts, body=body)
+        writer.flush()
+
+
+def append_code_changes(writer: RunWriter) -> None:
+    state = writer.state
+    changed = {
+        name: digest
+        for name, before in state.code.items()
+        if (digest := writer.registry.digest(name)) and digest != before
+    }
+    if changed and not state.ending:
+        writer.append({"type": "code_changed", "code": changed})

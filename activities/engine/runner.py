@@ -1,0 +1,167 @@
+"""Runs the nodes of one run that this process has claimed.
+
+Each attempt has a task of its own, which outlives the activity that asked for it. So an activity that Temporal
+retries finds the work in progress, and repeats nothing.
+"""
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Collection
+
+from sealflow.activities.engine.executor import attempt, claim_of, record_loss, record_stop
+from sealflow.activities.engine.stalls import lacking
+from sealflow.activities.engine.writer import Draft, RunWriter
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.flows.scheduler.run_state import InvalidTransition
+from sealflow.flows.scheduler.state import Activation, Phase
+from sealflow.store.db.database import RETRY_ON_OUTAGE
+
+_NODE_CONTEXT = contextvars.Context()
+_NODE_CONTEXT.run(RETRY_ON_OUTAGE.set, True)
+
+
+class NodeRunner:
+    def __init__(self, writer: RunWriter, worker: str, on_end: Callable[[], None]) -> None:
+        self._writer = writer
+        self._worker = worker
+        self._on_end: Callable[[], None] | None = on_end
+        self._tasks: dict[NodeContext, asyncio.Task[None]] = {}
+        self._steps: set[str] = set()
+        self._halts: int | None = None
+        """How many scopes had been halted when it last looked."""
+        self.is_draining = False
+
+    @property
+    def steps(self) -> Collection[str]:
+        """Those whose nodes start here as they become ready, until each has nothing left to do."""
+        return self._steps
+
+    @property
+    def idle(self) -> bool:
+        return not (self._tasks or self._steps)
+
+    def serve(self, step: str) -> None:
+        if not self.is_draining:
+            self._steps.add(step)
+
+    def keep_steps(self, keeps: Callable[[str], bool]) -> None:
+        self._steps = set(filter(keeps, self._steps))
+
+    def missing_code(self, step: str) -> str:
+        """What this process lacks to start the step's next node, if anything."""
+        writer = self._writer
+        ready = writer.state.progress.ready.get(step)
+        if not ready or (activation := next(iter(ready))).scope.halted:
+            return ""
+        return lacking(writer.state, (activation.node,), writer.registry)
+
+    # Attempts
+
+    def start_ready(self) -> None:
+        ready = self._writer.state.progress.ready
+        for step in self._steps:
+            while step in ready and not self.missing_code(step):
+                self._start(next(iter(ready[step])))
+
+    def _start(self, activation: Activation) -> None:
+        writer = self._writer
+        writer.append(claim_of(writer.state, activation, self._worker, writer.registry), activation.address)
+        context = NodeContext(writer, activation)
+        # A fresh context, or the node would take itself to be inside the activity or request that led here.
+        self._tasks[context] = asyncio.create_task(self._attempt(context), context=_NODE_CONTEXT.copy())
+
+    async def _attempt(self, context: NodeContext) -> None:
+        try:
+            if self._writer.backlogged:
+                await self._writer.committed()
+            await attempt(context)
+        except InvalidTransition:
+            pass  # The attempt was overtaken. `_end` deals with what is left of it.
+        except Exception as error:
+            await self._writer.abandon(error)
+        finally:
+            self._end(context)
+
+    def _end(self, context: NodeContext) -> None:
+        if self._tasks.pop(context, None) and self._on_end:
+            self._record_no_result(context)
+            self._on_end()
+
+    def _record_no_result(self, context: NodeContext) -> None:
+        if _holds_claim(context) and not self._writer.failure:
+            if context.activation.scope.halted:
+                record_stop(context, in_flight=True)
+            else:
+                record_loss(context)
+
+    def _cancel(self, context: NodeContext) -> None:
+        task = self._tasks[context]
+        task.cancel()
+        # A task that is cancelled before it has begun never reaches its `finally`.
+        task.add_done_callback(lambda _: self._end(context))
+
+    def stop_halted(self) -> None:
+        if (halts := self._writer.state.progress.halts) != self._halts:
+            self._halts = halts
+            for context in self._tasks:
+                if context.activation.scope.halted:
+                    self._cancel(context)
+
+    # After another process has appended, or has died
+
+    def drop_overtaken(self) -> None:
+        for context in [context for context in self._tasks if not _holds_claim(context)]:
+            self._tasks.pop(context).cancel()
+
+    def restore(self, dropped: list[Draft], was_durable: int) -> None:
+        """After a rebuild, move the attempts whose claims stand to the new state, and append their events again."""
+        writer, self._halts = self._writer, None
+        standing = set()
+        for context in {draft.author for draft in dropped if draft.author} | self._tasks.keys():
+            scope = writer.state.progress.scopes.get(context.activation.scope.path)
+            new = scope.active.get(context.activation.node.id) if scope else None
+            if new and context.claim == new.claim < was_durable and new.phase is Phase.RUNNING:
+                context.activation = new
+                standing.add(context)
+            else:
+                context.claim = -1
+        for draft in dropped:
+            if (author := draft.author) and author in standing:
+                try:
+                    writer.append_parts(draft.parts, body=draft.body, writes=draft.writes, author=author)
+                except InvalidTransition:
+                    standing.remove(author)
+                    if author in self._tasks:
+                        self._cancel(author)
+                    else:
+                        self._record_no_result(author)
+
+    def orphans(self, step: str) -> list[Activation]:
+        """Nodes of a step that are running, but not here."""
+        running = self._writer.state.progress.running.get(step)
+        if not running:
+            return []
+        here = {context.activation for context in self._tasks}
+        return [activation for activation in running if activation not in here]
+
+    def take_over(self, activation: Activation) -> None:
+        record_loss(NodeContext(self._writer, activation))
+
+    # Stopping
+
+    def drain(self) -> list[asyncio.Task[None]]:
+        """Start no more nodes here. Returns the tasks of those that are running."""
+        self.is_draining = True
+        self._steps = set()
+        return list(self._tasks.values())
+
+    def interrupt(self) -> list[asyncio.Task[None]]:
+        """Drop the work in progress, and record nothing. Whoever continues the run finds it lost."""
+        tasks, self._tasks, self._on_end = self.drain(), {}, None
+        for task in tasks:
+            task.cancel()
+        return tasks
+
+
+def _holds_claim(context: NodeContext) -> bool:
+    return context.activation.claim == context.claim and context.activation.phase is Phase.RUNNING
