@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import logging
 import secrets
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
@@ -16,7 +17,9 @@ from sealflow.activities.engine.live_run import LiveRun
 from sealflow.activities.engine.writer import RunWriter
 from sealflow.activities.registry import Registry
 from sealflow.activities.services import Services
-from sealflow.flows.errors import Unavailable
+from sealflow.flows.backoff import Backoff
+from sealflow.flows.errors import NotFound, Unavailable
+from sealflow.supervision.tasks import spawn
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.events import AnyEvent, ExecutionStart
@@ -28,11 +31,13 @@ from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp
 
 T = TypeVar("T")
+_log = logging.getLogger(__name__)
 
 _RELEASE = version("sealflow")
 _KEEP_SECONDS = 30
 """How long a waiting run stays in memory. After that it is folded from its journal again."""
 _FLUSH_SECONDS = 5
+_RELEASE_BACKOFF = Backoff(0.2, 30)
 _SHUTTING_DOWN = "sealflow is shutting down"
 
 
@@ -46,6 +51,7 @@ class Engine:
         self._runs: dict[tuple[str, str], LiveRun] = {}
         self._by_key: dict[int, LiveRun] = {}
         self._loading: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._releasing: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._is_draining = self._is_closed = False
         services.journal.on_foreign.append(self._notice_others)
 
@@ -67,7 +73,7 @@ class Engine:
             "nonce": secrets.token_hex(16),
             "code": _code_digests(flow, self.services.registry),
         }
-        run = LiveRun(self.services, record, folded, self._lease, self._wake)
+        run = LiveRun(self.services, record, folded, self._lease, self._wake, self._on_fault)
         try:
             frontier = await run.begin([start, *openings], writes)
         except BaseException:
@@ -133,7 +139,7 @@ class Engine:
             except IntegrityError as error:
                 await self.services.journal.mark_corrupt(record, str(error), timestamp())
                 raise
-            self._keep(LiveRun(self.services, record, folded, self._lease, self._wake))
+            self._keep(LiveRun(self.services, record, folded, self._lease, self._wake, self._on_fault))
         finally:
             del self._loading[tenant, run_id]
 
@@ -158,9 +164,30 @@ class Engine:
     def sweep(self) -> None:
         """Free the memory of runs that are waiting or have ended."""
         for run in list(self._by_key.values()):
-            writer = run.writer
-            if writer.is_closed or (run.idle and (writer.state.ending or run.unused_seconds >= _KEEP_SECONDS)):
+            if run.idle and (run.writer.state.ending or run.unused_seconds >= _KEEP_SECONDS):
                 self._drop(run)
+
+    def _on_fault(self, run: LiveRun) -> None:
+        """A copy has failed. Other workers see this one alive, and would wait for ever for the nodes that it had."""
+        self._drop(run)
+        if not isinstance(run.writer.failure, IntegrityError):
+            key = run.record.tenant, run.record.id
+            if key not in self._releasing:
+                self._releasing[key] = spawn(f"releasing the nodes of run {key[1]}", self._release_claims(*key))
+
+    async def _release_claims(self, tenant: str, run_id: str) -> None:
+        try:
+            for pause in _RELEASE_BACKOFF.delays():
+                await asyncio.sleep(pause)
+                try:
+                    await (await self._open(tenant, run_id)).release_lost_claims()
+                    break
+                except (IntegrityError, NotFound):
+                    break
+                except Exception as error:
+                    _log.warning("the nodes of run %s are not yet released: %s", run_id, error)
+        finally:
+            del self._releasing[tenant, run_id]
 
     def _notice_others(self, run_keys: Collection[int] | None) -> None:
         for run_key in self._by_key if run_keys is None else run_keys:
@@ -182,6 +209,8 @@ class Engine:
     async def close(self) -> None:
         """Stop the work in progress, and commit the results that are in hand."""
         self._is_closed = True
+        for task in self._releasing.values():
+            task.cancel()
         runs = list(self._runs.values())
         waits: list[Awaitable[None]] = [task for run in runs for task in run.interrupt()]
         waits += [run.writer.committed() for run in runs]

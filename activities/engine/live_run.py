@@ -34,7 +34,7 @@ _RECHECK_BYTES_PER_SECOND = 2 * 1024 * 1024
 
 class LiveRun:
     def __init__(
-        self, services: Services, record: RunRecord, folded: Folded, lease: Lease, wake: Callable[[RunRecord], None]
+        self, services: Services, record: RunRecord, folded: Folded, lease: Lease, wake: Callable[[RunRecord], None], on_fault: Callable[["LiveRun"], None]
     ) -> None:
         self.record = record
         self._turns = WriteTurns(services.journal, record)
@@ -43,6 +43,7 @@ class LiveRun:
         self._workflow = WorkflowView(services.config)
         self._lease = lease
         self._wake = wake
+        self._on_fault = on_fault
         self._loop = asyncio.get_running_loop()
         self._used_at = self._loop.time()
         self._users = 0
@@ -125,6 +126,9 @@ class LiveRun:
                     await self._turns.request()
         finally:
             self._users -= 1
+
+    async def release_lost_claims(self) -> None:
+        await self.decide(lambda _: self._runner.release_lost_claims(), 0)
 
     # Serving an activity
 
@@ -245,6 +249,9 @@ class LiveRun:
             self._workflow.forget()
             self._runner.drop_overtaken()
         self._advance()
+
+    def on_fault(self) -> None:
+        self._on_fault(self)
 
     def on_rebuild(self, dropped: list[Draft], was_durable: int) -> None:
         # Two workers on one step would keep refusing each other's commits. The one without an activity gives it up.

@@ -147,6 +147,13 @@ class NodeRunner:
     def take_over(self, activation: Activation) -> None:
         record_loss(NodeContext(self._writer, activation))
 
+    def release_lost_claims(self) -> None:
+        """Those that this worker made in a copy of the run that has since been closed."""
+        for step in list(self._writer.state.progress.running):
+            for activation in self.orphans(step):
+                if activation.worker == self._worker:
+                    self.take_over(activation)
+
     # Stopping
 
     def drain(self) -> list[asyncio.Task[None]]:

@@ -51,7 +51,9 @@ class WorkflowView:
             return Frontier(state.count, outcome=state.status)
         nodes = {step: activation.node for step, activation in islice(state.steps().items(), _MOST_STEPS)}
         steps = {step: temporal_name(node.id) for step, node in nodes.items()}
-        queues = {step: named_queue(self._config, node.policy.queue) for step, node in nodes.items() if node.policy.queue}
+        queues = {
+            step: named_queue(self._config.env, node.policy.queue) for step, node in nodes.items() if node.policy.queue
+        }
         if state.busy and not steps:
             steps[FUSED] = "end"
         return Frontier(state.count, steps, epoch_of(due) if (due := state.wake_at) else None, queues=queues)

@@ -67,8 +67,8 @@ class _Commit(NamedTuple):
     chunk: Chunk
     update: StatusUpdate | None
     writes: list[Write]
-    secrets: Any
-    """The values for placeholders that are stored with it."""
+    secrets: set[str]
+    """The placeholders whose values are stored with it."""
 
 
 class Listener(Protocol):
@@ -77,6 +77,9 @@ class Listener(Protocol):
 
     def on_change(self) -> None:
         """The state has changed, and not through `append`; or the writer has closed."""
+
+    def on_fault(self) -> None:
+        """The writer has closed because of an error."""
 
     def on_rebuild(self, dropped: list[Draft], was_durable: int) -> None:
         """The state is a new object, which lacks these events."""
@@ -128,10 +131,6 @@ class RunWriter:
     @property
     def settled(self) -> bool:
         return self._phase is SETTLED
-
-    @property
-    def is_closed(self) -> bool:
-        return self._phase is CLOSED
 
     def _enter(self, phase: WriterState) -> None:
         assert phase in WRITER_TRANSITIONS[self._phase], f"from {self._phase.name} to {phase.name}"
@@ -237,14 +236,11 @@ class RunWriter:
 
     def _answered(self, commit: _Commit, submitted: asyncio.Future[None]) -> None:
         if submitted.exception() is None:
-            self._finish(commit)
+            self.services.journal.publish(self.record, commit.chunk, commit.update)
+            self._note_durable(commit)
+            self._go_on()
         elif not self.failure:
             self._go_slowly(self._commit_again(commit))
-
-    def _finish(self, commit: _Commit) -> None:
-        self.services.journal.publish(self.record, commit.chunk, commit.update)
-        self._note_durable(commit)
-        self._go_on()
 
     def _go_on(self) -> None:
         if self._listener is None:
@@ -322,13 +318,16 @@ class RunWriter:
             try:
                 await self.services.journal.append(self.record, commit.chunk, commit.update, commit.writes)
             except WriteConflict:
-                return await self._rebuild(commit.drafts)
+                await self._rebuild(commit.drafts)
+                break
             except Unavailable as error:
                 # These events may hold finished work, so they are kept until the database takes them.
                 _log.warning("run %s is waiting to commit: %s", self.record.id, error)
                 await asyncio.sleep(pause)
             else:
-                return self._finish(commit)
+                self._note_durable(commit)
+                break
+        self._go_on()
 
     async def _rebuild(self, refused: list[Draft]) -> None:
         self._enter(REBUILDING)
@@ -348,7 +347,6 @@ class RunWriter:
         if self._listener:
             self._listener.on_rebuild(dropped, was_durable)
         self._waiters = deque((self.state.count, waiter) for _, waiter in self._waiters)
-        self._go_on()
 
     # What other processes have done
 
@@ -376,7 +374,7 @@ class RunWriter:
 
     async def abandon(self, error: Exception) -> None:
         """Give up on this copy of the run. If its journal is not to be trusted, that ends the run."""
-        if self.failure:
+        if self.failure or (listener := self._listener) is None:
             return
         self.failure = error
         try:
@@ -386,6 +384,7 @@ class RunWriter:
                 _log.error("run %s will be reloaded after an error", self.record.id, exc_info=error)
         finally:
             self.close(error)
+            listener.on_fault()
 
     def close(self, reason: Exception) -> None:
         """Drop what is not committed. Those who wait for a commit, or append later, get `reason`."""

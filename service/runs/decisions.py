@@ -6,6 +6,7 @@ Each is checked against the run's journal and appended to it in one step, so of 
 from collections.abc import Callable
 from typing import Any
 
+from sealflow.activities.engine.due_events import append_time_outs
 from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.checks.answers import accept_answer
 from sealflow.flows.errors import Conflict, Forbidden, NotFound
@@ -74,7 +75,7 @@ class Decisions:
 
     async def _reply(self, request: Request, reply: Callable[[RunWriter, Unit], object]) -> Request:
         def decide(run: RunWriter) -> bool:
-            run.advance()  # A deadline that has passed comes first, even if no worker has seen to it yet.
+            append_time_outs(run)  # A deadline that has passed comes first, even if no worker has seen to it yet.
             unit = run.state.waits.requests.get(request.id)
             if unit is None or unit.activation.scope.halted:
                 return False

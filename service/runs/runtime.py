@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from sealflow.activities.engine.writer import RunWriter
 from sealflow.activities.engine.stalls import require_tools
+from sealflow.activities.engine.writer import RunWriter
 from sealflow.activities.node_api.secrets import SecretUse
 from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.activities.services import Services

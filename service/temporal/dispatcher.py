@@ -16,8 +16,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from sealflow.activities.engine.engine import Engine
 from sealflow.activities.engine.frontier import Frontier, temporal_name
-from sealflow.activities.engine.writer import RunWriter
 from sealflow.activities.engine.stalls import lacking, note_stall
+from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.codes import Reason

@@ -74,14 +74,17 @@ class Journal:
     ) -> asyncio.Future[None]:
         """Try once to commit events, with the writes that belong to them. `update` is None if the row stands.
 
-        If that fails, `append` finds out why. Once either has succeeded, call `publish`.
+        If that succeeds, call `publish`. If it fails, `append` finds out why.
         """
         if update or writes:
             return self._database.submit(partial(_commit, run, chunk, update, writes), run.key)
         return self._database.append((run.key, *chunk))
 
     async def append(self, run: RunRecord, chunk: Chunk, update: StatusUpdate | None, writes: Sequence[Write]) -> None:
-        """As `submit`, and safe to repeat. Raises WriteConflict if another writer's events have this place."""
+        """Submit and publish. It is safe to repeat.
+
+        Raises WriteConflict if another writer's events have this place.
+        """
         try:
             await self.submit(run, chunk, update, writes)
         except Duplicate:
@@ -92,6 +95,7 @@ class Journal:
             # The same MAC means that an earlier try did commit, and only its reply was lost.
             if taken[0][0] != chunk.mac:
                 raise WriteConflict(f"run '{run.id}' has moved on") from None
+        self.publish(run, chunk, update)
 
     def publish(self, run: RunRecord, chunk: Chunk, update: StatusUpdate | None) -> None:
         """Tell this process's listeners of a commit."""
