@@ -19,7 +19,6 @@ from sealflow.activities.registry import Registry
 from sealflow.activities.services import Services
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import NotFound, Unavailable
-from sealflow.supervision.tasks import spawn
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.events import AnyEvent, ExecutionStart
@@ -28,6 +27,7 @@ from sealflow.store.db.database import Write
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.records import RunRecord
+from sealflow.supervision.tasks import spawn
 from sealflow.tracing.lines import timestamp
 
 T = TypeVar("T")

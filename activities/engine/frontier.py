@@ -1,6 +1,5 @@
 """All that Temporal is told about a run: ids, node names, counts and times, and never its data."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 
@@ -35,9 +34,3 @@ def temporal_name(name: str) -> str:
     """A flow's or node's name, as a workflow or activity type that fits the server's columns of 255 bytes."""
     printable = name if name.isprintable() else "".join(filter(str.isprintable, name))
     return printable.lstrip("_").encode()[:100].decode(errors="ignore") or "flow"
-
-
-def named_queue(env: Mapping[str, str], name: str | None = None) -> str:
-    """Temporal's name for the task queue that servers and workers share, or for one that nodes name."""
-    shared = env.get("SEALFLOW_TASK_QUEUE", "sealflow")
-    return f"{shared}.{name}" if name else shared

@@ -34,7 +34,13 @@ _RECHECK_BYTES_PER_SECOND = 2 * 1024 * 1024
 
 class LiveRun:
     def __init__(
-        self, services: Services, record: RunRecord, folded: Folded, lease: Lease, wake: Callable[[RunRecord], None], on_fault: Callable[["LiveRun"], None]
+        self,
+        services: Services,
+        record: RunRecord,
+        folded: Folded,
+        lease: Lease,
+        wake: Callable[[RunRecord], None],
+        on_fault: Callable[["LiveRun"], None],
     ) -> None:
         self.record = record
         self._turns = WriteTurns(services.journal, record)
@@ -310,7 +316,10 @@ class LiveRun:
         return self._runner.interrupt()
 
     def close(self, cause: str) -> None:
+        is_idle = self.idle
         self.writer.close(Unavailable(cause))
+        if is_idle:
+            self.writer.state.release()
 
 
 def _settle(waiter: asyncio.Future[None]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from datetime import datetime
 from itertools import islice
 
-from sealflow.activities.engine.frontier import Frontier, named_queue, temporal_name
+from sealflow.activities.engine.frontier import Frontier, temporal_name
 from sealflow.flows.model import FUSED
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.settings.config import Config
@@ -52,7 +52,7 @@ class WorkflowView:
         nodes = {step: activation.node for step, activation in islice(state.steps().items(), _MOST_STEPS)}
         steps = {step: temporal_name(node.id) for step, node in nodes.items()}
         queues = {
-            step: named_queue(self._config.env, node.policy.queue) for step, node in nodes.items() if node.policy.queue
+            step: self._config.temporal_queue(node.policy.queue) for step, node in nodes.items() if node.policy.queue
         }
         if state.busy and not steps:
             steps[FUSED] = "end"

@@ -40,7 +40,7 @@ async def test_of_writers_that_expect_the_same_seq_exactly_one_commits(services)
     run = await begin(services, "raced")
     appends = [services.journal.append(run, Chunk(1, 2, b"%d" % n, b"from %d" % n), None, ()) for n in range(8)]
     results = await asyncio.gather(*appends, return_exceptions=True)
-    assert sorted(type(result).__name__ for result in results) == [*[WriteConflict.__name__] * 7, "NoneType"]
+    assert sorted(type(result).__name__ for result in results) == ["NoneType", *[WriteConflict.__name__] * 7]
     assert [chunk.lines for chunk in await services.journal.read(run, 1)] == [b"from %d" % results.index(None)]
 
 

@@ -227,7 +227,7 @@ def test_memory_does_not_grow_with_the_trace(tmp_path):
         ),
         (
             "import sealflow.replay.replaying, sealflow.activities.registry as it; it.DEFAULT.node_types",
-            {"tracing", "flows", "store", "activities", "replay", "settings"},
+            {"tracing", "flows", "store", "activities", "replay", "settings", "supervision"},
             set(),
         ),
     ],

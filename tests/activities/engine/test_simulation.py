@@ -13,7 +13,7 @@ from random import Random
 import pytest
 
 import sealflow
-from sealflow.activities.engine import live_run, runner, workflow_view, writer
+from sealflow.activities.engine import runner, workflow_view, writer
 from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.services import Services
 from sealflow.flows.values import decode
@@ -45,7 +45,13 @@ def random_flow(random):
 
     def pay(name, **data):
         once = random.random() < 0.3
-        return call(f"{name}-{'once' if once else 'pay'}", "simulated_payment", {"declines_first": False}, atMostOnce=once, **data)
+        return call(
+            f"{name}-{'once' if once else 'pay'}",
+            "simulated_payment",
+            {"declines_first": False},
+            atMostOnce=once,
+            **data,
+        )
 
     for stage in map(str, range(random.randint(2, 4))):
         kind = random.choice(("pay", "pay", "retry", "branches", "loop", "wait", "approval"))
@@ -58,7 +64,9 @@ def random_flow(random):
             continue
         added = {
             "pay": pay(stage),
-            "retry": call(f"{stage}-retried", "simulated_payment", {"declines_first": True}, retryPolicy={"maxRetries": 2}),
+            "retry": call(
+                f"{stage}-retried", "simulated_payment", {"declines_first": True}, retryPolicy={"maxRetries": 2}
+            ),
             "loop": node(stage, "loop", count=2, concurrency=2),
             "wait": node(stage, "wait", duration=random.choice((0.2, 3)), unit="seconds"),
             "approval": node(stage, "human_approval", message="Pay?", approvers=["ada", "bob"]),
@@ -143,7 +151,16 @@ def simulation(tmp_path, monkeypatch, caplog):
 def test_the_promises_hold_in_every_schedule(simulation, caplog):
     seen = sum((simulation.run(seed).seen for seed in range(SCHEDULES)), Counter())
     assert all(record.exc_info and record.exc_info[0] is Unforeseen for record in caplog.records)
-    faults = ("crash", "freeze", "lost write", "lost reply", "lost notice", "lost wake", "unforeseen error", "take-over")
+    faults = (
+        "crash",
+        "freeze",
+        "lost write",
+        "lost reply",
+        "lost notice",
+        "lost wake",
+        "unforeseen error",
+        "take-over",
+    )
     assert all(seen[name] for name in (*faults, "completed", "failed", "cancelled")), seen
 
 
