@@ -84,8 +84,6 @@ def parse_variables(variables: Mapping[str, object]) -> Parsed:
 
 
 def _is_ours(name: str) -> bool:
-    if name == "SEALFLOW_TASK_QUEUE":  # The engine's `named_queue` still looks it up.
-        return False
     return name.startswith((PREFIX, _PREVIOUS_PREFIX)) or name in SIGNING_VARIABLES
 
 
