@@ -17,7 +17,9 @@ async def client(api):
 async def test_the_client_saves_runs_resumes_a_stream_and_converses(client):
     await client.save("Echo", says("{{message}}"))
     run = await client.run("echo", {"message": "hi"}, key="once")
-    assert (run["output"], await client.start("echo", key="once")) == ({"reply": "hi"}, run["id"])
+    assert (run["output"], await client.start("echo", {"message": "hi"}, key="once")) == ({"reply": "hi"}, run["id"])
+    with pytest.raises(Conflict):
+        await client.start("echo", {"message": "ho"}, key="once")
     events = [event async for event in client.events(run["id"])]
     assert [event async for event in client.events(run["id"], after=2)] == events[3:]
     assert [event async for event in client.events(run["id"], after=len(events))] == []

@@ -50,5 +50,3 @@ async def test_nothing_of_a_finished_run_is_left_without_the_collector(app, temp
         with suppress(AssertionError, TimeoutError):
             await eventually(lambda: not left(), 5)
         assert not left()
-
-
