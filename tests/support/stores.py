@@ -3,13 +3,14 @@
 import shutil
 from contextlib import contextmanager
 
+from sealflow.settings.kinds import Secret
 from sealflow.store.db.opening import open_database
 
 
 async def store_template(folder, postgres=None):
     """Gives `copy`. `with copy(data_dir) as settings` makes that folder and its database, and removes both after."""
     template = postgres and postgres.new_database()
-    await open_database(template and template.url, folder).close()
+    await open_database(template and Secret(template.url), folder).close()
 
     @contextmanager
     def copy(data_dir):
