@@ -221,7 +221,8 @@ class LiveRun:
             if not has_work(state, step):
                 runner.keep_steps(lambda step: has_work(state, step))
                 break
-        self._set_alarm(state.wake_at if runner.steps else None)
+        if (wake_at := state.wake_at if runner.steps else None) or self._alarm:
+            self._set_alarm(wake_at)
         for waiter, holds in self._watchers.items():
             if self.writer.failure or holds():
                 _settle(waiter)
@@ -242,7 +243,6 @@ class LiveRun:
     # What the writer tells
 
     def on_commit(self) -> None:
-        self._notify()
         state = self.writer.state
         if self._workflow.needs_wake(state, self._runner.steps):
             self._workflow.note_reported(self._workflow.frontier(state))

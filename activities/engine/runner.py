@@ -24,28 +24,25 @@ class NodeRunner:
     def __init__(self, writer: RunWriter, worker: str, on_end: Callable[[], None]) -> None:
         self._writer = writer
         self._worker = worker
+        self._loop = asyncio.get_running_loop()
         self._on_end: Callable[[], None] | None = on_end
         self._tasks: dict[NodeContext, asyncio.Task[None]] = {}
-        self._steps: set[str] = set()
+        self.steps: frozenset[str] = frozenset()
+        """The steps whose nodes start here as they become ready, until each has nothing left to do."""
         self._halts: int | None = None
         """How many scopes had been halted when it last looked."""
         self.is_draining = False
 
     @property
-    def steps(self) -> Collection[str]:
-        """Those whose nodes start here as they become ready, until each has nothing left to do."""
-        return self._steps
-
-    @property
     def idle(self) -> bool:
-        return not (self._tasks or self._steps)
+        return not (self._tasks or self.steps)
 
     def serve(self, step: str) -> None:
         if not self.is_draining:
-            self._steps.add(step)
+            self.steps |= {step}
 
     def keep_steps(self, keeps: Callable[[str], bool]) -> None:
-        self._steps = set(filter(keeps, self._steps))
+        self.steps = frozenset(filter(keeps, self.steps))
 
     def missing_code(self, step: str) -> str:
         """What this process lacks to start the step's next node, if anything."""
@@ -53,13 +50,16 @@ class NodeRunner:
         ready = writer.state.progress.ready.get(step)
         if not ready or (activation := next(iter(ready))).scope.halted:
             return ""
-        return lacking(writer.state, (activation.node,), writer.registry)
+        node, registry = activation.node, writer.registry
+        if node.type in registry.node_types and not node.optional_tools and all(map(registry.digest, node.tools)):
+            return ""
+        return lacking(writer.state, (node,), registry)
 
     # Attempts
 
     def start_ready(self) -> None:
         ready = self._writer.state.progress.ready
-        for step in self._steps:
+        for step in self.steps:
             while step in ready and not self.missing_code(step):
                 self._start(next(iter(ready[step])))
 
@@ -68,7 +68,7 @@ class NodeRunner:
         writer.append(claim_of(writer.state, activation, self._worker, writer.registry), activation.address)
         context = NodeContext(writer, activation)
         # A fresh context, or the node would take itself to be inside the activity or request that led here.
-        self._tasks[context] = asyncio.create_task(self._attempt(context), context=_NODE_CONTEXT.copy())
+        self._tasks[context] = self._loop.create_task(self._attempt(context), context=_NODE_CONTEXT.copy())
 
     async def _attempt(self, context: NodeContext) -> None:
         try:
@@ -159,7 +159,7 @@ class NodeRunner:
     def drain(self) -> list[asyncio.Task[None]]:
         """Start no more nodes here. Returns the tasks of those that are running."""
         self.is_draining = True
-        self._steps = set()
+        self.steps = frozenset()
         return list(self._tasks.values())
 
     def interrupt(self) -> list[asyncio.Task[None]]:

@@ -24,7 +24,7 @@ from tests.support.flows import call, flow, node
 from tests.support.simulation.machine import Clock, Unforeseen, in_memory
 from tests.support.simulation.world import TENANT, World
 
-SCHEDULES = int(os.environ.get("SIMULATED_SCHEDULES", 150))
+SCHEDULES = int(os.environ.get("SIMULATED_SCHEDULES", 300))
 WORLDS = []
 
 
