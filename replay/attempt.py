@@ -11,11 +11,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sealflow.activities.engine.executor import attempt
+from sealflow.activities.engine.executor import run_attempt
 from sealflow.activities.engine.recovery import FALLBACK_UNIT
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.context import NodeContext, Parked
+from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.repeats import is_effect
+from sealflow.activities.node_api.units import Parked
 from sealflow.activities.services import Resources
 from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler.codes import Reason
@@ -121,7 +122,7 @@ class ReplayHost(OfflineHost):
         if finished and node.policy.timeout_ms and not (units or is_effect(node, self.registry)):
             activation.node = replace(node, policy=replace(node.policy, timeout_ms=node.policy.timeout_ms * _PATIENCE))
         try:
-            await attempt(self.context_for(activation))
+            await run_attempt(self.attempt_for(activation))
         except Interrupt as interrupt:
             if isinstance(interrupt.verdict, NeedsCoincidence):
                 self.mark_unverified(activation, "read data that equals a short secret, which the trace does not hold")
@@ -148,7 +149,7 @@ class ReplayHost(OfflineHost):
         finally:
             activation.started, self.state.inheritance = started, inheritance
 
-    def take(self, event: Event, author: NodeContext | None) -> Event:
+    def take(self, event: Event, author: Attempt | None) -> Event:
         kind = event["type"]
         self._timed_out |= _is_time_out(event)
         if kind in RESULTS or kind == "node_waiting":

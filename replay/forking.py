@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, cast
 from msgspec.structs import replace
 
 from sealflow.activities.engine.recovery import FALLBACK_UNIT
-from sealflow.activities.node_api.context import result_in
 from sealflow.activities.node_api.repeats import arguments_digest, is_at_most_once, is_effect
+from sealflow.activities.node_api.units import result_in
 from sealflow.activities.registry import Registry
 from sealflow.activities.tools.sign_off import SIGN_OFF_UNIT
 from sealflow.flows.errors import Conflict, Invalid, Problem, did_you_mean

@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.coincidences import CoincidenceMasker
-from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.services import Resources
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import Limits
@@ -44,9 +44,9 @@ class OfflineHost:
         self.has_coincidences = False
         self._resources = resources
 
-    def context_for(self, activation: Activation) -> NodeContext:
+    def attempt_for(self, activation: Activation) -> Attempt:
         """The node is interrupted if it reads a value that only the live run could give it."""
-        context, node = NodeContext(self, activation), activation.node
+        attempt, node = Attempt(self, activation), activation.node
 
         def interrupt(placeholder: str, *_: Any) -> NoReturn:
             cause = f"node '{node.id}' reads data that equals the short secret '{coincidence_in(placeholder.encode())}'"
@@ -54,8 +54,8 @@ class OfflineHost:
 
         kind = self.registry.node_types.get(node.type) if self.has_coincidences and not node.bypass else None
         if kind and kind.sees_coincidences(node.settings, node.late_settings):
-            context.masker = CoincidenceMasker(activation, interrupt, interrupt)
-        return context
+            attempt.masker = CoincidenceMasker(activation, interrupt, interrupt)
+        return attempt
 
     @property
     def resources(self) -> Resources:
@@ -66,13 +66,13 @@ class OfflineHost:
     def services(self) -> NoReturn:
         raise Interrupt(NotChecked("a node type that is declared pure asked for the store or a secret"))
 
-    def append_parts(self, parts: Parts, *, author: NodeContext | None = None, **_for_the_store: Any) -> Event:
+    def append_parts(self, parts: Parts, *, author: Attempt | None = None, **_for_the_store: Any) -> Event:
         return self.take({**parts.public, **parts.private, "type": parts.kind}, author)
 
     def wording(self, error: NodeError) -> str:
         return str(error)
 
-    def take(self, event: Event, author: NodeContext | None) -> Event:
+    def take(self, event: Event, author: Attempt | None) -> Event:
         raise NotImplementedError
 
     async def committed(self) -> None:

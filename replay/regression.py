@@ -9,8 +9,8 @@ import heapq
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sealflow.activities.engine.executor import attempt
-from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.engine.executor import run_attempt
+from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.repeats import is_effect
 from sealflow.activities.services import Resources
 from sealflow.flows.checks.inputs import accept_input
@@ -118,8 +118,8 @@ class _Regression(OfflineHost):
 
     def _request(self, activation: Activation) -> Event:
         node = activation.node
-        context = NodeContext(self, activation)
-        templates = context.templates
+        attempt = Attempt(self, activation)
+        templates = attempt.templates
         templates.on_missing = lambda _: None
         settings = [node.settings, node.late_settings]
         return {
@@ -166,7 +166,7 @@ class _Regression(OfflineHost):
         place = _place(activation)
         found = self._record.get(place)
         if activation.scope.halted or not (is_effect(activation.node, self.registry) or (found and found.request)):
-            await attempt(self.context_for(activation))
+            await run_attempt(self.attempt_for(activation))
             if _asks_outside(activation):
                 self.departures.append(Divergence(place, "it waits for an answer that the record lacks", (None, None)))
         elif found is None or found.request is None:
@@ -188,7 +188,7 @@ class _Regression(OfflineHost):
     def _tell(self, activation: Activation, kind: str, fields: Event) -> None:
         self.take({"nodeId": activation.node.id, "path": activation.scope.path, **fields, "type": kind})
 
-    def take(self, event: Event, author: NodeContext | None = None) -> Event:
+    def take(self, event: Event, author: Attempt | None = None) -> Event:
         heading = {"executionId": self._start["executionId"], "timestamp": timestamp(), "salt": new_salt()}
         event = heading | event | {"seq": self.state.count}
         self.state.apply(event)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sealflow.activities.errors import NodeError
-    from sealflow.activities.node_api.context import NodeContext, Routed
+    from sealflow.activities.node_api.context import NodeContext
+    from sealflow.activities.node_api.results import Routed
     from sealflow.activities.node_api.current import context
     from sealflow.activities.node_api.python_tools import tool
     from sealflow.activities.node_api.registry import node
@@ -36,7 +37,7 @@ _HOMES = {
     "NotFound": "flows.errors",
     "Provider": "activities.registry.providers",
     "RegistrationError": "flows.errors",
-    "Routed": "activities.node_api.context",
+    "Routed": "activities.node_api.results",
     "Run": "service.app",
     "Sealflow": "service.app",
     "SealflowError": "flows.errors",

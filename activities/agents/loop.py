@@ -18,6 +18,7 @@ from sealflow.activities.models.costs.consumption import spent
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.structured import NoJson, Shape, Unfit, repair_request, unfit_error, with_instruction
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.tools.calling import BoundTool, call_as_unit
 from sealflow.flows.scheduler.codes import Reason
@@ -159,7 +160,7 @@ def _prompt(agent: Agent, actions: dict[str, Action], conversation: list[Message
 
 
 def _check_budgets(context: NodeContext, turn: str, budgets: Sequence[Budget]) -> None:
-    if f"{turn}#1" in context.activation.units:
+    if f"{turn}#1" in attempt_of(context).activation.units:
         return  # It was within them when it began.
     for budget in budgets:
         if (dollars := spent(context, budget.prefix)) >= budget.dollars:

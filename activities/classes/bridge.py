@@ -11,6 +11,7 @@ from sealflow.activities.connections.managed import Connections
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Said
 from sealflow.activities.models.references import ModelRef
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.tools.calling import ToolRef, bind_tools, call_as_unit
 from sealflow.flows.errors import did_you_mean
@@ -29,7 +30,7 @@ class RunBridge:
         context, number = self._context, next(self._numbers)
         if not isinstance(arguments, dict):
             raise NodeError(f"the arguments for tool '{name}' must be a dict, by name", permanent=True)
-        arguments = freeze(arguments, context.host.limits, f"the arguments for tool '{name}'")[0]
+        arguments = freeze(arguments, context.limits, f"the arguments for tool '{name}'")[0]
         tools = await bind_tools(context, [await self._locate(name)])
         if len(tools) != 1:
             raise NodeError(f"'{name}' has {len(tools)} tools: name one, as '{name}.tool'", permanent=True)
@@ -42,7 +43,7 @@ class RunBridge:
         """After an answer the node runs from the top. An earlier call is the same one only if its arguments are."""
         keys = [f"call {answers}.{number} {name}" for answers in range(self._answers + 1)]
         for key in keys[:-1]:
-            unit = self._context.activation.units.get(key)
+            unit = attempt_of(self._context).activation.units.get(key)
             if unit and unit.result and self._context.resolved(unit.result["metadata"]["arguments"]) == arguments:
                 return key
         return keys[-1]
@@ -62,25 +63,25 @@ class RunBridge:
     async def _default_tools(self) -> Sequence[str]:
         """Those that the tenant has chosen for agents. A run that began with version 1 keeps all that there are."""
         if self._context.version == 1:
-            return [*self._context.host.registry.tools, *await self._services()]
-        host = self._context.host
+            return [*attempt_of(self._context).host.registry.tools, *await self._services()]
+        host = attempt_of(self._context).host
         return (await host.services.tenants.settings(host.record.tenant)).agent_tools or ()
 
     async def _services(self) -> dict[str, str]:
         """The tenant's operators and MCP servers, each with the source of its tools."""
-        host = self._context.host
+        host = attempt_of(self._context).host
         operators = await Definitions(host.services.database, "operator").all(host.record.tenant)
         servers = await Connections.of(self._context).named("mcp")
         return dict.fromkeys(servers, "mcp") | dict.fromkeys(operators, "operator")
 
     async def _locate(self, name: str) -> ToolRef:
-        if name in self._context.host.registry.tools:
+        if name in attempt_of(self._context).host.registry.tools:
             return ToolRef(name=name)
         if source := (await self._services()).get(name.partition(".")[0]):
             return ToolRef(name=name, source=source)
         fix = did_you_mean(
             name,
-            self._context.host.registry.tools,
+            attempt_of(self._context).host.registry.tools,
             f'define it with @tool(name="{name}"), or name an operator or an MCP server',
         )
         raise NodeError(f"there is no tool '{name}': {fix}", permanent=True)

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from sealflow.activities.connections.kinds import AnyConnection, Connection
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.services import Services
 from sealflow.flows.errors import NotFound
@@ -28,7 +29,7 @@ class Connections:
 
     @classmethod
     def of(cls, context: NodeContext) -> "Connections":
-        return cls(context.host.services, context.host.record.tenant)
+        return cls(attempt_of(context).host.services, context.tenant)
 
     def put(self, name: str, connection: Connection) -> tuple[Write, Write]:
         summary = connection.model_dump_json(include={"kind", "description"})

@@ -17,9 +17,12 @@ from sealflow.activities.engine.recovery import (
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import Masker
 from sealflow.activities.masking.coincidences import CoincidenceMasker
-from sealflow.activities.node_api.context import NodeContext, Parked, Routed
+from sealflow.activities.node_api.attempt import Attempt
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.node_api.repeats import arguments_digest, barred, is_at_most_once, is_effect, unknown_outcome
+from sealflow.activities.node_api.results import Routed
+from sealflow.activities.node_api.units import Parked
 from sealflow.activities.registry import Registry
 from sealflow.flows.catalog import NodeType
 from sealflow.flows.errors import Problem
@@ -56,41 +59,41 @@ def may_repeat(activation: Activation, registry: Registry) -> bool:
     return not once and activation.attempt - activation.failures < _MOST_LOST_ATTEMPTS
 
 
-def _names_secrets(context: NodeContext) -> bool:
-    flows = context.host.state.flows
-    return bool(context.activation.scope.flow.secrets) or (
+def _names_secrets(attempt: Attempt) -> bool:
+    flows = attempt.host.state.flows
+    return bool(attempt.activation.scope.flow.secrets) or (
         len(flows) > 1 and any(one.secrets for one in flows.values())
     )
 
 
-async def compute(context: NodeContext) -> Routed:
+async def compute(attempt: Attempt) -> Routed:
     """What the node's function gives, checked by its type's assertions. Raises Parked, or the failure."""
-    node = context.activation.node
-    kind = context.host.registry.node_types.get(node.type)
+    node = attempt.activation.node
+    kind = attempt.host.registry.node_types.get(node.type)
     if kind is None:
         raise NodeError(f"this worker has no node type '{node.type}': start it with --app", permanent=True)
-    CURRENT.set((context, ""))
-    run = context.host.secrets
+    CURRENT.set((attempt, ""))
+    run = attempt.host.secrets
     if kind.handles_secrets(node.settings, node.late_settings):
-        context.masker = Masker(run)
+        attempt.masker = Masker(run)
     elif run and run.has_coincidences and kind.sees_coincidences(node.settings, node.late_settings):
-        context.masker = CoincidenceMasker(context.activation, run.find, partial(run.placeholder, "coincidence"))
+        attempt.masker = CoincidenceMasker(attempt.activation, run.find, partial(run.placeholder, "coincidence"))
     # The nodes of a called flow mask for themselves. Sparing its caller the store lets replay recompute the call.
-    if kind.kind == "effect" and _names_secrets(context) and (node.secrets or not kind.calls):
-        await context.fetch_secrets()
+    if kind.kind == "effect" and _names_secrets(attempt) and (node.secrets or not kind.calls):
+        await attempt.fetch_secrets()
     if node.policy.breaker:
-        await check_circuit(context)
+        await check_circuit(attempt)
     if node.policy.timeout_ms is None:
-        result = await kind.run(_settings(kind, context), context)
+        result = await kind.run(_settings(kind, attempt), NodeContext(attempt))
     else:
-        result = await _within(node.policy.timeout_ms, kind, context)
+        result = await _within(node.policy.timeout_ms, kind, attempt)
     routed = result if isinstance(result, Routed) else Routed(result, None)
     if isinstance(routed.output, dict) and _CONTEXT_UPDATES in routed.output:
         output = {name: member for name, member in routed.output.items() if name != _CONTEXT_UPDATES}
         routed = Routed(output, routed.branch)
-    if node.sensitive and context.masker:
-        for path in context.masker.declare(routed.output, node.sensitive):
-            context.warn(f"its output has nothing at the sensitive path '{path}'")
+    if node.sensitive and attempt.masker:
+        for path in attempt.masker.declare(routed.output, node.sensitive):
+            attempt.warn(f"its output has nothing at the sensitive path '{path}'")
     _check_output(kind, routed.output)
     return routed
 
@@ -108,11 +111,11 @@ def _check_output(kind: NodeType, output: Any) -> None:
         raise NodeError(f"its output reports a failure{said or ': ' + as_text(output)}")
 
 
-def _settings(kind: NodeType, context: NodeContext) -> Any:
-    node = context.activation.node
+def _settings(kind: NodeType, attempt: Attempt) -> Any:
+    node = attempt.activation.node
     if node.late_settings:
         problems: list[Problem] = []
-        filled = read_settings(node.id, kind, node.settings | context.templates.fill(node.late_settings), problems)
+        filled = read_settings(node.id, kind, node.settings | attempt.templates.fill(node.late_settings), problems)
         if problems:
             raise NodeError("; ".join(problem.cause for problem in problems), permanent=True)
         return filled
@@ -121,59 +124,59 @@ def _settings(kind: NodeType, context: NodeContext) -> Any:
     return node.prepared["settings"]
 
 
-async def _within(timeout_ms: float, kind: NodeType, context: NodeContext) -> Any:
+async def _within(timeout_ms: float, kind: NodeType, attempt: Attempt) -> Any:
     try:
         async with asyncio.timeout(timeout_ms / 1000) as limit:
-            return await kind.run(_settings(kind, context), context)
+            return await kind.run(_settings(kind, attempt), NodeContext(attempt))
     except TimeoutError:
         if not limit.expired():
             raise
     raise NodeError(f"it timed out after {timeout_ms:g} ms", reason=Reason.TIMEOUT)
 
 
-async def attempt(context: NodeContext) -> None:
+async def run_attempt(attempt: Attempt) -> None:
     """Run a node that this worker has just claimed, and append exactly one event that ends the attempt."""
-    activation = context.activation
+    activation = attempt.activation
     if activation.scope.halted:
-        record_stop(context, in_flight=False)
+        record_stop(attempt, in_flight=False)
         return
-    if (inheritance := context.host.state.inheritance) and (inherited := inheritance.find(activation)):
-        _record_inherited(context, inherited)
+    if (inheritance := attempt.host.state.inheritance) and (inherited := inheritance.find(activation)):
+        _record_inherited(attempt, inherited)
         return
     if (effect := activation.effect) and effect.result and not effect.bar:
-        _record_inherited(context, effect.result)
+        _record_inherited(attempt, effect.result)
         return
-    if is_effect(activation.node, context.host.registry):
-        await context.host.committed()
+    if is_effect(activation.node, attempt.host.registry):
+        await attempt.host.committed()
     try:
         if effect and effect.bar:
-            give_up(context, barred(effect.bar, activation.node.id))
+            give_up(attempt, barred(effect.bar, activation.node.id))
         elif FALLBACK_UNIT in activation.units:
-            await resume_fallback(context)
-        elif (error := await _complete(context)) is not None:
-            await recover(context, error)
+            await resume_fallback(attempt)
+        elif (error := await _complete(attempt)) is not None:
+            await recover(attempt, error)
     except Parked as parked:
-        context.emit({"type": "node_waiting", "units": list(parked.units)})
+        attempt.emit({"type": "node_waiting", "units": list(parked.units)})
 
 
-async def _complete(context: NodeContext) -> BaseException | None:
+async def _complete(attempt: Attempt) -> BaseException | None:
     """Record the node's output, or return why it has none."""
-    activation = context.activation
+    activation = attempt.activation
     began = time.perf_counter()
     try:
         if bypass := activation.node.bypass:
-            output = context.input if bypass.reason == "disabled" else bypass.output
-            context.emit({"type": "node_complete", "skipped": True, "reason": Reason(bypass.reason), "output": output})
+            output = attempt.input if bypass.reason == "disabled" else bypass.output
+            attempt.emit({"type": "node_complete", "skipped": True, "reason": Reason(bypass.reason), "output": output})
             return None
-        output, branch = await compute(context)
+        output, branch = await compute(attempt)
         if activation.node.policy.breaker:
-            context.writes.append(circuit_of(context).close)
+            attempt.writes.append(circuit_of(attempt).close)
         event: NodeComplete = {"type": "node_complete", "output": output}
         if branch is not None:
             event["branch"] = branch
         event["attempts"] = activation.attempt
         event["executionTimeMs"] = round((time.perf_counter() - began) * 1000)
-        context.emit(event, writes=context.writes)
+        attempt.emit(event, writes=attempt.writes)
     except asyncio.CancelledError as error:
         task = asyncio.current_task()
         if task and task.cancelling():
@@ -184,38 +187,38 @@ async def _complete(context: NodeContext) -> BaseException | None:
     return None
 
 
-def _record_inherited(context: NodeContext, inherited: Event) -> None:
+def _record_inherited(attempt: Attempt, inherited: Event) -> None:
     copied = {name: inherited[name] for name in ("branch", *INHERITED_FIELDS) if name in inherited}
     kind = inherited.get("ended") or inherited["type"]
-    context.emit(cast(NodeResult, {"type": kind, "inherited": True, "inputs": [inherited["seq"]], **copied}))
+    attempt.emit(cast(NodeResult, {"type": kind, "inherited": True, "inputs": [inherited["seq"]], **copied}))
 
 
-def record_stop(context: NodeContext, *, in_flight: bool) -> None:
+def record_stop(attempt: Attempt, *, in_flight: bool) -> None:
     """End a node because its run or its scope is stopping."""
-    if wait_for_scopes(context):
+    if wait_for_scopes(attempt):
         return
-    activation = context.activation
+    activation = attempt.activation
     event: NodeFailed = {"type": "node_error", "attempts": activation.attempt}
-    if in_flight and is_effect(activation.node, context.host.registry):
+    if in_flight and is_effect(activation.node, attempt.host.registry):
         event["reason"], event["error"] = Reason.OUTCOME_UNKNOWN, "outcome unknown: it was stopped while it ran"
-        if not context.at_most_once:
+        if not attempt.at_most_once:
             event["repeatable"] = True
     else:
         event["reason"], event["error"] = Reason.STOPPED, "it was stopped before it finished"
-    context.emit(event)
+    attempt.emit(event)
 
 
-def record_loss(context: NodeContext) -> None:
+def record_loss(attempt: Attempt) -> None:
     """Take over a node whose worker is gone and left no result."""
-    activation = context.activation
-    if wait_for_scopes(context):
+    activation = attempt.activation
+    if wait_for_scopes(attempt):
         return
     if activation.scope.halted:
-        record_stop(context, in_flight=True)
-    elif not may_repeat(activation, context.host.registry):
+        record_stop(attempt, in_flight=True)
+    elif not may_repeat(activation, attempt.host.registry):
         error = str(unknown_outcome("its worker was lost while it ran"))
-        context.emit(
+        attempt.emit(
             {"type": "node_error", "attempts": activation.attempt, "reason": Reason.OUTCOME_UNKNOWN, "error": error}
         )
     else:
-        context.emit({"type": "node_retry", "attempt": activation.attempt, "delay": 0, "reason": Reason.WORKER_LOST})
+        attempt.emit({"type": "node_retry", "attempt": activation.attempt, "delay": 0, "reason": Reason.WORKER_LOST})

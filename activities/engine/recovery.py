@@ -4,8 +4,9 @@ import traceback
 from typing import Any, cast
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.context import NodeContext, deadline, raise_for_failure
+from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.repeats import failed_as_already_done, failure_of, unknown_outcome
+from sealflow.activities.node_api.units import deadline, raise_for_failure, run_scopes
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError, TooLarge
 from sealflow.flows.model import Fallback, Retry
@@ -18,41 +19,41 @@ _DETAILS = FailureDetails.__optional_keys__ - {"details", "stack"}
 _LONGEST_RETRY_AFTER_SECONDS = 3600
 
 
-def circuit_of(context: NodeContext) -> Circuit:
+def circuit_of(attempt: Attempt) -> Circuit:
     """A saved flow keeps its circuits from version to version. Any other flow is known only by its digest."""
-    record, scope = context.host.record, context.activation.scope
+    record, scope = attempt.host.record, attempt.activation.scope
     saved = record.workflow_id if scope.depth == 0 else None
-    return Circuit(record.tenant, saved or scope.flow.digest, context.activation.node.id)
+    return Circuit(record.tenant, saved or scope.flow.digest, attempt.activation.node.id)
 
 
-async def check_circuit(context: NodeContext) -> None:
+async def check_circuit(attempt: Attempt) -> None:
     """Fail if the node's circuit is open. An execution that was let in keeps its retries."""
-    activation = context.activation
+    activation = attempt.activation
     if (breaker := activation.node.policy.breaker) and activation.attempt == 1 and not activation.units:
-        database = context.host.services.database
-        if not await circuit_of(context).admits(database, breaker.failure_threshold, breaker.reset_ms / 1000):
+        database = attempt.host.services.database
+        if not await circuit_of(attempt).admits(database, breaker.failure_threshold, breaker.reset_ms / 1000):
             message = f"it was not run: its circuit breaker is open after {breaker.failure_threshold} failures in a row"
             raise NodeError(message, permanent=True, reason=Reason.CIRCUIT_OPEN)
 
 
-def wait_for_scopes(context: NodeContext) -> bool:
+def wait_for_scopes(attempt: Attempt) -> bool:
     """Park a node that cannot end yet, because its nested nodes must have their results first."""
-    busy = [key for key, unit in context.activation.units.items() if unit.open_scopes]
+    busy = [key for key, unit in attempt.activation.units.items() if unit.open_scopes]
     if busy:
-        context.emit({"type": "node_waiting", "units": busy})
+        attempt.emit({"type": "node_waiting", "units": busy})
     return bool(busy)
 
 
-async def recover(context: NodeContext, error: BaseException) -> None:
+async def recover(attempt: Attempt, error: BaseException) -> None:
     """Append the event that ends a failed attempt, or raise Parked while a fallback node runs."""
-    activation = context.activation
-    if wait_for_scopes(context):
+    activation = attempt.activation
+    if wait_for_scopes(attempt):
         return
-    failed = failure_of(error, at_most_once=context.at_most_once, semantics=context.semantics)
-    unknown = activation.unknown_outcome if context.semantics > 1 else None
+    failed = failure_of(error, at_most_once=attempt.at_most_once, semantics=attempt.semantics)
+    unknown = activation.unknown_outcome if attempt.semantics > 1 else None
     if unknown and failed.reason != Reason.OUTCOME_UNKNOWN:
         failed = unknown_outcome(f"{failed}; node '{unknown}' gave no clear result", **failed.details)
-    failure, reason = _failure(context.host.wording(failed), failed.details), failed.reason
+    failure, reason = _failure(attempt.host.wording(failed), failed.details), failed.reason
     if reason != Reason.OUTCOME_UNKNOWN and any(map(failed_as_already_done, activation.units.values())):
         reason = Reason.ALREADY_DONE
     if not isinstance(error, SealflowError):
@@ -61,18 +62,18 @@ async def recover(context: NodeContext, error: BaseException) -> None:
     failures = activation.failures - activation.failures_before
     # Doing the work another way might do it twice.
     if activation.scope.halted or reason in (Reason.OUTCOME_UNKNOWN, Reason.ALREADY_DONE):
-        _end(context, failure, reason)
+        _end(attempt, failure, reason)
     elif retry and not failed.permanent and _worth_retrying(retry, failures, failure["error"]):
-        _retry_later(context, retry, failures, failure, reason)
+        _retry_later(attempt, retry, failures, failure, reason)
     elif fallback:
-        await _fall_back(context, fallback, failure, reason)
+        await _fall_back(attempt, fallback, failure, reason)
     else:
-        _end(context, failure, reason)
+        _end(attempt, failure, reason)
 
 
-def give_up(context: NodeContext, error: NodeError) -> None:
+def give_up(attempt: Attempt, error: NodeError) -> None:
     """Fail a node with no retry and no fallback."""
-    _end(context, _failure(str(error)), error.reason)
+    _end(attempt, _failure(str(error)), error.reason)
 
 
 def _worth_retrying(retry: Retry, failures: int, message: str) -> bool:
@@ -86,8 +87,8 @@ def _worth_retrying(retry: Retry, failures: int, message: str) -> bool:
     )
 
 
-def _retry_later(context: NodeContext, retry: Retry, failures: int, failure: NodeFailed, reason: Reason | None) -> None:
-    activation = context.activation
+def _retry_later(attempt: Attempt, retry: Retry, failures: int, failure: NodeFailed, reason: Reason | None) -> None:
+    activation = attempt.activation
     backoff = Backoff(retry.delay_ms, retry.max_delay_ms, retry.factor, jitter="tenth")
     asked_for = min(failure.get("retryAfter") or 0, _LONGEST_RETRY_AFTER_SECONDS)
     delay = max(backoff.delay(failures), asked_for * 1000)
@@ -95,25 +96,26 @@ def _retry_later(context: NodeContext, retry: Retry, failures: int, failure: Nod
     event: NodeRetry = {"type": "node_retry", "attempt": number, "delay": round(delay), "unit": f"retry {number}"}
     if reason:
         event["reason"] = reason
-    context.emit({**event, "wakeAt": deadline(delay / 1000), "error": failure["error"]})
+    attempt.emit({**event, "wakeAt": deadline(delay / 1000), "error": failure["error"]})
 
 
-async def resume_fallback(context: NodeContext) -> None:
+async def resume_fallback(attempt: Attempt) -> None:
     """Go on with a node that has already failed, and has begun its fallback node."""
-    opened = context.activation.units[FALLBACK_UNIT].opened
-    assert context.activation.node.policy.fallback
-    await _fall_back(context, context.activation.node.policy.fallback, _failure(opened["error"]), opened["errorReason"])
+    opened = attempt.activation.units[FALLBACK_UNIT].opened
+    assert attempt.activation.node.policy.fallback
+    await _fall_back(attempt, attempt.activation.node.policy.fallback, _failure(opened["error"]), opened["errorReason"])
 
 
-async def _fall_back(context: NodeContext, fallback: Fallback, failure: NodeFailed, reason: Reason | None) -> None:
-    node, message = context.activation.node, failure["error"]
+async def _fall_back(attempt: Attempt, fallback: Fallback, failure: NodeFailed, reason: Reason | None) -> None:
+    node, message = attempt.activation.node, failure["error"]
     report = {"__error": {"message": message, "nodeId": node.id}}
     result = {"value": fallback.value, **report} if fallback.propagates_error else fallback.value
     if fallback.node_id is not None:
-        own = context.activation.input
+        own = attempt.activation.input
         given = own if isinstance(own, dict) else {"input": own}
         try:
-            unit = await context.run_scopes(
+            unit = await run_scopes(
+                attempt,
                 FALLBACK_UNIT,
                 [given | report] if fallback.propagates_error else None,
                 bodies=[len(node.bodies) - 1],
@@ -121,13 +123,13 @@ async def _fall_back(context: NodeContext, fallback: Fallback, failure: NodeFail
             )
             raise_for_failure(unit)
         except (NodeError, TooLarge) as error:
-            _end(context, _failure(f"{message}; and in its fallback, {error}"), reason)
+            _end(attempt, _failure(f"{message}; and in its fallback, {error}"), reason)
             return
         result = unit.scopes[0].output()
     if fallback.continues:
-        _end(context, {"type": "node_fallback", "error": message, "fallbackResult": result}, reason)
+        _end(attempt, {"type": "node_fallback", "error": message, "fallbackResult": result}, reason)
     else:
-        _end(context, failure, reason)
+        _end(attempt, failure, reason)
 
 
 def _failure(message: str, details: dict[str, Any] | None = None) -> NodeFailed:
@@ -139,10 +141,10 @@ def _failure(message: str, details: dict[str, Any] | None = None) -> NodeFailed:
     )
 
 
-def _end(context: NodeContext, event: NodeFailed | NodeFallback, reason: Reason | None) -> None:
-    activation = context.activation
+def _end(attempt: Attempt, event: NodeFailed | NodeFallback, reason: Reason | None) -> None:
+    activation = attempt.activation
     counts = activation.node.policy.breaker and reason != Reason.CIRCUIT_OPEN and not activation.scope.halted
     event["attempts"] = activation.attempt
     if reason:
         event["reason"] = reason
-    context.emit(event, writes=[circuit_of(context).count_failure] if counts else ())
+    attempt.emit(event, writes=[circuit_of(attempt).count_failure] if counts else ())

@@ -6,12 +6,12 @@ retries finds the work in progress, and repeats nothing.
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
-from sealflow.activities.engine.executor import attempt, claim_of, record_loss, record_stop
+from sealflow.activities.engine.executor import claim_of, record_loss, record_stop, run_attempt
 from sealflow.activities.engine.stalls import lacking
 from sealflow.activities.engine.writer import Draft, RunWriter
-from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.attempt import Attempt
 from sealflow.flows.scheduler.run_state import InvalidTransition
 from sealflow.flows.scheduler.state import Activation, Phase
 from sealflow.store.db.database import RETRY_ON_OUTAGE
@@ -26,7 +26,7 @@ class NodeRunner:
         self._worker = worker
         self._loop = asyncio.get_running_loop()
         self._on_end: Callable[[], None] | None = on_end
-        self._tasks: dict[NodeContext, asyncio.Task[None]] = {}
+        self._tasks: dict[Attempt, asyncio.Task[None]] = {}
         self.steps: frozenset[str] = frozenset()
         """The steps whose nodes start here as they become ready, until each has nothing left to do."""
         self._halts: int | None = None
@@ -66,65 +66,65 @@ class NodeRunner:
     def _start(self, activation: Activation) -> None:
         writer = self._writer
         writer.append(claim_of(writer.state, activation, self._worker, writer.registry), activation.address)
-        context = NodeContext(writer, activation)
+        attempt = Attempt(writer, activation)
         # A fresh context, or the node would take itself to be inside the activity or request that led here.
-        self._tasks[context] = self._loop.create_task(self._attempt(context), context=_NODE_CONTEXT.copy())
+        self._tasks[attempt] = self._loop.create_task(self._attempt(attempt), context=_NODE_CONTEXT.copy())
 
-    async def _attempt(self, context: NodeContext) -> None:
+    async def _attempt(self, attempt: Attempt) -> None:
         try:
             if self._writer.backlogged:
                 await self._writer.committed()
-            await attempt(context)
+            await run_attempt(attempt)
         except InvalidTransition:
             pass  # The attempt was overtaken. `_end` deals with what is left of it.
         except Exception as error:
             await self._writer.abandon(error)
         finally:
-            self._end(context)
+            self._end(attempt)
 
-    def _end(self, context: NodeContext) -> None:
-        if self._tasks.pop(context, None) and self._on_end:
-            self._record_no_result(context)
+    def _end(self, attempt: Attempt) -> None:
+        if self._tasks.pop(attempt, None) and self._on_end:
+            self._record_no_result(attempt)
             self._on_end()
 
-    def _record_no_result(self, context: NodeContext) -> None:
-        if _holds_claim(context) and not self._writer.failure:
-            if context.activation.scope.halted:
-                record_stop(context, in_flight=True)
+    def _record_no_result(self, attempt: Attempt) -> None:
+        if _holds_claim(attempt) and not self._writer.failure:
+            if attempt.activation.scope.halted:
+                record_stop(attempt, in_flight=True)
             else:
-                record_loss(context)
+                record_loss(attempt)
 
-    def _cancel(self, context: NodeContext) -> None:
-        task = self._tasks[context]
+    def _cancel(self, attempt: Attempt) -> None:
+        task = self._tasks[attempt]
         task.cancel()
         # A task that is cancelled before it has begun never reaches its `finally`.
-        task.add_done_callback(lambda _: self._end(context))
+        task.add_done_callback(lambda _: self._end(attempt))
 
     def stop_halted(self) -> None:
         if (halts := self._writer.state.progress.halts) != self._halts:
             self._halts = halts
-            for context in self._tasks:
-                if context.activation.scope.halted:
-                    self._cancel(context)
+            for attempt in self._tasks:
+                if attempt.activation.scope.halted:
+                    self._cancel(attempt)
 
     # After another process has appended, or has died
 
     def drop_overtaken(self) -> None:
-        for context in [context for context in self._tasks if not _holds_claim(context)]:
-            self._tasks.pop(context).cancel()
+        for attempt in [attempt for attempt in self._tasks if not _holds_claim(attempt)]:
+            self._tasks.pop(attempt).cancel()
 
     def restore(self, dropped: list[Draft], was_durable: int) -> None:
         """After a rebuild, move the attempts whose claims stand to the new state, and append their events again."""
         writer, self._halts = self._writer, None
         standing = set()
-        for context in {draft.author for draft in dropped if draft.author} | self._tasks.keys():
-            scope = writer.state.progress.scopes.get(context.activation.scope.path)
-            new = scope.active.get(context.activation.node.id) if scope else None
-            if new and context.claim == new.claim < was_durable and new.phase is Phase.RUNNING:
-                context.activation = new
-                standing.add(context)
+        for attempt in {draft.author for draft in dropped if draft.author} | self._tasks.keys():
+            scope = writer.state.progress.scopes.get(attempt.activation.scope.path)
+            new = scope.active.get(attempt.activation.node.id) if scope else None
+            if new and attempt.claim == new.claim < was_durable and new.phase is Phase.RUNNING:
+                attempt.activation = new
+                standing.add(attempt)
             else:
-                context.claim = -1
+                attempt.claim = -1
         for draft in dropped:
             if (author := draft.author) and author in standing:
                 try:
@@ -141,11 +141,11 @@ class NodeRunner:
         running = self._writer.state.progress.running.get(step)
         if not running:
             return []
-        here = {context.activation for context in self._tasks}
+        here = {attempt.activation for attempt in self._tasks}
         return [activation for activation in running if activation not in here]
 
     def take_over(self, activation: Activation) -> None:
-        record_loss(NodeContext(self._writer, activation))
+        record_loss(Attempt(self._writer, activation))
 
     def release_lost_claims(self) -> None:
         """Those that this worker made in a copy of the run that has since been closed."""
@@ -170,5 +170,5 @@ class NodeRunner:
         return tasks
 
 
-def _holds_claim(context: NodeContext) -> bool:
-    return context.activation.claim == context.claim and context.activation.phase is Phase.RUNNING
+def _holds_claim(attempt: Attempt) -> bool:
+    return attempt.activation.claim == attempt.claim and attempt.activation.phase is Phase.RUNNING

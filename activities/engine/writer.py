@@ -23,7 +23,7 @@ from sealflow.activities.engine.states import (
 from sealflow.activities.engine.write_turns import WriteTurns
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.incoming import INCOMING, masked_incoming
-from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.services import Services
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError, Unavailable
@@ -57,7 +57,7 @@ class Draft(NamedTuple):
     parts: Parts
     body: bytes
     writes: Sequence[Write]
-    author: NodeContext | None
+    author: Attempt | None
     event: Event
     line: bytes
 
@@ -148,7 +148,7 @@ class RunWriter:
         *,
         body: bytes | None = None,
         writes: Sequence[Write] = (),
-        author: NodeContext | None = None,
+        author: Attempt | None = None,
     ) -> Event:
         """`body` is the private part as JSON, if the caller has that already."""
         if self.failure:

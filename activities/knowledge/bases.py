@@ -13,6 +13,7 @@ from sealflow.activities.extras import import_late
 from sealflow.activities.knowledge.documents.jobs import Section
 from sealflow.activities.knowledge.splitting import TextSplitter, spans
 from sealflow.activities.models.embeddings import embed, embedding_model
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.services import Services
 from sealflow.flows.values import as_text
@@ -70,9 +71,9 @@ def require_model(collection: Collection, model: str) -> None:
 
 async def base_to_fill(context: NodeContext, name: str, model: str = "") -> Collection:
     """The knowledge base of this name, which is made if there is none. A `model` must be its own."""
-    services = context.host.services
+    services = attempt_of(context).host.services
     wanted = embedding_model(services.config, model)
-    base = await knowledge_bases(services, context.host.record.tenant).ensure(name, wanted, {})
+    base = await knowledge_bases(services, context.tenant).ensure(name, wanted, {})
     if model or base.model == UNNAMED_MODEL:
         require_model(base, wanted)
     return base
@@ -113,7 +114,7 @@ async def ingest(
             payload = {"source": source, "done": done, "total": total}
             context.progress("ingest", payload)
 
-    shelf = await shelf_of(context.host.services, collection)
+    shelf = await shelf_of(attempt_of(context).host.services, collection)
     return await shelf.add(context.masked(source), digest, chunks, vectors, replaces, progress)
 
 

@@ -14,6 +14,7 @@ from sealflow.activities.models.prompts import masked_text
 from sealflow.activities.models.providers import providers, split_name
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.models.turns import open_clients
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_destination
 from sealflow.activities.registry.providers import Provider
@@ -40,7 +41,9 @@ def embedding_model(config: Config, chosen: str = "") -> str:
 async def embed(context: NodeContext, model: str, texts: Sequence[str], *, is_query: bool = False) -> list[list[float]]:
     """`model` is as `embedding_model` gave it."""
     if model.startswith(LOCAL):
-        return await embed_locally(context.host.resources, model.removeprefix(LOCAL), texts, is_query=is_query)
+        return await embed_locally(
+            attempt_of(context).host.resources, model.removeprefix(LOCAL), texts, is_query=is_query
+        )
     provider = providers().get(split_name(model)[0] or "")
     vectors, size = [], provider.embedding_batch if provider else Provider.embedding_batch
     for start in range(0, len(texts), size):
@@ -58,7 +61,7 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
         raise NodeError(f"{endpoint.provider} has no embedding models: use one of {others}", permanent=True)
     check_destination(endpoint.url or f"https://{endpoint.provider}")
     rates, (module, name) = await rates_for(context, endpoint), embedder_class.split(":")
-    client = await (await context.host.resources.get(open_clients)).model(endpoint)
+    client = await (await context.resource(open_clients)).model(endpoint)
     embedder = getattr(await import_late(module), name)(endpoint.model, provider=client.provider)
     vectors: list[list[float]] = []
 
@@ -68,7 +71,7 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
         tokens = result.usage.input_tokens
         usage = {"prompt_tokens": tokens, "completion_tokens": 0, "total_tokens": tokens} if tokens else None
         cost = cost_of(endpoint, endpoint.model, usage, 0, rates)
-        context.emit(
+        attempt_of(context).emit(
             {
                 "type": "model_usage",
                 "unit": unit,
@@ -81,7 +84,7 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
         vectors.extend(map(list, result.embeddings))
         return len(vectors)
 
-    activation = context.activation
+    activation = attempt_of(context).activation
     finished = sum(one.opened["type"] == "call_start" and bool(one.result) for one in activation.units.values())
     unit = f"embedding {activation.failures}.{finished}"
     async with within_budgets(context, unit, lambda: most_for_embedding(context, endpoint, texts)):

@@ -20,6 +20,7 @@ from sealflow.activities.models.oci.identities import find_identity, service_ori
 from sealflow.activities.models.oci.signing import Signer
 from sealflow.activities.models.providers import providers, split_name
 from sealflow.activities.models.references import AUTO, ModelRef, OciModel
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.registry.providers import Provider
 from sealflow.flows.values import decode
@@ -60,7 +61,7 @@ class Endpoint:
 
 async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
     """Its keys are masked from now on."""
-    config = context.host.services.config
+    config = attempt_of(context).host.services.config
     ref = await _configured(context, ref) or ref
     name, model = _choose(ref, config)
     provider = providers()[name]
@@ -102,7 +103,7 @@ async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
 
 
 def _setting(context: NodeContext, variables: tuple[str, ...], *, secret: bool = False) -> str | None:
-    env = context.host.services.config.env
+    env = attempt_of(context).host.services.config.env
     variable = next((variable for variable in variables if variable in env), None)
     if variable and secret:
         context.mask(variable, env[variable].strip())
@@ -117,14 +118,14 @@ def _options(context: NodeContext, ref: ModelRef, provider: Provider, *, own: bo
         if not own or option in _NEUTRAL_OPTIONS
     }
     if provider.name == "vertex":
-        options["token_url"] = context.host.services.config.google_token_url
+        options["token_url"] = attempt_of(context).host.services.config.google_token_url
     options |= ref.model_dump(include={"api_version", "project", "region"}, exclude_none=True, by_alias=False)
     return {option: value for option, value in options.items() if value}
 
 
 def _check_borrowing(context: NodeContext, ref: ModelRef, name: str, model: str, *, has_key: bool) -> None:
     """A cloud's credentials that are the operator's work only in the operator's project and region."""
-    config, variables = context.host.services.config, providers()[name].option_variables
+    config, variables = attempt_of(context).host.services.config, providers()[name].option_variables
     if not has_key:
         require_machine_identity(config, name)
     chosen = [("project", ref.project), ("region", ref.region)]
@@ -152,7 +153,7 @@ async def _signed(context: NodeContext, endpoint: Endpoint, url: str, place: Oci
 async def _configured(context: NodeContext, ref: ModelRef) -> ModelRef | None:
     """The tenant's model of that name. A flow may tune it, but cannot send its key anywhere else."""
     name = "default" if ref.model == AUTO else ref.model
-    services, tenant = context.host.services, context.host.record.tenant
+    services, tenant = attempt_of(context).host.services, context.tenant
     if ref.url or ref.secret or ref.api_key or not CONFIGURATION_NAME.fullmatch(name):
         return None
     stored = await ModelConfigurations(services.database).find(tenant, name)

@@ -3,14 +3,16 @@
 from dataclasses import replace
 
 from sealflow.activities.model_messages import Message, Prompt, Reply, Said
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.values import as_text
 
 
 def masked_text(context: NodeContext, text: str, *, from_templates: bool = True) -> str:
-    if context.masker is None:
+    attempt = attempt_of(context)
+    if attempt.masker is None:
         return text
-    return as_text(context.masker.prompt(as_text(context.resolved(text, credentials=False)), tiny=from_templates))
+    return as_text(attempt.masker.prompt(as_text(attempt.resolved(text, credentials=False)), tiny=from_templates))
 
 
 def masked_prompt(context: NodeContext, prompt: Prompt) -> Prompt:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any, Literal
 
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.scheduler.event_fields import split
@@ -46,7 +47,7 @@ class TokenStream:
     def count(self, text: str) -> None:
         """Hold a reply to the limit on a value's size while it arrives."""
         self._size += len(text)
-        self._context.host.limits.check("value_bytes", self._size, "the size of the model's reply")
+        self._context.limits.check("value_bytes", self._size, "the size of the model's reply")
 
     def end(self, stop_reason: str) -> None:
         self._close_block()
@@ -70,8 +71,8 @@ class TokenStream:
 
     def _take(self, *, last: bool = False) -> str:
         """What is safe to send of the pending text, masked. Of a sensitive reply, nothing is."""
-        masker, text = self._context.masker, self._pending
-        if self._context.activation.node.sensitive:
+        masker, text = attempt_of(self._context).masker, self._pending
+        if attempt_of(self._context).activation.node.sensitive:
             self._pending = ""
             return ""
         ready, self._pending = masker.split(text, self._sent, last=last) if masker else (text, "")
@@ -81,16 +82,16 @@ class TokenStream:
     def _send(self, masked: str) -> None:
         """This is the hot path, so it appends what is already masked and skips `emit`."""
         if masked and self._channel:
-            context, call, attempt = self._context, self._call, self._attempt
-            append, address = context.host.append_parts, context.activation.address
+            author, call, attempt = attempt_of(self._context), self._call, self._attempt
+            append, address = author.host.append_parts, author.activation.address
             if self._channel == "text":
                 append(
                     split({"type": "node_stream", "call": call, "attempt": attempt, "delta": masked}, address),
-                    author=context,
+                    author=author,
                 )
             delta = {"type": f"{self._channel}_delta", self._channel: masked}
             canonical = self._event({"type": "content_block_delta", "index": self._block, "delta": delta})
-            append(split(canonical, address), author=context)
+            append(split(canonical, address), author=author)
 
     def _close_block(self) -> None:
         self.stop()
@@ -100,7 +101,7 @@ class TokenStream:
         self._channel, self._pending, self._sent = None, "", ""
 
     def _canonical(self, kind: str, **fields: Any) -> None:
-        self._context.emit(self._event({"type": kind, **fields}))
+        attempt_of(self._context).emit(self._event({"type": kind, **fields}))
 
     def _event(self, canonical: dict[str, Any]) -> NodeCanonical:
         return {"type": "node_canonical", "call": self._call, "attempt": self._attempt, "canonical": canonical}

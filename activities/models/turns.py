@@ -20,6 +20,7 @@ from sealflow.activities.models.errors import PASSING, ModelError
 from sealflow.activities.models.prompts import masked_prompt
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_destination
 from sealflow.flows.errors import SealflowError
@@ -50,9 +51,11 @@ async def ask_model(context: NodeContext, key: str, model: ModelRef, prompt: Pro
 
     With `afresh`, a retry of the node does ask again: for a node that may have failed because of the reply.
     """
-    activation = context.activation
+    activation = attempt_of(context).activation
     # A node with a retry policy of its own gets exactly the tries that it asks for.
-    retries = model.retries or (_NO_RETRIES if activation.node.policy.retry or context.at_most_once else _USUAL_RETRIES)
+    retries = model.retries or (
+        _NO_RETRIES if activation.node.policy.retry or attempt_of(context).at_most_once else _USUAL_RETRIES
+    )
     stem = f"{key}~{activation.failures}" if afresh and activation.failures else key
     for number in count(1):
         unit = f"{stem}#{number}"
@@ -64,9 +67,9 @@ async def ask_model(context: NodeContext, key: str, model: ModelRef, prompt: Pro
 
 
 def _noted(context: NodeContext, reply: Reply) -> Reply:
-    if context.masker:
-        context.masker.note_reply(reply.content)
-        context.masker.note_reply(reply.thinking)
+    if masker := attempt_of(context).masker:
+        masker.note_reply(reply.content)
+        masker.note_reply(reply.thinking)
     return reply
 
 
@@ -83,7 +86,7 @@ class _Try:
     retries: RetryPolicy
 
     async def run(self) -> dict[str, Any]:
-        lost = self.context.activation.units.get(self.unit)
+        lost = attempt_of(self.context).activation.units.get(self.unit)
         if lost and not lost.result and not lost.notes:
             # Its worker died in the middle of this request, which the provider may have billed.
             self._account(self.model.provider, self.model.model, None, None)
@@ -100,7 +103,7 @@ class _Try:
             if (seconds := self._pause_after(error)) is None:
                 raise
             fault = {"fault": str(error), "seconds": seconds}
-            told = self.context.emit(
+            told = attempt_of(self.context).emit(
                 {"type": "node_progress", "call": self.call, "eventType": "model_retry", "payload": fault}
             )
             return dict(told["payload"])  # Masked as an error is, and not as a result.
@@ -120,10 +123,10 @@ class _Try:
         # A cloud's own library picks its host, which a secret therefore allows by the provider's name.
         check_destination(endpoint.url or f"https://{endpoint.provider}")
         rates = await rates_for(context, endpoint)
-        clients = await context.host.resources.get(open_clients)
+        clients = await context.resource(open_clients)
         from sealflow.activities.models.wire.request import Exchange
 
-        tokens = TokenStream(context, self.call, context.activation.attempt + self.number - 1)
+        tokens = TokenStream(context, self.call, context.attempt + self.number - 1)
         exchange = await Exchange.prepare(context, clients, endpoint, masked_prompt(context, self.prompt), tokens)
         try:
             parts = await exchange.run()
@@ -136,7 +139,7 @@ class _Try:
 
     def _account(self, provider: str | None, model: str, usage: dict[str, int] | None, cost: float | None) -> None:
         with suppress(SealflowError):  # The attempt is over, and whoever takes the node over accounts for it.
-            self.context.emit(
+            attempt_of(self.context).emit(
                 {
                     "type": "model_usage",
                     "unit": self.unit,

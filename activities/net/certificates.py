@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sealflow.activities.host_files import allowed_file
 from sealflow.activities.net.tls import Trust, aiohttp_context, unusable_files
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.catalog import Settings
 
@@ -21,7 +22,10 @@ class Certificates(Settings):
 
     async def trust(self, context: NodeContext) -> Trust:
         ca, cert, key = [name and await context.secret(name) for name in (self.ca_file, self.cert_file, self.key_file)]
-        paths = [path and allowed_file(context.host.resources.config, path) for path in (ca or self.ca_path, cert, key)]
+        paths = [
+            path and allowed_file(attempt_of(context).host.resources.config, path)
+            for path in (ca or self.ca_path, cert, key)
+        ]
         try:
             changed = max((Path(path).stat().st_mtime for path in paths if path), default=0)
         except OSError as error:

@@ -24,6 +24,7 @@ from yarl import URL
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.masking.credentials import mentions_credential
 from sealflow.activities.net.outbound import Guard
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import CURRENT, check_destination
 from sealflow.activities.node_api.required_values import missing_value, require_values, tolerates_missing_values
@@ -119,7 +120,9 @@ async def send(context: NodeContext, request: Request) -> Reply:
     """Make a node's request. A write carries the call's `Idempotency-Key`, unless it has one of its own."""
     if request.method.upper() not in _READS and "Idempotency-Key" not in CIMultiDict(request.headers):
         request = replace(request, headers={**request.headers, "Idempotency-Key": context.idempotency_key})
-    return await exchange(context.host.resources, replace(request, at_most_once=context.at_most_once))
+    return await exchange(
+        attempt_of(context).host.resources, replace(request, at_most_once=attempt_of(context).at_most_once)
+    )
 
 
 async def exchange(resources: Resources, request: Request) -> Reply:

@@ -6,6 +6,7 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.node_api.repeats import failure_of
@@ -35,7 +36,7 @@ async def send_retrying(
     for retries in count():
         # A pause in the journal means that the try before it failed, so that one is not made again.
         pause, seconds = f"{CURRENT.get()[1]} pause {retries}{label}".lstrip(), 0.0
-        if pause not in context.activation.units:
+        if pause not in attempt_of(context).activation.units:
             reply = None
             try:
                 reply = await send(context, await build())
@@ -43,7 +44,9 @@ async def send_retrying(
                 return reply
             except NodeError as error:
                 covered = policy.covers(reply.status, reply.text) if reply else not error.permanent
-                failure = failure_of(error, at_most_once=context.at_most_once, semantics=context.semantics)
+                failure = failure_of(
+                    error, at_most_once=attempt_of(context).at_most_once, semantics=attempt_of(context).semantics
+                )
                 if retries >= policy.max_attempts or failure.reason == Reason.OUTCOME_UNKNOWN or not covered:
                     raise
                 seconds = policy.delay(retries, reply.status if reply else None, Random())

@@ -3,17 +3,14 @@
 from typing import Any, cast
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_unmasked
+from sealflow.activities.node_api.units import ask
 from sealflow.flows.rules import Approvers
 from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.events import ApprovalRequired
-
-
-def starter_of(context: NodeContext) -> str | None:
-    user_id: str | None = context.host.state.start.get("startedBy", {}).get("userId")
-    return user_id
 
 
 async def seek_approval(
@@ -33,11 +30,11 @@ async def seek_approval(
         "approverGroups": list(who.approver_groups),
     }
     if who.bars_starters:
-        request["notBy"] = starters_of(context.host.state.start)
+        request["notBy"] = starters_of(attempt_of(context).host.state.start)
     request |= cast(ApprovalRequired, further)
-    if key not in context.activation.units:
+    if key not in attempt_of(context).activation.units:
         require_unmasked(context, request)
-    unit = await context.ask(key, request, seconds)
+    unit = await ask(attempt_of(context), key, request, seconds)
     return Ballot.of(unit)
 
 

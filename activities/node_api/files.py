@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.spreadsheets.writing import as_csv, as_workbook
 from sealflow.flows.errors import NotFound
@@ -76,7 +77,7 @@ def flattened(value: Any) -> list[Any]:
 
 
 def files_of(context: NodeContext) -> Files:
-    return Files(context.host.services.database, context.host.record.tenant)
+    return Files(attempt_of(context).host.services.database, context.tenant)
 
 
 def _id_in(named: Any) -> str:
@@ -91,7 +92,11 @@ async def find_file(files: Files, named: Any) -> File:
 
 async def _stored_file(context: NodeContext, file_id: str) -> File:
     """A run reads the files that its starter sees, and those that its flow or one of its assignees gave it."""
-    run, state, database = context.host.record, context.host.state, context.host.services.database
+    run, state, database = (
+        attempt_of(context).host.record,
+        attempt_of(context).host.state,
+        attempt_of(context).host.services.database,
+    )
     sight = Visibility.of_starter(database, run.tenant, state.start)
     if any(file_id.encode() in flow.attachment for flow in state.flows.values()):
         return await Files(database, run.tenant, sight.as_viewer()).get(file_id)
@@ -151,12 +156,12 @@ async def keep(context: NodeContext, content: Any, name: str, mime_type: str | N
 
 
 async def _put(context: NodeContext, data: bytes, name: str, mime_type: str, about: dict[str, Any]) -> File:
-    context.host.limits.check("file_bytes", len(data), "the size in bytes of the file")
+    context.limits.check("file_bytes", len(data), "the size in bytes of the file")
     about = {field: value for field, value in about.items() if value} | {"executionId": context.run_id}
-    return await files_of(context).put(io.BytesIO(data), name, mime_type, about, context.host.record.key)
+    return await files_of(context).put(io.BytesIO(data), name, mime_type, about, attempt_of(context).host.record.key)
 
 
 async def data_url(context: NodeContext, file: File) -> str:
-    context.host.limits.check("value_bytes", file.size_bytes, f"the size in bytes of '{file.name}'")
+    context.limits.check("value_bytes", file.size_bytes, f"the size in bytes of '{file.name}'")
     data = b"".join([piece async for piece in files_of(context).pieces(file)])
     return f"data:{file.mime_type};base64,{base64.b64encode(data).decode()}"

@@ -6,6 +6,7 @@ from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.replacing import LONG, MARK
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.placeholders import coincidence_in
 from sealflow.flows.scheduler.codes import Reason
@@ -19,7 +20,10 @@ def missing_value(message: str) -> NodeError:
 
 def tolerates_missing_values(context: NodeContext) -> bool:
     """Whether the run began with version 1 of a type that has required its values since."""
-    return context.version == 1 and 1 in context.host.registry.node_types[context.activation.node.type].earlier_versions
+    return (
+        context.version == 1
+        and 1 in attempt_of(context).host.registry.node_types[attempt_of(context).activation.node.type].earlier_versions
+    )
 
 
 def require_values(context: NodeContext, **settings: Any) -> None:
@@ -32,7 +36,7 @@ def require_values(context: NodeContext, **settings: Any) -> None:
 
 
 def first_unfilled(context: NodeContext, setting: Any) -> Reference | None:
-    return next(_unfilled(context.templates, setting, context.activation.node.input_variables), None)
+    return next(_unfilled(context.templates, setting, attempt_of(context).activation.node.input_variables), None)
 
 
 def no_value_for(name: str, reference: Reference) -> NodeError:
@@ -49,7 +53,7 @@ def require_unmasked(context: NodeContext, request: Any) -> None:
     """A request is shown or matched just as it is recorded. Fail if data in it is masked as a short secret."""
     data = encode(request)
     # In the arguments of a node that also has the secret itself, such data is masked for good.
-    met = context.masker.coincidences.values() if context.masker else ()
+    met = masker.coincidences.values() if (masker := attempt_of(context).masker) else ()
     if name := coincidence_in(data) or next((name for name in met if f"{MARK}{name}]".encode() in data), None):
         cause = f"a value in its request equals the secret '{name}', and so would be hidden from whoever answers"
         raise NodeError(

@@ -7,10 +7,13 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.approvals import refusal, seek_approval, starter_of
-from sealflow.activities.node_api.context import NodeContext, Parked, Routed
+from sealflow.activities.node_api.approvals import refusal, seek_approval
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required, require_unmasked, require_values
+from sealflow.activities.node_api.results import Routed
+from sealflow.activities.node_api.units import Parked
 from sealflow.flows.catalog import Settings, Wire
 from sealflow.flows.checks.answers import SECRET_TYPES, accept_answer
 from sealflow.flows.rules import Approvers
@@ -68,7 +71,7 @@ async def human_approval(settings: HumanApproval, context: NodeContext) -> Route
         cause = "its message is blank, so nobody could tell what they approve"
         raise NodeError(cause, reason=Reason.OUTPUT_FAILED_ASSERTION, failedAssertion="non_empty_message")
     approvers, groups = _people(context, settings.approvers), _people(context, settings.approver_groups)
-    starter = starter_of(context)
+    starter = context.user.id
     if starter and not (approvers or groups or settings.bars_starters) and settings.required_count == 1:
         approvers = (starter,)
     who = settings.model_copy(update={"approvers": approvers, "approver_groups": groups})
@@ -80,7 +83,7 @@ async def human_approval(settings: HumanApproval, context: NodeContext) -> Route
         approvals = [{"userId": vote["by"]["userId"], "comment": vote["comment"]} for vote in ballot.approvals]
         output |= {"approvedBy": by, "approvedAt": last["timestamp"], "comment": comment, "approvals": approvals}
         return Routed({"approved": True, "status": "approved", **output}, "approved")
-    if not any(link.edge.branch == "rejected" for link in context.activation.place.outgoing):
+    if not any(link.edge.branch == "rejected" for link in attempt_of(context).activation.place.outgoing):
         raise refusal(ballot, "the request")
     output |= {"rejectedBy": by, "reason": "timeout" if output["timedOut"] else comment}
     return Routed({"approved": False, "status": "rejected", **output}, "rejected")
@@ -101,10 +104,10 @@ async def _decision(context: NodeContext, settings: HumanApproval, shown: dict[s
             await context.sleep(_ESCALATION, settings.timeout)
         except Parked:
             raise Parked(_REQUEST, _ESCALATION) from None
-        ballot = Ballot.of(context.activation.units[_REQUEST])
+        ballot = Ballot.of(attempt_of(context).activation.units[_REQUEST])
         if all("by" in escalation for escalation in ballot.escalations):
             approval_id, added = ballot.request["approvalId"], further["escalateTo"]
-            context.emit(
+            attempt_of(context).emit(
                 {"type": "approval_escalated", "unit": _REQUEST, "approvalId": approval_id, "escalateTo": added}
             )
         raise
@@ -176,16 +179,15 @@ async def human_input(settings: HumanInput, context: NodeContext) -> dict[str, A
         "channel": settings.channel,
     }
     require_unmasked(context, request)
-    unit = await context.ask(_REQUEST, request, settings.timeout)
-    answer = unit.result or {}
-    if unit.timed_out and settings.timeout_action == "fail":
+    answer = await context.ask(_REQUEST, request, settings.timeout)
+    if answer.timed_out and settings.timeout_action == "fail":
         raise NodeError(f"nobody answered within {settings.timeout:g} s", permanent=True, reason=Reason.INPUT_EXPIRED)
     return {
         "status": "provided",
-        "values": _defaults(context, dict(request)) if unit.timed_out else answer["values"],
-        "providedBy": answer.get("by", {}).get("userId"),
-        "providedAt": answer["timestamp"],
-        "timedOut": unit.timed_out,
+        "values": _defaults(context, dict(request)) if answer.timed_out else answer.values,
+        "providedBy": answer.user_id,
+        "providedAt": answer.timestamp,
+        "timedOut": answer.timed_out,
     }
 
 

@@ -53,9 +53,9 @@ async def run_bash(context: NodeContext, code: str, given: Any, variables: Mappi
     """
     if sys.platform != "linux":
         raise NodeError("Bash needs the bubblewrap sandbox, which runs only on Linux", permanent=True)
-    limits = context.host.limits
+    limits = context.limits
     seconds = min(seconds, limits.script_seconds)
-    bubblewrap = await context.host.resources.get(_find_bubblewrap)
+    bubblewrap = await context.resource(_find_bubblewrap)
     contents = (code.replace("\r\n", "\n").encode(), _assignments(code, variables), encode(given) + b"\n")
     async with turn(context, "bash"), bubblewrap.turns:
         try:

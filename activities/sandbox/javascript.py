@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.sandbox import javascript_process as wire
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
@@ -63,7 +64,7 @@ async def run_javascript(
     now: datetime | None = None,
 ) -> Any:
     """What the body of an async function returns. Its clock stands at `now`, by default the node's start."""
-    limits = context.host.limits
+    limits = context.limits
     seconds = min(seconds, limits.script_seconds)
     inherited = {name: value for name, value in variables.items() if isinstance(value, Overlay)}
     job = {
@@ -71,9 +72,9 @@ async def run_javascript(
         "variables": variables,
         "inherited": {name: list(overlay.inherited) for name, overlay in inherited.items()},
         "now": round((now or context.now()).timestamp() * 1000),
-        "seed": f"{context.seed:032x}",
+        "seed": f"{attempt_of(context).seed:032x}",
     }
-    pool = await context.host.resources.get(_open_pool)
+    pool = await context.resource(_open_pool)
     async with turn(context, "javascript"):
         kind, reply = await pool.run(encode(job), inherited, seconds, limits)
     return _result(kind, reply, limits, undefined)

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_monty import AsyncMonty, MontyCrashedError, MontyError, MontyRuntimeError, MontySyntaxError
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
 from sealflow.activities.sandbox.quota import turn
@@ -23,15 +24,19 @@ _CONTAINERS = (dict, list, tuple, *_SETS)
 
 async def run_python(context: NodeContext, code: str, variables: Mapping[str, Any], *, seconds: float) -> Any:
     """What the code returns, or its last expression. `variables` are its globals."""
-    limits = context.host.limits
+    limits = context.limits
     seconds = min(seconds, limits.script_seconds)
-    pool = await context.host.resources.get(_open_pool)
+    pool = await context.resource(_open_pool)
     try:
         async with (
             turn(context, "python"),
             pool.checkout(
                 limits={"max_feed_duration_secs": seconds, "max_memory": limits.script_bytes},
-                os_policy={"datetime": context.now(), "random_start": {"seed": context.seed}, "sleep": "zero"},
+                os_policy={
+                    "datetime": context.now(),
+                    "random_start": {"seed": attempt_of(context).seed},
+                    "sleep": "zero",
+                },
             ) as session,
         ):
             inputs = {name: _as_seen_by(code, value) for name, value in variables.items()}

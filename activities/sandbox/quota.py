@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from weakref import WeakKeyDictionary
 
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.scheduler.run_state import RunState
 
@@ -13,7 +14,7 @@ _turns: WeakKeyDictionary[RunState, defaultdict[str, asyncio.Semaphore]] = WeakK
 
 def turn(context: NodeContext, language: str) -> asyncio.Semaphore:
     """Hold this while a script runs."""
-    state = context.host.state
+    state = attempt_of(context).host.state
     if state not in _turns:
         _turns[state] = defaultdict(lambda: asyncio.Semaphore(_EACH_RUN))
     return _turns[state][language]

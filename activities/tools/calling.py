@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.python_tools import find_tool, run_tool
 from sealflow.activities.node_api.repeats import arguments_digest
@@ -59,7 +60,7 @@ def tool_source(name: str) -> Callable[[Source], Source]:
 
 @tool_source("python")
 async def _bind_function(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
-    found = find_tool(ref.name, context.host.registry)
+    found = find_tool(ref.name, attempt_of(context).host.registry)
     description, schema = ref.description or found.description, ref.parameters or found.schema
     mutating = ref.requires_confirmation or is_mutating(context, found)
     return [BoundTool(ref.name, description, schema, partial(run_tool, found), mutating, found.at_most_once)]
@@ -67,7 +68,7 @@ async def _bind_function(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
 
 async def bind_tools(context: NodeContext, refs: Iterable[ToolRef]) -> list[BoundTool]:
     tools: list[BoundTool] = []
-    sources = context.host.registry.tool_sources
+    sources = attempt_of(context).host.registry.tool_sources
     for ref in refs:
         if ref.source not in sources:
             raise NodeError(f"tool '{ref.name}' is to come from '{ref.source}', which is no source", permanent=True)
@@ -87,12 +88,12 @@ async def call_as_unit(context: NodeContext, key: str, tool: BoundTool, argument
     def report(result: Any, error: str | None) -> ToolExecution:
         outcome = {"result": result} if error is None else {"error": error}
         # Masked once more, they might no longer be those that were approved.
-        request = context.activation.units.get(f"{SIGN_OFF_UNIT} {key}")
-        shown = request.opened["arguments"] if request else context.masked_arguments(arguments)
+        request = attempt_of(context).activation.units.get(f"{SIGN_OFF_UNIT} {key}")
+        shown = request.opened["arguments"] if request else attempt_of(context).masked_arguments(arguments)
         metadata = {"toolName": tool.name, "arguments": shown, **outcome, "pluginId": tool.plugin_id}
         return {"type": "tool.execution", "metadata": metadata | ({"mutating": True} if tool.mutating else {})}
 
-    unit = context.activation.units.get(key)
+    unit = attempt_of(context).activation.units.get(key)
     if tool.mutating and not (unit and unit.result):
         try:
             arguments = await sign_off(context, key, tool.name, arguments)
@@ -109,14 +110,14 @@ async def call_as_unit(context: NodeContext, key: str, tool: BoundTool, argument
             for_model=True,
             report=report,
         )
-    return context.activation.units[key].result or {}
+    return attempt_of(context).activation.units[key].result or {}
 
 
 async def call_as_node(context: NodeContext, tool: BoundTool, arguments: dict[str, Any]) -> Any:
     """The call that is a node's whole work. Its result is the node's, so it needs no events of its own."""
     if tool.mutating:
         arguments = await sign_off(context, WHOLE_NODE, tool.name, arguments)
-        await context.host.committed()
+        await attempt_of(context).host.committed()
     if tool.at_most_once:
         return await call_at_most_once(context, lambda: tool.run(arguments), tool.name)
     return await tool.run(arguments)
@@ -124,8 +125,8 @@ async def call_as_node(context: NodeContext, tool: BoundTool, arguments: dict[st
 
 async def call_at_most_once(context: NodeContext, work: Callable[[], Awaitable[Any]], name: str) -> Any:
     """For a node that learns only as it runs that its effect may not be repeated. A known failure may be retried."""
-    activation = context.activation
+    activation = attempt_of(context).activation
     # A retry drops the calls that failed, so any that is left has finished or was interrupted.
     key = next((key for key in activation.units if key.startswith("once ")), "once 0")
-    arguments = arguments_digest(activation, context.host.state.start, context.host.registry)
+    arguments = arguments_digest(activation, attempt_of(context).host.state.start, attempt_of(context).host.registry)
     return await context.call(key, work, name=name, arguments=arguments, at_most_once=True)

@@ -13,6 +13,7 @@ from sealflow.activities.connections.kinds import DatabaseConnection
 from sealflow.activities.connections.managed import Connections, use_connection
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.registry import Registry
 from sealflow.activities.tools.calling import BoundTool, ToolRef, tool_source
@@ -74,7 +75,7 @@ async def call_procedure(context: NodeContext, wanted: Procedure, arguments: Map
     connection = await _connection_for(context, wanted)
     given = {name.lower(): value for name, value in arguments.items()}
     call = _call_oracle if connection.kind == "oracle" else _call_postgres
-    async with database_session(context.host.resources, context.host.record.tenant, connection) as session:
+    async with database_session(attempt_of(context).host.resources, context.tenant, connection) as session:
         found = await call(session, wanted, given, context.idempotency_key)
     spelling = {name.lower(): name for name in wanted.outputs}
     return {spelling.get(name.lower(), name.lower()): as_json(value) for name, value in found.items()}
@@ -85,7 +86,7 @@ async def _describe(context: NodeContext, wanted: Procedure) -> dict[str, Any]:
     connection = await _connection_for(context, wanted)
     if connection.kind == "oracle":
         raise NodeError(f"give the tool for {wanted.procedure} its `parameters`, as a JSON Schema", permanent=True)
-    async with database_session(context.host.resources, context.host.record.tenant, connection) as session:
+    async with database_session(attempt_of(context).host.resources, context.tenant, connection) as session:
         signature = (await _signatures(session, wanted.procedure))[0]
     properties = {name: _schema_of(parameter.type) for name, parameter in signature.inputs.items()}
     return {"type": "object", "properties": properties, "required": signature.required, "additionalProperties": False}

@@ -9,7 +9,9 @@ from typing import Any
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import MARK
 from sealflow.activities.node_api.approvals import refusal, seek_approval
-from sealflow.activities.node_api.context import NodeContext, Parked
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.units import Parked
 from sealflow.activities.registry import Registry
 from sealflow.activities.registry.tools import Tool
 from sealflow.flows.model import Flow
@@ -35,7 +37,7 @@ class NotSignedOff(NodeError):
 
 def is_mutating(context: NodeContext, tool: Tool) -> bool:
     """A tool that was mutating when the run began stays so, whatever code the run resumes on."""
-    return tool.mutating or tool.name in context.host.state.start.get("mutatingTools", ())
+    return tool.mutating or tool.name in attempt_of(context).host.state.start.get("mutatingTools", ())
 
 
 def _policy(flow: Flow) -> SignOff:
@@ -44,7 +46,7 @@ def _policy(flow: Flow) -> SignOff:
 
 def needs_approval(context: NodeContext, name: str) -> bool:
     """Whether a call of this mutating tool is put to a person."""
-    return name not in _policy(context.activation.scope.flow).waive
+    return name not in _policy(attempt_of(context).activation.scope.flow).waive
 
 
 def _subject(name: str, arguments: Any) -> dict[str, Any]:
@@ -53,10 +55,10 @@ def _subject(name: str, arguments: Any) -> dict[str, Any]:
 
 async def sign_off(context: NodeContext, key: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """Wait until a call may be made, and return the arguments that it may be made with."""
-    policy = _policy(context.activation.scope.flow)
+    policy = _policy(attempt_of(context).activation.scope.flow)
     event: ToolAuthorized = {"type": "tool_authorized", "call": key, "toolName": name}
     if needs_approval(context, name):
-        subject = _subject(name, context.masked_arguments(arguments))
+        subject = _subject(name, attempt_of(context).masked_arguments(arguments))
         ballot = await seek_approval(context, f"{SIGN_OFF_UNIT} {key}", policy, subject, policy.timeout)
         if not ballot.approved:
             raise NotSignedOff(ballot, name)
@@ -66,9 +68,9 @@ async def sign_off(context: NodeContext, key: str, name: str, arguments: dict[st
             arguments = _as_approved(context, ballot, name)
     else:
         event["waived"] = True
-    if context.host.state.held:
+    if attempt_of(context).host.state.held:
         raise Parked
-    context.emit(event)
+    attempt_of(context).emit(event)
     return arguments
 
 

@@ -9,7 +9,6 @@ import pytest
 
 from sealflow import NodeContext, NodeError, Routed, Settings, tool
 from sealflow import node as node_type
-from sealflow.activities.node_api.context import raise_for_failure
 from sealflow.activities.registry import DEFAULT
 from sealflow.flows.catalog import Body
 from sealflow.replay.replaying import Diverged, NotChecked, replay
@@ -34,9 +33,9 @@ async def gate(settings: Settings, context: NodeContext):
 
 @node_type("replay_each", kind="pure", body=Body(in_turn=True, after="done"))
 async def each(settings: Settings, context: NodeContext):
-    unit = await context.run_scopes("items", context.input["items"], item_variable="item")
-    raise_for_failure(unit)
-    return [scope.kept["roll"].value for scope in unit.scopes]
+    nested = await context.run_scopes("items", context.input["items"], item_variable="item")
+    nested.raise_for_failure()
+    return [scope.output_of("roll") for scope in nested.scopes]
 
 
 @node_type("replay_roll", kind="pure")

@@ -5,6 +5,7 @@ import pytest
 
 from sealflow import NodeContext, Sealflow, Settings, load_flow
 from sealflow import node as node_type
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.flows.errors import Invalid, SealflowError, Unavailable
 from sealflow.settings.kinds import Secret
 from sealflow.store.db.opening import open_database
@@ -18,7 +19,7 @@ reached, go_on = asyncio.Event(), asyncio.Event()
 async def read_store(settings: Settings, context: NodeContext):
     reached.set()
     await go_on.wait()
-    return (await context.host.services.database.read("SELECT 41 + 1"))[0][0]
+    return (await attempt_of(context).host.services.database.read("SELECT 41 + 1"))[0][0]
 
 
 async def test_processes_that_read_and_then_write_lose_no_update(postgres, tmp_path):

@@ -11,7 +11,8 @@ from weakref import WeakValueDictionary
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.approvals import refusal, seek_approval
-from sealflow.activities.node_api.context import Host, NodeContext
+from sealflow.activities.node_api.attempt import Host, attempt_of
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.rules import rules_of
 from sealflow.flows.scheduler.codes import Reason
@@ -38,20 +39,22 @@ async def _accounts(host: Host) -> list[Account]:
 
 
 async def has_cost_budget(context: NodeContext) -> bool:
-    return any(account.budget.max_cost for account in await _accounts(context.host))
+    return any(account.budget.max_cost for account in await _accounts(attempt_of(context).host))
 
 
 @asynccontextmanager
 async def within_budgets(context: NodeContext, key: str, most: Callable[[], Awaitable[Amount]]) -> AsyncIterator[None]:
     """Goes around the call with this key, which uses at `most` so much. It may wait, ask, or stop the run."""
-    host, unit = context.host, context.activation.units.get(key)
+    host, unit = attempt_of(context).host, attempt_of(context).activation.units.get(key)
     accounts = [] if unit and unit.result else await _accounts(host)
     if not accounts:
         yield
         return
     desk = await host.resources.get(_open_desk)
     run = host.record
-    reservation = Reservation(uuid.uuid4().hex, run.tenant, run.key, context.activation.worker, await most())
+    reservation = Reservation(
+        uuid.uuid4().hex, run.tenant, run.key, attempt_of(context).activation.worker, await most()
+    )
     try:
         next_request = {account.name: await _follow_requests(context, key, account) for account in accounts}
         if refused := await desk.reserve(host, reservation, accounts):
@@ -65,7 +68,7 @@ async def _follow_requests(context: NodeContext, call: str, account: Account) ->
     """Act on what was decided when this call found the budget spent. Returns the key for asking once more."""
     for number in count(1):
         key = f"{account.name} {number}: {call}"
-        if (unit := context.activation.units.get(key)) is None:
+        if (unit := attempt_of(context).activation.units.get(key)) is None:
             break
         is_news = not unit.resumed
         ballot = await seek_approval(context, key, account.budget, {})
@@ -73,8 +76,10 @@ async def _follow_requests(context: NodeContext, call: str, account: Account) ->
             _stop(context, str(refusal(ballot, f"going past {account.name}")))
         if is_news:
             extension = partial(account.grant, ballot.request["multiple"])
-            context.emit({"type": "budget_extended", "approvalId": ballot.request["approvalId"]}, writes=[extension])
-            await context.host.committed()
+            attempt_of(context).emit(
+                {"type": "budget_extended", "approvalId": ballot.request["approvalId"]}, writes=[extension]
+            )
+            await attempt_of(context).host.committed()
     return key
 
 
@@ -90,9 +95,9 @@ async def _exceed(context: NodeContext, key: str, refused: Refusal) -> None:
 
 def _stop(context: NodeContext, error: str) -> NoReturn:
     """The whole run, and not only this node, whose error edge or fallback could go on spending."""
-    if not context.host.state.stopping:
+    if not attempt_of(context).host.state.stopping:
         stopping = split({"type": "execution_stopping", "reason": Reason.BUDGET, "error": error})
-        context.host.append_parts(stopping, author=context)
+        attempt_of(context).host.append_parts(stopping, author=attempt_of(context))
     raise NodeError(error, permanent=True, reason=Reason.BUDGET)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from sealflow.activities.model_messages import add_up
 from sealflow.activities.models.providers import providers
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.scheduler.state import Event
 from sealflow.store.access.tenants import Rate
@@ -12,7 +13,7 @@ _ASSUMED = Rate(input=5, output=25)
 
 
 def _calls(context: NodeContext, prefix: str) -> list[Event]:
-    units = (unit for key, unit in context.activation.units.items() if key.startswith(prefix))
+    units = (unit for key, unit in attempt_of(context).activation.units.items() if key.startswith(prefix))
     return [note for unit in units for note in unit.notes if note["type"] == "model_usage"]
 
 

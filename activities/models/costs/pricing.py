@@ -6,6 +6,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Usage
 from sealflow.activities.models.costs.budgets import has_cost_budget
 from sealflow.activities.models.endpoints import Endpoint
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.store.access.tenants import Rate
@@ -13,7 +14,7 @@ from sealflow.store.access.tenants import Rate
 
 async def rates_for(context: NodeContext, endpoint: Endpoint) -> Mapping[str, Rate]:
     """The tenant's own rates. Refuses a model without a price where a budget in dollars would never notice it."""
-    rates = (await context.host.services.tenants.settings(context.host.record.tenant)).rates or {}
+    rates = (await attempt_of(context).host.services.tenants.settings(context.tenant)).rates or {}
     sample: Usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
     if await has_cost_budget(context) and cost_of(endpoint, endpoint.model, sample, 0, rates) is None:
         message = f"{endpoint} has no price, so it cannot be held to a budget: add it to the tenant's `rates`"

@@ -14,6 +14,7 @@ from sealflow.activities.host_files import allowed_file
 from sealflow.activities.models.errors import not_configured
 from sealflow.activities.models.machine_identity import require_machine_identity
 from sealflow.activities.models.oci.signing import Signer
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import decode
@@ -44,7 +45,7 @@ def service_origin(url: str) -> str:
 
 async def find_identity(context: NodeContext, sign_in: OciSignIn, key: str | None, origin: str) -> Identity:
     """`key` is a credential as JSON, or the path of a configuration file."""
-    config = context.host.services.config
+    config = attempt_of(context).host.services.config
     if key and key.startswith("{"):
         identity = _of_credential(key)
     else:
@@ -61,7 +62,7 @@ async def find_identity(context: NodeContext, sign_in: OciSignIn, key: str | Non
 
 
 async def _of_machine(context: NodeContext, sign_in: OciSignIn, path: str | None) -> Signer:
-    config = context.host.services.config
+    config = attempt_of(context).host.services.config
     if sign_in.auth in ("api_key", "security_token"):
         if not path:
             raise not_configured("the OCI sign-in has no key: name the secret that holds a credential or a file's path")
@@ -70,7 +71,7 @@ async def _of_machine(context: NodeContext, sign_in: OciSignIn, path: str | None
     if sign_in.auth == "resource_principal":
         return await asyncio.to_thread(_of_resource, config.env)
     instances = await import_late("sealflow.activities.models.oci.instances")
-    signer: Signer = await (await context.host.resources.get(instances.open_instance)).signer()
+    signer: Signer = await (await context.resource(instances.open_instance)).signer()
     return signer
 
 

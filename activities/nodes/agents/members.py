@@ -11,6 +11,7 @@ from sealflow.activities.agents.toolkits import Tools, actions_for
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Said
 from sealflow.activities.models.costs.consumption import consumption
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.pacing import within
 from sealflow.activities.node_api.registry import node
@@ -57,9 +58,9 @@ async def run_member(
 ) -> Report:
     """With `may_fail`, a failure is reported and not raised. A retry of the node tries again, unless it is `final`."""
     who = {"agentId": member.agent_id or key, "role": member.role}
-    units, end = context.activation.units, f"{key} end"
+    units, end = attempt_of(context).activation.units, f"{key} end"
     if end not in units and f"{key}/1#1" not in units:
-        context.emit({"type": "node_progress", "event": {"type": "agent_start", **who}})
+        attempt_of(context).emit({"type": "node_progress", "event": {"type": "agent_start", **who}})
     try:
         # How it ended is recorded, as a time-out would not happen again in the same place.
         ended = units[end].result if end in units else None
@@ -71,7 +72,9 @@ async def run_member(
         error = failure
 
     async def conclude() -> str:
-        context.emit({"type": "node_progress", "event": {"type": "agent_error" if error else "agent_complete", **who}})
+        attempt_of(context).emit(
+            {"type": "node_progress", "event": {"type": "agent_error" if error else "agent_complete", **who}}
+        )
         if error:
             raise error
         return content
@@ -97,5 +100,5 @@ async def _converse(
 
 
 def agent_output(context: NodeContext, content: str, **more: Any) -> dict[str, Any]:
-    source = context.activation.node.type
+    source = attempt_of(context).activation.node.type
     return {"source": source, "content": content, "output": content, "metrics": consumption(context), **more}

@@ -20,7 +20,8 @@ from sealflow.activities.agents.summaries import Summariser, Summary
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Said, ToolOffer, transcript
 from sealflow.activities.models.structured import Unfit, unfit_error
-from sealflow.activities.node_api.context import NodeContext, raise_for_failure
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.secret_objects import secret_members
 from sealflow.activities.nodes.agentspec.llms import LlmConfig, shape_of
 from sealflow.activities.nodes.agentspec.messages import ask_for
@@ -76,7 +77,7 @@ async def agent_node(settings: RunAgent, context: NodeContext) -> dict[str, Any]
     spoken = {title: team.inputs[title] for title in settings.spoken}
     if spoken and (request := to_text(spoken[settings.spoken[0]] if len(spoken) == 1 else spoken)):
         team.say("user", request)
-    conversation = history(context) + said(context.activation.scope.conversation() + team.added)
+    conversation = history(context) + said(attempt_of(context).activation.scope.conversation() + team.added)
     try:
         value = await team.run(settings.lead, "agent", conversation, settings.outputs, ())
     except OutOfTurns as error:
@@ -124,7 +125,7 @@ class _Team:
             member.model.usable(),
             render(member.instructions, self.inputs),
             actions,
-            max_turns=context.host.limits.agent_turns,
+            max_turns=context.limits.agent_turns,
             shape=shape_of(outputs),
             ask_user=partial(self._ask_user, member) if asks else None,
             rewrite=Summariser(context, summaries).rewrite if summaries else None,
@@ -165,10 +166,9 @@ class _Team:
         return reply
 
     async def run_flow(self, member: Member, key: str, inputs: dict[str, Any]) -> Any:
-        unit = await self.context.run_scopes(key, [inputs], bodies=[member.body or 0])
-        raise_for_failure(unit)
-        (reached,) = unit.scopes[0].results().values()
-        return reached.value
+        nested = await self.context.run_scopes(key, [inputs], bodies=[member.body or 0])
+        nested.raise_for_failure()
+        return nested.scopes[0].end.output
 
     async def _run_remote(
         self, remote: SpecRemote | OciAgent, key: str, conversation: list[Message], outputs: Properties

@@ -1,7 +1,8 @@
-"""The nodes that speak to the user. `context.activation.scope.conversation()` is what has been said so far."""
+"""The nodes that speak to the user."""
 
 from typing import Any, cast
 
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_unmasked
 from sealflow.activities.nodes.agentspec.ports import Ports, give_outputs, spec_node, take_inputs
@@ -17,7 +18,7 @@ async def ask_for(context: NodeContext, key: str, title: str, text: str, wanted:
     request: NeedsInput = {"type": "needs_input", "title": title, "description": text, "schema": as_object(wanted)}
     request |= cast(NeedsInput, more)
     require_unmasked(context, request)
-    return context.resolved(((await context.ask(key, request)).result or {})["values"])
+    return context.resolved((await context.ask(key, request)).values)
 
 
 class OutputMessage(Ports):
@@ -39,7 +40,7 @@ class InputMessage(Ports):
 
 @spec_node("agentspec_input_message", kind="wait", asks=True)
 async def input_message(settings: InputMessage, context: NodeContext) -> dict[str, Any]:
-    node = context.activation.node
+    node = attempt_of(context).activation.node
     question = render(settings.message or "", take_inputs(settings, context))
     outputs = give_outputs(settings, await ask_for(context, "reply", node.label or node.id, question, settings.outputs))
     said = [{"role": "assistant", "content": question}] if question else []

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.flows.agentspec.properties import Properties
@@ -33,7 +34,7 @@ def conform(values: Mapping[str, Any], properties: Properties, role: str) -> dic
 
 
 def take_inputs(settings: Ports, context: NodeContext) -> dict[str, Any]:
-    bound = {title: kept.value for title, kept in context.activation.bound.items()}
+    bound = {title: kept.value for title, kept in attempt_of(context).activation.bound.items()}
     return conform(context.resolved(bound), settings.inputs, "input")
 
 

@@ -3,22 +3,24 @@ from fractions import Fraction
 from typing import Any
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.context import NodeContext, Routed, raise_for_failure
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.results import Routed, ScopeResult
 from sealflow.activities.nodes.agentspec.control import SHARED
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.agentspec.subflows import CAUGHT_BRANCH, CAUGHT_INFO, COLLECTED, ITERATED
 from sealflow.flows.checks.casts import Schema, fits, list_depth
 from sealflow.flows.scheduler.effect_tracker import ITEMS_UNIT
-from sealflow.flows.scheduler.state import Scope, StoredOutput
+from sealflow.flows.scheduler.state import StoredOutput
 
 _AT_ONCE = 16
 """How many runs of a parallel node overlap."""
 
 
-def _left_by(settings: Ports, context: NodeContext, scope: Scope) -> Routed:
-    (reached,) = scope.results().values()
-    return Routed(give_outputs(settings, context.resolved(reached.value)), reached.branch)
+def _left_by(settings: Ports, context: NodeContext, scope: ScopeResult) -> Routed:
+    output, branch = scope.end
+    return Routed(give_outputs(settings, context.resolved(output)), branch)
 
 
 class Subflow(Ports):
@@ -27,9 +29,9 @@ class Subflow(Ports):
 
 @spec_node("agentspec_flow", kind="pure")
 async def subflow(settings: Subflow, context: NodeContext) -> Routed:
-    unit = await context.run_scopes("subflow", [take_inputs(settings, context)])
-    raise_for_failure(unit)
-    return _left_by(settings, context, unit.scopes[0])
+    nested = await context.run_scopes("subflow", [take_inputs(settings, context)])
+    nested.raise_for_failure()
+    return _left_by(settings, context, nested.scopes[0])
 
 
 class Catch(Ports):
@@ -39,8 +41,8 @@ class Catch(Ports):
 @spec_node("agentspec_catch", kind="pure")
 async def catch(settings: Catch, context: NodeContext) -> Routed:
     (scope,) = (await context.run_scopes("subflow", [take_inputs(settings, context)])).scopes
-    if scope.failures:
-        return Routed(give_outputs(settings, {CAUGHT_INFO: scope.failures[0].error}), CAUGHT_BRANCH)
+    if failure := scope.failure():
+        return Routed(give_outputs(settings, {CAUGHT_INFO: failure.error}), CAUGHT_BRANCH)
     return _left_by(settings, context, scope)
 
 
@@ -50,11 +52,13 @@ class Parallel(Ports):
 
 @spec_node("agentspec_parallel", kind="pure")
 async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:
-    inputs, bodies = take_inputs(settings, context), context.activation.node.bodies
+    inputs, bodies = take_inputs(settings, context), attempt_of(context).activation.node.bodies
     items = [{title: inputs[title] for title in body.entry.settings["inputs"]} for body in bodies]
-    unit = await context.run_scopes("subflows", items, bodies=range(len(bodies)), concurrency=_AT_ONCE, fail_fast=True)
-    raise_for_failure(unit)
-    outputs = {title: value for scope in unit.scopes for title, value in scope.output().items()}
+    nested = await context.run_scopes(
+        "subflows", items, bodies=range(len(bodies)), concurrency=_AT_ONCE, fail_fast=True
+    )
+    nested.raise_for_failure()
+    outputs = {title: value for scope in nested.scopes for title, value in scope.output.items()}
     return give_outputs(settings, context.resolved(outputs))
 
 
@@ -84,9 +88,9 @@ _REDUCERS: dict[str, Callable[[list[Any]], Any]] = {
 async def map_items(settings: Map, context: NodeContext) -> dict[str, Any]:
     items, shared = _items(settings, context)
     at_once = _AT_ONCE if settings.parallel else 1
-    unit = await context.run_scopes(ITEMS_UNIT, items, concurrency=at_once, fail_fast=True, facts={SHARED: shared})
-    raise_for_failure(unit)
-    results = context.resolved([scope.output() for scope in unit.scopes])
+    nested = await context.run_scopes(ITEMS_UNIT, items, concurrency=at_once, fail_fast=True, facts={SHARED: shared})
+    nested.raise_for_failure()
+    results = context.resolved([scope.output for scope in nested.scopes])
     collected = {}
     for title, reducer in settings.reducers.items():
         if results or reducer in ("append", "sum"):
@@ -98,7 +102,7 @@ async def map_items(settings: Map, context: NodeContext) -> dict[str, Any]:
 
 def _items(settings: Map, context: NodeContext) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """Each run's items of the lists, which are walked in step; and the single values, which go to every run."""
-    bound = context.activation.bound
+    bound = attempt_of(context).activation.bound
     defaults = conform({}, {name: one for name, one in settings.inputs.items() if name not in bound}, "input")
     values, walked = {}, {}
     for title, schema in settings.items.items():
@@ -118,7 +122,9 @@ def _declared_type(kept: StoredOutput | None, context: NodeContext, name: str) -
     """The type of the output that supplied an input."""
     if kept is None or kept.node is None:
         return {}
-    declared: Schema = kept.node.settings["outputs"][kept.node.writes[context.activation.node.bindings[name]]]
+    declared: Schema = kept.node.settings["outputs"][
+        kept.node.writes[attempt_of(context).activation.node.bindings[name]]
+    ]
     return declared
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.events import frozen
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.nodes.agentspec.messages import ask_for
@@ -33,7 +34,7 @@ async def call_tool(settings: CallTool, context: NodeContext) -> dict[str, Any]:
     result = await call_as_node(context, tool, arguments)
     if not settings.outputs:
         return {}
-    result = frozen(context.masker, result, context.host.limits, f"the result of tool '{tool.name}'")[0]
+    result = frozen(attempt_of(context).masker, result, context.limits, f"the result of tool '{tool.name}'")[0]
     return give_outputs(settings, _by_title(tool.name, result, settings.outputs))
 
 
@@ -66,6 +67,6 @@ async def _bind_client_tool(ref: ToolRef, context: NodeContext) -> list[BoundToo
 @tool_source("plsql")
 async def _bind_procedure(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
     """A registered function stands in for the procedure, if there is one. Otherwise the database runs it."""
-    name = stand_in(ref, context.host.registry)
+    name = stand_in(ref, attempt_of(context).host.registry)
     found = ref.model_copy(update={"source": "python", "name": name} if name else {"source": "procedure"})
     return [replace(tool, name=ref.name) for tool in await bind_tools(context, [found])]

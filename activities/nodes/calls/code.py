@@ -33,7 +33,7 @@ class Code(Settings):
     assertions={"code_did_not_error": lambda output: not (isinstance(output, dict) and output.get("error"))},
 )
 async def code(settings: Code, context: NodeContext) -> Any:
-    settings.check_limits(context.host.limits)  # A template may have given the time-out.
+    settings.check_limits(context.limits)  # A template may have given the time-out.
     seconds = settings.timeout_ms / 1000
     named = context.templates.input_variables()
     if settings.language == "bash":

@@ -5,8 +5,10 @@ from sealflow.activities.classes.copies import CopyOnRead, copy_of
 from sealflow.activities.classes.definitions import NODE_TYPES, find_definition, unknown_successor
 from sealflow.activities.classes.nodes import AgentNode, GraphContext, HumanInputRequired, NodeResult, TenantContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.context import NodeContext, Routed
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.results import Routed
 from sealflow.activities.registry.threads import call_python
 from sealflow.flows.catalog import Settings
 from sealflow.flows.scheduler.events import NeedsInput
@@ -19,12 +21,12 @@ class PythonClass(Settings):
 
 async def run_class(settings: PythonClass, context: NodeContext) -> Routed:
     name, definition = (
-        context.activation.node.id,
-        find_definition(context.activation.scope.flow.name, context.host.registry),
+        context.node_id,
+        find_definition(attempt_of(context).activation.scope.flow.name, attempt_of(context).host.registry),
     )
     if name not in definition.nodes:
         raise NodeError(f"the flow '{definition.name}' that this worker has registered lacks it", permanent=True)
-    units = context.activation.units.values()
+    units = attempt_of(context).activation.units.values()
     answers = [unit.result["values"] for unit in units if unit.opened["type"] == "needs_input" and unit.result]
     try:
         result = await call_python(definition.nodes[name].run, _graph_context(context, answers))
@@ -48,9 +50,9 @@ async def run_class(settings: PythonClass, context: NodeContext) -> Routed:
 
 
 def _graph_context(context: NodeContext, answers: list[object]) -> GraphContext:
-    scope, user = context.activation.scope, context.host.state.start.get("startedBy", {})
+    scope, user = attempt_of(context).activation.scope, attempt_of(context).host.state.start.get("startedBy", {})
     return GraphContext(
-        TenantContext(context.host.record.tenant, user.get("userId"), user.get("email")),
+        TenantContext(context.tenant, user.get("userId"), user.get("email")),
         RunBridge(context, len(answers)),
         CopyOnRead(scope.input.value, context.resolved),
         CopyOnRead({name: kept.value for name, kept in scope.kept.items()}, context.resolved),

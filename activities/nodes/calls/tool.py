@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.python_tools import find_tool, run_tool
 from sealflow.activities.node_api.registry import node
@@ -48,7 +49,7 @@ def _acts_on(activation: Activation, tools: Mapping[str, Tool]) -> Any:
     literal=("tool",),
 )
 async def call_tool(settings: CallTool, context: NodeContext) -> Any:
-    tool, written = find_tool(settings.tool, context.host.registry), settings.arguments
+    tool, written = find_tool(settings.tool, attempt_of(context).host.registry), settings.arguments
     mutating = settings.requires_confirmation or is_mutating(context, tool)
     if mutating and needs_approval(context, tool.name):
         require_values(context, arguments=written)

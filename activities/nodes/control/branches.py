@@ -5,12 +5,13 @@ from typing import Any
 
 from pydantic import Field
 
-from sealflow.activities.node_api.context import NodeContext, raise_for_failure
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.results import Nested
 from sealflow.flows.catalog import Body, Settings
 from sealflow.flows.model import ENTRY
 from sealflow.flows.scheduler.effect_tracker import ITEMS_UNIT
-from sealflow.flows.scheduler.state import Scope, Unit
 from sealflow.flows.values import encode
 
 _MOST_COPIED_BYTES = 8 * 1024 * 1024
@@ -28,37 +29,32 @@ looping_node = partial(
 
 
 def targets(context: NodeContext) -> list[str]:
-    """The nodes at which its branches begin, in the order of the edges."""
-    return [edge.target for edge in context.activation.node.bodies[0].edges if edge.source == ENTRY]
+    """The nodes at which its branches begin, in the order of the edges. Their outputs are the branches' values."""
+    return [edge.target for edge in attempt_of(context).activation.node.bodies[0].edges if edge.source == ENTRY]
 
 
-def value_of(scope: Scope, target: str) -> Any:
-    """A branch's value is the output of its first node."""
-    return scope.kept[target].value if target in scope.kept else None
-
-
-async def run_body(context: NodeContext, key: str, items: list[Any] | None = None, **options: Any) -> Unit:
+async def run_body(context: NodeContext, key: str, items: list[Any] | None = None, **options: Any) -> Nested:
     """Run the node's branches, within the node's time-out."""
-    timeout_ms = context.activation.node.policy.timeout_ms
+    timeout_ms = attempt_of(context).activation.node.policy.timeout_ms
     return await context.run_scopes(key, items, seconds=timeout_ms and timeout_ms / 1000, **options)
 
 
 async def run_for_each(context: NodeContext, items: list[Any], each: ForEach) -> list[Any]:
     """The value of each branch for each item, in order. Fails if one of them does."""
-    context.host.limits.check("node_executions", len(items), "the number of items")
+    context.limits.check("node_executions", len(items), "the number of items")
     # Called again to gather the results, it need not measure its input again.
-    inherited = [] if ITEMS_UNIT in context.activation.units else _too_large_to_copy(context.input, items)
+    inherited = [] if ITEMS_UNIT in attempt_of(context).activation.units else _too_large_to_copy(context.input, items)
     if inherited:
         names = ", ".join(f"'{name}'" for name in inherited)
         message = f"too large to copy for each item, so its body reads it by name, and `{{...input}}` lacks it: {names}"
         context.warn(message)
     facts = {"inherited": inherited} if inherited else None
-    unit = await run_body(
+    nested = await run_body(
         context, ITEMS_UNIT, items, concurrency=each.concurrency, item_variable=each.item_variable, facts=facts
     )
-    raise_for_failure(unit)
+    nested.raise_for_failure()
     firsts = targets(context)
-    return [value_of(scope, target) for scope in unit.scopes for target in firsts]
+    return [scope.output_of(target) for scope in nested.scopes for target in firsts]
 
 
 def _too_large_to_copy(own_input: Any, items: list[Any]) -> list[str]:

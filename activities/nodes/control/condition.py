@@ -3,8 +3,9 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from sealflow.activities.node_api.context import NodeContext, Routed
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.results import Routed
 from sealflow.activities.sandbox.checks import FALSE_WORDS, TRUE_WORDS, PlainText, decide, is_truth_word, undecided
 from sealflow.activities.sandbox.expressions import source_of
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
@@ -74,7 +75,7 @@ async def condition(settings: Condition, context: NodeContext) -> Routed:
     if result is MISSING:
         return Routed({}, None)
     output = {"matched": as_text(result).lower(), "evaluatedExpression": result, "condition": settings.condition}
-    return Routed(output, _choose(result, output["matched"], context.branches()))
+    return Routed(output, _choose(result, output["matched"], context.branches))
 
 
 def _choose(result: Any, text: str, branches: list[str | None]) -> str | None:

@@ -3,6 +3,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.sandbox import ScriptError, evaluate
@@ -37,7 +38,7 @@ async def error_handler(settings: ErrorHandler, context: NodeContext) -> Any:
             "error": report,
         }
     if action == "rethrow":
-        if context.version > 1 and (first := context.activation.cause):
+        if context.version > 1 and (first := attempt_of(context).activation.cause):
             raise NodeError(f"node '{first.node_id}' failed: {first.error}", permanent=True, reason=Reason.RETHROWN)
         where = f"node '{fields['failedNodeId']}' failed: " if "failedNodeId" in fields else ""
         raise NodeError(where + as_text(error), permanent=True)

@@ -44,7 +44,7 @@ class Loop(ForEach):
 @looping_node("loop", primary="iterations", check_limits=Loop.check_limits)
 async def loop(settings: Loop, context: NodeContext) -> dict[str, Any]:
     if settings.count is not None:
-        settings.check_limits(context.host.limits)  # A template may have given the count.
+        settings.check_limits(context.limits)  # A template may have given the count.
         items = list(range(settings.count))
     elif settings.iterate_over is None:
         items = context.input if isinstance(context.input, list) else [context.input]

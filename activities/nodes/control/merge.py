@@ -25,7 +25,7 @@ class Merge(Settings):
 
 @node("merge", kind="pure", group="Control", settles=True, assertions={"merged_not_null": lambda out: out is not None})
 async def merge(settings: Merge, context: NodeContext) -> Any:
-    arrivals = context.activation.arrivals
+    arrivals = context.inputs
     values = [arrival.value for arrival in arrivals]
     if len(values) == 1:
         return values[0]
@@ -35,8 +35,7 @@ async def merge(settings: Merge, context: NodeContext) -> Any:
         return [item for value in values for item in (value if isinstance(value, list) else [value])]
     merged: dict[str, Any] = {}
     for arrival in arrivals:
-        edge = arrival.link.edge
-        key = stem = re.sub(r"\W", "_", (edge.label or edge.carries or edge.source).lower())
+        key = stem = re.sub(r"\W", "_", arrival.name.lower())
         repeats = 1
         while key in merged:  # Two sources with one label must not overwrite each other.
             repeats += 1

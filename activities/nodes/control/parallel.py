@@ -3,13 +3,12 @@ from typing import Any
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.context import NodeContext, raise_for_failure
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.nodes.control.branches import run_body, targets, value_of
+from sealflow.activities.node_api.results import ScopeResult
+from sealflow.activities.nodes.control.branches import run_body, targets
 from sealflow.flows.catalog import Body, Settings
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.state import Scope
-from sealflow.flows.scheduler.topology import Topology
 
 
 class Parallel(Settings):
@@ -32,10 +31,10 @@ async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:
     # One scope holds all the branches, because they may meet again.
     total = len(targets(context))
     tolerates = sum((total - failed) / total >= settings.min_success_rate for failed in range(1, total + 1))
-    unit = await run_body(context, "branches", tolerates=tolerates if context.version > 1 else 0)
-    if unit.timed_out:
-        raise_for_failure(unit)
-    branches = [_settle(unit.scopes[0], target) for target in targets(context)]
+    nested = await run_body(context, "branches", tolerates=tolerates if context.version > 1 else 0)
+    if nested.timed_out:
+        nested.raise_for_failure()
+    branches = [_settle(nested.scopes[0], target) for target in targets(context)]
     rejected = [branch for branch in branches if "error" in branch]
     rate = (len(branches) - len(rejected)) / len(branches) if rejected else 1
     if rate < settings.min_success_rate:
@@ -55,10 +54,8 @@ async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:
     }
 
 
-def _settle(scope: Scope, target: str) -> dict[str, Any]:
+def _settle(scope: ScopeResult, target: str) -> dict[str, Any]:
     """A branch is rejected if any node that it leads to has failed."""
-    places = Topology.of(scope.graph).by_id
-    for failure in scope.failures:
-        if failure.node_id and places[failure.node_id].ancestors & places[target].bit:
-            return {"targetId": target, "status": "rejected", "error": failure.error}
-    return {"targetId": target, "status": "fulfilled", "value": value_of(scope, target)}
+    if failure := scope.failure(from_node=target):
+        return {"targetId": target, "status": "rejected", "error": failure.error}
+    return {"targetId": target, "status": "fulfilled", "value": scope.output_of(target)}

@@ -4,6 +4,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
@@ -27,11 +28,11 @@ class RateLimiter(Settings):
 async def rate_limiter(settings: RateLimiter, context: NodeContext) -> dict[str, Any]:
     if not (key := render_required(context, "key", settings.key)).strip():
         raise NodeError("its key is blank", permanent=True)
-    waits = context.activation.units
-    windows = RateWindows(context.host.services.database)
+    waits = attempt_of(context).activation.units
+    windows = RateWindows(attempt_of(context).host.services.database)
     # A try after a wait or a failure is a new call. One after a crash is not.
-    call_id = context.key_for(f"count {len(waits)} {context.activation.failures}")
-    calls, ends_at = await windows.count(context.host.record.tenant, key, settings.window_seconds, call_id)
+    call_id = attempt_of(context).key_for(f"count {len(waits)} {context.failures}")
+    calls, ends_at = await windows.count(context.tenant, key, settings.window_seconds, call_id)
     allowed = calls <= settings.max_calls
     if not allowed and settings.on_limit == "error":
         message = f"the rate limit of {settings.max_calls} calls in {settings.window_seconds} s is reached for '{key}'"

@@ -4,9 +4,10 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.context import NodeContext, raise_for_failure
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.nodes.control.branches import run_body, targets, value_of
+from sealflow.activities.nodes.control.branches import run_body, targets
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.catalog import Body, Settings
 
@@ -41,17 +42,17 @@ async def retry_with_backoff(settings: RetryWithBackoff, context: NodeContext) -
         raise NodeError("it has nothing to retry: connect it to a node that nothing else leads to", permanent=True)
     waited = 0
     for retries in count():
-        unit = await run_body(context, f"attempt {retries + 1}", repeats=context.version > 1)
+        nested = await run_body(context, f"attempt {retries + 1}", repeats=context.version > 1)
         try:
-            raise_for_failure(unit)
+            nested.raise_for_failure()
             break
         except NodeError as error:
-            if error.permanent or (context.version > 1 and context.activation.in_doubt):
+            if error.permanent or (context.version > 1 and attempt_of(context).activation.in_doubt):
                 raise
             if retries == settings.max_retries:
                 raise NodeError(f"all {retries + 1} attempts failed; in the last, {error}") from None
         delay = round(settings.backoff().delay(retries, context.random))
         waited += delay
         await context.sleep(f"delay {retries + 1}", delay / 1000)
-    result = value_of(unit.scopes[0], firsts[-1])
+    result = nested.scopes[0].output_of(firsts[-1])
     return {"ok": True, "attempts": retries + 1, "retries": retries, "totalDelayMs": waited, "result": result}

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.context import NodeContext, raise_for_failure
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.data.operands import path_of
@@ -113,7 +114,7 @@ async def workflow(settings: SavedFlowCall, context: NodeContext) -> Any:
 
 
 async def _call(context: NodeContext, settings: _Call, name: str, given: Any, timeout_ms: float | None = None) -> Any:
-    host, activation = context.host, context.activation
+    host, activation = attempt_of(context).host, attempt_of(context).activation
     depth = activation.scope.depth + 1
     if settings.max_depth is None:
         host.limits.check("subflow_depth", depth, "without a `maxDepth`, the depth of the call")
@@ -121,14 +122,14 @@ async def _call(context: NodeContext, settings: _Call, name: str, given: Any, ti
         raise NodeError(f"the call's depth is {depth}, over its maxDepth of {settings.max_depth}", permanent=True)
     flow = await _flow_named(context, name)
     limit = min(filter(None, (timeout_ms, activation.node.policy.timeout_ms)), default=None)
-    unit = await context.run_scopes("flow", [accept_input(flow, given)], flow=flow, seconds=limit and limit / 1000)
-    raise_for_failure(unit)
-    return unit.scopes[0].output()
+    nested = await context.run_scopes("flow", [accept_input(flow, given)], flow=flow, seconds=limit and limit / 1000)
+    nested.raise_for_failure()
+    return nested.scopes[0].output
 
 
 async def _flow_named(context: NodeContext, name: str) -> Flow:
     """A name means one version for a whole run: that pinned at its start, or else that which it first called."""
-    host, activation = context.host, context.activation
+    host, activation = attempt_of(context).host, attempt_of(context).activation
     begun = activation.units.get("flow") or (activation.suspended or {}).get("flow")
     if digest := begun.opened["flowDigest"] if begun else host.state.start.get("subflows", {}).get(name):
         return host.state.flows.get(digest) or await host.services.flows.get(host.record.tenant, digest)
@@ -139,6 +140,6 @@ async def _flow_named(context: NodeContext, name: str) -> Flow:
 
 
 def _called_before(context: NodeContext, name: str) -> Flow | None:
-    called = [flow for flow in context.host.state.flows.values() if flow.called_as == name]
+    called = [flow for flow in attempt_of(context).host.state.flows.values() if flow.called_as == name]
     # Two workers may each have been first. Then only the journal knows which call got which.
     return called[0] if len(called) == 1 else None

@@ -6,8 +6,9 @@ from typing import Any
 
 from pydantic import Field
 
-from sealflow.activities.node_api.context import NodeContext, Routed
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.results import Routed
 from sealflow.activities.sandbox.checks import PlainText, decide
 from sealflow.activities.sandbox.expressions import source_of
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
@@ -88,4 +89,4 @@ async def switch(settings: Switch, context: NodeContext) -> Routed:
     if chosen is None:
         return Routed(output, None)
     output |= {"matched": chosen.label or chosen.text, "selectedCase": chosen.model_dump(exclude_none=True)}
-    return Routed(output, "output" if len(context.branches()) == 1 else chosen.branch)
+    return Routed(output, "output" if len(context.branches) == 1 else chosen.branch)

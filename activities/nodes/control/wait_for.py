@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.sandbox.checks import FALSE_WORDS, PlainText, decide, is_truth_word, undecided
@@ -33,7 +34,7 @@ class WaitFor(HasJavaScript):
 @node("wait_for", kind="wait", version=2, earlier_versions=(1,), group="Control", primary="satisfied")
 async def wait_for(settings: WaitFor, context: NodeContext) -> dict[str, Any]:
     # Only the latest poll is made on each call: the earlier ones are known to have failed.
-    pauses = context.activation.units
+    pauses = attempt_of(context).activation.units
     moment = context.now()
     if pauses:
         latest = next(reversed(pauses.values()))
@@ -59,11 +60,13 @@ async def wait_for(settings: WaitFor, context: NodeContext) -> dict[str, Any]:
 def _fails_on_timeout(settings: WaitFor, context: NodeContext) -> bool:
     if settings.fail_on_timeout is not None or context.version == 1:
         return bool(settings.fail_on_timeout)
-    following = [link.target.node for link in context.activation.place.outgoing if not link.edge.on_error]
+    following = [link.target.node for link in attempt_of(context).activation.place.outgoing if not link.edge.on_error]
     if not following:
         # At the end of a body, what follows is outside it.
-        return context.activation.scope.unit is not None
-    return any(one.bypass or context.host.registry.node_types[one.type].branches is None for one in following)
+        return attempt_of(context).activation.scope.unit is not None
+    return any(
+        one.bypass or attempt_of(context).host.registry.node_types[one.type].branches is None for one in following
+    )
 
 
 async def _poll(condition: str, context: NodeContext, moment: datetime) -> Any:

@@ -29,13 +29,13 @@ async def wait_for_event(settings: WaitForEvent, context: NodeContext) -> Any:
         raise NodeError("its correlation key is blank, so no event could be told from another", permanent=True)
     require_unmasked(context, {"event": name, "correlationKey": key})
     # A retry after a time-out waits anew. An attempt that was lost with its worker does not.
-    unit = await context.expect(
-        f"event {context.activation.failures}",
+    event = await context.expect(
+        f"event {context.failures}",
         name,
         key,
         look_back_seconds=settings.look_back_seconds,
         seconds=settings.timeout_seconds,
     )
-    if unit.timed_out or unit.result is None:
+    if event is None:
         raise NodeError(f"no event '{name}' came for '{key}' in {settings.timeout_seconds:g} s", reason=Reason.TIMEOUT)
-    return unit.result["event"]
+    return event

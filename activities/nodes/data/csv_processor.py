@@ -39,7 +39,7 @@ async def csv_processor(settings: CsvProcessor, context: NodeContext) -> dict[st
     else:
         # Each record repeats the header, so a small file can make a great deal of JSON.
         size = len(body) * sum(len(name) + len('"":"",') for name in set(header.cells))
-        context.host.limits.check("value_bytes", size, "the size in bytes of the records")
+        context.limits.check("value_bytes", size, "the size in bytes of the records")
         table = _records(header, body)
     return {"outputAs": settings.output_as, "columns": header.cells, "count": len(table), settings.output_as: table}
 

@@ -1,5 +1,6 @@
 from typing import Any
 
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Settings
@@ -13,4 +14,4 @@ class Given(Settings):
 
 @node("given", kind="pure", group="Control", drawable=False)
 async def given(settings: Given, context: NodeContext) -> Any:
-    return context.host.state.start["given"][settings.position]
+    return attempt_of(context).host.state.start["given"][settings.position]

@@ -66,7 +66,7 @@ async def _persist(
         "tags": tags_of(context, settings.artifact_tags),
         "kind": settings.artifact_kind,
     }
-    name = context.activation.node.id + (mimetypes.guess_extension(kind) or "")
+    name = context.node_id + (mimetypes.guess_extension(kind) or "")
     file = await keep(context, body, name, kind, about)
     return {"artifactId": file.file_id, "artifact": file.reference}
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.secrets import SecretNotSet
@@ -35,7 +36,7 @@ async def server_side(context: NodeContext, *names: str) -> ServerSide:
 
     They all come from one place, so that a credential is never sent to an address from another.
     """
-    env = context.host.resources.config.env if context.host.record.tenant == DEFAULT_TENANT else {}
+    env = attempt_of(context).host.resources.config.env if context.tenant == DEFAULT_TENANT else {}
     found = ServerSide({name: env[name] for name in names if name in env})
     for name in () if found else names:
         try:
@@ -92,5 +93,5 @@ async def wait_until(
         if waited >= seconds:
             break
         pause = min(max(waited / 2, _SHORTEST_POLL), _LONGEST_POLL, seconds - waited)
-        await context.sleep(f"poll {len(context.activation.units)}", pause)
+        await context.sleep(f"poll {len(attempt_of(context).activation.units)}", pause)
     return found

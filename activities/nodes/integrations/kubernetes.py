@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import use_connection
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, wait_until
@@ -71,7 +72,7 @@ class _Cluster:
         self._context = context
         self._service = service
         # A tenant's name may hold characters that a label cannot.
-        self.owner = hashlib.sha256(context.host.record.tenant.encode()).hexdigest()[:32]
+        self.owner = hashlib.sha256(context.tenant.encode()).hexdigest()[:32]
 
     async def ask(self, verb: Literal["get", "log", "apply", "delete"], path: list[str], **arguments: Any) -> Any:
         return await call_method(self._context, self._service, _method(verb, len(path)), {"path": path, **arguments})
@@ -140,13 +141,16 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
             raise NodeError("`namespaceSelector` came out empty, so nothing was deleted", permanent=True)
         return await cluster.clean_up(selector)
     # A retry gets a namespace of its own, as the last one is either being deleted or kept for a look.
-    key = f"sandbox {context.activation.failures}"
-    namespace, manifests = f"sealflow-{context.key_for(key)[:24]}", read_manifests(context, settings.manifest)
+    key = f"sandbox {context.failures}"
+    namespace, manifests = (
+        f"sealflow-{attempt_of(context).key_for(key)[:24]}",
+        read_manifests(context, settings.manifest),
+    )
     if settings.operation == "apply_and_wait":
         manifests = [stopping_after(settings.timeout_seconds + _GRACE_SECONDS, manifest) for manifest in manifests]
     fenced = [*fences(settings.cpu_limit, settings.memory_limit, allow_egress=settings.allow_egress), *manifests]
     await context.call(key, lambda: cluster.create(namespace, fenced), name="create the sandbox")
-    created = context.activation.units[key].result or {}
+    created = attempt_of(context).activation.units[key].result or {}
     applied = [f"{manifest['kind']}/{manifest['metadata']['name']}" for manifest in manifests]
     output: dict[str, Any] = {"namespace": namespace, "applied": applied, "events": [], "logs": {}, "status": "success"}
     if settings.operation == "apply_only":
@@ -159,12 +163,12 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
         return await cluster.evidence(namespace) | {"status": status, "errorReason": reason}
 
     # Once the findings are recorded the namespace may be gone, and is not looked at again.
-    findings = context.activation.units.get(f"{key} findings")
+    findings = attempt_of(context).activation.units.get(f"{key} findings")
     if not (findings and findings.result):
         seconds = settings.timeout_seconds
         outcome = await wait_until(context, lambda: cluster.outcome(namespace, manifests), created, seconds)
     output |= await context.call(f"{key} findings", conclude, name="collect logs and events")
-    await context.host.committed()
+    await attempt_of(context).host.committed()
     if output["status"] == "success" or not settings.keep_namespace_on_failure:
         await cluster.ask("delete", [*_NAMESPACES, namespace])
     if output["status"] != "success":

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.net.outbound import Guard
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_host
 from sealflow.activities.node_api.required_values import require_values
@@ -178,7 +179,7 @@ async def _deliver(context: NodeContext, account: _Account, sender: str, recipie
 
 
 async def _sign_in(context: NodeContext, client: "aiosmtplib.SMTP", account: _Account) -> None:
-    config, port = context.host.resources.config, int(account.port)
+    config, port = attempt_of(context).host.resources.config, int(account.port)
     check_host(account.host, port)
     tls = await asyncio.to_thread(ssl.create_default_context, cafile=config.env.get("SSL_CERT_FILE"))
     connected = await asyncio.to_thread(_connect, await Guard.of(config).resolve(account.host, port), port)

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, Json, model_validator
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, wait_until
@@ -118,9 +119,9 @@ async def _search(settings: SplunkSearch, context: NodeContext, service: Service
         most = max(settings.max_results, _PAGE)
         return await ask("start", search=search, earliest_time=earliest, latest_time=latest, max_count=most)
 
-    key = f"search {context.activation.failures}"
+    key = f"search {context.failures}"
     sid = (await context.call(key, start, name="start the search"))["sid"]
-    started = context.activation.units[key].result or {}
+    started = attempt_of(context).activation.units[key].result or {}
 
     async def finished() -> Any:
         job = await ask("status", sid=sid)

@@ -14,6 +14,7 @@ from sealflow.activities.extras import import_late
 from sealflow.activities.knowledge.sql.querying import SCHEMAS, Source, Statement, run_query, tables_of
 from sealflow.activities.model_messages import Message, Prompt, Said
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import Filled
@@ -63,9 +64,9 @@ async def _statements() -> Any:
 async def _run(context: NodeContext, source: Source, statement: Statement, limit: int) -> dict[str, Any]:
     # Before it runs, so that the trace has it even if it fails.
     context.progress("sql", {"sql": statement.shown, "values": statement.values})
-    await context.host.committed()
+    await attempt_of(context).host.committed()
     began = time.perf_counter()
-    result = await run_query(context.host.services, context.host.record.tenant, source, statement, limit)
+    result = await run_query(attempt_of(context).host.services, context.tenant, source, statement, limit)
     return {
         "rows": result.rows,
         "columns": result.columns,
@@ -78,7 +79,7 @@ async def _run(context: NodeContext, source: Source, statement: Statement, limit
 
 
 async def _schema(context: NodeContext, source: Source, wanted: list[str]) -> str:
-    tables = await tables_of(context.host.services, context.host.record.tenant, source)
+    tables = await tables_of(attempt_of(context).host.services, context.tenant, source)
     for name in wanted:
         if name not in tables:
             raise NodeError(

@@ -19,6 +19,7 @@ from sealflow.activities.knowledge.datasets import Dataset, DatasetQuery, Operat
 from sealflow.activities.knowledge.documents.jobs import Job, Table
 from sealflow.activities.knowledge.documents.reading import read_table
 from sealflow.activities.knowledge.documents.tables import numbered
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import files_named, files_of
 from sealflow.activities.node_api.required_values import require_values
@@ -48,7 +49,7 @@ async def _table(settings: DatasetImport, context: NodeContext, dataset: Dataset
         return (
             files[0].name,
             files[0].digest,
-            await read_table(context.host.resources, files_of(context), files[0], job),
+            await read_table(attempt_of(context).host.resources, files_of(context), files[0], job),
         )
     records = filled(context, settings.records) if settings.records else context.input
     records = records.get("records", records.get("rows")) if isinstance(records, dict) else records
@@ -60,7 +61,7 @@ async def _table(settings: DatasetImport, context: NodeContext, dataset: Dataset
 @knowledge_node("dataset_import", version=2, earlier_versions=(1,), primary="imported")
 async def dataset_import(settings: DatasetImport, context: NodeContext) -> dict[str, Any]:
     require_values(context, dataset=settings.dataset)
-    collection = await datasets(context.host.services, context.host.record.tenant).get(context.render(settings.dataset))
+    collection = await datasets(attempt_of(context).host.services, context.tenant).get(context.render(settings.dataset))
     dataset, replaces_all = Dataset.model_validate(collection.settings), settings.options.mode == "replace"
     name, digest, table = await _table(settings, context, dataset)
     if ignored := settings.options.ignore_columns - dataset.columns.keys():
@@ -106,7 +107,7 @@ def _found_something(output: dict[str, Any]) -> bool:
 )
 async def data_query(settings: DataQuery, context: NodeContext) -> dict[str, Any]:
     require_values(context, collection=settings.collection, ids=settings.ids)
-    services, tenant, name = context.host.services, context.host.record.tenant, context.render(settings.collection)
+    services, tenant, name = attempt_of(context).host.services, context.tenant, context.render(settings.collection)
     text, filters = context.render(settings.query), filters_in(context, settings.filters)
     if settings.query and not text.strip():
         raise NodeError("the query is blank", permanent=True)

@@ -23,6 +23,7 @@ from sealflow.activities.knowledge.bases import (
 from sealflow.activities.knowledge.documents.jobs import Section
 from sealflow.activities.knowledge.documents.reading import read_document
 from sealflow.activities.models.embeddings import embed, embedding_model
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import files_named, files_of
 from sealflow.activities.node_api.registry import node
@@ -93,7 +94,11 @@ async def _documents(settings: Ingesting, context: NodeContext) -> AsyncIterator
     files = [] if settings.content and not settings.file else await files_named(context, settings.file)
     for file in files:
         encoding = context.render(settings.encoding) or None
-        yield file.name, file.digest, await read_document(context.host.resources, files_of(context), file, encoding)
+        yield (
+            file.name,
+            file.digest,
+            await read_document(attempt_of(context).host.resources, files_of(context), file, encoding),
+        )
     if not files:
         given = context.input.get("output", context.input) if isinstance(context.input, dict) else context.input
         text = (
@@ -105,7 +110,7 @@ async def _documents(settings: Ingesting, context: NodeContext) -> AsyncIterator
 
 
 async def _add(context: NodeContext, base: Collection, name: str, digest: str, chunks: list[Chunk]) -> dict[str, Any]:
-    existed = await Chunks(context.host.services.database, base).has_source(context.masked(name))
+    existed = await Chunks(attempt_of(context).host.services.database, base).has_source(context.masked(name))
     is_new = await ingest(context, base, name, digest, chunks, embedding_of(context, base, chunks))
     return {"source": name, "digest": digest, "chunks": len(chunks), "changed": is_new, "replaced": is_new and existed}
 
@@ -181,7 +186,7 @@ async def embedding(settings: Embedding, context: NodeContext) -> dict[str, Any]
     texts = [text_in(item, "content", "text") for item in (given if isinstance(given, list) else [given])]
     if not texts or not all(map(str.strip, texts)):
         raise NodeError("there is no text to embed, or one of the texts is blank", permanent=True)
-    model = embedding_model(context.host.services.config, context.render(settings.model))
+    model = embedding_model(attempt_of(context).host.services.config, context.render(settings.model))
     vectors: list[list[float]] = []
     for start in range(0, len(texts), settings.batch_size):
         batch = await embed(
@@ -190,9 +195,7 @@ async def embedding(settings: Embedding, context: NodeContext) -> dict[str, Any]
         # A model gives 32-bit floats, whose further digits would only swell the journal.
         vectors += [[float(f"{number:.7g}") for number in vector] for vector in batch]
         least = 8 * len(texts) * len(vectors[0])
-        context.host.limits.check(
-            "value_bytes", least, "the size in bytes of the vectors (`knowledge_ingest` has no limit)"
-        )
+        context.limits.check("value_bytes", least, "the size in bytes of the vectors (`knowledge_ingest` has no limit)")
     return {"vectors": vectors, "model": model, "count": len(vectors), "dimensions": len(vectors[0]), "texts": texts}
 
 
@@ -217,9 +220,9 @@ async def vector_store(settings: VectorStore, context: NodeContext) -> dict[str,
     require_values(context, collection=settings.collection)
     if settings.operation == "delete":
         require_values(context, metadata=settings.metadata)
-    services, name = context.host.services, context.render(settings.collection)
+    services, name = attempt_of(context).host.services, context.render(settings.collection)
     bases, metadata = (
-        knowledge_bases(services, context.host.record.tenant),
+        knowledge_bases(services, context.tenant),
         members(context, settings.metadata, "metadata"),
     )
     texts, vectors = list(map(as_text, _listed(context, "texts"))), _listed(context, "vectors")

@@ -19,6 +19,7 @@ from sealflow.activities.knowledge.bases import (
 from sealflow.activities.knowledge.documents.reading import read_document
 from sealflow.activities.models.embeddings import embed, embedding_model
 from sealflow.activities.models.windows import context_window
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import files_named, files_of
 from sealflow.activities.node_api.required_values import require_values
@@ -44,7 +45,7 @@ _MOST_EMBEDDED = 200
 
 
 async def _bases(context: NodeContext, setting: str | list[str]) -> list[Collection]:
-    bases = knowledge_bases(context.host.services, context.host.record.tenant)
+    bases = knowledge_bases(attempt_of(context).host.services, context.tenant)
     if not setting:
         return await bases.all()
     # A template that comes out blank is refused by its name, and does not widen the search to all.
@@ -54,7 +55,7 @@ async def _bases(context: NodeContext, setting: str | list[str]) -> list[Collect
 
 
 async def _find(context: NodeContext, bases: list[Collection], search: Search) -> list[dict[str, Any]]:
-    return await find_passages(context.host.services, bases, search, query_embedder(context))
+    return await find_passages(attempt_of(context).host.services, bases, search, query_embedder(context))
 
 
 def _output(query: str, results: list[dict[str, Any]], **more: Any) -> dict[str, Any]:
@@ -105,7 +106,8 @@ class ForPrompt(Settings):
 async def _for_prompt(settings: ForPrompt, context: NodeContext, query: str, results: list[Any]) -> dict[str, Any]:
     """The best passages that fit, and all of them as one text with their sources."""
     tokens = (
-        settings.max_tokens or await context_window(context.host.services.config, context.render(settings.model)) // 2
+        settings.max_tokens
+        or await context_window(attempt_of(context).host.services.config, context.render(settings.model)) // 2
     )
     room, kept, blocks = tokens * _BYTES_IN_A_TOKEN, list[Any](), []
     for number, result in enumerate(results, 1):
@@ -171,7 +173,7 @@ class FileRetrieval(ForPrompt):
 
 @knowledge_node("file_retrieval", primary="content")
 async def file_retrieval(settings: FileRetrieval, context: NodeContext) -> dict[str, Any]:
-    query, services = context.render(settings.query).strip(), context.host.services
+    query, services = context.render(settings.query).strip(), attempt_of(context).host.services
     if not query:
         raise NodeError("the query is blank", permanent=True)
     found = []

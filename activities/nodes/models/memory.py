@@ -10,6 +10,7 @@ from sealflow.activities.knowledge.words import keywords
 from sealflow.activities.model_messages import Prompt, Said, transcript
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
@@ -39,7 +40,7 @@ class ConversationMemory(Settings):
 
 
 def _memories(context: NodeContext) -> Memories:
-    host = context.host
+    host = attempt_of(context).host
     return Memories(
         host.services.database, Visibility.of_starter(host.services.database, host.record.tenant, host.state.start)
     )
@@ -55,7 +56,7 @@ def _best_first(entries: list[dict[str, Any]], query: str) -> list[dict[str, Any
 
 @model_node("conversation_memory")
 async def conversation_memory(settings: ConversationMemory, context: NodeContext) -> dict[str, Any]:
-    run, memories = context.host.record, _memories(context)
+    run, memories = attempt_of(context).host.record, _memories(context)
     name = needed(render_required(context, "memoryId", settings.memory_id), "memoryId")
     result: dict[str, Any]
     match settings.operation:
@@ -64,12 +65,12 @@ async def conversation_memory(settings: ConversationMemory, context: NodeContext
                 context.render(settings.content) or text_in(context.input, "content", "message"), "content"
             )
             message = {"role": settings.role, "content": content, "metadata": context.templates.fill(settings.metadata)}
-            context.host.limits.check("value_bytes", len(content), "the size of the message")
+            context.limits.check("value_bytes", len(content), "the size of the message")
             masked = context.masked(message)
-            context.writes.append(memories.adding(run, context.activation.node.id, name, masked))
+            attempt_of(context).writes.append(memories.adding(run, context.node_id, name, masked))
             result = {"written": True, "total": await memories.count(name) + 1}
         case "clear":
-            context.writes.append(memories.clearing(name))
+            attempt_of(context).writes.append(memories.clearing(name))
             result = {"cleared": True, "removedCount": await memories.count(name)}
         case "read":
             messages = (await memories.latest(name, settings.limit or 10))[::-1]
@@ -101,7 +102,7 @@ class UserContext(Settings):
 
 async def _entries(source: str, context: NodeContext) -> list[dict[str, Any]]:
     """Newest first."""
-    run, services = context.host.record, context.host.services
+    run, services = attempt_of(context).host.record, attempt_of(context).host.services
     if source == "chat":
         return [{"content": transcript([message])} for message in reversed(history(context))]
     if run.started_by is None:

@@ -7,6 +7,7 @@ from sealflow.activities.agents.toolkits import Tools, actions_for, registered
 from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.documents.reading import read_document, whole_text
 from sealflow.activities.model_messages import Said, total_usage
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import data_url, file_for, files_named, files_of, flattened
 from sealflow.activities.node_api.required_values import require_values
@@ -60,7 +61,7 @@ async def _message(settings: Model, context: NodeContext) -> Said:
         if file.mime_type.startswith("image/"):
             images.append(await data_url(context, file))
         else:
-            sections = await read_document(context.host.resources, files_of(context), file)
+            sections = await read_document(attempt_of(context).host.resources, files_of(context), file)
             text += f"\n\n# {file.name}\n\n{whole_text(sections)}"
     return Said("user", text, images)
 

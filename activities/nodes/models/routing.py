@@ -10,8 +10,9 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Prompt, Reply, Said
 from sealflow.activities.models.structured import Shape, Unfit
 from sealflow.activities.models.turns import ask_model
-from sealflow.activities.node_api.context import NodeContext, Routed
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import render_required
+from sealflow.activities.node_api.results import Routed
 from sealflow.activities.nodes.models.common import (
     ChoosesModel,
     HistoryTurns,

@@ -4,9 +4,10 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.context import NodeContext, Routed
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_api.results import Routed
 from sealflow.activities.nodes.data.comparisons import judge, pattern_in
 from sealflow.activities.nodes.data.operands import kind_of
 from sealflow.activities.sandbox import typed

@@ -3,6 +3,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Settings
@@ -44,7 +45,7 @@ async def variable_assignment(settings: VariableAssignment, context: NodeContext
     assigned: dict[str, Any] = {}
     for assignment in settings.assignments:
         name = assignment.variable
-        declared = context.activation.scope.flow.chat_variables[name]
+        declared = attempt_of(context).activation.scope.flow.chat_variables[name]
         before = assigned.get(name, context.resolved(context.templates.variable(name)))
         assigned[name] = _apply(assignment, declared, before, context.templates.fill(assignment.value))
         if assignment.operation != "clear" and (errors := schema_errors(declared.schema, assigned[name])):

@@ -41,7 +41,7 @@ async def prompt_template(settings: PromptTemplate, context: NodeContext) -> dic
         else:
             sections[-1][1].append(part if isinstance(part, str) else _value(part, variables))
     length = sum(len(piece) for _, pieces in sections for piece in pieces)
-    context.host.limits.check("value_bytes", length, "the length of a filled-in template")
+    context.limits.check("value_bytes", length, "the length of a filled-in template")
     texts = [(role, "".join(pieces)) for role, pieces in sections]
     built = "".join(text for _, text in texts) if settings.output_as == "prompt" else _messages(texts)
     return {settings.output_as: built, "variables": variables, "outputAs": settings.output_as}

@@ -41,7 +41,7 @@ async def regex(settings: Regex, context: NodeContext) -> dict[str, Any]:
     if settings.mode == "test":
         return {"matches": bool(matches)}
     if settings.mode == "replace":
-        result = _replace(text, matches, settings.replacement, context.host.limits)
+        result = _replace(text, matches, settings.replacement, context.limits)
         return {"result": result, "replacedCount": len(matches)}
     return {"matches": [{"full": one.groups[0], "groups": one.groups[1:]} for one in matches], "count": len(matches)}
 

@@ -18,7 +18,7 @@ async def text_splitter(settings: TextSplitter, context: NodeContext) -> dict[st
     for start, end in spans(text, settings):
         if content := text[start:end].strip():
             size += len(content) + overhead
-            context.host.limits.check("value_bytes", size, "the size in bytes of the chunks")
+            context.limits.check("value_bytes", size, "the size in bytes of the chunks")
             chunks.append({"content": content, "index": len(chunks), "metadata": metadata})
     return {"chunks": chunks, "totalChunks": len(chunks), "originalLength": len(text)}
 

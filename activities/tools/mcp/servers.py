@@ -13,6 +13,7 @@ from sealflow.activities.connections.kinds import McpConnection
 from sealflow.activities.connections.managed import Connections, NoConnection, use_connection
 from sealflow.activities.errors import NodeError
 from sealflow.activities.net.tls import Trust
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_destination
 from sealflow.activities.services import Resources
@@ -89,7 +90,7 @@ async def registered_server(context: NodeContext, name: str) -> Server:
 async def server_for(context: NodeContext, name: str, settings: McpConnection, tls: Trust | None = None) -> Server:
     # A command could send a secret anywhere, so it counts as a host that no list has.
     check_destination(settings.url or "//command.invalid")
-    server = await Server.of(context.host.resources, context.host.record.tenant, name, settings)
+    server = await Server.of(attempt_of(context).host.resources, context.tenant, name, settings)
 
     def masked(proof: Proof) -> Proof:
         if proof.token:
@@ -97,6 +98,6 @@ async def server_for(context: NodeContext, name: str, settings: McpConnection, t
         return proof
 
     async def renew(refused: Proof) -> Proof:
-        return masked(await prove(context.host.resources, settings, refused.token))
+        return masked(await prove(attempt_of(context).host.resources, settings, refused.token))
 
     return replace(server, tls=tls, renew=renew if masked(server.proof).token else None)

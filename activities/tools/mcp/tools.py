@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.tools.calling import BoundTool
 from sealflow.activities.tools.mcp.opening import pool_of
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 async def find_tool(context: NodeContext, server: Server, name: str) -> "Tool":
-    pool = await pool_of(context.host.resources)
+    pool = await pool_of(attempt_of(context).host.resources)
     if name not in (tools := await pool.tools(server)) and name not in (tools := await pool.tools(server, fresh=True)):
         fix = did_you_mean(name, tools, "`sealflow tools` lists those that it has")
         raise NodeError(f"MCP server '{server.name}' has no tool '{name}': {fix}", permanent=True)
@@ -57,7 +58,7 @@ def as_tool(context: NodeContext, server: Server, tool: "Tool", shape: Callable[
     repeatable = server.repeatable(tool)
 
     async def run(arguments: dict[str, Any]) -> Any:
-        pool = await pool_of(context.host.resources)
+        pool = await pool_of(attempt_of(context).host.resources)
         reply = await pool.call(server, tool.name, arguments, context.idempotency_key, repeatable=repeatable)
         return shape(_successful(tool.name, reply))
 

@@ -10,6 +10,7 @@ from sealflow.activities.connections.authentication import Proof, prove
 from sealflow.activities.connections.kinds import Authenticated
 from sealflow.activities.errors import NodeError
 from sealflow.activities.net.tls import Trust, aiohttp_context
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.tools.operators.mapping import Prepared, fill, prepare
 from sealflow.activities.tools.operators.model import KEY, Method
@@ -108,16 +109,16 @@ async def _deliver(context: NodeContext, service: Service, method: Method, prepa
             if not safe or failures == method.retries or pause > _LONGEST_PAUSE:
                 raise
             context.warn(f"'{method.name}' will be sent again: {fault}")
-            await context.host.committed()
+            await attempt_of(context).host.committed()
             await asyncio.sleep(pause)
             failures += 1
 
 
 async def _attempt(context: NodeContext, service: Service, method: Method, prepared: Prepared) -> "Reply":
-    proof = await prove(context.host.resources, service.connection)
+    proof = await prove(attempt_of(context).host.resources, service.connection)
     reply = await _send(context, service, method, prepared, proof)
     if reply.status == HTTPStatus.UNAUTHORIZED and proof.token:
-        proof = await prove(context.host.resources, service.connection, refused=proof.token)
+        proof = await prove(attempt_of(context).host.resources, service.connection, refused=proof.token)
         reply = await _send(context, service, method, prepared, proof)
     if reply.status < 300 or _mapped_status(method, reply):
         return reply
@@ -151,7 +152,7 @@ async def _send(context: NodeContext, service: Service, method: Method, prepared
         tls=aiohttp_context(Trust(authorities)) if authorities else service.verifies,
     )
     try:
-        reply = await http.exchange(context.host.resources, request)
+        reply = await http.exchange(attempt_of(context).host.resources, request)
     except NodeError as error:
         if error.permanent:
             raise

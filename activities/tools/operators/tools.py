@@ -6,6 +6,7 @@ from typing import Any
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import use_connection
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.tools.calling import BoundTool, ToolRef, tool_source
 from sealflow.activities.tools.operators.calling import Service, call_method
@@ -20,9 +21,9 @@ def parse_operator(document: str) -> Operator:
 
 
 async def find_operator(context: NodeContext, name: str) -> Operator:
-    operators = Definitions(context.host.services.database, "operator")
+    operators = Definitions(attempt_of(context).host.services.database, "operator")
     try:
-        return parse_operator(await operators.get(context.host.record.tenant, name))
+        return parse_operator(await operators.get(context.tenant, name))
     except NotFound as error:
         raise NodeError(str(error), permanent=True) from None
 

@@ -7,7 +7,7 @@ import pytest
 
 from sealflow import InvalidFlow, InvalidInput, NodeContext, Routed, Settings, context, load_flow, tool
 from sealflow import node as node_type
-from sealflow.activities.node_api.context import raise_for_failure
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.flows.catalog import Body
 from tests.support.flows import call, chain, flow, node
 from tests.support.runs import audited, eventually
@@ -51,11 +51,12 @@ class Each(Settings):
 
 @node_type("test_each", kind="pure", body=Body(in_turn=True, after="done"))
 async def each(settings: Each, context: NodeContext):
-    unit = await context.run_scopes(
+    nested = await context.run_scopes(
         "items", context.input["items"], concurrency=settings.concurrency, item_variable="item"
     )
-    raise_for_failure(unit)
-    return [scope.kept[scope.graph.nodes[-1].id].value for scope in unit.scopes]
+    nested.raise_for_failure()
+    last = attempt_of(context).activation.node.bodies[0].nodes[-1].id
+    return [scope.output_of(last) for scope in nested.scopes]
 
 
 class Below(Settings):

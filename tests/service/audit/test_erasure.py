@@ -8,6 +8,7 @@ import pytest
 
 from sealflow import NodeContext, NodeError, Settings, tool
 from sealflow import node as node_type
+from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.replay.replaying import replay
 from sealflow.service.chat import turns
 from sealflow.tracing import verify
@@ -37,14 +38,14 @@ def erasure_shout(value: str):
 async def lookup(settings: Settings, context: NodeContext):
     name = directory[context.input["id"]]
     for piece in (name[:6], name[6:]):
-        context.emit({"type": "node_stream", "delta": piece})
+        attempt_of(context).emit({"type": "node_stream", "delta": piece})
     return {"name": name, "padding": "x" * 20_000, "again": name}
 
 
 @node_type("erasure_breaks_off")
 async def breaks_off(settings: Settings, context: NodeContext):
     for piece in unicodedata.normalize("NFD", f"Dear {NAME}, your"):
-        context.emit({"type": "node_stream", "delta": piece})
+        attempt_of(context).emit({"type": "node_stream", "delta": piece})
     raise NodeError("the stream broke off")
 
 

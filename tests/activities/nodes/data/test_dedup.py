@@ -18,7 +18,7 @@ from sealflow.activities.nodes.data.dedup import Dedup, dedup
 @node("dedup")
 async def dies_before_its_result(settings: Dedup, context: NodeContext):
     output = await dedup(settings, context)
-    if output["firstSeen"] and context.activation.attempt == 1:
+    if output["firstSeen"] and context.attempt == 1:
         os.kill(os.getpid(), signal.SIGKILL)
     return output
 """

@@ -1,0 +1,304 @@
+"""Durable units: the calls, waits, requests and nested scopes of a node. `NodeContext` documents their arguments.
+
+A node may be called several times for one execution: after a crash, a retry, a delay, an answer, or the
+end of its nested scopes. Each time it starts from the top. What it did in a unit is in the journal under the
+unit's key, so the unit returns at once the second time, with the same result.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api.attempt import Attempt
+from sealflow.activities.node_api.current import CURRENT
+from sealflow.activities.node_api.repeats import (
+    arguments_digest,
+    barred,
+    failed_as_already_done,
+    failure_of,
+    unknown_outcome,
+)
+from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.effects import digest_of
+from sealflow.flows.scheduler.events import (
+    AnyEvent,
+    CallComplete,
+    CallResult,
+    CallStart,
+    EventWait,
+    ExecutionPaused,
+    ExecutionResumed,
+    Request,
+    ScopeFacts,
+    ScopeStart,
+)
+from sealflow.flows.scheduler.state import Event, Unit
+from sealflow.flows.scheduler.waits import REQUESTS
+from sealflow.tracing.lines import timestamp
+
+T = TypeVar("T")
+_LONGEST_WAIT = 100 * 365 * 86_400
+
+
+class Parked(BaseException):
+    """Ends this call of a node, which is called again when one of these units is settled. Never catch it."""
+
+    def __init__(self, *units: str) -> None:
+        self.units = units
+
+
+async def call(
+    attempt: Attempt,
+    key: str,
+    work: Callable[[], Awaitable[Any]],
+    *,
+    name: str | None = None,
+    arguments: Any = None,
+    at_most_once: bool = False,
+    final: bool = False,
+    for_model: bool = False,
+    report: Callable[[Any, str | None], CallResult] | None = None,
+) -> Any:
+    unit = attempt.activation.units.get(key)
+    if not (unit and unit.result):
+        if attempt.host.state.held:
+            raise Parked
+        call = _Call(key, name or key, arguments, at_most_once, final, report or _plain_report)
+        await _make_call(attempt, call, work)
+    event = attempt.activation.units[key].result or {}
+    if event.get("failed"):
+        error = event.get("metadata", event)["error"]
+        permanent, details = event.get("permanent", True), event.get("details", {})
+        raise NodeError(error, permanent=permanent, reason=event.get("reason"), **details)
+    result = attempt.host.secrets.result_of(result_in(event)) if attempt.host.secrets else result_in(event)
+    return attempt.resolved(result, credentials=not for_model)
+
+
+async def _make_call(attempt: Attempt, call: "_Call", work: Callable[[], Awaitable[Any]]) -> None:
+    if call.key in attempt.activation.units and call.at_most_once:
+        _record_failed_call(attempt, call, unknown_outcome(f"'{call.name}' was interrupted"))
+        return
+    _announce_call(attempt, call)
+    effect = attempt.activation.calls.get(call.key)
+    if effect and effect.bar:
+        _record_failed_call(attempt, call, barred(effect.bar, call.name))
+    elif effect and effect.result:
+        event = call.reported(result_in(effect.result), None)
+        event["inherited"], event["inputs"] = True, [effect.result["seq"]]
+        attempt.emit(event)
+    else:
+        await attempt.host.committed()
+        caller = CURRENT.set((attempt, call.key))
+        try:
+            attempt.emit(call.reported(await work(), None))
+        except Exception as error:
+            once = call.at_most_once or (attempt.at_most_once and not call.final)
+            _record_failed_call(attempt, call, failure_of(error, at_most_once=once, semantics=attempt.semantics))
+        finally:
+            CURRENT.reset(caller)
+
+
+def _announce_call(attempt: Attempt, call: "_Call") -> None:
+    event: CallStart = {
+        "type": "call_start",
+        "unit": call.key,
+        "name": call.name,
+        "attempt": attempt.activation.attempt,
+    }
+    identity = None
+    if call.arguments is not None:
+        identity = [attempt.activation.node.id, call.name, attempt.masked_arguments(call.arguments)]
+    elif call.at_most_once:
+        identity = [
+            arguments_digest(attempt.activation, attempt.host.state.start, attempt.host.registry),
+            call.name,
+            call.key,
+        ]
+    if call.at_most_once:
+        event["atMostOnce"] = True
+    if identity:
+        event["argumentsDigest"] = digest_of(identity)
+    attempt.emit(event)
+
+
+def _record_failed_call(attempt: Attempt, call: "_Call", failure: NodeError) -> None:
+    event = call.reported(None, str(failure))
+    event["failed"], event["permanent"] = True, failure.permanent
+    if failure.details:
+        event["details"] = failure.details
+    if call.final:
+        event["final"] = True
+    if failure.reason:
+        event["reason"] = failure.reason
+    attempt.emit(event)
+
+
+def _settled(attempt: Attempt, key: str, begin: Callable[[], object]) -> Unit:
+    if key not in attempt.activation.units:
+        begin()
+    unit = attempt.activation.units[key]
+    if unit.result is None:
+        raise Parked(key)
+    return unit
+
+
+async def sleep(attempt: Attempt, key: str, seconds: float, *, pause_reason: Reason | None = None) -> None:
+
+    def begin() -> None:
+        due = deadline(seconds)
+        attempt.emit({"type": "wait_start", "unit": key, "wakeAt": due})
+        if pause_reason:
+            attempt.emit({"type": "execution_paused", "reason": pause_reason, "resumeAt": due})
+
+    unit = _settled(attempt, key, begin)
+    if pause_reason and not unit.resumed:
+        attempt.emit({"type": "execution_resumed", "unit": key, "resumeInput": None})
+
+
+async def ask(attempt: Attempt, key: str, request: Request, seconds: float | None = None) -> Unit:
+    """Put a request to a person, and wait for its `result`; or for `timed_out`, after `seconds`."""
+    id_field, status = REQUESTS[request["type"]]
+    asked, again = attempt.activation.units.get(key), attempt.activation.failures_before
+    request_id = asked.opened[id_field] if asked else attempt.key_for(f"request {key}" + f" {again}" * bool(again))
+
+    def tell(event: Request | ExecutionPaused | ExecutionResumed) -> None:
+        attempt.emit(cast(AnyEvent, {**event, id_field: request_id}))
+
+    def begin() -> None:
+        request["unit"] = key
+        if seconds is not None:
+            request["wakeAt"] = request["expiresAt"] = deadline(seconds)
+        tell(request)
+        tell({"type": "execution_paused", "reason": Reason(status)})
+
+    unit = _settled(attempt, key, begin)
+    if not unit.resumed:
+        answer = unit.result or {}
+        given = answer.get("values", {"approved": answer["approved"]} if "approved" in answer else None)
+        tell({"type": "execution_resumed", "unit": key, "resumeInput": given})
+    return unit
+
+
+async def expect(
+    attempt: Attempt,
+    key: str,
+    name: str,
+    correlation_key: str,
+    *,
+    look_back_seconds: float = 0,
+    seconds: float | None = None,
+) -> Unit:
+    """Wait for a published event, which is the unit's `result`; or for `timed_out`, after `seconds`."""
+    wanted: EventWait = {
+        "type": "event_wait",
+        "unit": key,
+        "event": name,
+        "correlationKey": correlation_key,
+        "lookBackSeconds": look_back_seconds,
+    }
+    if seconds is not None:
+        wanted["wakeAt"] = deadline(seconds)
+    return _settled(attempt, key, lambda: attempt.emit(wanted))
+
+
+async def run_scopes(
+    attempt: Attempt,
+    key: str,
+    items: Sequence[Any] | None = None,
+    *,
+    bodies: Sequence[int] = (0,),
+    flow: Flow | None = None,
+    concurrency: int = 1,
+    item_variable: str | None = None,
+    settle: bool = False,
+    fail_fast: bool = False,
+    tolerates: int = 0,
+    repeats: bool = False,
+    seconds: float | None = None,
+    facts: ScopeFacts | None = None,
+) -> Unit:
+
+    def begin() -> None:
+        event: ScopeStart = {
+            "type": "scope_start",
+            "unit": key,
+            "count": len(bodies if items is None else items),
+            "concurrency": concurrency,
+        }
+        if flow:
+            attempt.host.state.flows[flow.digest] = flow
+            event["flowDigest"] = flow.digest
+        elif tuple(bodies) != (0,):
+            event["bodies"] = list(bodies)
+        if item_variable:
+            event["itemVariable"] = item_variable
+        if settle:
+            event["settle"] = True
+        if fail_fast:
+            event["failFast"] = True
+        if tolerates:
+            event["tolerates"] = tolerates
+        if repeats:
+            event["repeats"] = True
+        if items is not None:
+            event["items"] = list(items)
+        if seconds is not None:
+            event["wakeAt"] = deadline(seconds)
+        attempt.emit(cast(ScopeStart, {**event, **facts}) if facts else event)
+
+    return _settled(attempt, key, begin)
+
+
+async def gather(works: Iterable[Awaitable[T]]) -> list[T]:
+    results = await asyncio.gather(*works, return_exceptions=True)
+    parked = [result for result in results if isinstance(result, Parked)]
+    for result in results:
+        if isinstance(result, BaseException) and not isinstance(result, Parked):
+            raise result
+    if parked:
+        raise Parked(*(unit for waiting in parked for unit in waiting.units))
+    return [result for result in results if not isinstance(result, BaseException)]
+
+
+class _Call(NamedTuple):
+    key: str
+    name: str
+    arguments: Any
+    at_most_once: bool
+    final: bool
+    report: Callable[[Any, str | None], CallResult]
+
+    def reported(self, result: Any, error: str | None) -> CallResult:
+        event = self.report(result, error)
+        event["unit"] = self.key
+        return event
+
+
+def result_in(event: Event) -> Any:
+    """What a call returned, given the event that records it."""
+    return event.get("metadata", event).get("result")
+
+
+def deadline(seconds: float) -> str:
+    return timestamp(min(seconds, _LONGEST_WAIT))
+
+
+def _plain_report(result: Any, error: str | None) -> CallComplete:
+    return {"type": "call_complete", "result": result} if error is None else {"type": "call_complete", "error": error}
+
+
+def raise_for_failure(unit: Unit) -> None:
+    """Fail with the first failure in a unit's scopes, if there was one."""
+    if unit.timed_out:
+        raise NodeError("its nested nodes did not finish in time", reason=Reason.TIMEOUT)
+    for scope in sorted(unit.scopes, key=lambda scope: scope.halted):  # The cause, before those that it stopped.
+        for failure in scope.failures:
+            # Running the scopes again would repeat a node that may not be repeated.
+            unknown = any(one.reason == Reason.OUTCOME_UNKNOWN for other in unit.scopes for one in other.failures)
+            message = f"node '{failure.node_id}' failed: {failure.error}"
+            reason = (
+                Reason.OUTCOME_UNKNOWN if unknown else Reason.ALREADY_DONE if failed_as_already_done(unit) else None
+            )
+            raise NodeError(message, permanent=reason is not None, reason=reason)
