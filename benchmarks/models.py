@@ -54,9 +54,9 @@ class PacedProvider:
         return response
 
 
-async def watch(api, workflow):
+async def watch(api, flow_id):
     delays = []
-    path = f"/api/workflows/{workflow}/execute"
+    path = f"/api/workflows/{flow_id}/execute"
     async with api.open(
         "POST", path, {"input": {}}, {"Accept": "application/x-ndjson"}, read_bufsize=2**20
     ) as response:
@@ -69,8 +69,8 @@ async def watch(api, workflow):
 
 async def token_delays(api, provider):
     async with stand_in(provider.handle) as url:
-        workflow = await api.save(chain(node("ask", "llm_completion", prompt="Go", model=model_at(url))))
-        seen = await asyncio.gather(*(watch(api, workflow) for _ in range(provider.runs)))
+        flow_id = await api.save(chain(node("ask", "llm_completion", prompt="Go", model=model_at(url))))
+        seen = await asyncio.gather(*(watch(api, flow_id) for _ in range(provider.runs)))
     delays = [delay * 1000 for run in seen for delay in run]
     assert len(delays) == provider.runs * provider.rate * provider.seconds, len(delays)
     cuts = statistics.quantiles(delays, n=100)

@@ -78,11 +78,11 @@ async def main(count):
     with tempfile.TemporaryDirectory(prefix=".benchmark-", dir=Path(__file__).parent) as folder:
         async with Server(Path(folder) / "data") as server:
             api, run_ids, numbers = server.api, [], iter(range(count))
-            workflow_id = await api.save(chain(node("gate", "human_approval"), node("after", "text")))
+            flow_id = await api.save(chain(node("gate", "human_approval"), node("after", "text")))
 
             async def start_runs():
                 for _ in numbers:
-                    run_ids.append(await api.start(workflow_id))
+                    run_ids.append(await api.start(flow_id))
 
             began = time.monotonic()
             await asyncio.gather(*(start_runs() for _ in range(16)))

@@ -54,10 +54,10 @@ def effects(nodes, seconds=0.0):
     return [call(f"n{index}", "effect", {"seconds": seconds}) for index in range(nodes)]
 
 
-async def run_many(api, workflow_id, numbers, at_once):
+async def run_many(api, flow_id, numbers, at_once):
     async def one_after_another():
         for _ in numbers:
-            run = await api.ok("POST", f"/api/workflows/{workflow_id}/execute", {"input": {}})
+            run = await api.ok("POST", f"/api/workflows/{flow_id}/execute", {"input": {}})
             assert run["execution"]["status"] == "completed"
 
     await asyncio.gather(*(one_after_another() for _ in range(at_once)))
@@ -124,7 +124,7 @@ async def viewers(folder, options):
     )
 
 
-async def _rate(api, workflow_id, seconds):
+async def _rate(api, flow_id, seconds):
     began, started = time.monotonic(), 0
 
     def in_time():
@@ -133,7 +133,7 @@ async def _rate(api, workflow_id, seconds):
             started += 1
             yield
 
-    await run_many(api, workflow_id, in_time(), 6 * SLOTS)
+    await run_many(api, flow_id, in_time(), 6 * SLOTS)
     return started / (time.monotonic() - began)
 
 
@@ -144,14 +144,14 @@ async def workers(folder, options):
         stack.push_async_callback(temporal.stop)
         settings = {"SEALFLOW_DATABASE_URL": postgres.url, "SEALFLOW_TEMPORAL_ADDRESS": await temporal.start()}
         server = await stack.enter_async_context(server_in(folder, options=["--no-worker"], **settings))
-        workflow_id, rates = await server.api.save(chain(*effects(3, 0.2))), []
+        flow_id, rates = await server.api.save(chain(*effects(3, 0.2))), []
         for added in (1, 2):
             for _ in range(added):
                 worker = WorkerProcess(
                     server.data_dir, "--app", APP, SEALFLOW_WORKER_SLOTS=str(SLOTS), **server.settings
                 )
                 await stack.enter_async_context(worker)
-            rates.append(await _rate(server.api, workflow_id, options.seconds))
+            rates.append(await _rate(server.api, flow_id, options.seconds))
     print(f"runs a second with {SLOTS} slots: {rates[0]:.1f} on one worker, {rates[1]:.1f} on three", end="")
     print(f" ({rates[1] / rates[0]:.2f}x)")
 
@@ -159,10 +159,10 @@ async def workers(folder, options):
 async def memory(folder, options):
     """The least and the most in each tenth, as memory rises and falls between collections of garbage."""
     async with server_in(folder) as server:
-        workflow_id, step = await server.api.save(chain(*effects(3))), options.runs // 10
+        flow_id, step = await server.api.save(chain(*effects(3))), options.runs // 10
         print("| Runs | sealflow, MB | Temporal, MB |\n|---|---|---|")
         for done in range(step, options.runs + 1, step):
-            running, samples = asyncio.create_task(run_many(server.api, workflow_id, iter(range(step)), 32)), []
+            running, samples = asyncio.create_task(run_many(server.api, flow_id, iter(range(step)), 32)), []
             while not running.done():
                 await asyncio.wait([running], timeout=1)
                 own, *children = processes(server.process.pid)
@@ -220,10 +220,10 @@ async def footprint(folder, options):
             url = settings.get("SEALFLOW_DATABASE_URL")
             async with server_in(folder, **settings) as server, opened(url, server.data_dir) as database:
                 for shape, (nodes, runs) in shapes.items():
-                    workflow_id = await server.api.save(chain(*nodes))
-                    await run_many(server.api, workflow_id, iter([0]), 1)
+                    flow_id = await server.api.save(chain(*nodes))
+                    await run_many(server.api, flow_id, iter([0]), 1)
                     before = await _stored(database)
-                    await run_many(server.api, workflow_id, iter(range(runs)), 8)
+                    await run_many(server.api, flow_id, iter(range(runs)), 8)
                     grown = zip(await _stored(database), before, strict=True)
                     commits, lines, size = ((after - was) / runs / len(nodes) for after, was in grown)
                     print(f"| {name} | {shape} | {commits:.2f} | {lines:.0f} | {size:.0f} |", flush=True)

@@ -45,7 +45,7 @@ def _running_server(config: Config) -> dict[str, str] | None:
 
 
 @contextmanager
-def making_no_data_folder(arguments: Arguments) -> Iterator[Arguments]:
+def without_creating_data_dir(arguments: Arguments) -> Iterator[Arguments]:
     """For a command that only looks: where there is no installation, it sees an empty one that is thrown away."""
     if has_database(config := Config.load(arguments.data_dir)):
         yield arguments

@@ -58,7 +58,7 @@ class FlowFolder:
             if (first := self._files.setdefault(document["slug"], (file, document))[0]) != file:
                 raise SealflowError(f"{first} and {file} are both the flow '{document['slug']}': rename one")
 
-    def _saw(self, flow: FlowInfo) -> None:
+    def _record_version(self, flow: FlowInfo) -> None:
         self._seen[flow["id"]] = flow["latest_version"]
         _write(self._lock, as_json(dict(sorted(self._seen.items()))))
 
@@ -73,7 +73,7 @@ class FlowFolder:
             if flow and not secrets and _holds(await _export(api, flow, flow["latest_version"]), document):
                 # With errors it is someone's unfinished draft, as it was pulled, and must not hold up the rest.
                 if errors or draft or (flow["version"] == flow["latest_version"] and flow["published"]):
-                    self._saw(flow)
+                    self._record_version(flow)
                     continue
             elif errors:
                 raise SealflowError(f"{file}: {errors[0]['message']}. Fix: {errors[0]['fix']}")
@@ -87,7 +87,7 @@ class FlowFolder:
             body = document | {"draft": draft, "changelog": changelog, "base_version": flow and flow["latest_version"]}
             method, path = ("PUT", f"/api/workflows/{flow['id']}") if flow else ("POST", "/api/workflows")
             pushed: FlowInfo = (await api.call(method, path, body))["workflow"]
-            self._saw(pushed)
+            self._record_version(pushed)
             say(f"pushed {pushed['slug']} as version {pushed['version']}")
         say(f"{len(changed)} pushed, {len(self._files) - len(changed)} unchanged")
 
@@ -98,7 +98,7 @@ class FlowFolder:
             newest, seen = await _export(api, flow, flow["latest_version"]), self._seen.get(flow["id"])
             file, document = self._files.get(flow["slug"], (self._folder / f"{flow['slug']}.json", None))
             if document and _holds(newest, document):
-                self._saw(flow)
+                self._record_version(flow)
             elif force or not (document or file.exists()):
                 writes.append((flow, file, newest))
             elif seen != flow["latest_version"]:
@@ -110,7 +110,7 @@ class FlowFolder:
             if file.exists() and file.suffix.lower() != ".json" and not file.read_bytes().startswith(b"{"):
                 say(f"{file} is now JSON, and its former text is in {file.replace(f'{file}.orig')}")
             _write(file, as_json(export))
-            self._saw(flow)
+            self._record_version(flow)
             say(f"pulled {flow['slug']} at version {flow['latest_version']}")
 
 

@@ -15,7 +15,7 @@ from sealflow.flows.errors import SealflowError
 if TYPE_CHECKING:
     from sealflow.tracing.keys import Trusted
 
-_MOST_KEY_CHARACTERS = 1024 * 1024
+_MAX_KEY_CHARACTERS = 1024 * 1024
 
 
 def add_key_option(parser: ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def trusted_keys(arguments: Arguments) -> "Trusted":
         text = given
         if os.path.exists(given):
             with open(given, encoding="utf-8-sig", errors="replace") as file:
-                text = file.read(_MOST_KEY_CHARACTERS)
+                text = file.read(_MAX_KEY_CHARACTERS)
         try:
             keys += read_public_keys(text)
         except ValueError as error:

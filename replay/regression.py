@@ -31,8 +31,8 @@ from sealflow.tracing.comparison import (
     Divergence,
     Place,
     difference,
+    divergences,
     outcomes_of,
-    partings,
 )
 from sealflow.tracing.lines import timestamp
 
@@ -74,7 +74,7 @@ async def regress(
     recorded, produced = outcomes_of(events), outcomes_of(run.events)
     compared = [
         parting._replace(seqs=(parting.seqs[0], None))
-        for parting in partings(recorded, produced, ("the record", "the edited flow"))
+        for parting in divergences(recorded, produced, ("the record", "the edited flow"))
         if None not in parting.seqs or run.is_uncalled_effect(parting.place)
     ]
     shows = run.departures or any(place == ENDING or run.is_uncalled_effect(place) for place, _, _ in compared)

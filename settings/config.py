@@ -19,7 +19,7 @@ from sealflow.settings.variables import parse_variables, secret_variable
 if TYPE_CHECKING:
     from sealflow.tracing.keys import SigningKeys
 
-_SHORTEST_SECRET = 32
+_MIN_SECRET_LENGTH = 32
 
 
 class InvalidSettings(SealflowError):
@@ -110,8 +110,8 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
 
     def _signing_problems(self) -> Iterator[str]:
         for variable, secret in list(self.signing_variables.items())[:1]:
-            if len(secret) < _SHORTEST_SECRET:
-                yield f"{variable} must have at least {_SHORTEST_SECRET} characters"
+            if len(secret) < _MIN_SECRET_LENGTH:
+                yield f"{variable} must have at least {_MIN_SECRET_LENGTH} characters"
             if self.service_key and secret == self.service_key.value:
                 yield f"{variable} must differ from the service key: its holders could forge traces"
 
@@ -128,8 +128,8 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
 
     def _encryption_problems(self) -> Iterator[str]:
         if key := self.encryption_key:
-            if len(key.value) < _SHORTEST_SECRET:
-                yield f"SEALFLOW_ENCRYPTION_KEY must have at least {_SHORTEST_SECRET} characters"
+            if len(key.value) < _MIN_SECRET_LENGTH:
+                yield f"SEALFLOW_ENCRYPTION_KEY must have at least {_MIN_SECRET_LENGTH} characters"
             if key == self.service_key or key.value in self.signing_variables.values():
                 yield "SEALFLOW_ENCRYPTION_KEY must differ from the service key and the signing secret"
 

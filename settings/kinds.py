@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-_MOST_DAYS = 36_500
+_MAX_DAYS = 36_500
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,6 +62,6 @@ SECRET = Kind(Secret, quotable=False)
 SECRETS = Kind(lambda text: tuple(map(Secret, _entries(text))), quotable=False)
 SWITCH = Kind(lambda text: {"true": True, "false": False}[text.strip().lower()], "true or false")
 SECONDS = Kind(float, "a number of seconds above 0", lambda seconds: 0 < seconds < math.inf)
-DAYS = Kind(float, f"a number of days from 0 to {_MOST_DAYS}", lambda days: 0 <= days <= _MOST_DAYS)
+DAYS = Kind(float, f"a number of days from 0 to {_MAX_DAYS}", lambda days: 0 <= days <= _MAX_DAYS)
 # A URL of another scheme may hold a password.
 PLACE = Kind(str, "a folder or s3://BUCKET/PREFIX", lambda text: text.startswith("s3://") or "://" not in text, False)

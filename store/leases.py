@@ -27,7 +27,7 @@ class Lease:
         self._folder = folder
         self._seconds = seconds
         self._keys = keys
-        self._doubt_until = 0.0
+        self._grace_until = 0.0
         self._renewing_since: float | None = None
         self._released = threading.Event()
         self._renewer: threading.Thread | None = None
@@ -58,13 +58,13 @@ class Lease:
             self._database.transact(self._renew, in_order=False)
             renewed = True
         finally:
-            if not renewed or self._held_up:
+            if not renewed or self._is_renewal_stalled:
                 # The others could not renew theirs either, and need a moment once the database is back.
-                self._doubt_until = time.monotonic() + self._seconds
+                self._grace_until = time.monotonic() + self._seconds
             self._renewing_since = None
 
     @property
-    def _held_up(self) -> bool:
+    def _is_renewal_stalled(self) -> bool:
         since = self._renewing_since
         return since is not None and time.monotonic() - since > self._seconds / 5
 
@@ -91,7 +91,7 @@ class Lease:
                 continue
             if _is_dead(self._folder, worker):
                 await self._forget(worker)
-            elif expires_at > now or self._held_up or time.monotonic() < self._doubt_until:
+            elif expires_at > now or self._is_renewal_stalled or time.monotonic() < self._grace_until:
                 living[worker] = queue
         return living
 

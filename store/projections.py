@@ -8,7 +8,7 @@ from sealflow.store.db.database import Transaction
 from sealflow.store.models.usage import note_usage
 from sealflow.store.removal.derived_runs import note_fork
 from sealflow.store.runs.records import RunRecord
-from sealflow.store.runs.requests import note_lapse, note_opening, note_reply
+from sealflow.store.runs.requests import note_reply, note_request_closed, note_request_opened
 from sealflow.store.triggers.events import note_wait
 from sealflow.store.triggers.firings import note_finished_run
 
@@ -27,9 +27,9 @@ _ALL: list[tuple[tuple[str, ...], Projection]] = [
     (("seal",), note_seal),
     (("seal",), note_finished_run),
     (("event_wait",), note_wait),
-    (("approval_required", "needs_input"), note_opening),
+    (("approval_required", "needs_input"), note_request_opened),
     (("approval_received", "approval_escalated", "input_received"), note_reply),
-    (("wait_end", "node_error", "node_fallback"), note_lapse),
+    (("wait_end", "node_error", "node_fallback"), note_request_closed),
     (("model_usage",), note_usage),
     (("execution_forked",), note_fork),
 ]

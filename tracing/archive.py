@@ -21,7 +21,7 @@ from sealflow.tracing.seal import SEAL_START, SignedExecutionTrace
 from sealflow.tracing.verifier import parse_event, read_lines, verify
 
 MANIFEST, ENTRIES = "manifest.json", "entries.jsonl"
-_MOST_MANIFEST_BYTES = 1024 * 1024
+_MAX_MANIFEST_BYTES = 1024 * 1024
 
 
 def trace_name(index: int) -> str:
@@ -64,7 +64,7 @@ def verify_archive(
     """Raises InvalidTrace. `kept` are checkpoints from earlier, which the ledger must still extend."""
     with _opened(archive) as members:
         with members.open(MANIFEST) as file:
-            manifest = msgspec.json.decode(file.read(_MOST_MANIFEST_BYTES), type=Manifest)
+            manifest = msgspec.json.decode(file.read(_MAX_MANIFEST_BYTES), type=Manifest)
         for checkpoint in (manifest.checkpoint, *kept):
             checkpoint.check(trusted)
             if checkpoint.tenant_id != (tenant := tenant or checkpoint.tenant_id):

@@ -10,7 +10,7 @@ from sealflow.tracing.lines import ENDING_TYPES
 
 Event = dict[str, Any]
 NODE_RESULTS = frozenset(("node_complete", "node_fallback", "node_error"))
-_UNDECIDED = frozenset(
+_NONDETERMINISTIC = frozenset(
     ("seq", "executionId", "timestamp", "salt", "nodeType", "executionTimeMs", "stack", "delay", "wakeAt", "expiresAt")
 )
 """Fields that the clock, chance or the journal fill in, and not the node."""
@@ -48,7 +48,7 @@ def difference(
     if expected["type"] != found["type"]:
         return wording.format(_kind_of(expected), _kind_of(found))
     for name in (expected | found) if names is None else names:
-        if name not in _UNDECIDED and not same(expected.get(name), found.get(name)):
+        if name not in _NONDETERMINISTIC and not same(expected.get(name), found.get(name)):
             member, one, other = _narrow(name, expected.get(name), found.get(name))
             return wording.format(f"{member} {excerpt(one)}", excerpt(other))
     return None
@@ -95,7 +95,7 @@ class Divergence(NamedTuple):
     seqs: tuple[int | None, int | None]
 
 
-def partings(one: dict[Place, Event], other: dict[Place, Event], names: tuple[str, str]) -> Iterator[Divergence]:
+def divergences(one: dict[Place, Event], other: dict[Place, Event], names: tuple[str, str]) -> Iterator[Divergence]:
     """Each place at which two runs differ, earliest first. Of a redacted event only the public part is compared."""
     wording = f"{{}} in {names[0]}, {{}} in {names[1]}"
     for place in sorted(one | other, key=lambda place: (place == ENDING, (one.get(place) or other[place])["seq"])):

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from sealflow.flows.catalog import Catalog
 from sealflow.flows.model import FUSED, Flow, Graph, Node
 
-_LONGEST_STEP = 64
+_MAX_STEP_LENGTH = 64
 
 
 def _brief(node_id: str) -> str:
     """Hundreds of steps have to fit one of Temporal's payloads."""
-    return node_id if len(node_id) <= _LONGEST_STEP else sha256(node_id.encode()).hexdigest()
+    return node_id if len(node_id) <= _MAX_STEP_LENGTH else sha256(node_id.encode()).hexdigest()
 
 
 def compile_flow(flow: Flow, catalog: Catalog) -> Flow:

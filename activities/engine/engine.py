@@ -53,7 +53,7 @@ class Engine:
         self._loading: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._releasing: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._is_draining = self._is_closed = False
-        services.journal.on_foreign.append(self._notice_others)
+        services.journal.on_remote_commit.append(self._notice_others)
 
     async def accept(
         self,

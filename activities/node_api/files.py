@@ -97,11 +97,11 @@ async def _stored_file(context: NodeContext, file_id: str) -> File:
         attempt_of(context).host.state,
         attempt_of(context).host.services.database,
     )
-    sight = Visibility.of_starter(database, run.tenant, state.start)
+    visibility = Visibility.of_starter(database, run.tenant, state.start)
     if any(file_id.encode() in flow.attachment for flow in state.flows.values()):
-        return await Files(database, run.tenant, sight.as_viewer()).get(file_id)
+        return await Files(database, run.tenant, visibility.as_viewer()).get(file_id)
     try:
-        file = await Files(database, run.tenant, sight).get(file_id)
+        file = await Files(database, run.tenant, visibility).get(file_id)
     except NotFound:
         answers = (request.describe() for request in await Requests(database).answered_in(run))
         giver = next((one["providedBy"] for one in answers if file_id in as_text(one["values"])), None)

@@ -66,14 +66,14 @@ class SecretUse:
 
     services: Services
     tenant: str
-    workflow_id: str | None
+    flow_id: str | None
     user: dict[str, Any]
 
     @classmethod
     def of(cls, services: Services, run: RunRecord, state: RunState, flow: Flow) -> "SecretUse":
         """For the nodes of one of a run's flows. One that is called has its own secrets, and not its caller's."""
-        workflow_id = run.workflow_id if flow.digest == run.flow_digest else flow.saved_as
-        return cls(services, run.tenant, workflow_id, state.start.get("startedBy", {}))
+        flow_id = run.workflow_id if flow.digest == run.flow_digest else flow.saved_as
+        return cls(services, run.tenant, flow_id, state.start.get("startedBy", {}))
 
     async def _groups(self) -> list[str]:
         users = Users(self.services.database)
@@ -86,7 +86,7 @@ class SecretUse:
         """The flow's own secret, else one of the user's groups', else the tenant's, else the environment's."""
         stored = await Secrets(self.services.database).named(self.tenant, name)
         groups = await self._groups() if any(secret.group_id for secret in stored) else []
-        places = [("workflow", self.workflow_id), *(("group", group) for group in groups), ("global", "")]
+        places = [("workflow", self.flow_id), *(("group", group) for group in groups), ("global", "")]
         by_place: dict[tuple[str, str | None], Secret] = {(secret.scope, secret.scope_id): secret for secret in stored}
         found = next((by_place[place] for place in places if place in by_place), None)
         return found or (None if self._from_environment(name) is None else Secret(id="", name=name))

@@ -13,7 +13,7 @@ from sealflow.service.access.callers import Caller
 from sealflow.settings.config import DEFAULT_TENANT
 from sealflow.store.access.sessions import new_link
 from sealflow.store.access.users import User, Users
-from sealflow.store.audit.log import AuditLog, Overtaken, audit_entry, require_latest
+from sealflow.store.audit.log import AuditLog, ConcurrentChange, audit_entry, require_latest
 from sealflow.store.db.database import Transaction, Write
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ async def administer(services: Services, caller: Caller, action: str, details: d
     await services.database.write(commit)
 
 
-async def in_turn(services: Services, tenant: str, change: Callable[[Write], Awaitable[T]]) -> T:
+async def retry_on_conflict(services: Services, tenant: str, change: Callable[[Write], Awaitable[T]]) -> T:
     """For a change that reads something and writes it back, which could otherwise undo another made meanwhile.
 
     It gives `administer` the write that it is given, as the first. If it has been overtaken, it is called again.
@@ -40,7 +40,7 @@ async def in_turn(services: Services, tenant: str, change: Callable[[Write], Awa
     async with _queues.setdefault(tenant, asyncio.Lock()):
         while True:
             position = await AuditLog(services.database).position(tenant)
-            with suppress(Overtaken):
+            with suppress(ConcurrentChange):
                 return await change(partial(require_latest, tenant, position))
 
 

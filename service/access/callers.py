@@ -60,7 +60,7 @@ class Caller:
             needed = "a role" if role == "any" else "the role " + " or ".join(map(repr, role.split(" or ")))
             raise Forbidden(f"this needs {needed}, and you have: {', '.join(self.roles) or 'none'}")
 
-    def sight(self, database: "Database") -> "Visibility":
+    def visibility(self, database: "Database") -> "Visibility":
         from sealflow.store.access.visibility import (
             Visibility,  # The command line needs roles, and starts without the store.
         )

@@ -22,7 +22,7 @@ class Unauthenticated(SealflowError):
 async def authenticate(request: Request, runtime: Runtime, local_key: str, role: Need) -> Caller:
     """`local_key` is what the command line reads from the data folder. It counts as the service key."""
     if "authorization" not in request.headers and (secret := session_secret(request)):
-        caller = caller_for(await Sessions(runtime.services.database).holder_of(secret), "the session has ended")
+        caller = caller_for(await Sessions(runtime.services.database).user_for_secret(secret), "the session has ended")
         caller.require(role)
         return caller
     token = _credential(request)
@@ -56,7 +56,7 @@ def _credential(request: Request) -> str:
 async def identify(services: Services, token: str) -> Caller:
     """The person behind one of our tokens, or behind a JWT of the configured identity provider."""
     if token.startswith(TOKEN_PREFIX):
-        return caller_for(await Users(services.database).holder_of(token), UNKNOWN_TOKEN)
+        return caller_for(await Users(services.database).user_for_secret(token), UNKNOWN_TOKEN)
     if services.config.oidc_issuer and token.count(".") == 2:
         from sealflow.service.access.oidc import sign_in
 

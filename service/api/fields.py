@@ -12,7 +12,7 @@ from sealflow.flows.spelling import spellings
 from sealflow.flows.validation import describe_invalid
 
 M = TypeVar("M", bound=BaseModel)
-_MOST_PROBLEMS = 100
+_MAX_PROBLEMS = 100
 
 
 def validated(model: type[M], data: Any, limits: Limits | None = None) -> M:
@@ -25,7 +25,7 @@ def validated(model: type[M], data: Any, limits: Limits | None = None) -> M:
             _unknown_field(model, detail["loc"]) if detail["type"] == "extra_forbidden" else problem
             for detail, problem in zip(error.errors(), describe_invalid(None, error), strict=True)
         )
-        raise Invalid(*islice(problems, _MOST_PROBLEMS)) from None
+        raise Invalid(*islice(problems, _MAX_PROBLEMS)) from None
 
 
 def check_parameters(model: type[BaseModel], given: Sequence[tuple[str, str]]) -> None:
@@ -34,7 +34,7 @@ def check_parameters(model: type[BaseModel], given: Sequence[tuple[str, str]]) -
     for name, _ in given:
         if name not in known:
             cause = f"there is no query parameter {name[:80]!r}"
-            raise Invalid(Problem("UNKNOWN_PARAMETER", cause, _remedy(name, [model]), field=name[:80]))
+            raise Invalid(Problem("UNKNOWN_PARAMETER", cause, _suggest_fix(name, [model]), field=name[:80]))
         if known[name] in seen:
             cause = f"the query parameter '{name}' is given twice"
             raise Invalid(Problem("REPEATED_PARAMETER", cause, "give it once", field=name))
@@ -46,10 +46,10 @@ def _unknown_field(model: type[BaseModel], place: Sequence[str | int]) -> Proble
     path = ".".join(str(part)[:80] for part in place)
     if any(name in spellings(one) for one in models):
         return Problem("REPEATED_FIELD", f"'{path}' is also given by another of its names", "give it once", field=path)
-    return Problem("UNKNOWN_FIELD", f"there is no field {path!r}", _remedy(name, models), field=path)
+    return Problem("UNKNOWN_FIELD", f"there is no field {path!r}", _suggest_fix(name, models), field=path)
 
 
-def _remedy(name: str, models: Collection[type[BaseModel]]) -> str:
+def _suggest_fix(name: str, models: Collection[type[BaseModel]]) -> str:
     documented = {field: spelling for one in models for spelling, field in reversed([*spellings(one).items()])}
     names = sorted(documented.values())
     return did_you_mean(name[:80], names, f"use only {', '.join(names)}" if names else "leave it out")

@@ -28,7 +28,7 @@ from sealflow.store.keys.receipts import HELD_SECONDS, Receipt
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 async def serve_once(call: Call) -> Response:
@@ -77,15 +77,15 @@ async def _received(call: Call) -> AsyncIterator[tuple[Call, str]]:
 
 async def _claim(receipt: Receipt) -> bool:
     """Whether this request is to be served. While another with its key is, it waits."""
-    for _ in range(round(_PATIENCE_SECONDS / _POLL_SECONDS)):
-        standing = await receipt.claim()
-        if standing == "abandoned":
+    for _ in range(round(_TIMEOUT_SECONDS / _POLL_SECONDS)):
+        status = await receipt.claim()
+        if status == "abandoned":
             raise Conflict(
                 "outcome unknown: the server broke this request off the first time. "
                 "See whether it took effect, and only then send it with a new idempotency key"
             )
-        if standing != "working":
-            return standing == "claimed"
+        if status != "working":
+            return status == "claimed"
         await asyncio.sleep(_POLL_SECONDS)
     raise Unavailable("the first request with this idempotency key is still being served: try again later")
 

@@ -7,7 +7,7 @@ from sealflow.store.saved_flows.versions import SavedFlow, SavedFlows
 
 
 def saved_flows_of(call: Call) -> SavedFlows:
-    return SavedFlows(call.services.database, call.sight)
+    return SavedFlows(call.services.database, call.visibility)
 
 
 async def find_saved_flow(call: Call) -> SavedFlow:
@@ -18,8 +18,8 @@ async def find_run(call: Call) -> RunRecord:
     return call.will_show(await call.runs.get(call.tenant, call.path("executionId")))
 
 
-async def secrets_in_sight(call: Call) -> list[Secret]:
+async def visible_secrets(call: Call) -> list[Secret]:
     """The tenant's, less those of the flows that are hidden from the caller."""
     secrets = await Secrets(call.services.database).all(call.tenant)
-    hidden = await call.sight.hidden_among(secret.workflow_id for secret in secrets)
+    hidden = await call.visibility.hidden_among(secret.workflow_id for secret in secrets)
     return [secret for secret in secrets if secret.workflow_id not in hidden]

@@ -41,7 +41,7 @@ class McpReply(Reply[JsonRpcReply]):
     def __init__(self, call: Call) -> None:
         Response.__init__(self)
         self._call = call
-        self._workflows = SavedFlows(call.services.database, call.sight)
+        self._saved_flows = SavedFlows(call.services.database, call.visibility)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         server: Server[Any] = Server("sealflow", on_list_tools=self._list_tools, on_call_tool=self._call_tool)
@@ -55,24 +55,26 @@ class McpReply(Reply[JsonRpcReply]):
         if not re.fullmatch(r"[0-9]{1,9}", cursor):
             raise MCPError(types.INVALID_PARAMS, "the cursor is not one that this server gave")
         offset = int(cursor)
-        saved, total = await self._workflows.page(self._call.tenant, limit=_PAGE, offset=offset, is_active=True)
+        saved, total = await self._saved_flows.page(self._call.tenant, limit=_PAGE, offset=offset, is_active=True)
         tools = [] if offset else [_FOLLOW]
-        for workflow in filter(_is_offered, saved):
+        for saved_flow in filter(_is_offered, saved):
             with suppress(SealflowError):  # A flow that needs an `--app` which this process lacks is not offered.
-                tools.append(self._describe(workflow))
+                tools.append(self._describe(saved_flow))
         return types.ListToolsResult(tools=tools, next_cursor=str(offset + _PAGE) if offset + _PAGE < total else None)
 
-    def _describe(self, workflow: SavedFlow) -> types.Tool:
-        flow = compiled(workflow, self._call.services)
+    def _describe(self, saved_flow: SavedFlow) -> types.Tool:
+        flow = compiled(saved_flow, self._call.services)
         schema = {
             "type": "object",
             "properties": {declared.name: declared.schema for declared in flow.inputs},
             "required": list(dict.fromkeys(declared.name for declared in flow.inputs if declared.required)),
             "additionalProperties": not flow.closed,
         }
-        about = workflow.details.get("description") or workflow.definition.get("description")
-        description = about if isinstance(about, str) else f"Run the flow '{workflow.name}'."
-        return types.Tool(name=_tool_name(workflow), title=workflow.name, description=description, input_schema=schema)
+        about = saved_flow.details.get("description") or saved_flow.definition.get("description")
+        description = about if isinstance(about, str) else f"Run the flow '{saved_flow.name}'."
+        return types.Tool(
+            name=_tool_name(saved_flow), title=saved_flow.name, description=description, input_schema=schema
+        )
 
     async def _call_tool(self, _: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
@@ -99,20 +101,20 @@ class McpReply(Reply[JsonRpcReply]):
         call, arguments = self._call, params.arguments or {}
         if params.name == _FOLLOW.name:
             return await call.runs.get(call.tenant, str(arguments.get("executionId")))
-        workflow = await self._workflows.find(call.tenant, params.name)
-        if not (workflow and _is_offered(workflow)):
+        saved_flow = await self._saved_flows.find(call.tenant, params.name)
+        if not (saved_flow and _is_offered(saved_flow)):
             raise MCPError(types.INVALID_PARAMS, f"there is no tool '{params.name}'")
         key = (params.meta or {}).get("sealflow/idempotencyKey")
-        origin = origin_of(workflow, "mcp", await keyed_run_id(call, "mcp", str(key)) if key else None)
-        flow = compiled(workflow, call.services)
+        origin = origin_of(saved_flow, "mcp", await keyed_run_id(call, "mcp", str(key)) if key else None)
+        flow = compiled(saved_flow, call.services)
         return await start_once(call, arguments, flow, arguments, origin, is_keyed=bool(key))
 
 
-def _is_offered(workflow: SavedFlow) -> bool:
-    return bool(workflow.is_active and workflow.published_at)
+def _is_offered(saved_flow: SavedFlow) -> bool:
+    return bool(saved_flow.is_active and saved_flow.published_at)
 
 
-def _tool_name(workflow: SavedFlow) -> str:
+def _tool_name(saved_flow: SavedFlow) -> str:
     """Its slug, unless a model provider would refuse that."""
-    is_usable = re.fullmatch(r"[A-Za-z0-9_-]{1,64}", workflow.slug) and workflow.slug != _FOLLOW.name
-    return workflow.slug if is_usable else workflow.id
+    is_usable = re.fullmatch(r"[A-Za-z0-9_-]{1,64}", saved_flow.slug) and saved_flow.slug != _FOLLOW.name
+    return saved_flow.slug if is_usable else saved_flow.id

@@ -13,7 +13,7 @@ from sealflow.service.api.routing import Call
 from sealflow.supervision.supervisor import Supervisor
 
 _log = logging.getLogger(__name__)
-_WIDEN_SIGHT: tuple[Role, ...] = ("viewer", "admin")
+_ROLES_THAT_SEE_MORE: tuple[Role, ...] = ("viewer", "admin")
 _REVIEW_SECONDS = 2
 """How soon an expiry is noticed, and a change that another process made."""
 
@@ -40,7 +40,7 @@ class OpenRequest:
     async def check(self) -> None:
         """Raises if it would not be let in now, or would be shown less."""
         caller = await self.authenticate()
-        for role in _WIDEN_SIGHT:
+        for role in _ROLES_THAT_SEE_MORE:
             if self.call.caller.has(role):
                 caller.require(role)
         await self.call.check_shown()

@@ -78,18 +78,18 @@ class Call(Generic[Body, Query]):
         return self.caller.tenant
 
     @property
-    def sight(self) -> Visibility:
-        return self.caller.sight(self.services.database)
+    def visibility(self) -> Visibility:
+        return self.caller.visibility(self.services.database)
 
     @property
     def runs(self) -> Runs:
         """The runs that the caller sees. Routes find runs only here."""
-        return Runs(self.services.database, self.sight)
+        return Runs(self.services.database, self.visibility)
 
     @property
     def files(self) -> Files:
         """The files that the caller sees."""
-        return Files(self.services.database, self.tenant, self.sight)
+        return Files(self.services.database, self.tenant, self.visibility)
 
     def will_show(self, run: RunRecord) -> RunRecord:
         if run.started_by != self.caller.user_id:
@@ -99,7 +99,7 @@ class Call(Generic[Body, Query]):
     async def check_shown(self) -> None:
         """Raises NotFound if the caller no longer sees all that the reply shows."""
         for run_id in tuple(self.shown_runs):
-            if not await self.sight.sees_run(run_id):
+            if not await self.visibility.sees_run(run_id):
                 raise NotFound(f"there is no run '{run_id}'")
         for file_id in tuple(self.shown_files):
             await self.files.get(file_id)

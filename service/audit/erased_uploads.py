@@ -21,7 +21,7 @@ async def delete_unused_uploads(services: Services, caller: Caller) -> ErasedFil
     released = ReleasedUploads(database, tenant)
 
     def delete(file: File, since: str, transaction: Transaction) -> bool:
-        if released.has_come_into_use(file.file_id, since, transaction):
+        if released.is_used_in_transaction(file.file_id, since, transaction):
             return False
         remove_file(tenant, file.file_id, transaction)
         details = {"fileId": file.file_id, "digest": file.digest}

@@ -22,7 +22,7 @@ from sealflow.store.files.uploads import file_ids_in, release_uploads
 from sealflow.store.journal.feed import Chunk
 from sealflow.store.keys.receipts import forget_replies
 from sealflow.store.keys.vault import remove_run_values
-from sealflow.store.removal.derived_runs import forks_of, heirs_of, note_erasure
+from sealflow.store.removal.derived_runs import derived_runs_of, forks_of, note_erasure
 from sealflow.store.removal.erasure import COPIED_TYPES, ERASED_TABLES, note_erased_seqs, remove_copies, rewrite_journal
 from sealflow.store.removal.retention import ArchivedRun, SealedRun
 from sealflow.store.runs.records import RunRecord
@@ -165,5 +165,5 @@ async def _drafts(services: Services, run: SealedRun, redaction: Redaction) -> A
         for fork_id in await forks_of(services.database, draft.run):
             pending.append(_Draft(await find_erasable(services, run.tenant, fork_id), draft.redaction.for_fork()))
         # An heir has its copy in its start, from which all else in it derives.
-        for heir_id in await heirs_of(services.database, draft.run, draft.redaction.hidden):
-            pending.append(_Draft(await find_erasable(services, run.tenant, heir_id), Redaction()))
+        for derived_id in await derived_runs_of(services.database, draft.run, draft.redaction.hidden):
+            pending.append(_Draft(await find_erasable(services, run.tenant, derived_id), Redaction()))

@@ -35,13 +35,13 @@ async def proof_of(ledger: Ledger, tenant: str, spans: Sequence[Span]) -> list[s
 
 
 async def export(
-    services: Services, tenant: str, since: str, before: str, kept: int | None, sight: Visibility | None = None
+    services: Services, tenant: str, since: str, before: str, kept: int | None, visibility: Visibility | None = None
 ) -> AsyncIterator[bytes]:
     """The archive of a period, in pieces. What can be refused is refused before the first piece.
 
     With `sight`, it lacks the traces that are hidden from that person.
     """
-    sight = sight or Visibility(services.database, tenant, sees_all=True)
+    visibility = visibility or Visibility(services.database, tenant, sees_all=True)
     ledger, checkpoint = Ledger(services.database), await checkpoint_of(services, tenant)
     first, end = await ledger.span_of(tenant, since, before, checkpoint.size)
     consistency = {
@@ -50,14 +50,14 @@ async def export(
         if size is not None and size <= checkpoint.size
     }
     peaks = await proof_of(ledger, tenant, peak_spans(0, first))
-    return _archive(services, sight, Manifest(checkpoint, since, before, first, peaks, consistency), end)
+    return _archive(services, visibility, Manifest(checkpoint, since, before, first, peaks, consistency), end)
 
 
-async def _archive(services: Services, sight: Visibility, manifest: Manifest, end: int) -> AsyncIterator[bytes]:
-    written = _Written()
+async def _archive(services: Services, visibility: Visibility, manifest: Manifest, end: int) -> AsyncIterator[bytes]:
+    written = _OutputBuffer()
     with zipfile.ZipFile(written, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(MANIFEST, encode(manifest))
-        async for name, pieces in _members(services, sight, manifest, end):
+        async for name, pieces in _members(services, visibility, manifest, end):
             with archive.open(name, "w", force_zip64=True) as member:
                 try:
                     async for piece in pieces:
@@ -70,12 +70,12 @@ async def _archive(services: Services, sight: Visibility, manifest: Manifest, en
 
 
 async def _members(
-    services: Services, sight: Visibility, manifest: Manifest, end: int
+    services: Services, visibility: Visibility, manifest: Manifest, end: int
 ) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
     ledger, tenant = Ledger(services.database), manifest.checkpoint.tenant_id
     yield ENTRIES, (entry + b"\n" async for entry in ledger.entries(tenant, manifest.first, end))
     # Retention keeps no note of an archived run's flow, so it could be that of any.
-    index, sees_archive = manifest.first, not await sight.veil()
+    index, sees_archive = manifest.first, not await visibility.hidden_flows_filter()
     async for entry in ledger.entries(tenant, manifest.first, end):
         with suppress(InvalidTrace):  # It is not a seal.
             seal = SignedExecutionTrace.parse(entry)
@@ -83,14 +83,14 @@ async def _members(
             in_period = manifest.since <= seal.signed_at < manifest.before
             # A run that began after this seal has only taken over the id of one that was deleted.
             if run and run.started_at <= seal.signed_at and in_period:
-                if await sight.sees_run(run.id):
+                if await visibility.sees_run(run.id):
                     yield trace_name(index), trace_of(services, run)
             elif in_period and sees_archive and (archived := await archived_trace(services, tenant, seal.execution_id)):
                 yield trace_name(index), archived
         index += 1
 
 
-class _Written(RawIOBase):
+class _OutputBuffer(RawIOBase):
     """A file that cannot seek, and holds only what has not been sent yet."""
 
     def __init__(self) -> None:

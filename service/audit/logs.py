@@ -11,7 +11,7 @@ from sealflow.service.audit.traces import events_of
 from sealflow.service.replies.runs import Level, LogEntry
 from sealflow.store.runs.records import RunRecord
 
-CompiledNode = tuple[str, str | None]
+NodeLocation = tuple[str, str | None]
 _LEVELS: tuple[Level, ...] = get_args(Level)
 _ENVELOPE = ("seq", "type", "executionId", "timestamp", "salt", "nodeId", "inputs", "unit", "nonce", "code", "worker")
 _BULK = ("input", "output", "result", "items", "fallbackResult", "resumeInput", "metadata", "schema", "fields")
@@ -71,13 +71,13 @@ def trace_id_of(run: RunRecord) -> str:
     return _hex_id(32, run.tenant, run.id)
 
 
-def place_of(event: Event) -> CompiledNode:
+def location_of(event: Event) -> NodeLocation:
     return event.get("path", ""), event.get("nodeId")
 
 
-def span_id_of(trace_id: str, place: CompiledNode = ("", None), start: int | None = None) -> str:
+def span_id_of(trace_id: str, location: NodeLocation = ("", None), start: int | None = None) -> str:
     """Of the node at `place` that began with the event `start`, or else of the run itself."""
-    return _hex_id(16, trace_id, *place, start)
+    return _hex_id(16, trace_id, *location, start)
 
 
 async def logs_of(
@@ -94,13 +94,13 @@ async def logs_of(
     The run is one trace, and each execution of a node one span, with ids in the W3C Trace Context's sizes.
     """
     trace_id, wanted = trace_id_of(run), _LEVELS[_LEVELS.index(level) :]
-    starts: dict[CompiledNode, int] = {}
+    starts: dict[NodeLocation, int] = {}
     entries: list[LogEntry] = []
     async with aclosing(events_of(services, run)) as events:
         async for event in events:
-            kind, place = event["type"], place_of(event)
+            kind, location = event["type"], location_of(event)
             if kind == "node_start":
-                starts[place] = event["seq"]
+                starts[location] = event["seq"]
             if kind not in _ENTRIES or event["seq"] <= after or node_id not in (None, event.get("nodeId")):
                 continue
             usual, message = _ENTRIES[kind]
@@ -116,7 +116,7 @@ async def logs_of(
                     "message": f"{kind} (erased)" if "redacted" in event else message(event),
                     "data": {"event": kind} | {name: event[name] for name in event if name not in _ENVELOPE + _BULK},
                     "trace_id": trace_id,
-                    "span_id": span_id_of(trace_id, place, starts.get(place)),
+                    "span_id": span_id_of(trace_id, location, starts.get(location)),
                     "timestamp": event["timestamp"],
                 }
             )

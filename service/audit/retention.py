@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 _DAY_SECONDS = 86_400
 _PASS_SECONDS = 3600
 _BATCH = 100
-_AT_ONCE = 8
+_CONCURRENCY = 8
 _PIECE_BYTES = 1024 * 1024
 
 
@@ -47,10 +47,10 @@ async def apply_retention(services: Services) -> Outcome:
     before = timestamp(-_retention_seconds(services.config))
     archive = await services.resources.get(shared_archive)
     retention = Retention(services.database)
-    outcome, turns, last_key = Outcome(), asyncio.Semaphore(_AT_ONCE), 0
+    outcome, slots, last_key = Outcome(), asyncio.Semaphore(_CONCURRENCY), 0
 
     async def keep(run: RunRecord) -> Archived | None:
-        async with turns:
+        async with slots:
             try:
                 return await _archive(services, archive, run, await retention.size_of(run))
             except (IntegrityError, Conflict, NotFound) as error:

@@ -102,7 +102,7 @@ def heading_of(run: RunRecord) -> RunHeading:
     }
 
 
-def _beginning_in(start: Event) -> RunInput:
+def _input_in(start: Event) -> RunInput:
     return {"input": start.get("input"), "trigger_data": start.get("triggerData")}
 
 
@@ -115,7 +115,7 @@ def _outcome_in(run: RunRecord, last: Event) -> RunOutcome:
 async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> list[ListedRun]:
     """What a list shows of each run. `omitted` names the values that are too large for one."""
     usages = await Usages(services.database).of_runs(runs)
-    outer = await services.runs.outer_events(tenant, [run for run in runs if not run.fault])
+    outer = await services.runs.first_and_last_events(tenant, [run for run in runs if not run.fault])
     rows: list[ListedRun] = []
     for run, used in zip(runs, usages, strict=True):
         start, last = outer.get(run.key, ({}, {}))
@@ -125,7 +125,7 @@ async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> 
         rows.append(
             {
                 **heading_of(run),
-                **_beginning_in(start),
+                **_input_in(start),
                 **_outcome_in(run, last),
                 **spending_of(used),
                 "omitted": omitted,
@@ -134,7 +134,7 @@ async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> 
     return rows
 
 
-class _Story:
+class _SummaryBuilder:
     """What a run's events say of it and of its nodes."""
 
     def __init__(self) -> None:
@@ -147,7 +147,7 @@ class _Story:
         self.warning: str | None = None
         self.called_models = False
 
-    def hear(self, event: Event, flow: Flow | None) -> None:
+    def add(self, event: Event, flow: Flow | None) -> None:
         """`flow` is the one that the event names, if any."""
         kind, self.last = event["type"], event
         if kind == "execution_start":
@@ -196,28 +196,28 @@ def _bound_inputs(nodes: Collection[NodeOutcome], room: int) -> None:
 
 async def summary_of(services: Services, run: RunRecord) -> RunSummary:
     """A run with its input, its outcome, and the last result of each node."""
-    story, heading, count = _Story(), heading_of(run), NodeCount()
-    nodes = story.nodes
+    builder, heading, count = _SummaryBuilder(), heading_of(run), NodeCount()
+    nodes = builder.nodes
     if not run.fault:
         async for event in events_of(services, run):
             digest = event.get("flowDigest")
-            story.hear(event, await services.flows.get(run.tenant, digest) if digest else None)
-        story.release()
+            builder.add(event, await services.flows.get(run.tenant, digest) if digest else None)
+        builder.release()
         flow = await services.flows.get(run.tenant, run.flow_digest)
         count["total_nodes"] = sum(1 for _ in flow.graph.all_nodes())
     _bound_inputs(nodes.values(), _INPUT_BYTES)
-    used = await Usages(services.database).by_node(run) if story.called_models or run.fault else {}
+    used = await Usages(services.database).by_node(run) if builder.called_models or run.fault else {}
     for node_id in used.keys() & nodes.keys():
         nodes[node_id] = {**nodes[node_id], **spending_of(used[node_id])}
     return {
         **heading,
         **count,
-        **_beginning_in(story.start),
-        **_outcome_in(run, story.last),
+        **_input_in(builder.start),
+        **_outcome_in(run, builder.last),
         **spending_of(Usage.total(used.values())),
         "waiting_for": await waiting_for(services, run),
-        "current_node_id": None if run.ended_at else story.current,
-        "warning": None if run.ended_at else story.warning,
+        "current_node_id": None if run.ended_at else builder.current,
+        "warning": None if run.ended_at else builder.warning,
         "node_outputs": nodes,
         "completed_nodes": sum(node["status"] != "failed" for node in nodes.values()),
     }

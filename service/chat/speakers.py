@@ -8,9 +8,9 @@ from sealflow.flows.openagentic.bodies import reachable
 from sealflow.flows.templates.rendering import Reference, parse
 
 _TEXT_PATHS = (["output"], ["content"], ["output", "content"])
-_REFUSING_EXCUSES = {"openagentic_chat", "agent_single", "agent_spawn", "a2a"}
+_REJECTING_APOLOGIES = {"openagentic_chat", "agent_single", "agent_spawn", "a2a"}
 """These fail if their answer opens with an apology."""
-_ANSWERING = {"model", "llm_completion", "reasoning", "bedrock", "vertex", "azure_ai", *_REFUSING_EXCUSES}
+_ANSWERING = {"model", "llm_completion", "reasoning", "bedrock", "vertex", "azure_ai", *_REJECTING_APOLOGIES}
 """Other types stream verdicts, queries, or drafts among which they then choose."""
 
 
@@ -19,9 +19,9 @@ class Speaker(NamedTuple):
 
     opening: str
     """The reply's text before them."""
-    rivals: frozenset[str]
+    blocking_nodes: frozenset[str]
     """The other nodes that can fail the run. Each must have passed, or been skipped, before a token is shown."""
-    refuses_excuses: bool
+    rejects_apologies: bool
 
 
 def _chain_to(graph: Graph, end: Node) -> list[str]:
@@ -64,7 +64,7 @@ def speakers_of(flow: Flow) -> dict[str, Speaker]:
     edges = [edge for edge in flow.graph.edges if not edge.on_error]
     nodes = frozenset(reachable(edges))
     return {
-        chain[0]: Speaker(opening, nodes.difference(chain), types[chain[0]] in _REFUSING_EXCUSES)
+        chain[0]: Speaker(opening, nodes.difference(chain), types[chain[0]] in _REJECTING_APOLOGIES)
         for chain, opening in _chains(flow.graph)
         if types.get(chain[0]) in _ANSWERING and all(edge.target in chain for edge in edges if edge.source in chain)
     }

@@ -16,7 +16,7 @@ from sealflow.service.chat.speakers import Speaker, speakers_of
 from sealflow.service.chat.turns import reply_in
 from sealflow.store.runs.records import RunRecord
 
-_EXCUSE_LENGTH = 16
+_APOLOGY_LENGTH = 16
 """So many characters tell whether an answer opens with an apology."""
 
 
@@ -63,10 +63,12 @@ class _Reply:
             self._sent.append(text)
             return Piece(text)
         self._held.append(text)
-        if not speaker.rivals <= self._passed:
+        if not speaker.blocking_nodes <= self._passed:
             return None
         text = "".join(self._held)
-        if speaker.refuses_excuses and not (len(text.lstrip()) >= _EXCUSE_LENGTH and is_substantive({"content": text})):
+        if speaker.rejects_apologies and not (
+            len(text.lstrip()) >= _APOLOGY_LENGTH and is_substantive({"content": text})
+        ):
             return None
         piece = Piece(speaker.opening + text, restarts=bool(self._sent))
         self._sent, self._held = [piece.text], None

@@ -51,7 +51,7 @@ class Exchange:
 
 
 @dataclass(frozen=True)
-class Saying:
+class UserTurn:
     message: str
     inputs: dict[str, Any] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
@@ -74,13 +74,13 @@ class Chat:
     """One person's conversations with one flow. `end_user` tells apart the people behind one credential."""
 
     def __init__(
-        self, runtime: Runtime, caller: Caller, workflow: SavedFlow, end_user: str | None, trial: bool
+        self, runtime: Runtime, caller: Caller, saved_flow: SavedFlow, end_user: str | None, trial: bool
     ) -> None:
         if caller.is_operator and caller.user_id is None:
             caller, end_user = replace(caller, user_id=end_user), None
-        self._runtime, self._caller, self.workflow, self._trial = runtime, caller, workflow, trial
+        self._runtime, self._caller, self.saved_flow, self._trial = runtime, caller, saved_flow, trial
         owner = encode([caller.user_id, end_user, trial]).decode()
-        self.store = Conversations(runtime.services.database, caller.tenant, workflow.id, owner)
+        self.store = Conversations(runtime.services.database, caller.tenant, saved_flow.id, owner)
 
     async def exchange(self, turn: Turn) -> Exchange:
         """A turn as it stands. One that has not completed hands on what it was given."""
@@ -107,25 +107,25 @@ class Chat:
         memory = Memory(history, variables, source._replace(seqs=copied))
         return Exchange(run, message, reply, ending.get("error"), memory)
 
-    async def say(self, conversation: str, saying: Saying) -> tuple[Turn, RunRecord]:
+    async def say(self, conversation: str, user_turn: UserTurn) -> tuple[Turn, RunRecord]:
         """Start the next turn, once the one before it has ended. The same `run_id` again joins that turn."""
         runs = self._runtime.services.runs
         async with _queues.setdefault((*self.store.key, conversation), asyncio.Lock()):
             while True:
-                run = await runs.find(self._caller.tenant, saying.run_id) if saying.run_id else None
+                run = await runs.find(self._caller.tenant, user_turn.run_id) if user_turn.run_id else None
                 try:
-                    run = run or await self._start(conversation, saying)
+                    run = run or await self._start(conversation, user_turn)
                 except TurnTaken:
                     continue
                 except ErasedMeanwhile:
-                    saying = replace(saying, opening=Memory())
+                    user_turn = replace(user_turn, opening=Memory())
                     continue
                 if turn := await self.store.of_run(run.key):
                     return turn, run
                 raise Conflict("that idempotency key belongs to a run outside these conversations: use another")
 
-    async def _start(self, conversation: str, saying: Saying) -> RunRecord:
-        runtime, memory = self._runtime, saying.opening
+    async def _start(self, conversation: str, user_turn: UserTurn) -> RunRecord:
+        runtime, memory = self._runtime, user_turn.opening
         if last := await self.store.last(conversation):
             before = await runtime.services.runs.get(self._caller.tenant, last.run_id)
             await runtime.adopt(before)
@@ -133,23 +133,25 @@ class Chat:
                 raise Conflict(f"the last turn, run '{before.id}', is {before.status}: answer it or cancel it first")
             # It may have been cleared while it ran.
             memory = (await self.exchange(await self.store.of_run(before.key) or last)).memory
-        flow, number = compiled(self.workflow, runtime.services), last.number + 1 if last else 1
-        run_id, history = saying.run_id or str(uuid.uuid4()), _recent(memory.history)
-        name = _message_input(flow, saying.inputs)
+        flow, number = compiled(self.saved_flow, runtime.services), last.number + 1 if last else 1
+        run_id, history = user_turn.run_id or str(uuid.uuid4()), _recent(memory.history)
+        name = _message_input(flow, user_turn.inputs)
         origin = origin_of(
-            self.workflow,
+            self.saved_flow,
             TRIAL if self._trial else "chat",
             run_id,
             [
-                self.store.add(conversation, number, run_id, saying.transcript),
-                *([memory.source.pass_to(run_id)] if memory.source else ()),
+                self.store.add(conversation, number, run_id, user_turn.transcript),
+                *([memory.source.link_derived_run(run_id)] if memory.source else ()),
             ],
-            system={"conversation_id": conversation, **saying.names},
-            triggerData={"conversationId": conversation, "turn": number, "message": saying.message, "input": name},
-            history=history if name else [*history, {"role": "user", "content": saying.message}],
+            system={"conversation_id": conversation, **user_turn.names},
+            triggerData={"conversationId": conversation, "turn": number, "message": user_turn.message, "input": name},
+            history=history if name else [*history, {"role": "user", "content": user_turn.message}],
             variables=variables_for(flow, memory.variables),
         )
-        return await runtime.start(self._caller, flow, saying.inputs | ({name: saying.message} if name else {}), origin)
+        return await runtime.start(
+            self._caller, flow, user_turn.inputs | ({name: user_turn.message} if name else {}), origin
+        )
 
 
 def _message_input(flow: Flow, given: dict[str, Any]) -> str | None:

@@ -21,7 +21,7 @@ from sealflow.service.replies.flows import FlowInfo, FlowSaved
 from sealflow.service.replies.runs import OneRun, RunAccepted, RunSummary
 from sealflow.service.replies.triggers import EventAccepted
 
-_SILENCE = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
+_STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
 """A stream carries keep-alives, so one that is silent for this long is dead."""
 
 
@@ -94,7 +94,7 @@ class Client:
             try:
                 options: dict[str, Any] = {
                     "headers": {"Last-Event-ID": str(after)} if after >= 0 else {},
-                    "timeout": _SILENCE,
+                    "timeout": _STREAM_TIMEOUT,
                 }
                 async with self._api.open(
                     "GET", run_path(run_id, "stream"), params={"until": until}, **options

@@ -91,7 +91,7 @@ def needs_of(flow: Flow, registry: Registry) -> list[tuple[Node, Need]]:
     ]
 
 
-async def _absence(services: Services, tenant: str, need: Need) -> Problem | None:
+async def _missing_problem(services: Services, tenant: str, need: Need) -> Problem | None:
     connections = Connections(services, tenant)
     if need.subject == "server":
         servers = await connections.named("mcp")
@@ -99,7 +99,9 @@ async def _absence(services: Services, tenant: str, need: Need) -> Problem | Non
         missing = Problem("MISSING_CONNECTION", f"there is no MCP server '{need.name}'", fix)
         return None if server_named(need.name, servers) else missing
     if need.subject == "procedure":
-        if need.connection and (problem := await _absence(services, tenant, Need("connection", need.connection))):
+        if need.connection and (
+            problem := await _missing_problem(services, tenant, Need("connection", need.connection))
+        ):
             return problem
         for name in [need.connection] if need.connection else await connections.named("postgresql", "oracle"):
             if isinstance(found := await connections.get(name), DatabaseConnection) and allows(found, need.name):
@@ -110,16 +112,20 @@ async def _absence(services: Services, tenant: str, need: Need) -> Problem | Non
         fix = did_you_mean(need.name, defined, f"add it with `sealflow {need.subject}s set`")
         return Problem(f"MISSING_{need.subject.upper()}", f"there is no {need.subject} '{need.name}'", fix)
     if need.subject == "operator":
-        return await _absence(services, tenant, Need("connection", parse_operator(defined[need.name]).connection))
+        return await _missing_problem(
+            services, tenant, Need("connection", parse_operator(defined[need.name]).connection)
+        )
     return None
 
 
 async def unmet_needs(services: Services, tenant: str, flow: Flow) -> list[Problem]:
     """A problem for each that the tenant lacks: only a warning where a run might do without the node."""
     needs = needs_of(flow, services.registry)
-    absent = {need: await _absence(services, tenant, need) for need in {need for _, need in needs}}
+    absent = {need: await _missing_problem(services, tenant, need) for need in {need for _, need in needs}}
     if not (unmet := [(node, problem) for node, need in needs if (problem := absent[need])]):
         return []
-    lacking = {id(node) for node, _ in unmet}
-    certain = lacking if blocks_every_end(flow.graph, lacking) else {id(node) for node in always_run(flow.graph)}
+    unmet_nodes = {id(node) for node, _ in unmet}
+    certain = (
+        unmet_nodes if blocks_every_end(flow.graph, unmet_nodes) else {id(node) for node in always_run(flow.graph)}
+    )
     return [replace(problem, node=node.id, warning=id(node) not in certain) for node, problem in unmet]

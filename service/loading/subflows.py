@@ -18,22 +18,22 @@ from sealflow.store.runs.records import RunRecord
 from sealflow.store.saved_flows.versions import SavedFlows
 
 
-async def saved_flow(services: Services, run: RunRecord, start: Event, name: str) -> Flow:
+async def load_unpinned_subflow(services: Services, run: RunRecord, start: Event, name: str) -> Flow:
     """A flow that an open run calls and has not pinned, if whoever started the run sees it."""
     called = await _active(services, Visibility.of_starter(services.database, run.tenant, start), name)
     await services.database.write(partial(hold_flows, run.tenant, run.id, [called.saved_as or ""]))
     return called
 
 
-async def _active(services: Services, sight: Visibility, name: str) -> Flow:
+async def _active(services: Services, visibility: Visibility, name: str) -> Flow:
     """The active version of a saved flow, stored under its digest."""
-    workflow = await SavedFlows(services.database, sight).published(sight.tenant, name)
-    flow = compiled(workflow, services)
+    saved_flow = await SavedFlows(services.database, visibility).published(visibility.tenant, name)
+    flow = compiled(saved_flow, services)
     require_tools(flow, services.registry)
     # The digest covers the id, so a run's pin says whose secrets the called nodes get.
-    called = replace(flow, saved_as=workflow.id, called_as=name)
+    called = replace(flow, saved_as=saved_flow.id, called_as=name)
     called.inline_secrets.update(flow.inline_secrets)
-    return await services.flows.put(sight.tenant, called)
+    return await services.flows.put(visibility.tenant, called)
 
 
 def called_by(flow: Flow, registry: Registry) -> list[str]:
@@ -47,7 +47,7 @@ def called_by(flow: Flow, registry: Registry) -> list[str]:
 
 
 async def pin_subflows(
-    services: Services, sight: Visibility, run: RunRecord, flow: Flow
+    services: Services, visibility: Visibility, run: RunRecord, flow: Flow
 ) -> tuple[dict[str, str], Write]:
     """The digest of each flow in sight that `flow` calls, directly or not, by the name that it is called by.
 
@@ -60,7 +60,7 @@ async def pin_subflows(
         # A flow that cannot be had fails the node that calls it, if the run gets there.
         with suppress(NotFound, InvalidFlow):
             if (name := pending.pop()) not in pins:
-                called = await _active(services, sight, name)
+                called = await _active(services, visibility, name)
                 pins[name] = called.digest
                 held.append(called.saved_as or "")
                 pending += called_by(called, services.registry)

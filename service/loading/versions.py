@@ -8,11 +8,11 @@ from sealflow.store.saved_flows.versions import SavedFlow
 _CACHED = 256
 
 
-def compiled(workflow: SavedFlow, services: Services) -> Flow:
+def compiled(saved_flow: SavedFlow, services: Services) -> Flow:
     """Each version is read and compiled once."""
-    key, cache = (workflow.version_id, workflow.name), services.compiled_versions
+    key, cache = (saved_flow.version_id, saved_flow.name), services.compiled_versions
     if key not in cache:
-        cache[key] = prepare(workflow.definition, workflow.name, services.limits, services.registry).flow
+        cache[key] = prepare(saved_flow.definition, saved_flow.name, services.limits, services.registry).flow
         if len(cache) > _CACHED:
             cache.popitem(last=False)
     cache.move_to_end(key)

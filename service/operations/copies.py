@@ -113,9 +113,9 @@ async def _make_temporal_forget(config: Config, restored: Database) -> None:
             shutil.rmtree(embedded)
         return
     from sealflow.service.temporal.polling import connect
-    from sealflow.service.temporal.resetting import start_afresh
+    from sealflow.service.temporal.resetting import reset_workflows
 
-    await start_afresh(await connect(address, config), config, await _open_runs(restored))
+    await reset_workflows(await connect(address, config), config, await _open_runs(restored))
 
 
 async def _open_runs(database: Database) -> list[RunRecord]:

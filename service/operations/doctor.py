@@ -24,8 +24,8 @@ from sealflow.store.keys.signing_keys import check_open_runs, published_keys
 from sealflow.store.leases import living_workers
 from sealflow.store.runs.records import Runs
 
-_LEAST_FREE_BYTES = 2**30
-_MOST_SKEW_SECONDS = 2
+_MIN_FREE_BYTES = 2**30
+_MAX_SKEW_SECONDS = 2
 
 
 class Finding(NamedTuple):
@@ -63,7 +63,7 @@ async def _data_folder(config: Config) -> str:
     nearest = next(folder for folder in (config.data_dir, *config.data_dir.parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise SealflowError(f"{nearest} is not a folder that can be written to: give another --data-dir")
-    if (free := shutil.disk_usage(nearest).free) < _LEAST_FREE_BYTES:
+    if (free := shutil.disk_usage(nearest).free) < _MIN_FREE_BYTES:
         fix = "make room, or set SEALFLOW_RETENTION_DAYS"
         raise SealflowError(f"{config.data_dir} has only {free // 2**20} MiB free: {fix}")
     if (old := config.data_dir / MIGRATED_FILE).exists():
@@ -81,7 +81,7 @@ async def _database(config: Config, database: Database) -> str:
     after = time.time()
     if fsync != "on":
         raise SealflowError("PostgreSQL has fsync off, so a loss of power would lose finished work: turn it on")
-    if (skew := max(before - clock, clock - after)) > _MOST_SKEW_SECONDS:
+    if (skew := max(before - clock, clock - after)) > _MAX_SKEW_SECONDS:
         raise SealflowError(f"this machine's clock is {skew:.0f} s from PostgreSQL's, and leases need them in step")
     return f"PostgreSQL {version}, which answers in {(after - before) * 1000:.1f} ms"
 

@@ -52,9 +52,9 @@ def install_packages(node: Path, folder: Path, *options: str) -> None:
     run_node(node, folder, "npm", "install", "--prefer-offline", "--fetch-retries=0", *quiet, *options)
 
 
-def bundle(node: Path, folder: Path, workshop: Path) -> Path:
+def bundle(node: Path, folder: Path, build_dir: Path) -> Path:
     """Build a copy of the sources in `workshop`, and return the folder of the result."""
-    copy_sources(folder, workshop)
-    install_packages(node, workshop, "--omit=dev")
-    run_node(node, workshop, "node", "build.mjs")
-    return workshop / "dist"
+    copy_sources(folder, build_dir)
+    install_packages(node, build_dir, "--omit=dev")
+    run_node(node, build_dir, "node", "build.mjs")
+    return build_dir / "dist"

@@ -43,16 +43,16 @@ def _read(folder: Path) -> dict[str, PageFile]:
 async def _build(config: Config) -> dict[str, PageFile]:
     # A wheel that was made without Node carries the sources instead.
     sources = _HERE / "sources" if (_HERE / "sources").is_dir() else CHECKOUT
-    workshop = cache_folder(config) / "dashboard"
-    workshop.mkdir(parents=True, exist_ok=True)
-    stamp, wanted = workshop / "built", fingerprint(sources)
-    with (workshop / "lock").open("w") as lock:
+    build_dir = cache_folder(config) / "dashboard"
+    build_dir.mkdir(parents=True, exist_ok=True)
+    stamp, wanted = build_dir / "built", fingerprint(sources)
+    with (build_dir / "lock").open("w") as lock:
         await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
         if not stamp.exists() or stamp.read_text() != wanted:
             stamp.unlink(missing_ok=True)
-            await asyncio.to_thread(bundle, await find_node(config), sources, workshop)
+            await asyncio.to_thread(bundle, await find_node(config), sources, build_dir)
             stamp.write_text(wanted)
-        return await asyncio.to_thread(_read, workshop / "dist")
+        return await asyncio.to_thread(_read, build_dir / "dist")
 
 
 @asynccontextmanager

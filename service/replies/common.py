@@ -38,6 +38,6 @@ class Paging(Window):
     total: int
 
 
-class Stranded(TypedDict):
+class MissingCodeWarning(TypedDict):
     warning: NotRequired[str]
     """Present if no process has the code that the run needs to go on."""

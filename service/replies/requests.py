@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from sealflow.service.replies.common import JsonObject, JsonSchema, Paging, Stranded, Success
+from sealflow.service.replies.common import JsonObject, JsonSchema, MissingCodeWarning, Paging, Success
 
 RequestStatus = Literal["pending", "approved", "rejected", "provided", "expired", "cancelled"]
 
@@ -84,7 +84,7 @@ class RequestList(TypedDict):
     requests: list[AnyRequest]
 
 
-class Decided(Success, OneApproval, Stranded):
+class Decided(Success, OneApproval, MissingCodeWarning):
     pass
 
 
@@ -95,7 +95,7 @@ class ProvidedInput(TypedDict):
     providedAt: str
 
 
-class Answered(Success, Stranded):
+class Answered(Success, MissingCodeWarning):
     requestId: str
     executionId: str
     status: Literal["provided"]

@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import RunStatus
-from sealflow.service.replies.common import JsonObject, Paging, Stranded, Success
+from sealflow.service.replies.common import JsonObject, MissingCodeWarning, Paging, Success
 from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.replies.usage import Spending, TokenUsage
 
@@ -91,7 +91,7 @@ class RunCancelled(Success):
     engineAborted: bool
 
 
-class RunStatusChanged(Success, RunAccepted, Stranded):
+class RunStatusChanged(Success, RunAccepted, MissingCodeWarning):
     pass
 
 

@@ -57,7 +57,9 @@ class Decisions:
             return await self.find(kind, request_id)
         except NotFound:
             reader = await self.reader()
-            request = await self._requests.seen_by(reader._replace(sight=reader.sight.as_viewer()), request_id)
+            request = await self._requests.seen_by(
+                reader._replace(visibility=reader.visibility.as_viewer()), request_id
+            )
             if request and request.kind == kind:
                 raise Forbidden(f"the {_NOUNS[kind]} '{request_id}' is not put to you") from None
             raise
@@ -65,7 +67,7 @@ class Decisions:
     async def reader(self) -> Reader:
         caller, groups = self._caller, (await self.person()).get("groups", ())
         decides = [APPROVAL] * caller.has("approver") + [INPUT] * caller.has("runner")
-        return Reader(caller.sight(self._runtime.services.database), groups, decides)
+        return Reader(caller.visibility(self._runtime.services.database), groups, decides)
 
     async def person(self) -> Person:
         """The caller as a decision names them. Their groups are recorded, so that replay can check it."""

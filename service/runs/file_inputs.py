@@ -25,14 +25,16 @@ def files_given(flow: Flow, accepted: Any) -> list[str]:
     return [one["fileId"] for name in names for one in flattened(accepted.get(name)) if is_reference(one)]
 
 
-async def accept_with_files(sight: Visibility, flow: Flow, run_input: Any) -> Any:
+async def accept_with_files(visibility: Visibility, flow: Flow, run_input: Any) -> Any:
     """As `accept_input`, with the problems of its files among the others. A file must be in the starter's sight."""
     problems: dict[str, Problem] = {}
     for declared in flow.inputs:
         kind = _file_kind(declared.schema)
         if kind and isinstance(run_input, dict) and run_input.get(declared.name):
             try:
-                found = await _references(Files(sight.database, sight.tenant, sight), kind, run_input[declared.name])
+                found = await _references(
+                    Files(visibility.database, visibility.tenant, visibility), kind, run_input[declared.name]
+                )
             except (NodeError, NotFound) as error:
                 opening = f"the input '{declared.name}' is wrong: "
                 problems[opening] = Problem("INVALID_INPUT", f"{opening}{error}", _UPLOAD, declared.node)

@@ -46,7 +46,7 @@ async def fork(
     if run_id == parent.id:
         raise Conflict("a fork needs an id of its own")
     held = await flows_in(services.database, parent.key)
-    if await caller.sight(services.database).hidden_among(held):
+    if await caller.visibility(services.database).hidden_among(held):
         raise Forbidden(f"run '{parent.id}' ran a flow that is now hidden from you: ask its creator to share it")
     source = await Source.of(services.database, parent)
     plan = ForkPlan(from_node, services.registry)

@@ -22,8 +22,8 @@ from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import freeze
 from sealflow.service.access.callers import Caller, check_identifier
 from sealflow.service.loading.dataset_fields import check_queries
-from sealflow.service.loading.subflows import called_by, pin_subflows, saved_flow
-from sealflow.service.replies.common import Stranded
+from sealflow.service.loading.subflows import called_by, load_unpinned_subflow, pin_subflows
+from sealflow.service.replies.common import MissingCodeWarning
 from sealflow.service.runs.file_inputs import accept_with_files, files_given
 from sealflow.service.runs.trials import check_effects
 from sealflow.service.telemetry.watching import watch_runs
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _NAMES_OF_ROUTES = ("mine", "feed")
 """Under `/api/workflows/executions/`, where they would hide a run of the same id."""
-_LONGEST_IDS = 254
+_MAX_IDS_LENGTH = 254
 """With a slash they make a workflow's id, for which Temporal's databases have 255 bytes."""
 
 
@@ -51,7 +51,7 @@ class Origin:
 
     run_id: str | None = None
     """Starting the same id again joins that run."""
-    workflow_id: str | None = None
+    flow_id: str | None = None
     version_id: str | None = None
     trigger_type: str = "manual"
     facts: dict[str, Any] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class Origin:
     def is_trial(self, caller: Caller, flow: Flow) -> bool:
         """An unsaved flow counts as one, except for whoever runs sealflow, as that is how a file is run in earnest."""
         # A flow of Python classes is never saved, and is the only kind that jumps.
-        forks_unsaved = self.trigger_type == "fork" and self.workflow_id is None and not flow.graph.jumps
+        forks_unsaved = self.trigger_type == "fork" and self.flow_id is None and not flow.graph.jumps
         return self.trigger_type == TRIAL or ((self.is_unsaved or forks_unsaved) and not caller.is_operator)
 
 
@@ -84,7 +84,7 @@ class Runtime:
 
     async def __aenter__(self) -> Self:
         self.services = Services(self.config, self.registry)
-        self.services.saved_flow = partial(saved_flow, self.services)
+        self.services.saved_flow = partial(load_unpinned_subflow, self.services)
         self._exits.push_async_callback(self.services.close)
         keep_running, journal = self.services.supervisor.keep_running, self.services.journal
         self._exits.callback(keep_running("journal_relay", journal.relay, essential=True).cancel)
@@ -121,10 +121,10 @@ class Runtime:
         if origin.is_trial(caller, flow):
             await check_effects(self.services, caller.tenant, flow)
         run_input = freeze(run_input, self.services.limits, "the input")[0]
-        sight = caller.sight(self.services.database)
-        run_input = await accept_with_files(sight, flow, run_input)
+        visibility = caller.visibility(self.services.database)
+        run_input = await accept_with_files(visibility, flow, run_input)
         await check_queries(self.services, caller.tenant, flow)
-        missing = await self.lacking(caller, flow, origin.workflow_id)
+        missing = await self.missing_requirements(caller, flow, origin.flow_id)
         if not all(problem.warning for problem in missing):
             raise InvalidFlow(*missing)
         worker = await self.worker()
@@ -135,7 +135,7 @@ class Runtime:
             id=origin.run_id or str(uuid.uuid4()),
             flow_name=flow.name,
             flow_digest=flow.digest,
-            workflow_id=origin.workflow_id,
+            workflow_id=origin.flow_id,
             version_id=origin.version_id,
             trigger_type=origin.trigger_type,
             started_by=caller.user_id,
@@ -154,10 +154,10 @@ class Runtime:
             start["mutatingTools"] = mutating
         if missing:
             start["warnings"] = [str(problem) for problem in missing]
-        start |= cast(ExecutionStart, sight.for_trace())
+        start |= cast(ExecutionStart, visibility.for_trace())
         writes, openings, flow_limit = origin.writes, origin.openings, rules_of(flow).max_concurrent_runs
         if called_by(flow, self.registry) and "subflows" not in start:
-            start["subflows"], holding = await pin_subflows(self.services, sight, run, flow)
+            start["subflows"], holding = await pin_subflows(self.services, visibility, run, flow)
             writes = (*writes, holding)
         if given := files_given(flow, run_input):
             writes = (*writes, partial(use_uploads, run.tenant, run.id, given))
@@ -176,30 +176,30 @@ class Runtime:
             worker.dispatcher.start(run, frontier)
         return run
 
-    async def lacking(self, caller: Caller, flow: Flow, workflow_id: str | None) -> list[Problem]:
+    async def missing_requirements(self, caller: Caller, flow: Flow, flow_id: str | None) -> list[Problem]:
         """The secrets, connections and the like that the flow names and the tenant does not have."""
         from sealflow.service.loading.requirements import (
             unmet_needs,  # It loads node types, which reading runs can do without.
         )
 
-        secrets = await self.missing_secrets(caller, flow, workflow_id) if flow.secrets else []
+        secrets = await self.missing_secrets(caller, flow, flow_id) if flow.secrets else []
         return secrets + await unmet_needs(self.services, caller.tenant, flow)
 
-    async def missing_secrets(self, caller: Caller, flow: Flow, workflow_id: str | None) -> list[Problem]:
-        return await SecretUse(self.services, caller.tenant, workflow_id, caller.for_trace()).missing(flow)
+    async def missing_secrets(self, caller: Caller, flow: Flow, flow_id: str | None) -> list[Problem]:
+        return await SecretUse(self.services, caller.tenant, flow_id, caller.for_trace()).missing(flow)
 
     async def _join(self, caller: Caller, origin: Origin) -> RunRecord | None:
         run = await self.services.runs.find(caller.tenant, check_identifier(origin.run_id or "", "a run's id"))
         if run is None:
             if origin.run_id in _NAMES_OF_ROUTES:
                 raise SealflowError(f"'{origin.run_id}' cannot be a run's id, as a route has that name: use another")
-            if len(caller.tenant) + len(origin.run_id or "") > _LONGEST_IDS:
-                raise SealflowError(f"a tenant's and a run's id may have {_LONGEST_IDS} characters between them")
+            if len(caller.tenant) + len(origin.run_id or "") > _MAX_IDS_LENGTH:
+                raise SealflowError(f"a tenant's and a run's id may have {_MAX_IDS_LENGTH} characters between them")
             if await self.services.runs.archived_as(caller.tenant, origin.run_id or ""):
                 raise Conflict(f"run '{origin.run_id}' has ended and was archived: use another id or idempotency key")
             return None
-        is_seen = await caller.sight(self.services.database).sees_run(run.id)
-        if not is_seen or origin.workflow_id not in (None, run.workflow_id):
+        is_seen = await caller.visibility(self.services.database).sees_run(run.id)
+        if not is_seen or origin.flow_id not in (None, run.workflow_id):
             raise Conflict(f"run '{run.id}' is another flow's or another person's: use another id or idempotency key")
         await self.adopt(run)
         return run
@@ -210,18 +210,18 @@ class Runtime:
             return
         worker = await self.worker()
         if run.queue != worker.lease.queue and run.queue not in (await worker.lease.alive()).values():
-            if lacking := await worker.dispatcher.stranded_for(run):
-                cause = f"run '{run.id}' needs {lacking}, which this process lacks"
+            if missing_code := await worker.dispatcher.missing_code_for(run):
+                cause = f"run '{run.id}' needs {missing_code}, which this process lacks"
                 raise InvalidFlow(Problem("MISSING_TOOL", cause, "pass the file that registers it with --app"))
             worker.dispatcher.wake(run)
 
-    async def warn_if_stranded(self, tenant: str, run_id: str) -> Stranded:
+    async def missing_code_warning(self, tenant: str, run_id: str) -> MissingCodeWarning:
         """A `warning` for the reply to a decision, if no process is there that could take the run onward."""
         run = await self.services.runs.get(tenant, run_id)
-        if not (lacking := await (await self.worker()).dispatcher.stranded_for(run)):
+        if not (missing_code := await (await self.worker()).dispatcher.missing_code_for(run)):
             return {}
         fix = f"`sealflow run FLOW --id {run.id} --app PY`, or `sealflow serve --app PY`"
-        return {"warning": f"it is recorded, but the run needs {lacking} to go on: {fix}"}
+        return {"warning": f"it is recorded, but the run needs {missing_code} to go on: {fix}"}
 
     async def wait(self, run: RunRecord) -> RunRecord:
         """Until the run has ended, or waits for a person."""

@@ -30,7 +30,7 @@ async def check_effects(services: Services, tenant: str, flow: Flow) -> None:
         raise Forbidden(f"node '{node.id}' has effects, and this tenant has set forbidTrialEffects: {fix}")
 
 
-async def under_sign_offs(services: Services, active: SavedFlow, whole: Flow, alone: Flow) -> Flow:
+async def enforce_sign_offs(services: Services, active: SavedFlow, whole: Flow, alone: Flow) -> Flow:
     """`alone`, which `isolate` cut out of `whole`, held to the approvals of that and of the published version.
 
     Whoever tries a node chooses its values, and may send a definition of their own.

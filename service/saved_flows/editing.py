@@ -18,7 +18,7 @@ from sealflow.service.loading.versions import compiled
 from sealflow.store.access.visibility import audience_of
 from sealflow.store.db.database import Write
 from sealflow.store.keys.secrets import Secret, Secrets
-from sealflow.store.saved_flows.versions import Heading, Overtaken, Rules, SavedFlow, SavedFlows, Snapshot
+from sealflow.store.saved_flows.versions import ConcurrentChange, Heading, Rules, SavedFlow, SavedFlows, Snapshot
 from sealflow.tracing.lines import timestamp
 
 _LASTING_PARTS = {"settings", "variables"}
@@ -62,16 +62,14 @@ class Edit:
         return self.definition | {name: part for name, part in kept.items() if name not in self.definition} | self.parts
 
 
-async def save(
-    services: Services, caller: Caller, workflow_id: str | None, edit: Edit
-) -> tuple[SavedFlow, list[Problem]]:
+async def save(services: Services, caller: Caller, flow_id: str | None, edit: Edit) -> tuple[SavedFlow, list[Problem]]:
     """Save a new version of a flow, or a new flow. Returns it at that version, with the reader's findings."""
-    workflows = SavedFlows(services.database, caller.sight(services.database))
+    saved_flows = SavedFlows(services.database, caller.visibility(services.database))
     while True:
-        old = None if workflow_id is None else await workflows.get(caller.tenant, workflow_id)
+        old = None if flow_id is None else await saved_flows.get(caller.tenant, flow_id)
         if old:
             require_newest(old, edit.base_version)
-        base = await workflows.at(old, old.latest_version) if old and edit.draft else old
+        base = await saved_flows.at(old, old.latest_version) if old and edit.draft else old
         heading, saved_id = edit.heading(old), old.id if old else str(uuid.uuid4())
         if old and audience_of(heading.details) != audience_of(old.details) and not _owns(caller, old):
             raise Forbidden(f"only the creator of flow '{old.name}' or an administrator may change who sees it")
@@ -81,27 +79,27 @@ async def save(
         snapshot = Snapshot(definition, edit.changelog, caller.user_id, writes)
         try:
             if old is None:
-                saved = await workflows.create(caller.tenant, saved_id, heading, snapshot, publish, caller.email)
+                saved = await saved_flows.create(caller.tenant, saved_id, heading, snapshot, publish, caller.email)
             else:
-                saved = await workflows.update(old, heading, snapshot, publish)
-        except Overtaken:
+                saved = await saved_flows.update(old, heading, snapshot, publish)
+        except ConcurrentChange:
             continue
         if secrets:
             await administer(services, caller, "secret.updated", {"workflow_id": saved_id, "names": list(secrets)})
         return saved, problems
 
 
-def require_newest(workflow: SavedFlow, base_version: int | None) -> None:
+def require_newest(saved_flow: SavedFlow, base_version: int | None) -> None:
     """Refuse a change whose author has not seen the newest version."""
-    if base_version not in (None, workflow.latest_version):
+    if base_version not in (None, saved_flow.latest_version):
         raise Conflict(
-            f"flow '{workflow.name}' is at version {workflow.latest_version}, and this change was made to version "
+            f"flow '{saved_flow.name}' is at version {saved_flow.latest_version}, and this change was made to version "
             f"{base_version}: read it again, and apply the change to that"
         )
 
 
-def _owns(caller: Caller, workflow: SavedFlow) -> bool:
-    return caller.has("admin") or (caller.user_id is not None and caller.user_id == workflow.created_by)
+def _owns(caller: Caller, saved_flow: SavedFlow) -> bool:
+    return caller.has("admin") or (caller.user_id is not None and caller.user_id == saved_flow.created_by)
 
 
 def _check(
@@ -118,7 +116,7 @@ def _check(
     return None if draft else list(rules_of(reading.flow)), reading.warnings
 
 
-async def _keep_secrets(services: Services, caller: Caller, workflow_id: str, values: dict[str, Any]) -> list[Write]:
+async def _keep_secrets(services: Services, caller: Caller, flow_id: str, values: dict[str, Any]) -> list[Write]:
     """Each becomes a secret of this flow. One that is there already keeps its access lists."""
     writes: list[Write] = []
     for name, value in values.items():
@@ -129,7 +127,7 @@ async def _keep_secrets(services: Services, caller: Caller, workflow_id: str, va
             id=str(uuid.uuid4()),
             name=name,
             scope="workflow",
-            workflow_id=workflow_id,
+            workflow_id=flow_id,
             created_by=caller.user_id,
             created_at=timestamp(),
         )
@@ -147,8 +145,8 @@ async def activate(services: Services, version: SavedFlow, current: SavedFlow) -
     return await SavedFlows(services.database).update(version, Edit().heading(current), None, rules)
 
 
-async def switch(services: Services, workflow: SavedFlow, *, on: bool) -> SavedFlow:
+async def switch(services: Services, saved_flow: SavedFlow, *, on: bool) -> SavedFlow:
     """Switch a flow's triggers on or off. That makes no version, though it publishes a flow that never was."""
-    if on and not workflow.published_at:
-        return await activate(services, workflow, workflow)
-    return await SavedFlows(services.database).update(workflow, Edit(is_active=on).heading(workflow), None, None)
+    if on and not saved_flow.published_at:
+        return await activate(services, saved_flow, saved_flow)
+    return await SavedFlows(services.database).update(saved_flow, Edit(is_active=on).heading(saved_flow), None, None)

@@ -22,23 +22,28 @@ def derived_run_id(*parts: str) -> str:
 
 
 def origin_of(
-    workflow: SavedFlow, trigger_type: str, run_id: str | None = None, writes: Sequence[Write] = (), **facts: Any
+    saved_flow: SavedFlow, trigger_type: str, run_id: str | None = None, writes: Sequence[Write] = (), **facts: Any
 ) -> Origin:
-    saved = {"id": workflow.id, "name": workflow.name, "version": workflow.version, "versionId": workflow.version_id}
-    return Origin(run_id, workflow.id, workflow.version_id, trigger_type, {"workflow": saved, **facts}, writes)
+    saved = {
+        "id": saved_flow.id,
+        "name": saved_flow.name,
+        "version": saved_flow.version,
+        "versionId": saved_flow.version_id,
+    }
+    return Origin(run_id, saved_flow.id, saved_flow.version_id, trigger_type, {"workflow": saved, **facts}, writes)
 
 
-async def owner_of(services: Services, workflow: SavedFlow) -> Caller:
+async def owner_of(services: Services, saved_flow: SavedFlow) -> Caller:
     """A flow's creator, with the roles that they have now. Only the service key saves a flow without one."""
-    if workflow.created_by is None:
-        return Caller(workflow.tenant, None, workflow.owner_email)
-    user = await Users(services.database).find(workflow.tenant, workflow.created_by)
+    if saved_flow.created_by is None:
+        return Caller(saved_flow.tenant, None, saved_flow.owner_email)
+    user = await Users(services.database).find(saved_flow.tenant, saved_flow.created_by)
     # One whose roles are not stored here, as with an identity provider, was an editor when they saved it.
     roles = tuple(user.roles) if user else ("editor",)
-    return Caller(workflow.tenant, workflow.created_by, workflow.owner_email, roles)
+    return Caller(saved_flow.tenant, saved_flow.created_by, saved_flow.owner_email, roles)
 
 
-async def start_unattended(runtime: Runtime, workflow: SavedFlow, run_input: Any, origin: Origin) -> RunRecord:
+async def start_unattended(runtime: Runtime, saved_flow: SavedFlow, run_input: Any, origin: Origin) -> RunRecord:
     """Start a run that a trigger asks for. It runs as the flow's owner."""
-    owner = await owner_of(runtime.services, workflow)
-    return await runtime.start(owner, compiled(workflow, runtime.services), run_input, origin)
+    owner = await owner_of(runtime.services, saved_flow)
+    return await runtime.start(owner, compiled(saved_flow, runtime.services), run_input, origin)

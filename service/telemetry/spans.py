@@ -22,7 +22,7 @@ from sealflow.activities.engine.folding import lines_of
 from sealflow.activities.services import Observer, Services
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
-from sealflow.service.audit.logs import CompiledNode, place_of, span_id_of, trace_id_of
+from sealflow.service.audit.logs import NodeLocation, location_of, span_id_of, trace_id_of
 from sealflow.service.audit.traces import NODE_STATUS
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import ENDING_TYPES
@@ -52,21 +52,21 @@ class _RunSpans:
         self._resource = resource
         self._trace_number = int(self.trace_id, 16)
         self._root = self._context(span_id_of(self.trace_id))
-        self._open: dict[CompiledNode, _Start] = {}
+        self._open: dict[NodeLocation, _Start] = {}
 
     def follow(self, event: Event) -> ReadableSpan | None:
         """Take the run's next event. Returns the span that it ends, if it ends one."""
         self.count = event["seq"] + 1
-        kind, place = event["type"], place_of(event)
+        kind, location = event["type"], location_of(event)
         if kind == "node_start":
-            self._open[place] = _Start(self._named_by(event, place), event["timestamp"], {})
+            self._open[location] = _Start(self._named_by(event, location), event["timestamp"], {})
         elif kind in ENDING_TYPES:
             run = self._run
             about = {"sealflow.flow.name": run.flow_name, "sealflow.flow.digest": run.flow_digest}
             return self._span(f"run {run.flow_name}", self._root, None, run.started_at, event, about)
-        elif start := self._open.get(place):
+        elif start := self._open.get(location):
             if kind in NODE_STATUS:
-                del self._open[place]
+                del self._open[location]
                 about = {"sealflow.node.id": event["nodeId"], "sealflow.node.type": event["nodeType"]}
                 return self._span(event["nodeId"], start.span, self._root, start.at, event, about)
             if kind == "call_start":
@@ -74,7 +74,7 @@ class _RunSpans:
             elif kind in ("model_usage", "tool.execution"):
                 name, about = _model_call(event) if kind == "model_usage" else _tool_call(event)
                 began = start.calls.pop(event["unit"], start.at)
-                return self._span(name, self._named_by(event, place), start.span, began, event, about)
+                return self._span(name, self._named_by(event, location), start.span, began, event, about)
         return None
 
     def _span(
@@ -95,8 +95,8 @@ class _RunSpans:
             instrumentation_scope=_SCOPE,
         )
 
-    def _named_by(self, event: Event, place: CompiledNode) -> SpanContext:
-        return self._context(span_id_of(self.trace_id, place, event["seq"]))
+    def _named_by(self, event: Event, location: NodeLocation) -> SpanContext:
+        return self._context(span_id_of(self.trace_id, location, event["seq"]))
 
     def _context(self, span_id: str) -> SpanContext:
         return SpanContext(self._trace_number, int(span_id, 16), False, _SAMPLED)

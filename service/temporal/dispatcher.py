@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 _SWEEP_SECONDS = 1
 _OVERDUE_SECONDS = 3
 _RESEND_SECONDS = 10
-_CALLS_AT_ONCE = 64
+_MAX_CONCURRENT_CALLS = 64
 _BACKOFF = Backoff(0.05, 2)
 _LIST_SECONDS = 5
 _VISIBILITY_LAG_SECONDS = 60
@@ -77,7 +77,7 @@ class Dispatcher:
 
     def _send(self, run: RunRecord, call: Callable[[], Awaitable[None]]) -> None:
         async def until_sent() -> None:
-            calls = self._calls.setdefault(run.tenant, asyncio.Semaphore(_CALLS_AT_ONCE))
+            calls = self._calls.setdefault(run.tenant, asyncio.Semaphore(_MAX_CONCURRENT_CALLS))
             for pause in _BACKOFF.delays():
                 try:
                     async with calls:
@@ -118,7 +118,7 @@ class Dispatcher:
             return False
         return True
 
-    async def stranded_for(self, run: RunRecord) -> str | None:
+    async def missing_code_for(self, run: RunRecord) -> str | None:
         """The code that this process lacks for a dead process's run. It is left on its queue, for one that has it."""
         if run.ended_at or run.queue == self._lease.queue or run.queue in (await self._lease.alive()).values():
             return None
@@ -138,7 +138,7 @@ class Dispatcher:
             replace |= run.queue not in (await self._lease.alive()).values()
         if (not replace and await self._signal(run)) or run.ended_at:
             return
-        if needs := await self.stranded_for(run):
+        if needs := await self.missing_code_for(run):
             with suppress(IntegrityError):
                 await self._engine.decide(run.tenant, run.id, lambda live: note_stall(live, needs))
             return
@@ -183,21 +183,21 @@ class Dispatcher:
             self._engine.sweep()
 
     async def _sweep(self, grace: float, *, replace: bool) -> None:
-        if len(self._sending) > _CALLS_AT_ONCE:
+        if len(self._sending) > _MAX_CONCURRENT_CALLS:
             return  # Temporal is behind, so runs are overdue for no fault of theirs, and wakes would only add to it.
         cutoff = time.monotonic() - _RESEND_SECONDS
         self._sent_at = {key: at for key, at in self._sent_at.items() if at > cutoff}
         others = set((await self._lease.alive()).values()) - {self._lease.queue}
         due = await self._engine.services.runs.due(timestamp(-grace))
-        in_hand = {*self._sent_at, *self._sending.values()}
+        in_flight = {*self._sent_at, *self._sending.values()}
         neglected = []
         for run in due:
             mine = run.queue == self._lease.queue or (self._serves_all and run.queue not in others)
             live = self._engine.peek(run.tenant, run.id)
-            if mine and run.key not in in_hand and not (live and live.has_activity):
+            if mine and run.key not in in_flight and not (live and live.has_activity):
                 neglected.append(run)
         # After the first sweep most of these are only waiting their turn. By chance, so that none is always left out.
-        for run in random.sample(neglected, min(len(neglected), _CALLS_AT_ONCE)) if grace else neglected:
+        for run in random.sample(neglected, min(len(neglected), _MAX_CONCURRENT_CALLS)) if grace else neglected:
             self.wake(run, replace=replace)
 
     async def _notice_terminations(self) -> None:

@@ -47,7 +47,7 @@ class EmbeddedTemporal:
         self._supervisor = supervisor or Supervisor()
         self._folder = config.data_dir / "temporal"
         self._server: subprocess.Popen[bytes] | None = None
-        self._keeper: asyncio.Task[None] | None = None
+        self._watchdog: asyncio.Task[None] | None = None
         self._lock: IO[str] | None = None
 
     async def start(self) -> str:
@@ -61,7 +61,7 @@ class EmbeddedTemporal:
                     await asyncio.sleep(0.02)
         except TimeoutError:
             raise Unavailable(f"Temporal did not start: see {self._folder / 'server.log'}") from None
-        self._keeper = self._supervisor.repeat("embedded_temporal", partial(self._launch_if_gone, port), 0.1)
+        self._watchdog = self._supervisor.repeat("embedded_temporal", partial(self._launch_if_gone, port), 0.1)
         return f"{_HOST}:{port}"
 
     async def _own_or_join(self) -> int | None:
@@ -134,9 +134,9 @@ class EmbeddedTemporal:
             server.communicate()
 
     async def stop(self) -> None:
-        if self._keeper:
-            self._keeper.cancel()
-            await asyncio.wait([self._keeper])
+        if self._watchdog:
+            self._watchdog.cancel()
+            await asyncio.wait([self._watchdog])
         self._kill()
         if self._lock:
             self._lock.close()

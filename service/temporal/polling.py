@@ -30,7 +30,7 @@ _SHUTDOWN_SECONDS = 3
 _SETTLED_SECONDS = 2
 """The SDK does not say when a worker has begun to poll. One that the server refuses ends sooner than this."""
 _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
-_LEAST_CACHED_WORKFLOWS = 2000
+_MIN_CACHED_WORKFLOWS = 2000
 _STICKY_POLLS = 4
 """The SDK keeps this many polls open on a worker's own queue, and each holds a workflow slot while it idles."""
 
@@ -84,7 +84,7 @@ def _tls(config: Config) -> TLSConfig | bool | None:
 async def polling(client: Client, own_queue: str, engine: Engine, config: Config) -> AsyncIterator[None]:
     """Take work from the queues that SEALFLOW_QUEUES names. Only the main one has workflows."""
     slots = config.worker_slots
-    makers = {
+    factories = {
         name: partial(
             Worker,
             client,
@@ -94,27 +94,27 @@ async def polling(client: Client, own_queue: str, engine: Engine, config: Config
             max_concurrent_activities=slots,
             max_concurrent_local_activities=slots,
             max_concurrent_workflow_tasks=slots + _STICKY_POLLS,
-            max_cached_workflows=max(_LEAST_CACHED_WORKFLOWS, slots),
+            max_cached_workflows=max(_MIN_CACHED_WORKFLOWS, slots),
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             # The workflow does next to nothing. The deadlock detector would only catch a starved process.
             debug_mode=True,
         )
         for name in {*(config.queues or [MAIN_QUEUE])} - {NO_QUEUE}
     }
-    async with _working(engine.services.supervisor, makers):
+    async with _working(engine.services.supervisor, factories):
         yield
 
 
 @asynccontextmanager
-async def _working(supervisor: Supervisor, makers: Mapping[str, Callable[[], Worker]]) -> AsyncIterator[None]:
+async def _working(supervisor: Supervisor, factories: Mapping[str, Callable[[], Worker]]) -> AsyncIterator[None]:
     """The SDK ends a worker for good when the server refuses it for a while, so one that ends is made again."""
-    workers, stopping = {name: make() for name, make in makers.items()}, False
+    workers, stopping = {name: make() for name, make in factories.items()}, False
 
     async def poll(name: str, healthy: Healthy) -> None:
         if stopping:
             return
         if name not in workers:
-            workers[name] = makers[name]()
+            workers[name] = factories[name]()
         settling = asyncio.get_running_loop().call_later(_SETTLED_SECONDS, healthy)
         try:
             await workers[name].run()
@@ -124,7 +124,7 @@ async def _working(supervisor: Supervisor, makers: Mapping[str, Callable[[], Wor
             settling.cancel()
             del workers[name]
 
-    tasks = [supervisor.keep_running(f"polling:{name}", partial(poll, name), essential=True) for name in makers]
+    tasks = [supervisor.keep_running(f"polling:{name}", partial(poll, name), essential=True) for name in factories]
     try:
         await asyncio.sleep(0)
         yield

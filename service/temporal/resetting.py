@@ -14,7 +14,7 @@ from sealflow.store.runs.records import RunRecord
 from sealflow.workflows.run_workflow import SEQ_MEMO, TASK_TIMEOUT, Start
 
 
-async def start_afresh(client: Client, config: Config, open_runs: Sequence[RunRecord]) -> None:
+async def reset_workflows(client: Client, config: Config, open_runs: Sequence[RunRecord]) -> None:
     """For these runs, and for those that Temporal has parked, whose ids may be sent again.
 
     Each asks its journal where it stands, and ends if there is none. So this harms no run that is still alive.

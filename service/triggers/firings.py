@@ -20,7 +20,7 @@ from sealflow.store.triggers.events import Events
 from sealflow.store.triggers.firings import Firing, Firings
 
 _log = logging.getLogger(__name__)
-_AT_ONCE = 16
+_CONCURRENCY = 16
 """Each may hold a large input in memory."""
 
 
@@ -32,44 +32,44 @@ class _Cause(NamedTuple):
 
 
 def run_id_of(firing: Firing) -> str:
-    return derived_run_id("firing", firing.tenant, firing.cause, firing.workflow_id)
+    return derived_run_id("firing", firing.tenant, firing.cause, firing.flow_id)
 
 
-async def start_owed_runs(runtime: Runtime) -> bool:
-    owed = await Firings(runtime.services.database).owed(_AT_ONCE)
-    await asyncio.gather(*(fire(runtime, firing) for firing in owed))
-    return bool(owed)
+async def start_pending_firings(runtime: Runtime) -> bool:
+    pending = await Firings(runtime.services.database).pending(_CONCURRENCY)
+    await asyncio.gather(*(fire(runtime, firing) for firing in pending))
+    return bool(pending)
 
 
 async def fire(runtime: Runtime, firing: Firing) -> str | None:
     """Start the run, or say why its flow refuses. Doing it again, after a crash or elsewhere, joins that run."""
     database, refusal = runtime.services.database, None
     try:
-        workflow = await SavedFlows(database).get(firing.tenant, firing.workflow_id)
+        saved_flow = await SavedFlows(database).get(firing.tenant, firing.flow_id)
         kind, read = ("event", _event) if firing.run is None else ("workflow_finished", _finished_run)
-        if await _may_hear(runtime, workflow, firing):
+        if await _may_see_cause(runtime, saved_flow, firing):
             cause = await read(runtime, firing)
             facts = {"triggerData": cause.heading, "earlierStarters": cause.starters}
-            origin = origin_of(workflow, kind, run_id_of(firing), cause.writes, **facts)
-            await start_unattended(runtime, workflow, cause.run_input, origin)
+            origin = origin_of(saved_flow, kind, run_id_of(firing), cause.writes, **facts)
+            await start_unattended(runtime, saved_flow, cause.run_input, origin)
     except Unavailable:
         raise
     except SealflowError as error:
-        _log.warning("a trigger of flow %s started no run: its list of refusals says why", firing.workflow_id)
+        _log.warning("a trigger of flow %s started no run: its list of refusals says why", firing.flow_id)
         refusal = str(error)
     await Firings(database).settle(firing, refusal)
     return refusal
 
 
-async def _may_hear(runtime: Runtime, workflow: SavedFlow, firing: Firing) -> bool:
+async def _may_see_cause(runtime: Runtime, saved_flow: SavedFlow, firing: Firing) -> bool:
     """A flow does not hear of a run whose flow is hidden from its creator, not even as a refusal."""
     if firing.run is None:
         return True
-    owner = await owner_of(runtime.services, workflow)
-    sight = owner.sight(runtime.services.database)
-    if not await sight.as_viewer().sees_run(firing.cause):
+    owner = await owner_of(runtime.services, saved_flow)
+    visibility = owner.visibility(runtime.services.database)
+    if not await visibility.as_viewer().sees_run(firing.cause):
         return False
-    if sight.own_only and not await sight.sees_run(firing.cause):
+    if visibility.own_only and not await visibility.sees_run(firing.cause):
         raise Forbidden("the flow's creator needs the role 'viewer' to hear of other people's runs")
     return True
 
@@ -92,19 +92,19 @@ async def _finished_run(runtime: Runtime, firing: Firing) -> _Cause:
     if "redacted" in ending:
         raise Conflict("its cause was erased")
     chain = [*start.get("triggerData", {}).get("chain", ()), source.workflow_id]
-    if firing.workflow_id in chain:
+    if firing.flow_id in chain:
         raise Conflict("this flow has already run in this chain of finished runs, which would never end")
     services.limits.check("trigger_chain", len(chain), "the number of finished runs that led to this one")
-    workflow = await SavedFlows(services.database).find(firing.tenant, source.workflow_id or "")
+    saved_flow = await SavedFlows(services.database).find(firing.tenant, source.workflow_id or "")
     run_input = {
         "sourceExecutionId": source.id,
         "sourceWorkflowId": source.workflow_id,
-        "sourceWorkflowSlug": workflow and workflow.slug,
+        "sourceWorkflowSlug": saved_flow and saved_flow.slug,
         "sourceStatus": source.status,
         "sourceOutput": ending.get("output"),
     }
     if ending.get("error"):
         run_input["sourceError"] = ending["error"]
-    link = copied._replace(seqs=[start["seq"], ending["seq"]]).pass_to(run_id_of(firing))
+    link = copied._replace(seqs=[start["seq"], ending["seq"]]).link_derived_run(run_id_of(firing))
     held = partial(hold_flows, firing.tenant, run_id_of(firing), await flows_in(services.database, source.key))
     return _Cause(run_input, {"sourceExecutionId": source.id, "chain": chain}, starters_of(start), [link, held])

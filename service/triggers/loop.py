@@ -9,15 +9,15 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from sealflow.service.runs.runtime import Runtime
-from sealflow.service.triggers.firings import start_owed_runs
+from sealflow.service.triggers.firings import start_pending_firings
 from sealflow.service.triggers.temporal_schedules import remove_temporal_schedules
-from sealflow.service.triggers.ticks import keep_taking_ticks
+from sealflow.service.triggers.ticks import run_schedules
 from sealflow.service.triggers.waits import wake_waiting_runs
 from sealflow.service.worker.assembly import Worker
 from sealflow.store.triggers.events import Events
 from sealflow.tracing.lines import timestamp
 
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 _CLEAN_SECONDS = 600
 
 
@@ -26,9 +26,9 @@ async def firing_triggers(runtime: Runtime, worker: Worker) -> AsyncIterator[Non
     database, supervisor = runtime.services.database, runtime.services.supervisor
     events, kept = Events(database), runtime.config.event_seconds
     tasks = [
-        supervisor.keep_running("schedules", partial(keep_taking_ticks, runtime)),
-        supervisor.repeat("triggers", partial(start_owed_runs, runtime), _LOOK_SECONDS),
-        supervisor.repeat("event_waits", partial(wake_waiting_runs, runtime), _LOOK_SECONDS),
+        supervisor.keep_running("schedules", partial(run_schedules, runtime)),
+        supervisor.repeat("triggers", partial(start_pending_firings, runtime), _POLL_SECONDS),
+        supervisor.repeat("event_waits", partial(wake_waiting_runs, runtime), _POLL_SECONDS),
         supervisor.repeat("event_expiry", lambda: events.forget(timestamp(-kept)), min(kept, _CLEAN_SECONDS)),
         supervisor.repeat(
             "schedule_cleanup", partial(remove_temporal_schedules, database, worker.client), _CLEAN_SECONDS

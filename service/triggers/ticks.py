@@ -11,18 +11,18 @@ from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.service.runs.runtime import Runtime
 from sealflow.service.saved_flows.starting import origin_of, start_unattended
 from sealflow.store.saved_flows.versions import SavedFlows
-from sealflow.store.triggers.schedules import Schedule, Schedules, TickTaken, pass_tick
+from sealflow.store.triggers.schedules import Schedule, Schedules, TickTaken, advance_schedule
 from sealflow.supervision.supervisor import Healthy
 from sealflow.tracing.lines import timestamp
 
 _log = logging.getLogger(__name__)
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 """The longest sleep, as any process may add a schedule whose first tick is sooner than the one that is awaited."""
 _MISSED_SECONDS = {"once": 5, "skip": 60}
 """A tick that is later than this was missed, and is not merely slow."""
 
 
-async def keep_taking_ticks(runtime: Runtime, healthy: Healthy) -> None:
+async def run_schedules(runtime: Runtime, healthy: Healthy) -> None:
     """A pass takes one tick of each schedule that is due, so one with a long backlog does not hold up the others."""
     schedules = Schedules(runtime.services.database)
 
@@ -32,13 +32,13 @@ async def keep_taking_ticks(runtime: Runtime, healthy: Healthy) -> None:
 
     while True:
         soonest = await schedules.next_tick()
-        wait = datetime.fromisoformat(soonest).timestamp() - time.time() if soonest else _LOOK_SECONDS
+        wait = datetime.fromisoformat(soonest).timestamp() - time.time() if soonest else _POLL_SECONDS
         if wait <= 0:
             for error in await asyncio.gather(*map(take, await schedules.due()), return_exceptions=True):
                 if error:
                     raise error
         healthy()
-        await asyncio.sleep(min(wait, _LOOK_SECONDS))
+        await asyncio.sleep(min(wait, _POLL_SECONDS))
 
 
 async def _take(runtime: Runtime, schedule: Schedule, due: str) -> None:
@@ -52,15 +52,17 @@ async def _take(runtime: Runtime, schedule: Schedule, due: str) -> None:
         reason = f"run '{last}' was still open"
     else:
         run_id, cause = str(uuid.uuid4()), {"scheduleId": schedule.id, "scheduledFor": due}
-        writes = [pass_tick(schedule, following, run_id)]
+        writes = [advance_schedule(schedule, following, run_id)]
         try:
-            workflow = await SavedFlows(services.database).get(schedule.tenant, schedule.workflow_id)
-            origin = origin_of(workflow, "schedule", run_id, writes, triggerData=cause)
-            await start_unattended(runtime, workflow, plan.input_template, origin)
+            saved_flow = await SavedFlows(services.database).get(schedule.tenant, schedule.workflow_id)
+            origin = origin_of(saved_flow, "schedule", run_id, writes, triggerData=cause)
+            await start_unattended(runtime, saved_flow, plan.input_template, origin)
             return
         except (TickTaken, Unavailable):
             raise
         except SealflowError as error:
             _log.warning("the flow of schedule %s refused to start: the schedule's last_error says why", schedule.id)
             reason = str(error)
-    await services.database.write(pass_tick(schedule, following, None, f"the tick of {due} got no run: {reason}"))
+    await services.database.write(
+        advance_schedule(schedule, following, None, f"the tick of {due} got no run: {reason}")
+    )

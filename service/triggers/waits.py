@@ -14,12 +14,12 @@ from sealflow.store.triggers.events import Events, Wait, take
 
 async def wake_waiting_runs(runtime: Runtime) -> bool:
     events = Events(runtime.services.database)
-    waits = await events.waits_to_look_at()
-    await asyncio.gather(*(_look(runtime, events, wait) for wait in waits))
+    waits = await events.waits_to_check()
+    await asyncio.gather(*(_deliver_event(runtime, events, wait) for wait in waits))
     return bool(waits)
 
 
-async def _look(runtime: Runtime, events: Events, wait: Wait) -> None:
+async def _deliver_event(runtime: Runtime, events: Events, wait: Wait) -> None:
     receipt = await events.receipt_for(wait)
     event = await events.find(wait.tenant, receipt) if receipt else None
     if receipt is None or event is None:

@@ -15,7 +15,7 @@ from sealflow.store.runs.queue import RunQueue
 from sealflow.supervision.supervisor import Healthy
 
 _IDLE_SECONDS = 1
-_BREATH_SECONDS = 0.01
+_DEBOUNCE_SECONDS = 0.01
 """Between two looks at the queue, so that one look serves all the runs that end together."""
 
 
@@ -33,7 +33,7 @@ class Admission:
         if (await self._services.tenants.settings(tenant)).max_concurrent_runs:
             return True
         most = self._services.limits.tenant_runs
-        return self._engine.runs_in_memory >= most and await self._queue.at_work(tenant) >= most
+        return self._engine.runs_in_memory >= most and await self._queue.active_runs(tenant) >= most
 
     def notice_arrival(self) -> None:
         self._arrived.set()
@@ -47,7 +47,7 @@ class Admission:
             await asyncio.gather(*map(self._admit_in, tenants))
             healthy()
             if tenants:
-                await asyncio.sleep(_BREATH_SECONDS)
+                await asyncio.sleep(_DEBOUNCE_SECONDS)
                 await statuses.wait(changes, _IDLE_SECONDS)
             else:
                 with suppress(TimeoutError):
@@ -64,12 +64,12 @@ class Admission:
 
         async def admit(key: int, run_id: str) -> None:
             with suppress(IntegrityError, NotFound):
-                await self._engine.decide(tenant, run_id, _let_in)
+                await self._engine.decide(tenant, run_id, _admit)
             await self._queue.mark_admitted(tenant, key)
 
         await asyncio.gather(*(admit(*run) for run in await self._queue.choose(tenant, limit, is_ours)))
 
 
-def _let_in(run: RunWriter) -> None:
+def _admit(run: RunWriter) -> None:
     if run.state.queued and not run.state.stopping:
         run.append({"type": "execution_admitted"})

@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 _POLL_SECONDS = 1
 _SEND_SECONDS = 10
 _BACKOFF = Backoff(1)
-_MOST_TRIES = 12
+_MAX_TRIES = 12
 """With pauses that double from a second, the last is made after more than half an hour."""
 
 
@@ -55,8 +55,8 @@ class Announcer:
             if webhook and request and request.status == "pending":
                 await self._post(tenant, request, **decode(webhook))
         except SealflowError as error:
-            _log.warning("could not announce request %s (try %d of %d): %s", request_id, tries, _MOST_TRIES, error)
-            pause = _BACKOFF.delay(tries - 1) if tries < _MOST_TRIES else None
+            _log.warning("could not announce request %s (try %d of %d): %s", request_id, tries, _MAX_TRIES, error)
+            pause = _BACKOFF.delay(tries - 1) if tries < _MAX_TRIES else None
         await self._requests.announce_again(tenant, request_id, tries, pause)
 
     async def _post(self, tenant: str, request: Request, url: str, secret: str | None) -> None:

@@ -44,7 +44,7 @@ class Sessions:
         rows = await self._database.write(lambda transaction: transaction.execute(sql, (hash_of(secret), timestamp())))
         return await Users(self._database).find(*rows[0]) if rows else None
 
-    async def holder_of(self, secret: str) -> User | None:
+    async def user_for_secret(self, secret: str) -> User | None:
         rows = await self._database.read(
             "SELECT s.tenant, s.user_id FROM sessions s LEFT JOIN tokens t ON t.hash = s.token_hash "
             "WHERE s.hash = ? AND s.kind = 'session' AND s.expires_at > ? "

@@ -83,7 +83,7 @@ class Users:
         user = await self.find(tenant, user_id) if user_id else None
         return sorted({*claimed, *(user.groups if user else ())})
 
-    async def holder_of(self, secret: str) -> User | None:
+    async def user_for_secret(self, secret: str) -> User | None:
         """Whose token this is, if it is valid now. The token itself is what names the tenant."""
         rows = await self._database.read(
             f"SELECT {_USER} FROM tokens t JOIN users u ON (u.tenant, u.id) = (t.tenant, t.user_id) "

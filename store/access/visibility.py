@@ -32,17 +32,17 @@ def audience_of(details: dict[str, Any]) -> str | None:
     return None if visibility == "public" else details.get("group_id") or None
 
 
-def set_audience(transaction: Transaction, tenant: str, workflow_id: str, details: dict[str, Any]) -> None:
-    transaction.execute("DELETE FROM hidden_flows WHERE tenant = ? AND workflow_id = ?", (tenant, workflow_id))
+def set_audience(transaction: Transaction, tenant: str, flow_id: str, details: dict[str, Any]) -> None:
+    transaction.execute("DELETE FROM hidden_flows WHERE tenant = ? AND workflow_id = ?", (tenant, flow_id))
     if (group := audience_of(details)) is not None:
         sql = "INSERT INTO hidden_flows SELECT tenant, id, coalesce(created_by, ''), ? FROM workflows"
-        transaction.execute(f"{sql} WHERE tenant = ? AND id = ?", (group, tenant, workflow_id))
+        transaction.execute(f"{sql} WHERE tenant = ? AND id = ?", (group, tenant, flow_id))
 
 
-def hold_flows(tenant: str, run_id: str, workflow_ids: Iterable[str], transaction: Transaction) -> None:
+def hold_flows(tenant: str, run_id: str, flow_ids: Iterable[str], transaction: Transaction) -> None:
     """Note that a run holds something of these flows."""
     sql = "INSERT INTO held_flows SELECT key, ? FROM runs WHERE tenant = ? AND id = ? ON CONFLICT DO NOTHING"
-    transaction.execute_many(sql, [(workflow_id, tenant, run_id) for workflow_id in workflow_ids])
+    transaction.execute_many(sql, [(flow_id, tenant, run_id) for flow_id in flow_ids])
 
 
 def use_uploads(tenant: str, run_id: str, file_ids: Iterable[str], transaction: Transaction) -> None:
@@ -59,7 +59,7 @@ def use_uploads(tenant: str, run_id: str, file_ids: Iterable[str], transaction: 
 async def flows_in(database: Database, run: int) -> list[str]:
     """A run's own saved flow, and those that it holds something of."""
     sql = "SELECT workflow_id FROM held_flows WHERE run = ? UNION SELECT workflow_id FROM runs WHERE key = ?"
-    return [workflow_id for (workflow_id,) in await database.read(sql, (run, run)) if workflow_id]
+    return [flow_id for (flow_id,) in await database.read(sql, (run, run)) if flow_id]
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Visibility:
     def for_trace(self) -> dict[str, Any]:
         return {} if self.sees_all else {LIMITED: "own" if self.own_only else True}
 
-    async def veil(self) -> HiddenFlowsFilter | None:
+    async def hidden_flows_filter(self) -> HiddenFlowsFilter | None:
         """None if no flow is hidden. That costs an administrator nothing, and others one look at an index."""
         hidden = Clause("SELECT workflow_id FROM hidden_flows WHERE tenant = ?", (self.tenant,))
         if self.user_id:
@@ -126,30 +126,30 @@ class Visibility:
 
     async def flows(self, column: str) -> Clause:
         """The condition that a column of flows' ids names one that they see."""
-        return veil.shows_flow(column) if (veil := await self.veil()) else ALWAYS
+        return hidden_filter.shows_flow(column) if (hidden_filter := await self.hidden_flows_filter()) else ALWAYS
 
     async def runs(self, table: str) -> Clause:
         """The condition that a row of `runs`, under this name, is one that they see."""
         if self.own_only:
             return Clause(f"{table}.started_by = ?", (self.user_id,))
-        return veil.shows_run(table) if (veil := await self.veil()) else ALWAYS
+        return hidden_filter.shows_run(table) if (hidden_filter := await self.hidden_flows_filter()) else ALWAYS
 
     async def files(self) -> Clause:
         """The condition that a row of `files` is one that they see."""
         if self.own_only:
             return Clause("files.owner = ?", (self.user_id,))
-        return veil.shows_file() if (veil := await self.veil()) else ALWAYS
+        return hidden_filter.shows_file() if (hidden_filter := await self.hidden_flows_filter()) else ALWAYS
 
     def as_viewer(self) -> "Visibility":
         """What they would see with the role `viewer`."""
         return replace(self, own_only=False)
 
-    async def hidden_among(self, workflow_ids: Iterable[str | None]) -> set[str]:
-        wanted = set(filter(None, workflow_ids))
-        if not (wanted and (veil := await self.veil())):
+    async def hidden_among(self, flow_ids: Iterable[str | None]) -> set[str]:
+        wanted = set(filter(None, flow_ids))
+        if not (wanted and (hidden_filter := await self.hidden_flows_filter())):
             return set()
-        sql = f"{veil.hidden.sql} AND workflow_id IN ({', '.join('?' * len(wanted))})"
-        return {found for (found,) in await self.database.read(sql, (*veil.hidden.values, *wanted))}
+        sql = f"{hidden_filter.hidden.sql} AND workflow_id IN ({', '.join('?' * len(wanted))})"
+        return {found for (found,) in await self.database.read(sql, (*hidden_filter.hidden.values, *wanted))}
 
     async def sees_run(self, run_id: str) -> bool:
         """False only for a run that exists and is hidden."""

@@ -30,13 +30,13 @@ def audit_entry(tenant: str, actor: dict[str, Any], action: str, details: dict[s
     return record
 
 
-class Overtaken(Conflict):
+class ConcurrentChange(Conflict):
     """Another administrative change was committed since this one read what it changes."""
 
 
 def require_latest(tenant: str, position: list[Row], transaction: Transaction) -> None:
     if transaction.execute(_POSITION, (tenant,)) != position:
-        raise Overtaken("someone else has just made a change")
+        raise ConcurrentChange("someone else has just made a change")
 
 
 class AuditLog:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from sealflow.flows.errors import Invalid, SealflowError
 from sealflow.store.db.database import Database, Row, Transaction
 
-_OF_PROCESSES = ("migrations", "workers", "knocks")
+_PROCESS_TABLES = ("migrations", "workers", "knocks")
 """Tables about the database itself and those who use it, which mean nothing in another."""
 _BATCH_BYTES = 4 * 1024 * 1024
 
 
 def require_empty(target: Database, transaction: Transaction) -> None:
-    for table in sorted(target.tables().keys() - set(_OF_PROCESSES)):
+    for table in sorted(target.tables().keys() - set(_PROCESS_TABLES)):
         if transaction.execute(f'SELECT 1 FROM "{table}" LIMIT 1'):
             raise SealflowError(
                 f"the destination is in use (its table '{table}' has rows), and is never overwritten: "
@@ -29,7 +29,7 @@ def copy_store(source: Database, target: Database, finish: Callable[[Transaction
     def copy(transaction: Transaction) -> int:
         require_empty(target, transaction)
         with source.snapshot() as rows_of:
-            for table in sorted(offered.keys() & wanted.keys() - set(_OF_PROCESSES)):
+            for table in sorted(offered.keys() & wanted.keys() - set(_PROCESS_TABLES)):
                 columns = [f'"{column}"' for column in wanted[table] if column in offered[table]]
                 insert = f'INSERT INTO "{table}" ({", ".join(columns)}) VALUES ({", ".join("?" * len(columns))})'
                 try:
@@ -38,7 +38,7 @@ def copy_store(source: Database, target: Database, finish: Callable[[Transaction
                         transaction.execute("SELECT 1")  # Sends what is held back, which bounds the memory.
                 except Invalid as error:
                     raise SealflowError(f"cannot copy the table '{table}': {error}") from None
-        target.continue_keys(transaction)
+        target.reset_key_sequences(transaction)
         if finish:
             finish(transaction)
         return int(transaction.execute("SELECT count(*) FROM runs")[0][0])

@@ -17,8 +17,8 @@ from sealflow.flows.errors import Conflict, SealflowError, Unavailable
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
-_ROWS_AT_ONCE = 64
-RETRY_ON_OUTAGE: ContextVar[bool] = ContextVar("sealflow_patient", default=False)
+_ROWS_PER_INSERT = 64
+RETRY_ON_OUTAGE: ContextVar[bool] = ContextVar("sealflow_retry_on_outage", default=False)
 """Set inside a node, which should wait for a database that is away, and not fail its run."""
 
 
@@ -38,7 +38,7 @@ Write = Callable[[Transaction], Any]
 """A piece of a transaction. It may be rolled back and called again, so it touches only the database."""
 
 
-class Waiting(NamedTuple):
+class QueuedWrite(NamedTuple):
     work: Write | None
     row: Row | None
     """For the journal, in place of `work`."""
@@ -55,7 +55,7 @@ class Database(ABC):
     def __init__(self, readers: int) -> None:
         self._writer = ThreadPoolExecutor(1, "sealflow-writer")
         self._readers = ThreadPoolExecutor(readers, "sealflow-reader")
-        self._queue: list[Waiting] = []
+        self._queue: list[QueuedWrite] = []
         self._drained = asyncio.Event()
         self._drained.set()
 
@@ -71,14 +71,14 @@ class Database(ABC):
         """
 
     @abstractmethod
-    def changed_elsewhere(self) -> AsyncGenerator[Collection[int] | None]:
+    def remote_changes(self) -> AsyncGenerator[Collection[int] | None]:
         """The keys of runs that other processes write to, until the database fails.
 
         The first is None, which stands for any run, as nothing is known of the time before.
         """
 
     @abstractmethod
-    def _tell_others(self, runs: Iterable[int]) -> None:
+    def _notify_others(self, runs: Iterable[int]) -> None:
         """See to it that these runs come up in other processes' `changed_elsewhere`."""
 
     @abstractmethod
@@ -90,19 +90,19 @@ class Database(ABC):
         """Queries that all see one moment, hold no writer up, and give their rows a few at a time. It blocks."""
 
     @abstractmethod
-    def continue_keys(self, transaction: Transaction) -> None:
+    def reset_key_sequences(self, transaction: Transaction) -> None:
         """After rows were inserted with their keys: have the next generated ones follow those."""
 
     async def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         loop = asyncio.get_running_loop()
-        return await _outlast_outage(lambda: loop.run_in_executor(self._readers, self.query, sql, parameters))
+        return await _retry_on_outage(lambda: loop.run_in_executor(self._readers, self.query, sql, parameters))
 
     async def write(self, work: Callable[[Transaction], T], *, run: int | None = None) -> T:
         """Commit `work`, together with whatever else is waiting: one fsync serves them all.
 
         Other processes are told that `run` has changed.
         """
-        result: T = await _outlast_outage(lambda: self._enqueue(work, None, run))
+        result: T = await _retry_on_outage(lambda: self._enqueue(work, None, run))
         return result
 
     def submit(self, work: Write, run: int) -> asyncio.Future[Any]:
@@ -116,7 +116,7 @@ class Database(ABC):
     def _enqueue(self, work: Write | None, row: Row | None, run: int | None) -> asyncio.Future[Any]:
         loop = asyncio.get_running_loop()
         done = loop.create_future()
-        self._queue.append(Waiting(work, row, run, done))
+        self._queue.append(QueuedWrite(work, row, run, done))
         if self._drained.is_set():
             self._drained.clear()
             loop.call_soon(self._drain)
@@ -135,39 +135,39 @@ class Database(ABC):
     def _drain(self) -> None:
         """Commit what is waiting, and come back for what has gathered meanwhile."""
         batch, self._queue = self._queue, []
-        if outcomes := self._commit_at_once(batch):
-            self._answer(batch, outcomes)
+        if outcomes := self._commit_inline(batch):
+            self._resolve(batch, outcomes)
         else:
             committing = asyncio.get_running_loop().run_in_executor(self._writer, self._commit, batch)
-            committing.add_done_callback(lambda _: self._answer(batch, committing.result()))
+            committing.add_done_callback(lambda _: self._resolve(batch, committing.result()))
 
-    def _answer(self, batch: list[Waiting], outcomes: Outcomes) -> None:
-        self._tell_others(waiting.run for waiting in batch if waiting.run is not None)
-        for waiting, (result, error) in zip(batch, outcomes, strict=True):
-            if waiting.done.cancelled():
+    def _resolve(self, batch: list[QueuedWrite], outcomes: Outcomes) -> None:
+        self._notify_others(queued.run for queued in batch if queued.run is not None)
+        for queued, (result, error) in zip(batch, outcomes, strict=True):
+            if queued.done.cancelled():
                 continue
             if error:
-                waiting.done.set_exception(error)
+                queued.done.set_exception(error)
             else:
-                waiting.done.set_result(result)
+                queued.done.set_result(result)
         if self._queue:
             self._drain()
         else:
             self._drained.set()
 
-    def _commit_at_once(self, batch: list[Waiting]) -> Outcomes | None:
+    def _commit_inline(self, batch: list[QueuedWrite]) -> Outcomes | None:
         """Commit on the event loop, if that is sure to be quicker than the way to the writer's thread and back."""
         return None
 
-    def _commit(self, batch: list[Waiting]) -> Outcomes:
-        rows = [waiting.row for waiting in batch if waiting.row]
+    def _commit(self, batch: list[QueuedWrite]) -> Outcomes:
+        rows = [queued.row for queued in batch if queued.row]
 
-        def all_of_it(transaction: Transaction) -> Outcomes:
+        def commit_batch(transaction: Transaction) -> Outcomes:
             add_to_journal(transaction, rows)
-            return [(waiting.work(transaction) if waiting.work else None, None) for waiting in batch]
+            return [(queued.work(transaction) if queued.work else None, None) for queued in batch]
 
         try:
-            return self.transact(all_of_it, in_order=len(rows) < len(batch))
+            return self.transact(commit_batch, in_order=len(rows) < len(batch))
         except Exception as error:
             if len(batch) == 1 or isinstance(error, Unreachable):
                 return [(None, error)] * len(batch)
@@ -202,8 +202,8 @@ class Database(ABC):
 
 def add_to_journal(transaction: Transaction, rows: Sequence[Row]) -> None:
     """Many rows in one statement: after each, a thread has to win the interpreter back from a busy event loop."""
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = rows[start : start + _ROWS_AT_ONCE]
+    for start in range(0, len(rows), _ROWS_PER_INSERT):
+        some = rows[start : start + _ROWS_PER_INSERT]
         sql = f"INSERT INTO journal VALUES {', '.join(['(?, ?, ?, ?, ?)'] * len(some))}"
         transaction.execute(sql, [value for row in some for value in row])
 
@@ -219,7 +219,7 @@ class Unreachable(Unavailable):
     """The connection failed, through no fault of any one write. A commit may or may not have happened."""
 
 
-async def _outlast_outage(attempt: Callable[[], Awaitable[T]]) -> T:
+async def _retry_on_outage(attempt: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await attempt()

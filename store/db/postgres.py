@@ -19,9 +19,9 @@ from sealflow.supervision.tasks import spawn
 
 T = TypeVar("T")
 _CHANNEL = "sealflow_runs"
-_KEYS_IN_A_NOTICE = 350
+_KEYS_PER_NOTIFY = 350
 """A notification holds 8,000 bytes."""
-_BETWEEN_NOTICES_SECONDS = 0.004
+_NOTIFY_INTERVAL_SECONDS = 0.004
 _RETRY_SECONDS = 0.25
 _ORDER_LOCK = int.from_bytes(b"sealflow")
 _CONNECTION = {
@@ -41,7 +41,7 @@ _COLUMNS = (
     "SELECT table_name, column_name FROM information_schema.columns JOIN information_schema.tables "
     "USING (table_schema, table_name) WHERE table_schema = current_schema() AND table_type = 'BASE TABLE'"
 )
-_GIVES_ROWS = re.compile(r"\s*(SELECT|WITH|VALUES)\b|.*\bRETURNING\b", re.IGNORECASE | re.DOTALL)
+_RETURNS_ROWS = re.compile(r"\s*(SELECT|WITH|VALUES)\b|.*\bRETURNING\b", re.IGNORECASE | re.DOTALL)
 
 
 class _FlagAsInteger(Dumper):
@@ -59,11 +59,11 @@ class _PlainNumber(Loader):
 @lru_cache(maxsize=1024)
 def _translate(sql: str) -> tuple[str, bool]:
     """The statement with psycopg's placeholders, and whether it gives rows."""
-    return sql.replace("%", "%%").replace("?", "%s"), bool(_GIVES_ROWS.match(sql))
+    return sql.replace("%", "%%").replace("?", "%s"), bool(_RETURNS_ROWS.match(sql))
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except psycopg.errors.UniqueViolation as error:
@@ -94,8 +94,8 @@ class Postgres(Database):
             raise SealflowError("SEALFLOW_DATABASE_URL is not a valid postgresql:// URL") from None
         self._name = secrets.token_hex(6)
         self._connections: dict[int, psycopg.Connection[Row]] = {}
-        self._untold: set[int] = set()
-        self._telling: asyncio.Task[None] | None = None
+        self._unnotified: set[int] = set()
+        self._notifier: asyncio.Task[None] | None = None
 
     def _cursor(self) -> psycopg.ClientCursor[Row]:
         """On the calling thread's own connection, which is opened again after it has broken."""
@@ -112,7 +112,7 @@ class Postgres(Database):
         return psycopg.ClientCursor(connection)
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        with _translated():
+        with _translate_errors():
             # A connection that broke while it was idle shows that only now, and a read is safe to repeat.
             with suppress(psycopg.OperationalError):
                 return self._fetch(sql, parameters)
@@ -127,14 +127,14 @@ class Postgres(Database):
             raise
 
     def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
-        with _translated():
+        with _translate_errors():
             while True:
                 transaction = _Transaction(self._cursor())
                 try:
                     if in_order:
-                        transaction.hold(f"SELECT pg_advisory_xact_lock({_ORDER_LOCK})")
+                        transaction.buffer(f"SELECT pg_advisory_xact_lock({_ORDER_LOCK})")
                     result = work(transaction)
-                    transaction.hold("COMMIT")
+                    transaction.buffer("COMMIT")
                     transaction.send()
                 except psycopg.errors.DeadlockDetected:
                     transaction.roll_back()
@@ -152,37 +152,37 @@ class Postgres(Database):
 
     @contextmanager
     def snapshot(self) -> Iterator[Callable[[str], Iterable[Row]]]:
-        with _translated(), closing(psycopg.connect(**self._options)) as connection:
+        with _translate_errors(), closing(psycopg.connect(**self._options)) as connection:
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield lambda sql: connection.cursor().stream(sql)
 
-    def continue_keys(self, transaction: Transaction) -> None:
+    def reset_key_sequences(self, transaction: Transaction) -> None:
         for table, column in transaction.execute(f"{_COLUMNS} AND is_identity = 'YES'"):
             sql = f'SELECT setval(pg_get_serial_sequence(?, ?), max("{column}")) FROM "{table}"'
             transaction.execute(sql, (table, column))
 
     def _scrub(self, tables: Collection[str]) -> None:
-        with _translated():
+        with _translate_errors():
             self._cursor().execute(f"VACUUM FULL {', '.join(tables)}")
 
-    def _tell_others(self, runs: Iterable[int]) -> None:
+    def _notify_others(self, runs: Iterable[int]) -> None:
         """Apart from the commit: a transaction that notifies holds a lock on the whole server through its fsync."""
-        self._untold.update(runs)
-        if self._untold and (self._telling is None or self._telling.done()):
-            self._telling = spawn("notifying other processes", self._keep_telling())
+        self._unnotified.update(runs)
+        if self._unnotified and (self._notifier is None or self._notifier.done()):
+            self._notifier = spawn("notifying other processes", self._send_notifications())
 
-    async def _keep_telling(self) -> None:
-        while self._untold:
-            keys = [self._untold.pop() for _ in range(min(len(self._untold), _KEYS_IN_A_NOTICE))]
+    async def _send_notifications(self) -> None:
+        while self._unnotified:
+            keys = [self._unnotified.pop() for _ in range(min(len(self._unnotified), _KEYS_PER_NOTIFY))]
             try:
                 await self.read("SELECT pg_notify(?, ?)", (_CHANNEL, " ".join([self._name, *map(str, keys)])))
             except Unavailable:
-                self._untold.update(keys)
+                self._unnotified.update(keys)
                 await asyncio.sleep(_RETRY_SECONDS)
-            await asyncio.sleep(_BETWEEN_NOTICES_SECONDS)
+            await asyncio.sleep(_NOTIFY_INTERVAL_SECONDS)
 
-    async def changed_elsewhere(self) -> AsyncGenerator[Collection[int] | None]:
-        with _translated():
+    async def remote_changes(self) -> AsyncGenerator[Collection[int] | None]:
+        with _translate_errors():
             async with await psycopg.AsyncConnection.connect(**self._options, autocommit=True) as connection:
                 await connection.execute(f"LISTEN {_CHANNEL}")
                 yield None
@@ -193,9 +193,9 @@ class Postgres(Database):
 
     async def close(self) -> None:
         await self._drained.wait()
-        if self._telling:
+        if self._notifier:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._telling, 2 * _RETRY_SECONDS)
+                await asyncio.wait_for(self._notifier, 2 * _RETRY_SECONDS)
         await super().close()
         for connection in self._connections.values():
             connection.close()
@@ -206,19 +206,19 @@ class _Transaction:
 
     def __init__(self, cursor: psycopg.ClientCursor[Row]) -> None:
         self.cursor = cursor
-        self._held = ["BEGIN"]
+        self._buffered = ["BEGIN"]
 
-    def hold(self, statement: str) -> None:
-        self._held.append(statement)
+    def buffer(self, statement: str) -> None:
+        self._buffered.append(statement)
 
     def send(self) -> None:
-        statements, self._held = self._held, []
+        statements, self._buffered = self._buffered, []
         self.cursor.execute("\n;".join(statements))
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        statement, gives_rows = _translate(sql)
-        self.hold(self.cursor.mogrify(statement, parameters))
-        if not gives_rows:
+        statement, returns_rows = _translate(sql)
+        self.buffer(self.cursor.mogrify(statement, parameters))
+        if not returns_rows:
             return []
         self.send()
         while self.cursor.nextset():
@@ -228,13 +228,13 @@ class _Transaction:
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         for row in rows:
             self.execute(sql, row)
-            if len(self._held) >= 500:
+            if len(self._buffered) >= 500:
                 self.send()
 
     def run_script(self, sql: str) -> None:
         sql = sql.replace("INTEGER PRIMARY KEY", "BIGINT GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY")
         # Text then sorts by code point as on SQLite, whatever the locale, and no upgrade of that spoils an index.
-        self.hold(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql))
+        self.buffer(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql))
 
     def roll_back(self) -> None:
         with suppress(psycopg.Error):

@@ -16,9 +16,9 @@ from sealflow.store.db.database import (
     Database,
     Duplicate,
     Outcomes,
+    QueuedWrite,
     Row,
     Transaction,
-    Waiting,
     add_to_journal,
     by_table,
 )
@@ -30,8 +30,8 @@ _SMALL_BYTES = 16 * 1024
 _QUICK_SECONDS = 0.001
 # Without the last, the log would keep the size of the largest file that was ever stored.
 _PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA journal_size_limit=67108864"
-_LOOK_SECONDS = 0.05
-_CANNOT_WORK = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN,
+_POLL_SECONDS = 0.05
+_UNAVAILABLE_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN,
                 sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)  # fmt: skip
 
 
@@ -48,9 +48,9 @@ class Sqlite(Database):
         self._connections: list[sqlite3.Connection] = []
         self._write_lock = threading.Lock()
         self._busy_seconds = _BUSY_SECONDS
-        self._slow_until = self._took = 0.0
+        self._slow_until = self._last_commit_seconds = 0.0
         # Switching a new file to WAL does not wait for another process that is doing the same.
-        with create_private(path.with_suffix(".lock")).open("a") as lock, self._translated():
+        with create_private(path.with_suffix(".lock")).open("a") as lock, self._translate_errors():
             fcntl.flock(lock, fcntl.LOCK_EX)
             # SQLite gives a new log the mode of its database.
             create_private(path)
@@ -64,7 +64,7 @@ class Sqlite(Database):
         connection.executescript(_PRAGMAS)
         return connection
 
-    def _writing(self, busy_seconds: int = _BUSY_SECONDS) -> sqlite3.Connection:
+    def _write_connection(self, busy_seconds: int = _BUSY_SECONDS) -> sqlite3.Connection:
         """The connection that writes, set to wait so long for other processes. Hold the write lock."""
         if busy_seconds != self._busy_seconds:
             self._connection.execute(f"PRAGMA busy_timeout={busy_seconds * 1000}")
@@ -72,27 +72,27 @@ class Sqlite(Database):
         return self._connection
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0)
             if code in (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY):
                 raise Duplicate(str(error)) from None
-            if code & 0xFF in _CANNOT_WORK:
+            if code & 0xFF in _UNAVAILABLE_CODES:
                 raise Unavailable(f"the database cannot be used: {error}") from None
             raise
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        with self._translated():
+        with self._translate_errors():
             if not hasattr(self._local, "connection"):
                 self._local.connection = self._connect()
             rows: list[Row] = self._local.connection.execute(sql, parameters).fetchall()
             return rows
 
     def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
-        with self._write_lock, self._translated():
-            connection = self._writing()
+        with self._write_lock, self._translate_errors():
+            connection = self._write_connection()
             connection.execute("BEGIN IMMEDIATE")
             try:
                 result = work(_Transaction(connection))
@@ -102,7 +102,7 @@ class Sqlite(Database):
                     connection.execute("ROLLBACK")
             return result
 
-    def _commit_at_once(self, batch: list[Waiting]) -> Outcomes | None:
+    def _commit_inline(self, batch: list[QueuedWrite]) -> Outcomes | None:
         """A lone run on a fast disk would spend more on changing threads than on its commits."""
         row, began = batch[0].row, time.monotonic()
         if len(batch) > 1 or row is None or len(row[-1]) > _SMALL_BYTES or began < self._slow_until:
@@ -110,18 +110,18 @@ class Sqlite(Database):
         if not self._write_lock.acquire(blocking=False):
             return None
         try:
-            add_to_journal(_Transaction(self._writing(busy_seconds=0)), [row])
+            add_to_journal(_Transaction(self._write_connection(busy_seconds=0)), [row])
         except sqlite3.Error:
             return None  # The writer's thread tries again, and can wait for another process.
         finally:
             self._write_lock.release()
         # One slow commit is a checkpoint. Two are a slow disk, which then holds the loop for a tenth of the time.
-        before, self._took = self._took, time.monotonic() - began
-        if min(before, self._took) > _QUICK_SECONDS:
-            self._slow_until = began + 10 * self._took
+        before, self._last_commit_seconds = self._last_commit_seconds, time.monotonic() - began
+        if min(before, self._last_commit_seconds) > _QUICK_SECONDS:
+            self._slow_until = began + 10 * self._last_commit_seconds
         return [(None, None)]
 
-    async def changed_elsewhere(self) -> AsyncGenerator[Collection[int] | None]:
+    async def remote_changes(self) -> AsyncGenerator[Collection[int] | None]:
         """SQLite cannot notify, but it counts other connections' commits, and the journal's rows are in order."""
         version = row = None
         while True:
@@ -132,15 +132,15 @@ class Sqlite(Database):
                 sql = "SELECT run FROM journal WHERE rowid > ? UNION SELECT run FROM knocks WHERE until_at > ?"
                 yield [run for (run,) in await self.read(sql, (row, timestamp()))]
             version, row = now, last_row
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
-    def _tell_others(self, runs: Iterable[int]) -> None:
+    def _notify_others(self, runs: Iterable[int]) -> None:
         """No-op: other processes poll `data_version`."""
 
     def _position(self) -> Row:
-        with self._write_lock, self._translated():
+        with self._write_lock, self._translate_errors():
             sql = "SELECT data_version, (SELECT coalesce(max(rowid), 0) FROM journal) FROM pragma_data_version"
-            return _Transaction(self._writing()).execute(sql)[0]
+            return _Transaction(self._write_connection()).execute(sql)[0]
 
     def tables(self) -> dict[str, list[str]]:
         return by_table(
@@ -152,16 +152,16 @@ class Sqlite(Database):
 
     @contextmanager
     def snapshot(self) -> Iterator[Callable[[str], Iterable[Row]]]:
-        with self._translated(), closing(self._connect()) as connection:
+        with self._translate_errors(), closing(self._connect()) as connection:
             connection.execute("BEGIN")
             yield connection.execute
 
-    def continue_keys(self, transaction: Transaction) -> None:
+    def reset_key_sequences(self, transaction: Transaction) -> None:
         """SQLite does that by itself."""
 
     def _scrub(self, tables: Collection[str]) -> None:
-        with self._write_lock, self._translated():
-            connection = self._writing()
+        with self._write_lock, self._translate_errors():
+            connection = self._write_connection()
             connection.execute("VACUUM")
             ((busy, _, _),) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         if busy:

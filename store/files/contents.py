@@ -54,14 +54,14 @@ def _measure(source: IO[bytes]) -> tuple[str, int]:
 
 
 class Files:
-    def __init__(self, database: Database, tenant: str, sight: Visibility | None = None) -> None:
+    def __init__(self, database: Database, tenant: str, visibility: Visibility | None = None) -> None:
         """With `sight`, the files that are hidden from that person are neither found nor listed."""
         self._database = database
         self._tenant = tenant
-        self._sight = sight
+        self._visibility = visibility
 
     async def _stored(self) -> Clause:
-        shown = await self._sight.files() if self._sight else ALWAYS
+        shown = await self._visibility.files() if self._visibility else ALWAYS
         return Clause(f"FROM files WHERE tenant = ? AND complete = 1 AND {shown.sql}", (self._tenant, *shown.values))
 
     async def put(

@@ -41,7 +41,7 @@ class ReleasedUploads:
         """It reads the journals of the runs that were open at `since` or later, so it is slow."""
         return bool(await self._database.read(*self._uses(file_id, since)))
 
-    def has_come_into_use(self, file_id: str, since: str, transaction: Transaction) -> bool:
+    def is_used_in_transaction(self, file_id: str, since: str, transaction: Transaction) -> bool:
         return bool(transaction.execute(*self._uses(file_id, since)))
 
     def settle(self, file_id: str, transaction: Transaction) -> None:
@@ -52,14 +52,14 @@ class ReleasedUploads:
         holds = "instr({}, ?) > 0" if self._database.dialect == "sqlite" else "position(? in {}) > 0"
         key, as_bytes = (self._tenant, file_id), file_id.encode()
         another = "NOT IN (SELECT run_id FROM released_uploads WHERE tenant = ? AND file_id = ?)"
-        owed = "receipt IN (SELECT cause FROM firings WHERE error IS NULL)"
+        has_pending_firing = "receipt IN (SELECT cause FROM firings WHERE error IS NULL)"
         in_journal = f"EXISTS (SELECT 1 FROM journal WHERE run = runs.key AND {holds.format('lines')})"
         places = {
             "archived_uploads": Clause(f"file_id = ? AND run_id {another}", (file_id, *key)),
             "flows": Clause(holds.format("attachment"), (as_bytes,)),
             "workflow_versions": Clause(holds.format("definition"), (file_id,)),
             "schedules": Clause(holds.format("plan"), (file_id,)),
-            "events": Clause(f"{owed} AND {holds.format('data')}", (as_bytes,)),
+            "events": Clause(f"{has_pending_firing} AND {holds.format('data')}", (as_bytes,)),
             "runs": Clause(
                 f"coalesce(ended_at, ?) >= ? AND id {another} AND {in_journal}", (since, since, *key, as_bytes)
             ),

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 _RECENT_BYTES = 1024 * 1024
-_SHORTEST_PACE_SECONDS, _PACE_SECONDS_PER_RUN, _LONGEST_PACE_SECONDS = 0.002, 0.0005, 0.02
+_MIN_INTERVAL_SECONDS, _INTERVAL_SECONDS_PER_RUN, _MAX_INTERVAL_SECONDS = 0.002, 0.0005, 0.02
 
 
 class Chunk(NamedTuple):
@@ -19,7 +19,7 @@ class Chunk(NamedTuple):
     lines: bytes
 
 
-class News(NamedTuple):
+class FeedUpdate(NamedTuple):
     """Events that a viewer has not had, and how the run stands after them."""
 
     chunks: list[Chunk]
@@ -34,15 +34,15 @@ class Channel:
     def __init__(self) -> None:
         self.viewers = 0
         self.changes = 0
-        self._latest = News([])
+        self._latest = FeedUpdate([])
         self._recent: deque[Chunk] = deque()
         self._bytes = 0
-        self._reading: tuple[tuple[int, int], asyncio.Future[News]] | None = None
+        self._reading: tuple[tuple[int, int], asyncio.Future[FeedUpdate]] | None = None
         self._waiters: set[asyncio.Future[None]] = set()
 
-    def publish(self, news: News | None) -> None:
+    def publish(self, update: FeedUpdate | None) -> None:
         """Tell of a commit. Without `news`, viewers must read what it was."""
-        self._latest = news or News([])
+        self._latest = update or FeedUpdate([])
         if not (self._latest.chunks and self._recent and self._recent[-1].end_seq == self._latest.chunks[0].first_seq):
             self._recent.clear()
             self._bytes = 0
@@ -55,7 +55,7 @@ class Channel:
         for waiter in self._waiters:
             _wake(waiter)
 
-    async def news(self, seq: int, read: Callable[[], Awaitable[News]]) -> News:
+    async def updates_since(self, seq: int, read: Callable[[], Awaitable[FeedUpdate]]) -> FeedUpdate:
         """What there is from event `seq` on: from memory, or else from a `read` that viewers at one place share."""
         found = []
         for chunk in reversed(self._recent):
@@ -74,12 +74,12 @@ class Channel:
         if self.changes == changes:
             loop = asyncio.get_running_loop()
             waiter = loop.create_future()
-            alarm = loop.call_later(seconds, _wake, waiter)
+            timer = loop.call_later(seconds, _wake, waiter)
             self._waiters.add(waiter)
             try:
                 await waiter
             finally:
-                alarm.cancel()
+                timer.cancel()
                 self._waiters.remove(waiter)
 
 
@@ -93,15 +93,15 @@ class Feed:
         self._channels: dict[int, Channel] = {}
 
     @property
-    def pace(self) -> float:
+    def delivery_interval(self) -> float:
         """The least time between two deliveries. Sending each commit of a busy run alone would slow all runs."""
-        return min(_SHORTEST_PACE_SECONDS + _PACE_SECONDS_PER_RUN * len(self._channels), _LONGEST_PACE_SECONDS)
+        return min(_MIN_INTERVAL_SECONDS + _INTERVAL_SECONDS_PER_RUN * len(self._channels), _MAX_INTERVAL_SECONDS)
 
-    def publish(self, run_key: int, news: News | None = None) -> None:
+    def publish(self, run_key: int, update: FeedUpdate | None = None) -> None:
         if channel := self._channels.get(run_key):
-            channel.publish(news)
+            channel.publish(update)
 
-    def publish_foreign(self, run_keys: Collection[int] | None) -> None:
+    def publish_remote(self, run_keys: Collection[int] | None) -> None:
         for run_key in self._channels if run_keys is None else run_keys:
             self.publish(run_key)
 

@@ -11,7 +11,7 @@ from sealflow.flows.errors import Conflict, Unavailable
 from sealflow.flows.scheduler.state import Event
 from sealflow.store.db.database import Database, Duplicate, Transaction, Write, add_to_journal
 from sealflow.store.journal.compiled_flows import IntegrityError
-from sealflow.store.journal.feed import Channel, Chunk, Feed, News
+from sealflow.store.journal.feed import Channel, Chunk, Feed, FeedUpdate
 from sealflow.store.runs.records import RunRecord, insert_run, note_status
 from sealflow.supervision.supervisor import Healthy
 from sealflow.tracing.lines import timestamp
@@ -53,7 +53,7 @@ class Journal:
         """Tells only that a run has stopped running, which spares those who wait for that every other commit."""
         self.statuses = Channel()
         """Tells only that some run may have changed its status."""
-        self.on_foreign = [self.feed.publish_foreign, self.pauses.publish_foreign, self._publish_statuses]
+        self.on_remote_commit = [self.feed.publish_remote, self.pauses.publish_remote, self._publish_statuses]
         """Called with the runs that other processes have committed to, or want a turn at."""
 
     def _publish_statuses(self, run_keys: Collection[int] | None) -> None:
@@ -105,7 +105,7 @@ class Journal:
             self.statuses.publish(None)
             if update.status != "running":
                 self.pauses.publish(run.key)
-        self.feed.publish(run.key, News([chunk], run.status, run.seal))
+        self.feed.publish(run.key, FeedUpdate([chunk], run.status, run.seal))
 
     async def mark_corrupt(self, run: RunRecord, fault: str, now: str) -> None:
         """End a run whose journal cannot be trusted. Nothing is appended, and nothing is signed."""
@@ -162,9 +162,9 @@ class Journal:
         """
         with self.feed.listen(run.key) as channel, self.pauses.listen(run.key) as pauses:
             while True:
-                changes, stops, looked_at = channel.changes, pauses.changes, time.monotonic()
+                changes, stops, read_at = channel.changes, pauses.changes, time.monotonic()
                 try:
-                    chunks, status, seal = await channel.news(seq, partial(self._news, run, seq))
+                    chunks, status, seal = await channel.updates_since(seq, partial(self._read_update, run, seq))
                 except Unavailable:
                     await asyncio.sleep(_RETRY_SECONDS)
                     continue
@@ -178,10 +178,10 @@ class Journal:
                     return
                 if status:
                     await channel.wait(changes, POLL_SECONDS)
-                    if chunks and (rest := looked_at + self.feed.pace - time.monotonic()) > 0:
+                    if chunks and (rest := read_at + self.feed.delivery_interval - time.monotonic()) > 0:
                         await pauses.wait(stops, rest)
 
-    async def _news(self, run: RunRecord, seq: int) -> News:
+    async def _read_update(self, run: RunRecord, seq: int) -> FeedUpdate:
         rows = await self._database.read(
             f"SELECT status, seal, fault, ({_COUNT}) FROM runs WHERE key = ?", (run.key, run.key)
         )
@@ -189,16 +189,16 @@ class Journal:
         if fault or not count:
             raise IntegrityError(fault or "integrity error: the journal is gone")
         if count <= seq:
-            return News([], status, seal)
+            return FeedUpdate([], status, seal)
         chunks = await self.read(run, seq)
-        return News(chunks, status, seal) if chunks and chunks[-1].end_seq == count else News(chunks)
+        return FeedUpdate(chunks, status, seal) if chunks and chunks[-1].end_seq == count else FeedUpdate(chunks)
 
     async def relay(self, healthy: Healthy) -> None:
         """Tell local listeners what other processes commit. At each start, they look for what they have missed."""
-        async with aclosing(self._database.changed_elsewhere()) as changes:
+        async with aclosing(self._database.remote_changes()) as changes:
             async for run_keys in changes:
-                for tell in self.on_foreign:
-                    tell(run_keys)
+                for listener in self.on_remote_commit:
+                    listener(run_keys)
                 healthy()
 
     async def request_write_turn(self, run: RunRecord, seconds: float) -> None:

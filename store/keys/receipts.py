@@ -10,7 +10,7 @@ KEPT_SECONDS = 86_400
 HELD_SECONDS = 10
 """A claim that is not renewed for this long was left by a process that has stopped."""
 _PREFIX = "reply/"
-StatusUpdate = Literal["claimed", "working", "abandoned", "done"]
+ClaimStatus = Literal["claimed", "working", "abandoned", "done"]
 
 
 class Receipt:
@@ -20,10 +20,10 @@ class Receipt:
         self._database, self._vault = database, vault
         self._key = tenant, _PREFIX + name
 
-    async def claim(self) -> StatusUpdate:
+    async def claim(self) -> ClaimStatus:
         """Of any number of callers, one gets `claimed`. The others learn how its request stands."""
 
-        def commit(transaction: Transaction) -> StatusUpdate:
+        def commit(transaction: Transaction) -> ClaimStatus:
             now = timestamp()
             expired = transaction.execute("DELETE FROM receipts WHERE expires_at <= ? RETURNING tenant, name", (now,))
             for tenant, name in expired:

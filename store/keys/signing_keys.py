@@ -22,17 +22,17 @@ class PublishedKey(NamedTuple):
 def check_open_runs(keys: SigningKeys, transaction: Transaction) -> set[str]:
     """Refuse if open runs depend on a key whose secret is not held. Returns the keys that none needs any more."""
     needed = transaction.execute("SELECT key_id FROM signing_keys WHERE needed = 1")
-    lacking = {key_id for (key_id,) in needed} - keys.held.keys()
-    for key_id in lacking:
+    missing_keys = {key_id for (key_id,) in needed} - keys.held.keys()
+    for key_id in missing_keys:
         prefix = bytes.fromhex(key_id)
-        ((stranded,),) = transaction.execute(_OPEN_RUNS_UNDER_KEY, (len(prefix), prefix))
-        if stranded:
+        ((open_runs,),) = transaction.execute(_OPEN_RUNS_UNDER_KEY, (len(prefix), prefix))
+        if open_runs:
             raise SealflowError(
-                f"the signing secret has changed, and {stranded} open run(s) need the earlier one (key {key_id}). "
+                f"the signing secret has changed, and {open_runs} open run(s) need the earlier one (key {key_id}). "
                 "Put that secret back, or also give it as PREVIOUS_SIGNING_SECRET until they have ended. "
                 "If it was generated, it is in the data folder's file `signing-secret`"
             )
-    return lacking
+    return missing_keys
 
 
 def adopt_keys(keys: SigningKeys, transaction: Transaction) -> None:

@@ -12,8 +12,8 @@ from sealflow.flows.values import as_text, is_number
 
 _ORDERS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 _OPERATORS = ("eq", "ne", "in", "nin", *_ORDERS)
-_LONGEST_INDEXED = 200
-_MOST_VALUES = 10_000
+_MAX_INDEXED_LENGTH = 200
+_MAX_VALUES = 10_000
 
 
 class Condition(NamedTuple):
@@ -35,15 +35,15 @@ def conditions_in(filters: Any) -> list[Condition]:
                 raise SealflowError(f"the filter on '{field}' has '{written}': use one of {', '.join(_OPERATORS)}")
             is_many = isinstance(value, list) and operator not in _ORDERS
             conditions.append(Condition(field, operator, value if is_many else [value]))
-    if sum(len(condition.values) for condition in conditions) > _MOST_VALUES:
-        raise SealflowError(f"the filters name over {_MOST_VALUES:,} values: ask in several steps")
+    if sum(len(condition.values) for condition in conditions) > _MAX_VALUES:
+        raise SealflowError(f"the filters name over {_MAX_VALUES:,} values: ask in several steps")
     return conditions
 
 
 def indexed(value: Any) -> str:
     """Text that is equal for equal values, and fits in an index."""
     text = unicodedata.normalize("NFC", as_text(value))
-    return text if len(text) <= _LONGEST_INDEXED and "\0" not in text else hashlib.sha256(text.encode()).hexdigest()
+    return text if len(text) <= _MAX_INDEXED_LENGTH and "\0" not in text else hashlib.sha256(text.encode()).hexdigest()
 
 
 def _magnitude(value: Any) -> float | None:

@@ -6,7 +6,7 @@ from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
 from sealflow.store.knowledge.collections import Collection
 
-_MOST_DIMENSIONS = 2000
+_MAX_DIMENSIONS = 2000
 _MOST_CANDIDATES = 1000
 """The limits of its HNSW index."""
 _SCHEMA = "sealflow_vectors"
@@ -37,7 +37,7 @@ class Pgvector:
 
     @staticmethod
     def suits(collection: Collection) -> bool:
-        return collection.dimensions <= _MOST_DIMENSIONS
+        return collection.dimensions <= _MAX_DIMENSIONS
 
     async def prepare(self) -> None:
         def create(transaction: Transaction) -> None:
@@ -50,11 +50,11 @@ class Pgvector:
 
         await self._database.write(create)
 
-    async def lacking(self, after: int, most: int) -> list[tuple[int, bytes]]:
+    async def unindexed(self, after: int, limit: int) -> list[tuple[int, bytes]]:
         """The next keys and vectors that the store has and the index does not, also of sources that are not ready."""
         absent = f"NOT EXISTS (SELECT 1 FROM {self._table} indexed WHERE indexed.key = chunks.key)"
         sql = f"SELECT key, vector FROM chunks WHERE collection = ? AND key > ? AND {absent} ORDER BY key LIMIT ?"
-        return await self._database.read(sql, (self._key, after, most))
+        return await self._database.read(sql, (self._key, after, limit))
 
     async def add(self, keys: Sequence[int], vectors: Sequence[Sequence[float]]) -> None:
         values = [part for key, vector in zip(keys, vectors, strict=True) for part in (key, encode(vector).decode())]

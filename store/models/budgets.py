@@ -55,7 +55,7 @@ class Account(NamedTuple):
         sql = f"{_USED} tenant_usage WHERE tenant = ? AND day BETWEEN ? AND ?"
         return Amount(*transaction.execute(sql, (self.tenant, f"{self.month}-01", f"{self.month}-31"))[0])
 
-    def is_taken_up(self, spent: Amount, transaction: Transaction) -> bool:
+    def is_fully_reserved(self, spent: Amount, transaction: Transaction) -> bool:
         """Whether the calls in flight could use all that is left."""
         whose = ("tenant = ?", (self.tenant,)) if self.month else ("tenant = ? AND run = ?", (self.tenant, self.run))
         ((tokens, cost),) = transaction.execute(f"{_RESERVED} {whose[0]}", whose[1])
@@ -65,7 +65,7 @@ class Account(NamedTuple):
 class Refusal(NamedTuple):
     account: Account
     spent: Amount
-    is_passing: bool
+    is_temporary: bool
     """It is only taken up, and may have room again once calls in flight have ended."""
 
 
@@ -78,22 +78,22 @@ class Reservation(NamedTuple):
 
     def make(self, accounts: Sequence[Account], workers_folder: Path, transaction: Transaction) -> Refusal | None:
         self.release(transaction)  # An earlier try may have committed, and lost only its reply.
-        standings = [(account, account.spent(transaction)) for account in accounts]
-        for account, spent in standings:
+        spending = [(account, account.spent(transaction)) for account in accounts]
+        for account, spent in spending:
             if account.is_reached_by(spent, transaction):
-                return Refusal(account, spent, is_passing=False)
-        for account, spent in standings:
-            if account.is_taken_up(spent, transaction):
-                self._release_those_of_the_dead(workers_folder, transaction)
-                if account.is_taken_up(spent, transaction):
-                    return Refusal(account, spent, is_passing=True)
+                return Refusal(account, spent, is_temporary=False)
+        for account, spent in spending:
+            if account.is_fully_reserved(spent, transaction):
+                self._release_for_dead_workers(workers_folder, transaction)
+                if account.is_fully_reserved(spent, transaction):
+                    return Refusal(account, spent, is_temporary=True)
         transaction.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, ?)", (*self[:-1], *self.amount))
         return None
 
     def release(self, transaction: Transaction) -> None:
         transaction.execute("DELETE FROM reservations WHERE id = ?", (self.id,))
 
-    def _release_those_of_the_dead(self, workers_folder: Path, transaction: Transaction) -> None:
+    def _release_for_dead_workers(self, workers_folder: Path, transaction: Transaction) -> None:
         living = [self.worker, *living_workers(workers_folder, transaction)]
         sql = f"DELETE FROM reservations WHERE tenant = ? AND worker NOT IN ({', '.join('?' * len(living))})"
         transaction.execute(sql, (self.tenant, *living))

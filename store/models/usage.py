@@ -65,7 +65,7 @@ class Usages:
         found = await self._sums("run_usage", "run", f"run IN ({', '.join('?' * len(keys))})", keys) if keys else {}
         return [found.get(key, Usage()) for key in keys]
 
-    async def of_tenant(self, sight: Visibility, by: Grouping, first_day: str, last_day: str) -> dict[str, Usage]:
-        shown = await sight.flows("flow")
+    async def of_tenant(self, visibility: Visibility, by: Grouping, first_day: str, last_day: str) -> dict[str, Usage]:
+        shown = await visibility.flows("flow")
         where = f"tenant = ? AND day BETWEEN ? AND ? AND {shown.sql}"
-        return await self._sums("tenant_usage", by, where, (sight.tenant, first_day, last_day, *shown.values))
+        return await self._sums("tenant_usage", by, where, (visibility.tenant, first_day, last_day, *shown.values))

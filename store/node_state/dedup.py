@@ -8,7 +8,7 @@ from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
 
 
-class Sighting(NamedTuple):
+class DedupResult(NamedTuple):
     is_first: bool
     first_seen_at: int
 
@@ -17,14 +17,14 @@ class DedupKeys:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def claim(self, tenant: str, run: int | None, key: str, claimant: str, seconds: float | None) -> Sighting:
+    async def claim(self, tenant: str, run: int | None, key: str, claimant: str, seconds: float | None) -> DedupResult:
         """Of all who claim a key, in one run or else in the tenant, exactly one is first until it expires.
 
         That one is told so each time it asks, so a node that crashed before its result was recorded is still first.
         """
         digest = hashlib.sha256(encode([run, key])).hexdigest()
 
-        def claim(transaction: Transaction) -> Sighting:
+        def claim(transaction: Transaction) -> DedupResult:
             now = time.time_ns() // 1_000_000
             transaction.execute("DELETE FROM dedup_keys WHERE tenant = ? AND expires_at <= ?", (tenant, now))
             # The update changes nothing. It makes the statement return the row that won.
@@ -33,6 +33,6 @@ class DedupKeys:
                 "DO UPDATE SET claimant = dedup_keys.claimant RETURNING claimant, first_seen_at",
                 (tenant, digest, run, claimant, now, now + round(seconds * 1000) if seconds else None),
             )
-            return Sighting(first == claimant, first_seen_at)
+            return DedupResult(first == claimant, first_seen_at)
 
         return await self._database.write(claim)

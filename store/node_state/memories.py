@@ -15,15 +15,15 @@ def _digest(name: str) -> str:
 
 
 class Memories:
-    def __init__(self, database: Database, sight: Visibility) -> None:
+    def __init__(self, database: Database, visibility: Visibility) -> None:
         """Someone who sees only their own finds, counts and clears only the messages that their runs wrote."""
         self._database = database
-        self._sight = sight
+        self._visibility = visibility
 
     def _under(self, name: str) -> Clause:
-        sql, values = "tenant = ? AND memory = ?", (self._sight.tenant, _digest(name))
-        if self._sight.own_only:
-            return Clause(f"{sql} AND author = ?", (*values, self._sight.user_id))
+        sql, values = "tenant = ? AND memory = ?", (self._visibility.tenant, _digest(name))
+        if self._visibility.own_only:
+            return Clause(f"{sql} AND author = ?", (*values, self._visibility.user_id))
         return Clause(sql, values)
 
     def adding(self, run: RunRecord, node_id: str, name: str, message: dict[str, Any]) -> Write:
@@ -50,7 +50,7 @@ class Memories:
         return await self._newest_first(self._under(name), limit)
 
     async def own(self, limit: int) -> list[dict[str, Any]]:
-        written = Clause("tenant = ? AND author = ?", (self._sight.tenant, self._sight.user_id))
+        written = Clause("tenant = ? AND author = ?", (self._visibility.tenant, self._visibility.user_id))
         return await self._newest_first(written, limit)
 
     async def _newest_first(self, where: Clause, limit: int) -> list[dict[str, Any]]:

@@ -33,12 +33,12 @@ class Source(NamedTuple):
         if transaction.execute(_ERASURES, (self.run.key,)) != self.erasures:
             raise ErasedMeanwhile(f"run '{self.run.id}' has just been erased or archived")
 
-    def pass_to(self, heir_id: str) -> Write:
+    def link_derived_run(self, derived_id: str) -> Write:
         """For the commit that accepts the heir."""
 
         def write(transaction: Transaction) -> None:
             self.check_unchanged(transaction)
-            rows = [(self.run.key, seq, self.run.tenant, heir_id) for seq in self.seqs]
+            rows = [(self.run.key, seq, self.run.tenant, derived_id) for seq in self.seqs]
             transaction.execute_many("INSERT INTO heirs SELECT key, ?, ? FROM runs WHERE tenant = ? AND id = ?", rows)
 
         return write
@@ -58,7 +58,7 @@ async def forks_of(database: Database, run: SealedRun) -> list[str]:
     return [run_id for run_id, seq in await _copies_of(database, run) if seq is None]
 
 
-async def heirs_of(database: Database, run: SealedRun, seqs: Collection[int]) -> list[str]:
+async def derived_runs_of(database: Database, run: SealedRun, seqs: Collection[int]) -> list[str]:
     """Those that copied from any of these events."""
     return list(dict.fromkeys(run_id for run_id, seq in await _copies_of(database, run) if seq in seqs))
 

@@ -55,21 +55,21 @@ class Retention:
         """Returns how many went. One that was erased since it was read stays, as its copy must be made again."""
 
         def commit(transaction: Transaction) -> int:
-            going = [one for one in archived if transaction.execute(_SIZE, (one.run.key,)) == [(one.size,)]]
-            if keys := [one.run.key for one in going]:
-                _keep_what_erasures_need(going, transaction)
+            removable = [one for one in archived if transaction.execute(_SIZE, (one.run.key,)) == [(one.size,)]]
+            if keys := [one.run.key for one in removable]:
+                _keep_what_erasures_need(removable, transaction)
                 places = [(table, "run") for table, columns in self._database.tables().items() if "run" in columns]
                 for table, column in (*places, ("forks", "parent"), ("heirs", "source"), ("runs", "key")):
                     transaction.execute(f'DELETE FROM "{table}" WHERE {column} IN ({", ".join("?" * len(keys))})', keys)
-                rows = [(one.run.tenant, one.run.id, one.name) for one in going]
+                rows = [(one.run.tenant, one.run.id, one.name) for one in removable]
                 transaction.execute_many("INSERT INTO archived_runs VALUES (?, ?, ?)", rows)
-            return len(going)
+            return len(removable)
 
         return await self._database.write(commit)
 
 
-def _keep_what_erasures_need(going: Sequence[Archived], transaction: Transaction) -> None:
-    keys = [one.run.key for one in going]
+def _keep_what_erasures_need(removable: Sequence[Archived], transaction: Transaction) -> None:
+    keys = [one.run.key for one in removable]
     among = f"IN ({', '.join('?' * len(keys))})"
     for table, source, seq in _COPIES:
         transaction.execute(
@@ -78,5 +78,5 @@ def _keep_what_erasures_need(going: Sequence[Archived], transaction: Transaction
             f"WHERE run {among} OR {source} {among}",
             keys * 2,
         )
-    for one in going:
+    for one in removable:
         note_archived_uploads(one.run.tenant, one.run.id, one.file_ids, transaction)

@@ -27,9 +27,9 @@ class Turn(NamedTuple):
 class Conversations:
     """Those that one owner has with one flow. No other's can be reached through it."""
 
-    def __init__(self, database: Database, tenant: str, workflow_id: str, owner: str) -> None:
+    def __init__(self, database: Database, tenant: str, flow_id: str, owner: str) -> None:
         self._database = database
-        self.key = tenant, workflow_id, owner
+        self.key = tenant, flow_id, owner
 
     async def _where(self, condition: str, *values: Any) -> list[Turn]:
         rows = await self._database.read(f"{_SELECT} WHERE {_OWNED} AND {condition}", (*self.key, *values))

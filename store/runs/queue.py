@@ -7,10 +7,10 @@ from sealflow.store.db.database import Database, Transaction
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp
 
-_AT_WORK = "SELECT count(CASE WHEN tenant = ? THEN 1 END) FROM runs WHERE due_at <= ?"
+_COUNT_ACTIVE = "SELECT count(CASE WHEN tenant = ? THEN 1 END) FROM runs WHERE due_at <= ?"
 """In this form it reads only the runs that need a worker, however many the tenant has had."""
 _ROWS = "FROM run_queue q JOIN runs r ON r.key = q.run WHERE q.tenant = ? AND q.stage"
-_AT_A_TIME = 100
+_BATCH_SIZE = 100
 
 
 def enqueue(run: RunRecord, lane_limit: int | None, transaction: Transaction) -> None:
@@ -23,8 +23,8 @@ class RunQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def at_work(self, tenant: str) -> int:
-        count: int = (await self._database.read(_AT_WORK, (tenant, timestamp())))[0][0]
+    async def active_runs(self, tenant: str) -> int:
+        count: int = (await self._database.read(_COUNT_ACTIVE, (tenant, timestamp())))[0][0]
         return count
 
     async def tenants(self) -> list[str]:
@@ -39,9 +39,9 @@ class RunQueue:
         """
 
         def reserve(transaction: Transaction) -> list[tuple[int, str]]:
-            if _fitting(transaction, tenant, limit, is_ours):
+            if _admissible(transaction, tenant, limit, is_ours):
                 lock_tenant(tenant, transaction)
-                keys = _fitting(transaction, tenant, limit, is_ours)
+                keys = _admissible(transaction, tenant, limit, is_ours)
                 transaction.execute_many("UPDATE run_queue SET stage = 'chosen' WHERE run = ?", zip(keys))
             chosen = transaction.execute(f"SELECT r.key, r.id, r.queue {_ROWS} = 'chosen' ORDER BY q.run", (tenant,))
             return [(key, run_id) for key, run_id, queue in chosen if is_ours(queue)]
@@ -57,15 +57,15 @@ class RunQueue:
         await self._database.write(mark)
 
 
-def _fitting(transaction: Transaction, tenant: str, limit: int, is_ours: Callable[[str], bool]) -> list[int]:
+def _admissible(transaction: Transaction, tenant: str, limit: int, is_ours: Callable[[str], bool]) -> list[int]:
     ended = f"SELECT q.run {_ROWS} = 'admitted' AND r.ended_at IS NOT NULL"
     transaction.execute(f"DELETE FROM run_queue WHERE run IN ({ended})", (tenant,))
     ((chosen,),) = transaction.execute(f"SELECT count(*) {_ROWS} = 'chosen'", (tenant,))
-    ((at_work,),) = transaction.execute(_AT_WORK, (tenant, timestamp()))
-    room = min(limit - at_work - chosen, _AT_A_TIME)
+    ((active_runs,),) = transaction.execute(_COUNT_ACTIVE, (tenant, timestamp()))
+    room = min(limit - active_runs - chosen, _BATCH_SIZE)
     if room <= 0:
         return []
-    fitting: list[int] = []
+    admissible: list[int] = []
     sql = f"SELECT q.lane, count(*) {_ROWS} IN ('chosen', 'admitted') GROUP BY q.lane"
     held: dict[str, int] = dict(transaction.execute(sql, (tenant,)))
     for lane, queue in transaction.execute(f"SELECT DISTINCT q.lane, r.queue {_ROWS} = 'waiting'", (tenant,)):
@@ -74,5 +74,5 @@ def _fitting(transaction: Transaction, tenant: str, limit: int, is_ours: Callabl
             if lane_limit is not None and held.get(lane, 0) >= lane_limit:
                 break
             held[lane] = held.get(lane, 0) + 1
-            fitting.append(key)
-    return sorted(fitting)[:room]
+            admissible.append(key)
+    return sorted(admissible)[:room]

@@ -48,15 +48,15 @@ _PERIOD = {"since", "until"}
 _BY_KEY = ("key DESC", "key < ?")
 _BY_START = ("started_at DESC, key DESC", "(started_at, key) < (SELECT started_at, key FROM runs WHERE key = ?)")
 """An order, and what comes after a cursor in it."""
-_MOST_COMPARED = 100_000
-MOST_COUNTED = 10_000
+_MAX_SAMPLED = 100_000
+MAX_COUNTED = 10_000
 """Counting takes time in step with the count, so a list's total stops here."""
 SHOWN_BYTES = 16 * 1024
 """The longest event from which a list takes a run's input or outcome."""
-_LARGEST_COMMIT = 2 * 1024 * 1024
+_MAX_COMMIT_BYTES = 2 * 1024 * 1024
 """To give a piece of a commit the database reads all of it, so a list leaves larger ones alone."""
 _PIECE = (
-    f"(SELECT CASE WHEN length(lines) <= {SHOWN_BYTES} THEN lines WHEN length(lines) <= {_LARGEST_COMMIT} "
+    f"(SELECT CASE WHEN length(lines) <= {SHOWN_BYTES} THEN lines WHEN length(lines) <= {_MAX_COMMIT_BYTES} "
     "THEN {} END FROM journal WHERE run = runs.key ORDER BY first_seq {} LIMIT 1)"
 )
 _HEAD = _PIECE.format(f"substr(lines, 1, {SHOWN_BYTES + 1})", "ASC")
@@ -80,8 +80,8 @@ def _event(line: bytes) -> Event:
     return event if isinstance(event, dict) else {}
 
 
-def _where(tenant: str, filters: _Filters, passed_over: Collection[str] = ()) -> Clause:
-    conditions = (Clause(f"{'+' * (name in passed_over)}{sql}", values) for name, (sql, values) in filters.items())
+def _where(tenant: str, filters: _Filters, unindexed: Collection[str] = ()) -> Clause:
+    conditions = (Clause(f"{'+' * (name in unindexed)}{sql}", values) for name, (sql, values) in filters.items())
     return joined(" AND ", [Clause("tenant = ?", (tenant,)), *conditions])
 
 
@@ -96,20 +96,24 @@ class _Subquery(NamedTuple):
 
 
 class Runs:
-    def __init__(self, database: Database, sight: Visibility | None = None) -> None:
+    def __init__(self, database: Database, visibility: Visibility | None = None) -> None:
         """With `sight`, the runs that are hidden from that person are neither found nor listed."""
         self._database = database
-        self._sight = sight
+        self._visibility = visibility
 
     async def find(self, tenant: str, run_id: str) -> RunRecord | None:
         rows = await self._database.read(f"{SELECT_RUNS} WHERE tenant = ? AND id = ?", (tenant, run_id))
-        return RunRecord(*rows[0]) if rows and (not self._sight or await self._sight.sees_run(run_id)) else None
+        return (
+            RunRecord(*rows[0]) if rows and (not self._visibility or await self._visibility.sees_run(run_id)) else None
+        )
 
     async def get(self, tenant: str, run_id: str) -> RunRecord:
         run = await self.find(tenant, run_id)
         if run is None:
             # The archive does not say whose a run was.
-            if not (self._sight and self._sight.own_only) and (name := await self.archived_as(tenant, run_id)):
+            if not (self._visibility and self._visibility.own_only) and (
+                name := await self.archived_as(tenant, run_id)
+            ):
                 raise NotFound(f"run '{run_id}' was removed by retention: its trace is in the archive, as {name}")
             raise NotFound(f"there is no run '{run_id}'")
         return run
@@ -143,31 +147,33 @@ class Runs:
         order, later = _BY_START if filters.keys() & _PERIOD else _BY_KEY
         after = ALWAYS if cursor is None else Clause(later, (cursor,))
         paged, counted = [], []
-        for share in await self._shares(tenant, filters):
-            firsts = await self._plan(tenant, share, order)
-            paged.append(firsts(after, offset + limit, True))
-            counted.append(firsts(ALWAYS, MOST_COUNTED, False))
+        for subquery in await self._subqueries(tenant, filters):
+            select_keys = await self._plan(tenant, subquery, order)
+            paged.append(select_keys(after, offset + limit, True))
+            counted.append(select_keys(ALWAYS, MAX_COUNTED, False))
         if not paged:
             return [], 0
         keys = joined(" UNION ", paged)
         sql = f"{SELECT_RUNS} WHERE key IN ({keys.sql}) ORDER BY {order} LIMIT ? OFFSET ?"
         rows = await self._database.read(sql, (*keys.values, limit, offset))
-        return [RunRecord(*row) for row in rows], min(await self._count(joined(" UNION ", counted)), MOST_COUNTED)
+        return [RunRecord(*row) for row in rows], min(await self._count(joined(" UNION ", counted)), MAX_COUNTED)
 
-    async def _shares(self, tenant: str, filters: _Filters) -> list[_Subquery]:
+    async def _subqueries(self, tenant: str, filters: _Filters) -> list[_Subquery]:
         """Together they are the runs in sight, so that those of a hidden flow are not even passed over."""
-        if self._sight and self._sight.own_only:
-            mine = Clause(_FILTERS["started_by"], (self._sight.user_id,))
+        if self._visibility and self._visibility.own_only:
+            mine = Clause(_FILTERS["started_by"], (self._visibility.user_id,))
             return [_Subquery({"started_by": mine} | filters)] if filters.get("started_by", mine) == mine else []
-        if not (self._sight and (veil := await self._sight.veil())):
+        if not (self._visibility and (hidden_filter := await self._visibility.hidden_flows_filter())):
             return [_Subquery(filters)]
-        mine = Clause(_FILTERS["started_by"], (veil.user_id,))
+        mine = Clause(_FILTERS["started_by"], (hidden_filter.user_id,))
         if filters.get("started_by") == mine:
             return [_Subquery(filters)]
-        own = [] if "started_by" in filters or not veil.user_id else [_Subquery({"started_by": mine} | filters)]
-        held, shown = veil.shows_held("runs"), veil.shows_flow("id")
+        own = (
+            [] if "started_by" in filters or not hidden_filter.user_id else [_Subquery({"started_by": mine} | filters)]
+        )
+        held, shown = hidden_filter.shows_held("runs"), hidden_filter.shows_flow("id")
         if "workflow_id" in filters:
-            is_hidden = await self._sight.hidden_among(filters["workflow_id"].values)
+            is_hidden = await self._visibility.hidden_among(filters["workflow_id"].values)
             return own if is_hidden else [*own, _Subquery(filters, held)]
         flows = Clause(f"SELECT id FROM workflows WHERE tenant = ? AND {shown.sql}", (tenant, *shown.values))
         return [
@@ -176,35 +182,37 @@ class Runs:
             _Subquery(filters, held, flows),
         ]
 
-    async def _plan(self, tenant: str, share: _Subquery, order: str) -> Callable[[Clause, int, bool], Clause]:
+    async def _plan(self, tenant: str, subquery: _Subquery, order: str) -> Callable[[Clause, int, bool], Clause]:
         """What makes a query for a share's keys, from a further condition, how many, and whether the newest."""
-        filters, rest, flows = share
+        filters, rest, flows = subquery
         is_sqlite, table = self._database.dialect == "sqlite", "runs"
         if flows:
             among = Clause(f"workflow_id IN ({flows.sql})", flows.values) if is_sqlite else Clause("workflow_id = f.id")
             filters = {"workflow_id": among} | filters
-        passed_over = await self._all_but_the_rarest(tenant, filters)
-        if flows and is_sqlite and "workflow_id" not in passed_over:
+        unindexed = await self._less_selective_filters(tenant, filters)
+        if flows and is_sqlite and "workflow_id" not in unindexed:
             by = "_by_start" if filters.keys() & _PERIOD else "_by_starter" * ("started_by" in filters)
             table += f" INDEXED BY runs_of_workflow{by}"
-        ordered = f"ORDER BY {'+' * bool(passed_over & _PERIOD)}{order}"
+        ordered = f"ORDER BY {'+' * bool(unindexed & _PERIOD)}{order}"
 
-        def firsts(further: Clause, most: int, newest: bool) -> Clause:
-            where = joined(" AND ", [_where(tenant, filters, passed_over), rest, further])
+        def select_keys(further: Clause, limit: int, newest: bool) -> Clause:
+            where = joined(" AND ", [_where(tenant, filters, unindexed), rest, further])
             # Even for a count, the order keeps a planner on the index.
-            inner = ordered if newest or not (passed_over or (flows and is_sqlite)) else ""
-            found = f"(SELECT key{', started_at' * newest} FROM {table} WHERE {where.sql} {inner} LIMIT {most:d}) found"
+            inner = ordered if newest or not (unindexed or (flows and is_sqlite)) else ""
+            found = (
+                f"(SELECT key{', started_at' * newest} FROM {table} WHERE {where.sql} {inner} LIMIT {limit:d}) found"
+            )
             if is_sqlite or not flows:
                 return Clause(f"SELECT key FROM {found}", where.values)
-            merged = f"SELECT key FROM ({flows.sql}) f, LATERAL {found} {ordered * newest} LIMIT {most:d}"
+            merged = f"SELECT key FROM ({flows.sql}) f, LATERAL {found} {ordered * newest} LIMIT {limit:d}"
             return Clause(f"({merged})", flows.values + where.values)
 
-        return firsts
+        return select_keys
 
     async def _count(self, rows: Clause) -> int:
         return int((await self._database.read(f"SELECT count(*) FROM ({rows.sql}) counted", rows.values))[0][0])
 
-    async def _all_but_the_rarest(self, tenant: str, filters: _Filters) -> set[str]:
+    async def _less_selective_filters(self, tenant: str, filters: _Filters) -> set[str]:
         """The filters whose indexes SQLite is to leave alone, which `+` tells it. It has no statistics to choose by."""
         # These share an index, and come first as it gives the order too.
         sharing = (*_PERIOD, "workflow_id") if filters.keys() & _PERIOD else ("workflow_id", "started_by")
@@ -212,14 +220,14 @@ class Runs:
         groups = ([together] if together else []) + [[name] for name in filters if name not in together]
         if len(groups) < 2 or self._database.dialect != "sqlite":
             return set()
-        rarest, fewest = groups[0], _MOST_COMPARED
+        rarest, fewest = groups[0], _MAX_SAMPLED
         for names in groups:
             sql, values = _where(tenant, {name: filters[name] for name in names})
             if (count := await self._count(Clause(f"SELECT 1 FROM runs WHERE {sql} LIMIT {fewest}", values))) < fewest:
                 rarest, fewest = names, count
         return filters.keys() - rarest
 
-    async def outer_events(self, tenant: str, runs: Sequence[RunRecord]) -> dict[int, tuple[Event, Event]]:
+    async def first_and_last_events(self, tenant: str, runs: Sequence[RunRecord]) -> dict[int, tuple[Event, Event]]:
         """The first and the latest event of each run, by its key. One that is too long, or damaged, is empty."""
         keys = [run.key for run in runs]
         sql = f"SELECT key, {_HEAD}, {_TAIL}, tenant FROM runs WHERE key IN ({', '.join('?' * len(keys))})"
@@ -236,7 +244,7 @@ class Runs:
 
     async def changes(self, tenant: str, after: int, limit: int) -> list[tuple[int, dict[str, Any] | None]]:
         """Changes of status in their order, each with its key. That of a hidden run has only its key."""
-        shown = await self._sight.runs("r") if self._sight else ALWAYS
+        shown = await self._visibility.runs("r") if self._visibility else ALWAYS
         rows = await self._database.read(
             f"SELECT c.key, CASE WHEN {shown.sql} THEN 1 END, "
             "r.id, c.status, c.changed_at, r.workflow_id, r.flow_name, r.started_by, r.started_at "

@@ -36,24 +36,24 @@ def _naming(parties: Sequence[str]) -> Clause:
 class Reader(NamedTuple):
     """Someone who looks for requests."""
 
-    sight: Visibility
+    visibility: Visibility
     groups: Sequence[str]
     decides: Sequence[str]
     """The kinds of request that their roles let them decide, where one names nobody."""
 
     @property
     def parties(self) -> list[str]:
-        return _parties("user", [self.sight.user_id]) + _parties("group", self.groups)
+        return _parties("user", [self.visibility.user_id]) + _parties("group", self.groups)
 
     async def sees(self) -> Clause:
         """The requests of the runs that they see, and those that are put to them."""
-        if (run := await self.sight.runs("r")) == ALWAYS:
+        if (run := await self.visibility.runs("r")) == ALWAYS:
             return run
         ways = [run, _naming(self.parties)] if self.parties else [run]
-        if self.sight.own_only and self.decides:
+        if self.visibility.own_only and self.decides:
             # One that names nobody is still hidden with its flow.
             kind = Clause(f"q.kind IN ({', '.join('?' * len(self.decides))})", tuple(self.decides))
-            ways.append(joined(" AND ", [kind, _naming([_ANYONE]), await self.sight.as_viewer().runs("r")]))
+            ways.append(joined(" AND ", [kind, _naming([_ANYONE]), await self.visibility.as_viewer().runs("r")]))
         either = joined(" OR ", ways)
         return Clause(f"({either.sql})", either.values)
 
@@ -75,7 +75,7 @@ def _add_parties(transaction: Transaction, run: RunRecord, event: Event, parties
     )
 
 
-def note_opening(run: RunRecord, event: Event, transaction: Transaction) -> None:
+def note_request_opened(run: RunRecord, event: Event, transaction: Transaction) -> None:
     now = event["timestamp"]
     transaction.execute(
         "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, 'pending', ?, "
@@ -103,7 +103,7 @@ def note_reply(run: RunRecord, event: Event, transaction: Transaction) -> None:
         transaction.execute("UPDATE requests SET status = ? WHERE tenant = ? AND id = ?", (status, *key))
 
 
-def note_lapse(run: RunRecord, event: Event, transaction: Transaction) -> None:
+def note_request_closed(run: RunRecord, event: Event, transaction: Transaction) -> None:
     """A request's time is up, or its node has ended without it."""
     transaction.execute(
         "UPDATE requests SET status = ? WHERE run = ? AND status = 'pending' "
@@ -118,7 +118,7 @@ class Request:
     kind: str
     status: str
     run_id: str
-    workflow_id: str | None
+    flow_id: str | None
     flow_name: str
     events: Sequence[Event]
 
@@ -128,7 +128,7 @@ class Request:
             "id": self.id,
             "kind": "approval" if self.kind == "approval_required" else "input",
             REQUESTS[self.kind][0]: self.id,
-            "workflowId": self.workflow_id,
+            "workflowId": self.flow_id,
             "workflowName": self.flow_name,
             "executionId": self.run_id,
             "nodeId": opened["nodeId"],
@@ -199,18 +199,18 @@ class Requests:
         return await self._select("q.run = ? AND q.status = 'provided'", (run.key,))
 
     async def seen_by(self, reader: Reader, request_id: str) -> Request | None:
-        sight, shown = reader.sight, await reader.sees()
-        where, values = f"q.tenant = ? AND q.id = ? AND {shown.sql}", (sight.tenant, request_id, *shown.values)
+        visibility, shown = reader.visibility, await reader.sees()
+        where, values = f"q.tenant = ? AND q.id = ? AND {shown.sql}", (visibility.tenant, request_id, *shown.values)
         return next(iter(await self._select(where, values)), None)
 
     async def inbox(
         self, reader: Reader, kind: str, status: str, limit: int, offset: int, *, oldest_first: bool
     ) -> tuple[list[Request], int]:
         """Requests that are for a person. A pending one is left out if they may not vote on it."""
-        sight, shown = reader.sight, await reader.sees()
-        me, named = _parties("user", [sight.user_id]), _naming([_ANYONE, *reader.parties])
+        visibility, shown = reader.visibility, await reader.sees()
+        me, named = _parties("user", [visibility.user_id]), _naming([_ANYONE, *reader.parties])
         where = f"q.tenant = ? AND q.kind = ? AND {_STATUS} = ? AND {named.sql} AND {shown.sql}"
-        parameters = [sight.tenant, kind, status, *named.values, *shown.values]
+        parameters = [visibility.tenant, kind, status, *named.values, *shown.values]
         if status == "pending":
             where += f" AND q.status = 'pending' AND NOT {_NAMED} = ? AND p.waits = 0)"
             parameters.append(me[0] if me else "")

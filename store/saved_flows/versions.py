@@ -23,7 +23,7 @@ VERSIONS = "workflows w JOIN workflow_versions v ON v.tenant = w.tenant AND v.wo
 _SELECT = f"SELECT {COLUMNS} FROM {VERSIONS} WHERE w.tenant = ? AND w.deleted_at IS NULL"
 
 
-class Overtaken(Conflict):
+class ConcurrentChange(Conflict):
     """The flow was changed after it was read."""
 
 
@@ -117,10 +117,10 @@ def slug_of(name: str) -> str:
 
 
 class SavedFlows:
-    def __init__(self, database: Database, sight: Visibility | None = None) -> None:
+    def __init__(self, database: Database, visibility: Visibility | None = None) -> None:
         """With `sight`, the flows that are hidden from that person are neither found nor listed."""
         self._database = database
-        self._sight = sight
+        self._visibility = visibility
 
     async def find(self, tenant: str, name: str) -> SavedFlow | None:
         """A flow by its id or its slug, at the version that runs."""
@@ -128,31 +128,33 @@ class SavedFlows:
         rows = await self._database.read(f"{sql} w.id = ?", (tenant, name))
         rows = rows or await self._database.read(f"{sql} w.slug = ?", (tenant, name))
         found = SavedFlow.from_row(rows[0]) if rows else None
-        if found and self._sight and audience_of(found.details) is not None:
-            return None if await self._sight.hidden_among([found.id]) else found
+        if found and self._visibility and audience_of(found.details) is not None:
+            return None if await self._visibility.hidden_among([found.id]) else found
         return found
 
     async def get(self, tenant: str, name: str) -> SavedFlow:
-        if workflow := await self.find(tenant, name):
-            return workflow
+        if saved_flow := await self.find(tenant, name):
+            return saved_flow
         raise NotFound(f"there is no flow '{name}'")
 
     async def published(self, tenant: str, name: str) -> SavedFlow:
-        if (workflow := await self.get(tenant, name)).published_at:
-            return workflow
+        if (saved_flow := await self.get(tenant, name)).published_at:
+            return saved_flow
         raise NotFound(f"flow '{name}' is a draft: publish it first")
 
-    async def at(self, workflow: SavedFlow, version: str | int) -> SavedFlow:
+    async def at(self, saved_flow: SavedFlow, version: str | int) -> SavedFlow:
         """The flow at another version, named by its id or its number."""
         number = int(version) if re.fullmatch(r"[0-9]{1,9}", str(version)) else 0
         sql = f"{_SELECT} AND w.id = ? AND (v.id = ? OR v.version = ?)"
-        if rows := await self._database.read(sql, (workflow.tenant, workflow.id, str(version), number)):
+        if rows := await self._database.read(sql, (saved_flow.tenant, saved_flow.id, str(version), number)):
             return SavedFlow.from_row(rows[0])
-        raise NotFound(f"flow '{workflow.id}' has no version '{version}'")
+        raise NotFound(f"flow '{saved_flow.id}' has no version '{version}'")
 
-    async def versions(self, workflow: SavedFlow, *, limit: int, offset: int) -> list[SavedFlow]:
+    async def versions(self, saved_flow: SavedFlow, *, limit: int, offset: int) -> list[SavedFlow]:
         sql = f"{_SELECT} AND w.id = ? ORDER BY v.version DESC LIMIT ? OFFSET ?"
-        return [*map(SavedFlow.from_row, await self._database.read(sql, (workflow.tenant, workflow.id, limit, offset)))]
+        return [
+            *map(SavedFlow.from_row, await self._database.read(sql, (saved_flow.tenant, saved_flow.id, limit, offset)))
+        ]
 
     async def page(
         self,
@@ -172,7 +174,7 @@ class SavedFlows:
         groups = [group for group in (*groups, [_containing(search, "\t%")] if search else []) if group]
         where = "".join(" AND (" + " OR ".join(["w.facets LIKE ? ESCAPE '!'"] * len(group)) + ")" for group in groups)
         where += "" if is_active is None else f" AND w.is_active = {int(is_active)}"
-        shown = await self._sight.flows("w.id") if self._sight else ALWAYS
+        shown = await self._visibility.flows("w.id") if self._visibility else ALWAYS
         where += f" AND {shown.sql}"
         values = (tenant, *(pattern for group in groups for pattern in group), *shown.values)
         sql = f"{_SELECT} AND v.version = w.version{where} ORDER BY w.updated_at DESC, w.id LIMIT ? OFFSET ?"
@@ -180,18 +182,18 @@ class SavedFlows:
         sql = f"SELECT count(*) FROM workflows w WHERE w.tenant = ? AND w.deleted_at IS NULL{where}"
         return [SavedFlow.from_row(row) for row in rows], (await self._database.read(sql, values))[0][0]
 
-    async def usage(self, workflow: SavedFlow) -> tuple[int, str | None]:
+    async def usage(self, saved_flow: SavedFlow) -> tuple[int, str | None]:
         """How many runs it has had, and when the last began. For someone who sees only their own, of those."""
-        shown = await self._sight.runs("runs") if self._sight and self._sight.own_only else ALWAYS
+        shown = await self._visibility.runs("runs") if self._visibility and self._visibility.own_only else ALWAYS
         runs = f"FROM runs WHERE tenant = ? AND workflow_id = ? AND {shown.sql}"
         sql = f"SELECT (SELECT count(*) {runs}), (SELECT started_at {runs} ORDER BY key DESC LIMIT 1)"
-        ((count, last),) = await self._database.read(sql, (workflow.tenant, workflow.id, *shown.values) * 2)
+        ((count, last),) = await self._database.read(sql, (saved_flow.tenant, saved_flow.id, *shown.values) * 2)
         return count, last
 
     async def create(
         self,
         tenant: str,
-        workflow_id: str,
+        flow_id: str,
         heading: Heading,
         snapshot: Snapshot,
         publish: Rules | None,
@@ -202,11 +204,11 @@ class SavedFlows:
 
         def commit(transaction: Transaction) -> SavedFlow:
             sql = "INSERT INTO workflows VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, 1, 1, ?, ?, ?, ?, NULL)"
-            for slug in [heading.slug] if heading.slug else [plain, f"{plain}-{workflow_id[:8]}"]:
-                row = (tenant, workflow_id, slug, *heading.columns(), snapshot.saved_by, owner_email, now, now)
+            for slug in [heading.slug] if heading.slug else [plain, f"{plain}-{flow_id[:8]}"]:
+                row = (tenant, flow_id, slug, *heading.columns(), snapshot.saved_by, owner_email, now, now)
                 if transaction.execute(f"{sql} ON CONFLICT DO NOTHING RETURNING id", row):
-                    set_audience(transaction, tenant, workflow_id, heading.details)
-                    return _record(transaction, tenant, workflow_id, 1, snapshot, publish)
+                    set_audience(transaction, tenant, flow_id, heading.details)
+                    return _record(transaction, tenant, flow_id, 1, snapshot, publish)
             raise _slug_taken(heading)
 
         return await self._database.write(commit)
@@ -230,7 +232,7 @@ class SavedFlows:
                 "WHERE tenant = ? AND id = ? AND revision = ? RETURNING id",
                 (*heading.columns(), heading.slug, active, latest, timestamp(), old.tenant, old.id, old.revision),
             ):
-                raise Overtaken(f"flow '{old.name}' was changed at the same moment: read it again")
+                raise ConcurrentChange(f"flow '{old.name}' was changed at the same moment: read it again")
             set_audience(transaction, old.tenant, old.id, heading.details)
             return _record(transaction, old.tenant, old.id, version, snapshot, publish)
 
@@ -239,9 +241,9 @@ class SavedFlows:
         except Duplicate:
             raise _slug_taken(heading) from None
 
-    async def delete(self, workflow: SavedFlow) -> None:
+    async def delete(self, saved_flow: SavedFlow) -> None:
         """Its triggers end. Its versions, runs and traces stay."""
-        owner = workflow.tenant, workflow.id
+        owner = saved_flow.tenant, saved_flow.id
 
         def commit(transaction: Transaction) -> None:
             sql = "UPDATE workflows SET deleted_at = ?, is_active = 0, revision = revision + 1"
@@ -259,13 +261,13 @@ def _slug_taken(heading: Heading) -> Conflict:
 def _record(
     transaction: Transaction,
     tenant: str,
-    workflow_id: str,
+    flow_id: str,
     version: int,
     snapshot: Snapshot | None,
     publish: Rules | None,
 ) -> SavedFlow:
     """A version and its triggers change in one transaction, so no tick or event falls between them."""
-    key, now = (tenant, workflow_id, version), timestamp()
+    key, now = (tenant, flow_id, version), timestamp()
     if snapshot:
         content = encode(snapshot.definition).decode(), snapshot.changelog, snapshot.saved_by
         sql = "INSERT INTO workflow_versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)"
@@ -275,7 +277,7 @@ def _record(
     if publish is not None:
         sql = "UPDATE workflow_versions SET published_at = coalesce(published_at, ?)"
         transaction.execute(f"{sql} WHERE tenant = ? AND workflow_id = ? AND version = ?", (now, *key))
-        subscribe(transaction, tenant, workflow_id, [rule for _, rule in publish])
-        declare_schedules(transaction, tenant, workflow_id, publish)
-    retime_schedules(transaction, tenant, workflow_id)
+        subscribe(transaction, tenant, flow_id, [rule for _, rule in publish])
+        declare_schedules(transaction, tenant, flow_id, publish)
+    retime_schedules(transaction, tenant, flow_id)
     return SavedFlow.from_row(transaction.execute(f"{_SELECT} AND w.id = ? AND v.version = ?", key)[0])

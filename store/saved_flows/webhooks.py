@@ -83,12 +83,12 @@ class Webhooks:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def of_flow(self, tenant: str, workflow_id: str) -> list[Webhook]:
+    async def of_flow(self, tenant: str, flow_id: str) -> list[Webhook]:
         sql = f"SELECT {_COLUMNS} FROM webhooks h WHERE tenant = ? AND workflow_id = ? ORDER BY created_at, id"
-        return [_from_row(row) for row in await self._database.read(sql, (tenant, workflow_id))]
+        return [_from_row(row) for row in await self._database.read(sql, (tenant, flow_id))]
 
-    async def get(self, tenant: str, workflow_id: str, webhook_id: str) -> Webhook:
-        for webhook in await self.of_flow(tenant, workflow_id):
+    async def get(self, tenant: str, flow_id: str, webhook_id: str) -> Webhook:
+        for webhook in await self.of_flow(tenant, flow_id):
             if webhook.id == webhook_id:
                 return webhook
         raise NotFound(f"there is no webhook '{webhook_id}'")

@@ -17,7 +17,7 @@ from sealflow.flows.triggers.config import passes
 from sealflow.flows.values import decode, encode, instant
 from sealflow.store.db.database import Database, Transaction, Write
 from sealflow.store.runs.records import RunRecord
-from sealflow.store.triggers.firings import LISTENERS, Firing, owe
+from sealflow.store.triggers.firings import LISTENERS, Firing, insert_firing
 from sealflow.tracing.lines import timestamp
 
 
@@ -81,8 +81,8 @@ class Events:
         """Keep an event, with the runs that it is owed. One with the same source and id is kept only once."""
         sql = f"SELECT s.workflow_id, s.subject, s.filter FROM {LISTENERS} WHERE s.tenant = ? AND s.kind = 'event'"
         matched = {
-            workflow_id
-            for workflow_id, pattern, wanted in await self._database.read(sql, (tenant,))
+            flow_id
+            for flow_id, pattern, wanted in await self._database.read(sql, (tenant,))
             if _matches(event.name, pattern) and passes(decode(wanted), event.data)
         }
         ours, key = str(uuid.uuid4()), (tenant, event.source, event.id)
@@ -103,12 +103,12 @@ class Events:
                 "received_at, unannounced) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
                 (*row, timestamp(), int(bool(address))),
             )
-            ((receipt, workflow_ids, received_at),) = transaction.execute(
+            ((receipt, flow_ids, received_at),) = transaction.execute(
                 "SELECT receipt, workflow_ids, received_at FROM events WHERE tenant = ? AND source = ? AND id = ?", key
             )
-            firings = [Firing(tenant, receipt, listener, None, received_at) for listener in decode(workflow_ids)]
+            firings = [Firing(tenant, receipt, listener, None, received_at) for listener in decode(flow_ids)]
             for firing in firings if receipt == ours else ():
-                owe(transaction, firing)
+                insert_firing(transaction, firing)
             return Receipt(firings, duplicate=receipt != ours)
 
         return await self._database.write(commit)
@@ -139,7 +139,7 @@ class Events:
 
     # For the processes that fire triggers, which serve every tenant.
 
-    async def waits_to_look_at(self) -> list[Wait]:
+    async def waits_to_check(self) -> list[Wait]:
         def announce(transaction: Transaction) -> None:
             sql = "UPDATE events SET unannounced = 0 WHERE unannounced = 1 RETURNING tenant, address"
             addresses = set(transaction.execute(sql))

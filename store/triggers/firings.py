@@ -19,21 +19,21 @@ class Firing(NamedTuple):
     tenant: str
     cause: str
     """An event's receipt, or the id of a finished run."""
-    workflow_id: str
+    flow_id: str
     run: int | None
     created_at: str
     error: str | None = None
 
 
-def subscribe(transaction: Transaction, tenant: str, workflow_id: str, rules: Iterable[Rule]) -> None:
+def subscribe(transaction: Transaction, tenant: str, flow_id: str, rules: Iterable[Rule]) -> None:
     """Replace what a flow listens for."""
     rows = []
     for rule in rules:
         if isinstance(rule, EventRule) and rule.event:
-            rows.append((tenant, "event", rule.event, workflow_id, encode(rule.filter).decode()))
+            rows.append((tenant, "event", rule.event, flow_id, encode(rule.filter).decode()))
         elif isinstance(rule, FinishedRule) and (source := rule.source_workflow_id or rule.source_workflow_slug):
-            rows += [(tenant, status, source, workflow_id, "{}") for status in rule.statuses]
-    transaction.execute("DELETE FROM subscriptions WHERE tenant = ? AND workflow_id = ?", (tenant, workflow_id))
+            rows += [(tenant, status, source, flow_id, "{}") for status in rule.statuses]
+    transaction.execute("DELETE FROM subscriptions WHERE tenant = ? AND workflow_id = ?", (tenant, flow_id))
     transaction.execute_many("INSERT INTO subscriptions VALUES (?, ?, ?, ?, ?)", rows)
 
 
@@ -48,10 +48,10 @@ def note_finished_run(run: RunRecord, seal: Event, transaction: Transaction) -> 
         )
         for (listener,) in listeners:
             if listener != source:
-                owe(transaction, Firing(run.tenant, run.id, listener, run.key, ending["timestamp"]))
+                insert_firing(transaction, Firing(run.tenant, run.id, listener, run.key, ending["timestamp"]))
 
 
-def owe(transaction: Transaction, firing: Firing) -> None:
+def insert_firing(transaction: Transaction, firing: Firing) -> None:
     transaction.execute("INSERT INTO firings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", firing)
 
 
@@ -59,14 +59,14 @@ class Firings:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def owed(self, limit: int) -> list[Firing]:
+    async def pending(self, limit: int) -> list[Firing]:
         """The oldest, of every tenant."""
         rows = await self._database.read(f"{_SELECT} WHERE error IS NULL ORDER BY created_at LIMIT ?", (limit,))
         return [Firing(*row) for row in rows]
 
-    async def refused(self, tenant: str, workflow_id: str, *, limit: int, offset: int) -> list[Firing]:
+    async def refused(self, tenant: str, flow_id: str, *, limit: int, offset: int) -> list[Firing]:
         sql = f"{_SELECT} WHERE tenant = ? AND workflow_id = ? AND error IS NOT NULL ORDER BY created_at DESC"
-        rows = await self._database.read(f"{sql} LIMIT ? OFFSET ?", (tenant, workflow_id, limit, offset))
+        rows = await self._database.read(f"{sql} LIMIT ? OFFSET ?", (tenant, flow_id, limit, offset))
         return [Firing(*row) for row in rows]
 
     async def settle(self, firing: Firing, error: str | None = None) -> None:

@@ -45,16 +45,16 @@ _SELECT = f"SELECT {', '.join(field.name.removesuffix('_json') for field in fiel
 _OF_FLOW = "tenant = ? AND workflow_id = ? AND plan IS NOT NULL"
 
 
-def _of_flow(transaction: Transaction, tenant: str, workflow_id: str) -> list[Schedule]:
-    return [Schedule(*row) for row in transaction.execute(f"{_SELECT} WHERE {_OF_FLOW}", (tenant, workflow_id))]
+def _of_flow(transaction: Transaction, tenant: str, flow_id: str) -> list[Schedule]:
+    return [Schedule(*row) for row in transaction.execute(f"{_SELECT} WHERE {_OF_FLOW}", (tenant, flow_id))]
 
 
-def _add(transaction: Transaction, tenant: str, workflow_id: str, node_id: str | None, plan: SchedulePlan) -> str:
+def _add(transaction: Transaction, tenant: str, flow_id: str, node_id: str | None, plan: SchedulePlan) -> str:
     schedule_id = str(uuid.uuid4())
     transaction.execute(
         "INSERT INTO schedules (id, tenant, workflow_id, node_id, plan, created_at, revision, total_runs) "
         "VALUES (?, ?, ?, ?, ?, ?, 1, 0)",
-        (schedule_id, tenant, workflow_id, node_id, encode(plan).decode(), timestamp()),
+        (schedule_id, tenant, flow_id, node_id, encode(plan).decode(), timestamp()),
     )
     return schedule_id
 
@@ -78,37 +78,35 @@ def _delete_if_removed(transaction: Transaction, schedule: Schedule) -> None:
     transaction.execute("DELETE FROM schedules WHERE id = ? AND plan IS NULL AND rearm_at IS NULL", (schedule.id,))
 
 
-def retime_schedules(transaction: Transaction, tenant: str, workflow_id: str) -> None:
+def retime_schedules(transaction: Transaction, tenant: str, flow_id: str) -> None:
     """Start and stop a flow's schedules as they and the flow are switched. The time that one was off is not owed."""
     sql = "SELECT 1 FROM workflows WHERE tenant = ? AND id = ? AND is_active = 1"
-    flow_is_on = bool(transaction.execute(sql, (tenant, workflow_id)))
-    for schedule in _of_flow(transaction, tenant, workflow_id):
+    flow_is_on = bool(transaction.execute(sql, (tenant, flow_id)))
+    for schedule in _of_flow(transaction, tenant, flow_id):
         on = flow_is_on and schedule.plan.is_active
         if on != bool(schedule.next_run_at):
             _set_next(transaction, schedule, next(schedule.times(timestamp()), None) if on else None)
 
 
-def declare_schedules(
-    transaction: Transaction, tenant: str, workflow_id: str, rules: Iterable[tuple[str, Rule]]
-) -> None:
+def declare_schedules(transaction: Transaction, tenant: str, flow_id: str, rules: Iterable[tuple[str, Rule]]) -> None:
     """Make the schedules that belong to trigger nodes match those nodes. One that was paused stays so."""
     plans = {node_id: rule for node_id, rule in rules if isinstance(rule, SchedulePlan)}
-    for schedule in _of_flow(transaction, tenant, workflow_id):
+    for schedule in _of_flow(transaction, tenant, flow_id):
         if schedule.node_id is not None:
             plan = plans.pop(schedule.node_id, None)
             if plan and "is_active" not in plan.model_fields_set:
                 plan = plan.model_copy(update={"is_active": schedule.plan.is_active})
             _replan(transaction, schedule, plan)
     for node_id, plan in plans.items():
-        _add(transaction, tenant, workflow_id, node_id, plan)
+        _add(transaction, tenant, flow_id, node_id, plan)
 
 
-def remove_schedules(transaction: Transaction, tenant: str, workflow_id: str) -> None:
-    for schedule in _of_flow(transaction, tenant, workflow_id):
+def remove_schedules(transaction: Transaction, tenant: str, flow_id: str) -> None:
+    for schedule in _of_flow(transaction, tenant, flow_id):
         _replan(transaction, schedule, None)
 
 
-def pass_tick(schedule: Schedule, following: str | None, run_id: str | None, error: str | None = None) -> Write:
+def advance_schedule(schedule: Schedule, following: str | None, run_id: str | None, error: str | None = None) -> Write:
     """Moves past the tick that is owed, with the run that it got or why it got none. Raises TickTaken."""
 
     def write(transaction: Transaction) -> None:
@@ -130,21 +128,21 @@ class Schedules:
     async def _where(self, condition: str, *values: Any) -> list[Schedule]:
         return [Schedule(*row) for row in await self._database.read(f"{_SELECT} WHERE {condition}", values)]
 
-    async def of_flow(self, tenant: str, workflow_id: str) -> list[Schedule]:
-        return await self._where(f"{_OF_FLOW} ORDER BY created_at, id", tenant, workflow_id)
+    async def of_flow(self, tenant: str, flow_id: str) -> list[Schedule]:
+        return await self._where(f"{_OF_FLOW} ORDER BY created_at, id", tenant, flow_id)
 
-    async def get(self, tenant: str, workflow_id: str, schedule_id: str) -> Schedule:
-        if found := await self._where(f"{_OF_FLOW} AND id = ?", tenant, workflow_id, schedule_id):
+    async def get(self, tenant: str, flow_id: str, schedule_id: str) -> Schedule:
+        if found := await self._where(f"{_OF_FLOW} AND id = ?", tenant, flow_id, schedule_id):
             return found[0]
         raise NotFound(f"there is no schedule '{schedule_id}'")
 
-    async def add(self, tenant: str, workflow_id: str, plan: SchedulePlan) -> Schedule:
+    async def add(self, tenant: str, flow_id: str, plan: SchedulePlan) -> Schedule:
         def commit(transaction: Transaction) -> str:
-            schedule_id = _add(transaction, tenant, workflow_id, None, plan)
-            retime_schedules(transaction, tenant, workflow_id)
+            schedule_id = _add(transaction, tenant, flow_id, None, plan)
+            retime_schedules(transaction, tenant, flow_id)
             return schedule_id
 
-        return await self.get(tenant, workflow_id, await self._database.write(commit))
+        return await self.get(tenant, flow_id, await self._database.write(commit))
 
     async def replan(self, schedule: Schedule, plan: SchedulePlan | None) -> None:
         """None removes it."""

@@ -47,8 +47,8 @@ async def test_the_rules_the_settings_and_the_requests_to_people_work(page, serv
     page, api = page("governance"), server.api
     await api.acting(tenant="other").ok("PUT", "/api/admin/settings", page.data("runBudget"))
     await api.ok("POST", "/api/admin/users", {"userId": "ada", "groups": ["finance"]})
-    workflow = await api.save(chain(*page.data("id: ask"), *page.data("id: gate"), **page.data("deadlineSeconds")))
-    run_id = await api.start(workflow, {"amount": 40, "customer": "Zoë"})
+    flow_id = await api.save(chain(*page.data("id: ask"), *page.data("id: gate"), **page.data("deadlineSeconds")))
+    run_id = await api.start(flow_id, {"amount": 40, "customer": "Zoë"})
     approve, reject, answer = commands(page, "runs approve RUN_ID", {"RUN_ID": run_id})
 
     async def waiting_for(kind):

@@ -8,9 +8,9 @@ async def test_any_mix_of_filters_pages_through_exactly_its_runs(tmp_path, datab
     chance, choices = random.Random(3), {"workflow_id": "aab", "started_by": "xxy", "status": ("completed", "failed")}
     runs = []
     for number in range(120):
-        workflow_id, user, status = map(chance.choice, choices.values())
+        flow_id, user, status = map(chance.choice, choices.values())
         at = f"20{10 + number // 12}"
-        runs.append(RunRecord(0, "default", str(number), "f", "d", workflow_id, None, "api", user, at, "q", status))
+        runs.append(RunRecord(0, "default", str(number), "f", "d", flow_id, None, "api", user, at, "q", status))
     async with opened(database().get("SEALFLOW_DATABASE_URL"), tmp_path) as store:
         await store.write(lambda transaction: [insert_run(transaction, run) for run in runs])
         for _ in range(40):

@@ -50,8 +50,8 @@ class Client:
     async def save(self, definition, name="a flow"):
         return (await self.ok("POST", "/api/workflows", {"name": name, "definition": definition}))["workflow"]["id"]
 
-    async def start(self, workflow_id, run_input=None, **options):
-        path = f"/api/workflows/{workflow_id}/execute?async=true"
+    async def start(self, flow_id, run_input=None, **options):
+        path = f"/api/workflows/{flow_id}/execute?async=true"
         return (await self.ok("POST", path, {"input": run_input or {}}, **options))["executionId"]
 
     async def execution(self, run_id):

@@ -20,12 +20,10 @@ def triggered(kind, definition=None, **config):
     return definition
 
 
-async def add_webhook(api, workflow_id, **settings):
+async def add_webhook(api, flow_id, **settings):
     """The path that takes its deliveries."""
     settings = {"response_mode": "async", "rate_limit_per_minute": 100_000} | settings
-    return (
-        "/api/v1/hooks/" + (await api.ok("POST", f"/api/workflows/{workflow_id}/webhooks", settings))["webhook"]["key"]
-    )
+    return "/api/v1/hooks/" + (await api.ok("POST", f"/api/workflows/{flow_id}/webhooks", settings))["webhook"]["key"]
 
 
 def outsider(api):
@@ -36,16 +34,16 @@ def signature(secret, data):
     return hmac.new(secret.encode(), data, hashlib.sha256).hexdigest()
 
 
-async def runs_of(api, workflow_id):
+async def runs_of(api, flow_id):
     """Oldest first."""
-    return (await api.ok("GET", f"/api/workflows/{workflow_id}/executions?limit=1000"))["executions"][::-1]
+    return (await api.ok("GET", f"/api/workflows/{flow_id}/executions?limit=1000"))["executions"][::-1]
 
 
-async def ended_runs(api, workflow_id, count, seconds=60):
+async def ended_runs(api, flow_id, count, seconds=60):
     """The flow's runs in full, once at least `count` of them have ended."""
 
     async def ended():
-        runs = [run for run in await runs_of(api, workflow_id) if run["completed_at"]]
+        runs = [run for run in await runs_of(api, flow_id) if run["completed_at"]]
         return len(runs) >= count and runs
 
     return [await api.execution(run["id"]) for run in await eventually(ended, seconds)]

@@ -56,7 +56,7 @@ async def _open_shared(config: Config) -> AsyncIterator[_Shared]:
 async def _fill(outside: Pgvector, collection: Collection) -> None:
     last = 0
     try:
-        while rows := await outside.lacking(last, _BATCH):
+        while rows := await outside.unindexed(last, _BATCH):
             keys, vectors = zip(*rows, strict=True)
             await outside.add(keys, as_matrix(vectors).tolist())
             last = keys[-1]
@@ -106,7 +106,7 @@ class IndexedCollection:
         key, version = self.collection.key, self.collection.version
         if not isinstance(outside, Pgvector) or shared.complete_at.get(key) == version:
             return outside
-        if key not in shared.filling and not await outside.lacking(0, 1):
+        if key not in shared.filling and not await outside.unindexed(0, 1):
             shared.complete_at[key] = version
             return outside
         if key not in shared.filling:

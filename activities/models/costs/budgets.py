@@ -114,14 +114,14 @@ class _Reservations:
         services = host.services
         attempt = partial(services.database.write, partial(reservation.make, accounts, services.config.workers_dir))
         refused = await attempt()
-        while refused and refused.is_passing:
+        while refused and refused.is_temporary:
             # Of the calls that wait for one budget, only the first keeps looking.
             async with self._queues.setdefault(refused.account.key, asyncio.Lock()):
                 awaited = refused.account
                 while True:
                     changes = self._released.changes
                     refused = await attempt()
-                    if not (refused and refused.is_passing and refused.account is awaited):
+                    if not (refused and refused.is_temporary and refused.account is awaited):
                         break
                     await self._released.wait(changes, _LOOK_SECONDS)
         return refused

@@ -10,7 +10,7 @@ from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.flows.catalog import Settings
-from sealflow.store.node_state.dedup import DedupKeys, Sighting
+from sealflow.store.node_state.dedup import DedupKeys, DedupResult
 
 
 class Dedup(Settings):
@@ -56,9 +56,9 @@ async def dedup(settings: Dedup, context: NodeContext) -> dict[str, Any]:
     }
 
 
-def _seen_in_parent(context: NodeContext, key: str) -> Sighting | None:
+def _seen_in_parent(context: NodeContext, key: str) -> DedupResult | None:
     state = attempt_of(context).host.state
     for claim in state.inheritance.claims_on(key, state.progress.scopes) if state.inheritance else ():
         if claim["until"] is None or time.time() * 1000 < claim["until"]:
-            return Sighting(is_first=False, first_seen_at=claim["at"])
+            return DedupResult(is_first=False, first_seen_at=claim["at"])
     return None

@@ -108,10 +108,10 @@ async def import_openapi(arguments: Arguments) -> int:
 
 async def list_tools(arguments: Arguments) -> int:
     """List the tools that nodes and agents can call."""
-    from sealflow.cli.connection import making_no_data_folder
+    from sealflow.cli.connection import without_creating_data_dir
     from sealflow.cli.output import print_json, print_table, say
 
-    with making_no_data_folder(arguments) as reading:
+    with without_creating_data_dir(arguments) as reading:
         palette = await _call(reading, "GET", "tools")
     for server, error in palette["unreachable"].items():
         say(f"{server}: {error}")

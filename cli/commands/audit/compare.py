@@ -36,10 +36,10 @@ def _read(path: Path) -> tuple[list[bytes], list["Event"]]:
     return [line for line in lines if b"\t" not in line], [parse_event(line) for line in lines if b"\t" in line]
 
 
-def _show(partings: Iterable["Divergence"]) -> None:
+def _show(divergences: Iterable["Divergence"]) -> None:
     from sealflow.cli.output import plain
 
-    listed = list(partings)
+    listed = list(divergences)
     for place, cause, seqs in listed[:_SHOWN]:
         events = " and ".join(f"event {seq}" for seq in seqs if seq is not None)
         print(plain(f"  {place}{f' ({events})' if events else ''}: {cause}"))
@@ -50,10 +50,10 @@ def _show(partings: Iterable["Divergence"]) -> None:
 def diff(arguments: Arguments) -> int:
     """Show where two traces part: in their input, a node's result or their ending. Exits with 1 if they do."""
     from sealflow.cli.output import plain
-    from sealflow.tracing.comparison import outcomes_of, partings
+    from sealflow.tracing.comparison import divergences, outcomes_of
 
     one, other = _read(arguments.a)[1], _read(arguments.b)[1]
-    found = list(partings(outcomes_of(one), outcomes_of(other), ("A", "B")))
+    found = list(divergences(outcomes_of(one), outcomes_of(other), ("A", "B")))
     print(plain(f"the runs part at {found[0].place}") if found else "the runs have the same input, results and ending")
     _show(found)
     if one[0]["flowDigest"] != other[0]["flowDigest"]:

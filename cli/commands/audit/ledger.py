@@ -7,7 +7,7 @@ from sealflow.cli.trust import add_key_option, reading, replacing, trusted_keys
 if TYPE_CHECKING:
     from sealflow.tracing.checkpoint import Checkpoint
 
-_MOST_CHECKPOINT_BYTES = 64 * 1024
+_MAX_CHECKPOINT_BYTES = 64 * 1024
 
 
 def register(commands: Commands) -> None:
@@ -35,7 +35,7 @@ def _read_checkpoint(path: Path) -> "Checkpoint":
 
     with reading(path, twice=False) as file:
         try:
-            return Checkpoint.parse(file.read(_MOST_CHECKPOINT_BYTES))
+            return Checkpoint.parse(file.read(_MAX_CHECKPOINT_BYTES))
         except InvalidTrace as error:
             raise SealflowError(f"{path}: {error}") from None
 

@@ -37,16 +37,16 @@ def verify_traces(arguments: Arguments) -> int:
     status = DONE
     for path in arguments.traces:
         with reading(path, twice=arguments.replay) as file:
-            verdict = {"file": str(path)} | _judge(file, trusted, arguments)
+            verdict = {"file": str(path)} | _verify_one(file, trusted, arguments)
         if arguments.json:
             print(json.dumps(verdict))
         else:
-            _tell(verdict)
+            _print_verdict(verdict)
         status = status if verdict["valid"] else FAILED
     return status
 
 
-def _judge(file: "BinaryIO", trusted: "Trusted", arguments: Arguments) -> dict[str, Any]:
+def _verify_one(file: "BinaryIO", trusted: "Trusted", arguments: Arguments) -> dict[str, Any]:
     from sealflow.tracing import InvalidTrace, verify
 
     try:
@@ -79,7 +79,7 @@ def _replay(file: "BinaryIO", found: "Verified", arguments: Arguments) -> dict[s
     return {"replay": vars(replayed)}
 
 
-def _tell(verdict: dict[str, Any]) -> None:
+def _print_verdict(verdict: dict[str, Any]) -> None:
     from sealflow.cli.output import plain, say
 
     if not verdict["valid"]:

@@ -20,11 +20,11 @@ async def build(arguments: Arguments) -> int:
     from sealflow.cli.trust import replacing
     from sealflow.flows.values import decode
 
-    wish = {"prompt": arguments.prompt, "executionId": arguments.run, "model": arguments.model}
+    request = {"prompt": arguments.prompt, "executionId": arguments.run, "model": arguments.model}
     if arguments.flow:
-        wish["definition"] = read_value(f"@{arguments.flow}", "the flow")
+        request["definition"] = read_value(f"@{arguments.flow}", "the flow")
     message = {"type": "error", "error": "the server stopped before it had proposed a flow"}
-    async with connect(arguments, will_run=True) as api, api.open("POST", "/api/workflows/build", wish) as response:
+    async with connect(arguments, will_run=True) as api, api.open("POST", "/api/workflows/build", request) as response:
         received = [decode(line) for line in (await response.read()).splitlines() if line]
     for one in received:
         if one["type"] == "repair":

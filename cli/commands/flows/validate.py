@@ -53,8 +53,8 @@ async def _readiness(arguments: Arguments, document: Any, flow: "Flow") -> "Read
         and (flow.secrets or needs_of(flow, DEFAULT) or called_by(flow, DEFAULT) or asks_dataset)
     ):
         return {"ready": True, "issues": []}
-    from sealflow.cli.connection import connect, making_no_data_folder
+    from sealflow.cli.connection import connect, without_creating_data_dir
 
-    with making_no_data_folder(arguments) as reading:
+    with without_creating_data_dir(arguments) as reading:
         async with connect(reading) as api:
             return cast("Readiness", await api.call("POST", "/api/workflows/readiness", {"definition": document}))

@@ -4,7 +4,7 @@ from sealflow.cli.arguments import DONE, Arguments, Commands
 
 if TYPE_CHECKING:
     from sealflow.service.client.api import Api
-    from sealflow.service.replies.common import Stranded
+    from sealflow.service.replies.common import MissingCodeWarning
     from sealflow.service.replies.requests import Decided
 
 
@@ -28,7 +28,7 @@ async def _request(api: "Api", arguments: Arguments, kind: Literal["approval", "
     return choose_request(waiting, kind, arguments.request)
 
 
-async def _carry_on(api: "Api", arguments: Arguments, reply: "Stranded") -> int:
+async def _continue_run(api: "Api", arguments: Arguments, reply: "MissingCodeWarning") -> int:
     """The decision is recorded, whatever becomes of the run. Without a server, this process takes the run onward."""
     from sealflow.cli.output import say
     from sealflow.cli.watching import conclude, watch
@@ -50,7 +50,7 @@ async def _vote(arguments: Arguments, act: str) -> int:
         reply: Decided = await api.call("POST", path, {"comment": arguments.comment})
         approval = reply["approval"]
         say(f"{approval['nodeId']}: {approval['status']} ({approval['approvalProgress']} approvals)")
-        return await _carry_on(api, arguments, reply)
+        return await _continue_run(api, arguments, reply)
 
 
 async def approve(arguments: Arguments) -> int:
@@ -72,7 +72,7 @@ async def answer(arguments: Arguments) -> int:
     values = read_value(arguments.input, "--input")
     async with connect(arguments) as api:
         path = run_path(arguments.run_id, "data-requests", await _request(api, arguments, "input"))
-        return await _carry_on(api, arguments, await api.call("POST", path, {"values": values}))
+        return await _continue_run(api, arguments, await api.call("POST", path, {"values": values}))
 
 
 async def pause(arguments: Arguments) -> int:
@@ -91,4 +91,4 @@ async def resume(arguments: Arguments) -> int:
     from sealflow.service.client.api import run_path
 
     async with connect(arguments) as api:
-        return await _carry_on(api, arguments, await api.call("POST", run_path(arguments.run_id, "resume")))
+        return await _continue_run(api, arguments, await api.call("POST", run_path(arguments.run_id, "resume")))

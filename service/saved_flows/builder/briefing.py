@@ -10,7 +10,7 @@ from sealflow.service.replies.catalog import ToolInfo
 from sealflow.service.replies.runs import RunSummary
 from sealflow.service.saved_flows.builder.patches import Definition
 
-_LONGEST_VALUE = 600
+_MAX_VALUE_LENGTH = 600
 _FORMAT = """You edit flows for sealflow, a workflow engine. A flow is nodes joined by edges. Answer with a patch.
 - A flow begins at one `start` node, which declares its inputs. Give each node a short id and a `label` setting.
 - A node's input is the output of the node before it. An edge from a node with several ports names one in \
@@ -67,9 +67,9 @@ def situation(request: str, flow: Definition, last_run: RunSummary | None) -> st
     parts = [f"The flow now:\n{as_text(flow)}"]
     if last_run:
         results = (
-            f"{node_id} {result['status']}: {as_text(result['error'] or result['output'])[:_LONGEST_VALUE]}"
+            f"{node_id} {result['status']}: {as_text(result['error'] or result['output'])[:_MAX_VALUE_LENGTH]}"
             for node_id, result in last_run["node_outputs"].items()
         )
-        given = as_text(last_run["input"])[:_LONGEST_VALUE]
+        given = as_text(last_run["input"])[:_MAX_VALUE_LENGTH]
         parts.append("\n".join((f"Its last run, {last_run['status']}, had the input {given}", *results)))
     return "\n\n".join((*parts, f"What the user wants:\n{request}"))

@@ -21,7 +21,7 @@ from sealflow.service.saved_flows.starting import derived_run_id
 from sealflow.tracing.lines import ENDING_TYPES
 
 _TRIES = 3
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 Message = dict[str, Any]
 
 
@@ -48,7 +48,7 @@ def _try(shape: Shape, answer: str, flow: Definition, services: Services) -> tup
     patched = patch.applied_to(flow)
     problems = preflight(patched, "flow", services.limits, services.registry)[1]
     if errors := [problem for problem in problems if not problem.warning or problem.fails_preflight]:
-        raise Unfit("; ".join(map(str, errors[:_MOST_PROBLEMS])))
+        raise Unfit("; ".join(map(str, errors[:_MAX_PROBLEMS])))
     return patch, patched, problems
 
 

@@ -133,8 +133,8 @@ async def test_parallel_calls_stop_where_calls_in_sequence_would(app, tenant, se
 
 async def test_concurrent_runs_share_a_months_budget_without_passing_it(tenant, server):
     await tenant.ok("PUT", "/api/admin/settings", {"monthlyBudget": {"maxCost": 0.04}})
-    workflow = await tenant.save(asking(1))
-    started = await asyncio.gather(*(tenant.start(workflow) for _ in range(12)))
+    flow_id = await tenant.save(asking(1))
+    started = await asyncio.gather(*(tenant.start(flow_id) for _ in range(12)))
     statuses = [(await tenant.finished(run_id))["status"] for run_id in started]
     assert (statuses.count("completed"), len(server.requests)) == (4, 4)
 

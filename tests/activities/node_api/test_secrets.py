@@ -46,8 +46,8 @@ def sending(url, node_id="send", name="KEY"):
 
 
 async def run(client, document):
-    workflow_id = document if isinstance(document, str) else await client.save(document)
-    return await client.finished(await client.start(workflow_id))
+    flow_id = document if isinstance(document, str) else await client.save(document)
+    return await client.finished(await client.start(flow_id))
 
 
 async def test_an_echoed_secret_is_nowhere_in_what_is_kept(temporal, api, app, caplog):
@@ -114,8 +114,8 @@ async def test_the_nearest_scope_supplies_the_value_and_the_lists(api, settings)
             {"value": "of-the-flow", "scope": "workflow", "workflowId": own},
         ):
             await tenant.ok("POST", SECRETS, {"name": "KEY", **secret})
-        for client, workflow_id in ((ada, own), (ada, other), (bo, other)):
-            await run(client, workflow_id)
+        for client, flow_id in ((ada, own), (ada, other), (bo, other)):
+            await run(client, flow_id)
     assert received == ["of-the-flow", "of-ops", "of-all"]
 
 
@@ -178,8 +178,8 @@ async def test_a_disabled_users_triggers_lose_the_secrets_that_were_theirs(api):
     admin = new_tenant(api)
     ada = await signed_in(admin, "ada", "editor")
     await admin.ok("POST", SECRETS, {"name": "KEY", "value": SECRET, "allowedUsers": ["ada"]})
-    workflow = await ada.save(chain(call("use", "reverse_secret", {"text": "{{secret:KEY}}"})))
-    hook = await add_webhook(ada, workflow)
+    flow_id = await ada.save(chain(call("use", "reverse_secret", {"text": "{{secret:KEY}}"})))
+    hook = await add_webhook(ada, flow_id)
 
     async def delivered():
         return await admin.finished((await outsider(admin).ok("POST", hook, {}))["executionId"])

@@ -27,14 +27,14 @@ class Victim:
         form = node("ask", "human_input", fields=[{"name": "x"}], title=PRIVATE)
         document = flow([node("gate", "human_approval", message=PRIVATE), form], "start>gate start>ask")
         creation = {"name": PRIVATE, "definition": document, **details}
-        workflow = (await client.ok("POST", "/api/workflows", creation))["workflow"]
-        run = (await client.ok("POST", f"/api/workflows/{workflow['id']}/execute", {"input": {"x": PRIVATE}}))[
+        saved_flow = (await client.ok("POST", "/api/workflows", creation))["workflow"]
+        run = (await client.ok("POST", f"/api/workflows/{saved_flow['id']}/execute", {"input": {"x": PRIVATE}}))[
             "execution"
         ]
-        scoped = {"name": PRIVATE, "value": PRIVATE, "scope": "workflow", "workflowId": workflow["id"]}
+        scoped = {"name": PRIVATE, "value": PRIVATE, "scope": "workflow", "workflowId": saved_flow["id"]}
         secret = await client.ok("POST", "/api/admin/workflow-secrets", scoped)
         token = await client.ok("POST", "/api/admin/tokens", {"userId": PRIVATE})
-        saved = f"/api/workflows/{workflow['id']}"
+        saved = f"/api/workflows/{saved_flow['id']}"
         schedule = await client.ok("POST", f"{saved}/schedules", {"cron_expression": "0 0 1 1 *", "name": PRIVATE})
         webhook = await client.ok("POST", f"{saved}/webhooks", {"name": PRIVATE})
         connection = {"kind": "http", "baseUrl": client.url, "description": PRIVATE}
@@ -43,8 +43,8 @@ class Victim:
             "name": "their-crm",
             "scheduleId": schedule["schedule"]["id"],
             "webhookId": webhook["webhook"]["id"],
-            "id": workflow["id"],
-            "versionId": workflow["version_id"],
+            "id": saved_flow["id"],
+            "versionId": saved_flow["version_id"],
             "executionId": run["id"],
             "secretId": secret["secret"]["id"],
             "tokenId": token["id"],
@@ -167,8 +167,8 @@ async def test_a_colleagues_ids_are_like_ids_that_do_not_exist_without_the_role_
     form = node("ask", "human_input", fields=[{"name": "x"}], title="{{trigger.message}}")
     ends, waits = await key.save(chain(save)), await key.save(flow([save, gate, form], "start>save save>gate save>ask"))
     upload = await ada.ok("POST", f"/api/files?name={PRIVATE}.txt", data=PRIVATE)
-    for workflow in (ends, waits):
-        turn = await ada.ok("POST", f"/api/workflows/{workflow}/chat", {"message": PRIVATE})
+    for saved_flow in (ends, waits):
+        turn = await ada.ok("POST", f"/api/workflows/{saved_flow}/chat", {"message": PRIVATE})
         run = await ada.execution(turn["execution_id"])
         ids = {"executionId": run["id"], "conversationId": turn["conversation_id"]}
         ids["fileId"] = (run["output"] or upload["file"])["fileId"]
@@ -176,13 +176,13 @@ async def test_a_colleagues_ids_are_like_ids_that_do_not_exist_without_the_role_
         # Each route is also asked to join, fork or continue what is hers.
         body = {"executionId": run["id"], "nodeId": "save", "values": {"x": "1"}, "escalateTo": ["x"]}
         body |= {"conversation_id": turn["conversation_id"], "message": "Hi", "fileId": ids["fileId"]}
-        body |= {"model": workflow, "messages": [{"role": "user", "content": "Hi"}]}
+        body |= {"model": saved_flow, "messages": [{"role": "user", "content": "Hi"}]}
         # Their own turns come last, as one that takes her conversation's id makes that id theirs too.
         talks = [one for one in operations if one[1].endswith(("/chat", "/completions"))]
         others = [one for one in operations if one not in talks]
-        await assert_like_unknown_ids(colleague, others, ids, body, {"id": workflow, "versionId": "1"})
+        await assert_like_unknown_ids(colleague, others, ids, body, {"id": saved_flow, "versionId": "1"})
         del ids["conversationId"]
-        await assert_like_unknown_ids(colleague, talks, ids, body, {"id": workflow})
+        await assert_like_unknown_ids(colleague, talks, ids, body, {"id": saved_flow})
         assert (await ada.execution(run["id"])) == run
         for own in (await colleague.ok("GET", "/api/workflows/executions"))["executions"]:
             assert PRIVATE.encode() not in await colleague.trace(own["id"])

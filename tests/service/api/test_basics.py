@@ -21,34 +21,34 @@ COUNTING = chain(call("count", "api_count"))
 async def test_a_saved_flow_runs_and_is_read_back(api):
     saved = await api.send("POST", "/api/workflows", {"name": "counting", "definition": COUNTING})
     assert saved.status == 201
-    workflow_id = saved.json["workflow"]["id"]
-    execution = (await api.ok("POST", f"/api/workflows/{workflow_id}/execute", {"input": {"label": "a"}}))["execution"]
+    flow_id = saved.json["workflow"]["id"]
+    execution = (await api.ok("POST", f"/api/workflows/{flow_id}/execute", {"input": {"label": "a"}}))["execution"]
     assert (execution["status"], execution["output"], execution["error"]) == ("completed", "counted a", None)
     assert execution["node_outputs"]["count"]["output"] == "counted a"
     assert await api.execution(execution["id"]) == execution
 
 
 async def test_a_new_version_is_what_later_runs_use(api):
-    workflow_id = await api.save(COUNTING)
+    flow_id = await api.save(COUNTING)
     await api.ok(
-        "PUT", f"/api/workflows/{workflow_id}", {"definition": chain(call("count", "api_count", {"label": "new"}))}
+        "PUT", f"/api/workflows/{flow_id}", {"definition": chain(call("count", "api_count", {"label": "new"}))}
     )
-    assert (await api.finished(await api.start(workflow_id)))["output"] == "counted new"
+    assert (await api.finished(await api.start(flow_id)))["output"] == "counted new"
 
 
 async def test_runs_are_listed_newest_first_and_paged(api):
-    workflow_id = await api.save(COUNTING)
-    ids = [await api.start(workflow_id) for _ in range(5)]
-    page = await api.ok("GET", f"/api/workflows/{workflow_id}/executions?limit=2&offset=1")
+    flow_id = await api.save(COUNTING)
+    ids = [await api.start(flow_id) for _ in range(5)]
+    page = await api.ok("GET", f"/api/workflows/{flow_id}/executions?limit=2&offset=1")
     assert ([run["id"] for run in page["executions"]], page["total"]) == ([ids[3], ids[2]], 5)
 
 
 async def test_an_idempotency_key_gives_one_run(api):
     runs_counted.clear()
-    workflow_id, headers = await api.save(COUNTING), {"Idempotency-Key": "order 7812"}
-    first = await api.start(workflow_id, {"label": "once"}, headers=headers)
+    flow_id, headers = await api.save(COUNTING), {"Idempotency-Key": "order 7812"}
+    first = await api.start(flow_id, {"label": "once"}, headers=headers)
     await api.finished(first)
-    assert await api.start(workflow_id, {"label": "once"}, headers=headers) == first
+    assert await api.start(flow_id, {"label": "once"}, headers=headers) == first
     assert runs_counted.count("once") == 1
     other = await api.send("POST", f"/api/workflows/{await api.save(COUNTING)}/execute", {}, headers)
     assert other.status == 409
@@ -64,13 +64,13 @@ async def test_the_api_needs_a_key_and_a_tenant(api, change, status):
 
 
 async def test_another_tenant_gets_what_it_would_for_an_unknown_id(api):
-    workflow_id = await api.save(COUNTING)
-    run_id = await api.start(workflow_id)
+    flow_id = await api.save(COUNTING)
+    run_id = await api.start(flow_id)
     stranger = api.acting(tenant="stranger")
     for method, path in [
-        ("GET", workflow_id),
-        ("POST", f"{workflow_id}/execute"),
-        ("GET", f"{workflow_id}/executions"),
+        ("GET", flow_id),
+        ("POST", f"{flow_id}/execute"),
+        ("GET", f"{flow_id}/executions"),
         *(("GET", f"executions/{run_id}{part}") for part in ("", "/stream", "/trace")),
         ("POST", f"executions/{run_id}/cancel"),
     ]:
@@ -107,10 +107,10 @@ async def test_a_bad_flow_is_refused_with_every_node_cause_and_fix(api):
     ids=range(10),
 )
 async def test_a_bad_input_starts_nothing(api, body, status, cause):
-    workflow_id = await api.save({"nodes": [node("start", "trigger", inputs=[{"name": "city", "required": True}])]})
-    reply = await api.send("POST", f"/api/workflows/{workflow_id}/execute", data=io.BytesIO(body))
+    flow_id = await api.save({"nodes": [node("start", "trigger", inputs=[{"name": "city", "required": True}])]})
+    reply = await api.send("POST", f"/api/workflows/{flow_id}/execute", data=io.BytesIO(body))
     assert (reply.status, cause in reply.json["error"]) == (status, True), reply.json
-    assert (await api.ok("GET", f"/api/workflows/{workflow_id}/executions"))["total"] == 0
+    assert (await api.ok("GET", f"/api/workflows/{flow_id}/executions"))["total"] == 0
 
 
 async def test_the_description_covers_the_routes_and_its_references_resolve(api):

@@ -16,9 +16,9 @@ async def test_no_request_gets_a_server_error(tmp_path, database, ids):
     async with Server(tmp_path / "data", SEALFLOW_ALLOW_HOSTS="", SEALFLOW_MODEL="", **database()) as server:
         api, known = server.api, {}
         if ids == "real":
-            workflow_id = await api.save(chain(node("a", "text")))
-            run = await api.finished(await api.start(workflow_id))
-            known = {"id": workflow_id, "executionId": run["id"], "versionId": 1, "nodeId": "a"}
+            flow_id = await api.save(chain(node("a", "text")))
+            run = await api.finished(await api.start(flow_id))
+            known = {"id": flow_id, "executionId": run["id"], "versionId": 1, "nodeId": "a"}
         done = await fuzz(api, tmp_path, INWARD, known)
     assert done.returncode == 0, done.stdout + done.stderr + server.log.read_text()
     assert int(re.search(r"Tested: (\d+)", done.stdout)[1]) > 80

@@ -24,20 +24,20 @@ async def test_runs_are_found_by_flow_status_person_and_date(api):
 
 async def test_a_cursor_neither_repeats_nor_misses_a_run_while_more_start(api):
     tenant = new_tenant(api)
-    workflow_id = await tenant.save(chain())
-    runs, seen, query = [await tenant.start(workflow_id) for _ in range(5)], [], {"limit": 2}
+    flow_id = await tenant.save(chain())
+    runs, seen, query = [await tenant.start(flow_id) for _ in range(5)], [], {"limit": 2}
     while query.get("cursor", True):
-        page = await tenant.ok("GET", f"/api/workflows/{workflow_id}/executions", params=query)
+        page = await tenant.ok("GET", f"/api/workflows/{flow_id}/executions", params=query)
         seen += [run["id"] for run in page["executions"]]
         query["cursor"] = page["next_cursor"]
-        await tenant.start(workflow_id)
+        await tenant.start(flow_id)
     assert seen == runs[::-1]
 
 
 async def test_the_log_has_a_span_for_each_node_and_can_be_filtered(api):
-    workflow_id = await api.save(chain(node("parse", "parse_json", input="{{nothing}}{")))
-    run = await api.finished(await api.acting(user="ada").start(workflow_id))
-    whole = await api.ok("GET", f"/api/workflows/{workflow_id}/executions/{run['id']}")
+    flow_id = await api.save(chain(node("parse", "parse_json", input="{{nothing}}{")))
+    run = await api.finished(await api.acting(user="ada").start(flow_id))
+    whole = await api.ok("GET", f"/api/workflows/{flow_id}/executions/{run['id']}")
     logs = whole["logs"]
     assert logs[0]["message"] == "run started by ada"
     assert len({entry["trace_id"] for entry in logs}) == 1
@@ -59,11 +59,11 @@ async def next_message(response):
 
 async def test_the_feed_resumes_where_it_was_left_and_shows_one_tenant_only(api):
     tenant, other = new_tenant(api), new_tenant(api)
-    workflow_id, feed = await tenant.save(chain(node("gate", "approval"))), "/api/workflows/executions/feed"
+    flow_id, feed = await tenant.save(chain(node("gate", "approval"))), "/api/workflows/executions/feed"
     async with tenant.open("GET", feed) as response:
         await next_message(response)
         await other.start(await other.save(chain()))
-        run_id = await tenant.start(workflow_id)
+        run_id = await tenant.start(flow_id)
         last_id, change = await next_message(response)
     assert (change["id"], change["status"]) == (run_id, "pending")
     await tenant.send("GET", f"/api/workflows/executions/{run_id}/stream?until=waiting")
@@ -104,8 +104,8 @@ async def test_each_node_shows_the_input_that_it_was_given(api):
 async def test_a_large_input_is_not_repeated_for_every_node_that_got_it(api):
     names = [f"n{index}" for index in range(30)]
     nodes = [node(name, "extract_key", path="text.length") for name in names]
-    workflow_id = await api.save(flow(nodes, " ".join(f"start>{name}" for name in names)))
-    run = await api.finished(await api.start(workflow_id, {"text": "x" * 1_000_000}))
+    flow_id = await api.save(flow(nodes, " ".join(f"start>{name}" for name in names)))
+    run = await api.finished(await api.start(flow_id, {"text": "x" * 1_000_000}))
     shown = [result["input"] for result in run["node_outputs"].values() if result.get("omitted") != ["input"]]
     assert shown == [run["input"]] * 4
     assert len(json.dumps(run)) < 7_000_000

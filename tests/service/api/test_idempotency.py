@@ -26,8 +26,8 @@ async def flows_in(api):
 
 @pytest.mark.parametrize("action", ["execute", "trial"])
 async def test_a_key_joins_its_run_only_with_the_same_request(api, bank, action):
-    workflow = await api.save(chain(bank.request("pay", "{{trigger.cents}}")))
-    path, orders = f"/api/workflows/{workflow}/{action}", [{"input": {"cents": cents, "to": "a"}} for cents in (5, 9)]
+    flow_id = await api.save(chain(bank.request("pay", "{{trigger.cents}}")))
+    path, orders = f"/api/workflows/{flow_id}/{action}", [{"input": {"cents": cents, "to": "a"}} for cents in (5, 9)]
     replies = await asyncio.gather(*(api.send("POST", path, order, KEY) for order in orders))
     assert sorted(reply.status for reply in replies) == [200, 409]
     first, refused = (0, 1) if replies[0].status == 200 else (1, 0)

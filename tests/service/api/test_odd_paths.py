@@ -13,8 +13,8 @@ from tests.support.people import new_tenant
 @pytest.mark.parametrize("odd", ["9" * 30, "9" * 5000, "4294967296", "-1", "%00", "%ED%A0%80", "%C2%B2"], ids=len)
 async def test_an_odd_id_under_a_real_flow_gets_no_server_error(api, odd):
     tenant = new_tenant(api)
-    workflow_id = await tenant.save(chain())
-    real = f"/api/workflows/{workflow_id}/"
+    flow_id = await tenant.save(chain())
+    real = f"/api/workflows/{flow_id}/"
     nested = [route for route in ROUTES if re.match(r"/api/workflows/{id}/.*{", route.path)]
     assert len(nested) > 10
     headers = {"Authorization": f"Bearer {tenant.token}", "X-Tenant-Id": tenant.tenant}

@@ -65,9 +65,9 @@ async def test_signing_out_cuts_the_sessions_stream(admin):
 
 
 async def test_a_request_that_waits_for_a_run_is_refused_its_result_and_the_run_goes_on(admin):
-    ada, workflow = await signed_in(admin, "ada", "runner"), await admin.save(WAITS)
-    waiting = asyncio.create_task(ada.send("POST", f"/api/workflows/{workflow}/execute", {}))
-    (run,) = await eventually(lambda: runs_of(admin, workflow))
+    ada, flow_id = await signed_in(admin, "ada", "runner"), await admin.save(WAITS)
+    waiting = asyncio.create_task(ada.send("POST", f"/api/workflows/{flow_id}/execute", {}))
+    (run,) = await eventually(lambda: runs_of(admin, flow_id))
     await revoke_all(admin)
     await let_it_finish(admin)
     assert ((await waiting).status, (await admin.finished(run["id"]))["status"]) == (401, "completed")
@@ -124,12 +124,12 @@ async def test_hiding_a_flow_cuts_the_streams_of_all_but_whoever_started_the_run
 
 
 async def test_hiding_a_flow_cuts_the_download_of_its_file(admin):
-    ada, workflow = await signed_in(admin, "ada", "viewer"), await admin.save(TAKES_A_FILE)
+    ada, flow_id = await signed_in(admin, "ada", "viewer"), await admin.save(TAKES_A_FILE)
     # It is more than the sockets between them can hold.
     file = (await admin.ok("POST", "/api/files?name=big.txt", data=io.BytesIO(b"x\n" * 2**24)))["file"]
-    await admin.start(workflow, {"paper": file["fileId"]})
+    await admin.start(flow_id, {"paper": file["fileId"]})
     async with ada.open("GET", file["url"]) as download:
-        await admin.ok("PUT", f"/api/workflows/{workflow}", {"visibility": "private"})
+        await admin.ok("PUT", f"/api/workflows/{flow_id}", {"visibility": "private"})
         with pytest.raises(aiohttp.ClientPayloadError):
             await download.read()
 

@@ -18,8 +18,8 @@ async def test_a_final_slash_is_served_without_a_redirect(api):
 
 @pytest.mark.parametrize("write", [json.dumps, yaml.safe_dump])
 async def test_a_definition_may_be_text(api, write):
-    workflow_id = await api.save(write(GREETING))
-    assert (await api.finished(await api.start(workflow_id)))["output"] == {"said": "hello"}
+    flow_id = await api.save(write(GREETING))
+    assert (await api.finished(await api.start(flow_id)))["output"] == {"said": "hello"}
     unsaved = await api.ok("POST", "/api/workflows/test", {"definition": write(GREETING)})
     assert unsaved["execution"]["output"] == {"said": "hello"}
 

@@ -63,15 +63,15 @@ async def test_a_viewer_that_keeps_reconnecting_gets_the_trace_byte_for_byte(api
 
 
 async def test_a_captured_ndjson_stream_verifies_as_it_is(api, app):
-    workflow_id = await api.save(chain(call("a", "stream_text")))
-    reply = await api.send("POST", f"/api/workflows/{workflow_id}/execute", {}, {"Accept": "*/*"})
+    flow_id = await api.save(chain(call("a", "stream_text")))
+    reply = await api.send("POST", f"/api/workflows/{flow_id}/execute", {}, {"Accept": "*/*"})
     assert reply.headers["Content-Type"] == "application/x-ndjson"
     assert verify(reply.body, app.runtime.services.keys).outcome == "execution_complete"
 
 
 async def test_a_caller_that_disconnects_stops_nothing(api):
-    workflow_id = await api.save(chain(call("gate", "stream_gate"), call("after", "stream_text")))
-    async with api.open("POST", f"/api/workflows/{workflow_id}/execute", {}, SSE) as response:
+    flow_id = await api.save(chain(call("gate", "stream_gate"), call("after", "stream_text")))
+    async with api.open("POST", f"/api/workflows/{flow_id}/execute", {}, SSE) as response:
         assert (await anext(messages(response)))[b"event"] == b"execution_start"
         run_id = response.headers["X-Execution-Id"]
         response.close()

@@ -34,8 +34,8 @@ async def editor(api):
     return await signed_in(api, "eve", "editor", "approver")
 
 
-def try_node(client, workflow_id, node_id="pay", **body):
-    return client.send("POST", f"/api/workflows/{workflow_id}/nodes/{node_id}/trial", body)
+def try_node(client, flow_id, node_id="pay", **body):
+    return client.send("POST", f"/api/workflows/{flow_id}/nodes/{node_id}/trial", body)
 
 
 EACH = node("each", "loop", iterateOver="[1]")

@@ -233,8 +233,8 @@ async def test_a_flow_that_was_never_published_is_its_newest_draft_and_no_other_
 
 async def test_variables_given_beside_a_definition_outlast_it_and_a_reply_can_be_edited_and_sent_back(api):
     await api.ok("POST", "/api/workflows", {"name": "f", "definition": says("x"), "variables": {"WORD": "kept"}})
-    workflow = (await api.ok("PUT", "/api/workflows/f", {"definition": says("{{env.WORD}}")}))["workflow"]
+    saved_flow = (await api.ok("PUT", "/api/workflows/f", {"definition": says("{{env.WORD}}")}))["workflow"]
     assert await reply_of(api, "f") == "kept"
-    workflow["nodes"][1]["data"]["reply"] += " and edited"
-    await api.ok("PUT", "/api/workflows/f", workflow)
+    saved_flow["nodes"][1]["data"]["reply"] += " and edited"
+    await api.ok("PUT", "/api/workflows/f", saved_flow)
     assert await reply_of(api, "f") == "kept and edited"

@@ -151,13 +151,13 @@ async def test_erasure_reaches_the_published_events_that_started_and_woke_a_run(
     api, first, second = new_tenant(api), secrets.token_hex(12), secrets.token_hex(12)
     document = chain(node("wait", "wait_for_event", event="paid", correlationKey="order 1"))
     document["nodes"][0]["data"] = {"triggerType": "event", "triggerConfig": {"event": "ordered"}}
-    workflow = await api.save(document)
+    flow_id = await api.save(document)
     ordered = {"id": "e1", "name": "ordered", "data": {"who": first}}
     await api.ok("POST", "/api/events", ordered)
     await api.ok("POST", "/api/events", {"name": "paid", "correlationKey": "order 1", "data": second})
 
     async def runs():
-        return (await api.ok("GET", f"/api/workflows/{workflow}/executions"))["executions"]
+        return (await api.ok("GET", f"/api/workflows/{flow_id}/executions"))["executions"]
 
     run = await api.finished((await eventually(runs))[0]["id"])
     assert second in json.dumps(run["output"])
@@ -208,8 +208,8 @@ async def test_a_mistaken_or_untimely_erasure_erases_nothing(api):
     verify(await api.trace(run_id), KEYS)
 
 
-async def say(api, workflow, message):
-    return await api.ok("POST", f"/api/workflows/{workflow}/chat", {"message": message, "conversation_id": "c"})
+async def say(api, flow_id, message):
+    return await api.ok("POST", f"/api/workflows/{flow_id}/chat", {"message": message, "conversation_id": "c"})
 
 
 async def erased_by(api, run_id, **order):
@@ -219,23 +219,23 @@ async def erased_by(api, run_id, **order):
 
 async def test_erasure_reaches_the_later_turns_that_carry_what_was_said_and_no_others(app, api):
     api, name = new_tenant(api), secrets.token_hex(12)
-    workflow = await api.save(says("you said {{trigger.message}}"))
-    said = [(await say(api, workflow, message))["execution_id"] for message in ("before", name, "then", "again")]
+    flow_id = await api.save(says("you said {{trigger.message}}"))
+    said = [(await say(api, flow_id, message))["execution_id"] for message in ("before", name, "then", "again")]
     forked = (await api.ok("POST", f"/api/workflows/executions/{said[3]}/fork", {"nodeId": "end"}))["executionId"]
     await api.finished(forked)
-    await api.ok("POST", f"/api/workflows/{workflow}/conversations/c/clear")
-    await say(api, workflow, "afresh")
+    await api.ok("POST", f"/api/workflows/{flow_id}/conversations/c/clear")
+    await say(api, flow_id, "afresh")
     assert await erased_by(api, said[1], containing=[name]) == [*said[1:], forked]
     assert_stored_nowhere(app, name)
-    assert (await say(api, workflow, "on we go"))["reply"] == "you said on we go"
-    told = (await api.ok("GET", f"/api/workflows/{workflow}/conversations/c"))["conversation"]["turns"]
+    assert (await say(api, flow_id, "on we go"))["reply"] == "you said on we go"
+    told = (await api.ok("GET", f"/api/workflows/{flow_id}/conversations/c"))["conversation"]["turns"]
     assert [turn["message"] for turn in told] == ["on we go", "afresh", None, None, None, "before"]
 
 
 async def test_a_turn_that_read_its_history_just_before_an_erasure_does_not_bring_it_back(app, api, monkeypatch):
     api, name = new_tenant(api), secrets.token_hex(12)
-    workflow = await api.save(says("noted"))
-    first, exchange = await say(api, workflow, name), turns.Chat.exchange
+    flow_id = await api.save(says("noted"))
+    first, exchange = await say(api, flow_id, name), turns.Chat.exchange
 
     async def then_erase(chat, turn):
         monkeypatch.setattr(turns.Chat, "exchange", exchange)
@@ -244,7 +244,7 @@ async def test_a_turn_that_read_its_history_just_before_an_erasure_does_not_brin
         return found
 
     monkeypatch.setattr(turns.Chat, "exchange", then_erase)
-    assert (await say(api, workflow, "next"))["reply"] == "noted"
+    assert (await say(api, flow_id, "next"))["reply"] == "noted"
     assert_stored_nowhere(app, name)
 
 
@@ -256,7 +256,7 @@ async def test_erasure_follows_an_output_through_the_runs_that_it_triggered(app,
         follower = triggered("workflow_finished", says("{{trigger.sourceOutput}}"), sourceWorkflowId=flows[-1])
         flows.append(await api.save(follower))
     await api.start(flows[0], {"who": name})
-    runs = [(await ended_runs(api, workflow, 1))[0] for workflow in flows]
+    runs = [(await ended_runs(api, flow_id, 1))[0] for flow_id in flows]
     assert name in runs[2]["output"]["reply"]
     assert await erased_by(api, runs[0]["id"], nodes=["aside"]) == [runs[0]["id"]]
     assert await erased_by(api, runs[0]["id"], containing=[name]) == [run["id"] for run in runs]

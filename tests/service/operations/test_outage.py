@@ -14,8 +14,8 @@ RUNS = 200
 async def test_every_run_ends_and_verifies_with_no_manual_step(tmp_path, postgres):
     database = postgres.new_database()
     async with crash_server(tmp_path, SEALFLOW_DATABASE_URL=database.url) as server:
-        workflow_id = await server.api.save(chain(call("a", "gated"), call("b", "effect", {})))
-        run_ids = await asyncio.gather(*(server.api.start(workflow_id) for _ in range(RUNS)))
+        flow_id = await server.api.save(chain(call("a", "gated"), call("b", "effect", {})))
+        run_ids = await asyncio.gather(*(server.api.start(flow_id) for _ in range(RUNS)))
         await eventually(lambda: len(effects_in(tmp_path)) == RUNS)
         await server.restart()
         await eventually(lambda: len(effects_in(tmp_path)) > RUNS)

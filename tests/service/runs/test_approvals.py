@@ -123,12 +123,12 @@ async def test_a_notice_is_sent_until_it_arrives_and_fetching_its_link_decides_n
 
 async def test_an_approval_is_for_the_version_that_the_approver_saw(api):
     async with recorder() as (url, seen):
-        workflow_id = await api.save(chain(gate(), post("x", url)))
-        request = await asked(api, await api.start(workflow_id))
-        newer = await api.ok("PUT", f"/api/workflows/{workflow_id}", {"definition": chain(post("y", url))})
+        flow_id = await api.save(chain(gate(), post("x", url)))
+        request = await asked(api, await api.start(flow_id))
+        newer = await api.ok("PUT", f"/api/workflows/{flow_id}", {"definition": chain(post("y", url))})
         await decide(api, request)
         old = await api.finished(request["executionId"])
-        await api.finished(await api.start(workflow_id))
+        await api.finished(await api.start(flow_id))
     assert [path for path, *_ in seen] == ["/x", "/y"]
     assert old["version_id"] != newer["workflow"]["version_id"]
     assert old["flow_digest"] == events_in(await api.trace(old["id"]))[0]["flowDigest"]
@@ -146,8 +146,8 @@ async def test_a_fork_from_after_the_gate_asks_again(api):
 
 async def test_an_approval_stays_open_beside_a_very_long_loop(api):
     nodes = [gate(), node("poll", "loop", iterateOver="{{trigger.passes}}"), node("pass", "text")]
-    workflow_id = await api.save(flow(nodes, "start>gate start>poll poll>pass"))
-    run_id = await api.start(workflow_id, {"passes": [0] * 20_000})
+    flow_id = await api.save(flow(nodes, "start>gate start>poll poll>pass"))
+    run_id = await api.start(flow_id, {"passes": [0] * 20_000})
     seqs, request = [], None
     async with api.open("GET", f"/api/workflows/executions/{run_id}/stream", read_bufsize=2**22) as stream:
         async for line in stream.content:

@@ -110,8 +110,8 @@ async def statuses(api):
 
 async def test_runs_past_a_flows_limit_wait_in_order_and_none_is_lost(api):
     tenant = new_tenant(api)
-    workflow_id = await tenant.save(holding("lane", settings={"maxConcurrentRuns": 2}))
-    runs = [await tenant.start(workflow_id) for _ in range(6)]
+    flow_id = await tenant.save(holding("lane", settings={"maxConcurrentRuns": 2}))
+    runs = [await tenant.start(flow_id) for _ in range(6)]
     await tenant.ok("POST", f"/api/workflows/executions/{runs.pop(3)}/cancel")
     for done, run_id in enumerate(runs):
         await eventually(lambda done=done: len(entered["lane"]) >= min(done + 2, 5))
@@ -124,8 +124,8 @@ async def test_runs_past_a_flows_limit_wait_in_order_and_none_is_lost(api):
 async def test_one_tenants_flood_waits_while_another_tenants_run_goes_through(api):
     flooding, other = new_tenant(api), new_tenant(api)
     await flooding.ok("PUT", "/api/admin/settings", {"maxConcurrentRuns": 3})
-    workflow_id = await flooding.save(holding("flood"))
-    runs = await asyncio.gather(*(flooding.start(workflow_id) for _ in range(30)))
+    flow_id = await flooding.save(holding("flood"))
+    runs = await asyncio.gather(*(flooding.start(flow_id) for _ in range(30)))
     await eventually(lambda: len(entered["flood"]) == 3)
     assert (await other.finished(await other.start(await other.save(chain()))))["status"] == "completed"
     assert await statuses(flooding) == {"running": 3, "pending": 27}
@@ -137,8 +137,8 @@ async def test_one_tenants_flood_waits_while_another_tenants_run_goes_through(ap
 async def test_without_any_setting_a_tenant_is_held_to_the_servers_limit(api, settings):
     await settings(SEALFLOW_MAX_TENANT_RUNS="2")
     tenant = new_tenant(api)
-    workflow_id = await tenant.save(holding("default"))
-    runs = [await tenant.start(workflow_id) for _ in range(4)]
+    flow_id = await tenant.save(holding("default"))
+    runs = [await tenant.start(flow_id) for _ in range(4)]
     await eventually(lambda: len(entered["default"]) == 2)
     assert await statuses(tenant) == {"running": 2, "pending": 2}
     for run_id in runs:
@@ -149,8 +149,8 @@ async def test_without_any_setting_a_tenant_is_held_to_the_servers_limit(api, se
 async def test_the_queue_survives_a_kill(tmp_path):
     async with Server(tmp_path / "data") as server:
         api = server.api
-        workflow_id = await api.save(chain(node("gate", "human_approval"), settings={"maxConcurrentRuns": 1}))
-        runs = [await api.start(workflow_id) for _ in range(2)]
+        flow_id = await api.save(chain(node("gate", "human_approval"), settings={"maxConcurrentRuns": 1}))
+        runs = [await api.start(flow_id) for _ in range(2)]
         await server.restart()
         for waiting, run_id in zip((1, 0), runs, strict=True):
             await api.send("GET", f"/api/workflows/executions/{run_id}/stream?until=waiting")

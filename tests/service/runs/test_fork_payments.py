@@ -69,11 +69,11 @@ async def test_retrying_an_earlier_node_does_not_pay_again(api, bank, body, stat
         inner = bank.request("token", "pay", body={"n": "{{trigger.n}}"}, atMostOnce=marked != "call of a flow")
         called = {"workflowId": await api.save(chain(inner)), "inputMapping": body or {"n": 0}}
         pay = node("pay", "workflow", **called, atMostOnce=marked == "call of a flow")
-    workflow = await api.save(chain(bank.request("token"), js("strip", "return {}"), pay))
-    run = await api.finished(await api.start(workflow))
+    flow_id = await api.save(chain(bank.request("token"), js("strip", "return {}"), pay))
+    run = await api.finished(await api.start(flow_id))
     for _ in range(2):
         order = {"executionId": run["id"], "nodeId": "token"}
-        started = await api.ok("POST", f"/api/workflows/{workflow}/retry-node", order)
+        started = await api.ok("POST", f"/api/workflows/{flow_id}/retry-node", order)
         run = await api.finished(started["newExecutionId"])
         assert (run["status"], bank.done.count("pay")) == (status, 1)
     assert bank.done.count("token") == 3

@@ -6,7 +6,7 @@ from sealflow import context, tool
 from sealflow.flows.errors import Conflict, Invalid
 from sealflow.replay.replaying import Diverged, replay
 from sealflow.tracing import verify
-from sealflow.tracing.comparison import outcomes_of, partings
+from sealflow.tracing.comparison import divergences, outcomes_of
 from tests.support.flows import call, chain, flow, node
 from tests.support.people import signed_in
 from tests.support.runs import sealed_run
@@ -45,7 +45,7 @@ async def test_a_fork_inherits_what_came_before_and_names_its_parent(run_flow, f
     assert run.output == parent.output
     assert {event["nodeId"] for event in run.of("node_complete") if event.get("inherited")} == {"start", "a", "side"}
     assert run.of("execution_forked")[0]["parentContentHash"] == verify(parent.trace, KEYS).seal.content_hash
-    assert not list(partings(outcomes_of(parent.events), outcomes_of(run.events), ("A", "B")))
+    assert not list(divergences(outcomes_of(parent.events), outcomes_of(run.events), ("A", "B")))
     assert calls[(await forked(run, "c")).id] == [("c", "1ab1")]
 
 
@@ -156,12 +156,12 @@ async def test_replay_reports_inherited_results_and_refuses_invented_ones(app, r
 
 async def test_retry_node_continues_a_failed_run_of_its_own_flow(api):
     broken.add(("b", "1a"))
-    workflow, other = await api.save(chain(*STEPS)), await api.save(chain())
-    failed = await api.finished(await api.start(workflow, {"x": "1"}))
+    flow_id, other = await api.save(chain(*STEPS)), await api.save(chain())
+    failed = await api.finished(await api.start(flow_id, {"x": "1"}))
     broken.clear()
     order = {"executionId": failed["id"], "nodeId": "b"}
-    run = await api.finished((await api.ok("POST", f"/api/workflows/{workflow}/retry-node", order))["newExecutionId"])
-    assert (run["output"], run["workflow_id"], len(calls[run["id"]])) == ("1ab1c", workflow, 2)
+    run = await api.finished((await api.ok("POST", f"/api/workflows/{flow_id}/retry-node", order))["newExecutionId"])
+    assert (run["output"], run["workflow_id"], len(calls[run["id"]])) == ("1ab1c", flow_id, 2)
     assert (await api.send("POST", f"/api/workflows/{other}/retry-node", order)).status == 404
     path, order = f"/api/workflows/executions/{failed['id']}/fork", {"nodeId": "b", "definition": chain(*STEPS)}
     assert (await api.acting(tenant="another").send("POST", path, order)).status == 404
@@ -202,7 +202,7 @@ async def test_a_forks_loop_sees_the_keys_of_the_items_that_it_kept(run_flow, fo
 
 
 async def test_a_runner_cannot_run_an_unpublished_flow_by_forking_its_trial(api):
-    workflow, runner = await api.save(chain()), await signed_in(api, "forker", "runner", "viewer")
-    trial = await api.ok("POST", f"/api/workflows/{workflow}/trial", {"definition": chain(node("draft", "text"))})
+    flow_id, runner = await api.save(chain()), await signed_in(api, "forker", "runner", "viewer")
+    trial = await api.ok("POST", f"/api/workflows/{flow_id}/trial", {"definition": chain(node("draft", "text"))})
     path, order = f"/api/workflows/executions/{trial['execution']['id']}/fork", {"nodeId": "draft", "input": {"n": 1}}
     assert [(await client.send("POST", path, order)).status for client in (runner, api)] == [403, 200]

@@ -29,9 +29,9 @@ async def samples(api):
 
 async def test_metrics_count_runs_and_nodes_and_name_no_tenant_or_flow(api):
     tenant = new_tenant(api)
-    workflow_id = await tenant.save(chain(node("private_one", "text"), node("private_two", "text")), "private name")
+    flow_id = await tenant.save(chain(node("private_one", "text"), node("private_two", "text")), "private name")
     _, before = await samples(api)
-    await tenant.finished(await tenant.start(workflow_id))
+    await tenant.finished(await tenant.start(flow_id))
     text, after = await samples(api)
 
     def grown(*series):
@@ -45,7 +45,7 @@ async def test_metrics_count_runs_and_nodes_and_name_no_tenant_or_flow(api):
 
 
 @pytest.mark.parametrize(
-    ("owner", "query", "loop", "status"), [(Runs, "due", "reconciler", 503), (Firings, "owed", "triggers", 200)]
+    ("owner", "query", "loop", "status"), [(Runs, "due", "reconciler", 503), (Firings, "pending", "triggers", 200)]
 )
 async def test_a_loop_that_raises_is_named_by_the_probe_and_the_metrics_until_it_works_again(
     api, monkeypatch, owner, query, loop, status

@@ -27,15 +27,15 @@ def starting_with(settings, *nodes):
 
 
 async def test_a_signed_webhook_is_made_and_called(page, api):
-    page, workflow = page("triggers"), await api.save(says("{{trigger.sku}}"), "restock")
+    page, flow_id = page("triggers"), await api.save(says("{{trigger.sku}}"), "restock")
     making, delivering = page.block("X-Webhook-Signature").split("\n\n")
     await page.run(delivering, HOOK=json.loads(await page.run(making))["webhook"]["url"])
-    assert (await ended_runs(api, workflow, 1))[0]["output"] == {"reply": "A-17"}
+    assert (await ended_runs(api, flow_id, 1))[0]["output"] == {"reply": "A-17"}
 
 
 async def test_a_trigger_node_makes_its_schedule(page, api):
-    workflow = await api.save(starting_with(page("triggers").data("MON-FRI")["data"]))
-    (schedule,) = (await api.ok("GET", f"/api/workflows/{workflow}/schedules"))["schedules"]
+    flow_id = await api.save(starting_with(page("triggers").data("MON-FRI")["data"]))
+    (schedule,) = (await api.ok("GET", f"/api/workflows/{flow_id}/schedules"))["schedules"]
     assert (schedule["timezone"], schedule["input_template"]) == ("America/New_York", {"region": "us"})
 
 

@@ -99,7 +99,7 @@ async def test_the_schedules_that_an_earlier_release_gave_to_temporal_are_remove
 async def test_the_loop_wakes_for_a_tick_without_waiting_for_its_next_look(api, monkeypatch):
     flow = await api.save(triggered("schedule", cron="* * * * * *", missed="all"))
     await ended_runs(api, flow, 1)
-    monkeypatch.setattr(ticks, "_LOOK_SECONDS", 3600)
+    monkeypatch.setattr(ticks, "_POLL_SECONDS", 3600)
     await ended_runs(api, flow, len(await runs_of(api, flow)) + 3)
 
 

@@ -128,7 +128,7 @@ class Process:
         return {one.worker: QUEUE for one in (self, *living)}
 
     def notice(self, run_keys):
-        for tell in self.services.journal.on_foreign:
+        for tell in self.services.journal.on_remote_commit:
             tell(run_keys)
 
     def freeze(self, seconds):

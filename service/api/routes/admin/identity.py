@@ -7,7 +7,7 @@ from typing import Annotated, cast
 from pydantic import Field, StringConstraints
 
 from sealflow.flows.errors import Conflict
-from sealflow.service.access.administration import administer, in_turn
+from sealflow.service.access.administration import administer, retry_on_conflict
 from sealflow.service.access.callers import Role
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, Model, route
@@ -86,13 +86,13 @@ async def save_user(call: Call[UserChange]) -> Reply[UserSaved]:
         await administer(call.services, call.caller, "user.saved", {**_describe(user)}, guard, user.save)
         return Reply({"success": True, "user": _describe(user)})
 
-    return await in_turn(call.services, call.tenant, save)
+    return await retry_on_conflict(call.services, call.tenant, save)
 
 
 @route("POST", "/api/admin/tokens", "admin", replies={201: "The token, which is shown only now"})
 async def create_token(call: Call[TokenRequest]) -> Reply[TokenCreated]:
     """Make a token for a user, who is created if need be."""
-    return await in_turn(call.services, call.tenant, partial(_create_token, call, await call.body()))
+    return await retry_on_conflict(call.services, call.tenant, partial(_create_token, call, await call.body()))
 
 
 async def _create_token(call: Call, request: TokenRequest, guard: Write) -> Reply[TokenCreated]:

@@ -15,7 +15,7 @@ from sealflow.service.replies.common import Success
 from sealflow.store.access.sessions import LINK_PREFIX, LINK_SECONDS, Sessions, new_session
 from sealflow.store.access.users import Users
 
-_SPENT_LINK = "this link was used already, or has expired: `sealflow sign-in` prints another"
+_USED_LINK = "this link was used already, or has expired: `sealflow sign-in` prints another"
 
 
 class SignIn(Model):
@@ -32,8 +32,8 @@ async def sign_in(call: Call[SignIn]) -> Reply[Success]:
     check_same_origin(call.request)
     token, database = (await call.body()).token.strip(), call.services.database
     by_link = token.startswith(LINK_PREFIX)
-    user = await (Sessions(database).use_link(token) if by_link else Users(database).holder_of(token))
-    caller = caller_for(user, _SPENT_LINK if by_link else UNKNOWN_TOKEN)
+    user = await (Sessions(database).use_link(token) if by_link else Users(database).user_for_secret(token))
+    caller = caller_for(user, _USED_LINK if by_link else UNKNOWN_TOKEN)
     cookie, seconds = secrets.token_urlsafe(32), call.runtime.config.session_seconds
     write = new_session(
         joined(call.request, cookie), caller.tenant, caller.user_id or "", seconds, None if by_link else token

@@ -5,7 +5,7 @@ from functools import partial
 from pydantic import Field, HttpUrl
 
 from sealflow.flows.values import encode
-from sealflow.service.access.administration import administer, in_turn
+from sealflow.service.access.administration import administer, retry_on_conflict
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.replies.access import CurrentSettings, SettingsSaved
@@ -38,7 +38,7 @@ async def change_settings(call: Call[TenantSettings]) -> Reply[SettingsSaved]:
         details = change.model_dump(exclude_unset=True)
         await administer(call.services, call.caller, "settings.changed", details, guard, write)
 
-    await in_turn(call.services, call.tenant, save)
+    await retry_on_conflict(call.services, call.tenant, save)
     return Reply({"success": True, "settings": await tenants.reload(call.tenant)})
 
 

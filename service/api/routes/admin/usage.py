@@ -23,6 +23,6 @@ async def read_usage(call: Call[None, Period]) -> Reply[UsageReport]:
     """The tenant's tokens and cost over some days: in all, and by flow, model or day."""
     period = call.query()
     since = period.since or datetime.now(UTC).date().replace(day=1)
-    found = await Usages(call.services.database).of_tenant(call.sight, period.by, str(since), str(period.until))
+    found = await Usages(call.services.database).of_tenant(call.visibility, period.by, str(since), str(period.until))
     groups = [cast(UsageGroup, {period.by: name, **spending_of(usage)}) for name, usage in found.items()]
     return Reply({"since": str(since), **spending_of(Usage.total(found.values())), "groups": groups})

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.openagentic.document import DrawnEdge, DrawnNode
 from sealflow.flows.values import encode
-from sealflow.service.api.lookups import secrets_in_sight
+from sealflow.service.api.lookups import visible_secrets
 from sealflow.service.api.routes.flows.tools import offered_tools
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import NDJSON, event_stream
@@ -28,7 +28,7 @@ class _Drawing(Model):
     variables: dict[str, Any] | None = None
 
 
-class Wish(Model):
+class BuildRequest(Model):
     prompt: str = Field(min_length=1, max_length=20_000, description="The flow, or the change, in words.")
     definition: dict[str, Any] = Field({"nodes": [], "edges": []}, description="The native flow to change.")
     execution_id: str | None = Field(None, alias="executionId", description="A run whose results the model is shown.")
@@ -47,19 +47,21 @@ _REPLIES = {200: "NDJSON: `delta` and `repair` messages, and last a `proposal` o
 
 
 @route("POST", "/api/workflows/build", "editor", replies=_REPLIES, media=[NDJSON], idempotent=True)
-async def build(call: Call[Wish]) -> Response:
+async def build(call: Call[BuildRequest]) -> Response:
     """Have a model write or change a flow. What it proposes has passed preflight, and is neither saved nor run."""
-    wish, services = await call.body(), call.services
-    run = await call.runs.get(call.tenant, wish.execution_id) if wish.execution_id else None
-    told = situation(wish.prompt, wish.definition, await summary_of(services, run) if run else None)
-    secrets = sorted({secret.name for secret in await secrets_in_sight(call)})
+    request, services = await call.body(), call.services
+    run = await call.runs.get(call.tenant, request.execution_id) if request.execution_id else None
+    prompt = situation(request.prompt, request.definition, await summary_of(services, run) if run else None)
+    secrets = sorted({secret.name for secret in await visible_secrets(call)})
     briefing = await asyncio.to_thread(
         instructions, (await offered_tools(call))["tools"], secrets, call.services.registry
     )
 
     async def messages() -> AsyncIterator[bytes]:
         try:
-            asking = propose(call.runtime, call.caller, wish.model, briefing, told, wish.definition, call.run_id)
+            asking = propose(
+                call.runtime, call.caller, request.model, briefing, prompt, request.definition, call.run_id
+            )
             async for message in asking:
                 yield encode(message) + b"\n"
         except SealflowError as error:

@@ -35,7 +35,7 @@ class Draft(Unsaved):
     workflow_id: str | None = Field(None, alias="workflowId", description="The saved flow whose secrets it may use.")
 
 
-class Called(Model):
+class SubflowQuery(Model):
     digest: str | None = Field(
         None, pattern=r"^[0-9a-f]{64}$", description="The `flowDigest` of a `scope_start`, for the flow that it calls."
     )
@@ -82,7 +82,7 @@ async def check_draft(call: Call[Draft]) -> Reply[Preflight]:
     )
     if flow is None:
         return Reply(cast(Preflight, {**findings_of(problems), "missingSecrets": []}))
-    saved_as = None if await call.sight.hidden_among([draft.workflow_id]) else draft.workflow_id
+    saved_as = None if await call.visibility.hidden_among([draft.workflow_id]) else draft.workflow_id
     missing = await call.runtime.missing_secrets(call.caller, flow, saved_as) if flow.secrets else []
     names = sorted({problem.field or "" for problem in missing})
     return Reply({**findings_of(problems), "graph": flow.graph, "form": form_schema(flow), "missingSecrets": names})
@@ -104,12 +104,12 @@ async def _calls(call: Call, run: RunRecord, digest: str) -> bool:
 
 
 @route("GET", "/api/workflows/executions/{executionId}/flow", "any")
-async def flow_of_run(call: Call[None, Called]) -> Reply[FlowAttachment]:
+async def flow_of_run(call: Call[None, SubflowQuery]) -> Reply[FlowAttachment]:
     """The flow that a run runs, whatever its format was: the very line that its trace begins with."""
     run = await find_run(call)
     digest = call.query().digest or run.flow_digest
     # Any other digest could be that of a hidden flow, or of someone else's unsaved one.
-    is_limited = call.sight.own_only or await call.sight.veil()
+    is_limited = call.visibility.own_only or await call.visibility.hidden_flows_filter()
     if digest != run.flow_digest and is_limited and not await _calls(call, run, digest):
         raise NotFound(f"run '{run.id}' has called no flow of that digest")
     flow = await call.services.flows.get(call.tenant, digest)

@@ -14,8 +14,8 @@ from sealflow.service.loading.subflows import called_by
 from sealflow.service.replies.flows import Readiness
 
 
-async def _lacking(call: Call, flow: Flow) -> AsyncIterator[Problem]:
-    for problem in await call.runtime.lacking(call.caller, flow, None):
+async def _missing_requirements(call: Call, flow: Flow) -> AsyncIterator[Problem]:
+    for problem in await call.runtime.missing_requirements(call.caller, flow, None):
         yield problem
     try:
         await check_queries(call.services, call.tenant, flow)
@@ -35,6 +35,6 @@ async def check_readiness(call: Call[Unsaved]) -> Reply[Readiness]:
     """The secrets, connections, operators, MCP servers, fields and saved flows that a flow names and would not find."""
     unsaved = await call.body()
     flow = prepare(unsaved.document, unsaved.name, call.services.limits, call.services.registry).flow
-    problems = [problem async for problem in _lacking(call, flow)]
+    problems = [problem async for problem in _missing_requirements(call, flow)]
     issues = [problem.to_json() for problem in problems]
     return Reply({"ready": all(problem.warning for problem in problems), "issues": issues})

@@ -144,33 +144,33 @@ class Unsaved(Model):
         return beside | self.definition if isinstance(self.definition, dict) else self.definition
 
 
-async def describe(call: Call, workflow: SavedFlow) -> FlowInfo:
-    drawn = {name: part for name, part in workflow.definition.items() if name in ("nodes", "edges")}
-    runs, last_run_at = await saved_flows_of(call).usage(workflow)
+async def describe(call: Call, saved_flow: SavedFlow) -> FlowInfo:
+    drawn = {name: part for name, part in saved_flow.definition.items() if name in ("nodes", "edges")}
+    runs, last_run_at = await saved_flows_of(call).usage(saved_flow)
     return {
-        "id": workflow.id,
-        "name": workflow.name,
-        "slug": workflow.slug,
-        "user_id": workflow.created_by,
-        **cast(FlowDetails, Details().model_dump() | workflow.details),
-        **cast(NativeGraph, {} if "component_type" in workflow.definition else drawn),
-        "definition": workflow.definition,
-        "version": workflow.version,
-        "version_id": workflow.version_id,
-        "active_version": workflow.active_version,
-        "latest_version": workflow.latest_version,
-        "is_active": bool(workflow.is_active),
-        "published": bool(workflow.published_at),
-        "status": "active" if workflow.is_active and workflow.published_at else "draft",
+        "id": saved_flow.id,
+        "name": saved_flow.name,
+        "slug": saved_flow.slug,
+        "user_id": saved_flow.created_by,
+        **cast(FlowDetails, Details().model_dump() | saved_flow.details),
+        **cast(NativeGraph, {} if "component_type" in saved_flow.definition else drawn),
+        "definition": saved_flow.definition,
+        "version": saved_flow.version,
+        "version_id": saved_flow.version_id,
+        "active_version": saved_flow.active_version,
+        "latest_version": saved_flow.latest_version,
+        "is_active": bool(saved_flow.is_active),
+        "published": bool(saved_flow.published_at),
+        "status": "active" if saved_flow.is_active and saved_flow.published_at else "draft",
         "executionCount": runs,
         "lastExecutedAt": last_run_at,
-        "created_at": workflow.created_at,
-        "updated_at": workflow.updated_at,
+        "created_at": saved_flow.created_at,
+        "updated_at": saved_flow.updated_at,
     }
 
 
-def _tag(workflow: SavedFlow) -> dict[str, str]:
-    return {"ETag": f'"{workflow.latest_version}"', "Cache-Control": "no-store"}
+def _tag(saved_flow: SavedFlow) -> dict[str, str]:
+    return {"ETag": f'"{saved_flow.latest_version}"', "Cache-Control": "no-store"}
 
 
 def base_version_of(call: Call, given: int | None) -> int | None:
@@ -182,20 +182,20 @@ def base_version_of(call: Call, given: int | None) -> int | None:
     return int(seen)
 
 
-async def save_and_reply(call: Call, workflow_id: str | None, edit: Edit) -> Reply[FlowSaved]:
-    saved, problems = await save(call.services, call.caller, workflow_id, edit)
+async def save_and_reply(call: Call, flow_id: str | None, edit: Edit) -> Reply[FlowSaved]:
+    saved, problems = await save(call.services, call.caller, flow_id, edit)
     body: FlowSaved = {"success": True, "workflow": await describe(call, saved), **findings_of(problems)}
-    return Reply(body, 200 if workflow_id else 201, _tag(saved))
+    return Reply(body, 200 if flow_id else 201, _tag(saved))
 
 
 @route("POST", "/api/workflows", "editor", replies={201: "The saved flow"})
-async def create_workflow(call: Call[Creation]) -> Reply[FlowSaved]:
+async def create_flow(call: Call[Creation]) -> Reply[FlowSaved]:
     """Save a flow, as version 1."""
     return await save_and_reply(call, None, (await call.body((*_READ_ONLY, "nodes", "edges"))).edit())
 
 
 @route("PUT", "/api/workflows/{id}", "editor", replies=_UPDATE_REPLIES, revokes=True)
-async def update_workflow(call: Call[Update]) -> Reply[FlowSaved | FlowSwitched]:
+async def update_flow(call: Call[Update]) -> Reply[FlowSaved | FlowSwitched]:
     """Save a new version. Open runs keep the one that they started with.
 
     `If-Match` with the `ETag` of an earlier reply does what `base_version` does.
@@ -211,18 +211,18 @@ async def update_workflow(call: Call[Update]) -> Reply[FlowSaved | FlowSwitched]
 
 
 @route("GET", "/api/workflows/{id}", "runner or viewer")
-async def read_workflow(call: Call) -> Reply[OneFlow]:
+async def read_flow(call: Call) -> Reply[OneFlow]:
     """One saved flow, by its id or its slug, at the version that runs."""
-    workflow = await find_saved_flow(call)
-    return Reply({"workflow": await describe(call, workflow)}, headers=_tag(workflow))
+    saved_flow = await find_saved_flow(call)
+    return Reply({"workflow": await describe(call, saved_flow)}, headers=_tag(saved_flow))
 
 
 @route("DELETE", "/api/workflows/{id}", "editor")
-async def delete_workflow(call: Call) -> Reply[Confirmation]:
+async def delete_flow(call: Call) -> Reply[Confirmation]:
     """Delete a flow and its triggers. Its open runs go on, and every trace stays."""
-    workflow = await find_saved_flow(call)
-    await saved_flows_of(call).delete(workflow)
-    return Reply({"success": True, "message": f"flow '{workflow.name}' was deleted"})
+    saved_flow = await find_saved_flow(call)
+    await saved_flows_of(call).delete(saved_flow)
+    return Reply({"success": True, "message": f"flow '{saved_flow.name}' was deleted"})
 
 
 async def _list(call: Call[None, FlowPage], **fixed: Any) -> tuple[list[FlowInfo], Paging]:
@@ -231,11 +231,11 @@ async def _list(call: Call[None, FlowPage], **fixed: Any) -> tuple[list[FlowInfo
     wanted = page.model_dump(exclude={"tags"}) | fixed
     sees_flows = call.caller.has("runner or viewer")
     found, total = await saved_flows_of(call).page(call.tenant, tags=tags, **wanted) if sees_flows else ([], 0)
-    return [await describe(call, workflow) for workflow in found], {"total": total, **page.window}
+    return [await describe(call, saved_flow) for saved_flow in found], {"total": total, **page.window}
 
 
 @route("GET", "/api/workflows", "any")
-async def list_workflows(call: Call[None, FlowPage]) -> Reply[FlowList]:
+async def list_flows(call: Call[None, FlowPage]) -> Reply[FlowList]:
     """Saved flows, the last changed first. Someone who may only approve has none."""
     flows, paging = await _list(call)
     return Reply({"workflows": flows, **paging})
@@ -264,7 +264,7 @@ def _size_of(flow: Flow | None) -> FlowSize:
 
 
 @route("POST", "/api/workflows/compile", "runner or viewer", idempotent=True)
-async def compile_workflow(call: Call[Unsaved]) -> Reply[Compiled]:
+async def compile_unsaved(call: Call[Unsaved]) -> Reply[Compiled]:
     """Check a flow without saving or running it."""
     unsaved = await call.body()
     flow, problems = preflight(unsaved.document, unsaved.name, call.services.limits, call.services.registry)
@@ -272,12 +272,12 @@ async def compile_workflow(call: Call[Unsaved]) -> Reply[Compiled]:
 
 
 @route("POST", "/api/workflows/{id}/validate", "runner or viewer", idempotent=True)
-async def validate_workflow(call: Call) -> Reply[Validation]:
+async def validate_flow(call: Call) -> Reply[Validation]:
     """Check that a saved flow could run now."""
-    workflow = await find_saved_flow(call)
-    flow, problems = preflight(workflow.definition, workflow.name, call.services.limits, call.services.registry)
+    saved_flow = await find_saved_flow(call)
+    flow, problems = preflight(saved_flow.definition, saved_flow.name, call.services.limits, call.services.registry)
     findings = findings_of(problems)
-    missing = findings_of(await call.runtime.lacking(call.caller, flow, workflow.id) if flow else [])
+    missing = findings_of(await call.runtime.missing_requirements(call.caller, flow, saved_flow.id) if flow else [])
     issues = [*findings["errors"], *missing["errors"], *missing["warnings"]]
     runtime: Readiness = {"ready": findings["valid"] and missing["valid"], "issues": issues}
     compilation: Compilation = {**findings, "metadata": _size_of(flow)}

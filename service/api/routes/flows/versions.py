@@ -35,11 +35,11 @@ class VersionPage(Page):
     limit: int = Field(50, ge=1, le=1000)
 
 
-class Fresh(Model):
+class BaseVersion(Model):
     base_version: int | None = Field(None, description="Refuse the change unless this is still the newest version.")
 
 
-class NewVersion(Fresh):
+class NewVersion(BaseVersion):
     definition: dict[str, Any] | None = Field(None, description="By default, that of the newest version.")
     changelog: str | None = Field(None, max_length=10_000)
     activate: bool = False
@@ -55,7 +55,7 @@ class UnsavedPair(Model):
     definition: dict[str, Any]
 
 
-class Chosen(Model):
+class VersionQuery(Model):
     version: str | None = Field(None, description="A version's id or number; by default the active one.")
 
 
@@ -97,32 +97,32 @@ def _describe(version: SavedFlow) -> FlowVersion:
 
 
 async def _find_version(call: Call) -> tuple[SavedFlow, SavedFlow]:
-    workflow = await find_saved_flow(call)
-    return workflow, await saved_flows_of(call).at(workflow, call.path("versionId"))
+    saved_flow = await find_saved_flow(call)
+    return saved_flow, await saved_flows_of(call).at(saved_flow, call.path("versionId"))
 
 
 @route("GET", "/api/workflows/{id}/versions", "runner or viewer")
 async def list_versions(call: Call[None, VersionPage]) -> Reply[VersionList]:
     """A flow's versions, newest first."""
-    workflow, page = await find_saved_flow(call), call.query().window
-    versions = await saved_flows_of(call).versions(workflow, **page)
-    return Reply({"versions": [*map(_describe, versions)], "total": workflow.latest_version, **page})
+    saved_flow, page = await find_saved_flow(call), call.query().window
+    versions = await saved_flows_of(call).versions(saved_flow, **page)
+    return Reply({"versions": [*map(_describe, versions)], "total": saved_flow.latest_version, **page})
 
 
 @route("POST", "/api/workflows/{id}/versions", "editor", replies={201: "The new version"})
 async def create_version(call: Call[NewVersion]) -> Reply[VersionSaved]:
     """Save a version. It is a draft unless `activate` is set."""
-    workflow, new = await find_saved_flow(call), await call.body(_READ_ONLY)
+    saved_flow, new = await find_saved_flow(call), await call.body(_READ_ONLY)
     definition = new.definition
     if definition is None:
-        definition = (await saved_flows_of(call).at(workflow, workflow.latest_version)).definition
+        definition = (await saved_flows_of(call).at(saved_flow, saved_flow.latest_version)).definition
     edit = Edit(
         definition=definition,
         changelog=new.changelog,
         draft=not new.activate,
         base_version=base_version_of(call, new.base_version),
     )
-    saved, problems = await save(call.services, call.caller, workflow.id, edit)
+    saved, problems = await save(call.services, call.caller, saved_flow.id, edit)
     return Reply({"success": True, "version": _describe(saved), **findings_of(problems)}, 201)
 
 
@@ -135,9 +135,9 @@ async def read_version(call: Call) -> Reply[OneVersion]:
 @route("GET", "/api/workflows/{id}/versions/compare", "runner or viewer")
 async def compare_versions(call: Call[None, Pair]) -> Reply[VersionComparison]:
     """What differs between two versions."""
-    workflow, pair = await find_saved_flow(call), call.query()
-    before = await saved_flows_of(call).at(workflow, pair.before or workflow.active_version)
-    after = await saved_flows_of(call).at(workflow, pair.after or workflow.latest_version)
+    saved_flow, pair = await find_saved_flow(call), call.query()
+    before = await saved_flows_of(call).at(saved_flow, pair.before or saved_flow.active_version)
+    after = await saved_flows_of(call).at(saved_flow, pair.after or saved_flow.latest_version)
     found = list(changes(before.definition, after.definition))
     return Reply({"from": before.version, "to": after.version, "changes": found})
 
@@ -145,60 +145,65 @@ async def compare_versions(call: Call[None, Pair]) -> Reply[VersionComparison]:
 @route("POST", "/api/workflows/{id}/versions/compare", "runner or viewer", idempotent=True)
 async def compare_unsaved(call: Call[UnsavedPair]) -> Reply[VersionComparison]:
     """What differs between a version and a definition that is not saved."""
-    workflow, pair = await find_saved_flow(call), await call.body()
-    before = await saved_flows_of(call).at(workflow, pair.before or workflow.latest_version)
+    saved_flow, pair = await find_saved_flow(call), await call.body()
+    before = await saved_flows_of(call).at(saved_flow, pair.before or saved_flow.latest_version)
     return Reply({"from": before.version, "changes": list(changes(before.definition, pair.definition))})
 
 
 @route("PUT", "/api/workflows/{id}/versions/{versionId}/activate", "editor")
-async def activate_version(call: Call[Fresh]) -> Reply[VersionActivated]:
+async def activate_version(call: Call[BaseVersion]) -> Reply[VersionActivated]:
     """Publish a draft, or go back to an earlier version. New runs and triggers follow it."""
     base_version = base_version_of(call, (await call.body()).base_version)
-    workflow, version = await _find_version(call)
-    require_newest(workflow, base_version)
-    return Reply({"success": True, "version": _describe(await activate(call.services, version, workflow))})
+    saved_flow, version = await _find_version(call)
+    require_newest(saved_flow, base_version)
+    return Reply({"success": True, "version": _describe(await activate(call.services, version, saved_flow))})
 
 
 @route("POST", "/api/workflows/{id}/versions/{versionId}/restore", "editor")
-async def restore_version(call: Call[Fresh]) -> Reply[VersionRestored]:
+async def restore_version(call: Call[BaseVersion]) -> Reply[VersionRestored]:
     """Save an earlier definition again as the newest version, and publish it."""
     base_version = base_version_of(call, (await call.body()).base_version)
-    workflow, version = await _find_version(call)
+    saved_flow, version = await _find_version(call)
     message = f"restored from version {version.version}"
     edit = Edit(definition=version.definition, whole=True, changelog=message, base_version=base_version)
-    saved, _ = await save(call.services, call.caller, workflow.id, edit)
+    saved, _ = await save(call.services, call.caller, saved_flow.id, edit)
     return Reply({"success": True, "message": message, "version": _describe(saved)})
 
 
 @route("POST", "/api/workflows/{id}/duplicate", "editor", replies={201: "The copy"})
-async def duplicate_workflow(call: Call[Copy]) -> Reply[FlowSaved]:
+async def duplicate_flow(call: Call[Copy]) -> Reply[FlowSaved]:
     """Copy a flow, without its webhooks, schedules and secrets.
 
     A copy that would start by itself is switched off, so that nothing is done twice. That of a draft is a draft.
     """
-    workflow, copy = await find_saved_flow(call), await call.body()
-    draft = not workflow.published_at
+    saved_flow, copy = await find_saved_flow(call), await call.body()
+    draft = not saved_flow.published_at
     edit = Edit(
-        name=copy.name or f"{workflow.name[:193]} (copy)",
+        name=copy.name or f"{saved_flow.name[:193]} (copy)",
         draft=draft,
-        is_active=not (draft or any(rules_of(compiled(workflow, call.services)))),
-        details=workflow.details | {"is_template": False},
-        definition=workflow.definition,
-        changelog=f"copied from '{workflow.slug}', version {workflow.version}",
+        is_active=not (draft or any(rules_of(compiled(saved_flow, call.services)))),
+        details=saved_flow.details | {"is_template": False},
+        definition=saved_flow.definition,
+        changelog=f"copied from '{saved_flow.slug}', version {saved_flow.version}",
     )
     return await save_and_reply(call, None, edit)
 
 
 @route("GET", "/api/workflows/{id}/export", "runner or viewer")
-async def export_workflow(call: Call[None, Chosen]) -> Reply[FlowExport]:
+async def export_flow(call: Call[None, VersionQuery]) -> Reply[FlowExport]:
     """A flow as a file that `import` and `sealflow run` read. It holds no ids and no secret's value."""
-    workflow = await find_saved_flow(call)
-    version = await saved_flows_of(call).at(workflow, call.query().version or workflow.version)
-    exported = {"slug": workflow.slug, "name": workflow.name, **workflow.details, "definition": version.definition}
+    saved_flow = await find_saved_flow(call)
+    version = await saved_flows_of(call).at(saved_flow, call.query().version or saved_flow.version)
+    exported = {
+        "slug": saved_flow.slug,
+        "name": saved_flow.name,
+        **saved_flow.details,
+        "definition": version.definition,
+    }
     return Reply(cast(FlowExport, exported))
 
 
 @route("POST", "/api/workflows/import", "editor", replies={201: "The saved flow", 409: "The slug is taken"})
-async def import_workflow(call: Call[Import]) -> Reply[FlowSaved]:
+async def import_flow(call: Call[Import]) -> Reply[FlowSaved]:
     """Save an export, a template file or a bare flow as a new flow."""
     return await save_and_reply(call, None, (await call.body()).edit())

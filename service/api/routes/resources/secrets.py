@@ -12,9 +12,9 @@ from pydantic.alias_generators import to_camel
 from sealflow.activities.masking import SHORTEST
 from sealflow.flows.errors import Conflict, Forbidden, Invalid, Problem
 from sealflow.flows.values import instant
-from sealflow.service.access.administration import administer, in_turn
+from sealflow.service.access.administration import administer, retry_on_conflict
 from sealflow.service.access.callers import Caller
-from sealflow.service.api.lookups import secrets_in_sight
+from sealflow.service.api.lookups import visible_secrets
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, Model, ShortList, route
 from sealflow.service.replies.access import (
@@ -88,8 +88,8 @@ async def _changed(call: Call, secret: Secret, change: SecretChange) -> Secret:
             cause = f"the scope '{scope}' and `{scope}Id` go together"
             raise Invalid(Problem("INVALID_SCOPE", cause, "give both, or neither"))
     if change.workflow_id:
-        workflow = await SavedFlows(call.services.database).get(call.tenant, change.workflow_id)
-        secret = msgspec.structs.replace(secret, workflow_id=workflow.id)  # It may have been named by its slug.
+        saved_flow = await SavedFlows(call.services.database).get(call.tenant, change.workflow_id)
+        secret = msgspec.structs.replace(secret, workflow_id=saved_flow.id)  # It may have been named by its slug.
     return secret
 
 
@@ -135,7 +135,7 @@ async def update_secret(call: Call[SecretChange]) -> Reply[SecretSaved]:
         value = change.value or await call.services.vault.get(call.tenant, old.vault_name) or ""
         return await _save(call, "updated", await _changed(call, old, change), value, guard, *_removal(call, old))
 
-    return Reply(await in_turn(call.services, call.tenant, update))
+    return Reply(await retry_on_conflict(call.services, call.tenant, update))
 
 
 @route("DELETE", _PATH + "/{secretId}", "admin")
@@ -179,7 +179,7 @@ async def list_secret_names(call: Call[None, ShortList]) -> Reply[SecretHeadingL
             "workflow_id": secret.workflow_id,
             "created_at": secret.created_at,
         }
-        for secret in await secrets_in_sight(call)
+        for secret in await visible_secrets(call)
     ]
     page = call.query()
     return Reply({"secrets": page.of(secrets), "total": len(secrets), **page.window})

@@ -35,26 +35,24 @@ class Erasure(Model):
 @route("POST", "/api/workflows/executions/{executionId}/fork", "runner", idempotent=True)
 async def fork_run(call: Call[Fork]) -> Reply[Forked]:
     """Start a run that inherits a sealed run's results up to a node."""
-    parent, order = await find_run(call), await call.body()
+    parent, body = await find_run(call), await call.body()
     flow = None
-    if order.definition is not None:
+    if body.definition is not None:
         call.caller.require("editor")
-        flow = prepare(order.definition, parent.flow_name, call.services.limits, call.services.registry).flow
-    run_id = run_id_for(call, order)
-    run = await fork(
-        call.runtime, call.caller, parent, order.from_node, run_input=order.input, flow=flow, run_id=run_id
-    )
+        flow = prepare(body.definition, parent.flow_name, call.services.limits, call.services.registry).flow
+    run_id = run_id_for(call, body)
+    run = await fork(call.runtime, call.caller, parent, body.from_node, run_input=body.input, flow=flow, run_id=run_id)
     return Reply({"executionId": run.id, "parentId": parent.id})
 
 
 @route("POST", "/api/workflows/{id}/retry-node", "runner", idempotent=True)
 async def retry_node(call: Call[NodeRetry]) -> Reply[NodeRetried]:
     """Fork a run of this flow at a node, with the same input and the version that it ran."""
-    workflow, order = await find_saved_flow(call), await call.body()
-    parent = await call.runs.get(call.tenant, order.execution_id)
-    if parent.workflow_id != workflow.id:
+    saved_flow, body = await find_saved_flow(call), await call.body()
+    parent = await call.runs.get(call.tenant, body.execution_id)
+    if parent.workflow_id != saved_flow.id:
         raise NotFound(f"there is no run '{parent.id}'")
-    run = await fork(call.runtime, call.caller, parent, order.node_id, run_id=run_id_for(call, Execution()))
+    run = await fork(call.runtime, call.caller, parent, body.node_id, run_id=run_id_for(call, Execution()))
     return Reply({"newExecutionId": run.id})
 
 
@@ -62,5 +60,5 @@ async def retry_node(call: Call[NodeRetry]) -> Reply[NodeRetried]:
 async def erase_run(call: Call[Erasure]) -> Reply[ErasureReport]:
     """Erase private parts of a sealed run, and later runs' copies of them, for good: those chosen, or else all."""
     run = await find_erasable(call.services, call.tenant, call.path("executionId"))
-    order = await call.body()
-    return Reply(await erase(call.services, call.caller, run, order.nodes, order.containing))
+    body = await call.body()
+    return Reply(await erase(call.services, call.caller, run, body.nodes, body.containing))

@@ -20,7 +20,7 @@ from sealflow.service.api.routes.runs.conversations import turn_id_for
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import SSE, event_stream
 from sealflow.service.chat.streaming import reply_pieces
-from sealflow.service.chat.turns import Chat, Exchange, Memory, Saying
+from sealflow.service.chat.turns import Chat, Exchange, Memory, UserTurn
 from sealflow.service.replies.chat import (
     ChatCompletion,
     ChatModel,
@@ -33,18 +33,18 @@ from sealflow.service.replies.chat import (
 _REPLIES = {200: "Done", 422: "The run gave no reply"}
 
 
-class _Foreign(Model):
+class _Lenient(Model):
     """OpenAI's clients send many fields that mean nothing to a flow."""
 
     model_config = ConfigDict(extra="ignore")
 
 
-class Part(_Foreign):
+class Part(_Lenient):
     type: Literal["text"]
     text: str
 
 
-class Said(_Foreign):
+class ChatMessage(_Lenient):
     role: str
     content: str | list[Part] | None = None
 
@@ -53,11 +53,11 @@ class Said(_Foreign):
         return "\n".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
 
 
-class Completion(_Foreign):
+class Completion(_Lenient):
     """Sampling settings and tools are ignored, as the flow has its own."""
 
     model: str = Field(description="A flow's slug or id.")
-    messages: list[Said] = Field(min_length=1)
+    messages: list[ChatMessage] = Field(min_length=1)
     stream: bool | None = False
     user: str | None = Field(None, max_length=200, description="The end user, where one credential serves many.")
     conversation_id: str | None = Field(None, description="Also taken from `metadata`, or from X-Conversation-Id.")
@@ -89,19 +89,19 @@ def _failure(exchange: Exchange) -> CompletionFailure:
 async def complete(call: Call[Completion]) -> Reply[ChatCompletion] | Refused[CompletionFailure] | Response:
     """Take a turn in a conversation with the flow that `model` names."""
     asked = await call.body()
-    workflow = await saved_flows_of(call).published(call.tenant, asked.model)
+    saved_flow = await saved_flows_of(call).published(call.tenant, asked.model)
     # A client's system prompt is left out: the flow's author decides what its models are told.
     spoken = [{"role": one.role, "content": one.text} for one in asked.messages if one.role in ("user", "assistant")]
     if not spoken or spoken[-1]["role"] != "user":
         raise Invalid(Problem("INVALID_MESSAGES", "the last message is not the user's", "end with one that is"))
-    chat = Chat(call.runtime, call.caller, workflow, asked.user, trial=False)
+    chat = Chat(call.runtime, call.caller, saved_flow, asked.user, trial=False)
     named = asked.conversation_id or (asked.metadata or {}).get("conversation_id")
     named = named or call.request.headers.get("x-conversation-id")
     conversation, opening = (named, Memory(spoken[:-1])) if named else await _recognise(chat, spoken[:-1], asked.input)
     conversation = check_identifier(conversation or str(uuid.uuid4()), "a conversation's id")
     transcript = None if named else _digest(spoken, asked.input)
-    saying = Saying(spoken[-1]["content"], asked.input, {}, turn_id_for(call, chat), transcript, opening)
-    turn, run = await chat.say(conversation, saying)
+    user_turn = UserTurn(spoken[-1]["content"], asked.input, {}, turn_id_for(call, chat), transcript, opening)
+    turn, run = await chat.say(conversation, user_turn)
     headers = {"X-Execution-Id": run.id, "X-Conversation-Id": turn.conversation}
     heading: CompletionHeading = {"id": f"chatcmpl-{run.id}", "created": _epoch(run.started_at), "model": asked.model}
 
@@ -134,10 +134,10 @@ async def complete(call: Call[Completion]) -> Reply[ChatCompletion] | Refused[Co
 @route("GET", "/v1/models", "runner or viewer", lenient=True)
 async def list_models(call: Call) -> Reply[ChatModelList]:
     """The active flows, as the models that a chat client offers."""
-    workflows, _ = await saved_flows_of(call).page(call.tenant, limit=1000, is_active=True, is_template=False)
+    saved_flows, _ = await saved_flows_of(call).page(call.tenant, limit=1000, is_active=True, is_template=False)
     models: list[ChatModel] = [
-        {"id": workflow.slug, "object": "model", "created": _epoch(workflow.created_at), "owned_by": "sealflow"}
-        for workflow in workflows
+        {"id": saved_flow.slug, "object": "model", "created": _epoch(saved_flow.created_at), "owned_by": "sealflow"}
+        for saved_flow in saved_flows
     ]
     return Reply({"object": "list", "data": models})
 

@@ -18,7 +18,7 @@ from sealflow.service.api.routes.runs.execute import version_to_run
 from sealflow.service.api.routing import Call, Model, Page, route
 from sealflow.service.api.streams import NDJSON, SSE, event_stream
 from sealflow.service.chat.streaming import reply_pieces
-from sealflow.service.chat.turns import Chat, Saying, variables_for
+from sealflow.service.chat.turns import Chat, UserTurn, variables_for
 from sealflow.service.loading.versions import compiled
 from sealflow.service.replies.chat import ChatTurn, Conversation, ConversationList, OneConversation
 from sealflow.service.replies.common import Success
@@ -31,12 +31,12 @@ _ALL = "/api/workflows/{id}/conversations"
 _ONE = _ALL + "/{conversationId}"
 
 
-class Whose(Model):
+class ConversationOwner(Model):
     user: str | None = Field(None, max_length=200, description="The end user, where one credential serves many.")
     trial: bool = Field(False, description="A trial conversation with the newest version, apart from all real ones.")
 
 
-class WhosePage(Whose, Page):
+class ConversationPage(ConversationOwner, Page):
     pass
 
 
@@ -58,10 +58,10 @@ def turn_id_for(call: Call, chat: Chat) -> str | None:
     return derived_run_id("turn", *chat.store.key, key) if key else None
 
 
-async def _chat(call: Call[object, Whose]) -> Chat:
-    whose = call.query()
-    workflow, trial = await version_to_run(call, None, trial=whose.trial)
-    return Chat(call.runtime, call.caller, workflow, whose.user, trial)
+async def _chat(call: Call[object, ConversationOwner]) -> Chat:
+    owner = call.query()
+    saved_flow, trial = await version_to_run(call, None, trial=owner.trial)
+    return Chat(call.runtime, call.caller, saved_flow, owner.user, trial)
 
 
 async def _last_turn(call: Call, chat: Chat) -> Turn:
@@ -85,7 +85,7 @@ async def _describe(chat: Chat, turn: Turn) -> ChatTurn:
 
 
 @route("POST", "/api/workflows/{id}/chat", "runner", media=[SSE], idempotent=True)
-async def take_turn(call: Call[Message, Whose]) -> Reply[ChatTurn] | Response:
+async def take_turn(call: Call[Message, ConversationOwner]) -> Reply[ChatTurn] | Response:
     """Say something to a flow, and get its reply.
 
     With `Accept: text/event-stream` the reply comes as `delta` messages, and the turn as a last message, `done`.
@@ -93,7 +93,7 @@ async def take_turn(call: Call[Message, Whose]) -> Reply[ChatTurn] | Response:
     chat, sent = await _chat(call), await call.body()
     conversation = check_identifier(sent.conversation_id or str(uuid.uuid4()), "a conversation's id")
     names = sent.model_dump(include={"user_name", "user_real_name"}, exclude_none=True)
-    turn, run = await chat.say(conversation, Saying(sent.message, sent.input, names, turn_id_for(call, chat)))
+    turn, run = await chat.say(conversation, UserTurn(sent.message, sent.input, names, turn_id_for(call, chat)))
     headers = {"X-Execution-Id": run.id, "X-Conversation-Id": turn.conversation}
     if SSE not in call.request.headers.get("accept", ""):
         await call.runtime.wait(run)
@@ -128,28 +128,28 @@ async def stream_reply(call: Call) -> Response:
 
 
 @route("GET", _ALL, "runner")
-async def list_conversations(call: Call[None, WhosePage]) -> Reply[ConversationList]:
+async def list_conversations(call: Call[None, ConversationPage]) -> Reply[ConversationList]:
     """The caller's conversations with a flow, each as its last turn, newest first."""
     chat, page = await _chat(call), call.query().window
     return Reply({"conversations": [await _describe(chat, turn) for turn in await chat.store.page(**page)], **page})
 
 
 @route("GET", _ONE, "runner")
-async def read_conversation(call: Call[None, WhosePage]) -> Reply[OneConversation]:
+async def read_conversation(call: Call[None, ConversationPage]) -> Reply[OneConversation]:
     """A conversation's turns, newest first, and the variables that the next will begin with."""
     chat, page = await _chat(call), call.query().window
     last = await _last_turn(call, chat)
     kept = (await chat.exchange(last)).memory.variables
     conversation: Conversation = {
         "id": last.conversation,
-        "variables": variables_for(compiled(chat.workflow, call.services), kept),
+        "variables": variables_for(compiled(chat.saved_flow, call.services), kept),
         "turns": [await _describe(chat, turn) for turn in await chat.store.turns(last.conversation, **page)],
     }
     return Reply({"conversation": conversation, "total": last.number, **page})
 
 
 @route("POST", _ONE + "/clear", "runner")
-async def clear_conversation(call: Call[Clearing, Whose]) -> Reply[Success]:
+async def clear_conversation(call: Call[Clearing, ConversationOwner]) -> Reply[Success]:
     """Make the next turn begin without the context, the variables, or both."""
     chat, clearing = await _chat(call), await call.body()
     await chat.store.clear(await _last_turn(call, chat), **clearing.model_dump())
@@ -157,7 +157,7 @@ async def clear_conversation(call: Call[Clearing, Whose]) -> Reply[Success]:
 
 
 @route("DELETE", _ONE, "runner")
-async def delete_conversation(call: Call[None, Whose]) -> Reply[Success]:
+async def delete_conversation(call: Call[None, ConversationOwner]) -> Reply[Success]:
     """Forget a conversation. The traces of its turns stay."""
     chat = await _chat(call)
     await chat.store.delete((await _last_turn(call, chat)).conversation)

@@ -26,7 +26,7 @@ from sealflow.service.replies.flows import DryRun, FlowForm, NodeCheck
 from sealflow.service.replies.runs import OneRun, RunAccepted
 from sealflow.service.runs.file_inputs import accept_with_files
 from sealflow.service.runs.runtime import Origin
-from sealflow.service.runs.trials import under_sign_offs
+from sealflow.service.runs.trials import enforce_sign_offs
 from sealflow.service.saved_flows.starting import origin_of
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.saved_flows.versions import SavedFlow
@@ -110,34 +110,34 @@ async def _start(call: Call, asked: Execution, flow: Flow, run_input: Any, origi
 
 async def version_to_run(call: Call, version: str | int | None, *, trial: bool) -> tuple[SavedFlow, bool]:
     """The version asked for, and whether its run is a trial, as that of a draft always is."""
-    workflow = await find_saved_flow(call)
+    saved_flow = await find_saved_flow(call)
     if version or trial:
-        workflow = await saved_flows_of(call).at(workflow, version or workflow.latest_version)
-    if trial := trial or not workflow.published_at:
+        saved_flow = await saved_flows_of(call).at(saved_flow, version or saved_flow.latest_version)
+    if trial := trial or not saved_flow.published_at:
         call.caller.require("editor")
-    return workflow, trial
+    return saved_flow, trial
 
 
 @route("POST", "/api/workflows/{id}/execute", "runner", replies=_REPLIES, media=RUN_MEDIA, idempotent=True)
 async def execute(call: Call[SavedExecution, SavedMode]) -> Started | Reply[DryRun]:
     """Run a saved flow. A repeated `Idempotency-Key` joins the first run, and gets `Idempotent-Replay: true`."""
     mode, execution = call.query(), await call.body()
-    workflow, trial = await version_to_run(call, execution.version_id, trial=execution.trigger_type == TRIAL)
+    saved_flow, trial = await version_to_run(call, execution.version_id, trial=execution.trigger_type == TRIAL)
     if mode.dry_run:
-        return await _dry_run(call, workflow, execution.input)
-    origin = origin_of(workflow, TRIAL if trial else execution.trigger_type, run_id_for(call, execution))
-    flow = compiled(workflow, call.services)
+        return await _dry_run(call, saved_flow, execution.input)
+    origin = origin_of(saved_flow, TRIAL if trial else execution.trigger_type, run_id_for(call, execution))
+    flow = compiled(saved_flow, call.services)
     return await _start(call, execution, flow, execution.input, origin, mode)
 
 
-async def _dry_run(call: Call, workflow: SavedFlow, run_input: Any) -> Reply[DryRun]:
-    flow, problems = preflight(workflow.definition, workflow.name, call.services.limits, call.services.registry)
+async def _dry_run(call: Call, saved_flow: SavedFlow, run_input: Any) -> Reply[DryRun]:
+    flow, problems = preflight(saved_flow.definition, saved_flow.name, call.services.limits, call.services.registry)
     compilation = findings_of(problems)
     checks: dict[str, NodeCheck] = {}
     if flow:
-        problems += await call.runtime.lacking(call.caller, flow, workflow.id)
+        problems += await call.runtime.missing_requirements(call.caller, flow, saved_flow.id)
         try:
-            await accept_with_files(call.sight, flow, run_input)
+            await accept_with_files(call.visibility, flow, run_input)
         except Invalid as error:
             problems += error.problems
         checks = {node.id: {"type": node.type, "ready": True, "issues": []} for node in flow.graph.all_nodes()}
@@ -148,14 +148,14 @@ async def _dry_run(call: Call, workflow: SavedFlow, run_input: Any) -> Reply[Dry
 
 
 async def _on_trial(call: Call, trial: Trial) -> tuple[SavedFlow, Flow]:
-    workflow, _ = await version_to_run(call, trial.version_id, trial=True)
+    saved_flow, _ = await version_to_run(call, trial.version_id, trial=True)
     if trial.definition is None:
-        return workflow, compiled(workflow, call.services)
-    return workflow, prepare(trial.definition, workflow.name, call.services.limits, call.services.registry).flow
+        return saved_flow, compiled(saved_flow, call.services)
+    return saved_flow, prepare(trial.definition, saved_flow.name, call.services.limits, call.services.registry).flow
 
 
-def _trial_origin(call: Call, workflow: SavedFlow, trial: Trial, **facts: Any) -> Origin:
-    origin = origin_of(workflow, TRIAL, run_id_for(call, trial), **facts)
+def _trial_origin(call: Call, saved_flow: SavedFlow, trial: Trial, **facts: Any) -> Origin:
+    origin = origin_of(saved_flow, TRIAL, run_id_for(call, trial), **facts)
     if trial.definition is None:
         return origin
     # Unsaved changes are no version.
@@ -167,8 +167,8 @@ def _trial_origin(call: Call, workflow: SavedFlow, trial: Trial, **facts: Any) -
 async def try_flow(call: Call[Trial, Mode]) -> Started:
     """Try the newest version, or unsaved changes. Its nodes really run, and its end sets off no trigger."""
     mode, trial = call.query(), await call.body()
-    workflow, flow = await _on_trial(call, trial)
-    origin = _trial_origin(call, workflow, trial)
+    saved_flow, flow = await _on_trial(call, trial)
+    origin = _trial_origin(call, saved_flow, trial)
     return await _start(call, trial, flow, trial.input, origin, mode)
 
 
@@ -176,10 +176,10 @@ async def try_flow(call: Call[Trial, Mode]) -> Started:
 async def try_node(call: Call[NodeTrial, Mode]) -> Started:
     """Try one node alone, with the values that it would be given."""
     mode, trial = call.query(), await call.body()
-    workflow, flow = await _on_trial(call, trial)
+    saved_flow, flow = await _on_trial(call, trial)
     alone, given = isolate(flow, call.path("nodeId"), trial.input, trial.outputs)
-    flow = await under_sign_offs(call.services, await find_saved_flow(call), flow, alone)
-    origin = _trial_origin(call, workflow, trial, given=given, variables=trial.variables)
+    flow = await enforce_sign_offs(call.services, await find_saved_flow(call), flow, alone)
+    origin = _trial_origin(call, saved_flow, trial, given=given, variables=trial.variables)
     run_input = trial.input if trial.trigger is None else trial.trigger
     return await _start(call, trial, flow, run_input, origin, mode)
 
@@ -187,10 +187,10 @@ async def try_node(call: Call[NodeTrial, Mode]) -> Started:
 @route("GET", "/api/workflows/{id}/form", "runner or viewer")
 async def read_form(call: Call) -> Reply[FlowForm]:
     """The JSON Schema of a flow's input, from which a page can draw its form."""
-    workflow = await find_saved_flow(call)
-    schema = form_schema(compiled(workflow, call.services))
-    description = workflow.details.get("description")
-    return Reply({"name": workflow.name, "description": description, "version": workflow.version, "schema": schema})
+    saved_flow = await find_saved_flow(call)
+    schema = form_schema(compiled(saved_flow, call.services))
+    description = saved_flow.details.get("description")
+    return Reply({"name": saved_flow.name, "description": description, "version": saved_flow.version, "schema": schema})
 
 
 @route("POST", "/api/workflows/test", "editor", replies=_REPLIES, media=RUN_MEDIA, idempotent=True)

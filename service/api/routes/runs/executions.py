@@ -14,7 +14,7 @@ from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import NDJSON, RUN_MEDIA, stream_run
 from sealflow.service.audit.logs import logs_of
 from sealflow.service.audit.traces import request_info, summary_of, trace_of
-from sealflow.service.replies.common import Stranded
+from sealflow.service.replies.common import MissingCodeWarning
 from sealflow.service.replies.requests import RequestList
 from sealflow.service.replies.runs import NodeWithLog, OneRun, RunCancelled, RunStatusChanged, RunWithLog
 from sealflow.service.runs.decisions import Decisions
@@ -91,7 +91,7 @@ async def cancel(call: Call) -> Reply[RunCancelled]:
 async def _set_paused(call: Call, *, paused: bool) -> Reply[RunStatusChanged]:
     run_id = (await find_run(call)).id
     status = await Decisions(call.runtime, call.caller).set_paused(run_id, paused=paused)
-    warning: Stranded = {} if paused else await call.runtime.warn_if_stranded(call.tenant, run_id)
+    warning: MissingCodeWarning = {} if paused else await call.runtime.missing_code_warning(call.tenant, run_id)
     return Reply({"success": True, "executionId": run_id, "status": cast(RunStatus, status), **warning})
 
 

@@ -32,10 +32,10 @@ class GraphRun(Model):
 @route("POST", "/api/v1/ai/agent/graph/run", "runner", replies=_REPLIES, media=RUN_MEDIA, idempotent=True)
 async def run_graph(call: Call[GraphRun, Mode]) -> Reply[GraphRunResult | RunAccepted] | Response:
     """Run a registered flow. If it fails, the reply has the `error` and the `results` so far."""
-    mode, order = call.query(), await call.body()
-    flow = registered_flow(find_definition(order.flow_type, call.services.registry), call.services.registry)
-    origin = Origin(run_id_for(call, Execution(execution_id=order.execution_id)))
-    run = await start_once(call, order, flow, order.input_data, origin)
+    mode, body = call.query(), await call.body()
+    flow = registered_flow(find_definition(body.flow_type, call.services.registry), call.services.registry)
+    origin = Origin(run_id_for(call, Execution(execution_id=body.execution_id)))
+    run = await start_once(call, body, flow, body.input_data, origin)
     if mode.detached:
         return accepted(run)
     if any(stream in call.request.headers.get("accept", "") for stream in RUN_MEDIA):

@@ -18,7 +18,7 @@ from sealflow.service.audit.logs import logs_of
 from sealflow.service.audit.traces import listed
 from sealflow.service.replies.runs import Level, RunList, RunLog
 from sealflow.store.journal.log import POLL_SECONDS
-from sealflow.store.runs.records import MOST_COUNTED
+from sealflow.store.runs.records import MAX_COUNTED
 
 _FEED_PAGE = 500
 _GATHER_SECONDS = 0.05
@@ -52,7 +52,7 @@ async def _list(call: Call[None, RunPage], **fixed: Any) -> Reply[RunList]:
         {
             "executions": executions,
             "total": total,
-            "total_capped": total == MOST_COUNTED,
+            "total_capped": total == MAX_COUNTED,
             **page.window,
             "next_cursor": runs[-1].key if len(runs) == page.limit else None,
         }

@@ -67,7 +67,7 @@ async def inclusion(call: Call[None, Size]) -> Reply[InclusionProof]:
     size, run_id = call.query().size, call.path("executionId")
     ledger = await _ledger_of_size(call, size)
     found = await ledger.find_seal(call.tenant, run_id, size)
-    if found is None or not await call.sight.sees_run(run_id):
+    if found is None or not await call.visibility.sees_run(run_id):
         raise NotFound(f"the first {size} entries of the ledger have no seal of run '{run_id}'")
     index, entry = found
     proof = await proof_of(ledger, call.tenant, inclusion_spans(index, size))
@@ -92,7 +92,7 @@ async def export_period(call: Call[None, Period]) -> Response:
     since, before = _instant(period.since, "from", days_on=0), _instant(period.until, "to", days_on=1)
     if since >= before:
         raise Invalid(Problem("INVALID_PERIOD", "the period ends before it begins", "swap 'from' and 'to'"))
-    pieces = await export(call.services, call.tenant, since, before, period.kept, call.sight)
+    pieces = await export(call.services, call.tenant, since, before, period.kept, call.visibility)
     headers = {"Content-Disposition": 'attachment; filename="ledger.zip"'}
     return StreamingResponse(pieces, media_type="application/zip", headers=headers)
 

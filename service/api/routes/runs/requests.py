@@ -76,7 +76,7 @@ async def _decided(call: Call, deciding: Awaitable[Request]) -> Decision:
         request = await deciding
     except Closed as closed:
         return _refusal(closed)
-    warning = await call.runtime.warn_if_stranded(call.tenant, request.run_id)
+    warning = await call.runtime.missing_code_warning(call.tenant, request.run_id)
     return Reply({"success": True, "approval": _approval(request), **warning})
 
 
@@ -151,7 +151,7 @@ async def answer(call: Call[Answer]) -> Reply[Answered] | Refused[RequestClosed]
         "providedBy": event["by"]["userId"],
         "providedAt": event["timestamp"],
     }
-    warning = await call.runtime.warn_if_stranded(call.tenant, request.run_id)
+    warning = await call.runtime.missing_code_warning(call.tenant, request.run_id)
     return Reply(
         {
             "success": True,

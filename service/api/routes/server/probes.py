@@ -12,7 +12,7 @@ from sealflow.service.api.routing import Call, route
 from sealflow.service.replies.server import Alive, Checks, NotReady, Ready
 
 PROBE_PATHS = ("/health", "/health/live", "/health/ready", "/metrics")
-_PATIENCE_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 
 
 @route("GET", "/health/live", None)
@@ -42,7 +42,7 @@ async def _answers(question: Awaitable[object]) -> bool:
     from temporalio.service import RPCError
 
     try:
-        return bool(await asyncio.wait_for(question, _PATIENCE_SECONDS))
+        return bool(await asyncio.wait_for(question, _TIMEOUT_SECONDS))
     except (Unavailable, RPCError, TimeoutError):
         return False
 

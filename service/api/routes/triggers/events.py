@@ -27,7 +27,7 @@ from sealflow.service.triggers.firings import fire, run_id_of
 from sealflow.store.triggers.events import Events, Published
 from sealflow.store.triggers.firings import Firings
 
-_MOST_IN_A_BATCH = 1000
+_MAX_BATCH_SIZE = 1000
 
 
 class Publication(Model):
@@ -58,7 +58,7 @@ class Publication(Model):
 
 
 class Batch(RootModel[list[Publication]]):
-    root: list[Publication] = Field(max_length=_MOST_IN_A_BATCH)
+    root: list[Publication] = Field(max_length=_MAX_BATCH_SIZE)
 
 
 async def _read(call: Call) -> list[Publication] | Publication:
@@ -85,18 +85,18 @@ async def _publish(call: Call, sent: Publication, event_id: str | None) -> Event
     receipt = await Events(call.services.database).publish(call.tenant, event, sent.correlation_key)
     executions: list[StartedRun] = []
     refusals: list[RefusedRun] = []
-    hidden = await call.sight.hidden_among(firing.workflow_id for firing in receipt.firings)
+    hidden = await call.visibility.hidden_among(firing.flow_id for firing in receipt.firings)
     for firing in receipt.firings:
         # Were this process to die here, the store would still owe the run.
         refusal = call.runtime.serves_all and await fire(call.runtime, firing)
-        if firing.workflow_id in hidden:
+        if firing.flow_id in hidden:
             continue
         if refusal:
             # The cause may quote the first event with this id, which someone else may have published.
             is_told = not receipt.duplicate or call.caller.has("viewer")
-            refusals.append({"workflowId": firing.workflow_id, "error": refusal if is_told else "the flow refused it"})
+            refusals.append({"workflowId": firing.flow_id, "error": refusal if is_told else "the flow refused it"})
         else:
-            executions.append({"workflowId": firing.workflow_id, "executionId": run_id_of(firing)})
+            executions.append({"workflowId": firing.flow_id, "executionId": run_id_of(firing)})
     return {"eventId": event.id, "duplicate": receipt.duplicate, "executions": executions, "refusals": refusals}
 
 
@@ -116,7 +116,7 @@ async def publish(call: Call[Publication]) -> Reply[EventAccepted | BatchAccepte
 @route("GET", "/api/workflows/{id}/refusals", "viewer")
 async def list_refusals(call: Call[None, Page]) -> Reply[TriggerRefusalList]:
     """The events and finished runs for which this flow did not start, newest first, each with the reason."""
-    workflow, page = await find_saved_flow(call), call.query().window
+    saved_flow, page = await find_saved_flow(call), call.query().window
     refusals: list[TriggerRefusal] = [
         {
             "trigger_type": "event" if firing.run is None else "workflow_finished",
@@ -124,6 +124,6 @@ async def list_refusals(call: Call[None, Page]) -> Reply[TriggerRefusalList]:
             "error": firing.error,
             "created_at": firing.created_at,
         }
-        for firing in await Firings(call.services.database).refused(call.tenant, workflow.id, **page)
+        for firing in await Firings(call.services.database).refused(call.tenant, saved_flow.id, **page)
     ]
     return Reply({"refusals": refusals, **page})

@@ -42,18 +42,18 @@ _REPLIES = {
 Delivered = Reply[DeliveryAccepted | SlackChallenge] | Refused[DeliveryFailed] | Response
 _RESPONDER = "webhook_response"
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_NOT_THE_FLOWS = re.compile(r"content-(length|encoding|security-policy)|transfer-encoding|connection|set-cookie")
+_RESERVED_HEADERS = re.compile(r"content-(length|encoding|security-policy)|transfer-encoding|connection|set-cookie")
 """Headers that frame the reply, or that would let a flow act on the origin which the dashboard shares."""
 
 
 @route("GET", _PATH, None, lenient=True)
 async def describe_hook(call: Call) -> Reply[WebhookState]:
     """Whether a webhook is there. It starts nothing."""
-    webhook, workflow = await Webhooks(call.services.database).by_key(call.path("key"))
+    webhook, saved_flow = await Webhooks(call.services.database).by_key(call.path("key"))
     return Reply(
         {
             "name": webhook.name,
-            "active": bool(webhook.is_active and workflow.is_active),
+            "active": bool(webhook.is_active and saved_flow.is_active),
             "method": "POST",
             "responseMode": webhook.response_mode,
             "totalCalls": webhook.total_calls,
@@ -74,8 +74,8 @@ async def deliver(call: Call) -> Delivered:
 
 async def _deliver(call: Call) -> Delivered:
     services, headers = call.services, call.request.headers
-    webhook, workflow = await Webhooks(services.database).by_key(call.path("key"))
-    if not (webhook.is_active and workflow.is_active):
+    webhook, saved_flow = await Webhooks(services.database).by_key(call.path("key"))
+    if not (webhook.is_active and saved_flow.is_active):
         return refuse({"error": "this webhook or its flow is switched off"}, HTTPStatus.GONE)
     body = await call.raw_body("webhook_bytes")
     try:
@@ -87,7 +87,7 @@ async def _deliver(call: Call) -> Delivered:
     if challenge := slack_challenge(headers, payload):
         return Reply({"challenge": challenge})
     try:
-        run = await _accept(call, webhook, workflow, payload)
+        run = await _accept(call, webhook, saved_flow, payload)
     except RateLimited as error:
         return refuse(
             {"error": str(error)}, HTTPStatus.TOO_MANY_REQUESTS, {"Retry-After": f"{60 - time.time() % 60:.0f}"}
@@ -99,15 +99,15 @@ async def _deliver(call: Call) -> Delivered:
         raise
     except SealflowError as error:
         # The cause may name the flow's nodes, secrets and owner.
-        _log.warning("flow %s refused a webhook's delivery: %s", workflow.id, error)
+        _log.warning("flow %s refused a webhook's delivery: %s", saved_flow.id, error)
         refusal: Error = {"error": "the flow cannot run this delivery: the server's log has the cause"}
         return refuse(refusal, HTTPStatus.CONFLICT if isinstance(error, Conflict) else HTTPStatus.UNPROCESSABLE_ENTITY)
     if webhook.response_mode == "sync":
         # The run is accepted, whatever keeps its response from being read.
         with suppress(TimeoutError, SealflowError):
             async with asyncio.timeout(call.runtime.config.webhook_reply_seconds):
-                return await _flows_reply(call, run) or _acknowledge(workflow, run)
-    return _acknowledge(workflow, run)
+                return await _response_from_flow(call, run) or _acknowledge(saved_flow, run)
+    return _acknowledge(saved_flow, run)
 
 
 async def _secret_of(call: Call, webhook: Webhook) -> str:
@@ -116,7 +116,7 @@ async def _secret_of(call: Call, webhook: Webhook) -> str:
     raise Unavailable("this webhook's secret is not in the store: set it again")
 
 
-async def _accept(call: Call, webhook: Webhook, workflow: SavedFlow, payload: Any) -> RunRecord:
+async def _accept(call: Call, webhook: Webhook, saved_flow: SavedFlow, payload: Any) -> RunRecord:
     delivery = delivery_id(call.request.headers, payload)
     run_id = delivery and derived_run_id("delivery", webhook.key, delivery)
     # A flood is refused here, without a write. A repeat starts nothing, so it is never over the limit.
@@ -125,22 +125,22 @@ async def _accept(call: Call, webhook: Webhook, workflow: SavedFlow, payload: An
             return run
         webhook.check_rate(webhook.calls_this_minute + 1)
     cause = {"webhookId": webhook.id, "deliveryId": delivery}
-    origin = origin_of(workflow, "webhook", run_id, [webhook.count_call()], triggerData=cause)
-    return await start_unattended(call.runtime, workflow, payload, origin)
+    origin = origin_of(saved_flow, "webhook", run_id, [webhook.count_call()], triggerData=cause)
+    return await start_unattended(call.runtime, saved_flow, payload, origin)
 
 
-def _acknowledge(workflow: SavedFlow, run: RunRecord) -> Reply[DeliveryAccepted]:
+def _acknowledge(saved_flow: SavedFlow, run: RunRecord) -> Reply[DeliveryAccepted]:
     accepted: DeliveryAccepted = {
         "accepted": True,
         "executionId": run.id,
-        "workflowId": workflow.id,
-        "workflowName": workflow.name,
+        "workflowId": saved_flow.id,
+        "workflowName": saved_flow.name,
         "statusUrl": f"/api/workflows/executions/{run.id}",
     }
     return Reply(accepted, HTTPStatus.ACCEPTED, {"X-Execution-Id": run.id})
 
 
-async def _flows_reply(call: Call, run: RunRecord) -> Response | None:
+async def _response_from_flow(call: Call, run: RunRecord) -> Response | None:
     """The first response that the flow itself makes. None if it completes or waits for a person without one."""
     flow = await call.services.flows.get(run.tenant, run.flow_digest)
     responders = {node.id: node for node in flow.graph.all_nodes() if node.type == _RESPONDER}
@@ -151,7 +151,9 @@ async def _flows_reply(call: Call, run: RunRecord) -> Response | None:
         for event in map(decode, lines):
             if event["type"] == "node_complete" and event["nodeType"] == _RESPONDER:
                 if subflows.isdisjoint(part.partition(":")[0] for part in event.get("path", "").split("/")):
-                    return _shaped(await _resolved(call, run, responders[event["nodeId"]], event.get("output")), run)
+                    return _http_response(
+                        await _resolved(call, run, responders[event["nodeId"]], event.get("output")), run
+                    )
             elif event["type"] == "scope_start" and "flowDigest" in event:
                 subflows.add(quote(event["nodeId"], safe=""))
             elif event["type"] in ("execution_error", "execution_cancelled"):
@@ -169,7 +171,7 @@ async def _resolved(call: Call, run: RunRecord, responder: Node, output: Any) ->
     return Masker(secrets).resolved(output, call.services.limits, credentials=is_chosen)
 
 
-def _shaped(output: Any, run: RunRecord) -> Response | None:
+def _http_response(output: Any, run: RunRecord) -> Response | None:
     if not (isinstance(output, dict) and isinstance(status := output.get("statusCode"), int) and 200 <= status < 600):
         return None
     body = output.get("body")
@@ -177,7 +179,7 @@ def _shaped(output: Any, run: RunRecord) -> Response | None:
     headers = {
         name: quote(as_text(value).strip(), safe=punctuation + " ")
         for name, value in output.get("resolvedHeaders", {}).items()
-        if _HEADER_NAME.fullmatch(name) and not _NOT_THE_FLOWS.fullmatch(name.lower())
+        if _HEADER_NAME.fullmatch(name) and not _RESERVED_HEADERS.fullmatch(name.lower())
     }
     # A page that a flow returns runs no script, and has no access to this origin.
     headers |= {"Content-Security-Policy": "sandbox allow-forms", "X-Execution-Id": run.id}

@@ -65,8 +65,8 @@ def _schedules(call: Call) -> Schedules:
 
 
 async def _find(call: Call) -> tuple[SavedFlow, Schedule]:
-    workflow = await find_saved_flow(call)
-    return workflow, await _schedules(call).get(call.tenant, workflow.id, call.path("scheduleId"))
+    saved_flow = await find_saved_flow(call)
+    return saved_flow, await _schedules(call).get(call.tenant, saved_flow.id, call.path("scheduleId"))
 
 
 async def _describe(call: Call, schedule: Schedule) -> ScheduleInfo:
@@ -109,16 +109,16 @@ async def list_schedules(call: Call[None, ShortList]) -> Reply[ScheduleList]:
 @_with_codes
 async def create_schedule(call: Call[SchedulePlan]) -> Reply[OneSchedule]:
     """Run a flow on a cron line or at an interval."""
-    workflow, plan = await find_saved_flow(call), await call.body(_READ_ONLY)
-    accept_input(compiled(workflow, call.services), plan.input_template)
-    return Reply({"schedule": await _describe(call, await _schedules(call).add(call.tenant, workflow.id, plan))}, 201)
+    saved_flow, plan = await find_saved_flow(call), await call.body(_READ_ONLY)
+    accept_input(compiled(saved_flow, call.services), plan.input_template)
+    return Reply({"schedule": await _describe(call, await _schedules(call).add(call.tenant, saved_flow.id, plan))}, 201)
 
 
 @route("PATCH", "/api/workflows/{id}/schedules/{scheduleId}", "editor")
 @_with_codes
 async def amend_schedule(call: Call[Amendment]) -> Reply[OneSchedule]:
     """Change a schedule, or switch it off or on."""
-    (workflow, schedule), given = await _find(call), (await call.body(_READ_ONLY)).root
+    (saved_flow, schedule), given = await _find(call), (await call.body(_READ_ONLY)).root
     # A new rhythm of either kind replaces the old one.
     replaced = {"cron_expression", "interval_seconds"} if given.keys() & {*CRON_NAMES, *INTERVAL_NAMES} else set()
     for name, field in SchedulePlan.model_fields.items():
@@ -126,7 +126,7 @@ async def amend_schedule(call: Call[Amendment]) -> Reply[OneSchedule]:
             replaced.add(name)
     plan = validated(SchedulePlan, schedule.plan.model_dump(exclude=replaced) | given)
     if "input_template" in replaced:
-        accept_input(compiled(workflow, call.services), plan.input_template)
+        accept_input(compiled(saved_flow, call.services), plan.input_template)
     await _schedules(call).replan(schedule, plan)
     return Reply({"schedule": await _describe(call, (await _find(call))[1])})
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from sealflow.service.access.administration import administer, in_turn
+from sealflow.service.access.administration import administer, retry_on_conflict
 from sealflow.service.api.lookups import find_saved_flow
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, Model, ShortList, route
@@ -59,8 +59,8 @@ async def _save(call: Call, action: str, webhook: Webhook, settings: WebhookSett
 
 
 async def _find(call: Call) -> Webhook:
-    workflow = await find_saved_flow(call)
-    return await Webhooks(call.services.database).get(call.tenant, workflow.id, call.path("webhookId"))
+    saved_flow = await find_saved_flow(call)
+    return await Webhooks(call.services.database).get(call.tenant, saved_flow.id, call.path("webhookId"))
 
 
 @route("GET", "/api/workflows/{id}/webhooks", "editor")
@@ -75,9 +75,9 @@ async def list_webhooks(call: Call[None, ShortList]) -> Reply[WebhookList]:
 @route("POST", "/api/workflows/{id}/webhooks", "editor", replies={201: "The webhook"})
 async def create_webhook(call: Call[WebhookSettings]) -> Reply[WebhookSaved]:
     """Give a flow an address at which it takes deliveries."""
-    workflow, settings = await find_saved_flow(call), await call.body(_READ_ONLY)
+    saved_flow, settings = await find_saved_flow(call), await call.body(_READ_ONLY)
     defaults = settings.model_dump(exclude={"secret", "is_active"})
-    webhook = Webhook(tenant=call.tenant, workflow_id=workflow.id, **defaults)
+    webhook = Webhook(tenant=call.tenant, workflow_id=saved_flow.id, **defaults)
     return Reply(await _save(call, "created", webhook, settings), 201)
 
 
@@ -89,7 +89,7 @@ async def amend_webhook(call: Call[WebhookSettings]) -> Reply[WebhookSaved]:
     async def amend(guard: Write) -> WebhookSaved:
         return await _save(call, "updated", await _find(call), settings, guard)
 
-    return Reply(await in_turn(call.services, call.tenant, amend))
+    return Reply(await retry_on_conflict(call.services, call.tenant, amend))
 
 
 @route("DELETE", "/api/workflows/{id}/webhooks/{webhookId}", "editor")

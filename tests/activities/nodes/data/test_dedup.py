@@ -53,13 +53,13 @@ async def test_a_key_belongs_to_its_tenant_and_expires(app):
 async def test_a_run_that_dies_between_its_claim_and_its_result_is_still_first(tmp_path):
     (tmp_path / "dying.py").write_text(DYING_APP)
     async with Server(tmp_path / "data", tmp_path / "dying.py") as server:
-        workflow = await server.api.save(chain(node("it", "dedup", key="k", scope="global")))
+        flow_id = await server.api.save(chain(node("it", "dedup", key="k", scope="global")))
         once = {"Idempotency-Key": "first"}
         with suppress(aiohttp.ClientError):  # The server may die before it answers.
-            await server.api.start(workflow, headers=once)
+            await server.api.start(flow_id, headers=once)
         await eventually(lambda: server.process.poll() is not None)
         await server.start()
-        first = await server.api.start(workflow, headers=once)
-        second = await server.api.start(workflow)
+        first = await server.api.start(flow_id, headers=once)
+        second = await server.api.start(flow_id)
         outputs = [(await server.api.finished(run_id))["output"] for run_id in (first, second)]
     assert [output["firstSeen"] for output in outputs] == [True, False]

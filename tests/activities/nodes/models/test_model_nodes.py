@@ -231,8 +231,8 @@ async def test_a_named_model_serves_its_tenant_and_never_shows_its_key(api):
 
 @pytest.mark.parametrize(("turns", "seen"), [(0, ["c"]), (1, ["b", "[b]", "c"]), (20, ["a", "[a]", "b", "[b]", "c"])])
 async def test_the_model_node_sees_as_many_earlier_turns_as_it_asks_for(api, settings, turns, seen):
-    workflow = await api.save(chain(node("it", "model", historyTurns=turns)))
+    flow_id = await api.save(chain(node("it", "model", historyTurns=turns)))
     async with default_model(settings, echo) as server:
         for message in "abc":
-            await api.ok("POST", f"/api/workflows/{workflow}/chat", {"message": message, "conversation_id": "one"})
+            await api.ok("POST", f"/api/workflows/{flow_id}/chat", {"message": message, "conversation_id": "one"})
     assert server.requests[-1].texts == seen

@@ -12,7 +12,7 @@ FLOWS = {"open": {}, "ours": {"group_id": "g"}, "theirs": {"group_id": "h"}, "pr
 
 
 @pytest.mark.parametrize("own_only", [False, True])
-async def test_any_mix_of_filters_pages_through_exactly_the_runs_in_sight(tmp_path, database, own_only):
+async def test_any_mix_of_filters_pages_through_exactly_the_visible_runs(tmp_path, database, own_only):
     chance = random.Random(5)
     choices = {"workflow_id": (*FLOWS, None), "started_by": ("me", "you", None), "status": ("completed", "failed")}
     async with opened(database().get("SEALFLOW_DATABASE_URL"), tmp_path) as store:
@@ -21,12 +21,12 @@ async def test_any_mix_of_filters_pages_through_exactly_the_runs_in_sight(tmp_pa
             await SavedFlows(store).create("default", name, heading, Snapshot({}, None, "you"), None, None)
         seen = []
         for number in range(120):
-            workflow_id, user, status = map(chance.choice, choices.values())
+            flow_id, user, status = map(chance.choice, choices.values())
             at, held = f"20{10 + number // 12}", chance.sample(list(FLOWS), chance.choice((0, 0, 1)))
-            run = RunRecord(0, "default", str(number), "f", "d", workflow_id, None, "api", user, at, "q", status)
+            run = RunRecord(0, "default", str(number), "f", "d", flow_id, None, "api", user, at, "q", status)
             await store.write(partial(insert_run, run=run))
             await store.write(partial(hold_flows, "default", run.id, held))
-            if user == "me" or (not own_only and {"theirs", "private"}.isdisjoint([workflow_id, *held])):
+            if user == "me" or (not own_only and {"theirs", "private"}.isdisjoint([flow_id, *held])):
                 seen.insert(0, run)
         runs = Runs(store, Visibility(store, "default", "me", ["g"], own_only=own_only))
         assert [*filter(None, [await runs.find("default", str(number)) for number in range(120)])] == seen[::-1]
