@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
-from unittest.mock import AsyncMock, patch
+from unittest.mock import patch
 
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
@@ -40,7 +40,7 @@ async def drive(work, frontier, woken):
 
 class Driver:
     def __init__(self):
-        self.workflow_service = AsyncMock()
+        self.workflow_service = SimpleNamespace(describe_namespace=self._connect)
         self._workflows = {}
         self._stopped = asyncio.Event()
 
@@ -48,10 +48,13 @@ class Driver:
     def in_place_of_temporal(self):
         """A sealflow that starts within this block uses the driver for as long as it lives."""
         with (
-            patch("sealflow.service.temporal.polling.Client.connect", AsyncMock(return_value=self)),
+            patch("sealflow.service.temporal.polling.Client.connect", self._connect),
             patch("sealflow.service.temporal.polling.Worker", self._worker),
         ):
             yield
+
+    async def _connect(self, *_arguments, **_options):
+        return self
 
     def _worker(self, _client, *, activities, **_options):
         (self._activity,) = activities

@@ -9,20 +9,20 @@ from sealflow.activities.services import Resources
 from sealflow.flows.errors import TooLarge
 from sealflow.settings.config import Config
 from tests.support.http import stand_in
-from tests.support.settings import change_settings
 
 
 @pytest.fixture
 async def fetch(tmp_path):
-    config = Config.load(tmp_path, {"SEALFLOW_MAX_VALUE_BYTES": "100000"})
-    resources = Resources(config)
+    allowing = {}
 
     async def fetch(url, allow, method="GET", **options):
-        change_settings(config, SEALFLOW_ALLOW_HOSTS=allow.replace("http://", ""))
+        settings = {"SEALFLOW_MAX_VALUE_BYTES": "100000", "SEALFLOW_ALLOW_HOSTS": allow.replace("http://", "")}
+        resources = allowing.setdefault(allow, Resources(Config.load(tmp_path, settings)))
         return await exchange(resources, Request(method, url, **options))
 
     yield fetch
-    await resources.close()
+    for resources in allowing.values():
+        await resources.close()
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from tests.support.http import Client, new_session
 from tests.support.processes import SETTINGS, sealflow, stored_bytes
 from tests.support.runs import run_to_end, sealed_run
 from tests.support.servers.s3 import running_s3
-from tests.support.settings import change_settings, changed_settings, variables_of
+from tests.support.settings import variables_of
 from tests.support.triggers import ended_runs, triggered
 
 NAME = "Zoe Quennell"
@@ -49,13 +49,13 @@ async def own(tmp_path, database, place):
     """An installation whose archive is in `tmp_path / "archive"`, by either road."""
     (tmp_path / "archive").mkdir()
     async with AsyncExitStack() as stack:
-        settings = SETTINGS | database() | {"SEALFLOW_ARCHIVE": str(tmp_path / "archive")}
+        settings = (
+            SETTINGS | database() | {"SEALFLOW_ARCHIVE": str(tmp_path / "archive"), "SEALFLOW_RETENTION_DAYS": "0"}
+        )
         if place == "s3":
             settings |= await stack.enter_async_context(running_s3(tmp_path)) | {"SEALFLOW_ARCHIVE": "s3://archive"}
-        app = await stack.enter_async_context(Sealflow(tmp_path / "data", resume_all=True, settings=settings))
-        await app.runtime.worker()
-        # Only now, so that it is applied only when asked.
-        change_settings(app.runtime.config, SEALFLOW_RETENTION_DAYS="0")
+        # Not a server, so retention is applied only when a test asks.
+        app = await stack.enter_async_context(Sealflow(tmp_path / "data", settings=settings))
         endpoint = await stack.enter_async_context(serving(app.runtime, listen("127.0.0.1", 0)))
         app.api = Client(await stack.enter_async_context(new_session()), endpoint.url)
         app.services = app.runtime.services
@@ -159,8 +159,10 @@ async def test_nothing_is_called_erased_that_is_out_of_reach(own, tmp_path, monk
     copy = await forked(own, run.id)
     await archive_all(own.services, 2)
     archived = await find_erasable(own.services, "default", run.id)
-    with changed_settings(own.runtime.config, SEALFLOW_ARCHIVE=""), pytest.raises(Conflict, match="SEALFLOW_ARCHIVE"):
-        await erase(own.services, own.caller, archived, (), ())
+    unaware = variables_of(own.runtime.config) | {"SEALFLOW_ARCHIVE": "", "SEALFLOW_RETENTION_DAYS": ""}
+    async with Sealflow(tmp_path / "data", settings=unaware) as other:
+        with pytest.raises(Conflict, match="SEALFLOW_ARCHIVE"):
+            await erase(other.runtime.services, own.caller, archived, (), ())
     stranger = await own.api.acting(tenant="other").send("POST", f"/api/workflows/executions/{run.id}/erase", {})
     assert stranger.status == 404 and set(own.archived()) == {run.trace, copy.trace}
 
