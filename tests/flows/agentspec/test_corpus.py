@@ -45,7 +45,7 @@ def strictly(value):
 
 @pytest.mark.parametrize("fuse", [True, False], ids=["fused", "unfused"])
 @pytest.mark.parametrize("case", listed(CORPUS / "cases.json"), ids=lambda case: case["name"])
-async def test_a_reference_case_gives_its_expected_result(run_flow, corpus_tools, case, fuse):
+async def test_a_reference_case_gives_its_expected_result(temporal, run_flow, corpus_tools, case, fuse):
     flow = compile_flow(replace(load_flow(CORPUS / case["file"]), fuse=fuse), DEFAULT.node_types)
     try:
         run = await run_flow(flow, case["input"])

@@ -30,7 +30,7 @@ def part_like(found, expected):
 
 @pytest.mark.parametrize("fuse", [True, False], ids=["fused", "unfused"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-async def test_a_case_gives_its_expected_result_and_replays(run_flow, case, fuse):
+async def test_a_case_gives_its_expected_result_and_replays(temporal, run_flow, case, fuse):
     expected = case["expect"]
     document = case["definition"] | {"settings": case["definition"].get("settings", {}) | {"fuse": fuse}}
     try:

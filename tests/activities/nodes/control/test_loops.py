@@ -93,6 +93,7 @@ async def test_nested_loops_see_both_items(run_flow):
     assert [row["iterations"] for row in run.output_of("rows")["iterations"]] == [["a1", "a2"], ["b3"]]
 
 
+@pytest.mark.slow
 async def test_a_long_loop_can_read_its_list_and_does_not_copy_it(run_flow):
     rows = [{"id": n, "text": "x" * 1000} for n in range(100)]
     nodes = [node("each", "loop", iterateOver="input.rows"), js("copy", "return {...input, first: input.rows[0].id}")]

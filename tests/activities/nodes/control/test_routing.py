@@ -50,7 +50,10 @@ async def test_a_condition_takes_the_edges_that_its_result_names(run_flow, value
 
 @pytest.mark.parametrize(
     ("expression", "error"),
-    [("input.absent", "condition_expression_evaluated"), ("/(a+)+$/.test('a'.repeat(60) + '!')", "timed out")],
+    [
+        ("input.absent", "condition_expression_evaluated"),
+        pytest.param("/(a+)+$/.test('a'.repeat(60) + '!')", "timed out", marks=pytest.mark.slow),
+    ],
 )
 async def test_a_condition_without_a_result_fails_and_takes_no_edge(run_flow, expression, error):
     run = await run_flow(routed(node("r", "condition", condition=expression), ["true", "false"]))

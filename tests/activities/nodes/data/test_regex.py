@@ -62,6 +62,7 @@ async def test_text_that_is_json_is_still_text(run_flow):
     assert output == {"matches": [{"full": '"a"', "groups": ["a"]}], "count": 1}
 
 
+@pytest.mark.slow
 async def test_a_runaway_pattern_ends_and_holds_up_no_other_run(run_flow):
     text = "a" * 5000 + "!"
     runaways = asyncio.gather(
