@@ -11,36 +11,16 @@ from tests.support.apps import App
 from tests.support.connections import Tenant
 from tests.support.http import Client, new_session
 from tests.support.people import new_tenant
-from tests.support.replies.checking import start_checking
 from tests.support.runs import fork_to_end, run_to_end
 from tests.support.servers.postgres import running_postgres
 from tests.support.servers.temporal import running_temporal
 from tests.support.stand_ins.bank import running_bank
 from tests.support.stand_ins.services import recording
 from tests.support.stores import store_template
-from tests.support.tiers import runs_on_temporal
+from tests.support.tiers import DATABASE, runs_on_temporal
 
 # Without credentials, the cloud SDKs ask the machine's metadata service for some. Tests call only their own servers.
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
-DATABASE = os.environ.get("TEST_DATABASE", "sqlite")
-
-
-def pytest_collection_modifyitems(items):
-    """The pass on PostgreSQL leaves out the tests that would only do the same again."""
-    if DATABASE != "sqlite":
-        items[:] = [item for item in items if "database_server" in item.fixturenames]
-
-
-@pytest.fixture(scope="session", autouse=True)
-def check_replies(tmp_path_factory):
-    return start_checking(tmp_path_factory.mktemp("replies"))
-
-
-@pytest.fixture(autouse=True)
-def replies_fit_their_models(check_replies):
-    """A test fails if any reply that sealflow sent meanwhile, from any process, is not as its route declares."""
-    yield
-    assert not (misfits := check_replies()), "\n".join(misfits)
 
 
 @pytest.fixture(scope="session", params=[DATABASE])

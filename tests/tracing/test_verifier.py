@@ -208,6 +208,7 @@ def peak_of_verifying(path):
     return tracemalloc.get_traced_memory()[1]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_trace(tmp_path):
     path = tmp_path / "long.jsonl"
     path.write_bytes(sealed([START, *map(event, range(1, 10_000))], final=False))

@@ -117,6 +117,7 @@ async def test_a_greedy_script_ends_with_its_cause(run_flow, language, code, cau
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.slow
 async def test_endless_scripts_hold_up_no_other_run_and_can_be_cancelled(app, run_flow, language):
     endless = script(language, ("for (;;);", "while True: pass", "sleep 600"), timeoutMs=600_000)
     run_id = await app.start(load_flow(chain(node("each", "loop", count=40, concurrency=40), endless)))
@@ -153,6 +154,7 @@ async def test_python_gives_its_last_expression_or_calls_its_last_function(run_f
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.slow
 async def test_three_hundred_scripts_twenty_at_once_all_succeed(run_flow, language):
     sources = (
         "return JSON.parse(/\\d+/.exec(`n${input}`)[0])",

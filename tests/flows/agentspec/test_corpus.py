@@ -90,6 +90,7 @@ def places_in(value):
     return [place for key in keys for place in ((value, key), *places_in(value[key]))]
 
 
+@pytest.mark.slow
 def test_a_damaged_document_is_read_or_refused_and_never_crashes_the_reader():
     random = Random(7)
     odd = [None, True, -1, 2.5, "", "x", "{{x}}", [], [None], [[]], {}, {"a": {}}, {"$component_ref": "start"}]

@@ -154,6 +154,7 @@ def places(value):
         yield from places(value[key])
 
 
+@pytest.mark.slow
 def test_no_damage_to_a_document_crashes_the_reader():
     nodes = [
         node("a", "start", inputs=[{"name": "n", "type": "list<number>", "default": [1]}]),
