@@ -1,5 +1,6 @@
 """Each test has its own sealflow, store and task queue. Only servers that hold no settings of ours are shared."""
 
+import gc
 import os
 import secrets
 from contextlib import asynccontextmanager
@@ -21,6 +22,11 @@ from tests.support.tiers import DATABASE, runs_on_temporal
 
 # Without credentials, the cloud SDKs ask the machine's metadata service for some. Tests call only their own servers.
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+
+
+def pytest_collection_finish():
+    """Every library is loaded by now, and the garbage collector need not walk them again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", params=[DATABASE])

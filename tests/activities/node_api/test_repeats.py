@@ -287,6 +287,7 @@ async def test_a_durable_call_returns_its_result_or_raises(run_flow):
     assert "card declined" in (await run_flow(chain(node("it", "test_charge")), {"declined": True})).error
 
 
+@pytest.mark.slow
 async def test_synchronous_nodes_write_a_sound_journal_whatever_their_group(run_flow):
     wide = flow([node(f"n{at}", "test_grouped") for at in range(200)], " ".join(f"start>n{at}" for at in range(200)))
     for run in await asyncio.gather(*(run_flow(wide) for _ in range(8))):

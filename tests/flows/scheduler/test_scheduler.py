@@ -120,7 +120,7 @@ def test_any_completion_order_and_crash_point_gives_what_the_naive_model_does(ba
                 for activation in list(journal.state.progress.running.get("", ())):
                     journal.add("node_retry", activation, reason="worker_lost")
         assert log == expected, seed
-        assert journal.state.due_ending()[0] == ("execution_error" if failed else "execution_complete"), seed
+        assert journal.state.due_ending()["type"] == ("execution_error" if failed else "execution_complete"), seed
 
 
 @pytest.mark.parametrize("batch", range(4))

@@ -64,6 +64,7 @@ def play(state, dice, steps, failing=0.2):
 
 
 @pytest.mark.parametrize("forgets_ended", [False, True])
+@pytest.mark.slow
 def test_a_state_that_is_released_at_any_point_is_freed_without_the_collector(forgets_ended):
     with without_collector(*STATE) as left:
         for seed in range(200):
@@ -75,6 +76,7 @@ def test_a_state_that_is_released_at_any_point_is_freed_without_the_collector(fo
         assert not left()
 
 
+@pytest.mark.slow
 def test_forgetting_what_has_ended_changes_no_decision():
     retries = 0
     for seed in range(200):
@@ -88,6 +90,7 @@ def test_forgetting_what_has_ended_changes_no_decision():
 
 
 @pytest.mark.parametrize("retry", [None, Retry(2)])
+@pytest.mark.slow
 def test_a_long_loop_frees_the_calls_of_each_item_as_it_goes(retry):
     body = Graph((Node("a", "test"), Node("b", "test")), (Edge(ENTRY, "a"), Edge("a", "b")))
     loop = Node("loop", "test", bodies=(body,), policy=Policy(retry=retry))

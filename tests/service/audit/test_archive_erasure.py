@@ -14,6 +14,7 @@ from sealflow.service.audit import archives
 from sealflow.service.audit.erasure import erase, find_erasable
 from sealflow.service.audit.retention import apply_retention
 from sealflow.service.runs.forks import fork
+from sealflow.service.runs.runtime import Runtime
 from sealflow.settings.config import Config
 from sealflow.store.files.contents import Files
 from sealflow.tracing import verify
@@ -49,13 +50,13 @@ async def own(tmp_path, database, place):
     """An installation whose archive is in `tmp_path / "archive"`, by either road."""
     (tmp_path / "archive").mkdir()
     async with AsyncExitStack() as stack:
-        settings = (
-            SETTINGS | database() | {"SEALFLOW_ARCHIVE": str(tmp_path / "archive"), "SEALFLOW_RETENTION_DAYS": "0"}
-        )
+        settings = SETTINGS | database() | {"SEALFLOW_ARCHIVE": str(tmp_path / "archive")}
         if place == "s3":
             settings |= await stack.enter_async_context(running_s3(tmp_path)) | {"SEALFLOW_ARCHIVE": "s3://archive"}
-        # Not a server, so retention is applied only when a test asks.
-        app = await stack.enter_async_context(Sealflow(tmp_path / "data", settings=settings))
+        app = await stack.enter_async_context(Sealflow(tmp_path / "data", resume_all=True, settings=settings))
+        # The server has no retention period, so runs are archived only when a test asks this one to do it.
+        archiver = Runtime(Config.load(tmp_path / "data", settings | {"SEALFLOW_RETENTION_DAYS": "0"}))
+        app.archiver = (await stack.enter_async_context(archiver)).services
         endpoint = await stack.enter_async_context(serving(app.runtime, listen("127.0.0.1", 0)))
         app.api = Client(await stack.enter_async_context(new_session()), endpoint.url)
         app.services = app.runtime.services
@@ -79,7 +80,7 @@ async def forked(app, run_id):
 @pytest.mark.parametrize("place", ["folder", "s3"])
 async def test_an_archived_run_loses_what_is_chosen_and_stays_provable(own):
     run, other = await run_to_end(own, LETTERS, {"name": NAME}), await run_to_end(own, PASSES_ON, {"name": "Bo"})
-    await archive_all(own.services, 2)
+    await archive_all(own.archiver, 2)
 
     await erasing(own, run.id, nodes=["letter"])
     assert f"Dear {NAME}".encode() not in own.archived() and b"Our terms" in own.archived()
@@ -117,7 +118,7 @@ async def test_copies_are_followed_into_the_archive_and_out_of_it(own):
     late = await forked(own, first)
     await ended_runs(own.api, follower, 2)
     await own.services.database.execute("UPDATE runs SET ended_at = '9999' WHERE id = ?", (late.id,))
-    await archive_all(own.services, 3)
+    await archive_all(own.archiver, 3)
 
     # The first run and its follower are archived, its fork is not, and the fork's follower is.
     assert len((await erasing(own, first, containing=[NAME]))["erased"]) == 4
@@ -135,13 +136,13 @@ async def test_a_trace_that_retention_read_before_an_erasure_does_not_bring_it_b
 
     monkeypatch.setattr(archives._Folder, "put", overtaken)
     while not own.archived():
-        assert (await apply_retention(own.services)).archived == 0
+        assert (await apply_retention(own.archiver)).archived == 0
     assert not holds_the_name(own)
 
 
 async def test_an_erasure_that_the_archive_broke_off_is_finished_by_the_next(own, monkeypatch):
     run = await run_to_end(own, LETTERS, {"name": NAME})
-    await archive_all(own.services, 1)
+    await archive_all(own.archiver, 1)
     archived = await find_erasable(own.services, "default", run.id)
 
     def refuse(*_):
@@ -157,9 +158,9 @@ async def test_an_erasure_that_the_archive_broke_off_is_finished_by_the_next(own
 async def test_nothing_is_called_erased_that_is_out_of_reach(own, tmp_path, monkeypatch):
     run = await run_to_end(own, PASSES_ON, {"name": NAME})
     copy = await forked(own, run.id)
-    await archive_all(own.services, 2)
+    await archive_all(own.archiver, 2)
     archived = await find_erasable(own.services, "default", run.id)
-    unaware = variables_of(own.runtime.config) | {"SEALFLOW_ARCHIVE": "", "SEALFLOW_RETENTION_DAYS": ""}
+    unaware = variables_of(own.runtime.config) | {"SEALFLOW_ARCHIVE": ""}
     async with Sealflow(tmp_path / "data", settings=unaware) as other:
         with pytest.raises(Conflict, match="SEALFLOW_ARCHIVE"):
             await erase(other.runtime.services, own.caller, archived, (), ())
@@ -182,7 +183,7 @@ async def uploaded(app, name="claim.txt"):
 async def test_an_upload_goes_with_the_last_run_that_uses_it(own, chosen):
     file_id = await uploaded(own)
     archived = await run_to_end(own, READS, {"file": {"fileId": file_id}})
-    await archive_all(own.services, 1)
+    await archive_all(own.archiver, 1)
     stored, last = [await run_to_end(own, READS, {"file": {"fileId": file_id}}) for _ in range(2)]
     for run in (stored, last):
         assert (await erasing(own, run.id, **chosen))["keptFiles"] == [file_id]

@@ -37,6 +37,7 @@ async def test_another_key_is_refused_and_two_rounds_of_restarts_rotate_it(tmp_p
         assert (await sealed_run(rotated, waiting.id)).status == "completed"
 
 
+@pytest.mark.slow
 async def test_of_two_processes_that_start_together_with_different_keys_one_is_refused(tmp_path, database):
     configs = [Config.load(tmp_path, SETTINGS | database() | {"SEALFLOW_ENCRYPTION_KEY": OLD})]
     configs.append(Config.load(tmp_path, {**variables_of(configs[0]), "SEALFLOW_ENCRYPTION_KEY": NEW}))

@@ -25,6 +25,7 @@ def broken_npm(tmp_path):
     return f"{folder}:{environment(tmp_path)['PATH']}"
 
 
+@pytest.mark.slow
 def test_an_old_node_is_passed_over(broken_npm, tmp_path):
     assert usable_node(broken_npm) == tmp_path / "bin" / "node"
     (tmp_path / "bin" / "node").write_text("#!/bin/sh\necho v18.19.0\n")

@@ -43,6 +43,7 @@ def results(run):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 async def test_any_drawing_ends_replays_and_does_not_depend_on_fusing(run_flow, seed):
     async def check(seed):
         nodes, edges = drawing(seed)
