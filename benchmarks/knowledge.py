@@ -16,7 +16,7 @@ import numpy as np
 import uvloop
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.knowledge.bases import knowledge_bases, shelf_of
+from sealflow.activities.knowledge.bases import knowledge_bases, open_indexed
 from sealflow.activities.knowledge.search.index import as_matrix
 from sealflow.activities.models.local import embed_locally
 from sealflow.activities.services import Services
@@ -45,16 +45,16 @@ async def timed(work):
     return time.perf_counter() - began
 
 
-async def fill(shelf, name, count, vectors, **metadata):
+async def fill(indexed, name, count, vectors, **metadata):
     chunks = [Chunk(text(WORDS_IN_A_CHUNK), "", metadata) for _ in range(count)]
-    return await timed(shelf.add(name, name, chunks, vectors, "source", lambda *_: None))
+    return await timed(indexed.add(name, name, chunks, vectors, "source", lambda *_: None))
 
 
 async def measure_searches(services, bases, name):
     async def search(words, by_vector, filters):
         vector = (await made_up_vectors(0, 1))[0] if by_vector else None
-        shelf = await shelf_of(services, await bases.get(name))
-        assert await shelf.search(words, vector, 10, conditions_in(filters), {"document": 0})
+        indexed = await open_indexed(services, await bases.get(name))
+        assert await indexed.search(words, vector, 10, conditions_in(filters), {"document": 0})
 
     print(f"first search, which loads the index: {await timed(search(text(6), True, None)):.2f} s")
     kinds = {"vector": (0, True, None), "full text": (6, False, None), "hybrid": (6, True, None)}
@@ -64,18 +64,18 @@ async def measure_searches(services, bases, name):
         times = [1000 * await timed(search(text(words), *rest)) for _ in range(SEARCHES)]
         spread = f"median {statistics.median(times):.1f} ms, 95% under {np.percentile(times, 95):.1f} ms"
         print(f"{label}: {spread}, {1000 * (time.process_time() - began) / SEARCHES:.1f} ms of processor time")
-    await fill(await shelf_of(services, await bases.get(name)), "one more", 10, made_up_vectors)
+    await fill(await open_indexed(services, await bases.get(name)), "one more", 10, made_up_vectors)
     print(f"first search after a change: {1000 * await timed(search(text(6), True, None)):.0f} ms")
 
 
-async def measure_recall(shelf):
+async def measure_recall(indexed):
     """Of the ten nearest chunks, as numpy finds them among all that the filter allows."""
     for label, filters in {"no filter": None, "5% allowed": {"group": 0}, "95% allowed": {"group": {"ne": 0}}}.items():
         conditions, found = conditions_in(filters), 0
-        rows = await shelf.chunks.for_index(await shelf.chunks.keys(conditions), vectors=True)
+        rows = await indexed.chunks.for_index(await indexed.chunks.keys(conditions), vectors=True)
         keys, vectors = np.array([row[0] for row in rows]), as_matrix([row[2] for row in rows])
         for query in await made_up_vectors(0, SEARCHES):
-            hits = await shelf.search("", query, 10, conditions, {"document": 0})
+            hits = await indexed.search("", query, 10, conditions, {"document": 0})
             found += np.isin([hit.chunk.key for hit in hits], keys[np.argsort(vectors @ query)[-10:]]).sum()
         print(f"recall at 10, {label}: {found / SEARCHES / 10:.1%}")
 
@@ -95,15 +95,15 @@ async def main(count):
     with tempfile.TemporaryDirectory(prefix=".benchmark-", dir=Path(__file__).parent) as folder:
         services = Services(Config.load(folder))
         bases, name = knowledge_bases(services, "benchmark"), uuid.uuid4().hex
-        shelf, seconds = await shelf_of(services, await bases.ensure(name, "made up", {})), 0
+        indexed, seconds = await open_indexed(services, await bases.ensure(name, "made up", {})), 0
         for number in range(count // CHUNKS_IN_A_SOURCE):
-            seconds += await fill(shelf, f"source {number}", CHUNKS_IN_A_SOURCE, made_up_vectors, group=number % 20)
+            seconds += await fill(indexed, f"source {number}", CHUNKS_IN_A_SOURCE, made_up_vectors, group=number % 20)
         print(f"ingest of {count:,} chunks without the model: {count / seconds:,.0f} chunks a second")
         await measure_searches(services, bases, name)
-        await measure_recall(await shelf_of(services, await bases.get(name)))
+        await measure_recall(await open_indexed(services, await bases.get(name)))
         await measure_model(services)
-        await shelf.clear()
-        await services.database.write(lambda transaction: bases.remove(shelf.collection, transaction))
+        await indexed.clear()
+        await services.database.write(lambda transaction: bases.remove(indexed.collection, transaction))
         await services.close()
 
 

@@ -29,7 +29,7 @@ class Settings(BaseModel):
         defer_build=True,
     )
 
-    def doubts(self) -> Iterator[tuple[str, str, str]]:
+    def find_warnings(self) -> Iterator[tuple[str, str, str]]:
         """The code, cause and fix of each warning: what can run, but is unlikely to be meant."""
         return iter(())
 
@@ -50,7 +50,7 @@ class Wire(NamedTuple):
 class Body:
     """Declares that a node runs what its edges lead to as a nested scope."""
 
-    in_turn: bool
+    sequential: bool
     after: str | None = None
     """The handle of edges that are not part of the body, but run once the node is done."""
 
@@ -138,7 +138,7 @@ class NodeType(NodeOptions):
         """Whether such a node resolves placeholders and makes them. A called flow's nodes do so for themselves."""
         return not self.calls and self.is_effect(settings, late_settings)
 
-    def sees_coincidences(self, settings: Mapping[str, Any], late_settings: Mapping[str, str]) -> bool:
+    def resolves_only_coincidences(self, settings: Mapping[str, Any], late_settings: Mapping[str, str]) -> bool:
         """Whether, of all placeholders, such a node resolves only those of data that equals a short secret."""
         return not (self.asks or self.handles_secrets(settings, late_settings))
 

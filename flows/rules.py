@@ -23,7 +23,7 @@ class Approvers(Settings):
     )
 
     @property
-    def bars_starters(self) -> bool:
+    def forbids_self_approval(self) -> bool:
         return bool(self.approver_groups) if self.allow_self_approval is None else not self.allow_self_approval
 
 
@@ -91,6 +91,6 @@ def read_rules(document: dict[str, Any], problems: list[Problem]) -> dict[str, A
 def _compiled(rules: Rules) -> dict[str, Any]:
     compiled = rules.model_dump(mode="json", exclude_defaults=True)
     for name, who in zip(_ASKING, (rules.sign_off, rules.budget), strict=True):
-        if who and who.bars_starters:
+        if who and who.forbids_self_approval:
             compiled[name][_SELF_APPROVAL] = False
     return compiled

@@ -11,27 +11,27 @@ _LONG_NAME = 10
 
 def near_miss(name: str, known: Collection[str]) -> str | None:
     """The known name that is one slip of the fingers away, or two if it is long. Case, `_` and `-` are free."""
-    typed = _bare(name)
-    for slips in (0, 1, 2):
+    typed = _normalise(name)
+    for edits in (0, 1, 2):
         for candidate in known:
-            meant = _bare(candidate)
-            if len(meant) >= (0, 4, _LONG_NAME)[slips] and _within(typed, meant, slips):
+            meant = _normalise(candidate)
+            if len(meant) >= (0, 4, _LONG_NAME)[edits] and _within_distance(typed, meant, edits):
                 return candidate
     return None
 
 
-def _bare(name: str) -> str:
+def _normalise(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "").strip()
 
 
 @lru_cache(maxsize=4096)
-def _within(typed: str, meant: str, slips: int) -> bool:
-    if typed == meant or not slips or abs(len(typed) - len(meant)) > slips:
+def _within_distance(typed: str, meant: str, edits: int) -> bool:
+    if typed == meant or not edits or abs(len(typed) - len(meant)) > edits:
         return typed == meant
     while typed and typed[:1] == meant[:1]:
         typed, meant = typed[1:], meant[1:]
     repairs = [(typed[1:], meant), (typed, meant[1:]), (typed[1:], meant[1:]), (typed[1::-1] + typed[2:], meant)]
-    return any(_within(*repair, slips - 1) for repair in repairs)
+    return any(_within_distance(*repair, edits - 1) for repair in repairs)
 
 
 @cache

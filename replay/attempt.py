@@ -29,7 +29,7 @@ from sealflow.tracing.lines import InvalidTrace
 
 RESULTS = NODE_RESULTS | {"node_retry"}
 _OPENINGS = frozenset(("call_start", "wait_start", "event_wait", "scope_start", *REQUESTS))
-_PATIENCE = 10
+_TIMEOUT_FACTOR = 10
 """A node that finished in the run gets this many times its time-out here, where the machine may be slower."""
 _CLOCK_SLACK_SECONDS = 0.005
 
@@ -73,9 +73,9 @@ class ReplayHost(OfflineHost):
 
     def __init__(self, state: RunState, tenant: str, run_id: str, resources: Resources, limits: Limits) -> None:
         super().__init__(state, tenant, run_id, resources, limits)
-        self.excused: dict[Activation, str] = {}
+        self.unverified: dict[Activation, str] = {}
         """Executions that are under way and could not be checked in full, each with the reason."""
-        self.doubt: str | None = None
+        self.inconclusive_reason: str | None = None
         """See `Replayed.doubt`."""
         self._result: Event = {}
         self._recorded: dict[str, Unit] = {}
@@ -90,16 +90,16 @@ class ReplayHost(OfflineHost):
         self.is_reworded = self._recorded_error not in (None, str(error))
         return str(self._recorded_error or error)
 
-    def is_matter_of_speed(self, activation: Activation, recorded: Event) -> bool:
+    def timeout_differs(self, activation: Activation, recorded: Event) -> bool:
         """Whether the last attempt ran out of time only here or only in the record, which depends on the machine."""
         can_time_out = self.used_resources or activation.node.policy.timeout_ms is not None
         in_both = self._timed_out and _is_time_out(recorded)
         return can_time_out and not in_both and (self._timed_out or _is_time_out(recorded))
 
-    def mark_unverified(self, activation: Activation, reason: str, doubt: str | None = None) -> None:
-        self.excused[activation], self.doubt = reason, self.doubt or doubt
+    def mark_unverified(self, activation: Activation, reason: str, inconclusive_reason: str | None = None) -> None:
+        self.unverified[activation], self.inconclusive_reason = reason, self.inconclusive_reason or inconclusive_reason
 
-    def excuse_timing(self, activation: Activation, recorded: Event) -> None:
+    def mark_timing_unverified(self, activation: Activation, recorded: Event) -> None:
         node, outcome = activation.node.id, self._result
         here = excerpt(outcome["output"]) if "output" in outcome else outcome.get("error")
         there = recorded.get("error", "it finished")
@@ -120,7 +120,9 @@ class ReplayHost(OfflineHost):
         node = activation.node
         finished = found is not None and found["type"] == "node_complete"
         if finished and node.policy.timeout_ms and not (units or is_effect(node, self.registry)):
-            activation.node = replace(node, policy=replace(node.policy, timeout_ms=node.policy.timeout_ms * _PATIENCE))
+            activation.node = replace(
+                node, policy=replace(node.policy, timeout_ms=node.policy.timeout_ms * _TIMEOUT_FACTOR)
+            )
         try:
             await run_attempt(self.attempt_for(activation))
         except Interrupt as interrupt:
@@ -134,10 +136,10 @@ class ReplayHost(OfflineHost):
         finally:
             activation.node, activation.units, scope.halted = node, units, halted
         for unit in self._recorded.values():
-            if not self.is_matter_of_speed(activation, unit.opened):
+            if not self.timeout_differs(activation, unit.opened):
                 cause = f"is a {unit.opened['type']} that node '{activation.node.id}' does not make from its input"
                 raise Diverged(unit.opened["seq"], cause)
-            self.excuse_timing(activation, unit.opened)
+            self.mark_timing_unverified(activation, unit.opened)
         return self._result
 
     async def run_inherited(self, activation: Activation, inherited: Event) -> Event | None:

@@ -16,7 +16,7 @@ from sealflow.flows.model import FUSED, Flow, Node
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.effects import Effect
 from sealflow.flows.scheduler.events import AnyEvent
-from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS, course, scope_digest
+from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS, control_outcome, scope_digest
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event, Scope, Unit
 from sealflow.tracing.comparison import NODE_RESULTS
@@ -30,7 +30,7 @@ class _Ended(NamedTuple):
 
     activation: Activation
     digest: str
-    chance: Event
+    seed_event: Event
     """The start event whose time and salt were its clock and its dice."""
     is_unhandled: bool
 
@@ -62,11 +62,11 @@ class ForkPlan:
         if event["type"] in NODE_RESULTS:
             activation = state.activation(event)
             inherited = state.inheritance.find(activation) if state.inheritance else None
-            chance = inherited.get("chance", {}) if inherited else activation.started or {}
+            seed_event = inherited.get("chance", {}) if inherited else activation.started or {}
             digest, failures = arguments_digest(activation, state.start, self._registry), len(activation.scope.failures)
             state.apply(event)
             is_unhandled = event["type"] == "node_error" and len(activation.scope.failures) > failures
-            ended = _Ended(activation, digest, chance, is_unhandled)
+            ended = _Ended(activation, digest, seed_event, is_unhandled)
         else:
             state.apply(event)
         self._events.append((event, ended))
@@ -84,14 +84,14 @@ class ForkPlan:
             for seq, (kind, public, private) in enumerate(plan, first_seq)
         ]
 
-    def _names(self, activation: Activation) -> bool:
+    def _is_from_node(self, activation: Activation) -> bool:
         """A node of a called flow may have the same id, and is not the one that was named."""
         return activation.node.id == self._from_node and activation.scope.depth == 0
 
     def _plan(self, changed: set[str], *, is_edited: bool, new_input: bool) -> Iterator[_Fields]:
         # A node that failed and was resumed by a retry around it counts by how it ended last.
         last = {ended.activation: event for event, ended in self._events if ended}
-        named = [event["type"] for activation, event in last.items() if self._names(activation)]
+        named = [event["type"] for activation, event in last.items() if self._is_from_node(activation)]
         if not (named or is_edited):
             raise Conflict(f"node '{self._from_node}' did not run: fork from one that did, such as a branch before it")
         # A plain retry keeps the items and passes of the node that went well.
@@ -103,9 +103,9 @@ class ForkPlan:
         unhandled = {one for one in unhandled if paths[one.scope] is not None}
         # A failure that a node around it got over, as by a second round, is part of the course that the run took.
         fatal = {one for one in unhandled if last[one]["type"] == "node_error" and _fails_its_owners(one, last)}
-        to_retry = {one for one in fatal if self._names(one)}
+        to_retry = {one for one in fatal if self._is_from_node(one)}
         anew, approved, redone = Lineage(), Lineage(), Lineage()
-        effects, copied = _Effects(self.state, self._from_node, self._registry), set[int]()
+        effects, copied = _ParentEffects(self.state, self._from_node, self._registry), set[int]()
         for event, ended in self._events:
             asked = approved.follow(event, chosen=_is_gate(event))
             if ended is None or last[ended.activation] is not event:
@@ -113,22 +113,24 @@ class ForkPlan:
                 redone.follow(event, chosen=False)
                 continue
             activation, failed = ended.activation, event["type"] == "node_error"
-            is_named = self._names(activation) and (not is_retry or (activation in to_retry if to_retry else failed))
+            is_named = self._is_from_node(activation) and (
+                not is_retry or (activation in to_retry if to_retry else failed)
+            )
             is_gate = any(_is_gate(unit.opened) for unit in activation.units.values())
             has_scopes = any(unit.scopes for unit in activation.units.values())
             # An agent that is asked again need not answer alike, so nothing that it led to can be kept.
-            decides_anew = asked and _is_whole(activation, self._registry) and (is_gate or has_scopes)
+            decides_anew = asked and _is_atomic(activation, self._registry) and (is_gate or has_scopes)
             runs_anew = anew.follow(event, chosen=is_named or activation in fatal or decides_anew)
             is_asked_for = asks_for_repeat and is_named
             is_redone = redone.follow(event, chosen=is_asked_for)
-            path = None if runs_anew or _is_part(activation, self._registry) else paths[activation.scope]
+            path = None if runs_anew or _is_inside_atomic(activation, self._registry) else paths[activation.scope]
             # Where the fork takes another course to it, a finished effect is still not done again. But one that a
             # further round may have to do afresh, or that an approval must allow again, is inherited only in place.
             may_be_repeated = asked or any(
                 _is_round(unit) and (is_edited or new_input or last[unit.activation]["type"] == "node_error")
                 for unit in activation.units_around()
             )
-            stands = False
+            keeps_result = False
             if path is not None:
                 kind = self._registry.node_types.get(activation.node.type)
                 is_pure = kind is not None and kind.kind == "pure" and not is_effect(activation.node, self._registry)
@@ -138,25 +140,32 @@ class ForkPlan:
                     is_gate
                     or (is_pure and is_stale)
                     or is_local
-                    or (has_scopes and not _is_whole(activation, self._registry))
+                    or (has_scopes and not _is_atomic(activation, self._registry))
                 )
                 yield _result(event, ended, path, self._registry, runs_again=runs_again, is_pure=is_pure)
                 copied.update(() if runs_again else [event["seq"]])
-                stands = not (runs_again or may_be_repeated)
-            effects.note(event, ended, is_asked_for=is_asked_for, is_redone=is_redone, is_retry=is_retry, stands=stands)
+                keeps_result = not (runs_again or may_be_repeated)
+            effects.note(
+                event,
+                ended,
+                is_asked_for=is_asked_for,
+                is_redone=is_redone,
+                is_retry=is_retry,
+                keeps_result=keeps_result,
+            )
         yield from effects.inherited(copied)
 
 
-class _Effects:
+class _ParentEffects:
     """The parent's effects. One that runs again with the same arguments is the same effect, unless it was asked for."""
 
     def __init__(self, state: RunState, from_node: str, registry: Registry) -> None:
         self._state, self._from_node, self._registry = state, from_node, registry
         # Those that the parent inherited and never reached pass on.
-        self._kept: dict[Effect, Event | None] = {effect: effect.result for effect in state.effects.inherited}
+        self._results: dict[Effect, Event | None] = {effect: effect.result for effect in state.effects.inherited}
 
     def note(
-        self, event: Event, ended: _Ended, *, is_asked_for: bool, is_redone: bool, is_retry: bool, stands: bool
+        self, event: Event, ended: _Ended, *, is_asked_for: bool, is_redone: bool, is_retry: bool, keeps_result: bool
     ) -> None:
         """What follows from a node that `is_asked_for` `is_redone` too, unless it may not be repeated."""
         activation, failed = ended.activation, event["type"] != "node_complete"
@@ -166,31 +175,31 @@ class _Effects:
             own = None
         elif (own := activation.effect) is None:
             site = self._state.effects.site_of(activation, None) if once else None
-            own = Effect(activation.node.id, ended.digest, [self._state.start["nonce"], *activation.place_in_run, ""])
+            own = Effect(activation.node.id, ended.digest, [self._state.start["nonce"], *activation.location, ""])
             own.site, own.result = site, event if site and not failed else None
-            own.bar = "outcome_unknown" if site and event.get("reason") == Reason.OUTCOME_UNKNOWN else None
+            own.blocked_reason = "outcome_unknown" if site and event.get("reason") == Reason.OUTCOME_UNKNOWN else None
         for key, effect in [("", own), *activation.calls.items()]:
             if effect is None:
                 continue
             if (is_asked_for if effect.site else is_redone) and not failed:
-                self._kept.pop(effect, None)
+                self._results.pop(effect, None)
             elif effect is own:
-                self._kept[effect] = event if stands and not failed else effect.result if effect.site else None
+                self._results[effect] = event if keeps_result and not failed else effect.result if effect.site else None
             elif effect.site or failed:
                 call = activation.units.get(key)
                 finished = call.result if call and call.result and not call.result.get("failed") else None
-                self._kept[effect] = effect.result or (finished if is_retry else None)
+                self._results[effect] = effect.result or (finished if is_retry else None)
 
     def inherited(self, copied: set[int]) -> Iterator[_Fields]:
         """`copied` are the parent's results that the fork already holds."""
         for site, items in self._state.effects.lists.items():
             yield "items_inherited", {}, {"site": site, "itemDigests": [list(item) for item in items]}
-        for effect, result in self._kept.items():
-            if effect.bar == "already_done":
+        for effect, result in self._results.items():
+            if effect.blocked_reason == "already_done":
                 continue
             public: dict[str, Any] = {"forNode": effect.node_id}
             private: dict[str, Any] = {"argumentsDigest": effect.digest, "origin": effect.origin, "site": effect.site}
-            if effect.bar and effect.node_id != self._from_node:
+            if effect.blocked_reason and effect.node_id != self._from_node:
                 public["unknown"] = True
             elif result:
                 public |= {"ended": result.get("ended", result["type"]), "parentSeq": result["seq"]}
@@ -235,28 +244,28 @@ def _is_gate(event: Event) -> bool:
     return event["type"] == "approval_required" and not event["unit"].startswith(SIGN_OFF_UNIT)
 
 
-def _is_whole(activation: Activation, registry: Registry) -> bool:
+def _is_atomic(activation: Activation, registry: Registry) -> bool:
     """What an agent or a fallback ran is part of the node's result, and is inherited with that or not at all."""
     kind = registry.node_types.get(activation.node.type)
     return bool(kind and kind.slow) or FALLBACK_UNIT in activation.units
 
 
-def _is_part(activation: Activation, registry: Registry) -> bool:
-    return any(_is_whole(unit.activation, registry) for unit in activation.units_around())
+def _is_inside_atomic(activation: Activation, registry: Registry) -> bool:
+    return any(_is_atomic(unit.activation, registry) for unit in activation.units_around())
 
 
 def _result(result: Event, ended: _Ended, path: str, registry: Registry, *, runs_again: bool, is_pure: bool) -> _Fields:
     activation = ended.activation
     public = {"forNode": activation.node.id, "forPath": path, "forPass": activation.number}
     public["parentSeq"] = result["seq"]
-    public |= {name: value for name, value in course(activation, result).items() if value is not None}
+    public |= {name: value for name, value in control_outcome(activation, result).items() if value is not None}
     if runs_again:
         return "result_inherited", public | {"runsAgain": True}, {}
     private = {name: result[name] for name in INHERITED_FIELDS if name in result} | {"argumentsDigest": ended.digest}
     if claim := _claim_in(activation.node, result, registry):
         private |= {"claim": claim, "scope": scope_digest(activation.scope)}
-    if is_pure and ended.chance:
-        private["chance"] = {name: ended.chance[name] for name in ("timestamp", "salt")}
+    if is_pure and ended.seed_event:
+        private["chance"] = {name: ended.seed_event[name] for name in ("timestamp", "salt")}
     return "result_inherited", public, private
 
 

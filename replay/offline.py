@@ -53,7 +53,7 @@ class OfflineHost:
             raise Interrupt(NeedsCoincidence(f"{cause}, and the trace does not hold its value"))
 
         kind = self.registry.node_types.get(node.type) if self.has_coincidences and not node.bypass else None
-        if kind and kind.sees_coincidences(node.settings, node.late_settings):
+        if kind and kind.resolves_only_coincidences(node.settings, node.late_settings):
             attempt.masker = CoincidenceMasker(activation, interrupt, interrupt)
         return attempt
 

@@ -73,12 +73,12 @@ async def regress(
         raise SealflowError(str(interrupt.verdict)) from None
     recorded, produced = outcomes_of(events), outcomes_of(run.events)
     compared = [
-        parting._replace(seqs=(parting.seqs[0], None))
-        for parting in divergences(recorded, produced, ("the record", "the edited flow"))
-        if None not in parting.seqs or run.is_uncalled_effect(parting.place)
+        divergence._replace(seqs=(divergence.seqs[0], None))
+        for divergence in divergences(recorded, produced, ("the record", "the edited flow"))
+        if None not in divergence.seqs or run.is_uncalled_effect(divergence.place)
     ]
-    shows = run.departures or any(place == ENDING or run.is_uncalled_effect(place) for place, _, _ in compared)
-    return sorted([*compared, *run.departures], key=lambda parting: parting.seqs[0] or 0) if shows else []
+    shows = run.divergences or any(place == ENDING or run.is_uncalled_effect(place) for place, _, _ in compared)
+    return sorted([*compared, *run.divergences], key=lambda divergence: divergence.seqs[0] or 0) if shows else []
 
 
 class _Regression(OfflineHost):
@@ -88,7 +88,7 @@ class _Regression(OfflineHost):
         self._record: dict[Place, _Recorded] = {}
         self._answered: set[Place] = set()
         self.events: list[Event] = []
-        self.departures: list[Divergence] = []
+        self.divergences: list[Divergence] = []
 
     def read_record(self, attachments: Iterable[bytes], events: list[Event]) -> None:
         state, self.has_coincidences = self.state, coincidence_in(encode(events)) is not None
@@ -126,7 +126,7 @@ class _Regression(OfflineHost):
             "type": node.type,
             "settings": node.settings | node.late_settings,
             "input": activation.input,
-            "bindings": {name: kept.value for name, kept in activation.bound.items()},
+            "bindings": {name: stored.value for name, stored in activation.bound.items()},
             "variables": templates.input_variables(),
             "templates": {reference.text: templates.value(reference) for reference in references(settings)},
         }
@@ -149,7 +149,7 @@ class _Regression(OfflineHost):
             if started:
                 await self._attempt(heapq.heappop(started)[-1])
             elif unit := state.waits.next_timer():
-                self._tell(unit.activation, "wait_end", {"unit": unit.key, "timestamp": unit.opened["wakeAt"]})
+                self._emit(unit.activation, "wait_end", {"unit": unit.key, "timestamp": unit.opened["wakeAt"]})
             elif ending := state.due_ending():
                 self.take(dict(ending))
             else:
@@ -158,8 +158,8 @@ class _Regression(OfflineHost):
     def _claim(self, activation: Activation) -> int:
         found = self._record.get(_place(activation))
         earlier = (found and found.activation.started) or {}
-        chance: Event = {name: earlier[name] for name in ("timestamp", "salt") if name in earlier}
-        self._tell(activation, "node_resume" if activation.started else "node_start", chance)
+        seed_fields: Event = {name: earlier[name] for name in ("timestamp", "salt") if name in earlier}
+        self._emit(activation, "node_resume" if activation.started else "node_start", seed_fields)
         return found.result["seq"] if found else -1
 
     async def _attempt(self, activation: Activation) -> None:
@@ -168,24 +168,24 @@ class _Regression(OfflineHost):
         if activation.scope.halted or not (is_effect(activation.node, self.registry) or (found and found.request)):
             await run_attempt(self.attempt_for(activation))
             if _asks_outside(activation):
-                self.departures.append(Divergence(place, "it waits for an answer that the record lacks", (None, None)))
+                self.divergences.append(Divergence(place, "it waits for an answer that the record lacks", (None, None)))
         elif found is None or found.request is None:
             cause = "it is an effect, and the record has no answer for it"
-            self.departures.append(Divergence(place, cause, (None, None)))
-            self._tell(activation, "node_error", {"error": cause})
+            self.divergences.append(Divergence(place, cause, (None, None)))
+            self._emit(activation, "node_error", {"error": cause})
         else:
             wording = "it was called with {}, and would now be with {}"
             if change := difference(found.request, self._request(activation), None, wording):
-                self.departures.append(Divergence(place, change, (found.result["seq"], None)))
+                self.divergences.append(Divergence(place, change, (found.result["seq"], None)))
             self._answered.add(place)
             answer = {
                 name: found.result[name]
                 for name in (*INHERITED_FIELDS, "branch", "reason", "repeatable")
                 if name in found.result
             }
-            self._tell(activation, found.result["type"], answer)
+            self._emit(activation, found.result["type"], answer)
 
-    def _tell(self, activation: Activation, kind: str, fields: Event) -> None:
+    def _emit(self, activation: Activation, kind: str, fields: Event) -> None:
         self.take({"nodeId": activation.node.id, "path": activation.scope.path, **fields, "type": kind})
 
     def take(self, event: Event, author: Attempt | None = None) -> Event:

@@ -48,7 +48,7 @@ class Replayed:
     """Taken as recorded: effects, and those in `unchecked`."""
     unchecked: Counter[str] = field(default_factory=Counter)
     """By reason: those that are taken as recorded for another reason than being effects."""
-    doubt: str | None = None
+    inconclusive_reason: str | None = None
     """The first of those that a forger could hide behind unseen. With one, the replay is no pass."""
     breaches: list[str] = field(default_factory=list)
     """What the run did that its release allowed, and that today's would not. The trace is true, and so is valid."""
@@ -63,7 +63,7 @@ async def replay(
     try:
         for line in read_lines(trace):
             if b"\t" in line:
-                run.rehearsal.has_coincidences |= coincidence_in(line) is not None
+                run.host.has_coincidences |= coincidence_in(line) is not None
                 await run.take(decode(line))
             elif not line.startswith(SEAL_START):
                 run.attach(line)
@@ -84,14 +84,14 @@ class _Replay:
         seal = verified.seal
         self.state = RunState(forgets_ended=True)
         self.replayed = Replayed()
-        self.rehearsal = ReplayHost(self.state, seal.tenant_id, seal.execution_id, resources, limits)
+        self.host = ReplayHost(self.state, seal.tenant_id, seal.execution_id, resources, limits)
         self._limits, self._registry = limits, resources.registry
         self._attachments: dict[str, bytes] = {}
         self._hidden = Lineage()
         self._sign_offs = SignOffCheck(self.state, resources.registry)
         self._claims: dict[Activation, Event] = {}
         """The event that began each attempt that is under way, for nodes that are recomputed."""
-        self._excuse = self.rehearsal.mark_unverified
+        self._mark_unverified = self.host.mark_unverified
         self._woken_at: str | None = None
         self._fanned_out = 0
         self._unknown: dict[tuple[Activation, str], tuple[Unit, int]] = {}
@@ -127,7 +127,7 @@ class _Replay:
         for activation, claim in self._claims.items():
             if not self._hidden.reaches(activation.scope.path, activation.node.id):
                 await self._check_units(activation, claim)
-        self.replayed.doubt = self.rehearsal.doubt
+        self.replayed.inconclusive_reason = self.host.inconclusive_reason
 
     def what_is_due(self) -> str:
         progress = self.state.progress
@@ -197,22 +197,24 @@ class _Replay:
         if "inherited" in event or inherited:
             await self._check_inherited(activation, inherited, event, hidden)
             claim = activation.started
-        elif activation.effect and activation.effect.bar:
+        elif activation.effect and activation.effect.blocked_reason:
             claim = None
         if claim is None:
             _check_policy(activation, event)
         elif hidden:
             _check_policy(activation, event)
-            self._excuse(activation, "depend on redacted events")
+            self._mark_unverified(activation, "depend on redacted events")
         elif event["type"] == "node_waiting" or _was_interrupted(activation, event, self._registry):
             await self._check_units(activation, claim)
             if event["type"] == "node_error" and (
                 activation.scope.halted or is_effect(activation.node, self._registry)
             ):
-                self._excuse(activation, "were stopped")
+                self._mark_unverified(activation, "were stopped")
             elif event["type"] == "node_error":
-                doubt = f"event {event['seq']} fails node '{activation.node.id}' for the loss of its worker"
-                self._excuse(activation, "lost their worker", doubt)
+                inconclusive_reason = (
+                    f"event {event['seq']} fails node '{activation.node.id}' for the loss of its worker"
+                )
+                self._mark_unverified(activation, "lost their worker", inconclusive_reason)
         else:
             await self._recompute(activation, claim, event)
         if event["type"] not in ("node_waiting", "node_retry"):
@@ -235,22 +237,22 @@ class _Replay:
             and found["type"] == "node_complete"
             and self._registry.node_types[node.type].kind == "pure"
         ):
-            here = await self.rehearsal.run_inherited(activation, inherited)
+            here = await self.host.run_inherited(activation, inherited)
             cause = here is not None and disagreement(here, found, ["branch"] if is_old else ["branch", "output"])
-            if cause and not self.rehearsal.is_matter_of_speed(activation, found):
+            if cause and not self.host.timeout_differs(activation, found):
                 cause = f"inherits a result that node '{node.id}' does not give for its input: {cause}"
                 if not is_old:
                     raise Diverged(found["seq"], cause)
                 self.replayed.breaches.append(f"event {found['seq']} {cause}")
         if inherited or in_fork:
-            self._excuse(activation, "were inherited from the run that this one is a fork of")
+            self._mark_unverified(activation, "were inherited from the run that this one is a fork of")
 
     async def _check_units(self, activation: Activation, claim: Event) -> None:
         if any(unit.opened["seq"] > activation.claim for unit in activation.units.values()):
-            await self.rehearsal.run(activation, claim)
+            await self.host.run(activation, claim)
 
     async def _recompute(self, activation: Activation, claim: Event, found: Event) -> None:
-        expected = await self.rehearsal.run(activation, claim, found)
+        expected = await self.host.run(activation, claim, found)
         if expected is None:
             calls = self._registry.node_types[activation.node.type].calls
             if (
@@ -266,11 +268,11 @@ class _Replay:
             # A failure in a scope that is stopping is not retried, and has no fallback.
             expected, names = expected | {"type": "node_error"}, ["reason"]
         if (cause := disagreement(expected, found, names)) is None:
-            if self.rehearsal.is_reworded:
-                self._excuse(activation, "failed as they do here, in other words")
-        elif self.rehearsal.is_matter_of_speed(activation, found):
+            if self.host.is_reworded:
+                self._mark_unverified(activation, "failed as they do here, in other words")
+        elif self.host.timeout_differs(activation, found):
             _check_policy(activation, found)
-            self.rehearsal.excuse_timing(activation, found)
+            self.host.mark_timing_unverified(activation, found)
         elif Reason.LIMIT in (reason_of(expected), reason_of(found)):
             raise NotChecked(f"event {found['seq']} depends on a limit; set it as it was for the run: {cause}")
         else:
@@ -279,13 +281,15 @@ class _Replay:
     def _count(self, activation: Activation, *, recomputed: bool) -> None:
         if activation.node.type not in self._registry.node_types:
             unknown = f"the type '{activation.node.type}', which is not registered (see --app)"
-            self._excuse(activation, f"have {unknown}", f"node '{activation.node.id}' has {unknown}")
+            self._mark_unverified(activation, f"have {unknown}", f"node '{activation.node.id}' has {unknown}")
         elif not (is_effect(activation.node, self._registry) or _has_version(activation.node, self._registry)):
             node, now = activation.node, self._registry.node_types[activation.node.type].version
-            self._excuse(activation, f"ran as version {node.version} of the type '{node.type}', which is now at {now}")
-        if mark_unverified := self.rehearsal.excused.pop(activation, None):
-            self.replayed.unchecked[mark_unverified] += 1
-        if recomputed and not mark_unverified:
+            self._mark_unverified(
+                activation, f"ran as version {node.version} of the type '{node.type}', which is now at {now}"
+            )
+        if reason := self.host.unverified.pop(activation, None):
+            self.replayed.unchecked[reason] += 1
+        if recomputed and not reason:
             self.replayed.recomputed += 1
         else:
             self.replayed.recorded += 1

@@ -80,8 +80,8 @@ class _Gatherer:
 
     def take(self, event: Event) -> None:
         report, kind = self.report, event["type"]
-        place = event.get("path", ""), event.get("nodeId", "")
-        request = self._requests.get((*place, event.get("unit", "")))
+        node_key = event.get("path", ""), event.get("nodeId", "")
+        request = self._requests.get((*node_key, event.get("unit", "")))
         report.last = event
         if kind == "execution_start":
             report.start, report.flow_name = event, self._names.get(event["flowDigest"])
@@ -90,13 +90,13 @@ class _Gatherer:
         elif kind in ENDING_TYPES:
             report.ending = event
         elif kind == "node_start":
-            self._begin(place, event)
+            self._begin(node_key, event)
         elif kind in NODE_RESULTS:
-            self._end(place, event)
+            self._end(node_key, event)
         elif kind == "scope_start" and "flowDigest" in event:
-            self._called[place] = event["flowDigest"]
+            self._called[node_key] = event["flowDigest"]
         elif kind in ("approval_required", "needs_input"):
-            self._requests[*place, event["unit"]] = event
+            self._requests[*node_key, event["unit"]] = event
         elif kind in _PEOPLE or (kind in _CONTROL and "nodeId" not in event) or (kind == "wait_end" and request):
             report.acts.append((event, request))
         elif kind == "tool.execution":
@@ -108,22 +108,22 @@ class _Gatherer:
             use.cost += event.get("cost") or 0
             use.unpriced += event.get("cost") is None
 
-    def _begin(self, place: tuple[str, str], event: Event) -> None:
-        span = self._open[place] = Span(event)
+    def _begin(self, node_key: tuple[str, str], event: Event) -> None:
+        span = self._open[node_key] = Span(event)
         self.report.executions += 1
         if self.report.executions <= _MOST_SPANS:
             self.report.spans.append(span)
-        self._count_uses(place, 1)
+        self._count_uses(node_key, 1)
 
-    def _end(self, place: tuple[str, str], event: Event) -> None:
-        if span := self._open.pop(place, None):
+    def _end(self, node_key: tuple[str, str], event: Event) -> None:
+        if span := self._open.pop(node_key, None):
             span.result = {name: event[name] for name in ("type", "timestamp", "error", "inherited") if name in event}
         if event.get("inherited") or event.get("skipped"):
-            self._count_uses(place, -1)
+            self._count_uses(node_key, -1)
 
-    def _count_uses(self, place: tuple[str, str], times: int) -> None:
-        called = (self._called[owner] for owner in owners_of(place[0]) if owner in self._called)
-        if node := self._nodes.get((next(called, self.report.start["flowDigest"]), place[1])):
+    def _count_uses(self, node_key: tuple[str, str], times: int) -> None:
+        called = (self._called[owner] for owner in owners_of(node_key[0]) if owner in self._called)
+        if node := self._nodes.get((next(called, self.report.start["flowDigest"]), node_key[1])):
             self.report.secrets.update(dict.fromkeys(node.secrets, times))
             # The tools of a model are only offered to it, and count when they are called.
             kind = self._registry.node_types.get(node.type)

@@ -131,12 +131,12 @@ def _row(report: Report, span: Span) -> Sequence[Any]:
         for event in (report.start, span.start, result or report.last, report.last)
     )
     scale = 100 / max(last - zero, 0.001)
-    bar = f"margin-left:{(begin - zero) * scale:.2f}%;width:{(end - begin) * scale:.2f}%"
+    blocked_reason = f"margin-left:{(begin - zero) * scale:.2f}%;width:{(end - begin) * scale:.2f}%"
     outcome = "inherited" if result.get("inherited") else _RESULTS.get(result.get("type", ""), "not finished")
     return (
         _node(span.start),
         span.start.get("nodeType"),
         f"{outcome}: {result['error']}" if result.get("error") else outcome,
         f"{end - begin:,.3f}",
-        _Markup(f'<div class="track"><div class="bar" style="{bar}"></div></div>'),
+        _Markup(f'<div class="track"><div class="bar" style="{blocked_reason}"></div></div>'),
     )

@@ -16,7 +16,14 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Part, Prompt, Reply, Said, ToolOffer, ToolResult, opening
 from sealflow.activities.models.costs.consumption import spent
 from sealflow.activities.models.references import ModelRef
-from sealflow.activities.models.structured import NoJson, Shape, Unfit, repair_request, unfit_error, with_instruction
+from sealflow.activities.models.structured import (
+    InvalidReply,
+    NoJson,
+    Shape,
+    invalid_reply_error,
+    repair_request,
+    with_instruction,
+)
 from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -114,7 +121,7 @@ def _by_name(actions: Sequence[Action]) -> dict[str, Action]:
 
 async def run_agent(context: NodeContext, key: str, agent: Agent, conversation: Sequence[Message]) -> Answer:
     """Until the model answers without calling anything. `key` sets this agent apart from the node's others."""
-    messages, replies, unfit = list(conversation), list[Reply](), 0
+    messages, replies, invalid_replies = list(conversation), list[Reply](), 0
     if not messages or (isinstance(messages[-1], Said) and messages[-1].role != "user"):
         messages.append(Said("user", "Go ahead."))  # Most providers answer only a user.
     turns_left = agent.max_turns
@@ -139,12 +146,12 @@ async def run_agent(context: NodeContext, key: str, agent: Agent, conversation: 
             continue
         try:
             return Answer(agent.shape.read(reply.content) if agent.shape else reply.content, replies)
-        except Unfit as problem:
+        except InvalidReply as problem:
             if agent.ask_user and isinstance(problem, NoJson) and reply.content.strip():
                 messages.append(Said("user", await agent.ask_user(f"{turn} question", reply.content)))
                 turns_left = agent.max_turns
-            elif (unfit := unfit + 1) > _REPAIRS:
-                raise unfit_error(problem, unfit, reply.content) from None
+            elif (invalid_replies := invalid_replies + 1) > _REPAIRS:
+                raise invalid_reply_error(problem, invalid_replies, reply.content) from None
             else:
                 messages.append(repair_request(problem))
     raise OutOfTurns(agent.max_turns)

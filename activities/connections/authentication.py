@@ -17,10 +17,10 @@ from sealflow.activities.services import Resources
 from sealflow.flows.templates.rendering import dig
 from sealflow.settings.config import Config
 
-_SECONDS_IF_UNSAID = 300
+_DEFAULT_TOKEN_SECONDS = 300
 
 
-class Proof(NamedTuple):
+class RequestAuth(NamedTuple):
     headers: dict[str, str]
     query: dict[str, str]
     token: str | None = None
@@ -31,7 +31,7 @@ def basic_authorization(username: str, password: str) -> str:
     return "Basic " + b64encode(f"{username}:{password}".encode()).decode()
 
 
-async def prove(resources: Resources, connection: Authenticated, refused: str | None = None) -> Proof:
+async def build_auth(resources: Resources, connection: Authenticated, refused: str | None = None) -> RequestAuth:
     """`refused` is an access token that the service no longer takes."""
     headers = connection.plain_headers | {name: value.get_secret_value() for name, value in connection.headers.items()}
     match auth := connection.auth:
@@ -40,15 +40,15 @@ async def prove(resources: Resources, connection: Authenticated, refused: str | 
         case Basic():
             headers["Authorization"] = basic_authorization(auth.username, auth.password.get_secret_value())
         case ApiKey(place="query"):
-            return Proof(headers, {auth.name: auth.value.get_secret_value()})
+            return RequestAuth(headers, {auth.name: auth.value.get_secret_value()})
         case ApiKey():
             headers[auth.name] = auth.value.get_secret_value()
         case OAuth2():
             tokens = await resources.get(_open_tokens)
             fetch = partial(_fetch_token, resources, auth, connection.ca_certificate)
             token = await tokens[auth, connection.ca_certificate].get(fetch, refused)
-            return Proof(headers | {"Authorization": f"Bearer {token}"}, {}, token)
-    return Proof(headers, {})
+            return RequestAuth(headers | {"Authorization": f"Bearer {token}"}, {}, token)
+    return RequestAuth(headers, {})
 
 
 @asynccontextmanager
@@ -70,7 +70,7 @@ async def _fetch_token(resources: Resources, auth: OAuth2, authorities: str | No
     token, seconds = dig(reply.data, ["access_token"]), str(dig(reply.data, ["expires_in"]))
     if not isinstance(token, str):
         raise NodeError(f"{auth.token_url} gave no access token: check the connection's `tokenUrl`", permanent=True)
-    return token, int(seconds) if seconds.isdecimal() else _SECONDS_IF_UNSAID
+    return token, int(seconds) if seconds.isdecimal() else _DEFAULT_TOKEN_SECONDS
 
 
 def masked(name: str, connection: Connection, error: Exception) -> str:

@@ -88,7 +88,7 @@ _DRIVERS = {
 
 @dataclass
 class _Pool:
-    places: asyncio.Semaphore
+    slots: asyncio.Semaphore
     idle: list[tuple[float, Any]] = field(default_factory=list)
     """Sessions with the time of their return, oldest first."""
 
@@ -131,7 +131,7 @@ async def database_session(resources: Resources, tenant: str, connection: Databa
     module = await import_late(driver.module, driver.extra)
     pools = await resources.get(_open_pools)
     pool = pools.setdefault((tenant, connection), _Pool(asyncio.Semaphore(connection.pool_size)))
-    async with pool.places:
+    async with pool.slots:
         session = await _take(resources.config, pool, module, connection)
         try:
             yield session

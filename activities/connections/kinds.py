@@ -177,7 +177,7 @@ class McpConnection(Authenticated):
     unattended_tools: tuple[str, ...] = Field((), description="Tools that change things, yet need no sign-off.")
 
     @model_validator(mode="after")
-    def _is_in_one_place(self) -> Self:
+    def _has_one_target(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either `command` or `url`")
         return self
@@ -231,7 +231,7 @@ class SqliteConnection(Connection):
     timeout_ms: int = Field(30_000, gt=0, description="For each statement.")
 
     @model_validator(mode="after")
-    def _is_in_one_place(self) -> Self:
+    def _has_one_target(self) -> Self:
         if bool(self.file_id) == bool(self.path):
             raise ValueError("give either `fileId` or `path`")
         return self

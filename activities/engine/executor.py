@@ -20,7 +20,13 @@ from sealflow.activities.masking.coincidences import CoincidenceMasker
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import CURRENT
-from sealflow.activities.node_api.repeats import arguments_digest, barred, is_at_most_once, is_effect, unknown_outcome
+from sealflow.activities.node_api.repeats import (
+    arguments_digest,
+    blocked_error,
+    is_at_most_once,
+    is_effect,
+    unknown_outcome,
+)
 from sealflow.activities.node_api.results import Routed
 from sealflow.activities.node_api.units import Parked
 from sealflow.activities.registry import Registry
@@ -76,7 +82,7 @@ async def compute(attempt: Attempt) -> Routed:
     run = attempt.host.secrets
     if kind.handles_secrets(node.settings, node.late_settings):
         attempt.masker = Masker(run)
-    elif run and run.has_coincidences and kind.sees_coincidences(node.settings, node.late_settings):
+    elif run and run.has_coincidences and kind.resolves_only_coincidences(node.settings, node.late_settings):
         attempt.masker = CoincidenceMasker(attempt.activation, run.find, partial(run.placeholder, "coincidence"))
     # The nodes of a called flow mask for themselves. Sparing its caller the store lets replay recompute the call.
     if kind.kind == "effect" and _names_secrets(attempt) and (node.secrets or not kind.calls):
@@ -143,14 +149,14 @@ async def run_attempt(attempt: Attempt) -> None:
     if (inheritance := attempt.host.state.inheritance) and (inherited := inheritance.find(activation)):
         _record_inherited(attempt, inherited)
         return
-    if (effect := activation.effect) and effect.result and not effect.bar:
+    if (effect := activation.effect) and effect.result and not effect.blocked_reason:
         _record_inherited(attempt, effect.result)
         return
     if is_effect(activation.node, attempt.host.registry):
         await attempt.host.committed()
     try:
-        if effect and effect.bar:
-            give_up(attempt, barred(effect.bar, activation.node.id))
+        if effect and effect.blocked_reason:
+            give_up(attempt, blocked_error(effect.blocked_reason, activation.node.id))
         elif FALLBACK_UNIT in activation.units:
             await resume_fallback(attempt)
         elif (error := await _complete(attempt)) is not None:

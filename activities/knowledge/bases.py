@@ -44,7 +44,7 @@ class KnowledgeBase(Searchable):
     chunk_overlap: int = Field(100, ge=0, le=1024)
 
     @model_validator(mode="after")
-    def _moves_on(self) -> Self:
+    def _check_overlap(self) -> Self:
         if 2 * self.chunk_overlap > self.chunk_size:
             raise ValueError(
                 f"chunkOverlap ({self.chunk_overlap}) may be at most half of chunkSize ({self.chunk_size})"
@@ -56,11 +56,11 @@ def knowledge_bases(services: Services, tenant: str) -> Collections:
     return Collections(services.database, tenant, "knowledge base")
 
 
-async def shelf_of(services: Services, collection: Collection) -> "IndexedCollection":
-    shelf: IndexedCollection = (await import_late("sealflow.activities.knowledge.search.collection")).IndexedCollection(
-        services, collection
-    )
-    return shelf
+async def open_indexed(services: Services, collection: Collection) -> "IndexedCollection":
+    collection_index: IndexedCollection = (
+        await import_late("sealflow.activities.knowledge.search.collection")
+    ).IndexedCollection(services, collection)
+    return collection_index
 
 
 def require_model(collection: Collection, model: str) -> None:
@@ -69,7 +69,7 @@ def require_model(collection: Collection, model: str) -> None:
         raise NodeError(f"{cause}: use that model, or another {collection.kind}", permanent=True)
 
 
-async def base_to_fill(context: NodeContext, name: str, model: str = "") -> Collection:
+async def ensure_base(context: NodeContext, name: str, model: str = "") -> Collection:
     """The knowledge base of this name, which is made if there is none. A `model` must be its own."""
     services = attempt_of(context).host.services
     wanted = embedding_model(services.config, model)
@@ -114,8 +114,8 @@ async def ingest(
             payload = {"source": source, "done": done, "total": total}
             context.progress("ingest", payload)
 
-    shelf = await shelf_of(attempt_of(context).host.services, collection)
-    return await shelf.add(context.masked(source), digest, chunks, vectors, replaces, progress)
+    collection_index = await open_indexed(attempt_of(context).host.services, collection)
+    return await collection_index.add(context.masked(source), digest, chunks, vectors, replaces, progress)
 
 
 def embedding_of(context: NodeContext, collection: Collection, chunks: Sequence[Chunk]) -> "Vectors":
@@ -159,8 +159,8 @@ async def find_passages(
         if search.strategy != "fulltext" and base.dimensions and base.model not in (UNNAMED_MODEL, *vectors):
             vectors[base.model] = await embed_query(base.model, search.query)
         words = "" if search.strategy == "vector" else search.query
-        shelf = await shelf_of(services, base)
-        hits = await shelf.search(words, vectors.get(base.model), search.limit, conditions, thresholds)
+        collection_index = await open_indexed(services, base)
+        hits = await collection_index.search(words, vectors.get(base.model), search.limit, conditions, thresholds)
         results += [_result(base, hit) for hit in hits]
     return sorted(results, key=lambda result: -result["score"])[: search.limit]
 

@@ -15,7 +15,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.bases import (
     EmbedQuery,
     Searchable,
-    shelf_of,
+    open_indexed,
 )
 from sealflow.activities.knowledge.documents.jobs import Table
 from sealflow.activities.services import Services
@@ -209,22 +209,27 @@ async def query_dataset(
     dataset = Dataset.model_validate(collection.settings)
     dataset.check_fields(query.output_fields or (), "`outputFields`")
     conditions, operation = dataset.conditions(query.filters, query.ids), _operation(dataset, query)
-    shelf, names = await shelf_of(services, collection), query.output_fields or dataset.columns
+    collection_index, names = await open_indexed(services, collection), query.output_fields or dataset.columns
 
     def shown(chunk: Found) -> dict[str, Any]:
         return {name: chunk.fields.get(name) for name in names}
 
     results, more = [], dict[str, Any]()
     if operation in ("query", "count"):
-        more["count"] = await shelf.chunks.count(conditions)
+        more["count"] = await collection_index.chunks.count(conditions)
         if operation == "query":
             results = list(
-                map(shown, await shelf.chunks.get(await shelf.chunks.keys(conditions, query.limit, query.offset)))
+                map(
+                    shown,
+                    await collection_index.chunks.get(
+                        await collection_index.chunks.keys(conditions, query.limit, query.offset)
+                    ),
+                )
             )
     else:
         by_vector = operation != "fulltext" and collection.dimensions
         vector = await embed_query(collection.model, query.text) if by_vector else None
-        hits = await shelf.search(
+        hits = await collection_index.search(
             "" if operation == "vector" else query.text, vector, query.limit, conditions, {"record": 0}
         )
         results = [shown(hit.chunk) | {"_score": hit.score} for hit in hits]

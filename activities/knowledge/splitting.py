@@ -19,7 +19,7 @@ class TextSplitter(Settings):
     separators: list[str] = Field(["\n\n", "\n", ". ", " "], description="The best place to cut comes first.")
 
     @model_validator(mode="after")
-    def _moves_on(self) -> Self:
+    def _check_overlap(self) -> Self:
         if self.strategy == "fixed" and self.chunk_overlap >= self.chunk_size:
             raise ValueError(f"chunkOverlap ({self.chunk_overlap}) must be less than chunkSize ({self.chunk_size})")
         return self

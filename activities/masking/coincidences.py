@@ -30,8 +30,10 @@ class CoincidenceMasker(Masker):
     def _given(self) -> set[Any]:
         """The texts that the journal already has, as they are."""
         activation, scope = self._activation, self._activation.scope
-        kept = (*activation.reads.values(), *activation.bound.values(), scope.home.input)
-        return scalars_in([scope.variables, *(one.value for one in kept), *(one.value for one in activation.arrivals)])
+        stored = (*activation.reads.values(), *activation.bound.values(), scope.flow_scope.input)
+        return scalars_in(
+            [scope.variables, *(one.value for one in stored), *(one.value for one in activation.arrivals)]
+        )
 
     def resolved(self, value: Any, limits: Limits, *, credentials: bool = True) -> Any:
         return _CoincidenceResolver(self._value_of, limits).resolved(value)

@@ -11,7 +11,7 @@ from sealflow.flows.values import NotJson, freeze
 
 _DATA = ("output", "result", "items", "fallbackResult")
 _PROSE = ("error", "details")
-_TOLD = ("node_error", "node_retry", "node_warning", "node_progress", "node_stream")
+_PROSE_EVENTS = ("node_error", "node_retry", "node_warning", "node_progress", "node_stream")
 """Events that are prose in all their fields."""
 
 
@@ -41,7 +41,7 @@ def masked_field(masker: Masker, kind: str, name: str, value: Any, data: bytes, 
 
 
 def _by_reader(masker: Masker, kind: str, name: str, value: Any) -> Any:
-    if kind in _TOLD or name in _PROSE:
+    if kind in _PROSE_EVENTS or name in _PROSE:
         return masker.prose(value)
     if name in _DATA:
         return _data(masker, kind, value)

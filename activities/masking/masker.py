@@ -48,7 +48,7 @@ class Masker:
         self._short_held: set[str] = set()
         self.coincidences: dict[str, str] = {}
         """The names of the short secrets that this node has met in its data, by their text."""
-        self._invented: set[Scalar] = set()
+        self._model_examples: set[Scalar] = set()
         self._needles: dict[str, Needles] = {}
         """Of secrets: `long`, `short` and `granted`. Of those credentials: `held`, `short held` and `tiny`."""
 
@@ -94,11 +94,11 @@ class Masker:
 
     def notice(self, value: Any) -> None:
         """Hold the credentials that their names give away."""
-        self.hold(found for found in credentials_in(value) if found[1] not in self._invented)
+        self.hold(found for found in credentials_in(value) if found[1] not in self._model_examples)
 
     def note_reply(self, text: str) -> None:
         """A model issues no credentials. What looks like one in its reply is an example, and stays as it is."""
-        self._invented.update(value for _, value in credentials_in(text))
+        self._model_examples.update(value for _, value in credentials_in(text))
 
     def declare(self, value: Any, paths: Iterable[str]) -> list[str]:
         """Hold what is at these paths of a Python value. Returns those at which it has nothing."""
@@ -147,8 +147,8 @@ class Masker:
 
     def _mark_argument(self, value: Scalar, name: str) -> str | None:
         text = text_of(value)
-        is_no_chance = text in self._granted or text in self._held
-        return self._mark(text, value) if is_no_chance else self._mark_whole(value, name)
+        is_deliberate = text in self._granted or text in self._held
+        return self._mark(text, value) if is_deliberate else self._mark_whole(value, name)
 
     def _masked(self, value: Any, sought: list[Needles], secrets: set[str], mark_whole: MarkWhole) -> Any:
         short = [secrets, self._short_held, self.run.short if self.run else ()]

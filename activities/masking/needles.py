@@ -89,9 +89,9 @@ class Needles:
             size = 8 if len(form) >= 15 else 4 if len(form) >= 7 else 2
             grams = self._grams.setdefault(size, {})
             for offset in range(len(form) - 2 * size + 1, len(form) - size + 1):
-                gram, place = form[offset : offset + size], (offset, len(form))
-                if place not in (places := grams.get(gram, ())):
-                    grams[gram] = (*places, place)
+                gram, position = form[offset : offset + size], (offset, len(form))
+                if position not in (positions := grams.get(gram, ())):
+                    grams[gram] = (*positions, position)
         for size, grams in self._grams.items():
             pieces = re.findall(b"(?s).{%d}" % size, data)
             for number, piece in () if grams.keys().isdisjoint(pieces) else enumerate(pieces):

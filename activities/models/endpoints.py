@@ -77,7 +77,7 @@ async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
     named_url = ref.url or _setting(context, provider.url_variables)
     key = own_key if own_key or ref.url else _setting(context, provider.key_variables, secret=True)
     if provider.uses_machine_identity and not own_key:
-        _check_borrowing(context, ref, name, model, has_key=bool(key) and "credentials_file" not in options)
+        _check_operator_credentials(context, ref, name, model, has_key=bool(key) and "credentials_file" not in options)
     if name == "vertex" and own_key and own_key.endswith(".json") and not ref.url:
         key = (await asyncio.to_thread(Path(allowed_file(config, own_key)).read_text, "utf-8-sig")).strip()
     if not (named_url or provider.url or provider.uses_machine_identity):
@@ -123,7 +123,7 @@ def _options(context: NodeContext, ref: ModelRef, provider: Provider, *, own: bo
     return {option: value for option, value in options.items() if value}
 
 
-def _check_borrowing(context: NodeContext, ref: ModelRef, name: str, model: str, *, has_key: bool) -> None:
+def _check_operator_credentials(context: NodeContext, ref: ModelRef, name: str, model: str, *, has_key: bool) -> None:
     """A cloud's credentials that are the operator's work only in the operator's project and region."""
     config, variables = attempt_of(context).host.services.config, providers()[name].option_variables
     if not has_key:
@@ -140,14 +140,14 @@ def _check_borrowing(context: NodeContext, ref: ModelRef, name: str, model: str,
             )
 
 
-async def _signed(context: NodeContext, endpoint: Endpoint, url: str, place: OciModel) -> Endpoint:
+async def _signed(context: NodeContext, endpoint: Endpoint, url: str, oci_model: OciModel) -> Endpoint:
     origin = service_origin(url)
-    signer, compartment = await find_identity(context, place, endpoint.key, origin)
-    place = place.model_copy(update={"compartment_id": place.compartment_id or compartment})
-    if not place.compartment_id:
+    signer, compartment = await find_identity(context, oci_model, endpoint.key, origin)
+    oci_model = oci_model.model_copy(update={"compartment_id": oci_model.compartment_id or compartment})
+    if not oci_model.compartment_id:
         raise not_configured(f"{endpoint} has no compartment: give it `compartmentId`, or its key compartment_ocid")
     base = f"{origin}/20231130" if endpoint.api == "oci" else f"{origin}/openai/v1"
-    return replace(endpoint, url=base, whole_url=False, key=None, oci=(place, signer))
+    return replace(endpoint, url=base, whole_url=False, key=None, oci=(oci_model, signer))
 
 
 async def _configured(context: NodeContext, ref: ModelRef) -> ModelRef | None:

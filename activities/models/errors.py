@@ -5,14 +5,14 @@ from typing import Any
 from sealflow.activities.errors import NodeError
 from sealflow.flows.scheduler.codes import Reason
 
-PASSING = (Reason.MODEL_RATE_LIMITED, Reason.MODEL_UNAVAILABLE)
+TRANSIENT = (Reason.MODEL_RATE_LIMITED, Reason.MODEL_UNAVAILABLE)
 """The faults that are worth another try."""
 
 
 class ModelError(NodeError):
     def __init__(self, reason: Reason, message: str, **details: Any) -> None:
         known = {name: value for name, value in details.items() if value is not None}
-        super().__init__(message, permanent=reason not in PASSING, reason=reason, **known)
+        super().__init__(message, permanent=reason not in TRANSIENT, reason=reason, **known)
 
 
 def not_configured(message: str) -> ModelError:

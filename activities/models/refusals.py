@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-_EXCUSE = re.compile(
+_REFUSAL = re.compile(
     r"\s*(?:I['’]m sorry|I am sorry|sorry,|I apologi[sz]e|I (?:cannot|can['’]t|am unable|was unable)|I['’]m unable)",
     re.IGNORECASE,
 )
@@ -11,4 +11,4 @@ _EXCUSE = re.compile(
 
 def is_substantive(output: dict[str, Any]) -> bool:
     """Whether the content does not open with an apology or a refusal."""
-    return not _EXCUSE.match(output["content"])
+    return not _REFUSAL.match(output["content"])

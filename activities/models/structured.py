@@ -20,11 +20,11 @@ _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
 _MOST_STARTS = 20
 
 
-class Unfit(ValueError):
+class InvalidReply(ValueError):
     """A reply that is not what was asked for. The message is written for the model."""
 
 
-class NoJson(Unfit):
+class NoJson(InvalidReply):
     pass
 
 
@@ -77,14 +77,16 @@ class Shape:
         if not values:
             raise NoJson("it holds no JSON")
         errors = islice(validator.iter_errors(values[0]), 5)
-        raise Unfit("; ".join(f"/{'/'.join(map(str, found.instance_path))}: {found.message[:300]}" for found in errors))
+        raise InvalidReply(
+            "; ".join(f"/{'/'.join(map(str, found.instance_path))}: {found.message[:300]}" for found in errors)
+        )
 
 
-def repair_request(problem: Unfit) -> Said:
+def repair_request(problem: InvalidReply) -> Said:
     return Said("user", f"That answer cannot be used: {problem}. Answer again, with only the corrected JSON.")
 
 
-def unfit_error(problem: Unfit, tries: int, text: str) -> NodeError:
+def invalid_reply_error(problem: InvalidReply, tries: int, text: str) -> NodeError:
     message = f"the model's answer did not fit the schema in {tries} {'try' if tries == 1 else 'tries'}: {problem}"
     return NodeError(message, reason=Reason.MODEL_INVALID_OUTPUT, raw=text)
 
@@ -109,7 +111,7 @@ async def ask_for(context: NodeContext, model: ModelRef, prompt: Prompt, shape: 
         replies.append(await ask_model(context, f"answer {len(replies) + 1}", model, prompt, afresh=True))
         try:
             return Structured(shape.read(replies[-1].content), replies)
-        except Unfit as problem:
+        except InvalidReply as problem:
             if len(replies) > repairs:
-                raise unfit_error(problem, len(replies), replies[-1].content) from None
+                raise invalid_reply_error(problem, len(replies), replies[-1].content) from None
             messages += [replies[-1], repair_request(problem)]

@@ -16,7 +16,7 @@ from sealflow.activities.models.costs.allowance import most_for_reply
 from sealflow.activities.models.costs.budgets import within_budgets
 from sealflow.activities.models.costs.pricing import cost_of, rates_for
 from sealflow.activities.models.endpoints import find_endpoint
-from sealflow.activities.models.errors import PASSING, ModelError
+from sealflow.activities.models.errors import TRANSIENT, ModelError
 from sealflow.activities.models.prompts import masked_prompt
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
@@ -111,7 +111,7 @@ class _Try:
     def _pause_after(self, error: ModelError) -> float | None:
         """How long to wait before the next try, or None if there is to be none."""
         status, asked = error.details.get("status"), error.details.get("retryAfter", 0)
-        covered = self.retries.covers(status, str(error)) if status else error.reason in PASSING
+        covered = self.retries.covers(status, str(error)) if status else error.reason in TRANSIENT
         hopeless = error.reason == Reason.MODEL_NO_QUOTA or asked > _LONGEST_RETRY_AFTER
         if hopeless or not covered or self.number > self.retries.max_attempts:
             return None

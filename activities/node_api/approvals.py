@@ -29,7 +29,7 @@ async def seek_approval(
         "approvers": list(who.approvers),
         "approverGroups": list(who.approver_groups),
     }
-    if who.bars_starters:
+    if who.forbids_self_approval:
         request["notBy"] = starters_of(attempt_of(context).host.state.start)
     request |= cast(ApprovalRequired, further)
     if key not in attempt_of(context).activation.units:

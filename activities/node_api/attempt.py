@@ -140,7 +140,7 @@ class Attempt:
 
     def key_for(self, unit: str) -> str:
         """An id for something that belongs to this execution alone."""
-        return _key([self.host.state.start["nonce"], *self.activation.place_in_run, unit])
+        return _key([self.host.state.start["nonce"], *self.activation.location, unit])
 
     def now(self) -> datetime:
         """The time of the node's first start: the only clock that a pure node may read."""

@@ -50,7 +50,7 @@ class NodeContext:
     @property
     def branches(self) -> list[str | None]:
         """The branch of each edge that leaves the node, in order, without the error edges."""
-        return [link.edge.branch for link in self._attempt.activation.place.outgoing if not link.edge.on_error]
+        return [link.edge.branch for link in self._attempt.activation.compiled.outgoing if not link.edge.on_error]
 
     def render(self, template: str) -> str:
         """Text with its templates filled in."""

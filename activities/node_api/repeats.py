@@ -104,9 +104,9 @@ def failed_as_already_done(unit: Unit) -> bool:
     return False
 
 
-def barred(bar: str, name: str) -> NodeError:
+def blocked_error(blocked_reason: str, name: str) -> NodeError:
     """The failure of a node or call that is not attempted, because of an earlier attempt."""
-    if bar == Reason.OUTCOME_UNKNOWN:
+    if blocked_reason == Reason.OUTCOME_UNKNOWN:
         return unknown_outcome(f"'{name}' was attempted earlier with no clear result")
     message = f"'{name}' has already been done with other arguments, and may not be repeated"
     return NodeError(message, permanent=True, reason=Reason.ALREADY_DONE)

@@ -66,7 +66,7 @@ class ScopeResult:
 
     def output_of(self, node_id: str) -> Any:
         """The output of one of its nodes, or None if that gave none."""
-        kept = self._scope.kept.get(node_id)
+        kept = self._scope.stored_outputs.get(node_id)
         return kept.value if kept else None
 
     def failure(self, *, from_node: str | None = None) -> NodeFailure | None:

@@ -14,7 +14,7 @@ from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.node_api.repeats import (
     arguments_digest,
-    barred,
+    blocked_error,
     failed_as_already_done,
     failure_of,
     unknown_outcome,
@@ -82,8 +82,8 @@ async def _make_call(attempt: Attempt, call: "_Call", work: Callable[[], Awaitab
         return
     _announce_call(attempt, call)
     effect = attempt.activation.calls.get(call.key)
-    if effect and effect.bar:
-        _record_failed_call(attempt, call, barred(effect.bar, call.name))
+    if effect and effect.blocked_reason:
+        _record_failed_call(attempt, call, blocked_error(effect.blocked_reason, call.name))
     elif effect and effect.result:
         event = call.reported(result_in(effect.result), None)
         event["inherited"], event["inputs"] = True, [effect.result["seq"]]

@@ -72,7 +72,7 @@ async def human_approval(settings: HumanApproval, context: NodeContext) -> Route
         raise NodeError(cause, reason=Reason.OUTPUT_FAILED_ASSERTION, failedAssertion="non_empty_message")
     approvers, groups = _people(context, settings.approvers), _people(context, settings.approver_groups)
     starter = context.user.id
-    if starter and not (approvers or groups or settings.bars_starters) and settings.required_count == 1:
+    if starter and not (approvers or groups or settings.forbids_self_approval) and settings.required_count == 1:
         approvers = (starter,)
     who = settings.model_copy(update={"approvers": approvers, "approver_groups": groups})
     ballot = await _decision(context, who, {"message": message})
@@ -83,7 +83,7 @@ async def human_approval(settings: HumanApproval, context: NodeContext) -> Route
         approvals = [{"userId": vote["by"]["userId"], "comment": vote["comment"]} for vote in ballot.approvals]
         output |= {"approvedBy": by, "approvedAt": last["timestamp"], "comment": comment, "approvals": approvals}
         return Routed({"approved": True, "status": "approved", **output}, "approved")
-    if not any(link.edge.branch == "rejected" for link in attempt_of(context).activation.place.outgoing):
+    if not any(link.edge.branch == "rejected" for link in attempt_of(context).activation.compiled.outgoing):
         raise refusal(ballot, "the request")
     output |= {"rejectedBy": by, "reason": "timeout" if output["timedOut"] else comment}
     return Routed({"approved": False, "status": "rejected", **output}, "rejected")

@@ -16,7 +16,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.programs import find_program
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
-from sealflow.activities.sandbox.quota import turn
+from sealflow.activities.sandbox.quota import run_quota
 from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import as_text, decode, encode
@@ -43,7 +43,7 @@ _ENVIRONMENT = {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "TZ": "UTC", "LANG": "C
 
 class _Bubblewrap(NamedTuple):
     program: Path
-    turns: asyncio.Semaphore
+    slots: asyncio.Semaphore
 
 
 async def run_bash(context: NodeContext, code: str, given: Any, variables: Mapping[str, Any], *, seconds: float) -> Any:
@@ -57,7 +57,7 @@ async def run_bash(context: NodeContext, code: str, given: Any, variables: Mappi
     seconds = min(seconds, limits.script_seconds)
     bubblewrap = await context.resource(_find_bubblewrap)
     contents = (code.replace("\r\n", "\n").encode(), _assignments(code, variables), encode(given) + b"\n")
-    async with turn(context, "bash"), bubblewrap.turns:
+    async with run_quota(context, "bash"), bubblewrap.slots:
         try:
             async with asyncio.timeout(seconds):
                 printed = await _run(bubblewrap.program, contents, limits)

@@ -18,7 +18,7 @@ from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.sandbox import javascript_process as wire
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
-from sealflow.activities.sandbox.quota import turn
+from sealflow.activities.sandbox.quota import run_quota
 from sealflow.flows.checks import ordering
 from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler.state import Overlay
@@ -75,7 +75,7 @@ async def run_javascript(
         "seed": f"{attempt_of(context).seed:032x}",
     }
     pool = await context.resource(_open_pool)
-    async with turn(context, "javascript"):
+    async with run_quota(context, "javascript"):
         kind, reply = await pool.run(encode(job), inherited, seconds, limits)
     return _result(kind, reply, limits, undefined)
 
@@ -121,7 +121,7 @@ class _Pool:
     async def run(self, job: bytes, inherited: Mapping[str, Any], seconds: float, limits: Limits) -> tuple[int, bytes]:
         quick = True
 
-        def make_way() -> None:
+        def release_quick_slot() -> None:
             nonlocal quick
             if quick:
                 quick = False
@@ -131,9 +131,9 @@ class _Pool:
         try:
             async with self._all:
                 process = await self._take()
-                timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, make_way)
+                timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, release_quick_slot)
                 try:
-                    reply = await _converse(process, job, inherited, seconds, limits)
+                    reply = await _exchange(process, job, inherited, seconds, limits)
                 except BaseException:
                     await _end(process)
                     raise
@@ -145,7 +145,7 @@ class _Pool:
                     await _end(process)
                 return reply
         finally:
-            make_way()
+            release_quick_slot()
 
     async def _take(self) -> Process:
         while self._idle:
@@ -161,7 +161,7 @@ class _Pool:
             await _end(self._idle.pop())
 
 
-async def _converse(
+async def _exchange(
     process: Process, job: bytes, inherited: Mapping[str, Any], seconds: float, limits: Limits
 ) -> tuple[int, bytes]:
     assert process.stdin and process.stdout

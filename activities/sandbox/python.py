@@ -13,7 +13,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
-from sealflow.activities.sandbox.quota import turn
+from sealflow.activities.sandbox.quota import run_quota
 from sealflow.flows.scheduler.state import Overlay
 from sealflow.settings.config import Config
 
@@ -29,7 +29,7 @@ async def run_python(context: NodeContext, code: str, variables: Mapping[str, An
     pool = await context.resource(_open_pool)
     try:
         async with (
-            turn(context, "python"),
+            run_quota(context, "python"),
             pool.checkout(
                 limits={"max_feed_duration_secs": seconds, "max_memory": limits.script_bytes},
                 os_policy={

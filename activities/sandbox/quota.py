@@ -9,12 +9,12 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.scheduler.run_state import RunState
 
 _EACH_RUN = 8
-_turns: WeakKeyDictionary[RunState, defaultdict[str, asyncio.Semaphore]] = WeakKeyDictionary()
+_quotas: WeakKeyDictionary[RunState, defaultdict[str, asyncio.Semaphore]] = WeakKeyDictionary()
 
 
-def turn(context: NodeContext, language: str) -> asyncio.Semaphore:
+def run_quota(context: NodeContext, language: str) -> asyncio.Semaphore:
     """Hold this while a script runs."""
     state = attempt_of(context).host.state
-    if state not in _turns:
-        _turns[state] = defaultdict(lambda: asyncio.Semaphore(_EACH_RUN))
-    return _turns[state][language]
+    if state not in _quotas:
+        _quotas[state] = defaultdict(lambda: asyncio.Semaphore(_EACH_RUN))
+    return _quotas[state][language]

@@ -136,9 +136,11 @@ def _check_grounds(activation: Activation, event: Event, starters: list[str]) ->
     request = unit.opened
     if "redacted" not in request and "redacted" not in event:
         asked = tuple(request["approvers"]), tuple(request["approverGroups"]), "notBy" in request
-        if asked != (policy.approvers, policy.approver_groups, policy.bars_starters):
+        if asked != (policy.approvers, policy.approver_groups, policy.forbids_self_approval):
             raise InvalidTransition("its approval was not asked of the people that the flow names")
-        if policy.bars_starters and any(vote.get("by", {}).get("userId") in starters for vote in Ballot.of(unit).votes):
+        if policy.forbids_self_approval and any(
+            vote.get("by", {}).get("userId") in starters for vote in Ballot.of(unit).votes
+        ):
             raise InvalidTransition("it was approved by someone who started the run")
         if digest_of(_subject(event["toolName"], request["arguments"])) != request["digest"]:
             raise InvalidTransition("its approval is for another call")

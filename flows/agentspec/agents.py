@@ -107,17 +107,19 @@ class _Team:
         if not pairs or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
             swarm.refuse("INVALID_FIELD", "has wrong `relationships`", "give one or more [caller, recipient] pairs")
         first = swarm.child("first_agent", _LOCAL)
-        places = {first: self.add(first)}
+        positions = {first: self.add(first)}
         for pair in pairs:
             caller = swarm.expect("relationships", pair[0], _LOCAL)
             recipient = swarm.expect("relationships", pair[1], AGENTS | FLOWS)
-            places |= {agent: self.add(agent) for agent in dict.fromkeys((caller, recipient)) if agent not in places}
-            settings, local = self.members[places[caller]].settings, recipient.type in _LOCAL
+            positions |= {
+                agent: self.add(agent) for agent in dict.fromkeys((caller, recipient)) if agent not in positions
+            }
+            settings, local = self.members[positions[caller]].settings, recipient.type in _LOCAL
             if handoff != "always" or not local:
-                settings.setdefault("calls", []).append(places[recipient])
+                settings.setdefault("calls", []).append(positions[recipient])
             if handoff != "never" and local:
-                settings.setdefault("handsTo", []).append(places[recipient])
-        return places[first]
+                settings.setdefault("handsTo", []).append(positions[recipient])
+        return positions[first]
 
     def _model(self, owner: Component, name: str) -> dict[str, Any]:
         self.models.append(read_llm(owner.child(name, LLM_CONFIGS)))

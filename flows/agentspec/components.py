@@ -106,6 +106,6 @@ class Component:
         return [secret for name in names if (secret := self.secret(name))]
 
 
-def holder(findings: Findings, kind: str, node_id: str, **fields: Any) -> Component:
+def synthetic_component(findings: Findings, kind: str, node_id: str, **fields: Any) -> Component:
     """A component that the document does not have, such as the node that runs a lone agent."""
     return Component(kind, node_id, node_id, fields, findings)

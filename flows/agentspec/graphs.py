@@ -52,7 +52,7 @@ def _branch_of(edge: Component, source: Component) -> str:
 class _Builder:
     def __init__(self, flow: Component) -> None:
         self.flow = flow
-        self.whole = True
+        self.all_readable = True
         """Everything could be read. If not, what seems to be missing may only be unreadable."""
         self.members: dict[Component, None] = {}
         self.blueprints: dict[Component, Blueprint] = {}
@@ -65,7 +65,7 @@ class _Builder:
         self._each("control_flow_connections", CONTROL_EDGES, self._add_control_edge)
         self._each("data_flow_connections", DATA_EDGES, self._add_data_edge)
         start = flow.child("start_node", ["StartNode"])
-        if not self.whole:
+        if not self.all_readable:
             raise Unreadable
         ends = [node for node in self.members if node.type == "EndNode"]
         self._check_start(start)
@@ -79,7 +79,7 @@ class _Builder:
         accepted = {title: refined(schema, inputs[title]) for title, schema in own_inputs.items()}
         overrides = {start: {"inputs": accepted}} | {end: {"outputs": outputs} for end in ends}
         nodes = tuple(self._node(node, overrides.get(node, {})) for node in self.members)
-        self._warn_of_loose_ends(nodes, reachable(edges))
+        self._warn_of_unwired(nodes, reachable(edges))
         graph = Graph(nodes, tuple(edges), tuple(end.id for end in ends), result="end", shares_messages=True)
         branches = dict.fromkeys(self.blueprints[end].settings["branch"] for end in ends)
         return FlowReading(graph, inputs, outputs, tuple(branches))
@@ -89,7 +89,7 @@ class _Builder:
             try:
                 add(self.flow.expect(field, entry, types))
             except Unreadable:
-                self.whole = False
+                self.all_readable = False
 
     def _add_node(self, node: Component) -> None:
         self.members[node] = None
@@ -192,7 +192,7 @@ class _Builder:
             converses=blueprint.converses,
         )
 
-    def _warn_of_loose_ends(self, nodes: tuple[Node, ...], reached: Container[str]) -> None:
+    def _warn_of_unwired(self, nodes: tuple[Node, ...], reached: Container[str]) -> None:
         filled = {slot for node in nodes for slot in node.writes}
         for component, node in zip(self.members, nodes, strict=True):
             if node.id not in reached:

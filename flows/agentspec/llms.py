@@ -63,8 +63,8 @@ def _read_gemini(config: Component) -> dict[str, Any]:
     model = config.need("model_id", str).removeprefix("gemini/").removeprefix("vertex_ai/")
     if auth.type == "GeminiAIStudioAuthConfig":
         return {"model": model, "provider": "gemini", "secret": auth.secret("api_key")}
-    place = {"project": auth.get("project_id", str), "region": auth.get("location", str)}
-    return {"model": model, "provider": "vertex", "secret": auth.secret("credentials"), **place}
+    location = {"project": auth.get("project_id", str), "region": auth.get("location", str)}
+    return {"model": model, "provider": "vertex", "secret": auth.secret("credentials"), **location}
 
 
 def read_oci_client(owner: Component) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -85,14 +85,14 @@ def _one_of(config: Component, field: str, choices: Sequence[str]) -> str:
 
 def _read_oci(config: Component) -> dict[str, Any]:
     service, sign_in = read_oci_client(config)
-    place = {
+    location = {
         "compartmentId": config.need("compartment_id", str),
         "dedicated": _one_of(config, "serving_mode", ("ON_DEMAND", "DEDICATED")) == "DEDICATED",
         "maker": config.get("provider", str),
         "conversationStoreId": config.get("conversation_store_id", str),
     }
     api = _OCI_APIS[_one_of(config, "api_type", list(_OCI_APIS))]
-    return service | {"provider": "oci", "api": api, "oci": sign_in | place}
+    return service | {"provider": "oci", "api": api, "oci": sign_in | location}
 
 
 def _read_in_database(config: Component, model: str) -> dict[str, Any]:

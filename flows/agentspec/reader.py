@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from sealflow.flows.agentspec.blueprints import read_node
-from sealflow.flows.agentspec.components import Broken, Component, Findings, Unreadable, holder
+from sealflow.flows.agentspec.components import Broken, Component, Findings, Unreadable, synthetic_component
 from sealflow.flows.agentspec.graphs import read_graph
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.agentspec.resolving import ENTRIES, REFERENCE, Resolver
@@ -86,12 +86,14 @@ def _as_flow(root: Component) -> Component | None:
     if root.type in NODES and root.type not in ("StartNode", "EndNode"):
         return _flow_around(root)
     if root.type in AGENTS:
-        return _flow_around(holder(root.findings, "AgentNode", root.name or root.id, agent=root, alone=True))
+        return _flow_around(
+            synthetic_component(root.findings, "AgentNode", root.name or root.id, agent=root, alone=True)
+        )
     if root.type in TOOLS:
-        return _flow_around(holder(root.findings, "ToolNode", root.name or root.id, tool=root))
+        return _flow_around(synthetic_component(root.findings, "ToolNode", root.name or root.id, tool=root))
     if root.type in LLM_CONFIGS:
         fields = {"llm_config": root, "prompt_template": "{{prompt}}"}
-        return _flow_around(holder(root.findings, "LlmNode", root.name or root.id, **fields))
+        return _flow_around(synthetic_component(root.findings, "LlmNode", root.name or root.id, **fields))
     return None
 
 
@@ -100,9 +102,13 @@ def _flow_around(node: Component) -> Component:
         return [schema | {"title": title} for title, schema in properties.items()]
 
     findings, blueprint = node.findings, read_node(node)
-    start = holder(findings, "StartNode", f"{node.id}.start", inputs=listed(blueprint.inputs))
-    end = holder(findings, "EndNode", f"{node.id}.end", outputs=listed(blueprint.outputs))
-    edges = [holder(findings, "ControlFlowEdge", "start", from_node=start, to_node=node)]
+    start = synthetic_component(findings, "StartNode", f"{node.id}.start", inputs=listed(blueprint.inputs))
+    end = synthetic_component(findings, "EndNode", f"{node.id}.end", outputs=listed(blueprint.outputs))
+    edges = [synthetic_component(findings, "ControlFlowEdge", "start", from_node=start, to_node=node)]
     for branch in blueprint.branches:
-        edges.append(holder(findings, "ControlFlowEdge", branch, from_node=node, from_branch=branch, to_node=end))
-    return holder(findings, "Flow", node.id, start_node=start, nodes=[start, node, end], control_flow_connections=edges)
+        edges.append(
+            synthetic_component(findings, "ControlFlowEdge", branch, from_node=node, from_branch=branch, to_node=end)
+        )
+    return synthetic_component(
+        findings, "Flow", node.id, start_node=start, nodes=[start, node, end], control_flow_connections=edges
+    )

@@ -37,7 +37,7 @@ def without_secrets(document: dict[str, Any]) -> tuple[dict[str, Any], dict[str,
                     written[SEPARATED[field]] = component.fields[SEPARATED[field]]
     for repeat, first in resolver.repeats:
         repeat.update(first)
-    _drop_spent_entries(stripped, secrets)
+    _drop_unused_entries(stripped, secrets)
     return stripped, secrets
 
 
@@ -49,19 +49,19 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
         yield from _objects(member)
 
 
-def _drop_spent_entries(document: dict[str, Any], secrets: dict[str, str]) -> None:
+def _drop_unused_entries(document: dict[str, Any], secrets: dict[str, str]) -> None:
     """Plain entries that nothing refers to any more are the ones that held the secrets."""
     while True:
         objects = list(_objects(document))
         used = {str(one[REFERENCE]) for one in objects if REFERENCE in one} - secrets.keys()
-        spent = [
+        unused = [
             (entries, key)
             for entries in (one.get(name) for one in objects for name in (ENTRIES, SUPPLIED))
             if isinstance(entries, dict)
             for key, entry in entries.items()
             if key not in used and not (isinstance(entry, dict) and "component_type" in entry)
         ]
-        if not spent:
+        if not unused:
             return
-        for entries, key in spent:
+        for entries, key in unused:
             entries.pop(key, None)

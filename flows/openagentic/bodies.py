@@ -79,8 +79,8 @@ def _cut_body(drawing: Drawing, owner: str, edges: list[Edge]) -> list[Edge]:
         elif edge.target != owner:
             # An edge back to the owner only says "next item", as some canvases draw it.
             outer.append(replace(edge, source=owner, carries=edge.carries or edge.source))
-    in_turn = drawing.bodies[owner].in_turn
-    body = Graph(_members(drawing, inner), tuple(inner), isolated=False, in_turn=in_turn, gives_up=in_turn)
+    sequential = drawing.bodies[owner].sequential
+    body = Graph(_members(drawing, inner), tuple(inner), isolated=False, in_turn=sequential, gives_up=sequential)
     drawing.nodes[owner].bodies = (body,)
     return outer
 

@@ -18,24 +18,27 @@ def check_merges(drawing: Graph, kinds: Mapping[str, NodeType]) -> Iterator[Prob
     if not (unstated and any(kind.branches for kind in kinds.values())):
         return
     topology, before_effects, checks = Topology(drawing), 0, {}
-    for place in topology.places:
-        if (kind := kinds.get(place.node.id)) and not place.node.bypass:
-            if kind.is_effect(place.node.settings, place.node.late_settings):
-                before_effects |= place.ancestors
+    for compiled in topology.compiled_nodes:
+        if (kind := kinds.get(compiled.node.id)) and not compiled.node.bypass:
+            if kind.is_effect(compiled.node.settings, compiled.node.late_settings):
+                before_effects |= compiled.ancestors
             if kind.branches and not kind.refusal:
-                checks[place] = _beside(topology, place)
+                checks[compiled] = _parallel_links(topology, compiled)
     for merge in (topology.by_id[node.id] for node in unstated):
-        check = next((check for check, beside in checks.items() if _is_passed_by(check, beside, merge)), None)
+        check = next((check for check, parallel in checks.items() if _is_bypassed(check, parallel, merge)), None)
         if check and merge.bit & before_effects:
             cause = f"it runs from another branch when '{check.node.id}' closes its own, and an effect follows it"
             fix = "set `requireAll: true` if every branch must pass, or `requireAll: false` if that is meant"
             yield Problem("MERGE_PASSES_CHECK", cause, fix, merge.node.id, warning=True)
 
 
-def _beside(topology: Topology, check: CompiledNode) -> list[Link]:
+def _parallel_links(topology: Topology, check: CompiledNode) -> list[Link]:
     """The edges that are taken together with one that leads to the check, and do not lead to it themselves."""
     found = []
-    for links in (topology.entries, *(place.outgoing for place in topology.places if place.bit & check.upstream)):
+    for links in (
+        topology.entries,
+        *(compiled.outgoing for compiled in topology.compiled_nodes if compiled.bit & check.upstream),
+    ):
         ways = {(link.edge.on_error, link.edge.branch) for link in links if link.target.bit & check.ancestors}
         found += [
             link
@@ -49,11 +52,11 @@ def _beside(topology: Topology, check: CompiledNode) -> list[Link]:
     return found
 
 
-def _is_passed_by(check: CompiledNode, beside: list[Link], merge: CompiledNode) -> bool:
+def _is_bypassed(check: CompiledNode, parallel: list[Link], merge: CompiledNode) -> bool:
     """Whether only one outcome of the check leads to the merge, and a parallel branch does so too."""
     leading = [link for link in check.outgoing if link.target.bit & merge.ancestors and not link.edge.on_error]
     outcomes = {link.edge.branch for link in leading} - {NEVER}
     if len(outcomes) != 1 or None in outcomes:
         return False
-    targets = sum({link.target.bit for link in beside})
-    return any(link in beside or link.upstream & targets for link in merge.incoming if not link.upstream & check.bit)
+    targets = sum({link.target.bit for link in parallel})
+    return any(link in parallel or link.upstream & targets for link in merge.incoming if not link.upstream & check.bit)

@@ -84,9 +84,9 @@ class Names:
         return Problem("UNKNOWN_VARIABLE", f"there is no chat variable '{name}'", fix, node.id)
 
     def check_upstream(self, graph: Graph) -> Iterator[Problem]:
-        places = Topology(graph).by_id if self._explicit else {}
+        compiled_nodes = Topology(graph).by_id if self._explicit else {}
         for reader, name in self._explicit:
             source = self.find(name) or name
-            if not places[reader].ancestors & places[source].bit:
+            if not compiled_nodes[reader].ancestors & compiled_nodes[source].bit:
                 cause = f"its template reads '{name}', which does not run before it"
                 yield Problem("NON_UPSTREAM_REF", cause, f"connect '{source}' ahead of it", reader, warning=True)

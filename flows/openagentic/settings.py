@@ -37,7 +37,7 @@ def read_data(drawn: DrawnNode, kind: NodeType, problems: list[Problem]) -> Data
     late: dict[str, str] = {}
     parsed = _parse(drawn.id, kind.settings, own | others, problems, late)
     if parsed and not late:
-        problems.extend(Problem(*doubt, drawn.id, warning=True) for doubt in parsed.doubts())
+        problems.extend(Problem(*warning, drawn.id, warning=True) for warning in parsed.find_warnings())
     shared = _parse(drawn.id, CommonSettings, common, problems, None)
     for model, written in ((parsed, own), (shared, common)):
         problems.extend(misspelt(path, meant, drawn.id) for path, meant in misspellings(model, written))

@@ -91,7 +91,7 @@ class Ballot:
         if any(vote.get("by", {}).get("userId") == person.get("userId") for vote in self.votes):
             raise Conflict(f"'{person['userId']}' has already approved: it waits for others")
 
-    def is_short_after(self, *, approved: bool) -> bool:
+    def stays_open_after(self, *, approved: bool) -> bool:
         """Whether one more vote leaves it open. A single rejection decides."""
         return approved and len(self.approvals) + 1 < self.required
 
@@ -100,7 +100,7 @@ class Ballot:
         voting = event["type"] == "approval_received"
         if event.get("approvalId") != self.request["approvalId"]:
             raise Conflict("it is about another request")
-        if voting and bool(event.get("partial")) != self.is_short_after(approved=event["approved"]):
+        if voting and bool(event.get("partial")) != self.stays_open_after(approved=event["approved"]):
             raise Conflict(f"the request needs {self.required} approvals, and had {len(self.approvals)}")
         if any("redacted" in one for one in (self.request, *self.events, event)):
             return

@@ -16,16 +16,16 @@ class Detour(NamedTuple):
     """The nodes that got a value instead."""
 
 
-def detours_of(place: CompiledNode, taken: list[Link]) -> list[Detour]:
+def detours_of(compiled: CompiledNode, taken: list[Link]) -> list[Detour]:
     """Those of a diverted node."""
-    return [Detour(link, _targets(taken)) for link in place.usual_links() if link not in taken]
+    return [Detour(link, _targets(taken)) for link in compiled.usual_links() if link not in taken]
 
 
-def carried_detours(place: CompiledNode, taken: list[Link], behind: Mapping[str, set[str]]) -> list[Detour]:
+def carried_detours(compiled: CompiledNode, taken: list[Link], behind: Mapping[str, set[str]]) -> list[Detour]:
     """Those of a node whose edges come from its body, given the diverted nodes that each one there is behind."""
     return [
         Detour(link, _targets(other for other in taken if diverted in behind.get(other.edge.carries or "", ())))
-        for link in place.usual_links()
+        for link in compiled.usual_links()
         if link not in taken
         for diverted in behind.get(link.edge.carries or "", ())
     ]
@@ -35,10 +35,10 @@ def nodes_behind(topology: Topology, diverted: Iterable[CompiledNode]) -> Iterab
     """The id of each node that a diverted one leads to, in bodies too, with the id of that one."""
     for source in diverted:
         yield source.node.id, source.node.id
-        for place in topology.places:
-            if place is not source and place.ancestors & source.bit:
-                inside = (node for body in place.node.bodies for node in body.all_nodes())
-                yield from ((node.id, source.node.id) for node in (place.node, *inside))
+        for compiled in topology.compiled_nodes:
+            if compiled is not source and compiled.ancestors & source.bit:
+                inside = (node for body in compiled.node.bodies for node in body.all_nodes())
+                yield from ((node.id, source.node.id) for node in (compiled.node, *inside))
 
 
 def _targets(links: Iterable[Link]) -> int:

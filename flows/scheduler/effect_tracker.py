@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sealflow.flows.scheduler.effects import Effect, Pool, Rounds, digest_of
+from sealflow.flows.scheduler.effects import Effect, EffectPool, Rounds, digest_of
 from sealflow.flows.scheduler.items import Item, recognise
 from sealflow.flows.scheduler.state import Activation, Event, Scope, Unit
 
@@ -11,9 +11,9 @@ ITEMS_UNIT = "items"
 """The key of the unit in which a node runs its body for each item of a list."""
 
 
-class Effects:
+class EffectTracker:
     def __init__(self) -> None:
-        self.inherited = Pool()
+        self.inherited = EffectPool()
         """Those of the run that this one is a fork of."""
         self.lists: dict[str, list[Item]] = {}
         """By the place of a loop that holds an effect which may not be repeated: every item that it has had."""
@@ -22,25 +22,25 @@ class Effects:
     def begin(self, activation: Activation, event: Event, nonce: str) -> Effect:
         """The record for a `node_start` or `call_start` that has an `argumentsDigest`."""
         digest, rounds = event["argumentsDigest"], activation.scope.rounds
-        place = (*activation.place_in_run, event.get("unit", ""))
+        location = (*activation.location, event.get("unit", ""))
         site = self.site_of(activation, event.get("name")) if event.get("atMostOnce") else None
         pools = list(self._pools(rounds))
-        effect = next(filter(None, (pool.take(digest, place) for pool in pools)), None)
-        effect = effect or Effect(activation.node.id, digest, [nonce, *place])
+        effect = next(filter(None, (pool.take(digest, location) for pool in pools)), None)
+        effect = effect or Effect(activation.node.id, digest, [nonce, *location])
         effect.site = site or effect.site
-        if site and not (effect.result or effect.bar):
-            effect.bar = next(filter(None, (pool.bar_at(site) for pool in pools)), None)
-            if effect.bar:
+        if site and not (effect.result or effect.blocked_reason):
+            effect.blocked_reason = next(filter(None, (pool.blocked_reason_at(site) for pool in pools)), None)
+            if effect.blocked_reason:
                 effect.site = None
                 return effect  # It is never attempted, so no later round has anything to take over.
         # A model that is told of an unknown outcome may well try again with other words.
         if digest in self._unknown or (site and any(_is_unknown_at(site, call) for call in activation.calls.values())):
-            effect.bar = None if effect.result else "outcome_unknown"
+            effect.blocked_reason = None if effect.result else "outcome_unknown"
         if rounds:
             rounds.current.append(effect)
         return effect
 
-    def _pools(self, rounds: Rounds | None) -> Iterator[Pool]:
+    def _pools(self, rounds: Rounds | None) -> Iterator[EffectPool]:
         while rounds:
             yield rounds.earlier
             rounds = rounds.outer
@@ -50,7 +50,7 @@ class Effects:
         """Take in an `effect_inherited`, and the event that holds its result."""
         if "argumentsDigest" in event:
             effect = Effect(event["forNode"], event["argumentsDigest"], event["origin"], event.get("site"), result)
-            effect.bar = "outcome_unknown" if event.get("unknown") else None
+            effect.blocked_reason = "outcome_unknown" if event.get("unknown") else None
             self.inherited.add(effect)
 
     def inherit_items(self, event: Event) -> None:
@@ -70,22 +70,22 @@ class Effects:
             return [*around, scope.index]
         if unit.items is None:
             passes = [outer.activation.number for outer in (unit, *owner.units_around())]
-            place = digest_of([around, passes])
-            unit.items, gone = recognise(self.lists.get(place, ()), unit.opened["items"])
-            self.lists[place] = gone + unit.items
+            location = digest_of([around, passes])
+            unit.items, gone = recognise(self.lists.get(location, ()), unit.opened["items"])
+            self.lists[location] = gone + unit.items
         return [*around, unit.items[scope.index].identity]
 
     def note_unknown(self, activation: Activation, effect: Effect | None) -> None:
         """Nobody knows whether something that may not be repeated has happened."""
         if effect:
-            effect.bar = "outcome_unknown"
+            effect.blocked_reason = "outcome_unknown"
             self._unknown.add(effect.digest)
         for around in (activation, *(unit.activation for unit in activation.units_around())):
             around.in_doubt = around.in_doubt or activation.node.id
 
 
 def _is_unknown_at(site: str, effect: Effect) -> bool:
-    return effect.site == site and effect.bar == "outcome_unknown"
+    return effect.site == site and effect.blocked_reason == "outcome_unknown"
 
 
 def _is_over_a_list(unit: Unit) -> bool:

@@ -16,7 +16,7 @@ from typing import Any, Literal
 from sealflow.flows.placeholders import without_credential_ids
 from sealflow.flows.values import encode_sorted
 
-Bar = Literal["outcome_unknown", "already_done"]
+BlockedReason = Literal["outcome_unknown", "already_done"]
 
 
 def digest_of(value: Any) -> str:
@@ -35,41 +35,41 @@ class Effect:
     """For one that may not be repeated: its node, tool and loop items, whatever its arguments."""
     result: dict[str, Any] | None = None
     """How it finished, if a later attempt is to take that instead of acting."""
-    bar: Bar | None = None
+    blocked_reason: BlockedReason | None = None
     """Why it may not be attempted."""
 
 
-class Pool:
+class EffectPool:
     """Earlier effects, each of which one later attempt may take over."""
 
     def __init__(self) -> None:
         self._by_digest: dict[str, dict[Effect, None]] = {}
         self._by_site: dict[str, dict[Effect, None]] = {}
-        self._by_place: dict[tuple[Any, ...], Effect] = {}
+        self._by_location: dict[tuple[Any, ...], Effect] = {}
 
     def __iter__(self) -> Iterator[Effect]:
         return (effect for equals in self._by_digest.values() for effect in equals)
 
     def add(self, effect: Effect) -> None:
         self._by_digest.setdefault(effect.digest, {})[effect] = None
-        self._by_place[tuple(effect.origin[1:])] = effect
-        if effect.site and (effect.result or effect.bar == "outcome_unknown"):
+        self._by_location[tuple(effect.origin[1:])] = effect
+        if effect.site and (effect.result or effect.blocked_reason == "outcome_unknown"):
             self._by_site.setdefault(effect.site, {})[effect] = None
 
-    def take(self, digest: str, place: tuple[Any, ...]) -> Effect | None:
+    def take(self, digest: str, location: tuple[Any, ...]) -> Effect | None:
         """Of several with the same arguments, the one in the same place, and otherwise the first."""
         if not (equals := self._by_digest.get(digest)):
             return None
-        found = self._by_place.get(place)
+        found = self._by_location.get(location)
         effect = found if found in equals else next(iter(equals))
         assert effect
         del equals[effect]
         self._by_site.get(effect.site or "", {}).pop(effect, None)
         return effect
 
-    def bar_at(self, site: str) -> Bar | None:
+    def blocked_reason_at(self, site: str) -> BlockedReason | None:
         """Whether something that may not be repeated was done here, with other arguments."""
-        return next((effect.bar or "already_done" for effect in self._by_site.get(site, ())), None)
+        return next((effect.blocked_reason or "already_done" for effect in self._by_site.get(site, ())), None)
 
 
 @dataclass(slots=True, eq=False)
@@ -77,7 +77,7 @@ class Rounds:
     """The effects under a node that runs its body again after a failure."""
 
     outer: "Rounds | None"
-    earlier: Pool = field(default_factory=Pool)
+    earlier: EffectPool = field(default_factory=EffectPool)
     current: list[Effect] = field(default_factory=list)
     inner: list["Rounds"] = field(default_factory=list)
 

@@ -19,14 +19,14 @@ def scope_digest(scope: Scope) -> str:
     return sha256(encode([scope.input.value, scope.flow.digest if scope.depth else None])).hexdigest()
 
 
-def course(activation: Activation, result: Event) -> Event:
+def control_outcome(activation: Activation, result: Event) -> Event:
     """How an execution ended, as far as that can decide what runs after it."""
     approvals = [unit for unit in activation.units.values() if unit.opened["type"] == "approval_required"]
     approved = [(unit.result or {}).get("approved") for unit in approvals]
     return {"ended": result["type"], "branch": result.get("branch"), "approved": approved or None}
 
 
-def _place(inherited: Event) -> tuple[str, str, int]:
+def _location(inherited: Event) -> tuple[str, str, int]:
     return inherited["forPath"], inherited["forNode"], inherited["forPass"]
 
 
@@ -49,7 +49,7 @@ class Inheritance:
         self._copies: dict[int | None, Event] = {}
 
     def add(self, event: Event) -> None:
-        self._results[_place(event)] = event
+        self._results[_location(event)] = event
         if not event.get("runsAgain"):
             self._copies[event.get("parentSeq")] = event
         if claim := event.get("claim"):
@@ -63,7 +63,7 @@ class Inheritance:
         """Those that stand in this run: their node has inherited its result, or is sure to if it runs."""
         for event in self._claims.get(key, ()):
             scope = scopes.get(event["forPath"])
-            if event["seq"] in self._taken or (_place(event) in self._results and scope and _fits(event, scope)):
+            if event["seq"] in self._taken or (_location(event) in self._results and scope and _fits(event, scope)):
                 yield event["claim"]
 
     def find(self, activation: Activation) -> Event | None:
@@ -78,6 +78,6 @@ class Inheritance:
         if (
             earlier
             and earlier.get("runsAgain")
-            and any(earlier.get(name) != now for name, now in course(activation, result).items())
+            and any(earlier.get(name) != now for name, now in control_outcome(activation, result).items())
         ):
             self._results.clear()

@@ -36,7 +36,7 @@ class Progress:
         """By path and id: nodes that are ruled out, and whose `node_skipped` is still owed."""
         self.halts = 0
         """Grows whenever running nodes may have to be interrupted."""
-        self._turns: OrderedDict[Activation, None] = OrderedDict()
+        self._slot_queue: OrderedDict[Activation, None] = OrderedDict()
         """Nodes that take turns. All but the first are parked."""
 
     def begin(self, flow: Flow, seq: int, value: Any, semantics: int) -> None:
@@ -44,10 +44,10 @@ class Progress:
         self.root = Scope(flow, flow.graph, "", StoredOutput(seq, value), self._router(flow.graph, {}))
         self._enter(self.root)
 
-    def _router(self, graph: Graph, order: Event) -> Router:
+    def _router(self, graph: Graph, opening: Event) -> Router:
         if self.semantics == 1:
             return Router(Topology.of(graph), math.inf, awaits_pass=False)
-        return Router(Topology.of(graph), order.get("tolerates", 0))
+        return Router(Topology.of(graph), opening.get("tolerates", 0))
 
     def move(self, activation: Activation, phase: Phase) -> None:
         step = activation.node.step
@@ -74,7 +74,7 @@ class Progress:
     ) -> None:
         scope, node = activation.scope, activation.node
         inner = self._retire(activation)
-        scope.kept[node.id] = StoredOutput(seq, output, branch, node)
+        scope.stored_outputs[node.id] = StoredOutput(seq, output, branch, node)
         for slot, member in node.writes.items() if assigns else ():
             if output is None or (isinstance(output, dict) and member in output):
                 scope.slots[slot] = StoredOutput(seq, output and output[member], None, node)
@@ -85,7 +85,7 @@ class Progress:
             carried = activation.input if node.forwards else output
             if type(activation.input) is Overlay and type(carried) is dict and "__loopIndex" in carried:
                 carried = Overlay(carried, activation.input.inherited)  # It is a copy of the input.
-            for link in activation.place.outgoing:
+            for link in activation.compiled.outgoing:
                 edge = link.edge
                 source = inner.get(edge.carries) if edge.carries else StoredOutput(seq, carried, branch)
                 if source and not edge.on_error and edge.branch in (None, source.branch):
@@ -93,10 +93,10 @@ class Progress:
         elif branch is not None:
             sent.append(Arrival(Link(Edge(node.id, branch), 0, Topology.of(scope.graph).by_id[branch]), seq, output))
         detours = None
-        if activation.place.refuses_by(branch):
-            detours = detours_of(activation.place, [arrival.link for arrival in sent])
+        if activation.compiled.refuses_by(branch):
+            detours = detours_of(activation.compiled, [arrival.link for arrival in sent])
         elif inner and (behind := _gather_behind(activation)):
-            detours = carried_detours(activation.place, [arrival.link for arrival in sent], behind) or None
+            detours = carried_detours(activation.compiled, [arrival.link for arrival in sent], behind) or None
         self._pass_on(activation, sent, activation.cause, detours)
 
     def _pass_on(
@@ -109,25 +109,25 @@ class Progress:
             scope.causes = scope.causes or {}
             scope.causes.update((arrival.seq, cause) for arrival in sent)
         if not scope.halted:
-            self._follow(scope, _finish(scope, activation.place, sent, detours))
+            self._follow(scope, _finish(scope, activation.compiled, sent, detours))
         self._close_if_done(scope)
 
     def fail(self, activation: Activation, seq: int, error: Any, reason: Reason | None) -> None:
-        scope, node, place = activation.scope, activation.node, activation.place
+        scope, node, compiled = activation.scope, activation.node, activation.compiled
         if node.policy.on_error == "continue" and not scope.halted:
             self.complete(activation, seq, {"error": error, "input": activation.input}, None, assigns=False)
             return
         self._retire(activation)
         failure = activation.failure = Failure(seq, node.id, error, reason)
-        handlers = [link for link in place.outgoing if link.edge.on_error]
+        handlers = [link for link in compiled.outgoing if link.edge.on_error]
         if handlers and node.policy.on_error == "route" and not scope.halted:
             report = {"error": error, "failedNodeId": node.id, "failedNodeType": node.type, "input": activation.input}
             sent = [Arrival(link, seq, report) for link in handlers]
-            self._pass_on(activation, sent, activation.cause or failure, detours_of(place, handlers))
+            self._pass_on(activation, sent, activation.cause or failure, detours_of(compiled, handlers))
             return
         scope.failures.append(failure)
         if not (scope.halted or scope.graph.jumps):
-            self._follow(scope, scope.router.fail(place, seq, error, last_turn=scope.graph.gives_up))
+            self._follow(scope, scope.router.fail(compiled, seq, error, drop_entries=scope.graph.gives_up))
         self._close_if_done(scope)
 
     def _retire(self, activation: Activation) -> dict[str, StoredOutput]:
@@ -135,67 +135,67 @@ class Progress:
         self.move(activation, Phase.ENDED)
         del activation.scope.active[activation.node.id]
         if activation.node.takes_turns:
-            self._end_turn(activation)
+            self._release_slots(activation)
         inner: dict[str, StoredOutput] = {}
         for unit in activation.units.values():
             for child in unit.scopes:
                 if child.outer:
-                    inner.update(child.kept)
+                    inner.update(child.stored_outputs)
                 if child.messages and child.graph.shares_messages:
                     activation.scope.messages += child.messages
-        activation.scope.kept.update(inner)
+        activation.scope.stored_outputs.update(inner)
         return inner
 
-    def _end_turn(self, activation: Activation) -> None:
-        del self._turns[activation]
-        following = next(iter(self._turns), None)
+    def _release_slots(self, activation: Activation) -> None:
+        del self._slot_queue[activation]
+        following = next(iter(self._slot_queue), None)
         if following and following.started is None and following.phase is Phase.PARKED:
             self.move(following, Phase.READY)
 
     def _follow(self, scope: Scope, moves: Moves) -> None:
         if scope.history is not None:
             moves = self._skip_what_is_done(scope, scope.history, moves)
-        for place, arrivals in moves.fired:
-            self._activate(scope, place, arrivals)
+        for compiled, arrivals in moves.fired:
+            self._activate(scope, compiled, arrivals)
         if not scope.graph.jumps:
-            for place in moves.skipped:
-                self.skips[scope.path, place.node.id] = place.node
+            for compiled in moves.skipped:
+                self.skips[scope.path, compiled.node.id] = compiled.node
 
     def _skip_what_is_done(self, scope: Scope, history: Mapping[Any, Activation], moves: Moves) -> Moves:
         """Give the router the results that a resumed scope already has. Returns what is left to do."""
         left, fired = Moves(skipped=moves.skipped), deque(moves.fired)
         while fired:
-            place, arrivals = fired.popleft()
-            earlier = history.get(_occasion(place, arrivals))
+            compiled, arrivals = fired.popleft()
+            earlier = history.get(_history_key(compiled, arrivals))
             if earlier and earlier.sent is not None:
-                moves = _finish(scope, place, earlier.sent, earlier.detours)
+                moves = _finish(scope, compiled, earlier.sent, earlier.detours)
             elif earlier and earlier.failure and earlier.failure in scope.failures:
-                moves = scope.router.fail(place, earlier.failure.seq, earlier.failure.error)
+                moves = scope.router.fail(compiled, earlier.failure.seq, earlier.failure.error)
             else:
-                left.fired.append((place, arrivals))
+                left.fired.append((compiled, arrivals))
                 continue
             fired += moves.fired
             left.skipped += moves.skipped
         return left
 
-    def _activate(self, scope: Scope, place: CompiledNode, arrivals: list[Arrival]) -> None:
-        node = place.node
-        activation = None if scope.history is None else scope.history.get(_occasion(place, arrivals))
+    def _activate(self, scope: Scope, compiled: CompiledNode, arrivals: list[Arrival]) -> None:
+        node = compiled.node
+        activation = None if scope.history is None else scope.history.get(_history_key(compiled, arrivals))
         if activation:
             _revive(activation)
         else:
             number = scope.passes.get(node.id, 0)
             scope.passes[node.id] = number + 1
-            activation = Activation(scope, place, node, arrivals, number)
+            activation = Activation(scope, compiled, node, arrivals, number)
             if scope.history is not None:
-                scope.history[_occasion(place, arrivals)] = activation
+                scope.history[_history_key(compiled, arrivals)] = activation
             if scope.causes:
                 activation.cause = _cause_of(activation, scope.causes)
         scope.active[node.id] = activation
         self.ready.setdefault(node.step, {})[activation] = None
         if node.takes_turns:
-            self._turns[activation] = None
-            if len(self._turns) > 1:
+            self._slot_queue[activation] = None
+            if len(self._slot_queue) > 1:
                 self.move(activation, Phase.PARKED)
 
     def retry(self, activation: Activation) -> None:
@@ -217,10 +217,10 @@ class Progress:
 
     # Scopes
 
-    def fork(self, unit: Unit) -> None:
-        activation, order = unit.activation, unit.opened
+    def start_scopes(self, unit: Unit) -> None:
+        activation, opening = unit.activation, unit.opened
         earlier = (activation.suspended or {}).get(unit.key)
-        if earlier and all(earlier.opened.get(name) == order.get(name) for name in ("count", "flowDigest", "bodies")):
+        if earlier and all(earlier.opened.get(name) == opening.get(name) for name in ("count", "flowDigest", "bodies")):
             unit.first, unit.scopes = earlier.first, list(earlier.scopes)
             unit.to_resume = [scope for scope in reversed(unit.scopes) if scope.failures or scope.halted]
             for scope in unit.scopes:
@@ -228,8 +228,8 @@ class Progress:
         else:
             children = activation.scope.children
             unit.first = children.get(activation.node.id, 0)
-            children[activation.node.id] = unit.first + order["count"]
-        if order.get("repeats"):
+            children[activation.node.id] = unit.first + opening["count"]
+        if opening.get("repeats"):
             if activation.rounds is None:
                 outer = activation.scope.rounds
                 activation.rounds = Rounds(outer)
@@ -240,13 +240,13 @@ class Progress:
 
     def _refill(self, unit: Unit) -> None:
         """Open as many of a unit's scopes as may run, and settle it when none is left."""
-        order = unit.opened
-        while unit.open_scopes < order["concurrency"] and (unit.to_resume or len(unit.scopes) < order["count"]):
-            if unit.timed_out or unit.activation.scope.halted or (unit.failed and not order.get("settle")):
+        opening = unit.opened
+        while unit.open_scopes < opening["concurrency"] and (unit.to_resume or len(unit.scopes) < opening["count"]):
+            if unit.timed_out or unit.activation.scope.halted or (unit.failed and not opening.get("settle")):
                 break
             if unit.to_resume:
                 child = unit.to_resume.pop()
-                self._resume(child, order)
+                self._resume(child, opening)
             else:
                 child = self._make_scope(unit, len(unit.scopes))
                 unit.scopes.append(child)
@@ -255,42 +255,42 @@ class Progress:
             if not child.active:
                 self._close(child)
         if not unit.open_scopes:
-            self.settle(unit, order)
+            self.settle(unit, opening)
 
     def _make_scope(self, unit: Unit, index: int) -> Scope:
-        order, activation = unit.opened, unit.activation
+        opening, activation = unit.opened, unit.activation
         parent = activation.scope
         graph: Graph
-        if "flowDigest" in order:
-            flow, depth = self._flows[order["flowDigest"]], parent.depth + 1
+        if "flowDigest" in opening:
+            flow, depth = self._flows[opening["flowDigest"]], parent.depth + 1
             graph = flow.graph
         else:
-            bodies = order.get("bodies", [0])
+            bodies = opening.get("bodies", [0])
             flow, depth, graph = parent.flow, parent.depth, activation.node.bodies[bodies[index % len(bodies)]]
         name = f"{quote(activation.node.id, safe='')}:{unit.first + index}"
-        value = order["items"][index] if "items" in order else activation.input
+        value = opening["items"][index] if "items" in opening else activation.input
         variables = {} if graph.isolated else parent.variables
-        if variable := order.get("itemVariable"):
-            own = {variable: value, "__loopIndex": index, "__loopTotal": order["count"]}
+        if variable := opening.get("itemVariable"):
+            own = {variable: value, "__loopIndex": index, "__loopTotal": opening["count"]}
             variables = variables | own
             if isinstance(value, dict):
-                value = _overlay(activation.input, value | own, order.get("inherited", ()))
+                value = _overlay(activation.input, value | own, opening.get("inherited", ()))
                 if isinstance(value, Overlay):
                     variables = value.inherited | variables
         path = f"{parent.path}/{name}" if parent.path else name
-        router = self._router(graph, order)
-        child = Scope(flow, graph, path, StoredOutput(order["seq"], value), router, unit, None, depth, variables)
+        router = self._router(graph, opening)
+        child = Scope(flow, graph, path, StoredOutput(opening["seq"], value), router, unit, None, depth, variables)
         child.index, child.rounds = index, activation.rounds or parent.rounds
         if not graph.isolated:
             child.outer, child.slots = parent, parent.slots
             if activation.cause:
-                child.causes = {order["seq"]: activation.cause}
+                child.causes = {opening["seq"]: activation.cause}
         may_be_retried = activation.node.policy.retry or parent.history is not None
-        if may_be_retried and self.semantics > 1 and not order.get("repeats"):
+        if may_be_retried and self.semantics > 1 and not opening.get("repeats"):
             child.history = {}
         return child
 
-    def _resume(self, scope: Scope, order: Event) -> None:
+    def _resume(self, scope: Scope, opening: Event) -> None:
         executions = list((scope.history or {}).values())
         # A failure that a merge was told of has had its consequences, and stays.
         used = {arrival.seq for one in executions if one.claim >= 0 for arrival in one.arrivals}
@@ -300,11 +300,11 @@ class Progress:
             if one.failure and one.failure in rethrown:
                 one.sent = None
         scope.failures = [one.failure for one in failed if one.failure and one.failure.seq in used]
-        scope.router, scope.halted = self._router(scope.graph, order), False
+        scope.router, scope.halted = self._router(scope.graph, opening), False
 
     def _enter(self, scope: Scope) -> None:
         self.scopes[scope.path] = scope
-        self._follow(scope, scope.router.enter(scope.input.seq, scope.input.value, in_turn=scope.graph.in_turn))
+        self._follow(scope, scope.router.enter(scope.input.seq, scope.input.value, sequential=scope.graph.in_turn))
 
     def _close_if_done(self, scope: Scope) -> None:
         if not scope.active:
@@ -316,7 +316,7 @@ class Progress:
 
     def _close(self, scope: Scope) -> None:
         if scope.graph.result == "end" and not (scope.failures or scope.halted or scope.results()):
-            last = max(scope.kept.values(), key=lambda kept: kept.seq, default=scope.input)
+            last = max(scope.stored_outputs.values(), key=lambda stored: stored.seq, default=scope.input)
             name = last.node.id if last.node else ENTRY
             error = f"the flow stopped without reaching an end: node '{name}' has no edge for the branch it took"
             error += f", '{last.branch}'" if last.branch else ""
@@ -356,10 +356,10 @@ class Progress:
             self.move(activation, Phase.PARKED if busy else Phase.READY)
 
 
-def _finish(scope: Scope, place: CompiledNode, sent: list[Arrival], detours: list[Detour] | None) -> Moves:
+def _finish(scope: Scope, compiled: CompiledNode, sent: list[Arrival], detours: list[Detour] | None) -> Moves:
     if scope.graph.jumps:
         return Moves([(arrival.link.target, [arrival]) for arrival in sent])
-    return scope.router.finish(place, sent, detours)
+    return scope.router.finish(compiled, sent, detours)
 
 
 def _gather_behind(activation: Activation) -> dict[str, set[str]]:
@@ -375,14 +375,14 @@ def _gather_behind(activation: Activation) -> dict[str, set[str]]:
     return behind
 
 
-def _occasion(place: CompiledNode, arrivals: list[Arrival]) -> tuple[Any, ...]:
-    return place.rank, *((arrival.link.index, arrival.seq) for arrival in arrivals)
+def _history_key(compiled: CompiledNode, arrivals: list[Arrival]) -> tuple[Any, ...]:
+    return compiled.rank, *((arrival.link.index, arrival.seq) for arrival in arrivals)
 
 
 def _cause_of(activation: Activation, causes: Mapping[int, Failure]) -> Failure | None:
     """An error path ends where it joins the usual one. A body is on the path that its owner is on."""
     unit = activation.scope.unit
-    is_on_path = activation.place.on_error_path or (unit and unit.activation.cause)
+    is_on_path = activation.compiled.on_error_path or (unit and unit.activation.cause)
     arrivals = [one for one in activation.arrivals if is_on_path or one.link.edge.on_error]
     return min((causes[one.seq] for one in arrivals if one.seq in causes), default=None)
 

@@ -77,69 +77,69 @@ class Router:
         """Of each node that was diverted when it last ran in this pass."""
         self._live = self._running = self._ran = self._dead = self._broken = 0
 
-    def enter(self, seq: int, value: Any, *, in_turn: bool) -> Moves:
+    def enter(self, seq: int, value: Any, *, sequential: bool) -> Moves:
         """Send the graph's input down its entry edges."""
         arrivals = [Arrival(link, seq, value) for link in self._topology.entries]
-        if not in_turn:
+        if not sequential:
             return self._move(arrivals, set(), [])
         self._entries.extend(arrivals)
         for arrival in arrivals:
             self._live |= arrival.link.upstream
         return self._move([], set(), [])
 
-    def finish(self, place: CompiledNode, sent: list[Arrival], detours: list[Detour] | None = None) -> Moves:
+    def finish(self, compiled: CompiledNode, sent: list[Arrival], detours: list[Detour] | None = None) -> Moves:
         """A running node has ended, and sent these values. Only one that was diverted has a list of `detours`."""
         if detours is not None:
-            self._detours[place] = detours
+            self._detours[compiled] = detours
         elif self._detours:
-            self._detours.pop(place, None)
-        self._running ^= place.bit
-        candidates = self._watchers.pop(place.rank, None) or set()
-        if place in self._inboxes:
-            candidates.add(place)
+            self._detours.pop(compiled, None)
+        self._running ^= compiled.bit
+        candidates = self._watchers.pop(compiled.rank, None) or set()
+        if compiled in self._inboxes:
+            candidates.add(compiled)
         else:
-            self._live ^= place.bit
-        untaken = [link.target for link in place.outgoing] if len(sent) < len(place.outgoing) else []
+            self._live ^= compiled.bit
+        untaken = [link.target for link in compiled.outgoing] if len(sent) < len(compiled.outgoing) else []
         return self._move(sent, candidates, untaken)
 
-    def fail(self, place: CompiledNode, seq: int, error: Any, *, last_turn: bool = False) -> Moves:
-        """A running node has failed, and nothing handles that. With `last_turn`, no further entry edge is followed."""
-        self._broken |= place.bit
-        self._errors[place.rank] = seq, error
+    def fail(self, compiled: CompiledNode, seq: int, error: Any, *, drop_entries: bool = False) -> Moves:
+        """A running node has failed, and nothing handles that. `drop_entries` drops the remaining entry edges."""
+        self._broken |= compiled.bit
+        self._errors[compiled.rank] = seq, error
         dropped = []
-        while last_turn and self._entries:
+        while drop_entries and self._entries:
             link = self._entries.popleft().link
             rank = link.upstream.bit_length() - 1
             self._live ^= link.upstream
             self._broken |= link.upstream
             self._errors[rank] = seq, error
-            self._watchers.setdefault(place.rank, set()).update(self._watchers.pop(rank, ()))
+            self._watchers.setdefault(compiled.rank, set()).update(self._watchers.pop(rank, ()))
             dropped.append(link.target)
-        moves = self.finish(place, [])
+        moves = self.finish(compiled, [])
         self._rule_out(dropped, moves)
         return moves
 
     def diverted(self) -> list[CompiledNode]:
         """The nodes that were diverted, unless it tolerates them all."""
-        reached = reduce(or_, (place.ancestors for place in self._detours), 0)
+        reached = reduce(or_, (compiled.ancestors for compiled in self._detours), 0)
         return [*self._detours] if reached and not self._tolerates(reached) else []
 
-    def _move(self, sent: list[Arrival], candidates: set[CompiledNode], doubted: list[CompiledNode]) -> Moves:
+    def _move(self, sent: list[Arrival], candidates: set[CompiledNode], maybe_skipped: list[CompiledNode]) -> Moves:
         moves = Moves()
-        if len(sent) == 1 and not (candidates or doubted) and self._is_clear(sent[0].link):
+        if len(sent) == 1 and not (candidates or maybe_skipped) and self._is_clear(sent[0].link):
             self._fire(sent[0].link.target, sent, moves)
             return moves
         while True:
             for arrival in sent:
                 self._deliver(arrival)
                 candidates.add(arrival.link.target)
-            self._settle(candidates, doubted, moves)
+            self._settle(candidates, maybe_skipped, moves)
             if self._running or not self._entries:
                 break
             sent = [self._entries.popleft()]
             self._live ^= sent[0].link.upstream
             candidates = self._watchers.pop(sent[0].link.upstream.bit_length() - 1, set())
-        self._rule_out(doubted, moves)
+        self._rule_out(maybe_skipped, moves)
         return moves
 
     def _is_clear(self, link: Link) -> bool:
@@ -154,64 +154,66 @@ class Router:
             inbox.note(link)
         self._live |= link.target.bit
 
-    def _settle(self, candidates: set[CompiledNode], doubted: list[CompiledNode], moves: Moves) -> None:
+    def _settle(self, candidates: set[CompiledNode], maybe_skipped: list[CompiledNode], moves: Moves) -> None:
         heads: set[CompiledNode] = set()
         while candidates:
             round_, candidates = sorted(candidates, key=_rank), set()
-            for place in round_:
-                while (inbox := self._inboxes.get(place)) and not self._running & place.bit:
+            for compiled in round_:
+                while (inbox := self._inboxes.get(compiled)) and not self._running & compiled.bit:
                     if inbox.closing:
-                        heads.add(place)
+                        heads.add(compiled)
                         break
-                    awaited = place.upstream & ~inbox.reached
+                    awaited = compiled.upstream & ~inbox.reached
                     if self._awaits_pass:
-                        awaited |= place.before & ~inbox.passed
-                    if self._held_back(place, self._live & awaited):
+                        awaited |= compiled.before & ~inbox.passed
+                    if self._held_back(compiled, self._live & awaited):
                         break
-                    may_run = self._may_run(place, inbox, awaited)
-                    arrivals = self._take(place, inbox, inbox.forward)
+                    may_run = self._may_run(compiled, inbox, awaited)
+                    arrivals = self._take(compiled, inbox, inbox.forward)
                     if may_run:
-                        self._fire(place, self._with_failures(place, arrivals, self._broken & awaited), moves)
-                    elif place not in self._inboxes:
-                        self._live ^= place.bit
-                        doubted.append(place)
-                        candidates |= self._watchers.pop(place.rank, set())
+                        self._fire(compiled, self._with_failures(compiled, arrivals, self._broken & awaited), moves)
+                    elif compiled not in self._inboxes:
+                        self._live ^= compiled.bit
+                        maybe_skipped.append(compiled)
+                        candidates |= self._watchers.pop(compiled.rank, set())
         # Last, and inner cycles first, so that a pass is over before the next begins.
-        for place in sorted(heads, key=_rank, reverse=True):
-            if not self._held_back(place, self._running & place.cycle):
-                inbox = self._inboxes[place]
-                self._detours = {source: left for source, left in self._detours.items() if not source.bit & place.cycle}
-                self._fire(place, self._take(place, inbox, inbox.closing), moves)
+        for compiled in sorted(heads, key=_rank, reverse=True):
+            if not self._held_back(compiled, self._running & compiled.cycle):
+                inbox = self._inboxes[compiled]
+                self._detours = {
+                    source: left for source, left in self._detours.items() if not source.bit & compiled.cycle
+                }
+                self._fire(compiled, self._take(compiled, inbox, inbox.closing), moves)
 
-    def _may_run(self, place: CompiledNode, inbox: _Inbox, awaited: int) -> bool:
-        if len(inbox.forward) == len(place.incoming):
+    def _may_run(self, compiled: CompiledNode, inbox: _Inbox, awaited: int) -> bool:
+        if len(inbox.forward) == len(compiled.incoming):
             return True
         broken = self._broken & awaited
-        if place.node.requires_all or (broken and not place.node.settles):
+        if compiled.node.requires_all or (broken and not compiled.node.settles):
             return False
         diverted = 0
         for source, detours in self._detours.items():
             for link, taken in detours:
-                is_awaited = link.target.bit & (place.bit | awaited) & self._topology.usual_upstream(place)
-                if is_awaited and link not in inbox.forward and not taken & (place.bit | inbox.passed):
+                is_awaited = link.target.bit & (compiled.bit | awaited) & self._topology.usual_upstream(compiled)
+                if is_awaited and link not in inbox.forward and not taken & (compiled.bit | inbox.passed):
                     diverted |= source.ancestors
         return not (broken or diverted) or self._tolerates(diverted)
 
     def _tolerates(self, reached: int) -> bool:
         """`reached` is whatever leads to the diverted nodes that count."""
-        entries, places = self._topology.entries, self._topology.places
+        entries, compiled_nodes = self._topology.entries, self._topology.compiled_nodes
         if self._tolerated >= len(entries):
             return True
         for rank in self._errors:
-            reached |= places[rank].ancestors if rank < len(places) else 1 << rank
+            reached |= compiled_nodes[rank].ancestors if rank < len(compiled_nodes) else 1 << rank
         return sum(bool(link.upstream & reached) for link in entries) <= self._tolerated
 
-    def _held_back(self, place: CompiledNode, blockers: int) -> bool:
+    def _held_back(self, compiled: CompiledNode, blockers: int) -> bool:
         if blockers:
-            self._watchers.setdefault(blockers.bit_length() - 1, set()).add(place)
+            self._watchers.setdefault(blockers.bit_length() - 1, set()).add(compiled)
         return bool(blockers)
 
-    def _take(self, place: CompiledNode, inbox: _Inbox, queues: dict[Link, deque[Arrival]]) -> list[Arrival]:
+    def _take(self, compiled: CompiledNode, inbox: _Inbox, queues: dict[Link, deque[Arrival]]) -> list[Arrival]:
         arrivals = sorted((queue.popleft() for queue in queues.values()), key=_edge_order)
         for arrival in arrivals:
             if not queues[arrival.link]:
@@ -220,38 +222,38 @@ class Router:
         for link in inbox.forward:
             inbox.note(link)
         if not (inbox.forward or inbox.closing):
-            del self._inboxes[place]
+            del self._inboxes[compiled]
         return arrivals
 
-    def _with_failures(self, place: CompiledNode, arrivals: list[Arrival], broken: int) -> list[Arrival]:
+    def _with_failures(self, compiled: CompiledNode, arrivals: list[Arrival], broken: int) -> list[Arrival]:
         if not broken:
             return arrivals
-        for link in place.incoming:
+        for link in compiled.incoming:
             if failed := broken & link.upstream:
                 seq, error = self._errors[failed.bit_length() - 1]
                 arrivals.append(Arrival(link, seq, {"error": error, "status": "error", "_failedBranch": True}))
         return sorted(arrivals, key=_edge_order)
 
-    def _fire(self, place: CompiledNode, arrivals: list[Arrival], moves: Moves) -> None:
-        self._live |= place.bit
-        self._running |= place.bit
-        self._ran |= place.bit
-        moves.fired.append((place, arrivals))
+    def _fire(self, compiled: CompiledNode, arrivals: list[Arrival], moves: Moves) -> None:
+        self._live |= compiled.bit
+        self._running |= compiled.bit
+        self._ran |= compiled.bit
+        moves.fired.append((compiled, arrivals))
 
-    def _rule_out(self, doubted: list[CompiledNode], moves: Moves) -> None:
-        while doubted:
-            place = doubted.pop()
-            if self._dead & place.bit or self._live & place.ancestors:
+    def _rule_out(self, maybe_skipped: list[CompiledNode], moves: Moves) -> None:
+        while maybe_skipped:
+            compiled = maybe_skipped.pop()
+            if self._dead & compiled.bit or self._live & compiled.ancestors:
                 continue
-            self._dead |= place.bit
-            if not self._ran & place.bit:
-                moves.skipped.append(place)
-            doubted.extend(link.target for link in place.outgoing)
+            self._dead |= compiled.bit
+            if not self._ran & compiled.bit:
+                moves.skipped.append(compiled)
+            maybe_skipped.extend(link.target for link in compiled.outgoing)
         moves.skipped.sort(key=_rank)
 
 
-def _rank(place: CompiledNode) -> int:
-    return place.rank
+def _rank(compiled: CompiledNode) -> int:
+    return compiled.rank
 
 
 def _edge_order(arrival: Arrival) -> int:

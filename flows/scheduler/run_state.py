@@ -20,7 +20,7 @@ from sealflow.flows.errors import Conflict, Forbidden
 from sealflow.flows.model import Flow, Node
 from sealflow.flows.scheduler.approvals import Ballot
 from sealflow.flows.scheduler.codes import Reason, RunStatus
-from sealflow.flows.scheduler.effect_tracker import Effects
+from sealflow.flows.scheduler.effect_tracker import EffectTracker
 from sealflow.flows.scheduler.effects import Effect
 from sealflow.flows.scheduler.events import Ending, ExecutionError
 from sealflow.flows.scheduler.inheritance import Inheritance
@@ -78,7 +78,7 @@ class RunState:
         self.executions = 0
         self.code: dict[str, str] = {}
         self.inheritance: Inheritance | None = None
-        self.effects = Effects()
+        self.effects = EffectTracker()
 
     def apply(self, event: Event) -> None:
         kind = event["type"]
@@ -152,10 +152,10 @@ class RunState:
             }
             if root.graph.jumps:
                 # The output is each node's by name, so what there is of it is worth having.
-                failed["inputs"] += [kept.seq for kept in root.results().values()]
+                failed["inputs"] += [stored.seq for stored in root.results().values()]
                 failed["output"] = root.output()
             return failed
-        inputs = [kept.seq for kept in root.results().values()]
+        inputs = [stored.seq for stored in root.results().values()]
         return {"type": "execution_complete", "inputs": inputs, "output": root.output()}
 
     @property
@@ -284,7 +284,7 @@ class RunState:
         self.progress.move(activation, Phase.RUNNING)
 
     def _effect(self, activation: Activation, event: Event, own: Effect | None) -> Effect:
-        if own and own.digest == event["argumentsDigest"] and own.bar != "already_done":
+        if own and own.digest == event["argumentsDigest"] and own.blocked_reason != "already_done":
             return own
         return self.effects.begin(activation, event, self.start.get("nonce", ""))
 
@@ -383,8 +383,8 @@ class RunState:
             activation.calls[event["unit"]] = self._effect(activation, event, activation.calls.get(event["unit"]))
         unit = self._add_unit(activation, event)
         if event["type"] == "scope_start":
-            self._teardown.note_fork(unit)
-            self.progress.fork(unit)
+            self._teardown.note_scopes(unit)
+            self.progress.start_scopes(unit)
 
     def _check_scopes(self, node: Node, event: Event) -> None:
         if "flowDigest" in event:
@@ -444,7 +444,7 @@ def _is_at_most_once(activation: Activation) -> bool:
 
 
 def _note_result(effect: Effect | None, event: Event) -> None:
-    if effect and (effect.bar or effect.result) and not event.get("inherited"):
+    if effect and (effect.blocked_reason or effect.result) and not event.get("inherited"):
         raise InvalidTransition(f"node '{event['nodeId']}' repeats something that may not be repeated")
     if effect and effect.site:
         effect.result = effect.result or event

@@ -90,7 +90,7 @@ class Scope:
     variables: dict[str, Any] = field(default_factory=dict)
     index: int = 0
     """Its position among the scopes of its unit."""
-    kept: dict[str, StoredOutput] = field(default_factory=dict)
+    stored_outputs: dict[str, StoredOutput] = field(default_factory=dict)
     slots: dict[str, StoredOutput] = field(default_factory=dict)
     """Shared with `outer`, so that one iteration reads what an earlier one assigned."""
     active: dict[str, "Activation"] = field(default_factory=dict)
@@ -120,24 +120,24 @@ class Scope:
 
     def find(self, node_id: str) -> StoredOutput | None:
         scope: Scope | None = self
-        while scope and node_id not in scope.kept:
+        while scope and node_id not in scope.stored_outputs:
             scope = scope.outer
-        return scope.kept[node_id] if scope else None
+        return scope.stored_outputs[node_id] if scope else None
 
     @property
-    def home(self) -> "Scope":
+    def flow_scope(self) -> "Scope":
         """The nearest scope that is a whole flow."""
-        return self.outer.home if self.outer else self
+        return self.outer.flow_scope if self.outer else self
 
     def results(self) -> dict[str, StoredOutput]:
         """What the graph's output nodes produced."""
-        return {name: self.kept[name] for name in self.graph.outputs if name in self.kept}
+        return {name: self.stored_outputs[name] for name in self.graph.outputs if name in self.stored_outputs}
 
     def output(self) -> Any:
         results = self.results()
         if len(results) == 1 and self.graph.result != "keyed":
             return next(iter(results.values())).value
-        return {name: kept.value for name, kept in results.items()}
+        return {name: stored.value for name, stored in results.items()}
 
 
 @dataclass(slots=True, eq=False)
@@ -145,7 +145,7 @@ class Activation:
     """One execution of one node, through all its attempts."""
 
     scope: Scope
-    place: CompiledNode
+    compiled: CompiledNode
     node: Node
     arrivals: list[Arrival]
     number: int
@@ -183,7 +183,7 @@ class Activation:
     """Its `failures` when a node around it was last retried. They no longer count against its own retries."""
 
     @property
-    def place_in_run(self) -> tuple[str, str, int]:
+    def location(self) -> tuple[str, str, int]:
         return self.scope.path, self.node.id, self.number
 
     @property
@@ -212,7 +212,9 @@ class Activation:
         if len(self.arrivals) == 1 and not (self.node.reads or self.node.bindings or self.failure):
             return [self.arrivals[0].seq]
         reads, bound = self.snapshot()
-        seqs = {arrival.seq for arrival in self.arrivals} | {kept.seq for kept in (*reads.values(), *bound.values())}
+        seqs = {arrival.seq for arrival in self.arrivals} | {
+            stored.seq for stored in (*reads.values(), *bound.values())
+        }
         return sorted(seqs | {self.failure.seq} if self.failure else seqs)
 
     def snapshot(self) -> tuple[dict[str, StoredOutput], dict[str, StoredOutput]]:
@@ -221,7 +223,7 @@ class Activation:
             return self.reads, self.bound
         slots = self.scope.slots
         return (
-            {name: kept for name in self.node.reads.values() if (kept := self.scope.find(name))},
+            {name: stored for name in self.node.reads.values() if (stored := self.scope.find(name))},
             {name: slots[slot] for name, slot in self.node.bindings.items() if slot in slots},
         )
 

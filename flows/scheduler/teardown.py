@@ -12,20 +12,20 @@ class Teardown:
     def __init__(self) -> None:
         self.ended: list[Activation] = []
         """Those that have ended since the last `sweep`."""
-        self._forks: dict[Activation, list[Unit]] = {}
+        self._scope_units: dict[Activation, list[Unit]] = {}
         """Every unit that opened scopes, also those that a retry has dropped from its activation since."""
         self._revivable: dict[Scope, set[Activation]] = {}
         """Ended activations that a retry around their scope may start again, with the units that they had."""
 
-    def note_fork(self, unit: Unit) -> None:
-        self._forks.setdefault(unit.activation, []).append(unit)
+    def note_scopes(self, unit: Unit) -> None:
+        self._scope_units.setdefault(unit.activation, []).append(unit)
 
     def sweep(self) -> None:
         """Take apart what has ended for good."""
         for activation in self.ended:
             if activation.scope.history is not None:
                 self._revivable.setdefault(activation.scope, set()).add(activation)
-            elif activation.units or self._forks or self._revivable:
+            elif activation.units or self._scope_units or self._revivable:
                 self._take_apart([activation, *self._revivable.pop(activation.scope, ())])
         self.ended.clear()
 
@@ -34,10 +34,10 @@ class Teardown:
         activations = [activation for scope in open_scopes for activation in scope.active.values()]
         for scope in open_scopes:
             scope.active = {}
-        for units in self._forks.values():
+        for units in self._scope_units.values():
             for unit in units:
                 unit.open_scopes = 0
-        self._take_apart([*activations, *self._forks])
+        self._take_apart([*activations, *self._scope_units])
 
     def _take_apart(self, activations: list[Activation]) -> None:
         while activations:
@@ -45,7 +45,7 @@ class Teardown:
             activation.units, activation.suspended = {}, None
             if activation.rounds:
                 activation.rounds.outer = None
-            for unit in self._forks.pop(activation, ()):
+            for unit in self._scope_units.pop(activation, ()):
                 if not unit.open_scopes:
                     for scope in unit.scopes:
                         scope.history = None

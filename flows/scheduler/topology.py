@@ -63,8 +63,8 @@ class Topology:
     def __init__(self, graph: Graph) -> None:
         order, self._innermost = _rank(graph)
         nodes = {node.id: node for node in graph.nodes}
-        self.places = [CompiledNode(nodes[node_id], rank, 1 << rank) for rank, node_id in enumerate(order)]
-        self.by_id = {place.node.id: place for place in self.places}
+        self.compiled_nodes = [CompiledNode(nodes[node_id], rank, 1 << rank) for rank, node_id in enumerate(order)]
+        self.by_id = {compiled.node.id: compiled for compiled in self.compiled_nodes}
         self.entries: list[Link] = []
         self._usual_upstreams: dict[CompiledNode, int] = {}
         for index, edge in enumerate(graph.edges):
@@ -81,9 +81,9 @@ class Topology:
         self._find_upstreams()
         usual = [link.target for link in self.entries]
         while usual:
-            if (place := usual.pop()).on_error_path:
-                place.on_error_path = False
-                usual += (link.target for link in place.outgoing if not link.edge.on_error)
+            if (compiled := usual.pop()).on_error_path:
+                compiled.on_error_path = False
+                usual += (link.target for link in compiled.outgoing if not link.edge.on_error)
 
     @classmethod
     def of(cls, graph: Graph) -> "Topology":
@@ -92,38 +92,38 @@ class Topology:
         topology: Topology = graph.prepared["topology"]
         return topology
 
-    def usual_upstream(self, place: CompiledNode) -> int:
+    def usual_upstream(self, compiled: CompiledNode) -> int:
         """Itself, and whatever can lead to it while nothing fails or is refused."""
-        if place not in self._usual_upstreams:
-            found, pending = 0, [place]
+        if compiled not in self._usual_upstreams:
+            found, pending = 0, [compiled]
             while pending:
                 if not found & (reached := pending.pop()).bit:
                     found |= reached.bit
                     pending += self._usual_sources.get(reached, ())
-            self._usual_upstreams[place] = found
-        return self._usual_upstreams[place]
+            self._usual_upstreams[compiled] = found
+        return self._usual_upstreams[compiled]
 
     @cached_property
     def _usual_sources(self) -> dict[CompiledNode, list[CompiledNode]]:
         sources: dict[CompiledNode, list[CompiledNode]] = {}
-        for place in self.places:
-            for link in place.usual_links():
-                sources.setdefault(link.target, []).append(place)
+        for compiled in self.compiled_nodes:
+            for link in compiled.usual_links():
+                sources.setdefault(link.target, []).append(compiled)
         return sources
 
     def _find_upstreams(self) -> None:
-        for place in self.places:
-            for link in place.incoming:
+        for compiled in self.compiled_nodes:
+            for link in compiled.incoming:
                 if link.edge.source != ENTRY:
                     source = self.by_id[link.edge.source]
-                    link.upstream, link.before = self._feeders(source, place.rank), source.bit | source.before
-                place.upstream |= link.upstream
-                place.before |= link.before
-            cycle = self._innermost[place.rank]
-            if cycle and cycle.start == place.rank:
-                place.cycle = (1 << cycle.end) - place.bit
-        for place in self.places:
-            place.ancestors = self._feeders(place, len(self.places))
+                    link.upstream, link.before = self._feeders(source, compiled.rank), source.bit | source.before
+                compiled.upstream |= link.upstream
+                compiled.before |= link.before
+            cycle = self._innermost[compiled.rank]
+            if cycle and cycle.start == compiled.rank:
+                compiled.cycle = (1 << cycle.end) - compiled.bit
+        for compiled in self.compiled_nodes:
+            compiled.ancestors = self._feeders(compiled, len(self.compiled_nodes))
 
     def _feeders(self, source: CompiledNode, seen_from: int) -> int:
         """`source` and its upstream, widened to each cycle around it that ends before rank `seen_from`."""
@@ -133,7 +133,7 @@ class Topology:
         if left is None:
             return source.bit | source.upstream
         if not left.feeders:
-            for member in self.places[left.start : left.end]:
+            for member in self.compiled_nodes[left.start : left.end]:
                 left.feeders |= member.bit | member.upstream
         return left.feeders
 

@@ -124,12 +124,12 @@ class Templates:
 
     def join(self, pieces: Iterable[str]) -> str:
         """Refuses as soon as the text is too long, so that repeating a large value cannot exhaust memory."""
-        kept, length = [], 0
+        joined, length = [], 0
         for piece in pieces:
-            kept.append(piece)
+            joined.append(piece)
             length += len(piece)
             self.limits.check("value_bytes", length, "the length of a filled-in template")
-        return "".join(kept)
+        return "".join(joined)
 
     def render_within(self, setting: Any) -> Any:
         """A setting with its strings filled in at any depth. They stay text."""
@@ -176,8 +176,8 @@ class Templates:
         if root in (names := self.input_variables()):
             return dig(names[root], rest)
         if root == "steps" and rest:
-            kept = self._kept(rest[0])
-            return _dig_step(kept, rest[1:]) if kept else MISSING
+            stored = self._stored_output(rest[0])
+            return _dig_step(stored, rest[1:]) if stored else MISSING
         if reference.text in SYSTEM:
             return system_variables(scope.flow, self.start)[reference.text]
         if root == "env" and rest:
@@ -187,8 +187,8 @@ class Templates:
         if root == "vars" and rest and scope.flow.chat_variables:
             return dig(self.variable(rest[0]), rest[1:])
         if root == "trigger":
-            return _dig_trigger(scope.home.input.value, rest)
-        if (kept := self._kept(root)) and (value := dig(kept.value, rest)) is not MISSING:
+            return _dig_trigger(scope.flow_scope.input.value, rest)
+        if (stored := self._stored_output(root)) and (value := dig(stored.value, rest)) is not MISSING:
             return value
         if (value := self.variable(root)) is not MISSING:
             return dig(value, rest)
@@ -198,7 +198,7 @@ class Templates:
             return dig(own, rest) if not rest or dig(own, rest[:1]) is not MISSING else dig(own, reference.path)
         return dig(own if dig(own, [root]) is not MISSING else scope.variables, reference.path)
 
-    def _kept(self, name: str) -> StoredOutput | None:
+    def _stored_output(self, name: str) -> StoredOutput | None:
         node_id = self.activation.node.reads.get(name)
         return None if node_id is None else self.activation.reads.get(node_id)
 
@@ -210,11 +210,11 @@ def _dig_trigger(run_input: Any, path: list[str]) -> Any:
     return dig(run_input, ["body", *path]) if value is MISSING else value
 
 
-def _dig_step(kept: StoredOutput, path: list[str]) -> Any:
-    output = kept.value
+def _dig_step(stored: StoredOutput, path: list[str]) -> Any:
+    output = stored.value
     fields = output if isinstance(output, dict) else {}
     if path[:1] == ["output"] and "output" not in fields:
-        primary = kept.node.primary if kept.node else None
+        primary = stored.node.primary if stored.node else None
         value = dig(fields[primary] if primary in fields else _content(output), path[1:])
         value = dig(output, path[1:]) if value is MISSING else value
     else:

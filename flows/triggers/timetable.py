@@ -75,13 +75,13 @@ class SchedulePlan(TriggerRule):
         return zone
 
     @model_validator(mode="after")
-    def _one_rhythm(self) -> Self:
+    def _has_one_timing(self) -> Self:
         if (self.cron_expression is None) == (self.interval_seconds is None):
             raise ValueError("a schedule needs one of cron_expression and interval_seconds")
         return self
 
     @property
-    def rhythm(self) -> tuple[str | None, int | None, str]:
+    def timing(self) -> tuple[str | None, int | None, str]:
         return self.cron_expression, self.interval_seconds, self.timezone
 
     def times(self, after: datetime, anchor: datetime) -> Iterator[datetime]:

@@ -1,6 +1,6 @@
 """Tries a connection outside any run."""
 
-from sealflow.activities.connections.authentication import masked, prove
+from sealflow.activities.connections.authentication import build_auth, masked
 from sealflow.activities.connections.databases import database_session
 from sealflow.activities.connections.kinds import (
     Connection,
@@ -40,7 +40,7 @@ async def _reach(services: Services, tenant: str, name: str, connection: Connect
         raise NodeError("a provider may charge for each request, so it is tried only by running its tool")
     from sealflow.activities.net.http import Request, exchange
 
-    proof, url = await prove(resources, connection), connection.base_url
+    proof, url = await build_auth(resources, connection), connection.base_url
     tls = aiohttp_context(Trust(connection.ca_certificate))
     reply = await exchange(resources, Request("HEAD", url, proof.headers, proof.query, allowed_urls=[url], tls=tls))
     # Few services have anything at their base, so only a refusal of the credentials or a fault counts.

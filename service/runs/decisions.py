@@ -108,7 +108,7 @@ class Decisions:
                 "comment": comment,
                 "digest": digest or unit.opened.get("digest"),
             }
-            if ballot.is_short_after(approved=approved):
+            if ballot.stays_open_after(approved=approved):
                 vote["partial"] = True
             run.append(vote, unit.activation.address)
 

@@ -67,7 +67,7 @@ def _replan(transaction: Transaction, schedule: Schedule, plan: SchedulePlan | N
     """None removes it. While the rhythm stays, so does the tick that is owed."""
     sql = "UPDATE schedules SET plan = ? WHERE id = ? AND plan IS NOT NULL"
     transaction.execute(sql, (plan and encode(plan).decode(), schedule.id))
-    if plan is None or plan.rhythm != schedule.plan.rhythm:
+    if plan is None or plan.timing != schedule.plan.timing:
         _set_next(transaction, schedule, None)
     if plan is None:
         _delete_if_removed(transaction, schedule)

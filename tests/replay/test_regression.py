@@ -34,16 +34,16 @@ async def against(app):
     await app.approve(run.id)
     record = await sealed_run(app, run.id)
 
-    async def departures(document, events=record.events):
+    async def divergences(document, events=record.events):
         called.clear()
         found = await regress(
             load_flow(document), record.trace.split(b"\n")[:1], events, app.runtime.services.resources
         )
         assert not called
-        return [f"{parting.place}: {parting.cause}" for parting in found]
+        return [f"{divergence.place}: {divergence.cause}" for divergence in found]
 
-    departures.events = record.events
-    return departures
+    divergences.events = record.events
+    return divergences
 
 
 async def test_an_edit_that_changes_nothing_passes_with_the_recorded_clock_dice_and_answers(against):

@@ -31,7 +31,7 @@ async def gate(settings: Settings, context: NodeContext):
     return Routed(None, "big" if context.input["n"] > 2 else "small")
 
 
-@node_type("replay_each", kind="pure", body=Body(in_turn=True, after="done"))
+@node_type("replay_each", kind="pure", body=Body(sequential=True, after="done"))
 async def each(settings: Settings, context: NodeContext):
     nested = await context.run_scopes("items", context.input["items"], item_variable="item")
     nested.raise_for_failure()
@@ -209,7 +209,7 @@ async def test_a_time_out_that_does_not_recur_is_in_doubt_with_what_the_node_gav
     fail_a_pure_node(forgery, reason="timeout")
     replayed = await check(forgery.signed())
     assert replayed.unchecked == {"timed out in the run or in this replay, and not in both": 1}
-    assert replayed.doubt.endswith("of node 'note', says: it broke; the replay gave: 42")
+    assert replayed.inconclusive_reason.endswith("of node 'note', says: it broke; the replay gave: 42")
 
 
 async def test_a_time_out_that_recurs_is_recomputed_and_hides_no_other_change(run_flow, check):
@@ -218,7 +218,7 @@ async def test_a_time_out_that_recurs_is_recomputed_and_hides_no_other_change(ru
         chain(node("slow", "replay_dawdle", timeoutMs=1, errorRecovery=fallback), node("note", "text"))
     )
     replayed = await check(run.trace)
-    assert (replayed.recorded, replayed.doubt) == (0, None)
+    assert (replayed.recorded, replayed.inconclusive_reason) == (0, None)
     forgery = Forgery(run.trace)
     forgery.find("node_fallback")["fallbackResult"] = "all"
     with pytest.raises(Diverged, match='expected fallbackResult "none", found "all"'):
@@ -228,7 +228,7 @@ async def test_a_time_out_that_recurs_is_recomputed_and_hides_no_other_change(ru
 async def test_a_lost_worker_is_no_proof_that_a_pure_node_failed(run_flow, check):
     forgery = Forgery((await run_flow(chain(node("note", "text", atMostOnce=True)))).trace)
     fail_a_pure_node(forgery, reason="outcome_unknown")
-    assert "for the loss of its worker" in (await check(forgery.signed())).doubt
+    assert "for the loss of its worker" in (await check(forgery.signed())).inconclusive_reason
 
 
 async def test_a_type_that_is_not_registered_is_taken_as_recorded_and_counted(honest, check, monkeypatch):

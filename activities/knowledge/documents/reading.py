@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 @asynccontextmanager
-async def _open_places(config: Config) -> AsyncIterator[asyncio.Semaphore]:
+async def _open_process_slots(config: Config) -> AsyncIterator[asyncio.Semaphore]:
     yield asyncio.Semaphore(os.cpu_count() or 1)
 
 
@@ -31,7 +31,7 @@ async def _parse(resources: Resources, path: Path, name: str, job: Job, result: 
     env = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-P", "-m", "sealflow.activities.knowledge.documents.process", str(path)]
     pipe = asyncio.subprocess.PIPE
-    async with await resources.get(_open_places):
+    async with await resources.get(_open_process_slots):
         process = await asyncio.create_subprocess_exec(
             *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env=env
         )

@@ -53,26 +53,26 @@ async def _open_shared(config: Config) -> AsyncIterator[_Shared]:
             task.cancel()
 
 
-async def _fill(outside: Pgvector, collection: Collection) -> None:
+async def _fill(external: Pgvector, collection: Collection) -> None:
     last = 0
     try:
-        while rows := await outside.unindexed(last, _BATCH):
+        while rows := await external.unindexed(last, _BATCH):
             keys, vectors = zip(*rows, strict=True)
-            await outside.add(keys, as_matrix(vectors).tolist())
+            await external.add(keys, as_matrix(vectors).tolist())
             last = keys[-1]
     except SealflowError as error:
         _log.warning("the index of %s will be filled at its next search: %s", collection, error)
 
 
 async def _nearest(
-    outside: Milvus | Pgvector, vector: list[float], count: int, among: list[int] | None, total: int
+    external: Milvus | Pgvector, vector: list[float], count: int, among: list[int] | None, total: int
 ) -> list[int]:
     if among is not None and len(among) * _BROAD_FILTER > total > _MOST_CANDIDATES:
         allowed, breadth = set(among), min(count * _BROAD_FILTER, _MOST_CANDIDATES)
-        unfiltered = await outside.nearest(vector, breadth, None)
+        unfiltered = await external.nearest(vector, breadth, None)
         if len(near := [key for key in unfiltered if key in allowed]) >= count:
             return near[:count]
-    return await outside.nearest(vector, count, among)
+    return await external.nearest(vector, count, among)
 
 
 class IndexedCollection:
@@ -82,35 +82,35 @@ class IndexedCollection:
         self.chunks = Chunks(services.database, collection)
         self._sources = Sources(services.database, collection)
 
-    async def _outside_index(self) -> Milvus | Pgvector | None:
+    async def _external_index(self) -> Milvus | Pgvector | None:
         """Where its vectors are searched, if not in memory."""
         services, collection = self._services, self.collection
         shared = await services.resources.get(_open_shared)
         if shared.has_pgvector is None:
             shared.has_pgvector = await has_pgvector(services.database)
-        outside: Milvus | Pgvector
+        external: Milvus | Pgvector
         if collection.dimensions and collection.settings.get("milvus"):
-            outside = Milvus(services, collection)
+            external = Milvus(services, collection)
         elif collection.dimensions and shared.has_pgvector and Pgvector.suits(collection):
-            outside = Pgvector(services.database, collection)
+            external = Pgvector(services.database, collection)
         else:
             return None
         if collection.key not in shared.prepared:
-            await outside.prepare()
+            await external.prepare()
             shared.prepared.add(collection.key)
-        return outside
+        return external
 
     async def _complete_index(self) -> Milvus | Pgvector | None:
         """Chunks may be older than pgvector, or come from another database. Until it has them, memory is searched."""
-        outside, shared = await self._outside_index(), await self._services.resources.get(_open_shared)
+        external, shared = await self._external_index(), await self._services.resources.get(_open_shared)
         key, version = self.collection.key, self.collection.version
-        if not isinstance(outside, Pgvector) or shared.complete_at.get(key) == version:
-            return outside
-        if key not in shared.filling and not await outside.unindexed(0, 1):
+        if not isinstance(external, Pgvector) or shared.complete_at.get(key) == version:
+            return external
+        if key not in shared.filling and not await external.unindexed(0, 1):
             shared.complete_at[key] = version
-            return outside
+            return external
         if key not in shared.filling:
-            shared.filling[key] = spawn("filling a vector index", _fill(outside, self.collection))
+            shared.filling[key] = spawn("filling a vector index", _fill(external, self.collection))
             shared.filling[key].add_done_callback(lambda _: shared.filling.pop(key))
         return None
 
@@ -136,46 +136,46 @@ class IndexedCollection:
             some = chunks[start : start + size]
             stored = [b""] * len(some)
             if vectors:
-                stored = await self._place(draft.first_chunk + start, await vectors(start, start + len(some)))
+                stored = await self._store_vectors(draft.first_chunk + start, await vectors(start, start + len(some)))
             terms = await asyncio.to_thread(list, map(text_terms, [chunk.content for chunk in some]))
             await self._sources.add(draft, start, list(zip(some, terms, stored, strict=True)))
             progress(start + len(some), len(chunks))
         ids = [chunk.id for chunk in chunks if chunk.id is not None]
-        await self._tidy(await self._sources.publish(draft, replaces, ids))
+        await self._purge_deleted(await self._sources.publish(draft, replaces, ids))
         return not draft.is_published
 
-    async def _place(self, first_key: int, vectors: Sequence[Sequence[float]]) -> list[bytes]:
+    async def _store_vectors(self, first_key: int, vectors: Sequence[Sequence[float]]) -> list[bytes]:
         matrix = unit(vectors)
         if not self.collection.dimensions:
             self.collection = self.collection._replace(dimensions=await self._sources.fix_dimensions(matrix.shape[1]))
         self._check_dimensions(matrix.shape[1])
-        if outside := await self._outside_index():
-            await outside.add(range(first_key, first_key + len(matrix)), matrix.tolist())
+        if external := await self._external_index():
+            await external.add(range(first_key, first_key + len(matrix)), matrix.tolist())
         return [vector.tobytes() for vector in matrix]
 
-    async def _tidy(self, deleted: Sequence[int] = ()) -> None:
-        outside = await self._outside_index()
+    async def _purge_deleted(self, deleted: Sequence[int] = ()) -> None:
+        external = await self._external_index()
         while keys := deleted or await self._sources.sweep():
-            if outside:
-                await outside.remove(keys)
+            if external:
+                await external.remove(keys)
             deleted = ()
 
     async def remove_source(self, name: str) -> bool:
         found = await self._sources.retire(check_name(name, "source", 500))
-        await self._tidy()
+        await self._purge_deleted()
         return bool(found)
 
     async def remove_chunks(self, keys: Sequence[int]) -> None:
         await self._sources.delete(keys)
-        await self._tidy(keys)
+        await self._purge_deleted(keys)
 
     async def clear(self) -> None:
         """Before the collection is deleted."""
-        if outside := await self._outside_index():
+        if external := await self._external_index():
             shared = await self._services.resources.get(_open_shared)
             if filling := shared.filling.get(self.collection.key):
                 filling.cancel()
-            await outside.drop()
+            await external.drop()
             shared.prepared.discard(self.collection.key)
         await self._sources.retire(None)
         while await self._sources.sweep():
@@ -191,20 +191,20 @@ class IndexedCollection:
     ) -> list[Hit]:
         """By words, by a vector or by both, the best first. `thresholds` has the least score for each kind of chunk."""
         among = await self.chunks.keys(conditions) if conditions else None
-        outside = await self._complete_index()
+        external = await self._complete_index()
         indexes = (await self._services.resources.get(_open_shared)).indexes
-        index = await indexes.of(self.collection, self.chunks, vectors=outside is None)
+        index = await indexes.of(self.collection, self.chunks, vectors=external is None)
         if among == [] or not index.alive.any():
             return []
         vector = None if near_to is None else unit(near_to)
         if vector is not None:
             self._check_dimensions(len(vector))
-        scoring = await asyncio.to_thread(Scoring, index, among, words, vector, outside is None)
+        scoring = await asyncio.to_thread(Scoring, index, among, words, vector, external is None)
         count, lowest = max(_FEWEST_CANDIDATES, 2 * limit), min(thresholds.values())
         while True:
             near = None
-            if outside and vector is not None:
-                near = await _nearest(outside, vector.tolist(), count, among, len(index.keys))
+            if external and vector is not None:
+                near = await _nearest(external, vector.tolist(), count, among, len(index.keys))
             keys, has_more = scoring.candidates(count, near)
             hits = scoring.rank(await self.chunks.get(keys))
             passing = [hit for hit in hits if hit.score >= thresholds[hit.chunk.kind]]

@@ -113,17 +113,17 @@ class Indexes:
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes
-        self._kept: OrderedDict[tuple[int, bool], Index] = OrderedDict()
+        self._cache: OrderedDict[tuple[int, bool], Index] = OrderedDict()
         self._locks: dict[int, asyncio.Lock] = {}
 
     async def of(self, collection: Collection, chunks: Chunks, *, vectors: bool) -> Index:
         name = (collection.key, vectors)
         async with self._locks.setdefault(collection.key, asyncio.Lock()):
-            index = self._kept.get(name) or Index(-1, [], np.empty(0))
+            index = self._cache.get(name) or Index(-1, [], np.empty(0))
             if index.version < collection.version:
                 index = await index.updated(chunks, collection.version, vectors=vectors)
-            self._kept[name] = index
-            self._kept.move_to_end(name)
-        while len(self._kept) > 1 and sum(kept.size for kept in self._kept.values()) > self._most_bytes:
-            self._kept.popitem(last=False)
+            self._cache[name] = index
+            self._cache.move_to_end(name)
+        while len(self._cache) > 1 and sum(kept.size for kept in self._cache.values()) > self._most_bytes:
+            self._cache.popitem(last=False)
         return index

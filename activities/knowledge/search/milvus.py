@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sealflow.activities.connections.authentication import masked, prove
+from sealflow.activities.connections.authentication import build_auth, masked
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import Connections
 from sealflow.activities.errors import NodeError
@@ -24,11 +24,16 @@ class Milvus:
         connection = await Connections(self._services, self._collection.tenant).get(name)
         if not isinstance(connection, HttpConnection):
             raise NodeError(f"Milvus is reached through a connection of the kind http, which '{name}' is not")
-        proof, url = await prove(resources, connection), f"{connection.base_url.rstrip('/')}/v2/vectordb/{action}"
+        request_auth, url = (
+            await build_auth(resources, connection),
+            f"{connection.base_url.rstrip('/')}/v2/vectordb/{action}",
+        )
         body["collectionName"] = f"sealflow_{self._collection.key}"
         tls = aiohttp_context(Trust(connection.ca_certificate))
         try:
-            request = http.Request("POST", url, proof.headers, proof.query, body, allowed_urls=[url], tls=tls)
+            request = http.Request(
+                "POST", url, request_auth.headers, request_auth.query, body, allowed_urls=[url], tls=tls
+            )
             reply = await http.exchange(resources, request)
             reply.raise_for_status()
             # It reports a failure with HTTP 200.

@@ -23,7 +23,7 @@ from sealflow.store.models.budgets import Account, Amount, Refusal, Reservation
 from sealflow.supervision.tasks import spawn
 from sealflow.tracing.lines import timestamp
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 """How often a call that waits for room looks whether another process has made some."""
 
 
@@ -50,18 +50,18 @@ async def within_budgets(context: NodeContext, key: str, most: Callable[[], Awai
     if not accounts:
         yield
         return
-    desk = await host.resources.get(_open_desk)
+    reservations = await host.resources.get(_open_reservations)
     run = host.record
     reservation = Reservation(
         uuid.uuid4().hex, run.tenant, run.key, attempt_of(context).activation.worker, await most()
     )
     try:
         next_request = {account.name: await _follow_requests(context, key, account) for account in accounts}
-        if refused := await desk.reserve(host, reservation, accounts):
+        if refused := await reservations.reserve(host, reservation, accounts):
             await _exceed(context, next_request[refused.account.name], refused)
         yield
     finally:
-        desk.release_later(host, reservation)
+        reservations.release_later(host, reservation)
 
 
 async def _follow_requests(context: NodeContext, call: str, account: Account) -> str:
@@ -70,11 +70,11 @@ async def _follow_requests(context: NodeContext, call: str, account: Account) ->
         key = f"{account.name} {number}: {call}"
         if (unit := attempt_of(context).activation.units.get(key)) is None:
             break
-        is_news = not unit.resumed
+        is_new_decision = not unit.resumed
         ballot = await seek_approval(context, key, account.budget, {})
         if not ballot.approved:
             _stop(context, str(refusal(ballot, f"going past {account.name}")))
-        if is_news:
+        if is_new_decision:
             extension = partial(account.grant, ballot.request["multiple"])
             attempt_of(context).emit(
                 {"type": "budget_extended", "approvalId": ballot.request["approvalId"]}, writes=[extension]
@@ -123,7 +123,7 @@ class _Reservations:
                     refused = await attempt()
                     if not (refused and refused.is_temporary and refused.account is awaited):
                         break
-                    await self._released.wait(changes, _LOOK_SECONDS)
+                    await self._released.wait(changes, _POLL_SECONDS)
         return refused
 
     def release_later(self, host: Host, reservation: Reservation) -> None:
@@ -139,15 +139,15 @@ class _Reservations:
             with suppress(Unavailable):
                 await host.services.database.write(reservation.release)
                 return self._released.publish(None)
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 @asynccontextmanager
-async def _open_desk(_: Config) -> AsyncIterator[_Reservations]:
-    desk = _Reservations()
+async def _open_reservations(_: Config) -> AsyncIterator[_Reservations]:
+    reservations = _Reservations()
     try:
-        yield desk
+        yield reservations
     finally:
         # What they leave reserved lapses with this worker.
-        for task in desk.releasing:
+        for task in reservations.releasing:
             task.cancel()

@@ -43,7 +43,7 @@ def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
         reason, summary = Reason.MODEL_RATE_LIMITED, "is rate limited"
     elif status in endpoint.declaration.mid_reply_statuses:
         reason, summary, status = Reason.MODEL_UNAVAILABLE, "failed in its reply", None
-    elif _is_passing(error, status):
+    elif _is_transient(error, status):
         reason, summary = Reason.MODEL_UNAVAILABLE, "is unavailable"
     else:
         reason, summary = Reason.MODEL_REJECTED, "rejected the request"
@@ -59,7 +59,7 @@ def _is_refused_sign_in(error: Exception) -> bool:
     )
 
 
-def _is_passing(error: Exception, status: int | None) -> bool:
+def _is_transient(error: Exception, status: int | None) -> bool:
     if status:
         return status in (408, 409) or (status >= 500 and status != 501)
     if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in _causes(error)):

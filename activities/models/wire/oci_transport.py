@@ -15,15 +15,15 @@ from sealflow.flows.values import decode, encode
 
 @dataclass
 class OciTransport(httpx2.AsyncBaseTransport):
-    carrier: httpx2.AsyncBaseTransport
+    inner: httpx2.AsyncBaseTransport
     endpoint: Endpoint
-    place: OciModel
+    oci_model: OciModel
     signer: Signer
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         asked = decode(await request.aread())
         if self.endpoint.api != "oci":
-            compartment, store = self.place.compartment_id, self.place.conversation_store_id
+            compartment, store = self.oci_model.compartment_id, self.oci_model.conversation_store_id
             headers = {"opc-compartment-id": compartment, "opc-conversation-store-id": store}
             # The Responses API keeps what it is told by default, for which OCI needs a store.
             kept = {"store": bool(store)} if self.endpoint.api == "responses" else {}
@@ -35,14 +35,14 @@ class OciTransport(httpx2.AsyncBaseTransport):
         return httpx2.Response(200, headers={"Content-Type": "text/event-stream"}, stream=translated)
 
     def _chat_details(self, completion: dict[str, Any]) -> dict[str, Any]:
-        model, place = self.endpoint.model, self.place
+        model, oci_model = self.endpoint.model, self.oci_model
         named = model.partition(".")[0].lower()
-        maker = named if named == "openai" else (place.maker or named).lower()
+        maker = named if named == "openai" else (oci_model.maker or named).lower()
         return {
-            "compartmentId": place.compartment_id,
+            "compartmentId": oci_model.compartment_id,
             "servingMode": (
                 {"servingType": "DEDICATED", "endpointId": model}
-                if place.dedicated or model.startswith("ocid1.generativeaiendpoint.")
+                if oci_model.dedicated or model.startswith("ocid1.generativeaiendpoint.")
                 else {"servingType": "ON_DEMAND", "modelId": model}
             ),
             "chatRequest": chat_request(completion, maker),
@@ -54,7 +54,7 @@ class OciTransport(httpx2.AsyncBaseTransport):
         body = encode(json)
         sent = {name: value for name, value in headers.items() if value} | self.signer.headers(url, body)
         request = httpx2.Request("POST", url, headers=sent, content=body, extensions=original.extensions)
-        response = await self.carrier.handle_async_request(request)
+        response = await self.inner.handle_async_request(request)
         response.request = request
         return response
 

@@ -19,7 +19,7 @@ from sealflow.activities.agents.oci import OciAgent, ask_oci_agent
 from sealflow.activities.agents.summaries import Summariser, Summary
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Said, ToolOffer, transcript
-from sealflow.activities.models.structured import Unfit, unfit_error
+from sealflow.activities.models.structured import InvalidReply, invalid_reply_error
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.secret_objects import secret_members
@@ -189,5 +189,5 @@ class _Team:
             )
         try:
             return shape.read(text) if (shape := shape_of(outputs)) else text
-        except Unfit as problem:
-            raise unfit_error(problem, 1, text) from None
+        except InvalidReply as problem:
+            raise invalid_reply_error(problem, 1, text) from None

@@ -55,7 +55,7 @@ def _graph_context(context: NodeContext, answers: list[object]) -> GraphContext:
         TenantContext(context.tenant, user.get("userId"), user.get("email")),
         RunBridge(context, len(answers)),
         CopyOnRead(scope.input.value, context.resolved),
-        CopyOnRead({name: kept.value for name, kept in scope.kept.items()}, context.resolved),
+        CopyOnRead({name: stored.value for name, stored in scope.stored_outputs.items()}, context.resolved),
         copy_of(context.resolved(answers[-1])) if answers else None,
     )
 

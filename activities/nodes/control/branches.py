@@ -24,7 +24,7 @@ class ForEach(Settings):
 
 
 looping_node = partial(
-    node, kind="pure", group="Control", ports=("item", "done"), body=Body(in_turn=True, after="done")
+    node, kind="pure", group="Control", ports=("item", "done"), body=Body(sequential=True, after="done")
 )
 
 

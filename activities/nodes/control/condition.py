@@ -32,7 +32,7 @@ class Condition(HasJavaScript):
         if not is_truth_word(self.text):
             yield Source("condition", source_of(self.text))
 
-    def doubts(self) -> Iterator[tuple[str, str, str]]:
+    def find_warnings(self) -> Iterator[tuple[str, str, str]]:
         if not as_text(self.condition).strip():
             fix = "set `condition` to an expression, such as `input.amount > 100`"
             yield "EMPTY_CONDITION", "it has no condition, so it fails when it is reached", fix

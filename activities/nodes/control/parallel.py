@@ -24,7 +24,7 @@ class Parallel(Settings):
     version=2,
     earlier_versions=(1,),
     primary="branches",
-    body=Body(in_turn=False),
+    body=Body(sequential=False),
     assertions={"parallel_branches_returned": lambda output: bool(output["branches"])},
 )
 async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:

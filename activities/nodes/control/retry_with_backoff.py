@@ -35,7 +35,7 @@ class RetryWithBackoff(Settings):
     version=2,
     earlier_versions=(1,),
     primary="result",
-    body=Body(in_turn=True),
+    body=Body(sequential=True),
 )
 async def retry_with_backoff(settings: RetryWithBackoff, context: NodeContext) -> dict[str, Any]:
     if not (firsts := targets(context)):

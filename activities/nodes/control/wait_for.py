@@ -60,7 +60,9 @@ async def wait_for(settings: WaitFor, context: NodeContext) -> dict[str, Any]:
 def _fails_on_timeout(settings: WaitFor, context: NodeContext) -> bool:
     if settings.fail_on_timeout is not None or context.version == 1:
         return bool(settings.fail_on_timeout)
-    following = [link.target.node for link in attempt_of(context).activation.place.outgoing if not link.edge.on_error]
+    following = [
+        link.target.node for link in attempt_of(context).activation.compiled.outgoing if not link.edge.on_error
+    ]
     if not following:
         # At the end of a body, what follows is outside it.
         return attempt_of(context).activation.scope.unit is not None

@@ -11,14 +11,14 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.bases import (
     UNNAMED_MODEL,
     KnowledgeBase,
-    base_to_fill,
     digest_of,
     embedding_of,
+    ensure_base,
     ingest,
     knowledge_bases,
+    open_indexed,
     passages,
     require_model,
-    shelf_of,
 )
 from sealflow.activities.knowledge.documents.jobs import Section
 from sealflow.activities.knowledge.documents.reading import read_document
@@ -150,7 +150,7 @@ def _pair_chunks(pairs: Any, metadata: dict[str, Any]) -> list[Chunk]:
 @knowledge_node("knowledge_ingest", version=2, earlier_versions=(1,))
 async def knowledge_ingest(settings: KnowledgeIngest, context: NodeContext) -> dict[str, Any]:
     require_values(context, collection=settings.collection, source=settings.source)
-    base = await base_to_fill(context, context.render(settings.collection), context.render(settings.model))
+    base = await ensure_base(context, context.render(settings.collection), context.render(settings.model))
     named = context.render(settings.source)
     if pairs := context.masked(filled(context, settings.pairs)):
         chunks = _pair_chunks(pairs, context.masked(members(context, settings.metadata, "metadata")))
@@ -164,7 +164,7 @@ async def knowledge_ingest(settings: KnowledgeIngest, context: NodeContext) -> d
 @knowledge_node("file_upload", version=2, earlier_versions=(1,), primary="chunkCount")
 async def file_upload(settings: FileUpload, context: NodeContext) -> dict[str, Any]:
     require_values(context, collection=settings.collection, fileName=settings.file_name)
-    base = await base_to_fill(context, context.render(settings.collection), context.render(settings.model))
+    base = await ensure_base(context, context.render(settings.collection), context.render(settings.model))
     size, named = settings.chunk_size, context.render(settings.file_name)
     cutting = KnowledgeBase(chunk_size=size, chunk_overlap=min(settings.chunk_overlap, size // 2))
     sources = await _add_documents(settings, context, base, named, cutting)
@@ -233,9 +233,11 @@ async def vector_store(settings: VectorStore, context: NodeContext) -> dict[str,
     if settings.operation == "delete":
         if not (ids or metadata):
             raise NodeError("nothing says what to delete: give it `ids` or `texts`, or set `metadata`", permanent=True)
-        shelf = await shelf_of(services, await bases.get(name))
-        keys = await (shelf.chunks.keys_of(ids) if ids else shelf.chunks.keys(conditions_in(metadata)))
-        await shelf.remove_chunks(keys)
+        collection_index = await open_indexed(services, await bases.get(name))
+        keys = await (
+            collection_index.chunks.keys_of(ids) if ids else collection_index.chunks.keys(conditions_in(metadata))
+        )
+        await collection_index.remove_chunks(keys)
         return output | {"stored": 0, "deleted": len(keys)}
     if not (vectors and len(vectors) == len(texts) == len(ids) and _are_vectors(vectors)):
         cause = "its input needs `vectors` of one length, and as many `texts`"

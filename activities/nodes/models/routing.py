@@ -8,7 +8,7 @@ from pydantic import AliasChoices, Field, model_validator
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Prompt, Reply, Said
-from sealflow.activities.models.structured import Shape, Unfit
+from sealflow.activities.models.structured import InvalidReply, Shape
 from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import render_required
@@ -106,7 +106,7 @@ async def _choose(settings: _Chooses, context: NodeContext, messages: list[Messa
     prompt = Prompt([system, *messages], wants_json=True, parameters={"temperature": settings.temperature})
     reply = await ask_model(context, "choice", model_ref(context, settings.model), prompt, afresh=True)
     answer: dict[str, Any] = {"route": reply.content.strip().strip("\"'.`")}
-    with suppress(Unfit):
+    with suppress(InvalidReply):
         answer = Shape({"type": "object", "required": ["route"]}).read(reply.content)
     return _Choice(settings.named(str(answer["route"])), str(answer.get("reasoning") or ""), reply)
 

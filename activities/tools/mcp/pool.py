@@ -24,7 +24,7 @@ from sealflow.settings.config import Config
 
 T = TypeVar("T")
 _LISTING_SECONDS = 30
-_ONCE_MORE = RetryPolicy(max_attempts=1, initial_retry_delay=0.25)
+_RETRY_ONCE = RetryPolicy(max_attempts=1, initial_retry_delay=0.25)
 
 
 class _Lost(NodeError):
@@ -68,9 +68,9 @@ class Pool:
                 ) from None
             except (ConnectionClosedError, SessionNotFoundError) as error:
                 session.retire()
-                raise _Lost(f"lost {about}: {describe(root_cause(error))}{session.last_words()}") from None
+                raise _Lost(f"lost {about}: {describe(root_cause(error))}{session.error_suffix()}") from None
             except MCPError as error:
-                message = f"{about} refused: {error.message}{session.last_words()}"
+                message = f"{about} refused: {error.message}{session.error_suffix()}"
                 raise _Refused(message, status=session.status) from None
 
     async def _request(self, server: Server, work: Callable[[Session, Client], Awaitable[T]]) -> T:
@@ -81,12 +81,12 @@ class Pool:
                 return await self._attempt(server, work)
             except (_Lost, Unreachable, _Refused) as error:
                 status = error.details.get("status")
-                policy = server.retry or (_ONCE_MORE if status or isinstance(error, _Lost) else None)
+                policy = server.retry or (_RETRY_ONCE if status or isinstance(error, _Lost) else None)
                 if status == 401 and server.renew:
-                    server = replace(server, proof=await server.renew(server.proof), renew=None)
+                    server = replace(server, request_auth=await server.renew(server.request_auth), renew=None)
                     continue
-                passing = policy.covers(status, str(error)) if policy and status else not isinstance(error, _Refused)
-                if not (policy and passing and failures < policy.max_attempts) or (error.reason and not server.retry):
+                transient = policy.covers(status, str(error)) if policy and status else not isinstance(error, _Refused)
+                if not (policy and transient and failures < policy.max_attempts) or (error.reason and not server.retry):
                     raise
                 await asyncio.sleep(policy.delay(failures, status, Random()))
             failures += 1

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sealflow.activities.connections.authentication import Proof, prove
+from sealflow.activities.connections.authentication import RequestAuth, build_auth
 from sealflow.activities.connections.kinds import McpConnection
 from sealflow.activities.connections.managed import Connections, NoConnection, use_connection
 from sealflow.activities.errors import NodeError
@@ -32,21 +32,21 @@ class Server:
     tenant: str
     name: str
     settings: McpConnection
-    proof: Proof = field(repr=False)
+    request_auth: RequestAuth = field(repr=False)
     tls: Trust | None = None
     retry: RetryPolicy | None = None
-    renew: Callable[[Proof], Awaitable[Proof]] | None = None
+    renew: Callable[[RequestAuth], Awaitable[RequestAuth]] | None = None
     """Given a proof whose access token the server has refused, gives one with another."""
 
     @classmethod
     async def of(cls, resources: Resources, tenant: str, name: str, settings: McpConnection) -> "Server":
-        return cls(tenant, name, settings, await prove(resources, settings))
+        return cls(tenant, name, settings, await build_auth(resources, settings))
 
     @cached_property
     def key(self) -> str:
         """Only those with the same tenant, settings and credentials share a session."""
         return hashlib.sha256(
-            encode([self.tenant, self.name, self.settings.revealed(), self.proof, self.tls])
+            encode([self.tenant, self.name, self.settings.revealed(), self.request_auth, self.tls])
         ).hexdigest()
 
     def reads_only(self, tool: "Tool") -> bool:
@@ -92,12 +92,12 @@ async def server_for(context: NodeContext, name: str, settings: McpConnection, t
     check_destination(settings.url or "//command.invalid")
     server = await Server.of(attempt_of(context).host.resources, context.tenant, name, settings)
 
-    def masked(proof: Proof) -> Proof:
-        if proof.token:
-            context.mask(name, proof.token)
-        return proof
+    def masked(request_auth: RequestAuth) -> RequestAuth:
+        if request_auth.token:
+            context.mask(name, request_auth.token)
+        return request_auth
 
-    async def renew(refused: Proof) -> Proof:
-        return masked(await prove(attempt_of(context).host.resources, settings, refused.token))
+    async def renew(refused: RequestAuth) -> RequestAuth:
+        return masked(await build_auth(attempt_of(context).host.resources, settings, refused.token))
 
-    return replace(server, tls=tls, renew=renew if masked(server.proof).token else None)
+    return replace(server, tls=tls, renew=renew if masked(server.request_auth).token else None)

@@ -91,7 +91,7 @@ class Session:
             cursors.append(page.next_cursor)
         raise NodeError(f"MCP server '{self.server.name}' lists more than {_MOST_PAGES} pages of tools", permanent=True)
 
-    def last_words(self) -> str:
+    def error_suffix(self) -> str:
         text = self._stderr.decode(errors="replace").strip()
         return f". Its last output: {text}" if text else f" (HTTP {self.status})" if self.status else ""
 
@@ -106,7 +106,7 @@ class Session:
                     await stack.enter_async_context(client)
                     starting.deadline = math.inf
                     self.ready.set_result(client)
-                    await self._until_unwanted()
+                    await self._until_retired()
         except Exception as error:
             fault = root_cause(error)
         finally:
@@ -114,13 +114,13 @@ class Session:
             if not self.ready.done():
                 cause = describe(fault) if fault else "sealflow is stopping"
                 failure = Unreachable(
-                    f"could not connect to MCP server '{self.server.name}': {cause}{self.last_words()}",
+                    f"could not connect to MCP server '{self.server.name}': {cause}{self.error_suffix()}",
                     status=self.status,
                 )
                 self.ready.set_exception(fault if isinstance(fault, NodeError) else failure)
                 self.ready.exception()  # Nobody may be waiting any more.
 
-    async def _until_unwanted(self) -> None:
+    async def _until_retired(self) -> None:
         while self._users or not self.retired:
             self._changed.clear()
             try:
@@ -135,7 +135,7 @@ class Session:
             command = StdioServerParameters(command=settings.command, args=[*settings.args], env=env, cwd=settings.cwd)
             return stdio_client(command, stack.enter_context(self._capturing_stderr()))
         # A result comes twice, as text and as a structure.
-        url, most = str(URL(settings.url or "").extend_query(server.proof.query)), 2 * config.limits.value_bytes
+        url, most = str(URL(settings.url or "").extend_query(server.request_auth.query)), 2 * config.limits.value_bytes
 
         async def watch(response: httpx2.Response) -> None:
             """The SDK neither says which status it was refused with, nor bounds a reply that is not a stream."""
@@ -147,7 +147,7 @@ class Session:
                 response.stream = _Bounded(response.stream, most)
 
         transport = guarded_transport(config, await (server.tls or Trust(settings.ca_certificate)).new_context())
-        headers = server.proof.headers | {"Accept-Encoding": "identity"}
+        headers = server.request_auth.headers | {"Accept-Encoding": "identity"}
         http = client_over(transport, headers=headers, timeout=None, event_hooks={"response": [watch]})
         if settings.transport == "sse":
             return sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=most)

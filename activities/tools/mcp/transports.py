@@ -17,7 +17,7 @@ from sealflow.flows.templates.rendering import dig
 from sealflow.flows.validation import describe_invalid
 from sealflow.flows.values import as_text
 
-_WHAT_IS_KNOWN = ("trust_annotations", "read_only_tools", "unattended_tools")
+_TOOL_POLICY_FIELDS = ("trust_annotations", "read_only_tools", "unattended_tools")
 
 
 class _OAuth(Settings):
@@ -67,7 +67,7 @@ async def described_server(context: NodeContext, transport: Transport) -> Server
         return await server_for(context, name, registered)
     settings = await _own_settings(context, transport)
     if registered:
-        settings = settings.model_copy(update={known: getattr(registered, known) for known in _WHAT_IS_KNOWN})
+        settings = settings.model_copy(update={known: getattr(registered, known) for known in _TOOL_POLICY_FIELDS})
     tls = await transport.certificates.trust(context) if transport.certificates else None
     return await server_for(context, transport.name, settings, tls)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
-from sealflow.activities.connections.authentication import Proof, prove
+from sealflow.activities.connections.authentication import RequestAuth, build_auth
 from sealflow.activities.connections.kinds import Authenticated
 from sealflow.activities.errors import NodeError
 from sealflow.activities.net.tls import Trust, aiohttp_context
@@ -25,7 +25,12 @@ if TYPE_CHECKING:
 _BACKOFF = Backoff(0.2, jitter="equal")
 _LONGEST_PAUSE = 5
 """Seconds. A service that asks for more is left to the node's retry policy, which waits without holding a worker."""
-_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
+_TRANSIENT_STATUSES = (
+    HTTPStatus.REQUEST_TIMEOUT,
+    HTTPStatus.CONFLICT,
+    HTTPStatus.TOO_EARLY,
+    HTTPStatus.TOO_MANY_REQUESTS,
+)
 _ANSWERED_BY_A_PROXY = (HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
 
 
@@ -115,37 +120,43 @@ async def _deliver(context: NodeContext, service: Service, method: Method, prepa
 
 
 async def _attempt(context: NodeContext, service: Service, method: Method, prepared: Prepared) -> "Reply":
-    proof = await prove(attempt_of(context).host.resources, service.connection)
-    reply = await _send(context, service, method, prepared, proof)
-    if reply.status == HTTPStatus.UNAUTHORIZED and proof.token:
-        proof = await prove(attempt_of(context).host.resources, service.connection, refused=proof.token)
-        reply = await _send(context, service, method, prepared, proof)
+    request_auth = await build_auth(attempt_of(context).host.resources, service.connection)
+    reply = await _send(context, service, method, prepared, request_auth)
+    if reply.status == HTTPStatus.UNAUTHORIZED and request_auth.token:
+        request_auth = await build_auth(
+            attempt_of(context).host.resources, service.connection, refused=request_auth.token
+        )
+        reply = await _send(context, service, method, prepared, request_auth)
     if reply.status < 300 or _mapped_status(method, reply):
         return reply
     try:
         reply.raise_for_status()
         raise NodeError(f"it answered HTTP {reply.status}, which the method has no response for")
     except NodeError as error:
-        passing = reply.status in _PASSING or (reply.status >= 500 and reply.status != HTTPStatus.NOT_IMPLEMENTED)
-        failure = NodeError(f"{service.name}: {error}", permanent=not passing, **error.details)
+        transient = reply.status in _TRANSIENT_STATUSES or (
+            reply.status >= 500 and reply.status != HTTPStatus.NOT_IMPLEMENTED
+        )
+        failure = NodeError(f"{service.name}: {error}", permanent=not transient, **error.details)
     if failure.permanent:
         raise failure
     throttled = reply.status == HTTPStatus.TOO_MANY_REQUESTS
     raise _Fault(failure, harmless=throttled, answered=reply.status not in _ANSWERED_BY_A_PROXY)
 
 
-async def _send(context: NodeContext, service: Service, method: Method, prepared: Prepared, proof: Proof) -> "Reply":
+async def _send(
+    context: NodeContext, service: Service, method: Method, prepared: Prepared, request_auth: RequestAuth
+) -> "Reply":
     from sealflow.activities.net import http
 
-    if proof.token:
-        context.mask(service.name, proof.token)
+    if request_auth.token:
+        context.mask(service.name, request_auth.token)
     authorities = service.connection.ca_certificate
     request = http.Request(
         method.request.method,
         service.url.rstrip("/") + prepared.path if prepared.path else service.url,
         # The connection's come last, so that no argument can stand in for a credential.
-        {"Accept": "application/json"} | prepared.headers | proof.headers,
-        prepared.query | proof.query,
+        {"Accept": "application/json"} | prepared.headers | request_auth.headers,
+        prepared.query | request_auth.query,
         body=prepared.body,
         seconds=method.timeout_ms / 1000,
         allowed_urls=[service.url],

@@ -72,8 +72,8 @@ def _replay(file: "BinaryIO", found: "Verified", arguments: Arguments) -> dict[s
         replayed = run_offline(arguments, lambda resources: replay(file, found, resources))
     except NotChecked as error:
         return {"valid": None, "check": "replay", "error": f"the seal is valid, but replay is not possible: {error}"}
-    if replayed.doubt and not arguments.allow_unchecked:
-        cause = f"the seal is valid, but replay cannot confirm all of it: {replayed.doubt}"
+    if replayed.inconclusive_reason and not arguments.allow_unchecked:
+        cause = f"the seal is valid, but replay cannot confirm all of it: {replayed.inconclusive_reason}"
         refusal = f"{cause}. --allow-unchecked accepts that"
         return {"valid": None, "check": "replay", "error": refusal, "replay": vars(replayed)}
     return {"replay": vars(replayed)}

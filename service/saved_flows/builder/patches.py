@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from sealflow.activities.models.structured import Unfit
+from sealflow.activities.models.structured import InvalidReply
 from sealflow.flows.catalog import Settings
 
 Definition = dict[str, Any]
@@ -46,11 +46,11 @@ class Patch(_Strict):
     chat_variables: list[dict[str, Any]] | None = Field(None, description="All of them, each `{name, type}`.")
 
     def applied_to(self, flow: Definition) -> Definition:
-        """Raises Unfit."""
+        """Raises InvalidReply."""
         nodes = {node.get("id"): node for node in flow.get("nodes", [])}
         for node_id in self.remove_nodes:
             if nodes.pop(node_id, None) is None:
-                raise Unfit(f"there is no node '{node_id}' to remove")
+                raise InvalidReply(f"there is no node '{node_id}' to remove")
         for change in self.nodes:
             nodes[change.id] = _changed(nodes.get(change.id, {"id": change.id}), change)
         edges = [
@@ -73,7 +73,7 @@ class Patch(_Strict):
 
 def _changed(node: dict[str, Any], change: NodeChange) -> dict[str, Any]:
     if not (kind := change.type or node.get("type")):
-        raise Unfit(f"the new node '{change.id}' has no type")
+        raise InvalidReply(f"the new node '{change.id}' has no type")
     data = (node.get("data") or {}) | change.data
     kept = {name: value for name, value in data.items() if value is not None or name not in change.data}
     return node | {"type": kind, "data": kept}

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
-from sealflow.activities.models.structured import Shape, Unfit, repair_request
+from sealflow.activities.models.structured import InvalidReply, Shape, repair_request
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Problem, SealflowError
 from sealflow.flows.inspection.comparison import changes
@@ -44,11 +44,11 @@ def _try(shape: Shape, answer: str, flow: Definition, services: Services) -> tup
     try:
         patch = Patch.model_validate(shape.read(answer))
     except ValueError as error:
-        raise Unfit(str(error)) from None
+        raise InvalidReply(str(error)) from None
     patched = patch.applied_to(flow)
     problems = preflight(patched, "flow", services.limits, services.registry)[1]
     if errors := [problem for problem in problems if not problem.warning or problem.fails_preflight]:
-        raise Unfit("; ".join(map(str, errors[:_MAX_PROBLEMS])))
+        raise InvalidReply("; ".join(map(str, errors[:_MAX_PROBLEMS])))
     return patch, patched, problems
 
 
@@ -71,7 +71,7 @@ async def propose(
         answer = event["output"]["content"]
         try:
             patch, patched, warnings = await asyncio.to_thread(_try, shape, answer, flow, runtime.services)
-        except Unfit as problem:
+        except InvalidReply as problem:
             if not tries_left:
                 raise SealflowError(f"the model gave no valid flow in {_TRIES} tries: {problem}") from None
             yield {"type": "repair", "problem": str(problem)}

@@ -49,7 +49,7 @@ class Each(Settings):
     concurrency: int = 1
 
 
-@node_type("test_each", kind="pure", body=Body(in_turn=True, after="done"))
+@node_type("test_each", kind="pure", body=Body(sequential=True, after="done"))
 async def each(settings: Each, context: NodeContext):
     nested = await context.run_scopes(
         "items", context.input["items"], concurrency=settings.concurrency, item_variable="item"

@@ -33,7 +33,7 @@ async def simulated_payment(declines_first: bool = False):
     world, attempt, told = WORLDS[-1], CURRENT.get()[0], sealflow.context()
     claim = world.committed(attempt.claim)
     is_claimed = claim is not None and claim.get("worker") == attempt.activation.worker
-    world.effects.append((attempt.activation.place_in_run[:2], told.idempotency_key, is_claimed))
+    world.effects.append((attempt.activation.location[:2], told.idempotency_key, is_claimed))
     await asyncio.sleep(world.random.choice((0, 0.01, 0.3, 1.5)))
     if declines_first and told.attempt == 1:
         raise sealflow.NodeError("declined")

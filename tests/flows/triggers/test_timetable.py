@@ -34,12 +34,12 @@ def test_an_hourly_line_goes_on_through_a_repeated_hour():
 @pytest.mark.parametrize("seed", range(40))
 def test_asking_from_any_moment_gives_the_same_ticks(seed):
     chance = random.Random(seed)
-    rhythm = chance.choice(
+    timing = chance.choice(
         [{"cron": line} for line in ("30 1 * * *", "15,45 30 2 * * *", "*/20 * * * *", "0 1-3 * * *", "*/30 5 * * * *")]
         + [{"intervalSeconds": 5400}]
     )
     zone = chance.choice(["America/New_York", "Europe/Berlin", "UTC"])
-    plan = SchedulePlan.model_validate(rhythm | {"timezone": zone})
+    plan = SchedulePlan.model_validate(timing | {"timezone": zone})
     anchor = datetime(2027, *chance.choice([(3, 13), (3, 27), (10, 30), (11, 6)]), 20, tzinfo=UTC)
     ticks = list(islice(plan.times(anchor, anchor), 50))
     assert ticks == sorted(set(ticks))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 from sealflow.activities.connections.managed import Connections
-from sealflow.activities.knowledge.bases import EmbedQuery, Searchable, require_model, shelf_of
+from sealflow.activities.knowledge.bases import EmbedQuery, Searchable, open_indexed, require_model
 from sealflow.activities.models.embeddings import LOCAL, embedding_model
 from sealflow.activities.models.local import embed_locally
 from sealflow.flows.errors import Conflict, SealflowError
@@ -67,7 +67,7 @@ class Family(Generic[Info]):
 
     async def delete(self, call: Call) -> Reply[Success]:
         collection = await self.find(call)
-        await (await shelf_of(call.services, collection)).clear()
+        await (await open_indexed(call.services, collection)).clear()
         await audit(call, collection, "deleted", partial(self._of(call).remove, collection))
         return Reply({"success": True})
 

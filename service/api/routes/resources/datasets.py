@@ -5,7 +5,7 @@ from typing import Any, Self, cast
 from pydantic import Field, model_validator
 
 from sealflow.activities.connections.kinds import Strict
-from sealflow.activities.knowledge.bases import shelf_of
+from sealflow.activities.knowledge.bases import open_indexed
 from sealflow.activities.knowledge.datasets import Dataset, DatasetQuery, Reading, query_dataset
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.resources import collections
@@ -90,8 +90,8 @@ async def query_records(call: Call[DatasetQuery]) -> Reply[RecordList]:
 async def delete_records(call: Call[Removal]) -> Reply[RecordsDeleted]:
     """Delete records by their ids."""
     collection, removal = await _DATASETS.find(call), await call.body()
-    shelf = await shelf_of(call.services, collection)
-    keys = await shelf.chunks.keys(Dataset.model_validate(collection.settings).conditions({}, removal.ids))
-    await shelf.remove_chunks(keys)
+    collection_index = await open_indexed(call.services, collection)
+    keys = await collection_index.chunks.keys(Dataset.model_validate(collection.settings).conditions({}, removal.ids))
+    await collection_index.remove_chunks(keys)
     await collections.audit(call, collection, "records_deleted", count=len(keys))
     return Reply({"deleted": len(keys)})

@@ -5,7 +5,7 @@ from typing import Any, Self, cast
 from pydantic import Field, model_validator
 
 from sealflow.activities.connections.kinds import Strict
-from sealflow.activities.knowledge.bases import KnowledgeBase, Search, Strategy, find_passages, shelf_of
+from sealflow.activities.knowledge.bases import KnowledgeBase, Search, Strategy, find_passages, open_indexed
 from sealflow.flows.errors import NotFound
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.resources import collections
@@ -108,7 +108,7 @@ async def list_documents(call: Call[None, Page]) -> Reply[DocumentList]:
 async def delete_document(call: Call[None, Named]) -> Reply[Success]:
     """Remove a document, by its source's name."""
     base, source = await _BASES.find(call), call.query().source
-    if not await (await shelf_of(call.services, base)).remove_source(source):
+    if not await (await open_indexed(call.services, base)).remove_source(source):
         raise NotFound(f"{base} has no document '{source}'")
     await collections.audit(call, base, "document_deleted")
     return Reply({"success": True})
