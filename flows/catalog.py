@@ -30,7 +30,7 @@ class Settings(BaseModel):
     )
 
     def find_warnings(self) -> Iterator[tuple[str, str, str]]:
-        """The code, cause and fix of each warning: what can run, but is unlikely to be meant."""
+        """Yield the code, cause and fix of each warning: settings that can run, but are probably a mistake."""
         return iter(())
 
 
@@ -42,7 +42,7 @@ class Wire(NamedTuple):
 
     @property
     def name(self) -> str | None:
-        """Its handle, or its label where the handle is the canvas's ordinary one."""
+        """The edge's handle, or its label if the handle is the canvas's default one."""
         return self.label if self.handle in (None, "", "output") else self.handle
 
 
@@ -65,11 +65,11 @@ class NodeOptions:
 
     kind: Kind = "effect"
     group: str = "Custom"
-    """Where the palette lists it."""
+    """The group under which the palette lists the type."""
     version: int = 1
-    """Raise it when the same settings and input come to give another result."""
+    """Raise this when the same settings and input start to give a different result."""
     earlier_versions: tuple[int, ...] = ()
-    """Those that `run` still gives their meaning, by `context.version`. Replay takes any other as recorded."""
+    """The earlier versions that `run` still implements, by `context.version`. Replay takes any other as recorded."""
     aliases: tuple[str, ...] = ()
     primary: str | None = None
     """The member of the output that `{{steps.X.output}}` means."""
@@ -77,7 +77,7 @@ class NodeOptions:
     assertions: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
     """Checks on the output, by name. One that does not hold fails the node."""
     slow: bool = False
-    """It is a step of its own, as a model call is, and not fused with its neighbours."""
+    """The node is a step of its own, as a model call is, and is not fused with its neighbours."""
     at_most_once: bool = False
     forwards: bool = False
     settles: bool = False
@@ -108,24 +108,27 @@ class NodeOptions:
     check_limits: Callable[[Any, Limits], None] | None = None
     """Given the settings, raises TooLarge for one that is past a limit, so that the flow is refused before a run."""
     is_service: bool = False
-    """It speaks for a model or an outside service, and so fails if its output reports an error."""
+    """The node calls a model or an outside service, and so fails if its output reports an error."""
     acts_on: Callable[[Activation, Mapping[str, Any]], Any] | None = None
-    """Given also the registered tools, gives what it uses beside its settings and templates, if not its whole input.
+    """Given the activation and the registered tools, returns the part of the input that the effect depends on.
 
-    Two executions that agree in all of these are the same effect, and share an idempotency key when one is a retry.
+    Without this, that is the whole input. Two executions that agree in this, their settings and their templates are the
+    same effect, and share an idempotency key when one is a retry.
     """
     claims: Callable[[Any, Any], dict[str, Any] | None] | None = None
-    """Given the settings and an output, gives the key that it took for its run, which a fork must know to be taken."""
+    """Given the settings and an output, returns the key that the node claimed, which a fork inherits."""
     asks: bool = False
-    """What it reads goes into a request, for a person or an event, so it gets the value of no placeholder."""
+    """The node puts what it reads into a request for a person or an event, so no placeholder is resolved for it."""
     drawable: bool = True
     """False for a type that only a reader produces, which the native format cannot name."""
     replaces: bool = False
-    """It takes the place of the built-in type of its name, which is otherwise an error."""
+    """The type replaces the built-in type of the same name. Without this, such a clash is an error."""
 
 
 @dataclass(frozen=True)
 class NodeType(NodeOptions):
+    """A registered node type: its options, its settings model and its function."""
+
     name: str
     settings: type[Settings]
     run: Callable[[Any, Any], Awaitable[Any]]

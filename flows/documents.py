@@ -59,7 +59,7 @@ def _unreadable(subject: str, language: str, cause: str, fix: str | None = None)
 
 
 def _fix_for(error: json.JSONDecodeError) -> str | None:
-    """It never quotes the text, which may hold a secret."""
+    """A hint for a common JSON mistake. The hint never quotes the text, which may hold a secret."""
     if not error.doc.strip():
         return "it is empty: write `{}` for no values"
     # Python 3.13 points at the comma, and earlier ones at the bracket.
@@ -69,7 +69,7 @@ def _fix_for(error: json.JSONDecodeError) -> str | None:
 
 
 def _exact(number: str) -> float:
-    """A long id that was exported with `.0` keeps its digits."""
+    """Parse a float, but read a long number that ends in `.0` as an integer, so that an id keeps its digits."""
     return int(number[:-2]) if len(number) > 17 and number.endswith(".0") else float(number)
 
 
@@ -129,7 +129,7 @@ class _CoreLoader(yaml.CSafeLoader):
 
 
 def _check_tag(node: yaml.Node) -> None:
-    """Only what JSON has. A tag such as `!!timestamp` or `!!binary` would change the value."""
+    """Allow only JSON's types. A tag such as `!!timestamp` or `!!binary` would change the value."""
     name = node.tag.removeprefix(_TAG)
     if isinstance(node, yaml.ScalarNode):
         fits = name == "str" or (name in _SCALARS and _SCALARS[name].match(node.value))

@@ -10,6 +10,8 @@ MIB = 1024 * 1024
 
 @dataclass(frozen=True)
 class Limits:
+    """The limits of one process. Each annotation is the setting's text in the reference."""
+
     value_bytes: Annotated[int, "A request, an input, or one node's output"] = 16 * MIB
     file_bytes: Annotated[int, "A file"] = 256 * MIB
     webhook_bytes: Annotated[int, "A webhook's body"] = MIB // 2

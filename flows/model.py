@@ -47,7 +47,7 @@ class Fallback(_Part):
     node_id: str | None = None
     value: Any = None
     continues: bool = False
-    """Its result stands in for the output. Otherwise the node still fails."""
+    """The fallback's result replaces the node's output. Otherwise the node still fails."""
     propagates_error: bool = False
 
 
@@ -74,12 +74,14 @@ class Policy(_Part):
     """`route` takes the error edges, and is `stop` where there are none."""
     at_most_once: bool = False
     queue: str | None = None
-    """Only the workers of this task queue run it."""
+    """Only the workers of this task queue run the node."""
     fallback: Fallback | None = None
     breaker: Breaker | None = None
 
 
 class Edge(_Part):
+    """A connection along which one node's output reaches another node."""
+
     source: str
     target: str
     branch: str | None = None
@@ -88,10 +90,12 @@ class Edge(_Part):
     carries: str | None = None
     """A node inside the source's body. The edge then follows that node's last branch and output."""
     label: str | None = None
-    """The name under which a merge files what this edge delivers."""
+    """The key under which a merge stores the value from this edge."""
 
 
 class Node(_Part):
+    """One node of a graph: its type, settings and policy, and what the readers and the compiler derived for it."""
+
     id: str
     type: str
     settings: dict[str, Any] = {}
@@ -100,49 +104,51 @@ class Node(_Part):
     bodies: tuple["Graph", ...] = ()
     """Graphs that the node may run as nested scopes."""
     reads: dict[str, str] = {}
-    """Kept outputs that it may read: from the name that its settings use, to a node id."""
+    """The outputs that the node may read: from the name that its settings use, to a node id."""
     bindings: dict[str, str] = {}
     """Explicit data flow in: from an input's name, to the slot that supplies it."""
     writes: dict[str, str] = {}
     """Explicit data flow out: from a slot, to the member of the output that fills it."""
     takes_turns: bool = False
-    """It reads slots and writes them back, so no two such nodes of a run overlap and no update is lost."""
+    """The node reads and then writes slots, so a run executes such nodes one at a time and no update is lost."""
     input_variables: dict[str, Any] = {}
-    """Names that its templates may use, each with the template that gives its value."""
+    """Names that the node's templates may use, each with the template that gives its value."""
     late_settings: dict[str, str] = {}
     """Templates for settings that are not text. They are filled in and checked as the node starts."""
     secrets: tuple[str, ...] = ()
-    """Secrets that it cannot run without. They are fetched before it is called."""
+    """The secrets that the node requires. They are fetched before it is called."""
     tools: tuple[str, ...] = ()
-    """Registered Python code that it calls."""
+    """The registered Python code that the node calls."""
     optional_tools: tuple[str, ...] = ()
-    """In capitals, the names of tools that it calls if they are registered, in any case."""
+    """The upper-cased names of tools that the node calls if they are registered. They match case-insensitively."""
     primary: str | None = None
-    """The member of its output that `.output` means in a template."""
+    """The member of the node's output that `.output` means in a template."""
     forwards: bool = False
-    """Its edges carry its input, not its output."""
+    """The node's edges carry its input, not its output."""
     settles: bool = False
-    """As a join, it can run although a branch before it failed, and is told of the failure: see `router.py`."""
+    """The node is a join that can run after a branch has failed, and receives that failure: see `router.py`."""
     requires_all: bool = False
-    """As a join, it is skipped unless every edge into it delivers."""
+    """The node is a join that is skipped unless every edge into it delivers a value."""
     refusal: str | None = None
-    """The branch by which it says no. Like an error edge, that keeps the joins on its other edges from running."""
+    """The branch that means a rejection. Like an error edge, it keeps joins on the other edges from running."""
     converses: bool = False
-    """The `MESSAGES` of its output are added to the conversation."""
+    """The `MESSAGES` of the node's output are added to the conversation."""
     bypass: Bypass | None = None
     step: str = FUSED
     version: int = 1
-    """The version of its type when the flow was compiled, whose meaning it keeps for the whole run."""
+    """The version of the node's type when the flow was compiled. The node behaves as that version for the whole run."""
     sensitive: tuple[str, ...] = ()
-    """Paths in its output whose values are recorded as placeholders."""
+    """Paths in the node's output whose values are recorded as placeholders."""
 
     @cached_property
     def prepared(self) -> dict[str, Any]:
-        """What executors derive from the settings once, such as the parsed settings."""
+        """A cache for what executors derive from the settings, such as the parsed settings."""
         return {}
 
 
 class Graph(_Part):
+    """Nodes and the edges between them: a whole flow, or the body of one node."""
+
     nodes: tuple[Node, ...]
     edges: tuple[Edge, ...]
     outputs: tuple[str, ...] = ()
@@ -150,15 +156,15 @@ class Graph(_Part):
     result: Literal["sinks", "end", "keyed"] = "sinks"
     """`sinks`: the only output as it is, else all by id. `end`: one must be reached. `keyed`: always by id."""
     isolated: bool = True
-    """A sub-flow sees nothing of its caller. A loop's body sees what is kept around it."""
+    """True for a sub-flow, which sees nothing of its caller. A loop's body can read the outputs around it."""
     in_turn: bool = False
-    """Each entry edge is followed to its end before the next."""
+    """The entry edges run sequentially: each is followed to its end before the next."""
     gives_up: bool = False
-    """After a failure, the entry edges that still wait for their turn are not followed."""
+    """After a failure, the entry edges that have not yet been followed are dropped."""
     jumps: bool = False
     """A node's branch is the id of the next node, chosen at run time. There is one entry, and no other edge."""
     shares_messages: bool = False
-    """It continues the conversation of the scope that runs it."""
+    """The graph continues the conversation of the scope that runs it."""
 
     @cached_property
     def entry(self) -> Node:
@@ -168,7 +174,7 @@ class Graph(_Part):
 
     @cached_property
     def prepared(self) -> dict[str, Any]:
-        """What the scheduler derives from the graph once."""
+        """A cache for what the scheduler derives from the graph."""
         return {}
 
     def walk(self) -> Iterator["Graph"]:
@@ -193,7 +199,7 @@ class Input(_Part):
     filled: bool = False
     """Null and blank text count as missing."""
     default: Any = None
-    """What the flow receives if it is missing."""
+    """The value that the flow receives if the input is missing."""
     casts: bool = False
     """A value of another type is converted to the declared one, where that is possible."""
 
@@ -206,6 +212,8 @@ class Variable(_Part):
 
 
 class Flow(_Part):
+    """A whole flow: its top graph, its declared inputs, its variables and its rules."""
+
     name: str
     graph: Graph
     inputs: tuple[Input, ...] = ()
@@ -214,20 +222,20 @@ class Flow(_Part):
     takes_object: bool = False
     """The input may have any members, but must be an object."""
     secrets_tag: str | None = None
-    """Once it is stored, this finds its `inline_secrets` in the vault, and says nothing about them."""
+    """Identifies a stored flow's `inline_secrets` in the vault, and reveals nothing about their values."""
     saved_as: str | None = None
-    """The id of the saved flow that it was loaded as, to be called by another. No document can set it."""
+    """For a called flow, the id of the saved flow that was loaded. No document can set this."""
     called_as: str | None = None
-    """The id or slug by which it was loaded."""
+    """The id or slug by which a called flow was loaded."""
     variables: dict[str, Any] = {}
     chat_variables: dict[str, Variable] = {}
     fuse: bool = True
     rules: dict[str, Any] = {}
-    """Its deadline, concurrency limit, sign-off and budget: see `rules.py`."""
+    """The flow's deadline, concurrency limit, sign-off and budget: see `rules.py`."""
 
     @cached_property
     def prepared(self) -> dict[str, Any]:
-        """What is derived from the flow once."""
+        """A cache for what is derived from the flow."""
         return {}
 
     @cached_property
@@ -245,7 +253,7 @@ class Flow(_Part):
 
     @cached_property
     def tools(self) -> tuple[str, ...]:
-        """Those that the run's own worker must have. A node with a task queue finds its tools there."""
+        """The tools that the run's own worker must have. A node with a task queue finds its tools there."""
         nodes = (node for node in self.graph.all_nodes() if node.policy.queue is None)
         return tuple(dict.fromkeys(name for node in nodes for name in node.tools))
 
@@ -259,7 +267,7 @@ class Flow(_Part):
 
     @cached_property
     def inline_secrets(self) -> dict[str, str]:
-        """Secrets that its document spelt out, by the names that took their place. They are not in `attachment`."""
+        """Secrets that were written in the document, by the names that replaced them. They are not in `attachment`."""
         return {}
 
     @classmethod
@@ -273,7 +281,7 @@ class Flow(_Part):
             flow = msgspec.json.decode(attached.flow, type=cls)
         except (msgspec.MsgspecError, RecursionError) as error:
             raise SealflowError(f"the attached flow cannot be read: {error}") from None
-        # Its digest is that of these very bytes, however a later release would write them.
+        # The digest must be that of these exact bytes, however a later release would encode the flow.
         flow.__dict__["attachment"] = line
         return flow
 

@@ -23,7 +23,7 @@ def placeholders_in(data: bytes) -> set[str]:
 
 
 def coincidence_in(data: bytes) -> str | None:
-    """The secret's name in the first such placeholder."""
+    """The secret's name in the first placeholder of a coincidence, if there is one."""
     return found[1].decode() if (found := _COINCIDENCE.search(data)) else None
 
 
@@ -33,5 +33,8 @@ def without_ids(data: bytes) -> bytes:
 
 
 def without_credential_ids(data: bytes) -> bytes:
-    """So that a fresh token equals the one that it replaces, while an account number keeps its identity."""
+    """Remove the HEX from placeholders of credentials only.
+
+    A renewed token then equals the one that it replaces, while an account number keeps its identity.
+    """
     return _IN_BYTES.sub(lambda found: without_ids(found[0]) if _CREDENTIAL.search(found[1]) else found[0], data)

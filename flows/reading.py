@@ -1,4 +1,4 @@
-"""The door for flow documents: it picks the reader, and applies the checks that every flow must pass."""
+"""The entry point for flow documents: it picks the reader, and applies the checks that every flow must pass."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -41,5 +41,5 @@ def read_flow(document: Any, name: str, catalog: Catalog, limits: Limits) -> Rea
 
 
 def split_secrets(document: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A document in any format as it may be kept and shown, and the secrets that it spelt out, by name."""
+    """Split a document into a copy without secret values, which may be stored and shown, and those values by name."""
     return without_secrets(document) if is_agentspec(document) else without_secret_values(document)

@@ -1,4 +1,4 @@
-"""How a flow's runs are governed. A flow in any format may say so, and its digest covers what it says."""
+"""The rules for a flow's runs: deadline, concurrency, sign-off and budget. The flow's digest covers them."""
 
 from typing import Any, Literal, Self
 
@@ -66,7 +66,7 @@ def rules_of(flow: Flow) -> Rules:
     if not flow.rules:
         return _NO_RULES
     if "rules" not in flow.prepared:
-        # A compiled flow bars its starters only by saying so, which keeps the meaning of those stored earlier.
+        # A compiled flow forbids self-approval only explicitly, which keeps the meaning of flows stored earlier.
         asking = {name: {_SELF_APPROVAL: True} | flow.rules[name] for name in _ASKING if name in flow.rules}
         flow.prepared["rules"] = Rules.model_validate(flow.rules | asking)
     rules: Rules = flow.prepared["rules"]
@@ -74,7 +74,7 @@ def rules_of(flow: Flow) -> Rules:
 
 
 def read_rules(document: dict[str, Any], problems: list[Problem]) -> dict[str, Any]:
-    """From `settings`, or from `metadata.sealflow` for a format that has no place for those."""
+    """Read the rules from `settings`, or from `metadata.sealflow` in a format that has no `settings`."""
     stated: dict[str, Any] = {}
     for part in (document.get("workflow"), document.get("definition"), document):
         if isinstance(part, dict):

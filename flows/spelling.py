@@ -10,7 +10,7 @@ _LONG_NAME = 10
 
 
 def near_miss(name: str, known: Collection[str]) -> str | None:
-    """The known name that is one slip of the fingers away, or two if it is long. Case, `_` and `-` are free."""
+    """The known name within one edit of `name`, or two if it is long. Case, `_` and `-` are ignored."""
     typed = _normalise(name)
     for edits in (0, 1, 2):
         for candidate in known:
@@ -51,7 +51,7 @@ def unset_names(parsed: BaseModel) -> list[str]:
 
 
 def misspellings(parsed: Any, written: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    """Each name, at any depth, that was ignored while its near twin took a default: its path, and that twin."""
+    """Yield the path of each ignored name, at any depth, with the similar name that was left at its default."""
     if isinstance(parsed, list | tuple) and isinstance(written, list):
         for index, pair in enumerate(zip(parsed, written, strict=False)):
             yield from misspellings(*pair, f"{path}{index}.")

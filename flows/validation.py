@@ -11,7 +11,7 @@ from sealflow.flows.errors import InvalidFlow, Problem, did_you_mean
 from sealflow.flows.model import ENTRY, Flow, Graph
 
 _LONGEST_ID = 500
-"""Node ids are keys in the store, and one of PostgreSQL's holds about 2,700 bytes."""
+"""Node ids are index keys in the store, and a key in PostgreSQL holds about 2,700 bytes."""
 
 
 def read_settings(node_id: str, kind: NodeType, data: Mapping[str, Any], problems: list[Problem]) -> Settings | None:

@@ -1,7 +1,7 @@
-"""Does one attempt at a pure or waiting node again, with the engine's own executor, and compares it with the record.
+"""Recomputes one attempt at a pure or waiting node with the engine's executor, and compares it with the record.
 
-It is done when the record ends the attempt. The units that the record says the attempt opened are hidden from
-the node, and handed back one by one as it asks for the very same ones.
+This happens at the event that ends the attempt. The units that the attempt opened in the record are hidden from the
+node, and handed back one by one as it asks for exactly the same ones.
 """
 
 import time
@@ -30,7 +30,7 @@ from sealflow.tracing.lines import InvalidTrace
 RESULTS = NODE_RESULTS | {"node_retry"}
 _OPENINGS = frozenset(("call_start", "wait_start", "event_wait", "scope_start", *REQUESTS))
 _TIMEOUT_FACTOR = 10
-"""A node that finished in the run gets this many times its time-out here, where the machine may be slower."""
+"""Multiplies the time-out of a node that finished in the run, as this machine may be slower."""
 _CLOCK_SLACK_SECONDS = 0.005
 
 
@@ -76,14 +76,14 @@ class ReplayHost(OfflineHost):
         self.unverified: dict[Activation, str] = {}
         """Executions that are under way and could not be checked in full, each with the reason."""
         self.inconclusive_reason: str | None = None
-        """See `Replayed.doubt`."""
+        """See `Replayed.inconclusive_reason`."""
         self._result: Event = {}
         self._recorded: dict[str, Unit] = {}
         self._claimed_at, self._began = "", 0.0
         self._timed_out = False
         self._recorded_error: Any = None
         self.is_reworded = False
-        """The last attempt failed in other words than the record's."""
+        """Whether the last attempt failed with a different message than the recorded one."""
 
     def wording(self, error: NodeError) -> str:
         # Retry patterns and a fallback's input take the message as it was.
@@ -107,7 +107,10 @@ class ReplayHost(OfflineHost):
         self.mark_unverified(activation, "timed out in the run or in this replay, and not in both", example)
 
     async def run(self, activation: Activation, claim: Event, found: Event | None = None) -> Event | None:
-        """The event that would end the attempt, if that can be known. Raises Diverged for a unit that is not due."""
+        """Recompute an attempt, and return the event that ends it, or None if that cannot be known.
+
+        Raises Diverged for a recorded unit that the node does not open.
+        """
         units, scope = activation.units, activation.scope
         self._recorded = {key: unit for key, unit in units.items() if unit.opened["seq"] > activation.claim}
         self._claimed_at, self._began = claim["timestamp"], time.time()
@@ -143,7 +146,7 @@ class ReplayHost(OfflineHost):
         return self._result
 
     async def run_inherited(self, activation: Activation, inherited: Event) -> Event | None:
-        """Compute a pure node that took its result from a fork's parent, with the clock and the dice that it had."""
+        """Recompute a pure node that inherited its result, with the time and random seed that it had in the parent."""
         started, inheritance = activation.started or {}, self.state.inheritance
         activation.started, self.state.inheritance = started | inherited.get("chance", {}), None
         try:

@@ -1,4 +1,4 @@
-"""What replay and regression share: running nodes with no store, and reading a flow that a stranger attached."""
+"""Shared by replay and regression: running nodes without a store, and reading an untrusted attached flow."""
 
 from typing import Any, NoReturn
 
@@ -18,7 +18,7 @@ from sealflow.store.runs.records import RunRecord
 
 
 class NotChecked(Exception):
-    """It cannot be told here whether a trace follows its flow. That says nothing against the trace."""
+    """This process cannot tell whether a trace follows its flow. That does not mean that the trace is invalid."""
 
 
 class NeedsCoincidence(NotChecked):
@@ -26,7 +26,7 @@ class NeedsCoincidence(NotChecked):
 
 
 class Interrupt(BaseException):
-    """Takes a verdict past the executor, which would record an Exception as the node's failure."""
+    """Carries a verdict past the executor, which would record an Exception as the node's failure."""
 
     def __init__(self, verdict: Exception) -> None:
         self.verdict = verdict
@@ -45,7 +45,7 @@ class OfflineHost:
         self._resources = resources
 
     def attempt_for(self, activation: Activation) -> Attempt:
-        """The node is interrupted if it reads a value that only the live run could give it."""
+        """A context that interrupts the node if it reads a value that only the live run had."""
         attempt, node = Attempt(self, activation), activation.node
 
         def interrupt(placeholder: str, *_: Any) -> NoReturn:
@@ -80,7 +80,10 @@ class OfflineHost:
 
 
 def read_attached(line: bytes, limits: Limits) -> Flow:
-    """Raises NotChecked for a flow that this release cannot take, and Refused for one that no release could run."""
+    """Read a flow that is attached to a trace.
+
+    Raises NotChecked if this release cannot read it, and InvalidTransition if no release could have run it.
+    """
     try:
         flow = Flow.from_attachment(line)
         if (size := sum(1 for _ in flow.graph.all_nodes())) > Limits.flow_nodes:

@@ -1,8 +1,8 @@
 """Runs an edited flow offline against a recorded run, to see what the edit changes.
 
-Pure nodes are computed, with the clock and the dice that they had. Effects, people and events are answered from the
-record, and waits end at once. An effect that would now be asked for something else is a difference in itself,
-as its recorded answer no longer shows what would happen.
+Pure nodes are computed with their recorded time and random seed. Effects, people and events are answered from the
+record, and waits end at once. An effect whose arguments would now differ is a difference in itself, as its recorded
+answer no longer shows what would happen.
 """
 
 import heapq
@@ -41,7 +41,7 @@ class _Recorded(NamedTuple):
     activation: Activation
     result: Event
     request: Event | None
-    """What it was asked for, if it is an effect or waited for an answer."""
+    """The node's arguments, if it is an effect or waited for an answer."""
 
 
 def _place(activation: Activation) -> Place:
@@ -55,7 +55,7 @@ def _asks_outside(activation: Activation) -> bool:
 async def regress(
     flow: Flow, attachments: Iterable[bytes], events: list[Event], resources: Resources
 ) -> list[Divergence]:
-    """Where the flow departs from the record; nowhere, if its effects and its ending are all the same."""
+    """Where the flow diverges from the record. Empty if its effects and its ending are all the same."""
     if events[0].get("semantics") not in range(1, SEMANTICS + 1) or any("redacted" in event for event in events):
         raise SealflowError("a trace that is redacted, or from a newer release, cannot be the record")
     run = _Regression(resources, events[0])
@@ -82,6 +82,8 @@ async def regress(
 
 
 class _Regression(OfflineHost):
+    """Drives the scheduler through the edited flow, and answers its effects from the record."""
+
     def __init__(self, resources: Resources, start: Event) -> None:
         super().__init__(RunState(), "", start["executionId"], resources, resources.config.limits)
         self._start = start

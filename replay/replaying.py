@@ -47,17 +47,17 @@ class Replayed:
     recorded: int = 0
     """Taken as recorded: effects, and those in `unchecked`."""
     unchecked: Counter[str] = field(default_factory=Counter)
-    """By reason: those that are taken as recorded for another reason than being effects."""
+    """Counts, by reason, the executions that are taken as recorded although they are not effects."""
     inconclusive_reason: str | None = None
-    """The first of those that a forger could hide behind unseen. With one, the replay is no pass."""
+    """Describes the first unchecked execution that could hide a forgery. If there is one, the replay does not pass."""
     breaches: list[str] = field(default_factory=list)
-    """What the run did that its release allowed, and that today's would not. The trace is true, and so is valid."""
+    """What the run did that its release allowed and this one forbids. The trace is still valid."""
 
 
 async def replay(
     trace: bytes | BinaryIO, verified: Verified, resources: Resources, limits: Limits | None = None
 ) -> Replayed:
-    """Raises Diverged at the first event that the flow would not have led to, or NotChecked."""
+    """Replay a trace. Raises Diverged at the first event that the flow would not have led to, or NotChecked."""
     resources.registry.check()
     run = _Replay(verified, resources, limits or resources.config.limits)
     try:
@@ -80,6 +80,8 @@ async def replay(
 
 
 class _Replay:
+    """Folds a trace event by event, and checks each against what the flow would have produced."""
+
     def __init__(self, verified: Verified, resources: Resources, limits: Limits) -> None:
         seal = verified.seal
         self.state = RunState(forgets_ended=True)
@@ -95,7 +97,7 @@ class _Replay:
         self._woken_at: str | None = None
         self._fanned_out = 0
         self._unknown: dict[tuple[Activation, str], tuple[Unit, int]] = {}
-        """By each node around an atMostOnce one whose outcome is unknown, and that one's id: the unit and the event."""
+        """For each at-most-once node with an unknown outcome, by enclosing activation and id: the unit and the seq."""
 
     def attach(self, line: bytes) -> None:
         self._attachments[Flow.digest_of(line)] = line
@@ -123,7 +125,7 @@ class _Replay:
             self._woken_at = state.activation(event).units[event["unit"]].opened["wakeAt"]
 
     async def finish(self) -> None:
-        """An open trace can stop in the middle of an attempt, whose units are still to be checked."""
+        """Check the units of attempts that are still under way, as an open trace can stop in the middle of one."""
         for activation, claim in self._claims.items():
             if not self._hidden.reaches(activation.scope.path, activation.node.id):
                 await self._check_units(activation, claim)
@@ -146,7 +148,11 @@ class _Replay:
         self.state.flows[digest] = read_attached(self._attachments.pop(digest), self._limits)
 
     def _bound_scopes(self, activation: Activation, event: Event) -> None:
-        """Opening scopes is the one thing that a short event could make endless. Honest ones pay in later events."""
+        """Limit the scopes that a trace opens.
+
+        One short forged event could otherwise cause endless work, whereas real scopes are followed by events of their
+        own.
+        """
         flow = self.state.flows.get(event.get("flowDigest", ""))
         graphs = [flow.graph] if flow else activation.node.bodies
         runs_empty = not all(graph.edges for graph in graphs)
@@ -176,7 +182,7 @@ class _Replay:
             self._note_repeat(activation, event)
 
     def _note_repeat(self, activation: Activation, start: Event) -> None:
-        """Under later semantics the scheduler refuses this."""
+        """Report a repeat of an at-most-once node under semantics 1. Later semantics refuse it in the scheduler."""
         for unit in activation.units_around():
             earlier, seq = self._unknown.get((unit.activation, activation.node.id), (unit, None))
             if earlier is not unit:
@@ -318,7 +324,7 @@ def _has_version(node: Node, registry: Registry) -> bool:
 
 
 def _is_recomputed(node: Node, registry: Registry) -> bool:
-    """The only effect of a node that calls a flow is to fetch that flow, which is attached."""
+    """Whether replay recomputes the node. That includes a flow call, whose only effect is to fetch an attached flow."""
     if (kind := registry.node_types.get(node.type)) is None:
         return bool(node.bypass)
     return (not is_effect(node, registry) or kind.calls is not None) and _has_version(node, registry)
@@ -337,7 +343,7 @@ def _was_interrupted(activation: Activation, event: Event, registry: Registry) -
 
 
 def _check_policy(activation: Activation, event: Event) -> None:
-    """What can be said of a result that is taken as recorded."""
+    """Check a result that is taken as recorded against the node's retry and fallback policy."""
     retry, fallback = activation.node.policy.retry, activation.node.policy.fallback
     retried = event["type"] == "node_retry" and event.get("reason") != Reason.WORKER_LOST
     if retried and activation.failures - activation.failures_before >= (retry.max_retries if retry else 0):

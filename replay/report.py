@@ -41,14 +41,14 @@ class Report:
     last: Event = field(default_factory=dict)
     ending: Event | None = None
     acts: list[tuple[Event, Event | None]] = field(default_factory=list)
-    """What people did, and what was decided for want of them, each with the request that it is about."""
+    """Decisions by people and time-outs of requests, each with the request that it is about."""
     models: defaultdict[str, ModelUse] = field(default_factory=lambda: defaultdict(ModelUse))
     tools: Counter[str] = field(default_factory=Counter)
     secrets: Counter[str] = field(default_factory=Counter)
-    """By name: how many node executions were given each."""
+    """How many node executions were given each secret, by its name."""
     spans: list[Span] = field(default_factory=list)
     executions: int = 0
-    """All of them, of which `spans` has the first."""
+    """The number of all node executions. `spans` has only the first ones."""
 
 
 def gather(trace: BinaryIO, registry: Registry) -> Report:
@@ -68,9 +68,9 @@ class _Gatherer:
         self.report = Report()
         self._names: dict[str, str] = {}
         self._nodes: dict[tuple[str, str], Node] = {}
-        """By flow digest and id."""
+        """The nodes, by flow digest and id."""
         self._called: dict[tuple[str, str], str] = {}
-        """By path and id: the flow that a node is calling."""
+        """The digest of the flow that each node is calling, by path and id."""
         self._open: dict[tuple[str, str], Span] = {}
         self._requests: dict[tuple[str, str, str], Event] = {}
 

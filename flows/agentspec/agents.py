@@ -33,6 +33,8 @@ class _Member:
 
 @dataclass
 class _Team:
+    """Collects the agents of one AgentNode as a flat list, with the flows, tools and models that they need."""
+
     members: list[_Member] = field(default_factory=list)
     bodies: list[Graph] = field(default_factory=list)
     registered: list[str] = field(default_factory=list)
@@ -40,7 +42,7 @@ class _Team:
     _workers: dict[Component, int] = field(default_factory=dict)
 
     def add(self, component: Component) -> int:
-        """Returns the position of the member that speaks for it."""
+        """Add an agent or a team, and return the position of the member that answers for it."""
         if component.type == "Swarm":
             return self._add_swarm(component)
         if component.type == "ManagerWorkers":

@@ -18,7 +18,7 @@ class Blueprint:
     """A node, before it is wired into a flow."""
 
     type: str
-    """The node type that executes it."""
+    """The node type that executes the node."""
     inputs: Properties
     outputs: Properties
     settings: dict[str, Any] = field(default_factory=dict)
@@ -26,10 +26,10 @@ class Blueprint:
     branches: tuple[str, ...] = (NEXT,)
     bodies: tuple[Graph, ...] = ()
     tools: tuple[str, ...] = ()
-    """Registered tools that it cannot run without."""
+    """The registered tools that the node requires."""
     secrets: tuple[str, ...] = ()
     converses: bool = False
-    """Its output's `MESSAGES` are added to the conversation."""
+    """Whether the `MESSAGES` of the node's output are added to the conversation."""
 
 
 Reader = Callable[[Component], Blueprint]

@@ -17,7 +17,7 @@ class Unreadable(Exception):
 
 
 class Secret(NamedTuple):
-    """Stands where a sensitive field had a value, or a reference that nothing supplies."""
+    """Replaces the value of a sensitive field, or a reference there that nothing supplies."""
 
     name: str
     members: tuple[str, ...] = ()
@@ -26,12 +26,12 @@ class Secret(NamedTuple):
 
 
 class Broken:
-    """Stands where a value could not be resolved."""
+    """Replaces a value that could not be resolved."""
 
 
 @dataclass
 class Findings:
-    """What reading one document brings to light."""
+    """The problems and secrets that are found while one document is read."""
 
     problems: list[Problem]
     secrets: dict[str, str] = field(default_factory=dict)
@@ -40,13 +40,15 @@ class Findings:
 
 @dataclass(eq=False, repr=False)
 class Component:
+    """One resolved component of a document. Its accessors check each field, and report problems to `findings`."""
+
     type: str
     id: str
     name: str
     fields: dict[str, Any]
     findings: Findings
     readings: dict[object, Any] = field(default_factory=dict)
-    """What it was read into, so that a component that is used twice is read once."""
+    """Cached results of reading the component, so that one that is used twice is read once."""
 
     def __str__(self) -> str:
         return f"{self.type} '{self.name}'"

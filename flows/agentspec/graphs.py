@@ -26,7 +26,7 @@ class FlowReading:
     inputs: Properties
     outputs: Properties
     branches: tuple[str, ...]
-    """The branch names of its EndNodes."""
+    """The branch names of the flow's EndNodes."""
 
 
 @once
@@ -40,7 +40,7 @@ def _branch_of(edge: Component, source: Component) -> str:
     if branch in branches:
         return branch
     cause = f"leaves by '{branch}', which is not a branch of {source}"
-    # Two slips that published documents make, and that can mean only one thing.
+    # Published documents make these two mistakes, and each can mean only one thing.
     meant = [known for known in branches if known.lower() == (DEFAULT_BRANCH if written is None else branch.lower())]
     if len(meant) != 1:
         fix = did_you_mean(branch, branches, f"set `from_branch` to one of: {', '.join(branches)}")
@@ -53,7 +53,7 @@ class _Builder:
     def __init__(self, flow: Component) -> None:
         self.flow = flow
         self.all_readable = True
-        """Everything could be read. If not, what seems to be missing may only be unreadable."""
+        """False once a part could not be read. What then seems to be missing may only be unreadable."""
         self.members: dict[Component, None] = {}
         self.blueprints: dict[Component, Blueprint] = {}
         self.edges: dict[tuple[Component, str], Component] = {}

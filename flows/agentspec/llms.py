@@ -34,7 +34,7 @@ def read_certificates(component: Component) -> dict[str, str] | None:
 
 @once
 def read_llm(config: Component) -> dict[str, Any]:
-    """Any component of `LLM_CONFIGS`."""
+    """Read any component of `LLM_CONFIGS` into the JSON of a `ModelRef`."""
     retries, model = read_retry(config), config.get("model_id", str) or config.need("model", str)
     ref = {
         "model": model,
@@ -68,7 +68,7 @@ def _read_gemini(config: Component) -> dict[str, Any]:
 
 
 def read_oci_client(owner: Component) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The service and the secret of its `client_config`, and how that signs in."""
+    """Read the owner's `client_config`: the service's URL and secret, and the authentication settings."""
     client = owner.child("client_config", OCI_CLIENTS)
     service = {"url": client.need("service_endpoint", str), "secret": client.secret("auth_file_location")}
     sign_in = {"auth": _OCI_SIGN_INS[client.type], "profile": client.get("auth_profile", str) or "DEFAULT"}
@@ -96,7 +96,10 @@ def _read_oci(config: Component) -> dict[str, Any]:
 
 
 def _read_in_database(config: Component, model: str) -> dict[str, Any]:
-    """Its URL is that of one method of a service. Where that method has no tools or no stream, we call another."""
+    """Read a DbmsVectorChainLlmConfig.
+
+    Its URL names one API method. If that lacks tools or streaming, another method is used.
+    """
     provider, url = (config.get("provider", str) or "").lower(), config.need("url", str).strip()
     model = model.removesuffix(":generateContent")
     ref = {"secret": config.get("credential_name", str), "model": model}

@@ -75,7 +75,7 @@ def refined(own: Schema, inherited: Schema) -> Schema:
 
 
 def matching(component: Component, side: str, implied: Properties) -> Properties:
-    """The `inputs` or `outputs` of a component whose configuration implies them. It may refine them, and no more."""
+    """The `inputs` or `outputs` that a component's configuration implies. Its declaration may only refine them."""
     own = declared(component, side)
     if own is None:
         return implied
@@ -90,7 +90,7 @@ def matching(component: Component, side: str, implied: Properties) -> Properties
 
 
 def single(component: Component, side: str, title: str, schema: Schema) -> Properties:
-    """For a component that has exactly one input or output, and may name it freely."""
+    """The only input or output of a component, which may give it any name."""
     own = declared(component, side) or {title: schema}
     if len(own) > 1:
         component.refuse("UNEXPECTED_PROPERTY", f"has {len(own)} {side}", "declare only one")

@@ -80,7 +80,7 @@ def _read_root(root: Any, name: str, findings: Findings) -> Flow:
 
 
 def _as_flow(root: Component) -> Component | None:
-    """Whatever can run on its own, as a flow."""
+    """Wrap a lone node, agent, tool or model in a flow. Returns None for a component that cannot run."""
     if root.type == "Flow":
         return root
     if root.type in NODES and root.type not in ("StartNode", "EndNode"):

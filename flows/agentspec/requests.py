@@ -13,7 +13,10 @@ from sealflow.flows.request_retries import RetryPolicy
 
 
 class HttpCall(Settings):
-    """Its text may hold placeholders. Each secret that it names is a JSON object of further members."""
+    """An HTTP request whose text may hold placeholders.
+
+    Each secret that it names is a JSON object of further members.
+    """
 
     url: str
     method: str

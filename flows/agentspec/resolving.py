@@ -43,6 +43,8 @@ def _mapping(value: Any) -> dict[str, Any]:
 
 
 class Resolver:
+    """Turns one document into a graph of `Component`s, and reports what it cannot resolve to `findings`."""
+
     def __init__(self, findings: Findings, limits: Limits) -> None:
         self._findings = findings
         self._limits = limits
@@ -54,7 +56,7 @@ class Resolver:
         self.repeats: list[tuple[dict[str, Any], dict[str, Any]]] = []
         """Definitions that are written out again, each with the first."""
         self._sizes: dict[int, tuple[object, int]] = {}
-        """By identity. The value is held, so that its identity cannot pass to another."""
+        """Cached sizes by `id()`. The value is held too, so that its id cannot be reused."""
 
     def resolve(self, document: dict[str, Any]) -> Any:
         """The document's root: a Component, or Broken. None if it only holds entries."""
@@ -149,7 +151,7 @@ class Resolver:
         return component
 
     def _id_for(self, written: dict[str, Any], fallback: str) -> str:
-        """Its own id, or one that is the same on every reading."""
+        """The component's own id, or a generated one that is the same each time the document is read."""
         if written.get("id") not in (None, ""):
             return str(written["id"])
         candidate, number = fallback or "component", 1

@@ -89,7 +89,7 @@ STANDARD = (
 )  # fmt: skip
 
 SEPARATED = {f"credential_{field}": field for field in ("headers", "query_params", "env")}
-"""Fields of our own, for the members of those that are plainly credentials."""
+"""Our own fields, which receive the credentials that are found in `headers`, `query_params` and `env`."""
 SENSITIVE = frozenset((
     "api_key", "credentials", "sensitive_headers", "key_file", "cert_file", "ca_file", "auth_file_location",
     "client_secret", "client_id", "client_id_metadata_url",

@@ -50,7 +50,7 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def _drop_unused_entries(document: dict[str, Any], secrets: dict[str, str]) -> None:
-    """Plain entries that nothing refers to any more are the ones that held the secrets."""
+    """Remove the plain entries that nothing refers to any more: they held the secrets."""
     while True:
         objects = list(_objects(document))
         used = {str(one[REFERENCE]) for one in objects if REFERENCE in one} - secrets.keys()

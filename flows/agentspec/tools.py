@@ -30,12 +30,12 @@ class ToolReading:
     inputs: Properties
     outputs: Properties
     registered: tuple[str, ...] = ()
-    """Its name, if it must be a registered function. This goes in `Blueprint.tools`."""
+    """The tool's name, if it must be a registered function. This goes in `Blueprint.tools`."""
 
 
 @once
 def read_tool(tool: Component) -> ToolReading:
-    """Any component of `TOOLS` or `TOOLBOXES`."""
+    """Read any component of `TOOLS` or `TOOLBOXES`."""
     inputs, outputs = declared(tool, "inputs") or {}, declared(tool, "outputs") or {}
     source, config = "python", {}
     if tool.type == "ClientTool":

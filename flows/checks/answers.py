@@ -30,7 +30,7 @@ def accept_answer(request: Event, answer: Any) -> dict[str, Any]:
 
 
 def secret_fields(request: Event) -> list[str]:
-    """The names of those whose values are recorded as placeholders."""
+    """The names of the request's fields whose values are recorded as placeholders."""
     typed = [field["name"] for field in request.get("fields") or () if field.get("type") in SECRET_TYPES]
     properties = request.get("schema", {}).get("properties", {})
     return typed + [name for name, schema in properties.items() if dig(schema, ["format"]) == "password"]
@@ -48,7 +48,7 @@ def _as_object(answer: Any, schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _converted(values: dict[str, Any], properties: dict[str, Any]) -> dict[str, Any]:
-    """What a form sends is mostly text. A blank takes the field's default, or is left out."""
+    """Convert a form's values, which are mostly text. A blank takes the field's default, or is left out."""
     unknown = [
         Problem("INVALID_ANSWER", f"there is no field '{name}'", did_you_mean(name, properties, "omit it"), field=name)
         for name in values
@@ -67,7 +67,7 @@ def _converted(values: dict[str, Any], properties: dict[str, Any]) -> dict[str, 
 
 
 def _convert(value: Any, schema: dict[str, Any]) -> Any:
-    """A value in the schema's type where it spells one. Otherwise it is left for the schema to refuse."""
+    """Convert text to the schema's type if possible. Any other value is left for the schema to refuse."""
     text, kind = as_text(value), schema.get("type")
     if "enum" in schema:
         return next((option for option in schema["enum"] if as_text(option) == text), value)

@@ -77,9 +77,9 @@ def schema_errors(schema: dict[str, Any], value: Any) -> list[str]:
 
 
 def schema_violations(schema: dict[str, Any], value: Any, *, name_missing: bool = False) -> list[tuple[str, str]]:
-    """The path and the cause of each. With `name_missing`, a missing member's path is its own and not its parent's.
+    """The path and the cause of each way in which `value` violates a JSON Schema.
 
-    A `$ref` is never fetched.
+    With `name_missing`, a missing member's path is its own and not its parent's. A `$ref` is never fetched.
     """
     import jsonschema_rs
 

@@ -23,7 +23,7 @@ _LONGEST_QUOTED = 60
 
 
 class Unordered(ValueError):
-    """Two values of which neither can be said to come first."""
+    """Two values cannot be compared."""
 
 
 def is_blank(value: Any) -> bool:

@@ -38,7 +38,7 @@ def changes(before: Any, after: Any, path: tuple[str, ...] = ()) -> Iterator[Dif
 
 
 def _name_of(item: Any) -> str | None:
-    """Its id. An edge needs none, and is then known by what it joins."""
+    """The id of a node or an edge. An edge without an id is named by its two ends."""
     match item:
         case {"id": str(name)}:
             return name

@@ -11,7 +11,7 @@ _SYNTAX = re.compile(r"(?<=direction) |(?<![^\W_])[_.-]|[_.-](?![^\W_])|[^\w .-]
 
 
 def to_mermaid(flow: Flow) -> str:
-    """Nodes get ids of our own, and users' text appears only in labels, with its punctuation as entity codes."""
+    """Draw a flow. Nodes get generated ids, and users' text appears only in labels, with punctuation escaped."""
     return "\n".join(["flowchart TD", *_draw(flow.graph, {}, count(1))[0]]) + "\n"
 
 

@@ -1,4 +1,4 @@
-"""Which nodes a run cannot do without."""
+"""Finds the nodes that every run of a flow must pass through."""
 
 from collections.abc import Collection, Iterator
 

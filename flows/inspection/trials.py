@@ -11,7 +11,7 @@ from sealflow.flows.model import ENTRY, Edge, Flow, Graph, Node
 
 
 def isolate(flow: Flow, node_id: str, node_input: Any, outputs: dict[str, Any]) -> tuple[Flow, list[Any]]:
-    """A flow of that node, after a stand-in for each of `outputs` and one for its input; and their values.
+    """Build a flow that runs one node after stubs for `outputs` and its input. Returns it and the stubs' values.
 
     The values stay out of the flow, as a trace's attachment cannot be redacted.
     """
@@ -36,7 +36,7 @@ def isolate(flow: Flow, node_id: str, node_input: Any, outputs: dict[str, Any]) 
 
 
 def nodes_before(top: Graph, node_id: str) -> Iterator[Node]:
-    """Those that may run before a node, at any depth, and so may be what lets it run."""
+    """Yield the nodes, at any depth, that may run before this node and so may decide whether it runs."""
     for graph in top.walk():
         nodes = {node.id: node for node in graph.nodes}
         around = [node for node in graph.nodes if any(inner.id == node_id for inner in _inside(node))]
@@ -45,7 +45,7 @@ def nodes_before(top: Graph, node_id: str) -> Iterator[Node]:
         sources: dict[str, list[str]] = {}
         for edge in graph.edges:
             sources.setdefault(edge.target, []).append(edge.source)
-        # Where a failure ends the turns that are still to come, each may depend on any other.
+        # Where a failure drops the remaining entry edges, any node of the graph may depend on any other.
         pending = list(nodes) if pending and graph.gives_up else [one for to in pending for one in sources.get(to, ())]
         while pending:
             if node := nodes.pop(pending.pop(), None):

@@ -16,6 +16,8 @@ from sealflow.flows.model import ENTRY, Edge, Graph, Node
 
 @dataclass(frozen=True)
 class Drawing:
+    """A flow as it is on the canvas: all its nodes in one flat graph."""
+
     nodes: dict[str, Node]
     edges: list[Edge]
     bodies: dict[str, Body]

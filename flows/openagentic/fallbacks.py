@@ -9,7 +9,7 @@ from sealflow.flows.model import ENTRY, Edge, Graph, Node
 
 
 def fallback_edges(nodes: Mapping[str, Node]) -> list[Edge]:
-    """From each node to its fallback node. No value travels along these: they only tell what runs after what."""
+    """An edge from each node to its fallback node. These carry no value, and serve only to check the order."""
     named = ((node, node.policy.fallback.node_id) for node in nodes.values() if node.policy.fallback)
     return [Edge(node.id, target) for node, target in named if target is not None and target in nodes]
 

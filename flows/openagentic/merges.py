@@ -1,4 +1,4 @@
-"""Finds parallel checks of which one can say no, and the effect after their merge still happens."""
+"""Warns where one of several parallel checks can fail, and the effect after their merge still happens."""
 
 from collections.abc import Iterator, Mapping
 

@@ -139,7 +139,7 @@ class _Reader:
 
     def _read_node(self, drawn: DrawnNode) -> None:
         node = self.nodes[drawn.id] = Node(drawn.id, drawn.type)
-        self.settings.pop(node.id, None)  # Those of another node with this id.
+        self.settings.pop(node.id, None)  # Another node with the same id may have set these.
         kind = self.catalog.get(drawn.type)
         if kind is None:
             fix = did_you_mean(drawn.type, self.catalog, "use a type that `sealflow nodes` lists")

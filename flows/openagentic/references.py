@@ -15,7 +15,7 @@ _MOST_SUGGESTIONS = 30
 
 
 class Names:
-    """What templates may call each node: its id, or its label or id however spaced and capitalised."""
+    """Resolves the names by which templates refer to nodes: ids, or labels and ids in any spacing and case."""
 
     def __init__(
         self, nodes: Sequence[DrawnNode], chat_variables: Collection[str], environment: dict[str, Any]
@@ -29,13 +29,13 @@ class Names:
             if isinstance(label := (node.data or {}).get("label"), str):
                 self._loose[normalise(label)] = node.id
         self._explicit: dict[tuple[str, str], None] = {}
-        """Each node, with a name by which it surely means another node and not a member of its input."""
+        """Each node's id with a name in its templates that must mean a node, and not a member of its input."""
 
     def find(self, name: str) -> str | None:
         return name if name in self._ids else self._loose.get(normalise(name))
 
     def suggest(self, name: str, otherwise: str) -> str:
-        """The fix for a name that is no node's. Each search reads every id, so only the first few are made."""
+        """Suggest a fix for an unknown node name. Each search reads every id, so only the first few are made."""
         self._suggestions += 1
         return did_you_mean(name, self._ids, otherwise) if self._suggestions <= _MOST_SUGGESTIONS else otherwise
 

@@ -16,7 +16,7 @@ S = TypeVar("S", bound=Settings)
 
 class Data(NamedTuple):
     own: Settings | None
-    """None if they are wrong."""
+    """The settings of the node's type, or None if they are invalid."""
     common: CommonSettings
     late: dict[str, str]
     """Numbers, flags and choices that are written as templates, and so can be checked only when the node runs."""
@@ -47,7 +47,7 @@ def read_data(drawn: DrawnNode, kind: NodeType, problems: list[Problem]) -> Data
 def _parse(
     node_id: str, model: type[S], data: dict[str, Any], problems: list[Problem], late: dict[str, str] | None
 ) -> S | None:
-    """An optional setting that is refused is left out if it is blank, and is moved to `late` if it is a template."""
+    """Validate settings. An invalid optional one is dropped if it is blank, and moved to `late` if it is a template."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -67,7 +67,7 @@ def _parse(
 
 
 def _unknown(node_id: str, kind: NodeType, names: Iterable[str], data: dict[str, Any]) -> Iterator[Problem]:
-    """Exported flows carry settings that nothing reads, so only a likely slip is an error."""
+    """Report unknown settings. Exported flows carry many that nothing reads, so only a likely typo is an error."""
     known = {**spellings(kind.settings), **spellings(CommonSettings)}
     given = {known.get(written) for written in data}
     unset = [spelling for spelling, field in known.items() if field not in given]

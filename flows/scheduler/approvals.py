@@ -15,7 +15,7 @@ from sealflow.flows.errors import Conflict, Forbidden
 from sealflow.flows.scheduler.state import Event, Unit
 
 Person = dict[str, Any]
-"""As events name one: `userId`, `email` and perhaps `groups`."""
+"""A person as events record one: `userId`, `email` and perhaps `groups`."""
 
 
 def digest_of(subject: Any) -> str:
@@ -31,9 +31,11 @@ def starters_of(start: Event) -> list[str]:
 
 @dataclass(frozen=True)
 class Ballot:
+    """One approval request with its votes, and the rules for who may vote next."""
+
     request: Event
     events: Sequence[Event]
-    """Its votes and escalations so far."""
+    """The request's votes and escalations so far."""
 
     @classmethod
     def of(cls, unit: Unit) -> "Ballot":
@@ -74,7 +76,7 @@ class Ballot:
         return not (self.request.get("approvers") or self.request.get("approverGroups"))
 
     def check_named(self, person: Person) -> None:
-        """Raises Forbidden unless the request is this person's to decide."""
+        """Raise Forbidden unless this person may decide on the request."""
         user_id, groups = person.get("userId"), self.request.get("approverGroups", ())
         if user_id is None:
             if self.open_to_all and self.required == 1 and "notBy" not in self.request:
@@ -92,7 +94,7 @@ class Ballot:
             raise Conflict(f"'{person['userId']}' has already approved: it waits for others")
 
     def stays_open_after(self, *, approved: bool) -> bool:
-        """Whether one more vote leaves it open. A single rejection decides."""
+        """Whether the request is still undecided after one more vote. A single rejection decides it."""
         return approved and len(self.approvals) + 1 < self.required
 
     def check(self, event: Event) -> None:

@@ -12,11 +12,13 @@ ITEMS_UNIT = "items"
 
 
 class EffectTracker:
+    """Finds or creates the `Effect` record for each attempt in a run, and blocks those that may not be repeated."""
+
     def __init__(self) -> None:
         self.inherited = EffectPool()
-        """Those of the run that this one is a fork of."""
+        """The effects of the parent run, if this run is a fork."""
         self.lists: dict[str, list[Item]] = {}
-        """By the place of a loop that holds an effect which may not be repeated: every item that it has had."""
+        """Every item that a loop with an at-most-once effect has had, by a digest of the loop's location."""
         self._unknown: set[str] = set()
 
     def begin(self, activation: Activation, event: Event, nonce: str) -> Effect:
@@ -32,8 +34,8 @@ class EffectTracker:
             effect.blocked_reason = next(filter(None, (pool.blocked_reason_at(site) for pool in pools)), None)
             if effect.blocked_reason:
                 effect.site = None
-                return effect  # It is never attempted, so no later round has anything to take over.
-        # A model that is told of an unknown outcome may well try again with other words.
+                return effect  # A blocked effect is never attempted, so no later round can take it over.
+        # A model that is told of an unknown outcome may well call the tool again with other arguments.
         if digest in self._unknown or (site and any(_is_unknown_at(site, call) for call in activation.calls.values())):
             effect.blocked_reason = None if effect.result else "outcome_unknown"
         if rounds:
@@ -76,7 +78,7 @@ class EffectTracker:
         return [*around, unit.items[scope.index].identity]
 
     def note_unknown(self, activation: Activation, effect: Effect | None) -> None:
-        """Nobody knows whether something that may not be repeated has happened."""
+        """Record that the outcome of an at-most-once effect is unknown, on the node and on every node around it."""
         if effect:
             effect.blocked_reason = "outcome_unknown"
             self._unknown.add(effect.digest)
@@ -89,7 +91,7 @@ def _is_unknown_at(site: str, effect: Effect) -> bool:
 
 
 def _is_over_a_list(unit: Unit) -> bool:
-    """A call of a flow has one item too, which is its input. A redacted event has none."""
+    """Whether the unit is a loop over items. A flow call has one item too, its input, and a redacted event has none."""
     opened = unit.opened
     is_loop = unit.key == ITEMS_UNIT or "itemVariable" in opened or (opened["count"] > 1 and "bodies" not in opened)
     return is_loop and "items" in opened

@@ -25,18 +25,18 @@ def digest_of(value: Any) -> str:
 
 @dataclass(slots=True, eq=False)
 class Effect:
-    """One thing that is done in the world, through all the node executions or calls that attempt it."""
+    """One side effect, across all the node executions or calls that attempt it."""
 
     node_id: str
     digest: str
     origin: list[Any]
-    """What its idempotency key is made from: the run's nonce and the place of its first attempt."""
+    """The source of the idempotency key: the run's nonce and the location of the first attempt."""
     site: str | None = None
-    """For one that may not be repeated: its node, tool and loop items, whatever its arguments."""
+    """For an at-most-once effect, a digest of its node, tool and loop items, which ignores its arguments."""
     result: dict[str, Any] | None = None
-    """How it finished, if a later attempt is to take that instead of acting."""
+    """The result event, if a later attempt is to reuse it instead of acting."""
     blocked_reason: BlockedReason | None = None
-    """Why it may not be attempted."""
+    """Why the effect may not be attempted."""
 
 
 class EffectPool:
@@ -57,7 +57,7 @@ class EffectPool:
             self._by_site.setdefault(effect.site, {})[effect] = None
 
     def take(self, digest: str, location: tuple[Any, ...]) -> Effect | None:
-        """Of several with the same arguments, the one in the same place, and otherwise the first."""
+        """Remove and return an effect with this digest: the one at the same location, or else the first."""
         if not (equals := self._by_digest.get(digest)):
             return None
         found = self._by_location.get(location)
@@ -68,7 +68,7 @@ class EffectPool:
         return effect
 
     def blocked_reason_at(self, site: str) -> BlockedReason | None:
-        """Whether something that may not be repeated was done here, with other arguments."""
+        """Why a new effect at this site is blocked: an at-most-once effect was attempted here with other arguments."""
         return next((effect.blocked_reason or "already_done" for effect in self._by_site.get(site, ())), None)
 
 
@@ -82,7 +82,7 @@ class Rounds:
     inner: list["Rounds"] = field(default_factory=list)
 
     def begin(self) -> None:
-        """The last round has failed, so the next may take over its effects."""
+        """Start a round. The previous one has failed, so the new one may take over its effects."""
         for effect in self._drain():
             self.earlier.add(effect)
 

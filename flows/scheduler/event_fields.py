@@ -13,6 +13,8 @@ class UndeclaredEvent(SealflowError):
 
 
 class Parts(NamedTuple):
+    """An event's type, with its fields divided into public and private."""
+
     kind: str
     public: dict[str, Any]
     private: dict[str, Any]
@@ -39,7 +41,10 @@ _REASONS = frozenset(Reason)
 
 
 def split(event: AnyEvent, address: Mapping[str, Any] | None = None) -> Parts:
-    """`address` is that of the node that the event is about. Only the journal may add the fields of `Stamped`."""
+    """Divide an event into its public and private fields, or raise UndeclaredEvent.
+
+    `address` identifies the node that the event is about. Only the journal may add the fields of `Stamped`.
+    """
     kind = event["type"]
     public: dict[str, Any] = {**address} if address else {}
     private: dict[str, Any] = {}

@@ -1,8 +1,8 @@
-"""The results that a fork took over from its parent. They are copied into its journal before any node starts.
+"""The results that a fork inherits from its parent. They are copied into its journal before any node starts.
 
-A node that finds one, made from the same arguments as it has now, ends with it and is not called. Others, such as
-approvals and loops, run again. If one of those ends otherwise than it did in the parent, the fork has left the
-parent's course, and inherits no more.
+A node that finds a result made from its present arguments ends with that result, and is not called. Other nodes, such
+as approvals and loops, run again. If one of those ends differently than in the parent, the fork has diverged, and
+inherits nothing more.
 """
 
 from collections.abc import Iterator, Mapping
@@ -35,16 +35,18 @@ def _fits(inherited: Event, scope: Scope) -> bool:
 
 
 def _is_for(inherited: Event, activation: Activation) -> bool:
-    if "argumentsDigest" not in inherited:  # Semantics 1 went by the place alone.
+    if "argumentsDigest" not in inherited:  # Semantics 1 matched by location alone.
         return _fits(inherited, activation.scope)
     return bool(inherited["argumentsDigest"] == (activation.started or {}).get("argumentsDigest"))
 
 
 class Inheritance:
+    """The inherited results of one fork that its nodes have not yet used."""
+
     def __init__(self) -> None:
         self._results: dict[tuple[str, str, int], Event] = {}
         self._claims: dict[str, list[Event]] = {}
-        """By key: the results by which the parent first saw it."""
+        """By claimed key, the results with which the parent claimed it."""
         self._taken: set[int] = set()
         self._copies: dict[int | None, Event] = {}
 
@@ -56,11 +58,11 @@ class Inheritance:
             self._claims.setdefault(claim["key"], []).append(event)
 
     def result_for(self, effect: Event) -> Event | None:
-        """An `effect_inherited` holds its result only if no `result_inherited` does."""
+        """The event with an inherited effect's result: a `result_inherited`, or else the `effect_inherited` itself."""
         return self._copies.get(effect["parentSeq"], effect) if "ended" in effect else None
 
     def claims_on(self, key: str, scopes: Mapping[str, Scope]) -> Iterator[Event]:
-        """Those that stand in this run: their node has inherited its result, or is sure to if it runs."""
+        """Yield the claims on a key that hold in this run: their node has inherited its result, or will if it runs."""
         for event in self._claims.get(key, ()):
             scope = scopes.get(event["forPath"])
             if event["seq"] in self._taken or (_location(event) in self._results and scope and _fits(event, scope)):

@@ -24,7 +24,7 @@ _MATCHED_BY: tuple[Callable[[Item], Hashable], ...] = (
     lambda item: item.id,
     lambda item: item.position,
 )
-"""In order. Each pairs off what the ones before it have left."""
+"""The keys by which items are matched, in order. Each is tried on the items that are still unmatched."""
 
 
 def recognise(earlier: Sequence[Item], values: Sequence[Any]) -> tuple[list[Item], list[Item]]:
@@ -49,7 +49,7 @@ def _may_be_the_same(item: Item, old: Item) -> bool:
 
 
 def _as_new(values: Sequence[Any]) -> list[Item]:
-    """Equal values are told apart by how many of them came before."""
+    """Make an item for each value. Equal values are told apart by how many of them came before."""
     items, seen = [], Counter[str]()
     for position, value in enumerate(values):
         digest, own_id = _short_digest(value), value.get("id") if isinstance(value, dict) else None

@@ -22,6 +22,11 @@ from sealflow.flows.scheduler.waits import Waits
 
 
 class Progress:
+    """Tracks the open scopes of a run and the phase of each node in them.
+
+    `RunState` checks each event, and then calls this class to apply it. Each scope's `Router` says which nodes follow.
+    """
+
     root: Scope
     semantics: int
 
@@ -30,14 +35,14 @@ class Progress:
         self._waits = waits
         self.scopes: dict[str, Scope] = {}
         self.ready: dict[str, dict[Activation, None]] = {}
-        """By step, in the order in which they became ready. A step without any has no entry."""
+        """The ready nodes by step, in the order in which they became ready. A step without any has no entry."""
         self.running: dict[str, dict[Activation, None]] = {}
         self.skips: dict[tuple[str, str], Node] = {}
-        """By path and id: nodes that are ruled out, and whose `node_skipped` is still owed."""
+        """The nodes that are ruled out and still need a `node_skipped` event, by path and id."""
         self.halts = 0
-        """Grows whenever running nodes may have to be interrupted."""
+        """Counts halted scopes. When it grows, running nodes may have to be interrupted."""
         self._slot_queue: OrderedDict[Activation, None] = OrderedDict()
-        """Nodes that take turns. All but the first are parked."""
+        """The nodes that update slots, which run one at a time. All but the first are parked."""
 
     def begin(self, flow: Flow, seq: int, value: Any, semantics: int) -> None:
         self.semantics = semantics
@@ -131,7 +136,7 @@ class Progress:
         self._close_if_done(scope)
 
     def _retire(self, activation: Activation) -> dict[str, StoredOutput]:
-        """End an activation. What its bodies kept becomes readable around it, the last item's winning."""
+        """End an activation. The outputs of its bodies become readable in its scope, where the last item's win."""
         self.move(activation, Phase.ENDED)
         del activation.scope.active[activation.node.id]
         if activation.node.takes_turns:
@@ -162,7 +167,7 @@ class Progress:
                 self.skips[scope.path, compiled.node.id] = compiled.node
 
     def _skip_what_is_done(self, scope: Scope, history: Mapping[Any, Activation], moves: Moves) -> Moves:
-        """Give the router the results that a resumed scope already has. Returns what is left to do."""
+        """Give the router the results that a resumed scope already has, and return the moves that remain."""
         left, fired = Moves(skipped=moves.skipped), deque(moves.fired)
         while fired:
             compiled, arrivals = fired.popleft()
@@ -218,6 +223,7 @@ class Progress:
     # Scopes
 
     def start_scopes(self, unit: Unit) -> None:
+        """Open the scopes that a `scope_start` asks for, or resume those that failed in an earlier attempt."""
         activation, opening = unit.activation, unit.opened
         earlier = (activation.suspended or {}).get(unit.key)
         if earlier and all(earlier.opened.get(name) == opening.get(name) for name in ("count", "flowDigest", "bodies")):
@@ -292,7 +298,7 @@ class Progress:
 
     def _resume(self, scope: Scope, opening: Event) -> None:
         executions = list((scope.history or {}).values())
-        # A failure that a merge was told of has had its consequences, and stays.
+        # A failure that a merge has already received has had its consequences, so it is not retried.
         used = {arrival.seq for one in executions if one.claim >= 0 for arrival in one.arrivals}
         failed = [one for one in executions if one.failure and one.sent is None]
         rethrown = {one.cause for one in failed if one.failure and one.failure.reason == Reason.RETHROWN}
@@ -350,7 +356,7 @@ class Progress:
             self.halt(child)
 
     def release(self, activation: Activation) -> None:
-        """A node of a halted scope waits for nothing but its own scopes, and then only to be ended."""
+        """Wake a node of a halted scope so that it can be ended, unless it must still wait for its own scopes."""
         if activation.phase in (Phase.READY, Phase.PARKED):
             busy = any(unit.open_scopes for unit in activation.units.values())
             self.move(activation, Phase.PARKED if busy else Phase.READY)
@@ -363,7 +369,7 @@ def _finish(scope: Scope, compiled: CompiledNode, sent: list[Arrival], detours: 
 
 
 def _gather_behind(activation: Activation) -> dict[str, set[str]]:
-    """For the nodes in an activation's bodies, the diverted nodes that lead to each. Its scope keeps them too."""
+    """Map each node in an activation's bodies to the diverted nodes upstream of it, and note that in its scope."""
     behind: dict[str, set[str]] = {}
     for child in (child for unit in activation.units.values() for child in unit.scopes if child.outer):
         for node_id, diverted in (child.behind or {}).items():
@@ -380,7 +386,10 @@ def _history_key(compiled: CompiledNode, arrivals: list[Arrival]) -> tuple[Any, 
 
 
 def _cause_of(activation: Activation, causes: Mapping[int, Failure]) -> Failure | None:
-    """An error path ends where it joins the usual one. A body is on the path that its owner is on."""
+    """The failure at which the activation's error path began, if it is on one.
+
+    An error path ends where it joins the usual path. A body is on the same path as its owner.
+    """
     unit = activation.scope.unit
     is_on_path = activation.compiled.on_error_path or (unit and unit.activation.cause)
     arrivals = [one for one in activation.arrivals if is_on_path or one.link.edge.on_error]
@@ -395,7 +404,7 @@ def _drop_failed_units(activation: Activation) -> None:
 
 
 def _revive(activation: Activation) -> None:
-    """Make a node that failed or was stopped ready to start again. It waits anew for what never came."""
+    """Make a failed or stopped node ready to start again. Its unanswered waits and requests are begun anew."""
     activation.phase = Phase.READY
     if activation.started is None:
         return
@@ -413,7 +422,7 @@ def _revive(activation: Activation) -> None:
 
 
 def _overlay(under: Any, over: dict[str, Any], inherited: Collection[str]) -> dict[str, Any]:
-    """An object item's input: the loop's own, and over it the item."""
+    """The input for a loop item that is an object: the loop's own input, overlaid with the item."""
     if not isinstance(under, dict):
         return over
     if not (inherited or isinstance(under, Overlay)):

@@ -56,13 +56,18 @@ class InvalidTransition(Conflict):
 
 
 class RunState:
+    """The state of one run, folded from its events.
+
+    `apply` is the only way to change it. `steps`, `wake_at`, `due_ending` and `status` say what may happen next.
+    """
+
     def __init__(self, *, forgets_ended: bool = False) -> None:
         """With `forgets_ended`, a node's units are freed at the event after its result."""
         self._forgets_ended = forgets_ended
         self._teardown = Teardown()
         self._is_released = False
         self.flows: dict[str, Flow] = {}
-        """By digest. The caller adds a flow before it applies an event that names it."""
+        """The run's flows by digest. The caller adds a flow before it applies an event that names it."""
         self.waits = Waits()
         self.progress = Progress(self.flows, self.waits)
         self.count = 0
@@ -72,7 +77,7 @@ class RunState:
         self.paused = False
         self.queued = False
         self.stalled = False
-        """It waits for a process that has its code."""
+        """Whether the run waits for a process that has its code."""
         self.deadline: str | None = None
         """When the run is to be stopped, if it has not ended or begun to stop by then."""
         self.executions = 0
@@ -99,7 +104,7 @@ class RunState:
         self.count += 1
 
     def release(self) -> None:
-        """Let reference counting free the state. It takes no event after this, and its nodes have lost their units.
+        """Break the state's reference cycles. No event can be applied afterwards, and its nodes have lost their units.
 
         What is known of the run as a whole, such as `start`, `ending` and the root's outputs, can still be read.
         """
@@ -119,7 +124,7 @@ class RunState:
 
     @property
     def busy(self) -> bool:
-        """There is something for a worker to do now."""
+        """Whether a worker has something to do now."""
         progress = self.progress
         return bool(
             progress.running or progress.skips or not progress.root.active or (progress.ready and not self.held)
@@ -127,7 +132,7 @@ class RunState:
 
     @property
     def wake_at(self) -> str | None:
-        """The next time at which the clock has something to decide."""
+        """The time of the run's next timer or deadline."""
         timer = self.waits.next_timer()
         due: str | None = timer.opened["wakeAt"] if timer else None
         return min(due, self.deadline) if due and self.deadline else due or self.deadline
@@ -151,7 +156,7 @@ class RunState:
                 "error": failure.error,
             }
             if root.graph.jumps:
-                # The output is each node's by name, so what there is of it is worth having.
+                # The output holds each node's by name, so a partial one is still useful.
                 failed["inputs"] += [stored.seq for stored in root.results().values()]
                 failed["output"] = root.output()
             return failed
@@ -218,7 +223,7 @@ class RunState:
         self.stalled = True
 
     def _pause(self, event: Event) -> None:
-        if "nodeId" in event:  # It tells that one node waits, and holds up nothing else.
+        if "nodeId" in event:  # The event only reports that one node waits, and pauses nothing else.
             self._running(event)
             return
         if self.paused or self.stopping:

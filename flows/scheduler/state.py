@@ -58,6 +58,8 @@ class Overlay(dict[str, Any]):
 
 
 class Failure(NamedTuple):
+    """A node's failure, and the event that recorded it."""
+
     seq: int
     node_id: str | None
     error: Any
@@ -66,6 +68,8 @@ class Failure(NamedTuple):
 
 
 class Phase(Enum):
+    """Where an activation is in its life. `run_state.py` draws the transitions."""
+
     READY = "ready"
     RUNNING = "running"
     PARKED = "parked"
@@ -82,14 +86,14 @@ class Scope:
     input: StoredOutput
     router: Router
     unit: "Unit | None" = None
-    """The call that opened it."""
+    """The unit that opened the scope."""
     outer: "Scope | None" = None
-    """The scope whose kept values it can read."""
+    """The enclosing scope, if this one can read its stored outputs."""
     depth: int = 0
-    """How many saved flows have been called on the way here."""
+    """How many calls of saved flows enclose the scope."""
     variables: dict[str, Any] = field(default_factory=dict)
     index: int = 0
-    """Its position among the scopes of its unit."""
+    """The scope's position among those of its unit."""
     stored_outputs: dict[str, StoredOutput] = field(default_factory=dict)
     slots: dict[str, StoredOutput] = field(default_factory=dict)
     """Shared with `outer`, so that one iteration reads what an earlier one assigned."""
@@ -100,15 +104,15 @@ class Scope:
     failures: list[Failure] = field(default_factory=list)
     halted: bool = False
     messages: list[Any] = field(default_factory=list)
-    """What its nodes, and the nested scopes that have been gathered, added to the conversation."""
+    """The messages that the scope's nodes and finished nested scopes have added to the conversation."""
     history: dict[tuple[Any, ...], "Activation"] | None = None
-    """If a node around it may be retried: its executions, by node and by the arrivals that they ran on."""
+    """The scope's executions by node and arrivals. Kept only if an enclosing node may be retried."""
     rounds: Rounds | None = None
-    """Those of the nearest node around it that runs its body again after a failure."""
+    """The rounds of the nearest enclosing node that runs its body again after a failure."""
     causes: dict[int, Failure] | None = None
     """For each value on an error path, by its event: the failure at which that path began."""
     behind: dict[str, set[str]] | None = None
-    """By id, for the nodes of its finished bodies: the diverted nodes that lead to each."""
+    """For each node of the scope's finished bodies, by id, the diverted nodes upstream of it."""
 
     def conversation(self) -> list[Any]:
         """Every message so far. Scopes that overlap do not see each other's, and are merged in their order."""
@@ -153,34 +157,34 @@ class Activation:
     phase: Phase = Phase.READY
     started: Event | None = None
     claim: int = -1
-    """The seq of the event by which `worker` took it. A later claim fences the earlier one out."""
+    """The seq of the event by which `worker` claimed the node. A later claim fences the earlier one out."""
     worker: str = ""
     attempt: int = 1
     failures: int = 0
     """Attempts that failed, as against those lost with a worker."""
     reads: dict[str, StoredOutput] = field(default_factory=dict)
-    """By node id, as of its first start."""
+    """The outputs that the node reads, by node id, as they were at its first start."""
     bound: dict[str, StoredOutput] = field(default_factory=dict)
-    """By input name, as of its first start."""
+    """The slots that the node reads, by input name, as they were at its first start."""
     units: dict[str, "Unit"] = field(default_factory=dict)
     awaits: tuple[str, ...] = ()
     effect: Effect | None = None
     calls: dict[str, Effect] = field(default_factory=dict)
-    """By unit, for the calls whose arguments are known."""
+    """The effect of each call whose arguments are known, by unit key."""
     in_doubt: str | None = None
-    """A node, itself or one inside it, that may not be repeated and whose outcome is unknown."""
+    """The id of an at-most-once node with an unknown outcome: this node, or one inside it."""
     rounds: Rounds | None = None
     cause: Failure | None = None
     """On an error path: the failure at which the path began."""
     sent: list[Arrival] | None = None
-    """What it passed on, in a scope that has a `history`. None unless it finished or its failure was handled."""
+    """The values that the node sent, in a scope with a `history`. None until it finishes or its failure is handled."""
     detours: list[Detour] | None = None
-    """Kept with `sent`, if it was diverted."""
+    """Stored with `sent`, if the node was diverted."""
     failure: Failure | None = None
     suspended: dict[str, "Unit"] | None = None
     """Units whose scopes failed in an earlier attempt. Opening one again continues those scopes."""
     failures_before: int = 0
-    """Its `failures` when a node around it was last retried. They no longer count against its own retries."""
+    """The value of `failures` when an enclosing node was last retried. Those no longer count against its retries."""
 
     @property
     def location(self) -> tuple[str, str, int]:
@@ -208,7 +212,7 @@ class Activation:
         return self.arrivals[-1].value
 
     def sources(self) -> list[int]:
-        """The events that its input comes from, were it to start now."""
+        """The seq of each event that the node's input would come from, if it started now."""
         if len(self.arrivals) == 1 and not (self.node.reads or self.node.bindings or self.failure):
             return [self.arrivals[0].seq]
         reads, bound = self.snapshot()
@@ -218,7 +222,7 @@ class Activation:
         return sorted(seqs | {self.failure.seq} if self.failure else seqs)
 
     def snapshot(self) -> tuple[dict[str, StoredOutput], dict[str, StoredOutput]]:
-        """The kept outputs and slots that it sees. They are fixed at its first start."""
+        """The stored outputs and the slots that the node sees. They are fixed at its first start."""
         if self.claim >= 0:
             return self.reads, self.bound
         slots = self.scope.slots
@@ -240,16 +244,16 @@ class Unit:
     opened: Event
     result: Event | None = None
     notes: list[Event] = field(default_factory=list)
-    """Events that concern it without settling it, such as one vote of a quorum."""
+    """Events that concern the unit without settling it, such as one vote of a quorum."""
     scopes: list[Scope] = field(default_factory=list)
     first: int = 0
-    """The number in the path of its first scope."""
+    """The number in the path of the unit's first scope."""
     open_scopes: int = 0
     items: list[Item] | None = None
-    """Those of a loop, once an effect that may not be repeated has begun in it."""
+    """The items of a loop, once an at-most-once effect has begun in it."""
     to_resume: list[Scope] | None = None
-    """Those of its scopes that failed in an earlier attempt and are not yet open again, last first."""
+    """The scopes that failed in an earlier attempt and are not yet open again, last first."""
     failed: bool = False
     timed_out: bool = False
     resumed: bool = False
-    """Its node has said, with `execution_resumed`, that it goes on."""
+    """Whether the node has appended `execution_resumed` for this unit."""

@@ -9,9 +9,11 @@ from sealflow.flows.scheduler.state import Activation, Scope, Unit
 
 
 class Teardown:
+    """Breaks the reference cycles of one run's ended activations, and at last of the whole run."""
+
     def __init__(self) -> None:
         self.ended: list[Activation] = []
-        """Those that have ended since the last `sweep`."""
+        """The activations that have ended since the last `sweep`."""
         self._scope_units: dict[Activation, list[Unit]] = {}
         """Every unit that opened scopes, also those that a retry has dropped from its activation since."""
         self._revivable: dict[Scope, set[Activation]] = {}

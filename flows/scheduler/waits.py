@@ -13,6 +13,8 @@ REQUESTS = {
 
 
 class Waits:
+    """The open requests to people, by id, and the open timers, by deadline."""
+
     def __init__(self) -> None:
         self.requests: dict[str, Unit] = {}
         self._timers: list[tuple[str, int, Unit]] = []

@@ -95,9 +95,9 @@ class Templates:
     on_missing: Callable[[Reference], None]
     limits: Limits
     names: Mapping[str, Any] | None = None
-    """Values that come before any other meaning of their names. By default, the node's input variables."""
+    """Values that take precedence over any other meaning of their names. By default, the node's input variables."""
     resolve: Callable[[Any], Any] | None = None
-    """Gives a value with what its placeholders stand for, as far as the node may see that."""
+    """Replaces the placeholders in a value, as far as the node may see what they stand for."""
 
     def input_variables(self) -> Mapping[str, Any]:
         if self.names is None:
@@ -123,7 +123,7 @@ class Templates:
         return self.join(part if isinstance(part, str) else escape(as_text(self.value(part))) for part in parts)
 
     def join(self, pieces: Iterable[str]) -> str:
-        """Refuses as soon as the text is too long, so that repeating a large value cannot exhaust memory."""
+        """Join text, and fail as soon as it is too long, so that repeating a large value cannot exhaust memory."""
         joined, length = [], 0
         for piece in pieces:
             joined.append(piece)

@@ -17,7 +17,7 @@ def is_secret(variable: Any) -> bool:
 
 
 def system_variables(flow: Flow, start: Event) -> dict[str, str]:
-    """One that does not apply to the run is empty text."""
+    """The `sys.*` variables of a run. One that does not apply to the run is empty text."""
     user, saved = start.get("startedBy", {}), start.get("workflow", {})
     known = {
         "user_id": user.get("userId"),
@@ -29,7 +29,7 @@ def system_variables(flow: Flow, start: Event) -> dict[str, str]:
 
 
 def without_secret_values(definition: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The definition as it is kept, and the values that its secret variables came with."""
+    """Split a definition into a copy without the values of its secret variables, and those values."""
     variables = definition.get("variables")
     if not isinstance(variables, dict):
         return definition, {}

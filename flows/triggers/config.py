@@ -35,7 +35,10 @@ Rule = SchedulePlan | EventRule | FinishedRule
 
 
 def read_rule(trigger_type: str, config: dict[str, Any]) -> Rule | None:
-    """Raises pydantic's ValidationError. A schedule trigger without a time leaves that to schedule records."""
+    """Parse a `triggerConfig`, or raise pydantic's ValidationError.
+
+    A schedule trigger without a time gives None, as its schedules are stored separately.
+    """
     config = {name: value for name, value in config.items() if value not in (None, "")}
     if trigger_type == "schedule" and config.keys() & {*CRON_NAMES, *INTERVAL_NAMES}:
         return SchedulePlan.model_validate(config)

@@ -1,4 +1,4 @@
-"""When a schedule fires. The preview and the schedule itself both ask here, so they cannot disagree."""
+"""Computes when a schedule fires. The preview and the schedule both use this, so they cannot disagree."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -28,7 +28,7 @@ INTERVAL_NAMES = ("interval_seconds", "intervalSeconds")
 
 
 def _fields(expression: str) -> list[str]:
-    """Always six, with the seconds first."""
+    """Split a cron expression into six fields, with the seconds first."""
     fields = _MACROS.get(expression.strip().lower(), expression).replace("?", "*").split()
     return ["0", *fields] if len(fields) == 5 else fields
 
@@ -89,7 +89,7 @@ class SchedulePlan(TriggerRule):
         if self.interval_seconds:
             step, anchor = timedelta(seconds=self.interval_seconds), anchor.replace(microsecond=0)
             return (anchor + step * number for number in count(max((after - anchor) // step, 0) + 1))
-        # The library minds clock changes only in a line of five fields, so the seconds are added here.
+        # The library handles daylight saving only for five fields, so the seconds are added here.
         fields = _fields(self.cron_expression or "")
         seconds = sorted(CronSim(" ".join(fields), after).seconds)
         minutes = CronSim(" ".join(fields[1:]), (after - timedelta(minutes=1)).astimezone(ZoneInfo(self.timezone)))
