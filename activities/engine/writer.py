@@ -178,7 +178,7 @@ class RunWriter:
     def wording(self, error: NodeError) -> str:
         return str(error)
 
-    # Committing. The usual way needs no task: `_commit` submits, and `_answered` is called back.
+    # Committing. The usual way needs no task: `_commit` submits, and `_on_submitted` is called back.
 
     async def begin(self, writes: Sequence[Write]) -> None:
         """Commit the first events, which accept the run. Unlike later commits, it is tried only once."""
@@ -224,25 +224,25 @@ class RunWriter:
         if self.failure:
             return
         if self._turns.may_be_wanted:
-            self._go_slowly(self._commit_after_others())
+            self._start_slow_path(self._commit_after_others())
             return
         try:
             commit = self._take(self._status_update())
             submitted = self.services.journal.submit(self.record, commit.chunk, commit.update, commit.writes)
         except Exception as error:
-            self._go_slowly(self.abandon(error))
+            self._start_slow_path(self.abandon(error))
         else:
-            submitted.add_done_callback(partial(self._answered, commit), context=self._context)
+            submitted.add_done_callback(partial(self._on_submitted, commit), context=self._context)
 
-    def _answered(self, commit: _Commit, submitted: asyncio.Future[None]) -> None:
+    def _on_submitted(self, commit: _Commit, submitted: asyncio.Future[None]) -> None:
         if submitted.exception() is None:
             self.services.journal.publish(self.record, commit.chunk, commit.update)
             self._note_durable(commit)
-            self._go_on()
+            self._after_commit()
         elif not self.failure:
-            self._go_slowly(self._commit_again(commit))
+            self._start_slow_path(self._commit_again(commit))
 
-    def _go_on(self) -> None:
+    def _after_commit(self) -> None:
         if self._listener is None:
             return
         waiters = self._waiters
@@ -298,7 +298,7 @@ class RunWriter:
 
     # When a commit cannot simply be made
 
-    def _go_slowly(self, work: Coroutine[Any, Any, None]) -> None:
+    def _start_slow_path(self, work: Coroutine[Any, Any, None]) -> None:
         async def guarded() -> None:
             try:
                 await work
@@ -327,7 +327,7 @@ class RunWriter:
             else:
                 self._note_durable(commit)
                 break
-        self._go_on()
+        self._after_commit()
 
     async def _rebuild(self, refused: list[Draft]) -> None:
         self._enter(REBUILDING)

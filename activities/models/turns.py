@@ -59,7 +59,7 @@ async def ask_model(context: NodeContext, key: str, model: ModelRef, prompt: Pro
     stem = f"{key}~{activation.failures}" if afresh and activation.failures else key
     for number in count(1):
         unit = f"{stem}#{number}"
-        outcome = await _Try(context, model, prompt, key, unit, number, retries).run()
+        outcome = await _RequestAttempt(context, model, prompt, key, unit, number, retries).run()
         if "fault" not in outcome:
             return _noted(context, msgspec.convert(outcome, Reply))
         await context.sleep(f"{unit} pause", outcome["seconds"])
@@ -74,7 +74,7 @@ def _noted(context: NodeContext, reply: Reply) -> Reply:
 
 
 @dataclass
-class _Try:
+class _RequestAttempt:
     """One request, as one unit. A fault that will be retried is its result, so a retry of the node goes past it."""
 
     context: NodeContext
@@ -103,10 +103,10 @@ class _Try:
             if (seconds := self._pause_after(error)) is None:
                 raise
             fault = {"fault": str(error), "seconds": seconds}
-            told = attempt_of(self.context).emit(
+            recorded = attempt_of(self.context).emit(
                 {"type": "node_progress", "call": self.call, "eventType": "model_retry", "payload": fault}
             )
-            return dict(told["payload"])  # Masked as an error is, and not as a result.
+            return dict(recorded["payload"])  # Masked as an error is, and not as a result.
 
     def _pause_after(self, error: ModelError) -> float | None:
         """How long to wait before the next try, or None if there is to be none."""

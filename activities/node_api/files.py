@@ -148,7 +148,9 @@ def _bytes_of(content: Any, kinds: set[str | None]) -> bytes:
     return as_text(content).encode()
 
 
-async def keep(context: NodeContext, content: Any, name: str, mime_type: str | None, about: dict[str, Any]) -> File:
+async def store_file(
+    context: NodeContext, content: Any, name: str, mime_type: str | None, about: dict[str, Any]
+) -> File:
     """Store a value as a file that belongs to the node's run, with secrets masked as they are in its journal."""
     name = file_name(context.masked(name))
     data = await asyncio.to_thread(_bytes_of, context.masked(content), {mime_type, media_type(name)})

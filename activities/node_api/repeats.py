@@ -54,16 +54,16 @@ def arguments_digest(activation: Activation, start: Event, registry: Registry) -
         activation.reads, activation.bound = activation.snapshot()
     settings = {name: value for name, value in node.settings.items() if not (kind and name in kind.literal)}
     named = references([settings, node.late_settings, node.input_variables])
-    steady = [one for one in named if one.secret is None and (one.text == "trigger" or one.text not in RESERVED)]
+    stable = [one for one in named if one.secret is None and (one.text == "trigger" or one.text not in RESERVED)]
     # Without the input variables, whose own templates are among these.
     lookup = Templates(activation, start, {}, datetime.now, Random, lambda _: None, Limits(), names={}).lookup
-    values = {one.text: value for one in steady if (value := lookup(one)) is not MISSING}
+    values = {one.text: value for one in stable if (value := lookup(one)) is not MISSING}
     used = (
         kind.acts_on(activation, registry.tools)
         if kind and kind.acts_on
         else [arrival.value for arrival in activation.arrivals]
     )
-    bound = {name: kept.value for name, kept in activation.bound.items()}
+    bound = {name: stored.value for name, stored in activation.bound.items()}
     return digest_of([node.id, node.type, node.settings, node.late_settings, node.input_variables, values, bound, used])
 
 

@@ -66,14 +66,16 @@ class ScopeResult:
 
     def output_of(self, node_id: str) -> Any:
         """The output of one of its nodes, or None if that gave none."""
-        kept = self._scope.stored_outputs.get(node_id)
-        return kept.value if kept else None
+        stored = self._scope.stored_outputs.get(node_id)
+        return stored.value if stored else None
 
     def failure(self, *, from_node: str | None = None) -> NodeFailure | None:
         """Its first failure. With `from_node`, the first of that node or of any that it leads to."""
-        places = Topology.of(self._scope.graph).by_id
+        compiled_nodes = Topology.of(self._scope.graph).by_id
         for one in self._scope.failures:
-            if from_node is None or (one.node_id and places[one.node_id].ancestors & places[from_node].bit):
+            if from_node is None or (
+                one.node_id and compiled_nodes[one.node_id].ancestors & compiled_nodes[from_node].bit
+            ):
                 return NodeFailure(one.node_id, one.error, one.reason)
         return None
 

@@ -86,9 +86,9 @@ class SecretUse:
         """The flow's own secret, else one of the user's groups', else the tenant's, else the environment's."""
         stored = await Secrets(self.services.database).named(self.tenant, name)
         groups = await self._groups() if any(secret.group_id for secret in stored) else []
-        places = [("workflow", self.flow_id), *(("group", group) for group in groups), ("global", "")]
-        by_place: dict[tuple[str, str | None], Secret] = {(secret.scope, secret.scope_id): secret for secret in stored}
-        found = next((by_place[place] for place in places if place in by_place), None)
+        scopes = [("workflow", self.flow_id), *(("group", group) for group in groups), ("global", "")]
+        by_scope: dict[tuple[str, str | None], Secret] = {(secret.scope, secret.scope_id): secret for secret in stored}
+        found = next((by_scope[scope] for scope in scopes if scope in by_scope), None)
         return found or (None if self._from_environment(name) is None else Secret(id="", name=name))
 
     async def _value(self, secret: Secret) -> str | None:
@@ -96,7 +96,7 @@ class SecretUse:
             return self._from_environment(secret.name)
         return await self.services.vault.get(self.tenant, secret.vault_name)
 
-    def _absence(self, name: str, secret: Secret | None) -> Problem | None:
+    def _missing_problem(self, name: str, secret: Secret | None) -> Problem | None:
         if secret is None:
             variable = f", or set {secret_variable(name)}" if self.tenant == DEFAULT_TENANT else ""
             return Problem(
@@ -112,12 +112,12 @@ class SecretUse:
         if name in (inline := await self.services.flows.secrets_of(self.tenant, flow)):
             return Granted(name, inline[name], ())
         secret = await self._find(name)
-        if secret and not self._absence(name, secret):
+        if secret and not self._missing_problem(name, secret):
             await self._check_access(secret, node)
             if (value := await self._value(secret)) is not None:
                 return Granted(name, value, secret.allowed_hosts)
         error = NodeError if secret else SecretNotSet
-        raise error(str(self._absence(name, secret) or self._absence(name, None)), permanent=True)
+        raise error(str(self._missing_problem(name, secret) or self._missing_problem(name, None)), permanent=True)
 
     async def _check_access(self, secret: Secret, node: Node) -> None:
         user_id = self.user.get("userId")
@@ -158,7 +158,9 @@ class SecretUse:
 
     async def missing(self, flow: Flow) -> list[Problem]:
         """A problem for each use of a secret that is not there: only a warning where the node might not run."""
-        absent = {name: problem for name in flow.secrets if (problem := self._absence(name, await self._find(name)))}
+        absent = {
+            name: problem for name in flow.secrets if (problem := self._missing_problem(name, await self._find(name)))
+        }
         certain = {id(node) for node in always_run(flow.graph)} if absent else set()
         return [
             Problem(problem.code, problem.cause, problem.fix, node.id, warning=id(node) not in certain, field=name)

@@ -163,21 +163,21 @@ async def ask(attempt: Attempt, key: str, request: Request, seconds: float | Non
     asked, again = attempt.activation.units.get(key), attempt.activation.failures_before
     request_id = asked.opened[id_field] if asked else attempt.key_for(f"request {key}" + f" {again}" * bool(again))
 
-    def tell(event: Request | ExecutionPaused | ExecutionResumed) -> None:
+    def emit_with_id(event: Request | ExecutionPaused | ExecutionResumed) -> None:
         attempt.emit(cast(AnyEvent, {**event, id_field: request_id}))
 
     def begin() -> None:
         request["unit"] = key
         if seconds is not None:
             request["wakeAt"] = request["expiresAt"] = deadline(seconds)
-        tell(request)
-        tell({"type": "execution_paused", "reason": Reason(status)})
+        emit_with_id(request)
+        emit_with_id({"type": "execution_paused", "reason": Reason(status)})
 
     unit = _settled(attempt, key, begin)
     if not unit.resumed:
         answer = unit.result or {}
         given = answer.get("values", {"approved": answer["approved"]} if "approved" in answer else None)
-        tell({"type": "execution_resumed", "unit": key, "resumeInput": given})
+        emit_with_id({"type": "execution_resumed", "unit": key, "resumeInput": given})
     return unit
 
 

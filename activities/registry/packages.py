@@ -19,13 +19,13 @@ def load_entry_points(groups: Mapping[str, tuple[Callable[[Any], object], Adder]
     for group, (belongs, add) in groups.items():
         for entry in installed.select(group=group):
             package = f"{entry.dist.name} {entry.dist.version}" if entry.dist else "unknown"
-            place = f"the entry point `{entry.name} = {entry.value}` in [{group}] of the package {package}"
+            entry_point = f"the entry point `{entry.name} = {entry.value}` in [{group}] of the package {package}"
             try:
                 for member in _members(entry.load(), belongs):
                     add(member, Origin(entry.module, entry.attr or entry.name))
             except Exception as error:
                 cause = str(error) if isinstance(error, RegistrationError) else f"{type(error).__name__}: {error}"
-                raise RegistrationError(f"mend or uninstall {place}, which cannot be loaded: {cause}") from error
+                raise RegistrationError(f"mend or uninstall {entry_point}, which cannot be loaded: {cause}") from error
 
 
 def _members(target: Any, belongs: Callable[[Any], object]) -> Iterable[Any]:

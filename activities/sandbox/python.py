@@ -53,7 +53,7 @@ async def run_python(context: NodeContext, code: str, variables: Mapping[str, An
         frames = failure.traceback() if isinstance(failure, MontyRuntimeError | MontySyntaxError) else []
         line = f" (line {frames[-1].line})" if frames else ""
         raise ScriptError(f"{type(error).__name__}: {error}{line}") from None
-    result, size = _settle(returned, {})
+    result, size = _normalised(returned, {})
     limits.check("value_bytes", size, "the least size in bytes of the code's result")
     return result
 
@@ -83,7 +83,7 @@ def _call_of_main(code: str, variables: tuple[str, ...]) -> str:
     return f"\nreturn {awaited}{last.name}({', '.join(arguments)})"
 
 
-def _settle(value: Any, seen: dict[int, tuple[Any, int]]) -> tuple[Any, int]:
+def _normalised(value: Any, seen: dict[int, tuple[Any, int]]) -> tuple[Any, int]:
     """The value with its sets in order, as a replay must find the same, and the least size that its JSON has.
 
     One list may be in a result a billion times over, so each is visited once.
@@ -98,10 +98,10 @@ def _settle(value: Any, seen: dict[int, tuple[Any, int]]) -> tuple[Any, int]:
             if isinstance(member, _TEXTS):
                 size += len(member)
             elif isinstance(member, _CONTAINERS):
-                members[position], inner = _settle(member, seen)
+                members[position], inner = _normalised(member, seen)
                 size += inner
         if isinstance(value, dict):
-            size += sum([len(key) if isinstance(key, str) else _settle(key, seen)[1] for key in value])
+            size += sum([len(key) if isinstance(key, str) else _normalised(key, seen)[1] for key in value])
         seen[id(value)] = dict(zip(value, members, strict=True)) if isinstance(value, dict) else members, size
     return seen[id(value)]
 

@@ -182,10 +182,10 @@ async def _call_postgres(session: Any, wanted: Procedure, given: dict[str, Any],
         raise NodeError(f"{wanted.procedure} takes {takes}, and was given ({', '.join(given)})", permanent=True)
     optional = list(signature.inputs)[len(signature.inputs) - signature.defaults :]
     passed = [each for each in signature.parameters if each.name.lower() in given or each.name.lower() not in optional]
-    places = sql.SQL(", ").join(sql.SQL("{} => %s").format(sql.Identifier(each.name)) for each in passed)
+    named_arguments = sql.SQL(", ").join(sql.SQL("{} => %s").format(sql.Identifier(each.name)) for each in passed)
     await session.execute("SELECT pg_catalog.set_config('sealflow.idempotency_key', %s, false)", (key,))
     cursor = await session.execute(
-        sql.SQL("CALL {}({})").format(sql.Identifier(*signature.name), places),
+        sql.SQL("CALL {}({})").format(sql.Identifier(*signature.name), named_arguments),
         [_as_literal(each.type, given.get(each.name.lower())) for each in passed],
     )
     names = [column.name for column in cursor.description or ()]

@@ -53,8 +53,8 @@ class Clients:
 
     def _build(self, endpoint: Endpoint) -> Model:
         session, hooks = (self._guarded, [partial(_confine, endpoint)]) if endpoint.guarded else (self._direct, [])
-        carrier = Transport(session, self._config, endpoint.guarded, endpoint.tls)
-        transport = OciTransport(carrier, endpoint, *endpoint.oci) if endpoint.oci else carrier
+        base_transport = Transport(session, self._config, endpoint.guarded, endpoint.tls)
+        transport = OciTransport(base_transport, endpoint, *endpoint.oci) if endpoint.oci else base_transport
         http = client_over(transport, event_hooks={"request": hooks}, timeout=endpoint.timeout_seconds)
         provider = endpoint.declaration
         try:
@@ -64,7 +64,7 @@ class Clients:
             raise not_configured(f"the library for {endpoint.provider} is missing: {fix}") from None
         except Exception as error:
             raise not_configured(f"{endpoint} is not set up: {error}") from None
-        carrier.streams_chat_completions = isinstance(model, OpenAIChatModel) and endpoint.api != "oci"
+        base_transport.streams_chat_completions = isinstance(model, OpenAIChatModel) and endpoint.api != "oci"
         return model
 
 

@@ -87,7 +87,7 @@ def _combine(reports: list[Report], aggregation: Aggregation) -> str:
 
 
 @dataclass
-class _Crew:
+class _TeamRun:
     context: NodeContext
     settings: Team
     topic: str = ""
@@ -111,24 +111,24 @@ class _Crew:
         task = needed(task, "task") + (earlier and f"\n\nThe agents before you said:\n\n{earlier}")
         return await self._run(index, f"agent {index + 1}", task, final)
 
-    async def side_by_side(self, indexes: list[int] | None = None, final: bool = False) -> list[Report]:
+    async def concurrently(self, indexes: list[int] | None = None, final: bool = False) -> list[Report]:
         chosen = range(len(self.settings.agents)) if indexes is None else indexes
         works = [partial(self._own_task, index, final=final) for index in chosen]
         return await in_parallel(self.context, works, self.settings.concurrency)
 
-    async def in_turn(self) -> list[Report]:
+    async def sequentially(self) -> list[Report]:
         reports: list[Report] = []
         for index in range(len(self.settings.agents)):
             reports.append(await self._own_task(index, _merged(reports)))
         return reports
 
     async def supervised(self, goal: str, model: str | ModelRef, max_turns: int) -> tuple[str, list[Report]]:
-        settings, places = self.settings, asyncio.Semaphore(self.settings.concurrency)
-        reports = await self.side_by_side([index for index, one in enumerate(settings.agents) if one.task], final=True)
+        settings, slots = self.settings, asyncio.Semaphore(self.settings.concurrency)
+        reports = await self.concurrently([index for index, one in enumerate(settings.agents) if one.task], final=True)
         delegated: dict[str, Report] = {}
 
         async def delegate(index: int, key: str, task: str) -> Any:
-            async with places:
+            async with slots:
                 report = delegated[key] = await self._run(index, key, task, final=True)
             if "error" in report:
                 raise ActionFailed(report["error"])
@@ -161,12 +161,12 @@ def _check_majority(reports: list[Report]) -> None:
         raise NodeError(message, reason=Reason.OUTPUT_FAILED_ASSERTION, failedAssertion=name)
 
 
-def _output(crew: _Crew, reports: list[Report], answer: str | None, aggregation: Aggregation, **more: Any) -> Report:
+def _output(team: _TeamRun, reports: list[Report], answer: str | None, aggregation: Aggregation, **more: Any) -> Report:
     _check_majority(reports)
     content = _combine(reports, aggregation) if answer is None else answer
     status = "completed" if _succeeded(reports) == reports else "partial"
     return agent_output(
-        crew.context, content, agents=reports, agentCount=len(crew.settings.agents), status=status, **more
+        team.context, content, agents=reports, agentCount=len(team.settings.agents), status=status, **more
     )
 
 
@@ -182,30 +182,30 @@ def _team_node(name: str, shortest: int = 0) -> node:
 
 @_team_node("agent_pool")
 async def agent_pool(settings: Pool, context: NodeContext) -> dict[str, Any]:
-    crew = _Crew(context, settings)
+    team = _TeamRun(context, settings)
     async with within(settings.timeout, "the agents"):
-        reports = await crew.side_by_side()
-    return _output(crew, reports, None, settings.aggregation, orchestration="parallel", strategy=settings.aggregation)
+        reports = await team.concurrently()
+    return _output(team, reports, None, settings.aggregation, orchestration="parallel", strategy=settings.aggregation)
 
 
 @_team_node("agent_supervisor")
 async def agent_supervisor(settings: Supervisor, context: NodeContext) -> dict[str, Any]:
-    crew, goal = _Crew(context, settings), context.render(settings.supervisor_prompt)
+    team, goal = _TeamRun(context, settings), context.render(settings.supervisor_prompt)
     async with within(settings.timeout, "the agents"):
-        answer, reports = await crew.supervised(goal, settings.supervisor_model, settings.max_turns)
-    return _output(crew, reports, answer, "merge", orchestration="supervisor")
+        answer, reports = await team.supervised(goal, settings.supervisor_model, settings.max_turns)
+    return _output(team, reports, answer, "merge", orchestration="supervisor")
 
 
 @_team_node("multi_agent", _SHORTEST_DISCUSSION)
 async def multi_agent(settings: MultiAgent, context: NodeContext) -> dict[str, Any]:
-    crew = _Crew(
+    team = _TeamRun(
         context, settings, context.render(settings.topic), text_in(context.input) if settings.shared_context else ""
     )
     answer = None
     async with within(settings.timeout, "the agents"):
         if settings.pattern == "supervisor":
-            answer, reports = await crew.supervised(crew.topic, settings.agents[0].model, 10)
+            answer, reports = await team.supervised(team.topic, settings.agents[0].model, 10)
         else:
-            reports = await (crew.side_by_side() if settings.pattern == "parallel" else crew.in_turn())
+            reports = await (team.concurrently() if settings.pattern == "parallel" else team.sequentially())
     strategy = settings.aggregation_strategy
-    return _output(crew, reports, answer, strategy, orchestration=settings.pattern, strategy=strategy)
+    return _output(team, reports, answer, strategy, orchestration=settings.pattern, strategy=strategy)

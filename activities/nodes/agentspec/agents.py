@@ -102,21 +102,21 @@ class _Team:
         self.added.append({"role": role, "content": content})
 
     async def run(
-        self, place: int, key: str, conversation: list[Message], outputs: Properties, callers: tuple[int, ...]
+        self, position: int, key: str, conversation: list[Message], outputs: Properties, callers: tuple[int, ...]
     ) -> Any:
         """A member's answer. `callers` wait for it, so it can neither call them nor speak to the user."""
-        member = self.settings.members[place]
+        member = self.settings.members[position]
         if remote := member.remote or member.oci:
             return await self._run_remote(remote, key, conversation, outputs)
-        agent = await self._agent(place, outputs, callers)
+        agent = await self._agent(position, outputs, callers)
         return (await run_agent(self.context, key, agent, conversation)).value
 
-    async def _agent(self, place: int, outputs: Properties, callers: tuple[int, ...]) -> Agent:
-        context, member = self.context, self.settings.members[place]
+    async def _agent(self, position: int, outputs: Properties, callers: tuple[int, ...]) -> Agent:
+        context, member = self.context, self.settings.members[position]
         if member.model is None:
             raise NodeError(f"'{member.name}' has no model", permanent=True)
         actions = tool_actions(context, await bind_tools(context, member.tools))
-        chain = (*callers, place)
+        chain = (*callers, position)
         actions += [self._call(other, chain) for other in member.calls if other not in chain]
         actions += [self._handoff(other, outputs, callers) for other in member.hands_to if other not in chain]
         asks = member.asks_user and not callers and any("default" not in schema for schema in outputs.values())
@@ -131,12 +131,12 @@ class _Team:
             rewrite=Summariser(context, summaries).rewrite if summaries else None,
         )
 
-    def _call(self, place: int, callers: tuple[int, ...]) -> Action:
-        member = self.settings.members[place]
+    def _call(self, position: int, callers: tuple[int, ...]) -> Action:
+        member = self.settings.members[position]
 
         async def run_task(key: str, task: str) -> Any:
             try:
-                return await self.run(place, key, [Said("user", task)], member.outputs, callers)
+                return await self.run(position, key, [Said("user", task)], member.outputs, callers)
             except OutOfTurns as error:
                 raise ActionFailed(str(error)) from None
 
@@ -150,11 +150,11 @@ class _Team:
             return delegation(member.name, member.description, run_task)
         return Action(ToolOffer(member.name, member.description, as_object(member.inputs)), run_flow)
 
-    def _handoff(self, place: int, outputs: Properties, callers: tuple[int, ...]) -> Action:
-        member = self.settings.members[place]
+    def _handoff(self, position: int, outputs: Properties, callers: tuple[int, ...]) -> Action:
+        member = self.settings.members[position]
 
         async def hand_over(key: str, arguments: dict[str, Any]) -> Handoff:
-            return Handoff(partial(self._agent, place, outputs, callers))
+            return Handoff(partial(self._agent, position, outputs, callers))
 
         about = f"Pass the whole conversation on to {member.name}, who answers from then on. {member.description}"
         return Action(ToolOffer(f"handoff_to_{member.name}", about.strip(), as_object({})), hand_over)

@@ -34,7 +34,7 @@ def conform(values: Mapping[str, Any], properties: Properties, role: str) -> dic
 
 
 def take_inputs(settings: Ports, context: NodeContext) -> dict[str, Any]:
-    bound = {title: kept.value for title, kept in attempt_of(context).activation.bound.items()}
+    bound = {title: stored.value for title, stored in attempt_of(context).activation.bound.items()}
     return conform(context.resolved(bound), settings.inputs, "input")
 
 

@@ -18,7 +18,7 @@ _AT_ONCE = 16
 """How many runs of a parallel node overlap."""
 
 
-def _left_by(settings: Ports, context: NodeContext, scope: ScopeResult) -> Routed:
+def _routed_by_end(settings: Ports, context: NodeContext, scope: ScopeResult) -> Routed:
     output, branch = scope.end
     return Routed(give_outputs(settings, context.resolved(output)), branch)
 
@@ -31,7 +31,7 @@ class Subflow(Ports):
 async def subflow(settings: Subflow, context: NodeContext) -> Routed:
     nested = await context.run_scopes("subflow", [take_inputs(settings, context)])
     nested.raise_for_failure()
-    return _left_by(settings, context, nested.scopes[0])
+    return _routed_by_end(settings, context, nested.scopes[0])
 
 
 class Catch(Ports):
@@ -43,7 +43,7 @@ async def catch(settings: Catch, context: NodeContext) -> Routed:
     (scope,) = (await context.run_scopes("subflow", [take_inputs(settings, context)])).scopes
     if failure := scope.failure():
         return Routed(give_outputs(settings, {CAUGHT_INFO: failure.error}), CAUGHT_BRANCH)
-    return _left_by(settings, context, scope)
+    return _routed_by_end(settings, context, scope)
 
 
 class Parallel(Ports):
@@ -104,31 +104,31 @@ def _items(settings: Map, context: NodeContext) -> tuple[list[dict[str, Any]], d
     """Each run's items of the lists, which are walked in step; and the single values, which go to every run."""
     bound = attempt_of(context).activation.bound
     defaults = conform({}, {name: one for name, one in settings.inputs.items() if name not in bound}, "input")
-    values, walked = {}, {}
+    values, iterated = {}, {}
     for title, schema in settings.items.items():
-        kept = bound.get(ITERATED + title)
-        values[title] = kept.value if kept else defaults[ITERATED + title]
-        if _is_walked(values[title], schema, _declared_type(kept, context, ITERATED + title)):
-            walked[title] = values.pop(title)
-    if not walked:
+        stored = bound.get(ITERATED + title)
+        values[title] = stored.value if stored else defaults[ITERATED + title]
+        if _is_iterated(values[title], schema, _declared_type(stored, context, ITERATED + title)):
+            iterated[title] = values.pop(title)
+    if not iterated:
         raise NodeError("none of its inputs is a list to walk", permanent=True)
-    if len({len(items) for items in walked.values()}) > 1:
-        lengths = ", ".join(f"'{ITERATED + title}' has {len(items)}" for title, items in walked.items())
+    if len({len(items) for items in iterated.values()}) > 1:
+        lengths = ", ".join(f"'{ITERATED + title}' has {len(items)}" for title, items in iterated.items())
         raise NodeError(f"its lists differ in length: {lengths}", permanent=True)
-    return [dict(zip(walked, row, strict=True)) for row in zip(*walked.values(), strict=True)], values
+    return [dict(zip(iterated, row, strict=True)) for row in zip(*iterated.values(), strict=True)], values
 
 
-def _declared_type(kept: StoredOutput | None, context: NodeContext, name: str) -> Schema:
+def _declared_type(stored: StoredOutput | None, context: NodeContext, name: str) -> Schema:
     """The type of the output that supplied an input."""
-    if kept is None or kept.node is None:
+    if stored is None or stored.node is None:
         return {}
-    declared: Schema = kept.node.settings["outputs"][
-        kept.node.writes[attempt_of(context).activation.node.bindings[name]]
+    declared: Schema = stored.node.settings["outputs"][
+        stored.node.writes[attempt_of(context).activation.node.bindings[name]]
     ]
     return declared
 
 
-def _is_walked(value: Any, item: Schema, source: Schema) -> bool:
+def _is_iterated(value: Any, item: Schema, source: Schema) -> bool:
     if not isinstance(value, list) or not list_depth(item):
         return isinstance(value, list)
     # An item is itself a list, and an empty list could be either: the declaration decides, where there is one.

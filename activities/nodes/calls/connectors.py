@@ -32,9 +32,9 @@ _PATH = re.compile(r"(secret:\s*)?[\w$][\w$-]*([. ][\w$][\w$-]*)*")
 _OF_A_MODEL_REPLY = ("content", "model", "usage", "provider")
 
 
-def _suited(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+def _coerced(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     """Templates and forms give text for a number and a number for an id. A blank, where no text can go, is left out."""
-    suited = {}
+    coerced = {}
     for name, value in arguments.items():
         types = declared_types(dig(schema, ["properties", name])) - {"null"}
         if types == {"string"} and value is not None:
@@ -44,8 +44,8 @@ def _suited(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]
                 continue
             with suppress(ValueError, RecursionError):
                 value = decode(value)
-        suited[name] = value
-    return suited
+        coerced[name] = value
+    return coerced
 
 
 def _from_input(context: NodeContext, schema: dict[str, Any]) -> dict[str, Any]:
@@ -62,7 +62,7 @@ async def _call(context: NodeContext, tool: BoundTool, schema: dict[str, Any], w
     if _is_shown(context, tool):
         require_values(context, arguments=written)
     arguments = _from_input(context, schema) if written is None else context.templates.fill(written)
-    return await call_as_node(context, tool, _suited(arguments, schema))
+    return await call_as_node(context, tool, _coerced(arguments, schema))
 
 
 def _acts_on(activation: Activation, _tools: object) -> Any:
@@ -129,7 +129,7 @@ async def mcp_tool(settings: McpTool, context: NodeContext) -> Any:
             for name, value in _from_input(context, tool.input_schema).items()
             if isinstance(value, str | int | float) and not name.startswith("__") and name not in ignored
         }
-    return await call_as_node(context, bound, _suited(arguments, tool.input_schema))
+    return await call_as_node(context, bound, _coerced(arguments, tool.input_schema))
 
 
 class CallOperator(Settings):

@@ -34,7 +34,7 @@ async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:
     nested = await run_body(context, "branches", tolerates=tolerates if context.version > 1 else 0)
     if nested.timed_out:
         nested.raise_for_failure()
-    branches = [_settle(nested.scopes[0], target) for target in targets(context)]
+    branches = [_branch_result(nested.scopes[0], target) for target in targets(context)]
     rejected = [branch for branch in branches if "error" in branch]
     rate = (len(branches) - len(rejected)) / len(branches) if rejected else 1
     if rate < settings.min_success_rate:
@@ -54,7 +54,7 @@ async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:
     }
 
 
-def _settle(scope: ScopeResult, target: str) -> dict[str, Any]:
+def _branch_result(scope: ScopeResult, target: str) -> dict[str, Any]:
     """A branch is rejected if any node that it leads to has failed."""
     if failure := scope.failure(from_node=target):
         return {"targetId": target, "status": "rejected", "error": failure.error}

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.files import keep, plain_type, tags_of
+from sealflow.activities.node_api.files import plain_type, store_file, tags_of
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import kind_of, operand
 from sealflow.flows.catalog import Settings
@@ -67,7 +67,7 @@ async def _persist(
         "kind": settings.artifact_kind,
     }
     name = context.node_id + (mimetypes.guess_extension(kind) or "")
-    file = await keep(context, body, name, kind, about)
+    file = await store_file(context, body, name, kind, about)
     return {"artifactId": file.file_id, "artifact": file.reference}
 
 

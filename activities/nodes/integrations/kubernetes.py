@@ -15,7 +15,7 @@ from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, wait_until
 from sealflow.activities.nodes.integrations.manifests import (
     Manifest,
-    fences,
+    isolation_objects,
     outcome_of,
     path_of,
     read_manifests,
@@ -48,7 +48,7 @@ class K8sSandboxRun(Settings):
     namespace_selector: str = Field("", description="For `cleanup`: a sandbox's name, or a label selector.")
 
     @model_validator(mode="after")
-    def _has_its_subject(self) -> Self:
+    def _has_required_setting(self) -> Self:
         if not (self.namespace_selector if self.operation == "cleanup" else self.manifest):
             raise ValueError("`cleanup` needs `namespaceSelector`, and the other operations need `manifest`")
         return self
@@ -103,7 +103,7 @@ class _Cluster:
         failures = [outcome for outcome in outcomes if outcome not in ("success", None)]
         return ", ".join(map(str, failures)) or (None if None in outcomes else "success")
 
-    async def evidence(self, namespace: str) -> dict[str, Any]:
+    async def logs_and_events(self, namespace: str) -> dict[str, Any]:
         inside, logs = [*_NAMESPACES, namespace], {}
         for pod in await self.items([*inside, "pods"]):
             name, containers = pod["metadata"]["name"], [each["name"] for each in pod["spec"]["containers"]]
@@ -148,8 +148,11 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
     )
     if settings.operation == "apply_and_wait":
         manifests = [stopping_after(settings.timeout_seconds + _GRACE_SECONDS, manifest) for manifest in manifests]
-    fenced = [*fences(settings.cpu_limit, settings.memory_limit, allow_egress=settings.allow_egress), *manifests]
-    await context.call(key, lambda: cluster.create(namespace, fenced), name="create the sandbox")
+    isolated = [
+        *isolation_objects(settings.cpu_limit, settings.memory_limit, allow_egress=settings.allow_egress),
+        *manifests,
+    ]
+    await context.call(key, lambda: cluster.create(namespace, isolated), name="create the sandbox")
     created = attempt_of(context).activation.units[key].result or {}
     applied = [f"{manifest['kind']}/{manifest['metadata']['name']}" for manifest in manifests]
     output: dict[str, Any] = {"namespace": namespace, "applied": applied, "events": [], "logs": {}, "status": "success"}
@@ -158,9 +161,9 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
 
     async def conclude() -> dict[str, Any]:
         if outcome == "success":
-            return await cluster.evidence(namespace)
+            return await cluster.logs_and_events(namespace)
         status, reason = ("failed", outcome) if outcome else ("timeout", f"not ready in {settings.timeout_seconds} s")
-        return await cluster.evidence(namespace) | {"status": status, "errorReason": reason}
+        return await cluster.logs_and_events(namespace) | {"status": status, "errorReason": reason}
 
     # Once the findings are recorded the namespace may be gone, and is not looked at again.
     findings = attempt_of(context).activation.units.get(f"{key} findings")

@@ -20,7 +20,7 @@ _WORKLOADS = {
     "StatefulSet": ("apps/v1", "statefulsets"),
 }
 """All that a manifest may hold. Any other kind could loosen the sandbox, or reach beyond its namespace."""
-_FENCES = {
+_ISOLATION_KINDS = {
     "ServiceAccount": ("v1", "serviceaccounts"),
     "ResourceQuota": ("v1", "resourcequotas"),
     "LimitRange": ("v1", "limitranges"),
@@ -30,7 +30,7 @@ _MARK = re.compile(r"sealflow-value-(\d+)-")
 
 
 def path_of(namespace: str, manifest: Manifest) -> list[str]:
-    version, plural = (_WORKLOADS | _FENCES)[manifest["kind"]]
+    version, plural = (_WORKLOADS | _ISOLATION_KINDS)[manifest["kind"]]
     group = ["api", version] if version == "v1" else ["apis", *version.split("/")]
     return [*group, "namespaces", namespace, plural, manifest["metadata"]["name"]]
 
@@ -91,9 +91,9 @@ def stopping_after(seconds: int, manifest: Manifest) -> Manifest:
     return manifest | {"spec": {"activeDeadlineSeconds": seconds} | spec}
 
 
-def fences(cpu: str, memory: str, *, allow_egress: bool) -> list[Manifest]:
+def isolation_objects(cpu: str, memory: str, *, allow_egress: bool) -> list[Manifest]:
     def declare(kind: str, name: str, **members: Any) -> Manifest:
-        return {"apiVersion": _FENCES[kind][0], "kind": kind, "metadata": {"name": name}, **members}
+        return {"apiVersion": _ISOLATION_KINDS[kind][0], "kind": kind, "metadata": {"name": name}, **members}
 
     hard = {"limits.cpu": cpu, "limits.memory": memory, "services.loadbalancers": "0", "services.nodeports": "0"}
     # A quota refuses any container without limits, so those get modest ones.

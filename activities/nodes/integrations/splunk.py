@@ -46,7 +46,7 @@ class SplunkSearch(Settings):
     sourcetype: str = "stash"
 
     @model_validator(mode="after")
-    def _has_its_subject(self) -> Self:
+    def _has_required_setting(self) -> Self:
         name, value = {
             "search": ("spl", self.spl),
             "alert_ack": ("notableId", self.notable_id),

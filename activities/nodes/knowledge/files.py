@@ -17,10 +17,10 @@ from sealflow.activities.node_api.files import (
     UNKNOWN_TYPE,
     files_named,
     files_of,
-    keep,
     media_type,
     plain_type,
     references_in,
+    store_file,
     tags_of,
 )
 from sealflow.activities.node_api.registry import node
@@ -48,7 +48,7 @@ def _loaded(content: str, source: str, source_type: str, **more: Any) -> dict[st
     return {"content": content, "source": source, "sourceType": source_type, "contentLength": len(content), **more}
 
 
-def _reaches_out(settings: Mapping[str, Any]) -> bool:
+def _is_effect(settings: Mapping[str, Any]) -> bool:
     return settings.get("sourceType") != "string"
 
 
@@ -57,7 +57,7 @@ def _reaches_out(settings: Mapping[str, Any]) -> bool:
     kind="pure",
     version=2,
     earlier_versions=(1,),
-    effect_if=_reaches_out,
+    effect_if=_is_effect,
     group="Knowledge",
     primary="content",
 )
@@ -135,5 +135,5 @@ async def save_file(settings: SaveFile, context: NodeContext) -> dict[str, Any]:
         "description": context.render(settings.description),
         "tags": tags_of(context, settings.tags),
     }
-    file = await keep(context, content, name, plain_type(context.render(settings.mime_type)), about)
+    file = await store_file(context, content, name, plain_type(context.render(settings.mime_type)), about)
     return {"artifactId": file.file_id, "filename": file.name, "title": title, **file.reference}

@@ -43,7 +43,7 @@ EmbeddingModel = Annotated[
     str, Field(description="`local`, or `provider:name`. By default `SEALFLOW_EMBEDDING_MODEL`.")
 ]
 _SHORTEST = 10
-_PLACEHOLDERS = ("", "workflow", "workflow-upload")
+_GENERIC_NAMES = ("", "workflow", "workflow-upload")
 """Names that many texts are given. If those replaced one another, all but the last would be lost."""
 
 
@@ -116,13 +116,13 @@ async def _add(context: NodeContext, base: Collection, name: str, digest: str, c
 
 
 def _source_name(named: str, digest: str, file_name: str | None = None) -> str:
-    if named in _PLACEHOLDERS:
+    if named in _GENERIC_NAMES:
         return file_name or f"{named or 'text'}-{digest.partition(':')[2][:16]}"
     return named
 
 
 async def _add_documents(
-    settings: Ingesting, context: NodeContext, base: Collection, named: str, cutting: KnowledgeBase
+    settings: Ingesting, context: NodeContext, base: Collection, named: str, chunking: KnowledgeBase
 ) -> list[dict[str, Any]]:
     metadata = context.masked(members(context, settings.metadata, "metadata"))
     documents = [document async for document in _documents(settings, context)]
@@ -132,7 +132,7 @@ async def _add_documents(
             "two of its files would be one source: leave out the source's name, or rename one", permanent=True
         )
     return [
-        await _add(context, base, name, digest, await asyncio.to_thread(list, passages(sections, cutting, metadata)))
+        await _add(context, base, name, digest, await asyncio.to_thread(list, passages(sections, chunking, metadata)))
         for name, (_, digest, sections) in zip(names, documents, strict=True)
     ]
 
@@ -166,8 +166,8 @@ async def file_upload(settings: FileUpload, context: NodeContext) -> dict[str, A
     require_values(context, collection=settings.collection, fileName=settings.file_name)
     base = await ensure_base(context, context.render(settings.collection), context.render(settings.model))
     size, named = settings.chunk_size, context.render(settings.file_name)
-    cutting = KnowledgeBase(chunk_size=size, chunk_overlap=min(settings.chunk_overlap, size // 2))
-    sources = await _add_documents(settings, context, base, named, cutting)
+    chunking = KnowledgeBase(chunk_size=size, chunk_overlap=min(settings.chunk_overlap, size // 2))
+    sources = await _add_documents(settings, context, base, named, chunking)
     count = sum(source["chunks"] for source in sources)
     return {"collection": base.name, "fileName": named, "chunkCount": count, "status": "embedded", "sources": sources}
 

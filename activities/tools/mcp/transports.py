@@ -111,8 +111,8 @@ async def _token_url(context: NodeContext, issuer: str) -> str | None:
     from sealflow.activities.net.http import Request, send
 
     parts = urlsplit(issuer.rstrip("/"))
-    places = [f"/.well-known/{name}{parts.path}" for name in ("oauth-authorization-server", "openid-configuration")]
-    for path in dict.fromkeys((*places, f"{parts.path}/.well-known/openid-configuration")):
+    well_known = [f"/.well-known/{name}{parts.path}" for name in ("oauth-authorization-server", "openid-configuration")]
+    for path in dict.fromkeys((*well_known, f"{parts.path}/.well-known/openid-configuration")):
         reply = await send(context, Request("GET", parts._replace(path=path).geturl()))
         if reply.status >= 500:
             reply.raise_for_status()

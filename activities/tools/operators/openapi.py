@@ -112,21 +112,21 @@ class _Reader:
         required: list[str] = []
         in_path: dict[str, str] = {}
         listed = map(self._follow, [*item.get("parameters", []), *operation.get("parameters", [])])
-        for (place, remote), parameter in {(each["in"], each["name"]): each for each in listed}.items():
-            if place == "header" and remote.lower() in _SET_ELSEWHERE:
+        for (location, remote), parameter in {(each["in"], each["name"]): each for each in listed}.items():
+            if location == "header" and remote.lower() in _SET_ELSEWHERE:
                 continue
-            if place == "cookie":
+            if location == "cookie":
                 if parameter.get("required"):
                     raise _Unsupported(f"it needs the cookie '{remote}'")
                 continue
-            is_key = place == "header" and remote.lower().endswith("idempotency-key")
+            is_key = location == "header" and remote.lower().endswith("idempotency-key")
             argument = KEY if is_key else _unique(remote, {*properties, "body"})
             about = {"description": parameter["description"]} if "description" in parameter else {}
             properties[argument] = schemas.convert(parameter.get("schema", {})) | about
-            if parameter.get("required") or place == "path":
+            if parameter.get("required") or location == "path":
                 required.append(argument)
-            places = {"path": in_path, "query": request["query"], "header": request["headers"]}
-            places[place][remote] = "{{" + argument + "}}"
+            by_location = {"path": in_path, "query": request["query"], "header": request["headers"]}
+            by_location[location][remote] = "{{" + argument + "}}"
             self._read_style(parameter, request)
         request["path"] = re.sub(r"\{([^{}]*)\}", lambda found: in_path[found[1]], path)
         if body := self._follow(operation.get("requestBody")):
