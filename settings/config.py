@@ -30,14 +30,17 @@ class InvalidSettings(SealflowError):
 
 
 class Config(ProcessSettings, frozen=True, kw_only=True):
+    """The validated settings of one process, with access to its data folder and its keys."""
+
     @classmethod
     def load(cls, data_dir: str | os.PathLike[str] | None = None, env: Mapping[str, str] | None = None) -> Self:
-        """Raises InvalidSettings with every problem. A name that is no setting is only logged."""
+        """Read the settings, or raise InvalidSettings with every problem. An unknown name is only logged."""
         config, problems, warnings = cls.examine(data_dir, env)
         for warning in warnings:
             _warn_once(warning)
         if problems:
-            # Alone, these stop only what uses a key: a program that just loads flows may have a JWT_SECRET of its own.
+            # Key problems alone stop only code that uses a key: a program that just loads flows may have its own
+            # JWT_SECRET.
             raise InvalidSettings(*problems, *config._signing_problems(), *config._encryption_problems())
         return config
 
@@ -45,7 +48,7 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
     def examine(
         cls, data_dir: str | os.PathLike[str] | None = None, env: Mapping[str, str] | None = None
     ) -> tuple[Self, list[str], list[str]]:
-        """The settings with defaults in place of wrong values, then the problems, then the warnings."""
+        """Return the settings, with defaults in place of wrong values, and then the problems and the warnings."""
         values, problems, warnings = parse_variables(os.environ if env is None else env)
         values["data_dir"] = Path(data_dir or cls(**values).data_dir).expanduser().absolute()
         return cls(**values), problems, warnings
@@ -55,15 +58,15 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
         return self.data_dir / "workers"
 
     def temporal_queue(self, name: str | None = None) -> str:
-        """Temporal's name for the task queue that servers and workers share, or for one that nodes name."""
+        """Return Temporal's name for the shared task queue, or for a queue that nodes name."""
         return f"{self.task_queue}.{name}" if name else self.task_queue
 
     def tenant_secret(self, name: str) -> str | None:
-        """A secret of the default tenant that a variable holds."""
+        """Return a secret of the default tenant from its environment variable."""
         return self.tenant_secrets.get(secret_variable(name))
 
     def make_data_dir(self) -> None:
-        """A folder that is there already keeps its mode."""
+        """Create the data folder. An existing folder keeps its mode."""
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.data_dir.stat().st_mode & stat.S_IWOTH:
             _warn_once(f"every user of this machine can replace the keys in {self.data_dir}: run `chmod o-w` on it")
@@ -79,7 +82,7 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
         return not self.signs_with_generated_secret or (self.data_dir / "signing-secret").exists()
 
     def signing_keys(self, *, create: bool) -> "SigningKeys":
-        """Those of the signing secret, and of earlier ones: `PREVIOUS_SIGNING_SECRET*`, and any retired here."""
+        """Return the keys of the signing secret, of `PREVIOUS_SIGNING_SECRET*`, and of secrets retired in this folder."""
         from sealflow.tracing.keys import SigningKeys
 
         previous = [secret.value for secret in self.previous_signing_secrets]
@@ -98,7 +101,7 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
         path.rename(path.with_suffix(f".retired-{self.signing_keys(create=False).public.key_id}"))
 
     def signing_secret(self, *, create: bool) -> str:
-        """The configured secret, else the data folder's. `create` makes that one if it is not there yet."""
+        """Return the configured secret, or else the data folder's. `create` generates that one if it is missing."""
         if problems := list(self._signing_problems()):
             raise InvalidSettings(*problems, *self._encryption_problems())
         if self.signing_variables:
@@ -116,7 +119,7 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
                 yield f"{variable} must differ from the service key: its holders could forge traces"
 
     def encryption_keys(self) -> list[str]:
-        """The key that encrypts stored secrets, and then the earlier ones that may still decrypt them."""
+        """Return the key that encrypts stored secrets, followed by the earlier keys that may still decrypt them."""
         if problems := list(self._encryption_problems()):
             raise InvalidSettings(*problems)
         earlier = [key.value for key in self.old_encryption_keys]
@@ -134,11 +137,11 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
                 yield "SEALFLOW_ENCRYPTION_KEY must differ from the service key and the signing secret"
 
     def generated_secret(self, name: str) -> str:
-        """A random secret that is kept in the data folder, and made on first use."""
+        """Return a random secret that is kept in the data folder, and generated on first use."""
         path = self.data_dir / name
         if not path.exists():
             self.make_data_dir()
-            # Linked into place when complete, so that racing processes agree and a crash leaves no half of it.
+            # The file is linked into place when complete, so racing processes agree and a crash leaves no partial file.
             with tempfile.NamedTemporaryFile("w", dir=self.data_dir) as draft, suppress(FileExistsError):
                 draft.write(secrets.token_hex(32))
                 draft.flush()

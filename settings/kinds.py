@@ -34,7 +34,7 @@ class Kind(NamedTuple):
     """Whether an error may repeat the text that was given."""
 
     def read(self, text: str) -> Any:
-        """Raises ValueError with the end of a sentence that begins with the setting's name."""
+        """Parse a value. The message of the ValueError continues a sentence that begins with the setting's name."""
         try:
             if self.accepts(value := self.parse(text)):
                 return value

@@ -100,7 +100,7 @@ class ProcessSettings(Struct, frozen=True, kw_only=True):
     limits: Limits
     """`SEALFLOW_MAX_*`."""
     signing_variables: Mapping[str, str]
-    """Those of `SIGNING_SECRET` and its alternatives that are set. The first one signs."""
+    """The variables among `SIGNING_SECRET` and its alternatives that are set. The first one signs."""
     previous_signing_secrets: tuple[Secret, ...]
     """`PREVIOUS_SIGNING_SECRET*`."""
     tenant_secrets: Mapping[str, str]

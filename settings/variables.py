@@ -1,4 +1,4 @@
-"""From environment variables to the values of the settings, with everything that is wrong with them."""
+"""Parses environment variables into the values of the settings, and collects every problem with them."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -31,7 +31,7 @@ class Variable(NamedTuple):
 
 class Parsed(NamedTuple):
     values: dict[str, Any]
-    """The fields of the settings. One whose variable is wrong keeps its default."""
+    """The fields of the settings. A field whose variable is wrong keeps its default."""
     problems: list[str]
     warnings: list[str]
 
@@ -59,7 +59,7 @@ def secret_variable(name: str) -> str:
 
 
 def parse_variables(variables: Mapping[str, object]) -> Parsed:
-    """An empty variable counts as unset."""
+    """Parse the settings from environment variables. An empty variable counts as unset."""
     given = {name: str(value) for name, value in variables.items() if value}
     problems: list[str] = []
 
@@ -95,9 +95,9 @@ def _missing_partners(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _unknown(given: Mapping[str, str]) -> Iterator[str]:
-    """Only warnings: the name may be a newer release's during an upgrade, or the user's own."""
+    """Yield a warning for each unknown name. Such a name may be a newer release's, or the user's own."""
     known = [variable.name for variable in (*setting_variables(), *limit_variables())]
-    # Without the prefix that they share, by which any two names would look alike.
+    # Names are compared without their shared prefix, which would make any two look alike.
     by_ending = {name.removeprefix(PREFIX): name for name in (*known, SIGNING_VARIABLES[0])}
     for name in sorted(name for name in given if name.upper().startswith(PREFIX)):
         if not (name in known or name.startswith(SECRET_PREFIX) or re.fullmatch(_NOT_SETTINGS, name)):

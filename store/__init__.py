@@ -1,1 +1,1 @@
-"""Everything that is kept: journals, flows, and what is derived from them. Every call names a tenant."""
+"""The store: journals, flows, and the tables that are derived from them. Every call names a tenant."""

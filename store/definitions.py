@@ -7,6 +7,8 @@ from sealflow.store.db.database import Database, Write
 
 
 class Definitions:
+    """Stores the JSON documents of one subject, by tenant and name."""
+
     def __init__(self, database: Database, subject: Literal["connection", "operator"]) -> None:
         self._database = database
         self._subject = subject

@@ -15,9 +15,10 @@ from sealflow.tracing.lines import timestamp
 
 
 class Lease:
-    """This process's lease. It is renewed on a thread, so a blocked event loop does not lose it.
+    """This process's lease. A thread renews it, so a blocked event loop does not lose it.
 
-    The process also holds a lock on a file. A neighbour that can take that lock knows at once that it is dead.
+    The process also holds a lock on a file. Another process that can take that lock knows at once that this one is
+    dead.
     """
 
     def __init__(self, database: Database, folder: Path, queue: str | None, seconds: float, keys: KeyRings) -> None:
@@ -42,7 +43,7 @@ class Lease:
         )
 
     def _join(self, transaction: Transaction) -> None:
-        """In one transaction, so that of two processes that start together the second sees the first."""
+        """Check the keys and register in one transaction, so that of two starting processes one sees the other."""
         require_same_keys(self._folder, self._keys, transaction)
         self._renew(transaction)
 
@@ -59,7 +60,7 @@ class Lease:
             renewed = True
         finally:
             if not renewed or self._is_renewal_stalled:
-                # The others could not renew theirs either, and need a moment once the database is back.
+                # Other workers could not renew their leases either, and need a grace period after the outage.
                 self._grace_until = time.monotonic() + self._seconds
             self._renewing_since = None
 
@@ -79,11 +80,11 @@ class Lease:
         try:
             await self._database.execute("DELETE FROM workers WHERE id = ?", (worker,))
         except Unavailable:
-            return  # Its unlocked file still tells that it is gone.
+            return  # Its unlocked file still shows that the worker is dead.
         (self._folder / worker).unlink(missing_ok=True)
 
     async def alive(self) -> dict[str, str]:
-        """The task queue of each living worker, by its id."""
+        """Return the task queue of each live worker, by worker id."""
         living = {self.worker: self.queue}
         now = timestamp()
         for worker, queue, expires_at in await self._database.read("SELECT id, queue, expires_at FROM workers"):
@@ -101,12 +102,12 @@ def _is_dead(folder: Path, worker: str) -> bool:
         with (folder / worker).open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError:
-        return False  # It holds its lock, or it is on another machine.
+        return False  # The worker holds its lock, or is on another machine.
     return True
 
 
 def living_workers(folder: Path, transaction: Transaction) -> dict[str, str | None]:
-    """The key rings of each, by its id."""
+    """Return the key rings of each live worker, by worker id."""
     rows = transaction.execute("SELECT id, key_rings FROM workers WHERE expires_at > ?", (timestamp(),))
     return {worker: rings for worker, rings in rows if not _is_dead(folder, worker)}
 

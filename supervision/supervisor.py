@@ -35,7 +35,7 @@ class _Loop:
     essential: bool
     backoff: Backoff
     failures: int = 0
-    """Since it last worked."""
+    """The number of failures since the loop last worked."""
     _logged: tuple[type[BaseException], float] | None = None
 
     def healthy(self) -> None:
@@ -44,7 +44,7 @@ class _Loop:
             self.failures, self._logged = 0, None
 
     def failed(self, error: BaseException) -> float:
-        """Returns how long to wait. One kind of error is logged once a minute, however often it repeats."""
+        """Record a failure, and return the back-off. One type of error is logged at most once a minute."""
         now = time.monotonic()
         if not self._logged or self._logged[0] is not type(error) or now - self._logged[1] > _LOG_AGAIN_SECONDS:
             self._logged = type(error), now
@@ -56,11 +56,14 @@ class _Loop:
 
 
 class Supervisor:
-    """The loops of one process. Their names are public, and several loops may share one."""
+    """Runs and restarts the background loops of one process.
+
+    A loop's name appears in probes and metrics, and several loops may share a name.
+    """
 
     def __init__(self) -> None:
         self.failures: Counter[str] = Counter()
-        """Of each loop that has ever been started, by name."""
+        """The total number of failures, by name, of every loop that has been started."""
         self._loops: set[_Loop] = set()
 
     def failing(self, *, essential_only: bool = False) -> list[str]:
@@ -70,7 +73,10 @@ class Supervisor:
     def repeat(
         self, name: str, step: Callable[[], Awaitable[object]], seconds: float = 0, *, essential: bool = False
     ) -> asyncio.Task[None]:
-        """Call `step` until the task is cancelled, `seconds` apart. After one that returns true there is no pause."""
+        """Call `step` every `seconds` until the task is cancelled.
+
+        If `step` returns true, the next call is immediate.
+        """
 
         async def work(healthy: Healthy) -> None:
             while True:
@@ -83,13 +89,13 @@ class Supervisor:
     def keep_running(
         self, name: str, work: Callable[[Healthy], Awaitable[None]], *, essential: bool = False
     ) -> asyncio.Task[None]:
-        """For work that paces itself, such as listening. It runs until it returns, or the task is cancelled."""
+        """Run work that has its own loop, such as a listener, until it returns or the task is cancelled."""
         return self._start(self._add(name, essential, _RETRY_SECONDS), work)
 
     def repeat_on_thread(
         self, name: str, step: Callable[[], None], seconds: float, until: threading.Event, *, essential: bool = False
     ) -> threading.Thread:
-        """For work that must go on while the event loop is blocked. No pause is longer than `seconds`."""
+        """Call `step` on a thread, which goes on while the event loop is blocked. No pause is longer than `seconds`."""
         loop = self._add(name, essential, seconds)
 
         def run() -> None:

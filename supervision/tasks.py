@@ -7,7 +7,7 @@ from typing import Any
 
 _log = logging.getLogger(__name__)
 _running: set[asyncio.Task[None]] = set()
-"""The event loop holds its tasks weakly, so one that is held nowhere else may be collected before it ends."""
+"""The event loop holds tasks weakly, so without this set a task could be collected before it ends."""
 
 
 def spawn(name: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -1,7 +1,7 @@
-"""A stretch of a ledger as one ZIP file, and its offline check.
+"""The export of a range of a ledger as one ZIP file, and its offline check.
 
-`manifest.json` has a signed checkpoint, and the hashes that tie the stretch to it. `entries.jsonl` has the
-entries. `traces/<index>.jsonl` is the trace of each entry that is a seal.
+`manifest.json` has a signed checkpoint, and the hashes that tie the range to it. `entries.jsonl` has the entries.
+`traces/<index>.jsonl` is the trace of each entry that is a seal.
 """
 
 import zipfile
@@ -32,20 +32,20 @@ class Manifest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     checkpoint: Checkpoint
     since: str
     before: str
-    """The period, as instants that compare as text. The entries also hold the one on each side of it."""
+    """The bounds of the period, as instants that compare as text. The export also has one entry beyond each bound."""
     first: Count
     """The index of the first entry."""
     peaks: list[Hash]
     """The roots of the complete subtrees of all entries before `first`."""
     consistency: dict[Count, list[Hash]]
-    """Proofs that the checkpoint extends the ledger at some sizes: where the entries end, and a kept one."""
+    """Consistency proofs by ledger size: for the end of the exported entries, and for a kept checkpoint."""
 
 
 @dataclass
 class VerifiedArchive:
     manifest: Manifest
     entries: int = 0
-    """How many are of the period."""
+    """The number of entries within the period."""
     traces: int = 0
     redacted: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
@@ -61,7 +61,7 @@ def verify_archive(
     allow_missing: bool = False,
     tenant: str | None = None,
 ) -> VerifiedArchive:
-    """Raises InvalidTrace. `kept` are checkpoints from earlier, which the ledger must still extend."""
+    """Verify an export, or raise InvalidTrace. `kept` are earlier checkpoints, which the ledger must still extend."""
     with _opened(archive) as members:
         with members.open(MANIFEST) as file:
             manifest = msgspec.json.decode(file.read(_MAX_MANIFEST_BYTES), type=Manifest)
@@ -113,7 +113,7 @@ def _entries(members: zipfile.ZipFile) -> Iterator[bytes]:
 
 
 def _check_tree(manifest: Manifest, entries: Iterator[bytes], kept: Sequence[Checkpoint]) -> int:
-    """Returns the index after the last entry."""
+    """Check the entries against the checkpoints. Returns the index after the last entry."""
     signed = manifest.checkpoint
 
     def extends(size: int, root: bytes) -> bool:

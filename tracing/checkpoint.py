@@ -1,4 +1,4 @@
-"""A signed statement of a ledger's size and root. An auditor keeps it, and holds every later one against it."""
+"""A signed statement of a ledger's size and root. An auditor keeps one, and checks that later ones extend it."""
 
 import re
 from typing import Annotated, Literal, Self

@@ -16,7 +16,10 @@ os.register_at_fork(after_in_child=_salts.clear)
 
 
 class TraceCollector:
-    """It keeps no events, only the few hashes that the next root needs."""
+    """Serialises and hashes one run's events.
+
+    The collector keeps no events, only the hashes that the next root needs.
+    """
 
     __slots__ = ("_run_id", "_tenant", "_tree")
 
@@ -64,7 +67,7 @@ class TraceCollector:
 
 
 def new_salt() -> str:
-    """They are drawn many at a time, as each system call hands the interpreter to another thread."""
+    """Return a random salt. Salts are generated in batches, as each system call releases the GIL."""
     while True:
         try:
             return _salts.pop()

@@ -1,4 +1,4 @@
-"""Where two events, or two runs, differ in what was decided: not in times, salts or the order of parallel work."""
+"""Compares two events or two runs, ignoring times, salts and the order of parallel work."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -33,7 +33,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 def _narrow(name: str, one: Any, other: Any) -> tuple[str, Any, Any]:
-    """The first member in which two different values differ, so that an excerpt of a large one shows it."""
+    """Return the first member in which two values differ, so that an excerpt of a large value shows the difference."""
     while type(one) is type(other) and isinstance(one, dict | list):
         ours, theirs = (value if isinstance(value, dict) else dict(enumerate(value)) for value in (one, other))
         key = next(key for key in ours | theirs if not same(ours.get(key, _ABSENT), theirs.get(key, _ABSENT)))
@@ -44,7 +44,7 @@ def _narrow(name: str, one: Any, other: Any) -> tuple[str, Any, Any]:
 def difference(
     expected: Event, found: Event, names: Iterable[str] | None = None, wording: str = "expected {}, found {}"
 ) -> str | None:
-    """How two events differ, in the named fields or else in all that are decided."""
+    """Describe how two events differ, in the named fields or else in all deterministic fields."""
     if expected["type"] != found["type"]:
         return wording.format(_kind_of(expected), _kind_of(found))
     for name in (expected | found) if names is None else names:
@@ -96,7 +96,7 @@ class Divergence(NamedTuple):
 
 
 def divergences(one: dict[Place, Event], other: dict[Place, Event], names: tuple[str, str]) -> Iterator[Divergence]:
-    """Each place at which two runs differ, earliest first. Of a redacted event only the public part is compared."""
+    """Yield each place at which two runs differ, earliest first. A redacted event is compared by its public part."""
     wording = f"{{}} in {names[0]}, {{}} in {names[1]}"
     for place in sorted(one | other, key=lambda place: (place == ENDING, (one.get(place) or other[place])["seq"])):
         ours, theirs = one.get(place), other.get(place)

@@ -19,7 +19,7 @@ def as_pem(key: PublicKey) -> str:
 
 
 def read_public_keys(text: str) -> list[PublicKey]:
-    """One key or several. Raises ValueError."""
+    """Parse one or more public keys. Raises ValueError."""
     try:
         if text.lstrip().startswith("{"):
             words = [key["publicKey"] for key in json.loads(text)["keys"]]

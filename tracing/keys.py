@@ -1,4 +1,4 @@
-"""The keys that one signing secret gives rise to."""
+"""The keys that are derived from one signing secret."""
 
 import hmac
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ _KEY_ID_BYTES = 8
 
 @dataclass(frozen=True)
 class PublicKey:
-    """What an auditor holds: it checks a seal, and cannot make one."""
+    """An Ed25519 public key, with which an auditor can check a seal but cannot make one."""
 
     raw: bytes
 
@@ -36,7 +36,7 @@ class PublicKey:
 
 
 class SigningKeys:
-    """The keys of the secret that signs now. Those of `previous` secrets only check what they once signed."""
+    """The keys of the current signing secret. The keys of `previous` secrets only verify what they once signed."""
 
     def __init__(self, secret: str, previous: Iterable[str] = ()) -> None:
         self._secret = secret.encode()
@@ -59,7 +59,10 @@ class SigningKeys:
         return hmac.digest(self._derive(f"sealflow/hmac/{tenant}"), message, "sha256")
 
     def journal_mac(self, tenant: str, run_id: str, count: int, root: bytes) -> bytes:
-        """Binds an open journal to its run. Its key signs nothing else, so it can never pass for a seal."""
+        """Return the MAC that binds an open journal to its run.
+
+        Its key signs nothing else, so it cannot forge a seal.
+        """
         mac = self._journal_hmac.copy()
         mac.update(f"{tenant}\n{run_id}\n{count}\n".encode() + root)
         return self._id + mac.finalize()
@@ -74,7 +77,7 @@ Trusted = SigningKeys | PublicKey | Sequence[PublicKey]
 
 
 def check_signature(trusted: Trusted, key_id: str, signature: str, message: bytes, subject: str) -> None:
-    """`key_id` only chooses among the caller's keys. Raises InvalidTrace."""
+    """Verify a signature, or raise InvalidTrace. `key_id` only chooses among the keys that the caller trusts."""
     if isinstance(trusted, SigningKeys):
         trusted = [keys.public for keys in trusted.held.values()]
     known = {key.key_id: key for key in ([trusted] if isinstance(trusted, PublicKey) else trusted)}

@@ -1,7 +1,7 @@
-"""Which events were derived from which. It reads only public fields, so it works on a redacted trace too.
+"""Tracks which events were derived from which. Only public fields are read, so this works on a redacted trace too.
 
-A start event and the run's ending name the events that they took values from in `inputs`: edges, kept
-outputs and slots alike. A node is also derived from its own earlier events, and from the scopes that it opened.
+A start event and the run's ending name the events that they took values from in `inputs`: edges, kept outputs and slots
+alike. A node is also derived from its own earlier events, and from the scopes that it opened.
 """
 
 from collections.abc import Iterator, Mapping
@@ -22,7 +22,7 @@ class Lineage:
     def __init__(self) -> None:
         self._events: set[int] = set()
         self._nodes: set[tuple[str, str]] = set()
-        """By path and id: nodes whose current execution has seen such a value."""
+        """The path and id of each node whose current execution has seen a chosen value."""
 
     def follow(self, event: Mapping[str, Any], *, chosen: bool) -> bool:
         """Take the next event. Returns whether it is chosen, or derived from one that was."""

@@ -26,7 +26,7 @@ class InvalidTrace(Exception):
 
 
 def commitment(private: bytes) -> bytes:
-    """What stands for a private part in its leaf, whether the part is salted or already redacted."""
+    """Return the hash that represents a private part in its leaf, whether the part is salted or already redacted."""
     redacted = REDACTED.fullmatch(private)
     return redacted[1] if redacted else sha256(private).hexdigest().encode()
 

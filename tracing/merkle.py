@@ -1,10 +1,10 @@
-"""The Merkle tree of RFC 9162, built as leaves arrive in memory logarithmic in their number, and its two proofs."""
+"""The Merkle tree of RFC 9162, built incrementally in logarithmic memory, with inclusion and consistency proofs."""
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 
 Span = tuple[int, int]
-"""The leaves from one index up to, but without, another."""
+"""A half-open range of leaf indexes."""
 
 
 class MerkleTree:
@@ -16,7 +16,7 @@ class MerkleTree:
         """The roots of the complete subtrees, one for each set bit of `count`, largest first."""
 
     def add(self, leaf: bytes, completed: list[bytes] | None = None) -> None:
-        """`completed` gets the roots of the larger subtrees that this leaf completes, smallest first."""
+        """Add a leaf. `completed` receives the roots of the subtrees that this leaf completes, smallest first."""
         carry = self.count
         while carry & 1:
             leaf = sha256(b"\x01" + self._peaks.pop() + leaf).digest()

@@ -1,6 +1,6 @@
-"""Hides the private parts of chosen events, and of all that was derived from them. It needs no key.
+"""Redacts the private parts of chosen events, and of all events derived from them. No key is needed.
 
-It takes two passes: `survey` sees every event's line, and then `apply` sees them again.
+Redaction takes two passes: `survey` sees every event's line, and then `apply` sees them again.
 """
 
 import unicodedata
@@ -28,7 +28,7 @@ _OUR_HEX = frozenset(
         "chance",
     )
 )
-"""Private fields that hold only the engine's digests and random numbers, in which a short text turns up by chance."""
+"""These private fields hold only digests and random numbers, in which a short text could appear by chance."""
 
 
 def _folded(text: str) -> str:
@@ -50,7 +50,7 @@ class Redaction:
         self._chosen: set[int] = set()
         self._starts: dict[tuple[str, str], Event] = {}
         self._streams: dict[tuple[str, str], dict[tuple[str, str], str]] = {}
-        """By path and id, and then by event type and call: how each stream ends so far."""
+        """The latest text of each stream, by node path and id, and then by event type and call."""
         self._run_input: Any = None
         self._surveyed, self._applied = Lineage(), Lineage()
         self.unknown_nodes = set(nodes)
@@ -60,10 +60,10 @@ class Redaction:
         self.hidden: set[int] = set()
         """The seqs of the events that are redacted after `apply`."""
         self.changed = 0
-        """How many of those were not redacted before."""
+        """The number of events that `apply` has newly redacted."""
 
     def for_fork(self) -> "Redaction":
-        """The same choice in a fork of this run, with the copies of what `apply` has hidden here."""
+        """Return the same redaction for a fork of this run, which also covers its copies of the events hidden here."""
         return Redaction(self._nodes, self._texts.values(), self.hidden)
 
     def is_in(self, value: Any) -> bool:
@@ -74,7 +74,7 @@ class Redaction:
         self._texts |= {_folded(text): text for text in texts}
 
     def survey(self, line: bytes) -> None:
-        """Takes any line of a trace."""
+        """Scan one line of a trace, of any kind, in the first pass."""
         public, tab, private = line.partition(b"\t")
         fields = parse_event(public[:-1] + b"}" if tab else public)
         self.public_texts |= self._texts_in(list(fields.values()))
@@ -96,7 +96,8 @@ class Redaction:
             self._chosen.add(0)
         copied = fields.get("parentSeq") in self._inherited
         if (found or copied or node_id in self._nodes) and not self._surveyed.follow(fields, chosen=False):
-            # From its start: streamed pieces spell out a text that none of them holds, and the salt seeds its dice.
+            # Hide the node from its start event on: streamed pieces can spell out a text that none of them holds, and
+            # the start's salt seeds the node's random numbers.
             self._chosen.add(start["seq"])
             self._surveyed.follow(fields, chosen=True)
         else:
@@ -117,7 +118,7 @@ class Redaction:
         return covered
 
     def _texts_across_pieces(self, place: tuple[str, str], fields: Event, values: Event) -> set[str]:
-        """A stream that was cancelled or broke off has no event that holds its text whole."""
+        """Find texts that span streamed pieces. An interrupted stream has no event that holds its whole text."""
         if fields["type"] in NODE_RESULTS:
             self._streams.pop(place, None)
         if not (self._texts and (piece := _piece_in(fields["type"], values))):

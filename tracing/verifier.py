@@ -39,7 +39,7 @@ def verify(
     tenant: str | None = None,
     flow_digest: str | None = None,
 ) -> Verified:
-    """Raises InvalidTrace, naming the check that failed."""
+    """Verify a trace, or raise InvalidTrace with the name of the check that failed."""
     events, seal = _read(trace)
     seal.check(trusted)
     found = events.match(seal)
@@ -56,7 +56,7 @@ def verify(
 
 
 def check_without_key(trace: bytes | BinaryIO) -> Verified:
-    """Every check but those of the signatures. It finds damage, and proves nothing: anyone can write a seal."""
+    """Run every check except the signatures. This detects damage but not forgery, as anyone can write a seal."""
     events, seal = _read(trace)
     return events.match(seal)
 
@@ -79,7 +79,7 @@ def _read(trace: bytes | BinaryIO) -> tuple["_Events", SignedExecutionTrace]:
 
 
 def read_lines(trace: bytes | BinaryIO) -> Iterator[bytes]:
-    """The lines that count: without their ends, a leading byte-order mark, or empty ones."""
+    """Yield a trace's non-empty lines, without line endings or a leading byte-order mark."""
     stream = BytesIO(trace) if isinstance(trace, bytes) else trace
     room = MAX_LINE_BYTES + len(_BYTE_ORDER_MARK) + len(b"\r\n")
     raw = stream.readline(room).removeprefix(_BYTE_ORDER_MARK)
@@ -105,7 +105,7 @@ def parse_event(line: bytes) -> dict[str, Any]:
 
 
 class _Events:
-    """The checks on attachments and events, and what the seal is then compared with."""
+    """Checks attachments and events as they are read, and accumulates what the seal is then compared with."""
 
     def __init__(self) -> None:
         self.tree = MerkleTree()
@@ -135,7 +135,8 @@ class _Events:
         public, _, private = line.partition(b"\t")
         if b"\t" in private or public[-1:] != b"," or public[:1] != b"{" or private[-1:] != b"}":
             raise InvalidTrace("line", "is not one object with one TAB, after a comma", seq)
-        # Parsed apart, so that the TAB cannot hide inside a value, nor a public field in the private part.
+        # The two parts are parsed separately, so the TAB cannot hide inside a value, nor a public field in the private
+        # part.
         fields = _parse(public[:-1] + b"}", seq)
         if "salt" in fields or "redacted" in fields:
             raise InvalidTrace("line", "has `salt` or `redacted` in its public part", seq)
@@ -207,7 +208,7 @@ _decode, _encode = msgspec.json.Decoder(dict[str, Any]).decode, msgspec.json.Enc
 
 def _parse(data: bytes, seq: int | None) -> dict[str, Any]:
     try:
-        # The quick way. It keeps the last of a repeated key, so what it writes back unchanged has none.
+        # Fast path: msgspec drops repeated keys, so data that round-trips unchanged has none.
         if _encode(members := _decode(data)) == data:
             return members
     except (ValueError, RecursionError):

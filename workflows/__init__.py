@@ -1,1 +1,1 @@
-"""The compiler, the Temporal workflow, and offline replay."""
+"""The compiler, and the Temporal workflow."""

@@ -15,12 +15,12 @@ _MAX_STEP_LENGTH = 64
 
 
 def _brief(node_id: str) -> str:
-    """Hundreds of steps have to fit one of Temporal's payloads."""
+    """Hash a long node id, as hundreds of steps have to fit in one Temporal payload."""
     return node_id if len(node_id) <= _MAX_STEP_LENGTH else sha256(node_id.encode()).hexdigest()
 
 
 def compile_flow(flow: Flow, catalog: Catalog) -> Flow:
-    """The same flow with each node's step and version filled in. The plan is part of what is stored and signed."""
+    """Return the flow with each node's step and version filled in. This plan is stored and signed with the flow."""
 
     def step_of(node: Node) -> str:
         step = FUSED if flow.fuse and not catalog[node.type].slow else _brief(node.id)

@@ -1,4 +1,4 @@
-"""Writes what Temporal carries as plain JSON, as the SDK would, without its slow search through type hints."""
+"""Encodes Temporal's payloads as plain JSON, as the SDK would, without its slow inspection of type hints."""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
 """The one Temporal workflow. It starts an activity for each step of the newest frontier, and a timer for its deadline.
 
-It holds no graph logic, so a change to the scheduler cannot break the replay of a history. Open histories do
+The workflow holds no graph logic, so a change to the scheduler cannot break the replay of a history. Open histories do
 replay against this file: it must go on issuing the same commands in the same order.
 """
 
@@ -20,7 +20,7 @@ from sealflow.flows.model import FUSED
 WAKE_SIGNAL = "wake"
 SEQ_MEMO = "seq"
 TASK_TIMEOUT = timedelta(seconds=3)
-"""With the heartbeat time-out, this bounds how long a dead worker holds a run up. Passing either repeats no work."""
+"""With the heartbeat timeout, this bounds how long a dead worker delays a run. Neither timeout repeats any work."""
 _HEARTBEAT_TIMEOUT = timedelta(seconds=3)
 _LOCAL_SECONDS = 1.0
 _FOR_EVER = timedelta(days=3650)
@@ -29,15 +29,19 @@ _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_inter
 
 @dataclass(frozen=True)
 class Start:
+    """The workflow's input."""
+
     tenant: str
     run_id: str
     frontier: Frontier
     ask: bool = False
-    """The frontier may be out of date: ask the journal first."""
+    """Whether `frontier` may be out of date, so that the workflow must first read it from the journal."""
 
 
 @workflow.defn(dynamic=True, sandboxed=False)
 class RunWorkflow:
+    """Drives one run. The workflow is dynamic, so that its type in Temporal can be the flow's name."""
+
     def __init__(self) -> None:
         self._woken = False
         self._changed = False
@@ -95,7 +99,7 @@ class RunWorkflow:
             if step not in self._open:
                 self._open[step] = asyncio.create_task(self._step(step, name, self._frontier.queues.get(step)))
         if not self._open:
-            # A workflow that replaces this one reads it, and so still notices a journal that was rolled back.
+            # A workflow that replaces this one reads the memo, and so still detects a journal that was rolled back.
             workflow.upsert_memo({SEQ_MEMO: self._frontier.seq})
         wake_at = self._frontier.wake_at
         delay = None if wake_at is None else max(wake_at - workflow.time(), 0.01)

@@ -23,7 +23,7 @@ def _insert(
 
 
 def new_link(user: User) -> tuple[str, Write]:
-    """A link's secret, and the write that makes it valid."""
+    """Return a sign-in link's secret, and the write that makes it valid."""
     secret = LINK_PREFIX + secrets.token_urlsafe(32)
     return secret, _insert("link", secret, user.tenant, user.id, LINK_SECONDS, None)
 
@@ -33,13 +33,13 @@ def new_session(secret: str, tenant: str, user_id: str, seconds: float, token: s
 
 
 class Sessions:
-    """As with a token, the secret itself is what names the tenant."""
+    """Looks up sessions and sign-in links. As with a token, the secret alone identifies the tenant."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def use_link(self, secret: str) -> User | None:
-        """Whose link this was. Of any number of callers, one is told."""
+        """Consume a sign-in link and return its user. Of concurrent callers, only one gets the user."""
         sql = "DELETE FROM sessions WHERE hash = ? AND kind = 'link' AND expires_at > ? RETURNING tenant, user_id"
         rows = await self._database.write(lambda transaction: transaction.execute(sql, (hash_of(secret), timestamp())))
         return await Users(self._database).find(*rows[0]) if rows else None

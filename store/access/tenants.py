@@ -10,7 +10,7 @@ from sealflow.flows.rules import Budget
 from sealflow.store.db.database import Database, Transaction
 
 _FRESH_SECONDS = 1
-"""Each run and each model call reads the settings, so another process's change takes this long to be seen."""
+"""Each run and each model call reads the settings, so they are cached for this long."""
 
 
 class Rate(Settings):
@@ -22,7 +22,7 @@ class Rate(Settings):
     cached_input: float | None = Field(None, ge=0, description="By default the same as other input.")
 
     def cost(self, input_tokens: int, cached_tokens: int, output_tokens: int) -> float:
-        """The cached tokens are among the input's."""
+        """Return the cost in US dollars. `input_tokens` includes the cached tokens."""
         cached = self.input if self.cached_input is None else self.cached_input
         return (
             (input_tokens - cached_tokens) * self.input + cached_tokens * cached + output_tokens * self.output
@@ -47,12 +47,14 @@ def save_settings(tenant: str, settings: TenantSettings, transaction: Transactio
 
 
 def lock_tenant(tenant: str, transaction: Transaction) -> None:
-    """Until the transaction ends, others that lock the tenant wait."""
+    """Lock the tenant's row until the transaction ends."""
     sql = "INSERT INTO tenants VALUES (?, '{}') ON CONFLICT (tenant) DO UPDATE SET settings = tenants.settings"
     transaction.execute(sql, (tenant,))
 
 
 class Tenants:
+    """Reads each tenant's settings through a short-lived cache."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._cache: dict[str, tuple[float, TenantSettings]] = {}

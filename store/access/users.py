@@ -52,7 +52,7 @@ def hash_of(secret: str) -> str:
 
 
 def new_token(user: User, name: str | None, seconds: float | None = None) -> tuple[Token, str, Write]:
-    """A token's record, its secret text, and the write that makes it valid."""
+    """Return a new token's record, its secret text, and the write that makes it valid."""
     secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
     token = Token(secrets.token_hex(6), user.id, name, timestamp(), timestamp(seconds) if seconds else None)
     row = (hash_of(secret), user.tenant, token.id, user.id, name, token.created_at, token.expires_at)
@@ -67,6 +67,8 @@ def revoke_token(tenant: str, token_id: str, transaction: Transaction) -> None:
 
 
 class Users:
+    """Looks up users and their tokens."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -79,12 +81,12 @@ class Users:
         return [User.from_row(row) for row in rows]
 
     async def groups_of(self, tenant: str, user_id: str | None, claimed: Sequence[str] = ()) -> list[str]:
-        """A user's groups as of now, with those that their identity provider `claimed` at sign-in."""
+        """Return a user's stored groups, together with those that their identity provider `claimed` at sign-in."""
         user = await self.find(tenant, user_id) if user_id else None
         return sorted({*claimed, *(user.groups if user else ())})
 
     async def user_for_secret(self, secret: str) -> User | None:
-        """Whose token this is, if it is valid now. The token itself is what names the tenant."""
+        """Return the user of a token that is valid now. The token alone identifies the tenant."""
         rows = await self._database.read(
             f"SELECT {_USER} FROM tokens t JOIN users u ON (u.tenant, u.id) = (t.tenant, t.user_id) "
             "WHERE t.hash = ? AND t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > ?)",

@@ -1,4 +1,4 @@
-"""Which flows, runs and files of a tenant a person sees. Every rule of that is here."""
+"""The rules for which of a tenant's flows, runs and files a user may see."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,15 @@ from sealflow.store.access.users import Users
 from sealflow.store.db.database import Database, Transaction
 
 LIMITED = "limitedSight"
-"""In `execution_start`, unless an administrator started the run: true, or `own` if they see only what is theirs."""
+"""The field of `execution_start` that records the starter's visibility.
+
+The value is true, or `own` if the starter sees only their own runs. An administrator's runs do not have the field.
+"""
 
 
 class Clause(NamedTuple):
+    """A piece of SQL with its parameters."""
+
     sql: str
     values: tuple[Any, ...] = ()
 
@@ -25,7 +30,7 @@ def joined(word: str, clauses: Sequence[Clause]) -> Clause:
 
 
 def audience_of(details: dict[str, Any]) -> str | None:
-    """None for the whole tenant. Otherwise the group that sees the flow, which is empty for a private one."""
+    """Return the group that may see a flow: None for the whole tenant, and the empty string for a private flow."""
     visibility = details.get("visibility")
     if visibility == "private":
         return ""
@@ -40,13 +45,16 @@ def set_audience(transaction: Transaction, tenant: str, flow_id: str, details: d
 
 
 def hold_flows(tenant: str, run_id: str, flow_ids: Iterable[str], transaction: Transaction) -> None:
-    """Note that a run holds something of these flows."""
+    """Record that a run holds data of these saved flows, so that it is hidden whenever one of them is."""
     sql = "INSERT INTO held_flows SELECT key, ? FROM runs WHERE tenant = ? AND id = ? ON CONFLICT DO NOTHING"
     transaction.execute_many(sql, [(flow_id, tenant, run_id) for flow_id in flow_ids])
 
 
 def use_uploads(tenant: str, run_id: str, file_ids: Iterable[str], transaction: Transaction) -> None:
-    """Note that a run was given these files. An upload is then hidden with any flow that the run is or holds."""
+    """Record that a run was given these uploads.
+
+    Each is then hidden with any flow that the run runs or holds data of.
+    """
     sql = (
         "INSERT INTO upload_flows SELECT f.tenant, f.id, used.workflow_id FROM files f, ("
         "SELECT workflow_id FROM runs WHERE tenant = ? AND id = ? UNION "
@@ -57,17 +65,17 @@ def use_uploads(tenant: str, run_id: str, file_ids: Iterable[str], transaction: 
 
 
 async def flows_in(database: Database, run: int) -> list[str]:
-    """A run's own saved flow, and those that it holds something of."""
+    """Return the ids of a run's own saved flow and of the saved flows whose data it holds."""
     sql = "SELECT workflow_id FROM held_flows WHERE run = ? UNION SELECT workflow_id FROM runs WHERE key = ?"
     return [flow_id for (flow_id,) in await database.read(sql, (run, run)) if flow_id]
 
 
 @dataclass(frozen=True)
 class HiddenFlowsFilter:
-    """What is hidden from one person, as conditions of SQL."""
+    """SQL conditions that leave out the flows hidden from one user, and those flows' runs and files."""
 
     hidden: Clause
-    """A query for the ids of the flows."""
+    """A query for the ids of the hidden flows."""
     user_id: str | None
 
     def shows_flow(self, column: str) -> Clause:
@@ -92,20 +100,20 @@ class HiddenFlowsFilter:
 
 @dataclass(frozen=True)
 class Visibility:
-    """A person in a tenant. It keeps nothing, so a change of a flow or of their groups counts at once."""
+    """What one user may see in a tenant. Nothing is cached, so a change to a flow or a group applies at once."""
 
     database: Database
     tenant: str
     user_id: str | None = None
     groups: Sequence[str] = ()
-    """Those that an identity provider vouches for."""
+    """The groups that an identity provider claims for the user."""
     sees_all: bool = False
     own_only: bool = False
-    """They see only the runs that they started, and the files that they or those runs stored."""
+    """Whether the user sees only the runs that they started, and the files that they or those runs stored."""
 
     @classmethod
     def of_starter(cls, database: Database, tenant: str, start: Event) -> "Visibility":
-        """That of whoever started a run, with the roles that they had then."""
+        """Return the visibility of the user who started a run, with the roles that they had then."""
         starter, limit = start.get("startedBy", {}), start.get(LIMITED)
         return cls(database, tenant, starter.get("userId"), starter.get("groups", ()), not limit, limit == "own")
 
@@ -113,7 +121,10 @@ class Visibility:
         return {} if self.sees_all else {LIMITED: "own" if self.own_only else True}
 
     async def hidden_flows_filter(self) -> HiddenFlowsFilter | None:
-        """None if no flow is hidden. That costs an administrator nothing, and others one look at an index."""
+        """Return the filter for this user, or None if no flow is hidden from them.
+
+        An administrator needs no query, and other users need one index lookup.
+        """
         hidden = Clause("SELECT workflow_id FROM hidden_flows WHERE tenant = ?", (self.tenant,))
         if self.user_id:
             hidden = Clause(f"{hidden.sql} AND creator <> ?", (*hidden.values, self.user_id))
@@ -125,23 +136,23 @@ class Visibility:
         return HiddenFlowsFilter(hidden, self.user_id)
 
     async def flows(self, column: str) -> Clause:
-        """The condition that a column of flows' ids names one that they see."""
+        """Return the SQL condition that `column` holds the id of a visible flow."""
         return hidden_filter.shows_flow(column) if (hidden_filter := await self.hidden_flows_filter()) else ALWAYS
 
     async def runs(self, table: str) -> Clause:
-        """The condition that a row of `runs`, under this name, is one that they see."""
+        """Return the SQL condition that a row of `runs`, under the alias `table`, is visible."""
         if self.own_only:
             return Clause(f"{table}.started_by = ?", (self.user_id,))
         return hidden_filter.shows_run(table) if (hidden_filter := await self.hidden_flows_filter()) else ALWAYS
 
     async def files(self) -> Clause:
-        """The condition that a row of `files` is one that they see."""
+        """Return the SQL condition that a row of `files` is visible."""
         if self.own_only:
             return Clause("files.owner = ?", (self.user_id,))
         return hidden_filter.shows_file() if (hidden_filter := await self.hidden_flows_filter()) else ALWAYS
 
     def as_viewer(self) -> "Visibility":
-        """What they would see with the role `viewer`."""
+        """Return the visibility that the user would have with the role `viewer`."""
         return replace(self, own_only=False)
 
     async def hidden_among(self, flow_ids: Iterable[str | None]) -> set[str]:
@@ -152,7 +163,7 @@ class Visibility:
         return {found for (found,) in await self.database.read(sql, (*hidden_filter.hidden.values, *wanted))}
 
     async def sees_run(self, run_id: str) -> bool:
-        """False only for a run that exists and is hidden."""
+        """Return False only for a run that exists and is hidden."""
         if (shown := await self.runs("runs")) == ALWAYS:
             return True
         sql = f"SELECT CASE WHEN {shown.sql} THEN 1 ELSE 0 END FROM runs WHERE tenant = ? AND id = ?"

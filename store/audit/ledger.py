@@ -22,30 +22,32 @@ _HASH_BYTES = 32
 
 
 def append_to_ledger(transaction: Transaction, tenant: str, kind: str, fields: Mapping[str, Any]) -> None:
-    """Add `{"type": kind, "at": now, **fields}`. It can never be erased, so it must hold nothing private."""
+    """Append `{"type": kind, "at": now, **fields}`. An entry can never be erased, so it must hold nothing private."""
     at = timestamp()
     transaction.execute(_INSERT, (tenant, at, None, encode({"type": kind, "at": at, **fields})))
 
 
 def note_seal(run: RunRecord, sealed: Event, transaction: Transaction) -> None:
-    """A run's entry is its seal, byte for byte, and the time of that entry is the seal's own."""
+    """Append a run's seal to the ledger, byte for byte and with the seal's own time."""
     at = sealed["line"].partition(b'"signedAt":"')[2].partition(b'"')[0].decode()
     transaction.execute(_INSERT, (run.tenant, at, run.id, sealed["line"]))
 
 
 class Ledger:
+    """Reads a tenant's ledger: its entries, and the subtree roots from which proofs are made."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def size(self, tenant: str) -> int:
-        """Put every entry that is committed into the tree, and count them."""
+        """Add every committed entry to the Merkle tree, and return the number of entries."""
         while True:
             size, added = await self._database.write(partial(_extend, tenant))
             if added < _BATCH:
                 return size
 
     async def roots(self, tenant: str, spans: Sequence[Span]) -> list[bytes]:
-        """The root of each subtree."""
+        """Return the root hash of each span's subtree."""
         peaks = [peak_spans(*span) for span in spans]
         rows = await self._database.read(*_hashes_query(tenant, (peak for group in peaks for peak in group)))
         return [root_of(_pick(rows, group)) for group in peaks]
@@ -57,7 +59,7 @@ class Ledger:
                 yield entry
 
     async def find_seal(self, tenant: str, run_id: str, size: int) -> tuple[int, bytes] | None:
-        """The index and the entry of a run's seal, among the first `size`."""
+        """Return the index and the entry of a run's seal, if it is among the first `size` entries."""
         sql = (
             "SELECT leaf_index, entry FROM ledger WHERE tenant = ? AND sealed_run = ? AND leaf_index < ? "
             "ORDER BY leaf_index DESC LIMIT 1"
@@ -66,7 +68,7 @@ class Ledger:
         return (rows[0][0], rows[0][1]) if rows else None
 
     async def span_of(self, tenant: str, since: str, before: str, size: int) -> Span:
-        """A stretch with every entry of a period, and on each side one that shows the period to be whole."""
+        """Return the span of a period's entries, plus one entry on each side to prove that none is left out."""
         among = "FROM ledger WHERE tenant = ? AND leaf_index < ?"
         sql = f"SELECT (SELECT min(leaf_index) {among} AND at >= ?), (SELECT max(leaf_index) {among} AND at < ?)"
         ((first, last),) = await self._database.read(sql, (tenant, size, since, tenant, size, before))
@@ -100,7 +102,7 @@ def _hashes_query(tenant: str, complete: Iterable[Span]) -> tuple[str, list[Any]
 
 
 def _pick(rows: list[Row], complete: Iterable[Span]) -> list[bytes]:
-    """The root of a complete subtree is kept with its last leaf."""
+    """Return the root of each complete subtree, which is stored in the row of its last leaf."""
     hashes = {row[0]: row[1] for row in rows}
     roots = []
     for start, end in complete:

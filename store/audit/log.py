@@ -18,13 +18,13 @@ def _digest(entry: bytes) -> str:
 
 
 def audit_entry(tenant: str, actor: dict[str, Any], action: str, details: dict[str, Any]) -> Write:
-    """The write that records a change. It belongs in the transaction that makes the change."""
+    """Return the write that records a change. Commit it in the transaction that makes the change."""
     entry = encode({"at": timestamp(), "action": action, "by": actor, "details": details, "salt": new_salt()})
 
     def record(transaction: Transaction) -> None:
         sql = "INSERT INTO audit_log (tenant, action, entry) VALUES (?, ?, ?)"
         transaction.execute(sql, (tenant, action, entry.decode()))
-        # Only the digest, as the ledger can never be erased. The salt keeps the entry from being guessed.
+        # The ledger gets only the digest, as it can never be erased. The salt keeps the entry from being guessed.
         append_to_ledger(transaction, tenant, "audit", {"action": action, "digest": _digest(entry)})
 
     return record
@@ -40,15 +40,17 @@ def require_latest(tenant: str, position: list[Row], transaction: Transaction) -
 
 
 class AuditLog:
+    """Reads a tenant's log of administrative changes."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def position(self, tenant: str) -> list[Row]:
-        """It moves with each of the tenant's entries."""
+        """Return a marker that changes with each new entry of the tenant, for `require_latest`."""
         return await self._database.read(_POSITION, (tenant,))
 
     async def page(self, tenant: str, *, limit: int, before: int | None, action: str | None) -> list[dict[str, Any]]:
-        """Entries, newest first. `digest` is the SHA-256 of `line`, and is what the ledger holds."""
+        """Return entries, newest first. `digest` is the SHA-256 of `line`, and is what the ledger holds."""
         rows = await self._database.read(
             "SELECT key, entry FROM audit_log WHERE tenant = ? AND key < ? AND action = coalesce(?, action) "
             "ORDER BY key DESC LIMIT ?",

@@ -6,7 +6,7 @@ from sealflow.flows.errors import Invalid, SealflowError
 from sealflow.store.db.database import Database, Row, Transaction
 
 _PROCESS_TABLES = ("migrations", "workers", "knocks")
-"""Tables about the database itself and those who use it, which mean nothing in another."""
+"""These tables describe one database and its processes, so they are not copied."""
 _BATCH_BYTES = 4 * 1024 * 1024
 
 
@@ -20,9 +20,9 @@ def require_empty(target: Database, transaction: Transaction) -> None:
 
 
 def copy_store(source: Database, target: Database, finish: Callable[[Transaction], None] | None = None) -> int:
-    """All of `source` as of one moment, or nothing. `finish` commits with it. Returns the number of runs.
+    """Copy a snapshot of `source` in one transaction, with the writes of `finish`. Returns the number of runs.
 
-    What only one kind of database has is an index, which that one derives from the rest.
+    A table that only one kind of database has is an index, which that database rebuilds from the other tables.
     """
     offered, wanted = source.tables(), target.tables()
 
@@ -35,7 +35,7 @@ def copy_store(source: Database, target: Database, finish: Callable[[Transaction
                 try:
                     for batch in _batches(rows_of(f'SELECT {", ".join(columns)} FROM "{table}"')):
                         transaction.execute_many(insert, batch)
-                        transaction.execute("SELECT 1")  # Sends what is held back, which bounds the memory.
+                        transaction.execute("SELECT 1")  # This flushes buffered statements, which bounds memory.
                 except Invalid as error:
                     raise SealflowError(f"cannot copy the table '{table}': {error}") from None
         target.reset_key_sequences(transaction)

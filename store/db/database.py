@@ -19,7 +19,7 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 _ROWS_PER_INSERT = 64
 RETRY_ON_OUTAGE: ContextVar[bool] = ContextVar("sealflow_retry_on_outage", default=False)
-"""Set inside a node, which should wait for a database that is away, and not fail its run."""
+"""Whether reads and writes wait out a database outage. Nodes set it, so that an outage does not fail their runs."""
 
 
 class Duplicate(Conflict):
@@ -35,13 +35,15 @@ class Transaction(Protocol):
 
 
 Write = Callable[[Transaction], Any]
-"""A piece of a transaction. It may be rolled back and called again, so it touches only the database."""
+"""One part of a transaction. A write may be rolled back and called again, so it must touch only the database."""
 
 
 class QueuedWrite(NamedTuple):
+    """A write that waits for the next group commit."""
+
     work: Write | None
     row: Row | None
-    """For the journal, in place of `work`."""
+    """A row to insert into the journal, in place of `work`."""
     run: int | None
     done: asyncio.Future[Any]
 
@@ -50,6 +52,11 @@ Outcomes = list[tuple[Any, Exception | None]]
 
 
 class Database(ABC):
+    """The base of the SQLite and PostgreSQL stores.
+
+    Reads run on a pool of threads. Writes queue up, and one thread commits all that are queued in one transaction.
+    """
+
     dialect: ClassVar[str]
 
     def __init__(self, readers: int) -> None:
@@ -61,37 +68,40 @@ class Database(ABC):
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        """Committed rows only. It blocks: use `read` in a task."""
+        """Read committed rows. This call blocks, so async code uses `read`."""
 
     @abstractmethod
     def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
-        """Run `work` in one transaction, and return once that is on disk. It blocks: use `write` in a task.
+        """Run `work` in one transaction, and return once that is on disk. This call blocks, so async code uses `write`.
 
         Raises Duplicate for a key that is taken, and Unavailable when the database cannot commit.
         """
 
     @abstractmethod
     def remote_changes(self) -> AsyncGenerator[Collection[int] | None]:
-        """The keys of runs that other processes write to, until the database fails.
+        """Yield the keys of the runs that other processes write to, until the database fails.
 
-        The first is None, which stands for any run, as nothing is known of the time before.
+        The first value is None, which means that any run may have changed before listening began.
         """
 
     @abstractmethod
     def _notify_others(self, runs: Iterable[int]) -> None:
-        """See to it that these runs come up in other processes' `changed_elsewhere`."""
+        """Make these runs appear in other processes' `remote_changes`."""
 
     @abstractmethod
     def tables(self) -> dict[str, list[str]]:
-        """The columns of each table that holds data of its own. It blocks."""
+        """Return the columns of each table that holds data of its own. This call blocks."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[Callable[[str], Iterable[Row]]]:
-        """Queries that all see one moment, hold no writer up, and give their rows a few at a time. It blocks."""
+        """Open a consistent read-only snapshot, whose queries stream their rows and delay no writer.
+
+        This call blocks.
+        """
 
     @abstractmethod
     def reset_key_sequences(self, transaction: Transaction) -> None:
-        """After rows were inserted with their keys: have the next generated ones follow those."""
+        """Make generated keys continue after the highest key, once rows have been inserted with explicit keys."""
 
     async def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         loop = asyncio.get_running_loop()
@@ -106,11 +116,11 @@ class Database(ABC):
         return result
 
     def submit(self, work: Write, run: int) -> asyncio.Future[Any]:
-        """As `write`, for a caller that is not a task. It is tried only once."""
+        """Queue a write from a callback, which cannot await. Unlike `write`, this does not retry during an outage."""
         return self._enqueue(work, None, run)
 
     def append(self, row: Row) -> asyncio.Future[None]:
-        """Commit a row of the journal and nothing else. Its key refuses a rival, so it need not wait its turn."""
+        """Commit one row of the journal. Its unique key rejects a competing writer, so it needs no ordering lock."""
         return self._enqueue(None, row, row[0])
 
     def _enqueue(self, work: Write | None, row: Row | None, run: int | None) -> asyncio.Future[Any]:
@@ -123,7 +133,7 @@ class Database(ABC):
         return done
 
     async def scrub(self, tables: Collection[str]) -> None:
-        """Leave no copy of what was overwritten or deleted in these tables. It rewrites their files, so it is slow."""
+        """Purge overwritten and deleted data from these tables' files. This rewrites the files, so it is slow."""
         await asyncio.get_running_loop().run_in_executor(self._writer, self._scrub, tables)
 
     @abstractmethod
@@ -133,7 +143,7 @@ class Database(ABC):
         return await self.write(lambda transaction: transaction.execute(sql, parameters))
 
     def _drain(self) -> None:
-        """Commit what is waiting, and come back for what has gathered meanwhile."""
+        """Commit the queued writes as one batch. `_resolve` starts the next batch if more have been queued."""
         batch, self._queue = self._queue, []
         if outcomes := self._commit_inline(batch):
             self._resolve(batch, outcomes)
@@ -156,7 +166,10 @@ class Database(ABC):
             self._drained.set()
 
     def _commit_inline(self, batch: list[QueuedWrite]) -> Outcomes | None:
-        """Commit on the event loop, if that is sure to be quicker than the way to the writer's thread and back."""
+        """Commit on the event loop if that is sure to be faster than a hop to the writer thread.
+
+        Otherwise return None.
+        """
         return None
 
     def _commit(self, batch: list[QueuedWrite]) -> Outcomes:
@@ -171,7 +184,7 @@ class Database(ABC):
         except Exception as error:
             if len(batch) == 1 or isinstance(error, Unreachable):
                 return [(None, error)] * len(batch)
-        # One caller's fault must not fail its neighbours.
+        # Bisect the batch, so that one bad write does not fail the others.
         middle = len(batch) // 2
         return self._commit(batch[:middle]) + self._commit(batch[middle:])
 
@@ -201,7 +214,7 @@ class Database(ABC):
 
 
 def add_to_journal(transaction: Transaction, rows: Sequence[Row]) -> None:
-    """Many rows in one statement: after each, a thread has to win the interpreter back from a busy event loop."""
+    """Insert many rows per statement, as after each statement the thread must win the GIL back from the event loop."""
     for start in range(0, len(rows), _ROWS_PER_INSERT):
         some = rows[start : start + _ROWS_PER_INSERT]
         sql = f"INSERT INTO journal VALUES {', '.join(['(?, ?, ?, ?, ?)'] * len(some))}"

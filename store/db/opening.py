@@ -11,7 +11,7 @@ SQLITE_FILE = "sealflow.db"
 
 
 def open_database(url: Secret | None, data_dir: Path) -> Database:
-    """PostgreSQL at `url`, or else SQLite in the data folder, with every migration applied."""
+    """Open PostgreSQL at `url`, or else SQLite in the data folder, and apply every migration."""
     database = _postgres(url.value) if url else Sqlite(data_dir / SQLITE_FILE)
     database.migrate()
     return database

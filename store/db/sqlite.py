@@ -28,7 +28,7 @@ T = TypeVar("T")
 _BUSY_SECONDS = 30
 _SMALL_BYTES = 16 * 1024
 _QUICK_SECONDS = 0.001
-# Without the last, the log would keep the size of the largest file that was ever stored.
+# Without `journal_size_limit`, the WAL would keep the size of the largest file that was ever stored.
 _PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA journal_size_limit=67108864"
 _POLL_SECONDS = 0.05
 _UNAVAILABLE_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN,
@@ -36,6 +36,11 @@ _UNAVAILABLE_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_
 
 
 class Sqlite(Database):
+    """A `Database` with one write connection and a read connection per thread.
+
+    Processes poll for each other's commits.
+    """
+
     dialect = "sqlite"
 
     def __init__(self, path: Path) -> None:
@@ -52,7 +57,7 @@ class Sqlite(Database):
         # Switching a new file to WAL does not wait for another process that is doing the same.
         with create_private(path.with_suffix(".lock")).open("a") as lock, self._translate_errors():
             fcntl.flock(lock, fcntl.LOCK_EX)
-            # SQLite gives a new log the mode of its database.
+            # SQLite gives a new WAL file the mode of its database.
             create_private(path)
             for log in ("-wal", "-shm"):
                 keep_private(path.with_name(path.name + log))
@@ -65,7 +70,7 @@ class Sqlite(Database):
         return connection
 
     def _write_connection(self, busy_seconds: int = _BUSY_SECONDS) -> sqlite3.Connection:
-        """The connection that writes, set to wait so long for other processes. Hold the write lock."""
+        """Return the write connection with this busy timeout. The caller must hold the write lock."""
         if busy_seconds != self._busy_seconds:
             self._connection.execute(f"PRAGMA busy_timeout={busy_seconds * 1000}")
             self._busy_seconds = busy_seconds
@@ -103,7 +108,7 @@ class Sqlite(Database):
             return result
 
     def _commit_inline(self, batch: list[QueuedWrite]) -> Outcomes | None:
-        """A lone run on a fast disk would spend more on changing threads than on its commits."""
+        """Commit a single small append inline: on a fast disk, switching threads costs more than the commit."""
         row, began = batch[0].row, time.monotonic()
         if len(batch) > 1 or row is None or len(row[-1]) > _SMALL_BYTES or began < self._slow_until:
             return None
@@ -115,14 +120,15 @@ class Sqlite(Database):
             return None  # The writer's thread tries again, and can wait for another process.
         finally:
             self._write_lock.release()
-        # One slow commit is a checkpoint. Two are a slow disk, which then holds the loop for a tenth of the time.
+        # One slow commit may be a WAL checkpoint. Two mean a slow disk, so inline commits pause for long enough that
+        # they block the event loop for at most a tenth of the time.
         before, self._last_commit_seconds = self._last_commit_seconds, time.monotonic() - began
         if min(before, self._last_commit_seconds) > _QUICK_SECONDS:
             self._slow_until = began + 10 * self._last_commit_seconds
         return [(None, None)]
 
     async def remote_changes(self) -> AsyncGenerator[Collection[int] | None]:
-        """SQLite cannot notify, but it counts other connections' commits, and the journal's rows are in order."""
+        """Poll `data_version`, as SQLite cannot notify. The journal's new rowids then show which runs have changed."""
         version = row = None
         while True:
             now, last_row = await asyncio.get_running_loop().run_in_executor(self._writer, self._position)
@@ -157,7 +163,7 @@ class Sqlite(Database):
             yield connection.execute
 
     def reset_key_sequences(self, transaction: Transaction) -> None:
-        """SQLite does that by itself."""
+        """No-op: AUTOINCREMENT already continues after the highest key."""
 
     def _scrub(self, tables: Collection[str]) -> None:
         with self._write_lock, self._translate_errors():

@@ -1,4 +1,4 @@
-"""Files, kept in the database in pieces, so that every process sees them and none holds one whole."""
+"""File storage. Contents are kept in the database in pieces, so every process can stream any file."""
 
 import asyncio
 import hashlib
@@ -26,7 +26,7 @@ class File(msgspec.Struct, rename="camel", frozen=True):
     digest: str
     created_at: str
     about: dict[str, Any]
-    """Such as its title, and the user or the run that it came from."""
+    """Metadata, such as the file's title and the user or run that it came from."""
 
     @property
     def uploaded_by(self) -> str | None:
@@ -38,7 +38,7 @@ class File(msgspec.Struct, rename="camel", frozen=True):
 
     @property
     def reference(self) -> dict[str, Any]:
-        """How flows pass it on, and how the journal names it."""
+        """The object by which flows pass the file on, and by which the journal names it."""
         fields = {"fileId": self.file_id, "name": self.name, "mimeType": self.mime_type, "sizeBytes": self.size_bytes}
         return fields | {"digest": self.digest, "url": self.url}
 
@@ -54,8 +54,13 @@ def _measure(source: IO[bytes]) -> tuple[str, int]:
 
 
 class Files:
+    """Stores and reads one tenant's files.
+
+    Uploads with equal content share their pieces, as do the files of one run.
+    """
+
     def __init__(self, database: Database, tenant: str, visibility: Visibility | None = None) -> None:
-        """With `sight`, the files that are hidden from that person are neither found nor listed."""
+        """With `visibility`, files that are hidden from that user are neither found nor listed."""
         self._database = database
         self._tenant = tenant
         self._visibility = visibility
@@ -67,14 +72,14 @@ class Files:
     async def put(
         self, source: IO[bytes], name: str, mime_type: str, about: dict[str, Any], run: int | None = None
     ) -> File:
-        """Putting the same file again, as a retry does, gives the same one."""
+        """Store a file. Storing the same file again, as a retry does, returns the same one."""
         digest, size = await asyncio.to_thread(_measure, source)
         tenant, content = self._tenant, f"{digest}/{'' if run is None else run}"
         file_id = hashlib.sha256(encode([tenant, content, name, mime_type, about])).hexdigest()[:32]
         file = File(file_id, name, mime_type, size, digest, timestamp(), about)
 
         def announce(transaction: Transaction) -> bool:
-            """The row comes first, so that deleting a twin meanwhile does not take the shared pieces."""
+            """Insert the file's row first, so that deleting a file of equal content leaves the shared pieces."""
             sql = "SELECT id FROM files WHERE tenant = ? AND complete = 0 AND created_at < ?"
             for (abandoned,) in transaction.execute(sql, (tenant, timestamp(-_ABANDONED_SECONDS))):
                 remove_file(tenant, abandoned, transaction)
@@ -106,7 +111,7 @@ class Files:
         return msgspec.json.decode(rows[0][0], type=File)
 
     async def page(self, limit: int, offset: int, run: int | None = None) -> tuple[list[File], int]:
-        """The newest first, and how many there are."""
+        """Return a page of files, newest first, and the total count."""
         stored, values = await self._stored()
         scope = stored + ("" if run is None else f" AND run = {run:d}")
         sql = f"SELECT document {scope} ORDER BY created_at DESC, id LIMIT ? OFFSET ?"
@@ -115,7 +120,7 @@ class Files:
         return [msgspec.json.decode(document, type=File) for (document,) in rows], total
 
     async def pieces(self, file: File) -> AsyncIterator[bytes]:
-        """Its bytes. The last piece comes only once all are known to match the digest."""
+        """Yield a file's bytes. The last piece is withheld unless the whole content matches the digest."""
         sql = (
             "SELECT data FROM files JOIN file_pieces USING (tenant, content) WHERE tenant = ? AND id = ? AND number = ?"
         )

@@ -1,6 +1,6 @@
-"""Finds out whether anything still uses an upload, so that an erasure can delete those that nothing does.
+"""Finds out whether anything still uses an upload, so that an erasure can delete the unused ones.
 
-A node can be given a file in any value, so to use one is to name its id: in an event, a flow or a schedule.
+A node can be given a file in any value, so an upload counts as used if an event, a flow or a schedule contains its id.
 """
 
 import re
@@ -14,7 +14,7 @@ _UPLOAD = "FROM files WHERE tenant = ? AND id = ? AND run IS NULL"
 
 
 def file_ids_in(text: bytes) -> set[str]:
-    """All that has the form of one."""
+    """Return every substring that has the form of a file id."""
     return {found.decode() for found in _FILE_ID.findall(text)}
 
 
@@ -29,6 +29,8 @@ def release_uploads(tenant: str, run_id: str, file_ids: Collection[str], transac
 
 
 class ReleasedUploads:
+    """The uploads that erased runs have released, and that may be deleted if nothing else uses them."""
+
     def __init__(self, database: Database, tenant: str) -> None:
         self._database = database
         self._tenant = tenant
@@ -38,7 +40,10 @@ class ReleasedUploads:
         return [file_id for (file_id,) in await self._database.read(sql, (self._tenant,))]
 
     async def is_used(self, file_id: str, since: str) -> bool:
-        """It reads the journals of the runs that were open at `since` or later, so it is slow."""
+        """Search for a use of the upload.
+
+        This is slow, as it reads the journal of every run open at or after `since`.
+        """
         return bool(await self._database.read(*self._uses(file_id, since)))
 
     def is_used_in_transaction(self, file_id: str, since: str, transaction: Transaction) -> bool:

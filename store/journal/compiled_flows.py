@@ -1,4 +1,4 @@
-"""Flows in the one model, kept by digest."""
+"""Stores compiled flows by digest."""
 
 from collections import OrderedDict
 
@@ -18,6 +18,8 @@ class IntegrityError(SealflowError):
 
 
 class Flows:
+    """Stores compiled flows, and caches them in memory. Each is checked against its digest when it is read."""
+
     def __init__(self, database: Database, vault: Vault) -> None:
         self._database = database
         self._vault = vault
@@ -33,7 +35,10 @@ class Flows:
         return await self.get(tenant, flow.digest)
 
     async def _put_secrets(self, tenant: str, flow: Flow) -> Flow:
-        """The tag is part of the digest, so flows that differ only in a secret never get each other's."""
+        """Store a flow's inline secrets.
+
+        Their tag enters the digest, so flows that differ only in a secret stay apart.
+        """
         secrets = encode(flow.inline_secrets).decode()
         tagged = replace(flow, secrets_tag=self._vault.fingerprint(tenant, secrets))
         if (tenant, tagged.digest) not in self._cache:
@@ -41,7 +46,7 @@ class Flows:
         return tagged
 
     async def secrets_of(self, tenant: str, flow: Flow) -> dict[str, str]:
-        """The secrets that a stored flow's document spelt out."""
+        """Return the secrets that were written inline in a stored flow's document."""
         stored = flow.secrets_tag and await self._vault.get(tenant, f"inline/{flow.secrets_tag}")
         return dict(decode(stored)) if stored else {}
 

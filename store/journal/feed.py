@@ -24,12 +24,12 @@ class FeedUpdate(NamedTuple):
 
     chunks: list[Chunk]
     status: str | None = None
-    """None if more events are already waiting."""
+    """The run's status, or None if more events are already waiting."""
     seal: bytes | None = None
 
 
 class Channel:
-    """The latest commits of one run. A viewer that falls behind them reads the database at its own pace."""
+    """Buffers the latest commits of one run. A viewer that falls behind the buffer reads the database instead."""
 
     def __init__(self) -> None:
         self.viewers = 0
@@ -41,7 +41,7 @@ class Channel:
         self._waiters: set[asyncio.Future[None]] = set()
 
     def publish(self, update: FeedUpdate | None) -> None:
-        """Tell of a commit. Without `news`, viewers must read what it was."""
+        """Wake the viewers after a commit. Without `update`, they must read the commit from the database."""
         self._latest = update or FeedUpdate([])
         if not (self._latest.chunks and self._recent and self._recent[-1].end_seq == self._latest.chunks[0].first_seq):
             self._recent.clear()
@@ -56,7 +56,7 @@ class Channel:
             _wake(waiter)
 
     async def updates_since(self, seq: int, read: Callable[[], Awaitable[FeedUpdate]]) -> FeedUpdate:
-        """What there is from event `seq` on: from memory, or else from a `read` that viewers at one place share."""
+        """Return the events from `seq` on: from the buffer, or else by one `read` shared by all viewers at that seq."""
         found = []
         for chunk in reversed(self._recent):
             if chunk.end_seq <= seq:
@@ -70,7 +70,7 @@ class Channel:
         return await asyncio.shield(self._reading[1])
 
     async def wait(self, changes: int, seconds: float) -> None:
-        """Until there has been a commit since `changes` was read, or the time is up."""
+        """Wait until there has been a commit since `changes` was read, or for at most `seconds`."""
         if self.changes == changes:
             loop = asyncio.get_running_loop()
             waiter = loop.create_future()
@@ -89,12 +89,14 @@ def _wake(waiter: asyncio.Future[None]) -> None:
 
 
 class Feed:
+    """Holds a `Channel` for each run that has viewers in this process."""
+
     def __init__(self) -> None:
         self._channels: dict[int, Channel] = {}
 
     @property
     def delivery_interval(self) -> float:
-        """The least time between two deliveries. Sending each commit of a busy run alone would slow all runs."""
+        """The minimum time between deliveries to a viewer. Sending each commit of a busy run would slow all runs."""
         return min(_MIN_INTERVAL_SECONDS + _INTERVAL_SECONDS_PER_RUN * len(self._channels), _MAX_INTERVAL_SECONDS)
 
     def publish(self, run_key: int, update: FeedUpdate | None = None) -> None:

@@ -19,7 +19,7 @@ from sealflow.tracing.lines import timestamp
 _PAGE_BYTES = 1024 * 1024
 _PAGE_CHUNKS = 512
 POLL_SECONDS = 10
-"""Listeners are told of commits. They also look this often, in case a notice was lost."""
+"""Listeners are notified of commits. They also poll this often, in case a notification was lost."""
 _RETRY_SECONDS = 0.5
 _COUNT = "SELECT end_seq FROM journal WHERE run = ? ORDER BY first_seq DESC LIMIT 1"
 _FROM_SEQ = (
@@ -29,11 +29,11 @@ _FROM_SEQ = (
 
 
 class WriteConflict(Conflict):
-    """Someone else appended first. Catch up, and decide again."""
+    """Another writer appended first. The caller must reload the run and decide again."""
 
 
 class StatusUpdate(NamedTuple):
-    """How a commit leaves its run."""
+    """The new values of a run's row after a commit."""
 
     status: str
     due_at: str | None
@@ -46,15 +46,21 @@ class StatusUpdate(NamedTuple):
 
 
 class Journal:
+    """Appends to and reads the runs' journals, and notifies listeners of commits.
+
+    A commit is one row, keyed by its run and its first `seq`. Of two writers that append at the same `seq`, one
+    therefore gets a `WriteConflict`.
+    """
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self.feed = Feed()
         self.pauses = Feed()
-        """Tells only that a run has stopped running, which spares those who wait for that every other commit."""
+        """Fires only when a run stops running, so that those who wait for that are not woken by every commit."""
         self.statuses = Channel()
-        """Tells only that some run may have changed its status."""
+        """Fires when any run may have changed its status."""
         self.on_remote_commit = [self.feed.publish_remote, self.pauses.publish_remote, self._publish_statuses]
-        """Called with the runs that other processes have committed to, or want a turn at."""
+        """Callbacks that get the runs which other processes have committed to, or have requested a write turn for."""
 
     def _publish_statuses(self, run_keys: Collection[int] | None) -> None:
         self.statuses.publish(None)
@@ -72,18 +78,18 @@ class Journal:
     def submit(
         self, run: RunRecord, chunk: Chunk, update: StatusUpdate | None, writes: Sequence[Write]
     ) -> asyncio.Future[None]:
-        """Try once to commit events, with the writes that belong to them. `update` is None if the row stands.
+        """Try once to commit events, with the writes that belong to them. `update` is None if the row is unchanged.
 
-        If that succeeds, call `publish`. If it fails, `append` finds out why.
+        On success the caller must call `publish`. On failure it calls `append`, which finds the cause.
         """
         if update or writes:
             return self._database.submit(partial(_commit, run, chunk, update, writes), run.key)
         return self._database.append((run.key, *chunk))
 
     async def append(self, run: RunRecord, chunk: Chunk, update: StatusUpdate | None, writes: Sequence[Write]) -> None:
-        """Submit and publish. It is safe to repeat.
+        """Commit events and publish them. Repeating the call is safe.
 
-        Raises WriteConflict if another writer's events have this place.
+        Raises WriteConflict if another writer has already appended at this `seq`.
         """
         try:
             await self.submit(run, chunk, update, writes)
@@ -122,7 +128,7 @@ class Journal:
         self.pauses.publish(run.key)
 
     async def read(self, run: RunRecord, seq: int) -> list[Chunk]:
-        """The next page of commits, from the one that holds event `seq`."""
+        """Return the next page of commits, beginning with the one that holds event `seq`."""
         where = (run.key, run.key, seq, seq)
         sql = f"SELECT length(lines) {_FROM_SEQ} ORDER BY first_seq LIMIT {_PAGE_CHUNKS}"
         count = size = 0
@@ -135,7 +141,7 @@ class Journal:
         return [Chunk(*row) for row in await self._database.read(sql, (*where, count))]
 
     async def pages(self, run: RunRecord, count: int | None = None) -> AsyncIterator[list[Chunk]]:
-        """The first `count` events, or all that are committed, a bounded page at a time."""
+        """Yield the first `count` events, or all committed events, in pages of bounded size."""
         seq = 0
         while page := [chunk for chunk in await self.read(run, seq) if count is None or chunk.end_seq <= count]:
             yield page
@@ -144,7 +150,7 @@ class Journal:
             seq = page[-1].end_seq
 
     async def extent(self, run: RunRecord) -> tuple[list[str], int]:
-        """The digests of the flows that the run has named so far, and its number of events at that moment."""
+        """Return the digests of the flows that the run has named so far, and its number of events at that moment."""
         rows = await self._database.read(
             f"SELECT digest, ({_COUNT}) FROM run_flows WHERE run = ? ORDER BY digest",
             (run.key, run.key),
@@ -156,9 +162,9 @@ class Journal:
     async def follow(
         self, run: RunRecord, seq: int = 0, until: Collection[str] = ()
     ) -> AsyncIterator[tuple[int, list[bytes]]]:
-        """Lines from event `seq` on as they are committed, each batch with its first seq.
+        """Yield lines from event `seq` on as they are committed, each batch with its first seq.
 
-        The seal is last. It also stops when it has caught up with a run whose status is one of `until`.
+        The seal comes last. The stream also ends once it has caught up with a run whose status is in `until`.
         """
         with self.feed.listen(run.key) as channel, self.pauses.listen(run.key) as pauses:
             while True:
@@ -194,7 +200,7 @@ class Journal:
         return FeedUpdate(chunks, status, seal) if chunks and chunks[-1].end_seq == count else FeedUpdate(chunks)
 
     async def relay(self, healthy: Healthy) -> None:
-        """Tell local listeners what other processes commit. At each start, they look for what they have missed."""
+        """Pass other processes' commits on to local listeners. After each restart, all listeners re-read their runs."""
         async with aclosing(self._database.remote_changes()) as changes:
             async for run_keys in changes:
                 for listener in self.on_remote_commit:
@@ -202,7 +208,7 @@ class Journal:
                 healthy()
 
     async def request_write_turn(self, run: RunRecord, seconds: float) -> None:
-        """Ask whoever is working on a run to hold its commits back, as it would otherwise win every race."""
+        """Ask the run's worker to delay its commits, as it would otherwise win every race against this process."""
 
         def commit(transaction: Transaction) -> None:
             transaction.execute("DELETE FROM knocks WHERE run = ? OR until_at < ?", (run.key, timestamp()))
@@ -217,7 +223,7 @@ class Journal:
 
 
 def is_last(page: list[Chunk]) -> bool:
-    """Whether a page reached the end of the journal as it then was. Reading on would chase a busy run for ever."""
+    """Whether a page reached the current end of the journal. Reading on could follow a busy run for ever."""
     return len(page) < _PAGE_CHUNKS and sum(len(chunk.lines) for chunk in page) < _PAGE_BYTES
 
 

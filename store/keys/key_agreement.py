@@ -28,7 +28,7 @@ _SETTINGS = (
 
 
 def require_agreement(own: KeyRings, worker: str, stored: str) -> None:
-    """Refuse unless this process and a living worker each hold the keys that the other uses."""
+    """Raise unless this process and a live worker each hold the keys that the other uses."""
     for mine, theirs, (kind, setting, spare) in zip(
         own, msgspec.json.decode(stored, type=KeyRings), _SETTINGS, strict=True
     ):
@@ -52,7 +52,7 @@ def require_vault_keys(own: KeyRing, lost: Collection[str], transaction: Transac
 
 
 def require_current_signer(own: KeyRing, transaction: Transaction) -> None:
-    """A secret that nobody chose must not take over from the one that auditors know."""
+    """Raise if an automatically generated secret would replace the signing key that auditors already know."""
     for (key_id,) in transaction.execute("SELECT key_id FROM signing_keys WHERE retired_at IS NULL"):
         if key_id not in own.holds:
             raise SealflowError(

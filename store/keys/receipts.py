@@ -14,14 +14,14 @@ ClaimStatus = Literal["claimed", "working", "abandoned", "done"]
 
 
 class Receipt:
-    """That of one key. `name` stands for the key and its user."""
+    """The record of one idempotency key. `name` is a digest of the key and its user."""
 
     def __init__(self, database: Database, vault: Vault, tenant: str, name: str) -> None:
         self._database, self._vault = database, vault
         self._key = tenant, _PREFIX + name
 
     async def claim(self) -> ClaimStatus:
-        """Of any number of callers, one gets `claimed`. The others learn how its request stands."""
+        """Claim the key. Exactly one caller gets `claimed`, and the others get the status of that caller's request."""
 
         def commit(transaction: Transaction) -> ClaimStatus:
             now = timestamp()
@@ -59,6 +59,6 @@ class Receipt:
 
 
 def forget_replies(tenant: str, transaction: Transaction) -> None:
-    """The receipts stay, so that no request is done again."""
+    """Delete a tenant's stored replies. The receipts stay, so that no request is done again."""
     sql = "DELETE FROM vault WHERE tenant = ? AND name IN (SELECT name FROM receipts WHERE tenant = ?)"
     transaction.execute(sql, (tenant, tenant))

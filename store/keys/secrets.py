@@ -11,7 +11,7 @@ Scope = Literal["global", "group", "workflow"]
 
 
 class Secret(msgspec.Struct, frozen=True, kw_only=True):
-    """An access list that is empty allows everything."""
+    """A stored secret, without its value. An empty access list allows everything."""
 
     id: str
     name: str
@@ -47,6 +47,8 @@ class Secret(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Secrets:
+    """Looks up a tenant's secrets. Their values are read from the `Vault`."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -58,7 +60,7 @@ class Secrets:
         return await self._select("tenant = ?", tenant)
 
     async def named(self, tenant: str, name: str) -> list[Secret]:
-        """The secrets of this name, in every scope."""
+        """Return the secrets of this name, in every scope."""
         return await self._select("tenant = ? AND name = ?", tenant, name)
 
     async def get(self, tenant: str, secret_id: str) -> Secret:

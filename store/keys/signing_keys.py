@@ -20,7 +20,7 @@ class PublishedKey(NamedTuple):
 
 
 def check_open_runs(keys: SigningKeys, transaction: Transaction) -> set[str]:
-    """Refuse if open runs depend on a key whose secret is not held. Returns the keys that none needs any more."""
+    """Raise if open runs depend on a key whose secret is missing. Returns the missing keys that no run needs."""
     needed = transaction.execute("SELECT key_id FROM signing_keys WHERE needed = 1")
     missing_keys = {key_id for (key_id,) in needed} - keys.held.keys()
     for key_id in missing_keys:
@@ -36,7 +36,7 @@ def check_open_runs(keys: SigningKeys, transaction: Transaction) -> set[str]:
 
 
 def adopt_keys(keys: SigningKeys, transaction: Transaction) -> None:
-    """Make this the key that signs, unless open runs depend on an earlier one whose secret is not held."""
+    """Make the current key the signing key. Raises if open runs depend on an earlier key whose secret is missing."""
     own = keys.public.key_id
     for key_id in check_open_runs(keys, transaction):
         transaction.execute("UPDATE signing_keys SET needed = 0 WHERE key_id = ?", (key_id,))
@@ -51,6 +51,6 @@ def adopt_keys(keys: SigningKeys, transaction: Transaction) -> None:
 
 
 async def published_keys(database: Database) -> list[PublishedKey]:
-    """Oldest first."""
+    """Return every public key that has signed here, oldest first."""
     rows = await database.read("SELECT public_key, created_at, retired_at FROM signing_keys ORDER BY created_at")
     return [PublishedKey(PublicKey(bytes.fromhex(key)), *dates) for key, *dates in rows]

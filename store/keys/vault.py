@@ -1,7 +1,7 @@
 """Values that are encrypted at rest, with AES-256-GCM.
 
-Each is bound to its tenant and name, so a row that is copied to another of either does not open. Callers keep
-their names apart with a prefix, such as `secret/` or `webhook/`.
+Each value is bound to its tenant and name, so a row that is copied to another tenant or name cannot be decrypted.
+Callers keep their names apart with a prefix, such as `secret/` or `webhook/`.
 """
 
 import hashlib
@@ -23,11 +23,11 @@ _NAMES_A_QUERY = 500
 
 
 class Undecryptable(SealflowError):
-    """A stored value cannot be opened with the keys at hand."""
+    """A stored value cannot be decrypted with this process's keys."""
 
 
 def derive_keys(secrets: Sequence[str]) -> dict[str, bytes]:
-    """The AES key of each, by its id, in the same order."""
+    """Derive an AES key from each secret. The result maps key ids to keys, in the order of `secrets`."""
     derived = [hmac.digest(secret.encode(), b"sealflow vault", "sha256") for secret in secrets]
     return {hashlib.sha256(key).hexdigest()[:16]: key for key in derived}
 
@@ -41,8 +41,10 @@ def remove_run_values(run: RunRecord, transaction: Transaction) -> None:
 
 
 class Vault:
+    """Encrypts, stores and decrypts values, by tenant and name."""
+
     def __init__(self, database: Database, keys: Callable[[], Sequence[str]]) -> None:
-        """`keys` gives the key that encrypts, and then earlier ones. It is not called until one is needed."""
+        """`keys` returns the current key followed by earlier ones. It is first called when a key is needed."""
         self._database = database
         self._keys = keys
 
@@ -65,11 +67,11 @@ class Vault:
             raise Undecryptable(f"the stored value of '{name}' was altered: set it again") from None
 
     def fingerprint(self, tenant: str, value: str) -> str:
-        """A name for a value, from which only the holder of the key could test a guess at it."""
+        """Return a keyed hash of a value. Only a holder of the key can test a guess against it."""
         return hmac.digest(self._keys()[0].encode(), encode(["fingerprint", tenant, value]), "sha256").hex()
 
     def put(self, tenant: str, name: str, value: str) -> Write:
-        """The write that stores a value, to commit with whatever describes it."""
+        """Return the write that stores a value, to be committed with the row that describes it."""
         row = (tenant, name, *self._seal(tenant, name, value))
         sql = (
             "INSERT INTO vault (tenant, name, key_id, sealed) VALUES (?, ?, ?, ?) "
@@ -87,7 +89,7 @@ class Vault:
         return self._open(tenant, name, *rows[0]) if rows else None
 
     def put_for_run(self, run: RunRecord, values: Mapping[str, str]) -> Write:
-        """The write that stores values by name, which go when their run is erased or archived."""
+        """Return the write that stores a run's values by name. They are deleted when the run is erased or archived."""
         prefix = _prefix_of(run.id)
         rows = [(prefix + name, *self._seal(run.tenant, prefix + name, value)) for name, value in values.items()]
         sql = "INSERT INTO vault (tenant, run, name, key_id, sealed) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
@@ -95,7 +97,7 @@ class Vault:
         return lambda transaction: transaction.execute_many(sql, [(run.tenant, run.key, *row) for row in rows])
 
     async def get_for_run(self, tenant: str, run_id: str, names: Collection[str]) -> dict[str, str | Undecryptable]:
-        """Those of the names that the run has, each with its value or with why that cannot be read."""
+        """Return the run's value for each name that it has, or the error if that value cannot be decrypted."""
         prefix, found = _prefix_of(run_id), dict[str, str | Undecryptable]()
         wanted = [prefix + name for name in names]
         for start in range(0, len(wanted), _NAMES_A_QUERY):
@@ -113,12 +115,12 @@ class Vault:
         return [name.removeprefix(_prefix_of(run.id)) for (name,) in rows]
 
     async def tenants_to_rotate(self) -> list[str]:
-        """For the operator, who serves every tenant: those that have a value under an earlier key."""
+        """Return the tenants that have a value encrypted with an earlier key."""
         sql = "SELECT DISTINCT tenant FROM vault WHERE key_id <> ? ORDER BY tenant"
         return [tenant for (tenant,) in await self._database.read(sql, (next(iter(self._ciphers)),))]
 
     def rotate(self, tenant: str, transaction: Transaction) -> int:
-        """Encrypt with the current key all that is under an earlier one. Returns how many values that was."""
+        """Re-encrypt with the current key every value that is under an earlier one. Returns how many there were."""
         sql = "SELECT name, key_id, sealed FROM vault WHERE tenant = ? AND key_id <> ?"
         rows = transaction.execute(sql, (tenant, next(iter(self._ciphers))))
         transaction.execute_many(

@@ -1,4 +1,4 @@
-"""Reads what is in one collection. Only the chunks of sources that are ready are ever seen."""
+"""Reads the chunks of one collection. Only the chunks of sources that are ready are visible."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -40,7 +40,7 @@ class Chunks:
         return int((await self._select("count(*)", conditions))[0][0])
 
     async def keys(self, conditions: list[Condition], limit: int | None = None, offset: int = 0) -> list[int]:
-        """In the order in which they were added."""
+        """Return the keys of the matching chunks, in the order in which they were added."""
         page = "" if limit is None else f"LIMIT {limit:d} OFFSET {offset:d}"
         return [key for (key,) in await self._select("chunks.key", conditions, f"ORDER BY chunks.key {page}")]
 
@@ -56,13 +56,13 @@ class Chunks:
         return rows
 
     async def get(self, keys: Sequence[int]) -> list[Found]:
-        """In the order of `keys`, without any that have gone."""
+        """Return the chunks in the order of `keys`, without any that have been deleted."""
         rows = await self._among("chunks.key, id, kind, place, content, vector, name, digest, fields", "key", keys)
         found = {row[0]: Found._make((*row[:-1], decode(row[-1]))) for row in rows}
         return [found[key] for key in keys if key in found]
 
     async def for_index(self, keys: Sequence[int], *, vectors: bool) -> list[Row]:
-        """The key, the terms and perhaps the vector of each."""
+        """Return each chunk's key, its terms and, with `vectors`, its vector."""
         return await self._among("chunks.key, terms" + ", vector" * vectors, "key", keys)
 
     async def has_source(self, name: str) -> bool:

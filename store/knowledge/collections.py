@@ -1,4 +1,4 @@
-"""A tenant's knowledge bases and datasets. What is in one is reached only through the `Collection` found here."""
+"""A tenant's knowledge bases and datasets. Their contents are reached only through a `Collection` from here."""
 
 import secrets
 from typing import Any, Literal, NamedTuple
@@ -57,7 +57,7 @@ class Collections:
         return [Collection._make((*row[:-1], decode(row[-1]))) for row in rows]
 
     async def ensure(self, name: str, model: str, settings: dict[str, Any]) -> Collection:
-        """The one of this name, which is made with this model and these settings if there is none."""
+        """Return the collection of this name. If there is none, create it with this model and these settings."""
         if found := await self.find(name):
             return found
         if "/" in name:
@@ -73,7 +73,7 @@ class Collections:
         transaction.execute(sql, (encode(settings).decode(), self._tenant, collection.key))
 
     def remove(self, collection: Collection, transaction: Transaction) -> None:
-        """Empty it first, which is done in small steps. This takes whatever has arrived since."""
+        """Delete a collection and its remaining rows. Callers first empty it in small batches."""
         if transaction.execute(f"{_SELECT} WHERE tenant = ? AND key = ?", (self._tenant, collection.key)):
             for table in ("chunk_fields", "chunks", "sources"):
                 transaction.execute(f"DELETE FROM {table} WHERE collection = ?", (collection.key,))

@@ -21,11 +21,11 @@ class Condition(NamedTuple):
     operator: str
     values: list[Any]
     of_times: bool = False
-    """Its values equal any spelling of the same instants."""
+    """Whether the values are times, which match any spelling of the same instant."""
 
 
 def conditions_in(filters: Any) -> list[Condition]:
-    """Of `{field: value}`, `{field: [any, of, these]}` and `{field: {operator: value}}`. All must hold."""
+    """Parse `{field: value}`, `{field: [any, of, these]}` and `{field: {operator: value}}`. All must hold."""
     if not isinstance(filters or {}, dict):
         raise SealflowError('the filters are not a JSON object: write {"field": value}')
     conditions = []
@@ -41,13 +41,13 @@ def conditions_in(filters: Any) -> list[Condition]:
 
 
 def indexed(value: Any) -> str:
-    """Text that is equal for equal values, and fits in an index."""
+    """Return text that is equal for equal values, and short enough for an index."""
     text = unicodedata.normalize("NFC", as_text(value))
     return text if len(text) <= _MAX_INDEXED_LENGTH and "\0" not in text else hashlib.sha256(text.encode()).hexdigest()
 
 
 def _magnitude(value: Any) -> float | None:
-    """Of a number, or of an ISO date or time."""
+    """Return a number, or an ISO date or time, as a float that can be compared. Other values give None."""
     with suppress(ValueError, OverflowError):
         if is_number(value):
             return float(value)
@@ -64,7 +64,7 @@ def field_rows(fields: Mapping[str, Any]) -> Iterator[tuple[str, str, float | No
 
 
 def as_sql(collection: int, conditions: list[Condition]) -> tuple[str, list[Any]]:
-    """To be added to the WHERE of a query on `chunks`."""
+    """Return SQL and parameters to append to the WHERE clause of a query on `chunks`."""
     sql, parameters = "", list[Any]()
 
     def rows(field: str, test: str, *values: Any) -> str:

@@ -1,4 +1,4 @@
-"""An index of one collection's vectors in pgvector. It is derived from `chunks`, and can be made again from that."""
+"""An index of one collection's vectors in pgvector. The index is derived from `chunks`, and can be rebuilt."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,10 @@ from sealflow.store.knowledge.collections import Collection
 
 _MAX_DIMENSIONS = 2000
 _MOST_CANDIDATES = 1000
-"""The limits of its HNSW index."""
+"""These are limits of pgvector's HNSW index."""
 _SCHEMA = "sealflow_vectors"
-"""Apart from the store's own tables, which are all that a backup holds."""
-# Without the extension, or the right to install it, the store goes on without.
+"""A separate schema keeps the indexes out of backups, which hold only the store's own tables."""
+# If the extension is missing or may not be installed, the store works without it.
 _INSTALL = (
     f"DO $$ BEGIN CREATE EXTENSION IF NOT EXISTS vector; CREATE SCHEMA IF NOT EXISTS {_SCHEMA}; "
     "EXCEPTION WHEN OTHERS THEN NULL; END $$"
@@ -51,7 +51,7 @@ class Pgvector:
         await self._database.write(create)
 
     async def unindexed(self, after: int, limit: int) -> list[tuple[int, bytes]]:
-        """The next keys and vectors that the store has and the index does not, also of sources that are not ready."""
+        """Return the next keys and vectors that are not indexed yet, including those of sources that are not ready."""
         absent = f"NOT EXISTS (SELECT 1 FROM {self._table} indexed WHERE indexed.key = chunks.key)"
         sql = f"SELECT key, vector FROM chunks WHERE collection = ? AND key > ? AND {absent} ORDER BY key LIMIT ?"
         return await self._database.read(sql, (self._key, after, limit))
@@ -60,7 +60,7 @@ class Pgvector:
         values = [part for key, vector in zip(keys, vectors, strict=True) for part in (key, encode(vector).decode())]
         rows = ", ".join(["(?, ?)"] * len(keys))
         sql = f"INSERT INTO {self._table} VALUES {rows} ON CONFLICT (key) DO UPDATE SET place = excluded.place"
-        # On a reader's connection, as runs' commits would otherwise queue behind the slow work on the graph.
+        # This uses a reader's connection, or runs' commits would queue behind the slow HNSW insert.
         await self._database.read(f"{sql} RETURNING 1", values)
 
     async def remove(self, keys: Sequence[int]) -> None:
@@ -76,7 +76,7 @@ class Pgvector:
             sql = f"{select} WHERE {effort} ORDER BY place <#> ?::vector LIMIT {count:d}"
             if len(rows := await self._database.read(sql, (query,))) == count:
                 return [key for (key,) in rows]
-        # The graph would give its candidates before the filter, and so too few. `+ 0` keeps it out.
+        # HNSW picks its candidates before the filter, and would return too few. `+ 0` forces an exact scan.
         where, keys = ("", ()) if among is None else ("WHERE key = ANY(?)", (list(among),))
         sql = f"{select} {where} ORDER BY (place <#> ?::vector) + 0 LIMIT {count:d}"
         return [key for (key,) in await self._database.read(sql, (*keys, query))]

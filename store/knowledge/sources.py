@@ -16,7 +16,7 @@ from sealflow.store.knowledge.filters import field_rows
 from sealflow.tracing.lines import timestamp
 
 Replaces = Literal["source", "ids", "all"]
-"""The source of the same name, the chunks that have the same ids, or everything."""
+"""What a new source replaces: the source of the same name, the chunks with the same ids, or everything."""
 _AT_ONCE = 1000
 _ABANDONED_SECONDS = 7 * 86_400
 
@@ -28,7 +28,7 @@ class Chunk(NamedTuple):
     kind: str = "document"
     id: str | None = None
     embedded: str | None = None
-    """The text that its vector is of, if that is not its content."""
+    """The text that was embedded, if that differs from `content`."""
 
 
 class Draft(NamedTuple):
@@ -45,7 +45,7 @@ class Sources:
         self._key = collection.key
 
     async def begin(self, name: str, digest: str, fingerprint: str, total: int, replaces: Replaces) -> Draft:
-        """A new source, or the one with this fingerprint that was begun before."""
+        """Begin a new source, or resume the one that has this fingerprint."""
 
         def begin(transaction: Transaction) -> Draft:
             # Records that were imported before may have been replaced since, so those are written again.
@@ -69,7 +69,7 @@ class Sources:
         return await self._database.write(begin)
 
     async def fix_dimensions(self, dimensions: int) -> int:
-        """The collection's, which are these unless it has some already."""
+        """Set the collection's dimensions unless they are set already, and return the stored value."""
         sql = (
             "UPDATE collections SET dimensions = coalesce(nullif(dimensions, 0), ?) WHERE key = ? RETURNING dimensions"
         )
@@ -82,7 +82,7 @@ class Sources:
         return str(rows[0][0])
 
     async def add(self, draft: Draft, start: int, batch: Sequence[tuple[Chunk, bytes, bytes]]) -> None:
-        """`batch` has each chunk with its terms and its vector. `start` counts those before it."""
+        """Add chunks to a draft, each with its terms and its vector. `start` is the index of the first."""
         source, done = (self._key, draft.first_chunk), start + len(batch)
         chunks, fields = [], []
         for key, (chunk, terms, vector) in enumerate(batch, draft.first_chunk + start):
@@ -106,7 +106,7 @@ class Sources:
         await self._database.write(add)
 
     async def publish(self, draft: Draft, replaces: Replaces, ids: Sequence[str]) -> list[int]:
-        """Returns the keys of the chunks that gave way by their `ids`."""
+        """Make a draft searchable. Returns the keys of the chunks that it replaced by their `ids`."""
 
         def publish(transaction: Transaction) -> list[int]:
             if self._state(draft, transaction) == "ready":
@@ -131,7 +131,7 @@ class Sources:
         return await self._database.write(publish)
 
     async def retire(self, name: str | None) -> int:
-        """The source of this name, or with None all of them. Returns how many there were."""
+        """Retire the source of this name, or with None all sources. Returns how many there were."""
         which, values = ("1 = 1", ()) if name is None else ("name = ?", (name,))
         return await self._database.write(lambda transaction: self._retire(which, values, transaction))
 
@@ -146,7 +146,7 @@ class Sources:
         transaction.execute("UPDATE collections SET version = version + 1 WHERE key = ?", (self._key,))
 
     async def sweep(self) -> list[int]:
-        """Delete some chunks of a retired source, and return their keys. There are none once all are gone."""
+        """Delete a batch of chunks of a retired source, and return their keys. The list is empty once all are gone."""
 
         def sweep(transaction: Transaction) -> list[int]:
             retired = "SELECT first_chunk FROM sources WHERE collection = ? AND state <> 'ready' AND state = 'retired'"
@@ -165,7 +165,7 @@ class Sources:
         await self._database.write(lambda transaction: self._delete(keys, transaction))
 
     def _delete(self, keys: Sequence[int], transaction: Transaction) -> None:
-        """A source goes with its last chunk."""
+        """Delete chunks, and each source that has none left."""
         sources = set()
         for start in range(0, len(keys), _AT_ONCE):
             some = ", ".join(f"{key:d}" for key in keys[start : start + _AT_ONCE])
@@ -177,7 +177,7 @@ class Sources:
             "(SELECT 1 FROM chunks WHERE chunks.collection = sources.collection AND source = first_chunk)",
             [(self._key, source) for (source,) in sorted(sources)],
         )
-        # What is left of one no longer matches its fingerprint, so adding it again must write it again.
+        # A partly deleted source no longer matches its fingerprint, so adding it again must write it again.
         sql = "UPDATE sources SET fingerprint = '' WHERE collection = ? AND first_chunk = ?"
         transaction.execute_many(sql, [(self._key, source) for (source,) in sorted(sources)])
         self._changed(transaction)

@@ -17,7 +17,7 @@ class Amount(NamedTuple):
     cost: float
 
     def times(self, budget: Budget) -> tuple[int, str]:
-        """How many whole times it reaches the tighter of a budget's limits, and the figures for that."""
+        """Return how many whole times this amount fills the tighter limit of a budget, and that limit's usage as text."""
         shares = []
         if budget.max_cost:
             # Rounded, as a sum of floats can fall a hair short of the limit that it has reached.
@@ -28,7 +28,7 @@ class Amount(NamedTuple):
 
 
 class Account(NamedTuple):
-    """A budget as it applies to one run, or with `month` to all of a tenant's."""
+    """A budget as it applies to one run, or with `month` to all of a tenant's runs in that month."""
 
     name: str
     budget: Budget
@@ -38,7 +38,7 @@ class Account(NamedTuple):
 
     @property
     def key(self) -> tuple[str, int, str]:
-        # With the amounts, so that approvals to exceed a small budget do not multiply a later, large one.
+        # The key includes the limits, so that approvals to exceed a small budget do not multiply a later, large one.
         return self.tenant, self.run, f"{self.name} {self.month} {self.budget.max_cost} {self.budget.max_tokens}"
 
     def grant(self, multiple: int, transaction: Transaction) -> None:
@@ -66,10 +66,12 @@ class Refusal(NamedTuple):
     account: Account
     spent: Amount
     is_temporary: bool
-    """It is only taken up, and may have room again once calls in flight have ended."""
+    """Whether the budget is only fully reserved, and may have room again once the calls in flight have ended."""
 
 
 class Reservation(NamedTuple):
+    """The most that one model call in flight may use, held against its budgets until the call ends."""
+
     id: str
     tenant: str
     run: int

@@ -7,7 +7,7 @@ from sealflow.store.db.database import Database, Write
 
 
 def vault_name(name: str) -> str:
-    """Where a configuration's key is kept."""
+    """Return the vault's name for a configuration's API key."""
     return f"model/{name}"
 
 

@@ -50,6 +50,8 @@ def note_usage(run: RunRecord, event: Event, transaction: Transaction) -> None:
 
 
 class Usages:
+    """Reads the sums of tokens and cost."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

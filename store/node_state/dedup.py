@@ -18,9 +18,9 @@ class DedupKeys:
         self._database = database
 
     async def claim(self, tenant: str, run: int | None, key: str, claimant: str, seconds: float | None) -> DedupResult:
-        """Of all who claim a key, in one run or else in the tenant, exactly one is first until it expires.
+        """Claim a key within one run, or else within the tenant. Exactly one claimant is first until the key expires.
 
-        That one is told so each time it asks, so a node that crashed before its result was recorded is still first.
+        That claimant is first each time it asks, so a node that crashed before its result was recorded is still first.
         """
         digest = hashlib.sha256(encode([run, key])).hexdigest()
 

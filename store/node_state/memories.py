@@ -16,7 +16,7 @@ def _digest(name: str) -> str:
 
 class Memories:
     def __init__(self, database: Database, visibility: Visibility) -> None:
-        """Someone who sees only their own finds, counts and clears only the messages that their runs wrote."""
+        """A user who sees only their own runs finds, counts and clears only the messages that those runs wrote."""
         self._database = database
         self._visibility = visibility
 

@@ -10,20 +10,20 @@ from sealflow.store.removal.retention import SealedRun
 from sealflow.store.runs.records import RunRecord
 
 _ERASURES = "SELECT times FROM runs LEFT JOIN erasures ON erasures.run = runs.key WHERE runs.key = ?"
-"""It gives no row once retention has removed the run."""
+"""This query returns no row once retention has removed the run."""
 
 
 class ErasedMeanwhile(Conflict):
-    """What a new run would begin with has been erased since it was read."""
+    """The data that a new run would start from was erased after it was read."""
 
 
 class Source(NamedTuple):
-    """A run that is about to be read, so that another can begin with its data."""
+    """A run whose data is about to be copied into a new run."""
 
     run: RunRecord
     erasures: list[Row]
     seqs: Collection[int] = ()
-    """The events that were copied from."""
+    """The seqs of the events that were copied from."""
 
     @classmethod
     async def of(cls, database: Database, run: RunRecord) -> "Source":
@@ -34,7 +34,7 @@ class Source(NamedTuple):
             raise ErasedMeanwhile(f"run '{self.run.id}' has just been erased or archived")
 
     def link_derived_run(self, derived_id: str) -> Write:
-        """For the commit that accepts the heir."""
+        """Return the write that links a derived run to this source, for the commit that accepts the derived run."""
 
         def write(transaction: Transaction) -> None:
             self.check_unchanged(transaction)
@@ -59,12 +59,15 @@ async def forks_of(database: Database, run: SealedRun) -> list[str]:
 
 
 async def derived_runs_of(database: Database, run: SealedRun, seqs: Collection[int]) -> list[str]:
-    """Those that copied from any of these events."""
+    """Return the ids of the runs that copied from any of these events."""
     return list(dict.fromkeys(run_id for run_id, seq in await _copies_of(database, run) if seq in seqs))
 
 
 async def _copies_of(database: Database, run: SealedRun) -> list[Row]:
-    """In one query, as retention moves rows between these tables. Archived ones come first, and then the oldest."""
+    """Return the runs that copied from this one: archived runs first, and then the oldest.
+
+    This is one query, because retention moves rows between these tables.
+    """
     source = "(SELECT key FROM runs WHERE tenant = ? AND id = ?)"
     sql = (
         "SELECT copy_id, seq, 0 AS place FROM archived_copies WHERE tenant = ? AND source_id = ? "

@@ -19,7 +19,7 @@ def _forget_starter(run: SealedRun, start: Event, transaction: Transaction) -> N
 
 
 def _forget_published_event(run: SealedRun, event: Event, transaction: Transaction) -> None:
-    """Its row stays, so that a second delivery is still known for one. It starts and wakes nothing more."""
+    """Clear an event's data, so that it starts and wakes nothing more. The row stays to detect duplicates."""
     heading = event.get("triggerData") if event.get("trigger") == "event" else event.get("event")
     if heading and "source" in heading:
         sql = (
@@ -35,7 +35,7 @@ def _forget_outcome(run: SealedRun, ending: Event, transaction: Transaction) -> 
 
 
 def _refuse_firings(run: SealedRun, cause: str, transaction: Transaction) -> None:
-    """A run that is still owed would get nothing for its input, and a refusal may quote that input."""
+    """Refuse pending firings, whose input is gone, and overwrite earlier refusals, which may quote that input."""
     sql = "UPDATE firings SET error = 'its cause was erased' WHERE tenant = ? AND cause = ?"
     transaction.execute(sql, (run.tenant, cause))
 
@@ -59,13 +59,13 @@ def _forget_transcript(run: SealedRun, start: Event, transaction: Transaction) -
 
 
 def _forget_seen_keys(run: SealedRun, event: Event, transaction: Transaction) -> None:
-    """Those of the run alone, which has ended. The tenant's stay, or a duplicate would pass."""
+    """Delete the run's own dedup keys. Tenant-wide keys stay, or a duplicate would pass."""
     if event["nodeType"] == "dedup":
         transaction.execute("DELETE FROM dedup_keys WHERE run = ?", (run.key,))
 
 
 def _forget_files(run: SealedRun, event: Event, transaction: Transaction) -> None:
-    """All that the run saved go with its input, and otherwise each goes with the output that names it."""
+    """Delete all of the run's saved files if its input is erased, and otherwise the file that an erased output names."""
     if event["type"] == "execution_start":
         saved = transaction.execute("SELECT id FROM files WHERE run = ?", (run.key,))
     elif isinstance(output := event.get("output"), dict) and str(output.get("artifactId", "")).isalnum():
@@ -89,15 +89,18 @@ _COPIES: list[tuple[str, Collection[str], Callable[[SealedRun, Event, Transactio
     ("files", ("execution_start", "node_complete"), _forget_files),
     ("request_parties", (*REQUESTS, "approval_received", "approval_escalated"), _forget_parties),
 ]
-"""Each table that holds a copy or a plain hash of private data: the types of the events that it has that from, and
-what removes it when such an event is erased. That function gets the event as it was."""
+"""The tables that hold a copy or an unsalted hash of private data.
+
+Each entry has the table, the event types that the data comes from, and the function that removes the data. That
+function gets the event as it was before the erasure.
+"""
 
 COPIED_TYPES = frozenset(kind for _, kinds, _ in _COPIES for kind in kinds)
 ERASED_TABLES = ("journal", "file_pieces", "vault", *(table for table, _, _ in _COPIES))
 
 
 def rewrite_journal(run: RunRecord, changes: Sequence[tuple[Chunk, bytes]], transaction: Transaction) -> None:
-    """Give commits their redacted lines. That keeps every hash, so each keeps its MAC."""
+    """Replace commits' lines with their redacted form. Redaction keeps every hash, so the MACs stay valid."""
     # A blind update could bring back what another erasure has just removed.
     sql = "UPDATE journal SET lines = ? WHERE run = ? AND first_seq = ? AND lines = ? RETURNING first_seq"
     for chunk, lines in changes:

@@ -1,4 +1,4 @@
-"""Finds the runs that are past their time, and removes every row of theirs."""
+"""Finds the runs that are past the retention period, and removes all their rows."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from sealflow.store.files.uploads import note_archived_uploads
 from sealflow.store.runs.records import SELECT_RUNS, RunRecord
 
 _EXPIRED = f"""{SELECT_RUNS} WHERE key > ? AND ended_at < ? AND seal IS NOT NULL
--- A run that is owed for this one will read its outcome.
+-- A pending firing will read this run's outcome.
 AND key NOT IN (SELECT run FROM firings WHERE run IS NOT NULL AND error IS NULL)
 -- An erasure of its parent reaches its own forks through it.
 AND NOT EXISTS (SELECT 1 FROM forks own JOIN forks child ON child.parent = own.run WHERE own.run = runs.key)
@@ -25,7 +25,7 @@ class ArchivedRun(NamedTuple):
     id: str
     name: str
     key: int = 0
-    """No row belongs to it."""
+    """A placeholder that matches no row."""
 
 
 SealedRun = RunRecord | ArchivedRun
@@ -35,9 +35,9 @@ class Archived(NamedTuple):
     run: RunRecord
     name: str
     size: int
-    """Of its journal, before that was read for the archive."""
+    """The size of the run's journal before it was read for the archive."""
     file_ids: Collection[str] = ()
-    """Those that its trace names."""
+    """The ids of the files that the run's trace names."""
 
 
 class Retention:
@@ -45,14 +45,14 @@ class Retention:
         self._database = database
 
     async def expired(self, before: str, *, after_key: int, limit: int) -> list[RunRecord]:
-        """Sealed runs of every tenant that ended before a time."""
+        """Return the sealed runs of every tenant that ended before a time."""
         return [RunRecord(*row) for row in await self._database.read(_EXPIRED, (after_key, before, limit))]
 
     async def size_of(self, run: RunRecord) -> int:
         return int((await self._database.read(_SIZE, (run.key,)))[0][0] or 0)
 
     async def remove(self, archived: Sequence[Archived]) -> int:
-        """Returns how many went. One that was erased since it was read stays, as its copy must be made again."""
+        """Remove archived runs, and return how many. A run that was erased meanwhile stays, to be archived again."""
 
         def commit(transaction: Transaction) -> int:
             removable = [one for one in archived if transaction.execute(_SIZE, (one.run.key,)) == [(one.size,)]]

@@ -25,7 +25,7 @@ class Turn(NamedTuple):
 
 
 class Conversations:
-    """Those that one owner has with one flow. No other's can be reached through it."""
+    """One owner's conversations with one flow. Other owners' conversations cannot be reached through this object."""
 
     def __init__(self, database: Database, tenant: str, flow_id: str, owner: str) -> None:
         self._database = database
@@ -36,25 +36,25 @@ class Conversations:
         return [Turn(*row) for row in rows]
 
     async def turns(self, conversation: str, *, limit: int, offset: int = 0) -> list[Turn]:
-        """Newest first."""
+        """Return a conversation's turns, newest first."""
         return await self._where("conversation = ? ORDER BY number DESC LIMIT ? OFFSET ?", conversation, limit, offset)
 
     async def last(self, conversation: str) -> Turn | None:
         return next(iter(await self.turns(conversation, limit=1)), None)
 
     async def page(self, *, limit: int, offset: int) -> list[Turn]:
-        """The last turn of each conversation, newest first."""
+        """Return the last turn of each conversation, newest first."""
         return await self._where(f"{_IS_LAST} ORDER BY run DESC LIMIT ? OFFSET ?", limit, offset)
 
     async def of_run(self, run_key: int) -> Turn | None:
         return next(iter(await self._where("run = ?", run_key)), None)
 
     async def with_transcript(self, digest: str) -> list[Turn]:
-        """The latest turns that answered these messages, those that end their conversations first."""
+        """Return the latest turns that answered this transcript. Turns that end their conversation come first."""
         return await self._where(f"transcript = ? ORDER BY {_IS_LAST} DESC, run DESC LIMIT 20", digest)
 
     def add(self, conversation: str, number: int, run_id: str, transcript: str | None) -> Write:
-        """Raises TurnTaken."""
+        """Return the write that adds a turn. The write raises TurnTaken if the number is in use."""
 
         def write(transaction: Transaction) -> None:
             if not transaction.execute(

@@ -1,4 +1,4 @@
-"""Runs that wait for their turn under a concurrency limit."""
+"""The queue of runs that wait under a concurrency limit."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp
 
 _COUNT_ACTIVE = "SELECT count(CASE WHEN tenant = ? THEN 1 END) FROM runs WHERE due_at <= ?"
-"""In this form it reads only the runs that need a worker, however many the tenant has had."""
+"""Written this way, the query reads only the runs that need a worker, however many the tenant has had."""
 _ROWS = "FROM run_queue q JOIN runs r ON r.key = q.run WHERE q.tenant = ? AND q.stage"
 _BATCH_SIZE = 100
 
@@ -20,6 +20,8 @@ def enqueue(run: RunRecord, lane_limit: int | None, transaction: Transaction) ->
 
 
 class RunQueue:
+    """Chooses which queued runs may start, within the limits of their tenant and their flow."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -28,14 +30,14 @@ class RunQueue:
         return count
 
     async def tenants(self) -> list[str]:
-        """For admission, which serves every tenant: those that have runs waiting."""
+        """Return the tenants that have queued runs."""
         sql = "SELECT DISTINCT tenant FROM run_queue WHERE stage IN ('waiting', 'chosen')"
         return [tenant for (tenant,) in await self._database.read(sql)]
 
     async def choose(self, tenant: str, limit: int, is_ours: Callable[[str], bool]) -> list[tuple[int, str]]:
-        """Reserve places for the oldest runs that fit, on the task queues that are ours. Gives their keys and ids.
+        """Reserve slots for the oldest runs that fit, on this process's task queues. Returns their keys and ids.
 
-        Those that were chosen before a crash and never admitted are given again.
+        Runs that were chosen before a crash and never admitted are returned again.
         """
 
         def reserve(transaction: Transaction) -> list[tuple[int, str]]:

@@ -15,6 +15,8 @@ from sealflow.store.db.database import Database, Transaction
 
 @dataclass(slots=True)
 class RunRecord:
+    """A row of `runs`. The fields are named after its columns, so `workflow_id` is the id of the run's saved flow."""
+
     key: int
     tenant: str
     id: str
@@ -32,7 +34,7 @@ class RunRecord:
     seal: bytes | None = None
     fault: str | None = None
     ending: Event | None = field(default=None, init=False)
-    """Not stored: the last event, where this process committed it."""
+    """The run's last event, if this process committed it. This field is not stored."""
 
 
 _COLUMNS = [column.name for column in fields(RunRecord) if column.init]
@@ -47,14 +49,14 @@ _Filters = dict[str, Clause]
 _PERIOD = {"since", "until"}
 _BY_KEY = ("key DESC", "key < ?")
 _BY_START = ("started_at DESC, key DESC", "(started_at, key) < (SELECT started_at, key FROM runs WHERE key = ?)")
-"""An order, and what comes after a cursor in it."""
+"""Each pair is an ORDER BY clause, and the condition for the rows that follow a cursor in that order."""
 _MAX_SAMPLED = 100_000
 MAX_COUNTED = 10_000
-"""Counting takes time in step with the count, so a list's total stops here."""
+"""Counting takes time in proportion to the count, so a list's total is capped here."""
 SHOWN_BYTES = 16 * 1024
 """The longest event from which a list takes a run's input or outcome."""
 _MAX_COMMIT_BYTES = 2 * 1024 * 1024
-"""To give a piece of a commit the database reads all of it, so a list leaves larger ones alone."""
+"""The database reads a whole commit to return part of it, so a list skips larger commits."""
 _PIECE = (
     f"(SELECT CASE WHEN length(lines) <= {SHOWN_BYTES} THEN lines WHEN length(lines) <= {_MAX_COMMIT_BYTES} "
     "THEN {} END FROM journal WHERE run = runs.key ORDER BY first_seq {} LIMIT 1)"
@@ -65,7 +67,7 @@ _NOTE_CHANGE = "INSERT INTO run_changes (tenant, run, status, changed_at)"
 
 
 def note_status(transaction: Transaction, run: RunRecord, status: str, at: str) -> None:
-    """Call before the row is given a status. If that is a new one, it goes into the tenant's feed."""
+    """Add a change of status to the tenant's feed. Call this before the run's row is updated."""
     sql = f"{_NOTE_CHANGE} SELECT tenant, key, ?, ? FROM runs WHERE key = ? AND status <> ? AND ended_at IS NULL"
     transaction.execute(sql, (status, at, run.key, status))
 
@@ -86,7 +88,7 @@ def _where(tenant: str, filters: _Filters, unindexed: Collection[str] = ()) -> C
 
 
 class _Subquery(NamedTuple):
-    """Some of a tenant's runs, which one index finds."""
+    """A subset of a tenant's runs that one index can find."""
 
     filters: _Filters
     rest: Clause = ALWAYS
@@ -96,8 +98,10 @@ class _Subquery(NamedTuple):
 
 
 class Runs:
+    """Finds and lists the rows of runs."""
+
     def __init__(self, database: Database, visibility: Visibility | None = None) -> None:
-        """With `sight`, the runs that are hidden from that person are neither found nor listed."""
+        """With `visibility`, runs that are hidden from that user are neither found nor listed."""
         self._database = database
         self._visibility = visibility
 
@@ -123,7 +127,7 @@ class Runs:
         return str(rows[0][0]) if rows else None
 
     async def count_open(self) -> dict[str, int]:
-        """By status, over every tenant. For the operator."""
+        """Count the open runs of all tenants, by status."""
         sql = (
             f"SELECT status, count(*) FROM runs WHERE status IN ({', '.join('?' * len(OPEN_STATUSES))}) GROUP BY status"
         )
@@ -137,13 +141,13 @@ class Runs:
             run.ended_at, run.seal, run.fault = stored.ended_at, stored.seal, stored.fault
 
     async def page(self, tenant: str, *, limit: int, offset: int = 0, **wanted: Any) -> tuple[list[RunRecord], int]:
-        """Runs that pass each of `_FILTERS` that is given, newest first, and how many, up to MOST_COUNTED.
+        """Return the runs that match the given `_FILTERS`, newest first, and their number up to MAX_COUNTED.
 
         With a `cursor`, the page begins after the run of that key, whatever has started since.
         """
         cursor = wanted.pop("cursor", None)
         filters = {name: Clause(_FILTERS[name], (value,)) for name, value in wanted.items() if value is not None}
-        # A period is read in the order of its own index, or else every run outside it would be passed over.
+        # A period is read in the order of its own index, or the query would scan every run outside it.
         order, later = _BY_START if filters.keys() & _PERIOD else _BY_KEY
         after = ALWAYS if cursor is None else Clause(later, (cursor,))
         paged, counted = [], []
@@ -159,7 +163,7 @@ class Runs:
         return [RunRecord(*row) for row in rows], min(await self._count(joined(" UNION ", counted)), MAX_COUNTED)
 
     async def _subqueries(self, tenant: str, filters: _Filters) -> list[_Subquery]:
-        """Together they are the runs in sight, so that those of a hidden flow are not even passed over."""
+        """Split the query into indexed subqueries that together cover the runs this user may see."""
         if self._visibility and self._visibility.own_only:
             mine = Clause(_FILTERS["started_by"], (self._visibility.user_id,))
             return [_Subquery({"started_by": mine} | filters)] if filters.get("started_by", mine) == mine else []
@@ -183,7 +187,7 @@ class Runs:
         ]
 
     async def _plan(self, tenant: str, subquery: _Subquery, order: str) -> Callable[[Clause, int, bool], Clause]:
-        """What makes a query for a share's keys, from a further condition, how many, and whether the newest."""
+        """Return a function that builds the SQL for a subquery's keys, given a further condition, a limit and an order."""
         filters, rest, flows = subquery
         is_sqlite, table = self._database.dialect == "sqlite", "runs"
         if flows:
@@ -213,8 +217,11 @@ class Runs:
         return int((await self._database.read(f"SELECT count(*) FROM ({rows.sql}) counted", rows.values))[0][0])
 
     async def _less_selective_filters(self, tenant: str, filters: _Filters) -> set[str]:
-        """The filters whose indexes SQLite is to leave alone, which `+` tells it. It has no statistics to choose by."""
-        # These share an index, and come first as it gives the order too.
+        """Return the filters whose indexes SQLite should ignore, as it has no statistics to choose the best by.
+
+        A `+` before a column keeps SQLite from using its index.
+        """
+        # These filters share an index, which is preferred because it also gives the order.
         sharing = (*_PERIOD, "workflow_id") if filters.keys() & _PERIOD else ("workflow_id", "started_by")
         together = [name for name in filters if name in sharing]
         groups = ([together] if together else []) + [[name] for name in filters if name not in together]
@@ -228,12 +235,12 @@ class Runs:
         return filters.keys() - rarest
 
     async def first_and_last_events(self, tenant: str, runs: Sequence[RunRecord]) -> dict[int, tuple[Event, Event]]:
-        """The first and the latest event of each run, by its key. One that is too long, or damaged, is empty."""
+        """Return each run's first and latest event, by run key. An event that is too long or damaged is empty."""
         keys = [run.key for run in runs]
         sql = f"SELECT key, {_HEAD}, {_TAIL}, tenant FROM runs WHERE key IN ({', '.join('?' * len(keys))})"
         return {
             key: (_event((head or b"").partition(b"\n")[0]), _event((tail or b"").rpartition(b"\n")[2]))
-            # In the query, the tenant could make a planner walk all of its runs.
+            # The tenant is checked here, as in the query it could make the planner scan all its runs.
             for key, head, tail, owner in (await self._database.read(sql, keys) if keys else ())
             if owner == tenant
         }
@@ -243,7 +250,7 @@ class Runs:
         return int(rows[0][0])
 
     async def changes(self, tenant: str, after: int, limit: int) -> list[tuple[int, dict[str, Any] | None]]:
-        """Changes of status in their order, each with its key. That of a hidden run has only its key."""
+        """Return changes of status in order, each with its key. For a hidden run, the change is None."""
         shown = await self._visibility.runs("r") if self._visibility else ALWAYS
         rows = await self._database.read(
             f"SELECT c.key, CASE WHEN {shown.sql} THEN 1 END, "
@@ -255,7 +262,7 @@ class Runs:
         return [(key, dict(zip(names, change, strict=True)) if seen else None) for key, seen, *change in rows]
 
     async def due(self, before: str) -> list[RunRecord]:
-        """Runs that have needed a worker since before a time. For the reconciler, which serves every tenant."""
+        """Return the runs of every tenant that have needed a worker since before a time, for the reconciler."""
         rows = await self._database.read(f"{SELECT_RUNS} WHERE due_at <= ? ORDER BY due_at", (before,))
         return [RunRecord(*row) for row in rows]
 

@@ -15,10 +15,10 @@ from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp
 
 WEBHOOK = "notices/webhook"
-"""The vault's name for where a tenant wants requests announced."""
+"""The vault's name for the webhook at which a tenant is notified of requests."""
 _ANYONE = "*"
 _CALL = ("toolName", "arguments")
-"""What a request shows of a tool's call: one to be signed off, or one that the client is to make."""
+"""The fields that describe a tool call which awaits sign-off, or which the client is to make."""
 _STATUS = "CASE WHEN q.status = 'pending' AND r.ended_at IS NOT NULL THEN 'cancelled' ELSE q.status END"
 _FROM = "FROM requests q JOIN runs r ON r.key = q.run"
 _NAMED = "EXISTS (SELECT 1 FROM request_parties p WHERE p.run = q.run AND p.request = q.id AND p.party"
@@ -34,24 +34,24 @@ def _naming(parties: Sequence[str]) -> Clause:
 
 
 class Reader(NamedTuple):
-    """Someone who looks for requests."""
+    """A user who lists or looks up requests."""
 
     visibility: Visibility
     groups: Sequence[str]
     decides: Sequence[str]
-    """The kinds of request that their roles let them decide, where one names nobody."""
+    """The kinds of request that the user's roles may decide, if the request names nobody."""
 
     @property
     def parties(self) -> list[str]:
         return _parties("user", [self.visibility.user_id]) + _parties("group", self.groups)
 
     async def sees(self) -> Clause:
-        """The requests of the runs that they see, and those that are put to them."""
+        """Return the SQL condition for requests that belong to a visible run, or are addressed to the user."""
         if (run := await self.visibility.runs("r")) == ALWAYS:
             return run
         ways = [run, _naming(self.parties)] if self.parties else [run]
         if self.visibility.own_only and self.decides:
-            # One that names nobody is still hidden with its flow.
+            # A request that names nobody is still hidden with its flow.
             kind = Clause(f"q.kind IN ({', '.join('?' * len(self.decides))})", tuple(self.decides))
             ways.append(joined(" AND ", [kind, _naming([_ANYONE]), await self.visibility.as_viewer().runs("r")]))
         either = joined(" OR ", ways)
@@ -104,7 +104,7 @@ def note_reply(run: RunRecord, event: Event, transaction: Transaction) -> None:
 
 
 def note_request_closed(run: RunRecord, event: Event, transaction: Transaction) -> None:
-    """A request's time is up, or its node has ended without it."""
+    """Close a request that has expired, or whose node has ended without an answer."""
     transaction.execute(
         "UPDATE requests SET status = ? WHERE run = ? AND status = 'pending' "
         "AND path = ? AND node = ? AND unit = coalesce(?, unit)",
@@ -114,6 +114,8 @@ def note_request_closed(run: RunRecord, event: Event, transaction: Transaction) 
 
 @dataclass(frozen=True)
 class Request:
+    """An approval or a request for input, with its events from the journal."""
+
     id: str
     kind: str
     status: str
@@ -168,6 +170,8 @@ def _user(event: Event) -> str | None:
 
 
 class Requests:
+    """Finds approvals and requests for input, and schedules their notifications."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -206,7 +210,10 @@ class Requests:
     async def inbox(
         self, reader: Reader, kind: str, status: str, limit: int, offset: int, *, oldest_first: bool
     ) -> tuple[list[Request], int]:
-        """Requests that are for a person. A pending one is left out if they may not vote on it."""
+        """Return a page of a user's requests, and the total.
+
+        A pending request is left out if they may not vote on it.
+        """
         visibility, shown = reader.visibility, await reader.sees()
         me, named = _parties("user", [visibility.user_id]), _naming([_ANYONE, *reader.parties])
         where = f"q.tenant = ? AND q.kind = ? AND {_STATUS} = ? AND {named.sql} AND {shown.sql}"
@@ -219,7 +226,7 @@ class Requests:
         return await self._select(f"{where} {order}", (*parameters, limit, offset)), total
 
     async def claim_announcements(self, seconds: float) -> list[tuple[str, str, int]]:
-        """For the announcer, which serves every tenant: the tenant, id and try of each that is due, held for a time."""
+        """Claim the due notifications of every tenant for `seconds`. Returns the tenant, id and attempt of each."""
         due = "SELECT tenant, id FROM requests WHERE announce_at <= ? ORDER BY announce_at LIMIT 100"
         if not await self._database.read(due, (now := timestamp(),)):
             return []
@@ -230,6 +237,6 @@ class Requests:
         )
 
     async def announce_again(self, tenant: str, request_id: str, tries: int, seconds: float | None) -> None:
-        """None is never. If the request was escalated meanwhile, its new announcement stands."""
+        """Schedule the next attempt, or with None no more. An escalation since the claim keeps its own notification."""
         sql = "UPDATE requests SET announce_at = ? WHERE tenant = ? AND id = ? AND announcements = ?"
         await self._database.execute(sql, (seconds and timestamp(seconds), tenant, request_id, tries))

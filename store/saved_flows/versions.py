@@ -55,7 +55,7 @@ class SavedFlow:
 
     @cached_property
     def details(self) -> dict[str, Any]:
-        """What describes it without affecting a run: description, tags, icon and the like."""
+        """The metadata that does not affect a run, such as the description, tags and icon."""
         return dict(decode(self.details_json))
 
     @cached_property
@@ -69,7 +69,7 @@ class SavedFlow:
 
 @dataclass(frozen=True)
 class Heading:
-    """What a flow has apart from its versions."""
+    """The fields of a saved flow that belong to no version."""
 
     name: str
     slug: str | None
@@ -93,11 +93,13 @@ class Heading:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A new version that is about to be saved."""
+
     definition: dict[str, Any]
     changelog: str | None
     saved_by: str | None
     writes: Sequence[Write] = ()
-    """Committed together with it."""
+    """Further writes to commit with the version."""
 
 
 Rules = Sequence[tuple[str, Rule]]
@@ -117,13 +119,15 @@ def slug_of(name: str) -> str:
 
 
 class SavedFlows:
+    """Finds, lists and changes saved flows. Their tables keep the API's word for a saved flow, `workflow`."""
+
     def __init__(self, database: Database, visibility: Visibility | None = None) -> None:
-        """With `sight`, the flows that are hidden from that person are neither found nor listed."""
+        """With `visibility`, flows that are hidden from that user are neither found nor listed."""
         self._database = database
         self._visibility = visibility
 
     async def find(self, tenant: str, name: str) -> SavedFlow | None:
-        """A flow by its id or its slug, at the version that runs."""
+        """Find a flow by its id or its slug, at its active version."""
         sql = f"{_SELECT} AND v.version = w.version AND"
         rows = await self._database.read(f"{sql} w.id = ?", (tenant, name))
         rows = rows or await self._database.read(f"{sql} w.slug = ?", (tenant, name))
@@ -143,7 +147,7 @@ class SavedFlows:
         raise NotFound(f"flow '{name}' is a draft: publish it first")
 
     async def at(self, saved_flow: SavedFlow, version: str | int) -> SavedFlow:
-        """The flow at another version, named by its id or its number."""
+        """Return the flow at another version, given by its id or its number."""
         number = int(version) if re.fullmatch(r"[0-9]{1,9}", str(version)) else 0
         sql = f"{_SELECT} AND w.id = ? AND (v.id = ? OR v.version = ?)"
         if rows := await self._database.read(sql, (saved_flow.tenant, saved_flow.id, str(version), number)):
@@ -168,7 +172,7 @@ class SavedFlows:
         is_active: bool | None = None,
         is_template: bool | None = None,
     ) -> tuple[list[SavedFlow], int]:
-        """Flows, the last changed first, and how many there are in all. One of `tags` is enough."""
+        """Return a page of flows, the last changed first, and the total. A flow needs only one of `tags`."""
         labels = {"tag": tags, "category": [category], "template": [is_template]}
         groups = [[_containing(_facet(kind, one)) for one in some if one is not None] for kind, some in labels.items()]
         groups = [group for group in (*groups, [_containing(search, "\t%")] if search else []) if group]
@@ -183,7 +187,10 @@ class SavedFlows:
         return [SavedFlow.from_row(row) for row in rows], (await self._database.read(sql, values))[0][0]
 
     async def usage(self, saved_flow: SavedFlow) -> tuple[int, str | None]:
-        """How many runs it has had, and when the last began. For someone who sees only their own, of those."""
+        """Return a flow's number of runs and its latest start.
+
+        A user who sees only their own runs counts only those.
+        """
         shown = await self._visibility.runs("runs") if self._visibility and self._visibility.own_only else ALWAYS
         runs = f"FROM runs WHERE tenant = ? AND workflow_id = ? AND {shown.sql}"
         sql = f"SELECT (SELECT count(*) {runs}), (SELECT started_at {runs} ORDER BY key DESC LIMIT 1)"
@@ -216,9 +223,9 @@ class SavedFlows:
     async def update(
         self, old: SavedFlow, heading: Heading, snapshot: Snapshot | None, publish: Rules | None
     ) -> SavedFlow:
-        """Add `snapshot` as a version, and with `publish` make it run; or, without one, make `old`'s version run.
+        """Add `snapshot` as a version, which `publish` activates. Without a snapshot, activate `old`'s version.
 
-        Raises Overtaken if the flow is no longer as `old` has it.
+        Raises ConcurrentChange if the flow has changed since `old` was read.
         """
         latest = old.latest_version + bool(snapshot)
         version = latest if snapshot else old.version
@@ -242,7 +249,7 @@ class SavedFlows:
             raise _slug_taken(heading) from None
 
     async def delete(self, saved_flow: SavedFlow) -> None:
-        """Its triggers end. Its versions, runs and traces stay."""
+        """Delete a flow and its triggers. Its versions, runs and traces stay."""
         owner = saved_flow.tenant, saved_flow.id
 
         def commit(transaction: Transaction) -> None:

@@ -1,4 +1,4 @@
-"""The addresses at which flows take deliveries."""
+"""The inbound webhooks of saved flows."""
 
 import secrets
 import uuid
@@ -45,7 +45,7 @@ class Webhook:
         return self.minute_calls if (self.last_called_at or "")[:_MINUTE] == timestamp()[:_MINUTE] else 0
 
     def put(self, transaction: Transaction) -> None:
-        """Add it, or change its settings."""
+        """Insert the webhook, or update its settings."""
         settings = ("name", "response_mode", "signed", "rate_limit_per_minute", "is_active")
         transaction.execute(
             f"INSERT INTO webhooks VALUES ({', '.join('?' * len(_NAMES))}) ON CONFLICT (key) DO UPDATE SET "
@@ -57,7 +57,10 @@ class Webhook:
         transaction.execute("DELETE FROM webhooks WHERE key = ?", (self.key,))
 
     def count_call(self) -> Write:
-        """Counts a delivery in the commit that accepts it, so the limit holds across processes. Raises RateLimited."""
+        """Return the write that counts a delivery, and raises RateLimited.
+
+        The write commits with the run's acceptance, so the limit holds across processes.
+        """
 
         def write(transaction: Transaction) -> None:
             now = timestamp()
@@ -94,7 +97,7 @@ class Webhooks:
         raise NotFound(f"there is no webhook '{webhook_id}'")
 
     async def by_key(self, key: str) -> tuple[Webhook, SavedFlow]:
-        """The key is the credential, and so names the tenant."""
+        """Find a webhook and its flow. The key is the credential, so it also identifies the tenant."""
         rows = await self._database.read(
             f"SELECT {COLUMNS}, {_COLUMNS} FROM {VERSIONS} AND v.version = w.version "
             "JOIN webhooks h ON h.tenant = w.tenant AND h.workflow_id = w.id WHERE h.key = ? AND w.deleted_at IS NULL",

@@ -1,1 +1,1 @@
-"""Schedules, published events, and the runs that are owed for them."""
+"""Schedules, published events, and the pending firings that start runs for them."""

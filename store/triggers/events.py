@@ -55,7 +55,7 @@ def _address(name: str, correlation_key: str) -> str:
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """Only `*` is special."""
+    """Match an event's name against a pattern in which only `*` is a wildcard."""
     return fnmatchcase(name, "*".join(map(glob.escape, pattern.split("*"))))
 
 
@@ -74,11 +74,16 @@ def take(wait: Wait, receipt: str, seq: int) -> Write:
 
 
 class Events:
+    """Stores published events, and matches them with the nodes that wait for one."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def publish(self, tenant: str, event: Published, correlation_key: str | None) -> Receipt:
-        """Keep an event, with the runs that it is owed. One with the same source and id is kept only once."""
+        """Store an event, with a firing for each flow that listens.
+
+        A repeat of its source and id is stored only once.
+        """
         sql = f"SELECT s.workflow_id, s.subject, s.filter FROM {LISTENERS} WHERE s.tenant = ? AND s.kind = 'event'"
         matched = {
             flow_id
@@ -120,7 +125,7 @@ class Events:
         return None
 
     async def receipt_for(self, wait: Wait) -> str | None:
-        """The first event that suits a wait, and that its run had not already taken when it began."""
+        """Return the first event that matches a wait, and that the run had not consumed before the wait began."""
         rows = await self._database.read(
             "SELECT receipt FROM events WHERE tenant = ? AND address = ? AND received_at >= ? AND receipt NOT IN "
             "(SELECT receipt FROM event_waits WHERE run = ? AND taken_seq < ?) ORDER BY key LIMIT 1",
@@ -129,7 +134,7 @@ class Events:
         return rows[0][0] if rows else None
 
     async def keep_waiting(self, wait: Wait) -> None:
-        """Nothing was there for it. If an event has been announced since it was read, it looks again."""
+        """Mark a wait as checked. If an event has arrived since the wait was read, it is checked again."""
         sql = "UPDATE event_waits SET looks = 0 WHERE run = ? AND seq = ? AND looks = ?"
         await self._database.execute(sql, (wait.run, wait.seq, wait.looks))
 
@@ -137,7 +142,7 @@ class Events:
         sql = "DELETE FROM event_waits WHERE run = ? AND seq = ? AND receipt IS NULL"
         await self._database.execute(sql, (wait.run, wait.seq))
 
-    # For the processes that fire triggers, which serve every tenant.
+    # The methods below serve the trigger loop, across all tenants.
 
     async def waits_to_check(self) -> list[Wait]:
         def announce(transaction: Transaction) -> None:
@@ -155,7 +160,7 @@ class Events:
         return [Wait(*row) for row in rows]
 
     async def forget(self, before: str) -> None:
-        """Drop old events and refusals. An event that is still owed a run stays."""
+        """Delete old events and refusals. An event that still has a firing stays."""
 
         def commit(transaction: Transaction) -> None:
             transaction.execute("DELETE FROM firings WHERE created_at < ? AND error IS NOT NULL", (before,))

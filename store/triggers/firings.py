@@ -1,4 +1,4 @@
-"""The runs that are owed for events and for finished runs. Each is written down in the commit of its cause."""
+"""Firings: the runs that must be started for events and for finished runs. Each is committed with its cause."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,6 +16,8 @@ _ONE = "tenant = ? AND cause = ? AND workflow_id = ?"
 
 
 class Firing(NamedTuple):
+    """A run of one flow that must be started for one cause. If the flow refuses it, `error` says why."""
+
     tenant: str
     cause: str
     """An event's receipt, or the id of a finished run."""
@@ -38,7 +40,7 @@ def subscribe(transaction: Transaction, tenant: str, flow_id: str, rules: Iterab
 
 
 def note_finished_run(run: RunRecord, seal: Event, transaction: Transaction) -> None:
-    """Where no flow listens, this is one look at an index."""
+    """Add a firing for each flow that listens for this run's outcome. With no listeners, this is one index lookup."""
     if run.workflow_id and run.trigger_type != TRIAL:
         ending, source = seal["ending"], run.workflow_id
         listeners = transaction.execute(
@@ -60,7 +62,7 @@ class Firings:
         self._database = database
 
     async def pending(self, limit: int) -> list[Firing]:
-        """The oldest, of every tenant."""
+        """Return the oldest pending firings, across all tenants."""
         rows = await self._database.read(f"{_SELECT} WHERE error IS NULL ORDER BY created_at LIMIT ?", (limit,))
         return [Firing(*row) for row in rows]
 

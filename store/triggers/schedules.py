@@ -1,4 +1,4 @@
-"""Schedules. A row's `next_run_at` says which tick is owed, and moves on in the commit that accepts its run."""
+"""Schedules. A row's `next_run_at` is its next tick, and advances in the commit that accepts that tick's run."""
 
 import uuid
 from collections.abc import Iterable, Iterator
@@ -64,7 +64,7 @@ def _set_next(transaction: Transaction, schedule: Schedule, next_run_at: str | N
 
 
 def _replan(transaction: Transaction, schedule: Schedule, plan: SchedulePlan | None) -> None:
-    """None removes it. While the rhythm stays, so does the tick that is owed."""
+    """Change a schedule's plan, or with None remove it. The next tick is kept unless the timing changes."""
     sql = "UPDATE schedules SET plan = ? WHERE id = ? AND plan IS NOT NULL"
     transaction.execute(sql, (plan and encode(plan).decode(), schedule.id))
     if plan is None or plan.timing != schedule.plan.timing:
@@ -79,7 +79,7 @@ def _delete_if_removed(transaction: Transaction, schedule: Schedule) -> None:
 
 
 def retime_schedules(transaction: Transaction, tenant: str, flow_id: str) -> None:
-    """Start and stop a flow's schedules as they and the flow are switched. The time that one was off is not owed."""
+    """Start or stop a flow's schedules to match their `is_active` and the flow's. Ticks while off are not made up."""
     sql = "SELECT 1 FROM workflows WHERE tenant = ? AND id = ? AND is_active = 1"
     flow_is_on = bool(transaction.execute(sql, (tenant, flow_id)))
     for schedule in _of_flow(transaction, tenant, flow_id):
@@ -89,7 +89,7 @@ def retime_schedules(transaction: Transaction, tenant: str, flow_id: str) -> Non
 
 
 def declare_schedules(transaction: Transaction, tenant: str, flow_id: str, rules: Iterable[tuple[str, Rule]]) -> None:
-    """Make the schedules that belong to trigger nodes match those nodes. One that was paused stays so."""
+    """Make the schedules that belong to trigger nodes match those nodes. A paused schedule stays paused."""
     plans = {node_id: rule for node_id, rule in rules if isinstance(rule, SchedulePlan)}
     for schedule in _of_flow(transaction, tenant, flow_id):
         if schedule.node_id is not None:
@@ -107,7 +107,7 @@ def remove_schedules(transaction: Transaction, tenant: str, flow_id: str) -> Non
 
 
 def advance_schedule(schedule: Schedule, following: str | None, run_id: str | None, error: str | None = None) -> Write:
-    """Moves past the tick that is owed, with the run that it got or why it got none. Raises TickTaken."""
+    """Return the write that moves past the due tick, and records its run or its error. The write raises TickTaken."""
 
     def write(transaction: Transaction) -> None:
         if not transaction.execute(
@@ -116,12 +116,14 @@ def advance_schedule(schedule: Schedule, following: str | None, run_id: str | No
             "WHERE id = ? AND next_run_at = ? RETURNING id",
             (following, error, int(bool(run_id)), run_id, run_id and timestamp(), schedule.id, schedule.next_run_at),
         ):
-            raise TickTaken(f"the tick of {schedule.next_run_at} is no longer owed")
+            raise TickTaken(f"the tick of {schedule.next_run_at} is no longer due")
 
     return write
 
 
 class Schedules:
+    """Finds and changes the schedules of saved flows."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -145,7 +147,7 @@ class Schedules:
         return await self.get(tenant, flow_id, await self._database.write(commit))
 
     async def replan(self, schedule: Schedule, plan: SchedulePlan | None) -> None:
-        """None removes it."""
+        """Change a schedule's plan, or with None remove the schedule."""
 
         def commit(transaction: Transaction) -> None:
             stored = transaction.execute("SELECT plan FROM schedules WHERE id = ?", (schedule.id,))
@@ -156,7 +158,7 @@ class Schedules:
 
         await self._database.write(commit)
 
-    # For the processes that fire triggers, which serve every tenant.
+    # The methods below serve the trigger loop, across all tenants.
 
     async def next_tick(self) -> str | None:
         sql = "SELECT min(next_run_at) FROM schedules WHERE next_run_at IS NOT NULL"
