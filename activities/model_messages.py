@@ -43,6 +43,8 @@ class Reply(msgspec.Struct, frozen=True):
 
 
 class Said(NamedTuple):
+    """A plain message of a conversation."""
+
     role: str
     """`system`, `user` or `assistant`."""
     content: str
@@ -67,6 +69,8 @@ class ToolOffer(NamedTuple):
 
 @dataclass(frozen=True)
 class Prompt:
+    """Everything that one request sends to a model."""
+
     messages: Sequence[Message]
     tools: Sequence[ToolOffer] = ()
     wants_json: bool = False

@@ -25,7 +25,7 @@ from sealflow.tracing.keys import SigningKeys
 
 T = TypeVar("T")
 Observer = Callable[[RunRecord, Sequence[Event]], None]
-"""Told of the events of each commit that this process makes. It must be quick, and change nothing."""
+"""A callback for the events of each commit that this process makes. It must be quick, and change nothing."""
 
 
 class Resources:
@@ -51,6 +51,8 @@ class Resources:
 
 
 class Services:
+    """One process's settings, keys, database, stores and shared resources."""
+
     saved_flow: Callable[[RunRecord, Event, str], Awaitable[Flow]]
     """Finds a saved flow by tenant and name. The runtime supplies it, as compiling is not done at this level."""
 

@@ -42,13 +42,13 @@ class Remote(Settings):
     retries: int = Field(5, ge=0)
     """How many polls in a row may fail."""
     retry: RetryPolicy | None = None
-    """For each request."""
+    """The retry policy of each request."""
 
 
 async def ask_remote(
     context: NodeContext, key: str, remote: Remote, text: str, ask_user: Callable[[str, str], Awaitable[str]] | None
 ) -> str:
-    """The agent's answer. Without `ask_user`, a question that it puts is its answer."""
+    """Ask a remote agent, and return its answer. Without `ask_user`, a question from the agent is its answer."""
     task: dict[str, Any] = {}
     for number in count(1):
         unit = f"{key}/{number}"
@@ -82,7 +82,7 @@ async def _await_task(context: NodeContext, key: str, remote: Remote, task: dict
 
 
 async def _send(context: NodeContext, remote: Remote, text: str, task: dict[str, Any]) -> dict[str, Any]:
-    """The message's id is the same on every attempt, so that a server can tell a repeat."""
+    """Send one message. Its id is the same on every attempt, so that a server can recognise a repeat."""
 
     message = {"messageId": context.idempotency_key}
     if task:

@@ -35,7 +35,7 @@ _REPAIRS = 2
 
 
 class ActionFailed(Exception):
-    """The model is told, and goes on."""
+    """An action failed. The model gets the message as the tool's result, and continues."""
 
 
 class Action(NamedTuple):
@@ -54,11 +54,13 @@ class Handoff(NamedTuple):
 class Budget(NamedTuple):
     dollars: float
     prefix: str = ""
-    """It covers the node's model calls whose keys begin so."""
+    """The budget covers the node's model calls whose keys begin with this."""
 
 
 @dataclass(frozen=True)
 class Agent:
+    """A model with its instructions, its actions and its limits."""
+
     model: ModelRef
     instructions: str = ""
     actions: Sequence[Action] = ()
@@ -66,7 +68,7 @@ class Agent:
     max_turns: int = 10
     budgets: Sequence[Budget] = ()
     shape: Shape | None = None
-    """What its final answer must be, if that is not text."""
+    """The schema of the final answer, if that is not text."""
     ask_user: Callable[[str, str], Awaitable[str]] | None = None
     """Given a key and what the agent said in place of an answer of that shape, gives the user's reply."""
     rewrite: Callable[[str, list[Message]], Awaitable[list[Message]]] | None = None
@@ -109,7 +111,7 @@ def delegation(name: str, description: str, run: Callable[[str, str], Awaitable[
 
 
 def _by_name(actions: Sequence[Action]) -> dict[str, Action]:
-    """Under names that every provider accepts."""
+    """The actions by name, with each name made unique and acceptable to every provider."""
     named: dict[str, Action] = {}
     for action in actions:
         stem = re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", action.offer.name)
@@ -120,7 +122,7 @@ def _by_name(actions: Sequence[Action]) -> dict[str, Action]:
 
 
 async def run_agent(context: NodeContext, key: str, agent: Agent, conversation: Sequence[Message]) -> Answer:
-    """Until the model answers without calling anything. `key` sets this agent apart from the node's others."""
+    """Loop until the model answers without calling a tool. `key` sets this agent apart from the node's others."""
     messages, replies, invalid_replies = list(conversation), list[Reply](), 0
     if not messages or (isinstance(messages[-1], Said) and messages[-1].role != "user"):
         messages.append(Said("user", "Go ahead."))  # Most providers answer only a user.
@@ -168,7 +170,7 @@ def _prompt(agent: Agent, actions: dict[str, Action], conversation: list[Message
 
 def _check_budgets(context: NodeContext, turn: str, budgets: Sequence[Budget]) -> None:
     if f"{turn}#1" in attempt_of(context).activation.units:
-        return  # It was within them when it began.
+        return  # This turn has already begun, and was within the budgets then.
     for budget in budgets:
         if (dollars := spent(context, budget.prefix)) >= budget.dollars:
             message = f"the agent has spent ${dollars:.4f} of a budget of ${budget.dollars:.4f}: raise its budget"

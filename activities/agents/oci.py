@@ -60,7 +60,7 @@ async def _post(context: NodeContext, agent: OciAgent, path: str, json: dict[str
     async def signed() -> Request:
         key = (await context.secret(agent.secret)).strip() if agent.secret else None
         signer = (await find_identity(context, agent, key, origin)).signer
-        # With this token, OCI takes a repeat after a crash for the request that it has had.
+        # By this token, OCI recognises a request that is repeated after a crash.
         headers = signer.headers(url, body) | {"opc-retry-token": context.idempotency_key}
         seconds = agent.retry.request_timeout or _SECONDS
         return Request("POST", url, headers, body=body, seconds=seconds, allowed_urls=[url])

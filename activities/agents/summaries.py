@@ -15,7 +15,7 @@ SUMMARISE = "Summarise this briefly. Keep every fact, name, number and decision 
 
 
 class Summary(Settings):
-    """Of single messages if it has `longest_message`, and otherwise of the conversation."""
+    """How to summarise: single messages if `longest_message` is set, and otherwise the conversation."""
 
     model: ModelRef
     instructions: str = SUMMARISE

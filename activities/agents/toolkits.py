@@ -23,7 +23,7 @@ def as_ref(written: str | ToolRef) -> ToolRef:
 
 
 def registered(tools: Sequence[str | ToolRef]) -> list[str]:
-    """The names of those that are registered functions."""
+    """The names of the tools that are registered functions."""
     return [ref.name for ref in map(as_ref, tools) if ref.source == "python"]
 
 

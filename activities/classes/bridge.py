@@ -40,7 +40,10 @@ class RunBridge:
         return copy_of(context.resolved(metadata["result"]))
 
     def _key(self, number: int, name: str, arguments: dict[str, Any]) -> str:
-        """After an answer the node runs from the top. An earlier call is the same one only if its arguments are."""
+        """The unit key for a call.
+
+        After an answer the node runs from the top, and reuses an earlier call only if the arguments are equal.
+        """
         keys = [f"call {answers}.{number} {name}" for answers in range(self._answers + 1)]
         for key in keys[:-1]:
             unit = attempt_of(self._context).activation.units.get(key)
@@ -61,7 +64,7 @@ class RunBridge:
         return text
 
     async def _default_tools(self) -> Sequence[str]:
-        """Those that the tenant has chosen for agents. A run that began with version 1 keeps all that there are."""
+        """The tools that the tenant has chosen for agents. A run that began with version 1 gets all tools."""
         if self._context.version == 1:
             return [*attempt_of(self._context).host.registry.tools, *await self._services()]
         host = attempt_of(self._context).host

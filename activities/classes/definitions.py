@@ -112,7 +112,7 @@ def unknown_successor(definition: FlowDefinition, name: str, successor: object) 
 
 
 def read_definition(definition: FlowDefinition, registry: Registry) -> Reading:
-    """The flow names its classes and holds none of their code: a worker finds that in its own registry."""
+    """Read a definition into a flow. The flow only names its classes: a worker finds their code in its own registry."""
     known = registry.flows.get(str(definition.name))
     if not (known and known.definition is definition):
         add_flow(definition, registry)

@@ -40,7 +40,7 @@ class Bridge(Protocol):
 
 @dataclass(frozen=True)
 class TenantContext:
-    """For whom a run works."""
+    """The tenant and the user for whom a run works."""
 
     tenant_id: str = "default"
     user_id: str | None = None
@@ -49,6 +49,8 @@ class TenantContext:
 
 @dataclass
 class GraphContext:
+    """What a node's `run` receives: the flow's input, the earlier outputs and the bridge."""
+
     tenant_context: Any
     """In a run, a TenantContext."""
     bridge: Bridge
@@ -60,6 +62,8 @@ class GraphContext:
 
 @dataclass
 class NodeResult:
+    """What a node's `run` returns: its output, and the node to run next."""
+
     output: Any = field(default_factory=dict)
     next_node: str | None = None
     """None ends the flow."""

@@ -21,10 +21,12 @@ _DEFAULT_TOKEN_SECONDS = 300
 
 
 class RequestAuth(NamedTuple):
+    """The headers and query parameters that authenticate a request."""
+
     headers: dict[str, str]
     query: dict[str, str]
     token: str | None = None
-    """An access token that was fetched for it, and must be masked like the connection's own credentials."""
+    """The OAuth access token, if one was fetched. It must be masked like the connection's own credentials."""
 
 
 def basic_authorization(username: str, password: str) -> str:
@@ -32,7 +34,7 @@ def basic_authorization(username: str, password: str) -> str:
 
 
 async def build_auth(resources: Resources, connection: Authenticated, refused: str | None = None) -> RequestAuth:
-    """`refused` is an access token that the service no longer takes."""
+    """Build a connection's headers and query. `refused` is an access token that the service no longer accepts."""
     headers = connection.plain_headers | {name: value.get_secret_value() for name, value in connection.headers.items()}
     match auth := connection.auth:
         case Bearer():

@@ -31,7 +31,7 @@ class _Driver(NamedTuple):
     module: str
     extra: str
     connect: Callable[[Any, DatabaseConnection, list[str]], Awaitable[Any]]
-    """Given the module, the connection, and the addresses that the outbound guard permits."""
+    """Opens a session, given the module, the connection, and the addresses that the outbound guard permits."""
     ping: Callable[[Any], Awaitable[Any]]
 
 
@@ -98,7 +98,7 @@ class _Pool:
 
 
 async def _close(session: Any) -> None:
-    with suppress(Exception):  # It is being thrown away, often because it is broken.
+    with suppress(Exception):  # The session is being discarded, often because it is broken.
         await session.close()
 
 
@@ -125,7 +125,7 @@ async def _open_pools(config: Config) -> AsyncIterator[dict[tuple[str, DatabaseC
 
 @asynccontextmanager
 async def database_session(resources: Resources, tenant: str, connection: DatabaseConnection) -> AsyncIterator[Any]:
-    """The driver's own async connection. Its errors become NodeErrors, and after any error it is not used again."""
+    """Borrow the driver's own async connection. Its errors become NodeErrors, and after any error it is closed."""
     check_host(connection.host, connection.port)
     driver = _DRIVERS[connection.kind]
     module = await import_late(driver.module, driver.extra)

@@ -112,14 +112,14 @@ class Connection(Strict):
 
     @property
     def reaches_host(self) -> bool:
-        """It names a command or a file of this machine, so a tenant's administrator may not set it up."""
+        """Whether the connection names a local command or file, which a tenant's administrator may not set up."""
         return False
 
     def credentials(self) -> Iterator[str]:
         return _credentials_in(self)
 
     def revealed(self) -> str:
-        """Its JSON, with the credentials in the clear."""
+        """The connection as JSON, with the credentials in plain text."""
         return self.model_dump_json(context="reveal")
 
 

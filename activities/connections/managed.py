@@ -14,7 +14,7 @@ from sealflow.store.definitions import Definitions
 
 C = TypeVar("C", bound=Connection)
 _VERSION = 2
-"""Of the stored form."""
+"""The version of the stored form."""
 
 
 class NoConnection(NodeError):
@@ -22,6 +22,8 @@ class NoConnection(NodeError):
 
 
 class Connections:
+    """Reads and writes one tenant's connections: the whole of each in the vault, and a summary for listing."""
+
     def __init__(self, services: Services, tenant: str) -> None:
         self._vault = services.vault
         self._summaries = Definitions(services.database, "connection")
@@ -50,11 +52,11 @@ class Connections:
         return AnyConnection.model_validate(stored).root
 
     async def summaries(self) -> dict[str, dict[str, Any]]:
-        """The `kind` and `description` of each, by name."""
+        """The `kind` and `description` of each connection, by name."""
         return {name: decode(summary) for name, summary in (await self._summaries.all(self._tenant)).items()}
 
     async def named(self, *kinds: str) -> list[str]:
-        """The names of those that are of these kinds."""
+        """The names of the connections of these kinds."""
         return [name for name, summary in (await self.summaries()).items() if summary["kind"] in kinds]
 
 

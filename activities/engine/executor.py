@@ -42,9 +42,9 @@ from sealflow.flows.values import as_text
 
 _FAILED_STATUSES = ("error", "failed", "tool_unavailable")
 _CONTEXT_UPDATES = "__contextUpdates"
-"""A member by which an OpenAgentic node speaks to that engine. It is no part of the output."""
+"""A member with which an OpenAgentic node instructs that engine. It is removed from the output."""
 _MOST_LOST_ATTEMPTS = 25
-"""A node that takes its worker down every time must not do so for ever."""
+"""Limits the attempts of a node that crashes its worker every time."""
 
 
 def claim_of(state: RunState, activation: Activation, worker: str, registry: Registry) -> NodeStart | NodeResume:
@@ -54,7 +54,7 @@ def claim_of(state: RunState, activation: Activation, worker: str, registry: Reg
     if once := is_at_most_once(activation.node, registry):
         event["atMostOnce"] = True
     if once or state.inheritance or (activation.scope.rounds and is_effect(activation.node, registry)):
-        # By this a repeat of the node is recognised.
+        # The digest identifies a repeat of the node.
         event["argumentsDigest"] = arguments_digest(activation, state.start, registry)
     return event
 
@@ -84,7 +84,7 @@ async def compute(attempt: Attempt) -> Routed:
         attempt.masker = Masker(run)
     elif run and run.has_coincidences and kind.resolves_only_coincidences(node.settings, node.late_settings):
         attempt.masker = CoincidenceMasker(attempt.activation, run.find, partial(run.placeholder, "coincidence"))
-    # The nodes of a called flow mask for themselves. Sparing its caller the store lets replay recompute the call.
+    # The nodes of a called flow mask their own secrets. Its caller avoids the store, so replay can recompute it.
     if kind.kind == "effect" and _names_secrets(attempt) and (node.secrets or not kind.calls):
         await attempt.fetch_secrets()
     if node.policy.breaker:

@@ -34,7 +34,7 @@ def _check_page(collector: TraceCollector, page: list[Chunk], keys: SigningKeys,
     last = page[-1]
     signer = keys.held.get(key_id_of(last.mac))
     if signer is None and sealed:
-        return  # Its secret has been retired. The seal's public key vouches for it at the end.
+        return  # The signing secret has been retired. The seal's public key is checked at the end.
     if signer is None or collector.count != last.end_seq or not hmac.compare_digest(collector.mac(signer), last.mac):
         raise IntegrityError(
             f"integrity error: the journal was altered between events {page[0].first_seq} and {last.end_seq - 1}"
@@ -64,7 +64,7 @@ async def _check_seal(services: Services, seal_line: bytes, collector: TraceColl
 async def checked_pages(
     services: Services, record: RunRecord, collector: TraceCollector, count: int | None = None
 ) -> AsyncIterator[list[Chunk]]:
-    """The first `count` events, or all. Only a caller that reads to the end knows that none is missing."""
+    """Yield the first `count` events, or all, in checked pages. Missing events are noticed only at the end."""
     seal = record.seal
     async for page in services.journal.pages(record, count):
         await _require_secret(services, record, page)

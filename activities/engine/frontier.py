@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Frontier:
+    """What a run needs next from its workflow: steps to start, a timer to set, or its outcome."""
+
     seq: int
     """How many events the journal had. The workflow keeps the newest frontier that it has seen."""
     steps: dict[str, str] = field(default_factory=dict)
@@ -23,9 +25,9 @@ class StepRequest:
     tenant: str
     run_id: str
     seq: int
-    """The newest that the workflow has seen. A shorter journal was rolled back."""
+    """The highest `seq` that the workflow has seen. A shorter journal was rolled back."""
     step: str | None = None
-    """None only asks for the frontier."""
+    """The step to work on, or None to ask only for the frontier."""
     local_seconds: float | None = None
     """For a local activity: the seconds after which it returns, although the step goes on."""
 

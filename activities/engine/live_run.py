@@ -55,7 +55,7 @@ class LiveRun:
         self._users = 0
         """Decisions and reads of the journal that are under way."""
         self._unread = False
-        """Another process may have appended since it last read the journal."""
+        """Another process may have appended since this copy last read the journal."""
         self._is_following = False
         self._watchers: dict[asyncio.Future[None], Callable[[], bool]] = {}
         self._alarm: tuple[str, asyncio.TimerHandle] | None = None
@@ -66,7 +66,7 @@ class LiveRun:
 
     @property
     def idle(self) -> bool:
-        """Dropping it would lose nothing, and interrupt nobody."""
+        """Whether dropping this copy would lose nothing and interrupt nobody."""
         return not self._users and self._is_at_rest
 
     @property
@@ -268,7 +268,7 @@ class LiveRun:
     # Other processes
 
     async def catch_up(self, at_least: int = 0) -> None:
-        """Read what they have committed. A journal with fewer events than `at_least` was rolled back."""
+        """Read other processes' commits. A journal with fewer events than `at_least` was rolled back."""
         writer, self._unread = self.writer, False
         self._users += 1
         try:
@@ -312,7 +312,7 @@ class LiveRun:
         return self._runner.drain()
 
     def interrupt(self) -> list[asyncio.Task[None]]:
-        """Cancel those too. Results that are in hand are still committed."""
+        """Also cancel the running nodes. Results that are in hand are still committed."""
         return self._runner.interrupt()
 
     def close(self, cause: str) -> None:

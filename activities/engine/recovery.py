@@ -60,7 +60,7 @@ async def recover(attempt: Attempt, error: BaseException) -> None:
         failure["stack"] = "".join(traceback.format_tb(error.__traceback__, limit=-20))
     retry, fallback = activation.node.policy.retry, activation.node.policy.fallback
     failures = activation.failures - activation.failures_before
-    # Doing the work another way might do it twice.
+    # A retry or a fallback might do the work twice.
     if activation.scope.halted or reason in (Reason.OUTCOME_UNKNOWN, Reason.ALREADY_DONE):
         _end(attempt, failure, reason)
     elif retry and not failed.permanent and _worth_retrying(retry, failures, failure["error"]):

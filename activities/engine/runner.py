@@ -30,7 +30,7 @@ class NodeRunner:
         self.steps: frozenset[str] = frozenset()
         """The steps whose nodes start here as they become ready, until each has nothing left to do."""
         self._halts: int | None = None
-        """How many scopes had been halted when it last looked."""
+        """The value of `Progress.halts` at the last check."""
         self.is_draining = False
 
     @property
@@ -148,7 +148,7 @@ class NodeRunner:
         record_loss(Attempt(self._writer, activation))
 
     def release_lost_claims(self) -> None:
-        """Those that this worker made in a copy of the run that has since been closed."""
+        """Release the claims that this worker made in a copy of the run that has since been closed."""
         for step in list(self._writer.state.progress.running):
             for activation in self.orphans(step):
                 if activation.worker == self._worker:

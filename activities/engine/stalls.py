@@ -12,11 +12,11 @@ from sealflow.flows.validation import check_tools
 
 
 class Stalled(Unavailable):
-    """Temporal offers the step again, to this worker or another."""
+    """This worker lacks the step's code. Temporal offers the step again, to this worker or another."""
 
 
 def require_tools(flow: Flow, registry: Registry) -> None:
-    """A flow that is not yet part of a run is refused instead: nothing says that any process has its tools."""
+    """Refuse a flow whose tools are missing here. Before a run exists, nothing says that another process has them."""
     if not all(map(registry.digest, flow.tools)):
         raise InvalidFlow(*check_tools(flow, registry.code_names()))
 

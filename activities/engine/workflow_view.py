@@ -17,7 +17,7 @@ from sealflow.tracing.lines import timestamp
 _SHORT_WAIT_SECONDS = 1.0
 """A deadline nearer than this is slept through in the activity, as a Temporal timer would cost more."""
 _MOST_STEPS = 500
-"""Temporal allows a workflow 2,000 pending activities. Steps beyond these get their turn later."""
+"""Temporal allows a workflow 2,000 pending activities. Steps beyond this number are started later."""
 _NOTHING = Frontier(0)
 
 
@@ -30,7 +30,7 @@ class WorkflowView:
 
     @property
     def activities(self) -> Collection[str | None]:
-        """The step of each that is open here. None is one that only asks for the frontier."""
+        """The step of each activity that is open here, or None for one that only asks for the frontier."""
         return self._activities
 
     def open_activity(self, step: str | None) -> None:
@@ -43,7 +43,10 @@ class WorkflowView:
         self._reported = frontier
 
     def forget(self) -> None:
-        """Another process may have told the workflow since that a step is done. The next commit wakes it."""
+        """Forget what was last reported, so that the next commit sends a wake.
+
+        Another process may since have told the workflow that a step is done.
+        """
         self._reported = _NOTHING
 
     def frontier(self, state: RunState) -> Frontier:
@@ -71,7 +74,7 @@ class WorkflowView:
         return due is not None and (reported.wake_at is None or epoch_of(due) < reported.wake_at)
 
     def needs_wake(self, state: RunState, served: Collection[str]) -> bool:
-        """An activity that is about to return carries the news itself."""
+        """Whether to send a wake. None is needed if an activity is about to return the frontier itself."""
         return self.is_behind(state, served) and all(
             step is not None and has_work(state, step) for step in self._activities
         )

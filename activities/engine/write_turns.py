@@ -40,7 +40,7 @@ class WriteTurns:
         self.may_be_wanted = True
 
     async def wait_for_others(self, seq: int) -> None:
-        """Until no turn is requested, or the journal has event `seq`."""
+        """Wait until no other process requests a write turn, or the journal has event `seq`."""
         self.may_be_wanted = False
         journal, record = self._journal, self._record
         with suppress(Unavailable):

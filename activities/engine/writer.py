@@ -46,7 +46,7 @@ _log = logging.getLogger(__name__)
 _LINGER_SECONDS = 0.002
 """How long events that nobody waits for may stay uncommitted."""
 _BUSY_LINGER_SECONDS = 0.01
-"""The same, for those that were appended while the last commit was under way."""
+"""The same delay, for events that were appended while the last commit was under way."""
 _BACKLOG_BYTES = 1024 * 1024
 _OUTAGE = Backoff(0.05, 5)
 
@@ -102,7 +102,7 @@ class RunWriter:
         """How many events are known to be committed."""
         self.rebuilds = 0
         self.failure: Exception | None = None
-        """Why it is closed."""
+        """Why the writer is closed."""
         self._phase = SETTLED if self.durable else NEW
         self._folded = folded
         self._turns = turns
@@ -112,7 +112,7 @@ class RunWriter:
         self._row: StatusUpdate | None = None
         """What the run's row says, where that is known."""
         self._waiters: deque[tuple[int, asyncio.Future[None]]] = deque()
-        """Each with the number of events that it waits to be durable."""
+        """The callers of `committed`, each with the number of events that must be durable."""
         self._has_timer = False
         self._slow_path: asyncio.Task[None] | None = None
         self._loop = asyncio.get_running_loop()
@@ -351,7 +351,10 @@ class RunWriter:
     # What other processes have done
 
     async def catch_up(self) -> None:
-        """Fold in what they have committed. With drafts in hand, their commit finds that out."""
+        """Fold in other processes' commits.
+
+        If there are uncommitted events, their commit finds the conflict instead.
+        """
         while self.settled and not self.state.ending:
             seq, folded = self.durable, self._folded
             page = await self.services.journal.read(self.record, seq)

@@ -27,9 +27,9 @@ if TYPE_CHECKING:
 
 Strategy = Literal["hybrid", "vector", "fulltext"]
 EmbedQuery = Callable[[str, str], Awaitable[Sequence[float]]]
-"""Given a model and a text."""
+"""Returns the vector of a query, given a model and a text."""
 UNNAMED_MODEL = "unnamed"
-"""That of vectors which came without the name of their model. Nothing can embed a query to match them."""
+"""The model recorded for vectors that came without a model's name. No query can be embedded to match them."""
 _PROGRESS_SECONDS = 1
 
 
@@ -70,7 +70,7 @@ def require_model(collection: Collection, model: str) -> None:
 
 
 async def ensure_base(context: NodeContext, name: str, model: str = "") -> Collection:
-    """The knowledge base of this name, which is made if there is none. A `model` must be its own."""
+    """The knowledge base of this name, which is created if there is none. A given `model` must match its own."""
     services = attempt_of(context).host.services
     wanted = embedding_model(services.config, model)
     base = await knowledge_bases(services, context.tenant).ensure(name, wanted, {})
@@ -144,7 +144,7 @@ class Search(NamedTuple):
 async def find_passages(
     services: Services, bases: Sequence[Collection], search: Search, embed_query: EmbedQuery
 ) -> list[dict[str, Any]]:
-    """The best of all these knowledge bases, the best first."""
+    """Search these knowledge bases, and return the best passages of them all, the best first."""
     if not search.query.strip():
         raise NodeError("the query is blank", permanent=True)
     conditions = conditions_in(search.filters)

@@ -150,7 +150,7 @@ class Dataset(Searchable):
             raise NodeError(f"{cause}: {fix}", permanent=True) from None
 
     def chunks(self, table: Table, notation: Notation) -> list[Chunk]:
-        """Every record is checked before any is stored."""
+        """Turn a table into chunks. Every record is checked before any is stored."""
         chunks: dict[str, Chunk] = {}
         needed = [self.id_field, *(column.name for column in self.fields if column.required)]
         for place, given in table:

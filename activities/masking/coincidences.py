@@ -19,6 +19,8 @@ from sealflow.flows.scheduler.state import Activation
 
 
 class CoincidenceMasker(Masker):
+    """The masker of a pure node: it resolves only coincidences, and masks them again in what the node records."""
+
     def __init__(
         self, activation: Activation, find: Callable[[str], Entry | None], placeholder: Callable[[str, Scalar], str]
     ) -> None:
@@ -50,7 +52,10 @@ class CoincidenceMasker(Masker):
         return self._placeholder(self.coincidences[value], value) if spelling == value else str(spelling)
 
     def data(self, value: Any) -> Any:
-        """The value may be the secret itself, echoed. So it is also masked inside the texts that the node has made."""
+        """Mask a value.
+
+        A coincidence may be an echo of the secret, so it is also masked inside texts that the node made.
+        """
         needles = Needles()
         for text in self.coincidences:
             needles.add(text)

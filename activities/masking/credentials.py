@@ -21,7 +21,7 @@ _CERTAIN = (
 )
 """How the names of credentials end."""
 _LIKELY = "token|secret|jwt"
-"""Whole names that ordinary data has too, so the value must look the part."""
+"""Names that ordinary data has too, so the value must also look like a credential."""
 _IS_CERTAIN = re.compile(rf"(?:\A|[^A-Za-z]|(?<=[a-z])(?=[A-Z]))(?i:{_CERTAIN})\Z")
 _IS_LIKELY = re.compile(rf"(?i:{_LIKELY})")
 _IS_PASSWORD = re.compile(r"(?i:password)\Z")
@@ -52,7 +52,7 @@ def mentions_credential(data: bytes) -> bool:
 
 @lru_cache(maxsize=256)
 def _pairs(names: str) -> Any:
-    """RE2 takes linear time on any text."""
+    """A pattern for `name: value` pairs with these names. It uses RE2, which takes linear time on any text."""
     values = r"""["']\s*:\s*(?:("(?:[^"\\]|\\.)*")|'([^'\\]*)'|(-?[0-9][0-9.]*))|=([^\s&;#"'<>\[\\]+)|>([^\s<>]+)</"""
     return re2.compile(rf"(?i)([\w.-]*(?:{names}))(?:{values})".encode())
 
@@ -70,7 +70,7 @@ def _pairs_in(text: str, names: str) -> Iterator[Found]:
 
 @lru_cache(maxsize=4096)
 def _least_length(name: str) -> int | None:
-    """Of a credential under this name; None if it is not the name of one."""
+    """The minimum length of a credential under this name, or None if it is not a credential's name."""
     if _IS_CERTAIN.search(name):
         return 4
     return 8 if _IS_PASSWORD.search(name) else 16 if _IS_LIKELY.fullmatch(name) else None
@@ -87,7 +87,7 @@ def _credential(name: str, value: str, around: Sequence[str]) -> Iterator[Found]
 
 
 def credentials_in(value: Any, name: str = "", depth: int = 0) -> Iterator[Found]:
-    """Those that their names give away, also in JSON that is given as text and in a form."""
+    """Yield the credentials that are recognised by their names, also in forms and in JSON that is given as text."""
     if isinstance(value, dict):
         for key, member in value.items():
             if isinstance(member, str) and _least_length(key[-64:]):
@@ -122,7 +122,10 @@ def declared_in(value: Any, path: Sequence[str], name: str = "") -> Iterator[Fou
 
 
 def declared_in_text(text: str, paths: Sequence[str]) -> Iterator[Found]:
-    """For an error that quotes a reply. There a path means nothing, so its last name is sought anywhere."""
+    """Find declared values in an error that quotes a reply.
+
+    Only each path's last name is sought, anywhere in the text.
+    """
     ends = (next((step for step in reversed(path.split(".")) if step != "*"), "") for path in paths)
     if names := set(filter(None, ends)):
         yield from (pair for pair in _pairs_in(text, "|".join(map(re2.escape, sorted(names)))) if pair[0] in names)

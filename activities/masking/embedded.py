@@ -13,7 +13,7 @@ import msgspec
 from sealflow.flows.values import decode, encode
 
 DEEPEST = 4
-"""A text within more texts than this is taken as plain."""
+"""The deepest nesting of texts that is parsed. A deeper text is taken as plain."""
 _OPENS_JSON = re.compile(r"\s*[\[{]")
 _JSON_SCALAR = re.compile(r'("(?:[^"\\]++|\\.)*+"|-?[0-9][0-9.eE+-]*)')
 _ENDS_A_KEY = re.compile(r"\s*:")
@@ -23,7 +23,7 @@ _QUOTED_MARK = re.compile(r"%5B((?:secret|redacted)%3A(?:[\w.-]|%3A)+)%5D")
 
 
 class Embedded(NamedTuple):
-    """A text in pieces, of which the odd ones spell `values`."""
+    """A text split into pieces. The pieces at odd positions are the written form of `values`."""
 
     pieces: list[str]
     names: list[str | None]

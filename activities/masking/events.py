@@ -29,7 +29,10 @@ def frozen(masker: Masker | None, value: Any, limits: Limits, subject: str) -> t
 
 
 def masked_field(masker: Masker, kind: str, name: str, value: Any, data: bytes, sensitive: Sequence[str] = ()) -> Any:
-    """`data` is the JSON of `value`, and `sensitive` the paths that the node declares. Unchanged, it is `value`."""
+    """Mask one field of an event, and return `value` itself if nothing changes.
+
+    `data` is the JSON of `value`, and `sensitive` has the paths that the node declares.
+    """
     if masker.run and mentions_credential(data):
         masker.notice(value)
     if sensitive and name == "error":

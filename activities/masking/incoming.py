@@ -16,7 +16,7 @@ INCOMING = frozenset(("input_received", "approval_received", "approval_escalated
 
 
 def masked_incoming(run: RunSecrets, state: RunState, public: Event, private: dict[str, Any]) -> dict[str, Any]:
-    """The private fields of such an event. An answer's passwords and credentials become placeholders."""
+    """Mask the private fields of an incoming event. An answer's passwords and credentials become placeholders."""
     if run.entries:
         private = _without_own_ids(run, private)
     if "values" not in private:
@@ -29,7 +29,10 @@ def masked_incoming(run: RunSecrets, state: RunState, public: Event, private: di
 
 
 def _without_own_ids(run: RunSecrets, private: dict[str, Any]) -> Any:
-    """Whoever watches a run sees its placeholders. Sent back, in any encoding, one could lead its value to them."""
+    """Remove the ids of the run's placeholders, in any encoding.
+
+    A viewer who sent one back could otherwise have an effect deliver its value to them.
+    """
     ids = Needles()
     for placeholder in run.entries:
         ids.add(PLACEHOLDER.sub(r"\2", placeholder))

@@ -29,7 +29,7 @@ class Span(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _forms(value: str) -> frozenset[bytes]:
-    """What decoding may leave of a value."""
+    """The byte strings that a value may become when the text around it is decoded."""
     raw = value.encode()
     if value.isascii() and value.isalnum():
         return frozenset([raw])
@@ -83,7 +83,11 @@ class Needles:
                 at = data.find(form, at + len(form))
 
     def _by_index(self, data: bytes) -> Iterator[Span]:
-        """Cut into pieces of n bytes, a text has one whole piece within any 2n - 1 bytes, such as a form's last."""
+        """Search by n-grams.
+
+        A text that is cut into pieces of n bytes has a whole piece within any 2n - 1 bytes, so only the end of each
+        form is indexed.
+        """
         while self._unindexed:
             form = self._unindexed.pop()
             size = 8 if len(form) >= 15 else 4 if len(form) >= 7 else 2
@@ -101,7 +105,7 @@ class Needles:
                         yield Span(start, min(start + length, len(data)), value)
 
     def opening(self, data: bytes) -> int | None:
-        """Where a value begins that `data` ends in the middle of."""
+        """The position at which a sought value begins, if `data` ends in the middle of one."""
         if len(self._ordered) < len(self._values):
             self._ordered = sorted(self._values)
         if self._first_bytes.isdisjoint(data):

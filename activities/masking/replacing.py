@@ -26,6 +26,8 @@ def text_of(value: Scalar) -> str:
 
 @dataclass(frozen=True)
 class Rules:
+    """What to look for in a value, and what to put in its place."""
+
     sought: Sequence[Needles]
     mark: Callable[[str, Scalar], str]
     """Given a value that was found, and the part of the data that spells it, gives what takes that part's place."""
@@ -38,7 +40,7 @@ class Rules:
 
 
 def replaced(value: Any, rules: Rules, depth: int = 0) -> Any:
-    """The value itself, if there is nothing to replace in it."""
+    """Apply the rules to a JSON value. Returns the same object if there is nothing to replace."""
     if not (any(rules.sought) or any(rules.short)):
         return value
     replacer = _Replacer(value, rules, depth)
@@ -54,7 +56,7 @@ def marked(data: bytes, spans: Iterable[Span], mark: Callable[[str, Scalar], str
 
 
 def unmasked_spans(data: bytes, sought: Sequence[Needles]) -> list[Span]:
-    """What was masked before is left alone, whatever its name or digits happen to spell."""
+    """Find the sought values, except inside earlier masks, whose names or digits may happen to spell one."""
     spans, masks = find(data, sought), _MASKED.finditer(data)
     mask, kept = next(masks, None) if spans else None, []
     for span in spans:
@@ -82,7 +84,7 @@ def scalars_in(value: Any) -> set[Any]:
 
 
 def _spans_by_text(texts: list[str], sought: Sequence[Needles]) -> Iterator[tuple[str, Span]]:
-    """One search serves them all, as a large value may be a million small texts."""
+    """Search all the texts at once, as a large value may be a million small texts."""
     index = start = 0
     size = len(texts[0].encode())
     for span in unmasked_spans("\0".join(texts).encode(), sought):
@@ -102,7 +104,7 @@ class _Replacer:
             self._spans.setdefault(text, []).append(span)
         self._whole: set[Any] = set()
         self._holders: set[str] = set()
-        """Texts that may have a short value among their own."""
+        """The texts, such as embedded JSON, that may have a short value as one of their members."""
         for short in filter(None, rules.short):
             self._whole.update(one for one, text in zip(scalars, texts, strict=True) if text in short)
             # `true` and 1 are one member of a set, as are `false` and 0.

@@ -17,6 +17,8 @@ _PLAIN_OR_QUOTED = re.compile(rf"{PLACEHOLDER.pattern}|%5Bsecret(?:%3A|:)[\w.-]{
 
 
 class Resolver:
+    """Replaces the placeholders in a JSON value, within the limit on a value's size."""
+
     def __init__(self, value_of: Callable[[str], Any], limits: Limits) -> None:
         """`value_of` gives None for a placeholder that is to stay."""
         self._value_of, self._limits = value_of, limits
@@ -53,7 +55,7 @@ class Resolver:
 
 
 class _ResolvedOverlay(Overlay):
-    """Its inherited members are large, and the same for every item of a loop. Only one that is read is resolved."""
+    """An overlay that resolves an inherited member only when it is read, as those are large and shared by all items."""
 
     def __init__(self, own: dict[str, Any], inherited: dict[str, Any], resolver: Resolver) -> None:
         super().__init__(own, inherited)

@@ -31,15 +31,17 @@ class Entry(NamedTuple):
 
 
 class RunSecrets:
+    """Makes one run's placeholders, and loads and saves the values that they stand for."""
+
     def __init__(self, vault: Vault, record: RunRecord) -> None:
         self._vault, self._record = vault, record
         self.entries: dict[str, Entry | Undecryptable] = {}
-        """By placeholder."""
+        """The values by placeholder."""
         self._placeholders: dict[tuple[Kind, bytes], str] = {}
         self._unsaved: set[str] = set()
         self.has_coincidences = False
         self.names: dict[str, str] = {}
-        """Of the credentials, by their text."""
+        """The names of the credentials, by their text."""
         self.short: set[str] = set()
         self.long_needles, self.short_needles = Needles(), Needles()
 
@@ -48,7 +50,7 @@ class RunSecrets:
         return self._vault.fingerprint(self._record.tenant, f"run {self._record.id}").encode()
 
     def placeholder(self, kind: Kind, name: str, value: Any) -> str:
-        """One value has one placeholder in a run, on every worker, so that a sign-off's digest holds."""
+        """The placeholder for a value. It is the same on every worker of a run, so that a sign-off's digest holds."""
         spelt = encode(value)
         if (known := self._placeholders.get((kind, spelt))) is None:
             digest = hmac.digest(self._key, kind.encode() + spelt, "sha256")[:16].hex()
@@ -106,7 +108,7 @@ class RunSecrets:
         if not placeholders_in(start).isdisjoint(self.entries):
             raise Conflict("the input holds a placeholder of the run that is forked: give a value in its place")
         for placeholder in self.entries:
-            self.find(placeholder)  # One that is lost would become mere text in the fork.
+            self.find(placeholder)  # Raises for a lost value, whose placeholder would be mere text in the fork.
         self._unsaved = set(self.entries)
 
     def unsaved_in(self, lines: bytes) -> set[str]:

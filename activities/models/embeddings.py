@@ -39,7 +39,7 @@ def embedding_model(config: Config, chosen: str = "") -> str:
 
 
 async def embed(context: NodeContext, model: str, texts: Sequence[str], *, is_query: bool = False) -> list[list[float]]:
-    """`model` is as `embedding_model` gave it."""
+    """The vector of each text. `model` is a name that `embedding_model` returned."""
     if model.startswith(LOCAL):
         return await embed_locally(
             attempt_of(context).host.resources, model.removeprefix(LOCAL), texts, is_query=is_query
@@ -54,7 +54,10 @@ async def embed(context: NodeContext, model: str, texts: Sequence[str], *, is_qu
 
 
 async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], input_type: str) -> list[list[float]]:
-    """A unit, so that budgets and the trace count it. Its vectors stay out of the journal, so each is a new one."""
+    """Embed one batch as a unit, so that budgets and the trace count it.
+
+    The vectors stay out of the journal, so each call has a new key.
+    """
     endpoint = await find_endpoint(context, ModelRef(model=model))
     if not (embedder_class := endpoint.declaration.embedder):
         others = ", ".join(name for name, provider in providers().items() if provider.embedder)

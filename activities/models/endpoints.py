@@ -37,6 +37,8 @@ _VERTEX_PATH = re.compile(r"projects/(?P<project>[^/]*)(?:/locations/(?P<region>
 
 @dataclass(frozen=True)
 class Endpoint:
+    """One model with everything that is needed to call it: its provider, URL, key and options."""
+
     provider: str
     model: str
     url: str | None
@@ -60,7 +62,7 @@ class Endpoint:
 
 
 async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
-    """Its keys are masked from now on."""
+    """Resolve a model reference to its endpoint, whose keys are masked from now on."""
     config = attempt_of(context).host.services.config
     ref = await _configured(context, ref) or ref
     name, model = _choose(ref, config)
@@ -111,7 +113,10 @@ def _setting(context: NodeContext, variables: tuple[str, ...], *, secret: bool =
 
 
 def _options(context: NodeContext, ref: ModelRef, provider: Provider, *, own: bool) -> dict[str, str]:
-    """A model with its `own` key or URL gets only those of the operator's that are no part of an identity."""
+    """The provider's options.
+
+    A model with its `own` key or URL gets only those of the operator's that are not credentials.
+    """
     options = {
         option: _setting(context, variables, secret=option in _SECRET_OPTIONS)
         for option, variables in provider.option_variables.items()
@@ -124,7 +129,7 @@ def _options(context: NodeContext, ref: ModelRef, provider: Provider, *, own: bo
 
 
 def _check_operator_credentials(context: NodeContext, ref: ModelRef, name: str, model: str, *, has_key: bool) -> None:
-    """A cloud's credentials that are the operator's work only in the operator's project and region."""
+    """Allow the operator's cloud credentials only in the operator's project and region."""
     config, variables = attempt_of(context).host.services.config, providers()[name].option_variables
     if not has_key:
         require_machine_identity(config, name)
@@ -203,7 +208,7 @@ def _choose(ref: ModelRef, config: Config) -> tuple[str, str]:
 
 
 def _base_url(provider: Provider, url: str, whole: bool) -> str:
-    """People write a server's address without its scheme, without `/v1`, or with the whole path."""
+    """Normalise a server's address, which people write without its scheme, without `/v1`, or with the whole path."""
     parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
     if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:@%\[\]-]+", parts.netloc):
         raise not_configured(f"'{url}' is not the URL of a model server: write it as https://host/path")

@@ -1,4 +1,4 @@
-"""A cloud knows the machine that sealflow runs on. A flow acts as that machine only if the operator allows it."""
+"""A flow may use the cloud identity of the machine that sealflow runs on only if the operator allows it."""
 
 from sealflow.activities.models.errors import not_configured
 from sealflow.activities.models.providers import provider_named, split_name

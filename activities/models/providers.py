@@ -122,7 +122,7 @@ for _provider in _BUILT_IN:
 
 
 def providers() -> dict[str, Provider]:
-    """Each once, by its name. Only sealflow and packages declare them, so every registry has the same."""
+    """The providers by name. Only sealflow and packages declare them, so every registry has the same."""
     return {provider.name: provider for provider in INSTALLED.providers.values()}
 
 

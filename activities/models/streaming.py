@@ -55,7 +55,7 @@ class TokenStream:
         self._canonical("message_stop")
 
     def stop(self) -> None:
-        """What is still held back is dropped, as it may be the first half of a secret."""
+        """Stop the stream. Text that is held back is dropped, as it may be the first half of a secret."""
         if self._timer:
             self._timer.cancel()
             self._timer = None
@@ -80,7 +80,7 @@ class TokenStream:
         return ready
 
     def _send(self, masked: str) -> None:
-        """This is the hot path, so it appends what is already masked and skips `emit`."""
+        """Append text that is already masked. This is the hot path, so it skips `emit`."""
         if masked and self._channel:
             author, call, attempt = attempt_of(self._context), self._call, self._attempt
             append, address = author.host.append_parts, author.activation.address

@@ -59,6 +59,8 @@ def _candidates(text: str) -> list[Any]:
 
 @dataclass(frozen=True)
 class Shape:
+    """The JSON Schema that a model's reply must fit."""
+
     schema: dict[str, Any]
 
     def validator(self) -> Any:
@@ -92,7 +94,7 @@ def invalid_reply_error(problem: InvalidReply, tries: int, text: str) -> NodeErr
 
 
 def with_instruction(messages: list[Message], instruction: str) -> list[Message]:
-    """Some servers take only one system message, and only at the start."""
+    """Add an instruction to the first system message, as some servers take only one, and only at the start."""
     if messages and isinstance(first := messages[0], Said) and first.role == "system":
         return [Said("system", f"{first.content}\n\n{instruction}"), *messages[1:]]
     return [Said("system", instruction), *messages]

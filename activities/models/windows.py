@@ -12,7 +12,7 @@ _IF_UNKNOWN = 8192
 
 
 async def context_window(config: Config, model: str) -> int:
-    """In tokens, by the list that ships with genai-prices."""
+    """The model's context window in tokens, from the list that ships with genai-prices."""
     name = config.model if model in ("", AUTO) else model
     return await asyncio.to_thread(_look_up, name) if name else _IF_UNKNOWN
 

@@ -33,5 +33,5 @@ class Certificates(Settings):
         return Trust(ca_file=paths[0], cert_file=paths[1], key_file=paths[2], changed=changed)
 
     async def load(self, context: NodeContext) -> ssl.SSLContext:
-        """For a request that aiohttp makes."""
+        """The SSL context for a request that aiohttp makes."""
         return await asyncio.to_thread(aiohttp_context, await self.trust(context))

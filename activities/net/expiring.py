@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Expiring(Generic[T]):
-    """Fetched once for all who wait for it, and again shortly before it expires."""
+    """Caches a credential. It is fetched once for all who wait for it, and again shortly before it expires."""
 
     def __init__(self) -> None:
         self._lock = asyncio.Lock()

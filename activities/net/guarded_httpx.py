@@ -38,7 +38,7 @@ class _GuardedNetwork(httpcore2.AnyIOBackend):
 
 
 def guarded_transport(config: Config, tls: SSLContext) -> httpx2.AsyncHTTPTransport:
-    """Raises Blocked in place of connecting to an address that the guard refuses."""
+    """A transport that raises Blocked instead of connecting to an address that the guard refuses."""
     transport = httpx2.AsyncHTTPTransport(verify=tls, limits=httpx2.Limits(max_keepalive_connections=100))
     network = transport._pool._network_backend = _GuardedNetwork(config)
     # The hook is a private attribute, which another release could ignore. This connection is never opened.
@@ -50,6 +50,6 @@ def guarded_transport(config: Config, tls: SSLContext) -> httpx2.AsyncHTTPTransp
 
 
 def client_over(transport: httpx2.AsyncBaseTransport, **options: Any) -> httpx2.AsyncClient:
-    """It keeps no cookies, so tenants may share it, and takes no proxy or password from the environment."""
+    """A client that keeps no cookies, so tenants may share it, and takes no proxy or password from the environment."""
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
     return httpx2.AsyncClient(transport=transport, cookies=no_cookies, trust_env=False, **options)

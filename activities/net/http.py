@@ -59,7 +59,7 @@ class Request:
     """Sent as JSON, unless it is None."""
     body: bytes | None = None
     seconds: float = 30
-    """For the whole exchange, with its redirects."""
+    """The time-out for the whole exchange, with its redirects."""
     allowed_urls: Sequence[str] | None = None
     """If given, every hop must have the origin of one of these, and a path at or under its path."""
     size_limit: str = "value_bytes"
@@ -72,7 +72,7 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     url: URL
-    """Where it came from, after redirects."""
+    """The URL that answered, after redirects."""
     status: int
     reason: str
     headers: CIMultiDict[str]
@@ -145,7 +145,7 @@ async def exchange(resources: Resources, request: Request) -> Reply:
 
 
 def _noticed(reply: Reply) -> Reply:
-    """A node may output a credential under another name than the one that it came with."""
+    """Mask the credentials in a reply at once, as the node may output one under another name."""
     if (current := CURRENT.get(None)) and (masker := current[0].masker):
         headers = {str(name): value for name, value in reply.headers.items() if value.isascii()}
         masker.notice([headers, reply.text if mentions_credential(reply.body) else None])
@@ -153,7 +153,7 @@ def _noticed(reply: Reply) -> Reply:
 
 
 async def _without_resending(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """aiohttp sends a PUT, DELETE or GET again by itself when it sees one of these errors."""
+    """Keep aiohttp from resending a PUT, DELETE or GET by itself, as it does after these errors."""
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
@@ -227,7 +227,7 @@ async def _check(config: Config, request: Request, url: URL) -> None:
 
 
 async def check_address(config: Config, url: URL) -> None:
-    """aiohttp hands names to the resolver, which holds the guard, but connects to an address without asking it."""
+    """Apply the guard to a literal IP address. aiohttp sends only names through the resolver, which holds the guard."""
     host = url.raw_host or ""
     if ":" in host or host.replace(".", "").isdigit():
         await Guard.of(config).resolve(host, url.port or 0)
@@ -267,12 +267,12 @@ class _GuardedResolver(AbstractResolver):
         ]
 
     async def close(self) -> None:
-        """It holds nothing."""
+        """No-op: the resolver holds no resources."""
 
 
 @asynccontextmanager
 async def open_session(config: Config, per_host: int = 256) -> AsyncIterator[aiohttp.ClientSession]:
-    """Each request on it needs `check_address` first."""
+    """A session whose resolver applies the guard. Call `check_address` before each request on it."""
     # Many servers drop a connection after five idle seconds, and a write that met that could not be repeated.
     connector = aiohttp.TCPConnector(
         resolver=_GuardedResolver(config), use_dns_cache=False, limit=0, limit_per_host=per_host, keepalive_timeout=4
@@ -287,7 +287,10 @@ async def open_session(config: Config, per_host: int = 256) -> AsyncIterator[aio
 
 
 def uses_proxy(config: Config) -> bool:
-    """Whether the operator has named one. It is for the operator's own services, as it would hide others' addresses."""
+    """Whether the operator has set a proxy.
+
+    Only the operator's own services use it, as it hides addresses from the guard.
+    """
     return any(name.lower() in ("http_proxy", "https_proxy") for name in config.env)
 
 

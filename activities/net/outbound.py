@@ -36,7 +36,10 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 class Guard:
-    """`allowed` holds names, addresses or networks, a name or address optionally with `:port`."""
+    """Decides which addresses may be called.
+
+    `allowed` holds names, addresses or networks. A name or an address may end in `:port`.
+    """
 
     def __init__(self, allowed: Iterable[str]) -> None:
         self._allowed = {entry.lower() for entry in allowed}

@@ -25,7 +25,7 @@ class Trust:
     """When the files last changed, so that renewed ones are read again."""
 
     async def new_context(self) -> ssl.SSLContext:
-        """On a thread, as loading the system's authorities takes tens of milliseconds."""
+        """Build a context on a thread, as loading the system's authorities takes tens of milliseconds."""
         return await asyncio.to_thread(_load, self)
 
 
@@ -45,12 +45,12 @@ def unusable_files(error: OSError) -> NodeError:
 
 @lru_cache(maxsize=128)
 def aiohttp_context(trust: Trust) -> ssl.SSLContext:
-    """Give it to no other library. aiohttp leaves it as it is, and pools its connections by context."""
+    """A shared context, for aiohttp only: aiohttp never changes it, and pools its connections by context."""
     return _load(trust)
 
 
 def unchecked_context() -> ssl.SSLContext:
-    """Encrypts, and accepts any certificate."""
+    """A context that encrypts, and accepts any certificate."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context

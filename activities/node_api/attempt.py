@@ -72,7 +72,7 @@ class Host(Protocol):
 
 
 class Attempt:
-    """It lives from a claim of the node to the event that ends that claim."""
+    """One attempt at a node, from its claim to the event that ends that claim."""
 
     def __init__(self, host: Host, activation: Activation) -> None:
         self.host = host
@@ -115,7 +115,7 @@ class Attempt:
 
     @property
     def idempotency_key(self) -> str:
-        """That of the running call, or else of the node. It is the key of their first attempt, wherever that was."""
+        """The key of the running call, or else of the node. It is that of their first attempt, wherever that was."""
         activation, unit = self.activation, CURRENT.get()[1]
         if call := activation.calls.get(unit):
             return _key(call.origin)
@@ -148,7 +148,7 @@ class Attempt:
 
     @property
     def seed(self) -> int:
-        """The only source of chance that a pure node may use."""
+        """The seed of the only randomness that a pure node may use."""
         return int.from_bytes(hashlib.sha256(self._started["salt"].encode()).digest()[:16])
 
     @cached_property
@@ -161,7 +161,7 @@ class Attempt:
 
     @cached_property
     def templates(self) -> Templates:
-        """They work as long as the attempt lives. A strong reference would be a cycle that holds the node's data."""
+        """The node's templates. They refer to the attempt weakly, as a cycle would keep the node's data alive."""
         attempt = weakref.proxy(self)
         return Templates(
             self.activation,
@@ -209,7 +209,7 @@ class Attempt:
         return self.masker.stored(masked) if self.masker else masked
 
     def masked_arguments(self, arguments: T) -> T:
-        """Those of a call, as they are recorded and shown."""
+        """A call's arguments, masked as they are recorded and shown."""
         masked: T = decode(encode(arguments))
         return self.masker.arguments(masked) if self.masker else masked
 

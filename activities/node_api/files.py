@@ -31,7 +31,7 @@ _MEDIA_TYPE = re.compile(r"[a-z0-9][a-z0-9.+_-]{0,99}/[a-z0-9][a-z0-9.+_-]{0,99}
 
 
 def file_name(given: str) -> str:
-    """Without folders and control characters, as whoever downloads it will save it under this name."""
+    """A safe file name, without folders or control characters, as a download is saved under this name."""
     name = re.sub(r"[\x00-\x1f\x7f\u202a-\u202e\u2066-\u2069]", " ", re.split(r"[/\\]", given)[-1]).strip()
     if not name.strip(".") or len(name) > 255:
         raise NodeError(f"{given[:80]!r} cannot be a file's name: use 1 to 255 characters", permanent=True)
@@ -39,7 +39,7 @@ def file_name(given: str) -> str:
 
 
 def media_type(name: str, declared: str | None = None) -> str:
-    """By the name's extension, which is more often right than what a browser or curl declares."""
+    """A file's media type. The extension comes first, as it is more often right than what a client declares."""
     suffix = PurePosixPath(name).suffix.lower()
     return _MORE_TYPES.get(suffix) or mimetypes.types_map.get(suffix) or plain_type(declared) or UNKNOWN_TYPE
 
@@ -120,7 +120,7 @@ async def file_for(context: NodeContext, named: Any) -> File:
 
 
 async def files_named(context: NodeContext, setting: Any) -> list[File]:
-    """Those that a setting names. Without the setting, those in the node's input."""
+    """The files that a setting names, or without the setting those in the node's input."""
     named = references_in(context.input) if setting is None else flattened(context.templates.fill(setting))
     return [await file_for(context, one) for one in named]
 

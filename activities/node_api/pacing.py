@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 
 async def in_parallel(context: NodeContext, works: Sequence[Callable[[], Awaitable[T]]], at_once: int) -> list[T]:
-    """Their results, in order. After a failure no more are begun, and it is raised once the others have stopped."""
+    """Run `at_once` works at a time, and return their results in order.
+
+    After a failure no more are begun, and it is raised once the others have stopped.
+    """
     slots, failures = asyncio.Semaphore(at_once), list[Exception]()
 
     async def do(work: Callable[[], Awaitable[T]]) -> T:

@@ -16,9 +16,9 @@ from sealflow.flows.templates.rendering import MISSING, RESERVED, Templates, ref
 
 _NO_ANSWER = (Reason.TIMEOUT, Reason.NO_REPLY, Reason.MODEL_UNAVAILABLE, Reason.MODEL_CUT_OFF, Reason.NOT_JSON)
 _GATEWAY_STATUSES = (502, 504)
-"""A proxy's way of saying that it passed the request on, and got no answer."""
+"""The statuses by which a proxy says that it passed the request on, and got no answer."""
 _REFUSING_STATUSES = (501, 503)
-"""With any other server error, the server may have acted and then failed."""
+"""The server errors that mean a refusal. After any other, the server may have acted and then failed."""
 
 
 def is_effect(node: Node, registry: Registry) -> bool:

@@ -70,7 +70,7 @@ class ScopeResult:
         return stored.value if stored else None
 
     def failure(self, *, from_node: str | None = None) -> NodeFailure | None:
-        """Its first failure. With `from_node`, the first of that node or of any that it leads to."""
+        """The scope's first failure. With `from_node`, the first of that node or of any that it leads to."""
         compiled_nodes = Topology.of(self._scope.graph).by_id
         for one in self._scope.failures:
             if from_node is None or (
@@ -90,7 +90,7 @@ class Nested:
 
     @property
     def scopes(self) -> list[ScopeResult]:
-        """Those that were opened, in the order of the items."""
+        """The scopes that were opened, in the order of the items."""
         return [ScopeResult(scope) for scope in self._unit.scopes]
 
     @property

@@ -62,7 +62,7 @@ def _is_host(allowed: str, host: str, port: int | None) -> bool:
 
 @dataclass(frozen=True)
 class SecretUse:
-    """For whom secrets are looked up: a tenant, a saved flow if it is one, and the user who started the run."""
+    """Looks up secrets for one tenant, one saved flow if there is one, and the user who started the run."""
 
     services: Services
     tenant: str
@@ -71,7 +71,7 @@ class SecretUse:
 
     @classmethod
     def of(cls, services: Services, run: RunRecord, state: RunState, flow: Flow) -> "SecretUse":
-        """For the nodes of one of a run's flows. One that is called has its own secrets, and not its caller's."""
+        """The lookup for one of a run's flows. A called flow has its own secrets, and not its caller's."""
         flow_id = run.workflow_id if flow.digest == run.flow_digest else flow.saved_as
         return cls(services, run.tenant, flow_id, state.start.get("startedBy", {}))
 
@@ -139,7 +139,7 @@ class SecretUse:
             raise Denied(secret.name, f"by a {node.type} node, which cannot be held to its allowedHosts")
 
     def _checks_destinations(self, node: Node) -> bool:
-        """A user's type may have any name or group, and send a secret by any library."""
+        """Whether the node is built in and checks each destination. A user's type may send a secret by any library."""
         registry = self.services.registry
         is_listed = node.type in _CHECKED_TYPES or registry.node_types[node.type].group in _CHECKED_GROUPS
         return is_listed and registry.is_built_in(node.type)

@@ -15,7 +15,7 @@ class Origin:
     file: str | None = None
     line: int | None = None
     within: CodeType | None = None
-    """For what has no name of its own, the code that holds the statement which made it."""
+    """For a definition without a name of its own, the code object of the statement that made it."""
 
     @classmethod
     def of_function(cls, function: Callable[..., Any]) -> Self:
@@ -36,7 +36,10 @@ class Origin:
         return cls(frame.f_globals.get("__name__", ""), code.co_qualname, code.co_filename, frame.f_lineno, code)
 
     def is_repeated_by(self, other: "Origin") -> bool:
-        """A reloaded module and a notebook's cell keep their module. A script that is imported keeps its file."""
+        """Whether `other` is the same definition, run again.
+
+        A reloaded module and a notebook's cell keep their module, and a script that is imported keeps its file.
+        """
         if self.within and self.within is other.within:
             return self.line == other.line
         same_file = self.file is not None and self.file == other.file and not self.file.startswith("<")

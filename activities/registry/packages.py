@@ -8,7 +8,7 @@ from sealflow.activities.registry.origins import Origin
 from sealflow.flows.errors import RegistrationError
 
 Adder = Callable[[Any, Origin], None]
-"""Given one thing that an entry point offers, and the entry point as its origin."""
+"""Registers one thing that an entry point offers, with the entry point as its origin."""
 
 
 def load_entry_points(groups: Mapping[str, tuple[Callable[[Any], object], Adder]]) -> None:

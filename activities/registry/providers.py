@@ -51,13 +51,13 @@ class Provider:
     """The only header that carries a key to a URL which a flow names."""
     option_variables: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     model_prefixes: tuple[str, ...] = ()
-    """How the names of its own models begin."""
+    """The prefixes of the provider's own model names."""
     priced_as: str | None = None
-    """Its id in the price list."""
+    """The provider's id in the price list."""
     self_hosted: bool = False
-    """Its calls cost nothing, and its usual address is a local one, which a flow may not choose by itself."""
+    """Calls cost nothing, and the default address is a local one, which a flow may not choose by itself."""
     uses_machine_identity: bool = False
-    """It signs requests as the machine, so only the operator can say where those go."""
+    """Requests are signed as the machine, so only the operator can say where they go."""
     embedder: str | None = None
     """Pydantic AI's class for its embedding models, as `module:Class`."""
     embedding_batch: int = 512
@@ -69,7 +69,7 @@ class Provider:
     takes_timeout: bool = True
     """False if the time-out is set when the client is built."""
     mid_reply_statuses: tuple[int, ...] = ()
-    """Its HTTP statuses for a model that fails while it replies."""
+    """The provider's HTTP statuses for a model that fails while it replies."""
     extra: str | None = None
     """The extra of sealflow that installs its library."""
 

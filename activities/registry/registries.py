@@ -26,7 +26,7 @@ class ClassFlow:
     """A flow of Python classes."""
 
     definition: Any
-    """Its FlowDefinition, which is declared in a layer above this one."""
+    """The FlowDefinition, whose class is declared in a layer above this one."""
     digests: Mapping[str, str]
     """The digest of the code of each node, by `flow/node`."""
     compiled: Flow | None = None
@@ -87,7 +87,7 @@ class Registry:
         self.tables["providers"].add([provider.name, *provider.aliases], Entry(provider, origin))
 
     def add_functions(self, *, tools: Iterable[Any] = (), nodes: Iterable[Any] = (), may_repeat: bool = False) -> None:
-        """A decorated function keeps its options. A plain one has the defaults, and its own name."""
+        """Add functions. A decorated one keeps its options, and a plain one has the defaults and its own name."""
         for function in tools:
             for tool in declared_by(function, Tool) or [declare_tool(function)]:
                 self.add_tool(tool, may_repeat=may_repeat)
@@ -105,7 +105,10 @@ class Registry:
                 table.values()
 
     def digest(self, name: str) -> str | None:
-        """That of the code of a tool, or of a node of a flow of classes. None if this registry has no such code."""
+        """The digest of the code of a tool, or of a node of a flow of classes.
+
+        None if this registry lacks that code.
+        """
         return self.tools[name].digest if name in self.tools else self._class_digests.get(name)
 
     def code_names(self) -> set[str]:
@@ -137,7 +140,7 @@ def _import_nodes() -> None:
 
 @cache
 def _load_packages() -> None:
-    """All groups at once, so that what a process has does not depend on what it happened to look up first."""
+    """Load all entry point groups at once, so that what a process has does not depend on what it looks up first."""
     load_entry_points(
         {
             "sealflow.tools": (

@@ -15,11 +15,11 @@ class Entry(Generic[T]):
     value: T
     origin: Origin
     replaces: bool = False
-    """It is meant to take the place of a built-in one."""
+    """The entry is meant to replace a built-in one."""
 
 
 class Table(Generic[T]):
-    """Its own entries, over those of the table below it. Adding to it loads nothing, and the first read does."""
+    """A table's own entries, layered over those of the table below it. Nothing is loaded until the first read."""
 
     def __init__(self, noun: str, below: "Table[T] | None", fill: Callable[[], object], fix: str) -> None:
         self._noun, self._below, self._fill, self._fix = noun, below, fill, fix
@@ -40,7 +40,7 @@ class Table(Generic[T]):
             self._values |= dict.fromkeys(entries, entry.value)
 
     def values(self) -> dict[str, T]:
-        """Always the same dict, in which later additions appear."""
+        """All values by name. This is always the same dict, so later additions appear in it."""
         if self._values is None:
             self._fill()
             inherited = self._below.values() if self._below else {}

@@ -24,7 +24,7 @@ def code_digest(code: Any) -> str:
 
 @dataclass(frozen=True)
 class Tool:
-    """Call it with `run_tool`, which hides what is sensitive in its result."""
+    """A registered function and its options. Call it with `run_tool`, which masks what is sensitive in its result."""
 
     name: str
     description: str

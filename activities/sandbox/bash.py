@@ -73,7 +73,10 @@ async def run_bash(context: NodeContext, code: str, given: Any, variables: Mappi
 
 
 def _assignments(code: str, variables: Mapping[str, Any]) -> bytes:
-    """Bash reads these inside the sandbox. In the environment of bubblewrap, LD_PRELOAD would act outside it."""
+    """The variables as a script for Bash to source inside the sandbox.
+
+    In bubblewrap's environment, LD_PRELOAD would act outside it.
+    """
     lines = ["unset BASH_ENV"]
     for name, value in variables.items():
         if name in code and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):

@@ -56,7 +56,7 @@ async def decide(
 
 
 async def _decide_leniently(context: NodeContext, expression: str, now: datetime | None) -> Any:
-    """For runs that began with version 1 of the node's type."""
+    """Evaluate a check as version 1 of the node's type did: if the expression throws, its text decides."""
     try:
         return await evaluate(context, *bind(context, expression), undefined=MISSING, now=now)
     except ScriptError as error:

@@ -81,7 +81,7 @@ async def run_javascript(
 
 
 def run_once(body: str, variables: Mapping[str, Any], limits: Limits) -> Any:
-    """For work outside any run. It blocks while a process of its own starts, answers and ends."""
+    """Run code outside any run. This blocks while a process of its own starts, answers and ends."""
     job = encode({"body": body, "variables": variables, "now": 0, "seed": "0" * 32})
     request = wire.REQUEST.pack(len(job), EXPRESSION_SECONDS, limits.script_bytes, limits.value_bytes) + job
     done = subprocess.run(_command(), input=request, stdout=PIPE, stderr=DEVNULL, env=_ENVIRONMENT)
@@ -112,6 +112,8 @@ def _result(kind: int, reply: bytes, limits: Limits, undefined: Any = None) -> A
 
 
 class _Pool:
+    """Reuses QuickJS processes. At most one quick script runs on each core, and a slow one gives up its slot."""
+
     def __init__(self) -> None:
         self._cores = min(os.cpu_count() or 1, 8)
         self._quick = asyncio.Semaphore(self._cores)

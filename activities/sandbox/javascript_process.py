@@ -34,7 +34,7 @@ def _fetch(place: str) -> str:
 
 
 def _in_order(comparison: str) -> str:
-    """JSON: true or false, or why the values have no order."""
+    """Compare two values. Returns JSON: true, false, or the reason why they cannot be compared."""
     import json
 
     import ordering  # type: ignore[import-not-found]

@@ -22,7 +22,7 @@ _NOTHINGS = {b"null": "null", b"undefined": "undefined", b'""': _EMPTY, b"''": _
 
 
 def with_absent_templates(source: str, missing: Collection[int], null: Collection[int]) -> str:
-    """`source` is what `bind` gives, and the others are positions among the expression's templates."""
+    """Rewrite `source`, as `bind` gives it. `missing` and `null` are positions among the expression's templates."""
     if not (missing or null):
         return source
     tests = _presence_tests(source)
@@ -43,7 +43,7 @@ def missing_template(error: Exception) -> int | None:
 
 @lru_cache(maxsize=4096)
 def _presence_tests(source: str) -> dict[int, str]:
-    """By position, for each template that is tested for presence: the literal by which that test knows absence."""
+    """For each template that is tested for presence, by position: the literal that means absence in that test."""
     tests, pending = {}, [syntax_tree(source)]
     while pending:
         node = pending.pop()

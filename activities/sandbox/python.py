@@ -59,7 +59,7 @@ async def run_python(context: NodeContext, code: str, variables: Mapping[str, An
 
 
 def _as_seen_by(code: str, value: Any) -> Any:
-    """Inherited members are large, so only those that the code mentions are sent."""
+    """A value as it is sent to the sandbox. Inherited members are large, so only those that the code mentions go."""
     if isinstance(value, Overlay):
         mentioned = (name for name in value.inherited if f'"{name}"' in code or f"'{name}'" in code)
         return {name: value[name] for name in mentioned} | value

@@ -13,7 +13,7 @@ _quotas: WeakKeyDictionary[RunState, defaultdict[str, asyncio.Semaphore]] = Weak
 
 
 def run_quota(context: NodeContext, language: str) -> asyncio.Semaphore:
-    """Hold this while a script runs."""
+    """The semaphore that limits how many of this run's scripts in one language run at once."""
     state = attempt_of(context).host.state
     if state not in _quotas:
         _quotas[state] = defaultdict(lambda: asyncio.Semaphore(_EACH_RUN))

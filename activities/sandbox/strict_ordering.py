@@ -30,7 +30,7 @@ def _javascript() -> "Language":
 
 
 def syntax_tree(expression: str) -> "Node":
-    """Its positions are those of the `enclosed` expression."""
+    """Parse an expression. The tree's positions are those of the `enclosed` expression."""
     from tree_sitter import Parser
 
     return Parser(_javascript()).parse(enclosed(expression).encode()).root_node
@@ -55,7 +55,7 @@ _Edit = tuple[int, int, bytes]
 
 
 def _edits(root: "Node") -> Iterator[_Edit]:
-    """In the order of the source. There is no recursion, as a long sum is a deep tree."""
+    """Yield the edits in source order. There is no recursion, as a long sum is a deep tree."""
     pending: list[Node | _Edit] = [root]
     operands: set[int] = set()
     sides: set[int] = set()

@@ -37,7 +37,7 @@ class HasJavaScript(Settings):
 
 
 def check_syntax(flow: Flow, catalog: Catalog, limits: Limits) -> list[Problem]:
-    """All of a flow's sources take one visit to the engine, and a flow without any takes none."""
+    """Parse all of a flow's JavaScript in one call to the engine, or in none if it has no JavaScript."""
     found = list(_sources(flow, catalog))
     distinct = tuple(dict.fromkeys(source for _, source in found))
     errors = dict(zip(distinct, _errors(distinct, limits), strict=True)) if distinct else {}

@@ -15,8 +15,9 @@ _FIRST_RECORD = re.compile(r'(?:"[^"]*+"|[^"\r\n]++)*+')
 
 
 def _own_csv_parser() -> Any:
-    """A cell may hold only 128 KiB by default. That limit belongs to the module, so we raise it in an instance of our
-    own, and the host program's `csv` keeps it. The text as a whole is bounded already.
+    """Load a private copy of the `_csv` module, and lift its limit of 128 KiB for a cell.
+
+    The limit belongs to the module, so the host program's `csv` keeps it. The text as a whole is bounded already.
     """
     spec = importlib.util.find_spec("_csv")
     assert spec and spec.loader

@@ -124,7 +124,7 @@ async def call_as_node(context: NodeContext, tool: BoundTool, arguments: dict[st
 
 
 async def call_at_most_once(context: NodeContext, work: Callable[[], Awaitable[Any]], name: str) -> Any:
-    """For a node that learns only as it runs that its effect may not be repeated. A known failure may be retried."""
+    """Make an at-most-once call, for a node that learns this only as it runs. A known failure may be retried."""
     activation = attempt_of(context).activation
     # A retry drops the calls that failed, so any that is left has finished or was interrupted.
     key = next((key for key in activation.units if key.startswith("once ")), "once 0")

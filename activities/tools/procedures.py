@@ -82,7 +82,7 @@ async def call_procedure(context: NodeContext, wanted: Procedure, arguments: Map
 
 
 async def _describe(context: NodeContext, wanted: Procedure) -> dict[str, Any]:
-    """The JSON Schema of its arguments."""
+    """The JSON Schema of the procedure's arguments."""
     connection = await _connection_for(context, wanted)
     if connection.kind == "oracle":
         raise NodeError(f"give the tool for {wanted.procedure} its `parameters`, as a JSON Schema", permanent=True)

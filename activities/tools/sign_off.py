@@ -23,7 +23,7 @@ from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.values import encode
 
 SIGN_OFF_UNIT = "sign-off"
-"""Begins the key of the request for a call's approval."""
+"""The prefix of the unit key of a call's approval request."""
 WHOLE_NODE = "tool"
 """The key of a call that is a node's whole work."""
 
@@ -82,7 +82,7 @@ def _as_approved(context: NodeContext, ballot: Ballot, name: str) -> dict[str, A
 
 
 class SignOffCheck:
-    """For replay, which takes effects as recorded. Give it each event before the scheduler folds it."""
+    """Checks in replay that each mutating call had its sign-off. Give it each event before the scheduler folds it."""
 
     def __init__(self, state: RunState, registry: Registry) -> None:
         self._state, self._tools = state, registry.tools

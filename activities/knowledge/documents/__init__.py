@@ -1,1 +1,1 @@
-"""Reads users' documents and tables, in a process that may be lost."""
+"""Reads users' documents and tables in a separate process, which may be killed."""

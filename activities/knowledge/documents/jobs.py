@@ -18,8 +18,8 @@ class Job(NamedTuple):
 class Section(NamedTuple):
     text: str
     place: str = ""
-    """Such as `page 3`. Text that has none is placed by its lines."""
+    """Where the text is, such as `page 3`. Text without a place is cited by its line numbers."""
 
 
 Table = list[tuple[str, dict[str, Any]]]
-"""Records, each after its place."""
+"""Pairs of a record's place in the file, and the record."""

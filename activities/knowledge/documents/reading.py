@@ -27,7 +27,7 @@ async def _open_process_slots(config: Config) -> AsyncIterator[asyncio.Semaphore
 
 async def _parse(resources: Resources, path: Path, name: str, job: Job, result: type[T]) -> T:
     limits = resources.config.limits
-    # It gets none of this process's settings, which hold keys.
+    # The child process gets none of this process's environment, which holds keys.
     env = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-P", "-m", "sealflow.activities.knowledge.documents.process", str(path)]
     pipe = asyncio.subprocess.PIPE

@@ -70,7 +70,7 @@ def _named(known: Collection[str], cells: Iterable[Any]) -> int:
 
 
 def _delimiter(text: str, columns: list[str]) -> str:
-    """The one that splits some early line into the most names of columns."""
+    """The delimiter that splits one of the first lines into the most column names."""
     known, lines = set(map(_spelling, columns)), text[:100_000].split("\n")[:_TITLE_ROWS]
 
     def names(delimiter: str) -> int:

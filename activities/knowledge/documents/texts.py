@@ -90,7 +90,10 @@ def _word(data: bytes) -> Iterator[Section]:
 
 
 def _word_text(element: Any) -> str:
-    """As with all changes accepted. python-docx's own text leaves out tracked insertions and content controls."""
+    """An element's text with all changes accepted.
+
+    python-docx's own leaves out tracked insertions and content controls.
+    """
     if element.tag == f"{_WORD}t":
         return element.text or ""
     if element.tag in (*_NOT_SHOWN, f"{_WORD}pPr"):

@@ -25,12 +25,12 @@ from sealflow.supervision.tasks import spawn
 
 _log = logging.getLogger(__name__)
 Vectors = Callable[[int, int], Awaitable[Sequence[Sequence[float]]]]
-"""Gives those of the chunks from one position up to another."""
+"""Returns the vectors of the chunks from one position up to another."""
 _BATCH = 64
 _BATCH_WITHOUT_VECTORS = 256
 _FEWEST_CANDIDATES, _MOST_CANDIDATES = 40, 10_000
 _BROAD_FILTER = 4
-"""A filter that allows over one chunk in so many is applied to what an outside index finds, and not sent to it."""
+"""A filter that allows more than 1/n of the chunks is applied to an external index's results, and not sent to it."""
 
 
 @dataclass
@@ -76,6 +76,8 @@ async def _nearest(
 
 
 class IndexedCollection:
+    """Adds to a collection, removes from it and searches it, and keeps its indexes in step with the store."""
+
     def __init__(self, services: Services, collection: Collection) -> None:
         self._services = services
         self.collection = collection
@@ -83,7 +85,7 @@ class IndexedCollection:
         self._sources = Sources(services.database, collection)
 
     async def _external_index(self) -> Milvus | Pgvector | None:
-        """Where its vectors are searched, if not in memory."""
+        """The external index that holds the collection's vectors, or None if they are searched in memory."""
         services, collection = self._services, self.collection
         shared = await services.resources.get(_open_shared)
         if shared.has_pgvector is None:
@@ -101,7 +103,10 @@ class IndexedCollection:
         return external
 
     async def _complete_index(self) -> Milvus | Pgvector | None:
-        """Chunks may be older than pgvector, or come from another database. Until it has them, memory is searched."""
+        """The external index, if it has every vector.
+
+        Chunks may be older than pgvector, or come from another database. Memory is searched while they are added.
+        """
         external, shared = await self._external_index(), await self._services.resources.get(_open_shared)
         key, version = self.collection.key, self.collection.version
         if not isinstance(external, Pgvector) or shared.complete_at.get(key) == version:
@@ -170,7 +175,7 @@ class IndexedCollection:
         await self._purge_deleted(keys)
 
     async def clear(self) -> None:
-        """Before the collection is deleted."""
+        """Remove all sources and the external index, before the collection is deleted."""
         if external := await self._external_index():
             shared = await self._services.resources.get(_open_shared)
             if filling := shared.filling.get(self.collection.key):
@@ -189,7 +194,10 @@ class IndexedCollection:
         conditions: list[Condition],
         thresholds: Mapping[str, float],
     ) -> list[Hit]:
-        """By words, by a vector or by both, the best first. `thresholds` has the least score for each kind of chunk."""
+        """Search by words, a vector or both, the best first.
+
+        `thresholds` has the least score for each kind of chunk.
+        """
         among = await self.chunks.keys(conditions) if conditions else None
         external = await self._complete_index()
         indexes = (await self._services.resources.get(_open_shared)).indexes

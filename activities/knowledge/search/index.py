@@ -28,6 +28,8 @@ def as_matrix(vectors: Sequence[bytes]) -> Array:
 
 
 class Segment:
+    """An immutable index of some chunks: their keys, their vectors and the postings of their terms."""
+
     def __init__(self, rows: list[Row]) -> None:
         self.keys = np.array([row[0] for row in rows], np.int64)
         self.vectors = as_matrix([row[2] if len(row) > 2 else b"" for row in rows])
@@ -38,13 +40,13 @@ class Segment:
         self.terms, self.owners = terms[order], owners[order]
 
     def postings(self, term: int) -> tuple[Array, Array]:
-        """The positions of the chunks that have it, and how often each does."""
+        """The positions of the chunks that have the term, and its count in each."""
         start, end = np.searchsorted(self.terms, np.array([term, term | COUNT_MASK], np.uint64), "right")
         return self.owners[start:end], (self.terms[start:end] & COUNT_MASK).astype(np.float64)
 
 
 class Index:
-    """Its arrays have an entry for each chunk, in the order of `keys`."""
+    """One version of a collection's index. Its arrays have an entry for each chunk, in the order of `keys`."""
 
     def __init__(self, version: int, segments: list[Segment], live: Array) -> None:
         self.version, self._segments = version, segments
@@ -73,7 +75,7 @@ class Index:
         return await asyncio.to_thread(type(self), version, kept, live)
 
     def positions(self, keys: Sequence[int]) -> Array:
-        """Of those of the keys that are here, in their order."""
+        """The positions of the keys that are in the index, in the order given."""
         wanted = np.array(keys, np.int64)
         found = self._order[np.searchsorted(self.keys, wanted, sorter=self._order).clip(max=len(self.keys) - 1)]
         here: Array = found[self.keys[found] == wanted]
@@ -109,7 +111,7 @@ def best(scores: Array, allowed: Array, count: int) -> Array:
 
 
 class Indexes:
-    """Those that were used last, within a budget of memory."""
+    """An LRU cache of indexes, within a budget of memory."""
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes

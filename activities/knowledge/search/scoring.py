@@ -20,7 +20,7 @@ class Hit(NamedTuple):
 
 
 def unit(vectors: Any) -> Array:
-    """Scaled to length 1, so that a dot product is a cosine."""
+    """The vectors scaled to length 1, so that a dot product is a cosine."""
     matrix = np.array(vectors, np.float64)
     lengths = np.linalg.norm(matrix, axis=-1, keepdims=True)
     if not (np.isfinite(lengths).all() and lengths.all()):
@@ -48,7 +48,7 @@ class Scoring:
             self._known, self._allowed = self._by_words, allowed & (self._by_words > 0)
 
     def candidates(self, count: int, near: list[int] | None) -> tuple[list[int], bool]:
-        """Their keys, and whether a higher count would give more. `near` are those of an outside index."""
+        """The candidates' keys, and whether a higher count would give more. `near` comes from an external index."""
         index = self._index
         own = best(self._known, self._allowed, count)
         at = np.union1d(own, index.positions(near or []))
@@ -63,7 +63,7 @@ class Scoring:
 
 
 def word_scores(query: str, texts: Sequence[str]) -> list[float]:
-    """For texts that are in no collection."""
+    """The BM25 scores of texts that are in no collection."""
     index = Index(0, [Segment(list(enumerate(map(text_terms, texts))))], np.arange(len(texts)))
     return list(index.text_scores(query_terms(query)).tolist())
 

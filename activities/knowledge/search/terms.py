@@ -24,7 +24,7 @@ def _code(word: str) -> int:
 
 
 def _split(text: str) -> tuple[list[str], list[str]]:
-    """Its words, and its runs of scripts that do not show where a word ends."""
+    """Split text into its words, and its runs of scripts that do not mark where a word ends."""
     plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold())))
     pieces = UNSPACED.split(plain)
     return words(" ".join(pieces[::2])), pieces[1::2]

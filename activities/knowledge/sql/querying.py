@@ -35,7 +35,7 @@ SCHEMAS = {
     ),
     "mysql": _COLUMNS.format("table_name", "table_schema = database()"),
 }
-"""Each gives a table's name, and something that describes it."""
+"""A query for each kind of database, whose rows hold a table's name and a part of its description."""
 
 
 class Statement(NamedTuple):
@@ -49,7 +49,7 @@ class Statement(NamedTuple):
 
     @property
     def formatted(self) -> str:
-        """For drivers whose placeholder is `%s`."""
+        """The statement for drivers whose placeholder is `%s`."""
         return "%s".join(piece.replace("%", "%%") for piece in self.pieces)
 
 
@@ -63,7 +63,7 @@ class Result:
     _size: int = 0
 
     def name_columns(self, description: Iterable[Sequence[Any]] | None) -> None:
-        """A name that repeats gets a number, or its values would be lost."""
+        """Set the column names. A repeated name gets a number, or its values would be lost."""
         for name, *_ in description or ():
             free = (name if number == 1 else f"{name}_{number}" for number in range(1, len(self.columns) + 2))
             self.columns.append(next(one for one in free if one not in self.columns))
@@ -107,7 +107,7 @@ async def run_query(services: Services, tenant: str, source: Source, statement: 
 
 
 async def tables_of(services: Services, tenant: str, source: Source) -> dict[str, str]:
-    """The columns of each, as text."""
+    """The columns of each table, as text."""
     tables = defaultdict(list)
     listing = await run_query(services, tenant, source, Statement([SCHEMAS[source.kind]], []), _MOST_COLUMNS)
     for table, *about in map(dict.values, listing.rows):

@@ -32,7 +32,7 @@ _OTHER_FUNCTIONS = re.compile(
     r"|num_(non)?nulls|octet_length|regexp_\w+|row_to_json|to_jsonb?|(add|sub)date|weekday|yearweek|width_bucket",
     re.IGNORECASE,
 )
-"""Harmless ones that sqlglot does not know. Any other may be the database's own, and reach past a transaction."""
+"""Harmless functions that sqlglot does not know. Any other may be user-defined, and act outside the transaction."""
 
 
 class RefusedStatement(NodeError):
@@ -71,7 +71,7 @@ def _one_query(sql: str, kind: str) -> exp.Query:
 
 @_unlogged()
 def untrusted(sql: str, kind: str) -> Statement:
-    """SQL from a model. What runs is written anew from what was checked, so no comment or quote can hide more."""
+    """Check SQL from a model. What runs is regenerated from the checked tree, so no comment or quote can hide more."""
     query = _one_query(sql, kind)
     for part in query.walk():
         if isinstance(part, exp.Anonymous | exp.AnonymousAggFunc) and not _OTHER_FUNCTIONS.fullmatch(part.name):

@@ -24,7 +24,7 @@ from sealflow.supervision.tasks import spawn
 from sealflow.tracing.lines import timestamp
 
 _POLL_SECONDS = 0.25
-"""How often a call that waits for room looks whether another process has made some."""
+"""How often a call that waits for budget checks whether another process has released some."""
 
 
 async def _accounts(host: Host) -> list[Account]:
@@ -44,7 +44,7 @@ async def has_cost_budget(context: NodeContext) -> bool:
 
 @asynccontextmanager
 async def within_budgets(context: NodeContext, key: str, most: Callable[[], Awaitable[Amount]]) -> AsyncIterator[None]:
-    """Goes around the call with this key, which uses at `most` so much. It may wait, ask, or stop the run."""
+    """Reserve `most()` of each budget during the call with this key. This may wait, ask, or stop the run."""
     host, unit = attempt_of(context).host, attempt_of(context).activation.units.get(key)
     accounts = [] if unit and unit.result else await _accounts(host)
     if not accounts:
@@ -65,7 +65,7 @@ async def within_budgets(context: NodeContext, key: str, most: Callable[[], Awai
 
 
 async def _follow_requests(context: NodeContext, call: str, account: Account) -> str:
-    """Act on what was decided when this call found the budget spent. Returns the key for asking once more."""
+    """Apply the decisions on this call's earlier requests to exceed the budget. Returns the key for a new request."""
     for number in count(1):
         key = f"{account.name} {number}: {call}"
         if (unit := attempt_of(context).activation.units.get(key)) is None:
@@ -94,7 +94,7 @@ async def _exceed(context: NodeContext, key: str, refused: Refusal) -> None:
 
 
 def _stop(context: NodeContext, error: str) -> NoReturn:
-    """The whole run, and not only this node, whose error edge or fallback could go on spending."""
+    """Stop the whole run and not only this node, whose error edge or fallback could go on spending."""
     if not attempt_of(context).host.state.stopping:
         stopping = split({"type": "execution_stopping", "reason": Reason.BUDGET, "error": error})
         attempt_of(context).host.append_parts(stopping, author=attempt_of(context))
@@ -110,7 +110,7 @@ class _Reservations:
         self._queues: WeakValueDictionary[tuple[str, int, str], asyncio.Lock] = WeakValueDictionary()
 
     async def reserve(self, host: Host, reservation: Reservation, accounts: Sequence[Account]) -> Refusal | None:
-        """Waits while calls in flight take up a budget, so it refuses only for one that is spent."""
+        """Make a reservation. It waits while calls in flight hold a budget, and is refused only if one is spent."""
         services = host.services
         attempt = partial(services.database.write, partial(reservation.make, accounts, services.config.workers_dir))
         refused = await attempt()
@@ -127,7 +127,7 @@ class _Reservations:
         return refused
 
     def release_later(self, host: Host, reservation: Reservation) -> None:
-        """In a task of its own, which a cancel of the node does not reach."""
+        """Release a reservation in a separate task, which cancelling the node does not stop."""
         task = spawn("releasing a budget reservation", self._release(host, reservation))
         self.releasing.add(task)
         task.add_done_callback(self.releasing.discard)
@@ -148,6 +148,6 @@ async def _open_reservations(_: Config) -> AsyncIterator[_Reservations]:
     try:
         yield reservations
     finally:
-        # What they leave reserved lapses with this worker.
+        # Reservations that are not released lapse with this worker.
         for task in reservations.releasing:
             task.cancel()

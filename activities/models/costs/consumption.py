@@ -18,7 +18,7 @@ def _calls(context: NodeContext, prefix: str) -> list[Event]:
 
 
 def consumption(context: NodeContext, prefix: str = "") -> dict[str, Any]:
-    """Of the calls whose keys begin so. `cost` is in US dollars, and None if that of no call is known."""
+    """Sum the usage of the calls with this key prefix. `cost` is in US dollars, or None if no call's is known."""
     calls = _calls(context, prefix)
     costs = [call["cost"] for call in calls if call.get("cost") is not None]
     usage = add_up(call.get("usage") for call in calls)
@@ -31,7 +31,7 @@ def _is_self_hosted(provider: str) -> bool:
 
 
 def spent(context: NodeContext, prefix: str) -> float:
-    """The US dollars that count towards an agent's budget, which a price that we lack must not leave without end."""
+    """The US dollars that count towards an agent's budget. An unknown price counts at an assumed rate."""
 
     def dollars(call: Event) -> float:
         cost, usage = call.get("cost"), call.get("usage")

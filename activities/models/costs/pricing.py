@@ -31,7 +31,7 @@ def cost_of(
     *,
     cache_writes: int = 0,
 ) -> float | None:
-    """In US dollars, by `rates` or else the list that ships with genai-prices. None for an unknown usage or price.
+    """A call's cost in US dollars, by `rates` or else by genai-prices. None if the usage or the price is unknown.
 
     `model` is the name that the provider answered with, which for Azure is not that of the deployment.
     """

@@ -1,1 +1,1 @@
-"""Oracle Cloud Infrastructure: who signs a request, and how. Its SDK is half a gigabyte, of which we need this much."""
+"""Request signing for Oracle Cloud Infrastructure, written here because its SDK is half a gigabyte."""

@@ -35,7 +35,7 @@ class Identity(NamedTuple):
 
 
 def service_origin(url: str) -> str:
-    """Only the origin counts, so that a flow cannot aim a signature at another of its paths."""
+    """The origin of a service's URL. The path is dropped, so that a flow cannot have another path signed."""
     parts = urlsplit(url.strip().lower() if "://" in url else f"https://{url.strip().lower()}")
     if parts.scheme not in ("http", "https") or not re.fullmatch(r"[a-z0-9.:\[\]-]+", parts.netloc):
         example = "https://inference.generativeai.us-chicago-1.oci.oraclecloud.com"
@@ -76,7 +76,7 @@ async def _of_machine(context: NodeContext, sign_in: OciSignIn, path: str | None
 
 
 def _of_credential(text: str) -> Identity:
-    """In the form that Oracle Database stores, where the key has no PEM lines around it."""
+    """Read a credential in the form that Oracle Database stores, where the key has no PEM lines around it."""
     try:
         credential = decode(text)
         tenancy, user, fingerprint, key = (credential[name].strip() for name in _CREDENTIAL)
@@ -94,7 +94,7 @@ def _read(path: str) -> str:
 
 
 def _of_profile(config: Config, sign_in: OciSignIn, path: str) -> Signer:
-    """Read for each request, as `oci session refresh` renews a token in its file."""
+    """Read a profile. This is done for each request, as `oci session refresh` renews a token in its file."""
     profiles = ConfigParser(interpolation=None)
     try:
         profiles.read_string(_read(allowed_file(config, path)))
@@ -114,7 +114,7 @@ def _of_profile(config: Config, sign_in: OciSignIn, path: str) -> Signer:
 
 
 def _of_resource(env: Mapping[str, str]) -> Signer:
-    """Each variable holds its value, or the absolute path of a file in which OCI keeps that fresh."""
+    """Read a resource principal. Each variable holds its value, or the path of a file that OCI keeps fresh."""
     token, key, passphrase = (
         _read(value) if (value := env.get(f"OCI_RESOURCE_PRINCIPAL_{name}", "")).startswith("/") else value
         for name in ("RPST", "PRIVATE_PEM", "PRIVATE_PEM_PASSPHRASE")

@@ -23,11 +23,11 @@ class Signer:
 
     @cached_property
     def key(self) -> "RSAPrivateKey":
-        """Reading a key checks it, which takes long enough to do the first time on a thread."""
+        """The parsed key. Parsing validates it, which is slow, so read this on a thread the first time."""
         return _read_key(self.pem, self.passphrase)
 
     def headers(self, url: str, body: bytes, *, signs_host: bool = True) -> dict[str, str]:
-        """Those that prove who sends this JSON in a POST."""
+        """The headers that sign a POST with this JSON body."""
         from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
         from cryptography.hazmat.primitives.hashes import SHA256
 

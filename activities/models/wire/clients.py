@@ -69,7 +69,7 @@ class Clients:
 
 
 async def _confine(endpoint: Endpoint, request: httpx2.Request) -> None:
-    """The libraries add headers from the environment. A URL that a flow named gets its own key and no more."""
+    """Remove the headers that the libraries add from the environment. A URL that a flow named gets only its own key."""
     for name in set(request.headers) - _NEUTRAL_HEADERS - _PROTOCOL_HEADERS:
         del request.headers[name]
     if endpoint.key:

@@ -53,7 +53,7 @@ def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
 
 
 def _is_refused_sign_in(error: Exception) -> bool:
-    """Google's and Amazon's libraries find and renew their credentials beneath the library that sorts errors."""
+    """Whether Google's or Amazon's library failed to get credentials, which pydantic-ai does not classify."""
     return any(
         type(cause).__name__ in _SIGN_IN_FAULTS and not getattr(cause, "retryable", False) for cause in _causes(error)
     )

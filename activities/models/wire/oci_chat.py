@@ -20,7 +20,7 @@ _NOT_PARAMETERS = {"model", "messages", "tools", "tool_choice", "stream", "strea
 _COHERE_ROLES = {"system": "SYSTEM", "developer": "SYSTEM", "user": "USER", "assistant": "CHATBOT"}
 _PYTHON_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "array": "list"}
 _COHERE_MAX_TOKENS = 4000
-"""The most that it gives on demand. Its own default would cut most replies off."""
+"""The most that Cohere gives in on-demand mode. Its own default would cut most replies off."""
 _FINISHES = {
     **dict.fromkeys(("stop", "complete", "end_turn", "stop_sequence", "tool_call", "tool_calls"), "stop"),
     **dict.fromkeys(("length", "max_tokens", "error_limit"), "length"),
@@ -73,7 +73,10 @@ def _generic_message(message: Json) -> Json:
 
 
 def _cohere_turns(messages: list[Json]) -> Json:
-    """The last turn stands apart from the history. A call has no id, so each result repeats its call."""
+    """Convert messages for Cohere, which takes the last turn apart from the history.
+
+    A call has no id there, so each result repeats its call.
+    """
     history: list[Json] = []
     calls: dict[str, Json] = {}
     for message in messages:
@@ -100,7 +103,10 @@ def _cohere_call(function: Json) -> Json:
 
 
 def _cohere_tool(tool: Json) -> Json:
-    """It takes no JSON Schema, so whatever a type's name does not say goes into the description."""
+    """Convert a tool for Cohere, which takes no JSON Schema.
+
+    What a type's name does not say goes in the description.
+    """
     schema, definitions = tool.get("parameters", {}), {}
     for name, member in schema.get("properties", {}).items():
         said = member if isinstance(member, dict) else {}
@@ -123,7 +129,7 @@ class Chunks:
     finished: bool = False
     _spoke: bool = False
     _calls: list[Json] = field(default_factory=list)
-    """Held back until the reply's end, as Cohere's format may send them twice."""
+    """The tool calls. They are held back until the reply's end, as Cohere's format may send them twice."""
 
     def of(self, event: Json) -> Json:
         if "code" in event and isinstance(event.get("message"), str):

@@ -32,7 +32,7 @@ _ECHOED = ("id", "signature", "provider_name", "provider_details")
 
 @dataclass
 class Exchange:
-    """What is known of its usage can be read however it ends."""
+    """One streamed request and its reply. The usage so far can be read even after a failure."""
 
     endpoint: Endpoint
     model: Model
@@ -141,7 +141,7 @@ def _from_library(part: ai.ModelResponsePart) -> Part | None:
 
 
 async def _image(context: NodeContext, url: str) -> ai.BinaryContent:
-    """We fetch it ourselves, as the model's server would do so from inside its network, without the guard."""
+    """Fetch an image here, as the model's server would fetch it from inside its own network, without the guard."""
     if url.startswith("data:"):
         try:
             image = ai.BinaryContent.from_data_uri(url)
@@ -172,7 +172,10 @@ def _settings(endpoint: Endpoint, prompt: Prompt) -> ModelSettings:
 
 
 def _with_thinking(endpoint: Endpoint, settings: dict[str, Any], budget: int) -> dict[str, Any]:
-    """The library knows each model's own way to ask for an effort. The thoughts count towards `max_tokens`."""
+    """Turn a thinking budget into an effort, which the library maps to each model.
+
+    Thoughts count towards `max_tokens`.
+    """
     effort = "low" if budget <= 4096 else "medium" if budget <= 10_000 else "high"
     thinking = {name: value for name, value in settings.items() if name not in ("temperature", "top_p")}
     if "max_tokens" in thinking:

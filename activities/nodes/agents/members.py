@@ -56,7 +56,10 @@ async def run_member(
     may_fail: bool = False,
     final: bool = False,
 ) -> Report:
-    """With `may_fail`, a failure is reported and not raised. A retry of the node tries again, unless it is `final`."""
+    """Run one agent, and return its report.
+
+    With `may_fail`, a failure is reported and not raised. A retry of the node tries again, unless the call is `final`.
+    """
     who = {"agentId": member.agent_id or key, "role": member.role}
     units, end = attempt_of(context).activation.units, f"{key} end"
     if end not in units and f"{key}/1#1" not in units:

@@ -65,7 +65,7 @@ class RunAgent(Ports):
     members: list[Member]
     lead: int
     spoken: list[str]
-    """The inputs that no prompt has a place for. They are the user's message."""
+    """The inputs that no prompt has a placeholder for. They are sent as the user's message."""
 
 
 @spec_node("agentspec_agent", slow=True, acts_on=lambda activation, _: activation.scope.conversation())
@@ -104,7 +104,7 @@ class _Team:
     async def run(
         self, position: int, key: str, conversation: list[Message], outputs: Properties, callers: tuple[int, ...]
     ) -> Any:
-        """A member's answer. `callers` wait for it, so it can neither call them nor speak to the user."""
+        """Run a member, and return its answer. `callers` wait for it, so it can neither call them nor ask the user."""
         member = self.settings.members[position]
         if remote := member.remote or member.oci:
             return await self._run_remote(remote, key, conversation, outputs)

@@ -24,7 +24,7 @@ class LlmConfig(ModelRef):
 
 
 def shape_of(outputs: Properties) -> Shape | None:
-    """None where the reply's text is all that is wanted."""
+    """The schema that the reply must fit, or None if only its text is wanted."""
     is_text = [schema.get("type", "string") for schema in outputs.values()] in ([], ["string"])
     return None if is_text and not any("anyOf" in schema for schema in outputs.values()) else Shape(as_object(outputs))
 

@@ -50,7 +50,10 @@ async def _bind_remote_tool(ref: ToolRef, context: NodeContext) -> list[BoundToo
 
 
 def _outputs(reply: "Reply", outputs: Properties) -> dict[str, Any]:
-    """Members by title. The whole body goes to a lone output that is no member, and to `http_response`."""
+    """Map a reply's members to outputs.
+
+    The whole body goes to a lone output that is no member, and to `http_response`.
+    """
     body = reply.data
     members = body if isinstance(body, dict) else {}
     whole = {

@@ -33,7 +33,10 @@ _OF_A_MODEL_REPLY = ("content", "model", "usage", "provider")
 
 
 def _coerced(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
-    """Templates and forms give text for a number and a number for an id. A blank, where no text can go, is left out."""
+    """Convert arguments to the declared types.
+
+    Templates and forms give text for a number, and a number for an id. A blank is left out unless text is allowed.
+    """
     coerced = {}
     for name, value in arguments.items():
         types = declared_types(dig(schema, ["properties", name])) - {"null"}
@@ -66,7 +69,7 @@ async def _call(context: NodeContext, tool: BoundTool, schema: dict[str, Any], w
 
 
 def _acts_on(activation: Activation, _tools: object) -> Any:
-    """Its input, unless its arguments are written out and none is blank or JavaScript."""
+    """The node's input, unless its arguments are written out and none is blank or JavaScript."""
     written = activation.node.settings.get("arguments")
     return (
         None

@@ -75,7 +75,7 @@ async def http_request(settings: HttpRequest, context: NodeContext) -> dict[str,
 
 
 def _fill_body(templates: Templates, body: Any, content_type: str) -> str:
-    """What is filled in stays a value, in JSON, a form and XML alike."""
+    """Fill in the body, with each value escaped for JSON, a form or XML."""
     is_form = "x-www-form-urlencoded" in content_type
     if not isinstance(body, str):
         filled = templates.render_within(body)
@@ -90,5 +90,5 @@ def _fill_body(templates: Templates, body: Any, content_type: str) -> str:
 
 
 def _readable(text: str) -> str:
-    """Servers may send bytes that are not UTF-8 outside the body."""
+    """Replace invalid UTF-8, which servers may send in the status line and the headers."""
     return text.encode(errors="replace").decode()

@@ -29,7 +29,7 @@ looping_node = partial(
 
 
 def targets(context: NodeContext) -> list[str]:
-    """The nodes at which its branches begin, in the order of the edges. Their outputs are the branches' values."""
+    """The first node of each branch, in the order of the edges. Their outputs are the branches' values."""
     return [edge.target for edge in attempt_of(context).activation.node.bodies[0].edges if edge.source == ENTRY]
 
 

@@ -78,7 +78,7 @@ def _points(rows: list[Any], field: str | None) -> Iterator[tuple[int, float]]:
 
 
 def _score(values: list[float]) -> tuple[dict[str, Any], list[float]]:
-    """Each value against the mean and deviation of the others.
+    """The statistics, and the z-score of each value against the mean and deviation of the others.
 
     The sums are kept in whole numbers: in floats, taking a large outlier back out of them would leave noise.
     """
@@ -100,7 +100,7 @@ def _score(values: list[float]) -> tuple[dict[str, Any], list[float]]:
 
 
 def _plain(number: float) -> float | None:
-    """As JavaScript writes it into JSON."""
+    """The number as JavaScript writes it into JSON."""
     if not math.isfinite(number):
         return None
     return int(number) if number == int(number) and abs(number) < 2**53 else number

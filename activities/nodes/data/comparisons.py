@@ -23,7 +23,7 @@ _OPPOSITES = {"neq": "eq", "not_contains": "contains", "not_in": "in", "not_empt
 
 
 async def judge(context: NodeContext, operator: str, lefts: Sequence[Any], right: Any) -> list[bool]:
-    """For each of `lefts`, whether it stands so to `right`."""
+    """Apply the operator to each of `lefts` and `right`."""
     if operator in _OPPOSITES:
         return [not holds for holds in await judge(context, _OPPOSITES[operator], lefts, right)]
     if operator == "matches_regex":
@@ -76,7 +76,7 @@ def listed(operator: str, value: Any) -> list[Any]:
 
 
 def _like_one_of(items: Collection[Any], as_instants: bool) -> Callable[[Any], bool]:
-    """Two texts are compared as they are, unless both are times."""
+    """A test for loose equality with any of the items. Two texts are compared as they are, unless both are times."""
 
     def meaning(text: str) -> object:
         return (as_instants and instant_in(text)) or text

@@ -20,7 +20,7 @@ from sealflow.flows.scheduler.codes import Reason
 
 _SECONDS = 2.0
 _CHARACTERS_A_SECOND = 1_000_000
-"""Long text earns more time."""
+"""The time limit grows by a second for each so many characters."""
 _SECONDS_A_MATCH = 20e-6
 """Handing a match over takes time too, which is no fault of the expression."""
 _INLINE_CHARACTERS = 2000

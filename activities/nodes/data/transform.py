@@ -19,7 +19,7 @@ from sealflow.flows.templates.rendering import MISSING, RESERVED, Reference, dig
 
 _PATH = re.compile(r"[\w$][\w$-]*(?:[. ][\w$][\w$-]*)*")
 _ITEMS_A_SECOND = 10_000
-"""A long list earns more time."""
+"""The time limit grows by a second for each so many items."""
 _OVER_ITEMS = {
     "map": "items.map((item, index) => step(item, index, item))",
     "filter": "items.map((item, index) => Boolean(step(item, index, item)))",
@@ -76,7 +76,7 @@ async def transform(settings: Transform, context: NodeContext) -> Any:
 
 
 async def _over_items(how: str, expression: str, items: list[Any], context: NodeContext) -> Any:
-    """One visit to the sandbox for the whole list."""
+    """Apply the expression to the whole list in one call to the sandbox."""
     source = f"((step) => {_OVER_ITEMS[how]})((item, index, input, acc) => ({expression}\n))"
     return await evaluate(context, source, {"items": items}, seconds=EXPRESSION_SECONDS + len(items) // _ITEMS_A_SECOND)
 

@@ -37,7 +37,7 @@ _MARKDOWN = re.compile(
 
 
 def _as_markdown_text(text: str) -> str:
-    """Addresses are left whole, as is the underscore within a word, which marks nothing."""
+    """Escape text for Markdown. URLs and underscores within a word are left as they are."""
     return _MARKDOWN.sub(lambda found: found["link"] or "\\" + found[0], text)
 
 

@@ -32,7 +32,7 @@ class ServerSide(dict[str, str]):
 
 
 async def server_side(context: NodeContext, *names: str) -> ServerSide:
-    """Those of a service's settings that are set: in the environment for the default tenant, else as secrets.
+    """A service's settings: from the environment for the default tenant, and otherwise from secrets.
 
     They all come from one place, so that a credential is never sent to an address from another.
     """
@@ -50,7 +50,7 @@ async def server_side(context: NodeContext, *names: str) -> ServerSide:
 
 
 async def setting_or_server_side(context: NodeContext, setting: str, name: str) -> str:
-    """A credential that the node may give itself."""
+    """The node's own credential if it has one, and otherwise the server's."""
     value = setting.strip() or (await server_side(context, name))[name]
     context.mask(name, value)
     return value

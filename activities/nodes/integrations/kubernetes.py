@@ -31,7 +31,7 @@ _OWNER = "sealflow.dev/tenant"
 _QUANTITY = r"^\d+(\.\d+)?([mkMGT]|[KMGT]i)?$"
 _LOG_BYTES = 256 * 1024
 _GRACE_SECONDS = 600
-"""After a time-out, for the logs to be collected and for a look at what hangs."""
+"""How long a workload outlives its time-out, so that its logs can be collected and it can be inspected."""
 
 
 class K8sSandboxRun(Settings):
@@ -118,7 +118,7 @@ class _Cluster:
         return {"events": events, "logs": logs}
 
     async def clean_up(self, selector: str) -> dict[str, Any]:
-        """Only the tenant's own sandboxes can match."""
+        """Delete the namespaces that match. Only the tenant's own sandboxes can."""
         if selector.startswith("sealflow-") and "=" not in selector:
             selector = f"kubernetes.io/metadata.name={selector}"
         found = await self.items(_NAMESPACES, labelSelector=f"{_OWNER}={self.owner},{selector}")

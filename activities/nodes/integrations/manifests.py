@@ -1,4 +1,4 @@
-"""The Kubernetes objects of a sandbox: those of the flow's manifest, and those that fence them in."""
+"""The Kubernetes objects of a sandbox: those of the flow's manifest, and those that isolate them."""
 
 import re
 from typing import Any
@@ -85,7 +85,7 @@ def _checked(manifest: Any) -> Manifest:
 
 
 def stopping_after(seconds: int, manifest: Manifest) -> Manifest:
-    """The cluster itself then stops a Pod or a Job, even if the run is cancelled and nobody deletes its namespace."""
+    """Give a Pod or a Job a deadline, so that the cluster stops it even if nobody deletes its namespace."""
     if manifest["kind"] not in ("Pod", "Job") or not isinstance(spec := manifest.get("spec"), dict):
         return manifest
     return manifest | {"spec": {"activeDeadlineSeconds": seconds} | spec}

@@ -44,7 +44,7 @@ EmbeddingModel = Annotated[
 ]
 _SHORTEST = 10
 _GENERIC_NAMES = ("", "workflow", "workflow-upload")
-"""Names that many texts are given. If those replaced one another, all but the last would be lost."""
+"""Default names that many texts share. If those replaced one another, all but the last would be lost."""
 
 
 def filled(context: NodeContext, setting: Any) -> Any:
@@ -59,7 +59,7 @@ def members(context: NodeContext, setting: Members, name: str) -> dict[str, Any]
 
 
 def filters_in(context: NodeContext, setting: Members) -> dict[str, Any]:
-    """A filter that lost its value would find nothing, or everything."""
+    """The filters, with every value required: one that lost its value would find nothing, or everything."""
     require_values(context, filters=setting)
     return members(context, setting, "filters")
 
@@ -90,7 +90,7 @@ class FileUpload(Ingesting):
 
 
 async def _documents(settings: Ingesting, context: NodeContext) -> AsyncIterator[tuple[str | None, str, list[Section]]]:
-    """The name, if it has one, the digest and the sections of each."""
+    """Yield each document's name, if it has one, its digest and its sections."""
     files = [] if settings.content and not settings.file else await files_named(context, settings.file)
     for file in files:
         encoding = context.render(settings.encoding) or None

@@ -39,7 +39,7 @@ Bases = Annotated[
     ),
 ]
 _BYTES_IN_A_TOKEN = 3
-"""Fewer than most text has, in any script, so that the estimate errs on the side of fitting."""
+"""This is less than most text has, in any script, so that the estimate errs on the side of fitting."""
 _PIPELINE_QUERIES, _PIPELINE_BREADTH = 3, 3
 _MOST_EMBEDDED = 200
 

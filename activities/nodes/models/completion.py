@@ -86,7 +86,7 @@ def _sampling(settings: Completion | Hosted) -> dict[str, Any]:
 
 
 def _without_preamble(text: str) -> str:
-    """Some models open by talking to themselves. A reply that is nothing else is kept."""
+    """Remove the thinking aloud with which some models open. A reply that is nothing else is kept."""
     start = 0
     while found := _THINKING_ALOUD.match(text, start):
         start = found.end()

@@ -46,7 +46,7 @@ class Guardrails(ChoosesModel):
 
 @cache
 def _compiled(pattern: str) -> Any:
-    """RE2 takes linear time on any text."""
+    """Compile a pattern with RE2, which takes linear time on any text."""
     import re2  # type: ignore[import-untyped]
 
     return re2.compile(f"(?i){pattern}")

@@ -101,7 +101,7 @@ class UserContext(Settings):
 
 
 async def _entries(source: str, context: NodeContext) -> list[dict[str, Any]]:
-    """Newest first."""
+    """The entries of one source, newest first."""
     run, services = attempt_of(context).host.record, attempt_of(context).host.services
     if source == "chat":
         return [{"content": transcript([message])} for message in reversed(history(context))]

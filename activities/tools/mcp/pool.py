@@ -36,6 +36,8 @@ class _Refused(NodeError):
 
 
 class Pool:
+    """Sends requests to MCP servers over shared sessions, and retries them where that is safe."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._current: dict[str, Session] = {}
@@ -74,7 +76,7 @@ class Pool:
                 raise _Refused(message, status=session.status) from None
 
     async def _request(self, server: Server, work: Callable[[Session, Client], Awaitable[T]]) -> T:
-        """For what may be repeated. Without a retry policy, a server that died or is busy gets one more try."""
+        """Make a request that may be repeated. Without a retry policy, a dead or busy server gets one more try."""
         failures = 0
         while True:
             try:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Server:
+    """An MCP server with the credentials to reach it, and the policy for its tools."""
+
     tenant: str
     name: str
     settings: McpConnection
@@ -36,7 +38,7 @@ class Server:
     tls: Trust | None = None
     retry: RetryPolicy | None = None
     renew: Callable[[RequestAuth], Awaitable[RequestAuth]] | None = None
-    """Given a proof whose access token the server has refused, gives one with another."""
+    """Given credentials whose access token the server has refused, returns ones with a new token."""
 
     @classmethod
     async def of(cls, resources: Resources, tenant: str, name: str, settings: McpConnection) -> "Server":
@@ -44,7 +46,7 @@ class Server:
 
     @cached_property
     def key(self) -> str:
-        """Only those with the same tenant, settings and credentials share a session."""
+        """The pool's key. Only servers with the same tenant, settings and credentials share a session."""
         return hashlib.sha256(
             encode([self.tenant, self.name, self.settings.revealed(), self.request_auth, self.tls])
         ).hexdigest()

@@ -50,12 +50,14 @@ class _Bounded(httpx2.AsyncByteStream):
 
 
 class Session:
+    """One connection to an MCP server. A task of its own opens it, and closes it once it is retired or idle."""
+
     def __init__(self, config: Config, server: Server) -> None:
         self.ready: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self.retired = False
         self.tools: dict[str, Tool] = {}
         self.listed_at = -math.inf
-        self.server = replace(server, renew=None)  # It outlasts the node that opened it.
+        self.server = replace(server, renew=None)  # The session outlasts the node that opened it.
         self._users = 0
         self._changed = asyncio.Event()
         self._stderr = b""
@@ -74,7 +76,7 @@ class Session:
             self._changed.set()
 
     def retire(self) -> None:
-        """It takes no new requests, and closes after those under way."""
+        """Take no new requests, and close after those under way."""
         self.retired = True
         self._changed.set()
 

@@ -33,7 +33,7 @@ class Result(NamedTuple):
 
     @property
     def fields(self) -> dict[str, Any]:
-        """Its structured content as an object. The SDK wraps in `result` whatever is not a declared object."""
+        """The structured content as an object. The SDK wraps in `result` whatever is not a declared object."""
         if not isinstance(self.structured, dict):
             return {} if self.structured is None else {"result": self.structured}
         wrapped = self.structured.get("result") if len(self.structured) == 1 else None
@@ -41,7 +41,7 @@ class Result(NamedTuple):
 
 
 def whole_result(result: Result) -> dict[str, Any]:
-    """For a node: the structured fields at the top, and the text as `content`."""
+    """A result for a node: the structured fields at the top, and the text as `content`."""
     output = result.fields | {"content": result.text or (as_text(result.fields) if result.fields else "")}
     if result.structured is not None:
         output["structuredContent"] = result.structured
@@ -49,7 +49,7 @@ def whole_result(result: Result) -> dict[str, Any]:
 
 
 def plain_result(result: Result) -> Any:
-    """For a model, which should read it only once: the structured value, or else the text."""
+    """A result for a model, which should read it only once: the structured value, or else the text."""
     value = result.fields.get("result") if list(result.fields) == ["result"] else result.fields or result.text
     return {"content": value, "attachments": result.attachments} if result.attachments else value
 

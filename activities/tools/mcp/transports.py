@@ -30,7 +30,7 @@ class _OAuth(Settings):
 
 
 class Transport(Settings):
-    """As `flows/agentspec/tools.py` writes it. Each sensitive field is the name of a secret."""
+    """A transport as `flows/agentspec/tools.py` writes it. Each sensitive field is the name of a secret."""
 
     name: str
     transport: Literal["stdio", "http", "sse"]
@@ -107,7 +107,7 @@ async def _own_settings(context: NodeContext, transport: Transport) -> McpConnec
 
 
 async def _token_url(context: NodeContext, issuer: str) -> str | None:
-    """From the issuer's metadata, in each of the places where the protocol lets it be."""
+    """Find the token endpoint in the issuer's metadata, trying each location that the protocol allows."""
     from sealflow.activities.net.http import Request, send
 
     parts = urlsplit(issuer.rstrip("/"))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _BACKOFF = Backoff(0.2, jitter="equal")
 _LONGEST_PAUSE = 5
-"""Seconds. A service that asks for more is left to the node's retry policy, which waits without holding a worker."""
+"""The longest pause in seconds. A longer one is left to the node's retry policy, which waits without a worker."""
 _TRANSIENT_STATUSES = (
     HTTPStatus.REQUEST_TIMEOUT,
     HTTPStatus.CONFLICT,
@@ -44,7 +44,7 @@ class Service:
     verifies: bool = True
     """False accepts any certificate."""
     amend: Callable[["Reply"], "Reply"] | None = None
-    """For a service that reports a failure under a successful status."""
+    """Rewrites a reply, for a service that reports a failure under a successful status."""
 
     @classmethod
     def authorized(cls, name: str, url: str, authorization: str, *, verifies: bool = True) -> "Service":
@@ -92,7 +92,7 @@ def _mapped_status(method: Method, reply: "Reply") -> str | None:
 
 
 class _Fault(NodeError):
-    """A failure that may pass. After a `harmless` one, the service is known to have done nothing."""
+    """A transient failure. After a `harmless` one, the service is known to have done nothing."""
 
     def __init__(self, error: NodeError, *, harmless: bool = False, answered: bool = False) -> None:
         super().__init__(str(error), reason=error.reason, **error.details)
