@@ -9,7 +9,6 @@ from pydantic.alias_generators import to_camel
 
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Input
-from sealflow.flows.scheduler.state import Activation
 
 Kind = Literal["pure", "effect", "wait"]
 """`pure` and `wait` nodes depend only on the journal, so replay recomputes them. An `effect` is announced
@@ -55,7 +54,20 @@ class Body:
     """The handle of edges that are not part of the body, but run once the node is done."""
 
 
-def no_input(activation: Activation, tools: Mapping[str, Any]) -> None:
+class Execution(NamedTuple):
+    """What `acts_on` sees of a node that is about to run."""
+
+    settings: Mapping[str, Any]
+    """As the flow has them, with their templates not filled in."""
+    input: Any
+    scope_input: Any
+    """The input of the flow or the body that it is in."""
+    conversation: Callable[[], list[Any]]
+    tools: Mapping[str, Any]
+    """The registered tools, by name."""
+
+
+def no_input(execution: Execution) -> None:
     """The `acts_on` of a type that never reads its input."""
 
 
@@ -109,8 +121,8 @@ class NodeOptions:
     """Given the settings, raises TooLarge for one that is past a limit, so that the flow is refused before a run."""
     is_service: bool = False
     """The node calls a model or an outside service, and so fails if its output reports an error."""
-    acts_on: Callable[[Activation, Mapping[str, Any]], Any] | None = None
-    """Given the activation and the registered tools, returns the part of the input that the effect depends on.
+    acts_on: Callable[[Execution], Any] | None = None
+    """Returns the part of the input that the effect depends on.
 
     Without this, that is the whole input. Two executions that agree in this, their settings and their templates are the
     same effect, and share an idempotency key when one is a retry.

@@ -12,8 +12,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from sealflow.activities.engine.executor import run_attempt
-from sealflow.activities.engine.recovery import FALLBACK_UNIT
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.repeats import is_effect
 from sealflow.activities.node_api.units import Parked
@@ -115,7 +115,7 @@ class ReplayHost(OfflineHost):
         self._recorded = {key: unit for key, unit in units.items() if unit.opened["seq"] > activation.claim}
         self._claimed_at, self._began = claim["timestamp"], time.time()
         self._result, self.used_resources, self._timed_out = {}, False, False
-        fallback = self._recorded.get(FALLBACK_UNIT)
+        fallback = self._recorded.get(unit_keys.FALLBACK)
         self._recorded_error, self.is_reworded = (fallback.opened if fallback else found or {}).get("error"), False
         activation.units = {key: unit for key, unit in units.items() if key not in self._recorded}
         # A stop that came after the node had begun leaves what it did until then to be checked.

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
-from sealflow.activities.engine.recovery import FALLBACK_UNIT
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.repeats import arguments_digest, is_at_most_once, is_effect
 from sealflow.activities.node_api.units import result_in
 from sealflow.activities.registry import Registry
-from sealflow.activities.tools.sign_off import SIGN_OFF_UNIT
 from sealflow.flows.errors import Conflict, Invalid, Problem, did_you_mean
 from sealflow.flows.model import FUSED, Flow, Node
 from sealflow.flows.scheduler.codes import Reason
@@ -169,7 +168,7 @@ class _ParentEffects:
     ) -> None:
         """What follows from a node that `is_asked_for` `is_redone` too, unless it may not be repeated."""
         activation, failed = ended.activation, event["type"] != "node_complete"
-        is_wrapper = any(unit.scopes for key, unit in activation.units.items() if key != FALLBACK_UNIT)
+        is_wrapper = any(unit.scopes for key, unit in activation.units.items() if key != unit_keys.FALLBACK)
         once = is_at_most_once(activation.node, self._registry)
         if (is_wrapper and (failed or not once)) or not is_effect(activation.node, self._registry):
             own = None
@@ -232,7 +231,7 @@ def _paths_in_fork(last: Mapping[Activation, Event]) -> dict[Scope, str | None]:
 
 
 def _is_round(unit: Unit) -> bool:
-    return unit.activation.node.type == "retry_with_backoff" and unit.key != FALLBACK_UNIT
+    return unit.activation.node.type == "retry_with_backoff" and unit.key != unit_keys.FALLBACK
 
 
 def _fails_its_owners(activation: Activation, last: Mapping[Activation, Event]) -> bool:
@@ -241,13 +240,13 @@ def _fails_its_owners(activation: Activation, last: Mapping[Activation, Event]) 
 
 def _is_gate(event: Event) -> bool:
     """A sign-off allowed one call, which was made. Its result is inherited, and allows nothing further."""
-    return event["type"] == "approval_required" and not event["unit"].startswith(SIGN_OFF_UNIT)
+    return event["type"] == "approval_required" and not event["unit"].startswith(unit_keys.SIGN_OFF)
 
 
 def _is_atomic(activation: Activation, registry: Registry) -> bool:
     """What an agent or a fallback ran is part of the node's result, and is inherited with that or not at all."""
     kind = registry.node_types.get(activation.node.type)
-    return bool(kind and kind.slow) or FALLBACK_UNIT in activation.units
+    return bool(kind and kind.slow) or unit_keys.FALLBACK in activation.units
 
 
 def _is_inside_atomic(activation: Activation, registry: Registry) -> bool:

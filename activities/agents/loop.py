@@ -25,9 +25,11 @@ from sealflow.activities.models.structured import (
     with_instruction,
 )
 from sealflow.activities.models.turns import ask_model
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import has_begun
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.tools.calling import BoundTool, call_as_unit
+from sealflow.activities.tools.calling import BoundTool, ToolCallFailed, call_tool
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import as_text, decode
 
@@ -89,10 +91,10 @@ class OutOfTurns(NodeError):
 
 def tool_actions(context: NodeContext, tools: Sequence[BoundTool]) -> list[Action]:
     async def run(tool: BoundTool, key: str, arguments: dict[str, Any]) -> Any:
-        metadata = (await call_as_unit(context, key, tool, arguments))["metadata"]
-        if "error" in metadata:
-            raise ActionFailed(metadata["error"])
-        return metadata["result"]
+        try:
+            return await call_tool(context, tool, arguments, key=key)
+        except ToolCallFailed as failure:
+            raise ActionFailed(str(failure)) from None
 
     return [Action(ToolOffer(tool.name, tool.description, tool.schema), partial(run, tool)) for tool in tools]
 
@@ -129,7 +131,7 @@ async def run_agent(context: NodeContext, key: str, agent: Agent, conversation: 
     turns_left = agent.max_turns
     while turns_left:
         turns_left -= 1
-        turn = f"{key}/{len(replies) + 1}"
+        turn = unit_keys.agent_turn(key, len(replies) + 1)
         if agent.rewrite:
             messages = await agent.rewrite(turn, messages)
         actions = _by_name(agent.actions)
@@ -141,7 +143,9 @@ async def run_agent(context: NodeContext, key: str, agent: Agent, conversation: 
             if not turns_left:
                 break  # No model would read the results, so the effects would be for nothing.
             calls = enumerate(reply.tool_calls, 1)
-            done = await context.gather(_perform(f"{turn}.{number}", call, actions) for number, call in calls)
+            done = await context.gather(
+                _perform(unit_keys.tool_call(turn, number), call, actions) for number, call in calls
+            )
             messages += [result for result, _ in done]
             if handoff := next((handoff for _, handoff in done if handoff), None):
                 agent = await handoff.to()
@@ -159,6 +163,11 @@ async def run_agent(context: NodeContext, key: str, agent: Agent, conversation: 
     raise OutOfTurns(agent.max_turns)
 
 
+def announce_agent(context: NodeContext, kind: str, who: dict[str, Any]) -> None:
+    """Tell those who watch the run that one of a node's agents has started or ended."""
+    attempt_of(context).emit({"type": "node_progress", "event": {"type": kind, **who}})
+
+
 def _prompt(agent: Agent, actions: dict[str, Action], conversation: list[Message]) -> Prompt:
     messages = opening(agent.instructions) + conversation
     if agent.shape:
@@ -169,7 +178,7 @@ def _prompt(agent: Agent, actions: dict[str, Action], conversation: list[Message
 
 
 def _check_budgets(context: NodeContext, turn: str, budgets: Sequence[Budget]) -> None:
-    if f"{turn}#1" in attempt_of(context).activation.units:
+    if has_begun(context, unit_keys.model_request(turn, 1)):
         return  # This turn has already begun, and was within the budgets then.
     for budget in budgets:
         if (dollars := spent(context, budget.prefix)) >= budget.dollars:

@@ -10,6 +10,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.models.oci.identities import OciSignIn, find_identity, service_origin
 from sealflow.activities.models.prompts import masked_text
 from sealflow.activities.net.retrying import send_retrying
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.templates.rendering import dig
@@ -37,7 +38,7 @@ async def ask_oci_agent(context: NodeContext, key: str, agent: OciAgent, text: s
 
     post, text = partial(_post, context, agent), masked_text(context, text)
     opened = await context.call(f"{key} session", open_session, name="oci_agent")
-    answer: str = await context.call(f"{key}/1", partial(chat, opened), name="oci_agent")
+    answer: str = await context.call(unit_keys.agent_turn(key, 1), partial(chat, opened), name="oci_agent")
     return answer
 
 

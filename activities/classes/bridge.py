@@ -13,7 +13,7 @@ from sealflow.activities.model_messages import Said
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.tools.calling import ToolRef, bind_tools, call_as_unit
+from sealflow.activities.tools.calling import ToolCallFailed, ToolRef, bind_tools, call_tool
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.values import freeze
 from sealflow.store.definitions import Definitions
@@ -34,10 +34,11 @@ class RunBridge:
         tools = await bind_tools(context, [await self._locate(name)])
         if len(tools) != 1:
             raise NodeError(f"'{name}' has {len(tools)} tools: name one, as '{name}.tool'", permanent=True)
-        metadata = (await call_as_unit(context, self._key(number, name, arguments), tools[0], arguments))["metadata"]
-        if "error" in metadata:
-            raise ToolFailed(name, metadata["error"])
-        return copy_of(context.resolved(metadata["result"]))
+        try:
+            result = await call_tool(context, tools[0], arguments, key=self._key(number, name, arguments))
+        except ToolCallFailed as failure:
+            raise ToolFailed(name, str(failure)) from None
+        return copy_of(context.resolved(result))
 
     def _key(self, number: int, name: str, arguments: dict[str, Any]) -> str:
         """The unit key for a call.

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, cast
 
 from sealflow.activities.engine.recovery import (
-    FALLBACK_UNIT,
     check_circuit,
     circuit_of,
     give_up,
@@ -17,6 +16,7 @@ from sealflow.activities.engine.recovery import (
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import Masker
 from sealflow.activities.masking.coincidences import CoincidenceMasker
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import CURRENT
@@ -157,7 +157,7 @@ async def run_attempt(attempt: Attempt) -> None:
     try:
         if effect and effect.blocked_reason:
             give_up(attempt, blocked_error(effect.blocked_reason, activation.node.id))
-        elif FALLBACK_UNIT in activation.units:
+        elif unit_keys.FALLBACK in activation.units:
             await resume_fallback(attempt)
         elif (error := await _complete(attempt)) is not None:
             await recover(attempt, error)

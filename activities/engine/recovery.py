@@ -4,6 +4,7 @@ import traceback
 from typing import Any, cast
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.repeats import failed_as_already_done, failure_of, unknown_outcome
 from sealflow.activities.node_api.units import deadline, raise_for_failure, run_scopes
@@ -14,7 +15,6 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.events import FailureDetails, NodeFailed, NodeFallback, NodeRetry
 from sealflow.store.node_state.circuits import Circuit
 
-FALLBACK_UNIT = "fallback node"
 _DETAILS = FailureDetails.__optional_keys__ - {"details", "stack"}
 _LONGEST_RETRY_AFTER_SECONDS = 3600
 
@@ -101,7 +101,7 @@ def _retry_later(attempt: Attempt, retry: Retry, failures: int, failure: NodeFai
 
 async def resume_fallback(attempt: Attempt) -> None:
     """Go on with a node that has already failed, and has begun its fallback node."""
-    opened = attempt.activation.units[FALLBACK_UNIT].opened
+    opened = attempt.activation.units[unit_keys.FALLBACK].opened
     assert attempt.activation.node.policy.fallback
     await _fall_back(attempt, attempt.activation.node.policy.fallback, _failure(opened["error"]), opened["errorReason"])
 
@@ -116,7 +116,7 @@ async def _fall_back(attempt: Attempt, fallback: Fallback, failure: NodeFailed, 
         try:
             unit = await run_scopes(
                 attempt,
-                FALLBACK_UNIT,
+                unit_keys.FALLBACK,
                 [given | report] if fallback.propagates_error else None,
                 bodies=[len(node.bodies) - 1],
                 facts={"error": message, "errorReason": reason},

@@ -7,8 +7,8 @@ from typing import Any
 
 from sealflow.activities.masking.embedded import DEEPEST, embedded_in, opens_json
 from sealflow.activities.masking.needles import FEW, Needles, Span, find
+from sealflow.flows.overlay import Overlay
 from sealflow.flows.placeholders import PLACEHOLDER
-from sealflow.flows.scheduler.state import Overlay
 
 MARK = "[redacted:"
 LONG = 12

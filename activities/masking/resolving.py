@@ -7,8 +7,8 @@ from urllib.parse import quote, unquote
 
 from sealflow.activities.masking.embedded import DEEPEST, embedded_in
 from sealflow.flows.limits import Limits
+from sealflow.flows.overlay import Overlay
 from sealflow.flows.placeholders import OPENING, PLACEHOLDER
-from sealflow.flows.scheduler.state import Overlay
 from sealflow.flows.values import as_text
 
 _QUOTED_OPENING = "%5Bsecret"

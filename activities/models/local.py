@@ -10,6 +10,8 @@ from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.programs import cache_folder
 from sealflow.activities.services import Resources
 from sealflow.flows.scheduler.codes import Reason
@@ -67,8 +69,9 @@ async def embed_locally(resources: Resources, name: str, texts: Sequence[str], *
     return await asyncio.to_thread(lambda: [vector.tolist() for vector in embed(list(texts), batch_size=_AT_ONCE)])
 
 
-async def cross_encode(resources: Resources, query: str, texts: Sequence[str]) -> list[float]:
+async def cross_encode(context: NodeContext, query: str, texts: Sequence[str]) -> list[float]:
     """How well each text answers the query. Higher is better."""
+    resources = attempt_of(context).host.resources
     name = resources.config.rerank_model
     model = await _loaded(resources, name, (await _library("fastembed.rerank.cross_encoder")).TextCrossEncoder)
     return await asyncio.to_thread(lambda: list(map(float, model.rerank(query, texts, batch_size=_AT_ONCE))))

@@ -20,6 +20,7 @@ from sealflow.activities.models.errors import TRANSIENT, ModelError
 from sealflow.activities.models.prompts import masked_prompt
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.current import check_destination
@@ -56,13 +57,13 @@ async def ask_model(context: NodeContext, key: str, model: ModelRef, prompt: Pro
     retries = model.retries or (
         _NO_RETRIES if activation.node.policy.retry or attempt_of(context).at_most_once else _USUAL_RETRIES
     )
-    stem = f"{key}~{activation.failures}" if afresh and activation.failures else key
+    failures = context.failures if afresh else 0
     for number in count(1):
-        unit = f"{stem}#{number}"
+        unit = unit_keys.model_request(key, number, failures)
         outcome = await _RequestAttempt(context, model, prompt, key, unit, number, retries).run()
         if "fault" not in outcome:
             return _noted(context, msgspec.convert(outcome, Reply))
-        await context.sleep(f"{unit} pause", outcome["seconds"])
+        await context.sleep(unit_keys.inside(unit, "pause"), outcome["seconds"])
     raise AssertionError("count() has no end")
 
 

@@ -6,9 +6,10 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import has_begun, running_call
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.node_api.repeats import failure_of
 from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.scheduler.codes import Reason
@@ -35,8 +36,8 @@ async def send_retrying(
     policy = policy or _NO_RETRIES
     for retries in count():
         # A pause in the journal means that the try before it failed, so that one is not made again.
-        pause, seconds = f"{CURRENT.get()[1]} pause {retries}{label}".lstrip(), 0.0
-        if pause not in attempt_of(context).activation.units:
+        pause, seconds = unit_keys.inside(running_call(), f"pause {retries}{label}"), 0.0
+        if not has_begun(context, pause):
             reply = None
             try:
                 reply = await send(context, await build())

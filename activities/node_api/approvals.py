@@ -1,16 +1,21 @@
 """How a node asks for an approval."""
 
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any, cast
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_unmasked
-from sealflow.activities.node_api.units import ask
+from sealflow.activities.node_api.units import Parked, ask
 from sealflow.flows.rules import Approvers
 from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.events import ApprovalRequired
+from sealflow.flows.values import instant
+
+_ESCALATION = "escalation"
 
 
 async def seek_approval(
@@ -36,6 +41,32 @@ async def seek_approval(
         require_unmasked(context, request)
     unit = await ask(attempt_of(context), key, request, seconds)
     return Ballot.of(unit)
+
+
+async def seek_escalating_approval(
+    context: NodeContext,
+    key: str,
+    who: Approvers,
+    shown: dict[str, Any],
+    seconds: float,
+    escalate_to: tuple[str, ...],
+    **further: Any,
+) -> Ballot:
+    """Wait until the request is decided. After `seconds`, the users in `escalate_to` may decide too."""
+    attempt = attempt_of(context)
+    # The request itself has no deadline, so that it stays open under its id, with its votes.
+    further |= {"escalateTo": escalate_to, "expiresAt": instant(context.now() + timedelta(seconds=seconds))}
+    with suppress(Parked):
+        return await seek_approval(context, key, who, shown, None, **further)
+    try:
+        await context.sleep(_ESCALATION, seconds)
+    except Parked:
+        raise Parked(key, _ESCALATION) from None
+    ballot = Ballot.of(attempt.activation.units[key])
+    if all("by" in escalation for escalation in ballot.escalations):
+        approval_id, added = ballot.request["approvalId"], list(escalate_to)
+        attempt.emit({"type": "approval_escalated", "unit": key, "approvalId": approval_id, "escalateTo": added})
+    raise Parked(key)
 
 
 def refusal(ballot: Ballot, subject: str) -> NodeError:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sealflow.activities.errors import NodeError, as_node_error
 from sealflow.activities.registry import Registry
+from sealflow.flows.catalog import Execution
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Node
 from sealflow.flows.scheduler.codes import Reason
@@ -58,11 +59,12 @@ def arguments_digest(activation: Activation, start: Event, registry: Registry) -
     # Without the input variables, whose own templates are among these.
     lookup = Templates(activation, start, {}, datetime.now, Random, lambda _: None, Limits(), names={}).lookup
     values = {one.text: value for one in stable if (value := lookup(one)) is not MISSING}
-    used = (
-        kind.acts_on(activation, registry.tools)
-        if kind and kind.acts_on
-        else [arrival.value for arrival in activation.arrivals]
-    )
+    if kind and kind.acts_on:
+        scope = activation.scope
+        given = activation.input if activation.arrivals else None
+        used = kind.acts_on(Execution(node.settings, given, scope.input.value, scope.conversation, registry.tools))
+    else:
+        used = [arrival.value for arrival in activation.arrivals]
     bound = {name: stored.value for name, stored in activation.bound.items()}
     return digest_of([node.id, node.type, node.settings, node.late_settings, node.input_variables, values, bound, used])
 

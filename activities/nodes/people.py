@@ -1,29 +1,25 @@
 """Nodes that wait for a person."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.approvals import refusal, seek_approval
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.approvals import refusal, seek_approval, seek_escalating_approval
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required, require_unmasked, require_values
 from sealflow.activities.node_api.results import Routed
-from sealflow.activities.node_api.units import Parked
 from sealflow.flows.catalog import Settings, Wire
 from sealflow.flows.checks.answers import SECRET_TYPES, accept_answer
 from sealflow.flows.rules import Approvers
 from sealflow.flows.scheduler.approvals import Ballot
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.events import NeedsInput
-from sealflow.flows.values import instant
 
 _DAY = 86_400
-_REQUEST, _ESCALATION = "request", "escalation"
+_REQUEST = "request"
 _JSON_TYPES = {"number": "number", "integer": "integer", "boolean": "boolean"}
 _KEYWORDS = {"min": "minimum", "max": "maximum"}
 
@@ -83,7 +79,7 @@ async def human_approval(settings: HumanApproval, context: NodeContext) -> Route
         approvals = [{"userId": vote["by"]["userId"], "comment": vote["comment"]} for vote in ballot.approvals]
         output |= {"approvedBy": by, "approvedAt": last["timestamp"], "comment": comment, "approvals": approvals}
         return Routed({"approved": True, "status": "approved", **output}, "approved")
-    if not any(link.edge.branch == "rejected" for link in attempt_of(context).activation.compiled.outgoing):
+    if "rejected" not in context.branches:
         raise refusal(ballot, "the request")
     output |= {"rejectedBy": by, "reason": "timeout" if output["timedOut"] else comment}
     return Routed({"approved": False, "status": "rejected", **output}, "rejected")
@@ -94,23 +90,8 @@ async def _decision(context: NodeContext, settings: HumanApproval, shown: dict[s
     if settings.timeout_action != "escalate":
         return await seek_approval(context, _REQUEST, settings, shown, settings.timeout, **further)
     require_values(context, escalateTo=settings.escalate_to)
-    # The request itself has no deadline, so that it stays open under its id, with its votes.
-    due = instant(context.now() + timedelta(seconds=settings.timeout))
-    further |= {"escalateTo": _people(context, settings.escalate_to), "expiresAt": due}
-    try:
-        return await seek_approval(context, _REQUEST, settings, shown, None, **further)
-    except Parked:
-        try:
-            await context.sleep(_ESCALATION, settings.timeout)
-        except Parked:
-            raise Parked(_REQUEST, _ESCALATION) from None
-        ballot = Ballot.of(attempt_of(context).activation.units[_REQUEST])
-        if all("by" in escalation for escalation in ballot.escalations):
-            approval_id, added = ballot.request["approvalId"], further["escalateTo"]
-            attempt_of(context).emit(
-                {"type": "approval_escalated", "unit": _REQUEST, "approvalId": approval_id, "escalateTo": added}
-            )
-        raise
+    escalate_to = _people(context, settings.escalate_to)
+    return await seek_escalating_approval(context, _REQUEST, settings, shown, settings.timeout, escalate_to, **further)
 
 
 class FormField(Settings):

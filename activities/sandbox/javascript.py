@@ -21,7 +21,7 @@ from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_o
 from sealflow.activities.sandbox.quota import run_quota
 from sealflow.flows.checks import ordering
 from sealflow.flows.limits import Limits
-from sealflow.flows.scheduler.state import Overlay
+from sealflow.flows.overlay import Overlay
 from sealflow.flows.values import decode, encode
 from sealflow.settings.config import Config
 

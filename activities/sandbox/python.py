@@ -14,7 +14,7 @@ from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
 from sealflow.activities.sandbox.quota import run_quota
-from sealflow.flows.scheduler.state import Overlay
+from sealflow.flows.overlay import Overlay
 from sealflow.settings.config import Config
 
 _MOST_PROCESSES = 32

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,15 +9,18 @@ from typing import Any
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.masking.events import frozen
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import has_ended
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.python_tools import find_tool, run_tool
 from sealflow.activities.node_api.repeats import arguments_digest
+from sealflow.activities.node_api.units import result_in
 from sealflow.activities.registry import BUILT_IN
-from sealflow.activities.tools.sign_off import SIGN_OFF_UNIT, WHOLE_NODE, NotSignedOff, is_mutating, sign_off
+from sealflow.activities.tools.sign_off import NotSignedOff, is_mutating, sign_off
 from sealflow.flows.catalog import Settings
 from sealflow.flows.scheduler.events import ToolExecution
-from sealflow.flows.scheduler.state import Event
 
 
 class ToolRef(Settings):
@@ -79,27 +81,51 @@ async def bind_tools(context: NodeContext, refs: Iterable[ToolRef]) -> list[Boun
     return tools
 
 
-async def call_as_unit(context: NodeContext, key: str, tool: BoundTool, arguments: dict[str, Any]) -> Event:
-    """One of several calls that a node makes. Its event has `metadata`, with `result` or `error`.
+class ToolCallFailed(NodeError):
+    """A call under a key failed, or was refused its sign-off. That is recorded, and the node may go on from it."""
 
-    A call that is refused its sign-off is not made. It is answered like one that failed, so that a model can go on.
+
+async def call_tool(context: NodeContext, tool: BoundTool, arguments: dict[str, Any], *, key: str | None = None) -> Any:
+    """Call a tool, after its sign-off if it is mutating, and return its result.
+
+    Without a `key`, the call is the node's whole work, and its failure is the node's. With one, it is one of several:
+    it has events of its own, is not made again once it has ended, and raises ToolCallFailed if it failed. Its result
+    is then the recorded one, so `context.resolved` gives what any placeholders in it stand for.
     """
+    if key is not None:
+        return await _one_of_several(context, key, tool, arguments)
+    attempt = attempt_of(context)
+    if tool.mutating:
+        arguments = await sign_off(context, unit_keys.WHOLE_NODE, tool.name, arguments)
+        await attempt.host.committed()
+    if not tool.at_most_once:
+        return await tool.run(arguments)  # Its result is the node's, so it needs no events of its own.
+    return await context.call(
+        unit_keys.only_call(attempt.activation.units),
+        lambda: tool.run(arguments),
+        name=tool.name,
+        arguments=arguments_digest(attempt.activation, attempt.host.state.start, attempt.host.registry),
+        at_most_once=True,
+    )
+
+
+async def _one_of_several(context: NodeContext, key: str, tool: BoundTool, arguments: dict[str, Any]) -> Any:
+    attempt = attempt_of(context)
 
     def report(result: Any, error: str | None) -> ToolExecution:
         outcome = {"result": result} if error is None else {"error": error}
         # Masked once more, they might no longer be those that were approved.
-        request = attempt_of(context).activation.units.get(f"{SIGN_OFF_UNIT} {key}")
-        shown = request.opened["arguments"] if request else attempt_of(context).masked_arguments(arguments)
+        request = attempt.activation.units.get(unit_keys.sign_off(key))
+        shown = request.opened["arguments"] if request else attempt.masked_arguments(arguments)
         metadata = {"toolName": tool.name, "arguments": shown, **outcome, "pluginId": tool.plugin_id}
         return {"type": "tool.execution", "metadata": metadata | ({"mutating": True} if tool.mutating else {})}
 
-    unit = attempt_of(context).activation.units.get(key)
-    if tool.mutating and not (unit and unit.result):
+    if tool.mutating and not has_ended(context, key):
         try:
             arguments = await sign_off(context, key, tool.name, arguments)
         except NotSignedOff as refusal:
-            return refusal.decision | {"metadata": report(None, str(refusal))["metadata"], "failed": True}
-    with suppress(NodeError):
+            raise ToolCallFailed(str(refusal), permanent=True, reason=refusal.reason) from None
+    try:
         await context.call(
             key,
             lambda: tool.run(context.resolved(arguments)),
@@ -110,23 +136,13 @@ async def call_as_unit(context: NodeContext, key: str, tool: BoundTool, argument
             for_model=True,
             report=report,
         )
-    return attempt_of(context).activation.units[key].result or {}
+    except NodeError as error:
+        # The call may have succeeded, with a placeholder in its result that cannot be resolved.
+        if (attempt.activation.units[key].result or {}).get("failed"):
+            raise ToolCallFailed(str(error), permanent=error.permanent, reason=error.reason, **error.details) from None
+    return result_in(attempt.activation.units[key].result or {})
 
 
-async def call_as_node(context: NodeContext, tool: BoundTool, arguments: dict[str, Any]) -> Any:
-    """The call that is a node's whole work. Its result is the node's, so it needs no events of its own."""
-    if tool.mutating:
-        arguments = await sign_off(context, WHOLE_NODE, tool.name, arguments)
-        await attempt_of(context).host.committed()
-    if tool.at_most_once:
-        return await call_at_most_once(context, lambda: tool.run(arguments), tool.name)
-    return await tool.run(arguments)
-
-
-async def call_at_most_once(context: NodeContext, work: Callable[[], Awaitable[Any]], name: str) -> Any:
-    """Make an at-most-once call, for a node that learns this only as it runs. A known failure may be retried."""
-    activation = attempt_of(context).activation
-    # A retry drops the calls that failed, so any that is left has finished or was interrupted.
-    key = next((key for key in activation.units if key.startswith("once ")), "once 0")
-    arguments = arguments_digest(activation, attempt_of(context).host.state.start, attempt_of(context).host.registry)
-    return await context.call(key, work, name=name, arguments=arguments, at_most_once=True)
+def result_as_json(context: NodeContext, tool: BoundTool, result: Any) -> Any:
+    """A tool's result in the types that the journal would give back, and not yet masked."""
+    return frozen(attempt_of(context).masker, result, context.limits, f"the result of tool '{tool.name}'")[0]

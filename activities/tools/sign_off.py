@@ -8,6 +8,7 @@ from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import MARK
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.approvals import refusal, seek_approval
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -22,17 +23,11 @@ from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.values import encode
 
-SIGN_OFF_UNIT = "sign-off"
-"""The prefix of the unit key of a call's approval request."""
-WHOLE_NODE = "tool"
-"""The key of a call that is a node's whole work."""
-
 
 class NotSignedOff(NodeError):
     def __init__(self, ballot: Ballot, name: str) -> None:
         error = refusal(ballot, f"the call of '{name}'")
         super().__init__(str(error), permanent=True, reason=error.reason)
-        self.decision = ballot.events[-1]
 
 
 def is_mutating(context: NodeContext, tool: Tool) -> bool:
@@ -59,7 +54,7 @@ async def sign_off(context: NodeContext, key: str, name: str, arguments: dict[st
     event: ToolAuthorized = {"type": "tool_authorized", "call": key, "toolName": name}
     if needs_approval(context, name):
         subject = _subject(name, attempt_of(context).masked_arguments(arguments))
-        ballot = await seek_approval(context, f"{SIGN_OFF_UNIT} {key}", policy, subject, policy.timeout)
+        ballot = await seek_approval(context, unit_keys.sign_off(key), policy, subject, policy.timeout)
         if not ballot.approved:
             raise NotSignedOff(ballot, name)
         event["approvalId"] = ballot.request["approvalId"]
@@ -130,7 +125,7 @@ def _check_grounds(activation: Activation, event: Event, starters: list[str]) ->
         if not (policy.waive if "redacted" in event else name in policy.waive):
             raise InvalidTransition("the flow does not waive the sign-off of this tool")
         return
-    unit = activation.units.get(f"{SIGN_OFF_UNIT} {event['call']}")
+    unit = activation.units.get(unit_keys.sign_off(event["call"]))
     if unit is None or not Ballot.of(unit).approved or unit.opened["requiredCount"] != policy.required_count:
         raise InvalidTransition("the call lacks the approval that it names")
     request = unit.opened
@@ -147,7 +142,7 @@ def _check_grounds(activation: Activation, event: Event, starters: list[str]) ->
 
 
 def _check_arguments(activation: Activation, event: Event, *, authorized: bool) -> None:
-    metadata, unit = event.get("metadata", {}), activation.units.get(f"{SIGN_OFF_UNIT} {event['unit']}")
+    metadata, unit = event.get("metadata", {}), activation.units.get(unit_keys.sign_off(event["unit"]))
     if metadata.get("mutating") and not authorized:
         raise InvalidTransition(f"the mutating tool '{metadata['toolName']}' is called without its sign-off")
     approved = unit.opened.get("digest") if unit and metadata else None

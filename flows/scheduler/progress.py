@@ -12,11 +12,12 @@ from typing import Any
 from urllib.parse import quote
 
 from sealflow.flows.model import ENTRY, MESSAGES, Edge, Flow, Graph, Node
+from sealflow.flows.overlay import Overlay
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.detours import Detour, carried_detours, detours_of, nodes_behind
 from sealflow.flows.scheduler.effects import Rounds
 from sealflow.flows.scheduler.router import Arrival, Moves, Router
-from sealflow.flows.scheduler.state import Activation, Event, Failure, Overlay, Phase, Scope, StoredOutput, Unit
+from sealflow.flows.scheduler.state import Activation, Event, Failure, Phase, Scope, StoredOutput, Unit
 from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
 from sealflow.flows.scheduler.waits import Waits
 

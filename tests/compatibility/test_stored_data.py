@@ -50,7 +50,7 @@ async def test_runs_that_hit_the_old_defaults_keep_their_meaning_and_replay(open
         async def breaches_in(run_id):
             trace = await app.trace(run_id)
             replayed = await replay(trace, verify(trace, services.keys), services.resources)
-            assert replayed.doubt is None
+            assert replayed.inconclusive_reason is None
             return replayed.breaches
 
         for name, outcome in facts["outcomes"].items():

@@ -6,15 +6,17 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from sealflow.activities.agents.loop import Action, Agent, Budget, run_agent
+from sealflow.activities.agents.loop import Action, Agent, Budget, announce_agent, run_agent
 from sealflow.activities.agents.toolkits import Tools, actions_for
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Said
 from sealflow.activities.models.costs.consumption import consumption
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api import unit_keys
+from sealflow.activities.node_api.bookkeeping import has_begun, has_ended
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.pacing import within
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.surroundings import node_of
 from sealflow.activities.nodes.models.common import ChoosesModel, SystemPrompt, model_ref
 from sealflow.flows.scheduler.codes import MODEL_REASONS, Reason
 
@@ -61,13 +63,12 @@ async def run_member(
     With `may_fail`, a failure is reported and not raised. A retry of the node tries again, unless the call is `final`.
     """
     who = {"agentId": member.agent_id or key, "role": member.role}
-    units, end = attempt_of(context).activation.units, f"{key} end"
-    if end not in units and f"{key}/1#1" not in units:
-        attempt_of(context).emit({"type": "node_progress", "event": {"type": "agent_start", **who}})
+    end = f"{key} end"
+    if not (has_begun(context, end) or has_begun(context, unit_keys.model_request(unit_keys.agent_turn(key, 1), 1))):
+        announce_agent(context, "agent_start", who)
     try:
         # How it ended is recorded, as a time-out would not happen again in the same place.
-        ended = units[end].result if end in units else None
-        content = "" if ended else await _converse(context, key, member, task, total_cents, more)
+        content = "" if has_ended(context, end) else await _converse(context, key, member, task, total_cents, more)
         error = None
     except NodeError as failure:
         if not (may_fail and failure.reason in _OWN_FAULTS):
@@ -75,9 +76,7 @@ async def run_member(
         error = failure
 
     async def conclude() -> str:
-        attempt_of(context).emit(
-            {"type": "node_progress", "event": {"type": "agent_error" if error else "agent_complete", **who}}
-        )
+        announce_agent(context, "agent_error" if error else "agent_complete", who)
         if error:
             raise error
         return content
@@ -87,13 +86,13 @@ async def run_member(
         outcome = {"status": "completed", "content": said}
     except NodeError as failure:
         outcome = {"status": "failed", "error": str(failure), "content": ""}
-    return who | outcome | {"metrics": consumption(context, f"{key}/")}
+    return who | outcome | {"metrics": consumption(context, unit_keys.agent_prefix(key))}
 
 
 async def _converse(
     context: NodeContext, key: str, member: Member, task: str, total_cents: float, more: Sequence[Action]
 ) -> str:
-    budgets = Budget(member.cost_budget / 100, f"{key}/"), Budget(total_cents / 100)
+    budgets = Budget(member.cost_budget / 100, unit_keys.agent_prefix(key)), Budget(total_cents / 100)
     async with within(member.timeout, "the agent"):
         actions = [*await actions_for(context, member.tools), *more]
         model, instructions = model_ref(context, member.model), member.instructions(context)
@@ -103,5 +102,5 @@ async def _converse(
 
 
 def agent_output(context: NodeContext, content: str, **more: Any) -> dict[str, Any]:
-    source = attempt_of(context).activation.node.type
+    source = node_of(context).type
     return {"source": source, "content": content, "output": content, "metrics": consumption(context), **more}

@@ -20,9 +20,9 @@ from sealflow.activities.agents.summaries import Summariser, Summary
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Said, ToolOffer, transcript
 from sealflow.activities.models.structured import InvalidReply, invalid_reply_error
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.secret_objects import secret_members
+from sealflow.activities.node_api.surroundings import conversation_of
 from sealflow.activities.nodes.agentspec.llms import LlmConfig, shape_of
 from sealflow.activities.nodes.agentspec.messages import ask_for
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
@@ -68,7 +68,7 @@ class RunAgent(Ports):
     """The inputs that no prompt has a placeholder for. They are sent as the user's message."""
 
 
-@spec_node("agentspec_agent", slow=True, acts_on=lambda activation, _: activation.scope.conversation())
+@spec_node("agentspec_agent", slow=True, acts_on=lambda execution: execution.conversation())
 async def agent_node(settings: RunAgent, context: NodeContext) -> dict[str, Any]:
     team = _Team(context, settings, take_inputs(settings, context))
     lead = settings.members[settings.lead]
@@ -77,7 +77,7 @@ async def agent_node(settings: RunAgent, context: NodeContext) -> dict[str, Any]
     spoken = {title: team.inputs[title] for title in settings.spoken}
     if spoken and (request := to_text(spoken[settings.spoken[0]] if len(spoken) == 1 else spoken)):
         team.say("user", request)
-    conversation = history(context) + said(attempt_of(context).activation.scope.conversation() + team.added)
+    conversation = history(context) + said(conversation_of(context) + team.added)
     try:
         value = await team.run(settings.lead, "agent", conversation, settings.outputs, ())
     except OutOfTurns as error:

@@ -1,8 +1,8 @@
 from typing import Any, Final
 
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.results import Routed
+from sealflow.activities.node_api.surroundings import scope_fact
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.nodes import DEFAULT_BRANCH
 from sealflow.flows.checks.casts import to_text
@@ -17,8 +17,7 @@ class Start(Ports):
 
 @spec_node("agentspec_start", kind="pure", acts_on=None)
 async def start(settings: Start, context: NodeContext) -> dict[str, Any]:
-    caller = attempt_of(context).activation.scope.unit
-    shared = caller.opened.get(SHARED, {}) if caller else {}
+    shared = scope_fact(context, SHARED) or {}
     return conform(context.resolved(shared) | context.input, settings.inputs, "input")
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any, cast
 
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_unmasked
+from sealflow.activities.node_api.surroundings import node_of
 from sealflow.activities.nodes.agentspec.ports import Ports, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.placeholders import render
 from sealflow.flows.agentspec.properties import Properties, as_object
@@ -40,7 +40,7 @@ class InputMessage(Ports):
 
 @spec_node("agentspec_input_message", kind="wait", asks=True)
 async def input_message(settings: InputMessage, context: NodeContext) -> dict[str, Any]:
-    node = attempt_of(context).activation.node
+    node = node_of(context)
     question = render(settings.message or "", take_inputs(settings, context))
     outputs = give_outputs(settings, await ask_for(context, "reply", node.label or node.id, question, settings.outputs))
     said = [{"role": "assistant", "content": question}] if question else []

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.surroundings import bound_inputs
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.catalog import Settings, no_input
 from sealflow.flows.checks.casts import Mismatch, cast
@@ -34,7 +34,7 @@ def conform(values: Mapping[str, Any], properties: Properties, role: str) -> dic
 
 
 def take_inputs(settings: Ports, context: NodeContext) -> dict[str, Any]:
-    bound = {title: stored.value for title, stored in attempt_of(context).activation.bound.items()}
+    bound = {title: one.value for title, one in bound_inputs(context).items()}
     return conform(context.resolved(bound), settings.inputs, "input")
 
 

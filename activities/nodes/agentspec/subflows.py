@@ -3,16 +3,15 @@ from fractions import Fraction
 from typing import Any
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.results import Routed, ScopeResult
+from sealflow.activities.node_api.surroundings import BoundInput, bound_inputs, node_of
 from sealflow.activities.nodes.agentspec.control import SHARED
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.agentspec.subflows import CAUGHT_BRANCH, CAUGHT_INFO, COLLECTED, ITERATED
 from sealflow.flows.checks.casts import Schema, fits, list_depth
-from sealflow.flows.scheduler.effect_tracker import ITEMS_UNIT
-from sealflow.flows.scheduler.state import StoredOutput
 
 _AT_ONCE = 16
 """How many runs of a parallel node overlap."""
@@ -52,7 +51,7 @@ class Parallel(Ports):
 
 @spec_node("agentspec_parallel", kind="pure")
 async def parallel(settings: Parallel, context: NodeContext) -> dict[str, Any]:
-    inputs, bodies = take_inputs(settings, context), attempt_of(context).activation.node.bodies
+    inputs, bodies = take_inputs(settings, context), node_of(context).bodies
     items = [{title: inputs[title] for title in body.entry.settings["inputs"]} for body in bodies]
     nested = await context.run_scopes(
         "subflows", items, bodies=range(len(bodies)), concurrency=_AT_ONCE, fail_fast=True
@@ -88,7 +87,9 @@ _REDUCERS: dict[str, Callable[[list[Any]], Any]] = {
 async def map_items(settings: Map, context: NodeContext) -> dict[str, Any]:
     items, shared = _items(settings, context)
     at_once = _AT_ONCE if settings.parallel else 1
-    nested = await context.run_scopes(ITEMS_UNIT, items, concurrency=at_once, fail_fast=True, facts={SHARED: shared})
+    nested = await context.run_scopes(
+        unit_keys.ITEMS, items, concurrency=at_once, fail_fast=True, facts={SHARED: shared}
+    )
     nested.raise_for_failure()
     results = context.resolved([scope.output for scope in nested.scopes])
     collected = {}
@@ -102,7 +103,7 @@ async def map_items(settings: Map, context: NodeContext) -> dict[str, Any]:
 
 def _items(settings: Map, context: NodeContext) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """Each run's items of the lists, which are walked in step; and the single values, which go to every run."""
-    bound = attempt_of(context).activation.bound
+    bound = bound_inputs(context)
     defaults = conform({}, {name: one for name, one in settings.inputs.items() if name not in bound}, "input")
     values, iterated = {}, {}
     for title, schema in settings.items.items():
@@ -118,13 +119,11 @@ def _items(settings: Map, context: NodeContext) -> tuple[list[dict[str, Any]], d
     return [dict(zip(iterated, row, strict=True)) for row in zip(*iterated.values(), strict=True)], values
 
 
-def _declared_type(stored: StoredOutput | None, context: NodeContext, name: str) -> Schema:
+def _declared_type(stored: BoundInput | None, context: NodeContext, name: str) -> Schema:
     """The type of the output that supplied an input."""
-    if stored is None or stored.node is None:
+    if stored is None or stored.source is None:
         return {}
-    declared: Schema = stored.node.settings["outputs"][
-        stored.node.writes[attempt_of(context).activation.node.bindings[name]]
-    ]
+    declared: Schema = stored.source.settings["outputs"][stored.source.writes[node_of(context).bindings[name]]]
     return declared
 
 

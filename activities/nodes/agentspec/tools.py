@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.masking.events import frozen
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api import unit_keys
+from sealflow.activities.node_api.bookkeeping import running_call
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.current import CURRENT
+from sealflow.activities.node_api.surroundings import registry_of
 from sealflow.activities.nodes.agentspec.messages import ask_for
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
-from sealflow.activities.tools.calling import BoundTool, ToolRef, bind_tools, call_as_node, tool_source
+from sealflow.activities.tools.calling import BoundTool, ToolRef, bind_tools, call_tool, result_as_json, tool_source
 from sealflow.activities.tools.procedures import stand_in
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.checks.casts import alternatives
@@ -28,13 +28,13 @@ class CallTool(Ports):
 
 
 @spec_node("agentspec_tool", version=2, earlier_versions=(1,))
-async def call_tool(settings: CallTool, context: NodeContext) -> dict[str, Any]:
+async def tool_node(settings: CallTool, context: NodeContext) -> dict[str, Any]:
     arguments = arguments_for(settings.tool, take_inputs(settings, context))
     (tool,) = await bind_tools(context, [settings.tool])
-    result = await call_as_node(context, tool, arguments)
+    result = await call_tool(context, tool, arguments)
     if not settings.outputs:
         return {}
-    result = frozen(attempt_of(context).masker, result, context.limits, f"the result of tool '{tool.name}'")[0]
+    result = result_as_json(context, tool, result)
     return give_outputs(settings, _by_title(tool.name, result, settings.outputs))
 
 
@@ -56,7 +56,7 @@ def as_returned(outputs: dict[str, Any]) -> Any:
 @tool_source("client")
 async def _bind_client_tool(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
     async def run(given: dict[str, Any]) -> Any:
-        outputs, key = ref.config["outputs"], f"{CURRENT.get()[1]} client".lstrip()
+        outputs, key = ref.config["outputs"], unit_keys.inside(running_call(), "client")
         call = {"toolName": ref.name, "arguments": arguments_for(ref, given)}
         values = await ask_for(context, key, ref.name, ref.description or "", outputs, **call)
         return as_returned(conform(values, outputs, "output")) if outputs else values
@@ -67,6 +67,6 @@ async def _bind_client_tool(ref: ToolRef, context: NodeContext) -> list[BoundToo
 @tool_source("plsql")
 async def _bind_procedure(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
     """A registered function stands in for the procedure, if there is one. Otherwise the database runs it."""
-    name = stand_in(ref, attempt_of(context).host.registry)
+    name = stand_in(ref, registry_of(context))
     found = ref.model_copy(update={"source": "python", "name": name} if name else {"source": "procedure"})
     return [replace(tool, name=ref.name) for tool in await bind_tools(context, [found])]

@@ -13,14 +13,13 @@ from sealflow.activities.node_api.required_values import missing_value, require_
 from sealflow.activities.sandbox import evaluate
 from sealflow.activities.tools import builtin as builtin_tools
 from sealflow.activities.tools import procedures
-from sealflow.activities.tools.calling import BoundTool, call_as_node, call_at_most_once
+from sealflow.activities.tools.calling import BoundTool, call_tool
 from sealflow.activities.tools.mcp import toolboxes
 from sealflow.activities.tools.mcp.tools import as_tool, find_tool, whole_result
 from sealflow.activities.tools.operators import tools as operators
 from sealflow.activities.tools.sign_off import needs_approval
-from sealflow.flows.catalog import Settings, no_input
+from sealflow.flows.catalog import Execution, Settings, no_input
 from sealflow.flows.checks.casts import declared_types
-from sealflow.flows.scheduler.state import Activation
 from sealflow.flows.templates.rendering import MISSING, dig, parse
 from sealflow.flows.values import as_text, decode
 
@@ -65,16 +64,14 @@ async def _call(context: NodeContext, tool: BoundTool, schema: dict[str, Any], w
     if _is_shown(context, tool):
         require_values(context, arguments=written)
     arguments = _from_input(context, schema) if written is None else context.templates.fill(written)
-    return await call_as_node(context, tool, _coerced(arguments, schema))
+    return await call_tool(context, tool, _coerced(arguments, schema))
 
 
-def _acts_on(activation: Activation, _tools: object) -> Any:
+def _acts_on(execution: Execution) -> Any:
     """The node's input, unless its arguments are written out and none is blank or JavaScript."""
-    written = activation.node.settings.get("arguments")
+    written = execution.settings.get("arguments")
     return (
-        None
-        if written and not any(value == "" or _is_script(value) for value in written.values())
-        else activation.input
+        None if written and not any(value == "" or _is_script(value) for value in written.values()) else execution.input
     )
 
 
@@ -132,7 +129,7 @@ async def mcp_tool(settings: McpTool, context: NodeContext) -> Any:
             for name, value in _from_input(context, tool.input_schema).items()
             if isinstance(value, str | int | float) and not name.startswith("__") and name not in ignored
         }
-    return await call_as_node(context, bound, _coerced(arguments, tool.input_schema))
+    return await call_tool(context, bound, _coerced(arguments, tool.input_schema))
 
 
 class CallOperator(Settings):
@@ -161,10 +158,9 @@ class CallProcedure(procedures.Procedure):
 
 @_connector("procedure", acts_on=no_input, literal=("procedure", "connection"))
 async def call_procedure(settings: CallProcedure, context: NodeContext) -> Any:
-    call = partial(procedures.call_procedure, context, settings, context.templates.fill(settings.arguments))
-    if await procedures.is_repeatable(context, settings):
-        return await call()
-    return await call_at_most_once(context, call, settings.procedure)
+    arguments, run = context.templates.fill(settings.arguments), partial(procedures.call_procedure, context, settings)
+    once = not await procedures.is_repeatable(context, settings)
+    return await call_tool(context, BoundTool(settings.procedure, "", {}, run, at_most_once=once), arguments)
 
 
 class CallBuiltinTool(Settings):

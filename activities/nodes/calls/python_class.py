@@ -5,14 +5,14 @@ from sealflow.activities.classes.copies import CopyOnRead, copy_of
 from sealflow.activities.classes.definitions import NODE_TYPES, find_definition, unknown_successor
 from sealflow.activities.classes.nodes import AgentNode, GraphContext, HumanInputRequired, NodeResult, TenantContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import answers_so_far
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.results import Routed
+from sealflow.activities.node_api.surroundings import flow_of, registry_of, scope_input, scope_outputs
 from sealflow.activities.registry.threads import call_python
-from sealflow.flows.catalog import Settings
+from sealflow.flows.catalog import Execution, Settings
 from sealflow.flows.scheduler.events import NeedsInput
-from sealflow.flows.scheduler.state import Activation
 
 
 class PythonClass(Settings):
@@ -22,12 +22,11 @@ class PythonClass(Settings):
 async def run_class(settings: PythonClass, context: NodeContext) -> Routed:
     name, definition = (
         context.node_id,
-        find_definition(attempt_of(context).activation.scope.flow.name, attempt_of(context).host.registry),
+        find_definition(flow_of(context).name, registry_of(context)),
     )
     if name not in definition.nodes:
         raise NodeError(f"the flow '{definition.name}' that this worker has registered lacks it", permanent=True)
-    units = attempt_of(context).activation.units.values()
-    answers = [unit.result["values"] for unit in units if unit.opened["type"] == "needs_input" and unit.result]
+    answers = answers_so_far(context)
     try:
         result = await call_python(definition.nodes[name].run, _graph_context(context, answers))
     except HumanInputRequired as question:
@@ -50,18 +49,17 @@ async def run_class(settings: PythonClass, context: NodeContext) -> Routed:
 
 
 def _graph_context(context: NodeContext, answers: list[object]) -> GraphContext:
-    scope, user = attempt_of(context).activation.scope, attempt_of(context).host.state.start.get("startedBy", {})
     return GraphContext(
-        TenantContext(context.tenant, user.get("userId"), user.get("email")),
+        TenantContext(context.tenant, context.user.id, context.user.email),
         RunBridge(context, len(answers)),
-        CopyOnRead(scope.input.value, context.resolved),
-        CopyOnRead({name: stored.value for name, stored in scope.stored_outputs.items()}, context.resolved),
+        CopyOnRead(scope_input(context), context.resolved),
+        CopyOnRead(scope_outputs(context), context.resolved),
         copy_of(context.resolved(answers[-1])) if answers else None,
     )
 
 
-def _acts_on(activation: Activation, _tools: object) -> list[object]:
-    return [activation.scope.input.value, activation.input]
+def _acts_on(execution: Execution) -> list[object]:
+    return [execution.scope_input, execution.input]
 
 
 for _base, _name in NODE_TYPES.items():

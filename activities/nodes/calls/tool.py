@@ -4,16 +4,15 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.python_tools import find_tool, run_tool
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_api.surroundings import registry_of
 from sealflow.activities.registry.tools import Tool
-from sealflow.activities.tools.calling import BoundTool, call_as_node
+from sealflow.activities.tools.calling import BoundTool, call_tool
 from sealflow.activities.tools.sign_off import is_mutating, needs_approval
-from sealflow.flows.catalog import Settings
-from sealflow.flows.scheduler.state import Activation
+from sealflow.flows.catalog import Execution, Settings
 
 
 class CallTool(Settings):
@@ -32,11 +31,11 @@ def _from_input(tool: Tool, given: Any) -> Mapping[str, Any]:
     return tool.known_arguments(given) if isinstance(given, dict) else dict.fromkeys(list(tool.parameters)[:1], given)
 
 
-def _acts_on(activation: Activation, tools: Mapping[str, Tool]) -> Any:
-    settings = activation.node.settings
+def _acts_on(execution: Execution) -> Any:
+    settings, tools = execution.settings, execution.tools
     if "arguments" in settings:
         return None
-    return _from_input(tools[settings["tool"]], activation.input) if settings["tool"] in tools else activation.input
+    return _from_input(tools[settings["tool"]], execution.input) if settings["tool"] in tools else execution.input
 
 
 @node(
@@ -48,14 +47,12 @@ def _acts_on(activation: Activation, tools: Mapping[str, Tool]) -> Any:
     acts_on=_acts_on,
     literal=("tool",),
 )
-async def call_tool(settings: CallTool, context: NodeContext) -> Any:
-    tool, written = find_tool(settings.tool, attempt_of(context).host.registry), settings.arguments
+async def tool_node(settings: CallTool, context: NodeContext) -> Any:
+    tool, written = find_tool(settings.tool, registry_of(context)), settings.arguments
     mutating = settings.requires_confirmation or is_mutating(context, tool)
     if mutating and needs_approval(context, tool.name):
         require_values(context, arguments=written)
     arguments: Any = _from_input(tool, context.input) if written is None else context.templates.fill(written)
     if mutating:
-        return await call_as_node(
-            context, BoundTool(tool.name, "", {}, partial(run_tool, tool), mutating=True), arguments
-        )
+        return await call_tool(context, BoundTool(tool.name, "", {}, partial(run_tool, tool), mutating=True), arguments)
     return await run_tool(tool, arguments)

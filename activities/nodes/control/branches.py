@@ -5,13 +5,14 @@ from typing import Any
 
 from pydantic import Field
 
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api import unit_keys
+from sealflow.activities.node_api.bookkeeping import has_begun
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.results import Nested
+from sealflow.activities.node_api.surroundings import node_of
 from sealflow.flows.catalog import Body, Settings
 from sealflow.flows.model import ENTRY
-from sealflow.flows.scheduler.effect_tracker import ITEMS_UNIT
 from sealflow.flows.values import encode
 
 _MOST_COPIED_BYTES = 8 * 1024 * 1024
@@ -30,12 +31,12 @@ looping_node = partial(
 
 def targets(context: NodeContext) -> list[str]:
     """The first node of each branch, in the order of the edges. Their outputs are the branches' values."""
-    return [edge.target for edge in attempt_of(context).activation.node.bodies[0].edges if edge.source == ENTRY]
+    return [edge.target for edge in node_of(context).bodies[0].edges if edge.source == ENTRY]
 
 
 async def run_body(context: NodeContext, key: str, items: list[Any] | None = None, **options: Any) -> Nested:
     """Run the node's branches, within the node's time-out."""
-    timeout_ms = attempt_of(context).activation.node.policy.timeout_ms
+    timeout_ms = node_of(context).policy.timeout_ms
     return await context.run_scopes(key, items, seconds=timeout_ms and timeout_ms / 1000, **options)
 
 
@@ -43,14 +44,14 @@ async def run_for_each(context: NodeContext, items: list[Any], each: ForEach) ->
     """The value of each branch for each item, in order. Fails if one of them does."""
     context.limits.check("node_executions", len(items), "the number of items")
     # Called again to gather the results, it need not measure its input again.
-    inherited = [] if ITEMS_UNIT in attempt_of(context).activation.units else _too_large_to_copy(context.input, items)
+    inherited = [] if has_begun(context, unit_keys.ITEMS) else _too_large_to_copy(context.input, items)
     if inherited:
         names = ", ".join(f"'{name}'" for name in inherited)
         message = f"too large to copy for each item, so its body reads it by name, and `{{...input}}` lacks it: {names}"
         context.warn(message)
     facts = {"inherited": inherited} if inherited else None
     nested = await run_body(
-        context, ITEMS_UNIT, items, concurrency=each.concurrency, item_variable=each.item_variable, facts=facts
+        context, unit_keys.ITEMS, items, concurrency=each.concurrency, item_variable=each.item_variable, facts=facts
     )
     nested.raise_for_failure()
     firsts = targets(context)

@@ -3,9 +3,9 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.surroundings import first_failure
 from sealflow.activities.sandbox import ScriptError, evaluate
 from sealflow.flows.catalog import Settings
 from sealflow.flows.scheduler.codes import Reason
@@ -38,7 +38,7 @@ async def error_handler(settings: ErrorHandler, context: NodeContext) -> Any:
             "error": report,
         }
     if action == "rethrow":
-        if context.version > 1 and (first := attempt_of(context).activation.cause):
+        if context.version > 1 and (first := first_failure(context)):
             raise NodeError(f"node '{first.node_id}' failed: {first.error}", permanent=True, reason=Reason.RETHROWN)
         where = f"node '{fields['failedNodeId']}' failed: " if "failedNodeId" in fields else ""
         raise NodeError(where + as_text(error), permanent=True)

@@ -4,12 +4,12 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import begun_keys
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
+from sealflow.activities.node_api.stored_state import count_call
 from sealflow.flows.catalog import Settings
-from sealflow.store.node_state.rate_windows import RateWindows
 
 
 class RateLimiter(Settings):
@@ -28,11 +28,8 @@ class RateLimiter(Settings):
 async def rate_limiter(settings: RateLimiter, context: NodeContext) -> dict[str, Any]:
     if not (key := render_required(context, "key", settings.key)).strip():
         raise NodeError("its key is blank", permanent=True)
-    waits = attempt_of(context).activation.units
-    windows = RateWindows(attempt_of(context).host.services.database)
-    # A try after a wait or a failure is a new call. One after a crash is not.
-    call_id = attempt_of(context).key_for(f"count {len(waits)} {context.failures}")
-    calls, ends_at = await windows.count(context.tenant, key, settings.window_seconds, call_id)
+    waits = begun_keys(context)
+    calls, ends_at = await count_call(context, key, settings.window_seconds)
     allowed = calls <= settings.max_calls
     if not allowed and settings.on_limit == "error":
         message = f"the rate limit of {settings.max_calls} calls in {settings.window_seconds} s is reached for '{key}'"

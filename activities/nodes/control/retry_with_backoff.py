@@ -4,7 +4,7 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import is_in_doubt
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.control.branches import run_body, targets
@@ -47,7 +47,7 @@ async def retry_with_backoff(settings: RetryWithBackoff, context: NodeContext) -
             nested.raise_for_failure()
             break
         except NodeError as error:
-            if error.permanent or (context.version > 1 and attempt_of(context).activation.in_doubt):
+            if error.permanent or (context.version > 1 and is_in_doubt(context)):
                 raise
             if retries == settings.max_retries:
                 raise NodeError(f"all {retries + 1} attempts failed; in the last, {error}") from None

@@ -5,14 +5,12 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
+from sealflow.activities.node_api.saved_flows import call_saved_flow
 from sealflow.activities.nodes.data.operands import path_of
 from sealflow.flows.catalog import Settings
-from sealflow.flows.checks.inputs import accept_input
-from sealflow.flows.model import Flow
 from sealflow.flows.templates.rendering import MISSING, dig, references
 
 
@@ -73,8 +71,12 @@ class SavedFlowCall(_Call):
 async def sub_workflow(settings: SubWorkflow, context: NodeContext) -> Any:
     given = context.input if settings.pass_input and context.input is not None else {}
     given = given if isinstance(given, dict | list) else {"data": given}
-    return await _call(
-        context, settings, render_required(context, "workflowId", settings.workflow_id), given, settings.timeout
+    return await call_saved_flow(
+        context,
+        render_required(context, "workflowId", settings.workflow_id),
+        given,
+        max_depth=settings.max_depth,
+        timeout_ms=settings.timeout,
     )
 
 
@@ -89,7 +91,12 @@ async def sub_workflow(settings: SubWorkflow, context: NodeContext) -> Any:
 )
 async def flow_tool(settings: FlowTool, context: NodeContext) -> dict[str, Any]:
     name = render_required(context, "flowId", settings.flow_id)
-    raw = await _call(context, settings, name, context.templates.render_within(settings.input_mapping) or context.input)
+    raw = await call_saved_flow(
+        context,
+        name,
+        context.templates.render_within(settings.input_mapping) or context.input,
+        max_depth=settings.max_depth,
+    )
     value = dig(raw, path_of(settings.output_extract))
     return {
         "value": None if value is MISSING else value,
@@ -103,7 +110,9 @@ async def flow_tool(settings: FlowTool, context: NodeContext) -> dict[str, Any]:
 @node("workflow", version=2, earlier_versions=(1,), group="Control", calls="workflowId", literal=("outputMapping",))
 async def workflow(settings: SavedFlowCall, context: NodeContext) -> Any:
     given = context.input if settings.input_mapping is None else context.templates.fill(settings.input_mapping)
-    raw = await _call(context, settings, render_required(context, "workflowId", settings.workflow_id), given)
+    raw = await call_saved_flow(
+        context, render_required(context, "workflowId", settings.workflow_id), given, max_depth=settings.max_depth
+    )
     if settings.output_mapping is None:
         return raw
     mapped = {name: dig(raw, path_of(path)) for name, path in settings.output_mapping.items()}
@@ -111,35 +120,3 @@ async def workflow(settings: SavedFlowCall, context: NodeContext) -> Any:
         if value is MISSING:
             raise NodeError(f"the flow's output has no '{settings.output_mapping[name]}' for '{name}'", permanent=True)
     return mapped
-
-
-async def _call(context: NodeContext, settings: _Call, name: str, given: Any, timeout_ms: float | None = None) -> Any:
-    host, activation = attempt_of(context).host, attempt_of(context).activation
-    depth = activation.scope.depth + 1
-    if settings.max_depth is None:
-        host.limits.check("subflow_depth", depth, "without a `maxDepth`, the depth of the call")
-    elif depth > settings.max_depth:
-        raise NodeError(f"the call's depth is {depth}, over its maxDepth of {settings.max_depth}", permanent=True)
-    flow = await _flow_named(context, name)
-    limit = min(filter(None, (timeout_ms, activation.node.policy.timeout_ms)), default=None)
-    nested = await context.run_scopes("flow", [accept_input(flow, given)], flow=flow, seconds=limit and limit / 1000)
-    nested.raise_for_failure()
-    return nested.scopes[0].output
-
-
-async def _flow_named(context: NodeContext, name: str) -> Flow:
-    """A name means one version for a whole run: that pinned at its start, or else that which it first called."""
-    host, activation = attempt_of(context).host, attempt_of(context).activation
-    begun = activation.units.get("flow") or (activation.suspended or {}).get("flow")
-    if digest := begun.opened["flowDigest"] if begun else host.state.start.get("subflows", {}).get(name):
-        return host.state.flows.get(digest) or await host.services.flows.get(host.record.tenant, digest)
-    if called := _called_before(context, name):
-        return called
-    active = await host.services.saved_flow(host.record, host.state.start, name)
-    return _called_before(context, name) or active  # Another item of a loop may have been quicker.
-
-
-def _called_before(context: NodeContext, name: str) -> Flow | None:
-    called = [flow for flow in attempt_of(context).host.state.flows.values() if flow.called_as == name]
-    # Two workers may each have been first. Then only the journal knows which call got which.
-    return called[0] if len(called) == 1 else None

@@ -5,9 +5,10 @@ from typing import Any
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import begun_keys, ended_at
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.surroundings import is_nested, next_nodes, registry_of
 from sealflow.activities.sandbox.checks import FALSE_WORDS, PlainText, decide, is_truth_word, undecided
 from sealflow.activities.sandbox.expressions import source_of
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
@@ -34,12 +35,10 @@ class WaitFor(HasJavaScript):
 @node("wait_for", kind="wait", version=2, earlier_versions=(1,), group="Control", primary="satisfied")
 async def wait_for(settings: WaitFor, context: NodeContext) -> dict[str, Any]:
     # Only the latest poll is made on each call: the earlier ones are known to have failed.
-    pauses = attempt_of(context).activation.units
-    moment = context.now()
+    pauses, moment = begun_keys(context), context.now()
     if pauses:
-        latest = next(reversed(pauses.values()))
-        await context.sleep(latest.key, 0)
-        moment = datetime.fromisoformat((latest.result or latest.opened)["timestamp"])
+        await context.sleep(pauses[-1], 0)
+        moment = ended_at(context, pauses[-1])
     elapsed = (moment - context.now()).total_seconds()
     value = await _poll(settings.condition, context, moment)
     satisfied = value.strip().lower() not in (*FALSE_WORDS, "") if isinstance(value, str) else value not in (0, None)
@@ -60,15 +59,11 @@ async def wait_for(settings: WaitFor, context: NodeContext) -> dict[str, Any]:
 def _fails_on_timeout(settings: WaitFor, context: NodeContext) -> bool:
     if settings.fail_on_timeout is not None or context.version == 1:
         return bool(settings.fail_on_timeout)
-    following = [
-        link.target.node for link in attempt_of(context).activation.compiled.outgoing if not link.edge.on_error
-    ]
+    following = next_nodes(context)
     if not following:
         # At the end of a body, what follows is outside it.
-        return attempt_of(context).activation.scope.unit is not None
-    return any(
-        one.bypass or attempt_of(context).host.registry.node_types[one.type].branches is None for one in following
-    )
+        return is_nested(context)
+    return any(one.bypass or registry_of(context).node_types[one.type].branches is None for one in following)
 
 
 async def _poll(condition: str, context: NodeContext, moment: datetime) -> Any:

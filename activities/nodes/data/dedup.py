@@ -1,16 +1,14 @@
-import time
 from typing import Any, Literal
 
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
+from sealflow.activities.node_api.stored_state import claim_key
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.flows.catalog import Settings
-from sealflow.store.node_state.dedup import DedupKeys, DedupResult
 
 
 class Dedup(Settings):
@@ -40,11 +38,7 @@ async def dedup(settings: Dedup, context: NodeContext) -> dict[str, Any]:
     key = render_required(context, "key", settings.key)
     if not key.strip():
         raise NodeError("its key is blank", permanent=True)
-    record = attempt_of(context).host.record
-    run = record.key if settings.scope == "execution" else None
-    keys = DedupKeys(attempt_of(context).host.services.database)
-    seen = _seen_in_parent(context, key) if settings.scope == "execution" else None
-    seen = seen or await keys.claim(record.tenant, run, key, attempt_of(context).key_for(""), settings.ttl_seconds)
+    seen = await claim_key(context, key, settings.ttl_seconds, in_run=settings.scope == "execution")
     if not seen.is_first and settings.on_duplicate == "error":
         raise NodeError(f"the key '{key[:200]}' is a duplicate")
     return {
@@ -54,11 +48,3 @@ async def dedup(settings: Dedup, context: NodeContext) -> dict[str, Any]:
         "passthrough": context.input,
         "firstSeenAt": seen.first_seen_at,
     }
-
-
-def _seen_in_parent(context: NodeContext, key: str) -> DedupResult | None:
-    state = attempt_of(context).host.state
-    for claim in state.inheritance.claims_on(key, state.progress.scopes) if state.inheritance else ():
-        if claim["until"] is None or time.time() * 1000 < claim["until"]:
-            return DedupResult(is_first=False, first_seen_at=claim["at"])
-    return None

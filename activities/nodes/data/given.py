@@ -1,8 +1,8 @@
 from typing import Any
 
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.surroundings import trial_outputs
 from sealflow.flows.catalog import Settings
 
 
@@ -14,4 +14,4 @@ class Given(Settings):
 
 @node("given", kind="pure", group="Control", drawable=False)
 async def given(settings: Given, context: NodeContext) -> Any:
-    return attempt_of(context).host.state.start["given"][settings.position]
+    return trial_outputs(context)[settings.position]

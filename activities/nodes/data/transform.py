@@ -14,7 +14,7 @@ from sealflow.activities.sandbox.javascript import EXPRESSION_SECONDS
 from sealflow.activities.sandbox.strict_ordering import with_strict_ordering
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
 from sealflow.flows.catalog import Settings
-from sealflow.flows.scheduler.state import Overlay
+from sealflow.flows.overlay import Overlay
 from sealflow.flows.templates.rendering import MISSING, RESERVED, Reference, dig, parse
 
 _PATH = re.compile(r"[\w$][\w$-]*(?:[. ][\w$][\w$-]*)*")

@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import begun_keys
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.secrets import SecretNotSet
+from sealflow.activities.node_api.surroundings import config_of
 from sealflow.flows.catalog import no_input
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.state import Event
 from sealflow.settings.config import DEFAULT_TENANT
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ async def server_side(context: NodeContext, *names: str) -> ServerSide:
 
     They all come from one place, so that a credential is never sent to an address from another.
     """
-    env = attempt_of(context).host.resources.config.env if context.tenant == DEFAULT_TENANT else {}
+    env = config_of(context).env if context.tenant == DEFAULT_TENANT else {}
     found = ServerSide({name: env[name] for name in names if name in env})
     for name in () if found else names:
         try:
@@ -85,13 +85,13 @@ def one_line(text: str) -> str:
 
 
 async def wait_until(
-    context: NodeContext, probe: Callable[[], Awaitable[T | None]], since: Event, seconds: float
+    context: NodeContext, probe: Callable[[], Awaitable[T | None]], since: datetime, seconds: float
 ) -> T | None:
-    """What `probe` finds, or None once `seconds` have passed since an event. Between probes the node is parked."""
+    """What `probe` finds, or None once `seconds` have passed since a moment. Between probes the node is parked."""
     while (found := await probe()) is None:
-        waited = time.time() - datetime.fromisoformat(since["timestamp"]).timestamp()
+        waited = time.time() - since.timestamp()
         if waited >= seconds:
             break
         pause = min(max(waited / 2, _SHORTEST_POLL), _LONGEST_POLL, seconds - waited)
-        await context.sleep(f"poll {len(attempt_of(context).activation.units)}", pause)
+        await context.sleep(f"poll {len(begun_keys(context))}", pause)
     return found

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import use_connection
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import committed, ended_at, has_ended, unique_id
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, wait_until
@@ -143,7 +143,7 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
     # A retry gets a namespace of its own, as the last one is either being deleted or kept for a look.
     key = f"sandbox {context.failures}"
     namespace, manifests = (
-        f"sealflow-{attempt_of(context).key_for(key)[:24]}",
+        f"sealflow-{unique_id(context, key)[:24]}",
         read_manifests(context, settings.manifest),
     )
     if settings.operation == "apply_and_wait":
@@ -153,7 +153,7 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
         *manifests,
     ]
     await context.call(key, lambda: cluster.create(namespace, isolated), name="create the sandbox")
-    created = attempt_of(context).activation.units[key].result or {}
+    created = ended_at(context, key)
     applied = [f"{manifest['kind']}/{manifest['metadata']['name']}" for manifest in manifests]
     output: dict[str, Any] = {"namespace": namespace, "applied": applied, "events": [], "logs": {}, "status": "success"}
     if settings.operation == "apply_only":
@@ -166,12 +166,11 @@ async def k8s_sandbox_run(settings: K8sSandboxRun, context: NodeContext) -> dict
         return await cluster.logs_and_events(namespace) | {"status": status, "errorReason": reason}
 
     # Once the findings are recorded the namespace may be gone, and is not looked at again.
-    findings = attempt_of(context).activation.units.get(f"{key} findings")
-    if not (findings and findings.result):
+    if not has_ended(context, f"{key} findings"):
         seconds = settings.timeout_seconds
         outcome = await wait_until(context, lambda: cluster.outcome(namespace, manifests), created, seconds)
     output |= await context.call(f"{key} findings", conclude, name="collect logs and events")
-    await attempt_of(context).host.committed()
+    await committed(context)
     if output["status"] == "success" or not settings.keep_namespace_on_failure:
         await cluster.ask("delete", [*_NAMESPACES, namespace])
     if output["status"] != "success":

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError, describe
-from sealflow.activities.net.outbound import Guard
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.net.hosts import allowed_addresses
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.current import check_host
 from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_api.surroundings import config_of
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, one_line, server_side
 from sealflow.flows.catalog import Settings
 from sealflow.flows.scheduler.codes import Reason
@@ -179,10 +178,10 @@ async def _deliver(context: NodeContext, account: _Account, sender: str, recipie
 
 
 async def _sign_in(context: NodeContext, client: "aiosmtplib.SMTP", account: _Account) -> None:
-    config, port = attempt_of(context).host.resources.config, int(account.port)
-    check_host(account.host, port)
+    config, port = config_of(context), int(account.port)
+    addresses = await allowed_addresses(context, account.host, port)
     tls = await asyncio.to_thread(ssl.create_default_context, cafile=config.env.get("SSL_CERT_FILE"))
-    connected = await asyncio.to_thread(_connect, await Guard.of(config).resolve(account.host, port), port)
+    connected = await asyncio.to_thread(_connect, addresses, port)
     on_this_machine = ip_address(connected.getpeername()[0]).is_loopback
     await client.connect(hostname=account.host, sock=connected, use_tls=port == _IMPLICIT_TLS_PORT, tls_context=tls)
     await client.ehlo()

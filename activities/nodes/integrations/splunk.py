@@ -7,11 +7,11 @@ from typing import Any, Literal, Self
 from pydantic import Field, Json, model_validator
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import ended_at
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, wait_until
-from sealflow.activities.tools.calling import call_at_most_once
+from sealflow.activities.tools.calling import BoundTool, call_tool
 from sealflow.activities.tools.operators.calling import Service, call_method, fill_address
 from sealflow.activities.tools.operators.model import Method, Request, object_schema
 from sealflow.flows.catalog import Settings
@@ -121,7 +121,7 @@ async def _search(settings: SplunkSearch, context: NodeContext, service: Service
 
     key = f"search {context.failures}"
     sid = (await context.call(key, start, name="start the search"))["sid"]
-    started = attempt_of(context).activation.units[key].result or {}
+    started = ended_at(context, key)
 
     async def finished() -> Any:
         job = await ask("status", sid=sid)
@@ -191,4 +191,5 @@ async def splunk_search(settings: SplunkSearch, context: NodeContext) -> Any:
     if settings.operation == "search":
         return await _search(settings, context, service)
     write = _acknowledge if settings.operation == "alert_ack" else _create
-    return await call_at_most_once(context, lambda: write(settings, context, service), settings.operation)
+    tool = BoundTool(settings.operation, "", {}, lambda _: write(settings, context, service), at_most_once=True)
+    return await call_tool(context, tool, {})

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from sealflow.activities.connections.authentication import basic_authorization
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_api.surroundings import config_of
 from sealflow.activities.nodes.integrations.common import (
     asserting,
     fill_text,
@@ -123,7 +123,7 @@ async def servicenow_ticket(settings: ServiceNowTicket, context: NodeContext) ->
     if "SERVICENOW_INSTANCE_URL" in held:
         trusted = url.lower() == held["SERVICENOW_INSTANCE_URL"].rstrip("/").lower()
     else:
-        named = attempt_of(context).host.resources.config.allow_hosts
+        named = config_of(context).allow_hosts
         trusted = urlsplit(url).netloc in named or urlsplit(url).hostname in named
     if not trusted:
         message = f"ServiceNow's credentials go only to SERVICENOW_INSTANCE_URL, and that is not set to {url}"
@@ -182,8 +182,6 @@ async def pagerduty_incident(settings: PagerDutyIncident, context: NodeContext) 
         raise NodeError(f"to {settings.action} an alert, give its `dedupKey`", permanent=True)
     event = {"routing_key": routing_key, "event_action": settings.action}
     event |= {"dedup_key": dedup_key or context.idempotency_key, **(_alert(settings, context) if triggers else {})}
-    service = Service(
-        "PagerDuty", attempt_of(context).host.resources.config.env.get("PAGERDUTY_EVENTS_URL", _PAGERDUTY)
-    )
+    service = Service("PagerDuty", config_of(context).env.get("PAGERDUTY_EVENTS_URL", _PAGERDUTY))
     with asserting("status_202"):
         return await call_method(context, service, _enqueue_event(), event)

@@ -11,10 +11,11 @@ from sealflow.activities.connections.kinds import Connection, DatabaseConnection
 from sealflow.activities.connections.managed import use_connection
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
-from sealflow.activities.knowledge.sql.querying import SCHEMAS, Source, Statement, run_query, tables_of
+from sealflow.activities.knowledge.for_nodes import query_source, tables_in
+from sealflow.activities.knowledge.sql.querying import SCHEMAS, Source, Statement
 from sealflow.activities.model_messages import Message, Prompt, Said
 from sealflow.activities.models.turns import ask_model
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.bookkeeping import committed
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import Filled
@@ -64,9 +65,9 @@ async def _statements() -> Any:
 async def _run(context: NodeContext, source: Source, statement: Statement, limit: int) -> dict[str, Any]:
     # Before it runs, so that the trace has it even if it fails.
     context.progress("sql", {"sql": statement.shown, "values": statement.values})
-    await attempt_of(context).host.committed()
+    await committed(context)
     began = time.perf_counter()
-    result = await run_query(attempt_of(context).host.services, context.tenant, source, statement, limit)
+    result = await query_source(context, source, statement, limit)
     return {
         "rows": result.rows,
         "columns": result.columns,
@@ -79,7 +80,7 @@ async def _run(context: NodeContext, source: Source, statement: Statement, limit
 
 
 async def _schema(context: NodeContext, source: Source, wanted: list[str]) -> str:
-    tables = await tables_of(attempt_of(context).host.services, context.tenant, source)
+    tables = await tables_in(context, source)
     for name in wanted:
         if name not in tables:
             raise NodeError(

@@ -10,18 +10,14 @@ from sealflow.activities.knowledge.bases import (
     Search,
     digest_of,
     embedding_of,
-    find_passages,
     ingest,
-    knowledge_bases,
-    query_embedder,
 )
-from sealflow.activities.knowledge.datasets import Dataset, DatasetQuery, Operation, Reading, datasets, query_dataset
+from sealflow.activities.knowledge.datasets import Dataset, DatasetQuery, Operation, Reading
 from sealflow.activities.knowledge.documents.jobs import Job, Table
-from sealflow.activities.knowledge.documents.reading import read_table
 from sealflow.activities.knowledge.documents.tables import numbered
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.knowledge.for_nodes import bases_of, datasets_of, search_bases, search_dataset, table_in
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.files import files_named, files_of
+from sealflow.activities.node_api.files import files_named
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.knowledge.ingesting import Members, filled, filters_in, knowledge_node
@@ -49,7 +45,7 @@ async def _table(settings: DatasetImport, context: NodeContext, dataset: Dataset
         return (
             files[0].name,
             files[0].digest,
-            await read_table(attempt_of(context).host.resources, files_of(context), files[0], job),
+            await table_in(context, files[0], job),
         )
     records = filled(context, settings.records) if settings.records else context.input
     records = records.get("records", records.get("rows")) if isinstance(records, dict) else records
@@ -61,7 +57,7 @@ async def _table(settings: DatasetImport, context: NodeContext, dataset: Dataset
 @knowledge_node("dataset_import", version=2, earlier_versions=(1,), primary="imported")
 async def dataset_import(settings: DatasetImport, context: NodeContext) -> dict[str, Any]:
     require_values(context, dataset=settings.dataset)
-    collection = await datasets(attempt_of(context).host.services, context.tenant).get(context.render(settings.dataset))
+    collection = await datasets_of(context).get(context.render(settings.dataset))
     dataset, replaces_all = Dataset.model_validate(collection.settings), settings.options.mode == "replace"
     name, digest, table = await _table(settings, context, dataset)
     if ignored := settings.options.ignore_columns - dataset.columns.keys():
@@ -107,14 +103,14 @@ def _found_something(output: dict[str, Any]) -> bool:
 )
 async def data_query(settings: DataQuery, context: NodeContext) -> dict[str, Any]:
     require_values(context, collection=settings.collection, ids=settings.ids)
-    services, tenant, name = attempt_of(context).host.services, context.tenant, context.render(settings.collection)
+    name = context.render(settings.collection)
     text, filters = context.render(settings.query), filters_in(context, settings.filters)
     if settings.query and not text.strip():
         raise NodeError("the query is blank", permanent=True)
-    collection = await datasets(services, tenant).find(name)
-    if collection is None and (base := await knowledge_bases(services, tenant).find(name)):
+    collection = await datasets_of(context).find(name)
+    if collection is None and (base := await bases_of(context).find(name)):
         search = Search(text or text_in(context.input, "query"), "hybrid", settings.limit, filters)
-        results = await find_passages(services, [base], search, query_embedder(context))
+        results = await search_bases(context, [base], search)
         return {"collection": name, "results": results, "resultCount": len(results)}
     ids = None if settings.ids is None else filled(context, settings.ids)
     is_structured = settings.operation in ("query", "count") or (
@@ -129,5 +125,5 @@ async def data_query(settings: DataQuery, context: NodeContext) -> dict[str, Any
         limit=settings.limit,
         offset=settings.offset,
     )
-    collection = collection or await datasets(services, tenant).get(name)
-    return await query_dataset(services, collection, query, query_embedder(context))
+    collection = collection or await datasets_of(context).get(name)
+    return await search_dataset(context, collection, query)

@@ -10,13 +10,12 @@ from pydantic import AliasChoices, Field
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.documents.jobs import Job
-from sealflow.activities.knowledge.documents.reading import read_document, read_sections, whole_text
-from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.knowledge.documents.reading import whole_text
+from sealflow.activities.knowledge.for_nodes import sections_at, sections_in
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import (
     UNKNOWN_TYPE,
     files_named,
-    files_of,
     media_type,
     plain_type,
     references_in,
@@ -76,8 +75,7 @@ async def document_loader(settings: DocumentLoader, context: NodeContext) -> dic
 async def _load_files(settings: DocumentLoader, context: NodeContext) -> dict[str, Any]:
     if not (files := await files_named(context, settings.file)):
         raise NodeError("it was given no file: set `file`, such as to {{input.USER_FILE}}", permanent=True)
-    store, resources = files_of(context), attempt_of(context).host.resources
-    texts = [whole_text(await read_document(resources, store, file, settings.encoding)) for file in files]
+    texts = [whole_text(await sections_in(context, file, settings.encoding)) for file in files]
     if len(files) > 1:
         texts = [f"# {file.name}\n\n{text}" for file, text in zip(files, texts, strict=True)]
     names, references = ", ".join(file.name for file in files), [file.reference for file in files]
@@ -104,7 +102,7 @@ async def _load_url(settings: DocumentLoader, context: NodeContext) -> dict[str,
 async def _text_of(context: NodeContext, data: bytes, name: str, job: Job) -> str:
     with tempfile.NamedTemporaryFile(prefix="sealflow-") as copy:
         await asyncio.to_thread(Path(copy.name).write_bytes, data)
-        return whole_text(await read_sections(attempt_of(context).host.resources, Path(copy.name), name, job))
+        return whole_text(await sections_at(context, Path(copy.name), name, job))
 
 
 class SaveFile(Settings):

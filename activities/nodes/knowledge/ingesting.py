@@ -15,27 +15,29 @@ from sealflow.activities.knowledge.bases import (
     embedding_of,
     ensure_base,
     ingest,
-    knowledge_bases,
-    open_indexed,
     passages,
     require_model,
 )
 from sealflow.activities.knowledge.documents.jobs import Section
-from sealflow.activities.knowledge.documents.reading import read_document
+from sealflow.activities.knowledge.for_nodes import (
+    Chunk,
+    Collection,
+    bases_of,
+    has_source,
+    indexed,
+    remove_chunks,
+    sections_in,
+)
 from sealflow.activities.models.embeddings import embed, embedding_model
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.files import files_named, files_of
+from sealflow.activities.node_api.files import files_named
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_api.surroundings import config_of
 from sealflow.activities.nodes.data.operands import kind_of, operand
 from sealflow.activities.nodes.models.common import text_in
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text, is_number
-from sealflow.store.knowledge.chunks import Chunks
-from sealflow.store.knowledge.collections import Collection
-from sealflow.store.knowledge.filters import conditions_in, indexed
-from sealflow.store.knowledge.sources import Chunk
 
 knowledge_node = partial(node, group="Knowledge", slow=True, is_service=True)
 Members = Annotated[dict[str, Any] | str, Field(description="An object, or one as JSON text. It may hold templates.")]
@@ -97,7 +99,7 @@ async def _documents(settings: Ingesting, context: NodeContext) -> AsyncIterator
         yield (
             file.name,
             file.digest,
-            await read_document(attempt_of(context).host.resources, files_of(context), file, encoding),
+            await sections_in(context, file, encoding),
         )
     if not files:
         given = context.input.get("output", context.input) if isinstance(context.input, dict) else context.input
@@ -110,7 +112,7 @@ async def _documents(settings: Ingesting, context: NodeContext) -> AsyncIterator
 
 
 async def _add(context: NodeContext, base: Collection, name: str, digest: str, chunks: list[Chunk]) -> dict[str, Any]:
-    existed = await Chunks(attempt_of(context).host.services.database, base).has_source(context.masked(name))
+    existed = await has_source(context, base, name)
     is_new = await ingest(context, base, name, digest, chunks, embedding_of(context, base, chunks))
     return {"source": name, "digest": digest, "chunks": len(chunks), "changed": is_new, "replaced": is_new and existed}
 
@@ -186,7 +188,7 @@ async def embedding(settings: Embedding, context: NodeContext) -> dict[str, Any]
     texts = [text_in(item, "content", "text") for item in (given if isinstance(given, list) else [given])]
     if not texts or not all(map(str.strip, texts)):
         raise NodeError("there is no text to embed, or one of the texts is blank", permanent=True)
-    model = embedding_model(attempt_of(context).host.services.config, context.render(settings.model))
+    model = embedding_model(config_of(context), context.render(settings.model))
     vectors: list[list[float]] = []
     for start in range(0, len(texts), settings.batch_size):
         batch = await embed(
@@ -220,9 +222,9 @@ async def vector_store(settings: VectorStore, context: NodeContext) -> dict[str,
     require_values(context, collection=settings.collection)
     if settings.operation == "delete":
         require_values(context, metadata=settings.metadata)
-    services, name = attempt_of(context).host.services, context.render(settings.collection)
+    name = context.render(settings.collection)
     bases, metadata = (
-        knowledge_bases(services, context.tenant),
+        bases_of(context),
         members(context, settings.metadata, "metadata"),
     )
     texts, vectors = list(map(as_text, _listed(context, "texts"))), _listed(context, "vectors")
@@ -233,17 +235,13 @@ async def vector_store(settings: VectorStore, context: NodeContext) -> dict[str,
     if settings.operation == "delete":
         if not (ids or metadata):
             raise NodeError("nothing says what to delete: give it `ids` or `texts`, or set `metadata`", permanent=True)
-        collection_index = await open_indexed(services, await bases.get(name))
-        keys = await (
-            collection_index.chunks.keys_of(ids) if ids else collection_index.chunks.keys(conditions_in(metadata))
-        )
-        await collection_index.remove_chunks(keys)
-        return output | {"stored": 0, "deleted": len(keys)}
+        deleted = await remove_chunks(context, await bases.get(name), ids, metadata)
+        return output | {"stored": 0, "deleted": deleted}
     if not (vectors and len(vectors) == len(texts) == len(ids) and _are_vectors(vectors)):
         cause = "its input needs `vectors` of one length, and as many `texts`"
         raise NodeError(f"{cause}: connect an `embedding` node before it", permanent=True)
     named_model = context.input.get("model")
-    model = embedding_model(services.config, as_text(named_model)) if named_model else UNNAMED_MODEL
+    model = embedding_model(config_of(context), as_text(named_model)) if named_model else UNNAMED_MODEL
     base = await (bases.ensure(name, model, {}) if settings.create_if_missing else bases.get(name))
     require_model(base, model)
     positions = list({record_id: at for at, record_id in enumerate(ids)}.values())

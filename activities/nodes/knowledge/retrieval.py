@@ -11,24 +11,21 @@ from sealflow.activities.knowledge.bases import (
     KnowledgeBase,
     Search,
     Strategy,
-    find_passages,
-    knowledge_bases,
     passages,
     query_embedder,
 )
-from sealflow.activities.knowledge.documents.reading import read_document
+from sealflow.activities.knowledge.for_nodes import Collection, bases_of, search_bases, sections_in
 from sealflow.activities.models.embeddings import embed, embedding_model
 from sealflow.activities.models.windows import context_window
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.files import files_named, files_of
+from sealflow.activities.node_api.files import files_named
 from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_api.surroundings import config_of
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.knowledge.ingesting import EmbeddingModel, Members, filters_in, knowledge_node
 from sealflow.activities.nodes.text.multi_query import reworded
 from sealflow.activities.nodes.text.rerank import Method, relevance
 from sealflow.flows.catalog import Settings
-from sealflow.store.knowledge.collections import Collection
 
 Score = Annotated[float, Field(ge=0, le=1)]
 Bases = Annotated[
@@ -45,17 +42,13 @@ _MOST_EMBEDDED = 200
 
 
 async def _bases(context: NodeContext, setting: str | list[str]) -> list[Collection]:
-    bases = knowledge_bases(attempt_of(context).host.services, context.tenant)
+    bases = bases_of(context)
     if not setting:
         return await bases.all()
     # A template that comes out blank is refused by its name, and does not widen the search to all.
     require_values(context, collection=setting)
     named = context.templates.fill(setting)
     return [await bases.get(str(name)) for name in (named if isinstance(named, list) else [named])]
-
-
-async def _find(context: NodeContext, bases: list[Collection], search: Search) -> list[dict[str, Any]]:
-    return await find_passages(attempt_of(context).host.services, bases, search, query_embedder(context))
 
 
 def _output(query: str, results: list[dict[str, Any]], **more: Any) -> dict[str, Any]:
@@ -76,7 +69,7 @@ class KnowledgeSearch(Settings):
 async def knowledge_search(settings: KnowledgeSearch, context: NodeContext) -> dict[str, Any]:
     query, filters = context.render(settings.query), filters_in(context, settings.filters)
     search = Search(query, settings.strategy, settings.top_k, filters)
-    return _output(query, await _find(context, await _bases(context, settings.collection), search))
+    return _output(query, await search_bases(context, await _bases(context, settings.collection), search))
 
 
 class RagQuery(KnowledgeSearch):
@@ -91,7 +84,9 @@ class RagQuery(KnowledgeSearch):
 async def rag_query(settings: RagQuery, context: NodeContext) -> dict[str, Any]:
     query, filters = context.render(settings.query), filters_in(context, settings.filters)
     bases, least = await _bases(context, settings.collection), settings.score_threshold
-    results = await _find(context, bases, Search(query, settings.strategy, settings.top_k, filters, least, least))
+    results = await search_bases(
+        context, bases, Search(query, settings.strategy, settings.top_k, filters, least, least)
+    )
     return _output(query, results, collection=", ".join(base.name for base in bases))
 
 
@@ -105,10 +100,7 @@ class ForPrompt(Settings):
 
 async def _for_prompt(settings: ForPrompt, context: NodeContext, query: str, results: list[Any]) -> dict[str, Any]:
     """The best passages that fit, and all of them as one text with their sources."""
-    tokens = (
-        settings.max_tokens
-        or await context_window(attempt_of(context).host.services.config, context.render(settings.model)) // 2
-    )
+    tokens = settings.max_tokens or await context_window(config_of(context), context.render(settings.model)) // 2
     room, kept, blocks = tokens * _BYTES_IN_A_TOKEN, list[Any](), []
     for number, result in enumerate(results, 1):
         heading = f"[{number}] {result['source']}, {result['place']}\n"
@@ -145,10 +137,10 @@ async def knowledge_retrieval(settings: KnowledgeRetrieval, context: NodeContext
     filters, count = filters_in(context, settings.filters), settings.max_results
     search = Search(query, settings.strategy, count, filters, settings.document_threshold, settings.qa_threshold)
     if not (settings.pipeline and query):
-        return await _for_prompt(settings, context, query, await _find(context, bases, search))
+        return await _for_prompt(settings, context, query, await search_bases(context, bases, search))
     queries, found = reworded(query)[:_PIPELINE_QUERIES], []
     for wording in queries:
-        found += await _find(context, bases, search._replace(query=wording, limit=_PIPELINE_BREADTH * count))
+        found += await search_bases(context, bases, search._replace(query=wording, limit=_PIPELINE_BREADTH * count))
     distinct: dict[tuple[str, ...], dict[str, Any]] = {}
     for result in sorted(found, key=lambda result: -result["score"]):
         distinct.setdefault((result["collection"], result["source"], result["place"], result["content"]), result)
@@ -173,12 +165,12 @@ class FileRetrieval(ForPrompt):
 
 @knowledge_node("file_retrieval", primary="content")
 async def file_retrieval(settings: FileRetrieval, context: NodeContext) -> dict[str, Any]:
-    query, services = context.render(settings.query).strip(), attempt_of(context).host.services
+    query = context.render(settings.query).strip()
     if not query:
         raise NodeError("the query is blank", permanent=True)
     found = []
     for file in await files_named(context, settings.files):
-        sections = await read_document(services.resources, files_of(context), file, settings.encoding)
+        sections = await sections_in(context, file, settings.encoding)
         for chunk in await asyncio.to_thread(list, passages(sections, KnowledgeBase(), {})):
             found.append({"content": chunk.content, "source": file.name, "place": chunk.place, "digest": file.digest})
     if not found:
@@ -195,7 +187,7 @@ async def file_retrieval(settings: FileRetrieval, context: NodeContext) -> dict[
         # Of a long file only the passages with the best words are embedded, as all would take minutes.
         order, model = (
             order[:_MOST_EMBEDDED],
-            embedding_model(services.config, context.render(settings.embedding_model)),
+            embedding_model(config_of(context), context.render(settings.embedding_model)),
         )
         vectors = await embed(context, model, [texts[at] for at in order])
         blended = scoring.hybrid_scores(

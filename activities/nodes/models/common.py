@@ -8,10 +8,10 @@ from pydantic import AliasChoices, Field
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Said
 from sealflow.activities.models.references import AUTO, ModelRef
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_api.surroundings import chat_history
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
 
@@ -57,7 +57,7 @@ def said(entries: Any) -> list[Message]:
 
 def history(context: NodeContext, turns: int | None = None) -> list[Message]:
     """The end of the conversation that this run continues. A turn begins with what the user said."""
-    entries = attempt_of(context).host.state.start.get("history") or []
+    entries = chat_history(context)
     starts = [index for index, entry in enumerate(entries) if entry["role"] == "user"]
     if turns == 0:
         return []

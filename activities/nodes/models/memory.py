@@ -10,14 +10,12 @@ from sealflow.activities.knowledge.words import keywords
 from sealflow.activities.model_messages import Prompt, Said, transcript
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.models.turns import ask_model
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
+from sealflow.activities.node_api.stored_state import add_memory, clear_memory, memories_of, own_memories, recent_runs
 from sealflow.activities.nodes.models.common import history, model_node, model_ref, needed, said, text_in
 from sealflow.flows.catalog import Settings
-from sealflow.store.access.visibility import Visibility
-from sealflow.store.node_state.memories import Memories
 
 _MOST_MESSAGES = 1000
 """How far back a search or a summary looks."""
@@ -39,13 +37,6 @@ class ConversationMemory(Settings):
     summary_prompt: str = SUMMARISE
 
 
-def _memories(context: NodeContext) -> Memories:
-    host = attempt_of(context).host
-    return Memories(
-        host.services.database, Visibility.of_starter(host.services.database, host.record.tenant, host.state.start)
-    )
-
-
 def _best_first(entries: list[dict[str, Any]], query: str) -> list[dict[str, Any]]:
     """Each entry with a `score`: the share of the query's words that it has. Equals keep their order."""
     wanted = set(keywords(query)) or {query.lower()}
@@ -56,7 +47,7 @@ def _best_first(entries: list[dict[str, Any]], query: str) -> list[dict[str, Any
 
 @model_node("conversation_memory")
 async def conversation_memory(settings: ConversationMemory, context: NodeContext) -> dict[str, Any]:
-    run, memories = attempt_of(context).host.record, _memories(context)
+    memories = memories_of(context)
     name = needed(render_required(context, "memoryId", settings.memory_id), "memoryId")
     result: dict[str, Any]
     match settings.operation:
@@ -66,11 +57,10 @@ async def conversation_memory(settings: ConversationMemory, context: NodeContext
             )
             message = {"role": settings.role, "content": content, "metadata": context.templates.fill(settings.metadata)}
             context.limits.check("value_bytes", len(content), "the size of the message")
-            masked = context.masked(message)
-            attempt_of(context).writes.append(memories.adding(run, context.node_id, name, masked))
+            add_memory(context, name, message)
             result = {"written": True, "total": await memories.count(name) + 1}
         case "clear":
-            attempt_of(context).writes.append(memories.clearing(name))
+            clear_memory(context, name)
             result = {"cleared": True, "removedCount": await memories.count(name)}
         case "read":
             messages = (await memories.latest(name, settings.limit or 10))[::-1]
@@ -102,16 +92,11 @@ class UserContext(Settings):
 
 async def _entries(source: str, context: NodeContext) -> list[dict[str, Any]]:
     """The entries of one source, newest first."""
-    run, services = attempt_of(context).host.record, attempt_of(context).host.services
     if source == "chat":
         return [{"content": transcript([message])} for message in reversed(history(context))]
-    if run.started_by is None:
-        return []
     if source == "memory":
-        return await _memories(context).own(_MOST_MESSAGES)
-    runs, _ = await services.runs.page(run.tenant, limit=_RECENT_RUNS + 1, started_by=run.started_by)
-    others = [other for other in runs if other.key != run.key]
-    return [{"content": f"{other.flow_name}: {other.status}", "timestamp": other.started_at} for other in others]
+        return await own_memories(context, _MOST_MESSAGES)
+    return await recent_runs(context, _RECENT_RUNS)
 
 
 @node(

@@ -5,11 +5,11 @@ from pydantic import AliasChoices, Field
 from sealflow.activities.agents.loop import Agent, run_agent
 from sealflow.activities.agents.toolkits import Tools, actions_for, registered
 from sealflow.activities.errors import NodeError
-from sealflow.activities.knowledge.documents.reading import read_document, whole_text
+from sealflow.activities.knowledge.documents.reading import whole_text
+from sealflow.activities.knowledge.for_nodes import sections_in
 from sealflow.activities.model_messages import Said, total_usage
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.files import data_url, file_for, files_named, files_of, flattened
+from sealflow.activities.node_api.files import data_url, file_for, files_named, flattened
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.models.common import (
     HAS_CONTENT,
@@ -61,7 +61,7 @@ async def _message(settings: Model, context: NodeContext) -> Said:
         if file.mime_type.startswith("image/"):
             images.append(await data_url(context, file))
         else:
-            sections = await read_document(attempt_of(context).host.resources, files_of(context), file)
+            sections = await sections_in(context, file)
             text += f"\n\n# {file.name}\n\n{whole_text(sections)}"
     return Said("user", text, images)
 

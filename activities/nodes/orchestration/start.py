@@ -2,9 +2,9 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.surroundings import flow_of, is_nested
 from sealflow.flows.catalog import Settings
 from sealflow.flows.checks.inputs import accept_input
 from sealflow.flows.model import Input
@@ -46,6 +46,5 @@ class Start(Settings):
 
 @node("start", kind="pure", group="Orchestration", starts=Start.declare, literal=("inputs",))
 async def start(settings: Start, context: NodeContext) -> Any:
-    scope = attempt_of(context).activation.scope
     # A run's own input was checked when it was accepted. One that another flow passes in was not.
-    return accept_input(scope.flow, context.input) if scope.unit else context.input
+    return accept_input(flow_of(context), context.input) if is_nested(context) else context.input

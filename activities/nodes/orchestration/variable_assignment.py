@@ -3,9 +3,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.surroundings import flow_of
 from sealflow.flows.catalog import Settings
 from sealflow.flows.checks.inputs import schema_errors
 from sealflow.flows.model import Variable
@@ -45,7 +45,7 @@ async def variable_assignment(settings: VariableAssignment, context: NodeContext
     assigned: dict[str, Any] = {}
     for assignment in settings.assignments:
         name = assignment.variable
-        declared = attempt_of(context).activation.scope.flow.chat_variables[name]
+        declared = flow_of(context).chat_variables[name]
         before = assigned.get(name, context.resolved(context.templates.variable(name)))
         assigned[name] = _apply(assignment, declared, before, context.templates.fill(assignment.value))
         if assignment.operation != "clear" and (errors := schema_errors(declared.schema, assigned[name])):

@@ -9,7 +9,6 @@ from pydantic import Field
 from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.words import UNSPACED, keywords
 from sealflow.activities.models.local import cross_encode
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import Filled, path_of
@@ -67,7 +66,7 @@ async def rerank(settings: Rerank, context: NodeContext) -> dict[str, Any]:
 
 async def relevance(context: NodeContext, method: Method, query: str, texts: list[str]) -> list[float]:
     if method == "cross-encoder" and texts:
-        return await cross_encode(attempt_of(context).host.resources, query, texts)
+        return await cross_encode(context, query, texts)
     return _score(_terms(query), [text.lower() for text in texts])
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from sealflow import InvalidFlow, NodeContext, Settings, context, load_flow, tool
 from sealflow import node as node_type
-from sealflow.activities.tools.calling import ToolRef, bind_tools, call_as_unit
+from sealflow.activities.tools.calling import ToolCallFailed, ToolRef, bind_tools, call_tool
 from sealflow.flows.errors import Forbidden
 from sealflow.replay.replaying import Diverged, replay
 from sealflow.tracing import verify
@@ -31,8 +31,14 @@ class Paying(Settings):
 async def paying_agent(settings: Paying, context: NodeContext):
     (pay,) = await bind_tools(context, [ToolRef(name="disburse")])
     amounts = [100 + next(clock)] if settings.drifts else [1, 2]
-    calls = [call_as_unit(context, f"call {n}", pay, {"amount": amount}) for n, amount in enumerate(amounts)]
-    return [event["metadata"].get("result") or event["metadata"]["error"] for event in await context.gather(calls)]
+
+    async def outcome(key, amount):
+        try:
+            return await call_tool(context, pay, {"amount": amount}, key=key)
+        except ToolCallFailed as failure:
+            return str(failure)
+
+    return await context.gather(outcome(f"call {n}", amount) for n, amount in enumerate(amounts))
 
 
 PAY = call("pay", "disburse", {"amount": 40})

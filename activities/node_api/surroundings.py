@@ -1,0 +1,87 @@
+"""What a few node types need to know of their flow, their run and their process. It is all read-only."""
+
+from typing import Any, NamedTuple
+
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.results import NodeFailure
+from sealflow.activities.registry import Registry
+from sealflow.flows.model import Flow, Node
+from sealflow.settings.config import Config
+
+
+class BoundInput(NamedTuple):
+    """A value that a data edge gave to a named input."""
+
+    value: Any
+    source: Node | None
+
+
+def config_of(context: NodeContext) -> Config:
+    return attempt_of(context).host.resources.config
+
+
+def registry_of(context: NodeContext) -> Registry:
+    return attempt_of(context).host.registry
+
+
+def flow_of(context: NodeContext) -> Flow:
+    """The flow that the node is in. In a called flow, it is not the run's own."""
+    return attempt_of(context).activation.scope.flow
+
+
+def node_of(context: NodeContext) -> Node:
+    return attempt_of(context).activation.node
+
+
+def next_nodes(context: NodeContext) -> list[Node]:
+    """The nodes that its edges lead to, without the error edges."""
+    return [link.target.node for link in attempt_of(context).activation.compiled.outgoing if not link.edge.on_error]
+
+
+def is_nested(context: NodeContext) -> bool:
+    """Whether it is in another node's body, or in a called flow."""
+    return attempt_of(context).activation.scope.unit is not None
+
+
+def scope_fact(context: NodeContext, name: str) -> Any:
+    """One of the `facts` of the `run_scopes` that it runs in, or None."""
+    unit = attempt_of(context).activation.scope.unit
+    return unit.opened.get(name) if unit else None
+
+
+def scope_input(context: NodeContext) -> Any:
+    return attempt_of(context).activation.scope.input.value
+
+
+def scope_outputs(context: NodeContext) -> dict[str, Any]:
+    """By node id, the outputs that its scope has stored."""
+    return {name: stored.value for name, stored in attempt_of(context).activation.scope.stored_outputs.items()}
+
+
+def bound_inputs(context: NodeContext) -> dict[str, BoundInput]:
+    return {
+        name: BoundInput(stored.value, stored.node) for name, stored in attempt_of(context).activation.bound.items()
+    }
+
+
+def first_failure(context: NodeContext) -> NodeFailure | None:
+    """On an error path, the failure at which the path began."""
+    cause = attempt_of(context).activation.cause
+    return NodeFailure(cause.node_id, cause.error, cause.reason) if cause else None
+
+
+def conversation_of(context: NodeContext) -> list[Any]:
+    """The messages that the nodes of this run have added so far."""
+    return attempt_of(context).activation.scope.conversation()
+
+
+def chat_history(context: NodeContext) -> list[Any]:
+    """The messages of the chat that this run continues."""
+    return attempt_of(context).host.state.start.get("history") or []
+
+
+def trial_outputs(context: NodeContext) -> list[Any]:
+    """In the trial of one node, what its author says that the nodes before it would give."""
+    outputs: list[Any] = attempt_of(context).host.state.start["given"]
+    return outputs
