@@ -33,7 +33,7 @@ def _import(app: str) -> None:
         sys.path.append(str(Path.cwd()))
         importlib.import_module(app)
         return
-    # Last on the path, so that it finds its neighbours and none of them hides a library.
+    # The folder goes last on the path, so the app finds its sibling modules and none of them shadows a library.
     sys.path.append(str(path.parent))
     found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
     if found and found.origin == str(path):

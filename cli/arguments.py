@@ -17,7 +17,7 @@ _DATA_DIR_HELP = "the data folder (default: $SEALFLOW_DATA_DIR, or .sealflow)"
 
 
 class _Version(argparse.Action):
-    """argparse's own wants the version at once, and looking it up would slow every command."""
+    """Looks the version up only when asked. argparse's own action needs it at once, which would slow every command."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         from importlib.metadata import version
@@ -27,6 +27,8 @@ class _Version(argparse.Action):
 
 
 class Commands:
+    """Builds the argument parser, to which each command module adds its commands."""
+
     def __init__(self) -> None:
         about = "Run agent flows durably, watch them live, and prove what ran."
         self.parser = argparse.ArgumentParser("sealflow", description=about)
@@ -39,7 +41,7 @@ class Commands:
     ) -> argparse.ArgumentParser:
         """Add a command such as `run` or `runs list`. The action's docstring is its help.
 
-        Only one that `sets_up` makes a data folder and keys where there are none.
+        Only a command with `sets_up` creates a missing data folder and keys.
         """
         group, _, last = name.rpartition(" ")
         if group not in self._groups:
@@ -49,7 +51,7 @@ class Commands:
             last, help=action.__doc__, description=action.__doc__
         )
         parser.set_defaults(action=action, app=[], sets_up=sets_up, refuse=parser.error)
-        # It has no default here, which would override one given before the command.
+        # A default here would override a --data-dir that is given before the command.
         parser.add_argument("--data-dir", metavar="DIR", default=argparse.SUPPRESS, help=_DATA_DIR_HELP)
         if tenant:
             parser.add_argument("--tenant", default="default", help="the tenant to act in (default: default)")

@@ -52,7 +52,7 @@ def explain(execution: RunSummary, options: str) -> None:
 
 
 async def ask(api: Api, request: AnyRequest) -> bool:
-    """False if the person leaves it for later, or is not one who may decide."""
+    """Ask the user to decide a request. Returns False if they leave it for later, or may not decide it."""
     show(request)
     with suppress(EOFError):
         while True:
@@ -106,7 +106,7 @@ def _read(text: str, schema: dict[str, Any]) -> Any:
 
 
 async def _prompt(question: str, *, echo: bool = True) -> str:
-    """Like `input`, but the run's other branches go on meanwhile, and it can be cancelled."""
+    """Read a line as `input` does, but without blocking the event loop, so the run goes on and can be cancelled."""
     loop, terminal = asyncio.get_running_loop(), sys.stdin.fileno()
     typed = asyncio.Event()
     with _echoing(terminal, echo):
@@ -116,7 +116,7 @@ async def _prompt(question: str, *, echo: bool = True) -> str:
             await typed.wait()
         finally:
             loop.remove_reader(terminal)
-            os.set_blocking(terminal, True)  # The loop changed that, and stdout shares the terminal.
+            os.set_blocking(terminal, True)  # The loop made it non-blocking, and stdout shares the terminal.
     if not (line := os.read(terminal, 65_536)):
         raise EOFError
     return line.decode(errors="replace").removesuffix("\n")

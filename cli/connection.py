@@ -46,7 +46,7 @@ def _running_server(config: Config) -> dict[str, str] | None:
 
 @contextmanager
 def without_creating_data_dir(arguments: Arguments) -> Iterator[Arguments]:
-    """For a command that only looks: where there is no installation, it sees an empty one that is thrown away."""
+    """Yield arguments for a read-only command, which uses an empty temporary installation if there is none."""
     if has_database(config := Config.load(arguments.data_dir)):
         yield arguments
         return
@@ -56,7 +56,10 @@ def without_creating_data_dir(arguments: Arguments) -> Iterator[Arguments]:
 
 @asynccontextmanager
 async def connect(arguments: Arguments, *, will_run: bool = False) -> AsyncIterator[Api]:
-    """`will_run` starts the worker early. With `--app` the work is done here, as a server lacks that code."""
+    """Connect to the API. `will_run` starts the worker early.
+
+    With `--app` this process serves the API itself, as a server lacks that code.
+    """
     config, tenant = Config.load(arguments.data_dir), check_identifier(arguments.tenant, "a tenant")
     async with AsyncExitStack() as stack:
         server = None if arguments.app else _running_server(config)

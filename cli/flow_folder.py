@@ -63,7 +63,7 @@ class FlowFolder:
         _write(self._lock, as_json(dict(sorted(self._seen.items()))))
 
     async def push(self, api: Api, *, force: bool, draft: bool, changelog: str | None) -> None:
-        """Every file is checked before any is saved."""
+        """Save the changed files as new versions. Every file is checked before any is saved."""
         saved = {flow["slug"]: flow for flow in await saved_flows(api)}
         changed = []
         for slug, (file, document) in self._files.items():
@@ -71,7 +71,7 @@ class FlowFolder:
             findings: Compiled = await api.call("POST", "/api/workflows/compile", {"definition": definition})
             errors = [error for error in findings["errors"] if error["code"] not in _SUPPLIED_LATER]
             if flow and not secrets and _holds(await _export(api, flow, flow["latest_version"]), document):
-                # With errors it is someone's unfinished draft, as it was pulled, and must not hold up the rest.
+                # A file with errors is an unfinished draft that was pulled, and must not block the rest.
                 if errors or draft or (flow["version"] == flow["latest_version"] and flow["published"]):
                     self._record_version(flow)
                     continue
@@ -92,7 +92,7 @@ class FlowFolder:
         say(f"{len(changed)} pushed, {len(self._files) - len(changed)} unchanged")
 
     async def pull(self, api: Api, *, force: bool) -> None:
-        """A file that has changes of its own is left alone. If the server's flow has too, nothing is written."""
+        """Write the server's newer versions. A locally changed file is kept, and a conflict stops the whole pull."""
         writes = []
         for flow in await saved_flows(api):
             newest, seen = await _export(api, flow, flow["latest_version"]), self._seen.get(flow["id"])
@@ -115,7 +115,7 @@ class FlowFolder:
 
 
 def _as_export(document: Any, file: Path) -> dict[str, Any]:
-    """A file in any format, in the form in which the server exports it."""
+    """Convert a flow file of any format to the form in which the server exports it."""
     if not (isinstance(document, dict) and isinstance(document.get("definition", {}), dict)):
         raise SealflowError(f"{file} is not a flow: keep only flow files in the folder")
     if "definition" not in document:

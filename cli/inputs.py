@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def read_value(text: str, subject: str) -> Any:
-    """An option that holds JSON, or `@` and the name of a file, or `@-` for stdin."""
+    """Read an option that holds JSON, or `@` and the name of a file, or `@-` for stdin."""
     from sealflow.flows.documents import parse_json
     from sealflow.service.loading.reading import read_document
     from sealflow.settings.config import Config

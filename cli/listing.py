@@ -9,7 +9,7 @@ from sealflow.cli.output import print_json, print_table
 
 
 async def print_listing(arguments: Arguments, path: str, member: str, columns: Mapping[str, str], **query: Any) -> int:
-    """`columns` maps each heading to a field of the objects under `member`."""
+    """Print a list. `columns` maps each heading to a field of the objects under `member`."""
     async with connect(arguments) as api:
         found = (await api.call("GET", path, **query))[member]
     if arguments.json:

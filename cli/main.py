@@ -29,7 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments, unknown = build_parser().parse_known_args(argv)
     if unknown:
-        # With the usage of the command that was meant, where argparse would give that of `sealflow`.
+        # This shows the usage of the subcommand, where argparse would show that of `sealflow`.
         arguments.refuse(f"unrecognized arguments: {' '.join(unknown)}")
     try:
         status = _perform(arguments)
@@ -64,7 +64,7 @@ def _perform(arguments: Arguments) -> int:
     # The command owns its process. As a library, sealflow leaves the collector alone.
     gc.set_threshold(COLLECTOR_THRESHOLD)
     with closing(result):
-        # Unchecked: the command loads the settings next, and its warnings about them need the log's format.
+        # Problems are ignored here: the command loads the settings next, and its warnings need the log's format.
         configure_logging(Config.examine(arguments.data_dir)[0])
         status: int = uvloop.run(result)
     return status

@@ -14,7 +14,7 @@ _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def plain(text: object) -> str:
-    """Users' text for a terminal: it stays text, and cannot move the cursor or recolour the screen."""
+    """Escape control characters, so that users' text cannot move the cursor or recolour the terminal."""
     return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], str(text))
 
 

@@ -49,7 +49,7 @@ def trusted_keys(arguments: Arguments) -> "Trusted":
 
 @contextmanager
 def reading(path: Path, *, twice: bool = True) -> Iterator[BinaryIO]:
-    """With `twice`, a pipe is first copied to a file, which can be read again."""
+    """Open a file for reading. With `twice`, a pipe is first copied to a file, which can be read again."""
     try:
         file = path.open("rb")
     except OSError as error:
@@ -66,7 +66,7 @@ def reading(path: Path, *, twice: bool = True) -> Iterator[BinaryIO]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """The file appears only once it is whole, so a failure loses nothing and it may be the one that is being read."""
+    """Write a file atomically, so a failure loses nothing and the target may be the file that is being read."""
     if path.is_dir() or not path.parent.is_dir():
         raise SealflowError(f"cannot write {path}: name a file in a folder that exists")
     if path.exists() and not path.is_file():

@@ -40,7 +40,7 @@ async def watch(api: Api, run_id: str, *, owned: bool = True) -> RunSummary:
 
 
 async def _ask_any(api: Api, waiting: list[AnyRequest], interrupted: asyncio.Event) -> bool:
-    """Whether the run has something to go on with: an answer, or its cancellation."""
+    """Ask about each request in turn. Returns whether one was answered, or the run was cancelled."""
     for request in waiting:
         tasks = [asyncio.create_task(work) for work in (ask(api, request), interrupted.wait())]
         done, unfinished = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -57,7 +57,7 @@ def _cancel_on_interrupt(api: Api, run_id: str, cancelled: asyncio.Event) -> Ite
     requests: list[asyncio.Task[None]] = []
 
     async def cancel() -> None:
-        with suppress(SealflowError):  # It ended by itself first.
+        with suppress(SealflowError):  # The run has already ended.
             await api.call("POST", run_path(run_id, "cancel"))
         cancelled.set()
 

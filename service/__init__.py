@@ -1,1 +1,1 @@
-"""Runtime assembly, embedded Temporal, the HTTP API and the command line."""
+"""The runtime, the worker, embedded Temporal, the HTTP API, triggers and operations."""

@@ -27,12 +27,14 @@ from sealflow.store.runs.records import RunRecord
 
 @dataclass(frozen=True)
 class Run:
+    """A snapshot of a run's status and result."""
+
     id: str
     status: str
     output: Any = None
     error: str | None = None
     waiting_for: list[AnyRequest] = field(default_factory=list)
-    """Its open approvals and requests for input, as the HTTP API describes them."""
+    """The run's open approvals and requests for input, as the HTTP API describes them."""
 
 
 def _own_registry(tools: Iterable[Any], nodes: Iterable[Any], flows: Iterable[FlowDefinition]) -> Registry:
@@ -47,9 +49,9 @@ def _own_registry(tools: Iterable[Any], nodes: Iterable[Any], flows: Iterable[Fl
 class Sealflow:
     """An async context manager that holds the store, a worker and, unless one is configured, Temporal.
 
-    It works on the runs that it starts or joins. With `resume_all` it continues every open run, as a server does.
-    `settings` take the place of environment variables of the same names.
-    With `tools`, `nodes` or `flows` it has those, and none of what the decorators have registered.
+    An instance works on the runs that it starts or joins. With `resume_all` it continues every open run, as a server
+    does. `settings` take the place of environment variables of the same names. With `tools`, `nodes` or `flows` the
+    instance has only those, and none that the decorators have registered.
     """
 
     def __init__(
@@ -84,7 +86,7 @@ class Sealflow:
         await self.runtime.__aexit__()
 
     def load_flow(self, source: Source | FlowDefinition, components: Source | None = None) -> Flow:
-        """As the function `load_flow`, with this instance's limits, node types and flows."""
+        """Load a flow as the function `load_flow` does, with this instance's limits, node types and flows."""
         return load_within(self.runtime.config.limits, self.runtime.registry, source, components)
 
     async def run(self, flow: Flow | str, input: Any = None, *, id: str | None = None) -> Run:
@@ -125,7 +127,7 @@ class Sealflow:
         await self.runtime.cancel(self.caller, run_id)
 
     async def pause(self, run_id: str) -> None:
-        """What is running finishes, and nothing more starts."""
+        """Pause a run. Its running nodes finish, and nothing more starts."""
         await Decisions(self.runtime, self.caller).set_paused(run_id, paused=True)
 
     async def resume(self, run_id: str) -> None:
@@ -155,7 +157,7 @@ class Sealflow:
         return choose_request(await waiting_for(self.runtime.services, await self._find(run_id), wanted), kind, wanted)
 
     async def events(self, run_id: str) -> AsyncIterator[Event]:
-        """A run's events from its start, as they are committed. The seal is last."""
+        """Yield a run's events from its start, as they are committed. The seal is last."""
         async for _, lines in self.runtime.services.journal.follow(await self._find(run_id)):
             for line in lines:
                 yield decode(line)

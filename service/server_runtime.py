@@ -9,6 +9,8 @@ from sealflow.service.worker.assembly import Worker
 
 
 class ServerRuntime(Runtime):
+    """A `Runtime` on the shared task queue, which also keeps metrics, fires triggers and applies retention."""
+
     serves_all = True
 
     async def __aenter__(self) -> Self:

@@ -82,7 +82,7 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
         return not self.signs_with_generated_secret or (self.data_dir / "signing-secret").exists()
 
     def signing_keys(self, *, create: bool) -> "SigningKeys":
-        """Return the keys of the signing secret, of `PREVIOUS_SIGNING_SECRET*`, and of secrets retired in this folder."""
+        """Return the keys of the signing secret, of `PREVIOUS_SIGNING_SECRET*`, and of retired secrets."""
         from sealflow.tracing.keys import SigningKeys
 
         previous = [secret.value for secret in self.previous_signing_secrets]

@@ -16,7 +16,7 @@ def create_private(path: Path) -> Path:
 
 
 def keep_private(path: Path) -> None:
-    # It may be gone already, or be mounted by someone else, who then decides who reads it.
+    # The file may be gone already, or be mounted by someone else, who then decides who reads it.
     with suppress(OSError):
         if (mode := path.stat().st_mode) & 0o077:
             path.chmod(mode & 0o700)

@@ -18,7 +18,10 @@ from sealflow.store.db.database import Transaction, Write
 
 T = TypeVar("T")
 _queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-"""Spares a tenant's changes that arrive here together their retries. The store settles races between processes."""
+"""A lock per tenant, which saves concurrent changes in this process from retrying.
+
+The store settles races between processes.
+"""
 
 
 async def administer(services: Services, caller: Caller, action: str, details: dict[str, Any], *writes: Write) -> None:
@@ -33,9 +36,9 @@ async def administer(services: Services, caller: Caller, action: str, details: d
 
 
 async def retry_on_conflict(services: Services, tenant: str, change: Callable[[Write], Awaitable[T]]) -> T:
-    """For a change that reads something and writes it back, which could otherwise undo another made meanwhile.
+    """Run a read-modify-write change under optimistic locking, and retry it if another change commits first.
 
-    It gives `administer` the write that it is given, as the first. If it has been overtaken, it is called again.
+    `change` receives a guard write, which it must pass to `administer` as the first write.
     """
     async with _queues.setdefault(tenant, asyncio.Lock()):
         while True:
@@ -45,7 +48,7 @@ async def retry_on_conflict(services: Services, tenant: str, change: Callable[[W
 
 
 async def sign_in_link(services: Services, caller: Caller, user_id: str) -> str:
-    """The path of a link that signs a user in once. A tenant's first user is created, as an administrator."""
+    """Return the path of a one-time sign-in link. A tenant's first user is created, as an administrator."""
     users = Users(services.database)
     user = await users.find(caller.tenant, user_id)
     creation: list[Write] = []
@@ -56,12 +59,12 @@ async def sign_in_link(services: Services, caller: Caller, user_id: str) -> str:
         creation.append(user.save)
     secret, write = new_link(user)
     await administer(services, caller, "link.created", {"userId": user.id, "roles": user.roles}, *creation, write)
-    # In the fragment, which a browser sends to no server and so into no log.
+    # The secret goes in the fragment, which a browser sends to no server, so it reaches no log.
     return f"/#token={secret}"
 
 
 async def first_link(services: Services) -> str | None:
-    """The administrator's link, if there is no other way in yet."""
+    """Return a sign-in link for the first administrator, unless there is already a service key or a user."""
     if services.config.service_key or await Users(services.database).all(DEFAULT_TENANT):
         return None
     return await sign_in_link(services, Caller(), "admin")

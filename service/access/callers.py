@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Role = Literal["viewer", "runner", "editor", "approver", "auditor", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
 Need = Role | Literal["any", "runner or viewer"]
-"""What a route asks of its caller."""
+"""The role that a route requires of its caller."""
 _MET_BY: dict[Need, tuple[Role, ...]] = {
     "any": ROLES,
     "runner or viewer": ("runner", "viewer", "editor", "auditor", "admin"),
@@ -38,16 +38,19 @@ def check_identifier(value: str, subject: str) -> str:
 
 @dataclass(frozen=True)
 class Caller:
-    """Code inside the process is an administrator. Callers from outside get their roles from `authenticate`."""
+    """The identity behind a request.
+
+    Code in this process is an administrator, and `authenticate` gives others' roles.
+    """
 
     tenant: str = DEFAULT_TENANT
     user_id: str | None = None
     email: str | None = None
     roles: tuple[str, ...] = ("admin",)
     groups: tuple[str, ...] = ()
-    """Those that an identity provider vouches for. Stored ones are looked up when they matter."""
+    """The groups that an identity provider claims. Stored groups are looked up when they are needed."""
     is_operator: bool = False
-    """It holds the service key, and so may act in any tenant."""
+    """Whether the caller holds the service key, and so may act in any tenant."""
 
     def __post_init__(self) -> None:
         check_identifier(self.tenant, "a tenant")

@@ -19,7 +19,7 @@ from sealflow.store.access.users import Users
 
 _log = logging.getLogger(__name__)
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
-"""No HMAC: with one, a token could be signed with the provider's public key."""
+"""HMAC algorithms are left out, as they would let a token be signed with the provider's public key."""
 _KEYS_LAST_SECONDS = 600
 _REFETCH_SECONDS = 5
 """Tokens that name unknown keys make us ask the provider no more often than this."""
@@ -27,6 +27,8 @@ _CLOCK_SKEW_SECONDS = 30
 
 
 class Provider:
+    """Verifies JWTs against an OpenID Connect provider's keys, which it fetches and caches."""
+
     def __init__(self, config: Config, session: aiohttp.ClientSession) -> None:
         self._issuer = config.oidc_issuer or ""
         self._audience = config.oidc_audience
@@ -36,7 +38,10 @@ class Provider:
         self._asking = asyncio.Lock()
 
     async def claims(self, token: str) -> dict[str, Any]:
-        """Raises a PyJWTError unless the provider signed this token, for us, and it is valid now."""
+        """Return a token's claims.
+
+        Raises PyJWTError unless the provider signed it for our audience and it is valid now.
+        """
         key_id = jwt.get_unverified_header(token).get("kid")
         async with self._asking:
             if time.monotonic() - self._asked_at > (_KEYS_LAST_SECONDS if key_id in self._keys else _REFETCH_SECONDS):
@@ -81,7 +86,7 @@ def _names(claim: Any) -> tuple[str, ...]:
 
 
 async def sign_in(services: Services, token: str) -> Caller | None:
-    """The caller has the roles in the token, and those of the stored user with the same id."""
+    """Return the caller for a valid JWT, with the token's roles and those of the stored user with the same id."""
     config = services.config
     try:
         claims = await (await services.resources.get(_open_provider)).claims(token)
@@ -92,7 +97,7 @@ async def sign_in(services: Services, token: str) -> Caller | None:
     if claim := config.oidc_tenant_claim:
         tenant = claims.get(claim, "")
     if claims.get("email_verified") in (False, "false"):
-        claims.pop("email", None)  # Its holder may have typed anyone's.
+        claims.pop("email", None)  # An unverified address may be anyone's.
     user_id = claims.get(config.oidc_user_claim)
     if not (tenant and user_id and isinstance(tenant, str) and isinstance(user_id, str)):
         return None

@@ -45,7 +45,7 @@ def declared_routes() -> list[Route]:
 
 @dataclass(frozen=True)
 class _Endpoint:
-    """Serves one route, to those who have its role and for as long as they have it."""
+    """Serves one route to callers who have its role, and aborts the reply if they lose that role."""
 
     route: Route
     runtime: Runtime
@@ -59,7 +59,7 @@ class _Endpoint:
             return
         check = partial(authenticate, request, self.runtime, self.local_key, role)
         call: Call = Call(self.route, request, self.runtime, await check())
-        # One who ends their own access is still told that it worked.
+        # A caller who revokes their own access still gets the reply, so such requests are not watched.
         if call.caller.is_operator or self.route.revokes:
             await self._serve(call, send)
             return
@@ -85,7 +85,7 @@ class _Endpoint:
 def build_application(
     runtime: Runtime, local_key: str, open_requests: OpenRequests, only: Collection[str] = ()
 ) -> Starlette:
-    """With every route, or `only` with those of these paths."""
+    """Build the application with every route, or with `only` the routes of these paths."""
     # A fixed segment comes before a parameter, so `/executions/mine` is not taken for a flow's id.
     ordered = sorted(
         declared_routes(), key=lambda route: [segment.startswith("{") for segment in route.path.split("/")]
@@ -102,7 +102,7 @@ def build_application(
 
 
 def _ignoring_final_slash(app: ASGIApp) -> ASGIApp:
-    """Starlette would redirect, which curl and many clients do not follow."""
+    """Strip a trailing slash. Starlette would redirect, which curl and many clients do not follow."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         scope["path"] = scope["path"].rstrip("/") or "/"

@@ -20,7 +20,7 @@ class Unauthenticated(SealflowError):
 
 
 async def authenticate(request: Request, runtime: Runtime, local_key: str, role: Need) -> Caller:
-    """`local_key` is what the command line reads from the data folder. It counts as the service key."""
+    """Return the request's caller. `local_key`, which commands read from the data folder, counts as the service key."""
     if "authorization" not in request.headers and (secret := session_secret(request)):
         caller = caller_for(await Sessions(runtime.services.database).user_for_secret(secret), "the session has ended")
         caller.require(role)
@@ -54,7 +54,7 @@ def _credential(request: Request) -> str:
 
 
 async def identify(services: Services, token: str) -> Caller:
-    """The person behind one of our tokens, or behind a JWT of the configured identity provider."""
+    """Return the caller for one of our tokens, or for a JWT of the configured identity provider."""
     if token.startswith(TOKEN_PREFIX):
         return caller_for(await Users(services.database).user_for_secret(token), UNKNOWN_TOKEN)
     if services.config.oidc_issuer and token.count(".") == 2:

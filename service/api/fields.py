@@ -1,4 +1,4 @@
-"""Reads a request's fields into a model. One that is unknown is refused, as ignoring it would change the request."""
+"""Reads a request's fields into a model. An unknown field is refused, as ignoring it would change the request."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
@@ -16,7 +16,7 @@ _MAX_PROBLEMS = 100
 
 
 def validated(model: type[M], data: Any, limits: Limits | None = None) -> M:
-    """Unknown fields are refused at every depth, unless the model sets `extra` to say what it does with them."""
+    """Validate data against a model. Unknown fields are refused at every depth, unless the model sets `extra`."""
     is_strict = model.model_config.get("extra", "forbid") == "forbid" and not issubclass(model, RootModel)
     try:
         return model.model_validate(data, context=limits, extra="forbid" if is_strict else None)
@@ -56,7 +56,7 @@ def _suggest_fix(name: str, models: Collection[type[BaseModel]]) -> str:
 
 
 def _models_at(model: type[BaseModel], place: Sequence[str | int]) -> list[type[BaseModel]]:
-    """The models of the object at a place. Each step there is a field, a union's tag, or an index or key."""
+    """Return the models that the object at an error's location may have. Each step is a field, tag, index or key."""
     models = [*_models_in(model)]
     for step in place:
         fields = [one.model_fields[spellings(one)[str(step)]] for one in models if step in spellings(one)]

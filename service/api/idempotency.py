@@ -58,7 +58,7 @@ async def keyed_run_id(call: Call, kind: str, key: str) -> str:
 
 @asynccontextmanager
 async def _received(call: Call) -> AsyncIterator[tuple[Call, str]]:
-    """The call and its fingerprint, once its whole body is here, so that a stalled sender holds no key."""
+    """Buffer the whole body, so that a stalled sender holds no key. Yields the call and its fingerprint."""
     route, request = call.route, call.request
     digest = hashlib.sha256(encode([request.method, request.url.path, request.url.query]))
     with tempfile.SpooledTemporaryFile(PIECE_BYTES) as spool:
@@ -76,7 +76,7 @@ async def _received(call: Call) -> AsyncIterator[tuple[Call, str]]:
 
 
 async def _claim(receipt: Receipt) -> bool:
-    """Whether this request is to be served. While another with its key is, it waits."""
+    """Claim the key, waiting while another request holds it. Returns False if that request has completed."""
     for _ in range(round(_TIMEOUT_SECONDS / _POLL_SECONDS)):
         status = await receipt.claim()
         if status == "abandoned":
@@ -96,7 +96,7 @@ async def _renew_later(receipt: Receipt) -> None:
 
 
 async def _serve(call: Call, receipt: Receipt, fingerprint: str) -> Response:
-    """A refusal has changed nothing, so it frees the key. After any other failure the claim is left to lapse."""
+    """Serve a request and store its reply. A refusal frees the key, and any other failure lets the claim expire."""
     keeping = call.services.supervisor.repeat("idempotency_keys", lambda: _renew_later(receipt))
     try:
         response = await call.route.handler(call)

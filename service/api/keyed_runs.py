@@ -20,7 +20,7 @@ from sealflow.store.runs.records import RunRecord
 
 
 def request_facts(call: Call, asked: Any, *, is_keyed: bool) -> dict[str, str]:
-    """For the run's `execution_start`. The query is left out, as a repeat may want its reply in another form."""
+    """Return the request's digest for `execution_start`. The query is left out, as it only shapes the reply."""
     if not is_keyed:
         return {}
     body = asked.model_dump(exclude_defaults=True) if isinstance(asked, BaseModel) else asked
@@ -28,12 +28,15 @@ def request_facts(call: Call, asked: Any, *, is_keyed: bool) -> dict[str, str]:
 
 
 def has_keyed_id(call: Call, run_id: str | None) -> bool:
-    """An id that the caller chose joins its run whatever else is sent, which is how a run is resumed."""
+    """Whether the run's id comes from the idempotency key. An id that the caller chose always joins its run."""
     return run_id is not None and run_id == call.run_id
 
 
 async def check_same_request(call: Call, run: RunRecord, facts: dict[str, str]) -> None:
-    """It comes after the start, as of two requests that arrive together either may be the first."""
+    """Raise if the run was started by a different request.
+
+    Call this after the start, as either request may be first.
+    """
     if not facts or run.fault:
         return
     async with aclosing(events_of(call.services, run)) as events:
@@ -46,7 +49,7 @@ async def check_same_request(call: Call, run: RunRecord, facts: dict[str, str]) 
 async def start_once(
     call: Call, asked: Any, flow: Flow, run_input: Any, origin: Origin, *, is_keyed: bool = False
 ) -> RunRecord:
-    """Start a run, or join that of the same key and request. `is_keyed` is for a key outside the header."""
+    """Start a run, or join the run of the same key and request. Set `is_keyed` if the key is not in the header."""
     facts = request_facts(call, asked, is_keyed=is_keyed or has_keyed_id(call, origin.run_id))
     run = await call.runtime.start(call.caller, flow, run_input, replace(origin, facts=origin.facts | facts))
     await check_same_request(call, run, facts)

@@ -19,7 +19,7 @@ async def find_run(call: Call) -> RunRecord:
 
 
 async def visible_secrets(call: Call) -> list[Secret]:
-    """The tenant's, less those of the flows that are hidden from the caller."""
+    """Return the tenant's secrets, except those of flows that are hidden from the caller."""
     secrets = await Secrets(call.services.database).all(call.tenant)
     hidden = await call.visibility.hidden_among(secret.workflow_id for secret in secrets)
     return [secret for secret in secrets if secret.workflow_id not in hidden]

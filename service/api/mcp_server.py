@@ -1,4 +1,4 @@
-"""Saved flows as MCP tools. It keeps no session: each request is served for its own caller, by any process."""
+"""Saved flows as MCP tools. The server is stateless: any process serves each request, for its own caller."""
 
 import asyncio
 import re
@@ -25,7 +25,7 @@ from sealflow.store.runs.records import RunRecord
 from sealflow.store.saved_flows.versions import SavedFlow, SavedFlows
 
 _WAIT_SECONDS = 50
-"""Clients commonly give up after 60. A run that takes longer is handed back by its id."""
+"""Clients commonly time out after 60 seconds. For a run that takes longer, the reply gives its id."""
 _PAGE = 100
 _FOLLOW = types.Tool(
     name="get_execution",
@@ -36,7 +36,7 @@ _FOLLOW = types.Tool(
 
 
 class McpReply(Reply[JsonRpcReply]):
-    """The MCP library writes the body, when this is sent."""
+    """A reply whose body the MCP library writes when it is sent."""
 
     def __init__(self, call: Call) -> None:
         Response.__init__(self)
@@ -115,6 +115,6 @@ def _is_offered(saved_flow: SavedFlow) -> bool:
 
 
 def _tool_name(saved_flow: SavedFlow) -> str:
-    """Its slug, unless a model provider would refuse that."""
+    """Return the flow's slug, or its id if a model provider would refuse the slug as a tool name."""
     is_usable = re.fullmatch(r"[A-Za-z0-9_-]{1,64}", saved_flow.slug) and saved_flow.slug != _FOLLOW.name
     return saved_flow.slug if is_usable else saved_flow.id

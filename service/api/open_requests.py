@@ -1,4 +1,4 @@
-"""Ends the requests that lose their access while they are open, such as streams."""
+"""Aborts open requests, such as streams, whose callers lose their access."""
 
 import asyncio
 import logging
@@ -15,11 +15,13 @@ from sealflow.supervision.supervisor import Supervisor
 _log = logging.getLogger(__name__)
 _ROLES_THAT_SEE_MORE: tuple[Role, ...] = ("viewer", "admin")
 _REVIEW_SECONDS = 2
-"""How soon an expiry is noticed, and a change that another process made."""
+"""An expiry, or a change that another process made, is noticed within this time."""
 
 
 @dataclass(eq=False)
 class OpenRequest:
+    """A request that is being served, with what is needed to authenticate it again."""
+
     call: Call
     credentials: str | None
     role: Need
@@ -33,12 +35,12 @@ class OpenRequest:
 
     @property
     def access(self) -> Hashable:
-        """Requests with the same access are checked once."""
+        """A key that is equal for requests with the same access, so that they are checked once."""
         call = self.call
         return self.credentials, self.role, call.caller.roles, frozenset(call.shown_runs), frozenset(call.shown_files)
 
     async def check(self) -> None:
-        """Raises if it would not be let in now, or would be shown less."""
+        """Raise if the caller would now be refused, or would see less than the reply shows."""
         caller = await self.authenticate()
         for role in _ROLES_THAT_SEE_MORE:
             if self.call.caller.has(role):
@@ -46,7 +48,10 @@ class OpenRequest:
         await self.call.check_shown()
 
     async def send(self, reply: Callable[[], Awaitable[None]]) -> None:
-        """A reply that is cut breaks off, so that its reader cannot take what it has for the whole."""
+        """Send the reply.
+
+        A refusal breaks the connection, so the client cannot take a partial reply for a whole one.
+        """
         if self.refusal:
             raise self.refusal
         try:
@@ -60,13 +65,15 @@ class OpenRequest:
             self._sending = None
 
     def refuse(self, refusal: SealflowError) -> None:
-        """Its work goes on, as that was allowed when it was asked for. Only the reply is withheld."""
+        """Withhold or abort the reply. The request's work goes on, as it was authorised when it began."""
         if self._sending and not self.refusal:
             self._sending.reschedule(0)
         self.refusal = refusal
 
 
 class OpenRequests:
+    """Re-checks the access of every open request, periodically and after each revocation."""
+
     def __init__(self, supervisor: Supervisor) -> None:
         self._open: set[OpenRequest] = set()
         self._watching = supervisor.repeat("access_review", self._review_later)
@@ -92,7 +99,7 @@ class OpenRequests:
             try:
                 await requests[0].check()
             except Unavailable:
-                continue  # An outage is no revocation.
+                continue  # An outage does not revoke access.
             except SealflowError as refusal:
                 for request in requests:
                     request.refuse(refusal)

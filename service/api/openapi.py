@@ -58,7 +58,7 @@ def schemas_of(models: Sequence[type]) -> tuple[dict[type, JsonObject], JsonObje
         def typed_dict_schema(self, schema: TypedDictSchema) -> JsonObject:
             described = super().typed_dict_schema(schema)
             for member in described["properties"].values():
-                member.pop("title", None)  # It only repeats the member's name.
+                member.pop("title", None)  # The title only repeats the member's name.
             return described
 
     config = ConfigDict(arbitrary_types_allowed=True, use_attribute_docstrings=True)

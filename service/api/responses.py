@@ -20,7 +20,7 @@ class _JsonResponse(Response, Generic[T]):
 
 
 class Reply(_JsonResponse[T]):
-    """A success."""
+    """A successful response with a JSON body of the model `T`."""
 
     @classmethod
     def encoded(cls, content: bytes) -> "Reply[T]":
@@ -28,7 +28,7 @@ class Reply(_JsonResponse[T]):
 
 
 class Refused(_JsonResponse[T]):
-    """A failure. Any route may give an `Error`, so a handler that only raises need not name it."""
+    """An error response. Any route may return an `Error`, so a handler that only raises need not name it."""
 
 
 def refuse(error: Error, status: int, headers: Mapping[str, str] | None = None) -> Refused[Error]:

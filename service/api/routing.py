@@ -47,7 +47,7 @@ class Page(Model):
 
 
 class ShortList(Page):
-    """A page of a list that is read whole."""
+    """A page of a list that is read whole from the store, and then sliced."""
 
     limit: int = Field(10**9, ge=1, le=10**9, description="By default, all of it.")
 
@@ -65,9 +65,9 @@ class Call(Generic[Body, Query]):
     caller: Caller
     shown_runs: set[str] = field(default_factory=set)
     shown_files: set[str] = field(default_factory=set)
-    """What its reply shows. If one of them is hidden from the caller before the reply has ended, that is cut."""
+    """The runs and files that the reply shows. The reply is aborted if one of them becomes hidden from the caller."""
     run_id: str | None = None
-    """The id that its `Idempotency-Key` gives to the run that it starts."""
+    """The id that the request's `Idempotency-Key` gives to the run that it starts."""
 
     @property
     def services(self) -> Services:
@@ -105,7 +105,7 @@ class Call(Generic[Body, Query]):
             await self.files.get(file_id)
 
     async def wait_for(self, run: RunRecord) -> RunRecord:
-        """Until a run that the reply will show has ended or waits for a person. It may call a hidden flow meanwhile."""
+        """Wait until a run has ended or waits for a person. Raises NotFound if it has become hidden meanwhile."""
         await self.runtime.wait(self.will_show(run))
         await self.check_shown()
         return run
@@ -117,7 +117,10 @@ class Call(Generic[Body, Query]):
         return cast(Query, validated(self.route.query or Model, dict(self.request.query_params)))
 
     async def body(self, read_only: Collection[str] = ()) -> Body:
-        """`read_only` names the fields that a GET of the same object adds. They may be sent back, and are ignored."""
+        """Parse the body.
+
+        `read_only` names fields that a GET of the same object adds, which are ignored if sent back.
+        """
         data = await self.raw_body()
         model, limits = self.route.body or Model, self.services.limits
         members = parse_json(data, "the request", limits) if data else {}
@@ -131,7 +134,7 @@ class Call(Generic[Body, Query]):
         return b"".join([piece async for piece in self.pieces(limit)])
 
     async def pieces(self, limit: str) -> AsyncIterator[bytes]:
-        """The request's bytes, refused as soon as they are known to be past the named limit."""
+        """Yield the request's bytes, and raise as soon as they are known to exceed the named limit."""
         limits, subject, size = self.services.limits, "the size in bytes of the request", 0
         limits.check(limit, int(self.request.headers.get("content-length", 0)), subject)
         async for piece in self.request.stream():
@@ -146,6 +149,8 @@ H = TypeVar("H", bound=Handler)
 
 @dataclass(frozen=True)
 class Route:
+    """One declared route: its handler, the role that it requires, and its models."""
+
     method: str
     path: str
     handler: Handler
@@ -154,20 +159,20 @@ class Route:
     body: type[BaseModel] | None
     query: type[BaseModel] | None
     models: Sequence[type]
-    """What its JSON is on success."""
+    """The models of the JSON reply on success."""
     refusals: Sequence[type]
-    """What its JSON is on failure, besides an `Error`."""
+    """The models of the JSON reply on failure, besides `Error`."""
     media: Sequence[str] = ()
-    """The media types of its streams and files."""
+    """The media types of the route's streams and files."""
     replies: Mapping[int, str] = field(default_factory=lambda: {200: "Done"})
     revokes: bool = False
-    """It can take access away, so the requests that are open are checked again before it replies."""
+    """Whether the route can revoke access, so that open requests are checked again before it replies."""
     raw_body: bool = False
-    """Its body is bytes that the handler reads, and has no fields."""
+    """Whether the body is raw bytes that the handler reads."""
     lenient: bool = False
-    """Others decide what its requests look like, so what it does not know is ignored."""
+    """Whether unknown fields and parameters are ignored, because a third party defines the requests."""
     idempotent: bool = False
-    """It changes nothing, or its handler joins a repeat to the first request. So no reply is kept for a repeat."""
+    """Whether the route is read-only or deduplicates repeats itself, so that no reply is stored for a repeat."""
 
     async def refuse_unknown(self, call: Call) -> None:
         """Refuse undeclared query parameters, and fields where no body is declared. `Call.body` checks the rest."""

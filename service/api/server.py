@@ -15,7 +15,8 @@ from sealflow.service.api.open_requests import OpenRequests
 from sealflow.service.runs.runtime import Runtime
 
 _IDLE_SECONDS = 75
-"""Longer than clients and proxies keep an idle connection: closing it first could reset their next request."""
+"""This is longer than clients and proxies keep an idle connection, as closing it first could reset their next request.
+"""
 
 
 class Endpoint(NamedTuple):
@@ -30,7 +31,7 @@ def listen(host: str, port: int) -> socket.socket:
         )
     except (OSError, OverflowError) as error:
         raise SealflowError(f"cannot listen on {host}:{port}: {error}") from None
-    # Connections inherit it. asyncio's own loop would not set it, and each reply would wait 40 ms for an ACK.
+    # Connections inherit TCP_NODELAY. asyncio's loop would not set it, and each reply would wait 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -50,7 +51,7 @@ async def serving(runtime: Runtime, listener: socket.socket, only: Collection[st
     config.load()
     server = uvicorn.Server(config)
     server.lifespan = config.lifespan_class(config)
-    # Not `serve()`: that takes over the process's signals, and polls for its exit flag.
+    # `serve()` would take over the process's signals, and poll for its exit flag.
     await server.startup([listener])
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

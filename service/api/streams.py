@@ -20,7 +20,7 @@ SSE = "text/event-stream"
 NDJSON = "application/x-ndjson"
 RUN_MEDIA = (SSE, NDJSON)
 _STALLED_SECONDS = 60
-"""A viewer that takes nothing for this long is dropped. It can resume."""
+"""A viewer that reads nothing for this long is dropped, and can resume."""
 
 
 class _Stream(EventSourceResponse):
@@ -39,7 +39,7 @@ def last_event_id(call: Call) -> int | None:
 
 
 def stream_run(call: Call, run: RunRecord, until: Collection[str] = ()) -> Response:
-    """SSE if the caller accepts it, else NDJSON; from the start, or after `Last-Event-ID`."""
+    """Stream a run's events as SSE or NDJSON, by `Accept`, from the start or after `Last-Event-ID`."""
     seq = 0 if (seen := last_event_id(call)) is None else seen + 1
     if run.fault:
         raise IntegrityError(run.fault)
@@ -61,7 +61,7 @@ def stream_run(call: Call, run: RunRecord, until: Collection[str] = ()) -> Respo
                     else b"\n".join([*lines, b""])
                 )
         except (IntegrityError, NotFound):
-            return  # It ends without a seal, and a reconnect is told why.
+            return  # The stream ends without a seal, and a reconnect gets the error.
         # Closing costs far more than sending, so every other viewer gets the last events first.
         await asyncio.sleep(0)
 
@@ -71,7 +71,7 @@ def stream_run(call: Call, run: RunRecord, until: Collection[str] = ()) -> Respo
 def event_stream(
     call: Call, pieces: AsyncIterator[bytes], media_type: str, headers: dict[str, str] | None = None
 ) -> Response:
-    """A response that stays open, with keep-alives."""
+    """Return a streaming response with keep-alives."""
     return _Stream(
         pieces,
         media_type=media_type,

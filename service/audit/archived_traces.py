@@ -1,7 +1,7 @@
-"""A run's place in the archive, and how erasures are carried out there.
+"""Names a run's files in the archive, and applies erasures to them.
 
-An archive has no transactions. So an erasure first commits which events it hides, and whoever has written a trace
-then hides those in it, until no further erasure has come meanwhile.
+An archive has no transactions. So an erasure first commits which events it hides. Whoever writes a trace then redacts
+those events in it, and repeats that until no further erasure has arrived.
 """
 
 import asyncio
@@ -26,19 +26,19 @@ from sealflow.tracing.verifier import check_without_key, parse_event, read_lines
 
 
 def trace_name(run: RunRecord) -> str:
-    """The hash keeps apart ids that a file system takes for the same."""
+    """Return a trace's name in the archive. The hash separates ids that a file system would treat as equal."""
     tenant, run_id = (quote(part, safe="").replace(".", "%2E")[:200] for part in (run.tenant, run.id))
     return f"{tenant}/{run.started_at[:10]}/{run_id}.{sha256(run.seal or b'').hexdigest()[:16]}.jsonl"
 
 
 def file_name(trace: str, digest: str) -> str:
-    """Of a file that the run made. Without a digest, of the folder that holds them."""
+    """Return the archive's name for a file that the run saved. An empty digest gives the folder of all its files."""
     return f"{trace.removesuffix('.jsonl')}/{digest.partition(':')[2]}"
 
 
 @contextmanager
 def fetched(archive: Archive, name: str) -> Iterator[BinaryIO]:
-    """A local copy of a trace, which can be read twice. It blocks."""
+    """Download a trace to a local file that can be read twice, and check it for damage. This call blocks."""
     with tempfile.TemporaryFile() as copy:
         with closing(archive.open(name)) as source:
             copyfileobj(source, copy)
@@ -52,7 +52,10 @@ def fetched(archive: Archive, name: str) -> Iterator[BinaryIO]:
 
 
 async def apply_erasures(services: Services, tenant: str, run_id: str, name: str, erased: Iterable[Event] = ()) -> None:
-    """To whatever the archive has of a run. `erased` are events that have just been, as they were."""
+    """Apply all recorded erasures to a run's archived trace and files.
+
+    `erased` holds the events that have just been erased, as they were before.
+    """
     archive, applied = await services.resources.get(shared_archive), set[int]()
     digests = set(_saved_by(erased))
     while (seqs := await erased_seqs(services.database, tenant, run_id)) != applied:
@@ -82,7 +85,7 @@ def _hide(archive: Archive, name: str, seqs: Collection[int], digests: set[str])
                     redacted.write(line + b"\n")
         except NotFound:
             is_there = False
-        # The files go first, as only the trace says which they are. All go with the run's input.
+        # Files are deleted first, as only the trace names them. Erasing the run's input deletes them all.
         for digest in [""] if 0 in seqs else digests:
             archive.remove(file_name(name, digest))
         if changed:

@@ -23,16 +23,16 @@ _AWS_SETTINGS = {
 
 class Archive(Protocol):
     def put(self, name: str, content: IO[bytes]) -> None:
-        """Returns only once the content would outlast a loss of power. Raises Unavailable."""
+        """Store content, and return only once it would survive a loss of power. Raises Unavailable."""
 
     def open(self, name: str) -> IO[bytes]:
-        """Raises NotFound or Unavailable."""
+        """Open a stored file for reading. Raises NotFound or Unavailable."""
 
     def remove(self, name: str) -> None:
-        """For good, if it is there. A name that ends in a slash is a folder."""
+        """Delete a file permanently, if it exists. A name that ends in a slash is a folder."""
 
     def remove_earlier_versions(self, name: str) -> None:
-        """What was put under this name before the last time."""
+        """Delete every version of a file except the latest."""
 
 
 def archive_of(config: Config) -> Archive:
@@ -46,12 +46,12 @@ def archive_of(config: Config) -> Archive:
 
 
 def shared_archive(config: Config) -> AbstractAsyncContextManager[Archive]:
-    """For `Resources.get`."""
+    """Open the archive as a shared resource, for `Resources.get`."""
     return nullcontext(archive_of(config))
 
 
 def sync(path: Path) -> None:
-    """Put a file's bytes, or a folder's names, on disk."""
+    """Call fsync on a file or a folder."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -102,7 +102,7 @@ class _Folder:
             raise Unavailable(f"cannot delete from the archive {self._root}: {error.strerror}") from None
 
     def remove_earlier_versions(self, name: str) -> None:
-        """No-op: a folder keeps none."""
+        """No-op: a folder keeps no earlier versions."""
 
 
 class _Bucket:
@@ -153,7 +153,7 @@ class _Bucket:
                 self._delete(one for one in versions if not one["IsLatest"])
 
     def _keeps_versions(self) -> bool:
-        """Such a bucket keeps what is overwritten or deleted, until each version is deleted by its id."""
+        """Whether the bucket has versioning, which keeps overwritten and deleted data until each version is deleted."""
         return "Status" in self._client.get_bucket_versioning(Bucket=self._bucket)
 
     def _listed(self, operation: str, member: str, name: str) -> list[dict[str, Any]]:

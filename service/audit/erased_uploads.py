@@ -16,7 +16,7 @@ from sealflow.tracing.lines import timestamp
 
 
 async def delete_unused_uploads(services: Services, caller: Caller) -> ErasedFiles:
-    """Of those that erasures have released. Returns the ids of those that went, and of those that are in use."""
+    """Delete the unused uploads that erasures have released. Returns the ids of the deleted and the kept files."""
     database, tenant = services.database, caller.tenant
     released = ReleasedUploads(database, tenant)
 
@@ -46,7 +46,7 @@ async def delete_unused_uploads(services: Services, caller: Caller) -> ErasedFil
 
 
 async def _databases(services: Services, tenant: str) -> set[str | None]:
-    """The uploads that are the databases of connections."""
+    """Return the ids of the uploads that SQLite connections use as their databases."""
     connections = Connections(services, tenant)
     found = [await connections.get(name) for name in await connections.named("sqlite")]
     return {connection.file_id for connection in found if isinstance(connection, SqliteConnection)}

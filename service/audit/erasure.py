@@ -33,7 +33,7 @@ from sealflow.tracing.verifier import read_lines
 
 
 async def find_erasable(services: Services, tenant: str, run_id: str) -> SealedRun:
-    """A run in the store, or else in the archive."""
+    """Find a run in the store, or else in the archive."""
     try:
         return await services.runs.get(tenant, run_id)
     except NotFound:
@@ -45,7 +45,7 @@ async def find_erasable(services: Services, tenant: str, run_id: str) -> SealedR
 async def erase(
     services: Services, caller: Caller, run: SealedRun, nodes: Collection[str], texts: Collection[str]
 ) -> ErasureReport:
-    """Without nodes or texts, every private part goes. Doing it again finishes one that was interrupted."""
+    """Erase the chosen private parts, or all if none are chosen. Repeating an interrupted erasure finishes it."""
     # A dry run first, so that a refusal leaves every run as it was.
     async for draft in _drafts(services, run, Redaction(nodes, texts)):
         if draft.run is run and draft.is_missing:
@@ -67,7 +67,7 @@ async def erase(
         in_archive.append((draft.run.id, draft.name, [event for event in draft.copied if "output" in event]))
     files = await delete_unused_uploads(services, caller)
     await services.database.scrub(ERASED_TABLES)
-    # Also for a run that is in the store: retention may have written its trace, and not yet removed it.
+    # This includes runs still in the store: retention may have archived a trace, and not yet removed its run.
     for run_id, name, events in in_archive if services.config.archive else ():
         await apply_erasures(services, run.tenant, run_id, name, events)
     return {"erased": erased, "stillPublic": sorted(public_texts), "notInArchive": missing, **files}
@@ -81,7 +81,7 @@ class _Draft:
         self.name = run.name if isinstance(run, ArchivedRun) else trace_name(run)
         self.is_missing = False
         self.copied: list[Event] = []
-        """The erased events of which there are copies elsewhere, as they were."""
+        """The erased events that have copies elsewhere, as they were before the erasure."""
         self._changes: list[tuple[Chunk, bytes]] = []
         self._seal = b""
         self._files_by_seq: dict[int, set[str]] = {}
@@ -140,12 +140,13 @@ class _Draft:
         return redacted
 
     def commit(self, caller: Caller, transaction: Transaction) -> None:
-        """In one transaction, so that no erasure is half done or missing from the ledger."""
+        """Write the erasure in one transaction, so that none is half done or missing from the ledger."""
         run = self.run
         if isinstance(run, RunRecord):
             rewrite_journal(run, self._changes, transaction)
             note_erasure(run, transaction)
-            remove_run_values(run, transaction)  # Only a fork could need any, and an erased run has no more of those.
+            # Only a new fork would need these values, and an erased run cannot be forked.
+            remove_run_values(run, transaction)
         remove_copies(run, self.copied, transaction)
         forget_replies(run.tenant, transaction)
         note_erased_seqs(run, self.redaction.hidden, transaction)
@@ -156,7 +157,10 @@ class _Draft:
 
 
 async def _drafts(services: Services, run: SealedRun, redaction: Redaction) -> AsyncIterator[_Draft]:
-    """A run's copiers are looked up only after its own draft is dealt with, when no new one can have the old data."""
+    """Yield a draft for the run, and for each run that copied from it.
+
+    A run's copies are looked up only after its own draft has been handled, when no new copy can have the old data.
+    """
     pending = deque([_Draft(run, redaction)])
     while pending:
         draft = pending.popleft()
@@ -164,6 +168,6 @@ async def _drafts(services: Services, run: SealedRun, redaction: Redaction) -> A
         yield draft
         for fork_id in await forks_of(services.database, draft.run):
             pending.append(_Draft(await find_erasable(services, run.tenant, fork_id), draft.redaction.for_fork()))
-        # An heir has its copy in its start, from which all else in it derives.
+        # A derived run has its copy in its start event, from which all its other events derive.
         for derived_id in await derived_runs_of(services.database, draft.run, draft.redaction.hidden):
             pending.append(_Draft(await find_erasable(services, run.tenant, derived_id), Redaction()))

@@ -1,4 +1,4 @@
-"""Signs checkpoints of a tenant's ledger, and exports stretches of it."""
+"""Signs checkpoints of a tenant's ledger, and exports ranges of it."""
 
 import logging
 import zipfile
@@ -37,9 +37,9 @@ async def proof_of(ledger: Ledger, tenant: str, spans: Sequence[Span]) -> list[s
 async def export(
     services: Services, tenant: str, since: str, before: str, kept: int | None, visibility: Visibility | None = None
 ) -> AsyncIterator[bytes]:
-    """The archive of a period, in pieces. What can be refused is refused before the first piece.
+    """Return the ZIP export of a period, in pieces. Any refusal is raised before the first piece.
 
-    With `sight`, it lacks the traces that are hidden from that person.
+    With `visibility`, the export leaves out the traces that are hidden from that user.
     """
     visibility = visibility or Visibility(services.database, tenant, sees_all=True)
     ledger, checkpoint = Ledger(services.database), await checkpoint_of(services, tenant)
@@ -64,7 +64,7 @@ async def _archive(services: Services, visibility: Visibility, manifest: Manifes
                         member.write(piece)
                         yield written.take()
                 except IntegrityError as error:
-                    # It goes out cut short, so that the auditor's check names the run.
+                    # The truncated trace stays in the export, so that the auditor's check names the run.
                     _log.warning("%s of the export is incomplete: %s", name, error)
     yield written.take()
 
@@ -74,10 +74,10 @@ async def _members(
 ) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
     ledger, tenant = Ledger(services.database), manifest.checkpoint.tenant_id
     yield ENTRIES, (entry + b"\n" async for entry in ledger.entries(tenant, manifest.first, end))
-    # Retention keeps no note of an archived run's flow, so it could be that of any.
+    # Retention does not record an archived run's flow, so that could be any hidden flow.
     index, sees_archive = manifest.first, not await visibility.hidden_flows_filter()
     async for entry in ledger.entries(tenant, manifest.first, end):
-        with suppress(InvalidTrace):  # It is not a seal.
+        with suppress(InvalidTrace):  # The entry is not a seal.
             seal = SignedExecutionTrace.parse(entry)
             run = await services.runs.find(tenant, seal.execution_id)
             in_period = manifest.since <= seal.signed_at < manifest.before

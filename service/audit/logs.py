@@ -1,4 +1,4 @@
-"""A run's log. It is read from the journal, so it is masked, signed and erased with the events that it tells of."""
+"""A run's log. The log is read from the journal, so it is masked, signed and erased together with the events."""
 
 import hashlib
 from collections.abc import Callable
@@ -15,7 +15,7 @@ NodeLocation = tuple[str, str | None]
 _LEVELS: tuple[Level, ...] = get_args(Level)
 _ENVELOPE = ("seq", "type", "executionId", "timestamp", "salt", "nodeId", "inputs", "unit", "nonce", "code", "worker")
 _BULK = ("input", "output", "result", "items", "fallbackResult", "resumeInput", "metadata", "schema", "fields")
-"""What the stream and the trace hold, and a log would only repeat."""
+"""These large fields are in the stream and the trace, so the log leaves them out."""
 
 
 def _by(event: Event, field: str = "by") -> str:
@@ -76,7 +76,7 @@ def location_of(event: Event) -> NodeLocation:
 
 
 def span_id_of(trace_id: str, location: NodeLocation = ("", None), start: int | None = None) -> str:
-    """Of the node at `place` that began with the event `start`, or else of the run itself."""
+    """Return the span id of the node at `location` that began with the event `start`, or else of the run itself."""
     return _hex_id(16, trace_id, *location, start)
 
 

@@ -33,7 +33,7 @@ _PIECE_BYTES = 1024 * 1024
 class Outcome:
     archived: int = 0
     damaged: list[str] = field(default_factory=list)
-    """Each run that stays because its journal or a file of its own was altered, with the cause."""
+    """The runs that were not archived because their journal or one of their files was altered, each with the cause."""
 
 
 def _retention_seconds(config: Config) -> float:
@@ -43,7 +43,7 @@ def _retention_seconds(config: Config) -> float:
 
 
 async def apply_retention(services: Services) -> Outcome:
-    """It can be interrupted, and several processes can do it at once: a trace always gets the same name."""
+    """Archive and remove expired runs. Interruption and concurrent passes are safe, as a trace's name is fixed."""
     before = timestamp(-_retention_seconds(services.config))
     archive = await services.resources.get(shared_archive)
     retention = Retention(services.database)
@@ -54,7 +54,7 @@ async def apply_retention(services: Services) -> Outcome:
             try:
                 return await _archive(services, archive, run, await retention.size_of(run))
             except (IntegrityError, Conflict, NotFound) as error:
-                if await services.runs.find(run.tenant, run.id):  # Or else another process has just removed it.
+                if await services.runs.find(run.tenant, run.id):  # Otherwise another process has just removed it.
                     outcome.damaged.append(f"{run.tenant}/{run.id}: {error}")
                 return None
 
@@ -81,14 +81,14 @@ async def _archive(services: Services, archive: Archive, run: RunRecord, size: i
             await _put_files(archive, name, Files(services.database, run.tenant), run)
             await asyncio.to_thread(archive.put, name, content)
     finally:
-        # What was put may have been read before an erasure.
+        # The uploaded trace may have been read before an erasure.
         await apply_erasures(services, run.tenant, run.id, name)
     return Archived(run, name, size, file_ids)
 
 
 @asynccontextmanager
 async def _spooled(pieces: AsyncIterator[bytes]) -> AsyncIterator[IO[bytes]]:
-    """Nothing may be put until the last piece has been read, and with that checked."""
+    """Buffer all pieces before any is uploaded, as the content is verified only when the last one is read."""
     with tempfile.SpooledTemporaryFile(_PIECE_BYTES) as content:
         async for piece in pieces:
             content.write(piece)
@@ -97,7 +97,7 @@ async def _spooled(pieces: AsyncIterator[bytes]) -> AsyncIterator[IO[bytes]]:
 
 
 async def _put_files(archive: Archive, trace: str, files: Files, run: RunRecord) -> None:
-    """Those that the run made, each under the digest by which its trace names it."""
+    """Archive the files that the run saved, each under the digest by which its trace names it."""
     done = 0
     while page := (await files.page(_BATCH, done, run.key))[0]:
         for file in page:

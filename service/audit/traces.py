@@ -35,7 +35,7 @@ NODE_STATUS: dict[str, NodeStatus] = {
     "node_fallback": "failed_with_fallback",
 }
 _INPUT_BYTES = 4 * 1024 * 1024
-"""For the inputs of all the nodes in one summary. Small ones are shown even past it."""
+"""The total size of the node inputs that one summary shows. Small inputs are shown even beyond it."""
 _SMALL_INPUT_BYTES = 1024
 
 
@@ -43,7 +43,7 @@ async def trace_of(services: Services, run: RunRecord) -> AsyncIterator[bytes]:
     """The trace file, in pieces. A run that has not ended gets an `open` seal over its events so far."""
     if run.fault:
         raise IntegrityError(run.fault)
-    # A busy run goes on while this is read. Both are taken at one point, so every flow is named and attached.
+    # A busy run goes on while this is read. The digests and the count come from one query, so they match.
     digests, count = await services.journal.extent(run)
     for digest in digests:
         yield (await services.flows.get(run.tenant, digest)).attachment + b"\n"
@@ -60,7 +60,7 @@ async def events_of(services: Services, run: RunRecord) -> AsyncGenerator[Event,
 
 
 async def waiting_for(services: Services, run: RunRecord, wanted: str | None = None) -> list[AnyRequest]:
-    """The first 100 of a run's open approvals and requests for input; or of those with the `wanted` id or node."""
+    """Return the first 100 of a run's open requests, or of those whose id or node is `wanted`."""
     return [] if run.ended_at else [*map(request_info, await Requests(services.database).open_in(run, wanted))]
 
 
@@ -85,7 +85,7 @@ def spending_of(used: Usage) -> Spending:
 
 
 def heading_of(run: RunRecord) -> RunHeading:
-    """What is known of a run without its journal."""
+    """Return the fields of a run that are known without reading its journal."""
     elapsed = run.ended_at and datetime.fromisoformat(run.ended_at) - datetime.fromisoformat(run.started_at)
     return {
         "id": run.id,
@@ -113,7 +113,7 @@ def _outcome_in(run: RunRecord, last: Event) -> RunOutcome:
 
 
 async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> list[ListedRun]:
-    """What a list shows of each run. `omitted` names the values that are too large for one."""
+    """Return the row that a list shows for each run. `omitted` names the values that are too large to include."""
     usages = await Usages(services.database).of_runs(runs)
     outer = await services.runs.first_and_last_events(tenant, [run for run in runs if not run.fault])
     rows: list[ListedRun] = []
@@ -135,10 +135,10 @@ async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> 
 
 
 class _SummaryBuilder:
-    """What a run's events say of it and of its nodes."""
+    """Folds a run's events into the data of its summary."""
 
     def __init__(self) -> None:
-        # A journal does not copy a node's input, so the scheduler finds it again.
+        # The journal does not repeat a node's input, so it is recomputed by folding the scheduler's state.
         self._state: RunState | None = RunState(forgets_ended=True)
         self.start: Event = {}
         self.last: Event = {}
@@ -148,7 +148,7 @@ class _SummaryBuilder:
         self.called_models = False
 
     def add(self, event: Event, flow: Flow | None) -> None:
-        """`flow` is the one that the event names, if any."""
+        """Fold the next event. `flow` is the flow that the event names, if any."""
         kind, self.last = event["type"], event
         if kind == "execution_start":
             self.start = event
@@ -180,7 +180,7 @@ class _SummaryBuilder:
 
 
 def _bound_inputs(nodes: Collection[NodeOutcome], room: int) -> None:
-    """One large output may be the input of a thousand nodes, and a reply must not hold it that often."""
+    """Omit node inputs beyond `room` bytes, as one large output may be the input of a thousand nodes."""
     sizes: dict[int, int] = {}
     for node in nodes:
         if (size := sizes.get(id(node["input"]))) is None:

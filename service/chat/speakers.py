@@ -9,23 +9,23 @@ from sealflow.flows.templates.rendering import Reference, parse
 
 _TEXT_PATHS = (["output"], ["content"], ["output", "content"])
 _REJECTING_APOLOGIES = {"openagentic_chat", "agent_single", "agent_spawn", "a2a"}
-"""These fail if their answer opens with an apology."""
+"""These node types fail if their answer opens with an apology."""
 _ANSWERING = {"model", "llm_completion", "reasoning", "bedrock", "vertex", "azure_ai", *_REJECTING_APOLOGIES}
-"""Other types stream verdicts, queries, or drafts among which they then choose."""
+"""These node types stream their answer. Others stream verdicts, queries, or drafts among which they then choose."""
 
 
 class Speaker(NamedTuple):
     """A node whose tokens go straight into the reply."""
 
     opening: str
-    """The reply's text before them."""
+    """The text of the reply that comes before the node's tokens."""
     blocking_nodes: frozenset[str]
     """The other nodes that can fail the run. Each must have passed, or been skipped, before a token is shown."""
     rejects_apologies: bool
 
 
 def _chain_to(graph: Graph, end: Node) -> list[str]:
-    """From the last node that is no assignment to `end`. It is empty if a branch or a join lies on the way."""
+    """Return the ids from the last non-assignment node to `end`, or none if a branch or a join lies between."""
     types, chain = {node.id: node.type for node in graph.nodes}, [end.id]
     for _ in graph.nodes:
         into = [edge for edge in graph.edges if edge.target == chain[0]]
@@ -46,7 +46,7 @@ def _reads_text_of(end: Node, reference: Reference, source: str) -> bool:
 
 
 def _chains(graph: Graph) -> Iterator[tuple[list[str], str]]:
-    """Each way by which a node's text becomes the reply, with the text that comes before it."""
+    """Yield each chain of nodes by which a node's text becomes the reply, with the text that precedes it."""
     for end in graph.nodes:
         if end.type == "end" and end.settings.get("stream", True) and (chain := _chain_to(graph, end)):
             match parse(end.settings.get("reply") or ""):
@@ -60,7 +60,7 @@ def _chains(graph: Graph) -> Iterator[tuple[list[str], str]]:
 
 def speakers_of(flow: Flow) -> dict[str, Speaker]:
     types = {node.id: node.type for node in flow.graph.nodes}
-    # What only an error leads to is left out: after an error, the node that had it has not passed.
+    # Nodes that only an error edge reaches are left out: after an error, the failed node already blocks the stream.
     edges = [edge for edge in flow.graph.edges if not edge.on_error]
     nodes = frozenset(reachable(edges))
     return {

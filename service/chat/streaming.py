@@ -17,13 +17,13 @@ from sealflow.service.chat.turns import reply_in
 from sealflow.store.runs.records import RunRecord
 
 _APOLOGY_LENGTH = 16
-"""So many characters tell whether an answer opens with an apology."""
+"""This many characters are enough to tell whether an answer opens with an apology."""
 
 
 class Piece(NamedTuple):
     text: str
     restarts: bool = False
-    """What was sent before is not part of the reply: the model was tried again, or went on to call a tool."""
+    """Whether the text sent so far must be discarded, as the model was retried or went on to call a tool."""
 
 
 class _Reply:
@@ -36,7 +36,7 @@ class _Reply:
         self._speaking: str | None = None
         """The first speaker to write, which stays the only one."""
         self._writing: tuple[object, object] | None = None
-        """The call and the attempt of its last token."""
+        """The call and the attempt that produced the speaker's last token."""
         self._held: list[str] | None = None
         """The tokens of that call, until they may be shown."""
 
@@ -84,7 +84,7 @@ class _Reply:
 async def reply_pieces(
     services: Services, run: RunRecord, until: Collection[str] = WAITS_FOR_A_PERSON
 ) -> AsyncIterator[Piece]:
-    """Ends when the run has ended, or has one of the statuses in `until`."""
+    """Yield the pieces of a run's reply, until the run ends or has one of the statuses in `until`."""
     reply = _Reply(speakers_of(await services.flows.get(run.tenant, run.flow_digest)))
     async for _, lines in services.journal.follow(run, 0, until):
         for line in lines:

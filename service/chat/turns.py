@@ -28,7 +28,7 @@ from sealflow.store.saved_flows.versions import SavedFlow
 _HISTORY_TURNS = 20
 _HISTORY_BYTES = 1024 * 1024
 _queues: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
-"""Keeps turns that arrive here together in their order. The store settles races between processes."""
+"""A lock per conversation, which keeps concurrent turns in order. The store settles races between processes."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,13 @@ class Memory:
     history: list[dict[str, str]] = field(default_factory=list)
     variables: dict[str, Any] = field(default_factory=dict)
     source: Source | None = None
-    """The turn that these were read from."""
+    """The run from which the history and the variables were read."""
 
 
 @dataclass(frozen=True)
 class Exchange:
+    """One turn's message and reply, and the memory that it hands to the next turn."""
+
     run: RunRecord
     message: str | None
     reply: str | None
@@ -52,6 +54,8 @@ class Exchange:
 
 @dataclass(frozen=True)
 class UserTurn:
+    """What a user sends to begin a turn."""
+
     message: str
     inputs: dict[str, Any] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
@@ -83,7 +87,7 @@ class Chat:
         self.store = Conversations(runtime.services.database, caller.tenant, saved_flow.id, owner)
 
     async def exchange(self, turn: Turn) -> Exchange:
-        """A turn as it stands. One that has not completed hands on what it was given."""
+        """Read a turn from its journal. A turn that has not completed hands on the memory that it was given."""
         services = self._runtime.services
         run = await services.runs.get(self._caller.tenant, turn.run_id)
         if run.fault:
@@ -131,7 +135,7 @@ class Chat:
             await runtime.adopt(before)
             if not (await runtime.wait(before)).ended_at:
                 raise Conflict(f"the last turn, run '{before.id}', is {before.status}: answer it or cancel it first")
-            # It may have been cleared while it ran.
+            # The conversation may have been cleared while that turn ran.
             memory = (await self.exchange(await self.store.of_run(before.key) or last)).memory
         flow, number = compiled(self.saved_flow, runtime.services), last.number + 1 if last else 1
         run_id, history = user_turn.run_id or str(uuid.uuid4()), _recent(memory.history)
@@ -155,14 +159,14 @@ class Chat:
 
 
 def _message_input(flow: Flow, given: dict[str, Any]) -> str | None:
-    """The input that takes the message. A flow that has no place for it finds it at the end of the history."""
+    """Return the name of the input that takes the message. With None, the message is appended to the history."""
     if not flow.closed:
         return "message"
     return next((declared.name for declared in flow.inputs if declared.required and declared.name not in given), None)
 
 
 def variables_for(flow: Flow, kept: dict[str, Any]) -> dict[str, Any]:
-    """Every variable of this version. A value that an earlier version kept counts only if it still has the type."""
+    """Return the flow's chat variables. A value kept by an earlier version is used only if it still fits the type."""
     return {
         name: kept[name] if name in kept and not schema_errors(declared.schema, kept[name]) else declared.initial
         for name, declared in flow.chat_variables.items()

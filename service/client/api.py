@@ -15,29 +15,31 @@ _REFUSALS = {403: Forbidden, 404: NotFound, 409: Conflict}
 
 
 def run_path(run_id: str, *rest: str) -> str:
-    if run_id in ("mine", "feed"):  # Those are routes.
+    if run_id in ("mine", "feed"):  # These ids are the names of routes.
         raise NotFound(f"there is no run '{run_id}'")
     return "/".join(("/api/workflows/executions", *(quote(part, safe="") for part in (run_id, *rest))))
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> SealflowError:
-    # What a proxy says in the server's place is not JSON.
+    # An error from a proxy may not be JSON.
     said = decode(await response.read()) if response.content_type == "application/json" else {}
     kind = Unavailable if response.status >= 500 else _REFUSALS.get(response.status, SealflowError)
     return kind(said.get("message") or said.get("error") or f"{response.status} {response.reason}")
 
 
 class Api:
+    """Sends requests over one HTTP session, and raises error replies as exceptions."""
+
     def __init__(self, session: aiohttp.ClientSession, *, is_own: bool) -> None:
         self._session = session
         self.is_own = is_own
-        """It is served by this very process, so whatever it has begun ends when the command does."""
+        """Whether this process serves the API itself, so that work which it starts stops when the command exits."""
 
     @asynccontextmanager
     async def open(
         self, method: str, path: str, body: Any = None, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        # The client or the server would tidy such a path into that of something else.
+        # The client or the server would normalise such a path into that of another resource.
         if odd := {"", ".", ".."}.intersection(path.split("/")[1:]):
             raise NotFound(f"nothing has the name or id '{odd.pop()}'")
         if body is not None:
@@ -69,7 +71,7 @@ class Api:
 
 
 async def lines_in(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """The whole lines that are not empty, however long."""
+    """Yield the complete, non-empty lines of a byte stream, however long they are."""
     partial: list[bytes] = []
     async for piece in pieces:
         *ended, rest = piece.split(b"\n")

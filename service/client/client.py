@@ -49,7 +49,7 @@ class Client:
         await self._session.close()
 
     async def request(self, method: str, path: str, body: Any = None, *, key: str | None = None, **query: Any) -> Any:
-        """Any route that replies with JSON. A GET is safe to repeat, and so is a request with an idempotency `key`."""
+        """Call any route that replies with JSON. A GET is retried, and so is a request with an idempotency `key`."""
         headers = {"Accept": "application/json"} | ({"Idempotency-Key": key} if key else {})
         params = {name: str(value) for name, value in query.items() if value is not None}
         outage = _Outage(self._patience if key or method == "GET" else 0)
@@ -88,7 +88,7 @@ class Client:
         return found["execution"]
 
     async def events(self, run_id: str, *, after: int = -1, until: str = "sealed") -> AsyncIterator[Event]:
-        """A run's events, each once and in order, however often the connection drops. The seal is last."""
+        """Yield a run's events, each once and in order, however often the connection drops. The seal is last."""
         outage = _Outage(self._patience)
         while True:
             try:
@@ -135,7 +135,7 @@ def _flow_path(flow: str, *rest: str) -> str:
 
 
 class _Outage:
-    """Pauses that grow, until the patience that began with the first of them is used up."""
+    """Backs off between retries, until `patience` seconds have passed since the first failure."""
 
     def __init__(self, patience: float) -> None:
         self._patience, self._delays = patience, Backoff(0.05, 2).delays()

@@ -21,7 +21,7 @@ Source = str | os.PathLike[str] | dict[str, Any]
 
 
 def read_document(path: Path, limits: Limits) -> Any:
-    """A flow or input file: YAML if its name says so, and JSON otherwise."""
+    """Read a flow or input file, as YAML if its suffix says so and otherwise as JSON."""
     try:
         with path.open("rb") as file:
             data = file.read(limits.value_bytes + 1)
@@ -40,7 +40,7 @@ def is_flow_name(source: str) -> bool:
 def find_document(
     source: Source | FlowDefinition, components: Source | None, limits: Limits, registry: Registry
 ) -> Any:
-    """The parsed document, with the values of its references; or the definition that is registered by this name."""
+    """Return the parsed document with its references filled in, or the definition registered under this name."""
     if isinstance(source, str) and source in registry.flows and not os.path.isfile(source):
         return registry.flows[source].definition
     if isinstance(source, str) and is_flow_name(source):
@@ -56,7 +56,7 @@ def find_document(
 
 
 def registered_flow(definition: FlowDefinition, registry: Registry) -> Flow:
-    """A flow of classes, which is registered if it is not yet, and compiled once."""
+    """Return the compiled form of a flow of Python classes. The first call registers and compiles it."""
     known = registry.flows.get(str(definition.name))
     if known and known.definition is definition and known.compiled:
         return known.compiled
@@ -95,7 +95,7 @@ def _definition(registry: Registry, name: str) -> FlowDefinition | None:
 
 
 def _read_and_parse(document: Any, name: str, limits: Limits, registry: Registry) -> Reading:
-    """The readers know no JavaScript, so what they find is joined by what its engine finds."""
+    """Read a flow and check the syntax of its JavaScript, reporting the problems of both together."""
     try:
         reading = read_flow(document, name, registry.node_types, limits)
     except InvalidDraft as error:
@@ -107,7 +107,7 @@ def _read_and_parse(document: Any, name: str, limits: Limits, registry: Registry
 
 
 def preflight(document: Any, name: str, limits: Limits, registry: Registry) -> tuple[Flow | None, list[Problem]]:
-    """Everything that is wrong with a document, in this process: also tools that are not registered."""
+    """Return the flow, if it is valid, and all its problems, including tools that this process has not registered."""
     try:
         reading = prepare(document, name, limits, registry)
     except InvalidFlow as error:

@@ -41,7 +41,7 @@ def _tools_in(value: Any, member: str = "") -> Iterator[ToolRef]:
 
 
 def _tools_of(node: Node, registry: Registry) -> list[ToolRef]:
-    """What the node calls, as an agent would name it."""
+    """Return the tools that the node calls, in the form in which an agent would name them."""
     settings, kind = node.settings, registry.node_types.get(node.type)
     if node.type == "operator":
         return [ToolRef(source="operator", name=settings["operator"])]
@@ -78,7 +78,7 @@ def _named_by(node: Node, registry: Registry) -> Iterator[tuple[Need, ToolRef | 
 
 
 def needs_of(flow: Flow, registry: Registry) -> list[tuple[Node, Need]]:
-    """Those that are named outright, less the procedures that a registered function stands in for."""
+    """Return the needs that a flow names literally, except procedures that a registered function replaces."""
     if "needs" not in flow.prepared:
         nodes = (node for node in flow.graph.all_nodes() if not (node.bypass or node.late_settings))
         flow.prepared["needs"] = [(node, *named) for node in nodes for named in _named_by(node, registry)]
@@ -119,7 +119,7 @@ async def _missing_problem(services: Services, tenant: str, need: Need) -> Probl
 
 
 async def unmet_needs(services: Services, tenant: str, flow: Flow) -> list[Problem]:
-    """A problem for each that the tenant lacks: only a warning where a run might do without the node."""
+    """Return a problem for each need that the tenant lacks. If a run might skip the node, that is only a warning."""
     needs = needs_of(flow, services.registry)
     absent = {need: await _missing_problem(services, tenant, need) for need in {need for _, need in needs}}
     if not (unmet := [(node, problem) for node, need in needs if (problem := absent[need])]):

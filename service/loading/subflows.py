@@ -19,14 +19,14 @@ from sealflow.store.saved_flows.versions import SavedFlows
 
 
 async def load_unpinned_subflow(services: Services, run: RunRecord, start: Event, name: str) -> Flow:
-    """A flow that an open run calls and has not pinned, if whoever started the run sees it."""
+    """Load a subflow that an open run calls and has not pinned, if the run's starter may see it."""
     called = await _active(services, Visibility.of_starter(services.database, run.tenant, start), name)
     await services.database.write(partial(hold_flows, run.tenant, run.id, [called.saved_as or ""]))
     return called
 
 
 async def _active(services: Services, visibility: Visibility, name: str) -> Flow:
-    """The active version of a saved flow, stored under its digest."""
+    """Return the active version of a saved flow, after storing it under its digest."""
     saved_flow = await SavedFlows(services.database, visibility).published(visibility.tenant, name)
     flow = compiled(saved_flow, services)
     require_tools(flow, services.registry)
@@ -37,7 +37,7 @@ async def _active(services: Services, visibility: Visibility, name: str) -> Flow
 
 
 def called_by(flow: Flow, registry: Registry) -> list[str]:
-    """The names that the flow gives outright. One that a template gives is known only when its node runs."""
+    """Return the subflow names that a flow gives literally. A templated name is known only when its node runs."""
     if "calls" not in flow.graph.prepared:
         kinds = ((node, registry.node_types.get(node.type)) for node in flow.graph.all_nodes() if not node.bypass)
         names = (node.settings[kind.calls] for node, kind in kinds if kind and kind.calls)
@@ -49,15 +49,15 @@ def called_by(flow: Flow, registry: Registry) -> list[str]:
 async def pin_subflows(
     services: Services, visibility: Visibility, run: RunRecord, flow: Flow
 ) -> tuple[dict[str, str], Write]:
-    """The digest of each flow in sight that `flow` calls, directly or not, by the name that it is called by.
+    """Return the digest of each visible flow that `flow` calls, directly or not, by the name that it is called by.
 
-    The write notes that the run holds them.
+    The returned write records that the run holds data of these flows.
     """
     pins: dict[str, str] = {}
     held = []
     pending = list(called_by(flow, services.registry))
     while pending:
-        # A flow that cannot be had fails the node that calls it, if the run gets there.
+        # A subflow that cannot be loaded fails the node that calls it, if the run gets there.
         with suppress(NotFound, InvalidFlow):
             if (name := pending.pop()) not in pins:
                 called = await _active(services, visibility, name)

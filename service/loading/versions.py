@@ -9,7 +9,7 @@ _CACHED = 256
 
 
 def compiled(saved_flow: SavedFlow, services: Services) -> Flow:
-    """Each version is read and compiled once."""
+    """Return a saved version's compiled flow, from a cache of recent versions."""
     key, cache = (saved_flow.version_id, saved_flow.name), services.compiled_versions
     if key not in cache:
         cache[key] = prepare(saved_flow.definition, saved_flow.name, services.limits, services.registry).flow

@@ -36,7 +36,7 @@ async def opened(url: Secret | None, folder: Path) -> AsyncIterator[Database]:
 
 
 def _checksum(folder: Path) -> str:
-    """A line as `sha256sum` writes it."""
+    """Return the database file's checksum, in the format of `sha256sum`."""
     with (folder / SQLITE_FILE).open("rb") as file:
         return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {SQLITE_FILE}\n"
 
@@ -47,7 +47,7 @@ def _require_stopped(config: Config, transaction: Transaction) -> None:
 
 
 async def back_up(config: Config, destination: Path) -> int:
-    """While the installation goes on working. `destination` appears only once it is whole. Returns the runs."""
+    """Back up a live installation, and return the number of runs. `destination` appears only once it is complete."""
     url, destination = config.database_url, destination.absolute()
     if not url:
         require_embedded(config)
@@ -71,7 +71,7 @@ async def back_up(config: Config, destination: Path) -> int:
 
 
 async def restore(config: Config, backup: Path, *, resume: bool = False) -> int:
-    """Into an empty database, of either kind. Unless they are to `resume`, open runs are paused. Returns the runs."""
+    """Restore a backup into an empty database, and return the number of runs. Open runs are paused unless `resume`."""
     if not (backup / _CHECKSUM_FILE).exists():
         raise SealflowError(f"{backup} is not a backup: give a folder that `sealflow backup` made")
     for key_file in key_files(backup):
@@ -104,9 +104,9 @@ def _note_restore(transaction: Transaction) -> None:
 
 
 async def _make_temporal_forget(config: Config, restored: Database) -> None:
-    """Temporal has seen longer journals than the restored ones, and would take those for rolled back.
+    """Reset Temporal, which has seen longer journals and would treat the restored ones as rolled back.
 
-    A mark in the database could say otherwise, but whoever rolls a journal back could write that mark too.
+    A marker in the database would not do, as whoever rolls a journal back could write that marker too.
     """
     if (address := config.temporal_address) is None:
         if (embedded := config.data_dir / "temporal").exists():
@@ -123,7 +123,7 @@ async def _open_runs(database: Database) -> list[RunRecord]:
 
 
 async def migrate(config: Config) -> int:
-    """From the data folder to PostgreSQL. Returns the number of runs."""
+    """Move the data folder's database to PostgreSQL. Returns the number of runs."""
     if not (url := config.database_url):
         raise SealflowError("name the empty PostgreSQL database to move to, in --to or SEALFLOW_DATABASE_URL")
     require_embedded(config)

@@ -1,4 +1,4 @@
-"""Checks what a server would need, with this process's settings. It makes no key or folder, and starts no run."""
+"""Checks what a server would need, with this process's settings. The checks create no key, folder or run."""
 
 import io
 import os

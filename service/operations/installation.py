@@ -22,7 +22,7 @@ def require_embedded(config: Config) -> None:
 
 
 def require_keys(config: Config) -> None:
-    """Opening the store without one would generate another, which is not the installation's."""
+    """Raise if a key is missing. Opening the store would generate a new one, which is not the installation's."""
     config.signing_secret(create=False)
     if not config.encryption_key and not (config.data_dir / "encryption-key").exists():
         fix = "set that, or give the installation's --data-dir"
@@ -31,14 +31,14 @@ def require_keys(config: Config) -> None:
 
 @contextmanager
 def scratch_installation(config: Config) -> Iterator[Config]:
-    """The same settings, on a data folder that is thrown away."""
+    """Yield the same settings with a temporary data folder."""
     with tempfile.TemporaryDirectory(prefix="sealflow-") as folder:
         yield replace(config, data_dir=Path(folder))
 
 
 @contextmanager
 def existing_installation(config: Config) -> Iterator[Config]:
-    """Settings that open it without leaving a new key or folder behind."""
+    """Yield settings that open an existing installation without creating a key or a folder."""
     if not config.database_url:
         require_embedded(config)
     require_keys(config)

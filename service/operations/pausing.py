@@ -14,19 +14,19 @@ from sealflow.store.runs.records import RunRecord
 
 
 async def pause_runs(config: Config, runs: Sequence[RunRecord]) -> None:
-    """With no worker and no Temporal, so that no node can start first."""
+    """Pause runs without a worker or Temporal, so that no node can start first."""
     async with AsyncExitStack() as stack:
         services = Services(config)
         stack.push_async_callback(services.close)
         engine = Engine(services, Lease(services.database, config.workers_dir, None, 0, services.key_rings), _no_wake)
         stack.push_async_callback(engine.close)
         for run in runs:
-            with suppress(IntegrityError):  # It has been failed for that.
+            with suppress(IntegrityError):  # The engine has already failed such a run.
                 await engine.decide(run.tenant, run.id, _pause)
 
 
 def _no_wake(run: RunRecord) -> None:
-    """Resuming a run wakes it."""
+    """No-op: the run is woken when it is resumed."""
 
 
 def _pause(run: RunWriter) -> None:

@@ -19,7 +19,7 @@ from sealflow.flows.errors import SealflowError
 
 
 async def probe(services: Services, tenant: str, name: str, connection: Connection) -> tuple[bool, str]:
-    """Whether its service answers, and what it said."""
+    """Return whether a connection's service answers, and its message."""
     try:
         return True, await _reach(services, tenant, name, connection)
     except SealflowError as error:
@@ -43,7 +43,7 @@ async def _reach(services: Services, tenant: str, name: str, connection: Connect
     proof, url = await build_auth(resources, connection), connection.base_url
     tls = aiohttp_context(Trust(connection.ca_certificate))
     reply = await exchange(resources, Request("HEAD", url, proof.headers, proof.query, allowed_urls=[url], tls=tls))
-    # Few services have anything at their base, so only a refusal of the credentials or a fault counts.
+    # Few services have a page at their base URL, so only an authentication or server error counts as a failure.
     answer = f"{url} answered HTTP {reply.status} {reply.reason}"
     if reply.status in (401, 403, 500, 502, 503, 504):
         raise NodeError(answer)

@@ -37,7 +37,7 @@ def copy_sources(folder: Path, target: Path) -> None:
 
 
 def run_node(node: Path, folder: Path, *command: str) -> None:
-    """Raises OSError, with the end of what the command said."""
+    """Run a command with this Node on PATH. Raises OSError with the end of the command's output."""
     env = os.environ | {"PATH": f"{node.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
     try:
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=_SECONDS)
@@ -53,7 +53,7 @@ def install_packages(node: Path, folder: Path, *options: str) -> None:
 
 
 def bundle(node: Path, folder: Path, build_dir: Path) -> Path:
-    """Build a copy of the sources in `workshop`, and return the folder of the result."""
+    """Build a copy of the sources in `build_dir`, and return the folder of the result."""
     copy_sources(folder, build_dir)
     install_packages(node, build_dir, "--omit=dev")
     run_node(node, build_dir, "node", "build.mjs")

@@ -37,7 +37,7 @@ class UserList(TypedDict):
 
 class TokenCreated(UserSaved):
     token: str
-    """It is shown only now."""
+    """The token's secret text, which is shown only in this reply."""
     id: str
     user_id: str
     name: str | None

@@ -56,7 +56,7 @@ class FlowInfo(FlowDetails, NativeGraph):
 
 
 class FlowExport(TypedDict):
-    """It has those of a flow's details that were set."""
+    """An exported flow. Of its details, only those that were set are present."""
 
     slug: str
     name: str

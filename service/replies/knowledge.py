@@ -17,7 +17,7 @@ class _Collection(TypedDict):
 
 
 class KnowledgeBaseInfo(_Collection):
-    """One that a run made has no settings of its own."""
+    """A knowledge base. One that a run created has no settings of its own."""
 
     chunkSize: NotRequired[int]
     chunkOverlap: NotRequired[int]
@@ -111,7 +111,7 @@ class RecordList(TypedDict):
     results: list[JsonObject]
     resultCount: int
     count: NotRequired[int]
-    """Of all the records that match. A search has none."""
+    """The number of all matching records. A search does not have it."""
 
 
 class RecordsDeleted(TypedDict):

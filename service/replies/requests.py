@@ -103,7 +103,7 @@ class Answered(Success, MissingCodeWarning):
 
 
 class RequestClosed(TypedDict):
-    """The request is no longer open. It is under the name of its kind."""
+    """The request is no longer open. The member that is named after its kind describes it."""
 
     error: str
     status: RequestStatus

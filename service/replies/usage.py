@@ -22,7 +22,7 @@ class Spending(TypedDict):
 
 
 class UsageGroup(Spending):
-    """It has the one of `flow`, `model` and `day` that was asked for."""
+    """The usage of one group, with whichever of `flow`, `model` and `day` was asked for."""
 
     flow: NotRequired[str | None]
     model: NotRequired[str]

@@ -8,7 +8,7 @@ from sealflow.service.replies.requests import AnyRequest
 
 
 def choose_request(waiting: Sequence[AnyRequest], kind: Literal["approval", "input"], wanted: str | None) -> str:
-    """The id of one of a run's open requests. Where it has several, `wanted` is that id or its node's."""
+    """Return the id of one of a run's open requests. If there are several, `wanted` gives its id or its node."""
     found = [one for one in waiting if one["kind"] == kind and wanted in (None, one["id"], one["nodeId"])]
     if not found:
         where = f" at '{wanted}'" if wanted else ""

@@ -25,7 +25,7 @@ _NOUNS = {APPROVAL: "approval", INPUT: "request for input"}
 
 
 class Closed(Conflict):
-    """A request is no longer open. It says what became of it."""
+    """A request is no longer open. The message says what became of it."""
 
     def __init__(self, request: Request) -> None:
         self.request = request.describe()
@@ -40,6 +40,8 @@ class Closed(Conflict):
 
 
 class Decisions:
+    """Records one caller's votes, answers and pauses in the journals of runs."""
+
     def __init__(self, runtime: Runtime, caller: Caller) -> None:
         self._runtime = runtime
         self._caller = caller
@@ -52,7 +54,7 @@ class Decisions:
         return request
 
     async def _find_to_decide(self, kind: str, request_id: str) -> Request:
-        """Someone who is not named is told so, and nothing more, unless the request's flow is hidden from them."""
+        """Find a request. A user who is not named gets Forbidden, or NotFound if its flow is hidden from them."""
         try:
             return await self.find(kind, request_id)
         except NotFound:
@@ -70,7 +72,10 @@ class Decisions:
         return Reader(caller.visibility(self._runtime.services.database), groups, decides)
 
     async def person(self) -> Person:
-        """The caller as a decision names them. Their groups are recorded, so that replay can check it."""
+        """Return the caller as a decision records them.
+
+        Their groups are included, so that replay can check the decision.
+        """
         caller = self._caller
         groups = await Users(self._runtime.services.database).groups_of(caller.tenant, caller.user_id, caller.groups)
         return caller.for_trace() | ({"groups": groups} if groups else {})
@@ -93,7 +98,7 @@ class Decisions:
     async def vote(
         self, approval_id: str, *, approved: bool, comment: str | None, digest: str | None = None
     ) -> Request:
-        """With `digest`, the vote counts only if that is what the request shows."""
+        """Approve or reject. With `digest`, the vote counts only if the request has that digest."""
         request, by = await self._find_to_decide(APPROVAL, approval_id), await self.person()
 
         def cast(run: RunWriter, unit: Unit) -> None:
@@ -158,7 +163,7 @@ class Decisions:
         return await self._reply(request, provide)
 
     async def set_paused(self, run_id: str, *, paused: bool) -> str:
-        """While a run is paused nothing starts, and what is running finishes. Returns the run's status."""
+        """Pause or resume a run, and return its status. In a paused run, running nodes finish and nothing starts."""
 
         def switch(run: RunWriter) -> str:
             if run.state.ending:

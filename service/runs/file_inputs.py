@@ -26,7 +26,7 @@ def files_given(flow: Flow, accepted: Any) -> list[str]:
 
 
 async def accept_with_files(visibility: Visibility, flow: Flow, run_input: Any) -> Any:
-    """As `accept_input`, with the problems of its files among the others. A file must be in the starter's sight."""
+    """Validate an input as `accept_input` does, and resolve its files, which must be visible to the starter."""
     problems: dict[str, Problem] = {}
     for declared in flow.inputs:
         kind = _file_kind(declared.schema)

@@ -24,7 +24,7 @@ from sealflow.tracing.seal import SignedExecutionTrace
 
 _HEADING = ("seq", "type", "executionId", "timestamp", "semantics", "release", "flowDigest", "salt")
 _OWN = frozenset((*_HEADING, "input", "startedBy", "trigger", "nonce", "code", "mutatingTools", "warnings", LIMITED))
-"""What each run's start has for itself. The rest, such as the flows that it pinned, holds for its forks too."""
+"""These fields of `execution_start` belong to one run. A fork inherits the rest, such as the pinned flows."""
 
 
 async def fork(
@@ -37,7 +37,7 @@ async def fork(
     flow: Flow | None = None,
     run_id: str | None = None,
 ) -> RunRecord:
-    """Without `run_input` or `flow`, the parent's own are used."""
+    """Start a fork of `parent`. Without `run_input` or `flow`, the parent's own are used."""
     services = runtime.services
     if parent.workflow_id is None or parent.trigger_type == TRIAL:
         caller.require("editor")  # Only an editor may start such a flow.
@@ -96,7 +96,7 @@ async def fork(
 
 
 def _is_same_input(flow: Flow, given: Any, accepted: Any) -> bool:
-    """The parent's input was recorded with its casts and defaults. As JSON, true differs from 1."""
+    """Compare inputs after casts and defaults, as the parent's was recorded. As JSON, true differs from 1."""
     with suppress(InvalidInput):
         given = accept_input(flow, given)
     return encode_sorted(given) == encode_sorted(accepted)

@@ -40,9 +40,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _NAMES_OF_ROUTES = ("mine", "feed")
-"""Under `/api/workflows/executions/`, where they would hide a run of the same id."""
+"""These routes under `/api/workflows/executions/` would hide a run of the same id."""
 _MAX_IDS_LENGTH = 254
-"""With a slash they make a workflow's id, for which Temporal's databases have 255 bytes."""
+"""The tenant, a slash and the run's id make a Temporal workflow id, which is limited to 255 bytes."""
 
 
 @dataclass(frozen=True)
@@ -57,21 +57,24 @@ class Origin:
     facts: dict[str, Any] = field(default_factory=dict)
     """Further private fields of `execution_start`."""
     writes: Sequence[Write] = ()
-    """Committed together with the run's acceptance."""
+    """Further writes to commit with the run's acceptance."""
     openings: Sequence[AnyEvent] = ()
     """Events that directly follow `execution_start`, in the same commit."""
     is_unsaved: bool = False
-    """The request itself held the flow."""
+    """Whether the flow was sent in the request itself."""
 
     def is_trial(self, caller: Caller, flow: Flow) -> bool:
-        """An unsaved flow counts as one, except for whoever runs sealflow, as that is how a file is run in earnest."""
+        """Whether the run is a trial. An unsaved flow is one, except for the operator, who runs files for real."""
         # A flow of Python classes is never saved, and is the only kind that jumps.
         forks_unsaved = self.trigger_type == "fork" and self.flow_id is None and not flow.graph.jumps
         return self.trigger_type == TRIAL or ((self.is_unsaved or forks_unsaved) and not caller.is_operator)
 
 
 class Runtime:
-    """A process that executes only the runs that it starts. `ServerRuntime` is one that continues every open run."""
+    """Starts runs, waits for them and records decisions about them, on one process's services and worker.
+
+    A `Runtime` executes only the runs that it starts or adopts. `ServerRuntime` continues every open run.
+    """
 
     serves_all = False
 
@@ -97,7 +100,10 @@ class Runtime:
         await self._exits.aclose()
 
     def worker(self) -> "asyncio.Future[Worker]":
-        """The worker. It and Temporal are started on first use, so that merely reading needs neither."""
+        """Return the worker.
+
+        The first call starts it and Temporal, so that a process which only reads needs neither.
+        """
         if self._worker is None:
             self._worker = asyncio.create_task(self._start_worker())
         return self._worker if self._worker.done() else asyncio.shield(self._worker)
@@ -177,7 +183,7 @@ class Runtime:
         return run
 
     async def missing_requirements(self, caller: Caller, flow: Flow, flow_id: str | None) -> list[Problem]:
-        """The secrets, connections and the like that the flow names and the tenant does not have."""
+        """Return a problem for each secret, connection or the like that the flow names and the tenant does not have."""
         from sealflow.service.loading.requirements import (
             unmet_needs,  # It loads node types, which reading runs can do without.
         )
@@ -205,7 +211,7 @@ class Runtime:
         return run
 
     async def adopt(self, run: RunRecord) -> None:
-        """Continue an open run in this process, unless a living one has it."""
+        """Continue an open run in this process, unless a live process has it."""
         if run.ended_at:
             return
         worker = await self.worker()
@@ -216,7 +222,7 @@ class Runtime:
             worker.dispatcher.wake(run)
 
     async def missing_code_warning(self, tenant: str, run_id: str) -> MissingCodeWarning:
-        """A `warning` for the reply to a decision, if no process is there that could take the run onward."""
+        """Return a `warning` for the reply to a decision, if no live process has the code to continue the run."""
         run = await self.services.runs.get(tenant, run_id)
         if not (missing_code := await (await self.worker()).dispatcher.missing_code_for(run)):
             return {}
@@ -224,7 +230,7 @@ class Runtime:
         return {"warning": f"it is recorded, but the run needs {missing_code} to go on: {fix}"}
 
     async def wait(self, run: RunRecord) -> RunRecord:
-        """Until the run has ended, or waits for a person."""
+        """Wait until the run has ended or waits for a person."""
         with self.services.journal.pauses.listen(run.key) as channel:
             while True:
                 changes = channel.changes
@@ -238,7 +244,7 @@ class Runtime:
     async def decide(self, caller: Caller, run_id: str, decision: Callable[[RunWriter], T]) -> T:
         """Append a decision to a run of the caller's tenant. See `Engine.decide`."""
         run, worker = await self.services.runs.get(caller.tenant, run_id), await self.worker()
-        # With no copy in memory, only Temporal can tell that the journal was rolled back to an earlier question.
+        # With no copy in memory, only Temporal can show that the journal was rolled back to an earlier request.
         seen = 0 if run.ended_at or worker.engine.peek(run.tenant, run.id) else await worker.dispatcher.last_seen(run)
         return await worker.engine.decide(caller.tenant, run_id, decision, at_least=seen)
 

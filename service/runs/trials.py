@@ -1,4 +1,4 @@
-"""What a trial may do. It never gets round an approval, and a tenant may deny it all effects."""
+"""The limits on trial runs. A trial never bypasses an approval, and a tenant may forbid its effects."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -22,7 +22,7 @@ def _first_effect(flow: Flow, registry: Registry) -> Node | None:
 
 
 async def check_effects(services: Services, tenant: str, flow: Flow) -> None:
-    """Raises Forbidden if this flow, which is not a published one, has effects that its tenant denies to trials."""
+    """Raise Forbidden if a trial's flow has effects and its tenant forbids those."""
     if (await services.tenants.settings(tenant)).forbid_trial_effects and (
         node := _first_effect(flow, services.registry)
     ):
@@ -31,7 +31,7 @@ async def check_effects(services: Services, tenant: str, flow: Flow) -> None:
 
 
 async def enforce_sign_offs(services: Services, active: SavedFlow, whole: Flow, alone: Flow) -> Flow:
-    """`alone`, which `isolate` cut out of `whole`, held to the approvals of that and of the published version.
+    """Hold `alone`, which `isolate` cut out of `whole`, to the approvals of `whole` and of the published version.
 
     Whoever tries a node chooses its values, and may send a definition of their own.
     """
@@ -52,7 +52,7 @@ async def enforce_sign_offs(services: Services, active: SavedFlow, whole: Flow, 
 
 
 async def _first_approval(services: Services, tenant: str, nodes: Iterable[Node], seen: set[str]) -> Node | None:
-    """A node that asks for one, or calls a saved flow that may."""
+    """Return the first node that asks for an approval, or that calls a saved flow which may."""
     for node in (node for node in nodes if not node.bypass):
         setting = services.registry.node_types[node.type].calls
         name = setting and node.settings[setting]

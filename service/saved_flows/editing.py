@@ -1,4 +1,4 @@
-"""Saved flows: how they change, and how one of their versions is started."""
+"""Saves, activates and switches saved flows."""
 
 import uuid
 from dataclasses import dataclass, field, replace
@@ -22,12 +22,12 @@ from sealflow.store.saved_flows.versions import ConcurrentChange, Heading, Rules
 from sealflow.tracing.lines import timestamp
 
 _LASTING_PARTS = {"settings", "variables"}
-"""Once given beside a definition, they outlast a later one that lacks them."""
+"""Once these members are given beside a definition, they carry over to later definitions that lack them."""
 
 
 @dataclass(frozen=True)
 class Edit:
-    """One save. What it leaves out stays as it was."""
+    """The changes of one save. A field that is left out stays as it was."""
 
     name: str | None = None
     slug: str | None = None
@@ -37,7 +37,7 @@ class Edit:
     parts: dict[str, Any] = field(default_factory=dict)
     """Members of the definition that are given beside it, such as `variables`."""
     whole: bool = False
-    """The definition inherits nothing that was given beside an earlier one."""
+    """Whether the definition is complete, and inherits nothing that was given beside an earlier one."""
     changelog: str | None = None
     draft: bool = False
     base_version: int | None = None
@@ -105,7 +105,7 @@ def _owns(caller: Caller, saved_flow: SavedFlow) -> bool:
 def _check(
     definition: dict[str, Any], name: str, services: Services, *, draft: bool
 ) -> tuple[Rules | None, list[Problem]]:
-    """The triggers to publish, and the findings. Only the draft of a drawing may have errors."""
+    """Return the triggers to publish, and the problems found. Only the draft of a native flow may have errors."""
     try:
         reading = prepare(definition, name, services.limits, services.registry)
     except InvalidFlow as error:
@@ -117,7 +117,7 @@ def _check(
 
 
 async def _keep_secrets(services: Services, caller: Caller, flow_id: str, values: dict[str, Any]) -> list[Write]:
-    """Each becomes a secret of this flow. One that is there already keeps its access lists."""
+    """Return the writes that store each value as a secret of this flow. An existing secret keeps its access lists."""
     writes: list[Write] = []
     for name, value in values.items():
         if not isinstance(value, str) or len(value) < SHORTEST:

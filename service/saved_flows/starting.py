@@ -17,7 +17,7 @@ from sealflow.store.saved_flows.versions import SavedFlow
 
 
 def derived_run_id(*parts: str) -> str:
-    """The same id for the same cause, so that a repeat joins the first run."""
+    """Derive a run id from its cause, so that a repeat joins the first run."""
     return str(uuid.UUID(bytes=hashlib.sha256(encode(parts)).digest()[:16]))
 
 
@@ -34,11 +34,11 @@ def origin_of(
 
 
 async def owner_of(services: Services, saved_flow: SavedFlow) -> Caller:
-    """A flow's creator, with the roles that they have now. Only the service key saves a flow without one."""
+    """Return a flow's creator, with their current roles. Only a flow saved with the service key has no creator."""
     if saved_flow.created_by is None:
         return Caller(saved_flow.tenant, None, saved_flow.owner_email)
     user = await Users(services.database).find(saved_flow.tenant, saved_flow.created_by)
-    # One whose roles are not stored here, as with an identity provider, was an editor when they saved it.
+    # A user who is not stored here, as with an identity provider, was an editor when they saved the flow.
     roles = tuple(user.roles) if user else ("editor",)
     return Caller(saved_flow.tenant, saved_flow.created_by, saved_flow.owner_email, roles)
 

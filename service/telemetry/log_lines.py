@@ -22,12 +22,12 @@ def configure_logging(config: Config) -> None:
     handler.setFormatter(_JsonFormatter() if is_json else logging.Formatter("%(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(is_json)
-    # Only ours: at their lower levels, libraries log URLs and bodies that may hold secrets.
+    # Only our logger gets the level: at lower levels, libraries log URLs and bodies that may hold secrets.
     logging.getLogger("sealflow").setLevel(config.log_level.upper())
     logging.getLogger("temporalio").setLevel(logging.ERROR)
 
 
 def announcement(config: Config, message: str) -> str:
-    """What a server says whatever the level is, in the log's format."""
+    """Format a start-up message in the log's format. Such a message is printed at every log level."""
     record = logging.LogRecord("sealflow", logging.INFO, "", 0, message, None, None)
     return _JsonFormatter().format(record) if config.log_format == "json" else message

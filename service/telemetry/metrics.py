@@ -35,7 +35,7 @@ class _LoopCollector(Collector):
 
 
 class Metrics:
-    """Counters are of what this process has committed. Gauges without `process` are of the whole installation."""
+    """The process's metrics. Counters cover its own commits, and gauges without `process` cover the installation."""
 
     def __init__(self, services: Services) -> None:
         self._services = services

@@ -32,7 +32,7 @@ _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _FAILED, _UNSET = Status(StatusCode.ERROR), Status(StatusCode.UNSET)
 _REMEMBERED_RUNS = 4096
 _BACKLOG = 10_000
-"""Commits that may wait to become spans. Past it spans are dropped, as telemetry must never hold a run up."""
+"""This many commits may wait to become spans. Later ones are dropped, as telemetry must never delay a run."""
 _CLOSE_SECONDS = 3
 _PROVIDERS = {"bedrock": "aws.bedrock", "azure": "azure.ai.openai", "google": "gcp.gemini"}
 
@@ -41,7 +41,7 @@ class _Start(NamedTuple):
     span: SpanContext
     at: str
     calls: dict[str, str]
-    """When each call of the node that has no result yet began."""
+    """The start time of each of the node's calls that has no result yet."""
 
 
 class _RunSpans:
@@ -138,7 +138,7 @@ class _Exporter:
             self.commits.put_nowait((run, events))
 
     async def export_next(self) -> None:
-        """If it fails, the spans of that commit are lost."""
+        """Export the spans of the next commit. If that fails, those spans are lost."""
         run, events = await self.commits.get()
         try:
             await self._export(run, events)
@@ -151,7 +151,7 @@ class _Exporter:
             if self._sampler.should_sample(None, int(spans.trace_id, 16), run.flow_name).decision is Decision.DROP:
                 return
         first = events[0]["seq"]
-        # What other processes committed says when the nodes that end here began.
+        # Other processes' commits hold the start times of nodes that end here.
         while spans.count < first and (page := await self._journal.read(run, spans.count)):
             for line in lines_of([chunk for chunk in page if chunk.end_seq <= first]):
                 spans.follow(decode(line))

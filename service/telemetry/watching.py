@@ -1,4 +1,4 @@
-"""What a process does beside its runs, as far as its settings ask. What is off is not even imported."""
+"""Starts run logging, span export and retention if the settings ask for them. What is off is not imported."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ _log = logging.getLogger("sealflow.runs")
 
 
 def span_endpoint(env: Mapping[str, str]) -> str | None:
-    """Where OpenTelemetry's own variables send spans. Raises if that cannot be done."""
+    """Return the span endpoint from OpenTelemetry's own variables. Raises if spans cannot be exported there."""
     base = env.get("OTEL_EXPORTER_OTLP_ENDPOINT")
     endpoint = env.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (base and f"{base.rstrip('/')}/v1/traces")
     if not endpoint or env.get("OTEL_SDK_DISABLED", "").lower() == "true" or env.get("OTEL_TRACES_EXPORTER") == "none":

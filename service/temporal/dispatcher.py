@@ -1,4 +1,4 @@
-"""Sees to it that every run with work to do has a workflow that knows it."""
+"""Ensures that every run with work to do has a Temporal workflow that knows of that work."""
 
 import asyncio
 import logging
@@ -45,7 +45,11 @@ def workflow_id(run: RunRecord) -> str:
 
 
 class Dispatcher:
-    """Starts and wakes go out in the background, until they arrive: the journal already holds what they are about."""
+    """Starts and wakes runs' Temporal workflows.
+
+    Calls are sent in the background, and retried until they arrive. The journal already holds what they are about, so
+    the reconciler can send again any that a crash drops.
+    """
 
     def __init__(self, client: Client, engine: Engine, lease: Lease, *, serves_all: bool) -> None:
         self._client = client
@@ -58,17 +62,17 @@ class Dispatcher:
         self._listed_at = "2000-01-01T00:00:00Z"
         self._seen_ended: set[str] = set()
         self._calls: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-        """By tenant, so that none has to wait behind another's backlog."""
+        """A limit on concurrent calls for each tenant, so that no tenant waits behind another's backlog."""
 
     def start(self, run: RunRecord, frontier: Frontier) -> None:
         self._send(run, lambda: self._begin(run, Start(run.tenant, run.id, frontier), replace=False))
 
     def wake(self, run: RunRecord, *, replace: bool = False) -> None:
-        """Make the run's workflow look at the journal. With `replace`, a new workflow does, without delay."""
+        """Make the run's workflow re-read the journal. With `replace`, a new workflow takes its place at once."""
         self._send(run, lambda: self._wake(run, replace))
 
     async def last_seen(self, run: RunRecord) -> int:
-        """How many events the run had when its workflow last came to rest; 0 if Temporal cannot say just now."""
+        """Return the run's event count when its workflow last went idle, or 0 if Temporal does not answer."""
         with suppress(RPCError, TimeoutError):
             async with asyncio.timeout(_OVERDUE_SECONDS):
                 described = await self._client.get_workflow_handle(workflow_id(run)).describe()
@@ -119,7 +123,7 @@ class Dispatcher:
         return True
 
     async def missing_code_for(self, run: RunRecord) -> str | None:
-        """The code that this process lacks for a dead process's run. It is left on its queue, for one that has it."""
+        """Return the code that this process lacks to continue a dead process's run, or None if it lacks none."""
         if run.ended_at or run.queue == self._lease.queue or run.queue in (await self._lease.alive()).values():
             return None
         try:
@@ -158,7 +162,7 @@ class Dispatcher:
         await self._begin(run, Start(run.tenant, run.id, Frontier(seq), ask=True), replace=replace)
 
     async def _hit_a_limit(self, run: RunRecord, temporal_run_id: str) -> bool:
-        """The server itself terminates a workflow whose history is too large. Nobody wanted that run to stop."""
+        """Whether Temporal itself terminated the workflow, for the size of its history. Such a run must go on."""
         handle = self._client.get_workflow_handle(workflow_id(run), run_id=temporal_run_id)
         history = await handle.fetch_history(event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT)
         return history.events[-1].workflow_execution_terminated_event_attributes.identity == "history-service"
@@ -184,7 +188,7 @@ class Dispatcher:
 
     async def _sweep(self, grace: float, *, replace: bool) -> None:
         if len(self._sending) > _MAX_CONCURRENT_CALLS:
-            return  # Temporal is behind, so runs are overdue for no fault of theirs, and wakes would only add to it.
+            return  # Temporal is behind, which explains the overdue runs, and more wakes would add to its backlog.
         cutoff = time.monotonic() - _RESEND_SECONDS
         self._sent_at = {key: at for key, at in self._sent_at.items() if at > cutoff}
         others = set((await self._lease.alive()).values()) - {self._lease.queue}
@@ -196,12 +200,12 @@ class Dispatcher:
             live = self._engine.peek(run.tenant, run.id)
             if mine and run.key not in in_flight and not (live and live.has_activity):
                 neglected.append(run)
-        # After the first sweep most of these are only waiting their turn. By chance, so that none is always left out.
+        # After the first sweep, most of these runs are only waiting for a slot. A random sample starves none.
         for run in random.sample(neglected, min(len(neglected), _MAX_CONCURRENT_CALLS)) if grace else neglected:
             self.wake(run, replace=replace)
 
     async def _notice_terminations(self) -> None:
-        """A run that only waits is never overdue, so nothing else would find that its workflow was ended by hand."""
+        """Wake runs whose workflows were terminated by hand. A waiting run is never overdue, so no sweep finds it."""
         listed_at = timestamp(-_VISIBILITY_LAG_SECONDS)
         query = f"ExecutionStatus IN ('Terminated', 'Canceled') AND CloseTime > '{self._listed_at}'"
         try:
@@ -216,7 +220,7 @@ class Dispatcher:
         self._listed_at, self._seen_ended = listed_at, set(ended)
 
     async def close(self) -> None:
-        """Give what is unsent a moment. The reconciler of a later process sends the rest."""
+        """Wait briefly for unsent calls. The reconciler of a later process sends the rest."""
         if self._sending:
             _, unsent = await asyncio.wait(self._sending, timeout=2)
             for task in unsent:

@@ -33,15 +33,17 @@ TUNING = {
     "frontend.enableServerVersionCheck": "false",
     "system.forceSearchAttributesCacheRefreshOnRead": "false",
 }
-# Go would otherwise spin on every core, and take from the one that the event loop needs. With only one, it
-# stalls for 100 ms every second or so.
+# Go would otherwise spin on every core, and compete with the event loop. With only one core, it stalls for 100 ms every
+# second or so.
 _GO_SETTINGS = {"GOGC": "200", "GOMAXPROCS": str(max(2, (os.cpu_count() or 1) - 1))}
-# The shell becomes the server. Its watcher ends the process group when our end of its stdin closes, which
-# the kernel sees to however we die.
+# The shell execs the server. A background subshell kills the process group when our end of its stdin closes, which the
+# kernel does however this process dies.
 _DIE_WITH_PARENT = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" </dev/null 3<&-'
 
 
 class EmbeddedTemporal:
+    """Runs the data folder's Temporal server, or joins the one that another process runs."""
+
     def __init__(self, config: Config, supervisor: Supervisor | None = None) -> None:
         self._config = config
         self._supervisor = supervisor or Supervisor()
@@ -51,7 +53,7 @@ class EmbeddedTemporal:
         self._lock: IO[str] | None = None
 
     async def start(self) -> str:
-        """Returns the server's address, once it listens."""
+        """Start or join the server, and return its address once it listens."""
         self._program = await find_program(self._config, *TEMPORAL_PROGRAM)
         self._folder.mkdir(mode=0o700, exist_ok=True)
         self._lock = (self._folder / "lock").open("w")
@@ -119,7 +121,7 @@ class EmbeddedTemporal:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                # It shares the lock, so no second server can open the file before this one is quite gone.
+                # The server inherits the lock, so no second server can open the file before this one has exited.
                 pass_fds=[self._lock.fileno()],
                 start_new_session=True,
                 env={"HOME": str(self._folder), **_GO_SETTINGS},
@@ -128,7 +130,7 @@ class EmbeddedTemporal:
     def _kill(self) -> None:
         if server := self._server:
             self._server = None
-            # Its watcher is still in the group, so the group's id cannot have passed to a stranger.
+            # The watching subshell is still in the group, so the group's id cannot have been reused.
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)
             server.communicate()
@@ -143,7 +145,7 @@ class EmbeddedTemporal:
 
 
 def _drop_unused_indexes(database: Path) -> None:
-    """The server indexes some 70 search attributes that no run has, and that is half of what a workflow costs it."""
+    """Drop the indexes of some 70 search attributes that no run has. They are half of what a workflow costs."""
     with closing(sqlite3.connect(database, timeout=_START_SECONDS)) as connection:
         unused = connection.execute(
             "SELECT type, name FROM sqlite_master WHERE tbl_name = 'executions_visibility' "

@@ -28,7 +28,7 @@ NO_QUEUE = "none"
 _CONNECT_SECONDS = 10
 _SHUTDOWN_SECONDS = 3
 _SETTLED_SECONDS = 2
-"""The SDK does not say when a worker has begun to poll. One that the server refuses ends sooner than this."""
+"""The SDK does not say when a worker has begun to poll. A worker that the server refuses ends sooner than this."""
 _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 _MIN_CACHED_WORKFLOWS = 2000
 _STICKY_POLLS = 4
@@ -37,7 +37,7 @@ _STICKY_POLLS = 4
 
 @cache
 def _runtime() -> Runtime:
-    # Its warnings are about time-outs and retries, which are routine here and repeat no work.
+    # The SDK's warnings are about timeouts and retries, which are routine here and repeat no work.
     quiet = LoggingConfig(filter=TelemetryFilter(core_level="ERROR", other_level="ERROR"))
     return Runtime(telemetry=TelemetryConfig(logging=quiet), worker_heartbeat_interval=None)
 
@@ -63,7 +63,7 @@ async def connect(address: str, config: Config) -> Client:
 
 
 def _tls(config: Config) -> TLSConfig | bool | None:
-    """None leaves it to the SDK, which uses TLS if there is an API key."""
+    """Return the TLS option. With None the SDK decides, and uses TLS if there is an API key."""
 
     def read(path: str | None, variable: str) -> bytes | None:
         try:
@@ -107,7 +107,7 @@ async def polling(client: Client, own_queue: str, engine: Engine, config: Config
 
 @asynccontextmanager
 async def _working(supervisor: Supervisor, factories: Mapping[str, Callable[[], Worker]]) -> AsyncIterator[None]:
-    """The SDK ends a worker for good when the server refuses it for a while, so one that ends is made again."""
+    """Run the workers, and recreate any that stops. The SDK ends a worker that the server refuses for a while."""
     workers, stopping = {name: make() for name, make in factories.items()}, False
 
     async def poll(name: str, healthy: Healthy) -> None:

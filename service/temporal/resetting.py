@@ -15,9 +15,9 @@ from sealflow.workflows.run_workflow import SEQ_MEMO, TASK_TIMEOUT, Start
 
 
 async def reset_workflows(client: Client, config: Config, open_runs: Sequence[RunRecord]) -> None:
-    """For these runs, and for those that Temporal has parked, whose ids may be sent again.
+    """Replace the workflows of these runs, and Temporal's idle workflows, whose run ids may be used again.
 
-    Each asks its journal where it stands, and ends if there is none. So this harms no run that is still alive.
+    Each new workflow reads its frontier from the journal, and ends if there is no journal. So a live run is not harmed.
     """
     queue = config.temporal_queue()
     wanted = {workflow_id(run): (temporal_name(run.flow_name), run.queue) for run in open_runs}

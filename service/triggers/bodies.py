@@ -1,4 +1,4 @@
-"""What a sender posted, as a run's input."""
+"""Parses the body that a sender posted into a run's input."""
 
 from collections.abc import Iterable
 from email import message_from_bytes
@@ -15,7 +15,7 @@ _FORM = "application/x-www-form-urlencoded"
 
 
 def read_body(body: bytes, content_type: str, limits: Limits) -> Any:
-    """JSON as it is, a form as an object, and anything else as text."""
+    """Parse JSON as JSON, a form as an object, and anything else as text."""
     media_type = content_type.partition(";")[0].strip().lower()
     if not body.strip():
         return {}

@@ -1,4 +1,4 @@
-"""Starts the runs that are owed for events and for finished runs."""
+"""Starts the runs for pending firings, which come from events and from finished runs."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from sealflow.store.triggers.firings import Firing, Firings
 
 _log = logging.getLogger(__name__)
 _CONCURRENCY = 16
-"""Each may hold a large input in memory."""
+"""Each firing in progress may hold a large input in memory."""
 
 
 class _Cause(NamedTuple):
@@ -42,7 +42,7 @@ async def start_pending_firings(runtime: Runtime) -> bool:
 
 
 async def fire(runtime: Runtime, firing: Firing) -> str | None:
-    """Start the run, or say why its flow refuses. Doing it again, after a crash or elsewhere, joins that run."""
+    """Start a firing's run, or return why its flow refuses. A repeat, after a crash or elsewhere, joins that run."""
     database, refusal = runtime.services.database, None
     try:
         saved_flow = await SavedFlows(database).get(firing.tenant, firing.flow_id)
@@ -62,7 +62,7 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
 
 
 async def _may_see_cause(runtime: Runtime, saved_flow: SavedFlow, firing: Firing) -> bool:
-    """A flow does not hear of a run whose flow is hidden from its creator, not even as a refusal."""
+    """Whether the flow's creator may see the run that caused a firing. A hidden run leaves not even a refusal."""
     if firing.run is None:
         return True
     owner = await owner_of(runtime.services, saved_flow)

@@ -1,6 +1,6 @@
 """The background work of a process that fires triggers.
 
-Any number of processes may do it at once. The store says what is owed, and takes each start only once.
+Any number of processes may do this work at once. The store says what is pending, and accepts each start only once.
 """
 
 import asyncio

@@ -51,13 +51,13 @@ def _is_recent(epoch: str) -> bool:
 
 
 def delivery_id(headers: Mapping[str, str], payload: Any) -> str | None:
-    """What stays the same when the sender tries again."""
+    """Return the sender's id for a delivery, which stays the same when the sender retries."""
     in_body = [dig(payload, path) for header, path in _ID_IN_BODY.items() if header in headers]
     candidates = (*in_body, *(headers.get(name) for name in _ID_HEADERS))
     return next((candidate for candidate in candidates if isinstance(candidate, str) and candidate), None)
 
 
 def slack_challenge(headers: Mapping[str, str], payload: Any) -> str | None:
-    """What Slack wants echoed before it will deliver to an address."""
+    """Return the challenge that Slack wants echoed before it will deliver to an address."""
     challenge = dig(payload, ["challenge"]) if dig(payload, ["type"]) == "url_verification" else None
     return challenge if _SLACK in headers and isinstance(challenge, str) else None

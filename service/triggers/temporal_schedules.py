@@ -1,6 +1,7 @@
 """Removes the Temporal Schedules that release 0.1.0 made, one for each schedule.
 
-One that is missed does no harm. It holds at most 60 instants, and the workflow that each starts times out in a minute.
+A leftover Temporal Schedule does no harm. It holds at most 60 instants, and the workflow that each starts times out in
+a minute.
 """
 
 from temporalio.client import Client

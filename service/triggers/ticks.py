@@ -23,7 +23,7 @@ _MISSED_SECONDS = {"once": 5, "skip": 60}
 
 
 async def run_schedules(runtime: Runtime, healthy: Healthy) -> None:
-    """A pass takes one tick of each schedule that is due, so one with a long backlog does not hold up the others."""
+    """Start runs for due ticks. A pass takes one tick per schedule, so a long backlog does not delay the others."""
     schedules = Schedules(runtime.services.database)
 
     async def take(schedule: Schedule) -> None:

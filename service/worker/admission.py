@@ -1,4 +1,4 @@
-"""Concurrency limits. A run past one is accepted all the same, and starts when its turn comes.
+"""Concurrency limits. A run beyond a limit is still accepted, and is queued until there is room.
 
 Each tenant has a limit of its own, so a flood in one leaves the workers free for the others.
 """
@@ -16,10 +16,12 @@ from sealflow.supervision.supervisor import Healthy
 
 _IDLE_SECONDS = 1
 _DEBOUNCE_SECONDS = 0.01
-"""Between two looks at the queue, so that one look serves all the runs that end together."""
+"""The pause between two passes over the queue, so that one pass serves all the runs that end together."""
 
 
 class Admission:
+    """Decides whether a new run must queue, and admits queued runs as others end."""
+
     def __init__(self, engine: Engine, lease: Lease, *, serves_all: bool) -> None:
         self._engine = engine
         self._services = engine.services
@@ -29,7 +31,7 @@ class Admission:
         self._arrived = asyncio.Event()
 
     async def must_queue(self, tenant: str) -> bool:
-        """Whether the tenant's limit may be in a new run's way. A process that is far from it asks nobody."""
+        """Whether a new run may exceed the tenant's limit. A process that is far below the limit skips the count."""
         if (await self._services.tenants.settings(tenant)).max_concurrent_runs:
             return True
         most = self._services.limits.tenant_runs

@@ -21,18 +21,20 @@ if TYPE_CHECKING:
 
 @dataclass
 class Worker:
+    """The running parts of a process that executes runs."""
+
     lease: Lease
     engine: Engine
     client: "Client"
     dispatcher: "Dispatcher"
     admission: Admission
     drain_seconds: float = 0
-    """How long its running nodes may take to finish when it shuts down."""
+    """How long running nodes may take to finish when the worker shuts down."""
 
 
 @asynccontextmanager
 async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[Worker]:
-    """With `serves_all` it continues every open run. Otherwise it has a task queue to itself, for its own runs."""
+    """Run a worker. With `serves_all` it continues every open run, and otherwise it has a private task queue."""
     config, supervisor = services.config, services.supervisor
     async with AsyncExitStack() as stack:
         address = config.temporal_address

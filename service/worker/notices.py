@@ -1,4 +1,7 @@
-"""Tells a tenant's webhook of each request that waits for a person. A notice decides nothing, and nor do its links."""
+"""Notifies a tenant's webhook of each request that waits for a person.
+
+Neither a notice nor its links can decide one.
+"""
 
 import asyncio
 import hmac
@@ -18,10 +21,12 @@ _POLL_SECONDS = 1
 _SEND_SECONDS = 10
 _BACKOFF = Backoff(1)
 _MAX_TRIES = 12
-"""With pauses that double from a second, the last is made after more than half an hour."""
+"""With pauses that double from one second, the last attempt comes after more than half an hour."""
 
 
 class Announcer:
+    """Sends the due notifications of requests, and retries those that fail."""
+
     def __init__(self, services: Services) -> None:
         self._services = services
         self._requests = Requests(services.database)
@@ -31,7 +36,10 @@ class Announcer:
         return supervisor.repeat("notices", self._send_due, _POLL_SECONDS)
 
     async def close(self) -> None:
-        """A command may end as soon as its run waits, so what is due gets a moment. A later process sends the rest."""
+        """Send what is due before exiting, as a command may end as soon as its run waits.
+
+        A later process sends the rest.
+        """
         with suppress(SealflowError):
             await self._send_due()
         if self._sending:

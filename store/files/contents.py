@@ -56,7 +56,7 @@ def _measure(source: IO[bytes]) -> tuple[str, int]:
 class Files:
     """Stores and reads one tenant's files.
 
-    Uploads with equal content share their pieces, as do the files of one run.
+    Equal uploads share their pieces, as do equal files of one run.
     """
 
     def __init__(self, database: Database, tenant: str, visibility: Visibility | None = None) -> None:

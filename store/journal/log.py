@@ -208,7 +208,10 @@ class Journal:
                 healthy()
 
     async def request_write_turn(self, run: RunRecord, seconds: float) -> None:
-        """Ask the run's worker to delay its commits, as it would otherwise win every race against this process."""
+        """Ask the run's worker to delay its commits, as it would otherwise win every race against this process.
+
+        The request is a row in the table `knocks`, which expires after `seconds`.
+        """
 
         def commit(transaction: Transaction) -> None:
             transaction.execute("DELETE FROM knocks WHERE run = ? OR until_at < ?", (run.key, timestamp()))

@@ -17,7 +17,7 @@ class Amount(NamedTuple):
     cost: float
 
     def times(self, budget: Budget) -> tuple[int, str]:
-        """Return how many whole times this amount fills the tighter limit of a budget, and that limit's usage as text."""
+        """Return how many whole times this amount fills a budget's tighter limit, and that limit's usage as text."""
         shares = []
         if budget.max_cost:
             # Rounded, as a sum of floats can fall a hair short of the limit that it has reached.
@@ -70,7 +70,7 @@ class Refusal(NamedTuple):
 
 
 class Reservation(NamedTuple):
-    """The most that one model call in flight may use, held against its budgets until the call ends."""
+    """The amount that one model call in flight holds against its budgets until the call ends."""
 
     id: str
     tenant: str

@@ -1,4 +1,7 @@
-"""Which runs began with data of an earlier one, so that an erasure reaches their copies."""
+"""Which runs began with data of an earlier one, so that an erasure reaches their copies.
+
+The table `forks` lists forks. The table `heirs` lists other derived runs, such as later turns and triggered runs.
+"""
 
 from collections.abc import Collection
 from typing import NamedTuple

@@ -65,7 +65,7 @@ def _forget_seen_keys(run: SealedRun, event: Event, transaction: Transaction) ->
 
 
 def _forget_files(run: SealedRun, event: Event, transaction: Transaction) -> None:
-    """Delete all of the run's saved files if its input is erased, and otherwise the file that an erased output names."""
+    """Delete all the run's saved files if its input is erased, or else the file that an erased output names."""
     if event["type"] == "execution_start":
         saved = transaction.execute("SELECT id FROM files WHERE run = ?", (run.key,))
     elif isinstance(output := event.get("output"), dict) and str(output.get("artifactId", "")).isalnum():

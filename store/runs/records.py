@@ -187,7 +187,7 @@ class Runs:
         ]
 
     async def _plan(self, tenant: str, subquery: _Subquery, order: str) -> Callable[[Clause, int, bool], Clause]:
-        """Return a function that builds the SQL for a subquery's keys, given a further condition, a limit and an order."""
+        """Return a function that builds the SQL for a subquery's keys, from a condition, a limit and an order."""
         filters, rest, flows = subquery
         is_sqlite, table = self._database.dialect == "sqlite", "runs"
         if flows:

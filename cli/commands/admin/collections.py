@@ -57,7 +57,7 @@ async def _send(arguments: Arguments, method: str, rest: str = "", body: Any = N
 
 
 async def _fill(arguments: Arguments, rest: str, options: dict[str, Any]) -> int:
-    """Each file is added by a run, which is followed as any other is."""
+    """Upload each file, and follow the run that adds it."""
     from sealflow.cli.connection import connect
     from sealflow.cli.output import print_json, say
     from sealflow.cli.watching import watch
@@ -79,7 +79,7 @@ async def _fill(arguments: Arguments, rest: str, options: dict[str, Any]) -> int
 
 
 async def list_all(arguments: Arguments) -> int:
-    """List them."""
+    """List the tenant's knowledge bases or datasets."""
     from sealflow.cli.listing import print_listing
 
     columns = {"NAME": "name", "COUNT": "count", "MODEL": "embeddingModel", "DESCRIPTION": "description"}
@@ -87,12 +87,12 @@ async def list_all(arguments: Arguments) -> int:
 
 
 async def define(arguments: Arguments) -> int:
-    """Create one, or change its settings."""
+    """Create a knowledge base or dataset, or change its settings."""
     return await _send(arguments, "PUT", body=read_value(arguments.settings, "the settings"))
 
 
 async def delete(arguments: Arguments) -> int:
-    """Delete one, and all that is in it."""
+    """Delete a knowledge base or dataset, and all that is in it."""
     return await _send(arguments, "DELETE")
 
 

@@ -50,7 +50,7 @@ def _read(arguments: Arguments) -> Any:
 
 
 async def list_all(arguments: Arguments) -> int:
-    """List them by name."""
+    """List the tenant's connections or operators."""
     from sealflow.cli.listing import print_listing
 
     fields = ("name", "kind" if arguments.subject == "connections" else "connection", "description")
@@ -59,7 +59,7 @@ async def list_all(arguments: Arguments) -> int:
 
 
 async def show(arguments: Arguments) -> int:
-    """Print one as JSON. Credentials are never shown."""
+    """Print a connection or operator as JSON. Credentials are never shown."""
     from sealflow.cli.output import print_json
 
     print_json((await _call(arguments, "GET", arguments.subject, arguments.name))[arguments.subject[:-1]])
@@ -67,7 +67,7 @@ async def show(arguments: Arguments) -> int:
 
 
 async def put(arguments: Arguments) -> int:
-    """Add or replace one, from a file."""
+    """Add or replace a connection or operator, from a file."""
     from sealflow.cli.output import say
 
     await _call(arguments, "PUT", arguments.subject, arguments.name, body=_read(arguments))
@@ -76,7 +76,7 @@ async def put(arguments: Arguments) -> int:
 
 
 async def delete(arguments: Arguments) -> int:
-    """Delete one."""
+    """Delete a connection or operator."""
     from sealflow.cli.output import say
 
     await _call(arguments, "DELETE", arguments.subject, arguments.name)

@@ -22,7 +22,7 @@ def register(commands: Commands) -> None:
 
 
 def _read(path: Path) -> tuple[list[bytes], list["Event"]]:
-    """The attachments and events of a trace that is whole. Who signed it is for `verify` to say."""
+    """Return the attachments and events of an undamaged trace. The signature is left for `verify` to check."""
     from sealflow.tracing.lines import InvalidTrace
     from sealflow.tracing.verifier import check_without_key, parse_event, read_lines
 

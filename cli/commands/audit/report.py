@@ -47,7 +47,10 @@ def report(arguments: Arguments) -> int:
 
 
 def _check_signature(seal: "SignedExecutionTrace", arguments: Arguments) -> bool:
-    """Keys that were asked for must fit. The signing secret is used if it happens to be the trace's."""
+    """Check the seal if a key is available.
+
+    A --public-key must match, and the signing secret is used only if it does.
+    """
     from sealflow.tracing.keys import SigningKeys
 
     try:

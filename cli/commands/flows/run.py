@@ -43,10 +43,10 @@ async def run(arguments: Arguments) -> int:
 
 
 def _require_writable(trace: Path) -> None:
-    """Before the run starts, and leaving the file as it was."""
+    """Check that the trace can be written, before the run starts and without changing the file."""
     existed = os.path.lexists(trace)
     try:
-        if not trace.is_fifo():  # Its reader would take the closing for the end.
+        if not trace.is_fifo():  # A pipe's reader would take the close for the end of the data.
             trace.open("ab").close()
     except OSError as error:
         fix = "name a file in a folder that exists"

@@ -42,7 +42,7 @@ async def validate(arguments: Arguments) -> int:
 
 
 async def _readiness(arguments: Arguments, document: Any, flow: "Flow") -> "Readiness":
-    """Only a flow that names something of its tenant's costs a look at the store."""
+    """Ask the API what the flow lacks. The store is opened only if the flow names something of its tenant's."""
     from sealflow.activities.registry import DEFAULT
     from sealflow.service.loading.requirements import needs_of
     from sealflow.service.loading.subflows import called_by

@@ -29,7 +29,7 @@ async def _request(api: "Api", arguments: Arguments, kind: Literal["approval", "
 
 
 async def _continue_run(api: "Api", arguments: Arguments, reply: "MissingCodeWarning") -> int:
-    """The decision is recorded, whatever becomes of the run. Without a server, this process takes the run onward."""
+    """Follow up on a recorded decision. Without a server, this process continues the run."""
     from sealflow.cli.output import say
     from sealflow.cli.watching import conclude, watch
 

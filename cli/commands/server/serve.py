@@ -30,7 +30,7 @@ def _config(arguments: Arguments) -> "Config":
 
 
 async def _until_signalled(runtime: "ServerRuntime") -> None:
-    """The first signal lets running nodes finish. A second ends the process at once, which loses no finished work."""
+    """Wait for a signal. The first lets running nodes finish, and a second exits at once, losing no finished work."""
     import asyncio
     import signal
 

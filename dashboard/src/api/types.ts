@@ -501,6 +501,7 @@ export type DryRun = {
   compilation: Findings;
 };
 
+/** A connection along which one node's output reaches another node. */
 export type Edge = {
   source: string;
   target: string;
@@ -803,6 +804,7 @@ export type Findings = {
   warnings: ProblemInfo[];
 };
 
+/** A whole flow: its top graph, its declared inputs, its variables and its rules. */
 export type Flow = {
   name: string;
   graph: Graph;
@@ -825,7 +827,7 @@ export type FlowAttachment = {
   flow: Flow;
 };
 
-/** It has those of a flow's details that were set. */
+/** An exported flow. Of its details, only those that were set are present. */
 export type FlowExport = {
   slug: string;
   name: string;
@@ -930,6 +932,7 @@ export type Forked = {
   parentId: string;
 };
 
+/** Nodes and the edges between them: a whole flow, or the body of one node. */
 export type Graph = {
   nodes: Node[];
   edges: Edge[];
@@ -1066,7 +1069,7 @@ export type KeyRotated = {
   rotated: number;
 };
 
-/** One that a run made has no settings of its own. */
+/** A knowledge base. One that a run created has no settings of its own. */
 export type KnowledgeBaseInfo = {
   name: string;
   description: string;
@@ -1269,6 +1272,7 @@ export type NeedsInput = {
   channel?: string;
 };
 
+/** One node of a graph: its type, settings and policy, and what the readers and the compiler derived for it. */
 export type Node = {
   id: string;
   type: string;
@@ -1845,7 +1849,7 @@ export type RecordList = {
   operation: string;
   results: Record<string, unknown>[];
   resultCount: number;
-  /** Of all the records that match. A search has none. */
+  /** The number of all matching records. A search does not have it. */
   count?: number;
 };
 
@@ -1896,7 +1900,7 @@ export type Request = {
   encoding?: "json" | "form";
 };
 
-/** The request is no longer open. It is under the name of its kind. */
+/** The request is no longer open. The member that is named after its kind describes it. */
 export type RequestClosed = {
   error: string;
   status: "pending" | "approved" | "rejected" | "provided" | "expired" | "cancelled";
@@ -2081,7 +2085,7 @@ export type ScopeStart = {
   items?: unknown[];
 };
 
-/** An access list that is empty allows everything. */
+/** A stored secret, without its value. An empty access list allows everything. */
 export type Secret = {
   id: string;
   name: string;
@@ -2199,7 +2203,7 @@ export type Token = {
 export type TokenCreated = {
   success: boolean;
   user: UserInfo;
-  /** It is shown only now. */
+  /** The token's secret text, which is shown only in this reply. */
   token: string;
   id: string;
   user_id: string;
@@ -2295,7 +2299,7 @@ export type TriggerRefusalList = {
   refusals: TriggerRefusal[];
 };
 
-/** It has the one of `flow`, `model` and `day` that was asked for. */
+/** The usage of one group, with whichever of `flow`, `model` and `day` was asked for. */
 export type UsageGroup = {
   cost: number | null;
   usage: TokenUsage;

@@ -46,7 +46,7 @@ class Patch(_Strict):
     chat_variables: list[dict[str, Any]] | None = Field(None, description="All of them, each `{name, type}`.")
 
     def applied_to(self, flow: Definition) -> Definition:
-        """Raises InvalidReply."""
+        """Return the flow with this patch applied. Raises InvalidReply."""
         nodes = {node.get("id"): node for node in flow.get("nodes", [])}
         for node_id in self.remove_nodes:
             if nodes.pop(node_id, None) is None:

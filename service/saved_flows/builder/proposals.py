@@ -28,7 +28,7 @@ Message = dict[str, Any]
 async def _ask(
     runtime: Runtime, caller: Caller, model: str, messages: list[Message], run_id: str | None
 ) -> AsyncIterator[Message]:
-    """The `node_stream` events of the model's answer, and last the one that ends the run."""
+    """Ask the model. Yields the `node_stream` events of its answer, and then the event that ends the run."""
     settings = {"model": model, "temperature": 0, "maxTokens": 8000, "responseFormat": "json_object"}
     nodes = [{"id": "request", "type": "trigger"}, {"id": "model", "type": "llm_completion", "data": settings}]
     document = {"nodes": nodes, "edges": [{"source": "request", "target": "model"}]}
@@ -55,9 +55,9 @@ def _try(shape: Shape, answer: str, flow: Definition, services: Services) -> tup
 async def propose(
     runtime: Runtime, caller: Caller, model: str, instructions: str, situation: str, flow: Definition, key: str | None
 ) -> AsyncIterator[BuilderMessage]:
-    """Messages of the types `delta` and `repair`, and last a `proposal`. Raises SealflowError.
+    """Yield `delta` and `repair` messages, and then a `proposal`. Raises SealflowError.
 
-    With the same `key` again, it reads the first answers back and asks no model.
+    A repeat with the same `key` reads the first answers back, and calls no model.
     """
     shape = Shape(Patch.model_json_schema())
     system = f"{instructions}\n{shape.instruction}"

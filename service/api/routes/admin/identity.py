@@ -22,7 +22,7 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00
 
 
 class UserFields(Model):
-    """What is left out stays as it is. A new user is a viewer."""
+    """A user's fields. A field that is left out stays as it is, and a new user is a viewer."""
 
     email: Name | None = None
     roles: list[Role] | None = None
@@ -99,7 +99,7 @@ async def _create_token(call: Call, request: TokenRequest, guard: Write) -> Repl
     user = await _changed(call, request.user_id, request)
     stored = await Users(call.services.database).find(call.tenant, user.id)
     if stored and request.roles is not None and set(stored.roles) != set(user.roles):
-        # Saving them would also change what the user's other tokens may do.
+        # Saving the new roles would also change what the user's other tokens may do.
         raise Conflict(f"'{user.id}' has the roles {', '.join(stored.roles)}: change the user, or use another")
     token, secret, write = new_token(user, request.name, (request.expires_in_days or 0) * 86_400)
     details = {"id": token.id, **_describe(user)}

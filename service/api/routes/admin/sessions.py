@@ -28,7 +28,7 @@ class LinkRequest(Model):
 
 @route("POST", "/api/session", None)
 async def sign_in(call: Call[SignIn]) -> Reply[Success]:
-    """Sign the dashboard in. It uses a link up."""
+    """Sign the dashboard in. A sign-in link works only once."""
     check_same_origin(call.request)
     token, database = (await call.body()).token.strip(), call.services.database
     by_link = token.startswith(LINK_PREFIX)

@@ -47,7 +47,7 @@ class FileName(Model):
 
 @lru_cache(1)
 def _palette(registry: Registry, *names: str) -> bytes:
-    """Making the schemas is slow, so it is done again only if the types are others."""
+    """Build the palette. Generating the schemas is slow, so the result is cached until the node types change."""
     kinds = (registry.node_types[name] for name in names)
     types = [
         kind.describe() | {"starts": kind.starts is not None, "chooses": kind.branches is not None} for kind in kinds

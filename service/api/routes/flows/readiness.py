@@ -1,4 +1,4 @@
-"""Whether a flow that is not saved would find here what it names."""
+"""Checks that the secrets, connections and saved flows which an unsaved flow names exist here."""
 
 from collections.abc import AsyncIterator
 

@@ -37,7 +37,7 @@ from sealflow.store.saved_flows.versions import SavedFlow
 
 
 def _parsed(definition: Any, info: ValidationInfo) -> Any:
-    """Text is what a YAML file holds, and what Agent Spec's serializers give."""
+    """Parse a definition that was sent as JSON or YAML text, as Agent Spec's serializers produce it."""
     if not isinstance(definition, str):
         return definition
     parse = parse_json if definition.lstrip().startswith("{") else parse_yaml
@@ -54,7 +54,7 @@ _READ_ONLY = (
 
 
 class Details(Model):
-    """What describes a flow without affecting a run."""
+    """The metadata of a flow, which does not affect a run."""
 
     description: str | None = None
     tags: list[str] = []
@@ -98,7 +98,10 @@ class Update(Change):
     edges: list[Any] | None = None
 
     def edit_of(self, old: SavedFlow) -> Edit:
-        """A reply has the graph twice, so whoever sends one back may have changed either."""
+        """Return the edit.
+
+        A reply has the graph twice, so a client that sends one back may have changed either copy.
+        """
         edit = self.edit()
         if self.definition in (None, old.definition):
             edit.parts.update(self.model_dump(include={"nodes", "edges"}, exclude_none=True))
@@ -174,7 +177,7 @@ def _tag(saved_flow: SavedFlow) -> dict[str, str]:
 
 
 def base_version_of(call: Call, given: int | None) -> int | None:
-    """The newest version that the caller has seen: by `If-Match`, or else as the body gives it."""
+    """Return the newest version that the caller has seen, from `If-Match` or else from the body."""
     if (seen := call.request.headers.get("if-match", "*").removeprefix("W/").strip('"')) == "*":
         return given
     if not (seen.isdecimal() and len(seen) < 10):

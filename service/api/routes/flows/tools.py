@@ -17,7 +17,7 @@ from sealflow.service.replies.catalog import ToolInfo, ToolList, ToolNode, ToolS
 from sealflow.store.definitions import Definitions
 
 _SECONDS = 10
-"""How long the palette waits for a server. One that is slower to start goes on starting."""
+"""How long the palette waits for an MCP server. A slower server goes on starting in the background."""
 
 
 def _entry(

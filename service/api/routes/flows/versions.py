@@ -174,7 +174,7 @@ async def restore_version(call: Call[BaseVersion]) -> Reply[VersionRestored]:
 async def duplicate_flow(call: Call[Copy]) -> Reply[FlowSaved]:
     """Copy a flow, without its webhooks, schedules and secrets.
 
-    A copy that would start by itself is switched off, so that nothing is done twice. That of a draft is a draft.
+    A copy that would start by itself is switched off, so that nothing is done twice. A draft's copy is a draft.
     """
     saved_flow, copy = await find_saved_flow(call), await call.body()
     draft = not saved_flow.published_at

@@ -32,7 +32,7 @@ Info = TypeVar("Info")
 
 @dataclass(frozen=True)
 class Family(Generic[Info]):
-    """Knowledge bases or datasets, as the API has them."""
+    """The shared handlers for one kind of collection: knowledge bases or datasets."""
 
     kind: Kind
 
@@ -40,7 +40,7 @@ class Family(Generic[Info]):
         return Collections(call.services.database, call.tenant, self.kind)
 
     async def find(self, call: Call) -> Collection:
-        """The one that the path names."""
+        """Return the collection that the path names."""
         return await self._of(call).get(call.path("name"))
 
     async def describe_all(self, call: Call) -> list[Info]:
@@ -97,9 +97,9 @@ async def _output_of(call: Call, run: RunRecord) -> Any:
 
 
 async def run_node(call: Call[object, Mode], kind: str, values: dict[str, Any], **settings: Any) -> Reply[Any]:
-    """Long work is a run of one node, and so shows its progress, outlasts a crash, and leaves a trace.
+    """Run one node as a run of its own, so that long work shows progress, survives a crash and leaves a trace.
 
-    `values` reach the settings of their names through the run's input, so nothing in them is taken for a template.
+    `values` reach the settings of the same names through the run's input, so nothing in them is read as a template.
     """
     settings |= {name: f"{{{{input.{name}}}}}" for name in values}
     run = await _start_node(call, kind, settings, values, run_id_for(call, Execution()))

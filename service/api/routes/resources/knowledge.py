@@ -98,7 +98,7 @@ async def add_document(call: Call[Document, Mode]) -> Reply[DocumentAdded | RunA
 
 @route("GET", _PATH + "/{name}/documents", "runner or viewer")
 async def list_documents(call: Call[None, Page]) -> Reply[DocumentList]:
-    """Its documents, the newest first, with the progress of those that are being added."""
+    """A knowledge base's documents, the newest first, with the progress of those that are being added."""
     page = call.query()
     documents, total = await Chunks(call.services.database, await _BASES.find(call)).sources(page.limit, page.offset)
     return Reply({"documents": cast(list[DocumentInfo], documents), "total": total})

@@ -89,7 +89,8 @@ async def _changed(call: Call, secret: Secret, change: SecretChange) -> Secret:
             raise Invalid(Problem("INVALID_SCOPE", cause, "give both, or neither"))
     if change.workflow_id:
         saved_flow = await SavedFlows(call.services.database).get(call.tenant, change.workflow_id)
-        secret = msgspec.structs.replace(secret, workflow_id=saved_flow.id)  # It may have been named by its slug.
+        # The request may have given the flow's slug.
+        secret = msgspec.structs.replace(secret, workflow_id=saved_flow.id)
     return secret
 
 

@@ -70,7 +70,7 @@ def _digest(messages: list[dict[str, str]], inputs: dict[str, Any]) -> str:
 
 
 async def _recognise(chat: Chat, earlier: list[dict[str, str]], inputs: dict[str, Any]) -> tuple[str | None, Memory]:
-    """The conversation that these messages are the whole of. One that was edited goes on as a new one from there."""
+    """Find the conversation whose transcript is these messages. An edited transcript starts a new conversation."""
     for turn in await chat.store.with_transcript(_digest(earlier[:-1], inputs)) if earlier else ():
         exchange = await chat.exchange(turn)
         if exchange.reply is not None and earlier[-1]["content"].strip().endswith(exchange.reply.strip()):
@@ -112,7 +112,7 @@ async def complete(call: Call[Completion]) -> Reply[ChatCompletion] | Refused[Co
     async def chunks() -> AsyncIterator[bytes]:
         yield chunk({"role": "assistant", "content": ""})
         async for piece in reply_pieces(call.services, run):
-            # This protocol cannot take text back, so a new start is a new paragraph.
+            # This protocol cannot retract text, so a restart begins a new paragraph.
             yield chunk({"content": "\n\n" * piece.restarts + piece.text})
         exchange = await chat.exchange(turn)
         yield chunk({}, "stop") if exchange.reply is not None else b"data: %b\n\n" % encode(_failure(exchange))
@@ -123,7 +123,7 @@ async def complete(call: Call[Completion]) -> Reply[ChatCompletion] | Refused[Co
     await call.runtime.wait(run)
     exchange = await chat.exchange(turn)
     if exchange.reply is None:
-        # Not a 5xx, which clients would send again, and so run the flow again.
+        # The status is not a 5xx, which clients would retry, and so run the flow again.
         return Refused(_failure(exchange), HTTPStatus.UNPROCESSABLE_ENTITY, headers)
     choices: list[CompletionChoice] = [
         {"index": 0, "message": {"role": "assistant", "content": exchange.reply}, "finish_reason": "stop"}

@@ -67,7 +67,7 @@ class UnsavedExecution(Unsaved, Execution):
 
     @model_validator(mode="after")
     def _has_no_mocks(self) -> Self:
-        """OpenAgentic's API has this field. Ignoring it would run the effects that the caller meant to replace."""
+        """Refuse `mocks`, a field of OpenAgentic's API. Ignoring it would run the effects that it was to replace."""
         if (self.model_extra or {}).get("mocks"):
             raise ValueError("'mocks' is not supported, and every node would really run: try one node alone instead")
         return self
@@ -90,7 +90,7 @@ def accepted(run: RunRecord) -> Reply[RunAccepted]:
 
 
 async def _answer(call: Call, run: RunRecord, mode: Mode) -> Started:
-    """The reply to a request that started a run. The run does not depend on anyone reading it."""
+    """Build the reply to a request that started a run. The run goes on whether or not anyone reads the reply."""
     accept = call.request.headers.get("accept", "")
     if mode.detached:
         return accepted(run)
@@ -109,7 +109,7 @@ async def _start(call: Call, asked: Execution, flow: Flow, run_input: Any, origi
 
 
 async def version_to_run(call: Call, version: str | int | None, *, trial: bool) -> tuple[SavedFlow, bool]:
-    """The version asked for, and whether its run is a trial, as that of a draft always is."""
+    """Return the requested version, and whether its run is a trial. A run of a draft is always a trial."""
     saved_flow = await find_saved_flow(call)
     if version or trial:
         saved_flow = await saved_flows_of(call).at(saved_flow, version or saved_flow.latest_version)
@@ -158,7 +158,7 @@ def _trial_origin(call: Call, saved_flow: SavedFlow, trial: Trial, **facts: Any)
     origin = origin_of(saved_flow, TRIAL, run_id_for(call, trial), **facts)
     if trial.definition is None:
         return origin
-    # Unsaved changes are no version.
+    # Unsaved changes have no version.
     origin.facts["workflow"] |= {"version": None, "versionId": None}
     return replace(origin, version_id=None)
 

@@ -66,10 +66,10 @@ async def stream(call: Call[None, Watch]) -> Response:
 
 @route("GET", "/api/workflows/executions/{executionId}/trace", "any", media=[NDJSON])
 async def trace(call: Call) -> Response:
-    """The signed trace. That of a run which has not ended has an `open` seal."""
+    """The signed trace. A run that has not ended gets an `open` seal."""
     run = await find_run(call)
     rest = trace_of(call.services, run)
-    first = await anext(rest)  # A refusal must come before the status line does.
+    first = await anext(rest)  # Any error must be raised before the status line is sent.
 
     async def pieces() -> AsyncIterator[bytes]:
         yield first
@@ -109,7 +109,7 @@ async def resume(call: Call) -> Reply[RunStatusChanged]:
 
 @route("GET", "/api/workflows/executions/{executionId}/requests", "any")
 async def list_requests(call: Call[None, WhichRequests]) -> Reply[RequestList]:
-    """The approvals and the input that a run waits for. Of a run that the caller does not see, those put to them."""
+    """The approvals and the input that a run waits for. For a hidden run, only those addressed to the caller."""
     run = await call.services.runs.find(call.tenant, call.path("executionId"))
     reader, wanted = await Decisions(call.runtime, call.caller).reader(), call.query().request
     found = await Requests(call.services.database).open_in(run, wanted, reader) if run else []

@@ -18,11 +18,11 @@ from sealflow.tracing.merkle import consistency_spans, inclusion_spans
 
 
 class Size(Model):
-    size: int = Field(ge=0, description="That of the checkpoint to prove against.")
+    size: int = Field(ge=0, description="The size of the checkpoint to prove against.")
 
 
 class Growth(Size):
-    old_size: int = Field(ge=0, alias="from", description="That of an earlier checkpoint.")
+    old_size: int = Field(ge=0, alias="from", description="The size of an earlier checkpoint.")
 
 
 class Period(Model):

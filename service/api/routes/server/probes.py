@@ -1,4 +1,4 @@
-"""For orchestrators and monitoring. These need no credentials, and tell nothing of any tenant."""
+"""Probes and metrics, for orchestrators and monitoring. They need no credentials, and reveal nothing of any tenant."""
 
 import asyncio
 from collections.abc import Awaitable

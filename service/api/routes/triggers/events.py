@@ -48,7 +48,7 @@ class Publication(Model):
 
     @model_validator(mode="after")
     def _drops_nothing(self) -> Self:
-        """Only a CloudEvent has further attributes. Elsewhere one is data in the wrong place, or a misspelt key."""
+        """Refuse extra fields except in a CloudEvent. Elsewhere they are misplaced data or a misspelt key."""
         if self.model_extra and not self.specversion:
             name = min(self.model_extra)[:80]
             meant = near_miss(name, spellings(Publication))
@@ -87,7 +87,7 @@ async def _publish(call: Call, sent: Publication, event_id: str | None) -> Event
     refusals: list[RefusedRun] = []
     hidden = await call.visibility.hidden_among(firing.flow_id for firing in receipt.firings)
     for firing in receipt.firings:
-        # Were this process to die here, the store would still owe the run.
+        # If this process dies here, the firing is still pending in the store.
         refusal = call.runtime.serves_all and await fire(call.runtime, firing)
         if firing.flow_id in hidden:
             continue

@@ -103,7 +103,7 @@ async def _deliver(call: Call) -> Delivered:
         refusal: Error = {"error": "the flow cannot run this delivery: the server's log has the cause"}
         return refuse(refusal, HTTPStatus.CONFLICT if isinstance(error, Conflict) else HTTPStatus.UNPROCESSABLE_ENTITY)
     if webhook.response_mode == "sync":
-        # The run is accepted, whatever keeps its response from being read.
+        # The run has been accepted, so a failure to read its response still ends in an acknowledgement.
         with suppress(TimeoutError, SealflowError):
             async with asyncio.timeout(call.runtime.config.webhook_reply_seconds):
                 return await _response_from_flow(call, run) or _acknowledge(saved_flow, run)
@@ -141,7 +141,7 @@ def _acknowledge(saved_flow: SavedFlow, run: RunRecord) -> Reply[DeliveryAccepte
 
 
 async def _response_from_flow(call: Call, run: RunRecord) -> Response | None:
-    """The first response that the flow itself makes. None if it completes or waits for a person without one."""
+    """Return the flow's first `webhook_response`, or None if it completes or waits for a person without one."""
     flow = await call.services.flows.get(run.tenant, run.flow_digest)
     responders = {node.id: node for node in flow.graph.all_nodes() if node.type == _RESPONDER}
     if not responders:
@@ -164,7 +164,7 @@ async def _response_from_flow(call: Call, run: RunRecord) -> Response | None:
 
 
 async def _resolved(call: Call, run: RunRecord, responder: Node, output: Any) -> Any:
-    """Sending the response is the node's effect. A body that only passes the node's input on gets no credentials."""
+    """Resolve the placeholders in a response. A body that only passes on the node's input gets no credentials."""
     secrets = RunSecrets(call.services.vault, run)
     await secrets.load(encode(output))
     is_chosen = bool(responder.settings.get("bodyTemplate"))

@@ -45,7 +45,7 @@ class Span(Model):
 
 
 def _with_codes(handler: Handler) -> Handler:
-    """Clients tell a bad cron line by the word in `error`, so there the explanation is in `message`."""
+    """Put a code such as `invalid_cron` in `error`, as clients match on it, and the explanation in `message`."""
 
     @wraps(handler)
     async def serve(call: Call) -> Response:
@@ -119,7 +119,7 @@ async def create_schedule(call: Call[SchedulePlan]) -> Reply[OneSchedule]:
 async def amend_schedule(call: Call[Amendment]) -> Reply[OneSchedule]:
     """Change a schedule, or switch it off or on."""
     (saved_flow, schedule), given = await _find(call), (await call.body(_READ_ONLY)).root
-    # A new rhythm of either kind replaces the old one.
+    # A new cron line or interval replaces whichever of the two the schedule had.
     replaced = {"cron_expression", "interval_seconds"} if given.keys() & {*CRON_NAMES, *INTERVAL_NAMES} else set()
     for name, field in SchedulePlan.model_fields.items():
         if isinstance(aliases := field.validation_alias, AliasChoices) and given.keys() & {*map(str, aliases.choices)}:
