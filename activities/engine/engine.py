@@ -42,7 +42,10 @@ _SHUTTING_DOWN = "sealflow is shutting down"
 
 
 class Engine:
-    """`wake` makes a run's workflow ask for the frontier."""
+    """Holds this process's copies of runs, and routes starts, activities and decisions to them.
+
+    `wake` makes a run's workflow ask for the frontier.
+    """
 
     def __init__(self, services: Services, lease: Lease, wake: Callable[[RunRecord], None]) -> None:
         self.services = services

@@ -12,7 +12,7 @@ from sealflow.activities.engine.frontier import Frontier, StepRequest
 from sealflow.activities.engine.runner import NodeRunner
 from sealflow.activities.engine.stalls import Stalled, note_stall
 from sealflow.activities.engine.workflow_view import WorkflowView, epoch_of, has_work
-from sealflow.activities.engine.write_turns import WriteTurns
+from sealflow.activities.engine.write_requests import WriteRequests
 from sealflow.activities.engine.writer import Draft, RunWriter
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Unavailable
@@ -33,6 +33,8 @@ _RECHECK_BYTES_PER_SECOND = 2 * 1024 * 1024
 
 
 class LiveRun:
+    """One run in memory. It serves activities and decisions with its writer, its runner and its workflow view."""
+
     def __init__(
         self,
         services: Services,
@@ -43,8 +45,8 @@ class LiveRun:
         on_fault: Callable[["LiveRun"], None],
     ) -> None:
         self.record = record
-        self._turns = WriteTurns(services.journal, record)
-        self.writer = RunWriter(services, record, folded, self._turns, self)
+        self._write_requests = WriteRequests(services.journal, record)
+        self.writer = RunWriter(services, record, folded, self._write_requests, self)
         self._runner = NodeRunner(self.writer, lease.worker, self._advance)
         self._workflow = WorkflowView(services.config)
         self._lease = lease
@@ -126,10 +128,10 @@ class LiveRun:
                 self._advance()
                 await writer.committed()
                 if writer.rebuilds == rebuilds:
-                    await self._turns.withdraw()
+                    await self._write_requests.withdraw()
                     return result
                 if writer.state.progress.running and not self._runner.steps:
-                    await self._turns.request()
+                    await self._write_requests.request()
         finally:
             self._users -= 1
 
@@ -292,7 +294,7 @@ class LiveRun:
         """Another process has appended to the run, or wants to."""
         self._unread = True
         if self._runner.steps:
-            self._turns.notice()
+            self._write_requests.notice()
         if not (self._is_at_rest or self._is_following or self.writer.failure):
             self._is_following = True
             spawn(f"following run {self.record.id}", self._follow())

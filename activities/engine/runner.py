@@ -21,6 +21,8 @@ _NODE_CONTEXT.run(RETRY_ON_OUTAGE.set, True)
 
 
 class NodeRunner:
+    """Starts, stops and takes over the attempts of one run in this process."""
+
     def __init__(self, writer: RunWriter, worker: str, on_end: Callable[[], None]) -> None:
         self._writer = writer
         self._worker = worker

@@ -8,7 +8,7 @@ cache: it can be dropped at any moment, and folded from the journal again.
         ├ RunWriter      the state, and the events that are not yet committed
         ├ NodeRunner     the tasks of the nodes that run here, and the steps that may start more
         ├ WorkflowView   what the run's Temporal workflow has been told, and its activities that are open here
-        └ WriteTurns     requests between processes to be let in at a busy journal
+        └ WriteRequests  requests between processes for write access to a busy journal
 
 Each part alone changes its own fields. They all work on one event loop, and only `LiveRun` calls more than one.
 

@@ -22,6 +22,8 @@ _NOTHING = Frontier(0)
 
 
 class WorkflowView:
+    """Builds the frontiers for one run's workflow, and remembers the last one that was reported."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._reported = _NOTHING

@@ -20,7 +20,7 @@ from sealflow.activities.engine.states import (
     WRITER_TRANSITIONS,
     WriterState,
 )
-from sealflow.activities.engine.write_turns import WriteTurns
+from sealflow.activities.engine.write_requests import WriteRequests
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.incoming import INCOMING, masked_incoming
 from sealflow.activities.node_api.attempt import Attempt
@@ -89,7 +89,7 @@ class RunWriter:
     """One run's state, with the events that are not yet committed. It is the `Host` of the nodes that run here."""
 
     def __init__(
-        self, services: Services, record: RunRecord, folded: Folded, turns: WriteTurns, listener: Listener
+        self, services: Services, record: RunRecord, folded: Folded, write_requests: WriteRequests, listener: Listener
     ) -> None:
         self.services = services
         self.limits = services.limits
@@ -105,7 +105,7 @@ class RunWriter:
         """Why the writer is closed."""
         self._phase = SETTLED if self.durable else NEW
         self._folded = folded
-        self._turns = turns
+        self._write_requests = write_requests
         self._listener: Listener | None = listener
         self._drafts: list[Draft] = []
         self._backlog = 0
@@ -117,7 +117,7 @@ class RunWriter:
         self._slow_path: asyncio.Task[None] | None = None
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
-        # Its callbacks would otherwise run as part of whichever node or request appended last.
+        # Without an empty context, the writer's callbacks would run as part of whichever node or request appended last.
         self._context = contextvars.Context()
 
     @property
@@ -223,7 +223,7 @@ class RunWriter:
     def _commit(self) -> None:
         if self.failure:
             return
-        if self._turns.may_be_wanted:
+        if self._write_requests.may_be_wanted:
             self._start_slow_path(self._commit_after_others())
             return
         try:
@@ -310,7 +310,7 @@ class RunWriter:
         self._slow_path = self._loop.create_task(guarded(), context=contextvars.Context())
 
     async def _commit_after_others(self) -> None:
-        await self._turns.wait_for_others(self.durable)
+        await self._write_requests.wait_for_others(self.durable)
         await self._commit_again(self._take(self._status_update()))
 
     async def _commit_again(self, commit: _Commit) -> None:

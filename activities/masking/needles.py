@@ -49,7 +49,7 @@ class Needles:
         self._words: dict[bytes, str] = {}
         self._unindexed: list[bytes] = []
         self._grams: dict[int, dict[bytes, tuple[tuple[int, int], ...]]] = {}
-        """By size, and then by a piece of that size: its offset in each form that has it, and that form's length."""
+        """The n-gram index, by size and n-gram: its offset in each form that has it, and that form's length."""
         self._ordered: list[bytes] = []
         self._first_bytes: set[int] = set()
 

@@ -36,7 +36,7 @@ class Rules:
     mark_whole: MarkWhole = lambda value, name: None
     """Given such a member and its name, gives what takes its place, if anything does."""
     in_queries: Sequence[Collection[str]] = ()
-    """Those of `short` that also matter as a parameter of a URL or a form."""
+    """The groups in `short` that are also masked as a parameter of a URL or a form."""
 
 
 def replaced(value: Any, rules: Rules, depth: int = 0) -> Any:

@@ -12,7 +12,7 @@ from sealflow.flows.request_retries import RetryPolicy
 
 AUTO = "auto"
 _REGION = r"^[a-z]+(?:(?:-[a-z]+)+-?[0-9]+)?$"
-"""It becomes part of a host's name, where `s3-us-west-2` would lead to somebody's bucket."""
+"""A region becomes part of a host name, where `s3-us-west-2` would lead to somebody's bucket."""
 
 
 class OciModel(OciSignIn):

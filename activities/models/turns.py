@@ -89,7 +89,7 @@ class _RequestAttempt:
     async def run(self) -> dict[str, Any]:
         lost = attempt_of(self.context).activation.units.get(self.unit)
         if lost and not lost.result and not lost.notes:
-            # Its worker died in the middle of this request, which the provider may have billed.
+            # The worker died in the middle of this request, which the provider may have billed.
             self._account(self.model.provider, self.model.model, None, None)
         async with within_budgets(
             self.context, self.unit, lambda: most_for_reply(self.context, self.model, self.prompt)

@@ -136,7 +136,7 @@ async def exchange(resources: Resources, request: Request) -> Reply:
         message = f"the request to {_origin(url)} timed out after {request.seconds * 1000:g} ms"
         raise NodeError(message, reason=Reason.TIMEOUT) from None
     except aiohttp.ClientResponseError as error:
-        # Its own text has the whole URL, whose path or query may be a credential.
+        # The error's own text has the whole URL, whose path or query may be a credential.
         raise NodeError(
             f"the reply from {_origin(url)} is not valid HTTP: {error.message}", reason=Reason.NO_REPLY
         ) from None

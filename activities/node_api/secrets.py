@@ -127,7 +127,7 @@ class SecretUse:
         if secret.allowed_nodes and node.id not in secret.allowed_nodes:
             raise Denied(secret.name, f"by node '{node.id}', which is not in its allowedNodes")
         if user_id and (secret.group_id or secret.allowed_users or secret.allowed_groups):
-            # Their flows' triggers go on starting runs in their name.
+            # The triggers of a disabled user's flows go on starting runs in that user's name.
             user = await Users(self.services.database).find(self.tenant, user_id)
             if user and user.disabled:
                 raise Denied(secret.name, f"{who}, who is disabled")

@@ -68,9 +68,9 @@ class _Reader:
         self.names = Names([drawn for drawn in document.nodes if drawn.id], self.variables, document.variables or {})
         self.nodes: dict[str, Node] = {}
         self.kinds: dict[str, NodeType] = {}
-        """By node id, for the nodes whose type is known."""
+        """The type of each node whose type is known, by node id."""
         self.settings: dict[str, Settings] = {}
-        """By node id, for the nodes whose settings are right."""
+        """The settings of each node whose settings are valid, by node id."""
 
     def read(self, name: str) -> Flow:
         self._check_ids()
@@ -152,7 +152,7 @@ class _Reader:
         node.refusal, node.requires_all = kind.refusal, bool(getattr(settings, "require_all", False) and kind.settles)
         node.bypass = common.to_bypass()
         if node.bypass:
-            # It needs none of the tools, secrets or variables that its settings name.
+            # A bypassed node needs none of the tools, secrets or variables that its settings name.
             node.forwards = False
             if settings is not None:
                 self.settings[node.id] = settings

@@ -5,23 +5,23 @@ from enum import StrEnum
 
 class RunStatus(StrEnum):
     PENDING = "pending"
-    """It is accepted, and no node has started: it may be queued under a concurrency limit."""
+    """The run is accepted, and no node has started: it may be queued under a concurrency limit."""
     RUNNING = "running"
     """A node is running, or ready to."""
     WAITING = "waiting"
-    """It waits for the clock, an event, or a worker that has its code."""
+    """The run waits for the clock, an event, or a worker that has its code."""
     PAUSED = "paused"
-    """Nothing starts until someone resumes it."""
+    """Nothing starts until someone resumes the run."""
     AWAITING_APPROVAL = "awaiting_approval"
-    """It waits for a person's decision."""
+    """The run waits for a person's decision."""
     AWAITING_INPUT = "awaiting_input"
-    """It waits for a person's answer."""
+    """The run waits for a person's answer."""
     COMPLETED = "completed"
-    """It ended with an output."""
+    """The run ended with an output."""
     FAILED = "failed"
-    """It ended with an error."""
+    """The run ended with an error."""
     CANCELLED = "cancelled"
-    """Someone ended it."""
+    """Someone cancelled the run."""
 
 
 ENDED_STATUSES = (RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED)

@@ -31,7 +31,7 @@ class Stamped(TypedDict, total=False):
 
 
 class Addressed(Stamped, total=False):
-    """What says which execution of which node an event is about."""
+    """The fields that say which execution of which node an event is about."""
 
     nodeId: str
     nodeType: str
@@ -61,7 +61,7 @@ class ExecutionStart(Stamped, total=False):
     semantics: int
     """The version of the scheduler's rules."""
     release: str
-    """The release that accepted it. The flow holds the `version` of each node's type."""
+    """The release that accepted the run. The flow holds the `version` of each node's type."""
     flowDigest: str
     """Hex SHA-256 of the flow's attachment."""
     input: Private[Any]
@@ -71,41 +71,41 @@ class ExecutionStart(Stamped, total=False):
     workflow: Private[Members]
     """The saved flow and its version."""
     nonce: Private[str]
-    """What its idempotency keys are made from."""
+    """The random value from which the run's idempotency keys are made."""
     code: Private[dict[str, str]]
     """The digest of each tool's source."""
     mutatingTools: Private[list[str]]
     subflows: Private[dict[str, str]]
-    """The digest of each flow that it calls, by name."""
+    """The digest of each flow that the run calls, by name."""
     warnings: Private[list[str]]
     requestDigest: Private[str]
-    """Of the request that started it under an idempotency key, which only the same request may use again."""
+    """The digest of the request that started the run under an idempotency key. Only that request may reuse the key."""
     earlierStarters: Private[list[str]]
-    """Who started the runs that it continues."""
+    """Who started the runs that this one continues."""
     limitedSight: Private[bool | str]
-    """Its starter does not see everything of the tenant."""
+    """The run's starter may not see everything of the tenant."""
     system: Private[Members]
     history: Private[list[Members]]
-    """The earlier messages of its conversation."""
+    """The earlier messages of the run's conversation."""
     variables: Private[Members]
     given: Private[list[Any]]
     """In a trial of one node, the values that stand in for the nodes before it."""
 
 
 class ExecutionQueued(Stamped):
-    """It waits for its turn under a concurrency limit."""
+    """The run is queued under a concurrency limit."""
 
     type: Literal["execution_queued"]
 
 
 class ExecutionAdmitted(Stamped):
-    """Its turn has come."""
+    """The run has left the queue."""
 
     type: Literal["execution_admitted"]
 
 
 class ExecutionPaused(Addressed):
-    """Nothing starts until it is resumed. With a `nodeId`, only that node waits."""
+    """Nothing starts until the run is resumed. With a `nodeId`, only that node waits."""
 
     type: Literal["execution_paused"]
     reason: Reason
@@ -128,14 +128,14 @@ class ExecutionResumed(Addressed, total=False):
 
 
 class ExecutionStalled(Stamped):
-    """No worker has the code that its next node needs."""
+    """No worker has the code that the run's next node needs."""
 
     type: Literal["execution_stalled"]
     needs: Private[str]
 
 
 class CodeChanged(Stamped):
-    """It goes on with tools whose source has changed."""
+    """The run continues with tools whose source has changed."""
 
     type: Literal["code_changed"]
     code: Private[dict[str, str]]
@@ -151,7 +151,7 @@ class ExecutionStopping(Stamped):
 
 
 class ExecutionComplete(Stamped):
-    """It has ended with an output."""
+    """The run has ended with an output."""
 
     type: Literal["execution_complete"]
     inputs: list[int]
@@ -160,7 +160,7 @@ class ExecutionComplete(Stamped):
 
 
 class ExecutionError(Stamped, total=False):
-    """It has failed."""
+    """The run has failed."""
 
     type: Required[Literal["execution_error"]]
     reason: Reason
@@ -172,7 +172,7 @@ class ExecutionError(Stamped, total=False):
 
 
 class ExecutionCancelled(Stamped):
-    """It has ended because it was cancelled."""
+    """The run has ended because it was cancelled."""
 
     type: Literal["execution_cancelled"]
     reason: Reason
@@ -197,7 +197,7 @@ class _Copied(Stamped, total=False):
     parentSeq: int
     """The parent's event that held the result."""
     ended: str
-    """That event's type."""
+    """The type of the parent's event."""
     inputs: list[int]
     argumentsDigest: Private[str]
     output: Private[Any]
@@ -214,7 +214,7 @@ class ResultInherited(_Copied, total=False):
     branch: str
     approved: list[bool | None]
     runsAgain: bool
-    """The node runs again, and the results after it stand only if it takes the same course."""
+    """The node runs again, and the results after it are inherited only if it ends the same way."""
     claim: Private[Members]
     scope: Private[str]
     chance: Private[Members]
@@ -225,7 +225,7 @@ class EffectInherited(_Copied, total=False):
 
     type: Required[Literal["effect_inherited"]]
     unknown: bool
-    """Its outcome is unknown."""
+    """The effect's outcome is unknown."""
     origin: Private[list[Any]]
     site: Private[str | None]
     result: Private[Any]
@@ -263,7 +263,7 @@ class NodeResume(Addressed):
 
 
 class NodeWaiting(Addressed):
-    """It holds no worker until one of these units is settled."""
+    """The node holds no worker until one of these units is settled."""
 
     type: Literal["node_waiting"]
     units: list[str]
@@ -282,15 +282,15 @@ class NodeRetry(Addressed, Timed):
 
 
 class NodeComplete(Addressed, Result, total=False):
-    """It has finished."""
+    """The node has finished."""
 
     type: Required[Literal["node_complete"]]
     branch: str
-    """The branch that it chose."""
+    """The branch that the node chose."""
     attempts: int
     executionTimeMs: int
     skipped: bool
-    """Its function was not called, for the `reason` given."""
+    """The node's function was not called, for the `reason` given."""
     reason: Reason
     output: Private[Any]
 
@@ -306,29 +306,29 @@ class FailureDetails(TypedDict, total=False):
     findings: Private[list[Any]]
     deniedSecrets: Private[list[str]]
     namespace: Private[str]
-    """Of a Kubernetes sandbox, as are the next four."""
+    """The namespace of a Kubernetes sandbox. The next four fields are about that sandbox too."""
     applied: Private[list[Any]]
     events: Private[list[Any]]
     logs: Private[Members]
     errorReason: Private[str]
     details: Private[Members]
-    """Whatever else the failure told."""
+    """Any other details of the failure."""
     stack: Private[str]
 
 
 class NodeFailed(Addressed, Result, FailureDetails, total=False):
-    """It has failed for good."""
+    """The node has failed for good."""
 
     type: Required[Literal["node_error"]]
     attempts: int
     reason: Reason
     repeatable: bool
-    """It was stopped while it ran. Its outcome is unknown, but it may be tried again under the same key."""
+    """The node was stopped while it ran. Its outcome is unknown, but it may be retried under the same key."""
     error: Private[str]
 
 
 class NodeFallback(Addressed, Result, total=False):
-    """It has failed, and its fallback's result takes the place of its own."""
+    """The node has failed, and its fallback's result replaces its own."""
 
     type: Required[Literal["node_fallback"]]
     attempts: int
@@ -338,20 +338,20 @@ class NodeFallback(Addressed, Result, total=False):
 
 
 class NodeSkipped(Addressed):
-    """No branch that was taken leads to it."""
+    """No branch that was taken leads to the node."""
 
     type: Literal["node_skipped"]
 
 
 class NodeWarning(Addressed):
-    """Something that did not fail it, and that a person should know."""
+    """Something that did not fail the node, and that a person should know."""
 
     type: Literal["node_warning"]
     message: Private[str]
 
 
 class NodeProgress(Addressed, total=False):
-    """How far it has come."""
+    """The node reports its progress."""
 
     type: Required[Literal["node_progress"]]
     call: str
@@ -413,7 +413,7 @@ class CallStart(_OfUnit):
 class _CallResult(_OfUnit, Result, total=False):
     failed: bool
     final: bool
-    """A retry of the node does not make it again."""
+    """A retry of the node does not make the call again."""
     reason: Reason
     permanent: Private[bool]
     details: Private[Members]
@@ -428,7 +428,7 @@ class CallComplete(_CallResult, total=False):
 
 
 class ToolExecution(_CallResult):
-    """The same, for a tool that an agent or a Python flow called."""
+    """A tool that an agent or a Python flow called has returned or failed."""
 
     type: Literal["tool.execution"]
     metadata: Private[Members]
@@ -458,7 +458,7 @@ class WaitEnd(_OfUnit):
 
 
 class EventWait(_OfUnit, Timed):
-    """It waits for a published event."""
+    """The node waits for a published event."""
 
     type: Literal["event_wait"]
     event: Private[str]
@@ -467,7 +467,7 @@ class EventWait(_OfUnit, Timed):
 
 
 class EventReceived(_OfUnit):
-    """That event has come."""
+    """The published event has arrived."""
 
     type: Literal["event_received"]
     event: Private[Members]
@@ -483,7 +483,7 @@ class ScopeFacts(TypedDict, total=False):
 
 
 class ScopeStart(_OfUnit, Timed, ScopeFacts):
-    """It opens nested scopes: a loop's items, branches, a fallback node or a called flow."""
+    """The node opens nested scopes: a loop's items, branches, a fallback node or a called flow."""
 
     type: Literal["scope_start"]
     count: int
@@ -494,11 +494,11 @@ class ScopeStart(_OfUnit, Timed, ScopeFacts):
     settle: NotRequired[bool]
     """Further scopes are opened after one has failed."""
     failFast: NotRequired[bool]
-    """The open ones are stopped then."""
+    """The open scopes are stopped when one fails."""
     tolerates: NotRequired[int]
-    """How many of its branches may fail."""
+    """How many of the node's branches may fail."""
     repeats: NotRequired[bool]
-    """It is one round of a body that runs again."""
+    """The scopes are one round of a body that runs again."""
     items: NotRequired[Private[list[Any]]]
 
 
@@ -512,14 +512,14 @@ class _Request(_OfUnit, Timed, total=False):
 
 
 class ApprovalRequired(_Request, total=False):
-    """It asks for a decision."""
+    """The node asks for a decision."""
 
     type: Required[Literal["approval_required"]]
     approvalId: str
     requiredCount: int
     message: Private[str]
     digest: Private[str]
-    """Of what is shown. Each vote names it."""
+    """The digest of what the approvers are shown. Each vote names it."""
     approvers: Private[list[str]]
     approverGroups: Private[list[str]]
     notBy: Private[list[str]]
@@ -527,7 +527,7 @@ class ApprovalRequired(_Request, total=False):
     channels: Private[list[str]]
     escalateTo: Private[list[str]]
     multiple: Private[int]
-    """How many times its budget an approval allows."""
+    """The multiple of the budget that an approval allows."""
 
 
 class ApprovalReceived(_OfUnit):
@@ -561,7 +561,7 @@ class BudgetExtended(Addressed):
 
 
 class NeedsInput(_Request, total=False):
-    """It asks for values."""
+    """The node asks a person for values."""
 
     type: Required[Literal["needs_input"]]
     requestId: str
@@ -574,7 +574,7 @@ class NeedsInput(_Request, total=False):
 
 
 class InputReceived(_OfUnit):
-    """The answer."""
+    """A person has answered a request for values."""
 
     type: Literal["input_received"]
     requestId: NotRequired[str]

@@ -46,7 +46,7 @@ class Inheritance:
     def __init__(self) -> None:
         self._results: dict[tuple[str, str, int], Event] = {}
         self._claims: dict[str, list[Event]] = {}
-        """By claimed key, the results with which the parent claimed it."""
+        """The results with which the parent claimed each key."""
         self._taken: set[int] = set()
         self._copies: dict[int | None, Event] = {}
 

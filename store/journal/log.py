@@ -60,7 +60,7 @@ class Journal:
         self.statuses = Channel()
         """Fires when any run may have changed its status."""
         self.on_remote_commit = [self.feed.publish_remote, self.pauses.publish_remote, self._publish_statuses]
-        """Callbacks that get the runs which other processes have committed to, or have requested a write turn for."""
+        """Callbacks that get the runs which other processes have committed to, or have requested write access to."""
 
     def _publish_statuses(self, run_keys: Collection[int] | None) -> None:
         self.statuses.publish(None)
@@ -207,7 +207,7 @@ class Journal:
                     listener(run_keys)
                 healthy()
 
-    async def request_write_turn(self, run: RunRecord, seconds: float) -> None:
+    async def request_write_access(self, run: RunRecord, seconds: float) -> None:
         """Ask the run's worker to delay its commits, as it would otherwise win every race against this process.
 
         The request is a row in the table `knocks`, which expires after `seconds`.
@@ -219,7 +219,7 @@ class Journal:
 
         await self._database.write(commit, run=run.key)
 
-    async def is_write_turn_requested(self, run: RunRecord) -> bool:
+    async def is_write_access_requested(self, run: RunRecord) -> bool:
         return bool(
             await self._database.read("SELECT 1 FROM knocks WHERE run = ? AND until_at > ?", (run.key, timestamp()))
         )

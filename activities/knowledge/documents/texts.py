@@ -47,7 +47,7 @@ def _pdf(data: bytes) -> Iterator[Section]:
     import pypdf
 
     reader = pypdf.PdfReader(io.BytesIO(data))
-    # One that only restricts printing or copying opens with the empty password.
+    # A PDF that only restricts printing or copying opens with the empty password.
     if reader.is_encrypted and not reader.decrypt(""):
         raise SealflowError("it is encrypted: save a copy without the password")
     pages = [page.extract_text() for page in reader.pages]

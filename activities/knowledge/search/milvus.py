@@ -36,7 +36,7 @@ class Milvus:
             )
             reply = await http.exchange(resources, request)
             reply.raise_for_status()
-            # It reports a failure with HTTP 200.
+            # Milvus reports a failure with HTTP 200.
             if dig(answer := reply.data, ["code"]) != 0:
                 raise NodeError(f"Milvus refused {action}: {reply.text}")
         except NodeError as error:

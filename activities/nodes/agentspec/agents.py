@@ -177,7 +177,7 @@ class _Team:
         if not requests:
             raise NodeError("there is no message for the remote agent: give the node an input", permanent=True)
         if isinstance(remote, OciAgent):
-            # Its session is new, so it is told whatever was said before.
+            # The agent's session is new, so it is sent the whole conversation.
             told = transcript(conversation) if len(conversation) > 1 else requests[0]
             text = await ask_oci_agent(self.context, key, remote, told)
         else:

@@ -94,7 +94,7 @@ def _like_one_of(items: Collection[Any], as_instants: bool) -> Callable[[Any], b
 
 
 def equal(left: Any, right: Any) -> bool:
-    """As `==`, except that at no depth is true 1."""
+    """Like `==`, except that true does not equal 1, at any depth."""
     if left != right:
         return False
     if isinstance(left, dict):

@@ -36,7 +36,9 @@ class Operation(Settings):
 class Transform(HasJavaScript):
     """Sets members of an object, or maps, filters, reduces or extracts with a JavaScript expression."""
 
-    operations: list[Operation] = Field([], description="Done in turn on a copy of the input. They win over the rest.")
+    operations: list[Operation] = Field(
+        [], description="Applied in order to a copy of the input. They win over the rest."
+    )
     transform_type: Literal["map", "filter", "reduce", "extract"] = "extract"
     transform_expression: str = Field(
         "",

@@ -90,7 +90,10 @@ class DataQuery(Settings):
 
 
 def _found_something(output: dict[str, Any]) -> bool:
-    """That a count is 0, or that no record has an id, is an answer. OpenAgentic fails a search without a hit."""
+    """A count of 0, or no record with an id, is a valid answer.
+
+    Only a search without a hit fails, as in OpenAgentic.
+    """
     return bool(output["results"]) or "operation" in output
 
 

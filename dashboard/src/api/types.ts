@@ -117,7 +117,7 @@ export type ApprovalReceived = {
   digest: string | null;
 };
 
-/** It asks for a decision. */
+/** The node asks for a decision. */
 export type ApprovalRequired = {
   seq?: number;
   executionId?: string;
@@ -135,7 +135,7 @@ export type ApprovalRequired = {
   approvalId?: string;
   requiredCount?: number;
   message?: string;
-  /** Of what is shown. Each vote names it. */
+  /** The digest of what the approvers are shown. Each vote names it. */
   digest?: string;
   approvers?: string[];
   approverGroups?: string[];
@@ -143,7 +143,7 @@ export type ApprovalRequired = {
   timeoutAction?: string;
   channels?: string[];
   escalateTo?: string[];
-  /** How many times its budget an approval allows. */
+  /** The multiple of the budget that an approval allows. */
   multiple?: number;
 };
 
@@ -327,7 +327,7 @@ export type Checkpoint = {
   ed25519?: string;
 };
 
-/** It goes on with tools whose source has changed. */
+/** The run continues with tools whose source has changed. */
 export type CodeChanged = {
   seq?: number;
   executionId?: string;
@@ -526,7 +526,7 @@ export type EffectInherited = {
   fallbackResult?: unknown;
   error?: string;
   type: "effect_inherited";
-  /** Its outcome is unknown. */
+  /** The effect's outcome is unknown. */
   unknown?: boolean;
   origin?: unknown[];
   site?: string | null;
@@ -570,7 +570,7 @@ export type EventReceipt = {
   refusals: RefusedRun[];
 };
 
-/** That event has come. */
+/** The published event has arrived. */
 export type EventReceived = {
   seq?: number;
   executionId?: string;
@@ -584,7 +584,7 @@ export type EventReceived = {
   event: Record<string, unknown>;
 };
 
-/** It waits for a published event. */
+/** The node waits for a published event. */
 export type EventWait = {
   seq?: number;
   executionId?: string;
@@ -601,7 +601,7 @@ export type EventWait = {
   lookBackSeconds: number;
 };
 
-/** Its turn has come. */
+/** The run has left the queue. */
 export type ExecutionAdmitted = {
   seq?: number;
   executionId?: string;
@@ -610,7 +610,7 @@ export type ExecutionAdmitted = {
   type: "execution_admitted";
 };
 
-/** It has ended because it was cancelled. */
+/** The run has ended because it was cancelled. */
 export type ExecutionCancelled = {
   seq?: number;
   executionId?: string;
@@ -622,7 +622,7 @@ export type ExecutionCancelled = {
   error: string | null;
 };
 
-/** It has ended with an output. */
+/** The run has ended with an output. */
 export type ExecutionComplete = {
   seq?: number;
   executionId?: string;
@@ -634,7 +634,7 @@ export type ExecutionComplete = {
   output: unknown;
 };
 
-/** It has failed. */
+/** The run has failed. */
 export type ExecutionError = {
   seq?: number;
   executionId?: string;
@@ -661,7 +661,7 @@ export type ExecutionForked = {
   fromNode: string;
 };
 
-/** Nothing starts until it is resumed. With a `nodeId`, only that node waits. */
+/** Nothing starts until the run is resumed. With a `nodeId`, only that node waits. */
 export type ExecutionPaused = {
   seq?: number;
   executionId?: string;
@@ -678,7 +678,7 @@ export type ExecutionPaused = {
   by?: Record<string, unknown>;
 };
 
-/** It waits for its turn under a concurrency limit. */
+/** The run is queued under a concurrency limit. */
 export type ExecutionQueued = {
   seq?: number;
   executionId?: string;
@@ -705,7 +705,7 @@ export type ExecutionResumed = {
   by?: Record<string, unknown>;
 };
 
-/** No worker has the code that its next node needs. */
+/** No worker has the code that the run's next node needs. */
 export type ExecutionStalled = {
   seq?: number;
   executionId?: string;
@@ -724,7 +724,7 @@ export type ExecutionStart = {
   type: "execution_start";
   /** The version of the scheduler's rules. */
   semantics?: number;
-  /** The release that accepted it. The flow holds the `version` of each node's type. */
+  /** The release that accepted the run. The flow holds the `version` of each node's type. */
   release?: string;
   /** Hex SHA-256 of the flow's attachment. */
   flowDigest?: string;
@@ -734,22 +734,22 @@ export type ExecutionStart = {
   triggerData?: Record<string, unknown>;
   /** The saved flow and its version. */
   workflow?: Record<string, unknown>;
-  /** What its idempotency keys are made from. */
+  /** The random value from which the run's idempotency keys are made. */
   nonce?: string;
   /** The digest of each tool's source. */
   code?: Record<string, string>;
   mutatingTools?: string[];
-  /** The digest of each flow that it calls, by name. */
+  /** The digest of each flow that the run calls, by name. */
   subflows?: Record<string, string>;
   warnings?: string[];
-  /** Of the request that started it under an idempotency key, which only the same request may use again. */
+  /** The digest of the request that started the run under an idempotency key. Only that request may reuse the key. */
   requestDigest?: string;
-  /** Who started the runs that it continues. */
+  /** Who started the runs that this one continues. */
   earlierStarters?: string[];
-  /** Its starter does not see everything of the tenant. */
+  /** The run's starter may not see everything of the tenant. */
   limitedSight?: boolean | string;
   system?: Record<string, unknown>;
-  /** The earlier messages of its conversation. */
+  /** The earlier messages of the run's conversation. */
   history?: Record<string, unknown>[];
   variables?: Record<string, unknown>;
   /** In a trial of one node, the values that stand in for the nodes before it. */
@@ -993,7 +993,7 @@ export type Input = {
   casts?: boolean;
 };
 
-/** The answer. */
+/** A person has answered a request for values. */
 export type InputReceived = {
   seq?: number;
   executionId?: string;
@@ -1248,7 +1248,7 @@ export type NamedModel = {
   certificates?: Record<string, unknown>;
 };
 
-/** It asks for values. */
+/** The node asks a person for values. */
 export type NeedsInput = {
   seq?: number;
   executionId?: string;
@@ -1328,7 +1328,7 @@ export type NodeCheck = {
   type: string;
 };
 
-/** It has finished. */
+/** The node has finished. */
 export type NodeComplete = {
   seq?: number;
   executionId?: string;
@@ -1340,17 +1340,17 @@ export type NodeComplete = {
   inherited?: boolean;
   inputs?: number[];
   type: "node_complete";
-  /** The branch that it chose. */
+  /** The branch that the node chose. */
   branch?: string;
   attempts?: number;
   executionTimeMs?: number;
-  /** Its function was not called, for the `reason` given. */
+  /** The node's function was not called, for the `reason` given. */
   skipped?: boolean;
   reason?: Reason;
   output?: unknown;
 };
 
-/** It has failed for good. */
+/** The node has failed for good. */
 export type NodeFailed = {
   seq?: number;
   executionId?: string;
@@ -1378,12 +1378,12 @@ export type NodeFailed = {
   type: "node_error";
   attempts?: number;
   reason?: Reason;
-  /** It was stopped while it ran. Its outcome is unknown, but it may be tried again under the same key. */
+  /** The node was stopped while it ran. Its outcome is unknown, but it may be retried under the same key. */
   repeatable?: boolean;
   error?: string;
 };
 
-/** It has failed, and its fallback's result takes the place of its own. */
+/** The node has failed, and its fallback's result replaces its own. */
 export type NodeFallback = {
   seq?: number;
   executionId?: string;
@@ -1413,7 +1413,7 @@ export type NodeOutcome = {
   usage?: TokenUsage;
 };
 
-/** How far it has come. */
+/** The node reports its progress. */
 export type NodeProgress = {
   seq?: number;
   executionId?: string;
@@ -1487,7 +1487,7 @@ export type NodeSchemaList = {
   aiPromptFragment: string;
 };
 
-/** No branch that was taken leads to it. */
+/** No branch that was taken leads to the node. */
 export type NodeSkipped = {
   seq?: number;
   executionId?: string;
@@ -1531,7 +1531,7 @@ export type NodeStream = {
   delta: string;
 };
 
-/** It holds no worker until one of these units is settled. */
+/** The node holds no worker until one of these units is settled. */
 export type NodeWaiting = {
   seq?: number;
   executionId?: string;
@@ -1544,7 +1544,7 @@ export type NodeWaiting = {
   units: string[];
 };
 
-/** Something that did not fail it, and that a person should know. */
+/** Something that did not fail the node, and that a person should know. */
 export type NodeWarning = {
   seq?: number;
   executionId?: string;
@@ -1931,7 +1931,7 @@ export type ResultInherited = {
   forPass?: number;
   branch?: string;
   approved?: (boolean | null)[];
-  /** The node runs again, and the results after it stand only if it takes the same course. */
+  /** The node runs again, and the results after it are inherited only if it ends the same way. */
   runsAgain?: boolean;
   claim?: Record<string, unknown>;
   scope?: string;
@@ -2053,7 +2053,7 @@ export type ScheduledTime = {
   local: string;
 };
 
-/** It opens nested scopes: a loop's items, branches, a fallback node or a called flow. */
+/** The node opens nested scopes: a loop's items, branches, a fallback node or a called flow. */
 export type ScopeStart = {
   seq?: number;
   executionId?: string;
@@ -2076,11 +2076,11 @@ export type ScopeStart = {
   itemVariable?: string;
   /** Further scopes are opened after one has failed. */
   settle?: boolean;
-  /** The open ones are stopped then. */
+  /** The open scopes are stopped when one fails. */
   failFast?: boolean;
-  /** How many of its branches may fail. */
+  /** How many of the node's branches may fail. */
   tolerates?: number;
-  /** It is one round of a body that runs again. */
+  /** The scopes are one round of a body that runs again. */
   repeats?: boolean;
   items?: unknown[];
 };
@@ -2244,7 +2244,7 @@ export type ToolAuthorized = {
   toolName: string;
 };
 
-/** The same, for a tool that an agent or a Python flow called. */
+/** A tool that an agent or a Python flow called has returned or failed. */
 export type ToolExecution = {
   seq?: number;
   executionId?: string;

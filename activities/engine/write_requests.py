@@ -1,7 +1,7 @@
 """Lets one process append to a run that another is busy with.
 
 A worker that commits without pause wins every race, so a cancel from another process would never get in. That
-process therefore requests a turn, and the worker holds its next commit back until the journal has moved.
+process therefore requests write access, and the worker holds its next commit back until the journal has moved.
 """
 
 import asyncio
@@ -18,7 +18,9 @@ _NOTICE_SECONDS = 0.1
 _POLL_SECONDS = 0.02
 
 
-class WriteTurns:
+class WriteRequests:
+    """Makes this process's requests for write access to one run, and yields to those of other processes."""
+
     def __init__(self, journal: Journal, record: RunRecord) -> None:
         self._journal = journal
         self._record = record
@@ -28,21 +30,21 @@ class WriteTurns:
 
     async def request(self) -> None:
         self._is_requested = True
-        await self._journal.request_write_turn(self._record, _REQUEST_SECONDS)
+        await self._journal.request_write_access(self._record, _REQUEST_SECONDS)
         await asyncio.sleep(_NOTICE_SECONDS)
 
     async def withdraw(self) -> None:
         if self._is_requested:
             self._is_requested = False
-            await self._journal.request_write_turn(self._record, 0)
+            await self._journal.request_write_access(self._record, 0)
 
     def notice(self) -> None:
         self.may_be_wanted = True
 
     async def wait_for_others(self, seq: int) -> None:
-        """Wait until no other process requests a write turn, or the journal has event `seq`."""
+        """Wait until no other process requests write access, or the journal has event `seq`."""
         self.may_be_wanted = False
         journal, record = self._journal, self._record
         with suppress(Unavailable):
-            while await journal.is_write_turn_requested(record) and not await journal.read(record, seq):
+            while await journal.is_write_access_requested(record) and not await journal.read(record, seq):
                 await asyncio.sleep(_POLL_SECONDS)
