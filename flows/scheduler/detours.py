@@ -13,7 +13,7 @@ from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
 class Detour(NamedTuple):
     link: Link
     taken: int
-    """The nodes that got a value instead."""
+    """The nodes that got a value instead, in this pass."""
 
 
 def detours_of(compiled: CompiledNode, taken: list[Link]) -> list[Detour]:
@@ -42,4 +42,4 @@ def nodes_behind(topology: Topology, diverted: Iterable[CompiledNode]) -> Iterab
 
 
 def _targets(links: Iterable[Link]) -> int:
-    return sum({link.target.bit for link in links})
+    return sum({link.target.bit for link in links if not link.closes})

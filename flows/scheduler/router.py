@@ -7,11 +7,13 @@ The rules:
    each. An empty edge is ruled out when nothing live can reach it, other than what also reaches an edge
    that holds a value: that belongs to a later pass. What reaches the empty edge in this pass, and the other only by
    going round a cycle, is still waited for.
-3. A value on an edge that closes a cycle starts the next pass, once no node of that cycle is running.
+3. A value on an edge that closes a cycle starts the next pass, once no node of that cycle is running. Where
+   branches from the cycle meet outside it, it also waits for them and their join, so that two passes never meet.
 4. A join does not run if a node failed where it could have fed an empty edge. One that `settles` does, and is
    told of the failure, while no more of the graph's entry edges lead to a failure than the router tolerates.
 5. Nor does a join run behind a detour (see `detours.py`), unless the router tolerates that as it would a failure. One
-   that `requires_all` runs only with a value on every forward edge.
+   that `requires_all` runs only with a value on every forward edge. A join that does not run in one pass keeps for the
+   next what has come from outside the cycle.
 6. A node that never ran, and that nothing live can lead to, is skipped.
 
 A join that must wait watches one node that holds it back, and is looked at again only when that node
@@ -61,16 +63,18 @@ class _Inbox:
 class Router:
     __slots__ = (
         "_awaits_pass", "_broken", "_dead", "_detours", "_entries", "_errors", "_inboxes", "_live", "_ran", "_running",
-        "_tolerated", "_topology", "_watchers",
+        "_tolerated", "_topology", "_waiting_heads", "_watchers",
     )  # fmt: skip
 
     def __init__(self, topology: Topology, tolerated: float = 0, *, awaits_pass: bool = True) -> None:
-        """Semantics 1 tolerates every failure, and lacks the last sentence of rule 2, which is `awaits_pass`."""
+        """Semantics 1 tolerates every failure, and lacks `awaits_pass`: the last sentences of rules 2, 3 and 5."""
         self._awaits_pass = awaits_pass
         self._topology = topology
         self._tolerated = tolerated
         self._inboxes: dict[CompiledNode, _Inbox] = {}
         self._watchers: dict[int, set[CompiledNode]] = {}
+        self._waiting_heads: tuple[CompiledNode, ...] = ()
+        """Those that wait for side branches. Which nodes they wait for may change whenever one ends."""
         self._entries: deque[Arrival] = deque()
         self._errors: dict[int, tuple[int, Any]] = {}
         self._detours: dict[CompiledNode, list[Detour]] = {}
@@ -95,6 +99,9 @@ class Router:
             self._detours.pop(compiled, None)
         self._running ^= compiled.bit
         candidates = self._watchers.pop(compiled.rank, None) or set()
+        if self._waiting_heads:
+            candidates.update(self._waiting_heads)
+            self._waiting_heads = ()
         if compiled in self._inboxes:
             candidates.add(compiled)
         else:
@@ -163,13 +170,11 @@ class Router:
                     if inbox.closing:
                         heads.add(compiled)
                         break
-                    awaited = compiled.upstream & ~inbox.reached
-                    if self._awaits_pass:
-                        awaited |= compiled.before & ~inbox.passed
+                    awaited = self._awaited(compiled, inbox)
                     if self._held_back(compiled, self._live & awaited):
                         break
                     may_run = self._may_run(compiled, inbox, awaited)
-                    arrivals = self._take(compiled, inbox, inbox.forward)
+                    arrivals = self._take(compiled, inbox, inbox.forward, None if may_run else self._renewable(inbox))
                     if may_run:
                         self._fire(compiled, self._with_failures(compiled, arrivals, self._broken & awaited), moves)
                     elif compiled not in self._inboxes:
@@ -178,12 +183,38 @@ class Router:
                         candidates |= self._watchers.pop(compiled.rank, set())
         # Last, and inner cycles first, so that a pass is over before the next begins.
         for compiled in sorted(heads, key=_rank, reverse=True):
-            if not self._held_back(compiled, self._running & compiled.cycle):
+            if self._held_back(compiled, self._running & compiled.cycle):
+                continue
+            if self._awaits_pass and self._held_back(compiled, self._unfinished_beside(compiled)):
+                self._waiting_heads += (compiled,)
+            else:
                 inbox = self._inboxes[compiled]
                 self._detours = {
                     source: left for source, left in self._detours.items() if not source.bit & compiled.cycle
                 }
                 self._fire(compiled, self._take(compiled, inbox, inbox.closing), moves)
+
+    def _awaited(self, compiled: CompiledNode, inbox: _Inbox) -> int:
+        """Whatever could still fill an empty edge of a join, were it live."""
+        awaited = compiled.upstream & ~inbox.reached
+        return awaited | compiled.before & ~inbox.passed if self._awaits_pass else awaited
+
+    def _unfinished_beside(self, head: CompiledNode) -> int:
+        """What runs in a cycle's side branches, and what a join there awaits while it holds a value of this pass.
+
+        Only running nodes and entry edges count, as any other live node may itself be waiting for the cycle.
+        """
+        needed = side = self._topology.side_branches(head)
+        if not side:
+            return 0
+        for compiled, inbox in self._inboxes.items():
+            if compiled.bit & side and inbox.passed & head.bit:
+                needed |= self._awaited(compiled, inbox)
+        return needed & (self._running | sum(arrival.link.upstream for arrival in self._entries))
+
+    def _renewable(self, inbox: _Inbox) -> list[Link]:
+        """Those edges with a value down which a further pass may send another."""
+        return [link for link in inbox.forward if self._awaits_pass and link.upstream & self._live]
 
     def _may_run(self, compiled: CompiledNode, inbox: _Inbox, awaited: int) -> bool:
         if len(inbox.forward) == len(compiled.incoming):
@@ -213,8 +244,11 @@ class Router:
             self._watchers.setdefault(blockers.bit_length() - 1, set()).add(compiled)
         return bool(blockers)
 
-    def _take(self, compiled: CompiledNode, inbox: _Inbox, queues: dict[Link, deque[Arrival]]) -> list[Arrival]:
-        arrivals = sorted((queue.popleft() for queue in queues.values()), key=_edge_order)
+    def _take(
+        self, compiled: CompiledNode, inbox: _Inbox, queues: dict[Link, deque[Arrival]], links: list[Link] | None = None
+    ) -> list[Arrival]:
+        """One value from each of `links`, or without any, from each queue."""
+        arrivals = sorted((queues[link].popleft() for link in links or queues), key=_edge_order)
         for arrival in arrivals:
             if not queues[arrival.link]:
                 del queues[arrival.link]

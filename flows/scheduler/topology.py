@@ -7,7 +7,8 @@ nodes is an integer with one bit per rank. Each entry edge has a bit too, above 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from sealflow.flows.model import ENTRY, Edge, Graph, Node
 
@@ -67,6 +68,7 @@ class Topology:
         self.by_id = {compiled.node.id: compiled for compiled in self.compiled_nodes}
         self.entries: list[Link] = []
         self._usual_upstreams: dict[CompiledNode, int] = {}
+        self._side_branches: dict[CompiledNode, int] = {}
         for index, edge in enumerate(graph.edges):
             link = Link(edge, index, self.by_id[edge.target])
             if edge.source == ENTRY:
@@ -102,6 +104,15 @@ class Topology:
                     pending += self._usual_sources.get(reached, ())
             self._usual_upstreams[compiled] = found
         return self._usual_upstreams[compiled]
+
+    def side_branches(self, head: CompiledNode) -> int:
+        """The joins outside a cycle at which branches from it meet, and the nodes between it and them."""
+        if head not in self._side_branches:
+            behind = [one for one in self.compiled_nodes if one.before & head.bit and not one.bit & head.cycle]
+            joins = [one for one in behind if sum(bool(link.before & head.bit) for link in one.incoming) > 1]
+            leading = reduce(or_, (join.bit | join.before for join in joins), 0)
+            self._side_branches[head] = leading & sum(one.bit for one in behind)
+        return self._side_branches[head]
 
     @cached_property
     def _usual_sources(self) -> dict[CompiledNode, list[CompiledNode]]:

@@ -96,6 +96,27 @@ class TokenGame:
     def _in_this_pass(self, indexes):
         return self._leading_to([self.edges[index].source for index in indexes], lambda edge: not self._closes(edge))
 
+    def _forward_into(self, node):
+        return [index for index, edge in enumerate(self.edges) if edge.target == node and not self._closes(edge)]
+
+    def _awaited(self, node):
+        into = self._forward_into(node)
+        full = [index for index in into if self.queues[index]]
+        awaited = set().union(*(self._upstream(self.edges[index]) for index in into))
+        awaited -= set().union(*(self._upstream(self.edges[index]) for index in full))
+        return awaited | self._in_this_pass(into) - self._in_this_pass(full)
+
+    def _beside(self, head):
+        """The side branches of a cycle, and what a node there awaits while it holds a value from the cycle."""
+        fed = {
+            node: [index for index in self._forward_into(node) if head in self._in_this_pass([index])]
+            for node in set(self.order) - self.cycles[head]
+        }
+        joins = [node for node in fed if len(fed[node]) > 1]
+        leading = self._leading_to(joins, lambda edge: not self._closes(edge))
+        side = {node for node in fed if fed[node] and node in leading}
+        return side.union(*(self._awaited(node) for node in side if any(self.queues[index] for index in fed[node])))
+
     def finish(self, node, branch, output):
         del self.running[node]
         for index, edge in enumerate(self.edges):
@@ -114,10 +135,8 @@ class TokenGame:
                 into = back if closing else [index for index in into if index not in back]
                 full = [index for index in into if self.queues[index]]
                 if closing:
-                    blockers = self.cycles[node] & self.running.keys()
+                    blockers = (self.cycles[node] | self._beside(node)) & self.running.keys()
                 else:
-                    blockers = live & set().union(*(self._upstream(self.edges[index]) for index in into))
-                    blockers -= set().union(*(self._upstream(self.edges[index]) for index in full))
-                    blockers |= live & self._in_this_pass(into) - self._in_this_pass(full)
+                    blockers = live & self._awaited(node)
                 if full and not blockers:
                     self.running[node] = [self.queues[index].pop(0) for index in full]

@@ -115,3 +115,18 @@ async def test_a_merge_that_requires_all_runs_only_if_every_condition_holds(run_
 def test_require_all_cannot_be_a_template():
     with pytest.raises(InvalidFlow, match="cannot be a template"):
         load_flow(checks(PASSES, BESIDE + "start>check check>join", join=node("join", "merge", requireAll="{{all}}")))
+
+
+async def test_a_check_that_is_slower_than_a_rejection_does_not_count_for_the_next_pass(app, run_flow):
+    edges = "start>draft draft>slow slow>other other>join join>pay draft>check check>join@approved check>draft@rejected"
+    slow = node("slow", "wait", duration=1, unit="seconds")
+    run = await run_flow(checks(node("check", "human_approval"), edges, js("draft"), slow))
+    await app.reject(run.id)
+
+    async def is_asked_again():
+        return (await app.trace(run.id)).count(b'"type":"approval_required"') == 2
+
+    await eventually(is_asked_again)
+    await app.approve(run.id)
+    order = [name for name in ran(await sealed_run(app, run.id)) if name in ("other", "pay")]
+    assert order == ["other", "other", "pay"]
