@@ -18,6 +18,8 @@ from sealflow.flows.scheduler.events import AnyEvent
 from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS, control_outcome, scope_digest
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event, Scope, Unit
+from sealflow.flows.scheduler.topology import Topology
+from sealflow.replay.unmarked_calls import unmarked_calls
 from sealflow.tracing.comparison import NODE_RESULTS
 from sealflow.tracing.lineage import Lineage
 
@@ -90,13 +92,17 @@ class ForkPlan:
     def _plan(self, changed: set[str], *, is_edited: bool, new_input: bool) -> Iterator[_Fields]:
         # A node that failed and was resumed by a retry around it counts by how it ended last.
         last = {ended.activation: event for event, ended in self._events if ended}
-        named = [event["type"] for activation, event in last.items() if self._is_from_node(activation)]
+        executions = [activation for activation in last if self._is_from_node(activation)]
+        named = [last[activation]["type"] for activation in executions]
         if not (named or is_edited):
             raise Conflict(f"node '{self._from_node}' did not run: fork from one that did, such as a branch before it")
         # A plain retry keeps the items and passes of the node that went well.
         is_retry = "node_error" in named and not (is_edited or new_input)
-        # Naming a node that never failed asks for it to be done a second time. Naming any other asks for a repair.
-        asks_for_repeat = all(kind == "node_complete" for kind in named)
+        # Naming a node that never failed, nor did a loop around it, asks for it to be done a second time. Naming any
+        # other asks for a repair. For what may not be repeated, there must also be no doubt which execution is meant.
+        loops = {unit.activation for one in executions for unit in one.units_around() if _is_loop(unit)}
+        asks_for_repeat = all(last[one]["type"] == "node_complete" for one in (*executions, *loops))
+        is_unmistakable = len(executions) == 1 and not (loops or _is_in_cycle(executions[0]))
         paths = _paths_in_fork(last)
         unhandled = {ended.activation for _, ended in self._events if ended and ended.is_unhandled}
         unhandled = {one for one in unhandled if paths[one.scope] is not None}
@@ -120,8 +126,8 @@ class ForkPlan:
             # An agent that is asked again need not answer alike, so nothing that it led to can be kept.
             decides_anew = asked and _is_atomic(activation, self._registry) and (is_gate or has_scopes)
             runs_anew = anew.follow(event, chosen=is_named or activation in fatal or decides_anew)
-            is_asked_for = asks_for_repeat and is_named
-            is_redone = redone.follow(event, chosen=is_asked_for)
+            is_redone = redone.follow(event, chosen=asks_for_repeat and is_named)
+            is_asked_for = asks_for_repeat and is_named and is_unmistakable
             path = None if runs_anew or _is_inside_atomic(activation, self._registry) else paths[activation.scope]
             # Where the fork takes another course to it, a finished effect is still not done again. But one that a
             # further round may have to do afresh, or that an approval must allow again, is inherited only in place.
@@ -177,7 +183,8 @@ class _ParentEffects:
             own = Effect(activation.node.id, ended.digest, [self._state.start["nonce"], *activation.location, ""])
             own.site, own.result = site, event if site and not failed else None
             own.blocked_reason = "outcome_unknown" if site and event.get("reason") == Reason.OUTCOME_UNKNOWN else None
-        for key, effect in [("", own), *activation.calls.items()]:
+        earlier = unmarked_calls(self._state, activation, event, ended.digest, self._registry)
+        for key, effect in [("", own), *earlier, *activation.calls.items()]:
             if effect is None:
                 continue
             if (is_asked_for if effect.site else is_redone) and not failed:
@@ -232,6 +239,16 @@ def _paths_in_fork(last: Mapping[Activation, Event]) -> dict[Scope, str | None]:
 
 def _is_round(unit: Unit) -> bool:
     return unit.activation.node.type == "retry_with_backoff" and unit.key != unit_keys.FALLBACK
+
+
+def _is_loop(unit: Unit) -> bool:
+    """Whether it may run its body for several items, however many it had."""
+    return not (unit.key == FALLBACK_UNIT or _is_round(unit) or unit.activation.node.type == "parallel")
+
+
+def _is_in_cycle(activation: Activation) -> bool:
+    around = (activation, *(unit.activation for unit in activation.units_around()))
+    return any(head.cycle & one.compiled.bit for one in around for head in Topology.of(one.scope.graph).compiled_nodes)
 
 
 def _fails_its_owners(activation: Activation, last: Mapping[Activation, Event]) -> bool:

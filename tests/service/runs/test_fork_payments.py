@@ -3,6 +3,7 @@
 import pytest
 
 from sealflow import context, tool
+from sealflow.service.runs import forks
 from tests.support.documents.scripts import js
 from tests.support.flows import chain, flow, node
 from tests.support.people import signed_in
@@ -161,3 +162,48 @@ async def test_an_edit_in_an_inner_list_leaves_the_outer_item_what_it_was(run_fl
     assert (reasons(run), bank.done) == (["already_done"], ["a"])
     run = await forked(run, "files", run_input={"files": [{"rows": [A, B | OTHER_IBAN]}]})
     assert (run.status, bank.done) == ("completed", ["a", "b"])
+
+
+@pytest.mark.parametrize("once", [True, False])
+async def test_a_fork_from_the_payment_does_not_repeat_it_for_the_rows_before_a_failed_check(
+    run_flow, forked, bank, once
+):
+    bank.script(check_b=["refuse"])
+    each, check = node("each", "loop", iterateOver="{{trigger.rows}}"), bank.request("check", "check_{{item.name}}")
+    run = await forked(await run_flow(chain(each, check, payment(bank, once)), {"rows": [A, B]}), "pay")
+    assert (run.status, len(set(bank.keys["a"])), bank.done.count("b")) == ("completed", 1, 1)
+    assert bank.done.count("a") == 1 or not once
+
+
+@pytest.mark.parametrize("rows", [[A], [A, B]])
+async def test_a_fork_from_the_payment_of_a_finished_batch_pays_nothing(run_flow, forked, bank, rows):
+    run = await forked(await run_flow(batch(bank), {"rows": rows}), "pay")
+    assert (run.status, bank.done) == ("completed", [row["name"] for row in rows])
+
+
+async def test_a_fork_from_a_payment_in_a_cycle_does_not_repeat_it(run_flow, forked, bank):
+    nodes = [bank.request("pay", atMostOnce=True), node("more", "condition", condition="false")]
+    run = await forked(await run_flow(flow(nodes, "start>pay pay>more more>pay@true")), "pay")
+    assert (run.status, bank.done) == ("completed", ["pay"])
+
+
+@pytest.mark.parametrize(("claim", "inherited"), [("7", True), ("8", False)])
+async def test_a_call_that_semantics_1_recorded_is_not_repeated(
+    run_flow, forked, settings, bank, monkeypatch, claim, inherited
+):
+    recorded = forks.events_of
+
+    async def as_of_semantics_1(*arguments):
+        async for event in recorded(*arguments):
+            old = {name: value for name, value in event.items() if name not in ("argumentsDigest", "atMostOnce")}
+            yield old | {"semantics": 1} if "semantics" in old else old
+
+    payouts.clear()
+    agent = node("agent", "agent_single", task="Pay it.", tools=["pay_out"])
+    turns = calls(pay_out={"claim": "7"}), "Done.", calls(pay_out={"claim": claim}), "Done."
+    async with default_model(settings, *turns):
+        parent = await run_flow(chain(bank.request("token"), agent))
+        monkeypatch.setattr(forks, "events_of", as_of_semantics_1)
+        (call,) = (await forked(parent, "token")).of("tool.execution")
+    assert len(payouts) == 1
+    assert call["metadata"]["result"] == "paid 7" if inherited else call["reason"] == "already_done"
