@@ -8,6 +8,8 @@ values, can tell the nodes that computed with one.
 
 import re
 
+from sealflow.flows.errors import Conflict
+
 OPENING = "[secret:"
 PLACEHOLDER = re.compile(r"\[secret:([A-Za-z0-9_.-]{1,64}):([0-9a-f]{32})\]")
 COINCIDENCE_DIGIT = "c"
@@ -25,6 +27,13 @@ def placeholders_in(data: bytes) -> set[str]:
 def coincidence_in(data: bytes) -> str | None:
     """The secret's name in the first placeholder of a coincidence, if there is one."""
     return found[1].decode() if (found := _COINCIDENCE.search(data)) else None
+
+
+def refuse_coincidences(data: bytes, subject: str, remedy: str) -> None:
+    """For what a run begins with. The placeholder of another run would be taken there for the value itself."""
+    if name := coincidence_in(data):
+        cause = f"{subject} holds a value that an earlier run masked, as it equals the secret '{name}'"
+        raise Conflict(f"{cause}: {remedy}, and make that secret 12 characters or longer")
 
 
 def without_ids(data: bytes) -> bytes:

@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 from pydantic import SecretStr
 
+from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.credentials import Found, credentials_in, declared_in
 from sealflow.activities.masking.needles import SHORTEST, Needles, Span, undecided_from
 from sealflow.activities.masking.replacing import (
@@ -32,6 +33,7 @@ from sealflow.activities.masking.replacing import (
 from sealflow.activities.masking.resolving import Resolver
 from sealflow.activities.masking.run_secrets import Entry, RunSecrets
 from sealflow.flows.limits import Limits
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import NotJson, convert_model, decode, encode
 
 
@@ -150,6 +152,14 @@ class Masker:
         is_deliberate = text in self._granted or text in self._held
         return self._mark(text, value) if is_deliberate else self._mark_whole(value, name)
 
+    def _mark_stored(self, value: Scalar, name: str) -> str | None:
+        text = text_of(value)
+        if text in self._granted and text in self.coincidences:
+            cause = f"a value that it is to keep or show equals the secret '{self.coincidences[text]}', which it uses"
+            fix = f"make that secret {LONG} characters or longer"
+            raise NodeError(f"{cause}: {fix}", permanent=True, reason=Reason.SHORT_SECRET)
+        return self._mark(text, value) if text in self._granted else self._mark_whole(value, name)
+
     def _masked(self, value: Any, sought: list[Needles], secrets: set[str], mark_whole: MarkWhole) -> Any:
         short = [secrets, self._short_held, self.run.short if self.run else ()]
         return replaced(value, Rules(sought, self._mark, short, mark_whole, [self._short_held]))
@@ -160,7 +170,7 @@ class Masker:
 
     def stored(self, value: Any) -> Any:
         """A JSON value that outlives the run. No placeholder resolves there, so a coincidence is left as it is."""
-        return self._masked(value, self._sought("long", "short held"), self._granted, self._mark_whole)
+        return self._masked(value, self._sought("long", "short held"), self._granted, self._mark_stored)
 
     def arguments(self, value: Any) -> Any:
         """Those of a call, as they are shown. A short value that the node has put into them is no coincidence."""

@@ -14,6 +14,7 @@ from sealflow.activities.engine.folding import Folded
 from sealflow.flows.checks.inputs import schema_errors
 from sealflow.flows.errors import Conflict
 from sealflow.flows.model import Flow
+from sealflow.flows.placeholders import refuse_coincidences
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import as_text, encode
 from sealflow.service.access.callers import Caller
@@ -60,10 +61,11 @@ class UserTurn:
     inputs: dict[str, Any] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     """`user_name` and `user_real_name`, where the client knows them."""
-    run_id: str | None = None
     transcript: str | None = None
     opening: Memory = field(default_factory=Memory)
     """What a new conversation begins with."""
+    run_id: str | None = None
+    request_facts: dict[str, str] = field(default_factory=dict)
 
 
 def reply_in(output: Any) -> str:
@@ -139,7 +141,8 @@ class Chat:
             memory = (await self.exchange(await self.store.of_run(before.key) or last)).memory
         flow, number = compiled(self.saved_flow, runtime.services), last.number + 1 if last else 1
         run_id, history = user_turn.run_id or str(uuid.uuid4()), _recent(memory.history)
-        name = _message_input(flow, user_turn.inputs)
+        name, variables = _message_input(flow, user_turn.inputs), variables_for(flow, memory.variables)
+        refuse_coincidences(encode([history, variables]), "the conversation", "clear it")
         origin = origin_of(
             self.saved_flow,
             TRIAL if self._trial else "chat",
@@ -151,7 +154,8 @@ class Chat:
             system={"conversation_id": conversation, **user_turn.names},
             triggerData={"conversationId": conversation, "turn": number, "message": user_turn.message, "input": name},
             history=history if name else [*history, {"role": "user", "content": user_turn.message}],
-            variables=variables_for(flow, memory.variables),
+            variables=variables,
+            **user_turn.request_facts,
         )
         return await runtime.start(
             self._caller, flow, user_turn.inputs | ({name: user_turn.message} if name else {}), origin

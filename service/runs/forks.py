@@ -23,7 +23,8 @@ from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.seal import SignedExecutionTrace
 
 _HEADING = ("seq", "type", "executionId", "timestamp", "semantics", "release", "flowDigest", "salt")
-_OWN = frozenset((*_HEADING, "input", "startedBy", "trigger", "nonce", "code", "mutatingTools", "warnings", LIMITED))
+_REQUEST = ("input", "startedBy", "trigger", "requestDigest")
+_OWN = frozenset((*_HEADING, *_REQUEST, "nonce", "code", "mutatingTools", "warnings", LIMITED))
 """These fields of `execution_start` belong to one run. A fork inherits the rest, such as the pinned flows."""
 
 
@@ -36,6 +37,7 @@ async def fork(
     run_input: Any = None,
     flow: Flow | None = None,
     run_id: str | None = None,
+    request_facts: dict[str, str] | None = None,
 ) -> RunRecord:
     """Start a fork of `parent`. Without `run_input` or `flow`, the parent's own are used."""
     services = runtime.services
@@ -87,7 +89,7 @@ async def fork(
         run_id,
         *saved,
         trigger_type=TRIAL if parent.trigger_type == TRIAL else "fork",
-        facts=facts,
+        facts=facts | (request_facts or {}),
         writes=[source.check_unchanged, partial(hold_flows, parent.tenant, run_id, held)],
         openings=[forked, *plan.inherited(original, flow, 2, new_input=new_input)],
     )

@@ -15,11 +15,12 @@ from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Conflict, InvalidFlow, Problem, SealflowError, Unavailable
 from sealflow.flows.model import Flow
+from sealflow.flows.placeholders import refuse_coincidences
 from sealflow.flows.rules import rules_of
 from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON, Reason
 from sealflow.flows.scheduler.events import AnyEvent, ExecutionStart
 from sealflow.flows.triggers.config import TRIAL
-from sealflow.flows.values import freeze
+from sealflow.flows.values import encode, freeze
 from sealflow.service.access.callers import Caller, check_identifier
 from sealflow.service.loading.dataset_fields import check_queries
 from sealflow.service.loading.subflows import called_by, load_unpinned_subflow, pin_subflows
@@ -126,7 +127,8 @@ class Runtime:
         require_tools(flow, self.registry)
         if origin.is_trial(caller, flow):
             await check_effects(self.services, caller.tenant, flow)
-        run_input = freeze(run_input, self.services.limits, "the input")[0]
+        run_input, encoded = freeze(run_input, self.services.limits, "the input")
+        refuse_coincidences(encoded + encode(origin.facts), "the input", "give the value itself")
         visibility = caller.visibility(self.services.database)
         run_input = await accept_with_files(visibility, flow, run_input)
         await check_queries(self.services, caller.tenant, flow)

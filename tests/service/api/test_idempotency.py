@@ -134,3 +134,29 @@ async def test_a_key_outlasts_a_kill_and_one_that_was_being_served_is_not_served
         assert (await api.ok("POST", "/api/workflows", FLOW, headers=KEY), await flows_in(api)) == (made, 1)
         again = await api.send(*stuck)
     assert (again.status, "outcome unknown" in again.json["error"], served.read_text()) == (409, True, "once")
+
+
+@pytest.mark.parametrize("action", ["fork", "retry-node", "chat", "completion"])
+async def test_a_key_joins_a_fork_or_a_turn_only_with_the_same_request(api, action):
+    workflow = await api.save(chain(node("a", "text"), node("b", "text")), "bot")
+    parent = (await api.finished(await api.start(workflow)))["id"]
+
+    def request(word):
+        return {
+            "fork": (f"/api/workflows/executions/{parent}/fork", {"nodeId": word}),
+            "retry-node": (f"/api/workflows/{workflow}/retry-node", {"executionId": parent, "nodeId": word}),
+            "chat": (f"/api/workflows/{workflow}/chat", {"message": word}),
+            "completion": ("/v1/chat/completions", {"model": "bot", "messages": [{"role": "user", "content": word}]}),
+        }[action]
+
+    first, other, again = [await api.send("POST", *request(word), KEY) for word in "aba"]
+    assert (first.status, other.status, again.json) == (200, 409, first.json)
+
+
+async def test_a_fork_does_not_take_over_the_digest_of_its_parents_request(api):
+    workflow = await api.save(chain(node("a", "text")))
+    parent = (await api.send("POST", f"/api/workflows/{workflow}/execute", {}, KEY)).json["execution"]["id"]
+    run_id = (await api.ok("POST", f"/api/workflows/executions/{parent}/fork", {"nodeId": "a"}))["executionId"]
+    await api.finished(run_id)
+    traces = [(await api.send("GET", f"/api/workflows/executions/{one}/trace")).body for one in (parent, run_id)]
+    assert [b"requestDigest" in trace for trace in traces] == [True, False]

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 from pydantic import Field, StringConstraints
 
 from sealflow.flows.errors import NotFound
+from sealflow.flows.model import Flow
+from sealflow.service.api.keyed_runs import check_same_request, has_keyed_id, request_facts
 from sealflow.service.api.lookups import find_run, find_saved_flow
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.runs.execute import Execution, run_id_for
@@ -14,6 +16,7 @@ from sealflow.service.loading.reading import prepare
 from sealflow.service.replies.audit import ErasureReport
 from sealflow.service.replies.runs import Forked, NodeRetried
 from sealflow.service.runs.forks import fork
+from sealflow.store.runs.records import RunRecord
 
 
 class Fork(Execution):
@@ -32,6 +35,25 @@ class Erasure(Model):
     containing: list[Annotated[str, StringConstraints(pattern=r"\S")]] = Field([], description="Texts, in any case.")
 
 
+async def _fork_once(call: Call, parent: RunRecord, body: Fork, flow: Flow | None = None) -> RunRecord:
+    run_id = run_id_for(call, body)
+    facts = request_facts(
+        call, [parent.id, body.model_dump(exclude_defaults=True)], is_keyed=has_keyed_id(call, run_id)
+    )
+    run = await fork(
+        call.runtime,
+        call.caller,
+        parent,
+        body.from_node,
+        run_input=body.input,
+        flow=flow,
+        run_id=run_id,
+        request_facts=facts,
+    )
+    await check_same_request(call, run, facts)
+    return run
+
+
 @route("POST", "/api/workflows/executions/{executionId}/fork", "runner", idempotent=True)
 async def fork_run(call: Call[Fork]) -> Reply[Forked]:
     """Start a run that inherits a sealed run's results up to a node."""
@@ -40,8 +62,7 @@ async def fork_run(call: Call[Fork]) -> Reply[Forked]:
     if body.definition is not None:
         call.caller.require("editor")
         flow = prepare(body.definition, parent.flow_name, call.services.limits, call.services.registry).flow
-    run_id = run_id_for(call, body)
-    run = await fork(call.runtime, call.caller, parent, body.from_node, run_input=body.input, flow=flow, run_id=run_id)
+    run = await _fork_once(call, parent, body, flow)
     return Reply({"executionId": run.id, "parentId": parent.id})
 
 
@@ -52,7 +73,7 @@ async def retry_node(call: Call[NodeRetry]) -> Reply[NodeRetried]:
     parent = await call.runs.get(call.tenant, body.execution_id)
     if parent.workflow_id != saved_flow.id:
         raise NotFound(f"there is no run '{parent.id}'")
-    run = await fork(call.runtime, call.caller, parent, body.node_id, run_id=run_id_for(call, Execution()))
+    run = await _fork_once(call, parent, Fork(from_node=body.node_id))
     return Reply({"newExecutionId": run.id})
 
 

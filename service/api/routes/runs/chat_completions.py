@@ -16,7 +16,7 @@ from sealflow.flows.values import encode
 from sealflow.service.access.callers import check_identifier
 from sealflow.service.api.lookups import saved_flows_of
 from sealflow.service.api.responses import Refused, Reply
-from sealflow.service.api.routes.runs.conversations import turn_id_for
+from sealflow.service.api.routes.runs.conversations import say_once
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import SSE, event_stream
 from sealflow.service.chat.streaming import reply_pieces
@@ -100,8 +100,8 @@ async def complete(call: Call[Completion]) -> Reply[ChatCompletion] | Refused[Co
     conversation, opening = (named, Memory(spoken[:-1])) if named else await _recognise(chat, spoken[:-1], asked.input)
     conversation = check_identifier(conversation or str(uuid.uuid4()), "a conversation's id")
     transcript = None if named else _digest(spoken, asked.input)
-    user_turn = UserTurn(spoken[-1]["content"], asked.input, {}, turn_id_for(call, chat), transcript, opening)
-    turn, run = await chat.say(conversation, user_turn)
+    user_turn = UserTurn(spoken[-1]["content"], asked.input, {}, transcript, opening)
+    turn, run = await say_once(call, [named, spoken, asked.input], chat, conversation, user_turn)
     headers = {"X-Execution-Id": run.id, "X-Conversation-Id": turn.conversation}
     heading: CompletionHeading = {"id": f"chatcmpl-{run.id}", "created": _epoch(run.started_at), "model": asked.model}
 

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 from pydantic import Field
@@ -12,6 +13,7 @@ from sealflow.flows.errors import NotFound
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.values import encode
 from sealflow.service.access.callers import check_identifier
+from sealflow.service.api.keyed_runs import check_same_request, request_facts
 from sealflow.service.api.lookups import find_run
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.runs.execute import version_to_run
@@ -26,6 +28,7 @@ from sealflow.service.replies.streams import ReplyPiece
 from sealflow.service.saved_flows.starting import derived_run_id
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.runs.conversations import Turn
+from sealflow.store.runs.records import RunRecord
 
 _ALL = "/api/workflows/{id}/conversations"
 _ONE = _ALL + "/{conversationId}"
@@ -53,9 +56,16 @@ class Clearing(Model):
     variables: bool = Field(True, description="Put the chat variables back to their defaults.")
 
 
-def turn_id_for(call: Call, chat: Chat) -> str | None:
+async def say_once(
+    call: Call, asked: Any, chat: Chat, conversation: str, user_turn: UserTurn
+) -> tuple[Turn, RunRecord]:
+    """Take a turn, or join that of the same idempotency key and request."""
     key = call.request.headers.get("idempotency-key")
-    return derived_run_id("turn", *chat.store.key, key) if key else None
+    run_id = derived_run_id("turn", *chat.store.key, key) if key else None
+    facts = request_facts(call, asked, is_keyed=bool(key))
+    turn, run = await chat.say(conversation, replace(user_turn, run_id=run_id, request_facts=facts))
+    await check_same_request(call, run, facts)
+    return turn, run
 
 
 async def _chat(call: Call[object, ConversationOwner]) -> Chat:
@@ -93,7 +103,7 @@ async def take_turn(call: Call[Message, ConversationOwner]) -> Reply[ChatTurn] |
     chat, sent = await _chat(call), await call.body()
     conversation = check_identifier(sent.conversation_id or str(uuid.uuid4()), "a conversation's id")
     names = sent.model_dump(include={"user_name", "user_real_name"}, exclude_none=True)
-    turn, run = await chat.say(conversation, UserTurn(sent.message, sent.input, names, turn_id_for(call, chat)))
+    turn, run = await say_once(call, sent, chat, conversation, UserTurn(sent.message, sent.input, names))
     headers = {"X-Execution-Id": run.id, "X-Conversation-Id": turn.conversation}
     if SSE not in call.request.headers.get("accept", ""):
         await call.runtime.wait(run)
