@@ -40,7 +40,7 @@ async def upload(api: "Api", path: Path) -> dict[str, Any]:
 
 
 async def with_files(api: "Api", run_input: Any, options: list[str]) -> Any:
-    """The input, with the files of `--file NAME=PATH` uploaded and put in it. A repeated name makes a list."""
+    """Return the input, with the files of `--file NAME=PATH` uploaded and put in it. A repeated name makes a list."""
     named: dict[str, list[Any]] = {}
     for option in options:
         name, _, path = option.partition("=")

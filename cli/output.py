@@ -38,7 +38,7 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def progress_line(event: Event) -> str | None:
-    """One line for an event that someone watching a run wants to see."""
+    """Return one line for an event that someone watching a run wants to see."""
     node = "/".join(filter(None, (event.get("path"), event.get("nodeId"))))
     match event["type"]:
         case "execution_start":

@@ -151,7 +151,7 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
 
 
 def key_files(folder: Path) -> Iterator[Path]:
-    """The generated secrets in a data folder or a backup."""
+    """Yield the generated secrets in a data folder or a backup."""
     yield from folder.glob("signing-secret*")
     yield from folder.glob("encryption-key")
 

@@ -54,7 +54,7 @@ def limit_variables() -> tuple[Variable, ...]:
 
 
 def secret_variable(name: str) -> str:
-    """The variable that may hold this secret of the default tenant."""
+    """Return the variable that may hold this secret of the default tenant."""
     return SECRET_PREFIX + re.sub(r"\W", "_", name).upper()
 
 

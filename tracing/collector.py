@@ -33,7 +33,7 @@ class TraceCollector:
         return self._tree.count
 
     def heading(self, kind: str, public: Mapping[str, Any]) -> dict[str, Any]:
-        """The public fields of the next event."""
+        """Return the public fields of the next event."""
         return {"seq": self._tree.count, "type": kind, "executionId": self._run_id, "timestamp": timestamp(), **public}
 
     def add(self, heading: bytes, salt: str, body: bytes) -> bytes:

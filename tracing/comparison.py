@@ -76,7 +76,7 @@ START, ENDING = Place("", "", 0), Place("", "", 1)
 
 
 def outcomes_of(events: Iterable[Event]) -> dict[Place, Event]:
-    """A run's start, each node's result and its ending, in the order in which they were recorded."""
+    """Return a run's start, each node's result and its ending, in the order in which they were recorded."""
     outcomes = {}
     passes: Counter[tuple[str, str]] = Counter()
     for event in events:

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 
 def owners_of(path: str) -> Iterator[tuple[str, str]]:
-    """The path and id of each node that a scope lies inside, innermost first."""
+    """Yield the path and id of each node that a scope lies inside, innermost first."""
     while path:
         path, _, scope = path.rpartition("/")
         yield path, unquote(scope.rpartition(":")[0])

@@ -44,7 +44,7 @@ def _parent(left: bytes, right: bytes) -> bytes:
 
 
 def peak_spans(start: int, end: int) -> list[Span]:
-    """The complete subtrees that make up a subtree, largest first."""
+    """Return the complete subtrees that make up a subtree, largest first."""
     spans = []
     while start < end:
         width = 1 << ((end - start).bit_length() - 1)
@@ -64,12 +64,12 @@ def _descend(index: int, size: int, *, until_end: int | None = None) -> tuple[Sp
 
 
 def inclusion_spans(index: int, size: int) -> list[Span]:
-    """The subtrees whose roots prove that a leaf is in a tree (RFC 9162, 2.1.3)."""
+    """Return the subtrees whose roots prove that a leaf is in a tree (RFC 9162, 2.1.3)."""
     return _descend(index, size)[1]
 
 
 def consistency_spans(old_size: int, size: int) -> list[Span]:
-    """The subtrees whose roots prove that a tree only grew (RFC 9162, 2.1.4)."""
+    """Return the subtrees whose roots prove that a tree only grew (RFC 9162, 2.1.4)."""
     if old_size == 0:
         return []
     last, siblings = _descend(old_size - 1, size, until_end=old_size)

@@ -93,7 +93,7 @@ def read_lines(trace: bytes | BinaryIO) -> Iterator[bytes]:
 
 
 def read_events(trace: bytes | BinaryIO) -> Iterator[dict[str, Any]]:
-    """The events of a trace that has been checked, each with its public and private fields together."""
+    """Yield the events of a trace that has been checked, each with its public and private fields together."""
     return (parse_event(line) for line in read_lines(trace) if b"\t" in line)
 
 

@@ -47,7 +47,7 @@ async def serve_once(call: Call) -> Response:
 
 
 async def keyed_run_id(call: Call, kind: str, key: str) -> str:
-    """The id of the run that this user's key starts or joins."""
+    """Return the id of the run that this user's key starts or joins."""
     runs, user_id = call.services.runs, call.caller.user_id
     # Keys were once shared by a tenant's users. A run that was started then is still joined by whoever started it.
     shared = derived_run_id(kind, call.tenant, key)

@@ -44,7 +44,7 @@ def models_of(routes: Sequence[Route]) -> list[type]:
 
 
 def schemas_of(models: Sequence[type]) -> tuple[dict[type, JsonObject], JsonObject]:
-    """The JSON Schema of each model, and the components that these refer to."""
+    """Return the JSON Schema of each model, and the components that these refer to."""
     structs: JsonObject = {}
 
     class Generator(GenerateJsonSchema):

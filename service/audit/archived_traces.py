@@ -64,7 +64,7 @@ async def apply_erasures(services: Services, tenant: str, run_id: str, name: str
 
 
 def _saved_by(events: Iterable[Event]) -> Iterator[str]:
-    """The digests of the files that these events' outputs name as saved."""
+    """Yield the digests of the files that these events' outputs name as saved."""
     for event in events:
         if isinstance(output := event.get("output"), dict) and "artifactId" in output:
             digest = output.get("digest") or dig(output, ["artifact", "digest"])

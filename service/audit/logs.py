@@ -89,7 +89,7 @@ async def logs_of(
     level: Level = "debug",
     node_id: str | None = None,
 ) -> list[LogEntry]:
-    """Entries at `level` or above, in order. An entry's `id` is its event's seq.
+    """Return entries at `level` or above, in order. An entry's `id` is its event's seq.
 
     The run is one trace, and each execution of a node one span, with ids in the W3C Trace Context's sizes.
     """

@@ -107,7 +107,7 @@ async def _put_files(archive: Archive, trace: str, files: Files, run: RunRecord)
 
 
 async def archived_trace(services: Services, tenant: str, run_id: str) -> AsyncIterator[bytes] | None:
-    """The trace of a run that retention has removed, if this process's archive has it."""
+    """Return the trace of a run that retention has removed, if this process's archive has it."""
     if not services.config.archive or not (name := await services.runs.archived_as(tenant, run_id)):
         return None
     try:

@@ -40,7 +40,7 @@ _SMALL_INPUT_BYTES = 1024
 
 
 async def trace_of(services: Services, run: RunRecord) -> AsyncIterator[bytes]:
-    """The trace file, in pieces. A run that has not ended gets an `open` seal over its events so far."""
+    """Yield the trace file, in pieces. A run that has not ended gets an `open` seal over its events so far."""
     if run.fault:
         raise IntegrityError(run.fault)
     # A busy run goes on while this is read. The digests and the count come from one query, so they match.
@@ -195,7 +195,7 @@ def _bound_inputs(nodes: Collection[NodeOutcome], room: int) -> None:
 
 
 async def summary_of(services: Services, run: RunRecord) -> RunSummary:
-    """A run with its input, its outcome, and the last result of each node."""
+    """Return a run with its input, its outcome, and the last result of each node."""
     builder, heading, count = _SummaryBuilder(), heading_of(run), NodeCount()
     nodes = builder.nodes
     if not run.fault:

@@ -69,7 +69,7 @@ class UserTurn:
 
 
 def reply_in(output: Any) -> str:
-    """A run's output as a reply: End's `reply`, or else a model's text or the only text, or else all of it."""
+    """Return a run's output as a reply: End's `reply`, or else a model's text or the only text, or else all of it."""
     if isinstance(output, dict):
         names = list(output) if len(output) == 1 else ["reply", "content"]
         output = next((output[name] for name in names if isinstance(output.get(name), str)), output)

@@ -11,7 +11,7 @@ _SECONDS = 300
 
 
 def usable_node(search_path: str | None = None) -> Path | None:
-    """The Node on PATH, if it is new enough and has npm."""
+    """Return the Node on PATH, if it is new enough and has npm."""
     node = shutil.which("node", path=search_path)
     if not (node and shutil.which("npm", path=search_path)):
         return None

@@ -20,7 +20,7 @@ def _file_kind(schema: dict[str, Any]) -> str | None:
 
 
 def files_given(flow: Flow, accepted: Any) -> list[str]:
-    """The ids of the stored files in an input that `accept_with_files` gave."""
+    """Return the ids of the stored files in an input that `accept_with_files` gave."""
     names = [declared.name for declared in flow.inputs if _file_kind(declared.schema) and isinstance(accepted, dict)]
     return [one["fileId"] for name in names for one in flattened(accepted.get(name)) if is_reference(one)]
 

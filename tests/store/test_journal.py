@@ -83,16 +83,14 @@ async def test_a_database_from_a_newer_release_is_left_alone(services):
 async def test_a_full_disk_fails_the_request_that_hit_it_and_loses_no_finished_work(tmp_path):
     async with crash_server(tmp_path) as server:
         api, pid = server.api, server.process.pid
-        workflow_id = await api.save(
+        flow_id = await api.save(
             chain(call("gate", "gated"), call("big", "large", {"size": 6_000_000}), call("last", "effect", {}))
         )
-        under_way = await api.start(workflow_id)
+        under_way = await api.start(flow_id)
         await eventually(lambda: effects_in(tmp_path))
         # To this process alone, the disk is now full beyond 4 MB a file.
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (4_000_000, resource.RLIM_INFINITY))
-        refused = await api.send(
-            "POST", f"/api/workflows/{workflow_id}/execute", {"input": {"text": "x" * 900_000 * 6}}
-        )
+        refused = await api.send("POST", f"/api/workflows/{flow_id}/execute", {"input": {"text": "x" * 900_000 * 6}})
         assert (refused.status, "database cannot be used" in refused.json["error"]) == (503, True)
         (tmp_path / "effects.go").touch()
         await eventually(lambda: "is waiting to commit" in server.log.read_text())
@@ -100,7 +98,7 @@ async def test_a_full_disk_fails_the_request_that_hit_it_and_loses_no_finished_w
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
         assert (await api.finished(under_way))["status"] == "completed"
         verify(await api.trace(under_way), SigningKeys(SIGNING_SECRET))
-        assert (await api.ok("GET", f"/api/workflows/{workflow_id}/executions"))["total"] == 1
+        assert (await api.ok("GET", f"/api/workflows/{flow_id}/executions"))["total"] == 1
     assert [effect[1] for effect in effects_in(tmp_path)] == ["gate", "big", "last"]
     with closing(sqlite3.connect(tmp_path / "data" / "sealflow.db")) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

@@ -43,17 +43,17 @@ function placed(definition: Members) {
 
 interface Props {
   catalog: NodeCatalog;
-  workflow?: FlowInfo;
+  savedFlow?: FlowInfo;
   opened: Draft;
   onCreated: (id: string) => void;
 }
 
-export function Editor({ catalog, workflow, opened, onCreated }: Props) {
-  const draft = useDraft(workflow?.id ?? NEW, opened);
-  const saving = useSaving(draft, workflow, onCreated);
+export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
+  const draft = useDraft(savedFlow?.id ?? NEW, opened);
+  const saving = useSaving(draft, savedFlow, onCreated);
   const { definition, change } = draft;
   const mayEdit = useMay()("editor");
-  const { findings, check } = usePreflight(definition, workflow?.id);
+  const { findings, check } = usePreflight(definition, savedFlow?.id);
   const drawing = useMemo(() => placed(definition), [definition]);
   const [tab, setTab] = useState<Tab>("Edit");
   const [selected, setSelected] = useState<string[]>([]);
@@ -73,8 +73,8 @@ export function Editor({ catalog, workflow, opened, onCreated }: Props) {
     const { missingSecrets } = await check();
     setWizard(missingSecrets.length ? { input } : undefined);
     if (missingSecrets.length) return;
-    const started = workflow
-      ? launch(`${flowPath(workflow.id)}/trial?async=true`, { definition, input })
+    const started = savedFlow
+      ? launch(`${flowPath(savedFlow.id)}/trial?async=true`, { definition, input })
       : launch("/api/workflows/test?async=true", { name: saving.name, definition, input });
     setTrialId(await started);
     select();
@@ -84,8 +84,8 @@ export function Editor({ catalog, workflow, opened, onCreated }: Props) {
     "Edit",
     "Run",
     ...(drawing ? (["AI", "Variables"] as const) : []),
-    ...(workflow && mayEdit ? (["Triggers"] as const) : []),
-    ...(workflow ? (["Versions"] as const) : []),
+    ...(savedFlow && mayEdit ? (["Triggers"] as const) : []),
+    ...(savedFlow ? (["Versions"] as const) : []),
   ];
   return (
     <div className="workspace">
@@ -99,7 +99,7 @@ export function Editor({ catalog, workflow, opened, onCreated }: Props) {
         }}
       />
       <Failure error={saving.error} />
-      {workflow && saving.isStale && <NewerVersion workflow={workflow} draft={draft} />}
+      {savedFlow && saving.isStale && <NewerVersion savedFlow={savedFlow} draft={draft} />}
       <div className="split">
         {proposal && tab === "AI" ? (
           <Preview proposal={proposal} />
@@ -136,9 +136,9 @@ export function Editor({ catalog, workflow, opened, onCreated }: Props) {
                   <Problems findings={findings} nodeId={nodeId} onSelect={select} />
                 </NodePanel>
               )}
-              {node && workflow && (
+              {node && savedFlow && (
                 <NodeTrial
-                  workflowId={workflow.id}
+                  flowId={savedFlow.id}
                   nodeId={node.id}
                   label={labelOf(node)}
                   definition={definition}
@@ -161,11 +161,11 @@ export function Editor({ catalog, workflow, opened, onCreated }: Props) {
                   </button>
                 </Notice>
               )}
-              {!node && <AudienceField audience={draft.audience ?? workflow} onChange={draft.setAudience} />}
+              {!node && <AudienceField audience={draft.audience ?? savedFlow} onChange={draft.setAudience} />}
               {!node &&
                 (drawing ? (
                   <Overview
-                    description={definition.description ?? workflow?.description}
+                    description={definition.description ?? savedFlow?.description}
                     onDescribe={(description) => change({ ...definition, description }, "description")}
                   />
                 ) : (
@@ -175,7 +175,7 @@ export function Editor({ catalog, workflow, opened, onCreated }: Props) {
           )}
           <div className="stack" hidden={tab !== "Run"}>
             <TrialPanel
-              workflowId={workflow?.id}
+              flowId={savedFlow?.id}
               form={findings?.form}
               trial={{ id: trialId, run }}
               focus={nodeId ? (step?.nodeId === nodeId ? step : { nodeId }) : undefined}
@@ -207,14 +207,14 @@ export function Editor({ catalog, workflow, opened, onCreated }: Props) {
               onChange={(changed) => change(changed, "variables")}
             />
           )}
-          {tab === "Triggers" && workflow && <TriggersPanel workflow={workflow} />}
-          {tab === "Versions" && workflow && <VersionsPanel id={workflow.id} draft={draft} saving={saving} />}
+          {tab === "Triggers" && savedFlow && <TriggersPanel savedFlow={savedFlow} />}
+          {tab === "Versions" && savedFlow && <VersionsPanel id={savedFlow.id} draft={draft} saving={saving} />}
         </aside>
       </div>
       {wizard && missing.length > 0 && (
         <SecretsWizard
           names={missing}
-          workflowId={workflow?.id}
+          flowId={savedFlow?.id}
           onClose={() => setWizard(undefined)}
           onSaved={() =>
             saving.run(async () =>

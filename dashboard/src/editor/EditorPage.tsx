@@ -49,7 +49,7 @@ function Visit({ id, visit }: { id: string; visit: string }) {
     return <Loading error={opened.error ?? saved.error ?? catalog.error} />;
   return (
     <ReactFlowProvider>
-      <Editor catalog={catalog.data} workflow={saved.data?.workflow} opened={opened.data} onCreated={moveTo} />
+      <Editor catalog={catalog.data} savedFlow={saved.data?.workflow} opened={opened.data} onCreated={moveTo} />
     </ReactFlowProvider>
   );
 }

@@ -19,15 +19,15 @@ function Comparison({ path, from, definition }: { path: string; from: number; de
 }
 
 /** The flow was saved elsewhere since this draft began. Nothing is saved from here until one of the two is chosen. */
-export function NewerVersion({ workflow, draft }: { workflow: FlowInfo; draft: Editing }) {
-  const path = `${flowPath(workflow.id)}/versions`;
-  const { data, error } = useApi<OneVersion>(`${path}/${workflow.latest_version}`);
+export function NewerVersion({ savedFlow, draft }: { savedFlow: FlowInfo; draft: Editing }) {
+  const path = `${flowPath(savedFlow.id)}/versions`;
+  const { data, error } = useApi<OneVersion>(`${path}/${savedFlow.latest_version}`);
   const [comparing, setComparing] = useState(false);
   const theirs = data?.version;
   const { definition, audience } = draft;
 
   function keepMine({ definition, version }: FlowVersion) {
-    const isInForce = audience?.visibility === workflow.visibility && audience?.group_id === workflow.group_id;
+    const isInForce = audience?.visibility === savedFlow.visibility && audience?.group_id === savedFlow.group_id;
     draft.markSaved({ definition, base: version, audience: isInForce ? audience : undefined });
   }
 

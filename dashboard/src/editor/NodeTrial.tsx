@@ -13,7 +13,7 @@ import { Button } from "../ui/Button";
 import { Dialog } from "../ui/Dialog";
 
 interface Props {
-  workflowId: string;
+  flowId: string;
   nodeId: string;
   label: string;
   definition: Members;
@@ -31,12 +31,12 @@ function valuesIn(trial: Run, nodeId: string) {
 }
 
 /** Runs one node alone, with values that begin as those of the last trial. */
-export function NodeTrial({ workflowId, nodeId, label, definition, trial }: Props) {
+export function NodeTrial({ flowId, nodeId, label, definition, trial }: Props) {
   const [shown, setShown] = useState<{ runId?: string }>();
   const schema = useBodies()("POST", "/api/workflows/{id}/nodes/{nodeId}/trial");
 
   async function start(values: Members) {
-    const path = flowPath(workflowId) + url`/nodes/${nodeId}/trial?async=true`;
+    const path = flowPath(flowId) + url`/nodes/${nodeId}/trial?async=true`;
     setShown({ runId: await launch(path, { ...values, definition }) });
   }
 

@@ -10,19 +10,19 @@ export const SECRETS = "/api/admin/workflow-secrets";
 
 interface Props {
   names: string[];
-  workflowId?: string;
+  flowId?: string;
   onSaved: () => unknown;
   onClose: () => void;
 }
 
 /** Asks for the missing secrets one by one. */
-export function SecretsWizard({ names, workflowId, onSaved, onClose }: Props) {
+export function SecretsWizard({ names, flowId, onSaved, onClose }: Props) {
   const [name] = names;
   const maySet = useMay()("admin");
   const properties: Record<string, Schema> = {
     value: { type: "string", format: "password", title: `Value of ${name}` },
   };
-  if (workflowId) properties.own = { type: "boolean", title: "Only this flow may use it", default: true };
+  if (flowId) properties.own = { type: "boolean", title: "Only this flow may use it", default: true };
   return (
     <Dialog title={`This flow lacks ${counted(names.length, "secret")}`} onClose={onClose}>
       {maySet ? (
@@ -37,7 +37,7 @@ export function SecretsWizard({ names, workflowId, onSaved, onClose }: Props) {
               await send("POST", SECRETS, {
                 name,
                 value,
-                ...(workflowId && own ? { scope: "workflow", workflowId } : {}),
+                ...(flowId && own ? { scope: "workflow", workflowId: flowId } : {}),
               });
               await Promise.all([refresh("/api/workflows/secrets"), onSaved()]);
             }}

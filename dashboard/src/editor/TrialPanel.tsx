@@ -16,7 +16,7 @@ import { Tabs } from "../ui/Tabs";
 const WAYS = ["Form", "Chat"] as const;
 
 interface Props {
-  workflowId?: string;
+  flowId?: string;
   form?: Schema;
   trial: { id?: string; run?: Run };
   focus: Focus;
@@ -30,7 +30,7 @@ interface Props {
 }
 
 export function TrialPanel(props: Props) {
-  const { workflowId, form, trial, focus, onFocus, onRun, onEdit, beforeTurn, onTurn } = props;
+  const { flowId, form, trial, focus, onFocus, onRun, onEdit, beforeTurn, onTurn } = props;
   const { id, run } = trial;
   const [way, setWay] = useState<(typeof WAYS)[number]>("Form");
   return (
@@ -41,8 +41,8 @@ export function TrialPanel(props: Props) {
         </div>
         {way === "Form" && <InputForm schema={form ?? {}} submit="Start trial run" onSubmit={onRun} />}
         {way === "Chat" &&
-          (workflowId ? (
-            <Chat workflowId={workflowId} form={form} trial beforeTurn={beforeTurn} onTurn={onTurn} />
+          (flowId ? (
+            <Chat flowId={flowId} form={form} trial beforeTurn={beforeTurn} onTurn={onTurn} />
           ) : (
             <p className="muted">Save the flow to chat with it.</p>
           ))}

@@ -9,7 +9,7 @@ import { duration, moment } from "../ui/format";
 import { Failure } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
 
-export function TriggersPanel({ workflow: { id, is_active, published } }: { workflow: FlowInfo }) {
+export function TriggersPanel({ savedFlow: { id, is_active, published } }: { savedFlow: FlowInfo }) {
   const switching = useAction();
   const switchTo = (on: unknown) =>
     switching.run(() => send("PUT", flowPath(id), { is_active: on }).then(() => refresh(flowPath(id))));

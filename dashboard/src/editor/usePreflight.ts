@@ -6,15 +6,16 @@ import type { Preflight } from "../api/types";
 const QUIET_MS = 300;
 
 /** The server's findings, renewed when the typing pauses. `check` asks at once. */
-export function usePreflight(definition: Members, workflowId: string | undefined) {
+export function usePreflight(definition: Members, flowId: string | undefined) {
   const [findings, setFindings] = useState<Preflight>();
   const check = useCallback(
     async (signal?: AbortSignal) => {
-      const found = await call<Preflight>("POST", "/api/workflows/preflight", { definition, workflowId }, { signal });
+      const draft = { definition, workflowId: flowId };
+      const found = await call<Preflight>("POST", "/api/workflows/preflight", draft, { signal });
       setFindings(found);
       return found;
     },
-    [definition, workflowId],
+    [definition, flowId],
   );
   useEffect(() => {
     const stale = new AbortController();

@@ -8,12 +8,12 @@ import { useAction } from "../ui/useAction";
 import type { Draft, Editing } from "./useDraft";
 
 /** Every change names the version that the draft was made from, and the server refuses it if there is a newer one. */
-export function useSaving(draft: Editing, workflow: FlowInfo | undefined, onCreated: (id: string) => void) {
+export function useSaving(draft: Editing, savedFlow: FlowInfo | undefined, onCreated: (id: string) => void) {
   const { definition, audience, saved, markSaved } = draft;
   const dirty = draft.edited || audience !== undefined;
-  const renamed = !workflow || (definition.name !== undefined && definition.name !== saved.definition.name);
-  const name = renamed ? asText(definition.name ?? "Untitled flow") : workflow.name;
-  const isLive = workflow?.published && workflow.active_version === saved.base;
+  const renamed = !savedFlow || (definition.name !== undefined && definition.name !== saved.definition.name);
+  const name = renamed ? asText(definition.name ?? "Untitled flow") : savedFlow.name;
+  const isLive = savedFlow?.published && savedFlow.active_version === saved.base;
   const description = typeof definition.description === "string" ? definition.description : undefined;
   const body = { name, description, definition, ...audience };
   const unanswered = useRef<{ body: typeof body; sent: Draft }>(undefined);
@@ -51,7 +51,7 @@ export function useSaving(draft: Editing, workflow: FlowInfo | undefined, onCrea
   }
 
   async function save(as: "draft" | "published") {
-    const { id, base, changed } = workflow ? { id: workflow.id, base: saved.base, changed: dirty } : await create();
+    const { id, base, changed } = savedFlow ? { id: savedFlow.id, base: saved.base, changed: dirty } : await create();
     if (changed) {
       const reply = await write<FlowSaved>("PUT", id, "", { ...body, draft: as === "draft", base_version: base });
       markSaved({ definition, audience, base: reply.workflow.latest_version });
@@ -68,7 +68,7 @@ export function useSaving(draft: Editing, workflow: FlowInfo | undefined, onCrea
   }
 
   const { busy, ready, error, run } = useAction();
-  const isStale = !writing && workflow !== undefined && workflow.latest_version > (saved.base ?? Infinity);
+  const isStale = !writing && savedFlow !== undefined && savedFlow.latest_version > (saved.base ?? Infinity);
   const tried = useRef({ definition, saved });
   if (busy) tried.current = { definition, saved };
   // A refusal is of what was sent, so an edit takes it away, and so does the news of a newer version.
@@ -81,7 +81,7 @@ export function useSaving(draft: Editing, workflow: FlowInfo | undefined, onCrea
     save,
     restore,
     isStale,
-    standing: dirty || !workflow ? "unsaved" : isStale ? "out_of_date" : isLive ? "published" : "draft",
+    standing: dirty || !savedFlow ? "unsaved" : isStale ? "out_of_date" : isLive ? "published" : "draft",
   };
 }
 

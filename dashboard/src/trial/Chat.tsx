@@ -17,7 +17,7 @@ import { Value } from "../ui/Value";
 import { useReply } from "./useReply";
 
 interface Props {
-  workflowId: string;
+  flowId: string;
   /** The flow's inputs. Those that the conversation does not fill in are asked for. */
   form?: Schema;
   trial?: boolean;
@@ -43,14 +43,14 @@ async function runOfTurn(response: Response) {
 }
 
 /** The conversation is the server's, so a reload picks it up where it was, even in the middle of a reply. */
-export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn }: Props) {
-  const key = `sealflow.conversation.${workflowId}.${trial}`;
+export function Chat({ flowId, form = {}, trial = false, beforeTurn, onTurn }: Props) {
+  const key = `sealflow.conversation.${flowId}.${trial}`;
   const [conversation, setConversation] = useState(sessionStorage.getItem(key));
   const [message, setMessage] = useState("");
   const [input, setInput] = useState<Members>({});
   const sending = useAction();
   const [clearing, setClearing] = useState(false);
-  const path = `${flowPath(workflowId)}/conversations/${conversation}`;
+  const path = `${flowPath(flowId)}/conversations/${conversation}`;
   const { data, mutate } = useApi<OneConversation>(conversation && `${path}?trial=${trial}&limit=200`);
   const turns = data?.conversation.turns ?? [];
   const open = turns.find((turn) => !ENDED_STATUSES.includes(turn.status));
@@ -62,7 +62,7 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
     // Kept first, so that a message which is sent again goes to the same conversation.
     sessionStorage.setItem(key, said.conversation_id);
     setConversation(said.conversation_id);
-    const runId = await send("POST", `${flowPath(workflowId)}/chat?trial=${trial}`, said, {
+    const runId = await send("POST", `${flowPath(flowId)}/chat?trial=${trial}`, said, {
       lasting: true,
       // Once another message has been taken, the same words are a new turn.
       identity: [said, sessionStorage.getItem(`${key}.taken`)],
@@ -73,7 +73,7 @@ export function Chat({ workflowId, form = {}, trial = false, beforeTurn, onTurn 
     onTurn?.(runId);
     // What has been typed since stays.
     setMessage((now) => (now.startsWith(message) ? now.slice(message.length).trimStart() : now));
-    await refresh(`${flowPath(workflowId)}/conversations/`);
+    await refresh(`${flowPath(flowId)}/conversations/`);
   }
 
   function restart() {

@@ -29,7 +29,7 @@ export function UsePage({ id, way, runId }: { id: string; way: string; runId?: s
       {data.description && <p className="muted">{data.description}</p>}
       <div className="card">
         {way === "chat" ? (
-          <Chat workflowId={id} form={data.schema} />
+          <Chat flowId={id} form={data.schema} />
         ) : (
           <InputForm schema={data.schema} submit="Run" onSubmit={start} />
         )}

@@ -23,7 +23,7 @@ from an earlier node, {{input.MEMBER}} is from this node's input, and {{item}} i
 
 
 def _sketch(schema: dict[str, Any]) -> str:
-    """A JSON Schema in a notation like TypeScript's, which takes far fewer tokens."""
+    """Return a JSON Schema in a notation like TypeScript's, which takes far fewer tokens."""
     if "$ref" in schema:
         return str(schema["$ref"]).rpartition("/")[2]
     if choices := schema.get("anyOf") or schema.get("oneOf"):
