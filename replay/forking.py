@@ -243,7 +243,7 @@ def _is_round(unit: Unit) -> bool:
 
 def _is_loop(unit: Unit) -> bool:
     """Whether it may run its body for several items, however many it had."""
-    return not (unit.key == FALLBACK_UNIT or _is_round(unit) or unit.activation.node.type == "parallel")
+    return not (unit.key == unit_keys.FALLBACK or _is_round(unit) or unit.activation.node.type == "parallel")
 
 
 def _is_in_cycle(activation: Activation) -> bool:

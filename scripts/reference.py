@@ -1,4 +1,4 @@
-"""Writes the reference pages that derive from the code: node types, events, commands, routes and settings.
+"""Writes the pages that derive from the code: node types, their context, events, commands, routes and settings.
 
 It also writes the dashboard's types.
 """
@@ -14,6 +14,7 @@ import msgspec
 from event_reference import event_tables
 from typescript import dashboard_types
 
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.cli.main import build_parser
 from sealflow.flows.limits import Limits
 from sealflow.service.api.application import declared_routes
@@ -52,6 +53,19 @@ def route_table():
     return rows
 
 
+def context_table():
+    rows = ["| `context.` | Meaning |", "|---|---|"]
+    for name, member in vars(NodeContext).items():
+        if name.startswith("_"):
+            continue
+        if inspect.isfunction(member):
+            parameters = list(inspect.signature(member).parameters.values())[1:]
+            shown = [one.name + "=" * (one.default is not one.empty) for one in parameters]
+            name = f"{'await ' * inspect.iscoroutinefunction(member)}{name}({', '.join(shown)})"
+        rows.append(f"| `{name}` | {' '.join(inspect.getdoc(member).split())} |")
+    return rows
+
+
 def default_text(value, field):
     if field.endswith("_bytes"):
         power = min((value.bit_length() - 1) // 10, 3)
@@ -80,6 +94,7 @@ def pages():
     return {
         "nodes.md": nodes.stdout.decode().rstrip("\n") + "\n",
         "events.md": with_table("events.md", "## Types", event_tables()),
+        "extending.md": with_table("extending.md", "## The context", context_table()),
         "cli.md": with_table("cli.md", "## Commands", command_table()),
         "http-api.md": with_table("http-api.md", "## Routes", route_table()),
         "settings.md": with_table("settings.md", "## Variables", settings_tables()),

@@ -1,6 +1,6 @@
 """What a node's function can see and do. Built-in nodes and users' nodes get the same.
 
-The first paragraph of each docstring is a row of the table in `docs/extending.md`.
+Each docstring is a row of the table in `docs/extending.md`.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence

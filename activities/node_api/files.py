@@ -92,11 +92,8 @@ async def find_file(files: Files, named: Any) -> File:
 
 async def _stored_file(context: NodeContext, file_id: str) -> File:
     """A run reads the files that its starter sees, and those that its flow or one of its assignees gave it."""
-    run, state, database = (
-        attempt_of(context).host.record,
-        attempt_of(context).host.state,
-        attempt_of(context).host.services.database,
-    )
+    host = attempt_of(context).host
+    run, state, database = host.record, host.state, host.services.database
     visibility = Visibility.of_starter(database, run.tenant, state.start)
     if any(file_id.encode() in flow.attachment for flow in state.flows.values()):
         return await Files(database, run.tenant, visibility.as_viewer()).get(file_id)
@@ -149,12 +146,12 @@ def _bytes_of(content: Any, kinds: set[str | None]) -> bytes:
 
 
 async def store_file(
-    context: NodeContext, content: Any, name: str, mime_type: str | None, about: dict[str, Any]
+    context: NodeContext, content: Any, name: str, mime_type: str | None = None, about: dict[str, Any] | None = None
 ) -> File:
     """Store a value as a file that belongs to the node's run, with secrets masked as they are in its journal."""
     name = file_name(context.masked(name))
     data = await asyncio.to_thread(_bytes_of, context.masked(content), {mime_type, media_type(name)})
-    return await _put(context, data, name, mime_type or media_type(name), context.masked(about))
+    return await _put(context, data, name, mime_type or media_type(name), context.masked(about or {}))
 
 
 async def _put(context: NodeContext, data: bytes, name: str, mime_type: str, about: dict[str, Any]) -> File:
@@ -163,7 +160,11 @@ async def _put(context: NodeContext, data: bytes, name: str, mime_type: str, abo
     return await files_of(context).put(io.BytesIO(data), name, mime_type, about, attempt_of(context).host.record.key)
 
 
-async def data_url(context: NodeContext, file: File) -> str:
+async def read_file(context: NodeContext, file: File) -> bytes:
+    """A file's bytes. Refuses one that is over the limit on a value's size."""
     context.limits.check("value_bytes", file.size_bytes, f"the size in bytes of '{file.name}'")
-    data = b"".join([piece async for piece in files_of(context).pieces(file)])
-    return f"data:{file.mime_type};base64,{base64.b64encode(data).decode()}"
+    return b"".join([piece async for piece in files_of(context).pieces(file)])
+
+
+async def data_url(context: NodeContext, file: File) -> str:
+    return f"data:{file.mime_type};base64,{base64.b64encode(await read_file(context, file)).decode()}"

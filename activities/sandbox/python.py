@@ -48,6 +48,7 @@ async def run_python(context: NodeContext, code: str, variables: Mapping[str, An
         error = failure.exception()
         if isinstance(error, MemoryError):
             raise out_of_memory(limits) from None
+        # The library has no type or code that tells its time limit from a TimeoutError that the code itself raised.
         if isinstance(error, TimeoutError) and "time limit exceeded" in str(error):
             raise out_of_time(seconds) from None
         frames = failure.traceback() if isinstance(failure, MontyRuntimeError | MontySyntaxError) else []

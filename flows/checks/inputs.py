@@ -1,6 +1,6 @@
 """Checks a run's input against what its flow declares, before anything starts."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,8 +10,11 @@ from sealflow.flows.model import Flow, Input
 from sealflow.flows.spelling import near_miss
 
 
-def accept_input(flow: Flow, value: Any) -> Any:
-    """The input in the form that the flow receives. Raises InvalidInput with every problem."""
+def accept_input(flow: Flow, value: Any, *, unchecked: Container[str] = ()) -> Any:
+    """The input in the form that the flow receives. Raises InvalidInput with every problem.
+
+    The caller answers for the inputs that it names in `unchecked`.
+    """
     if flow.closed and isinstance(value, list):
         value = from_pairs(value)
     if not isinstance(value, dict):
@@ -23,7 +26,9 @@ def accept_input(flow: Flow, value: Any) -> Any:
         if declared.casts and value.get(declared.name) is not None:
             with suppress(Mismatch):
                 value = value | {declared.name: cast(value[declared.name], declared.schema)}
-    problems = [problem for declared in flow.inputs for problem in _check(declared, value)]
+    problems = [
+        problem for declared in flow.inputs if declared.name not in unchecked for problem in _check(declared, value)
+    ]
     if flow.closed:
         names = [declared.name for declared in flow.inputs]
         problems += [

@@ -36,16 +36,15 @@ async def accept_with_files(visibility: Visibility, flow: Flow, run_input: Any) 
                     Files(visibility.database, visibility.tenant, visibility), kind, run_input[declared.name]
                 )
             except (NodeError, NotFound) as error:
-                opening = f"the input '{declared.name}' is wrong: "
-                problems[opening] = Problem("INVALID_INPUT", f"{opening}{error}", _UPLOAD, declared.node)
+                cause = f"the input '{declared.name}' is wrong: {error}"
+                problems[declared.name] = Problem("INVALID_INPUT", cause, _UPLOAD, declared.node)
             else:
                 is_one = len(found) == 1 and "items" not in declared.schema
                 run_input = run_input | {declared.name: found[0] if is_one else found}
     try:
-        accepted = accept_input(flow, run_input)
+        accepted = accept_input(flow, run_input, unchecked=problems)
     except InvalidInput as error:
-        others = (problem for problem in error.problems if not problem.cause.startswith(tuple(problems)))
-        raise InvalidInput(*others, *problems.values()) from None
+        raise InvalidInput(*error.problems, *problems.values()) from None
     if problems:
         raise InvalidInput(*problems.values())
     return accepted

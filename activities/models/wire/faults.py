@@ -1,7 +1,9 @@
 """Sorts what the providers' libraries raise into our reasons."""
 
 import ssl
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
 
 from pydantic_ai import exceptions as faults
 
@@ -11,7 +13,11 @@ from sealflow.activities.models.errors import ModelError
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.scheduler.codes import Reason
 
-_SIGN_IN_FAULTS = ("RefreshError", "DefaultCredentialsError", "NoCredentialsError", "PartialCredentialsError")
+_SIGN_IN_FAULTS: dict[str, Callable[[ModuleType], tuple[type, ...]]] = {
+    "google.auth.exceptions": lambda module: (module.RefreshError, module.DefaultCredentialsError),
+    "botocore.exceptions": lambda module: (module.NoCredentialsError, module.PartialCredentialsError),
+}
+"""By module. These libraries are optional, and one that has raised an error is loaded."""
 
 
 def as_our_error(endpoint: Endpoint, error: Exception) -> SealflowError:
@@ -54,9 +60,8 @@ def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
 
 def _is_refused_sign_in(error: Exception) -> bool:
     """Whether Google's or Amazon's library failed to get credentials, which pydantic-ai does not classify."""
-    return any(
-        type(cause).__name__ in _SIGN_IN_FAULTS and not getattr(cause, "retryable", False) for cause in _causes(error)
-    )
+    kinds = tuple(types(sys.modules[name]) for name, types in _SIGN_IN_FAULTS.items() if name in sys.modules)
+    return any(isinstance(cause, kinds) and not getattr(cause, "retryable", False) for cause in _causes(error))
 
 
 def _is_transient(error: Exception, status: int | None) -> bool:
