@@ -32,12 +32,12 @@ class _Ended(NamedTuple):
     activation: Activation
     digest: str
     seed_event: Event
-    """The start event whose time and salt were its clock and its dice."""
+    """The start event whose timestamp and salt gave the node its clock and its random seed."""
     is_unhandled: bool
 
 
 def definitions(flow: Flow) -> Mapping[str, list[Any]]:
-    """By node id: all that a node's result depends on in the flow itself."""
+    """For each node id, everything in the flow itself that the node's result depends on."""
     found: defaultdict[str, list[Any]] = defaultdict(list)
     for graph in flow.graph.walk():
         for node in graph.nodes:
@@ -48,7 +48,7 @@ def definitions(flow: Flow) -> Mapping[str, list[Any]]:
 
 
 class ForkPlan:
-    """Follows the parent's events, and gives the fork's first ones."""
+    """Folds the parent's events, and produces the events with which the fork begins."""
 
     def __init__(self, from_node: str, registry: Registry) -> None:
         self._registry = registry
@@ -79,14 +79,14 @@ class ForkPlan:
             raise Invalid(Problem("UNKNOWN_NODE", f"the flow has no node '{self._from_node}'", fix))
         changed = {name for name in before if before[name] != after.get(name)}
         plan = self._plan(changed, is_edited=flow.digest != parent.digest, new_input=new_input)
-        # Each is taken to derive from all before it, so that a redaction which hides one leaves no later copy.
+        # Each event lists the one before it as an input, so that redacting one leaves no later copy.
         return [
             cast(AnyEvent, {"type": kind, **public, "inputs": [0, seq - 1], **private})
             for seq, (kind, public, private) in enumerate(plan, first_seq)
         ]
 
     def _is_from_node(self, activation: Activation) -> bool:
-        """A node of a called flow may have the same id, and is not the one that was named."""
+        """Whether this is the node to fork from. A node of a called flow with the same id is not."""
         return activation.node.id == self._from_node and activation.scope.depth == 0
 
     def _plan(self, changed: set[str], *, is_edited: bool, new_input: bool) -> Iterator[_Fields]:
@@ -106,7 +106,7 @@ class ForkPlan:
         paths = _paths_in_fork(last)
         unhandled = {ended.activation for _, ended in self._events if ended and ended.is_unhandled}
         unhandled = {one for one in unhandled if paths[one.scope] is not None}
-        # A failure that a node around it got over, as by a second round, is part of the course that the run took.
+        # A failure from which an enclosing node recovered, as by a second round, is not fatal.
         fatal = {one for one in unhandled if last[one]["type"] == "node_error" and _fails_its_owners(one, last)}
         to_retry = {one for one in fatal if self._is_from_node(one)}
         anew, approved, redone = Lineage(), Lineage(), Lineage()
@@ -123,14 +123,14 @@ class ForkPlan:
             )
             is_gate = any(_is_gate(unit.opened) for unit in activation.units.values())
             has_scopes = any(unit.scopes for unit in activation.units.values())
-            # An agent that is asked again need not answer alike, so nothing that it led to can be kept.
+            # An agent that is asked again may answer differently, so nothing that it led to can be kept.
             decides_anew = asked and _is_atomic(activation, self._registry) and (is_gate or has_scopes)
             runs_anew = anew.follow(event, chosen=is_named or activation in fatal or decides_anew)
             is_redone = redone.follow(event, chosen=asks_for_repeat and is_named)
             is_asked_for = asks_for_repeat and is_named and is_unmistakable
             path = None if runs_anew or _is_inside_atomic(activation, self._registry) else paths[activation.scope]
-            # Where the fork takes another course to it, a finished effect is still not done again. But one that a
-            # further round may have to do afresh, or that an approval must allow again, is inherited only in place.
+            # If the fork reaches a finished effect by another path, the effect is still not repeated. But one that a
+            # further round may have to redo, or that needs a new approval, is inherited only at the same location.
             may_be_repeated = asked or any(
                 _is_round(unit) and (is_edited or new_input or last[unit.activation]["type"] == "node_error")
                 for unit in activation.units_around()
@@ -166,13 +166,17 @@ class _ParentEffects:
 
     def __init__(self, state: RunState, from_node: str, registry: Registry) -> None:
         self._state, self._from_node, self._registry = state, from_node, registry
-        # Those that the parent inherited and never reached pass on.
+        # Effects that the parent inherited and never reached are passed on to the fork.
         self._results: dict[Effect, Event | None] = {effect: effect.result for effect in state.effects.inherited}
 
     def note(
         self, event: Event, ended: _Ended, *, is_asked_for: bool, is_redone: bool, is_retry: bool, keeps_result: bool
     ) -> None:
-        """What follows from a node that `is_asked_for` `is_redone` too, unless it may not be repeated."""
+        """Decide what the fork inherits of one execution's effects.
+
+        `is_asked_for` means that the user asked to repeat this node. `is_redone` means that it is that node or follows
+        from it, so its effects get new keys unless they are at-most-once.
+        """
         activation, failed = ended.activation, event["type"] != "node_complete"
         is_wrapper = any(unit.scopes for key, unit in activation.units.items() if key != unit_keys.FALLBACK)
         once = is_at_most_once(activation.node, self._registry)
@@ -197,7 +201,10 @@ class _ParentEffects:
                 self._results[effect] = effect.result or (finished if is_retry else None)
 
     def inherited(self, copied: set[int]) -> Iterator[_Fields]:
-        """`copied` are the parent's results that the fork already holds."""
+        """Yield the events that pass the effects on.
+
+        `copied` has the seq of each result that the fork already holds.
+        """
         for site, items in self._state.effects.lists.items():
             yield "items_inherited", {}, {"site": site, "itemDigests": [list(item) for item in items]}
         for effect, result in self._results.items():
@@ -216,9 +223,10 @@ class _ParentEffects:
 
 
 def _paths_in_fork(last: Mapping[Activation, Event]) -> dict[Scope, str | None]:
-    """Of a node that ran its body in vain several times, the last round becomes the fork's first, and no other counts.
+    """Map each scope of the parent to its path in the fork, or to None if the fork drops it.
 
-    A check that passed in an early round may have failed in a later one.
+    Where all rounds of a node failed, the last becomes the fork's first, and the others are dropped. A check that
+    passed in an early round may have failed in a later one.
     """
     rounds: dict[Activation, list[Scope]] = {}
     for scope in dict.fromkeys(activation.scope for activation in last):
@@ -242,7 +250,7 @@ def _is_round(unit: Unit) -> bool:
 
 
 def _is_loop(unit: Unit) -> bool:
-    """Whether it may run its body for several items, however many it had."""
+    """Whether the unit's node may run its body for several items, however many it had."""
     return not (unit.key == unit_keys.FALLBACK or _is_round(unit) or unit.activation.node.type == "parallel")
 
 
@@ -256,12 +264,15 @@ def _fails_its_owners(activation: Activation, last: Mapping[Activation, Event]) 
 
 
 def _is_gate(event: Event) -> bool:
-    """A sign-off allowed one call, which was made. Its result is inherited, and allows nothing further."""
+    """Whether the event is an approval that a fork must ask again.
+
+    A sign-off is not: it allowed one call, whose result is inherited.
+    """
     return event["type"] == "approval_required" and not event["unit"].startswith(unit_keys.SIGN_OFF)
 
 
 def _is_atomic(activation: Activation, registry: Registry) -> bool:
-    """What an agent or a fallback ran is part of the node's result, and is inherited with that or not at all."""
+    """Whether the node's nested scopes are inherited only with its result, as those of an agent or a fallback are."""
     kind = registry.node_types.get(activation.node.type)
     return bool(kind and kind.slow) or unit_keys.FALLBACK in activation.units
 

@@ -38,6 +38,8 @@ from sealflow.flows.values import NotJson, convert_model, decode, encode
 
 
 class Masker:
+    """Collects the secrets and credentials that one attempt knows, and replaces them in what it records."""
+
     def __init__(self, run: RunSecrets | None = None) -> None:
         """Without a `run` there are no placeholders, and all is masked for good."""
         self.run = run
@@ -52,7 +54,7 @@ class Masker:
         """The names of the short secrets that this node has met in its data, by their text."""
         self._model_examples: set[Scalar] = set()
         self._needles: dict[str, Needles] = {}
-        """Of secrets: `long`, `short` and `granted`. Of those credentials: `held`, `short held` and `tiny`."""
+        """The search groups. For secrets: `long`, `short`, `granted`. For credentials: `held`, `short held`, `tiny`."""
 
     @property
     def is_idle(self) -> bool:
@@ -61,7 +63,7 @@ class Masker:
     # What it knows
 
     def add(self, name: str, value: str) -> None:
-        """A secret."""
+        """Mask this secret from now on."""
         if len(value) >= SHORTEST and value not in self._secrets:
             self._secrets[value] = name
             self._seek("long" if len(value) >= LONG else "short", value)
@@ -69,7 +71,7 @@ class Masker:
                 self._short.add(value)
 
     def add_granted(self, name: str, value: str, *, bound_to_hosts: bool) -> None:
-        """A secret that this node has asked for."""
+        """Mask a secret that this node has asked for."""
         self.add(name, value)
         if value in self._short:
             self._granted.add(value)
@@ -83,7 +85,7 @@ class Masker:
         self._needles[group].add(value)
 
     def hold(self, found: Iterable[Found]) -> None:
-        """Credentials that this node has been given."""
+        """Mask credentials that this node has been given."""
         for name, value in found:
             text = text_of(value)
             # A placeholder would take a secret past its access lists.
@@ -95,7 +97,7 @@ class Masker:
                     self._short_held.add(text)
 
     def notice(self, value: Any) -> None:
-        """Hold the credentials that their names give away."""
+        """Find credentials in a value by their names, and mask them from now on."""
         self.hold(found for found in credentials_in(value) if found[1] not in self._model_examples)
 
     def note_reply(self, text: str) -> None:
@@ -126,7 +128,7 @@ class Masker:
     # Masking
 
     def _sought(self, *groups: str, short_credentials: bool = False) -> list[Needles]:
-        """These groups, and the long credentials, which are sought everywhere."""
+        """The needles of these groups and of the long credentials, which are sought everywhere."""
         sought = [self._needles[group] for group in ("held", *groups) if group in self._needles]
         if self.run:
             sought += filter(None, (self.run.long_needles, self.run.short_needles if short_credentials else None))
@@ -165,21 +167,21 @@ class Masker:
         return replaced(value, Rules(sought, self._mark, short, mark_whole, [self._short_held]))
 
     def data(self, value: Any) -> Any:
-        """A JSON value that later nodes get."""
+        """Mask a JSON value that later nodes get."""
         return self._masked(value, self._sought("long", "short held"), self._short, self._mark_whole)
 
     def stored(self, value: Any) -> Any:
-        """A JSON value that outlives the run. No placeholder resolves there, so a coincidence is left as it is."""
+        """Mask a JSON value that outlives the run. No placeholder resolves there, so a coincidence is left as it is."""
         return self._masked(value, self._sought("long", "short held"), self._granted, self._mark_stored)
 
     def arguments(self, value: Any) -> Any:
-        """Those of a call, as they are shown. A short value that the node has put into them is no coincidence."""
+        """Mask a call's arguments for display. A short secret that the node put into them is not a coincidence."""
         return self._masked(
             value, self._sought("long", "short held", "tiny", "granted"), self._short, self._mark_argument
         )
 
     def prompt(self, value: Any, *, tiny: bool) -> Any:
-        """What a model is to read. A secret is in there only if the flow has put it there.
+        """Mask what a model is to read. A secret is in there only if the flow has put it there.
 
         With `tiny`, a credential of under four characters is replaced wherever it is a word.
         """
@@ -187,13 +189,13 @@ class Masker:
         return replaced(value, Rules(sought, self._mark, [self._short_held], self._mark_whole))
 
     def prose(self, value: Any) -> Any:
-        """An error, or other text on which no node acts."""
+        """Mask an error, or other text on which no node acts."""
         return replaced(
             value, Rules(self._sought("long", "short held", "tiny", "short", short_credentials=True), self._mark)
         )
 
     def fixed(self, value: Any) -> Any:
-        """Fields that the engine reads back, in which a short value is one of its own words."""
+        """Mask fields that the engine reads back. Short values are left, as they may equal the engine's own words."""
         return replaced(value, Rules(self._sought("long"), self._mark))
 
     def split(self, text: str, before: str = "", *, last: bool = False) -> tuple[str, str]:
@@ -210,7 +212,7 @@ class Masker:
             return text, ""
         data, sent = (before + text).encode(), len(before.encode())
         cut = len(data) if last else max(sent, undecided_from(data, sought))
-        while sent < cut < len(data) and data[cut] & 0xC0 == 0x80:  # It is inside a character.
+        while sent < cut < len(data) and data[cut] & 0xC0 == 0x80:  # The cut is inside a UTF-8 character.
             cut -= 1
         spans = [span for span in unmasked_spans(data, sought) if span.end > sent]
         cut = next((max(sent, start) for start, end, _ in spans if start < cut < end), cut)

@@ -50,5 +50,5 @@ async def committed(context: NodeContext) -> None:
 
 
 def is_in_doubt(context: NodeContext) -> bool:
-    """Whether it, or a node inside it, may not be repeated and has an unknown outcome."""
+    """Whether the node, or one inside it, may not be repeated and has an unknown outcome."""
     return bool(attempt_of(context).activation.in_doubt)

@@ -27,7 +27,10 @@ async def call_saved_flow(
 
 
 async def _flow_named(context: NodeContext, name: str) -> Flow:
-    """A name means one version for a whole run: that pinned at its start, or else that which it first called."""
+    """Find a saved flow.
+
+    A run always gets one version: the one pinned at its start, or else the one it first called.
+    """
     host, activation = attempt_of(context).host, attempt_of(context).activation
     begun = activation.units.get("flow") or (activation.suspended or {}).get("flow")
     if digest := begun.opened["flowDigest"] if begun else host.state.start.get("subflows", {}).get(name):

@@ -37,7 +37,7 @@ async def count_call(context: NodeContext, key: str, window_seconds: int) -> tup
 
 
 def memories_of(context: NodeContext) -> Memories:
-    """Those that the run's starter may see."""
+    """The memories that the run's starter may see."""
     host = attempt_of(context).host
     database = host.services.database
     return Memories(database, Visibility.of_starter(database, context.tenant, host.state.start))

@@ -35,12 +35,12 @@ def node_of(context: NodeContext) -> Node:
 
 
 def next_nodes(context: NodeContext) -> list[Node]:
-    """The nodes that its edges lead to, without the error edges."""
+    """The nodes that this node's edges lead to, without the error edges."""
     return [link.target.node for link in attempt_of(context).activation.compiled.outgoing if not link.edge.on_error]
 
 
 def is_nested(context: NodeContext) -> bool:
-    """Whether it is in another node's body, or in a called flow."""
+    """Whether the node is in another node's body, or in a called flow."""
     return attempt_of(context).activation.scope.unit is not None
 
 
@@ -55,7 +55,7 @@ def scope_input(context: NodeContext) -> Any:
 
 
 def scope_outputs(context: NodeContext) -> dict[str, Any]:
-    """By node id, the outputs that its scope has stored."""
+    """The outputs that the node's scope has stored, by node id."""
     return {name: stored.value for name, stored in attempt_of(context).activation.scope.stored_outputs.items()}
 
 

@@ -11,18 +11,23 @@ from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
 
 
 class Detour(NamedTuple):
+    """A usual edge that a diverted node left empty."""
+
     link: Link
     taken: int
     """The nodes that got a value instead, in this pass."""
 
 
 def detours_of(compiled: CompiledNode, taken: list[Link]) -> list[Detour]:
-    """Those of a diverted node."""
+    """The detours of a diverted node that sent values down the edges in `taken`."""
     return [Detour(link, _targets(taken)) for link in compiled.usual_links() if link not in taken]
 
 
 def carried_detours(compiled: CompiledNode, taken: list[Link], behind: Mapping[str, set[str]]) -> list[Detour]:
-    """Those of a node whose edges come from its body, given the diverted nodes that each one there is behind."""
+    """The detours of a node whose edges carry outputs from its body.
+
+    `behind` has, for each node in the body, the diverted nodes that lead to it.
+    """
     return [
         Detour(link, _targets(other for other in taken if diverted in behind.get(other.edge.carries or "", ())))
         for link in compiled.usual_links()
@@ -32,7 +37,7 @@ def carried_detours(compiled: CompiledNode, taken: list[Link], behind: Mapping[s
 
 
 def nodes_behind(topology: Topology, diverted: Iterable[CompiledNode]) -> Iterable[tuple[str, str]]:
-    """The id of each node that a diverted one leads to, in bodies too, with the id of that one."""
+    """Yield the id of each node downstream of a diverted node, in bodies too, with the diverted node's id."""
     for source in diverted:
         yield source.node.id, source.node.id
         for compiled in topology.compiled_nodes:

@@ -40,7 +40,7 @@ class Arrival(NamedTuple):
 
 @dataclass(slots=True)
 class Moves:
-    """What one change leads to."""
+    """The nodes that one change makes ready, each with its input values, and those that it rules out."""
 
     fired: list[tuple[CompiledNode, list[Arrival]]] = field(default_factory=list)
     skipped: list[CompiledNode] = field(default_factory=list)
@@ -48,12 +48,14 @@ class Moves:
 
 @dataclass(slots=True)
 class _Inbox:
+    """The values that are queued on the edges into one node."""
+
     forward: dict[Link, deque[Arrival]] = field(default_factory=dict)
     closing: dict[Link, deque[Arrival]] = field(default_factory=dict)
     reached: int = 0
-    """The upstream of the forward edges that hold a value."""
+    """The nodes upstream of the forward edges that hold a value."""
     passed: int = 0
-    """The part of that which leads to them without going round a cycle."""
+    """The nodes in `reached` that lead to those edges without going round a cycle."""
 
     def note(self, link: Link) -> None:
         self.reached |= link.upstream
@@ -61,6 +63,12 @@ class _Inbox:
 
 
 class Router:
+    """Decides which nodes of one scope run or are skipped, by the rules at the top of this file.
+
+    Sets of nodes are bit masks: see `topology.py`. `_live` has the nodes that are running or hold a value, `_ran` those
+    that have started, `_broken` those that failed unhandled, and `_dead` those that nothing can reach any more.
+    """
+
     __slots__ = (
         "_awaits_pass", "_broken", "_dead", "_detours", "_entries", "_errors", "_inboxes", "_live", "_ran", "_running",
         "_tolerated", "_topology", "_waiting_heads", "_watchers",
@@ -74,11 +82,11 @@ class Router:
         self._inboxes: dict[CompiledNode, _Inbox] = {}
         self._watchers: dict[int, set[CompiledNode]] = {}
         self._waiting_heads: tuple[CompiledNode, ...] = ()
-        """Those that wait for side branches. Which nodes they wait for may change whenever one ends."""
+        """The cycle heads that wait for side branches. What they wait for may change whenever a node ends."""
         self._entries: deque[Arrival] = deque()
         self._errors: dict[int, tuple[int, Any]] = {}
         self._detours: dict[CompiledNode, list[Detour]] = {}
-        """Of each node that was diverted when it last ran in this pass."""
+        """The detours of each node that was diverted when it last ran in this pass."""
         self._live = self._running = self._ran = self._dead = self._broken = 0
 
     def enter(self, seq: int, value: Any, *, sequential: bool) -> Moves:
@@ -127,7 +135,7 @@ class Router:
         return moves
 
     def diverted(self) -> list[CompiledNode]:
-        """The nodes that were diverted, unless it tolerates them all."""
+        """The nodes that were diverted, or none if the router tolerates them all."""
         reached = reduce(or_, (compiled.ancestors for compiled in self._detours), 0)
         return [*self._detours] if reached and not self._tolerates(reached) else []
 
@@ -195,7 +203,7 @@ class Router:
                 self._fire(compiled, self._take(compiled, inbox, inbox.closing), moves)
 
     def _awaited(self, compiled: CompiledNode, inbox: _Inbox) -> int:
-        """Whatever could still fill an empty edge of a join, were it live."""
+        """The nodes that could still fill an empty edge of a join, if they were live."""
         awaited = compiled.upstream & ~inbox.reached
         return awaited | compiled.before & ~inbox.passed if self._awaits_pass else awaited
 
@@ -213,7 +221,7 @@ class Router:
         return needed & (self._running | sum(arrival.link.upstream for arrival in self._entries))
 
     def _renewable(self, inbox: _Inbox) -> list[Link]:
-        """Those edges with a value down which a further pass may send another."""
+        """The edges that hold a value, and down which a later pass may send another."""
         return [link for link in inbox.forward if self._awaits_pass and link.upstream & self._live]
 
     def _may_run(self, compiled: CompiledNode, inbox: _Inbox, awaited: int) -> bool:
@@ -231,7 +239,7 @@ class Router:
         return not (broken or diverted) or self._tolerates(diverted)
 
     def _tolerates(self, reached: int) -> bool:
-        """`reached` is whatever leads to the diverted nodes that count."""
+        """Whether few enough entry edges lead to a failure or into `reached`, the ancestors of the diverted nodes."""
         entries, compiled_nodes = self._topology.entries, self._topology.compiled_nodes
         if self._tolerated >= len(entries):
             return True

@@ -15,6 +15,8 @@ from sealflow.flows.model import ENTRY, Edge, Graph, Node
 
 @dataclass(slots=True, eq=False)
 class CompiledNode:
+    """A node with its rank and its links. The integers after those are sets of nodes, as bit masks."""
+
     node: Node
     rank: int
     bit: int
@@ -22,18 +24,18 @@ class CompiledNode:
     """Forward edges only, in the flow's order."""
     outgoing: list["Link"] = field(default_factory=list)
     upstream: int = 0
-    """Whatever can still send it a value within one pass of the cycles it is in."""
+    """The nodes that can still send this node a value within one pass of its cycles."""
     before: int = 0
-    """Whatever leads to it by forward edges alone."""
+    """The nodes that lead here by forward edges alone."""
     ancestors: int = 0
-    """Itself, and whatever can lead to it in any number of passes."""
+    """This node, and all that can lead to it in any number of passes."""
     cycle: int = 0
-    """The members of the cycle that it heads."""
+    """The members of the cycle that this node heads."""
     on_error_path: bool = True
-    """Only an error edge can lead to it."""
+    """Whether the node can be reached only through an error edge."""
 
     def usual_links(self) -> list["Link"]:
-        """Its edges, but for those of a failure or a refusal."""
+        """The outgoing links, except those for a failure or a refusal."""
         return [link for link in self.outgoing if not (link.edge.on_error or self.refuses_by(link.edge.branch))]
 
     def refuses_by(self, branch: str | None) -> bool:
@@ -42,14 +44,16 @@ class CompiledNode:
 
 @dataclass(slots=True, eq=False)
 class Link:
+    """An edge with its target resolved. `closes` is true for one that closes a cycle."""
+
     edge: Edge
     index: int
     target: CompiledNode
     closes: bool = False
     upstream: int = 0
-    """Whatever can still send a value down this edge."""
+    """The nodes that can still send a value down this edge."""
     before: int = 0
-    """Whatever leads to it by forward edges alone."""
+    """The nodes that lead here by forward edges alone."""
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +65,8 @@ class _Cycle:
 
 
 class Topology:
+    """The ranked nodes and the links of one graph. All scopes of the graph share it."""
+
     def __init__(self, graph: Graph) -> None:
         order, self._innermost = _rank(graph)
         nodes = {node.id: node for node in graph.nodes}
@@ -95,7 +101,7 @@ class Topology:
         return topology
 
     def usual_upstream(self, compiled: CompiledNode) -> int:
-        """Itself, and whatever can lead to it while nothing fails or is refused."""
+        """The node, and all that can lead to it while nothing fails or is refused."""
         if compiled not in self._usual_upstreams:
             found, pending = 0, [compiled]
             while pending:
