@@ -12,6 +12,7 @@ from tests.support.apps import App
 from tests.support.connections import Tenant
 from tests.support.http import Client, new_session
 from tests.support.people import new_tenant
+from tests.support.replies.checking import start_checking
 from tests.support.runs import fork_to_end, run_to_end
 from tests.support.servers.postgres import running_postgres
 from tests.support.servers.temporal import running_temporal
@@ -27,6 +28,18 @@ os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 def pytest_collection_finish():
     """Every library is loaded by now, and the garbage collector need not walk them again and again."""
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def check_replies(tmp_path_factory):
+    return start_checking(tmp_path_factory.mktemp("replies"))
+
+
+@pytest.fixture(autouse=True)
+def replies_fit_their_models(check_replies):
+    """A test fails if any reply that sealflow sent meanwhile, from any process, is not as its route declares."""
+    yield
+    assert not (misfits := check_replies()), "\n".join(misfits)
 
 
 @pytest.fixture(scope="session", params=[DATABASE])
