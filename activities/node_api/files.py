@@ -5,9 +5,7 @@ import base64
 import io
 import mimetypes
 import re
-import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,6 +13,7 @@ from typing import Any
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.temporary_files import temporary_file
 from sealflow.activities.spreadsheets.writing import as_csv, as_workbook
 from sealflow.flows.errors import NotFound
 from sealflow.flows.values import as_text
@@ -122,14 +121,15 @@ async def files_named(context: NodeContext, setting: Any) -> list[File]:
     return [await file_for(context, one) for one in named]
 
 
-@asynccontextmanager
-async def on_disk(files: Files, file: File) -> AsyncIterator[Path]:
+def on_disk(files: Files, file: File) -> AbstractAsyncContextManager[Path]:
     """A temporary copy, for libraries that need one."""
-    with tempfile.NamedTemporaryFile(prefix="sealflow-") as copy:
-        async for piece in files.pieces(file):
-            copy.write(piece)
-        copy.flush()
-        yield Path(copy.name)
+
+    async def fill(path: Path) -> None:
+        with path.open("wb") as copy:
+            async for piece in files.pieces(file):
+                copy.write(piece)
+
+    return temporary_file(fill)
 
 
 def tags_of(context: NodeContext, written: list[str] | str) -> list[str]:

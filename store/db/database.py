@@ -5,6 +5,7 @@ On both, transactions happen one after another, so a write may read, decide and 
 """
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ from sealflow.flows.errors import Conflict, SealflowError, Unavailable
 T = TypeVar("T")
 Row = tuple[Any, ...]
 _ROWS_PER_INSERT = 64
+_REFUSING_SECONDS = 6
+"""This is longer than any pause between two tries of a commit that waits."""
 RETRY_ON_OUTAGE: ContextVar[bool] = ContextVar("sealflow_retry_on_outage", default=False)
 """Whether reads and writes wait out a database outage. Nodes set it, so that an outage does not fail their runs."""
 
@@ -65,6 +68,12 @@ class Database(ABC):
         self._queue: list[QueuedWrite] = []
         self._drained = asyncio.Event()
         self._drained.set()
+        self._refusing_until = 0.0
+
+    @property
+    def refuses_commits(self) -> bool:
+        """Whether a commit was refused lately. A success proves nothing, as a nearly full disk takes small ones."""
+        return time.monotonic() < self._refusing_until
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
@@ -154,6 +163,8 @@ class Database(ABC):
     def _resolve(self, batch: list[QueuedWrite], outcomes: Outcomes) -> None:
         self._notify_others(queued.run for queued in batch if queued.run is not None)
         for queued, (result, error) in zip(batch, outcomes, strict=True):
+            if isinstance(error, Outage) and not isinstance(error, Unreachable):
+                self._refusing_until = time.monotonic() + _REFUSING_SECONDS
             if queued.done.cancelled():
                 continue
             if error:
@@ -228,7 +239,11 @@ def by_table(columns: Iterable[Row]) -> dict[str, list[str]]:
     return tables
 
 
-class Unreachable(Unavailable):
+class Outage(Unavailable):
+    """The database cannot work now, as when its disk is full. The same read or write may succeed later."""
+
+
+class Unreachable(Outage):
     """The connection failed, through no fault of any one write. A commit may or may not have happened."""
 
 
@@ -236,7 +251,7 @@ async def _retry_on_outage(attempt: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await attempt()
-        except Unreachable:
+        except Outage:
             if not RETRY_ON_OUTAGE.get():
                 raise
         await asyncio.sleep(0.5)

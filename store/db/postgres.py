@@ -14,7 +14,7 @@ from psycopg.adapt import Buffer, Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
 
 from sealflow.flows.errors import Invalid, Problem, SealflowError, Unavailable
-from sealflow.store.db.database import Database, Duplicate, Row, Transaction, Unreachable, by_table
+from sealflow.store.db.database import Database, Duplicate, Outage, Row, Transaction, Unreachable, by_table
 from sealflow.supervision.tasks import spawn
 
 T = TypeVar("T")
@@ -72,7 +72,7 @@ def _translate_errors() -> Iterator[None]:
         cause = f"the database cannot hold a value: {error.diag.message_primary or error}"
         raise Invalid(Problem("INVALID_VALUE", cause, "shorten it, and leave out NUL characters")) from None
     except psycopg.errors.DiskFull as error:
-        raise Unavailable(f"the database cannot be used: {error.diag.message_primary}") from None
+        raise Outage(f"the database cannot be used: {error.diag.message_primary}") from None
     except (
         psycopg.OperationalError,
         psycopg.InterfaceError,

@@ -15,6 +15,7 @@ from sealflow.settings.private_files import create_private, keep_private
 from sealflow.store.db.database import (
     Database,
     Duplicate,
+    Outage,
     Outcomes,
     QueuedWrite,
     Row,
@@ -85,7 +86,7 @@ class Sqlite(Database):
             if code in (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY):
                 raise Duplicate(str(error)) from None
             if code & 0xFF in _UNAVAILABLE_CODES:
-                raise Unavailable(f"the database cannot be used: {error}") from None
+                raise Outage(f"the database cannot be used: {error}") from None
             raise
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:

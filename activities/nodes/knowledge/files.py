@@ -1,9 +1,7 @@
 """Reading documents, and saving files."""
 
 import asyncio
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
@@ -23,6 +21,7 @@ from sealflow.activities.node_api.files import (
     tags_of,
 )
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_api.temporary_files import temporary_file
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.models.common import text_in
 from sealflow.flows.catalog import Settings
@@ -100,9 +99,8 @@ async def _load_url(settings: DocumentLoader, context: NodeContext) -> dict[str,
 
 
 async def _text_of(context: NodeContext, data: bytes, name: str, job: Job) -> str:
-    with tempfile.NamedTemporaryFile(prefix="sealflow-") as copy:
-        await asyncio.to_thread(Path(copy.name).write_bytes, data)
-        return whole_text(await sections_at(context, Path(copy.name), name, job))
+    async with temporary_file(lambda path: asyncio.to_thread(path.write_bytes, data)) as copy:
+        return whole_text(await sections_at(context, copy, name, job))
 
 
 class SaveFile(Settings):

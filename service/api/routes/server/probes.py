@@ -23,7 +23,7 @@ async def live(call: Call) -> Reply[Alive]:
 
 @route("GET", "/health/ready", None, replies={200: "Ready", 503: "Not ready, and `error` says why"})
 async def ready(call: Call) -> Reply[Ready] | Refused[NotReady]:
-    """200 while the database and Temporal both answer, and the essential background loops work."""
+    """200 while the database and Temporal both answer, commits succeed, and the essential background loops work."""
     worker = await call.runtime.worker()
     database, temporal = await asyncio.gather(
         _answers(call.services.database.read("SELECT 1")), _answers(worker.client.service_client.check_health())
@@ -32,6 +32,10 @@ async def ready(call: Call) -> Reply[Ready] | Refused[NotReady]:
     checks: Checks = {"database": database, "temporal": temporal, "failing_loops": supervisor.failing()}
     if silent := [name for name, answered in (("database", database), ("temporal", temporal)) if not answered]:
         return Refused({"error": f"no answer from: {', '.join(silent)}", **checks}, HTTPStatus.SERVICE_UNAVAILABLE)
+    if call.services.database.refuses_commits:
+        checks["database"] = False
+        error = "the database refuses commits, so runs are waiting: see whether its disk is full"
+        return Refused({"error": error, **checks}, HTTPStatus.SERVICE_UNAVAILABLE)
     if failing := supervisor.failing(essential_only=True):
         error = f"these background loops are failing, and the log says why: {', '.join(failing)}"
         return Refused({"error": error, **checks}, HTTPStatus.SERVICE_UNAVAILABLE)
