@@ -55,15 +55,15 @@ async def remove_chunks(context: NodeContext, base: Collection, ids: list[Any], 
 
 
 async def sections_in(context: NodeContext, file: File, encoding: str | None = None) -> list[Section]:
-    return await read_document(_services(context).resources, files_of(context), file, encoding)
+    return await read_document(attempt_of(context).host.resources, files_of(context), file, encoding)
 
 
 async def sections_at(context: NodeContext, path: Path, name: str, job: Job) -> list[Section]:
-    return await read_sections(_services(context).resources, path, name, job)
+    return await read_sections(attempt_of(context).host.resources, path, name, job)
 
 
 async def table_in(context: NodeContext, file: File, job: Job) -> Table:
-    return await read_table(_services(context).resources, files_of(context), file, job)
+    return await read_table(attempt_of(context).host.resources, files_of(context), file, job)
 
 
 async def query_source(context: NodeContext, source: Source, statement: Statement, most_rows: int) -> Result:
