@@ -98,6 +98,17 @@ async def test_after_a_lost_reply_saving_goes_on_and_makes_no_second_flow(tab):
     assert await live(tab, flow["id"]) == (5, "five")
 
 
+async def test_an_edit_and_a_reload_after_a_lost_first_reply_make_no_second_flow(tab):
+    await tab.choose_file(saying("one"))
+    await press_and_lose_reply(tab, "Save draft", "/workflows$")
+    await edit(tab, "two")
+    await tab.page.reload()
+    await tab.press("Publish")
+    await stands(tab, "Published")
+    (flow,) = (await tab.api.ok("GET", "/api/workflows"))["workflows"]
+    assert await live(tab, flow["id"]) == (2, "two")
+
+
 async def test_who_may_see_a_flow_outlasts_a_visit_to_another_view(tab):
     flow_id = await tab.api.save(saying("secret plans"))
     for path in (f"/flows/{flow_id}", "/flows/new"):

@@ -82,8 +82,9 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
 
   const tabs: Tab[] = [
     "Edit",
-    "Run",
-    ...(drawing ? (["AI", "Variables"] as const) : []),
+    ...(mayEdit ? (["Run"] as const) : []),
+    ...(drawing && mayEdit ? (["AI"] as const) : []),
+    ...(drawing ? (["Variables"] as const) : []),
     ...(savedFlow && mayEdit ? (["Triggers"] as const) : []),
     ...(savedFlow ? (["Versions"] as const) : []),
   ];
@@ -136,7 +137,7 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
                   <Problems findings={findings} nodeId={nodeId} onSelect={select} />
                 </NodePanel>
               )}
-              {node && savedFlow && (
+              {node && savedFlow && mayEdit && (
                 <NodeTrial
                   flowId={savedFlow.id}
                   nodeId={node.id}

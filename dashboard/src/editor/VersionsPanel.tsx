@@ -1,5 +1,6 @@
 import { useState } from "react";
 import { flowPath, useApi } from "../api/client";
+import { useMay } from "../api/session";
 import type { FlowVersion, VersionComparison, VersionList } from "../api/types";
 import { Button } from "../ui/Button";
 import { Changes } from "../ui/Changes";
@@ -17,6 +18,7 @@ interface Props {
 
 export function VersionsPanel({ id, draft, saving }: Props) {
   const path = `${flowPath(id)}/versions`;
+  const mayEdit = useMay()("editor");
   const [offset, setOffset] = useState(0);
   const [compared, setCompared] = useState<number>();
   const { data, error } = useApi<VersionList>(`${path}?limit=${PAGE_SIZE}&offset=${offset}`);
@@ -56,9 +58,11 @@ export function VersionsPanel({ id, draft, saving }: Props) {
                 <Button title="Put it on the canvas, without saving" onClick={() => open(saved)}>
                   Open
                 </Button>
-                <Button disabled={!saving.ready || saving.isStale} onClick={() => saving.run(() => restore(version))}>
-                  Roll back
-                </Button>
+                {mayEdit && (
+                  <Button disabled={!saving.ready || saving.isStale} onClick={() => saving.run(() => restore(version))}>
+                    Roll back
+                  </Button>
+                )}
               </div>
             )}
             {compared === version && comparison.data && <Changes changes={comparison.data.changes} />}

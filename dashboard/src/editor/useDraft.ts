@@ -14,6 +14,8 @@ export interface Draft {
   base?: number;
   /** Who is to see the flow, if that was changed. */
   audience?: Audience;
+  /** A new flow's first save, until the server has answered it. */
+  firstSave?: { body: object; sent: Draft };
 }
 
 /** Unsaved work outlasts a reload and a visit to another view. Without a draft, what was kept is dropped. */
@@ -49,16 +51,18 @@ export function useDraft(openedId: string, opened: Draft) {
     future: [],
   });
   const [audience, setAudience] = useState(kept?.audience);
+  const [firstSave, setFirstSave] = useState(kept?.firstSave);
   const edited = useMemo(() => JSON.stringify(now) !== JSON.stringify(saved.definition), [now, saved]);
   const unsaved = useRef<Draft>(undefined);
 
   useEffect(() => {
-    unsaved.current = edited || audience ? { definition: now, base: saved.base, audience } : undefined;
+    const draft = { definition: now, base: saved.base, audience, firstSave };
+    unsaved.current = edited || audience || firstSave ? draft : undefined;
     keepIfItFits(id, unsaved.current);
     const warn = (event: Event) => unsaved.current && event.preventDefault();
     addEventListener("beforeunload", warn);
     return () => removeEventListener("beforeunload", warn);
-  }, [id, now, edited, saved, audience]);
+  }, [id, now, edited, saved, audience, firstSave]);
 
   /** What was changed while `sent` was on its way stays unsaved. */
   function markSaved(sent: Draft) {
@@ -70,14 +74,17 @@ export function useDraft(openedId: string, opened: Draft) {
     definition: now,
     audience,
     setAudience,
+    firstSave,
+    setFirstSave,
     saved,
     edited,
     markSaved,
     /** After a first save. It moves what is kept at once, as the editor may have been left meanwhile. */
     moveTo(savedId: string, sent: Draft) {
       if (sessionStorage.getItem(keyOf(id)) === JSON.stringify(unsaved.current)) keepDraft(id);
-      keepIfItFits(savedId, unsaved.current && { ...unsaved.current, base: sent.base });
+      keepIfItFits(savedId, unsaved.current && { ...unsaved.current, base: sent.base, firstSave: undefined });
       setId(savedId);
+      setFirstSave(undefined);
       markSaved(sent);
     },
     /** Changes in a row with the same `topic`, such as the letters of a word, are undone together. */

@@ -5,7 +5,7 @@ import { asText } from "../api/json";
 import { isRefusal, send } from "../api/sending";
 import type { FlowInfo, FlowSaved, OneVersion } from "../api/types";
 import { useAction } from "../ui/useAction";
-import type { Draft, Editing } from "./useDraft";
+import type { Editing } from "./useDraft";
 
 /** Every change names the version that the draft was made from, and the server refuses it if there is a newer one. */
 export function useSaving(draft: Editing, savedFlow: FlowInfo | undefined, onCreated: (id: string) => void) {
@@ -16,24 +16,25 @@ export function useSaving(draft: Editing, savedFlow: FlowInfo | undefined, onCre
   const isLive = savedFlow?.published && savedFlow.active_version === saved.base;
   const description = typeof definition.description === "string" ? definition.description : undefined;
   const body = { name, description, definition, ...audience };
-  const unanswered = useRef<{ body: typeof body; sent: Draft }>(undefined);
   const [writing, setWriting] = useState(false);
 
   /** A first save whose reply was lost is sent again as it was, so that later edits make no second flow. */
   async function create() {
-    unanswered.current ??= { body, sent: { definition, audience } };
-    const { body: first, sent } = unanswered.current;
+    const current = { definition, audience };
+    const { body: first, sent } = draft.firstSave ?? { body, sent: current };
+    draft.setFirstSave({ body: first, sent });
     const made = await send<FlowSaved>("POST", "/api/workflows", { ...first, draft: true }, { lasting: true }).catch(
       (error) => {
-        if (isRefusal(error)) unanswered.current = undefined;
+        if (isRefusal(error)) draft.setFirstSave(undefined);
         throw error;
       },
     );
     const { id, latest_version: base } = made.workflow;
     await mutate(flowPath(id), made, { revalidate: false });
-    draft.moveTo(id, { ...sent, base });
+    const changed = JSON.stringify(sent) !== JSON.stringify(current);
+    draft.moveTo(id, { ...(changed ? sent : current), base });
     onCreated(id);
-    return { id, base, changed: sent.definition !== definition || sent.audience !== audience };
+    return { id, base, changed };
   }
 
   async function write<T>(method: string, id: string, route: string, sent: object) {
