@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from sealflow.flows.errors import SealflowError
-from sealflow.flows.limits import Limits
+from sealflow.flows.errors import SealflowError, TooLarge
+from sealflow.flows.limits import MIB, Limits, limit_variable
 
 
 class NotJson(SealflowError):
@@ -21,16 +21,54 @@ def convert_model(value: object) -> object:
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
-encode = msgspec.json.Encoder(enc_hook=convert_model).encode
-encode_sorted = msgspec.json.Encoder(enc_hook=convert_model, order="sorted").encode
+_ENCODER = msgspec.json.Encoder(enc_hook=convert_model)
+SORTED = msgspec.json.Encoder(enc_hook=convert_model, order="sorted")
+encode, encode_sorted = _ENCODER.encode, SORTED.encode
 decode = msgspec.json.Decoder().decode
+
+LONGEST_JSON = 128 * MIB
+"""No line of a trace holds more, whatever the limits are."""
+_SMALL_BUFFER, _MEDIUM_BUFFER = 480, 100_000
+
+
+def encode_within(value: Any, most: int, encoder: msgspec.json.Encoder = _ENCODER) -> bytes | None:
+    """The JSON of `value`, or None as soon as it grows past `most` bytes.
+
+    A value that mentions one list a thousand times is small in memory, and its JSON is not. msgspec has no limit of
+    its own, so it is given a buffer that cannot grow: Python does not resize a bytearray while a view of it exists.
+    """
+    buffer = bytearray(_SMALL_BUFFER)
+    while True:
+        view = memoryview(buffer)
+        try:
+            encoder.encode_into(value, buffer)
+        except BufferError:
+            if len(view) > most + _SMALL_BUFFER:  # The encoder reserves a little more than it writes.
+                return None
+        else:
+            return bytes(buffer) if len(buffer) <= most else None
+        size = most + _SMALL_BUFFER if len(view) > _MEDIUM_BUFFER else min(most + _SMALL_BUFFER, _MEDIUM_BUFFER)
+        # Writing at an offset leaves the pages before it untouched, so they take no memory until they are needed.
+        encoder.encode_into(None, buffer := bytearray(), size)
+
+
+def encode_checked(value: Any, limits: Limits, subject: str) -> bytes:
+    """The JSON of `value`. Raises TooLarge soon after it grows past the limit on a value."""
+    most = limits.value_bytes
+    data = encode_within(value, most + most // 8)  # A value that is only a little too large is told its size.
+    if data is None:
+        raise TooLarge(
+            f"the size in bytes of {subject} is over the limit of {most:,} ({limit_variable('value_bytes')})"
+        )
+    if len(data) > most:
+        limits.check("value_bytes", len(data), f"the size in bytes of {subject}")
+    return data
 
 
 def freeze(value: Any, limits: Limits, subject: str) -> tuple[Any, bytes]:
     """The JSON of `value`, and a private copy that equals that JSON."""
     try:
-        data = encode(value)
-        limits.check("value_bytes", len(data), f"the size in bytes of {subject}")
+        data = encode_checked(value, limits, subject)
         copy = decode(data)
         if copy != value:
             # Dates, tuples and number keys change shape harmlessly; NaN and colliding keys would lose data.
@@ -77,7 +115,11 @@ def instant(moment: datetime) -> str:
 
 def as_text(value: Any) -> str:
     """A value as JavaScript prints it into text: strings as they are, the rest as compact JSON."""
-    return value if isinstance(value, str) else encode(_javascript_numbers(value)).decode()
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict | list) and encode_within(value, LONGEST_JSON) is None:
+        raise TooLarge(f"a value that is to be written as text is over {LONGEST_JSON:,} bytes long")
+    return encode(_javascript_numbers(value)).decode()
 
 
 def _javascript_numbers(value: Any) -> Any:

@@ -5,7 +5,7 @@ from sealflow.flows.errors import TooLarge
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.event_fields import split
 from sealflow.flows.scheduler.state import address_of
-from sealflow.flows.values import encode
+from sealflow.flows.values import encode_within
 from sealflow.tracing.lines import MAX_LINE_BYTES, timestamp
 
 
@@ -38,9 +38,9 @@ def append_skips(writer: RunWriter) -> None:
 def append_ending(writer: RunWriter) -> None:
     if ending := writer.state.due_ending():
         parts = split(ending)
-        body = encode(parts.private)
-        if len(body) > MAX_LINE_BYTES - 1024 * 1024:
-            error = f"the run's output is {len(body):,} bytes, and a line of a trace holds 128 MiB"
+        body = encode_within(parts.private, MAX_LINE_BYTES - 1024 * 1024)
+        if body is None:
+            error = "the run's output is too large, as a line of a trace holds 128 MiB"
             writer.append({"type": "execution_error", "reason": Reason.LIMIT, "error": error})
         else:
             writer.append_parts(parts, body=body)

@@ -45,6 +45,7 @@ def bind(context: NodeContext, expression: str, values: list[Any] | None = None)
     source, references = _compile(expression)
     if values is None:
         values = [context.templates.value(reference) for reference in references]
+    context.templates.check_total(values)
     variables = {"input": context.input} if "input" in source else {}
     if "$$value" in source:
         variables["$$value"] = [typed(value) for value in values]

@@ -20,9 +20,10 @@ from sealflow.activities.sandbox import javascript_process as wire
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
 from sealflow.activities.sandbox.quota import run_quota
 from sealflow.flows.checks import ordering
+from sealflow.flows.errors import TooLarge
 from sealflow.flows.limits import Limits
 from sealflow.flows.overlay import Overlay
-from sealflow.flows.values import decode, encode
+from sealflow.flows.values import LONGEST_JSON, decode, encode, encode_within
 from sealflow.settings.config import Config
 
 EXPRESSION_SECONDS = 2.0
@@ -74,9 +75,11 @@ async def run_javascript(
         "now": round((now or context.now()).timestamp() * 1000),
         "seed": f"{attempt_of(context).seed:032x}",
     }
+    if (request := encode_within(job, LONGEST_JSON)) is None:
+        raise TooLarge(f"the values that the code is given are over {LONGEST_JSON:,} bytes in all")
     pool = await context.resource(_open_pool)
     async with run_quota(context, "javascript"):
-        kind, reply = await pool.run(encode(job), inherited, seconds, limits)
+        kind, reply = await pool.run(request, inherited, seconds, limits)
     return _result(kind, reply, limits, undefined)
 
 

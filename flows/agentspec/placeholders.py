@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from sealflow.flows.checks.casts import to_text
+from sealflow.flows.errors import TooLarge
+from sealflow.flows.values import LONGEST_JSON
 
 PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
@@ -18,16 +20,32 @@ def names_in(value: Any) -> list[str]:
     return list(dict.fromkeys(PLACEHOLDER.findall(value))) if isinstance(value, str) else []
 
 
+class _Renderer:
+    """Fills in texts, and fails as soon as what it has filled in is too long in all."""
+
+    def __init__(self, inputs: Mapping[str, Any], escape: Callable[[str], str] = str) -> None:
+        self._inputs, self._escape, self._length = inputs, escape, 0
+
+    def _text_for(self, found: re.Match[str]) -> str:
+        text = self._escape(to_text(self._inputs[found[1]])) if found[1] in self._inputs else found[0]
+        self._length += len(text)
+        if self._length > LONGEST_JSON:
+            raise TooLarge(f"its placeholders give more than {LONGEST_JSON:,} characters in all")
+        return text
+
+    def fill(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.fill(key): self.fill(member) for key, member in value.items()}
+        if isinstance(value, list):
+            return [self.fill(item) for item in value]
+        return PLACEHOLDER.sub(self._text_for, value) if isinstance(value, str) else value
+
+
 def render(template: str, inputs: Mapping[str, Any], escape: Callable[[str], str] = str) -> str:
-    return PLACEHOLDER.sub(
-        lambda found: escape(to_text(inputs[found[1]])) if found[1] in inputs else found[0], template
-    )
+    text: str = _Renderer(inputs, escape).fill(template)
+    return text
 
 
 def fill(value: Any, inputs: Mapping[str, Any]) -> Any:
     """Render the strings of a value, at any depth."""
-    if isinstance(value, dict):
-        return {render(key, inputs): fill(member, inputs) for key, member in value.items()}
-    if isinstance(value, list):
-        return [fill(item, inputs) for item in value]
-    return render(value, inputs) if isinstance(value, str) else value
+    return _Renderer(inputs).fill(value)

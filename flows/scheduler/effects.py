@@ -14,13 +14,25 @@ from hashlib import sha256
 from typing import Any, Literal
 
 from sealflow.flows.placeholders import without_credential_ids
-from sealflow.flows.values import encode_sorted
+from sealflow.flows.values import LONGEST_JSON, SORTED, encode_within
 
 BlockedReason = Literal["outcome_unknown", "already_done"]
 
 
 def digest_of(value: Any) -> str:
-    return sha256(without_credential_ids(encode_sorted(value))).hexdigest()
+    return _digest_of(value, {})
+
+
+def _digest_of(value: Any, known: dict[int, str]) -> str:
+    """A value that is too long to write out is known by the digests of its members. A shared one is read once."""
+    if id(value) not in known:
+        data = encode_within(value, LONGEST_JSON, SORTED)
+        if data is None and isinstance(value, dict):
+            data = b"members" + SORTED.encode({key: _digest_of(member, known) for key, member in value.items()})
+        elif data is None and isinstance(value, list):
+            data = b"items" + SORTED.encode([_digest_of(item, known) for item in value])
+        known[id(value)] = sha256(without_credential_ids(data or SORTED.encode(value))).hexdigest()
+    return known[id(value)]
 
 
 @dataclass(slots=True, eq=False)

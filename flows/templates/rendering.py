@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 from random import Random
 from string import ascii_letters, digits
 from typing import Any, Final, NamedTuple
 
-from sealflow.flows.limits import Limits
+from sealflow.flows.errors import TooLarge
+from sealflow.flows.limits import Limits, limit_variable
 from sealflow.flows.placeholders import OPENING
 from sealflow.flows.scheduler.state import Activation, Event, StoredOutput
 from sealflow.flows.templates.variables import SYSTEM, is_secret, system_variables
-from sealflow.flows.values import as_text, decode, instant
+from sealflow.flows.values import as_text, decode, encode_within, instant
 
 MISSING: Final[Any] = object()
 SECRET = "secret:"
@@ -83,6 +84,38 @@ def dig(value: Any, path: Sequence[str]) -> Any:
     return value
 
 
+_LONG_TEXT = 64 * 1024
+_UNMEASURED = 2
+"""A setting may name this many lists or objects unmeasured, so that a loop does not measure its list on each pass."""
+
+
+@dataclass(slots=True)
+class _Total:
+    """The size of what several templates have given. Each is within the limit, and there may be thousands."""
+
+    size: int = 0
+    collections: int = 0
+
+    @staticmethod
+    def most(limits: Limits) -> int:
+        return 4 * limits.value_bytes
+
+    def add(self, size: int, limits: Limits) -> None:
+        self.size += size
+        if self.size > (most := self.most(limits)):
+            limit = f"four times the limit of {limits.value_bytes:,} ({limit_variable('value_bytes')})"
+            raise TooLarge(f"its templates give more than {most:,} bytes in all, which is {limit}")
+
+    def add_value(self, value: Any, limits: Limits) -> None:
+        if isinstance(value, str):
+            self.add(len(value), limits)
+        elif isinstance(value, dict | list):
+            self.collections += 1
+            if self.collections > _UNMEASURED:
+                room = self.most(limits) - self.size
+                self.add(len(data) if (data := encode_within(value, room)) else room + 1, limits)
+
+
 @dataclass(slots=True)
 class Templates:
     """Fills in templates with what one node may see."""
@@ -98,6 +131,7 @@ class Templates:
     """Values that take precedence over any other meaning of their names. By default, the node's input variables."""
     resolve: Callable[[Any], Any] | None = None
     """Replaces the placeholders in a value, as far as the node may see what they stand for."""
+    long_texts: _Total = field(default_factory=_Total)
 
     def input_variables(self) -> Mapping[str, Any]:
         if self.names is None:
@@ -129,6 +163,8 @@ class Templates:
             joined.append(piece)
             length += len(piece)
             self.limits.check("value_bytes", length, "the length of a filled-in template")
+        if length > _LONG_TEXT:
+            self.long_texts.add(length, self.limits)
         return "".join(joined)
 
     def render_within(self, setting: Any) -> Any:
@@ -141,12 +177,25 @@ class Templates:
 
     def fill(self, setting: Any) -> Any:
         """A setting with its strings filled in at any depth. A string that is one reference keeps the value's type."""
-        if isinstance(setting, str):
-            parts = parse(setting) if "{{" in setting else ()
-            return self.value(parts[0]) if len(parts) == 1 and not isinstance(parts[0], str) else self.render(setting)
+        return self._fill(setting, _Total())
+
+    def check_total(self, values: Iterable[Any]) -> None:
+        """Raise TooLarge if values that the caller has looked up are together more than `fill` would give."""
+        total = _Total()
+        for value in values:
+            total.add_value(value, self.limits)
+
+    def _fill(self, setting: Any, total: _Total) -> Any:
         if isinstance(setting, dict):
-            return {key: self.fill(member) for key, member in setting.items()}
-        return [self.fill(item) for item in setting] if isinstance(setting, list) else setting
+            return {key: self._fill(member, total) for key, member in setting.items()}
+        if isinstance(setting, list):
+            return [self._fill(item, total) for item in setting]
+        if not (isinstance(setting, str) and "{{" in setting):
+            return setting
+        parts = parse(setting)
+        value = self.value(parts[0]) if len(parts) == 1 and not isinstance(parts[0], str) else self.render(setting)
+        total.add_value(value, self.limits)
+        return value
 
     def value(self, reference: Reference) -> Any:
         """What a reference stands for: its value, else its default, else empty text with a warning."""

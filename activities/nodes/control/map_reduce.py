@@ -8,7 +8,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.nodes.control.branches import ForEach, looping_node, run_for_each
 from sealflow.flows.templates.rendering import read_json
-from sealflow.flows.values import as_text
+from sealflow.flows.values import as_text, encode_checked
 
 
 class MapReduce(ForEach):
@@ -27,7 +27,9 @@ async def map_reduce(settings: MapReduce, context: NodeContext) -> dict[str, Any
         items = read_json(items)
     if not isinstance(items, list):
         raise NodeError("its items are not a list: point `items` at one", permanent=True)
-    mapped = context.resolved(await run_for_each(context, items, settings))
+    mapped = await run_for_each(context, items, settings)
+    encode_checked(mapped, context.limits, "the output")  # Its values may all be one, which reducing would copy.
+    mapped = context.resolved(mapped)
     return {
         "reduceStrategy": settings.reduce,
         "itemCount": len(items),

@@ -32,6 +32,8 @@ async def merge(settings: Merge, context: NodeContext) -> Any:
     if settings.merge_strategy == "array":
         return values
     if settings.merge_strategy == "concat":
+        count = sum(len(value) for value in values if isinstance(value, list))
+        context.limits.check("value_bytes", 2 * count, "the least size in bytes of the output")
         return [item for value in values for item in (value if isinstance(value, list) else [value])]
     merged: dict[str, Any] = {}
     for arrival in arrivals:

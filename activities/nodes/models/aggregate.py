@@ -30,7 +30,7 @@ def _render(context: NodeContext, template: str, own: dict[str, Any]) -> str:
             return context.templates.value(reference)
         return (reference.default or "") if (found := dig(own, reference.path)) is MISSING else found
 
-    return "".join(part if isinstance(part, str) else as_text(value(part)) for part in parse(template))
+    return context.templates.join(part if isinstance(part, str) else as_text(value(part)) for part in parse(template))
 
 
 @model_node("aggregate", primary="output")
