@@ -1,11 +1,16 @@
 """A process that continues every open run, fires triggers and applies retention."""
 
+from functools import partial
 from typing import Self
 
 from sealflow.service.runs.runtime import Runtime
 from sealflow.service.telemetry.metrics import Metrics
 from sealflow.service.telemetry.watching import start_retention
 from sealflow.service.worker.assembly import Worker
+from sealflow.store.db.scrubbing import finish_scrubs
+
+_SCRUB_SECONDS = 30
+"""An erasure does its own scrubbing. This loop only finishes that of an interrupted one."""
 
 
 class ServerRuntime(Runtime):
@@ -25,4 +30,6 @@ class ServerRuntime(Runtime):
 
         await self._exits.enter_async_context(firing_triggers(self, worker))
         await start_retention(self.services, self._exits)
+        scrubbing = partial(finish_scrubs, self.services.database)
+        self._exits.callback(self.services.supervisor.repeat("scrubbing", scrubbing, _SCRUB_SECONDS).cancel)
         return worker

@@ -18,6 +18,7 @@ from sealflow.service.audit.erased_uploads import delete_unused_uploads
 from sealflow.service.replies.audit import ErasedRun, ErasureReport
 from sealflow.store.audit.ledger import append_to_ledger
 from sealflow.store.db.database import Transaction
+from sealflow.store.db.scrubbing import finish_scrubs, queue_scrub
 from sealflow.store.files.uploads import file_ids_in, release_uploads
 from sealflow.store.journal.feed import Chunk
 from sealflow.store.keys.receipts import forget_replies
@@ -66,10 +67,11 @@ async def erase(
         public_texts |= draft.redaction.public_texts
         in_archive.append((draft.run.id, draft.name, [event for event in draft.copied if "output" in event]))
     files = await delete_unused_uploads(services, caller)
-    await services.database.scrub(ERASED_TABLES)
+    await services.database.write(partial(queue_scrub, ERASED_TABLES))
     # This includes runs still in the store: retention may have archived a trace, and not yet removed its run.
     for run_id, name, events in in_archive if services.config.archive else ():
         await apply_erasures(services, run.tenant, run_id, name, events)
+    await finish_scrubs(services.database)
     return {"erased": erased, "stillPublic": sorted(public_texts), "notInArchive": missing, **files}
 
 
@@ -151,6 +153,7 @@ class _Draft:
         forget_replies(run.tenant, transaction)
         note_erased_seqs(run, self.redaction.hidden, transaction)
         release_uploads(run.tenant, run.id, self._released, transaction)
+        queue_scrub(ERASED_TABLES, transaction)
         sealed = {"executionId": run.id, "contentHash": SignedExecutionTrace.parse(self._seal).content_hash}
         entry = sealed | {"events": self.redaction.changed, "by": caller.user_id}
         append_to_ledger(transaction, run.tenant, "erasure", entry)

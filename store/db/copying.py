@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from sealflow.flows.errors import Invalid, SealflowError
 from sealflow.store.db.database import Database, Row, Transaction
 
-_PROCESS_TABLES = ("migrations", "workers", "knocks")
+_PROCESS_TABLES = ("migrations", "workers", "knocks", "scrubs")
 """These tables describe one database and its processes, so they are not copied."""
 _BATCH_BYTES = 4 * 1024 * 1024
 

@@ -65,6 +65,7 @@ class Database(ABC):
     def __init__(self, readers: int) -> None:
         self._writer = ThreadPoolExecutor(1, "sealflow-writer")
         self._readers = ThreadPoolExecutor(readers, "sealflow-reader")
+        self._scrub_thread = ThreadPoolExecutor(1, "sealflow-scrubber")
         self._queue: list[QueuedWrite] = []
         self._drained = asyncio.Event()
         self._drained.set()
@@ -141,12 +142,12 @@ class Database(ABC):
             loop.call_soon(self._drain)
         return done
 
-    async def scrub(self, tables: Collection[str]) -> None:
-        """Purge overwritten and deleted data from these tables' files. This rewrites the files, so it is slow."""
-        await asyncio.get_running_loop().run_in_executor(self._writer, self._scrub, tables)
+    async def scrub_step(self) -> None:
+        """Do some of the work that `queue_scrub` has queued, without holding up commits."""
+        await asyncio.get_running_loop().run_in_executor(self._scrub_thread, self._scrub_step)
 
     @abstractmethod
-    def _scrub(self, tables: Collection[str]) -> None: ...
+    def _scrub_step(self) -> None: ...
 
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return await self.write(lambda transaction: transaction.execute(sql, parameters))
@@ -201,6 +202,7 @@ class Database(ABC):
 
     async def close(self) -> None:
         await self._drained.wait()
+        self._scrub_thread.shutdown(cancel_futures=True)
         self._writer.shutdown()
         self._readers.shutdown()
 

@@ -15,6 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from sealflow.flows.errors import Invalid, Problem, SealflowError, Unavailable
 from sealflow.store.db.database import Database, Duplicate, Outage, Row, Transaction, Unreachable, by_table
+from sealflow.store.db.scrubbing import LOG
 from sealflow.supervision.tasks import spawn
 
 T = TypeVar("T")
@@ -96,6 +97,7 @@ class Postgres(Database):
             raise SealflowError("SEALFLOW_DATABASE_URL is not a valid postgresql:// URL") from None
         self._name = secrets.token_hex(6)
         self._connections: dict[int, psycopg.Connection[Row]] = {}
+        self._vacuuming: psycopg.Connection[Row] | None = None
         self._unnotified: set[int] = set()
         self._notifier: asyncio.Task[None] | None = None
 
@@ -163,9 +165,16 @@ class Postgres(Database):
             sql = f'SELECT setval(pg_get_serial_sequence(?, ?), max("{column}")) FROM "{table}"'
             transaction.execute(sql, (table, column))
 
-    def _scrub(self, tables: Collection[str]) -> None:
-        with _translate_errors():
-            self._cursor().execute(f"VACUUM FULL {', '.join(tables)}")
+    def _scrub_step(self) -> None:
+        """Vacuum the first table. VACUUM FULL, or truncating its file, would take a lock that stops commits."""
+        with _translate_errors(), psycopg.connect(**self._options, autocommit=True) as connection:
+            self._vacuuming = connection
+            sql = "SELECT target, array_agg(key) FROM scrubs GROUP BY target ORDER BY min(key) LIMIT 1"
+            for target, keys in connection.execute(sql).fetchall():
+                if target != LOG:
+                    with suppress(psycopg.errors.UndefinedTable):  # A migration has dropped it since.
+                        connection.execute(f'VACUUM (INDEX_CLEANUP ON, TRUNCATE OFF) "{target}"')
+                connection.execute("DELETE FROM scrubs WHERE key = ANY(%s)", (keys,))
 
     def _notify_others(self, runs: Iterable[int]) -> None:
         """Send NOTIFY after the commit, as a transaction that notifies holds a server-wide lock through its fsync."""
@@ -198,6 +207,9 @@ class Postgres(Database):
         if self._notifier:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._notifier, 2 * _RETRY_SECONDS)
+        if self._vacuuming:
+            with suppress(psycopg.Error):  # It has ended already. Otherwise it stays queued, for the next process.
+                self._vacuuming.cancel()
         await super().close()
         for connection in self._connections.values():
             connection.close()

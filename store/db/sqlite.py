@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sealflow.flows.errors import SealflowError, Unavailable
+from sealflow.flows.errors import SealflowError
 from sealflow.settings.private_files import create_private, keep_private
 from sealflow.store.db.database import (
     Database,
@@ -23,6 +23,8 @@ from sealflow.store.db.database import (
     add_to_journal,
     by_table,
 )
+from sealflow.store.db.sqlite_rewriting import COPY, drop_triggers
+from sealflow.store.db.sqlite_scrubber import Scrubber
 from sealflow.tracing.lines import timestamp
 
 T = TypeVar("T")
@@ -30,7 +32,10 @@ _BUSY_SECONDS = 30
 _SMALL_BYTES = 16 * 1024
 _QUICK_SECONDS = 0.001
 # Without `journal_size_limit`, the WAL would keep the size of the largest file that was ever stored.
-_PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA journal_size_limit=67108864"
+_PRAGMAS = (
+    "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA journal_size_limit=67108864;"
+    "PRAGMA secure_delete=ON"  # Erasure relies on every freed page being zeroed.
+)
 _POLL_SECONDS = 0.05
 _UNAVAILABLE_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN,
                 sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)  # fmt: skip
@@ -53,6 +58,7 @@ class Sqlite(Database):
         self._local = threading.local()
         self._connections: list[sqlite3.Connection] = []
         self._write_lock = threading.Lock()
+        self._scrubber = Scrubber(path, self._connect, self._write_lock)
         self._busy_seconds = _BUSY_SECONDS
         self._slow_until = self._last_commit_seconds = 0.0
         # Switching a new file to WAL does not wait for another process that is doing the same.
@@ -153,7 +159,8 @@ class Sqlite(Database):
         return by_table(
             self.query(
                 "SELECT t.name, c.name FROM pragma_table_list t, pragma_table_info(t.name) c "
-                "WHERE t.schema = 'main' AND t.type = 'table' AND t.name NOT LIKE 'sqlite%'"
+                "WHERE t.schema = 'main' AND t.type = 'table' AND t.name NOT LIKE 'sqlite%' AND t.name <> ?",
+                (COPY,),
             )
         )
 
@@ -166,13 +173,9 @@ class Sqlite(Database):
     def reset_key_sequences(self, transaction: Transaction) -> None:
         """No-op: AUTOINCREMENT already continues after the highest key."""
 
-    def _scrub(self, tables: Collection[str]) -> None:
-        with self._write_lock, self._translate_errors():
-            connection = self._write_connection()
-            connection.execute("VACUUM")
-            ((busy, _, _),) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        if busy:
-            raise Unavailable("another process keeps reading the database, so its log still has old data: try again")
+    def _scrub_step(self) -> None:
+        with self._translate_errors():
+            self._scrubber.step()
 
     async def close(self) -> None:
         await super().close()
@@ -191,6 +194,7 @@ class _Transaction:
         self.connection.executemany(sql, rows)
 
     def run_script(self, sql: str) -> None:
+        drop_triggers(self.execute)  # They would keep a migration from changing the table that is being scrubbed.
         # `executescript` would commit first, and a crash could then leave a migration half applied.
         statement = ""
         # As on PostgreSQL, the key of a deleted row is never given out again: caches and cursors rely on that.
