@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from sealflow.activities.errors import NodeError
     from sealflow.activities.node_api.context import NodeContext
     from sealflow.activities.node_api.results import Routed
-    from sealflow.activities.node_api.current import context
+    from sealflow.activities.user_code.current import context
     from sealflow.activities.node_api.python_tools import tool
     from sealflow.activities.node_api.registry import node
     from sealflow.activities.registry.providers import ModelEndpoint, Provider
@@ -44,7 +44,7 @@ _HOMES = {
     "Settings": "flows.catalog",
     "TooLarge": "flows.errors",
     "Unavailable": "flows.errors",
-    "context": "activities.node_api.current",
+    "context": "activities.user_code.current",
     "load_flow": "service.loading.reading",
     "node": "activities.node_api.registry",
     "tool": "activities.node_api.python_tools",

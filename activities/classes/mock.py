@@ -6,7 +6,7 @@ from typing import Any
 
 from sealflow.activities.classes.nodes import AgentNode, ToolFailed
 from sealflow.activities.errors import describe
-from sealflow.activities.registry.threads import call_python
+from sealflow.activities.user_code.calling import call_python
 
 
 class MockBridge:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.registry.threads import call_python
+from sealflow.activities.user_code.calling import call_python
 from sealflow.flows.errors import SealflowError
 
 

@@ -18,8 +18,8 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.net.outbound import Guard
 from sealflow.activities.net.tls import Trust, unchecked_context
-from sealflow.activities.node_api.current import check_host
 from sealflow.activities.services import Resources
+from sealflow.activities.user_code.current import check_host
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
 from sealflow.supervision.tasks import spawn

@@ -19,7 +19,6 @@ from sealflow.activities.masking.coincidences import CoincidenceMasker
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.node_api.repeats import (
     arguments_digest,
     blocked_error,
@@ -30,6 +29,7 @@ from sealflow.activities.node_api.repeats import (
 from sealflow.activities.node_api.results import Routed
 from sealflow.activities.node_api.units import Parked
 from sealflow.activities.registry import Registry
+from sealflow.activities.user_code.current import CURRENT
 from sealflow.flows.catalog import NodeType
 from sealflow.flows.errors import Problem
 from sealflow.flows.scheduler.codes import Reason

@@ -16,8 +16,8 @@ from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.models.turns import open_clients
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.current import check_destination
 from sealflow.activities.registry.providers import Provider
+from sealflow.activities.user_code.current import check_destination
 from sealflow.settings.config import Config
 from sealflow.settings.model import DEFAULT_EMBEDDER
 

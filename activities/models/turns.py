@@ -23,7 +23,7 @@ from sealflow.activities.models.streaming import TokenStream
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.current import check_destination
+from sealflow.activities.user_code.current import check_destination
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.scheduler.codes import Reason

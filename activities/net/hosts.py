@@ -2,8 +2,8 @@
 
 from sealflow.activities.net.outbound import Guard
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.current import check_host
 from sealflow.activities.node_api.surroundings import config_of
+from sealflow.activities.user_code.current import check_host
 
 
 async def allowed_addresses(context: NodeContext, host: str, port: int) -> list[str]:

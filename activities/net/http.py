@@ -26,9 +26,9 @@ from sealflow.activities.masking.credentials import mentions_credential
 from sealflow.activities.net.outbound import Guard
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.current import CURRENT, check_destination
 from sealflow.activities.node_api.required_values import missing_value, require_values, tolerates_missing_values
 from sealflow.activities.services import Resources
+from sealflow.activities.user_code.current import CURRENT, check_destination
 from sealflow.flows.checks.ordering import is_blank
 from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler.codes import Reason

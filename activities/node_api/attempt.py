@@ -16,13 +16,13 @@ from typing import Any, Protocol, TypeVar
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import Masker, RunSecrets
 from sealflow.activities.masking.events import frozen, masked_field
-from sealflow.activities.node_api.current import CURRENT, CallContext
 from sealflow.activities.node_api.repeats import (
     is_at_most_once,
 )
 from sealflow.activities.node_api.secrets import Granted, SecretUse
 from sealflow.activities.registry import Registry
 from sealflow.activities.services import Resources, Services
+from sealflow.activities.user_code.current import CURRENT, CallContext
 from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler.event_fields import Parts, split
 from sealflow.flows.scheduler.events import (

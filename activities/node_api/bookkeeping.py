@@ -5,7 +5,7 @@ from typing import Any
 
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.current import CURRENT
+from sealflow.activities.user_code.current import CURRENT
 
 
 def begun_keys(context: NodeContext) -> list[str]:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.activities.registry.declarations import declare_tool, remember, wrapped
-from sealflow.activities.registry.threads import call_python
 from sealflow.activities.registry.tools import Tool
+from sealflow.activities.user_code.calling import call_python
+from sealflow.activities.user_code.current import CURRENT
 
 F = TypeVar("F", bound=Callable[..., Any])
 

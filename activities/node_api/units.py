@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.attempt import Attempt
-from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.node_api.repeats import (
     arguments_digest,
     blocked_error,
@@ -19,6 +18,7 @@ from sealflow.activities.node_api.repeats import (
     failure_of,
     unknown_outcome,
 )
+from sealflow.activities.user_code.current import CURRENT
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.effects import digest_of

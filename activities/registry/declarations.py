@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast, get_type_hints
 
 from pydantic import BaseModel
 
-from sealflow.activities.registry.threads import call_python
 from sealflow.activities.registry.tools import Tool, code_digest
+from sealflow.activities.user_code.calling import call_python
 from sealflow.flows.catalog import NodeOptions, NodeType
 from sealflow.flows.errors import RegistrationError
 

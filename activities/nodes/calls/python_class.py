@@ -10,7 +10,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.results import Routed
 from sealflow.activities.node_api.surroundings import flow_of, registry_of, scope_input, scope_outputs
-from sealflow.activities.registry.threads import call_python
+from sealflow.activities.user_code.calling import call_python
 from sealflow.flows.catalog import Execution, Settings
 from sealflow.flows.scheduler.events import NeedsInput
 

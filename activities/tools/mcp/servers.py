@@ -15,8 +15,8 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.net.tls import Trust
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.current import check_destination
 from sealflow.activities.services import Resources
+from sealflow.activities.user_code.current import check_destination
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.values import encode

@@ -14,8 +14,8 @@ import pytest
 
 import sealflow
 from sealflow.activities.engine import runner, workflow_view, writer
-from sealflow.activities.node_api.current import CURRENT
 from sealflow.activities.services import Services
+from sealflow.activities.user_code.current import CURRENT
 from sealflow.flows.values import decode
 from sealflow.service.loading.reading import prepare
 from sealflow.settings.config import Config

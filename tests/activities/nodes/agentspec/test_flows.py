@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from sealflow import InvalidFlow, InvalidInput, load_flow, tool
-from sealflow.activities.node_api.current import CURRENT
+from sealflow.activities.user_code.current import CURRENT
 from tests.support.documents.agentspec import component, control, line, list_of, properties, tool_node
 from tests.support.runs import audited, eventually
 from tests.support.shared import ROOT

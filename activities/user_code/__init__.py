@@ -1,0 +1,1 @@
+"""Calls users' Python, so that whatever it does harms only its own call."""
