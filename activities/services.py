@@ -36,6 +36,11 @@ class Resources:
         self.registry = registry
         self._opened: dict[object, asyncio.Task[Any]] = {}
         self._exits = AsyncExitStack()
+        self.suspect_tools: set[str] | None = None
+        """Tools that have killed a process, and so get one of their own from now on.
+
+        It is None inside another program, whose tools may depend on its state, and are never moved unasked.
+        """
 
     async def get(self, open_resource: Callable[[Config], AbstractAsyncContextManager[T]]) -> T:
         opening = self._opened.get(open_resource)

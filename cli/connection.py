@@ -71,6 +71,7 @@ async def connect(arguments: Arguments, *, will_run: bool = False) -> AsyncItera
             from sealflow.service.runs.runtime import Runtime
 
             runtime = await stack.enter_async_context(Runtime(config))
+            runtime.isolate_suspect_tools()
             if will_run:
                 await runtime.warm_up()
             from sealflow.service.api.server import listen, serving

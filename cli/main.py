@@ -56,8 +56,7 @@ def _perform(arguments: Arguments) -> int:
     result = arguments.action(arguments)
     if isinstance(result, int):
         return result
-    import uvloop
-
+    from sealflow.cli.event_loop import run
     from sealflow.service.telemetry.log_lines import configure_logging
     from sealflow.settings.config import Config
 
@@ -66,5 +65,5 @@ def _perform(arguments: Arguments) -> int:
     with closing(result):
         # Problems are ignored here: the command loads the settings next, and its warnings need the log's format.
         configure_logging(Config.examine(arguments.data_dir)[0])
-        status: int = uvloop.run(result)
+        status: int = run(result)
     return status

@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn
 
-from sealflow.activities.errors import NodeError
+from sealflow.activities.errors import ControlFlow, NodeError
 from sealflow.activities.masking.coincidences import CoincidenceMasker
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.services import Resources
@@ -25,7 +25,7 @@ class NeedsCoincidence(NotChecked):
     """A node reads data that equals a short secret, of which the trace has only the placeholder."""
 
 
-class Interrupt(BaseException):
+class Interrupt(ControlFlow):
     """Carries a verdict past the executor, which would record an Exception as the node's failure."""
 
     def __init__(self, verdict: Exception) -> None:
@@ -36,6 +36,7 @@ class OfflineHost:
     """A `Host` with no journal. What a node appends goes to `take`."""
 
     secrets = None
+    is_full = False
 
     def __init__(self, state: RunState, tenant: str, run_id: str, resources: Resources, limits: Limits) -> None:
         self.state, self.limits, self.registry = state, limits, resources.registry

@@ -333,7 +333,7 @@ def _is_recomputed(node: Node, registry: Registry) -> bool:
 def _was_interrupted(activation: Activation, event: Event, registry: Registry) -> bool:
     """Whether the attempt ended for a reason that lies outside the node, and that the run's state allows."""
     match event["type"], event.get("reason"):
-        case "node_retry", Reason.WORKER_LOST:
+        case ("node_retry", Reason.WORKER_LOST) | ("node_error", Reason.RESULT_DROPPED):
             return True
         case "node_error", Reason.STOPPED:
             return activation.scope.halted

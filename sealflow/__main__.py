@@ -10,9 +10,9 @@ from sealflow.cli.main import main
 def command() -> None:
     status = main()
     if any(thread.name.startswith("sealflow-tool") for thread in threading.enumerate()):
-        from sealflow.activities.user_code.calling import calls_on_threads
+        from sealflow.activities.user_code.threads import has_running_threads
 
-        if calls_on_threads:
+        if has_running_threads():
             # A tool that was cancelled or timed out cannot be stopped, and Python would wait for its thread.
             sys.stderr.flush()
             os._exit(status)

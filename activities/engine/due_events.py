@@ -20,9 +20,14 @@ def append_time_outs(writer: RunWriter) -> None:
 
 def stop_past_limits(writer: RunWriter) -> None:
     state, limits = writer.state, writer.limits
-    if state.stopping or not state.progress.ready:
+    if state.stopping:
         return
-    if state.executions >= limits.node_executions or writer.size > limits.journal_bytes:
+    if writer.is_full:
+        # Nothing starts any more, and the nodes that are running may finish first.
+        is_due = not state.progress.running and (state.progress.ready or state.progress.root.failures)
+    else:
+        is_due = state.executions >= limits.node_executions and state.progress.ready
+    if is_due:
         try:
             limits.check("journal_bytes", writer.size, "the size in bytes of the run's journal")
             limits.check("node_executions", state.executions + 1, "the number of node executions in the run")

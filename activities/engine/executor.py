@@ -1,11 +1,13 @@
 """One attempt at one node: call its function, and record how that went under the node's policy."""
 
 import asyncio
+import hashlib
 import time
 from functools import partial
 from typing import Any, cast
 
 from sealflow.activities.engine.recovery import (
+    STUCK_THREAD_SECONDS,
     check_circuit,
     circuit_of,
     give_up,
@@ -13,9 +15,10 @@ from sealflow.activities.engine.recovery import (
     resume_fallback,
     wait_for_scopes,
 )
-from sealflow.activities.errors import NodeError
+from sealflow.activities.errors import NodeError, RemoteFailure, is_failure
 from sealflow.activities.masking import Masker
 from sealflow.activities.masking.coincidences import CoincidenceMasker
+from sealflow.activities.masking.events import frozen
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.context import NodeContext
@@ -30,6 +33,7 @@ from sealflow.activities.node_api.results import Routed
 from sealflow.activities.node_api.units import Parked
 from sealflow.activities.registry import Registry
 from sealflow.activities.user_code.current import CURRENT
+from sealflow.activities.user_code.threads import outlast_stuck_threads, stuck_threads
 from sealflow.flows.catalog import NodeType
 from sealflow.flows.errors import Problem
 from sealflow.flows.scheduler.codes import Reason
@@ -43,6 +47,7 @@ from sealflow.flows.values import as_text
 _FAILED_STATUSES = ("error", "failed", "tool_unavailable")
 _CONTEXT_UPDATES = "__contextUpdates"
 """A member with which an OpenAgentic node instructs that engine. It is removed from the output."""
+_ALWAYS_KEPT_BYTES = 1024
 _MOST_LOST_ATTEMPTS = 25
 """Limits the attempts of a node that crashes its worker every time."""
 
@@ -89,6 +94,8 @@ async def compute(attempt: Attempt) -> Routed:
         await attempt.fetch_secrets()
     if node.policy.breaker:
         await check_circuit(attempt)
+    if stuck_threads() and not await outlast_stuck_threads(attempt, STUCK_THREAD_SECONDS):
+        raise unknown_outcome("an earlier attempt is still running on its thread")
     if node.policy.timeout_ms is None:
         result = await kind.run(_settings(kind, attempt), NodeContext(attempt))
     else:
@@ -137,6 +144,9 @@ async def _within(timeout_ms: float, kind: NodeType, attempt: Attempt) -> Any:
     except TimeoutError:
         if not limit.expired():
             raise
+    if attempt.has_not_begun:
+        message = f"it timed out after {timeout_ms:g} ms, before its turn for a thread or a process had come"
+        raise RemoteFailure(message, False, Reason.TIMEOUT, {}, may_have_acted=False)
     raise NodeError(f"it timed out after {timeout_ms:g} ms", reason=Reason.TIMEOUT)
 
 
@@ -177,20 +187,36 @@ async def _complete(attempt: Attempt) -> BaseException | None:
         output, branch = await compute(attempt)
         if activation.node.policy.breaker:
             attempt.writes.append(circuit_of(attempt).close)
+        if attempt.host.is_full and _record_dropped(attempt, output):
+            return None
         event: NodeComplete = {"type": "node_complete", "output": output}
         if branch is not None:
             event["branch"] = branch
         event["attempts"] = activation.attempt
         event["executionTimeMs"] = round((time.perf_counter() - began) * 1000)
         attempt.emit(event, writes=attempt.writes)
-    except asyncio.CancelledError as error:
-        task = asyncio.current_task()
-        if task and task.cancelling():
-            raise
-        return error  # The node's own code raised it; nobody is stopping us.
-    except (Exception, SystemExit) as error:
-        return error
+    except BaseException as error:
+        if is_failure(error):
+            return error
+        raise
     return None
+
+
+def _record_dropped(attempt: Attempt, output: Any) -> bool:
+    """The journal has passed its limit while the node ran. A small result is still kept."""
+    data = frozen(attempt.masker, output, attempt.host.limits, "the output")[1]
+    if len(data) <= _ALWAYS_KEPT_BYTES:
+        return False
+    event: NodeFailed = {
+        "type": "node_error",
+        "attempts": attempt.activation.attempt,
+        "reason": Reason.RESULT_DROPPED,
+        "resultBytes": len(data),
+        "resultDigest": hashlib.sha256(data).hexdigest(),
+        "error": "it finished, but its result was dropped: the run's journal has passed SEALFLOW_MAX_JOURNAL_BYTES",
+    }
+    attempt.emit(event, writes=attempt.writes)
+    return True
 
 
 def _record_inherited(attempt: Attempt, inherited: Event) -> None:
@@ -205,7 +231,7 @@ def record_stop(attempt: Attempt, *, in_flight: bool) -> None:
         return
     activation = attempt.activation
     event: NodeFailed = {"type": "node_error", "attempts": activation.attempt}
-    if in_flight and is_effect(activation.node, attempt.host.registry):
+    if in_flight and not attempt.has_not_begun and is_effect(activation.node, attempt.host.registry):
         event["reason"], event["error"] = Reason.OUTCOME_UNKNOWN, "outcome unknown: it was stopped while it ran"
         if not attempt.at_most_once:
             event["repeatable"] = True

@@ -211,7 +211,7 @@ class LiveRun:
             self._runner.stop_halted()
             if state.progress.skips:
                 due_events.append_skips(writer)
-            if not state.held:
+            if not state.held and (state.stopping or not writer.is_full):
                 self._runner.start_ready()
             if not state.progress.root.active:
                 due_events.append_ending(writer)

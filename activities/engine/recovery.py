@@ -8,6 +8,7 @@ from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.repeats import failed_as_already_done, failure_of, unknown_outcome
 from sealflow.activities.node_api.units import deadline, raise_for_failure, run_scopes
+from sealflow.activities.user_code.threads import outlast_stuck_threads
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError, TooLarge
 from sealflow.flows.model import Fallback, Retry
@@ -15,7 +16,9 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.events import FailureDetails, NodeFailed, NodeFallback, NodeRetry
 from sealflow.store.node_state.circuits import Circuit
 
-_DETAILS = FailureDetails.__optional_keys__ - {"details", "stack"}
+STUCK_THREAD_SECONDS = 3
+"""How long a further attempt waits for an earlier one whose thread could not be stopped."""
+_DETAILS = FailureDetails.__optional_keys__ - {"details"}
 _LONGEST_RETRY_AFTER_SECONDS = 3600
 
 
@@ -50,6 +53,11 @@ async def recover(attempt: Attempt, error: BaseException) -> None:
     if wait_for_scopes(attempt):
         return
     failed = failure_of(error, at_most_once=attempt.at_most_once, semantics=attempt.semantics)
+    policy = activation.node.policy
+    goes_on = (policy.retry or policy.fallback) and failed.reason != Reason.OUTCOME_UNKNOWN
+    # Here, and not only as the next attempt begins, since another worker may make that one.
+    if goes_on and not await outlast_stuck_threads(attempt, STUCK_THREAD_SECONDS):
+        failed = unknown_outcome(f"{failed}, but is still running on its thread")
     unknown = activation.unknown_outcome if attempt.semantics > 1 else None
     if unknown and failed.reason != Reason.OUTCOME_UNKNOWN:
         failed = unknown_outcome(f"{failed}; node '{unknown}' gave no clear result", **failed.details)

@@ -161,6 +161,8 @@ class NodeRunner:
     def drain(self) -> list[asyncio.Task[None]]:
         """Start no more nodes here. Returns the tasks of those that are running."""
         self.is_draining = True
+        for attempt in self._tasks:
+            attempt.is_draining = True
         self.steps = frozenset()
         return list(self._tasks.values())
 

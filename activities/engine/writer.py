@@ -48,6 +48,8 @@ _LINGER_SECONDS = 0.002
 _BUSY_LINGER_SECONDS = 0.01
 """The same delay, for events that were appended while the last commit was under way."""
 _BACKLOG_BYTES = 1024 * 1024
+_COMMIT_BYTES = 8 * 1024 * 1024
+"""A commit ends with the event that takes it past this size."""
 _OUTAGE = Backoff(0.05, 5)
 
 
@@ -109,8 +111,10 @@ class RunWriter:
         self._listener: Listener | None = listener
         self._drafts: list[Draft] = []
         self._backlog = 0
+        self._full_commits: deque[_Commit] = deque()
+        """Earlier drafts, already cut into commits."""
         self._row: StatusUpdate | None = None
-        """What the run's row says, where that is known."""
+        """What the run's row says once the commits that are cut have been made, where that is known."""
         self._waiters: deque[tuple[int, asyncio.Future[None]]] = deque()
         """The callers of `committed`, each with the number of events that must be durable."""
         self._has_timer = False
@@ -125,8 +129,12 @@ class RunWriter:
         return self._folded.size
 
     @property
+    def is_full(self) -> bool:
+        return self._folded.size > self.limits.journal_bytes
+
+    @property
     def backlogged(self) -> bool:
-        return self._backlog > _BACKLOG_BYTES
+        return self._backlog > _BACKLOG_BYTES or bool(self._full_commits)
 
     @property
     def settled(self) -> bool:
@@ -173,6 +181,8 @@ class RunWriter:
         self._drafts.append(Draft(parts, body, writes, author, event, line))
         if self._phase is SETTLED:
             self._linger(_LINGER_SECONDS)
+        if self._backlog > _COMMIT_BYTES and self._phase is not NEW:
+            self._full_commits.append(self._take(self._status_update()))
         return event
 
     def wording(self, error: NodeError) -> str:
@@ -227,7 +237,7 @@ class RunWriter:
             self._start_slow_path(self._commit_after_others())
             return
         try:
-            commit = self._take(self._status_update())
+            commit = self._next_commit()
             submitted = self.services.journal.submit(self.record, commit.chunk, commit.update, commit.writes)
         except Exception as error:
             self._start_slow_path(self.abandon(error))
@@ -249,7 +259,7 @@ class RunWriter:
         while waiters and waiters[0][0] <= self.durable:
             if not (waiter := waiters.popleft()[1]).done():
                 waiter.set_result(None)
-        if not self._drafts:
+        if not (self._drafts or self._full_commits):
             self._enter(SETTLED)
         elif waiters or self.state.ending or self.backlogged:
             self._commit_soon()
@@ -260,12 +270,15 @@ class RunWriter:
 
     def _chunk(self) -> Chunk:
         mac, lines = self._folded.collector.mac(self.services.keys), [draft.line for draft in self._drafts]
-        return Chunk(self.durable, self.durable + len(lines), mac, b"\n".join(lines))
+        return Chunk(self.state.count - len(lines), self.state.count, mac, b"\n".join(lines))
+
+    def _next_commit(self) -> _Commit:
+        return self._full_commits.popleft() if self._full_commits else self._take(self._status_update())
 
     def _take(self, update: StatusUpdate | None) -> _Commit:
         """All the drafts, with what is written in the same transaction."""
         chunk, drafts = self._chunk(), self._drafts
-        self._drafts, self._backlog = [], 0
+        self._drafts, self._backlog, self._row = [], 0, update or self._row
         writes: list[Write] = []
         for draft in drafts:
             if projections := PROJECTIONS.get(draft.parts.kind):
@@ -288,7 +301,7 @@ class RunWriter:
         return None if update == self._row else update
 
     def _note_durable(self, commit: _Commit) -> None:
-        self.durable, self._row = commit.chunk.end_seq, commit.update or self._row
+        self.durable = commit.chunk.end_seq
         self.secrets.note_saved(commit.secrets)
         for observe in self.services.observers:
             try:
@@ -311,7 +324,7 @@ class RunWriter:
 
     async def _commit_after_others(self) -> None:
         await self._write_requests.wait_for_others(self.durable)
-        await self._commit_again(self._take(self._status_update()))
+        await self._commit_again(self._next_commit())
 
     async def _commit_again(self, commit: _Commit) -> None:
         for pause in _OUTAGE.delays():
@@ -339,7 +352,9 @@ class RunWriter:
                 await asyncio.sleep(pause)
         if folded.state.count <= self.durable:
             raise IntegrityError("integrity error: the journal was rolled back")
-        dropped, self._drafts, self._backlog = refused + self._drafts, [], 0
+        dropped = [*refused, *(draft for commit in self._full_commits for draft in commit.drafts), *self._drafts]
+        self._drafts, self._backlog = [], 0
+        self._full_commits.clear()
         was_durable, self.durable = self.durable, folded.state.count
         folded.state.flows.update(self.state.flows)
         self._folded, self.state, self._row = folded, folded.state, None
@@ -395,6 +410,7 @@ class RunWriter:
             return
         self._enter(CLOSED)
         self.failure, self._listener, self._drafts = self.failure or reason, None, []
+        self._full_commits.clear()
         if self._slow_path and self._slow_path is not asyncio.current_task():
             self._slow_path.cancel()
         listener.on_change()

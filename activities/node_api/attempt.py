@@ -50,6 +50,8 @@ class Host(Protocol):
     @property
     def registry(self) -> Registry: ...
     @property
+    def is_full(self) -> bool: ...
+    @property
     def record(self) -> RunRecord: ...
     @property
     def services(self) -> Services: ...
@@ -73,6 +75,11 @@ class Host(Protocol):
 
 class Attempt:
     """One attempt at a node, from its claim to the event that ends that claim."""
+
+    is_draining = False
+    """The process is stopping, so the node begins no further call here, and goes on elsewhere."""
+    not_begun: frozenset[str] = frozenset()
+    """The units whose calls were stopped before they began. The empty key stands for the node itself."""
 
     def __init__(self, host: Host, activation: Activation) -> None:
         self.host = host
@@ -116,10 +123,37 @@ class Attempt:
     @property
     def idempotency_key(self) -> str:
         """The key of the running call, or else of the node. It is that of their first attempt, wherever that was."""
-        activation, unit = self.activation, CURRENT.get()[1]
+        return self._idempotency_key(CURRENT.get()[1])
+
+    @property
+    def node_key(self) -> str:
+        """The idempotency key of the node itself."""
+        return self._idempotency_key("")
+
+    def _idempotency_key(self, unit: str) -> str:
+        activation = self.activation
         if call := activation.calls.get(unit):
             return _key(call.origin)
         return _key([*activation.effect.origin[:-1], unit]) if activation.effect else self.key_for(unit)
+
+    @property
+    def tenant(self) -> str:
+        return self.host.record.tenant
+
+    def note_not_begun(self, unit: str) -> None:
+        self.not_begun |= {unit}
+
+    @property
+    def has_not_begun(self) -> bool:
+        """The node's one call was stopped while it waited for a thread or a process, so nothing has happened."""
+        return "" in self.not_begun and self.activation.node.type == "tool"
+
+    def masked_for_log(self, value: object) -> object:
+        """Raises NotJson or TooLarge. A node that declares sensitive paths has no value logged."""
+        if self.activation.node.sensitive:
+            return "(sensitive)"
+        copy, data = frozen(self.masker, value, self.host.limits, "the result")
+        return masked_field(self.masker, "node_warning", "message", copy, data) if self.masker else copy
 
     def call_context(self) -> CallContext:
         activation, user = self.activation, self.host.state.start.get("startedBy", {})

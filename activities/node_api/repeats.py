@@ -5,7 +5,7 @@ from datetime import datetime
 from random import Random
 from typing import Any
 
-from sealflow.activities.errors import NodeError, as_node_error
+from sealflow.activities.errors import NodeError, as_node_error, may_have_acted
 from sealflow.activities.registry import Registry
 from sealflow.flows.catalog import Execution
 from sealflow.flows.limits import Limits
@@ -14,12 +14,6 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.effects import digest_of
 from sealflow.flows.scheduler.state import Activation, Event, Unit
 from sealflow.flows.templates.rendering import MISSING, RESERVED, Templates, references
-
-_NO_ANSWER = (Reason.TIMEOUT, Reason.NO_REPLY, Reason.MODEL_UNAVAILABLE, Reason.MODEL_CUT_OFF, Reason.NOT_JSON)
-_GATEWAY_STATUSES = (502, 504)
-"""The statuses by which a proxy says that it passed the request on, and got no answer."""
-_REFUSING_STATUSES = (501, 503)
-"""The server errors that mean a refusal. After any other, the server may have acted and then failed."""
 
 
 def is_effect(node: Node, registry: Registry) -> bool:
@@ -71,23 +65,9 @@ def arguments_digest(activation: Activation, start: Event, registry: Registry) -
 
 def failure_of(error: BaseException, *, at_most_once: bool, semantics: int) -> NodeError:
     failure = as_node_error(error)
-    if at_most_once and failure.reason != Reason.OUTCOME_UNKNOWN and _may_have_acted(error, semantics):
+    if at_most_once and failure.reason != Reason.OUTCOME_UNKNOWN and may_have_acted(error, semantics):
         return unknown_outcome(str(failure), **failure.details)
     return failure
-
-
-def _may_have_acted(error: BaseException, semantics: int) -> bool:
-    """Whether a failure leaves it open that the effect happened. Only a clear refusal says that it did not."""
-    if isinstance(error, NodeError):
-        if (status := error.details.get("status")) is None:
-            return error.reason in _NO_ANSWER
-        # A mail server's 5xx is a refusal, and is permanent.
-        broke_off = status in range(500, 600) and status not in _REFUSING_STATUSES and not error.permanent
-        return status in _GATEWAY_STATUSES or (broke_off and semantics > 1)
-    cause = error.__cause__ or error.__context__
-    if type(error) in (Exception, RuntimeError, ValueError):
-        return cause is not None and _may_have_acted(cause, semantics)
-    return not isinstance(error, ConnectionRefusedError)
 
 
 def unknown_outcome(cause: str, **details: Any) -> NodeError:

@@ -7,9 +7,10 @@ unit's key, so the unit returns at once the second time, with the same result.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar, cast
 
-from sealflow.activities.errors import NodeError
+from sealflow.activities.errors import ControlFlow, NodeError, is_failure
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.repeats import (
     arguments_digest,
@@ -34,6 +35,7 @@ from sealflow.flows.scheduler.events import (
     ScopeFacts,
     ScopeStart,
 )
+from sealflow.flows.scheduler.run_state import InvalidTransition
 from sealflow.flows.scheduler.state import Event, Unit
 from sealflow.flows.scheduler.waits import REQUESTS
 from sealflow.tracing.lines import timestamp
@@ -42,7 +44,7 @@ T = TypeVar("T")
 _LONGEST_WAIT = 100 * 365 * 86_400
 
 
-class Parked(BaseException):
+class Parked(ControlFlow):
     """Ends this call of a node, which is called again when one of these units is settled. Never catch it."""
 
     def __init__(self, *units: str) -> None:
@@ -63,7 +65,7 @@ async def call(
 ) -> Any:
     unit = attempt.activation.units.get(key)
     if not (unit and unit.result):
-        if attempt.host.state.held:
+        if attempt.host.state.held or attempt.is_draining:
             raise Parked
         call = _Call(key, name or key, arguments, at_most_once, final, report or _plain_report)
         await _make_call(attempt, call, work)
@@ -93,7 +95,12 @@ async def _make_call(attempt: Attempt, call: "_Call", work: Callable[[], Awaitab
         caller = CURRENT.set((attempt, call.key))
         try:
             attempt.emit(call.reported(await work(), None))
-        except Exception as error:
+        except BaseException as error:
+            if not is_failure(error):
+                if call.key in attempt.not_begun:
+                    with suppress(InvalidTransition):  # The attempt may have been overtaken.
+                        _record_failed_call(attempt, call, NodeError(f"'{call.name}' was stopped before it began"))
+                raise
             once = call.at_most_once or (attempt.at_most_once and not call.final)
             _record_failed_call(attempt, call, failure_of(error, at_most_once=once, semantics=attempt.semantics))
         finally:

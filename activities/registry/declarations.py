@@ -25,10 +25,13 @@ def declare_tool(
     at_most_once: bool = False,
     mutating: bool = False,
     sensitive: Sequence[str] = (),
+    isolated: bool = False,
 ) -> Tool:
     paths = (sensitive,) if isinstance(sensitive, str) else tuple(sensitive)
     about = description or inspect.getdoc(function) or ""
-    return Tool(name or _name_of(function), about, function, code_digest(function), at_most_once, mutating, paths)
+    return Tool(
+        name or _name_of(function), about, function, code_digest(function), at_most_once, mutating, paths, isolated
+    )
 
 
 def declare_node_type(

@@ -33,6 +33,7 @@ class Tool:
     at_most_once: bool = False
     mutating: bool = False
     sensitive: Sequence[str] = ()
+    isolated: bool = False
 
     @cached_property
     def _arguments(self) -> type[BaseModel]:

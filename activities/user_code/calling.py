@@ -1,23 +1,24 @@
-"""Calls users' functions without holding up the event loop."""
+"""Calls a function of the user's, and turns whatever it raises into an ordinary failure of that call."""
 
-import asyncio
-import contextvars
 import inspect
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-# Threads are made on demand. With asyncio's small default pool, a few slow tools would hold up all the rest.
-_THREADS = ThreadPoolExecutor(256, "sealflow-tool")
-calls_on_threads: set[Future[Any]] = set()
+from sealflow.activities.errors import Escaped, is_failure
+from sealflow.activities.user_code.threads import call_on_thread
 
 
 async def call_python(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
-    """Call users' code. What is not async runs on a thread, so that it holds up no other run."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*arguments, **named)
-    call = _THREADS.submit(contextvars.copy_context().run, function, *arguments, **named)
-    calls_on_threads.add(call)
-    call.add_done_callback(calls_on_threads.discard)
-    result = await asyncio.wrap_future(call)
-    return await result if inspect.isawaitable(result) else result
+    """A function that is not async runs on a thread, so that it holds up no other run."""
+    try:
+        if inspect.iscoroutinefunction(function):
+            return await function(*arguments, **named)
+        result = await call_on_thread(function, arguments, named)
+        return await result if inspect.isawaitable(result) else result
+    except Exception:
+        raise
+    except BaseException as error:
+        # asyncio would pass SystemExit and KeyboardInterrupt on to the event loop, and so end the process.
+        if is_failure(error):
+            raise Escaped.of(error) from error
+        raise

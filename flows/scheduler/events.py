@@ -322,6 +322,9 @@ class NodeFailed(Addressed, Result, FailureDetails, total=False):
     type: Required[Literal["node_error"]]
     attempts: int
     reason: Reason
+    resultBytes: int
+    resultDigest: Private[str]
+    """Hex SHA-256 of the JSON of a result that was dropped."""
     repeatable: bool
     """The node was stopped while it ran. Its outcome is unknown, but it may be retried under the same key."""
     error: Private[str]

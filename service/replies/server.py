@@ -19,6 +19,7 @@ class Checks(TypedDict):
     database: bool
     temporal: bool
     failing_loops: list[str]
+    stuck_threads: int
 
 
 class Ready(Alive, Checks):

@@ -9,6 +9,7 @@ from sealflow.flows.checks.inputs import accept_input
 from sealflow.flows.errors import Conflict, Forbidden, InvalidInput
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.approvals import starters_of
+from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.events import ExecutionForked
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import encode_sorted
@@ -55,6 +56,9 @@ async def fork(
     async for event in events_of(services, parent):
         if "flowDigest" in event:
             plan.state.flows[event["flowDigest"]] = await services.flows.get(parent.tenant, event["flowDigest"])
+        if event.get("reason") == Reason.RESULT_DROPPED:
+            cause = f"node '{event['nodeId']}' finished after the journal was full, so a fork would have to repeat it"
+            raise Conflict(f"{cause}: start a new run for what remains")
         plan.take(event)
     start = plan.state.start
 

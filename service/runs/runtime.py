@@ -100,6 +100,10 @@ class Runtime:
             await asyncio.gather(self._worker, return_exceptions=True)
         await self._exits.aclose()
 
+    def isolate_suspect_tools(self) -> None:
+        """Resume calls that a dead worker had in processes of their own. Only for code that `--app` has loaded."""
+        self.services.resources.suspect_tools = set()
+
     def worker(self) -> "asyncio.Future[Worker]":
         """Return the worker.
 

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from sealflow.activities.services import Services
+from sealflow.activities.user_code.threads import stuck_threads
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.codes import OPEN_STATUSES
 from sealflow.flows.scheduler.state import Event
@@ -62,6 +63,9 @@ class Metrics:
         self._nodes = durations("node", "Nodes that have ended.", "type", "status")
         self._node_series: dict[tuple[str, str], Histogram] = {}
         self._in_memory = gauge("process_runs", "Runs that this process has in memory.")
+        gauge("process_stuck_threads", "Tools that still run after their attempts have ended.").set_function(
+            stuck_threads
+        )
         self._up = gauge("database_up", "1 if the database answered this scrape.")
         self._open = gauge("open_runs", "Runs that have not ended.", "status")
         self._workers = gauge("leases", "Servers and workers that are alive.")

@@ -39,6 +39,8 @@ async def _until_signalled(runtime: "ServerRuntime") -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
     await stop.wait()
+    running = (await runtime.worker()).engine.stop_starting()
+    _announce(runtime.config, f"sealflow is stopping, once the {len(running)} nodes that are running have finished")
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.remove_signal_handler(number)
         signal.signal(number, signal.SIG_DFL)
@@ -56,6 +58,7 @@ async def serve(arguments: Arguments) -> int:
     import_apps(arguments.app)
     with listen(arguments.host, arguments.port) as listener:
         async with ServerRuntime(config) as runtime:
+            runtime.isolate_suspect_tools()
             await runtime.worker()
             async with serving(runtime, listener) as endpoint:
                 with announced(config, *endpoint):
@@ -80,6 +83,7 @@ async def worker(arguments: Arguments) -> int:
     config = _config(arguments)
     import_apps(arguments.app)
     async with ServerRuntime(config) as runtime, AsyncExitStack() as stack:
+        runtime.isolate_suspect_tools()
         lease = (await runtime.worker()).lease
         if arguments.port is not None:
             from sealflow.service.api.routes.server.probes import PROBE_PATHS

@@ -90,6 +90,8 @@ class Simulation:
         loop.run_until_complete(self.services.close())
         loop.close()
         self._monkeypatch = monkeypatch
+        # So small that commits are often cut, and several wait when one is refused.
+        monkeypatch.setattr(writer, "_COMMIT_BYTES", 700)
         for module in ("sealflow.tracing.lines", "sealflow.service.temporal.dispatcher"):
             monkeypatch.setattr(f"{module}.time", self.clock)
 

@@ -98,7 +98,7 @@ class Link(Sqlite):
             for other in world.processes:
                 if other is not self._process and not world.happens("lost notice"):
                     other.loop.call_later(world.latency(), other.notice, [one.run for one in batch if one.run])
-            later(world.latency(), self._answer, batch, lost if world.happens("lost reply") else outcomes)
+            later(world.latency(), self._resolve, batch, lost if world.happens("lost reply") else outcomes)
 
         later(world.latency(), arrive)
 

@@ -6,6 +6,7 @@ from http import HTTPStatus
 
 from starlette.responses import Response
 
+from sealflow.activities.user_code.threads import stuck_threads
 from sealflow.flows.errors import NotFound, Unavailable
 from sealflow.service.api.responses import Refused, Reply
 from sealflow.service.api.routing import Call, route
@@ -29,7 +30,12 @@ async def ready(call: Call) -> Reply[Ready] | Refused[NotReady]:
         _answers(call.services.database.read("SELECT 1")), _answers(worker.client.service_client.check_health())
     )
     supervisor = call.services.supervisor
-    checks: Checks = {"database": database, "temporal": temporal, "failing_loops": supervisor.failing()}
+    checks: Checks = {
+        "database": database,
+        "temporal": temporal,
+        "failing_loops": supervisor.failing(),
+        "stuck_threads": stuck_threads(),
+    }
     if silent := [name for name, answered in (("database", database), ("temporal", temporal)) if not answered]:
         return Refused({"error": f"no answer from: {', '.join(silent)}", **checks}, HTTPStatus.SERVICE_UNAVAILABLE)
     if call.services.database.refuses_commits:
