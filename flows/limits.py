@@ -18,7 +18,9 @@ class Limits:
     json_depth: Annotated[int, "How deeply a value is nested"] = 200
     flow_nodes: Annotated[int, "Nodes in a flow"] = 10_000
     node_executions: Annotated[int, "Node executions in a run"] = 1_000_000
-    journal_bytes: Annotated[int, "A run's journal. Past it, running nodes keep only their results' digests, and the run fails"] = 1024 * MIB
+    journal_bytes: Annotated[
+        int, "A run's journal. Past it, running nodes keep only their results' digests, and the run fails"
+    ] = 1024 * MIB
     subflow_depth: Annotated[int, "Saved flows calling one another. Flows written inline are not counted"] = 3
     trigger_chain: Annotated[int, "Runs that trigger one another"] = 16
     script_seconds: Annotated[int, "A script's time"] = 600

@@ -1378,6 +1378,9 @@ export type NodeFailed = {
   type: "node_error";
   attempts?: number;
   reason?: Reason;
+  resultBytes?: number;
+  /** Hex SHA-256 of the JSON of a result that was dropped. */
+  resultDigest?: string;
   /** The node was stopped while it ran. Its outcome is unknown, but it may be retried under the same key. */
   repeatable?: boolean;
   error?: string;
@@ -1574,6 +1577,7 @@ export type NotReady = {
   database: boolean;
   temporal: boolean;
   failing_loops: string[];
+  stuck_threads: number;
   error: string;
 };
 
@@ -1839,10 +1843,11 @@ export type Ready = {
   database: boolean;
   temporal: boolean;
   failing_loops: string[];
+  stuck_threads: number;
 };
 
 /** Why a node or a call failed, or why a run stopped or paused. */
-export type Reason = "timeout" | "limit" | "budget" | "cancelled" | "stopped" | "worker_lost" | "outcome_unknown" | "already_done" | "no_reply" | "not_json" | "check_undecided" | "missing_value" | "short_secret" | "rethrown" | "no_end" | "circuit_open" | "output_failed_assertion" | "output_failed_schema" | "outbound_refused" | "secret_acl_denied" | "sql_refused" | "approval_rejected" | "approval_expired" | "input_expired" | "guardrails_blocked" | "agent_turn_limit" | "agent_cost_limit" | "model_bad_key" | "model_rejected" | "model_no_quota" | "model_refused" | "model_cut_off" | "model_rate_limited" | "model_unavailable" | "model_not_configured" | "model_invalid_output" | "disabled" | "pinned_data" | "requested" | "restored" | "wait_node" | "awaiting_approval" | "awaiting_input";
+export type Reason = "timeout" | "limit" | "budget" | "cancelled" | "stopped" | "worker_lost" | "process_died" | "result_dropped" | "outcome_unknown" | "already_done" | "no_reply" | "not_json" | "check_undecided" | "missing_value" | "short_secret" | "rethrown" | "no_end" | "circuit_open" | "output_failed_assertion" | "output_failed_schema" | "outbound_refused" | "secret_acl_denied" | "sql_refused" | "approval_rejected" | "approval_expired" | "input_expired" | "guardrails_blocked" | "agent_turn_limit" | "agent_cost_limit" | "model_bad_key" | "model_rejected" | "model_no_quota" | "model_refused" | "model_cut_off" | "model_rate_limited" | "model_unavailable" | "model_not_configured" | "model_invalid_output" | "disabled" | "pinned_data" | "requested" | "restored" | "wait_node" | "awaiting_approval" | "awaiting_input";
 
 export type RecordList = {
   collection: string;
