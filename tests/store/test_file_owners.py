@@ -2,6 +2,7 @@ import io
 from functools import partial
 
 from sealflow.service.operations.copies import opened
+from sealflow.settings.config import Config
 from sealflow.store.access.visibility import Visibility
 from sealflow.store.files.contents import Files
 from sealflow.store.runs.records import RunRecord, insert_run
@@ -16,7 +17,7 @@ BEFORE_OWNERS = (
 
 
 async def test_files_that_were_stored_before_they_had_owners_get_them(tmp_path, database):
-    url = database().get("SEALFLOW_DATABASE_URL")
+    url = Config.load(tmp_path, database()).database_url
     async with opened(url, tmp_path) as store:
         run = RunRecord(0, "default", "r", "f", "d", None, None, "api", "Zoë", "2026", "q")
         await store.write(partial(insert_run, run=run))

@@ -1,6 +1,7 @@
 import random
 
 from sealflow.service.operations.copies import opened
+from sealflow.settings.config import Config
 from sealflow.store.runs.records import RunRecord, Runs, insert_run
 
 
@@ -11,7 +12,7 @@ async def test_any_mix_of_filters_pages_through_exactly_its_runs(tmp_path, datab
         flow_id, user, status = map(chance.choice, choices.values())
         at = f"20{10 + number // 12}"
         runs.append(RunRecord(0, "default", str(number), "f", "d", flow_id, None, "api", user, at, "q", status))
-    async with opened(database().get("SEALFLOW_DATABASE_URL"), tmp_path) as store:
+    async with opened(Config.load(tmp_path, database()).database_url, tmp_path) as store:
         await store.write(lambda transaction: [insert_run(transaction, run) for run in runs])
         for _ in range(40):
             equal = {name: chance.choice(values) for name, values in choices.items() if chance.random() < 0.6}

@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 
 from sealflow.service.operations.copies import opened
+from sealflow.settings.config import Config
 from sealflow.store.access.visibility import Visibility, hold_flows
 from sealflow.store.runs.records import RunRecord, Runs, insert_run
 from sealflow.store.saved_flows.versions import Heading, SavedFlows, Snapshot
@@ -15,7 +16,7 @@ FLOWS = {"open": {}, "ours": {"group_id": "g"}, "theirs": {"group_id": "h"}, "pr
 async def test_any_mix_of_filters_pages_through_exactly_the_visible_runs(tmp_path, database, own_only):
     chance = random.Random(5)
     choices = {"workflow_id": (*FLOWS, None), "started_by": ("me", "you", None), "status": ("completed", "failed")}
-    async with opened(database().get("SEALFLOW_DATABASE_URL"), tmp_path) as store:
+    async with opened(Config.load(tmp_path, database()).database_url, tmp_path) as store:
         for name, details in FLOWS.items():
             heading = Heading(name, name, details, is_active=True, beside=())
             await SavedFlows(store).create("default", name, heading, Snapshot({}, None, "you"), None, None)

@@ -24,6 +24,7 @@ from tests.support.flows import call, flow, node
 from tests.support.simulation.machine import Clock, Unforeseen, in_memory
 from tests.support.simulation.world import TENANT, World
 
+pytestmark = pytest.mark.slow
 SCHEDULES = int(os.environ.get("SIMULATED_SCHEDULES", 300))
 WORLDS = []
 

@@ -112,6 +112,7 @@ async def test_an_endless_script_times_out(run_flow, language):
         pytest.param("bash", "for n in {1..80}; do sleep 50 & done; wait", "64 processes", marks=BASH.marks),
     ],
 )
+@pytest.mark.slow
 async def test_a_greedy_script_ends_with_its_cause(run_flow, language, code, cause):
     assert cause in (await run_flow(chain(script(language, code)))).error
 

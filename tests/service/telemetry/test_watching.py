@@ -1,6 +1,7 @@
 """Probes, metrics, spans, logs and the doctor."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 from aiohttp import web
@@ -13,11 +14,13 @@ from sealflow.service.temporal.embedded import EmbeddedTemporal
 from sealflow.settings.config import Config
 from sealflow.store.runs.records import Runs
 from sealflow.store.triggers.firings import Firings
+from tests.support.apps import App
 from tests.support.flows import chain, node
 from tests.support.http import Client, new_session, stand_in
 from tests.support.people import new_tenant
 from tests.support.processes import SETTINGS, WorkerProcess, free_port, sealflow
 from tests.support.runs import eventually, sealed_run
+from tests.support.servers.postgres import running_postgres
 from tests.support.stand_ins.models import MODEL, model_server
 
 
@@ -130,7 +133,16 @@ async def test_a_worker_answers_probes_only_logs_json_and_is_not_ready_without_t
         await temporal.stop()
 
 
-async def test_the_doctor_passes_a_sound_installation_and_names_each_problem(app):
+@pytest.fixture
+async def durable_app(temporal, database_server, tmp_path):
+    """The PostgreSQL that tests share has fsync off, which the doctor reports."""
+    async with running_postgres() if database_server else nullcontext() as server:
+        async with App(tmp_path, {"SEALFLOW_DATABASE_URL": server.url} if server else {}, temporal) as app:
+            yield app
+
+
+async def test_the_doctor_passes_a_sound_installation_and_names_each_problem(durable_app):
+    app = durable_app
     sound = await sealflow(app.data_dir, "doctor", **app.settings)
     assert (sound.returncode, b"PROBLEM" in sound.stdout) == (0, False), sound.stdout
     mistakes = {"SIGNING_SECRET": "another-secret-" * 3, "SEALFLOW_RETENTION_DAYS": "30"}
