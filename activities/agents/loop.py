@@ -27,8 +27,8 @@ from sealflow.activities.models.structured import (
 from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
-from sealflow.activities.node_api.bookkeeping import has_begun
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_support.bookkeeping import has_begun
 from sealflow.activities.tools.calling import BoundTool, ToolCallFailed, call_tool
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import as_text, decode

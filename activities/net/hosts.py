@@ -2,7 +2,7 @@
 
 from sealflow.activities.net.outbound import Guard
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.surroundings import config_of
+from sealflow.activities.node_support.surroundings import config_of
 from sealflow.activities.user_code.current import check_host
 
 

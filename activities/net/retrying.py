@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
-from sealflow.activities.node_api.bookkeeping import has_begun, running_call
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.repeats import failure_of
+from sealflow.activities.node_support.bookkeeping import has_begun, running_call
 from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.scheduler.codes import Reason
 

@@ -12,11 +12,11 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.events import frozen
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
-from sealflow.activities.node_api.bookkeeping import has_ended
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.python_tools import find_tool, run_tool
 from sealflow.activities.node_api.repeats import arguments_digest
 from sealflow.activities.node_api.units import result_in
+from sealflow.activities.node_support.bookkeeping import has_ended
 from sealflow.activities.registry import BUILT_IN
 from sealflow.activities.tools.sign_off import NotSignedOff, is_mutating, sign_off
 from sealflow.flows.catalog import Settings

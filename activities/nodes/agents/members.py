@@ -12,11 +12,11 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Said
 from sealflow.activities.models.costs.consumption import consumption
 from sealflow.activities.node_api import unit_keys
-from sealflow.activities.node_api.bookkeeping import has_begun, has_ended
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.pacing import within
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.node_api.surroundings import node_of
+from sealflow.activities.node_support.bookkeeping import has_begun, has_ended
+from sealflow.activities.node_support.pacing import within
+from sealflow.activities.node_support.surroundings import node_of
 from sealflow.activities.nodes.models.common import ChoosesModel, SystemPrompt, model_ref
 from sealflow.flows.scheduler.codes import MODEL_REASONS, Reason
 

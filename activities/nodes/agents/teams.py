@@ -14,8 +14,8 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.models.refusals import is_substantive
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.pacing import in_parallel, within
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_support.pacing import in_parallel, within
 from sealflow.activities.nodes.agents.members import Member, Report, agent_node, agent_output, run_member
 from sealflow.activities.nodes.models.common import needed, text_in
 from sealflow.flows.catalog import Settings

@@ -21,8 +21,8 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Said, ToolOffer, transcript
 from sealflow.activities.models.structured import InvalidReply, invalid_reply_error
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.secret_objects import secret_members
-from sealflow.activities.node_api.surroundings import conversation_of
+from sealflow.activities.node_support.secret_objects import secret_members
+from sealflow.activities.node_support.surroundings import conversation_of
 from sealflow.activities.nodes.agentspec.llms import LlmConfig, shape_of
 from sealflow.activities.nodes.agentspec.messages import ask_for
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs

@@ -2,7 +2,7 @@ from typing import Any, Final
 
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.results import Routed
-from sealflow.activities.node_api.surroundings import scope_fact
+from sealflow.activities.node_support.surroundings import scope_fact
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.nodes import DEFAULT_BRANCH
 from sealflow.flows.checks.casts import to_text

@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_unmasked
-from sealflow.activities.node_api.surroundings import node_of
+from sealflow.activities.node_support.surroundings import node_of
 from sealflow.activities.nodes.agentspec.ports import Ports, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.placeholders import render
 from sealflow.flows.agentspec.properties import Properties, as_object

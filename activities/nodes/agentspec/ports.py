@@ -7,7 +7,7 @@ from typing import Any
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.node_api.surroundings import bound_inputs
+from sealflow.activities.node_support.surroundings import bound_inputs
 from sealflow.flows.agentspec.properties import Properties
 from sealflow.flows.catalog import Settings, no_input
 from sealflow.flows.checks.casts import Mismatch, cast

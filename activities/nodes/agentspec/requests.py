@@ -9,7 +9,7 @@ from urllib.parse import quote_plus, urlencode
 
 from sealflow.activities.net.retrying import send_retrying
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.secret_objects import secret_members
+from sealflow.activities.node_support.secret_objects import secret_members
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, spec_node, take_inputs
 from sealflow.activities.nodes.agentspec.tools import arguments_for, as_returned
 from sealflow.activities.tools.calling import BoundTool, ToolRef, tool_source

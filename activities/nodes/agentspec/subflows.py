@@ -6,7 +6,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.results import Routed, ScopeResult
-from sealflow.activities.node_api.surroundings import BoundInput, bound_inputs, node_of
+from sealflow.activities.node_support.surroundings import BoundInput, bound_inputs, node_of
 from sealflow.activities.nodes.agentspec.control import SHARED
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.properties import Properties

@@ -5,9 +5,9 @@ from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api import unit_keys
-from sealflow.activities.node_api.bookkeeping import running_call
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.surroundings import registry_of
+from sealflow.activities.node_support.bookkeeping import running_call
+from sealflow.activities.node_support.surroundings import registry_of
 from sealflow.activities.nodes.agentspec.messages import ask_for
 from sealflow.activities.nodes.agentspec.ports import Ports, conform, give_outputs, spec_node, take_inputs
 from sealflow.activities.tools.calling import BoundTool, ToolRef, bind_tools, call_tool, result_as_json, tool_source

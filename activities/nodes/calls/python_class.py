@@ -5,11 +5,11 @@ from sealflow.activities.classes.copies import CopyOnRead, copy_of
 from sealflow.activities.classes.definitions import NODE_TYPES, find_definition, unknown_successor
 from sealflow.activities.classes.nodes import AgentNode, GraphContext, HumanInputRequired, NodeResult, TenantContext
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.bookkeeping import answers_so_far
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.results import Routed
-from sealflow.activities.node_api.surroundings import flow_of, registry_of, scope_input, scope_outputs
+from sealflow.activities.node_support.bookkeeping import answers_so_far
+from sealflow.activities.node_support.surroundings import flow_of, registry_of, scope_input, scope_outputs
 from sealflow.activities.user_code.calling import call_python
 from sealflow.flows.catalog import Execution, Settings
 from sealflow.flows.scheduler.events import NeedsInput

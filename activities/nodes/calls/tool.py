@@ -8,7 +8,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.python_tools import find_tool, run_tool
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
-from sealflow.activities.node_api.surroundings import registry_of
+from sealflow.activities.node_support.surroundings import registry_of
 from sealflow.activities.registry.tools import Tool
 from sealflow.activities.tools.calling import BoundTool, call_tool
 from sealflow.activities.tools.sign_off import is_mutating, needs_approval

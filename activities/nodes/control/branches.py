@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import Field
 
 from sealflow.activities.node_api import unit_keys
-from sealflow.activities.node_api.bookkeeping import has_begun
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.results import Nested
-from sealflow.activities.node_api.surroundings import node_of
+from sealflow.activities.node_support.bookkeeping import has_begun
+from sealflow.activities.node_support.surroundings import node_of
 from sealflow.flows.catalog import Body, Settings
 from sealflow.flows.model import ENTRY
 from sealflow.flows.values import encode

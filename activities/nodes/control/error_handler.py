@@ -5,7 +5,7 @@ from pydantic import Field
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.node_api.surroundings import first_failure
+from sealflow.activities.node_support.surroundings import first_failure
 from sealflow.activities.sandbox import ScriptError, evaluate
 from sealflow.flows.catalog import Settings
 from sealflow.flows.scheduler.codes import Reason

@@ -4,11 +4,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.bookkeeping import begun_keys
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
-from sealflow.activities.node_api.stored_state import count_call
+from sealflow.activities.node_support.bookkeeping import begun_keys
+from sealflow.activities.node_support.stored_state import count_call
 from sealflow.flows.catalog import Settings
 
 

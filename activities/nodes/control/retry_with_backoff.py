@@ -4,9 +4,9 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.bookkeeping import is_in_doubt
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
+from sealflow.activities.node_support.bookkeeping import is_in_doubt
 from sealflow.activities.nodes.control.branches import run_body, targets
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.catalog import Body, Settings

@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.bookkeeping import begun_keys, ended_at
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.node_api.surroundings import is_nested, next_nodes, registry_of
+from sealflow.activities.node_support.bookkeeping import begun_keys, ended_at
+from sealflow.activities.node_support.surroundings import is_nested, next_nodes, registry_of
 from sealflow.activities.sandbox.checks import FALSE_WORDS, PlainText, decide, is_truth_word, undecided
 from sealflow.activities.sandbox.expressions import source_of
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source

@@ -6,7 +6,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
-from sealflow.activities.node_api.stored_state import claim_key
+from sealflow.activities.node_support.stored_state import claim_key
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.flows.catalog import Settings
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.node_api.surroundings import trial_outputs
+from sealflow.activities.node_support.surroundings import trial_outputs
 from sealflow.flows.catalog import Settings
 
 

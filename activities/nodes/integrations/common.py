@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.bookkeeping import begun_keys
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.secrets import SecretNotSet
-from sealflow.activities.node_api.surroundings import config_of
+from sealflow.activities.node_support.bookkeeping import begun_keys
+from sealflow.activities.node_support.surroundings import config_of
 from sealflow.flows.catalog import no_input
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import DEFAULT_TENANT

@@ -9,9 +9,9 @@ from pydantic import Field, model_validator
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import use_connection
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.bookkeeping import committed, ended_at, has_ended, unique_id
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import render_required
+from sealflow.activities.node_support.bookkeeping import committed, ended_at, has_ended, unique_id
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, wait_until
 from sealflow.activities.nodes.integrations.manifests import (
     Manifest,

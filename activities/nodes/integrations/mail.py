@@ -15,7 +15,7 @@ from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.net.hosts import allowed_addresses
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
-from sealflow.activities.node_api.surroundings import config_of
+from sealflow.activities.node_support.surroundings import config_of
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, one_line, server_side
 from sealflow.flows.catalog import Settings
 from sealflow.flows.scheduler.codes import Reason

@@ -7,9 +7,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, Json, model_validator
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.bookkeeping import ended_at
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_support.bookkeeping import ended_at
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, wait_until
 from sealflow.activities.tools.calling import BoundTool, call_tool
 from sealflow.activities.tools.operators.calling import Service, call_method, fill_address

@@ -11,7 +11,7 @@ from sealflow.activities.connections.authentication import basic_authorization
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
-from sealflow.activities.node_api.surroundings import config_of
+from sealflow.activities.node_support.surroundings import config_of
 from sealflow.activities.nodes.integrations.common import (
     asserting,
     fill_text,

@@ -15,9 +15,9 @@ from sealflow.activities.knowledge.for_nodes import query_source, tables_in
 from sealflow.activities.knowledge.sql.querying import SCHEMAS, Source, Statement
 from sealflow.activities.model_messages import Message, Prompt, Said
 from sealflow.activities.models.turns import ask_model
-from sealflow.activities.node_api.bookkeeping import committed
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_support.bookkeeping import committed
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.knowledge.ingesting import knowledge_node
 from sealflow.activities.nodes.models.common import ChoosesModel, model_ref, text_in

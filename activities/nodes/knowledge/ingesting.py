@@ -33,7 +33,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import files_named
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
-from sealflow.activities.node_api.surroundings import config_of
+from sealflow.activities.node_support.surroundings import config_of
 from sealflow.activities.nodes.data.operands import kind_of, operand
 from sealflow.activities.nodes.models.common import text_in
 from sealflow.flows.catalog import Settings

@@ -20,7 +20,7 @@ from sealflow.activities.models.windows import context_window
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import files_named
 from sealflow.activities.node_api.required_values import require_values
-from sealflow.activities.node_api.surroundings import config_of
+from sealflow.activities.node_support.surroundings import config_of
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.knowledge.ingesting import EmbeddingModel, Members, filters_in, knowledge_node
 from sealflow.activities.nodes.text.multi_query import reworded

@@ -7,7 +7,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Prompt, Reply, Said, opening, total_usage
 from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.pacing import in_parallel
+from sealflow.activities.node_support.pacing import in_parallel
 from sealflow.activities.nodes.data.operands import kind_of, operand
 from sealflow.activities.nodes.models.common import MaxTokens, Prompted, Temperature, model_node, model_ref
 from sealflow.flows.templates.rendering import MISSING, Reference, dig, parse

@@ -11,7 +11,7 @@ from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
-from sealflow.activities.node_api.surroundings import chat_history
+from sealflow.activities.node_support.surroundings import chat_history
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
 

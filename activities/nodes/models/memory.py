@@ -13,7 +13,13 @@ from sealflow.activities.models.turns import ask_model
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
-from sealflow.activities.node_api.stored_state import add_memory, clear_memory, memories_of, own_memories, recent_runs
+from sealflow.activities.node_support.stored_state import (
+    add_memory,
+    clear_memory,
+    memories_of,
+    own_memories,
+    recent_runs,
+)
 from sealflow.activities.nodes.models.common import history, model_node, model_ref, needed, said, text_in
 from sealflow.flows.catalog import Settings
 

@@ -4,7 +4,7 @@ from pydantic import Field, field_validator
 
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.node_api.surroundings import flow_of, is_nested
+from sealflow.activities.node_support.surroundings import flow_of, is_nested
 from sealflow.flows.catalog import Settings
 from sealflow.flows.checks.inputs import accept_input
 from sealflow.flows.model import Input

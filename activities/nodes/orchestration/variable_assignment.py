@@ -5,7 +5,7 @@ from pydantic import Field, model_validator
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.node_api.surroundings import flow_of
+from sealflow.activities.node_support.surroundings import flow_of
 from sealflow.flows.catalog import Settings
 from sealflow.flows.checks.inputs import schema_errors
 from sealflow.flows.model import Variable

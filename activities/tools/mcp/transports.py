@@ -10,7 +10,7 @@ from sealflow.activities.connections.managed import Connections, use_connection
 from sealflow.activities.errors import NodeError
 from sealflow.activities.net.certificates import Certificates
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.secret_objects import secret_members
+from sealflow.activities.node_support.secret_objects import secret_members
 from sealflow.activities.tools.mcp.servers import Server, server_for
 from sealflow.flows.catalog import Settings
 from sealflow.flows.templates.rendering import dig
