@@ -136,9 +136,11 @@ async def test_a_worker_answers_probes_only_logs_json_and_is_not_ready_without_t
 @pytest.fixture
 async def durable_app(temporal, database_server, tmp_path):
     """The PostgreSQL that tests share has fsync off, which the doctor reports."""
-    async with running_postgres() if database_server else nullcontext() as server:
-        async with App(tmp_path, {"SEALFLOW_DATABASE_URL": server.url} if server else {}, temporal) as app:
-            yield app
+    async with (
+        running_postgres() if database_server else nullcontext() as server,
+        App(tmp_path, {"SEALFLOW_DATABASE_URL": server.url} if server else {}, temporal) as app,
+    ):
+        yield app
 
 
 async def test_the_doctor_passes_a_sound_installation_and_names_each_problem(durable_app):
