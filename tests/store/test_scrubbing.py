@@ -1,4 +1,4 @@
-"""Deleted data leaves SQLite's files for certain, and commits go on meanwhile."""
+"""Deleted data leaves the store while commits go on, and on SQLite no copy stays in the files."""
 
 import asyncio
 import random
@@ -10,13 +10,17 @@ from contextlib import closing
 from functools import partial
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 
 from sealflow.flows.errors import Unavailable
+from sealflow.settings.kinds import Secret
 from sealflow.store.db import sqlite_rewriting, sqlite_scrubber
 from sealflow.store.db.database import Duplicate
 from sealflow.store.db.opening import SQLITE_FILE, open_database
 from sealflow.store.db.scrubbing import finish_scrubs, queue_scrub
+from tests.support.apps import App
+from tests.support.runs import eventually
 
 pytestmark = pytest.mark.slow
 TABLES = ("journal", "events")
@@ -209,3 +213,35 @@ async def test_a_scrub_gives_its_pages_back_when_the_disk_fills_and_says_what_it
     await finish_scrubs(database)
     assert not marked_in(tmp_path) & store.erased
     await store.assert_whole(database)
+
+
+async def test_on_postgresql_a_scrub_vacuums_and_waits_for_no_reader_or_writer(postgres, tmp_path):
+    database = open_database(Secret(postgres.new_database().url), tmp_path)
+    await database.append((1, 0, 1, b"mac", b"private"))
+    await database.execute("UPDATE journal SET lines = ''")
+    await database.write(partial(queue_scrub, (*TABLES, "since_dropped")))
+    with psycopg.connect(**database._options) as writer:
+        # Any lock that stops commits conflicts with this one, so the scrub would wait for ever to take it.
+        writer.execute("LOCK journal, events IN ROW EXCLUSIVE MODE")
+        await asyncio.wait_for(finish_scrubs(database), 60)
+    sql = "SELECT vacuum_count FROM pg_stat_user_tables WHERE relname = 'journal'"
+    assert await database.read(sql) == [(1,)]
+    assert await database.read("SELECT * FROM scrubs") == []
+    await database.close()
+
+
+async def test_a_server_finishes_the_scrub_of_an_interrupted_erasure(tmp_path, temporal):
+    (folder := tmp_path / "data").mkdir()
+    database = open_database(None, folder)
+    await database.execute("INSERT INTO journal VALUES (0, 0, 1, x'00', '<1>')")
+    await database.execute("DELETE FROM journal")
+    await database.write(partial(queue_scrub, TABLES))
+    assert marked_in(folder) == {1}
+
+    async def is_done():
+        return not await database.read("SELECT 1 FROM scrubs")
+
+    async with App(folder, {}, temporal):
+        await eventually(is_done)
+        assert marked_in(folder) == set()
+    await database.close()
