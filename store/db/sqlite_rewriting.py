@@ -17,8 +17,8 @@ from sealflow.flows.errors import SealflowError
 
 COPY = "scrub_copy"
 _TRIGGERS = ("insert", "update", "delete")
-_BATCH_BYTES = 1024 * 1024
-_BATCH_ENTRIES = 2000
+_BATCH_BYTES = 512 * 1024
+_BATCH_ENTRIES = 1000
 """A row counts once for its table and once for each index, as each entry may be on a page of its own."""
 # This is one row, because for each row that it fetches a thread must win the GIL back, with the write lock held.
 _SCHEMA = f"""SELECT (SELECT json_group_array(name) FROM pragma_table_info(:table)),

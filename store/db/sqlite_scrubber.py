@@ -176,7 +176,7 @@ class Scrubber:
         [(_, free)] = self._connection.execute(_SPACE).fetchall()
         if not free:
             return "emptying"
-        self._connection.execute(f"INSERT INTO {COPY} VALUES (zeroblob(?))", (min(free, _MIB),))
+        self._connection.execute(f"INSERT INTO {COPY} VALUES (zeroblob(?))", (min(free, _MIB // 2),))
         return "filling"
 
     def _space(self) -> tuple[int, int]:

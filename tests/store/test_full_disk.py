@@ -67,7 +67,8 @@ async def test_every_node_that_writes_waits_out_a_full_disk(app, run_flow, setti
         flows = [chain(writer, settings={"budget": {"maxTokens": 100_000}}) for writer in WRITERS.values()]
         runs = await asyncio.gather(*(run_flow(flow, {}) for flow in flows))
     assert [(run.status, run.error, run.of("node_retry")) for run in runs] == [("completed", None, [])] * len(runs)
-    assert refused >= WRITERS.keys()
+    # A memory and a circuit are written in the journal's own commit.
+    assert refused >= WRITERS.keys() - {"memories", "circuits"} | {"writer"}
     assert len(model.requests) == 1
 
 
