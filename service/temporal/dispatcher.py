@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -23,6 +22,7 @@ from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
+from sealflow.store.runs.overdue import PAGE_RUNS, PAGE_TENANTS, OverdueRuns
 from sealflow.store.runs.records import RunRecord
 from sealflow.supervision.supervisor import Supervisor
 from sealflow.supervision.tasks import spawn
@@ -34,6 +34,7 @@ _SWEEP_SECONDS = 1
 _OVERDUE_SECONDS = 3
 _RESEND_SECONDS = 10
 _MAX_CONCURRENT_CALLS = 64
+_FIRST_SWEEP_ROUNDS = 16
 _BACKOFF = Backoff(0.05, 2)
 _LIST_SECONDS = 5
 _VISIBILITY_LAG_SECONDS = 60
@@ -58,6 +59,7 @@ class Dispatcher:
         self._serves_all = serves_all
         self._sending: dict[asyncio.Task[None], int] = {}
         self._sent_at: dict[int, float] = {}
+        self._overdue = OverdueRuns(engine.services.database)
         self._has_swept = False
         self._listed_at = "2000-01-01T00:00:00Z"
         self._seen_ended: set[str] = set()
@@ -192,17 +194,21 @@ class Dispatcher:
         cutoff = time.monotonic() - _RESEND_SECONDS
         self._sent_at = {key: at for key, at in self._sent_at.items() if at > cutoff}
         others = set((await self._lease.alive()).values()) - {self._lease.queue}
-        due = await self._engine.services.runs.due(timestamp(-grace))
-        in_flight = {*self._sent_at, *self._sending.values()}
-        neglected = []
-        for run in due:
+        before, in_flight = timestamp(-grace), {*self._sent_at, *self._sending.values()}
+
+        def is_neglected(run: RunRecord) -> bool:
             mine = run.queue == self._lease.queue or (self._serves_all and run.queue not in others)
             live = self._engine.peek(run.tenant, run.id)
-            if mine and run.key not in in_flight and not (live and live.has_activity):
-                neglected.append(run)
-        # After the first sweep, most of these runs are only waiting for a slot. A random sample starves none.
-        for run in random.sample(neglected, min(len(neglected), _MAX_CONCURRENT_CALLS)) if grace else neglected:
-            self.wake(run, replace=replace)
+            return mine and run.key not in in_flight and not (live and live.has_activity)
+
+        # The first sweep resumes what a crash left, at once. In later ones, most runs are only waiting for a slot.
+        rounds, most = (1, _MAX_CONCURRENT_CALLS) if grace else (_FIRST_SWEEP_ROUNDS, PAGE_RUNS * PAGE_TENANTS)
+        for _ in range(rounds):
+            for run in await self._overdue.take(before, most, is_neglected):
+                in_flight.add(run.key)
+                self.wake(run, replace=replace)
+            if self._overdue.is_at_start:
+                return
 
     async def _notice_terminations(self) -> None:
         """Wake runs whose workflows were terminated by hand. A waiting run is never overdue, so no sweep finds it."""
