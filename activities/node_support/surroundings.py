@@ -7,7 +7,19 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.results import NodeFailure
 from sealflow.activities.registry import Registry
 from sealflow.flows.model import Flow, Node
+from sealflow.flows.scheduler.appending import size_added, size_of, variable_of
+from sealflow.flows.values import encode_within
 from sealflow.settings.config import Config
+
+_LONG_BYTES = 4096
+
+
+class LongVariable(NamedTuple):
+    value: Any
+    size: int
+
+    def size_with(self, added: Any) -> int:
+        return self.size + size_added(added)
 
 
 class BoundInput(NamedTuple):
@@ -63,6 +75,21 @@ def bound_inputs(context: NodeContext) -> dict[str, BoundInput]:
     return {
         name: BoundInput(stored.value, stored.node) for name, stored in attempt_of(context).activation.bound.items()
     }
+
+
+def long_variable(context: NodeContext, name: str) -> LongVariable | None:
+    """A chat variable as it was when the node started, if it is a list or a text of over 4 KiB."""
+    stored = variable_of(attempt_of(context).activation, name)
+    if isinstance(stored.value, list | str) and (stored.size or not encode_within(stored.value, _LONG_BYTES)):
+        return LongVariable(stored.value, size_of(stored))
+    return None
+
+
+def is_repeated(context: NodeContext) -> bool:
+    """Whether it is in a later pass of a cycle, or a later item of a loop."""
+    activation = attempt_of(context).activation
+    around = (unit.activation for unit in activation.units_around())
+    return any(one.number or one.scope.index for one in (activation, *around))
 
 
 def first_failure(context: NodeContext) -> NodeFailure | None:

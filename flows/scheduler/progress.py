@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from sealflow.flows.model import ENTRY, MESSAGES, Edge, Flow, Graph, Node
 from sealflow.flows.overlay import Overlay
+from sealflow.flows.scheduler.appending import keep_only_appended, variable_of, whole_output
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.detours import Detour, carried_detours, detours_of, nodes_behind
 from sealflow.flows.scheduler.effects import Rounds
@@ -42,6 +43,8 @@ class Progress:
         """The nodes that are ruled out and still need a `node_skipped` event, by path and id."""
         self.halts = 0
         """Counts halted scopes. When it grows, running nodes may have to be interrupted."""
+        self.appended_to: set[int] = set()
+        """The events that hold the earlier parts of chat variables."""
         self._slot_queue: OrderedDict[Activation, None] = OrderedDict()
         """The nodes that update slots, which run one at a time. All but the first are parked."""
 
@@ -80,10 +83,13 @@ class Progress:
     ) -> None:
         scope, node = activation.scope, activation.node
         inner = self._retire(activation)
-        scope.stored_outputs[node.id] = StoredOutput(seq, output, branch, node)
+        recorded, (output, appended) = output, whole_output(activation, output, seq)
+        scope.stored_outputs[node.id] = StoredOutput(seq, output, branch, node, 0, recorded if appended else None)
         for slot, member in node.writes.items() if assigns else ():
             if output is None or (isinstance(output, dict) and member in output):
-                scope.slots[slot] = StoredOutput(seq, output and output[member], None, node)
+                if slot in appended:
+                    self.appended_to.add(variable_of(activation, slot).seq)
+                scope.slots[slot] = appended.get(slot) or StoredOutput(seq, output and output[member], None, node)
         if node.converses and isinstance(output, dict):
             scope.messages += output.get(MESSAGES, ())
         sent = []
@@ -149,6 +155,9 @@ class Progress:
                     inner.update(child.stored_outputs)
                 if child.messages and child.graph.shares_messages:
                     activation.scope.messages += child.messages
+            for node_id, (_, whole) in (unit.last_appends or {}).items():
+                if node_id in inner and inner[node_id].seq == whole.seq:
+                    inner[node_id] = whole
         activation.scope.stored_outputs.update(inner)
         return inner
 
@@ -331,6 +340,8 @@ class Progress:
         if scope.unit:
             if not (scope.failures or scope.halted):
                 scope.history = None
+                if self.appended_to and scope.outer and "itemVariable" in scope.unit.opened:
+                    keep_only_appended(scope, scope.unit)
             del self.scopes[scope.path]
             scope.unit.open_scopes -= 1
             scope.unit.failed |= bool(scope.failures) or scope.halted

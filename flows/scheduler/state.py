@@ -31,6 +31,10 @@ class StoredOutput(NamedTuple):
     value: Any
     branch: str | None = None
     node: Node | None = None
+    size: int = 0
+    """The size of the value's JSON, for a chat variable that has been appended to."""
+    recorded: Any = None
+    """An assignment's output as the journal has it, if that holds only what was appended."""
 
 
 class Failure(NamedTuple):
@@ -229,6 +233,8 @@ class Unit:
     """The items of a loop, once an at-most-once effect has begun in it."""
     to_resume: list[Scope] | None = None
     """The scopes that failed in an earlier attempt and are not yet open again, last first."""
+    last_appends: dict[str, tuple[int, StoredOutput]] | None = None
+    """By node id, the position of the last item that appended to a long variable, and that node's whole output."""
     failed: bool = False
     timed_out: bool = False
     resumed: bool = False

@@ -7,6 +7,7 @@ from typing import cast
 from sealflow.activities.engine.folding import checked_pages, lines_of
 from sealflow.activities.services import Services
 from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.appending import whole_output
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, RunState
 from sealflow.flows.scheduler.state import Event
@@ -155,11 +156,13 @@ class _SummaryBuilder:
             if event["semantics"] > SEMANTICS:
                 self._state = None  # A newer release's run can be shown, but not folded.
         elif kind in NODE_STATUS:
+            activation = self._state and self._state.activation(event)
+            output = event.get("output", event.get("fallbackResult"))
             self.nodes[event["nodeId"]] = {
                 "status": NODE_STATUS[kind],
                 "nodeType": event["nodeType"],
-                "input": self._state and self._state.activation(event).input,
-                "output": event.get("output", event.get("fallbackResult")),
+                "input": activation and activation.input,
+                "output": whole_output(activation, output, event["seq"])[0] if activation else output,
                 "error": event.get("error"),
                 "duration": event.get("executionTimeMs"),
             }

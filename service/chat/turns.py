@@ -108,6 +108,7 @@ class Chat:
             kept = {name: root.slots[name] for name in root.flow.chat_variables if name in root.slots}
             variables = {name: slot.value for name, slot in kept.items()}
             history_seqs, variable_seqs = {0, ending["seq"]}, {slot.seq for slot in kept.values()}
+            variable_seqs |= state.progress.appended_to
         history, variables = [] if turn.context_cleared else history, {} if turn.variables_cleared else variables
         copied = {*(history_seqs if history else ()), *(variable_seqs if variables else ())}
         memory = Memory(history, variables, source._replace(seqs=copied))

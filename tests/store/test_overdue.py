@@ -1,5 +1,3 @@
-from collections import Counter
-
 from sealflow.store.runs.overdue import PAGE_RUNS, OverdueRuns
 from sealflow.store.runs.records import RunRecord, insert_run
 
@@ -23,19 +21,20 @@ async def overdue_among(app, counts):
 async def test_a_backlog_is_read_in_pages_and_keeps_no_other_tenant_or_run_waiting(app):
     small = {f"t{number:02}": (2, DUE) for number in range(11)}
     overdue = await overdue_among(app, {"flood": (3 * PAGE_RUNS, DUE), "not-due": (3, LATER), **small})
-    read = Counter()
+    read = []
 
     def is_wanted(run):
-        read[sweep] += run.tenant == "flood"
+        read[-1] += run.tenant == "flood"
         return run.tenant != "flood" or int(run.id[1:]) % 100 == 99
 
     taken = []
-    for sweep in range(6):
+    for _ in range(6):
+        read.append(0)
         taken.append({(run.tenant, run.id) for run in await overdue.take(NOW, 64, is_wanted)})
     assert {tenant for tenant, _ in taken[0] | taken[1]} == {"flood", *small}
     flood = {run_id for sweep in taken for tenant, run_id in sweep if tenant == "flood"}
     assert flood == {f"r{number}" for number in range(99, 3 * PAGE_RUNS, 100)}
-    assert max(read.values()) == PAGE_RUNS
+    assert max(read) == PAGE_RUNS
 
 
 async def test_runs_that_stay_overdue_take_turns(app):

@@ -5,11 +5,11 @@ from pydantic import Field, model_validator
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
-from sealflow.activities.node_support.surroundings import flow_of
+from sealflow.activities.node_support.surroundings import LongVariable, flow_of, long_variable
 from sealflow.flows.catalog import Settings
 from sealflow.flows.checks.inputs import schema_errors
-from sealflow.flows.model import Variable
-from sealflow.flows.values import as_text, is_number
+from sealflow.flows.model import APPENDED, Variable
+from sealflow.flows.values import as_text, encode_checked, is_number
 
 
 class Assignment(Settings):
@@ -38,19 +38,48 @@ class VariableAssignment(Settings):
 @node(
     "variable_assignment",
     kind="pure",
+    version=2,
+    earlier_versions=(1,),
     group="Orchestration",
     assigns=lambda settings: [assignment.variable for assignment in settings.assignments],
 )
 async def variable_assignment(settings: VariableAssignment, context: NodeContext) -> dict[str, Any]:
     assigned: dict[str, Any] = {}
+    appended: dict[str, Any] = {}
+    long = _only_appended_to(settings, context)
     for assignment in settings.assignments:
         name = assignment.variable
-        declared = flow_of(context).chat_variables[name]
-        before = assigned.get(name, context.resolved(context.templates.variable(name)))
-        assigned[name] = _apply(assignment, declared, before, context.templates.fill(assignment.value))
-        if assignment.operation != "clear" and (errors := schema_errors(declared.schema, assigned[name])):
+        declared, value = flow_of(context).chat_variables[name], context.templates.fill(assignment.value)
+        if name in long:
+            changed, before = appended, type(long[name].value)()
+        else:
+            changed, before = assigned, context.resolved(context.templates.variable(name))
+        changed[name] = _apply(assignment, declared, changed.get(name, before), value)
+        if len(settings.assignments) > 1:
+            encode_checked([assigned, appended], context.limits, "the output")
+        if assignment.operation != "clear" and (errors := schema_errors(declared.schema, changed[name])):
             raise NodeError(f"the variable '{name}' cannot take that value: {errors[0]}", permanent=True)
-    return assigned
+    for name, added in appended.items():
+        context.limits.check("value_bytes", long[name].size_with(added), f"the size in bytes of the variable '{name}'")
+        if (most := flow_of(context).chat_variables[name].schema.get("maxLength")) is not None:
+            _check_length(name, long[name].value, added, most)
+    return assigned | {APPENDED: appended} if appended else assigned
+
+
+def _only_appended_to(settings: VariableAssignment, context: NodeContext) -> dict[str, LongVariable]:
+    """The long variables that the node only adds to. Of those, it checks and records only what it adds."""
+    names, declared = {one.variable for one in settings.assignments}, flow_of(context).chat_variables
+    if context.version == 1 or APPENDED in names:
+        return {}
+    names -= {one.variable for one in settings.assignments if one.operation not in ("append", "extend")}
+    found = {name: long_variable(context, name) for name in names if "enum" not in declared[name].schema}
+    return {name: variable for name, variable in found.items() if variable}
+
+
+def _check_length(name: str, before: Any, added: Any, most: int) -> None:
+    if isinstance(before, str) and len(before) + len(added) > most:
+        cause = f"it would be longer than {most} characters"
+        raise NodeError(f"the variable '{name}' cannot take that value: {cause}", permanent=True)
 
 
 def _apply(assignment: Assignment, declared: Variable, before: Any, value: Any) -> Any:

@@ -1,6 +1,7 @@
 import pytest
 
 from sealflow import InvalidFlow, load_flow
+from sealflow.flows.values import encode
 from tests.support.flows import chain, flow, node
 
 VARIABLES = [
@@ -60,3 +61,42 @@ async def test_the_items_of_a_parallel_loop_share_variables(run_flow):
     nodes = [node("each", "map_reduce", concurrency=8), assign("sum", ("count", "add", "{{item}}")), REPORT]
     run = await run_flow(flow(nodes, "start>each each>sum each>end@done", chatVariables=VARIABLES), list(range(50)))
     assert run.output["n"] == 10 + sum(range(50))
+
+
+def appending_loop(*after):
+    text = "{{item}} " + "x" * 500
+    add = assign("add", ("seen", "append", text), ("变量名", "append", text), ("count", "add", 1))
+    nodes = [node("each", "loop", count="{{trigger.n}}"), add, *after]
+    return flow(nodes, f"start>each each>add each>{after[0]['id']}@done", chatVariables=VARIABLES)
+
+
+async def test_the_journal_grows_with_what_is_appended_and_later_nodes_get_the_whole(run_flow):
+    outputs = {"seen": "{{vars.seen}}", "text": "{{变量名}}", "last": "{{steps.add.seen.length}}", "n": "{{count}}"}
+    sizes = []
+    for count in (30, 120):
+        run = await run_flow(appending_loop(node("end", "end", outputs=outputs)), {"n": count})
+        items = [f"{item} " + "x" * 500 for item in range(count)]
+        assert run.output == {"seen": items, "text": "".join(items), "last": count, "n": 10 + count}
+        sizes.append(len(encode(run.events)))
+    assert sizes[1] < 4 * sizes[0]
+
+
+async def test_the_node_after_an_append_to_a_long_variable_gets_all_of_it(run_flow, app):
+    first, second = assign("one", ("seen", "append", "x" * 5000)), assign("two", ("seen", "extend", ["a", "b"]))
+    run = await run_flow(chain(first, second, node("end", "end"), chatVariables=VARIABLES), {})
+    assert run.output == {"seen": ["x" * 5000, "a", "b"]}
+    assert run.of("node_complete")[-2]["output"] == {"__appended": {"seen": ["a", "b"]}}
+
+
+@pytest.mark.parametrize(
+    ("declared", "value", "error"),
+    [
+        ({"type": "list<string>", "default": ["x" * 5000]}, 1, "cannot take that value"),
+        ({"default": "x" * 5000, "maxLength": 5002}, "abc", "longer than 5002 characters"),
+        ({"default": "x" * 5000}, "{{trigger.text}}", "the variable 'long' is 24,002, over the limit of 20,000"),
+    ],
+)
+async def test_a_long_variable_keeps_its_type_and_its_limits(run_flow, settings, declared, value, error):
+    await settings(SEALFLOW_MAX_VALUE_BYTES="20000")
+    document = chain(assign("add", ("long", "append", value)), chatVariables=[{"name": "long", **declared}])
+    assert error in (await run_flow(document, {"text": "y" * 19_000})).error
