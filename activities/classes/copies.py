@@ -5,25 +5,28 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from sealflow.flows.long_lists import long_lists_in
-from sealflow.flows.values import decode, encode
+from sealflow.flows.values import as_text, decode, encode
 
 
 def copy_of(value: Any) -> Any:
     return decode(encode(value)) if isinstance(value, dict | list) else value
 
 
-def copy_lazily(value: Any) -> Any:
+def copy_lazily(value: Any, copy: Callable[[Any], Any]) -> Any:
     """A copy in which the members of each long list are copied only when they are handed out."""
     if not any(long_lists_in(value)):
-        return copy_of(value)
-    return _LazyList(value) if isinstance(value, list) else {name: copy_lazily(one) for name, one in value.items()}
+        return copy(value)
+    if isinstance(value, list):
+        return _LazyList(value, copy)
+    return {as_text(copy(name)): copy_lazily(member, copy) for name, member in value.items()}
 
 
 class _LazyList(list[Any]):
     """A real list. Indexing copies one member, and any other use that could hand out a member copies them all."""
 
-    def __init__(self, shared: Iterable[Any] = ()) -> None:
+    def __init__(self, shared: Iterable[Any] = (), copy: Callable[[Any], Any] = copy_of) -> None:
         super().__init__(shared)
+        self._copy = copy
         self._copied: set[int] | None = set()
         """The positions of the members that are its own, or None once all are."""
 
@@ -31,7 +34,7 @@ class _LazyList(list[Any]):
         if self._copied is not None:
             wanted = range(len(self))[position] if isinstance(position, slice) else [_within(position, self)]
             for one in set(wanted) - self._copied:
-                list.__setitem__(self, one, copy_of(super().__getitem__(one)))
+                list.__setitem__(self, one, self._copy(super().__getitem__(one)))
                 self._copied.add(one)
         return super().__getitem__(position)
 
@@ -48,7 +51,7 @@ class _LazyList(list[Any]):
             shared = list.copy(self)
             for position in own:
                 shared[position] = None
-            list.__setitem__(self, slice(None), copy_of(shared))
+            list.__setitem__(self, slice(None), self._copy(shared))
             for position, member in own.items():
                 list.__setitem__(self, position, member)
             self._copied = None

@@ -1,7 +1,10 @@
 """Runs a node of a flow of Python classes."""
 
+from functools import partial
+from typing import Any
+
 from sealflow.activities.classes.bridge import RunBridge
-from sealflow.activities.classes.copies import CopyOnRead, copy_of
+from sealflow.activities.classes.copies import CopyOnRead, copy_lazily, copy_of
 from sealflow.activities.classes.definitions import NODE_TYPES, find_definition, unknown_successor
 from sealflow.activities.classes.nodes import AgentNode, GraphContext, HumanInputRequired, NodeResult, TenantContext
 from sealflow.activities.errors import NodeError
@@ -9,7 +12,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.results import Routed
 from sealflow.activities.node_support.bookkeeping import answers_so_far
-from sealflow.activities.node_support.surroundings import flow_of, registry_of, scope_input, scope_outputs
+from sealflow.activities.node_support.surroundings import flow_of, is_repeated, registry_of, scope_input, scope_outputs
 from sealflow.activities.user_code.calling import call_python
 from sealflow.flows.catalog import Execution, Settings
 from sealflow.flows.scheduler.events import NeedsInput
@@ -49,12 +52,16 @@ async def run_class(settings: PythonClass, context: NodeContext) -> Routed:
 
 
 def _graph_context(context: NodeContext, answers: list[object]) -> GraphContext:
+    def copy(value: Any) -> Any:
+        return copy_of(context.resolved(value))
+
+    hand_out = partial(copy_lazily, copy=copy) if is_repeated(context) else copy
     return GraphContext(
         TenantContext(context.tenant, context.user.id, context.user.email),
         RunBridge(context, len(answers)),
-        CopyOnRead(scope_input(context), context.resolved),
-        CopyOnRead(scope_outputs(context), context.resolved),
-        copy_of(context.resolved(answers[-1])) if answers else None,
+        CopyOnRead(scope_input(context), hand_out),
+        CopyOnRead(scope_outputs(context), hand_out),
+        copy(answers[-1]) if answers else None,
     )
 
 
