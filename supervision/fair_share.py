@@ -6,6 +6,7 @@ The last slot goes only to a tenant that has none. Waiters are served tenant by 
 """
 
 import asyncio
+import math
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator, Callable
@@ -22,6 +23,11 @@ TENANT: ContextVar[str] = ContextVar("sealflow_tenant", default="")
 """Whom the current task works for. The process's own work has no name, and counts as one more tenant."""
 
 _HELD_PER_FREE = 3
+
+
+def with_reserve(share: int) -> int:
+    """The size of a pool in which a lone tenant gets this many slots."""
+    return share + math.ceil(share / _HELD_PER_FREE)
 
 
 class _Shares(Generic[T]):

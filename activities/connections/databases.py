@@ -17,6 +17,7 @@ from sealflow.activities.connections.mysql import connect_mysql
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.net.outbound import Guard
+from sealflow.activities.net.sockets import sockets
 from sealflow.activities.net.tls import Trust, unchecked_context
 from sealflow.activities.services import Resources
 from sealflow.activities.user_code.current import check_host
@@ -131,7 +132,7 @@ async def database_session(resources: Resources, tenant: str, connection: Databa
     module = await import_late(driver.module, driver.extra)
     pools = await resources.get(_open_pools)
     pool = pools.setdefault((tenant, connection), _Pool(asyncio.Semaphore(connection.pool_size)))
-    async with pool.slots:
+    async with pool.slots, sockets().slot(tenant):
         session = await _take(resources.config, pool, module, connection)
         try:
             yield session

@@ -24,6 +24,7 @@ from yarl import URL
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.masking.credentials import mentions_credential
 from sealflow.activities.net.outbound import Guard
+from sealflow.activities.net.sockets import socket_to
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import missing_value, require_values, tolerates_missing_values
@@ -130,7 +131,7 @@ async def exchange(resources: Resources, request: Request) -> Reply:
     session = await resources.get(open_session)
     url = _parse(request.url).extend_query(request.params)
     try:
-        async with asyncio.timeout(request.seconds):
+        async with socket_to(_origin(url)), asyncio.timeout(request.seconds):
             return _noticed(await _follow(session, resources.config, request, url))
     except TimeoutError:
         message = f"the request to {_origin(url)} timed out after {request.seconds * 1000:g} ms"
@@ -271,11 +272,11 @@ class _GuardedResolver(AbstractResolver):
 
 
 @asynccontextmanager
-async def open_session(config: Config, per_host: int = 256) -> AsyncIterator[aiohttp.ClientSession]:
+async def open_session(config: Config) -> AsyncIterator[aiohttp.ClientSession]:
     """A session whose resolver applies the guard. Call `check_address` before each request on it."""
     # Many servers drop a connection after five idle seconds, and a write that met that could not be repeated.
     connector = aiohttp.TCPConnector(
-        resolver=_GuardedResolver(config), use_dns_cache=False, limit=0, limit_per_host=per_host, keepalive_timeout=4
+        resolver=_GuardedResolver(config), use_dns_cache=False, limit=0, keepalive_timeout=4
     )
     async with aiohttp.ClientSession(
         connector=connector,

@@ -60,7 +60,8 @@ class Guard:
 
     async def resolve(self, host: str, port: int) -> list[str]:
         """The addresses of a host that may be called. Connect to one of these, and never to the name."""
-        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        # uvloop's own look-ups have four threads, which one tenant's slow name server could hold.
+        found = await asyncio.to_thread(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
         permitted = [address for address in addresses if self.permits(host, address, port)]
         if not permitted:

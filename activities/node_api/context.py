@@ -22,6 +22,7 @@ from sealflow.flows.scheduler.events import (
 )
 from sealflow.flows.templates.rendering import Templates
 from sealflow.settings.config import Config
+from sealflow.supervision.fair_share import TENANT
 
 T = TypeVar("T")
 
@@ -33,6 +34,8 @@ class NodeContext:
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
+        # A context is made in the node's own task, so whatever the node takes from a pool counts for its tenant.
+        TENANT.set(attempt.host.record.tenant)
 
     # What it is given
 

@@ -21,6 +21,8 @@ from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import as_text, decode, encode
 from sealflow.settings.config import Config
+from sealflow.supervision.children import STOP_SIGNALS, Interrupted, restarting
+from sealflow.supervision.fair_share import TENANT, FairShare
 
 _AT_ONCE = 32
 _MOST_PROCESSES = 64
@@ -43,7 +45,7 @@ _ENVIRONMENT = {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "TZ": "UTC", "LANG": "C
 
 class _Bubblewrap(NamedTuple):
     program: Path
-    slots: asyncio.Semaphore
+    slots: FairShare
 
 
 async def run_bash(context: NodeContext, code: str, given: Any, variables: Mapping[str, Any], *, seconds: float) -> Any:
@@ -57,12 +59,16 @@ async def run_bash(context: NodeContext, code: str, given: Any, variables: Mappi
     seconds = min(seconds, limits.script_seconds)
     bubblewrap = await context.resource(_find_bubblewrap)
     contents = (code.replace("\r\n", "\n").encode(), _assignments(code, variables), encode(given) + b"\n")
-    async with run_quota(context, "bash"), bubblewrap.slots:
+
+    async def run() -> bytes:
         try:
             async with asyncio.timeout(seconds):
-                printed = await _run(bubblewrap.program, contents, limits)
+                return await _run(bubblewrap.program, contents, limits)
         except TimeoutError:
             raise out_of_time(seconds) from None
+
+    async with run_quota(context, "bash"), bubblewrap.slots.slot(TENANT.get()):
+        printed = await restarting(run)
     try:
         text = printed.decode()
     except UnicodeDecodeError:
@@ -123,7 +129,9 @@ async def _run(program: Path, contents: tuple[bytes, bytes, bytes], limits: Limi
     if status and errors.startswith("bwrap:"):
         raise NodeError(f"Bash is refused, as this machine allows no sandbox for it ({errors})", permanent=True)
     if status:
-        raise ScriptError(f"the script ended with status {status}" + (f": {errors}" if errors else ""))
+        failure = ScriptError(f"the script ended with status {status}" + (f": {errors}" if errors else ""))
+        # The signal may have reached bubblewrap first, or the shell inside it.
+        raise Interrupted(failure) if -status in STOP_SIGNALS or status - 128 in STOP_SIGNALS else failure
     return printed
 
 
@@ -172,4 +180,4 @@ def _check_usage(info: IO[bytes], limits: Limits) -> None:
 
 @asynccontextmanager
 async def _find_bubblewrap(config: Config) -> AsyncIterator[_Bubblewrap]:
-    yield _Bubblewrap(await find_program(config, "bwrap", "bubblewrap>=0.8"), asyncio.Semaphore(_AT_ONCE))
+    yield _Bubblewrap(await find_program(config, "bwrap", "bubblewrap>=0.8"), FairShare(_AT_ONCE))

@@ -25,6 +25,8 @@ from sealflow.flows.limits import Limits
 from sealflow.flows.overlay import Overlay
 from sealflow.flows.values import LONGEST_JSON, decode, encode, encode_within
 from sealflow.settings.config import Config
+from sealflow.supervision.children import STOP_SIGNALS, Interrupted, dying_with_us, restarting
+from sealflow.supervision.fair_share import TENANT, FairShare, with_reserve
 
 EXPRESSION_SECONDS = 2.0
 _ENVIRONMENT = {"TZ": "UTC"}
@@ -119,36 +121,40 @@ class _Pool:
 
     def __init__(self) -> None:
         self._cores = min(os.cpu_count() or 1, 8)
-        self._quick = asyncio.Semaphore(self._cores)
-        self._all = asyncio.Semaphore(_MOST_PROCESSES)
+        self._quick = FairShare(with_reserve(self._cores))
+        self._all = FairShare(_MOST_PROCESSES)
         self._idle: list[Process] = []
 
     async def run(self, job: bytes, inherited: Mapping[str, Any], seconds: float, limits: Limits) -> tuple[int, bytes]:
-        quick = True
+        async with self._all.slot(TENANT.get()):
+            return await restarting(lambda: self._run(job, inherited, seconds, limits), idle=len(self._idle))
+
+    async def _run(self, job: bytes, inherited: Mapping[str, Any], seconds: float, limits: Limits) -> tuple[int, bytes]:
+        quick, tenant = True, TENANT.get()
 
         def release_quick_slot() -> None:
             nonlocal quick
             if quick:
                 quick = False
-                self._quick.release()
+                self._quick.release(tenant)
 
-        await self._quick.acquire()
+        await self._quick.acquire(tenant)
         try:
-            async with self._all:
-                process = await self._take()
-                timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, release_quick_slot)
-                try:
+            process = await self._take()
+            timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, release_quick_slot)
+            try:
+                with dying_with_us(process.pid):
                     reply = await _exchange(process, job, inherited, seconds, limits)
-                except BaseException:
-                    await _end(process)
-                    raise
-                finally:
-                    timer.cancel()
-                if len(self._idle) < 2 * self._cores:
-                    self._idle.append(process)
-                else:
-                    await _end(process)
-                return reply
+            except BaseException:
+                await _end(process)
+                raise
+            finally:
+                timer.cancel()
+            if len(self._idle) < 2 * self._cores:
+                self._idle.append(process)
+            else:
+                await _end(process)
+            return reply
         finally:
             release_quick_slot()
 
@@ -156,7 +162,7 @@ class _Pool:
         while self._idle:
             if (process := self._idle.pop()).returncode is None:
                 return process
-        # A session of its own keeps Ctrl-C from it. It ends when its input closes, so it cannot outlive us.
+        # A session of its own keeps Ctrl-C from it. While idle, it ends when its input closes.
         return await asyncio.create_subprocess_exec(
             *_command(), stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=_ENVIRONMENT, start_new_session=True
         )
@@ -176,7 +182,8 @@ async def _exchange(
             size, kind = wire.REPLY.unpack(await process.stdout.readexactly(wire.REPLY.size))
             reply = await process.stdout.readexactly(size)
         except (asyncio.IncompleteReadError, ConnectionError):
-            raise _ended(await process.wait(), seconds) from None
+            ended = _ended(status := await process.wait(), seconds)
+            raise Interrupted(ended) if -status in STOP_SIGNALS else ended from None
         if kind != wire.WANTS:
             return kind, reply
         variable, member = decode(reply)

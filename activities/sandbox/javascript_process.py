@@ -53,6 +53,9 @@ def _source(name: str) -> str:
 def _serve() -> None:
     import signal
 
+    # The parent decides when a script stops: it may be draining.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.SIG_IGN)
     sys.path += sys.argv[1:]
     import _quickjs  # type: ignore[import-not-found]
 

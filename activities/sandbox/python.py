@@ -16,6 +16,8 @@ from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_o
 from sealflow.activities.sandbox.quota import run_quota
 from sealflow.flows.overlay import Overlay
 from sealflow.settings.config import Config
+from sealflow.supervision.children import STOP_SIGNALS, Interrupted, dying_with_us, restarting
+from sealflow.supervision.fair_share import TENANT, FairShare
 
 _MOST_PROCESSES = 32
 _TEXTS, _SETS = (str, bytes), (set, frozenset)
@@ -24,12 +26,19 @@ _CONTAINERS = (dict, list, tuple, *_SETS)
 
 async def run_python(context: NodeContext, code: str, variables: Mapping[str, Any], *, seconds: float) -> Any:
     """What the code returns, or its last expression. `variables` are its globals."""
+    pool, slots = await context.resource(_open_pool)
+    seconds = min(seconds, context.limits.script_seconds)
+    async with run_quota(context, "python"), slots.slot(TENANT.get()):
+        returned = await restarting(lambda: _run(pool, context, code, variables, seconds), idle=_MOST_PROCESSES)
+    result, size = _normalised(returned, {})
+    context.limits.check("value_bytes", size, "the least size in bytes of the code's result")
+    return result
+
+
+async def _run(pool: AsyncMonty, context: NodeContext, code: str, variables: Mapping[str, Any], seconds: float) -> Any:
     limits = context.limits
-    seconds = min(seconds, limits.script_seconds)
-    pool = await context.resource(_open_pool)
     try:
         async with (
-            run_quota(context, "python"),
             pool.checkout(
                 limits={"max_feed_duration_secs": seconds, "max_memory": limits.script_bytes},
                 os_policy={
@@ -41,9 +50,13 @@ async def run_python(context: NodeContext, code: str, variables: Mapping[str, An
         ):
             inputs = {name: _as_seen_by(code, value) for name, value in variables.items()}
             source = code + _call_of_main(code, tuple(variables))
-            returned = await session.feed_run(source, inputs=inputs, print_callback=lambda stream, text: None)
+            with dying_with_us(session.worker_pid or 0):
+                return await session.feed_run(source, inputs=inputs, print_callback=lambda stream, text: None)
     except MontyCrashedError as crash:
-        raise out_of_time(seconds) if crash.timed_out else NodeError(f"the Python sandbox ended: {crash}") from None
+        ended = out_of_time(seconds) if crash.timed_out else NodeError(f"the Python sandbox ended: {crash}")
+        # Only the library's message names the signal.
+        is_interrupted = any(f"({number.name})" in str(crash) for number in STOP_SIGNALS)
+        raise Interrupted(ended) if is_interrupted else ended from None
     except MontyError as failure:
         error = failure.exception()
         if isinstance(error, MemoryError):
@@ -54,9 +67,6 @@ async def run_python(context: NodeContext, code: str, variables: Mapping[str, An
         frames = failure.traceback() if isinstance(failure, MontyRuntimeError | MontySyntaxError) else []
         line = f" (line {frames[-1].line})" if frames else ""
         raise ScriptError(f"{type(error).__name__}: {error}{line}") from None
-    result, size = _normalised(returned, {})
-    limits.check("value_bytes", size, "the least size in bytes of the code's result")
-    return result
 
 
 def _as_seen_by(code: str, value: Any) -> Any:
@@ -108,10 +118,10 @@ def _normalised(value: Any, seen: dict[int, tuple[Any, int]]) -> tuple[Any, int]
 
 
 @asynccontextmanager
-async def _open_pool(config: Config) -> AsyncIterator[AsyncMonty]:
+async def _open_pool(config: Config) -> AsyncIterator[tuple[AsyncMonty, FairShare]]:
     async with AsyncMonty(
         max_processes=_MOST_PROCESSES,
         execution_clock="cpu" if sys.platform == "linux" else "wall",
         request_timeout=2 * config.limits.script_seconds + 60,
     ) as pool:
-        yield pool
+        yield pool, FairShare(_MOST_PROCESSES)

@@ -25,6 +25,7 @@ from sealflow.service.api.responses import refuse
 from sealflow.service.api.routing import ROUTES, Call, Route
 from sealflow.service.runs.runtime import Runtime
 from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.supervision.fair_share import TENANT
 
 _STATUSES = {
     Unauthenticated: 401,
@@ -59,6 +60,7 @@ class _Endpoint:
             return
         check = partial(authenticate, request, self.runtime, self.local_key, role)
         call: Call = Call(self.route, request, self.runtime, await check())
+        TENANT.set(call.caller.tenant)
         # A caller who revokes their own access still gets the reply, so such requests are not watched.
         if call.caller.is_operator or self.route.revokes:
             await self._serve(call, send)

@@ -18,6 +18,7 @@ from sealflow.activities.engine.engine import Engine
 from sealflow.activities.engine.temporal_activity import step_activity
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.flows.model import MAIN_QUEUE
+from sealflow.service.temporal.slots import FairSlots
 from sealflow.settings.config import Config
 from sealflow.supervision.supervisor import Healthy, Supervisor
 from sealflow.supervision.tasks import spawn
@@ -91,6 +92,7 @@ async def polling(client: Client, own_queue: str, engine: Engine, config: Config
             task_queue=own_queue if name == MAIN_QUEUE else config.temporal_queue(name),
             workflows=[RunWorkflow] if name == MAIN_QUEUE else [],
             activities=[step_activity(engine)],
+            interceptors=[FairSlots(slots, engine.services.database)],
             max_concurrent_activities=slots,
             max_concurrent_local_activities=slots,
             max_concurrent_workflow_tasks=slots + _STICKY_POLLS,

@@ -12,9 +12,13 @@ SQLITE_FILE = "sealflow.db"
 
 def open_database(url: Secret | None, data_dir: Path) -> Database:
     """Open PostgreSQL at `url`, or else SQLite in the data folder, and apply every migration."""
-    database = _postgres(url.value) if url else Sqlite(data_dir / SQLITE_FILE)
+    database = connect_database(url.value if url else None, data_dir)
     database.migrate()
     return database
+
+
+def connect_database(url: str | None, data_dir: Path) -> Database:
+    return _postgres(url) if url else Sqlite(data_dir / SQLITE_FILE)
 
 
 def _postgres(url: str) -> Database:

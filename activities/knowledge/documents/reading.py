@@ -14,35 +14,45 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.documents.jobs import REFUSED, Job, Section, Table
 from sealflow.activities.node_api.files import on_disk
 from sealflow.activities.services import Resources
+from sealflow.flows.limits import Limits
 from sealflow.settings.config import Config
 from sealflow.store.files.contents import File, Files
+from sealflow.supervision.children import STOP_SIGNALS, Interrupted, dying_with_us, restarting
+from sealflow.supervision.fair_share import TENANT, FairShare, with_reserve
 
 T = TypeVar("T")
 
 
 @asynccontextmanager
-async def _open_process_slots(config: Config) -> AsyncIterator[asyncio.Semaphore]:
-    yield asyncio.Semaphore(os.cpu_count() or 1)
+async def _open_process_slots(config: Config) -> AsyncIterator[FairShare]:
+    yield FairShare(with_reserve(os.cpu_count() or 1))
 
 
 async def _parse(resources: Resources, path: Path, name: str, job: Job, result: type[T]) -> T:
-    limits = resources.config.limits
+    async with (await resources.get(_open_process_slots)).slot(TENANT.get()):
+        output = await restarting(lambda: _run_parser(path, name, job, resources.config.limits))
+    return msgspec.json.decode(output, type=result)
+
+
+async def _run_parser(path: Path, name: str, job: Job, limits: Limits) -> bytes:
     # The child process gets none of this process's environment, which holds keys.
     env = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-P", "-m", "sealflow.activities.knowledge.documents.process", str(path)]
     pipe = asyncio.subprocess.PIPE
-    async with await resources.get(_open_process_slots):
-        process = await asyncio.create_subprocess_exec(
-            *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env=env
-        )
-        try:
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env=env, start_new_session=True
+    )
+    try:
+        with dying_with_us(process.pid):
             output, _ = await process.communicate(msgspec.json.encode((job, limits)))
-        finally:
-            if process.returncode is None:
-                process.kill()
-                await process.wait()
-    if process.returncode == 0:
-        return msgspec.json.decode(output, type=result)
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if not process.returncode:
+        return output
+    if -process.returncode in STOP_SIGNALS:
+        raise Interrupted(NodeError(f"'{name}' was not read: a signal ended its parser"))
     exhausted = (
         f"it needs too much memory, or over {limits.document_seconds} s (SEALFLOW_MAX_DOCUMENT_SECONDS): split it up"
     )

@@ -37,7 +37,7 @@ class Clients:
             cookie_jar=aiohttp.DummyCookieJar(),
             trust_env=uses_proxy(config),
         )
-        async with direct, open_session(config, per_host=0) as guarded:
+        async with direct, open_session(config) as guarded:
             yield cls(config, guarded, direct)
 
     async def model(self, endpoint: Endpoint) -> Model:

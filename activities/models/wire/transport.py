@@ -12,9 +12,11 @@ from yarl import URL
 
 from sealflow.activities.models.errors import ModelError
 from sealflow.activities.net.http import check_address
+from sealflow.activities.net.sockets import sockets
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import decode, encode
 from sealflow.settings.config import Config
+from sealflow.supervision.fair_share import TENANT
 
 _CONNECT_SECONDS = 30
 _SET_BY_AIOHTTP = ("host", "accept-encoding", "content-length", "transfer-encoding", "content-encoding")
@@ -48,19 +50,10 @@ class Transport(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = URL(str(request.url), encoded=True)
-        silence = request.extensions.get("timeout", {}).get("read")
         with _as_httpx_errors():
             if self.guarded:
                 await check_address(self.config, url)
-            response = await self.session.request(
-                request.method,
-                url,
-                headers=[pair for pair in request.headers.multi_items() if pair[0] not in _SET_BY_AIOHTTP],
-                data=memoryview(await request.aread()),
-                allow_redirects=False,
-                ssl=self.tls or True,
-                timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence),
-            )
+            response = await self._send(request, url)
         if 300 <= response.status < 400:
             response.release()
             message = f"{url.host} answered with a redirect (HTTP {response.status}), which is not followed"
@@ -73,6 +66,28 @@ class Transport(httpx2.AsyncBaseTransport):
                 return httpx2.Response(200, headers={"Content-Type": "text/event-stream"}, content=_as_stream(whole))
             body = _WholeCompletion(body)
         return httpx2.Response(response.status, headers=headers, stream=body)
+
+    async def _send(self, request: httpx2.Request, url: URL) -> aiohttp.ClientResponse:
+        """Make the request in one of the tenant's sockets, which it holds until the reply has been read or dropped."""
+        silence = request.extensions.get("timeout", {}).get("read")
+        pool, tenant, connection = sockets(), TENANT.get(), None
+        await pool.acquire(tenant)
+        try:
+            response = await self.session.request(
+                request.method,
+                url,
+                headers=[pair for pair in request.headers.multi_items() if pair[0] not in _SET_BY_AIOHTTP],
+                data=memoryview(await request.aread()),
+                allow_redirects=False,
+                ssl=self.tls or True,
+                timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence),
+            )
+            if connection := response.connection:
+                connection.add_callback(lambda: pool.release(tenant))
+            return response
+        finally:
+            if not connection:
+                pool.release(tenant)
 
 
 def _as_stream(whole: bytes) -> bytes:

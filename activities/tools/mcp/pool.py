@@ -16,6 +16,7 @@ from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, Se
 from mcp.types import CallToolResult, Tool
 
 from sealflow.activities.errors import NodeError, describe
+from sealflow.activities.net.sockets import sockets
 from sealflow.activities.tools.mcp.servers import Server
 from sealflow.activities.tools.mcp.sessions import Session, Unreachable, root_cause
 from sealflow.flows.request_retries import RetryPolicy
@@ -58,6 +59,10 @@ class Pool:
         return session
 
     async def _attempt(self, server: Server, work: Callable[[Session, Client], Awaitable[T]]) -> T:
+        async with sockets().slot(server.tenant):
+            return await self._in_session(server, work)
+
+    async def _in_session(self, server: Server, work: Callable[[Session, Client], Awaitable[T]]) -> T:
         session, about = self._session(server), f"MCP server '{server.name}'"
         with session.in_use():
             client = await asyncio.shield(session.ready)

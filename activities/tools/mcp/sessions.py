@@ -6,8 +6,9 @@ import math
 import os
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TextIO
 
 import anyio
@@ -23,6 +24,7 @@ from sealflow.activities.net.guarded_httpx import client_over, guarded_transport
 from sealflow.activities.net.tls import Trust
 from sealflow.activities.tools.mcp.servers import Server
 from sealflow.settings.config import Config
+from sealflow.supervision.children import dying_with_us
 
 _IDLE_SECONDS = 300
 _MOST_PAGES = 100
@@ -135,7 +137,7 @@ class Session:
         if settings.command:
             env = settings.plain_env | {name: value.get_secret_value() for name, value in settings.env.items()}
             command = StdioServerParameters(command=settings.command, args=[*settings.args], env=env, cwd=settings.cwd)
-            return stdio_client(command, stack.enter_context(self._capturing_stderr()))
+            return _stdio(command, stack.enter_context(self._capturing_stderr()))
         # A result comes twice, as text and as a structure.
         url, most = str(URL(settings.url or "").extend_query(server.request_auth.query)), 2 * config.limits.value_bytes
 
@@ -177,6 +179,26 @@ class Session:
             loop.remove_reader(reading)
             read()
             os.close(reading)
+
+
+@asynccontextmanager
+async def _stdio(command: StdioServerParameters, stderr: TextIO) -> AsyncIterator[Any]:
+    """Start a server that cannot outlive this process, even if it never notices that its input has closed."""
+    with ExitStack() as ties:
+        async with stdio_client(command, stderr) as streams:
+            for group in _groups_writing_to(stderr):
+                ties.enter_context(dying_with_us(-group))
+            yield streams
+
+
+def _groups_writing_to(pipe: TextIO) -> set[int]:
+    """The SDK gives a server a process group of its own, but does not tell its id. Its standard error identifies it."""
+    name, groups = f"pipe:[{os.fstat(pipe.fileno()).st_ino}]", set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.readlink(process / "fd/2") == name:
+                groups.add(os.getpgid(int(process.name)))
+    return groups - {os.getpgrp()}
 
 
 def root_cause(error: BaseException) -> BaseException:

@@ -1,5 +1,5 @@
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING
 
 from sealflow.cli.arguments import DONE, Arguments, Commands
@@ -29,6 +29,22 @@ def _config(arguments: Arguments) -> "Config":
     return Config.load(arguments.data_dir, os.environ | queues)
 
 
+def _prepare_process() -> None:
+    """A server owns its process, so it shares the event loop's threads among tenants, and opens more files."""
+    import asyncio
+    import resource
+
+    from sealflow.activities.net.sockets import MOST_OPEN_FILES
+    from sealflow.supervision.fair_share import FairThreads, with_reserve
+
+    threads = with_reserve(min(32, (os.cpu_count() or 1) + 4))
+    asyncio.get_running_loop().set_default_executor(FairThreads(threads, "asyncio"))
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < (wanted := hard if 0 < hard < MOST_OPEN_FILES else MOST_OPEN_FILES):
+        with suppress(ValueError):  # macOS has a lower limit than it reports.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 async def _until_signalled(runtime: "ServerRuntime") -> None:
     """Wait for a signal. The first lets running nodes finish, and a second exits at once, losing no finished work."""
     import asyncio
@@ -55,6 +71,7 @@ async def serve(arguments: Arguments) -> int:
     from sealflow.service.server_runtime import ServerRuntime
 
     config = _config(arguments)
+    _prepare_process()
     import_apps(arguments.app)
     with listen(arguments.host, arguments.port) as listener:
         async with ServerRuntime(config) as runtime:
@@ -81,6 +98,7 @@ async def worker(arguments: Arguments) -> int:
     from sealflow.service.server_runtime import ServerRuntime
 
     config = _config(arguments)
+    _prepare_process()
     import_apps(arguments.app)
     async with ServerRuntime(config) as runtime, AsyncExitStack() as stack:
         runtime.isolate_suspect_tools()
