@@ -9,6 +9,7 @@ from pathlib import Path
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import SHARED, UNLOCKED
 from sealflow.store.keys.key_agreement import KeyRings, require_agreement
 from sealflow.supervision.supervisor import Supervisor
 from sealflow.tracing.lines import timestamp
@@ -56,7 +57,7 @@ class Lease:
     def _renew_now(self) -> None:
         self._renewing_since, renewed = time.monotonic(), False
         try:
-            self._database.transact(self._renew, in_order=False)
+            self._database.transact(self._renew, locks=UNLOCKED)
             renewed = True
         finally:
             if not renewed or self._is_renewal_stalled:
@@ -78,7 +79,7 @@ class Lease:
 
     async def _forget(self, worker: str) -> None:
         try:
-            await self._database.execute("DELETE FROM workers WHERE id = ?", (worker,))
+            await self._database.execute("DELETE FROM workers WHERE id = ?", (worker,), locks=SHARED)
         except Unavailable:
             return  # Its unlocked file still shows that the worker is dead.
         (self._folder / worker).unlink(missing_ok=True)

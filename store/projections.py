@@ -5,6 +5,7 @@ from collections.abc import Callable
 from sealflow.flows.scheduler.state import Event
 from sealflow.store.audit.ledger import note_seal
 from sealflow.store.db.database import Transaction
+from sealflow.store.db.locks import SHARED, needs
 from sealflow.store.models.usage import note_usage
 from sealflow.store.removal.derived_runs import note_fork
 from sealflow.store.runs.records import RunRecord
@@ -15,6 +16,7 @@ from sealflow.store.triggers.firings import note_finished_run
 Projection = Callable[[RunRecord, Event, Transaction], None]
 
 
+@needs(SHARED)
 def _note_flow(run: RunRecord, event: Event, transaction: Transaction) -> None:
     if "flowDigest" in event:
         transaction.execute(

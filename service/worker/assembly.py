@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from sealflow.activities.engine.engine import Engine
@@ -11,6 +12,7 @@ from sealflow.activities.services import Services
 from sealflow.service.temporal.embedded import EmbeddedTemporal
 from sealflow.service.worker.admission import Admission
 from sealflow.service.worker.notices import Announcer
+from sealflow.service.worker.outboxes import keep_outboxes_empty
 from sealflow.store.leases import Lease
 
 if TYPE_CHECKING:
@@ -66,6 +68,7 @@ async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[W
         for loop in dispatcher.start_loops(supervisor):
             stack.callback(loop.cancel)
         stack.callback(supervisor.keep_running("admission", worker.admission.keep_admitting).cancel)
+        stack.callback(supervisor.keep_running("outboxes", partial(keep_outboxes_empty, services.database)).cancel)
         announcer = Announcer(services)
         stack.push_async_callback(announcer.close)
         stack.callback(announcer.start_loop(supervisor).cancel)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from sealflow.store.access.users import User, Users, hash_of
 from sealflow.store.db.database import Database, Transaction, Write
+from sealflow.store.db.locks import SHARED
 from sealflow.tracing.lines import timestamp
 
 LINK_PREFIX = "once_"
@@ -41,7 +42,7 @@ class Sessions:
     async def use_link(self, secret: str) -> User | None:
         """Consume a sign-in link and return its user. Of concurrent callers, only one gets the user."""
         sql = "DELETE FROM sessions WHERE hash = ? AND kind = 'link' AND expires_at > ? RETURNING tenant, user_id"
-        rows = await self._database.write(lambda transaction: transaction.execute(sql, (hash_of(secret), timestamp())))
+        rows = await self._database.execute(sql, (hash_of(secret), timestamp()), locks=SHARED)
         return await Users(self._database).find(*rows[0]) if rows else None
 
     async def user_for_secret(self, secret: str) -> User | None:
@@ -55,4 +56,4 @@ class Sessions:
 
     async def end(self, secret: str) -> None:
         sql = "DELETE FROM sessions WHERE hash = ?"
-        await self._database.write(lambda transaction: transaction.execute(sql, (hash_of(secret),)))
+        await self._database.execute(sql, (hash_of(secret),), locks=SHARED)

@@ -46,12 +46,6 @@ def save_settings(tenant: str, settings: TenantSettings, transaction: Transactio
     transaction.execute(sql, (tenant, settings.model_dump_json(exclude_defaults=True)))
 
 
-def lock_tenant(tenant: str, transaction: Transaction) -> None:
-    """Lock the tenant's row until the transaction ends."""
-    sql = "INSERT INTO tenants VALUES (?, '{}') ON CONFLICT (tenant) DO UPDATE SET settings = tenants.settings"
-    transaction.execute(sql, (tenant,))
-
-
 class Tenants:
     """Reads each tenant's settings through a short-lived cache."""
 

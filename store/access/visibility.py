@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sealflow.flows.scheduler.state import Event
 from sealflow.store.access.users import Users
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import SHARED, needs
 
 LIMITED = "limitedSight"
 """The field of `execution_start` that records the starter's visibility.
@@ -44,12 +45,14 @@ def set_audience(transaction: Transaction, tenant: str, flow_id: str, details: d
         transaction.execute(f"{sql} WHERE tenant = ? AND id = ?", (group, tenant, flow_id))
 
 
+@needs(SHARED)
 def hold_flows(tenant: str, run_id: str, flow_ids: Iterable[str], transaction: Transaction) -> None:
     """Record that a run holds data of these saved flows, so that it is hidden whenever one of them is."""
     sql = "INSERT INTO held_flows SELECT key, ? FROM runs WHERE tenant = ? AND id = ? ON CONFLICT DO NOTHING"
     transaction.execute_many(sql, [(flow_id, tenant, run_id) for flow_id in flow_ids])
 
 
+@needs(SHARED)
 def use_uploads(tenant: str, run_id: str, file_ids: Iterable[str], transaction: Transaction) -> None:
     """Record that a run was given these uploads.
 

@@ -1,7 +1,7 @@
 """Each tenant's append-only Merkle log.
 
-An append is one insert in the caller's transaction. Entries get their index and their hashes later, when
-someone asks for a checkpoint.
+An append is one insert in the caller's transaction, and the entries without an index are an outbox. They get their
+index and their hashes in batches: in the background, and before each checkpoint, where every reader begins.
 """
 
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
@@ -11,6 +11,7 @@ from typing import Any
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Row, Transaction
+from sealflow.store.db.locks import SHARED, brief_lock_on, needs
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp
@@ -27,6 +28,7 @@ def append_to_ledger(transaction: Transaction, tenant: str, kind: str, fields: M
     transaction.execute(_INSERT, (tenant, at, None, encode({"type": kind, "at": at, **fields})))
 
 
+@needs(SHARED)
 def note_seal(run: RunRecord, sealed: Event, transaction: Transaction) -> None:
     """Append a run's seal to the ledger, byte for byte and with the seal's own time."""
     at = sealed["line"].partition(b'"signedAt":"')[2].partition(b'"')[0].decode()
@@ -39,10 +41,14 @@ class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    async def tenants_behind(self) -> list[str]:
+        sql = "SELECT DISTINCT tenant FROM ledger WHERE leaf_index IS NULL"
+        return [tenant for (tenant,) in await self._database.read(sql)]
+
     async def size(self, tenant: str) -> int:
         """Add every committed entry to the Merkle tree, and return the number of entries."""
         while True:
-            size, added = await self._database.write(partial(_extend, tenant))
+            size, added = await self._database.write(partial(_extend, tenant), locks=brief_lock_on("ledger", tenant))
             if added < _BATCH:
                 return size
 

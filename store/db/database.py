@@ -1,10 +1,12 @@
 """What the store needs of a database, and the group commit that every database shares.
 
 The store's SQL is written once, with `?` for parameters, in what SQLite and PostgreSQL have in common.
-On both, transactions happen one after another, so a write may read, decide and update without further locks.
+A write that reads, decides and updates is safe by default, as it then has the database to itself. `locks.py` says how
+a write asks for less.
 """
 
 import asyncio
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Sequence
@@ -15,6 +17,7 @@ from importlib.resources import files
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from sealflow.flows.errors import Conflict, SealflowError, Unavailable
+from sealflow.store.db.locks import EXCLUSIVE, DatabaseLock, Locks, combined, locks_of, run_lock
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -30,6 +33,9 @@ class Duplicate(Conflict):
 
 
 class Transaction(Protocol):
+    shard_sql: ClassVar[str]
+    """An SQL expression for a small number that no other open transaction has."""
+
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]: ...
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
@@ -48,6 +54,7 @@ class QueuedWrite(NamedTuple):
     row: Row | None
     """A row to insert into the journal, in place of `work`."""
     run: int | None
+    locks: Locks
     done: asyncio.Future[Any]
 
 
@@ -61,6 +68,8 @@ class Database(ABC):
     """
 
     dialect: ClassVar[str]
+    max_locks: ClassVar[float] = math.inf
+    """A group commit that needs more locks than this is split."""
 
     def __init__(self, readers: int) -> None:
         self._writer = ThreadPoolExecutor(1, "sealflow-writer")
@@ -81,7 +90,7 @@ class Database(ABC):
         """Read committed rows. This call blocks, so async code uses `read`."""
 
     @abstractmethod
-    def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
+    def transact(self, work: Callable[[Transaction], T], *, locks: Locks = EXCLUSIVE) -> T:
         """Run `work` in one transaction, and return once that is on disk. This call blocks, so async code uses `write`.
 
         Raises Duplicate for a key that is taken, and Unavailable when the database cannot commit.
@@ -117,26 +126,27 @@ class Database(ABC):
         loop = asyncio.get_running_loop()
         return await _retry_on_outage(lambda: loop.run_in_executor(self._readers, self.query, sql, parameters))
 
-    async def write(self, work: Callable[[Transaction], T], *, run: int | None = None) -> T:
+    async def write(self, work: Callable[[Transaction], T], *, run: int | None = None, locks: Locks | None = None) -> T:
         """Commit `work`, together with whatever else is waiting: one fsync serves them all.
 
-        Other processes are told that `run` has changed.
+        Other processes are told that `run` has changed. `locks` are by default those that `work` declares.
         """
-        result: T = await _retry_on_outage(lambda: self._enqueue(work, None, run))
+        result: T = await _retry_on_outage(lambda: self._enqueue(work, None, run, locks or locks_of(work)))
         return result
 
-    def submit(self, work: Write, run: int) -> asyncio.Future[Any]:
+    def submit(self, work: Write, run: int, locks: Locks) -> asyncio.Future[Any]:
         """Queue a write from a callback, which cannot await. Unlike `write`, this does not retry during an outage."""
-        return self._enqueue(work, None, run)
+        return self._enqueue(work, None, run, locks)
 
     def append(self, row: Row) -> asyncio.Future[None]:
-        """Commit one row of the journal. Its unique key rejects a competing writer, so it needs no ordering lock."""
-        return self._enqueue(None, row, row[0])
+        """Commit one row of the journal. Its unique key rejects a competing writer."""
+        # The run's lock only keeps two batches from waiting for each other's rows.
+        return self._enqueue(None, row, row[0], run_lock(row[0], DatabaseLock.NONE))
 
-    def _enqueue(self, work: Write | None, row: Row | None, run: int | None) -> asyncio.Future[Any]:
+    def _enqueue(self, work: Write | None, row: Row | None, run: int | None, locks: Locks) -> asyncio.Future[Any]:
         loop = asyncio.get_running_loop()
         done = loop.create_future()
-        self._queue.append(QueuedWrite(work, row, run, done))
+        self._queue.append(QueuedWrite(work, row, run, locks, done))
         if self._drained.is_set():
             self._drained.clear()
             loop.call_soon(self._drain)
@@ -149,8 +159,8 @@ class Database(ABC):
     @abstractmethod
     def _scrub_step(self) -> None: ...
 
-    async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        return await self.write(lambda transaction: transaction.execute(sql, parameters))
+    async def execute(self, sql: str, parameters: Sequence[Any] = (), *, locks: Locks = EXCLUSIVE) -> list[Row]:
+        return await self.write(lambda transaction: transaction.execute(sql, parameters), locks=locks)
 
     def _drain(self) -> None:
         """Commit the queued writes as one batch. `_resolve` starts the next batch if more have been queued."""
@@ -191,8 +201,10 @@ class Database(ABC):
             add_to_journal(transaction, rows)
             return [(queued.work(transaction) if queued.work else None, None) for queued in batch]
 
+        locks = combined(queued.locks for queued in batch)
         try:
-            return self.transact(commit_batch, in_order=len(rows) < len(batch))
+            if len(batch) == 1 or len(locks.names) <= self.max_locks:
+                return self.transact(commit_batch, locks=locks)
         except Exception as error:
             if len(batch) == 1 or isinstance(error, Unreachable):
                 return [(None, error)] * len(batch)

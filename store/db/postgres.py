@@ -1,20 +1,22 @@
 """The store on PostgreSQL, for processes on several machines."""
 
 import asyncio
+import hashlib
 import re
 import secrets
 import threading
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import psycopg
 from psycopg.adapt import Buffer, Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
 
 from sealflow.flows.errors import Invalid, Problem, SealflowError, Unavailable
-from sealflow.store.db.database import Database, Duplicate, Outage, Row, Transaction, Unreachable, by_table
+from sealflow.store.db.database import Database, Duplicate, Outage, Row, Transaction, Unreachable, Write, by_table
+from sealflow.store.db.locks import EXCLUSIVE, DatabaseLock, Locks
 from sealflow.store.db.scrubbing import LOG
 from sealflow.supervision.tasks import spawn
 
@@ -24,7 +26,10 @@ _KEYS_PER_NOTIFY = 350
 """The payload of a NOTIFY is limited to 8,000 bytes."""
 _NOTIFY_INTERVAL_SECONDS = 0.004
 _RETRY_SECONDS = 0.25
-_ORDER_LOCK = int.from_bytes(b"sealflow")
+_DATABASE_LOCK = int.from_bytes(b"sealflow")
+_SHARD_LOCKS = int.from_bytes(b"seal")
+_FLUSH = "SELECT pg_logical_emit_message(true, 'sealflow', '')"
+"""This transaction changes no row. It writes to the log, so its commit waits until all before it is on disk."""
 _CONNECTION = {
     "application_name": "sealflow",
     "client_encoding": "UTF8",
@@ -63,6 +68,18 @@ def _translate(sql: str) -> tuple[str, bool]:
     return sql.replace("%", "%%").replace("?", "%s"), bool(_RETURNS_ROWS.match(sql))
 
 
+def _locking(locks: Locks) -> Iterator[str]:
+    """Yield the statements that take these locks. Every transaction takes them in one order, so none deadlock."""
+    if locks.database is DatabaseLock.EXCLUSIVE:
+        yield f"SELECT pg_advisory_xact_lock({_DATABASE_LOCK})"
+    elif locks.database is DatabaseLock.SHARED:
+        yield f"SELECT pg_advisory_xact_lock_shared({_DATABASE_LOCK})"
+    if locks.names:
+        digests = (hashlib.sha256(repr(name).encode()).digest() for name in locks.names)
+        keys = ",".join(map(str, sorted(int.from_bytes(digest[:8], signed=True) for digest in digests)))
+        yield f"SELECT count(pg_advisory_xact_lock(key)) FROM unnest('{{{keys}}}'::bigint[]) key"
+
+
 @contextmanager
 def _translate_errors() -> Iterator[None]:
     try:
@@ -87,8 +104,9 @@ class Postgres(Database):
     """A `Database` with one connection per thread, which tells other processes of commits by LISTEN/NOTIFY."""
 
     dialect = "postgresql"
+    max_locks = 128  # By default the server has room for 64 locks for each connection that it allows.
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, is_for_brief_locks: bool = False) -> None:
         super().__init__(readers=4)
         try:
             self._options: dict[str, Any] = _CONNECTION | conninfo_to_dict(url)
@@ -100,6 +118,17 @@ class Postgres(Database):
         self._vacuuming: psycopg.Connection[Row] | None = None
         self._unnotified: set[int] = set()
         self._notifier: asyncio.Task[None] | None = None
+        # Writes with brief locks have a group commit of their own, or they would hold them through a run's fsync.
+        self._brief_writer = None if is_for_brief_locks else Postgres(url, is_for_brief_locks=True)
+
+    @property
+    def refuses_commits(self) -> bool:
+        return super().refuses_commits or bool(self._brief_writer and self._brief_writer.refuses_commits)
+
+    def _enqueue(self, work: Write | None, row: Row | None, run: int | None, locks: Locks) -> asyncio.Future[Any]:
+        if locks.is_brief and self._brief_writer:
+            return self._brief_writer._enqueue(work, row, run, locks)
+        return super()._enqueue(work, row, run, locks)
 
     def _cursor(self) -> psycopg.ClientCursor[Row]:
         """Return a cursor on the calling thread's connection, reconnecting if that has broken."""
@@ -130,17 +159,19 @@ class Postgres(Database):
             cursor.connection.close()  # A standby cannot notify. The next connection finds the new primary.
             raise
 
-    def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
+    def transact(self, work: Callable[[Transaction], T], *, locks: Locks = EXCLUSIVE) -> T:
         with _translate_errors():
             while True:
                 transaction = _Transaction(self._cursor())
                 try:
-                    if in_order:
-                        transaction.buffer(f"SELECT pg_advisory_xact_lock({_ORDER_LOCK})")
+                    for statement in _locking(locks):
+                        transaction.buffer(statement)
                     result = work(transaction)
-                    transaction.buffer("COMMIT")
+                    transaction.buffer(
+                        f"SET LOCAL synchronous_commit = off; COMMIT; {_FLUSH}" if locks.is_brief else "COMMIT"
+                    )
                     transaction.send()
-                except psycopg.errors.DeadlockDetected:
+                except (psycopg.errors.DeadlockDetected, psycopg.errors.SerializationFailure):
                     transaction.roll_back()
                 except psycopg.errors.ReadOnlySqlTransaction:
                     transaction.cursor.connection.close()  # A failover: the next connection finds the new primary.
@@ -203,6 +234,8 @@ class Postgres(Database):
                         yield list(map(int, keys))
 
     async def close(self) -> None:
+        if self._brief_writer:
+            await self._brief_writer.close()
         await self._drained.wait()
         if self._notifier:
             with suppress(TimeoutError):
@@ -217,6 +250,11 @@ class Postgres(Database):
 
 class _Transaction:
     """Buffers statements that return no rows and sends them together, so most commits take one round trip."""
+
+    shard_sql: ClassVar[str] = (
+        "coalesce((SELECT n FROM generate_series(0, 255) n "
+        f"WHERE pg_try_advisory_xact_lock({_SHARD_LOCKS}, n) LIMIT 1), 0)"
+    )
 
     def __init__(self, cursor: psycopg.ClientCursor[Row]) -> None:
         self.cursor = cursor

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from sealflow.flows.errors import SealflowError
 from sealflow.settings.private_files import create_private, keep_private
@@ -23,6 +23,7 @@ from sealflow.store.db.database import (
     add_to_journal,
     by_table,
 )
+from sealflow.store.db.locks import EXCLUSIVE, Locks
 from sealflow.store.db.sqlite_rewriting import COPY, drop_triggers
 from sealflow.store.db.sqlite_scrubber import Scrubber
 from sealflow.tracing.lines import timestamp
@@ -102,7 +103,7 @@ class Sqlite(Database):
             rows: list[Row] = self._local.connection.execute(sql, parameters).fetchall()
             return rows
 
-    def transact(self, work: Callable[[Transaction], T], *, in_order: bool = True) -> T:
+    def transact(self, work: Callable[[Transaction], T], *, locks: Locks = EXCLUSIVE) -> T:
         with self._write_lock, self._translate_errors():
             connection = self._write_connection()
             connection.execute("BEGIN IMMEDIATE")
@@ -184,6 +185,8 @@ class Sqlite(Database):
 
 
 class _Transaction:
+    shard_sql: ClassVar[str] = "0"
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
 

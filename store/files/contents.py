@@ -12,6 +12,7 @@ from sealflow.flows.errors import Conflict, NotFound
 from sealflow.flows.values import encode
 from sealflow.store.access.visibility import ALWAYS, Clause, Visibility
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import brief_lock_on
 from sealflow.tracing.lines import timestamp
 
 PIECE_BYTES = 512 * 1024
@@ -97,10 +98,12 @@ class Files:
             sql = "INSERT INTO file_pieces VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
             transaction.execute(sql, (tenant, content, number, run, data))
 
-        if not await self._database.write(announce):
+        lock = brief_lock_on("files", tenant)
+        if not await self._database.write(announce, locks=lock):
             for number in range(_pieces_in(size)):
-                await self._database.write(partial(add_piece, number, source.read(PIECE_BYTES)))
-        await self._database.execute("UPDATE files SET complete = 1 WHERE tenant = ? AND id = ?", (tenant, file_id))
+                await self._database.write(partial(add_piece, number, source.read(PIECE_BYTES)), locks=lock)
+        sql = "UPDATE files SET complete = 1 WHERE tenant = ? AND id = ?"
+        await self._database.execute(sql, (tenant, file_id), locks=lock)
         return await self.get(file_id)
 
     async def get(self, file_id: str) -> File:

@@ -8,6 +8,7 @@ from sealflow.flows.errors import SealflowError
 from sealflow.flows.model import Flow
 from sealflow.flows.values import decode, encode
 from sealflow.store.db.database import Database
+from sealflow.store.db.locks import lock_on
 from sealflow.store.keys.vault import Vault
 
 _CACHED = 256
@@ -31,7 +32,9 @@ class Flows:
             flow = await self._put_secrets(tenant, flow)
         if (tenant, flow.digest) not in self._cache:
             sql = "INSERT INTO flows VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-            await self._database.execute(sql, (tenant, flow.digest, flow.attachment))
+            await self._database.execute(
+                sql, (tenant, flow.digest, flow.attachment), locks=lock_on("flow", tenant, flow.digest)
+            )
         return await self.get(tenant, flow.digest)
 
     async def _put_secrets(self, tenant: str, flow: Flow) -> Flow:

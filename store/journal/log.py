@@ -10,9 +10,11 @@ from typing import NamedTuple
 from sealflow.flows.errors import Conflict, Unavailable
 from sealflow.flows.scheduler.state import Event
 from sealflow.store.db.database import Database, Duplicate, Transaction, Write, add_to_journal
+from sealflow.store.db.locks import combined, lock_on, locks_of, run_lock
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.journal.feed import Channel, Chunk, Feed, FeedUpdate
-from sealflow.store.runs.records import RunRecord, insert_run, note_status
+from sealflow.store.runs.records import RunRecord, insert_run
+from sealflow.store.runs.status_feed import note_accepted, note_status
 from sealflow.supervision.supervisor import Healthy
 from sealflow.tracing.lines import timestamp
 
@@ -70,9 +72,12 @@ class Journal:
 
         def commit(transaction: Transaction) -> None:
             insert_run(transaction, run)
+            note_accepted(transaction, run)
             _commit(run, chunk, None, writes, transaction)
 
-        await self._database.write(commit)
+        await self._database.write(
+            commit, locks=combined([lock_on("run id", run.tenant, run.id), *map(locks_of, writes)])
+        )
         self.statuses.publish(None)
 
     def submit(
@@ -83,7 +88,8 @@ class Journal:
         On success the caller must call `publish`. On failure it calls `append`, which finds the cause.
         """
         if update or writes:
-            return self._database.submit(partial(_commit, run, chunk, update, writes), run.key)
+            locks = combined([run_lock(run.key), *map(locks_of, writes)])
+            return self._database.submit(partial(_commit, run, chunk, update, writes), run.key, locks)
         return self._database.append((run.key, *chunk))
 
     async def append(self, run: RunRecord, chunk: Chunk, update: StatusUpdate | None, writes: Sequence[Write]) -> None:
@@ -121,7 +127,7 @@ class Journal:
             note_status(transaction, run, "failed", now)
             transaction.execute(sql, (now, fault, run.key))
 
-        await self._database.write(commit, run=run.key)
+        await self._database.write(commit, run=run.key, locks=run_lock(run.key))
         self.statuses.publish(None)
         run.status, run.due_at, run.ended_at, run.fault = "failed", None, now, fault
         self.feed.publish(run.key)
@@ -217,7 +223,7 @@ class Journal:
             transaction.execute("DELETE FROM knocks WHERE run = ? OR until_at < ?", (run.key, timestamp()))
             transaction.execute("INSERT INTO knocks VALUES (?, ?)", (run.key, timestamp(seconds)))
 
-        await self._database.write(commit, run=run.key)
+        await self._database.write(commit, run=run.key, locks=lock_on("knocks"))
 
     async def is_write_access_requested(self, run: RunRecord) -> bool:
         return bool(

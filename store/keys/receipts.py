@@ -3,6 +3,7 @@
 from typing import Literal
 
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import brief_lock_on
 from sealflow.store.keys.vault import Vault
 from sealflow.tracing.lines import timestamp
 
@@ -10,6 +11,8 @@ KEPT_SECONDS = 86_400
 HELD_SECONDS = 10
 """A claim that is not renewed for this long was left by a process that has stopped."""
 _PREFIX = "reply/"
+_LOCK = brief_lock_on("receipts")
+"""One lock serves all tenants, as a claim also deletes all that have expired."""
 ClaimStatus = Literal["claimed", "working", "abandoned", "done"]
 
 
@@ -36,14 +39,14 @@ class Receipt:
             transaction.execute("INSERT INTO receipts VALUES (?, ?, ?, ?)", row)
             return "claimed"
 
-        return await self._database.write(commit)
+        return await self._database.write(commit, locks=_LOCK)
 
     async def renew(self) -> None:
         sql = "UPDATE receipts SET held_until = ? WHERE tenant = ? AND name = ? AND held_until IS NOT NULL"
-        await self._database.execute(sql, (timestamp(HELD_SECONDS), *self._key))
+        await self._database.execute(sql, (timestamp(HELD_SECONDS), *self._key), locks=_LOCK)
 
     async def release(self) -> None:
-        await self._database.execute("DELETE FROM receipts WHERE tenant = ? AND name = ?", self._key)
+        await self._database.execute("DELETE FROM receipts WHERE tenant = ? AND name = ?", self._key, locks=_LOCK)
 
     async def complete(self, reply: str) -> None:
         keep = self._vault.put(*self._key, reply)
@@ -52,7 +55,7 @@ class Receipt:
             keep(transaction)
             transaction.execute("UPDATE receipts SET held_until = NULL WHERE tenant = ? AND name = ?", self._key)
 
-        await self._database.write(commit)
+        await self._database.write(commit, locks=_LOCK)
 
     async def reply(self) -> str | None:
         return await self._vault.get(*self._key)

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction, Write
+from sealflow.store.db.locks import SHARED, lock_on, needs
 from sealflow.store.runs.records import RunRecord
 
 _NONCE_BYTES = 12
@@ -77,7 +78,7 @@ class Vault:
             "INSERT INTO vault (tenant, name, key_id, sealed) VALUES (?, ?, ?, ?) "
             "ON CONFLICT (tenant, name) DO UPDATE SET key_id = excluded.key_id, sealed = excluded.sealed"
         )
-        return lambda transaction: transaction.execute(sql, row)
+        return needs(lock_on("vault", tenant, name))(lambda transaction: transaction.execute(sql, row))
 
     def delete(self, tenant: str, name: str) -> Write:
         sql = "DELETE FROM vault WHERE tenant = ? AND name = ?"
@@ -93,8 +94,13 @@ class Vault:
         prefix = _prefix_of(run.id)
         rows = [(prefix + name, *self._seal(run.tenant, prefix + name, value)) for name, value in values.items()]
         sql = "INSERT INTO vault (tenant, run, name, key_id, sealed) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        # A new run gets its key in the same transaction.
-        return lambda transaction: transaction.execute_many(sql, [(run.tenant, run.key, *row) for row in rows])
+
+        @needs(SHARED)
+        def write(transaction: Transaction) -> None:
+            # A new run gets its key in the same transaction.
+            transaction.execute_many(sql, [(run.tenant, run.key, *row) for row in rows])
+
+        return write
 
     async def get_for_run(self, tenant: str, run_id: str, names: Collection[str]) -> dict[str, str | Undecryptable]:
         """Return the run's value for each name that it has, or the error if that value cannot be decrypted."""

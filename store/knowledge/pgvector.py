@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import lock_on
 from sealflow.store.knowledge.collections import Collection
 
 _MAX_DIMENSIONS = 2000
@@ -64,7 +65,8 @@ class Pgvector:
         await self._database.read(f"{sql} RETURNING 1", values)
 
     async def remove(self, keys: Sequence[int]) -> None:
-        await self._database.execute(f"DELETE FROM {self._table} WHERE key = ANY(?)", (list(keys),))
+        sql = f"DELETE FROM {self._table} WHERE key = ANY(?)"
+        await self._database.execute(sql, (list(keys),), locks=lock_on("collection", self._key))
 
     async def drop(self) -> None:
         await self._database.execute(f"DROP TABLE IF EXISTS {self._table}")

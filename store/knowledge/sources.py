@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from sealflow.flows.errors import Conflict
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import lock_on
 from sealflow.store.knowledge.chunks import READY
 from sealflow.store.knowledge.collections import Collection
 from sealflow.store.knowledge.filters import field_rows
@@ -43,6 +44,7 @@ class Sources:
         self._database = database
         self._collection = collection
         self._key = collection.key
+        self._lock = lock_on("collection", collection.key)
 
     async def begin(self, name: str, digest: str, fingerprint: str, total: int, replaces: Replaces) -> Draft:
         """Begin a new source, or resume the one that has this fingerprint."""
@@ -66,14 +68,15 @@ class Sources:
             )
             return Draft(first, name, 0, False)
 
-        return await self._database.write(begin)
+        return await self._database.write(begin, locks=self._lock)
 
     async def fix_dimensions(self, dimensions: int) -> int:
         """Set the collection's dimensions unless they are set already, and return the stored value."""
         sql = (
             "UPDATE collections SET dimensions = coalesce(nullif(dimensions, 0), ?) WHERE key = ? RETURNING dimensions"
         )
-        return next((int(kept) for (kept,) in await self._database.execute(sql, (dimensions, self._key))), dimensions)
+        rows = await self._database.execute(sql, (dimensions, self._key), locks=self._lock)
+        return int(rows[0][0]) if rows else dimensions
 
     def _state(self, draft: Draft, transaction: Transaction) -> str:
         sql = "SELECT state FROM sources WHERE collection = ? AND first_chunk = ? AND state <> 'retired'"
@@ -103,7 +106,7 @@ class Sources:
                 )
                 transaction.execute(sql, (done, timestamp(), *source, done))
 
-        await self._database.write(add)
+        await self._database.write(add, locks=self._lock)
 
     async def publish(self, draft: Draft, replaces: Replaces, ids: Sequence[str]) -> list[int]:
         """Make a draft searchable. Returns the keys of the chunks that it replaced by their `ids`."""
@@ -128,12 +131,14 @@ class Sources:
             self._retire("state <> 'ready' AND updated_at < ?", (timestamp(-_ABANDONED_SECONDS),), transaction)
             return replaced
 
-        return await self._database.write(publish)
+        return await self._database.write(publish, locks=self._lock)
 
     async def retire(self, name: str | None) -> int:
         """Retire the source of this name, or with None all sources. Returns how many there were."""
         which, values = ("1 = 1", ()) if name is None else ("name = ?", (name,))
-        return await self._database.write(lambda transaction: self._retire(which, values, transaction))
+        return await self._database.write(
+            lambda transaction: self._retire(which, values, transaction), locks=self._lock
+        )
 
     def _retire(self, which: str, values: Sequence[Any], transaction: Transaction) -> int:
         self._changed(transaction)
@@ -159,10 +164,10 @@ class Sources:
                 transaction.execute("DELETE FROM sources WHERE collection = ? AND first_chunk = ?", source)
             return []
 
-        return await self._database.write(sweep)
+        return await self._database.write(sweep, locks=self._lock)
 
     async def delete(self, keys: Sequence[int]) -> None:
-        await self._database.write(lambda transaction: self._delete(keys, transaction))
+        await self._database.write(lambda transaction: self._delete(keys, transaction), locks=self._lock)
 
     def _delete(self, keys: Sequence[int], transaction: Transaction) -> None:
         """Delete chunks, and each source that has none left."""

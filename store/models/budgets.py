@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sealflow.flows.rules import Budget
 from sealflow.store.db.database import Transaction
+from sealflow.store.db.locks import SHARED, Locks, brief_lock_on, needs
 from sealflow.store.leases import living_workers
 
 _USED = "SELECT CAST(coalesce(sum(prompt_tokens + completion_tokens), 0) AS BIGINT), coalesce(sum(cost), 0) FROM"
@@ -41,6 +42,7 @@ class Account(NamedTuple):
         # The key includes the limits, so that approvals to exceed a small budget do not multiply a later, large one.
         return self.tenant, self.run, f"{self.name} {self.month} {self.budget.max_cost} {self.budget.max_tokens}"
 
+    @needs(SHARED)
     def grant(self, multiple: int, transaction: Transaction) -> None:
         sql = "INSERT INTO budget_grants VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
         transaction.execute(sql, (*self.key, multiple))
@@ -55,11 +57,9 @@ class Account(NamedTuple):
         sql = f"{_USED} tenant_usage WHERE tenant = ? AND day BETWEEN ? AND ?"
         return Amount(*transaction.execute(sql, (self.tenant, f"{self.month}-01", f"{self.month}-31"))[0])
 
-    def is_fully_reserved(self, spent: Amount, transaction: Transaction) -> bool:
-        """Whether the calls in flight could use all that is left."""
+    def reserved(self, transaction: Transaction) -> Amount:
         whose = ("tenant = ?", (self.tenant,)) if self.month else ("tenant = ? AND run = ?", (self.tenant, self.run))
-        ((tokens, cost),) = transaction.execute(f"{_RESERVED} {whose[0]}", whose[1])
-        return self.is_reached_by(Amount(spent.tokens + tokens, spent.cost + cost), transaction)
+        return Amount(*transaction.execute(f"{_RESERVED} {whose[0]}", whose[1])[0])
 
 
 class Refusal(NamedTuple):
@@ -67,6 +67,19 @@ class Refusal(NamedTuple):
     spent: Amount
     is_temporary: bool
     """Whether the budget is only fully reserved, and may have room again once the calls in flight have ended."""
+
+
+def _refusal(accounts: Sequence[Account], transaction: Transaction) -> Refusal | None:
+    # Usage is committed without the budgets' lock, but before its reservation is released. So a call may be counted
+    # twice, which only makes another wait, and is never missed.
+    amounts = [(account, account.reserved(transaction), account.spent(transaction)) for account in accounts]
+    for account, _, spent in amounts:
+        if account.is_reached_by(spent, transaction):
+            return Refusal(account, spent, is_temporary=False)
+    for account, reserved, spent in amounts:
+        if account.is_reached_by(Amount(spent.tokens + reserved.tokens, spent.cost + reserved.cost), transaction):
+            return Refusal(account, spent, is_temporary=True)
+    return None
 
 
 class Reservation(NamedTuple):
@@ -78,19 +91,20 @@ class Reservation(NamedTuple):
     worker: str
     amount: Amount
 
+    @property
+    def lock(self) -> Locks:
+        """The lock for `make` and `release`. Sharing it also keeps a release from overtaking a cancelled `make`."""
+        return brief_lock_on("budgets", self.tenant)
+
     def make(self, accounts: Sequence[Account], workers_folder: Path, transaction: Transaction) -> Refusal | None:
         self.release(transaction)  # An earlier try may have committed, and lost only its reply.
-        spending = [(account, account.spent(transaction)) for account in accounts]
-        for account, spent in spending:
-            if account.is_reached_by(spent, transaction):
-                return Refusal(account, spent, is_temporary=False)
-        for account, spent in spending:
-            if account.is_fully_reserved(spent, transaction):
-                self._release_for_dead_workers(workers_folder, transaction)
-                if account.is_fully_reserved(spent, transaction):
-                    return Refusal(account, spent, is_temporary=True)
-        transaction.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, ?)", (*self[:-1], *self.amount))
-        return None
+        refusal = _refusal(accounts, transaction)
+        if refusal and refusal.is_temporary:
+            self._release_for_dead_workers(workers_folder, transaction)
+            refusal = _refusal(accounts, transaction)
+        if not refusal:
+            transaction.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, ?)", (*self[:-1], *self.amount))
+        return refusal
 
     def release(self, transaction: Transaction) -> None:
         transaction.execute("DELETE FROM reservations WHERE id = ?", (self.id,))

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from sealflow.flows.scheduler.state import Event
 from sealflow.store.access.visibility import Visibility
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import SHARED, needs
 from sealflow.store.runs.records import RunRecord
 
 Grouping = Literal["flow", "model", "day"]
@@ -31,13 +32,18 @@ class Usage(NamedTuple):
 _SUMS = ", ".join(f"sum({name})" if name == "cost" else f"CAST(sum({name}) AS BIGINT)" for name in Usage._fields)
 
 
-def _add(transaction: Transaction, table: str, key: dict[str, Any], usage: Usage) -> None:
+def _add(transaction: Transaction, table: str, key: dict[str, Any], usage: Usage, *, is_sharded: bool = False) -> None:
+    """Add to a sum. One that many runs add to is sharded, or each would hold its row through an fsync."""
     sums = ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in Usage._fields)
     blanks = ", ".join("?" * (len(key) + len(usage)))
-    sql = f"INSERT INTO {table} VALUES ({blanks}) ON CONFLICT ({', '.join(key)}) DO UPDATE SET {sums}"
+    columns = ", ".join(key)
+    if is_sharded:
+        blanks, columns = f"{blanks}, {transaction.shard_sql}", f"{columns}, shard"
+    sql = f"INSERT INTO {table} VALUES ({blanks}) ON CONFLICT ({columns}) DO UPDATE SET {sums}"
     transaction.execute(sql, (*key.values(), *usage))
 
 
+@needs(SHARED)
 def note_usage(run: RunRecord, event: Event, transaction: Transaction) -> None:
     counts, cost = event["usage"], event["cost"]
     usage = Usage(calls=1, unmetered=1)
@@ -46,7 +52,7 @@ def note_usage(run: RunRecord, event: Event, transaction: Transaction) -> None:
     _add(transaction, "run_usage", {"run": run.key, "node": event["nodeId"]}, usage)
     flow, model = run.workflow_id or run.flow_name, ":".join(filter(None, (event["provider"], event["model"])))
     key = {"tenant": run.tenant, "day": event["timestamp"][:10], "flow": flow, "model": model}
-    _add(transaction, "tenant_usage", key, usage)
+    _add(transaction, "tenant_usage", key, usage, is_sharded=True)
 
 
 class Usages:

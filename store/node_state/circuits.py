@@ -2,8 +2,10 @@
 
 import time
 from dataclasses import astuple, dataclass
+from functools import partial
 
-from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.database import Database, Transaction, Write
+from sealflow.store.db.locks import SHARED, Locks, lock_on, needs
 
 _THIS = "tenant = ? AND flow = ? AND node_id = ?"
 
@@ -21,14 +23,24 @@ class Circuit:
             return True
         now, tried_at = time.time(), rows[0][1]
         claim = f"UPDATE circuits SET tried_at = ? WHERE {_THIS} AND tried_at = ? RETURNING 1"
-        return now >= tried_at + reset_seconds and bool(await database.execute(claim, (now, *astuple(self), tried_at)))
+        values = (now, *astuple(self), tried_at)
+        return now >= tried_at + reset_seconds and bool(await database.execute(claim, values, locks=self._lock))
 
-    def count_failure(self, transaction: Transaction) -> None:
+    @property
+    def _lock(self) -> Locks:
+        return lock_on("circuit", *astuple(self))
+
+    @property
+    def count_failure(self) -> Write:
+        return needs(self._lock)(partial(self._count_failure))
+
+    def _count_failure(self, transaction: Transaction) -> None:
         transaction.execute(
             "INSERT INTO circuits VALUES (?, ?, ?, 1, ?) ON CONFLICT (tenant, flow, node_id) "
             "DO UPDATE SET failures = circuits.failures + 1, tried_at = excluded.tried_at",
             (*astuple(self), time.time()),
         )
 
+    @needs(SHARED)
     def close(self, transaction: Transaction) -> None:
         transaction.execute(f"DELETE FROM circuits WHERE {_THIS}", astuple(self))

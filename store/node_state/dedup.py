@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import brief_lock_on
 
 
 class DedupResult(NamedTuple):
@@ -35,4 +36,4 @@ class DedupKeys:
             )
             return DedupResult(first == claimant, first_seen_at)
 
-        return await self._database.write(claim)
+        return await self._database.write(claim, locks=brief_lock_on("dedup", tenant))

@@ -6,6 +6,7 @@ from typing import Any
 from sealflow.flows.values import decode, encode
 from sealflow.store.access.visibility import Clause, Visibility
 from sealflow.store.db.database import Database, Write
+from sealflow.store.db.locks import Locks, lock_on, needs
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp
 
@@ -19,6 +20,9 @@ class Memories:
         """A user who sees only their own runs finds, counts and clears only the messages that those runs wrote."""
         self._database = database
         self._visibility = visibility
+
+    def _lock(self, name: str) -> Locks:
+        return lock_on("memory", self._visibility.tenant, _digest(name))
 
     def _under(self, name: str) -> Clause:
         sql, values = "tenant = ? AND memory = ?", (self._visibility.tenant, _digest(name))
@@ -36,11 +40,12 @@ class Memories:
             node_id,
             encode(message | {"timestamp": timestamp()}),
         )
-        return lambda transaction: transaction.execute(sql, row)
+        return needs(self._lock(name))(lambda transaction: transaction.execute(sql, row))
 
     def clearing(self, name: str) -> Write:
         where, values = self._under(name)
-        return lambda transaction: transaction.execute(f"DELETE FROM memory_messages WHERE {where}", values)
+        sql = f"DELETE FROM memory_messages WHERE {where}"
+        return needs(self._lock(name))(lambda transaction: transaction.execute(sql, values))
 
     async def count(self, name: str) -> int:
         where, values = self._under(name)

@@ -4,6 +4,7 @@ import hashlib
 import time
 
 from sealflow.store.db.database import Database, Row, Transaction
+from sealflow.store.db.locks import brief_lock_on
 
 
 class RateWindows:
@@ -33,5 +34,5 @@ class RateWindows:
             transaction.execute("INSERT INTO rate_calls VALUES (?, ?, ?, ?)", (tenant, call_id, *window))
             return window
 
-        calls, ends_at = await self._database.write(commit)
+        calls, ends_at = await self._database.write(commit, locks=brief_lock_on("rates", tenant))
         return calls, ends_at

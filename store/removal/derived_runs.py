@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sealflow.flows.errors import Conflict
 from sealflow.flows.scheduler.state import Event
 from sealflow.store.db.database import Database, Row, Transaction, Write
+from sealflow.store.db.locks import SHARED, needs
 from sealflow.store.removal.retention import SealedRun
 from sealflow.store.runs.records import RunRecord
 
@@ -32,13 +33,16 @@ class Source(NamedTuple):
     async def of(cls, database: Database, run: RunRecord) -> "Source":
         return cls(run, await database.read(_ERASURES, (run.key,)))
 
+    @needs(SHARED)
     def check_unchanged(self, transaction: Transaction) -> None:
+        # Erasure and retention are exclusive, so neither can commit between this check and the new run.
         if transaction.execute(_ERASURES, (self.run.key,)) != self.erasures:
             raise ErasedMeanwhile(f"run '{self.run.id}' has just been erased or archived")
 
     def link_derived_run(self, derived_id: str) -> Write:
         """Return the write that links a derived run to this source, for the commit that accepts the derived run."""
 
+        @needs(SHARED)
         def write(transaction: Transaction) -> None:
             self.check_unchanged(transaction)
             rows = [(self.run.key, seq, self.run.tenant, derived_id) for seq in self.seqs]
@@ -52,6 +56,7 @@ def note_erasure(run: RunRecord, transaction: Transaction) -> None:
     transaction.execute(sql, (run.key,))
 
 
+@needs(SHARED)
 def note_fork(run: RunRecord, event: Event, transaction: Transaction) -> None:
     sql = "INSERT INTO forks SELECT ?, key FROM runs WHERE tenant = ? AND id = ?"
     transaction.execute(sql, (run.key, run.tenant, event["parentId"]))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from sealflow.flows.errors import Conflict
 from sealflow.store.db.database import Database, Transaction, Write
+from sealflow.store.db.locks import Locks, lock_on, needs
 
 _OWNED = "tenant = ? AND workflow_id = ? AND owner = ?"
 _SELECT = """SELECT conversation, number, (SELECT id FROM runs WHERE key = t.run), context_cleared, variables_cleared
@@ -31,6 +32,9 @@ class Conversations:
         self._database = database
         self.key = tenant, flow_id, owner
 
+    def _lock(self, conversation: str) -> Locks:
+        return lock_on("conversation", *self.key, conversation)
+
     async def _where(self, condition: str, *values: Any) -> list[Turn]:
         rows = await self._database.read(f"{_SELECT} WHERE {_OWNED} AND {condition}", (*self.key, *values))
         return [Turn(*row) for row in rows]
@@ -56,6 +60,7 @@ class Conversations:
     def add(self, conversation: str, number: int, run_id: str, transcript: str | None) -> Write:
         """Return the write that adds a turn. The write raises TurnTaken if the number is in use."""
 
+        @needs(self._lock(conversation))
         def write(transaction: Transaction) -> None:
             if not transaction.execute(
                 "INSERT INTO turns VALUES (?, ?, ?, ?, ?, (SELECT key FROM runs WHERE tenant = ? AND id = ?), ?, 0, 0) "
@@ -71,9 +76,12 @@ class Conversations:
             "UPDATE turns SET context_cleared = context_cleared | ?, variables_cleared = variables_cleared | ? "
             f"WHERE {_OWNED} AND conversation = ? AND number >= ?",
             (int(context), int(variables), *self.key, turn.conversation, turn.number),
+            locks=self._lock(turn.conversation),
         )
 
     async def delete(self, conversation: str) -> None:
         await self._database.execute(
-            f"DELETE FROM turns WHERE {_OWNED} AND conversation = ?", (*self.key, conversation)
+            f"DELETE FROM turns WHERE {_OWNED} AND conversation = ?",
+            (*self.key, conversation),
+            locks=self._lock(conversation),
         )

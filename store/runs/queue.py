@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from sealflow.store.access.tenants import lock_tenant
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import SHARED, brief_lock_on, needs
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp
 
@@ -13,6 +13,7 @@ _ROWS = "FROM run_queue q JOIN runs r ON r.key = q.run WHERE q.tenant = ? AND q.
 _BATCH_SIZE = 100
 
 
+@needs(SHARED)
 def enqueue(run: RunRecord, lane_limit: int | None, transaction: Transaction) -> None:
     lane = run.workflow_id or f"name {run.flow_name}"
     sql = "INSERT INTO run_queue VALUES (?, ?, ?, ?, 'waiting')"
@@ -41,14 +42,12 @@ class RunQueue:
         """
 
         def reserve(transaction: Transaction) -> list[tuple[int, str]]:
-            if _admissible(transaction, tenant, limit, is_ours):
-                lock_tenant(tenant, transaction)
-                keys = _admissible(transaction, tenant, limit, is_ours)
-                transaction.execute_many("UPDATE run_queue SET stage = 'chosen' WHERE run = ?", zip(keys))
+            keys = _admissible(transaction, tenant, limit, is_ours)
+            transaction.execute_many("UPDATE run_queue SET stage = 'chosen' WHERE run = ?", zip(keys))
             chosen = transaction.execute(f"SELECT r.key, r.id, r.queue {_ROWS} = 'chosen' ORDER BY q.run", (tenant,))
             return [(key, run_id) for key, run_id, queue in chosen if is_ours(queue)]
 
-        return await self._database.write(reserve)
+        return await self._database.write(reserve, locks=brief_lock_on("queue", tenant))
 
     async def mark_admitted(self, tenant: str, key: int) -> None:
         def mark(transaction: Transaction) -> None:
@@ -56,7 +55,7 @@ class RunQueue:
             transaction.execute("DELETE FROM run_queue WHERE run = ? AND lane_limit IS NULL", (key,))
             transaction.execute("UPDATE run_queue SET stage = 'admitted' WHERE tenant = ? AND run = ?", (tenant, key))
 
-        await self._database.write(mark)
+        await self._database.write(mark, locks=brief_lock_on("queue", tenant))
 
 
 def _admissible(transaction: Transaction, tenant: str, limit: int, is_ours: Callable[[str], bool]) -> list[int]:

@@ -11,6 +11,7 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.flows.templates.rendering import read_json
 from sealflow.store.access.visibility import ALWAYS, Clause, Visibility, joined
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import run_lock
 
 
 @dataclass(slots=True)
@@ -63,18 +64,10 @@ _PIECE = (
 )
 _HEAD = _PIECE.format(f"substr(lines, 1, {SHOWN_BYTES + 1})", "ASC")
 _TAIL = _PIECE.format(f"substr(lines, length(lines) - {SHOWN_BYTES})", "DESC")
-_NOTE_CHANGE = "INSERT INTO run_changes (tenant, run, status, changed_at)"
-
-
-def note_status(transaction: Transaction, run: RunRecord, status: str, at: str) -> None:
-    """Add a change of status to the tenant's feed. Call this before the run's row is updated."""
-    sql = f"{_NOTE_CHANGE} SELECT tenant, key, ?, ? FROM runs WHERE key = ? AND status <> ? AND ended_at IS NULL"
-    transaction.execute(sql, (status, at, run.key, status))
 
 
 def insert_run(transaction: Transaction, run: RunRecord) -> None:
     run.key = transaction.execute(_INSERT, attrgetter(*_COLUMNS[1:])(run))[0][0]
-    transaction.execute(f"{_NOTE_CHANGE} VALUES (?, ?, ?, ?)", (run.tenant, run.key, run.status, run.started_at))
 
 
 def _event(line: bytes) -> Event:
@@ -245,27 +238,13 @@ class Runs:
             if owner == tenant
         }
 
-    async def last_change(self, tenant: str) -> int:
-        rows = await self._database.read("SELECT coalesce(max(key), 0) FROM run_changes WHERE tenant = ?", (tenant,))
-        return int(rows[0][0])
-
-    async def changes(self, tenant: str, after: int, limit: int) -> list[tuple[int, dict[str, Any] | None]]:
-        """Return changes of status in order, each with its key. For a hidden run, the change is None."""
-        shown = await self._visibility.runs("r") if self._visibility else ALWAYS
-        rows = await self._database.read(
-            f"SELECT c.key, CASE WHEN {shown.sql} THEN 1 END, "
-            "r.id, c.status, c.changed_at, r.workflow_id, r.flow_name, r.started_by, r.started_at "
-            "FROM run_changes c JOIN runs r ON r.key = c.run WHERE c.tenant = ? AND c.key > ? ORDER BY c.key LIMIT ?",
-            (*shown.values, tenant, after, limit),
-        )
-        names = ("id", "status", "changed_at", "workflow_id", "flow_name", "started_by", "started_at")
-        return [(key, dict(zip(names, change, strict=True)) if seen else None) for key, seen, *change in rows]
-
     async def due(self, before: str) -> list[RunRecord]:
         """Return the runs of every tenant that have needed a worker since before a time, for the reconciler."""
         rows = await self._database.read(f"{SELECT_RUNS} WHERE due_at <= ? ORDER BY due_at", (before,))
         return [RunRecord(*row) for row in rows]
 
     async def move_to_queue(self, run: RunRecord, queue: str) -> None:
-        await self._database.execute("UPDATE runs SET queue = ? WHERE key = ?", (queue, run.key))
+        await self._database.execute(
+            "UPDATE runs SET queue = ? WHERE key = ?", (queue, run.key), locks=run_lock(run.key)
+        )
         run.queue = queue

@@ -11,12 +11,14 @@ from sealflow.flows.scheduler.waits import REQUESTS
 from sealflow.flows.values import decode
 from sealflow.store.access.visibility import ALWAYS, Clause, Visibility, joined
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import SHARED, brief_lock_on, needs
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp
 
 WEBHOOK = "notices/webhook"
 """The vault's name for the webhook at which a tenant is notified of requests."""
 _ANYONE = "*"
+_ANNOUNCING = brief_lock_on("announcements")
 _CALL = ("toolName", "arguments")
 """The fields that describe a tool call which awaits sign-off, or which the client is to make."""
 _STATUS = "CASE WHEN q.status = 'pending' AND r.ended_at IS NOT NULL THEN 'cancelled' ELSE q.status END"
@@ -75,6 +77,7 @@ def _add_parties(transaction: Transaction, run: RunRecord, event: Event, parties
     )
 
 
+@needs(SHARED)
 def note_request_opened(run: RunRecord, event: Event, transaction: Transaction) -> None:
     now = event["timestamp"]
     transaction.execute(
@@ -89,6 +92,7 @@ def note_request_opened(run: RunRecord, event: Event, transaction: Transaction) 
     _add_parties(transaction, run, event, _parties("user", event.get("notBy", ())), waits=False)
 
 
+@needs(SHARED)
 def note_reply(run: RunRecord, event: Event, transaction: Transaction) -> None:
     key = run.tenant, _id(event)
     transaction.execute("INSERT INTO request_events VALUES (?, ?, ?)", (run.key, _id(event), event["seq"]))
@@ -103,6 +107,7 @@ def note_reply(run: RunRecord, event: Event, transaction: Transaction) -> None:
         transaction.execute("UPDATE requests SET status = ? WHERE tenant = ? AND id = ?", (status, *key))
 
 
+@needs(SHARED)
 def note_request_closed(run: RunRecord, event: Event, transaction: Transaction) -> None:
     """Close a request that has expired, or whose node has ended without an answer."""
     transaction.execute(
@@ -234,9 +239,12 @@ class Requests:
             "UPDATE requests SET announce_at = ?, announcements = announcements + 1 "
             f"WHERE announce_at <= ? AND (tenant, id) IN ({due}) RETURNING tenant, id, announcements",
             (timestamp(seconds), now, now),
+            locks=_ANNOUNCING,
         )
 
     async def announce_again(self, tenant: str, request_id: str, tries: int, seconds: float | None) -> None:
         """Schedule the next attempt, or with None no more. An escalation since the claim keeps its own notification."""
         sql = "UPDATE requests SET announce_at = ? WHERE tenant = ? AND id = ? AND announcements = ?"
-        await self._database.execute(sql, (seconds and timestamp(seconds), tenant, request_id, tries))
+        await self._database.execute(
+            sql, (seconds and timestamp(seconds), tenant, request_id, tries), locks=_ANNOUNCING
+        )

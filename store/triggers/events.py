@@ -16,6 +16,7 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.flows.triggers.config import passes
 from sealflow.flows.values import decode, encode, instant
 from sealflow.store.db.database import Database, Transaction, Write
+from sealflow.store.db.locks import SHARED, brief_lock_on, lock_on, needs, run_lock
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.triggers.firings import LISTENERS, Firing, insert_firing
 from sealflow.tracing.lines import timestamp
@@ -59,6 +60,7 @@ def _matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, "*".join(map(glob.escape, pattern.split("*"))))
 
 
+@needs(SHARED)
 def note_wait(run: RunRecord, event: Event, transaction: Transaction) -> None:
     looking_back = instant(datetime.fromisoformat(event["timestamp"]) - timedelta(seconds=event["lookBackSeconds"]))
     address, since = _address(event["event"], event["correlationKey"]), min(looking_back, run.started_at)
@@ -70,7 +72,7 @@ def note_wait(run: RunRecord, event: Event, transaction: Transaction) -> None:
 
 def take(wait: Wait, receipt: str, seq: int) -> Write:
     sql = "UPDATE event_waits SET looks = 0, receipt = ?, taken_seq = ? WHERE run = ? AND seq = ?"
-    return lambda transaction: transaction.execute(sql, (receipt, seq, wait.run, wait.seq))
+    return needs(SHARED)(lambda transaction: transaction.execute(sql, (receipt, seq, wait.run, wait.seq)))
 
 
 class Events:
@@ -116,7 +118,7 @@ class Events:
                 insert_firing(transaction, firing)
             return Receipt(firings, duplicate=receipt != ours)
 
-        return await self._database.write(commit)
+        return await self._database.write(commit, locks=lock_on("event", *key))
 
     async def find(self, tenant: str, receipt: str) -> Published | None:
         sql = "SELECT source, id, name, data, published_by FROM events WHERE tenant = ? AND receipt = ?"
@@ -136,11 +138,11 @@ class Events:
     async def keep_waiting(self, wait: Wait) -> None:
         """Mark a wait as checked. If an event has arrived since the wait was read, it is checked again."""
         sql = "UPDATE event_waits SET looks = 0 WHERE run = ? AND seq = ? AND looks = ?"
-        await self._database.execute(sql, (wait.run, wait.seq, wait.looks))
+        await self._database.execute(sql, (wait.run, wait.seq, wait.looks), locks=run_lock(wait.run))
 
     async def drop(self, wait: Wait) -> None:
         sql = "DELETE FROM event_waits WHERE run = ? AND seq = ? AND receipt IS NULL"
-        await self._database.execute(sql, (wait.run, wait.seq))
+        await self._database.execute(sql, (wait.run, wait.seq), locks=run_lock(wait.run))
 
     # The methods below serve the trigger loop, across all tenants.
 
@@ -152,7 +154,7 @@ class Events:
             transaction.execute_many(sql, sorted(addresses))
 
         if await self._database.read("SELECT 1 FROM events WHERE unannounced = 1 LIMIT 1"):
-            await self._database.write(announce)
+            await self._database.write(announce, locks=brief_lock_on("unannounced events"))
         rows = await self._database.read(
             "SELECT w.run, w.seq, w.tenant, r.id, w.path, w.node_id, w.address, w.since, w.looks "
             "FROM event_waits w JOIN runs r ON r.key = w.run WHERE w.looks > 0 LIMIT 100"

@@ -8,6 +8,7 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.flows.triggers.config import TRIAL, EventRule, FinishedRule, Rule
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import SHARED, lock_on, needs
 from sealflow.store.runs.records import RunRecord
 
 LISTENERS = "subscriptions s JOIN workflows w ON w.tenant = s.tenant AND w.id = s.workflow_id AND w.is_active = 1"
@@ -39,6 +40,7 @@ def subscribe(transaction: Transaction, tenant: str, flow_id: str, rules: Iterab
     transaction.execute_many("INSERT INTO subscriptions VALUES (?, ?, ?, ?, ?)", rows)
 
 
+@needs(SHARED)
 def note_finished_run(run: RunRecord, seal: Event, transaction: Transaction) -> None:
     """Add a firing for each flow that listens for this run's outcome. With no listeners, this is one index lookup."""
     if run.workflow_id and run.trigger_type != TRIAL:
@@ -72,7 +74,8 @@ class Firings:
         return [Firing(*row) for row in rows]
 
     async def settle(self, firing: Firing, error: str | None = None) -> None:
+        lock = lock_on("firing", *firing[:3])
         if error is None:
-            await self._database.execute(f"DELETE FROM firings WHERE {_ONE}", firing[:3])
+            await self._database.execute(f"DELETE FROM firings WHERE {_ONE}", firing[:3], locks=lock)
         else:
-            await self._database.execute(f"UPDATE firings SET error = ? WHERE {_ONE}", (error, *firing[:3]))
+            await self._database.execute(f"UPDATE firings SET error = ? WHERE {_ONE}", (error, *firing[:3]), locks=lock)

@@ -12,6 +12,7 @@ from sealflow.flows.triggers.config import Rule
 from sealflow.flows.triggers.timetable import SchedulePlan
 from sealflow.flows.values import decode, encode, instant
 from sealflow.store.db.database import Database, Transaction, Write
+from sealflow.store.db.locks import lock_on, needs
 from sealflow.tracing.lines import timestamp
 
 
@@ -109,6 +110,7 @@ def remove_schedules(transaction: Transaction, tenant: str, flow_id: str) -> Non
 def advance_schedule(schedule: Schedule, following: str | None, run_id: str | None, error: str | None = None) -> Write:
     """Return the write that moves past the due tick, and records its run or its error. The write raises TickTaken."""
 
+    @needs(lock_on("schedule", schedule.id))
     def write(transaction: Transaction) -> None:
         if not transaction.execute(
             "UPDATE schedules SET next_run_at = ?, last_error = ?, total_runs = total_runs + ?, "

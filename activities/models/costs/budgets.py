@@ -112,7 +112,8 @@ class _Reservations:
     async def reserve(self, host: Host, reservation: Reservation, accounts: Sequence[Account]) -> Refusal | None:
         """Make a reservation. It waits while calls in flight hold a budget, and is refused only if one is spent."""
         services = host.services
-        attempt = partial(services.database.write, partial(reservation.make, accounts, services.config.workers_dir))
+        make = partial(reservation.make, accounts, services.config.workers_dir)
+        attempt = partial(services.database.write, make, locks=reservation.lock)
         refused = await attempt()
         while refused and refused.is_temporary:
             # Of the calls that wait for one budget, only the first keeps looking.
@@ -137,7 +138,7 @@ class _Reservations:
             await host.committed()
         while True:
             with suppress(Unavailable):
-                await host.services.database.write(reservation.release)
+                await host.services.database.write(reservation.release, locks=reservation.lock)
                 return self._released.publish(None)
             await asyncio.sleep(_POLL_SECONDS)
 

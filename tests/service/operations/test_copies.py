@@ -177,8 +177,8 @@ async def test_a_backup_that_is_taken_while_runs_commit_shows_one_moment(tmp_pat
     assert (tmp_path / "backup").stat().st_mode & 0o077 == 0
     assert (await sealflow(tmp_path / "new", "restore", tmp_path / "backup")).returncode == 0
     async with opened(None, tmp_path / "new") as copy:
-        assert not await copy.read("SELECT run FROM run_changes EXCEPT SELECT key FROM runs")
-        assert not await copy.read("SELECT key FROM runs EXCEPT SELECT run FROM run_changes")
+        changed = await copy.read("SELECT run FROM run_changes UNION SELECT run FROM run_changes_outbox")
+        assert set(changed) == set(await copy.read("SELECT key FROM runs"))
         ledger = set(await copy.read("SELECT tenant, entry FROM ledger"))
         seals = set(await copy.read("SELECT tenant, seal FROM runs WHERE seal IS NOT NULL"))
         assert seals <= ledger and {tenant for tenant, _ in seals} == set(tenants)

@@ -7,6 +7,7 @@ its lease. The checker trusts nothing but the traces, what viewers received, and
 import asyncio
 import json
 import os
+import re
 import signal
 from collections import defaultdict
 from contextlib import AsyncExitStack, suppress
@@ -19,10 +20,12 @@ from sealflow.replay.replaying import replay
 from sealflow.service.temporal.embedded import EmbeddedTemporal
 from sealflow.settings.config import Config
 from sealflow.tracing import SigningKeys, verify
+from sealflow.tracing.merkle import MerkleTree, entry_leaf
 from tests.support.flows import call, flow, node
 from tests.support.processes import SIGNING_SECRET, Server, WorkerProcess
 from tests.support.runs import events_in, eventually
 from tests.support.servers.postgres import running_postgres
+from tests.support.stand_ins.models import model_server
 from tests.support.stress.chaos import APP, check_effects, effects_in
 
 _LEASE_SECONDS = 4
@@ -32,7 +35,8 @@ _AT_ONCE = 16
 def cluster_flow(fuse):
     steps = [call(name, "effect", {"seconds": 0.02, "n": "{{input.n || 0}}"}) for name in "abcde"]
     nodes = [*steps, node("gate", "human_approval", approvers=["reviewer"], message="Go on?"), node("join", "merge")]
-    return flow(nodes, "start>a a>b b>gate gate>c a>d d>e c>join e>join", settings={"fuse": fuse})
+    nodes.append(node("ask", "llm_completion", prompt="Ready?"))
+    return flow(nodes, "start>ask ask>a a>b b>gate gate>c a>d d>e c>join e>join", settings={"fuse": fuse})
 
 
 EXPECTED = {"c": {"n": 1}, "e": {"n": 3}}
@@ -43,6 +47,7 @@ class Cluster:
         self.folder, self.dice = folder, Random(seed)
         self.viewed = {}
         self.faults = []
+        self.changes, self.last_change, self.checkpoints = [], 0, []
 
     async def start(self, stack):
         (self.folder / "effects").touch()
@@ -57,12 +62,14 @@ class Cluster:
             "SEALFLOW_ENCRYPTION_KEY": "an-encryption-key-that-only-tests-use",
             "SEALFLOW_LEASE_SECONDS": str(_LEASE_SECONDS),
             "EFFECTS_FILE": str(self.folder / "effects"),
+            **(await stack.enter_async_context(model_server("Ready"))).settings,
         }
         self.apis = [Server(self.folder / f"api{n}", APP, options=["--no-worker"], **settings) for n in range(2)]
         self.workers = [WorkerProcess(self.folder / f"worker{n}", "--app", APP, **settings) for n in range(3)]
         # All at once, so that they also race to apply the migrations.
         await asyncio.gather(*map(stack.enter_async_context, self.apis + self.workers))
         self.flows = [await self.apis[0].api.save(cluster_flow(fuse)) for fuse in (True, False)]
+        await self.apis[0].api.ok("PUT", "/api/admin/settings", {"monthlyBudget": {"maxTokens": 10**9}})
 
     async def persist(self, method, path, body=None, **options):
         """As a client behind a load balancer would: try any API until one gives a definite answer."""
@@ -94,6 +101,39 @@ class Cluster:
                             lines.append(line)
                             await self.react_to(json.loads(line))
             await asyncio.sleep(0.05)
+
+    async def follow_feed(self):
+        """Follow the status feed, through whichever API is up, until cancelled."""
+        while True:
+            api, headers = self.dice.choice(self.apis).api, {"Last-Event-ID": str(self.last_change)}
+            with suppress(aiohttp.ClientError):
+                async with api.open("GET", "/api/workflows/executions/feed", headers=headers) as response:
+                    while message := await response.content.readuntil(b"\n\n"):
+                        if found := re.fullmatch(rb"id: (\d+)\nevent: run_status\ndata: (.*)\n\n", message):
+                            self.last_change = int(found[1])
+                            self.changes.append(json.loads(found[2]))
+            await asyncio.sleep(0.05)
+
+    async def keep_taking_checkpoints(self):
+        while True:
+            self.checkpoints.append((await self.persist("GET", "/api/ledger/checkpoint")).json)
+            await asyncio.sleep(0.3)
+
+    async def check_feed_and_ledger(self):
+        await eventually(lambda: sum(change["status"] == "completed" for change in self.changes) >= len(self.viewed))
+        stored = self.postgres.sql("SELECT id, c.status FROM run_changes c JOIN runs r ON r.key = run ORDER BY c.key")
+        assert [(change["id"], change["status"]) for change in self.changes] == stored
+        self.checkpoints.append((await self.persist("GET", "/api/ledger/checkpoint")).json)
+        entries = self.postgres.sql("SELECT leaf_index, sealed_run, entry FROM ledger ORDER BY leaf_index")
+        assert sorted(run_id for _, run_id, _ in entries if run_id) == sorted(self.viewed)
+        tree = MerkleTree()
+        roots = {0: tree.root().hex()}
+        for index, _, entry in entries:
+            assert index == tree.count
+            tree.add(entry_leaf(entry))
+            roots[tree.count] = tree.root().hex()
+        # No crash took back a place that a checkpoint had signed.
+        assert all(one["root"] == roots[one["size"]] for one in self.checkpoints)
 
     async def react_to(self, event):
         if event["type"] == "approval_required":
@@ -142,6 +182,7 @@ class Cluster:
         for effect in effects_in(self.folder):
             effects[effect[0]].append(effect)
         assert self.postgres.sql("SELECT count(*) FROM runs") == [(len(self.viewed),)]
+        model_calls = 0
         for run_id, viewed in self.viewed.items():
             trace = (await self.persist("GET", f"/api/workflows/executions/{run_id}/trace")).body
             await replay(trace, verify(trace, SigningKeys(SIGNING_SECRET)), resources, self.config.limits)
@@ -149,8 +190,11 @@ class Cluster:
             events = events_in(trace)
             assert events[-1].get("output") == EXPECTED, events[-1]
             assert [event["type"] for event in events].count("approval_received") == 1
+            model_calls += [event["type"] for event in events].count("model_usage")
             repeats += check_effects(events, effects.pop(run_id))
         assert not effects
+        assert self.postgres.sql("SELECT sum(calls) FROM tenant_usage") == [(model_calls,)]
+        await self.check_feed_and_ledger()
         await resources.close()
         return repeats
 
@@ -179,6 +223,9 @@ async def run_cluster(folder, runs, seed):
     async with AsyncExitStack() as stack:
         await cluster.start(stack)
         async with asyncio.TaskGroup() as group:
-            for work in [keep_breaking, *[keep_running] * _AT_ONCE]:
-                group.create_task(work())
-        return cluster, await cluster.check()
+            readers = [group.create_task(read()) for read in (cluster.follow_feed, cluster.keep_taking_checkpoints)]
+            await asyncio.wait([group.create_task(work()) for work in [keep_breaking, *[keep_running] * _AT_ONCE]])
+            repeats = await cluster.check()
+            for reader in readers:
+                reader.cancel()
+        return cluster, repeats

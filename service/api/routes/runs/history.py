@@ -19,6 +19,7 @@ from sealflow.service.audit.traces import listed
 from sealflow.service.replies.runs import Level, RunList, RunLog
 from sealflow.store.journal.log import POLL_SECONDS
 from sealflow.store.runs.records import MAX_COUNTED
+from sealflow.store.runs.status_feed import StatusFeed
 
 _FEED_PAGE = 500
 _GATHER_SECONDS = 0.05
@@ -87,16 +88,16 @@ async def read_logs(call: Call[None, LogPage]) -> Reply[RunLog]:
 @route("GET", "/api/workflows/executions/feed", "any", replies={200: "SSE"}, media=[SSE])
 async def feed(call: Call) -> Response:
     """Each change of status in the runs that the caller sees, from now on or after `Last-Event-ID`."""
-    runs, statuses = call.runs, call.services.journal.statuses
+    status_feed, statuses = StatusFeed(call.services.database), call.services.journal.statuses
     seen = last_event_id(call)
-    first = await runs.last_change(call.tenant) if seen is None else seen
+    first = await status_feed.last_key(call.tenant) if seen is None else seen
 
     async def messages() -> AsyncIterator[bytes]:
         # Even a viewer that loses its connection before the first change can then resume from here.
         yield b"id: %d\nevent: connected\ndata: {}\n\n" % (after := first)
         while True:
             changes = statuses.changes
-            page = await runs.changes(call.tenant, after, _FEED_PAGE)
+            page = await status_feed.changes(call.visibility, after, _FEED_PAGE)
             if page:
                 after = page[-1][0]
             if shown := [(key, encode(run)) for key, run in page if run]:

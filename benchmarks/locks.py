@@ -1,0 +1,90 @@
+"""Four workers against one, on a PostgreSQL whose commits are slow, and the same with one lock for all writes.
+
+    python -m benchmarks.locks [--commit-ms 5] [--slots 2] [--seconds 20] [--budget]
+
+Each run is an agent of one tenant that calls a model twenty times, and the model answers in the time of one commit.
+The figures need a core for each worker. With fewer cores, raise `--commit-ms` until the processors are mostly idle.
+"""
+
+import argparse
+import asyncio
+import os
+import tempfile
+from contextlib import AsyncExitStack
+from itertools import repeat
+from pathlib import Path
+
+import uvloop
+
+from benchmarks.production import run_many
+from sealflow.service.temporal.embedded import EmbeddedTemporal
+from sealflow.settings.config import Config
+from tests.support.flows import chain, node
+from tests.support.processes import Server, WorkerProcess
+from tests.support.runs import eventually
+from tests.support.servers.postgres import running_postgres
+from tests.support.stand_ins.models import Turn, calls, model_server
+from tests.support.stress.chaos import APP
+
+_TURNS = 20
+_ONE_LOCK = Path(__file__).with_name("one_lock.py")
+
+
+async def calls_a_second(api, flow_id, provider, workers, options):
+    """More runs are asked for than the workers have slots. Counting begins once every slot has been warmed up."""
+    slots, before = workers * options.slots, len(provider.requests)
+    load = asyncio.create_task(run_many(api, flow_id, repeat(0), slots * 2))
+    await eventually(lambda: load.done() or len(provider.requests) > before + slots * _TURNS * 2, 300)
+    before = len(provider.requests)
+    await asyncio.wait([load], timeout=options.seconds)
+    if not load.cancel():
+        load.result()
+    return (len(provider.requests) - before) / options.seconds
+
+
+async def compare(folder, options, extra):
+    async def answer(request):
+        await asyncio.sleep(options.commit_ms / 1000)
+        done = len(request.tool_results)
+        return calls(effect={"n": done}) if done < _TURNS - 1 else Turn("Done")
+
+    async with AsyncExitStack() as stack:
+        postgres, temporal = await stack.enter_async_context(running_postgres()), EmbeddedTemporal(Config.load(folder))
+        stack.push_async_callback(temporal.stop)
+        # The server then sleeps before each flush of its log, as it would wait for a slow disk.
+        for setting in (f"commit_delay = {options.commit_ms * 1000}", "commit_siblings = 0"):
+            postgres.sql(f"ALTER DATABASE postgres SET {setting}")
+        provider = await stack.enter_async_context(model_server(answer))
+        settings = {"SEALFLOW_DATABASE_URL": postgres.url, "SEALFLOW_TEMPORAL_ADDRESS": await temporal.start()}
+        settings |= provider.settings | {"EFFECTS_FILE": os.devnull, "SEALFLOW_WORKER_SLOTS": str(options.slots)}
+        server = await stack.enter_async_context(
+            Server(folder / "data", APP, options=["--no-worker", *extra], **settings)
+        )
+        if options.budget:
+            await server.api.ok("PUT", "/api/admin/settings", {"monthlyBudget": {"maxTokens": 10**12}})
+        agent = node("agent", "agent_single", task="Count", tools=["effect"], maxTurns=_TURNS)
+        flow_id, workers, rates = await server.api.save(chain(agent)), [], []
+        for wanted in (1, 4):
+            while len(workers) < wanted:
+                workers.append(WorkerProcess(server.data_dir, "--app", APP, *extra, **server.settings))
+                await stack.enter_async_context(workers[-1])
+            rates.append(await calls_a_second(server.api, flow_id, provider, wanted, options))
+        return rates
+
+
+async def main(options):
+    print("| Locks | Model calls a second, one worker | Four workers | Gain | Load |\n|---|---|---|---|---|")
+    for name, extra in (("By run or row", ()), ("One for all", ("--app", _ONE_LOCK))):
+        # Beside the checkout and not in /tmp, which may be memory, where an fsync costs nothing.
+        with tempfile.TemporaryDirectory(prefix=".benchmark-", dir=Path(__file__).parent) as folder:
+            one, four = await compare(Path(folder), options, extra)
+        load = f"{os.getloadavg()[0]:.1f} on {os.cpu_count()} cores"
+        print(f"| {name} | {one:.1f} | {four:.1f} | {four / one:.2f}x | {load} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    for option, default in (("commit-ms", 5), ("slots", 2), ("seconds", 20)):
+        parser.add_argument(f"--{option}", type=int, default=default)
+    parser.add_argument("--budget", action="store_true", help="give the tenant a monthly budget")
+    uvloop.run(main(parser.parse_args()))
