@@ -30,6 +30,8 @@ from sealflow.tracing.lines import timestamp
 
 T = TypeVar("T")
 _BUSY_SECONDS = 30
+_BEGIN_SECONDS = 0.008
+"""SQLite's pauses between tries for a lock grow to 100 ms. Starting again this often keeps them to 5 ms."""
 _SMALL_BYTES = 16 * 1024
 _QUICK_SECONDS = 0.001
 # Without `journal_size_limit`, the WAL would keep the size of the largest file that was ever stored.
@@ -60,7 +62,7 @@ class Sqlite(Database):
         self._connections: list[sqlite3.Connection] = []
         self._write_lock = threading.Lock()
         self._scrubber = Scrubber(path, self._connect, self._write_lock)
-        self._busy_seconds = _BUSY_SECONDS
+        self._busy_seconds: float = _BUSY_SECONDS
         self._slow_until = self._last_commit_seconds = 0.0
         # Switching a new file to WAL does not wait for another process that is doing the same.
         with create_private(path.with_suffix(".lock")).open("a") as lock, self._translate_errors():
@@ -77,10 +79,10 @@ class Sqlite(Database):
         connection.executescript(_PRAGMAS)
         return connection
 
-    def _write_connection(self, busy_seconds: int = _BUSY_SECONDS) -> sqlite3.Connection:
+    def _write_connection(self, busy_seconds: float = _BUSY_SECONDS) -> sqlite3.Connection:
         """Return the write connection with this busy timeout. The caller must hold the write lock."""
         if busy_seconds != self._busy_seconds:
-            self._connection.execute(f"PRAGMA busy_timeout={busy_seconds * 1000}")
+            self._connection.execute(f"PRAGMA busy_timeout={busy_seconds * 1000:.0f}")
             self._busy_seconds = busy_seconds
         return self._connection
 
@@ -105,8 +107,7 @@ class Sqlite(Database):
 
     def transact(self, work: Callable[[Transaction], T], *, locks: Locks = EXCLUSIVE) -> T:
         with self._write_lock, self._translate_errors():
-            connection = self._write_connection()
-            connection.execute("BEGIN IMMEDIATE")
+            connection = self._begin()
             try:
                 result = work(_Transaction(connection))
                 connection.execute("COMMIT")
@@ -114,6 +115,16 @@ class Sqlite(Database):
                 if connection.in_transaction:
                     connection.execute("ROLLBACK")
             return result
+
+    def _begin(self) -> sqlite3.Connection:
+        """Wait for other processes' transactions, and begin one."""
+        connection, deadline = self._write_connection(_BEGIN_SECONDS), time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                return connection.execute("BEGIN IMMEDIATE").connection
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
 
     def _commit_inline(self, batch: list[QueuedWrite]) -> Outcomes | None:
         """Commit a single small append inline: on a fast disk, switching threads costs more than the commit."""

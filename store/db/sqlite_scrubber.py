@@ -24,7 +24,7 @@ from sealflow.store.db.sqlite_rewriting import COPY, Rewrite, drop_triggers
 _MIB = 1024 * 1024
 _TRANSACTION_SECONDS = 0.005
 _PAUSE_SECONDS = 0.025
-"""A writer in another process polls for the lock at least this often at first, so it gets in during the next pause."""
+"""Writers in other processes poll for the lock, and this gives each of them several tries."""
 _BLOCKED_SECONDS = 0.2
 _LONG_LOG_PAGES = 8192
 _SHORT_LOG_PAGES = 256
