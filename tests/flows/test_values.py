@@ -68,6 +68,7 @@ GROWING = {
 
 
 @pytest.mark.parametrize("case", GROWING)
+@pytest.mark.slow
 async def test_a_node_that_mentions_a_large_value_many_times_fails_before_it_has_taken_the_memory(run_flow, case):
     tracemalloc.start()
     try:

@@ -18,12 +18,14 @@ def isolated(log, does, **data):
     return chain(call("it", "unruly_isolated", {"log": log, "does": does, "order": {"cents": 4}}, **data))
 
 
+@pytest.mark.slow
 async def test_it_is_called_as_any_other_tool_is(run_flow, log):
     run = await run_flow(isolated(log, "its work"))
     assert (run.output["order"]["cents"], run.output["run"], len(run.output["large"])) == (5, run.id, 300_000)
     assert run.output["order"]["token"].startswith("[secret:")
 
 
+@pytest.mark.slow
 async def test_its_failures_and_its_death_fail_only_its_node(run_flow, log):
     async def failure(does, **data):
         run = await run_flow(isolated(log, does, retryPolicy={"maxRetries": 1, "delayMs": 1}, **data))
@@ -39,6 +41,7 @@ async def test_its_failures_and_its_death_fail_only_its_node(run_flow, log):
         assert (await failure(does, atMostOnce=True))["reason"] == "outcome_unknown"
 
 
+@pytest.mark.slow
 async def test_a_time_out_and_a_cancel_really_stop_it_and_what_it_started(app, run_flow, log):
     running = await app.start(load_flow(isolated(log, "hang")))
     await eventually(lambda: len(noted(log)) == 2)
@@ -50,6 +53,7 @@ async def test_a_time_out_and_a_cancel_really_stop_it_and_what_it_started(app, r
     await eventually(lambda: not any(is_running(int(pid)) for pid in noted(log)))
 
 
+@pytest.mark.slow
 async def test_one_that_cannot_be_imported_says_so(run_flow):
     @tool(isolated=True)
     def isolated_closure() -> int:
