@@ -13,6 +13,7 @@ from sealflow.service.temporal.embedded import EmbeddedTemporal
 from sealflow.service.worker.admission import Admission
 from sealflow.service.worker.notices import Announcer
 from sealflow.service.worker.outboxes import keep_outboxes_empty
+from sealflow.store.lease_keeper import LeaseKeeper
 from sealflow.store.leases import Lease
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[W
         lease = Lease(services.database, config.workers_dir, queue, seconds, services.key_rings)
         stack.push_async_callback(lease.release)
         await lease.take(supervisor)
+        stack.callback(LeaseKeeper(config, lease.worker, supervisor).stop)
         engine = Engine(services, lease, lambda run: dispatcher.wake(run))
         dispatcher: Dispatcher = Dispatcher(client, engine, lease, serves_all=serves_all)
         worker = Worker(lease, engine, client, dispatcher, Admission(engine, lease, serves_all=serves_all))

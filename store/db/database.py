@@ -18,6 +18,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from sealflow.flows.errors import Conflict, SealflowError, Unavailable
 from sealflow.store.db.locks import EXCLUSIVE, DatabaseLock, Locks, combined, locks_of, run_lock
+from sealflow.supervision.fair_share import FairThreads, with_reserve
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -73,7 +74,7 @@ class Database(ABC):
 
     def __init__(self, readers: int) -> None:
         self._writer = ThreadPoolExecutor(1, "sealflow-writer")
-        self._readers = ThreadPoolExecutor(readers, "sealflow-reader")
+        self._readers = FairThreads(with_reserve(readers), "sealflow-reader")
         self._scrub_thread = ThreadPoolExecutor(1, "sealflow-scrubber")
         self._queue: list[QueuedWrite] = []
         self._drained = asyncio.Event()

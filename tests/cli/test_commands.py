@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.flows import call, chain, node
-from tests.support.processes import COMMAND, children_of, environment, is_running, sealflow
+from tests.support.processes import COMMAND, children_of, environment, is_running, lease_keepers_of, sealflow
 from tests.support.runs import eventually
 from tests.support.shared import ROOT
 from tests.support.stress.chaos import APP, crash_server, effects_in
@@ -121,7 +121,7 @@ async def test_runs_on_one_folder_share_temporal_and_outlive_its_owner(tmp_path)
             tmp_path, chain(call("a", "gated"), call("b", "effect", {}), settings={"fuse": False}), "guest"
         ) as guest:
             await eventually(lambda: len(effects_in(tmp_path)) == 2)
-            assert not children_of(guest.pid)
+            assert children_of(guest.pid) == lease_keepers_of(guest.pid)
             owner.kill()
             (tmp_path / "effects.go").touch()
             assert json.loads((await asyncio.to_thread(guest.communicate))[0]) == {"n": 1}

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 from contextlib import asynccontextmanager
 
 import pytest
@@ -156,6 +157,19 @@ async def test_document_parsers(app, tmp_path, monkeypatch):
     for task in endless:
         assert task.cancel()
     await asyncio.wait(endless)
+
+
+async def test_the_stores_readers(app, tenant, monkeypatch):
+    database, gate = app.runtime.services.database, threading.Event()
+    query = database.query
+    monkeypatch.setattr(database, "query", lambda sql, *rest: gate.wait(60) if sql == "slow" else query(sql, *rest))
+    before = TENANT.set("greedy")
+    slow = [asyncio.create_task(database.read("slow")) for _ in range(20)]
+    TENANT.reset(before)
+    assert await tenant.output_of("code", code="return 7") == 7
+    assert not any(read.done() for read in slow)
+    gate.set()
+    await asyncio.gather(*slow)
 
 
 async def test_the_event_loops_threads(tmp_path):
