@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import os
 import tempfile
+from collections import Counter
 from contextlib import AsyncExitStack
 from itertools import repeat
 from pathlib import Path
@@ -23,7 +24,7 @@ from tests.support.flows import chain, node
 from tests.support.processes import Server, WorkerProcess
 from tests.support.runs import eventually
 from tests.support.servers.postgres import running_postgres
-from tests.support.stand_ins.models import Turn, calls, model_server
+from tests.support.stand_ins.models import KEY, Turn, calls, model_server
 from tests.support.stress.chaos import APP
 
 _TURNS = 20
@@ -31,10 +32,14 @@ _ONE_LOCK = Path(__file__).with_name("one_lock.py")
 
 
 async def calls_a_second(api, flow_id, provider, workers, options):
-    """More runs are asked for than the workers have slots. Counting begins once every slot has been warmed up."""
-    slots, before = workers * options.slots, len(provider.requests)
-    load = asyncio.create_task(run_many(api, flow_id, repeat(0), slots * 2))
-    await eventually(lambda: load.done() or len(provider.requests) > before + slots * _TURNS * 2, 300)
+    """More runs are asked for than the workers have slots. Counting begins once every worker has been warmed up."""
+
+    def is_warm():
+        by_worker = Counter(request.headers["Authorization"] for request in provider.requests)
+        return load.done() or (len(by_worker) == workers and min(by_worker.values()) > 5 * options.slots)
+
+    load = asyncio.create_task(run_many(api, flow_id, repeat(0), workers * options.slots * 2))
+    await eventually(is_warm, 300)
     before = len(provider.requests)
     await asyncio.wait([load], timeout=options.seconds)
     if not load.cancel():
@@ -63,11 +68,15 @@ async def compare(folder, options, extra):
         if options.budget:
             await server.api.ok("PUT", "/api/admin/settings", {"monthlyBudget": {"maxTokens": 10**12}})
         agent = node("agent", "agent_single", task="Count", tools=["effect"], maxTurns=_TURNS)
-        flow_id, workers, rates = await server.api.save(chain(agent)), [], []
-        for wanted in (1, 4):
-            while len(workers) < wanted:
-                workers.append(WorkerProcess(server.data_dir, "--app", APP, *extra, **server.settings))
-                await stack.enter_async_context(workers[-1])
+        flow_id, rates = await server.api.save(chain(agent)), []
+        for running, wanted in ((0, 1), (1, 4)):
+            added = [
+                WorkerProcess(
+                    server.data_dir, "--app", APP, *extra, **server.settings | {"OPENAI_API_KEY": f"{KEY}-{n}"}
+                )
+                for n in range(running, wanted)
+            ]
+            await asyncio.gather(*map(stack.enter_async_context, added))
             rates.append(await calls_a_second(server.api, flow_id, provider, wanted, options))
         return rates
 

@@ -1,5 +1,6 @@
 -- Transactions that are open at the same time add to different shards of a sum, so that none waits for another's row.
-CREATE TABLE sharded_usage (
+-- `tenant_usage` keeps the earlier sums, and workers of the earlier release add to it until they are replaced.
+CREATE TABLE tenant_usage_shards (
     tenant TEXT NOT NULL,
     day TEXT NOT NULL,
     -- The id of a saved flow, or else the flow's name.
@@ -11,9 +12,6 @@ CREATE TABLE sharded_usage (
     cost DOUBLE PRECISION NOT NULL,
     unpriced BIGINT NOT NULL,
     unmetered BIGINT NOT NULL,
-    shard BIGINT NOT NULL DEFAULT 0,
+    shard BIGINT NOT NULL,
     PRIMARY KEY (tenant, day, flow, model, shard)
 );
-INSERT INTO sharded_usage SELECT *, 0 FROM tenant_usage;
-DROP TABLE tenant_usage;
-ALTER TABLE sharded_usage RENAME TO tenant_usage;

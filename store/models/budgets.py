@@ -8,6 +8,7 @@ from sealflow.flows.rules import Budget
 from sealflow.store.db.database import Transaction
 from sealflow.store.db.locks import SHARED, Locks, brief_lock_on, needs
 from sealflow.store.leases import living_workers
+from sealflow.store.models.usage import TENANT_USAGE
 
 _USED = "SELECT CAST(coalesce(sum(prompt_tokens + completion_tokens), 0) AS BIGINT), coalesce(sum(cost), 0) FROM"
 _RESERVED = "SELECT CAST(coalesce(sum(tokens), 0) AS BIGINT), coalesce(sum(cost), 0) FROM reservations WHERE"
@@ -54,7 +55,7 @@ class Account(NamedTuple):
     def spent(self, transaction: Transaction) -> Amount:
         if self.month is None:
             return Amount(*transaction.execute(f"{_USED} run_usage WHERE run = ?", (self.run,))[0])
-        sql = f"{_USED} tenant_usage WHERE tenant = ? AND day BETWEEN ? AND ?"
+        sql = f"{_USED} {TENANT_USAGE} WHERE tenant = ? AND day BETWEEN ? AND ?"
         return Amount(*transaction.execute(sql, (self.tenant, f"{self.month}-01", f"{self.month}-31"))[0])
 
     def reserved(self, transaction: Transaction) -> Amount:

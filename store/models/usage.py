@@ -30,6 +30,9 @@ class Usage(NamedTuple):
 
 
 _SUMS = ", ".join(f"sum({name})" if name == "cost" else f"CAST(sum({name}) AS BIGINT)" for name in Usage._fields)
+_BY_DAY = f"SELECT tenant, day, flow, model, {', '.join(Usage._fields)} FROM"
+TENANT_USAGE = f"({_BY_DAY} tenant_usage UNION ALL {_BY_DAY} tenant_usage_shards) sums"
+"""The rows that together hold what each tenant has used."""
 
 
 def _add(transaction: Transaction, table: str, key: dict[str, Any], usage: Usage, *, is_sharded: bool = False) -> None:
@@ -52,7 +55,7 @@ def note_usage(run: RunRecord, event: Event, transaction: Transaction) -> None:
     _add(transaction, "run_usage", {"run": run.key, "node": event["nodeId"]}, usage)
     flow, model = run.workflow_id or run.flow_name, ":".join(filter(None, (event["provider"], event["model"])))
     key = {"tenant": run.tenant, "day": event["timestamp"][:10], "flow": flow, "model": model}
-    _add(transaction, "tenant_usage", key, usage, is_sharded=True)
+    _add(transaction, "tenant_usage_shards", key, usage, is_sharded=True)
 
 
 class Usages:
@@ -76,4 +79,4 @@ class Usages:
     async def of_tenant(self, visibility: Visibility, by: Grouping, first_day: str, last_day: str) -> dict[str, Usage]:
         shown = await visibility.flows("flow")
         where = f"tenant = ? AND day BETWEEN ? AND ? AND {shown.sql}"
-        return await self._sums("tenant_usage", by, where, (visibility.tenant, first_day, last_day, *shown.values))
+        return await self._sums(TENANT_USAGE, by, where, (visibility.tenant, first_day, last_day, *shown.values))

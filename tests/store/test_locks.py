@@ -178,6 +178,17 @@ async def test_calls_in_several_processes_never_overshoot_a_budget(processes, tm
     assert await processes[0].write(monthly(300).spent) == (300, 0)
 
 
+async def test_a_worker_of_the_earlier_release_still_adds_to_a_tenants_usage(processes):
+    earlier, later, *_ = processes
+    await earlier.execute(
+        "INSERT INTO tenant_usage VALUES (?, ?, 'f', 'p:m', 1, 7, 0, 0, 0, 0) "
+        "ON CONFLICT (tenant, day, flow, model) DO UPDATE SET calls = tenant_usage.calls + excluded.calls",
+        (TENANT, timestamp()[:10]),
+    )
+    await commit(later, run := await accept(later), usage_of(run, 5))
+    assert await later.write(monthly(100).spent) == (12, 0)
+
+
 async def test_a_release_does_not_overtake_a_reservation_that_was_cancelled_on_its_way(processes, tmp_path):
     database = processes[0]
     reservation = reservation_of(await accept(database), 10)

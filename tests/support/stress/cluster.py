@@ -193,7 +193,7 @@ class Cluster:
             model_calls += [event["type"] for event in events].count("model_usage")
             repeats += check_effects(events, effects.pop(run_id))
         assert not effects
-        assert self.postgres.sql("SELECT sum(calls) FROM tenant_usage") == [(model_calls,)]
+        assert self.postgres.sql("SELECT sum(calls) FROM tenant_usage_shards") == [(model_calls,)]
         await self.check_feed_and_ledger()
         await resources.close()
         return repeats
