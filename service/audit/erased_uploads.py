@@ -10,6 +10,7 @@ from sealflow.service.access.callers import Caller
 from sealflow.service.replies.audit import ErasedFiles
 from sealflow.store.audit.log import audit_entry
 from sealflow.store.db.database import Transaction
+from sealflow.store.db.locks import SHARED
 from sealflow.store.files.contents import File, Files, remove_file
 from sealflow.store.files.uploads import ReleasedUploads
 from sealflow.tracing.lines import timestamp
@@ -41,7 +42,7 @@ async def delete_unused_uploads(services: Services, caller: Caller) -> ErasedFil
             is_used = file_id in databases or await released.is_used(file_id, file.created_at)
             went = not is_used and await database.write(partial(delete, file, began))
             outcome["deletedFiles" if went else "keptFiles"].append(file_id)
-        await database.write(partial(released.settle, file_id))
+        await database.write(partial(released.settle, file_id), locks=SHARED)
     return outcome
 
 

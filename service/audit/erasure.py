@@ -24,7 +24,14 @@ from sealflow.store.journal.feed import Chunk
 from sealflow.store.keys.receipts import forget_replies
 from sealflow.store.keys.vault import remove_run_values
 from sealflow.store.removal.derived_runs import derived_runs_of, forks_of, note_erasure
-from sealflow.store.removal.erasure import COPIED_TYPES, ERASED_TABLES, note_erased_seqs, remove_copies, rewrite_journal
+from sealflow.store.removal.erasure import (
+    COPIED_TYPES,
+    ERASED_TABLES,
+    erasure_locks,
+    note_erased_seqs,
+    remove_copies,
+    rewrite_journal,
+)
 from sealflow.store.removal.retention import ArchivedRun, SealedRun
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.collector import TraceCollector
@@ -62,7 +69,7 @@ async def erase(
             missing.append(draft.run.id)
             continue
         if draft.redaction.changed:
-            await services.database.write(partial(draft.commit, caller))
+            await services.database.write(partial(draft.commit, caller), locks=erasure_locks(draft.run))
         erased.append({"executionId": draft.run.id, "events": draft.redaction.changed})
         public_texts |= draft.redaction.public_texts
         in_archive.append((draft.run.id, draft.name, [event for event in draft.copied if "output" in event]))

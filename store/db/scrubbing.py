@@ -7,6 +7,7 @@ process may do it.
 from collections.abc import Collection
 
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import SHARED, needs
 
 FREE_PAGES = "(free pages)"
 LOG = "(log)"
@@ -14,6 +15,7 @@ _EVERY_TABLE = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT
 """Only a SQLite database from an earlier release has a scrub that is `held`."""
 
 
+@needs(SHARED)
 def queue_scrub(tables: Collection[str], transaction: Transaction) -> None:
     targets = [*tables, LOG]
     if transaction.execute("DELETE FROM scrubs WHERE stage = 'held' RETURNING key"):

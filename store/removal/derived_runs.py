@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sealflow.flows.errors import Conflict
 from sealflow.flows.scheduler.state import Event
 from sealflow.store.db.database import Database, Row, Transaction, Write
-from sealflow.store.db.locks import SHARED, needs
+from sealflow.store.db.locks import SHARED, Locks, lock_on, needs
 from sealflow.store.removal.retention import SealedRun
 from sealflow.store.runs.records import RunRecord
 
@@ -19,6 +19,11 @@ _ERASURES = "SELECT times FROM runs LEFT JOIN erasures ON erasures.run = runs.ke
 
 class ErasedMeanwhile(Conflict):
     """The data that a new run would start from was erased after it was read."""
+
+
+def copying_lock(run: SealedRun) -> Locks:
+    """The lock that an erasure of this run takes, as does each commit that accepts a copy of its data."""
+    return lock_on("copies", run.tenant, run.id)
 
 
 class Source(NamedTuple):
@@ -33,16 +38,22 @@ class Source(NamedTuple):
     async def of(cls, database: Database, run: RunRecord) -> "Source":
         return cls(run, await database.read(_ERASURES, (run.key,)))
 
-    @needs(SHARED)
-    def check_unchanged(self, transaction: Transaction) -> None:
-        # Erasure and retention are exclusive, so neither can commit between this check and the new run.
-        if transaction.execute(_ERASURES, (self.run.key,)) != self.erasures:
-            raise ErasedMeanwhile(f"run '{self.run.id}' has just been erased or archived")
+    @property
+    def check_unchanged(self) -> Write:
+        """The write that refuses a copy if its source has been erased or archived since it was read."""
+
+        # Retention is exclusive and an erasure takes this lock, so neither commits between the check and the new run.
+        @needs(copying_lock(self.run))
+        def write(transaction: Transaction) -> None:
+            if transaction.execute(_ERASURES, (self.run.key,)) != self.erasures:
+                raise ErasedMeanwhile(f"run '{self.run.id}' has just been erased or archived")
+
+        return write
 
     def link_derived_run(self, derived_id: str) -> Write:
         """Return the write that links a derived run to this source, for the commit that accepts the derived run."""
 
-        @needs(SHARED)
+        @needs(copying_lock(self.run))
         def write(transaction: Transaction) -> None:
             self.check_unchanged(transaction)
             rows = [(self.run.key, seq, self.run.tenant, derived_id) for seq in self.seqs]

@@ -7,8 +7,10 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.flows.scheduler.waits import REQUESTS
 from sealflow.flows.values import decode, encode
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.locks import Locks, combined, lock_on
 from sealflow.store.files.contents import remove_file
 from sealflow.store.journal.feed import Chunk
+from sealflow.store.removal.derived_runs import copying_lock
 from sealflow.store.removal.retention import SealedRun
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import ENDING_TYPES
@@ -97,6 +99,11 @@ function gets the event as it was before the erasure.
 
 COPIED_TYPES = frozenset(kind for _, kinds, _ in _COPIES for kind in kinds)
 ERASED_TABLES = ("journal", "file_pieces", "vault", *(table for table, _, _ in _COPIES))
+
+
+def erasure_locks(run: SealedRun) -> Locks:
+    """Keep out new copies of the run, and writes to files that may share pieces with its own. Other commits go on."""
+    return combined([copying_lock(run), lock_on("files", run.tenant)])
 
 
 def rewrite_journal(run: RunRecord, changes: Sequence[tuple[Chunk, bytes]], transaction: Transaction) -> None:

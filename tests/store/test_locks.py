@@ -24,6 +24,7 @@ from sealflow.store.models.usage import note_usage
 from sealflow.store.node_state.dedup import DedupKeys
 from sealflow.store.node_state.rate_windows import RateWindows
 from sealflow.store.removal.derived_runs import ErasedMeanwhile, Source, derived_runs_of, note_erasure
+from sealflow.store.removal.erasure import erasure_locks
 from sealflow.store.runs.queue import RunQueue, enqueue
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.status_feed import StatusFeed
@@ -239,7 +240,7 @@ async def test_an_erasure_waits_for_a_copy_that_is_being_accepted_and_then_finds
     parent = await accept(copying)
     link = (await Source.of(copying, parent))._replace(seqs=[0]).link_derived_run("copy")
     async with held_open(lambda pause: accept(copying, link, pause, run=new_run("copy"))):
-        erasure = asyncio.ensure_future(erasing.write(partial(note_erasure, parent)))
+        erasure = asyncio.ensure_future(erasing.write(partial(note_erasure, parent), locks=erasure_locks(parent)))
         await eventually(lambda: waiting_for_a_lock(server))
     await erasure
     assert await derived_runs_of(erasing, parent, [0]) == ["copy"]
@@ -248,8 +249,9 @@ async def test_an_erasure_waits_for_a_copy_that_is_being_accepted_and_then_finds
 async def test_a_fork_waits_for_an_erasure_in_progress_and_is_then_refused(processes, server):
     forking, erasing, *_ = processes
     source = await Source.of(forking, parent := await accept(forking))
-    async with held_open(lambda pause: erasing.write(lambda work: (note_erasure(parent, work), pause(work)))):
-        await commit(forking, parent)  # An append goes on meanwhile.
+    erase = partial(erasing.write, locks=erasure_locks(parent))
+    async with held_open(lambda pause: erase(lambda work: (note_erasure(parent, work), pause(work)))):
+        await seal(forking, await accept(forking))  # Another run starts and ends meanwhile.
         fork = asyncio.ensure_future(accept(forking, source.check_unchanged))
         await eventually(lambda: waiting_for_a_lock(server))
     with pytest.raises(ErasedMeanwhile):
