@@ -8,7 +8,7 @@ import yaml
 
 from sealflow.flows.errors import Invalid, Problem
 from sealflow.flows.limits import Limits
-from sealflow.flows.values import freeze
+from sealflow.flows.values import freeze, read_integer, should_take_steps
 
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {
@@ -29,7 +29,8 @@ _YAML_FIX = "indent with spaces and not tabs, remove any code fence, and quote a
 def parse_json(data: bytes | str, subject: str, limits: Limits) -> Any:
     limits.check("value_bytes", len(data), f"the size in bytes of {subject}")
     try:
-        value = json.loads(data, object_pairs_hook=_without_repeats, parse_float=_exact)
+        integer = read_integer if should_take_steps(data) else None
+        value = json.loads(data, object_pairs_hook=_without_repeats, parse_float=_exact, parse_int=integer)
     except RecursionError:
         raise _unreadable(subject, "JSON", f"it is nested more than {limits.json_depth} deep") from None
     except json.JSONDecodeError as error:

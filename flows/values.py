@@ -1,6 +1,8 @@
 """JSON values as they enter the journal: nothing is rounded, dropped or changed silently."""
 
+import json
 import math
+import threading
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
@@ -28,6 +30,7 @@ decode = msgspec.json.Decoder().decode
 
 LONGEST_JSON = 128 * MIB
 """No line of a trace holds more, whatever the limits are."""
+LARGE_BYTES = 256 * 1024
 _SMALL_BUFFER, _MEDIUM_BUFFER = 480, 100_000
 
 
@@ -65,11 +68,36 @@ def encode_checked(value: Any, limits: Limits, subject: str) -> bytes:
     return data
 
 
+def is_large(value: Any) -> bool:
+    """Whether copying or masking it would hold up an event loop. The answer costs little, however large it is."""
+    try:
+        return encode_within(value, LARGE_BYTES) is None
+    except Exception:
+        return False  # `freeze` says what is wrong with it.
+
+
+def should_take_steps(data: bytes | str) -> bool:
+    """Whether a thread that parses this must let others run. A parser in C keeps the GIL until it calls Python."""
+    return len(data) > LARGE_BYTES and threading.current_thread() is not threading.main_thread()
+
+
+def read_integer(digits: str) -> int:
+    """`int`, as a Python function: each call of it lets other threads run."""
+    return int(digits)
+
+
+def decode_in_steps(data: bytes) -> Any:
+    """As `decode`, more slowly, and letting other threads run."""
+    return json.loads(
+        data, object_hook=lambda members: members, parse_int=read_integer, parse_float=lambda number: float(number)
+    )
+
+
 def freeze(value: Any, limits: Limits, subject: str) -> tuple[Any, bytes]:
     """The JSON of `value`, and a private copy that equals that JSON."""
     try:
         data = encode_checked(value, limits, subject)
-        copy = decode(data)
+        copy = decode_in_steps(data) if should_take_steps(data) else decode(data)
         if copy != value:
             # Dates, tuples and number keys change shape harmlessly; NaN and colliding keys would lose data.
             _refuse_losses(msgspec.to_builtins(value, enc_hook=convert_model))

@@ -187,14 +187,14 @@ async def _complete(attempt: Attempt) -> BaseException | None:
         output, branch = await compute(attempt)
         if activation.node.policy.breaker:
             attempt.writes.append(circuit_of(attempt).close)
-        if attempt.host.is_full and _record_dropped(attempt, output):
-            return None
         event: NodeComplete = {"type": "node_complete", "output": output}
         if branch is not None:
             event["branch"] = branch
         event["attempts"] = activation.attempt
         event["executionTimeMs"] = round((time.perf_counter() - began) * 1000)
-        attempt.emit(event, writes=attempt.writes)
+        append = await attempt.prepare(event)
+        if not (attempt.host.is_full and _record_dropped(attempt, output)):
+            append(writes=attempt.writes)
     except BaseException as error:
         if is_failure(error):
             return error

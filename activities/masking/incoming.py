@@ -34,6 +34,6 @@ def _without_own_ids(run: RunSecrets, private: dict[str, Any]) -> Any:
     A viewer who sent one back could otherwise have an effect deliver its value to them.
     """
     ids = Needles()
-    for placeholder in run.entries:
+    for placeholder in run.entries.copy():
         ids.add(PLACEHOLDER.sub(r"\2", placeholder))
     return replaced(decode(without_ids(encode(private))), Rules([ids], lambda value, spelling: ""))

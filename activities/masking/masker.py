@@ -18,7 +18,7 @@ from pydantic import SecretStr
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.credentials import Found, credentials_in, declared_in
-from sealflow.activities.masking.needles import SHORTEST, Needles, Span, undecided_from
+from sealflow.activities.masking.needles import LEARNING, SHORTEST, Needles, Span, undecided_from
 from sealflow.activities.masking.replacing import (
     LONG,
     MARK,
@@ -64,11 +64,12 @@ class Masker:
 
     def add(self, name: str, value: str) -> None:
         """Mask this secret from now on."""
-        if len(value) >= SHORTEST and value not in self._secrets:
-            self._secrets[value] = name
-            self._seek("long" if len(value) >= LONG else "short", value)
-            if len(value) < LONG:
-                self._short.add(value)
+        with LEARNING:
+            if len(value) >= SHORTEST and value not in self._secrets:
+                self._secrets[value] = name
+                self._seek("long" if len(value) >= LONG else "short", value)
+                if len(value) < LONG:
+                    self._short.add(value)
 
     def add_granted(self, name: str, value: str, *, bound_to_hosts: bool) -> None:
         """Mask a secret that this node has asked for."""
@@ -80,21 +81,25 @@ class Masker:
             self._bound_to_hosts.append(value)
 
     def _seek(self, group: str, value: str) -> None:
-        if group not in self._needles:
-            self._needles[group] = Needles()
-        self._needles[group].add(value)
+        with LEARNING:
+            if group not in self._needles:
+                self._needles[group] = Needles()
+            self._needles[group].add(value)
 
     def hold(self, found: Iterable[Found]) -> None:
         """Mask credentials that this node has been given."""
         for name, value in found:
-            text = text_of(value)
-            # A placeholder would take a secret past its access lists.
-            is_secret = text in self._secrets or any(secret in text for secret in self._bound_to_hosts)
-            if text.strip() and text not in self._held and not is_secret:
-                self._held[text] = name
-                self._seek("held" if len(text) >= LONG else "short held" if len(text) >= SHORTEST else "tiny", text)
-                if len(text) < LONG:
-                    self._short_held.add(text)
+            with LEARNING:
+                self._hold(name, text_of(value))
+
+    def _hold(self, name: str, text: str) -> None:
+        # A placeholder would take a secret past its access lists.
+        is_secret = text in self._secrets or any(secret in text for secret in self._bound_to_hosts)
+        if text.strip() and text not in self._held and not is_secret:
+            self._held[text] = name
+            self._seek("held" if len(text) >= LONG else "short held" if len(text) >= SHORTEST else "tiny", text)
+            if len(text) < LONG:
+                self._short_held.add(text)
 
     def notice(self, value: Any) -> None:
         """Find credentials in a value by their names, and mask them from now on."""

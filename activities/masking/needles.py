@@ -1,6 +1,7 @@
 """Finds known values in a text, however they are encoded, in time that grows only with the text."""
 
 import re
+import threading
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -17,6 +18,10 @@ _WINDOW = 1024 * 1024
 """A long text is decoded a window at a time, which bounds the memory."""
 _MOST_GROWTH = 64
 """Windows overlap by this many times the longest value, for what its encodings add."""
+
+
+LEARNING = threading.RLock()
+"""Held while a value is added to what is sought. A large result is masked on a thread, while other calls go on."""
 
 
 class Span(NamedTuple):
@@ -76,7 +81,7 @@ class Needles:
         if len(self._values) > FEW:
             yield from self._by_index(data)
             return
-        for form, value in self._values.items():
+        for form, value in self._values.copy().items():
             at = data.find(form)
             while at >= 0:
                 yield Span(at, at + len(form), value)
@@ -88,21 +93,25 @@ class Needles:
         A text that is cut into pieces of n bytes has a whole piece within any 2n - 1 bytes, so only the end of each
         form is indexed.
         """
-        while self._unindexed:
-            form = self._unindexed.pop()
-            size = 8 if len(form) >= 15 else 4 if len(form) >= 7 else 2
-            grams = self._grams.setdefault(size, {})
-            for offset in range(len(form) - 2 * size + 1, len(form) - size + 1):
-                gram, position = form[offset : offset + size], (offset, len(form))
-                if position not in (positions := grams.get(gram, ())):
-                    grams[gram] = (*positions, position)
-        for size, grams in self._grams.items():
+        for size, grams in self._index().items():
             pieces = re.findall(b"(?s).{%d}" % size, data)
             for number, piece in () if grams.keys().isdisjoint(pieces) else enumerate(pieces):
                 for offset, length in grams.get(piece, ()):
                     start = number * size - offset
                     if start >= 0 and (value := self._values.get(data[start : start + length])):
                         yield Span(start, min(start + length, len(data)), value)
+
+    def _index(self) -> dict[int, dict[bytes, tuple[tuple[int, int], ...]]]:
+        with LEARNING:
+            while self._unindexed:
+                form = self._unindexed.pop()
+                size = 8 if len(form) >= 15 else 4 if len(form) >= 7 else 2
+                grams = self._grams.setdefault(size, {})
+                for offset in range(len(form) - 2 * size + 1, len(form) - size + 1):
+                    gram, position = form[offset : offset + size], (offset, len(form))
+                    if position not in (positions := grams.get(gram, ())):
+                        grams[gram] = (*positions, position)
+            return self._grams.copy()
 
     def opening(self, data: bytes) -> int | None:
         """The position at which a sought value begins, if `data` ends in the middle of one."""

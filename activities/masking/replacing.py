@@ -109,10 +109,11 @@ class _Replacer:
             self._whole.update(one for one, text in zip(scalars, texts, strict=True) if text in short)
             # `true` and 1 are one member of a set, as are `false` and 0.
             self._whole.update(number for number in scalars & {0, 1} if str(int(number)) in short)
+            few = tuple(short) if len(short) <= FEW else None  # Another thread may add to it.
             in_queries = any(short is values for values in rules.in_queries)
             holders = (text for text in texts if opens_json(text) or (in_queries and "&" in text))
             self._holders.update(
-                text for text in holders if len(short) > FEW or "\\" in text or any(one in text for one in short)
+                text for text in holders if few is None or "\\" in text or any(one in text for one in few)
             )
         self._done: dict[str, str] = {}
         self.has_work = bool(self._spans or self._whole or self._holders)

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.masking.needles import SHORTEST, Needles
+from sealflow.activities.masking.needles import LEARNING, SHORTEST, Needles
 from sealflow.activities.masking.replacing import LONG, text_of
 from sealflow.flows.errors import Conflict
 from sealflow.flows.placeholders import COINCIDENCE_DIGIT, OPENING, coincidence_in, placeholders_in
@@ -56,16 +56,22 @@ class RunSecrets:
             digest = hmac.digest(self._key, kind.encode() + spelt, "sha256")[:16].hex()
             digest = (COINCIDENCE_DIGIT if kind == "coincidence" else "0") + digest[1:]
             known = f"{OPENING}{re.sub(r'[^A-Za-z0-9_.-]', '_', name)[-64:] or 'value'}:{digest}]"
-            self._learn(known, Entry(kind, name, value))
-            self._unsaved.add(known)
+            known = self._adopt(known, Entry(kind, name, value), spelt)
         return known
+
+    def _adopt(self, placeholder: str, entry: Entry, spelt: bytes) -> str:
+        """Keep a new placeholder, unless another thread has just made one for the same value."""
+        with LEARNING:
+            if (entry.kind, spelt) not in self._placeholders:
+                self._unsaved.add(placeholder)
+                self._learn(placeholder, entry)
+            return self._placeholders[entry.kind, spelt]
 
     def _learn(self, placeholder: str, entry: Entry | Undecryptable) -> None:
         self.entries[placeholder] = entry
         self.has_coincidences |= coincidence_in(placeholder.encode()) is not None
         if isinstance(entry, Undecryptable):
             return  # The node that needs it will say so.
-        self._placeholders.setdefault((entry.kind, encode(entry.value)), placeholder)
         if entry.kind == "credential":
             self.names.setdefault(text := text_of(entry.value), entry.name)
             if len(text) >= LONG:
@@ -73,6 +79,7 @@ class RunSecrets:
             elif len(text) >= SHORTEST:
                 self.short.add(text)
                 self.short_needles.add(text)
+        self._placeholders.setdefault((entry.kind, encode(entry.value)), placeholder)
 
     def find(self, placeholder: str) -> Entry | None:
         entry = self.entries.get(placeholder)
@@ -90,7 +97,8 @@ class RunSecrets:
     async def _read(self, run_id: str, placeholders: Collection[str]) -> None:
         found = await self._vault.get_for_run(self._record.tenant, run_id, placeholders)
         for placeholder, stored in found.items():
-            self._learn(placeholder, stored if isinstance(stored, Undecryptable) else Entry(*decode(stored)))
+            with LEARNING:
+                self._learn(placeholder, stored if isinstance(stored, Undecryptable) else Entry(*decode(stored)))
 
     async def load(self, lines: bytes) -> None:
         """Read the values that committed events name."""

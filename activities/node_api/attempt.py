@@ -6,9 +6,9 @@ A node's function never gets this. It gets a `NodeContext`, from which a library
 import asyncio
 import hashlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from random import Random
 from threading import get_ident
 from typing import Any, Protocol, TypeVar
@@ -31,9 +31,10 @@ from sealflow.flows.scheduler.events import (
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.templates.rendering import Reference, Templates
-from sealflow.flows.values import decode, encode, freeze
+from sealflow.flows.values import decode, encode, freeze, is_large
 from sealflow.store.db.database import Write
 from sealflow.store.runs.records import RunRecord
+from sealflow.supervision.large_values import aside_if
 
 T = TypeVar("T")
 
@@ -264,6 +265,12 @@ class Attempt:
         parts = split(event, self.activation.address)
         body = self._freeze(parts.kind, parts.private) if parts.private else None
         return self.host.append_parts(parts, body=body, writes=writes, author=self)
+
+    async def prepare(self, event: AnyEvent) -> Callable[..., Event]:
+        """The first half of `emit`, which for a large event is done on a thread. Returns the second half."""
+        parts = split(event, self.activation.address)
+        body = await aside_if(is_large(parts.private), self._freeze, parts.kind, parts.private)
+        return partial(self.host.append_parts, parts, body=body, author=self)
 
     def _freeze(self, kind: str, fields: dict[str, Any]) -> bytes:
         """Replace each field by what will be read back from the journal. Returns the JSON of them all."""

@@ -94,7 +94,8 @@ async def _make_call(attempt: Attempt, call: "_Call", work: Callable[[], Awaitab
         await attempt.host.committed()
         caller = CURRENT.set((attempt, call.key))
         try:
-            attempt.emit(call.reported(await work(), None))
+            append = await attempt.prepare(call.reported(await work(), None))
+            append()
         except BaseException as error:
             if not is_failure(error):
                 if call.key in attempt.not_begun:

@@ -17,6 +17,7 @@ from typing_extensions import TypeVar, is_typeddict
 from sealflow.activities.services import Services
 from sealflow.flows.documents import parse_json
 from sealflow.flows.errors import Invalid, NotFound, Problem
+from sealflow.flows.values import LARGE_BYTES
 from sealflow.service.access.callers import Caller, Need
 from sealflow.service.api.fields import check_parameters, validated
 from sealflow.service.api.responses import JSON, Refused, Reply
@@ -25,6 +26,7 @@ from sealflow.service.runs.runtime import Runtime
 from sealflow.store.access.visibility import Visibility
 from sealflow.store.files.contents import Files
 from sealflow.store.runs.records import RunRecord, Runs
+from sealflow.supervision.large_values import aside_if
 
 Body = TypeVar("Body", covariant=True, default=object)
 Query = TypeVar("Query", covariant=True, default=object)
@@ -122,6 +124,9 @@ class Call(Generic[Body, Query]):
         `read_only` names fields that a GET of the same object adds, which are ignored if sent back.
         """
         data = await self.raw_body()
+        return await aside_if(len(data) > LARGE_BYTES, self._parse, data, read_only)
+
+    def _parse(self, data: bytes, read_only: Collection[str]) -> Body:
         model, limits = self.route.body or Model, self.services.limits
         members = parse_json(data, "the request", limits) if data else {}
         if isinstance(members, dict):

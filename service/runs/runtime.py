@@ -20,7 +20,7 @@ from sealflow.flows.rules import rules_of
 from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON, Reason
 from sealflow.flows.scheduler.events import AnyEvent, ExecutionStart
 from sealflow.flows.triggers.config import TRIAL
-from sealflow.flows.values import encode, freeze
+from sealflow.flows.values import encode, freeze, is_large
 from sealflow.service.access.callers import Caller, check_identifier
 from sealflow.service.loading.dataset_fields import check_queries
 from sealflow.service.loading.subflows import called_by, load_unpinned_subflow, pin_subflows
@@ -35,6 +35,7 @@ from sealflow.store.db.database import Duplicate, Write
 from sealflow.store.journal.log import POLL_SECONDS
 from sealflow.store.runs.queue import enqueue
 from sealflow.store.runs.records import RunRecord
+from sealflow.supervision.large_values import aside_if
 
 if TYPE_CHECKING:
     from sealflow.service.telemetry.metrics import Metrics
@@ -131,7 +132,7 @@ class Runtime:
         require_tools(flow, self.registry)
         if origin.is_trial(caller, flow):
             await check_effects(self.services, caller.tenant, flow)
-        run_input, encoded = freeze(run_input, self.services.limits, "the input")
+        run_input, encoded = await aside_if(is_large(run_input), freeze, run_input, self.services.limits, "the input")
         refuse_coincidences(encoded + encode(origin.facts), "the input", "give the value itself")
         visibility = caller.visibility(self.services.database)
         run_input = await accept_with_files(visibility, flow, run_input)

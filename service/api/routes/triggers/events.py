@@ -9,6 +9,7 @@ from pydantic import AliasChoices, ConfigDict, Field, RootModel, model_validator
 
 from sealflow.flows.errors import Invalid, Problem
 from sealflow.flows.spelling import near_miss, spellings
+from sealflow.flows.values import LARGE_BYTES
 from sealflow.service.api.fields import validated
 from sealflow.service.api.lookups import find_saved_flow
 from sealflow.service.api.responses import Reply
@@ -26,6 +27,7 @@ from sealflow.service.triggers.bodies import read_body
 from sealflow.service.triggers.firings import fire, run_id_of
 from sealflow.store.triggers.events import Events, Published
 from sealflow.store.triggers.firings import Firings
+from sealflow.supervision.large_values import aside_if
 
 _MAX_BATCH_SIZE = 1000
 
@@ -62,12 +64,17 @@ class Batch(RootModel[list[Publication]]):
 
 
 async def _read(call: Call) -> list[Publication] | Publication:
+    body = await call.raw_body()
+    return await aside_if(len(body) > LARGE_BYTES, _parse, call, body)
+
+
+def _parse(call: Call, body: bytes) -> list[Publication] | Publication:
     headers, limits = call.request.headers, call.services.limits
     content_type = headers.get("content-type", "")
     if "ce-specversion" in headers and not content_type.startswith("application/cloudevents"):
         attributes = {name[3:]: unquote(value) for name, value in headers.items() if name.startswith("ce-")}
-        return validated(Publication, attributes | {"data": read_body(await call.raw_body(), content_type, limits)})
-    sent = read_body(await call.raw_body(), "application/json", limits)
+        return validated(Publication, attributes | {"data": read_body(body, content_type, limits)})
+    sent = read_body(body, "application/json", limits)
     events = validated(Batch, sent).root if isinstance(sent, list) else [validated(Publication, sent)]
     for event in events:
         if event.data_base64 is not None:
