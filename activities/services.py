@@ -20,6 +20,7 @@ from sealflow.store.keys.signing_keys import adopt_keys
 from sealflow.store.keys.vault import Vault, derive_keys
 from sealflow.store.leases import require_same_keys
 from sealflow.store.runs.records import RunRecord, Runs
+from sealflow.supervision.fair_share import FairShare
 from sealflow.supervision.supervisor import Supervisor
 from sealflow.tracing.keys import SigningKeys
 
@@ -76,6 +77,7 @@ class Services:
         self.journal = Journal(self.database)
         self.tenants = Tenants(self.database)
         self.supervisor = Supervisor()
+        self.large_reads = FairShare(2)
         self.resources = Resources(config, registry)
         self.compiled_versions: OrderedDict[tuple[str, str], Flow] = OrderedDict()
         """The latest used versions of saved flows, as this registry and these limits compile them."""

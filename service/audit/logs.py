@@ -7,6 +7,7 @@ from typing import get_args
 
 from sealflow.activities.services import Services
 from sealflow.flows.scheduler.state import Event
+from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.audit.traces import events_of
 from sealflow.service.replies.runs import Level, LogEntry
 from sealflow.store.runs.records import RunRecord
@@ -16,6 +17,9 @@ _LEVELS: tuple[Level, ...] = get_args(Level)
 _ENVELOPE = ("seq", "type", "executionId", "timestamp", "salt", "nodeId", "inputs", "unit", "nonce", "code", "worker")
 _BULK = ("input", "output", "result", "items", "fallbackResult", "resumeInput", "metadata", "schema", "fields")
 """These large fields are in the stream and the trace, so the log leaves them out."""
+
+
+_UNREAD = frozenset(_BULK) - {"metadata"}
 
 
 def _by(event: Event, field: str = "by") -> str:
@@ -96,7 +100,7 @@ async def logs_of(
     trace_id, wanted = trace_id_of(run), _LEVELS[_LEVELS.index(level) :]
     starts: dict[NodeLocation, int] = {}
     entries: list[LogEntry] = []
-    async with aclosing(events_of(services, run)) as events:
+    async with turn_to_read(services, run), aclosing(events_of(services, run, without=_UNREAD)) as events:
         async for event in events:
             kind, location = event["type"], location_of(event)
             if kind == "node_start":

@@ -4,6 +4,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import cast
 
+import msgspec
+
 from sealflow.activities.engine.folding import checked_pages, lines_of
 from sealflow.activities.services import Services
 from sealflow.flows.model import Flow
@@ -11,7 +13,8 @@ from sealflow.flows.scheduler.appending import whole_output
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, RunState
 from sealflow.flows.scheduler.state import Event
-from sealflow.flows.values import decode, encode
+from sealflow.flows.values import LARGE_BYTES, decode, decode_in_steps, encode_within
+from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.replies.runs import (
     ListedRun,
@@ -28,6 +31,7 @@ from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.models.usage import Usage, Usages
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.requests import Request, Requests
+from sealflow.supervision.large_values import aside_if
 from sealflow.tracing.collector import TraceCollector
 
 NODE_STATUS: dict[str, NodeStatus] = {
@@ -50,14 +54,23 @@ async def trace_of(services: Services, run: RunRecord) -> AsyncIterator[bytes]:
         yield (await services.flows.get(run.tenant, digest)).attachment + b"\n"
     collector = TraceCollector(run.tenant, run.id)
     async for page in checked_pages(services, run, collector, count):
-        yield b"".join(chunk.lines + b"\n" for chunk in page)
+        yield b"".join(part for chunk in page for part in (chunk.lines, b"\n"))
     yield (run.seal or collector.seal(services.keys, final=False).line()) + b"\n"
 
 
-async def events_of(services: Services, run: RunRecord) -> AsyncGenerator[Event, None]:
+async def events_of(services: Services, run: RunRecord, without: Collection[str] = ()) -> AsyncGenerator[Event, None]:
+    """A run's events. Large ones lack the fields named in `without`, which are not parsed."""
     async for page in checked_pages(services, run, TraceCollector(run.tenant, run.id)):
         for line in lines_of(page):
-            yield decode(line)
+            if len(line) > LARGE_BYTES:
+                yield await aside_if(True, _parse_large, line, without)
+            else:
+                yield decode(line)
+
+
+def _parse_large(line: bytes, without: Collection[str]) -> Event:
+    fields = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
+    return {name: decode_in_steps(bytes(value)) for name, value in fields.items() if name not in without}
 
 
 async def waiting_for(services: Services, run: RunRecord, wanted: str | None = None) -> list[AnyRequest]:
@@ -187,7 +200,8 @@ def _bound_inputs(nodes: Collection[NodeOutcome], room: int) -> None:
     sizes: dict[int, int] = {}
     for node in nodes:
         if (size := sizes.get(id(node["input"]))) is None:
-            size = sizes[id(node["input"])] = len(encode(node["input"]))
+            data = encode_within(node["input"], _INPUT_BYTES)
+            size = sizes[id(node["input"])] = _INPUT_BYTES + 1 if data is None else len(data)
         if size > max(room, _SMALL_INPUT_BYTES):
             node["omitted"] = ["input"]
         else:
@@ -202,9 +216,10 @@ async def summary_of(services: Services, run: RunRecord) -> RunSummary:
     builder, heading, count = _SummaryBuilder(), heading_of(run), NodeCount()
     nodes = builder.nodes
     if not run.fault:
-        async for event in events_of(services, run):
-            digest = event.get("flowDigest")
-            builder.add(event, await services.flows.get(run.tenant, digest) if digest else None)
+        async with turn_to_read(services, run):
+            async for event in events_of(services, run):
+                digest = event.get("flowDigest")
+                builder.add(event, await services.flows.get(run.tenant, digest) if digest else None)
         builder.release()
         flow = await services.flows.get(run.tenant, run.flow_digest)
         count["total_nodes"] = sum(1 for _ in flow.graph.all_nodes())

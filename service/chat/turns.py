@@ -18,6 +18,7 @@ from sealflow.flows.placeholders import refuse_coincidences
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import as_text, encode
 from sealflow.service.access.callers import Caller
+from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.loading.versions import compiled
 from sealflow.service.runs.runtime import Runtime
 from sealflow.service.saved_flows.starting import origin_of
@@ -95,7 +96,8 @@ class Chat:
         if run.fault:
             return Exchange(run, None, None, run.fault, Memory())
         source = await Source.of(services.database, run)
-        state = (await Folded.load(services, run)).state
+        async with turn_to_read(services, run):
+            state = (await Folded.load(services, run)).state
         state.release()
         start, ending, reply = state.start, state.ending or {}, None
         history, variables = start.get("history", []), start.get("variables", {})

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import aclosing
 from functools import lru_cache
-from io import BytesIO
-from typing import cast
+from tempfile import SpooledTemporaryFile
+from typing import BinaryIO, cast
 
 from pydantic import Field
 from starlette.responses import Response
@@ -15,13 +15,14 @@ from sealflow.flows.documents import parse_json, parse_yaml
 from sealflow.flows.errors import NotFound
 from sealflow.flows.inspection.forms import form_schema
 from sealflow.flows.openagentic.document import CommonSettings, Document
-from sealflow.flows.values import encode
+from sealflow.flows.values import LARGE_BYTES, encode
 from sealflow.replay.report import gather
 from sealflow.replay.report_page import render
 from sealflow.service.api.lookups import find_run
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.flows.saving import Unsaved, findings_of
 from sealflow.service.api.routing import Call, Model, route
+from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.audit.traces import events_of, trace_of
 from sealflow.service.loading.reading import preflight, registered_flow
 from sealflow.service.replies.catalog import NodeCatalog
@@ -96,7 +97,7 @@ async def graph_of_registered(call: Call) -> Reply[OneGraph]:
 
 
 async def _calls(call: Call, run: RunRecord, digest: str) -> bool:
-    async with aclosing(events_of(call.services, run)) as events:
+    async with turn_to_read(call.services, run), aclosing(events_of(call.services, run)) as events:
         async for event in events:
             if event.get("flowDigest") == digest:
                 return True
@@ -122,11 +123,16 @@ async def flow_of_run(call: Call[None, SubflowQuery]) -> Reply[FlowAttachment]:
 async def report_of_run(call: Call) -> Response:
     """The page that `sealflow report` writes from the run's trace."""
     run = await find_run(call)
-    trace = b"".join([piece async for piece in trace_of(call.services, run)])
 
-    def write() -> bytes:
+    def write(trace: BinaryIO) -> bytes:
+        trace.seek(0)
         verified = verify(trace, call.services.keys, allow_redacted=True, allow_open=True)
-        return render(gather(BytesIO(trace), call.services.registry), verified, signed=True).encode(errors="replace")
+        trace.seek(0)
+        return render(gather(trace, call.services.registry), verified, signed=True).encode(errors="replace")
 
-    headers = {"Content-Disposition": f'attachment; filename="{run.id}.html"'}
-    return Response(await asyncio.to_thread(write), 200, headers, "text/html")
+    async with turn_to_read(call.services, run):
+        with SpooledTemporaryFile(LARGE_BYTES) as trace:
+            async for piece in trace_of(call.services, run):
+                trace.write(piece)
+            page = await asyncio.to_thread(write, cast(BinaryIO, trace))
+    return Response(page, 200, {"Content-Disposition": f'attachment; filename="{run.id}.html"'}, "text/html")

@@ -12,6 +12,7 @@ from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.runs.execute import Execution, run_id_for
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.audit.erasure import erase, find_erasable
+from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.loading.reading import prepare
 from sealflow.service.replies.audit import ErasureReport
 from sealflow.service.replies.runs import Forked, NodeRetried
@@ -40,16 +41,17 @@ async def _fork_once(call: Call, parent: RunRecord, body: Fork, flow: Flow | Non
     facts = request_facts(
         call, [parent.id, body.model_dump(exclude_defaults=True)], is_keyed=has_keyed_id(call, run_id)
     )
-    run = await fork(
-        call.runtime,
-        call.caller,
-        parent,
-        body.from_node,
-        run_input=body.input,
-        flow=flow,
-        run_id=run_id,
-        request_facts=facts,
-    )
+    async with turn_to_read(call.services, parent):
+        run = await fork(
+            call.runtime,
+            call.caller,
+            parent,
+            body.from_node,
+            run_input=body.input,
+            flow=flow,
+            run_id=run_id,
+            request_facts=facts,
+        )
     await check_same_request(call, run, facts)
     return run
 

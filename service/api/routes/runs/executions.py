@@ -8,10 +8,12 @@ from starlette.responses import Response, StreamingResponse
 
 from sealflow.flows.errors import NotFound
 from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON, RunStatus
+from sealflow.flows.values import LARGE_BYTES
 from sealflow.service.api.lookups import find_run
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import NDJSON, RUN_MEDIA, stream_run
+from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.audit.logs import logs_of
 from sealflow.service.audit.traces import request_info, summary_of, trace_of
 from sealflow.service.replies.common import MissingCodeWarning
@@ -41,8 +43,9 @@ async def read_run_of_flow(call: Call) -> Reply[RunWithLog]:
     run = await find_run(call)
     if run.workflow_id != call.path("id"):
         raise NotFound(f"there is no run '{run.id}'")
-    execution = await summary_of(call.services, run)
-    logs = [] if run.fault else await logs_of(call.services, run, limit=1000)
+    async with turn_to_read(call.services, run):
+        execution = await summary_of(call.services, run)
+        logs = [] if run.fault else await logs_of(call.services, run, limit=1000)
     nodes: dict[str, NodeWithLog] = {
         node_id: {**result, "logs": []} for node_id, result in execution["node_outputs"].items()
     }
@@ -73,8 +76,10 @@ async def trace(call: Call) -> Response:
 
     async def pieces() -> AsyncIterator[bytes]:
         yield first
-        async for piece in rest:
-            yield piece
+        async for page in rest:
+            # The server would keep a copy of all that a slow reader has not yet taken.
+            for start in range(0, len(page), LARGE_BYTES):
+                yield page[start : start + LARGE_BYTES]
 
     headers = {"Content-Disposition": f'attachment; filename="{run.id}.jsonl"'}
     return StreamingResponse(pieces(), media_type=NDJSON, headers=headers)
