@@ -16,8 +16,10 @@ from typing import Any
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_support.surroundings import is_repeated
 from sealflow.activities.sandbox import javascript_process as wire
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
+from sealflow.activities.sandbox.long_lists import Fetcher
 from sealflow.activities.sandbox.quota import run_quota
 from sealflow.flows.checks import ordering
 from sealflow.flows.errors import TooLarge
@@ -70,9 +72,12 @@ async def run_javascript(
     limits = context.limits
     seconds = min(seconds, limits.script_seconds)
     inherited = {name: value for name, value in variables.items() if isinstance(value, Overlay)}
+    fetcher = Fetcher(variables, holds_lists=is_repeated(context))
+    sent = fetcher.sent_for(variables)
     job = {
         "body": body,
-        "variables": variables,
+        "variables": sent["value"],
+        "lists": sent["lists"],
         "inherited": {name: list(overlay.inherited) for name, overlay in inherited.items()},
         "now": round((now or context.now()).timestamp() * 1000),
         "seed": f"{attempt_of(context).seed:032x}",
@@ -81,7 +86,7 @@ async def run_javascript(
         raise TooLarge(f"the values that the code is given are over {LONGEST_JSON:,} bytes in all")
     pool = await context.resource(_open_pool)
     async with run_quota(context, "javascript"):
-        kind, reply = await pool.run(request, inherited, seconds, limits)
+        kind, reply = await pool.run(request, fetcher, seconds, limits)
     return _result(kind, reply, limits, undefined)
 
 
@@ -125,11 +130,11 @@ class _Pool:
         self._all = FairShare(_MOST_PROCESSES)
         self._idle: list[Process] = []
 
-    async def run(self, job: bytes, inherited: Mapping[str, Any], seconds: float, limits: Limits) -> tuple[int, bytes]:
+    async def run(self, job: bytes, fetcher: Fetcher, seconds: float, limits: Limits) -> tuple[int, bytes]:
         async with self._all.slot(TENANT.get()):
-            return await restarting(lambda: self._run(job, inherited, seconds, limits), idle=len(self._idle))
+            return await restarting(lambda: self._run(job, fetcher, seconds, limits), idle=len(self._idle))
 
-    async def _run(self, job: bytes, inherited: Mapping[str, Any], seconds: float, limits: Limits) -> tuple[int, bytes]:
+    async def _run(self, job: bytes, fetcher: Fetcher, seconds: float, limits: Limits) -> tuple[int, bytes]:
         quick, tenant = True, TENANT.get()
 
         def release_quick_slot() -> None:
@@ -144,7 +149,7 @@ class _Pool:
             timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, release_quick_slot)
             try:
                 with dying_with_us(process.pid):
-                    reply = await _exchange(process, job, inherited, seconds, limits)
+                    reply = await _exchange(process, job, fetcher, seconds, limits)
             except BaseException:
                 await _end(process)
                 raise
@@ -173,7 +178,7 @@ class _Pool:
 
 
 async def _exchange(
-    process: Process, job: bytes, inherited: Mapping[str, Any], seconds: float, limits: Limits
+    process: Process, job: bytes, fetcher: Fetcher, seconds: float, limits: Limits
 ) -> tuple[int, bytes]:
     assert process.stdin and process.stdout
     while True:
@@ -186,8 +191,7 @@ async def _exchange(
             raise Interrupted(ended) if -status in STOP_SIGNALS else ended from None
         if kind != wire.WANTS:
             return kind, reply
-        variable, member = decode(reply)
-        job = encode(inherited[variable][member])
+        job = encode(fetcher.fetch(decode(reply)))
 
 
 async def _end(process: Process) -> None:

@@ -44,11 +44,44 @@
     return text.replace(/\\\\|\\ud[89a-f]../g, (found) => (found.length > 2 ? "\\ufffd" : found));
   }
 
+  const ask = (place) => read(fetchMember(stringify(place)));
+
+  // A long list that is fetched one member at a time, until the code has read many or does anything else with it.
+  function longList(place, length) {
+    const list = [], fetched = new Map(), traps = Object.create(null);
+    const isMember = (key) => typeof key === "string" && String(key >>> 0) === key && key < length;
+    function load() {
+      for (const name of Object.keys(traps)) delete traps[name];
+      ask([...place, null]).forEach((member, at) => (list[at] = fetched.has(at) ? fetched.get(at) : member));
+      return list;
+    }
+    traps.has = (_, key) => isMember(key) || key in list;
+    traps.get = (_, key) => {
+      if (!isMember(key)) return key === "length" ? length : list[key];
+      if (fetched.size >= 64) return load()[key];
+      if (!fetched.has(+key)) fetched.set(+key, ask([...place, +key]));
+      return fetched.get(+key);
+    };
+    for (const name of ["set", "defineProperty", "deleteProperty", "ownKeys", "getOwnPropertyDescriptor", "preventExtensions"])
+      traps[name] = (_, ...rest) => Reflect[name](load(), ...rest);
+    return new Proxy(list, traps);
+  }
+
+  function withLongLists({ value, lists }, place) {
+    const root = { value };
+    for (const [path, length] of lists) {
+      const steps = ["value", ...path];
+      const owner = steps.slice(0, -1).reduce((outer, name) => outer[name], root);
+      owner[steps.at(-1)] = longList([...place, ...path], length);
+    }
+    return root.value;
+  }
+
   function inherit(variable, member) {
     const owner = job.variables[variable];
     const keep = (value, enumerable) =>
       Object.defineProperty(owner, member, { value, enumerable, writable: true })[member];
-    const get = () => keep(read(fetchMember(stringify([variable, member]))), false);
+    const get = () => keep(withLongLists(ask([variable, member]), [variable, member]), false);
     Object.defineProperty(owner, member, { configurable: true, get, set: (value) => keep(value, true) });
   }
 
@@ -64,6 +97,7 @@
   return (request) => {
     let outcome = '1"the code waits for a promise that nothing will settle"';
     job = read(request);
+    withLongLists({ value: job.variables, lists: job.lists ?? [] }, []);
     for (const variable in job.inherited) for (const member of job.inherited[variable]) inherit(variable, member);
     Object.assign(globalThis, job.variables);
     (async () => {
