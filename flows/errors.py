@@ -28,6 +28,10 @@ class TooLarge(SealflowError):
     """A stated limit was passed."""
 
 
+class QueueFull(SealflowError):
+    """The tenant's queue of runs has no room just now. Nothing was started."""
+
+
 class Unavailable(SealflowError):
     """The database or Temporal cannot do its work now. Nothing was changed."""
 

@@ -15,7 +15,16 @@ from starlette.responses import Response
 from starlette.routing import Route as StarletteRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sealflow.flows.errors import Conflict, Forbidden, Invalid, NotFound, SealflowError, TooLarge, Unavailable
+from sealflow.flows.errors import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    NotFound,
+    QueueFull,
+    SealflowError,
+    TooLarge,
+    Unavailable,
+)
 from sealflow.service.access.callers import Caller
 from sealflow.service.api import routes
 from sealflow.service.api.auth import Unauthenticated, authenticate, credentials_of
@@ -34,8 +43,10 @@ _STATUSES = {
     Conflict: 409,
     IntegrityError: 409,
     TooLarge: 413,
+    QueueFull: 429,
     Unavailable: 503,
 }
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
 def declared_routes() -> list[Route]:
@@ -124,5 +135,5 @@ async def _explain(request: Request, error: Exception) -> Response:
         return refuse({"error": str(error), "errors": errors, "warnings": warnings}, 400)
     if isinstance(error, SealflowError):
         status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
-        return refuse({"error": str(error)}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+        return refuse({"error": str(error)}, status, _HEADERS.get(status))
     return refuse({"error": "sealflow failed unexpectedly: its log has the cause"}, 500)

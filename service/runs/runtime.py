@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -13,7 +13,7 @@ from sealflow.activities.engine.writer import RunWriter
 from sealflow.activities.node_api.secrets import SecretUse
 from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.activities.services import Services
-from sealflow.flows.errors import Conflict, InvalidFlow, Problem, SealflowError, Unavailable
+from sealflow.flows.errors import Conflict, InvalidFlow, Problem, QueueFull, SealflowError, Unavailable
 from sealflow.flows.model import Flow
 from sealflow.flows.placeholders import refuse_coincidences
 from sealflow.flows.rules import rules_of
@@ -177,10 +177,13 @@ class Runtime:
         if queued := bool(flow_limit) or await worker.admission.must_queue(caller.tenant):
             writes = (*writes, partial(enqueue, run, flow_limit))
             openings = (*openings, {"type": "execution_queued"})
+        # A schedule cannot ask again, and the clock limits its runs.
+        needs_place = queued and origin.trigger_type != "schedule"
         try:
-            frontier = await worker.engine.accept(run, flow, start, writes, openings)
-        except Duplicate:
-            if joined := await self._join(caller, origin):
+            async with worker.admission.place_in_queue(caller.tenant) if needs_place else nullcontext():
+                frontier = await worker.engine.accept(run, flow, start, writes, openings)
+        except (Duplicate, QueueFull):
+            if origin.run_id is not None and (joined := await self._join(caller, origin)):
                 return joined
             raise
         if queued:

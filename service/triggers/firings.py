@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from sealflow.flows.errors import Conflict, Forbidden, NotFound, SealflowError, Unavailable
+from sealflow.flows.errors import Conflict, Forbidden, NotFound, QueueFull, SealflowError, Unavailable
 from sealflow.flows.scheduler.approvals import starters_of
 from sealflow.flows.scheduler.state import Event
 from sealflow.service.audit.traces import events_of
@@ -36,9 +36,21 @@ def run_id_of(firing: Firing) -> str:
 
 
 async def start_pending_firings(runtime: Runtime) -> bool:
-    pending = await Firings(runtime.services.database).pending(_CONCURRENCY)
-    await asyncio.gather(*(fire(runtime, firing) for firing in pending))
-    return bool(pending)
+    """Start the oldest firings. Those of a tenant whose queue is full stay pending, and hold up no others."""
+    full: set[str] = set()
+
+    async def was_settled(firing: Firing) -> bool:
+        try:
+            await fire(runtime, firing)
+        except QueueFull:
+            full.add(firing.tenant)
+            return False
+        return True
+
+    while pending := await Firings(runtime.services.database).pending(_CONCURRENCY, full):
+        if any(await asyncio.gather(*map(was_settled, pending))):
+            return True
+    return False
 
 
 async def fire(runtime: Runtime, firing: Firing) -> str | None:
@@ -52,7 +64,7 @@ async def fire(runtime: Runtime, firing: Firing) -> str | None:
             facts = {"triggerData": cause.heading, "earlierStarters": cause.starters}
             origin = origin_of(saved_flow, kind, run_id_of(firing), cause.writes, **facts)
             await start_unattended(runtime, saved_flow, cause.run_input, origin)
-    except Unavailable:
+    except (QueueFull, Unavailable):
         raise
     except SealflowError as error:
         _log.warning("a trigger of flow %s started no run: its list of refusals says why", firing.flow_id)

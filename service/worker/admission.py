@@ -1,14 +1,17 @@
-"""Concurrency limits. A run beyond a limit is still accepted, and is queued until there is room.
+"""Concurrency limits. A run beyond a limit is queued until there is room, unless the queue is full too.
 
 Each tenant has a limit of its own, so a flood in one leaves the workers free for the others.
 """
 
 import asyncio
-from contextlib import suppress
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from sealflow.activities.engine.engine import Engine
 from sealflow.activities.engine.writer import RunWriter
-from sealflow.flows.errors import NotFound
+from sealflow.flows.errors import NotFound, QueueFull
+from sealflow.flows.limits import limit_variable
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.queue import RunQueue
@@ -29,6 +32,7 @@ class Admission:
         self._serves_all = serves_all
         self._queue = RunQueue(engine.services.database)
         self._arrived = asyncio.Event()
+        self._entering = Counter[str]()
 
     async def must_queue(self, tenant: str) -> bool:
         """Whether a new run may exceed the tenant's limit. A process that is far below the limit skips the count."""
@@ -36,6 +40,19 @@ class Admission:
             return True
         most = self._services.limits.tenant_runs
         return self._engine.runs_in_memory >= most and await self._queue.active_runs(tenant) >= most
+
+    @asynccontextmanager
+    async def place_in_queue(self, tenant: str) -> AsyncIterator[None]:
+        """Hold a place while a run is accepted, or raise QueueFull. Other processes learn of it only once it is."""
+        most, ahead = self._services.limits.queued_runs, self._entering[tenant]
+        self._entering[tenant] += 1
+        try:
+            if ahead >= most or await self._queue.has_waiting(tenant, most - ahead):
+                limit = f"{most:,} ({limit_variable('queued_runs')})"
+                raise QueueFull(f"the tenant's queue of runs is at its limit of {limit}: try again later")
+            yield
+        finally:
+            self._entering -= Counter([tenant])
 
     def notice_arrival(self) -> None:
         self._arrived.set()

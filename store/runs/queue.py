@@ -30,6 +30,15 @@ class RunQueue:
         count: int = (await self._database.read(_COUNT_ACTIVE, (tenant, timestamp())))[0][0]
         return count
 
+    async def has_waiting(self, tenant: str, count: int) -> bool:
+        """Whether at least this many of a tenant's runs wait. It reads no more than that many, and the cancelled."""
+        # The first query needs only the index. A cancelled run keeps its row until its turn comes.
+        in_index = "FROM run_queue WHERE tenant = ? AND stage = 'waiting'"
+        for rows in (in_index, f"{_ROWS} = 'waiting' AND r.ended_at IS NULL"):
+            if not await self._database.read(f"SELECT 1 {rows} LIMIT 1 OFFSET ?", (tenant, count - 1)):
+                return False
+        return True
+
     async def tenants(self) -> list[str]:
         """Return the tenants that have queued runs."""
         sql = "SELECT DISTINCT tenant FROM run_queue WHERE stage IN ('waiting', 'chosen')"

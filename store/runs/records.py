@@ -238,11 +238,6 @@ class Runs:
             if owner == tenant
         }
 
-    async def due(self, before: str) -> list[RunRecord]:
-        """Return the runs of every tenant that have needed a worker since before a time, for the reconciler."""
-        rows = await self._database.read(f"{SELECT_RUNS} WHERE due_at <= ? ORDER BY due_at", (before,))
-        return [RunRecord(*row) for row in rows]
-
     async def move_to_queue(self, run: RunRecord, queue: str) -> None:
         await self._database.execute(
             "UPDATE runs SET queue = ? WHERE key = ?", (queue, run.key), locks=run_lock(run.key)

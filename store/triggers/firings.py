@@ -1,6 +1,6 @@
 """Firings: the runs that must be started for events and for finished runs. Each is committed with its cause."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sealflow.flows.scheduler.run_state import OUTCOMES
@@ -63,9 +63,10 @@ class Firings:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def pending(self, limit: int) -> list[Firing]:
-        """Return the oldest pending firings, across all tenants."""
-        rows = await self._database.read(f"{_SELECT} WHERE error IS NULL ORDER BY created_at LIMIT ?", (limit,))
+    async def pending(self, limit: int, without: Collection[str] = ()) -> list[Firing]:
+        """Return the oldest pending firings, across all tenants except those in `without`."""
+        sql = f"{_SELECT} WHERE error IS NULL{' AND tenant <> ?' * len(without)} ORDER BY created_at LIMIT ?"
+        rows = await self._database.read(sql, (*without, limit))
         return [Firing(*row) for row in rows]
 
     async def refused(self, tenant: str, flow_id: str, *, limit: int, offset: int) -> list[Firing]:

@@ -158,3 +158,36 @@ async def test_the_queue_survives_a_kill(tmp_path):
             (request,) = (await api.execution(run_id))["waiting_for"]
             await api.ok("POST", f"/api/workflows/approvals/{request['id']}/approve")
             assert (await api.finished(run_id))["status"] == "completed"
+
+
+async def test_a_full_queue_refuses_only_its_tenants_new_runs_and_loses_no_event(api, settings):
+    await settings(SEALFLOW_MAX_QUEUED_RUNS="3")
+    tenant, other = new_tenant(api), new_tenant(api)
+    limited = {"settings": {"maxConcurrentRuns": 1}}
+    flow_id = await tenant.save(holding("full", **limited))
+    await tenant.save(
+        {"nodes": [node("on", "trigger", triggerType="event", triggerConfig={"event": "ping"})], "edges": [], **limited}, "listener"
+    )
+    first = await tenant.start(flow_id)
+    await eventually(lambda: entered["full"])
+    path = f"/api/workflows/{flow_id}/execute?async=true"
+    replies = await asyncio.gather(*(tenant.send("POST", path, {}) for _ in range(12)))
+    for _ in range(4):  # Starts that arrive together may count each other twice, and leave a place free.
+        replies.append(reply := await tenant.send("POST", path, {}))
+    queued = [one.json["executionId"] for one in replies if one.status != 429]
+    assert (len(queued), reply.headers["Retry-After"]) == (3, "1")
+    assert "SEALFLOW_MAX_QUEUED_RUNS" in reply.json["error"]
+    assert (await tenant.ok("POST", path, {"executionId": first}))["executionId"] == first
+
+    (started,) = (await tenant.ok("POST", "/api/events", {"name": "ping"}))["executions"]
+    assert await statuses(tenant) == {"running": 1, "pending": 3}
+    assert (await other.finished(await other.start(await other.save(chain(**limited)))))["status"] == "completed"
+
+    await tenant.ok("POST", f"/api/workflows/executions/{queued[0]}/cancel")
+
+    async def has_started():
+        return (await tenant.send("GET", f"/api/workflows/executions/{started['executionId']}")).status == 200
+
+    await eventually(has_started)
+    for run_id in (first, *queued):
+        gates["full", run_id].set()

@@ -2,12 +2,13 @@
 
 import base64
 import uuid
+from contextlib import suppress
 from typing import Any, Literal, Self
 from urllib.parse import unquote
 
 from pydantic import AliasChoices, ConfigDict, Field, RootModel, model_validator
 
-from sealflow.flows.errors import Invalid, Problem
+from sealflow.flows.errors import Invalid, Problem, QueueFull
 from sealflow.flows.spelling import near_miss, spellings
 from sealflow.flows.values import LARGE_BYTES
 from sealflow.service.api.fields import validated
@@ -95,7 +96,9 @@ async def _publish(call: Call, sent: Publication, event_id: str | None) -> Event
     hidden = await call.visibility.hidden_among(firing.flow_id for firing in receipt.firings)
     for firing in receipt.firings:
         # If this process dies here, the firing is still pending in the store.
-        refusal = call.runtime.serves_all and await fire(call.runtime, firing)
+        refusal = None
+        with suppress(QueueFull):  # The firing stays pending too, until the queue has room.
+            refusal = await fire(call.runtime, firing) if call.runtime.serves_all else None
         if firing.flow_id in hidden:
             continue
         if refusal:

@@ -14,7 +14,7 @@ from msgspec import DecodeError
 from starlette.responses import Response
 
 from sealflow.activities.masking import Masker, RunSecrets
-from sealflow.flows.errors import Conflict, InvalidInput, SealflowError, TooLarge, Unavailable
+from sealflow.flows.errors import Conflict, InvalidInput, QueueFull, SealflowError, TooLarge, Unavailable
 from sealflow.flows.model import Node
 from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
 from sealflow.flows.values import as_text, decode, encode
@@ -37,7 +37,7 @@ _REPLIES = {
     401: "The signature is missing or wrong",
     410: "The webhook or its flow is switched off",
     422: "The flow cannot run, or refuses this input",
-    429: "Over the rate limit",
+    429: "Over the rate limit, or the queue of runs is full",
 }
 Delivered = Reply[DeliveryAccepted | SlackChallenge] | Refused[DeliveryFailed] | Response
 _RESPONDER = "webhook_response"
@@ -95,7 +95,7 @@ async def _deliver(call: Call) -> Delivered:
     except InvalidInput as error:
         errors = [problem.to_json() for problem in error.problems if not problem.warning]
         return refuse({"error": str(error), "errors": errors}, HTTPStatus.UNPROCESSABLE_ENTITY)
-    except (TooLarge, Unavailable):
+    except (QueueFull, TooLarge, Unavailable):
         raise
     except SealflowError as error:
         # The cause may name the flow's nodes, secrets and owner.
