@@ -158,6 +158,11 @@ class NodeType(NodeOptions):
         return not (self.asks or self.handles_secrets(settings, late_settings))
 
     @property
+    def routes_by_name(self) -> bool:
+        """A user's type may return `Routed` without declaring `branches`. Its edges' names are then the branches."""
+        return not (self.branches or self.body or self.run.__module__.startswith("sealflow."))
+
+    @property
     def description(self) -> str:
         return " ".join((self.settings.__doc__ or "").split("\n\n")[0].split())
 

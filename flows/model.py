@@ -91,6 +91,8 @@ class Edge(_Part):
     on_error: bool = False
     carries: str | None = None
     """A node inside the source's body. The edge then follows that node's last branch and output."""
+    name: str | None = None
+    """If the source chooses a branch, the edge is taken only for this one. If it chooses none, the name is ignored."""
     label: str | None = None
     """The key under which a merge stores the value from this edge."""
 

@@ -8,16 +8,19 @@ from typing import Any, Literal, Self
 from sealflow.activities.classes.definitions import FlowDefinition, add_flow
 from sealflow.activities.node_api.files import file_name, media_type
 from sealflow.activities.registry import DEFAULT, INSTALLED, Registry
+from sealflow.flows.errors import Conflict
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.state import Event
-from sealflow.flows.values import decode
+from sealflow.flows.values import decode, freeze
 from sealflow.service.access.callers import Caller
 from sealflow.service.audit.traces import summary_of, trace_of, waiting_for
 from sealflow.service.loading.reading import Source, load_within, require_same_code
 from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.runs.choosing import choose_request
 from sealflow.service.runs.decisions import Decisions
+from sealflow.service.runs.joining import facts_of, was_asked_otherwise
 from sealflow.service.runs.runtime import Origin, Runtime
 from sealflow.service.server_runtime import ServerRuntime
 from sealflow.settings.config import DEFAULT_TENANT, Config
@@ -30,7 +33,7 @@ class Run:
     """A snapshot of a run's status and result."""
 
     id: str
-    status: str
+    status: RunStatus
     output: Any = None
     error: str | None = None
     waiting_for: list[AnyRequest] = field(default_factory=list)
@@ -104,7 +107,13 @@ class Sealflow:
             # The function `load_flow` knows only the environment's limit.
             limits.check("flow_nodes", sum(1 for _ in flow.graph.all_nodes()), "the number of nodes in the flow")
         require_same_code(flow, self.runtime.registry)
-        return await self.runtime.start(self.caller, flow, {} if run_input is None else run_input, Origin(run_id))
+        services, is_compared = self.runtime.services, run_id is not None and run_input is not None
+        facts = facts_of(freeze(run_input, services.limits, "the input")[0]) if is_compared else {}
+        origin = Origin(run_id, facts=facts)
+        run = await self.runtime.start(self.caller, flow, {} if run_input is None else run_input, origin)
+        if run.flow_name != flow.name or await was_asked_otherwise(services, run, facts):
+            raise Conflict(f"run '{run.id}' was started with another flow or other input: use another id")
+        return run
 
     async def upload(self, path: str | os.PathLike[str]) -> dict[str, Any]:
         """Store a file. Returns its reference, to be put in a run's input."""
@@ -172,7 +181,7 @@ class Sealflow:
         outcome = run.ending or (await summary_of(self.runtime.services, run) if run.ended_at else {})
         return Run(
             run.id,
-            run.status,
+            RunStatus(run.status),
             outcome.get("output"),
             outcome.get("error"),
             await waiting_for(self.runtime.services, run),

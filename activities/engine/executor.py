@@ -43,6 +43,7 @@ from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.validation import read_settings
 from sealflow.flows.values import as_text
+from sealflow.supervision.fair_share import TENANT
 
 _FAILED_STATUSES = ("error", "failed", "tool_unavailable")
 _CONTEXT_UPDATES = "__contextUpdates"
@@ -84,6 +85,7 @@ async def compute(attempt: Attempt) -> Routed:
     if kind is None:
         raise NodeError(f"this worker has no node type '{node.type}': start it with --app", permanent=True)
     CURRENT.set((attempt, ""))
+    TENANT.set(attempt.host.record.tenant)
     run = attempt.host.secrets
     if kind.handles_secrets(node.settings, node.late_settings):
         attempt.masker = Masker(run)
@@ -104,11 +106,20 @@ async def compute(attempt: Attempt) -> Routed:
     if isinstance(routed.output, dict) and _CONTEXT_UPDATES in routed.output:
         output = {name: member for name, member in routed.output.items() if name != _CONTEXT_UPDATES}
         routed = Routed(output, routed.branch)
+    if routed.branch is not None and kind.routes_by_name and attempt.semantics > 1:
+        _require_named_edges(attempt, routed.branch)
     if node.sensitive and attempt.masker:
         for path in attempt.masker.declare(routed.output, node.sensitive):
             attempt.warn(f"its output has nothing at the sensitive path '{path}'")
     _check_output(kind, routed.output)
     return routed
+
+
+def _require_named_edges(attempt: Attempt, branch: str) -> None:
+    """An edge with no name is always taken, so without any names the node's choice would decide nothing."""
+    if (names := NodeContext(attempt).branches) and not any(names):
+        fix = "set each edge's `sourceHandle` to the branch that it is for"
+        raise NodeError(f"it chose the branch '{branch}', but none of its edges has a name: {fix}", permanent=True)
 
 
 def _check_output(kind: NodeType, output: Any) -> None:
@@ -140,6 +151,7 @@ def _settings(kind: NodeType, attempt: Attempt) -> Any:
 async def _within(timeout_ms: float, kind: NodeType, attempt: Attempt) -> Any:
     try:
         async with asyncio.timeout(timeout_ms / 1000) as limit:
+            attempt.time_limit = limit
             return await kind.run(_settings(kind, attempt), NodeContext(attempt))
     except TimeoutError:
         if not limit.expired():

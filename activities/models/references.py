@@ -18,28 +18,32 @@ _REGION = r"^[a-z]+(?:(?:-[a-z]+)+-?[0-9]+)?$"
 class OciModel(OciSignIn):
     """How requests to OCI Generative AI are signed, and where the model is."""
 
-    compartment_id: str | None = Field(None, pattern=r"^[!-~]+$", description="By default, the credential's.")
-    dedicated: bool = Field(False, description="The model's name is the id of a dedicated endpoint.")
-    maker: str | None = Field(None, description="Such as `cohere`, where the model's name does not begin with it.")
-    conversation_store_id: str | None = Field(None, pattern=r"^[!-~]+$")
+    compartment_id: str | None = Field(default=None, pattern=r"^[!-~]+$", description="By default, the credential's.")
+    dedicated: bool = Field(default=False, description="The model's name is the id of a dedicated endpoint.")
+    maker: str | None = Field(
+        default=None, description="Such as `cohere`, where the model's name does not begin with it."
+    )
+    conversation_store_id: str | None = Field(default=None, pattern=r"^[!-~]+$")
 
 
 class ModelRef(Settings):
     """A model, and how to reach it where that is not the operator's way."""
 
-    model: str = Field(AUTO, description="`provider:name`, a name alone, a model configuration, or `auto`.")
+    model: str = Field(default=AUTO, description="`provider:name`, a name alone, a model configuration, or `auto`.")
     provider: str | None = None
-    url: str | None = Field(None, description="It passes the outbound guard, and gets none of the operator's keys.")
-    whole_url: bool = Field(False, description="The URL is the endpoint itself, and nothing is added to it.")
+    url: str | None = Field(
+        default=None, description="It passes the outbound guard, and gets none of the operator's keys."
+    )
+    whole_url: bool = Field(default=False, description="The URL is the endpoint itself, and nothing is added to it.")
     api: Literal["chat_completions", "responses", "oci"] = "chat_completions"
-    secret: str | None = Field(None, description="The name of the secret that holds the key.")
+    secret: str | None = Field(default=None, description="The name of the secret that holds the key.")
     api_key: str | None = None
-    api_version: str | None = Field(None, description="For Azure OpenAI.")
-    project: str | None = Field(None, pattern=r"^[\w:-][\w.:-]*$", description="For Vertex AI.")
-    region: str | None = Field(None, pattern=_REGION, description="For Vertex AI and Bedrock.")
+    api_version: str | None = Field(default=None, description="For Azure OpenAI.")
+    project: str | None = Field(default=None, pattern=r"^[\w:-][\w.:-]*$", description="For Vertex AI.")
+    region: str | None = Field(default=None, pattern=_REGION, description="For Vertex AI and Bedrock.")
     oci: OciModel | None = None
-    parameters: dict[str, Any] = Field({}, description="Such as `temperature`, `max_tokens` and `top_p`.")
-    timeout_seconds: float | None = Field(None, gt=0, description="How long the provider may stay silent.")
+    parameters: dict[str, Any] = Field(default={}, description="Such as `temperature`, `max_tokens` and `top_p`.")
+    timeout_seconds: float | None = Field(default=None, gt=0, description="How long the provider may stay silent.")
     certificates: Certificates | None = None
     retries: RetryPolicy | None = None
 

@@ -6,7 +6,8 @@ A node's function never gets this. It gets a `NodeContext`, from which a library
 import asyncio
 import hashlib
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property, partial
 from random import Random
@@ -79,6 +80,7 @@ class Attempt:
 
     is_draining = False
     """The process is stopping, so the node begins no further call here, and goes on elsewhere."""
+    time_limit: asyncio.Timeout | None = None
     not_begun: frozenset[str] = frozenset()
     """The units whose calls were stopped before they began. The empty key stands for the node itself."""
 
@@ -140,6 +142,20 @@ class Attempt:
     @property
     def tenant(self) -> str:
         return self.host.record.tenant
+
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """The time inside does not count against the node's `timeoutMs`. Of overlapping stops, the first counts."""
+        limit = self.time_limit
+        if limit is None or (when := limit.when()) is None or limit.expired():
+            yield
+            return
+        remaining = when - self._loop.time()
+        limit.reschedule(None)
+        try:
+            yield
+        finally:
+            limit.reschedule(self._loop.time() + remaining)
 
     def note_not_begun(self, unit: str) -> None:
         self.not_begun |= {unit}

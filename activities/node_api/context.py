@@ -20,9 +20,9 @@ from sealflow.flows.scheduler.events import (
     NeedsInput,
     ScopeFacts,
 )
+from sealflow.flows.scheduler.state import report_digest
 from sealflow.flows.templates.rendering import Templates
 from sealflow.settings.config import Config
-from sealflow.supervision.fair_share import TENANT
 
 T = TypeVar("T")
 
@@ -34,8 +34,6 @@ class NodeContext:
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
-        # A context is made in the node's own task, so whatever the node takes from a pool counts for its tenant.
-        TENANT.set(attempt.host.record.tenant)
 
     # What it is given
 
@@ -53,7 +51,8 @@ class NodeContext:
     @property
     def branches(self) -> list[str | None]:
         """The branch of each edge that leaves the node, in order, without the error edges."""
-        return [link.edge.branch for link in self._attempt.activation.compiled.outgoing if not link.edge.on_error]
+        edges = (link.edge for link in self._attempt.activation.compiled.outgoing)
+        return [edge.branch or edge.name for edge in edges if not edge.on_error]
 
     def render(self, template: str) -> str:
         """Text with its templates filled in."""
@@ -150,8 +149,13 @@ class NodeContext:
         self._attempt.warn(message)
 
     def progress(self, name: str, payload: dict[str, Any]) -> None:
-        """Tell those who watch the run how far the node has come."""
-        self._attempt.emit({"type": "node_progress", "eventType": name, "payload": payload})
+        """Tell those who watch the run how far the node has come. A report is not repeated after a wait or a crash."""
+        attempt = self._attempt
+        if (
+            attempt.claim == (attempt.activation.started or {}).get("seq")
+            or report_digest(name, payload) not in attempt.activation.reports
+        ):
+            attempt.emit({"type": "node_progress", "eventType": name, "payload": payload})
 
     # Durable units
 

@@ -42,6 +42,9 @@ def declare_node_type(
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
         fix = "write it as `def function(settings: YourSettings, context: NodeContext)`"
         raise RegistrationError(f"the node type '{name}' has no settings model. Fix: {fix}")
+    if not (options.branches is None or callable(options.branches)):
+        fix = "leave it out, and name the edges in the flow"
+        raise RegistrationError(f"`branches` of the node type '{name}' must be a function. Fix: {fix}")
     chosen = {field.name: getattr(options, field.name) for field in fields(NodeOptions)}
     return NodeType(name, cast(Any, model), _awaitable(function), **chosen)
 

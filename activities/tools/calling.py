@@ -27,11 +27,13 @@ class ToolRef(Settings):
     """How a flow names a tool, or a box of tools."""
 
     name: str
-    source: str = Field("python", description="Where it lives: a registered function, an MCP server, and so on.")
-    description: str | None = Field(None, description="Replaces the tool's own, for a model.")
-    parameters: dict[str, Any] | None = Field(None, description="Replaces the JSON Schema of its arguments.")
+    source: str = Field(
+        default="python", description="Where it lives: a registered function, an MCP server, and so on."
+    )
+    description: str | None = Field(default=None, description="Replaces the tool's own, for a model.")
+    parameters: dict[str, Any] | None = Field(default=None, description="Replaces the JSON Schema of its arguments.")
     requires_confirmation: bool = False
-    config: dict[str, Any] = Field({}, description="What its source needs to find it.")
+    config: dict[str, Any] = Field(default={}, description="What its source needs to find it.")
 
 
 @dataclass(frozen=True, slots=True)

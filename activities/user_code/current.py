@@ -1,5 +1,6 @@
 """The node that is running, for code that is not handed its context: users' tools, and whatever opens a connection."""
 
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Protocol
@@ -31,6 +32,8 @@ class RunningNode(Protocol):
     def tenant(self) -> str: ...
     @property
     def node_key(self) -> str: ...
+
+    def clock_stopped(self) -> AbstractContextManager[None]: ...
 
     def note_not_begun(self, unit: str) -> None: ...
 

@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 
 from sealflow.activities.errors import as_node_error, may_have_acted
 from sealflow.activities.user_code.current import CURRENT, CallContext
-from sealflow.activities.user_code.messages import LENGTH_BYTES, Ending, NotLoaded, Raised, Request, Returned
+from sealflow.activities.user_code.messages import LENGTH_BYTES, LOADED, Ending, NotLoaded, Raised, Request, Returned
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.scheduler.run_state import SEMANTICS
 
@@ -73,17 +73,21 @@ def _monitor(channel: socket.socket) -> None:
     with suppress(OSError):
         os.setpgid(child, child)  # Whichever of the two comes first.
     os.close(writing)
-    pieces, sources, ended, status = [], [channel.fileno(), reading], 0, 0
+    pieces: list[bytes] = []
+    sources, ended, status = [channel.fileno(), reading], 0, 0
     while True:
         ready = select.select(sources, [], [], 0 if ended else _POLL_SECONDS if reading in sources else 0.002)[0]
         if channel.fileno() in ready:
             break
         if reading in ready:
+            if not pieces:
+                channel.sendall(LOADED)
             pieces.append(os.read(reading, 1 << 20))
             if not pieces[-1]:
                 sources.remove(reading)
         elif ended:
-            channel.sendall(pickle.dumps(Ending(os.waitstatus_to_exitcode(status), b"".join(pieces))))
+            ending = Ending(os.waitstatus_to_exitcode(status), b"".join(pieces).removeprefix(LOADED))
+            channel.sendall(LOADED * (not pieces) + pickle.dumps(ending))
             return
         else:
             ended, status = os.waitpid(child, os.WNOHANG)
@@ -93,7 +97,7 @@ def _monitor(channel: socket.socket) -> None:
 
 
 def _answer(request: Request, descriptor: int) -> None:
-    outcome = _outcome(request)
+    outcome = _outcome(request, descriptor)
     try:
         data = pickle.dumps(outcome)
     except Exception as error:
@@ -102,12 +106,13 @@ def _answer(request: Request, descriptor: int) -> None:
         pipe.write(data)
 
 
-def _outcome(request: Request) -> Returned | Raised | NotLoaded:
+def _outcome(request: Request, descriptor: int) -> Returned | Raised | NotLoaded:
     try:
         _load(request)
         function, named = pickle.loads(request.call)
     except BaseException as error:
         return NotLoaded(str(as_node_error(error)))
+    os.write(descriptor, LOADED)
     CURRENT.set((_Caller(request.caller), ""))  # type: ignore[arg-type]
     try:
         result = function(**named)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 from sealflow.activities.user_code.current import CallContext
 
 LENGTH_BYTES = 8
+LOADED = b"."
+"""The first byte of every answer. It is sent when the function is about to be called, or the process has ended."""
 
 
 class Request(NamedTuple):

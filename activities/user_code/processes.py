@@ -7,17 +7,19 @@ import socket
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from sealflow.activities.errors import NodeError, RemoteFailure
-from sealflow.activities.user_code.current import context
-from sealflow.activities.user_code.messages import LENGTH_BYTES, Ending, NotLoaded, Raised, Request
+from sealflow.activities.user_code.current import CURRENT, context
+from sealflow.activities.user_code.messages import LENGTH_BYTES, LOADED, Ending, NotLoaded, Raised, Request
 from sealflow.activities.user_code.slots import Slots
 from sealflow.flows.scheduler.codes import Reason
 
 _SLOTS = Slots(64)
 _KILL_SECONDS = 2
+_START_SECONDS = 60
+"""An import that takes longer than this does count against the time-out."""
 
 
 class NotIsolated(NodeError):
@@ -34,11 +36,17 @@ class ToolProcesses:
 
     async def call(self, name: str, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
         request = pickle.dumps(_request(function, arguments))
-        async with _SLOTS.held():
+        async with AsyncExitStack() as slot, AsyncExitStack() as starting:
+            # The wait for a process, and its start, are not the tool's time. They may follow another tenant's crash.
+            starting.enter_context(CURRENT.get()[0].clock_stopped())
+            await slot.enter_async_context(_SLOTS.held())
             reader, writer = await asyncio.open_connection(sock=self._connect())
             try:
                 writer.writelines([len(request).to_bytes(LENGTH_BYTES), request])
-                reply = await reader.read()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(reader.read(1), _START_SECONDS)
+                await starting.aclose()
+                reply = (await reader.read()).removeprefix(LOADED)
             except ConnectionError:
                 reply = b""
             except asyncio.CancelledError:

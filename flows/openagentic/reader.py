@@ -196,8 +196,10 @@ class _Reader:
             except ValueError as error:
                 self.problems.append(Problem("INVALID_EDGES", str(error), "correct or remove that edge", node_id))
                 continue
-            for (_, edge), branch in zip(pairs, branches, strict=True):
+            for (drawn, edge), branch in zip(pairs, branches, strict=True):
                 edge.branch = branch
+                if self.kinds[node_id].routes_by_name:
+                    edge.name = Wire(drawn.source_handle, drawn.label).name or None
         return edges
 
     def _branches(self, node_id: str, wires: list[Wire]) -> Sequence[str | None]:

@@ -289,6 +289,7 @@ class NodeComplete(Addressed, Result, total=False):
     """The branch that the node chose."""
     attempts: int
     executionTimeMs: int
+    """The time since the node's last `node_start` or `node_resume`, so earlier attempts and waits are not in it."""
     skipped: bool
     """The node's function was not called, for the `reason` given."""
     reason: Reason

@@ -100,6 +100,8 @@ class Progress:
             for link in activation.compiled.outgoing:
                 edge = link.edge
                 source = inner.get(edge.carries) if edge.carries else StoredOutput(seq, carried, branch)
+                if edge.name and source and source.branch not in (None, edge.name):
+                    continue
                 if source and not edge.on_error and edge.branch in (None, source.branch):
                     sent.append(Arrival(link, source.seq, source.value))
         elif branch is not None:

@@ -25,7 +25,7 @@ from sealflow.flows.scheduler.effects import Effect
 from sealflow.flows.scheduler.events import Ending, ExecutionError
 from sealflow.flows.scheduler.inheritance import Inheritance
 from sealflow.flows.scheduler.progress import Progress
-from sealflow.flows.scheduler.state import Activation, Event, Phase, StoredOutput, Unit
+from sealflow.flows.scheduler.state import Activation, Event, Phase, StoredOutput, Unit, report_digest
 from sealflow.flows.scheduler.teardown import Teardown
 from sealflow.flows.scheduler.waits import REQUESTS, Waits
 from sealflow.flows.values import instant
@@ -337,6 +337,12 @@ class RunState:
             if unit.result is None and unit.opened.get("atMostOnce"):
                 self.effects.note_unknown(activation, activation.calls.get(unit.key))
 
+    def _note_progress(self, event: Event) -> None:
+        activation = self._running(event)
+        if not isinstance(activation.reports, set):
+            activation.reports = set()
+        activation.reports.add(report_digest(event.get("eventType"), event.get("payload")))
+
     def _skip(self, event: Event) -> None:
         if self.progress.skips.pop((event.get("path", ""), event["nodeId"]), None) is None:
             raise InvalidTransition(f"the flow does not rule out node '{event['nodeId']}'")
@@ -346,6 +352,7 @@ class RunState:
         if event.get("reason") != Reason.WORKER_LOST:
             self._forbid_repeating(activation)
             self.progress.retry(activation)
+            activation.reports = frozenset()
         elif self.progress.semantics > 1 and _is_at_most_once(activation):
             raise InvalidTransition(f"node '{activation.node.id}' may not be repeated")
         activation.attempt += 1
@@ -482,6 +489,7 @@ _HANDLERS: dict[str, Callable[[RunState, Event], None]] = {
     **dict.fromkeys(_OUTPUT_FIELD, RunState._complete),
     "node_error": RunState._fail,
     "node_skipped": RunState._skip,
+    "node_progress": RunState._note_progress,
     "node_retry": RunState._retry,
     "node_waiting": RunState._wait,
     **dict.fromkeys(("call_start", "wait_start", "event_wait", "scope_start", *REQUESTS), RunState._open),

@@ -18,6 +18,10 @@ Event = dict[str, Any]
 """An event as it was recorded, of any type. `events.py` declares the fields of each."""
 
 
+def report_digest(name: Any, payload: Any) -> int:
+    return hash(repr((name, payload)))
+
+
 def address_of(path: str, node: Node) -> Addressed:
     if path:
         return {"nodeId": node.id, "nodeType": node.type, "path": path}
@@ -163,6 +167,8 @@ class Activation:
     failure: Failure | None = None
     suspended: dict[str, "Unit"] | None = None
     """Units whose scopes failed in an earlier attempt. Opening one again continues those scopes."""
+    reports: frozenset[int] | set[int] = frozenset()
+    """The `report_digest` of each `node_progress` since its last failure."""
     failures_before: int = 0
     """The value of `failures` when an enclosing node was last retried. Those no longer count against its retries."""
 

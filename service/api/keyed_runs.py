@@ -3,18 +3,15 @@
 The run's first event holds a digest of its request, so the two commit together and are kept for equally long.
 """
 
-from contextlib import aclosing
 from dataclasses import replace
-from hashlib import sha256
 from typing import Any
 
 from pydantic import BaseModel
 
 from sealflow.flows.errors import Conflict
 from sealflow.flows.model import Flow
-from sealflow.flows.values import encode_sorted
 from sealflow.service.api.routing import Call
-from sealflow.service.audit.traces import events_of
+from sealflow.service.runs.joining import facts_of, was_asked_otherwise
 from sealflow.service.runs.runtime import Origin
 from sealflow.store.runs.records import RunRecord
 
@@ -24,7 +21,7 @@ def request_facts(call: Call, asked: Any, *, is_keyed: bool) -> dict[str, str]:
     if not is_keyed:
         return {}
     body = asked.model_dump(exclude_defaults=True) if isinstance(asked, BaseModel) else asked
-    return {"requestDigest": sha256(encode_sorted([call.request.url.path, body])).hexdigest()}
+    return facts_of([call.request.url.path, body])
 
 
 def has_keyed_id(call: Call, run_id: str | None) -> bool:
@@ -37,12 +34,7 @@ async def check_same_request(call: Call, run: RunRecord, facts: dict[str, str]) 
 
     Call this after the start, as either request may be first.
     """
-    if not facts or run.fault:
-        return
-    async with aclosing(events_of(call.services, run)) as events:
-        start = await anext(events)
-    # An erased run, or one of an earlier release, has no digest.
-    if any(start.get(name, fact) != fact for name, fact in facts.items()):
+    if await was_asked_otherwise(call.services, run, facts):
         raise Conflict("this idempotency key was used for another request: use a new one")
 
 

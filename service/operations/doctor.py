@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sealflow.activities.programs import find_program
+from sealflow.activities.registry import DEFAULT
 from sealflow.activities.services import check_keys
 from sealflow.flows.errors import SealflowError
 from sealflow.service.audit.archives import archive_of
@@ -37,6 +38,7 @@ class Finding(NamedTuple):
 async def examine(data_dir: Path | None) -> AsyncIterator[Finding]:
     config, problems, warnings = Config.examine(data_dir)
     yield Finding("settings", not problems, "; ".join([*problems, *warnings]) or "each is known, and has a valid value")
+    yield await _finding("packages", _packages)
     yield await _finding("data folder", partial(_data_folder, config))
     async with AsyncExitStack() as stack:
         try:
@@ -57,6 +59,11 @@ async def _finding(subject: str, check: Callable[[], Awaitable[str]]) -> Finding
         return Finding(subject, True, await check())
     except (SealflowError, OSError) as error:
         return Finding(subject, False, str(error))
+
+
+async def _packages() -> str:
+    DEFAULT.check()
+    return "those that add tools, node types or providers can all be loaded"
 
 
 async def _data_folder(config: Config) -> str:

@@ -508,6 +508,7 @@ export type Edge = {
   branch?: string | null;
   onError?: boolean;
   carries?: string | null;
+  name?: string | null;
   label?: string | null;
 };
 
@@ -1343,6 +1344,7 @@ export type NodeComplete = {
   /** The branch that the node chose. */
   branch?: string;
   attempts?: number;
+  /** The time since the node's last `node_start` or `node_resume`, so earlier attempts and waits are not in it. */
   executionTimeMs?: number;
   /** The node's function was not called, for the `reason` given. */
   skipped?: boolean;

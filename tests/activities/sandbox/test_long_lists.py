@@ -42,7 +42,10 @@ async def test_a_list_that_is_fetched_as_it_is_read_acts_as_one_that_was_sent(ru
 
 async def test_a_long_list_that_a_loop_does_not_copy_for_each_item_is_read_by_member(run_flow):
     script = node("read", "code", code="return input.rows[input.n].n + input.padding.length")
-    document = flow([node("each", "loop", iterateOver="{{trigger.items}}"), script, node("end", "end")], "start>each each>read each>end@done")
+    document = flow(
+        [node("each", "loop", iterateOver="{{trigger.items}}"), script, node("end", "end")],
+        "start>each each>read each>end@done",
+    )
     rows = [row | {"text": "x" * 1500} for row in ROWS]
     run = await run_flow(document, {"items": ROWS[:4], "rows": rows, "padding": "ab"})
     assert (run.output["iterations"], len(run.of("node_warning"))) == ([2, 3, 4, 5], 1)

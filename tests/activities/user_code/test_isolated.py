@@ -26,6 +26,11 @@ async def test_it_is_called_as_any_other_tool_is(run_flow, log):
 
 
 @pytest.mark.slow
+async def test_the_start_of_its_process_is_not_its_time(run_flow, log):
+    assert (await run_flow(isolated(log, "its work", timeoutMs=400))).status == "completed"
+
+
+@pytest.mark.slow
 async def test_its_failures_and_its_death_fail_only_its_node(run_flow, log):
     async def failure(does, **data):
         run = await run_flow(isolated(log, does, retryPolicy={"maxRetries": 1, "delayMs": 1}, **data))
@@ -48,7 +53,7 @@ async def test_a_time_out_and_a_cancel_really_stop_it_and_what_it_started(app, r
     await app.cancel(running)
     assert (await sealed_run(app, running)).status == "cancelled"
     assert not is_running(int(noted(log)[0]))
-    run = await run_flow(isolated(log, "hang", timeoutMs=2000))
+    run = await run_flow(isolated(log, "hang", timeoutMs=300))
     assert run.of("node_error")[0]["reason"] == "timeout"
     await eventually(lambda: not any(is_running(int(pid)) for pid in noted(log)))
 

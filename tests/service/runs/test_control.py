@@ -166,7 +166,12 @@ async def test_a_full_queue_refuses_only_its_tenants_new_runs_and_loses_no_event
     limited = {"settings": {"maxConcurrentRuns": 1}}
     flow_id = await tenant.save(holding("full", **limited))
     await tenant.save(
-        {"nodes": [node("on", "trigger", triggerType="event", triggerConfig={"event": "ping"})], "edges": [], **limited}, "listener"
+        {
+            "nodes": [node("on", "trigger", triggerType="event", triggerConfig={"event": "ping"})],
+            "edges": [],
+            **limited,
+        },
+        "listener",
     )
     first = await tenant.start(flow_id)
     await eventually(lambda: entered["full"])

@@ -12,7 +12,7 @@ from sealflow import Sealflow, load_flow
 from sealflow.service.audit.logs import logs_of
 from sealflow.service.temporal.embedded import EmbeddedTemporal
 from sealflow.settings.config import Config
-from sealflow.store.runs.records import Runs
+from sealflow.store.runs.overdue import OverdueRuns
 from sealflow.store.triggers.firings import Firings
 from tests.support.apps import App
 from tests.support.flows import chain, node
@@ -48,7 +48,8 @@ async def test_metrics_count_runs_and_nodes_and_name_no_tenant_or_flow(api):
 
 
 @pytest.mark.parametrize(
-    ("owner", "query", "loop", "status"), [(Runs, "due", "reconciler", 503), (Firings, "pending", "triggers", 200)]
+    ("owner", "query", "loop", "status"),
+    [(OverdueRuns, "take", "reconciler", 503), (Firings, "pending", "triggers", 200)],
 )
 async def test_a_loop_that_raises_is_named_by_the_probe_and_the_metrics_until_it_works_again(
     api, monkeypatch, owner, query, loop, status

@@ -9,7 +9,7 @@ from starlette.responses import Response, StreamingResponse
 from sealflow.flows.errors import NotFound
 from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON, RunStatus
 from sealflow.flows.values import LARGE_BYTES
-from sealflow.service.api.lookups import find_run
+from sealflow.service.api.lookups import find_run, find_saved_flow
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import NDJSON, RUN_MEDIA, stream_run
@@ -41,7 +41,7 @@ async def read_run(call: Call) -> Reply[OneRun]:
 async def read_run_of_flow(call: Call) -> Reply[RunWithLog]:
     """One run of a flow, with the first thousand entries of its log."""
     run = await find_run(call)
-    if run.workflow_id != call.path("id"):
+    if run.workflow_id != call.path("id") and run.workflow_id != (await find_saved_flow(call)).id:
         raise NotFound(f"there is no run '{run.id}'")
     async with turn_to_read(call.services, run):
         execution = await summary_of(call.services, run)
