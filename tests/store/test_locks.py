@@ -9,32 +9,37 @@ from functools import partial
 
 import pytest
 
-from sealflow.flows.rules import Budget
 from sealflow.service.worker.outboxes import empty_outboxes
 from sealflow.settings.kinds import Secret
 from sealflow.store.access.visibility import Visibility
-from sealflow.store.audit.ledger import Ledger, note_seal
+from sealflow.store.audit.ledger import Ledger
 from sealflow.store.db.locks import SHARED, DatabaseLock, brief_lock_on, lock_on, needs
 from sealflow.store.db.opening import open_database
-from sealflow.store.journal.feed import Chunk
-from sealflow.store.journal.log import Journal, StatusUpdate
+from sealflow.store.journal.log import StatusUpdate
 from sealflow.store.keys.receipts import Receipt
-from sealflow.store.models.budgets import Account, Amount, Reservation
-from sealflow.store.models.usage import note_usage
 from sealflow.store.node_state.dedup import DedupKeys
 from sealflow.store.node_state.rate_windows import RateWindows
 from sealflow.store.removal.derived_runs import ErasedMeanwhile, Source, derived_runs_of, note_erasure
 from sealflow.store.removal.erasure import erasure_locks
 from sealflow.store.runs.queue import RunQueue, enqueue
-from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.status_feed import StatusFeed
 from sealflow.tracing.lines import timestamp
 from sealflow.tracing.merkle import MerkleTree, entry_leaf
+from tests.support.commits import (
+    TENANT,
+    accept,
+    commit,
+    monthly,
+    new_run,
+    release,
+    reservation_of,
+    reserve,
+    seal,
+    usage_of,
+)
 from tests.support.flows import chain, node
 from tests.support.runs import eventually
 from tests.support.stand_ins.models import default_model
-
-TENANT = "acme"
 
 
 @pytest.fixture
@@ -50,48 +55,6 @@ async def processes(server, tmp_path):
     await databases[0].execute("INSERT INTO workers VALUES ('worker', 'queue', '9999', NULL)")
     yield databases
     await asyncio.gather(*(database.close() for database in databases))
-
-
-def new_run(run_id=None):
-    return RunRecord(0, TENANT, run_id or uuid.uuid4().hex, "f", "d", None, None, "manual", None, timestamp(), "queue")
-
-
-async def accept(database, *writes, run=None):
-    run = run or new_run()
-    await Journal(database).begin(run, Chunk(0, 1, b"mac", b"start"), writes)
-    return run
-
-
-async def commit(database, run, *writes, update=None, seq=1):
-    await Journal(database).append(run, Chunk(seq, seq + 1, b"mac", b"event"), update, writes)
-
-
-async def seal(database, run, *writes):
-    line = b'{"id":"%b","signedAt":"%b"}' % (run.id.encode(), timestamp().encode())
-    update = StatusUpdate("completed", None, {"timestamp": timestamp()}, line)
-    await commit(database, run, partial(note_seal, run, {"line": line}), *writes, update=update, seq=9)
-
-
-def usage_of(run, tokens):
-    counts = {"prompt_tokens": tokens, "completion_tokens": 0}
-    event = {"usage": counts, "cost": 0, "nodeId": "ask", "provider": "p", "model": "m", "timestamp": timestamp()}
-    return partial(note_usage, run, event)
-
-
-def monthly(tokens):
-    return Account("month", Budget.model_validate({"maxTokens": tokens}), TENANT, month=timestamp()[:7])
-
-
-def reservation_of(run, tokens):
-    return Reservation(uuid.uuid4().hex, TENANT, run.key, "worker", Amount(tokens, 0))
-
-
-def reserve(database, reservation, limit, folder):
-    return database.write(partial(reservation.make, [monthly(limit)], folder), locks=reservation.lock)
-
-
-def release(database, reservation):
-    return database.write(reservation.release, locks=reservation.lock)
 
 
 @asynccontextmanager
