@@ -89,8 +89,8 @@ def _note_servers(event, arguments):
         _servers_started.append(f"listens on {arguments[1]}")
     elif event == "subprocess.Popen":
         modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-        # A node may start its sandbox, or the process that reads a document.
-        if not any(module.startswith("sealflow.activities.") for module in modules):
+        # A node may start its sandbox, or the process that reads a document. A worker starts its lease's keeper.
+        if not any(module.startswith(("sealflow.activities.", "sealflow.store.lease_keeper")) for module in modules):
             _servers_started.append(f"starts {arguments[0]}")
 
 
