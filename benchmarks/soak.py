@@ -1,4 +1,4 @@
-"""One tenant's latency alone, and beside a tenant that does all it can to harm it. Any lost or wrong run is an error."""
+"""One tenant's latency alone, and beside a tenant that does all it can to harm it. A lost or wrong run is an error."""
 
 import argparse
 import asyncio

@@ -54,6 +54,10 @@ def lease_keepers_of(pid):
     return [child for child in children_of(pid) if b"lease_keeper" in Path(f"/proc/{child}/cmdline").read_bytes()]
 
 
+def descendants(pid):
+    return [found for child in children_of(pid) for found in (child, *descendants(child))]
+
+
 def is_running(pid):
     with suppress(OSError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"

@@ -13,7 +13,7 @@ from sealflow.activities.knowledge.documents.jobs import Job
 from sealflow.activities.knowledge.documents.reading import read_sections
 from tests.support.connections import Tenant
 from tests.support.flows import chain, node
-from tests.support.processes import Server, children_of, is_running
+from tests.support.processes import Server, descendants, is_running
 from tests.support.runs import eventually
 
 ENDLESS = {"javascript": "while (true) {}", "python": "while True: pass", "bash": "while :; do :; done"}
@@ -28,10 +28,6 @@ from sealflow.activities.services import Resources
 from sealflow.settings.config import Config
 asyncio.run(read_sections(Resources(Config.load(sys.argv[1])), Path(sys.argv[1], "fifo"), "it", Job("text/plain")))
 """
-
-
-def descendants(pid):
-    return [found for child in children_of(pid) for found in (child, *descendants(child))]
 
 
 def running(parent, program, ticks=0):

@@ -17,15 +17,14 @@ import aiohttp
 
 from sealflow.activities.services import Resources
 from sealflow.replay.replaying import replay
-from sealflow.service.temporal.embedded import EmbeddedTemporal
 from sealflow.settings.config import Config
 from sealflow.tracing import SigningKeys, verify
 from sealflow.tracing.merkle import MerkleTree, entry_leaf
 from tests.support.flows import call, flow, node
 from tests.support.processes import SIGNING_SECRET, Server, WorkerProcess
 from tests.support.runs import events_in, eventually
-from tests.support.servers.postgres import running_postgres
 from tests.support.stand_ins.models import model_server
+from tests.support.stress.backends import start_backends
 from tests.support.stress.chaos import APP, check_effects, effects_in
 
 _LEASE_SECONDS = 4
@@ -50,20 +49,10 @@ class Cluster:
         self.changes, self.last_change, self.checkpoints = [], 0, []
 
     async def start(self, stack):
-        (self.folder / "effects").touch()
-        self.postgres = await stack.enter_async_context(running_postgres())
+        self.postgres, self.temporal, settings = await start_backends(stack, self.folder)
         self.config = Config.load(self.folder / "temporal")
-        self.config.make_data_dir()
-        self.temporal = EmbeddedTemporal(self.config)
-        stack.push_async_callback(self.temporal.stop)
-        settings = {
-            "SEALFLOW_DATABASE_URL": self.postgres.url,
-            "SEALFLOW_TEMPORAL_ADDRESS": await self.temporal.start(),
-            "SEALFLOW_ENCRYPTION_KEY": "an-encryption-key-that-only-tests-use",
-            "SEALFLOW_LEASE_SECONDS": str(_LEASE_SECONDS),
-            "EFFECTS_FILE": str(self.folder / "effects"),
-            **(await stack.enter_async_context(model_server("Ready"))).settings,
-        }
+        settings["SEALFLOW_LEASE_SECONDS"] = str(_LEASE_SECONDS)
+        settings |= (await stack.enter_async_context(model_server("Ready"))).settings
         self.apis = [Server(self.folder / f"api{n}", APP, options=["--no-worker"], **settings) for n in range(2)]
         self.workers = [WorkerProcess(self.folder / f"worker{n}", "--app", APP, **settings) for n in range(3)]
         # All at once, so that they also race to apply the migrations.

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from sealflow.flows.limits import MIB
 from sealflow.tracing import SigningKeys, verify
 from tests.support.flows import call, chain, node
-from tests.support.processes import SIGNING_SECRET, children_of
+from tests.support.processes import SIGNING_SECRET, descendants
 from tests.support.runs import events_in, eventually
 
 _THREADS = 256
@@ -52,10 +52,6 @@ def _many(count, body):
     return chain(node("each", "loop", count=count, concurrency=count), body)
 
 
-def _descendants(pid):
-    return [found for child in children_of(pid) for found in (child, *_descendants(child))]
-
-
 async def exceptions_that_end_processes(soak):
     names = ("SystemExit", "KeyboardInterrupt", "StopIteration", "GeneratorExit")
     cases = [(tool, {"name": name}, name) for tool in ("raise_on_a_thread", "raise_on_the_loop") for name in names]
@@ -72,7 +68,7 @@ async def threads_past_their_time_outs(soak):
 
 async def every_sandbox(soak):
     async with _endless(soak, _many(8, _ENDLESS_SCRIPT), soak.size.script_runs):
-        await soak.until(lambda: sum(len(_descendants(worker.process.pid)) for worker in soak.workers) >= 16)
+        await soak.until(lambda: sum(len(descendants(worker.process.pid)) for worker in soak.workers) >= 16)
         await soak.steady_runs_finish()
 
 
@@ -140,12 +136,14 @@ async def sigterm(soak):
 
         async def its_worker():
             await asyncio.sleep(0.2)
-            named = {event.get("worker") for event in events_in(await soak.unruly.trace(run)) if event.get("nodeId") == "it"}
+            named = {
+                event.get("worker") for event in events_in(await soak.unruly.trace(run)) if event.get("nodeId") == "it"
+            }
             return next((worker for worker in soak.workers if worker.id in named), None)
 
         process = (await eventually(its_worker)).process
         soak.terminated.add(process.pid)
-        for pid in (process.pid, *_descendants(process.pid)):
+        for pid in (process.pid, *descendants(process.pid)):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
         assert await asyncio.to_thread(process.wait) == 0
