@@ -20,6 +20,7 @@ from sealflow.activities.node_support.surroundings import is_repeated
 from sealflow.activities.sandbox import javascript_process as wire
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
 from sealflow.activities.sandbox.long_lists import Fetcher
+from sealflow.activities.sandbox.priority import Priority
 from sealflow.activities.sandbox.quota import run_quota
 from sealflow.flows.checks import ordering
 from sealflow.flows.errors import TooLarge
@@ -147,15 +148,16 @@ class _Pool:
         try:
             process = await self._take()
             timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, release_quick_slot)
+            priority = Priority(process.pid)
             try:
-                with dying_with_us(process.pid):
+                with dying_with_us(process.pid), priority.watched():
                     reply = await _exchange(process, job, fetcher, seconds, limits)
             except BaseException:
                 await _end(process)
                 raise
             finally:
                 timer.cancel()
-            if len(self._idle) < 2 * self._cores:
+            if len(self._idle) < 2 * self._cores and not priority.is_lowered:
                 self._idle.append(process)
             else:
                 await _end(process)
@@ -167,9 +169,10 @@ class _Pool:
         while self._idle:
             if (process := self._idle.pop()).returncode is None:
                 return process
-        # A session of its own keeps Ctrl-C from it. While idle, it ends when its input closes.
+        # It stays in our session, as Linux shares the processor among sessions before it looks at priorities.
+        # While idle, it ends when its input closes.
         return await asyncio.create_subprocess_exec(
-            *_command(), stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=_ENVIRONMENT, start_new_session=True
+            *_command(), stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=_ENVIRONMENT
         )
 
     async def close(self) -> None:

@@ -10,7 +10,7 @@ SHORT = Size(
     slots=16,
     script_runs=10,
     lease_seconds=4,
-    memory_mib=512,
+    memory_mib=768,
 )
 
 
