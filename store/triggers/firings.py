@@ -79,4 +79,6 @@ class Firings:
         if error is None:
             await self._database.execute(f"DELETE FROM firings WHERE {_ONE}", firing[:3], locks=lock)
         else:
-            await self._database.execute(f"UPDATE firings SET error = ? WHERE {_ONE}", (error, *firing[:3]), locks=lock)
+            # An erasure may have refused the firing meanwhile, and this error may quote what it erased.
+            sql = f"UPDATE firings SET error = ? WHERE {_ONE} AND error IS NULL"
+            await self._database.execute(sql, (error, *firing[:3]), locks=lock)
