@@ -15,7 +15,7 @@ import os, signal
 from sealflow import NodeContext, node
 from sealflow.activities.nodes.data.dedup import Dedup, dedup
 
-@node("dedup")
+@node("dedup", replaces=True)
 async def dies_before_its_result(settings: Dedup, context: NodeContext):
     output = await dedup(settings, context)
     if output["firstSeen"] and context.attempt == 1:
