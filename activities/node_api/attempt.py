@@ -81,6 +81,7 @@ class Attempt:
     is_draining = False
     """The process is stopping, so the node begins no further call here, and goes on elsewhere."""
     time_limit: asyncio.Timeout | None = None
+    _resolved_input: tuple[Any] | None = None
     not_begun: frozenset[str] = frozenset()
     """The units whose calls were stopped before they began. The empty key stands for the node itself."""
 
@@ -99,11 +100,11 @@ class Attempt:
 
     @property
     def input(self) -> Any:
-        return self._resolved_input if self.masker else self.activation.input
-
-    @cached_property
-    def _resolved_input(self) -> Any:
-        return self.resolved(self.activation.input)
+        if not self.masker:
+            return self.activation.input
+        if self._resolved_input is None:  # `cached_property` takes a lock, which shows on the hot path.
+            self._resolved_input = (self.resolved(self.activation.input),)
+        return self._resolved_input[0]
 
     def resolved(self, value: Any, *, credentials: bool = True) -> Any:
         """In an effect, a value from the journal with what its placeholders stand for. A model gets no credentials."""

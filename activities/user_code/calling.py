@@ -2,16 +2,23 @@
 
 import inspect
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from sealflow.activities.errors import Escaped, is_failure
 from sealflow.activities.user_code.threads import call_on_thread
 
 
+def _is_async(function: Callable[..., Any]) -> bool:
+    if type(function) is FunctionType and function.__code__.co_flags & inspect.CO_COROUTINE:
+        return True  # The usual case, at a fifth of the cost.
+    return inspect.iscoroutinefunction(function)
+
+
 async def call_python(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
     """A function that is not async runs on a thread, so that it holds up no other run."""
     try:
-        if inspect.iscoroutinefunction(function):
+        if _is_async(function):
             return await function(*arguments, **named)
         result = await call_on_thread(function, arguments, named)
         return await result if inspect.isawaitable(result) else result

@@ -22,6 +22,9 @@ from sealflow.flows.scheduler.state import Activation, Event, Failure, Phase, Sc
 from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
 from sealflow.flows.scheduler.waits import Waits
 
+# Looking a member up on its enum is slow, and every event moves a node.
+_READY, _RUNNING = Phase.READY, Phase.RUNNING
+
 
 class Progress:
     """Tracks the open scopes of a run and the phase of each node in them.
@@ -60,18 +63,15 @@ class Progress:
 
     def move(self, activation: Activation, phase: Phase) -> None:
         step = activation.node.step
-        before = self._index(activation.phase)
+        before = self.ready if activation.phase is _READY else self.running if activation.phase is _RUNNING else None
         if before is not None:
             del before[step][activation]
             if not before[step]:
                 del before[step]
         activation.phase = phase
-        after = self._index(phase)
+        after = self.ready if phase is _READY else self.running if phase is _RUNNING else None
         if after is not None:
             after.setdefault(step, {})[activation] = None
-
-    def _index(self, phase: Phase) -> dict[str, dict[Activation, None]] | None:
-        return self.ready if phase is Phase.READY else self.running if phase is Phase.RUNNING else None
 
     # Results
 

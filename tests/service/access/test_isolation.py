@@ -8,6 +8,7 @@ import pytest
 from sealflow.flows.spelling import spellings
 from sealflow.service.access.callers import ROLES, Caller
 from sealflow.service.api.application import declared_routes
+from sealflow.service.worker.outboxes import empty_outboxes
 from tests.support.flows import chain, flow, node
 from tests.support.people import new_tenant, signed_in
 from tests.support.shared import ROOT
@@ -55,6 +56,7 @@ class Victim:
     async def rows(self, app):
         """All that the store holds of the tenant, in whatever tables there are by now."""
         database, found = app.runtime.services.database, {}
+        await empty_outboxes(database)  # Any reader may do that, and it changes nothing that they see.
         scripts = "".join(script.read_text() for script in sorted((ROOT / "store/migrations").glob("*.sql")))
         for table, columns in re.findall(r"CREATE TABLE (\w+) \((.*?)\n\);", scripts, re.DOTALL):
             if re.search(r"^\s+tenant ", columns, re.MULTILINE):

@@ -2,7 +2,17 @@
 
 import json
 
+import pytest
+
 from tests.support.pages import Page
+from tests.support.servers.postgres import running_postgres
+
+
+@pytest.fixture
+async def postgres():
+    """The PostgreSQL that tests share has fsync off, which the doctor reports."""
+    async with running_postgres() as server:
+        yield server
 
 
 async def test_an_installation_is_backed_up_restored_and_moved(tmp_path, postgres):
