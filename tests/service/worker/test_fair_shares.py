@@ -99,11 +99,14 @@ async def test_steps_that_made_way_are_done_later(tenant, greedy, refused, setti
     await settings(SEALFLOW_WORKER_SLOTS=str(POOL))
     gate = asyncio.Event()
     service.answer = lambda received: gate.wait()
-    runs = asyncio.gather(*(one.run_node("http_request", url=service.url) for one in (tenant, greedy) * RUNS))
-    await eventually(lambda: len(refused) > 4 * RUNS)
+    runs = [asyncio.create_task(greedy.run_node("http_request", url=service.url)) for _ in range(RUNS)]
+    await eventually(lambda: len(refused) >= RUNS - POOL + 1)
+    # The other tenant's step gets a slot only when those that wait in the reserve have made way.
+    runs.append(asyncio.create_task(tenant.run_node("http_request", url=f"{service.url}/other")))
+    await eventually(lambda: any(request.path == "/other" for request in service.requests))
     gate.set()
-    assert {run.status for run in await runs} == {"completed"}
-    assert len(service.requests) == 2 * RUNS
+    assert {run.status for run in await asyncio.gather(*runs)} == {"completed"}
+    assert len(service.requests) == RUNS + 1
 
 
 @pytest.mark.parametrize("pool", ["origin", "sockets"])
