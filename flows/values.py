@@ -70,6 +70,8 @@ def encode_checked(value: Any, limits: Limits, subject: str) -> bytes:
 
 def is_large(value: Any) -> bool:
     """Whether copying or masking it would hold up an event loop. The answer costs little, however large it is."""
+    if value is None or isinstance(value, (int, float)):
+        return False
     try:
         return encode_within(value, LARGE_BYTES) is None
     except Exception:

@@ -7,9 +7,12 @@ import threading
 from collections import deque
 from collections.abc import Coroutine, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+from msgspec import Struct
 
 from sealflow.activities.engine.folding import Folded
+from sealflow.activities.engine.shared_timer import SharedTimer
 from sealflow.activities.engine.states import (
     CLOSED,
     COMMITTING,
@@ -43,9 +46,9 @@ from sealflow.tracing.lines import timestamp
 
 _log = logging.getLogger(__name__)
 
-_LINGER_SECONDS = 0.002
+_LINGER = SharedTimer(0.002)
 """How long events that nobody waits for may stay uncommitted."""
-_BUSY_LINGER_SECONDS = 0.01
+_BUSY_LINGER = SharedTimer(0.01)
 """The same delay, for events that were appended while the last commit was under way."""
 _BACKLOG_BYTES = 1024 * 1024
 _COMMIT_BYTES = 8 * 1024 * 1024
@@ -53,7 +56,7 @@ _COMMIT_BYTES = 8 * 1024 * 1024
 _OUTAGE = Backoff(0.05, 5)
 
 
-class Draft(NamedTuple):
+class Draft(Struct):
     """An event that is in the state, and not yet in the journal."""
 
     parts: Parts
@@ -64,7 +67,7 @@ class Draft(NamedTuple):
     line: bytes
 
 
-class _Commit(NamedTuple):
+class _Commit(Struct):
     drafts: list[Draft]
     chunk: Chunk
     update: StatusUpdate | None
@@ -165,7 +168,7 @@ class RunWriter:
             raise SealflowError("a run's journal is written only from its event loop")
         if author and not (author.activation.claim == author.claim and author.activation.phase is Phase.RUNNING):
             raise InvalidTransition("this attempt is over")
-        kind, public, private = parts
+        kind, public, private = parts.kind, parts.public, parts.private
         if private and kind in INCOMING:
             private = masked_incoming(self.secrets, self.state, public, private)
         collector = self._folded.collector
@@ -180,7 +183,7 @@ class RunWriter:
         self._backlog += len(line)
         self._drafts.append(Draft(parts, body, writes, author, event, line))
         if self._phase is SETTLED:
-            self._linger(_LINGER_SECONDS)
+            self._linger(_LINGER)
         if self._backlog > _COMMIT_BYTES and self._phase is not NEW:
             self._full_commits.append(self._take(self._status_update()))
         return event
@@ -214,12 +217,12 @@ class RunWriter:
         if self._phase is PENDING:
             self._commit_soon()
 
-    def _linger(self, seconds: float) -> None:
+    def _linger(self, timer: SharedTimer) -> None:
         self._enter(PENDING)
         # The timer is never cancelled: one for each commit would cost more than firing in vain does.
         if not self._has_timer:
             self._has_timer = True
-            self._loop.call_later(seconds, self._stop_lingering, context=self._context)
+            timer.add(self._loop, self._stop_lingering)
 
     def _stop_lingering(self) -> None:
         self._has_timer = False
@@ -265,7 +268,7 @@ class RunWriter:
             self._commit_soon()
         else:
             # A stretch of pure nodes that await, as scripts do, would otherwise commit without pause.
-            self._linger(_BUSY_LINGER_SECONDS)
+            self._linger(_BUSY_LINGER)
         self._listener.on_commit()
 
     def _chunk(self) -> Chunk:
@@ -297,8 +300,8 @@ class RunWriter:
         if state.ending:
             seal = self._folded.collector.seal(self.services.keys, final=True).line()
             return StatusUpdate(state.status, None, state.ending, seal)
-        update = StatusUpdate(state.status, self.record.started_at if state.busy else state.wake_at)
-        return None if update == self._row else update
+        status, due_at, row = state.status, self.record.started_at if state.busy else state.wake_at, self._row
+        return None if row and row.status is status and row.due_at == due_at else StatusUpdate(status, due_at)
 
     def _note_durable(self, commit: _Commit) -> None:
         self.durable = commit.chunk.end_seq

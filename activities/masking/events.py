@@ -33,7 +33,7 @@ def masked_field(masker: Masker, kind: str, name: str, value: Any, data: bytes, 
 
     `data` is the JSON of `value`, and `sensitive` has the paths that the node declares.
     """
-    if masker.run and mentions_credential(data):
+    if masker.run and isinstance(value, (str, dict, list)) and mentions_credential(data):
         masker.notice(value)
     if sensitive and name == "error":
         masker.hold(declared_in_text(str(value), sensitive))

@@ -286,7 +286,8 @@ class Attempt:
     async def prepare(self, event: AnyEvent) -> Callable[..., Event]:
         """The first half of `emit`, which for a large event is done on a thread. Returns the second half."""
         parts = split(event, self.activation.address)
-        body = await aside_if(is_large(parts.private), self._freeze, parts.kind, parts.private)
+        has_large_field = any(map(is_large, parts.private.values()))
+        body = await aside_if(has_large_field, self._freeze, parts.kind, parts.private)
         return partial(self.host.append_parts, parts, body=body, author=self)
 
     def _freeze(self, kind: str, fields: dict[str, Any]) -> bytes:

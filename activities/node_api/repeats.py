@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from operator import attrgetter
 from random import Random
 from typing import Any
 
@@ -14,6 +15,8 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.effects import digest_of
 from sealflow.flows.scheduler.state import Activation, Event, Unit
 from sealflow.flows.templates.rendering import MISSING, RESERVED, Templates, references
+
+_IS_AT_MOST_ONCE = attrgetter("at_most_once")
 
 
 def is_effect(node: Node, registry: Registry) -> bool:
@@ -31,11 +34,8 @@ def is_at_most_once(node: Node, registry: Registry) -> bool:
     if node.policy.at_most_once or kind.at_most_once:
         return True
     # An agent's tools are separate calls, and each answers for itself.
-    return (
-        bool(node.tools)
-        and not kind.slow
-        and any(name in registry.tools and registry.tools[name].at_most_once for name in node.tools)
-    )
+    tools = () if kind.slow else filter(None, map(registry.tools.get, node.tools))
+    return any(map(_IS_AT_MOST_ONCE, tools))
 
 
 def arguments_digest(activation: Activation, start: Event, registry: Registry) -> str:

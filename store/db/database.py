@@ -14,7 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from importlib.resources import files
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from msgspec import Struct
 
 from sealflow.flows.errors import Conflict, SealflowError, Unavailable
 from sealflow.store.db.locks import EXCLUSIVE, DatabaseLock, Locks, combined, locks_of, run_lock
@@ -48,7 +50,7 @@ Write = Callable[[Transaction], Any]
 """One part of a transaction. A write may be rolled back and called again, so it must touch only the database."""
 
 
-class QueuedWrite(NamedTuple):
+class QueuedWrite(Struct):
     """A write that waits for the next group commit."""
 
     work: Write | None
