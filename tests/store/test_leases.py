@@ -2,6 +2,8 @@ import asyncio
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from sealflow.store.db.opening import SQLITE_FILE, open_database
 from sealflow.store.keys.key_agreement import KeyRing, KeyRings
 from sealflow.store.leases import Lease
@@ -12,6 +14,7 @@ from tests.support.runs import eventually
 KEYS = KeyRings(KeyRing("a", ["a"]), KeyRing("b", ["b"]))
 
 
+@pytest.mark.slow
 async def test_a_database_that_takes_no_writes_for_a_while_costs_nobody_their_lease(tmp_path):
     databases = [open_database(None, tmp_path) for _ in range(2)]
     one, other = leases = [Lease(database, tmp_path / "workers", "main", 1.5, KEYS) for database in databases]

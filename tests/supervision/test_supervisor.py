@@ -14,6 +14,7 @@ from tests.support.runs import eventually
     [(KeyError("a bug"), True), (Unavailable("an outage"), False), (asyncio.CancelledError("of another task"), True)],
 )
 @pytest.mark.parametrize("essential", [True, False])
+@pytest.mark.slow
 async def test_a_loop_that_raises_is_logged_once_shown_and_restarted(caplog, error, has_traceback, essential):
     supervisor, mended = Supervisor(), asyncio.Event()
 

@@ -115,6 +115,7 @@ async def test_a_time_out_is_retried_unless_the_node_is_at_most_once(run_flow, o
 
 
 @pytest.mark.parametrize("milliseconds", [30, 1500])
+@pytest.mark.slow
 async def test_a_wait_lasts_its_time(run_flow, milliseconds):
     run = await run_flow(chain(node("nap", "wait", duration=milliseconds, unit="ms")))
     assert run.output == {"waited": True, "duration": milliseconds}

@@ -96,6 +96,7 @@ async def test_a_retried_sub_flow_tries_what_was_rethrown_and_asks_nobody_twice(
     assert len(set(bank.keys["pay"])) == 1
 
 
+@pytest.mark.slow
 async def test_a_request_that_a_time_out_withdrew_is_made_anew_and_a_rejection_stands(app, run_flow):
     run = await run_flow(chain(node("each", "loop", count=1, timeoutMs=1500, **RETRY), node("gate", "human_approval")))
     asked = []

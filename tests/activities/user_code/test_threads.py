@@ -41,6 +41,7 @@ async def none_is_left(monkeypatch):
     await eventually(lambda: not threads.stuck_threads())
 
 
+@pytest.mark.slow
 async def test_a_retry_begins_only_when_the_earlier_attempt_has_ended(run_flow):
     run = await run_flow(chain(call("it", "sticks", {"seconds": 0.8}, timeoutMs=400, retryPolicy=RETRIES)))
     assert (run.status, begun[run.id]) == ("completed", [0, 0])
@@ -57,6 +58,7 @@ STUCK = call("it", "sticks", {}, timeoutMs=200)
         flow([node("again", "retry_with_backoff", maxRetries=2, baseDelayMs=1), STUCK], "start>again again>it"),
     ],
 )
+@pytest.mark.slow
 async def test_one_that_does_not_end_is_never_overlapped(run_flow, document):
     run = await run_flow(document)
     assert (run.status, len(begun[run.id])) == ("failed", 1)

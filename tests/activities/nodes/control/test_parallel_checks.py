@@ -66,6 +66,7 @@ async def test_a_handled_failure_counts_against_the_success_rate_that_a_merge_ne
 
 @pytest.mark.parametrize("way_out", ["error", "rejected"])
 @pytest.mark.parametrize(("decision", "pays"), [("approve", True), ("reject", False), (None, False)])
+@pytest.mark.slow
 async def test_only_an_approval_that_was_given_opens_the_merge(app, run_flow, way_out, decision, pays):
     gate = node("check", "human_approval", timeout=600 if decision else 1)
     run = await run_flow(checks(gate, BESIDE + f"start>check check>join@approved check>log@{way_out}"))
@@ -117,6 +118,7 @@ def test_require_all_cannot_be_a_template():
         load_flow(checks(PASSES, BESIDE + "start>check check>join", join=node("join", "merge", requireAll="{{all}}")))
 
 
+@pytest.mark.slow
 async def test_a_check_that_is_slower_than_a_rejection_does_not_count_for_the_next_pass(app, run_flow):
     edges = "start>draft draft>slow slow>other other>join join>pay draft>check check>join@approved check>draft@rejected"
     slow = node("slow", "wait", duration=1, unit="seconds")

@@ -70,6 +70,7 @@ async def test_a_blank_approver_does_not_open_the_gate_to_everyone(run_flow):
     assert run.status == "failed" and "blank" in run.error
 
 
+@pytest.mark.slow
 async def test_each_deadline_action_happens_by_itself(app):
     documents = [two_ways(timeout=1, timeoutAction=action) for action in ("approve", "reject")]
     fields = [{"name": "n", "type": "integer", "default": "7", "required": True}]
@@ -83,6 +84,7 @@ async def test_each_deadline_action_happens_by_itself(app):
     assert failed.error == "nobody answered within 1 s"
 
 
+@pytest.mark.slow
 async def test_escalation_adds_approvers_and_keeps_the_request_and_its_votes(app, run_flow):
     settings = {"timeout": 1, "timeoutAction": "escalate", "escalateTo": ["boss"], "requiredCount": 2}
     run = await run_flow(two_ways(approvers=["ada", "bo"], **settings))

@@ -119,6 +119,7 @@ async def test_an_empty_condition_takes_no_branch(run_flow):
     assert (run.status, ran(run), run.of("node_error")[0]["reason"]) == ("failed", [], "check_undecided")
 
 
+@pytest.mark.slow
 async def test_only_a_check_follows_a_wait_whose_condition_never_held(run_flow):
     def never(**data):
         return node("wait", "wait_for", condition="false", timeoutSeconds=1, **data)

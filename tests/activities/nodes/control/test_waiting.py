@@ -2,6 +2,8 @@ import asyncio
 import uuid
 from datetime import datetime
 
+import pytest
+
 from sealflow import context, tool
 from sealflow.store.node_state.rate_windows import RateWindows
 from tests.support.documents.scripts import boom, js, ran
@@ -44,6 +46,7 @@ async def test_retry_with_backoff_does_not_repeat_an_unknown_outcome(run_flow):
     assert len(run.of("node_start", "pay")) == 1
 
 
+@pytest.mark.slow
 async def test_wait_for_sees_the_clock_move_and_gives_up_in_time(run_flow):
     later = node("w", "wait_for", condition="Date.now() > input + 900", pollIntervalSeconds=1)
     never = {"condition": "{{answer}}", "timeoutSeconds": 1}
@@ -71,6 +74,7 @@ async def test_a_rate_limit_counts_across_runs_and_apart_by_key(run_flow):
     assert (await run_flow(limited("error"), {"key": str(uuid.uuid4())})).output["calls"] == 1
 
 
+@pytest.mark.slow
 async def test_a_blocked_call_goes_on_in_a_later_window(run_flow):
     gate = node("gate", "rate_limiter", key=str(uuid.uuid4()), maxCalls=1, windowSeconds=1)
     run = await run_flow(chain(node("each", "loop", count=2, concurrency=2), gate))
