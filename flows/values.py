@@ -162,3 +162,8 @@ def _javascript_numbers(value: Any) -> Any:
     if isinstance(value, list):
         return [_javascript_numbers(item) for item in value]
     return value
+
+
+def epoch_of(timestamp: str) -> float:
+    """An event's time, in seconds since the epoch."""
+    return datetime.fromisoformat(timestamp).timestamp()

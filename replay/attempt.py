@@ -6,7 +6,6 @@ node, and handed back one by one as it asks for exactly the same ones.
 
 import time
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
@@ -23,6 +22,7 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event, Unit
 from sealflow.flows.scheduler.waits import REQUESTS
+from sealflow.flows.values import epoch_of
 from sealflow.replay.offline import Interrupt, NeedsCoincidence, NotChecked, OfflineHost
 from sealflow.tracing.comparison import NODE_RESULTS, difference, excerpt
 from sealflow.tracing.lines import InvalidTrace
@@ -39,10 +39,6 @@ class Diverged(InvalidTrace):
 
     def __init__(self, event: int | None, cause: str) -> None:
         super().__init__("replay", cause, event)
-
-
-def seconds_at(instant: str) -> float:
-    return datetime.fromisoformat(instant).timestamp()
 
 
 def reason_of(event: Event) -> str | None:
@@ -174,9 +170,9 @@ class ReplayHost(OfflineHost):
             wanted, got = ("a deadline" if "wakeAt" in event else "none" for event in (expected, found))
             return None if wanted == got else f"expected {wanted}, found {got}"
         # Each deadline was counted from some moment of its own attempt, which bounds the length of its wait.
-        due, recorded = seconds_at(expected["wakeAt"]), seconds_at(found["wakeAt"])
+        due, recorded = epoch_of(expected["wakeAt"]), epoch_of(found["wakeAt"])
         shortest, longest = due - time.time(), due - self._began
-        least, most = recorded - seconds_at(found["timestamp"]), recorded - seconds_at(self._claimed_at)
+        least, most = recorded - epoch_of(found["timestamp"]), recorded - epoch_of(self._claimed_at)
         if max(shortest, least) <= min(longest, most) + _CLOCK_SLACK_SECONDS:
             return None
         return f"expected a wait of {shortest:.2f} s, found one of {least:.2f} s"

@@ -23,8 +23,8 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.event_fields import split
 from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event, Phase, Unit
-from sealflow.flows.values import decode, encode
-from sealflow.replay.attempt import RESULTS, Diverged, ReplayHost, disagreement, reason_of, seconds_at
+from sealflow.flows.values import decode, encode, epoch_of
+from sealflow.replay.attempt import RESULTS, Diverged, ReplayHost, disagreement, reason_of
 from sealflow.replay.offline import NotChecked, read_attached
 from sealflow.tracing.comparison import difference
 from sealflow.tracing.lineage import Lineage
@@ -168,7 +168,7 @@ class _Replay:
 
     def _check_clock(self, deadline: str, event: Event) -> None:
         self._woken_at = None
-        if seconds_at(event["timestamp"]) < seconds_at(deadline) - _CLOCK_SKEW_SECONDS:
+        if epoch_of(event["timestamp"]) < epoch_of(deadline) - _CLOCK_SKEW_SECONDS:
             raise Diverged(event["seq"] - 1, f"ends a wait until {deadline}, and the run goes on at an earlier time")
 
     # Nodes

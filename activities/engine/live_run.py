@@ -11,12 +11,13 @@ from sealflow.activities.engine.folding import Folded
 from sealflow.activities.engine.frontier import Frontier, StepRequest
 from sealflow.activities.engine.runner import NodeRunner
 from sealflow.activities.engine.stalls import Stalled, note_stall
-from sealflow.activities.engine.workflow_view import WorkflowView, epoch_of, has_work
+from sealflow.activities.engine.workflow_view import WorkflowView, has_work
 from sealflow.activities.engine.write_requests import WriteRequests
 from sealflow.activities.engine.writer import Draft, RunWriter
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.events import AnyEvent
+from sealflow.flows.values import epoch_of
 from sealflow.store.db.database import Write
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease

@@ -1,4 +1,4 @@
-"""One timer for many callbacks. A timer for each node of each run would be a tenth of what a node costs."""
+"""One timer for many callbacks. Otherwise each node of each run would set a timer of its own."""
 
 import asyncio
 import contextvars

@@ -5,12 +5,12 @@ wake too many costs one local activity. A wake too few leaves the run to the rec
 """
 
 from collections.abc import Collection
-from datetime import datetime
 from itertools import islice
 
 from sealflow.activities.engine.frontier import Frontier, temporal_name
 from sealflow.flows.model import FUSED
 from sealflow.flows.scheduler.run_state import RunState
+from sealflow.flows.values import epoch_of
 from sealflow.settings.config import Config
 from sealflow.tracing.lines import timestamp
 
@@ -93,7 +93,3 @@ def has_work(state: RunState, step: str) -> bool:
     if timer is None or timer.activation.node.step != step:
         return False
     return bool(timer.opened["wakeAt"] < timestamp(_SHORT_WAIT_SECONDS))
-
-
-def epoch_of(instant: str) -> float:
-    return datetime.fromisoformat(instant).timestamp()

@@ -11,7 +11,7 @@ from sealflow.activities.user_code.threads import call_on_thread
 
 def _is_async(function: Callable[..., Any]) -> bool:
     if type(function) is FunctionType and function.__code__.co_flags & inspect.CO_COROUTINE:
-        return True  # The usual case, at a fifth of the cost.
+        return True  # The usual case needs none of the unwrapping that `inspect` does.
     return inspect.iscoroutinefunction(function)
 
 
