@@ -5,6 +5,7 @@ import math
 import os
 import re
 import shlex
+import signal
 import sys
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Mapping
@@ -36,7 +37,7 @@ _SYSTEM = (
 )
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--uid", "65534", "--gid", "65534"),
-    *("--hostname", "sandbox", "--die-with-parent", "--new-session"),
+    *("--hostname", "sandbox", "--die-with-parent"),
     *(argument for folder in _SYSTEM for argument in ("--ro-bind-try", folder, folder)),
     *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev", "--remount-ro", "/dev"),
 )
@@ -122,8 +123,7 @@ async def _run(program: Path, contents: tuple[bytes, bytes, bytes], limits: Limi
                 _check_usage(info, limits)
             printed, errors, status = reading.result()
         finally:
-            with suppress(ProcessLookupError):
-                process.kill()
+            _kill(process)
             await asyncio.wait([reading])
             reading.exception()
     if status and errors.startswith("bwrap:"):
@@ -133,6 +133,13 @@ async def _run(program: Path, contents: tuple[bytes, bytes, bytes], limits: Limi
         # The signal may have reached bubblewrap first, or the shell inside it.
         raise Interrupted(failure) if -status in STOP_SIGNALS or status - 128 in STOP_SIGNALS else failure
     return printed
+
+
+def _kill(process: Process) -> None:
+    """End the whole group: a sandbox that is still being set up does not yet die with its parent."""
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _in_memory(data: bytes) -> IO[bytes]:
@@ -148,8 +155,7 @@ async def _output(process: Process, limits: Limits) -> bytes:
     while chunk := await process.stdout.read(2**16):
         printed += chunk
         if len(printed) > limits.value_bytes:
-            with suppress(ProcessLookupError):
-                process.kill()
+            _kill(process)
     limits.check("value_bytes", len(printed), "the size in bytes of what the script had printed")
     return bytes(printed)
 
