@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from sealflow.flows.scheduler.codes import Reason, RunStatus
 from sealflow.flows.scheduler.event_fields import EVENT_TYPES, privacy_of
-from sealflow.flows.scheduler.events import Addressed, Stamped
+from sealflow.flows.scheduler.events.base import Addressed, Stamped
 
 
 def notes_of(declared):

@@ -21,7 +21,8 @@ from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import NotFound, Unavailable
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import RunStatus
-from sealflow.flows.scheduler.events import AnyEvent, ExecutionStart
+from sealflow.flows.scheduler.events import AnyEvent
+from sealflow.flows.scheduler.events.runs import ExecutionStart
 from sealflow.flows.scheduler.run_state import SEMANTICS, RunState
 from sealflow.store.db.database import Write
 from sealflow.store.journal.compiled_flows import IntegrityError

@@ -37,7 +37,7 @@ from sealflow.activities.user_code.threads import outlast_stuck_threads, stuck_t
 from sealflow.flows.catalog import NodeType
 from sealflow.flows.errors import Problem
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.events import NodeComplete, NodeFailed, NodeResult, NodeResume, NodeStart
+from sealflow.flows.scheduler.events.nodes import NodeComplete, NodeFailed, NodeResult, NodeResume, NodeStart
 from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event

@@ -13,7 +13,7 @@ from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError, TooLarge
 from sealflow.flows.model import Fallback, Retry
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.events import FailureDetails, NodeFailed, NodeFallback, NodeRetry
+from sealflow.flows.scheduler.events.nodes import FailureDetails, NodeFailed, NodeFallback, NodeRetry
 from sealflow.store.node_state.circuits import Circuit
 
 STUCK_THREAD_SECONDS = 3

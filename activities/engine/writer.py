@@ -31,7 +31,8 @@ from sealflow.activities.services import Services
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.flows.scheduler.event_fields import Parts, split
-from sealflow.flows.scheduler.events import Addressed, AnyEvent
+from sealflow.flows.scheduler.events import AnyEvent
+from sealflow.flows.scheduler.events.base import Addressed
 from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Event, Phase
 from sealflow.flows.values import encode

@@ -8,7 +8,7 @@ from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.scheduler.event_fields import split
-from sealflow.flows.scheduler.events import NodeCanonical
+from sealflow.flows.scheduler.events.nodes import NodeCanonical
 
 Channel = Literal["text", "thinking"]
 _COALESCE_SECONDS = 0.05

@@ -12,7 +12,7 @@ from sealflow.activities.node_api.units import Parked, ask
 from sealflow.flows.rules import Approvers
 from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.events import ApprovalRequired
+from sealflow.flows.scheduler.events.people import ApprovalRequired
 from sealflow.flows.values import instant
 
 _ESCALATION = "escalation"

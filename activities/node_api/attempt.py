@@ -26,9 +26,7 @@ from sealflow.activities.services import Resources, Services
 from sealflow.activities.user_code.current import CURRENT, CallContext
 from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler.event_fields import Parts, split
-from sealflow.flows.scheduler.events import (
-    AnyEvent,
-)
+from sealflow.flows.scheduler.events import AnyEvent
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.templates.rendering import Reference, Templates

@@ -15,11 +15,8 @@ from sealflow.activities.node_api.results import Answer, Incoming, Nested, User
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.events import (
-    CallResult,
-    NeedsInput,
-    ScopeFacts,
-)
+from sealflow.flows.scheduler.events.calls import CallResult, ScopeFacts
+from sealflow.flows.scheduler.events.people import NeedsInput
 from sealflow.flows.scheduler.state import report_digest
 from sealflow.flows.templates.rendering import Templates
 from sealflow.settings.config import Config

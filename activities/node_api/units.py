@@ -23,18 +23,11 @@ from sealflow.activities.user_code.current import CURRENT
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.effects import digest_of
-from sealflow.flows.scheduler.events import (
-    AnyEvent,
-    CallComplete,
-    CallResult,
-    CallStart,
-    EventWait,
-    ExecutionPaused,
-    ExecutionResumed,
-    Request,
-    ScopeFacts,
-    ScopeStart,
-)
+from sealflow.flows.scheduler.events import AnyEvent
+from sealflow.flows.scheduler.events.calls import CallComplete, CallResult, CallStart, ScopeFacts, ScopeStart
+from sealflow.flows.scheduler.events.people import Request
+from sealflow.flows.scheduler.events.runs import ExecutionPaused, ExecutionResumed
+from sealflow.flows.scheduler.events.waits import EventWait
 from sealflow.flows.scheduler.run_state import InvalidTransition
 from sealflow.flows.scheduler.state import Event, Unit
 from sealflow.flows.scheduler.waits import REQUESTS

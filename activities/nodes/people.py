@@ -16,7 +16,7 @@ from sealflow.flows.checks.answers import SECRET_TYPES, accept_answer
 from sealflow.flows.rules import Approvers
 from sealflow.flows.scheduler.approvals import Ballot
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.events import NeedsInput
+from sealflow.flows.scheduler.events.people import NeedsInput
 
 _DAY = 86_400
 _REQUEST = "request"

@@ -20,7 +20,7 @@ from sealflow.activities.node_support.bookkeeping import has_ended
 from sealflow.activities.registry import BUILT_IN
 from sealflow.activities.tools.sign_off import NotSignedOff, is_mutating, sign_off
 from sealflow.flows.catalog import Settings
-from sealflow.flows.scheduler.events import ToolExecution
+from sealflow.flows.scheduler.events.calls import ToolExecution
 
 
 class ToolRef(Settings):

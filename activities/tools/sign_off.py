@@ -18,7 +18,7 @@ from sealflow.activities.registry.tools import Tool
 from sealflow.flows.model import Flow
 from sealflow.flows.rules import SignOff, rules_of
 from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
-from sealflow.flows.scheduler.events import ToolAuthorized
+from sealflow.flows.scheduler.events.calls import ToolAuthorized
 from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.values import encode

@@ -1,15 +1,16 @@
-"""Divides an event into the public and the private part of its line, as `events.py` declares them."""
+"""Divides an event into the public and the private part of its line, as `events/` declares them."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.events import PRIVATE, AnyEvent, Stamped
+from sealflow.flows.scheduler.events import AnyEvent
+from sealflow.flows.scheduler.events.base import PRIVATE, Stamped
 
 
 class UndeclaredEvent(SealflowError):
-    """`events.py` has no such type of event, field or reason."""
+    """`events/` has no such type of event, field or reason."""
 
 
 class Parts(NamedTuple):

@@ -22,7 +22,7 @@ from sealflow.flows.scheduler.approvals import Ballot
 from sealflow.flows.scheduler.codes import Reason, RunStatus
 from sealflow.flows.scheduler.effect_tracker import EffectTracker
 from sealflow.flows.scheduler.effects import Effect
-from sealflow.flows.scheduler.events import Ending, ExecutionError
+from sealflow.flows.scheduler.events.runs import Ending, ExecutionError
 from sealflow.flows.scheduler.inheritance import Inheritance
 from sealflow.flows.scheduler.progress import Progress
 from sealflow.flows.scheduler.state import Activation, Event, Phase, StoredOutput, Unit, report_digest

@@ -9,13 +9,13 @@ from sealflow.flows.model import Flow, Graph, Node
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.detours import Detour
 from sealflow.flows.scheduler.effects import Effect, Rounds
-from sealflow.flows.scheduler.events import Addressed
+from sealflow.flows.scheduler.events.base import Addressed
 from sealflow.flows.scheduler.items import Item
 from sealflow.flows.scheduler.router import Arrival, Router
 from sealflow.flows.scheduler.topology import CompiledNode
 
 Event = dict[str, Any]
-"""An event as it was recorded, of any type. `events.py` declares the fields of each."""
+"""An event as it was recorded, of any type. `events/` declares the fields of each."""
 
 
 def report_digest(name: Any, payload: Any) -> int:

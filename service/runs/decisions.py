@@ -12,7 +12,7 @@ from sealflow.flows.checks.answers import accept_answer
 from sealflow.flows.errors import Conflict, Forbidden, NotFound
 from sealflow.flows.scheduler.approvals import Ballot, Person
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.events import ApprovalReceived
+from sealflow.flows.scheduler.events.people import ApprovalReceived
 from sealflow.flows.scheduler.state import Unit
 from sealflow.flows.values import freeze
 from sealflow.service.access.callers import Caller

@@ -10,7 +10,7 @@ from sealflow.flows.errors import Conflict, Forbidden, InvalidInput
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.approvals import starters_of
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.events import ExecutionForked
+from sealflow.flows.scheduler.events.forks import ExecutionForked
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import encode_sorted
 from sealflow.replay.forking import ForkPlan

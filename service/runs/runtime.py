@@ -18,7 +18,8 @@ from sealflow.flows.model import Flow
 from sealflow.flows.placeholders import refuse_coincidences
 from sealflow.flows.rules import rules_of
 from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON, Reason
-from sealflow.flows.scheduler.events import AnyEvent, ExecutionStart
+from sealflow.flows.scheduler.events import AnyEvent
+from sealflow.flows.scheduler.events.runs import ExecutionStart
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import encode, freeze, is_large
 from sealflow.service.access.callers import Caller, check_identifier

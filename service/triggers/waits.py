@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.errors import Conflict, NotFound
-from sealflow.flows.scheduler.events import EventReceived
+from sealflow.flows.scheduler.events.waits import EventReceived
 from sealflow.flows.scheduler.state import Unit
 from sealflow.service.runs.runtime import Runtime
 from sealflow.store.journal.compiled_flows import IntegrityError

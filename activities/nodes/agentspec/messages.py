@@ -10,7 +10,7 @@ from sealflow.flows.agentspec.placeholders import render
 from sealflow.flows.agentspec.properties import Properties, as_object
 from sealflow.flows.checks.casts import to_text
 from sealflow.flows.model import MESSAGES
-from sealflow.flows.scheduler.events import NeedsInput
+from sealflow.flows.scheduler.events.people import NeedsInput
 
 
 async def ask_for(context: NodeContext, key: str, title: str, text: str, wanted: Properties, **more: Any) -> Any:

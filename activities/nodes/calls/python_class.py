@@ -15,7 +15,7 @@ from sealflow.activities.node_support.bookkeeping import answers_so_far
 from sealflow.activities.node_support.surroundings import flow_of, is_repeated, registry_of, scope_input, scope_outputs
 from sealflow.activities.user_code.calling import call_python
 from sealflow.flows.catalog import Execution, Settings
-from sealflow.flows.scheduler.events import NeedsInput
+from sealflow.flows.scheduler.events.people import NeedsInput
 
 
 class PythonClass(Settings):

@@ -31,7 +31,7 @@ export type Answered = {
 
 export type AnyConnection = HttpConnection | ProviderConnection | McpConnection | PostgresConnection | OracleConnection | MysqlConnection | SqliteConnection;
 
-export type AnyEvent = ExecutionStart | ExecutionQueued | ExecutionAdmitted | ExecutionPaused | ExecutionResumed | ExecutionStalled | CodeChanged | ExecutionStopping | ExecutionComplete | ExecutionError | ExecutionCancelled | ExecutionForked | ResultInherited | EffectInherited | ItemsInherited | NodeStart | NodeResume | NodeWaiting | NodeRetry | NodeComplete | NodeFailed | NodeFallback | NodeSkipped | NodeWarning | NodeProgress | NodeStream | NodeCanonical | ModelUsage | CallStart | CallComplete | ToolExecution | ToolAuthorized | WaitStart | WaitEnd | EventWait | EventReceived | ScopeStart | ApprovalRequired | NeedsInput | ApprovalReceived | ApprovalEscalated | BudgetExtended | InputReceived;
+export type AnyEvent = ExecutionStart | ExecutionQueued | ExecutionAdmitted | ExecutionPaused | ExecutionResumed | ExecutionStalled | CodeChanged | ExecutionStopping | ExecutionComplete | ExecutionError | ExecutionCancelled | ExecutionForked | ResultInherited | EffectInherited | ItemsInherited | NodeStart | NodeResume | NodeWaiting | NodeRetry | NodeComplete | NodeFailed | NodeFallback | NodeSkipped | NodeWarning | NodeProgress | NodeStream | NodeCanonical | ModelUsage | CallStart | CallComplete | ToolExecution | ToolAuthorized | ScopeStart | WaitStart | WaitEnd | EventWait | EventReceived | ApprovalRequired | NeedsInput | ApprovalReceived | ApprovalEscalated | BudgetExtended | InputReceived;
 
 export type AnyRequest = Approval | InputRequest;
 

@@ -1,0 +1,86 @@
+"""Events about a node's calls and nested scopes."""
+
+from typing import Any, Literal, NotRequired, Required
+
+from typing_extensions import TypedDict
+
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.events.base import Addressed, Members, OfUnit, Private, Result, Timed
+
+
+class CallStart(OfUnit):
+    """A call is about to be made."""
+
+    type: Literal["call_start"]
+    name: str
+    attempt: int
+    atMostOnce: NotRequired[bool]
+    argumentsDigest: NotRequired[Private[str]]
+
+
+class _CallResult(OfUnit, Result, total=False):
+    failed: bool
+    final: bool
+    """A retry of the node does not make the call again."""
+    reason: Reason
+    permanent: Private[bool]
+    details: Private[Members]
+
+
+class CallComplete(_CallResult, total=False):
+    """A call has returned or failed."""
+
+    type: Required[Literal["call_complete"]]
+    result: Private[Any]
+    error: Private[str]
+
+
+class ToolExecution(_CallResult):
+    """A tool that an agent or a Python flow called has returned or failed."""
+
+    type: Literal["tool.execution"]
+    metadata: Private[Members]
+    """`toolName`, `arguments`, `pluginId`, and `result` or `error`."""
+
+
+class ToolAuthorized(Addressed):
+    """A call of a mutating tool has its sign-off, or the flow waives that."""
+
+    type: Literal["tool_authorized"]
+    call: str
+    approvalId: NotRequired[str]
+    waived: NotRequired[bool]
+    toolName: Private[str]
+
+
+class ScopeFacts(TypedDict, total=False):
+    inherited: Private[list[str]]
+    """Members of the node's input that the items read by name, without a copy."""
+    sharedInputs: Private[Members]
+    error: Private[str]
+    """The failure that a fallback node runs for."""
+    errorReason: Private[Reason | None]
+
+
+class ScopeStart(OfUnit, Timed, ScopeFacts):
+    """The node opens nested scopes: a loop's items, branches, a fallback node or a called flow."""
+
+    type: Literal["scope_start"]
+    count: int
+    concurrency: int
+    flowDigest: NotRequired[str]
+    bodies: NotRequired[list[int]]
+    itemVariable: NotRequired[str]
+    settle: NotRequired[bool]
+    """Further scopes are opened after one has failed."""
+    failFast: NotRequired[bool]
+    """The open scopes are stopped when one fails."""
+    tolerates: NotRequired[int]
+    """How many of the node's branches may fail."""
+    repeats: NotRequired[bool]
+    """The scopes are one round of a body that runs again."""
+    items: NotRequired[Private[list[Any]]]
+
+
+CallResult = CallComplete | ToolExecution
+CallEvent = CallStart | CallResult | ToolAuthorized | ScopeStart
