@@ -40,6 +40,14 @@ class ExecutionStart(Stamped, total=False):
     history: Private[list[Members]]
     """The earlier messages of the run's conversation."""
     variables: Private[Members]
+    labels: Private[dict[str, str]]
+    """The labels that the starter gave."""
+    priority: int
+    """Among queued runs, a higher one is admitted first."""
+    startAt: str
+    """The run stays queued until this time."""
+    concurrencyKey: Private[str]
+    """Runs of one flow with the same key share its concurrency limit."""
     given: Private[list[Any]]
     """In a trial of one node, the values that stand in for the nodes before it."""
 
@@ -54,6 +62,15 @@ class ExecutionAdmitted(Stamped):
     """The run has left the queue."""
 
     type: Literal["execution_admitted"]
+
+
+class ExecutionLabelled(Stamped):
+    """Some of the flow's labels have got their values."""
+
+    type: Literal["execution_labelled"]
+    inputs: list[int]
+    """The `seq` of each event that a value came from."""
+    labels: Private[dict[str, str]]
 
 
 class ExecutionPaused(Addressed):
@@ -137,6 +154,7 @@ RunEvent = (
     ExecutionStart
     | ExecutionQueued
     | ExecutionAdmitted
+    | ExecutionLabelled
     | ExecutionPaused
     | ExecutionResumed
     | ExecutionStalled
