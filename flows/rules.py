@@ -1,11 +1,13 @@
-"""The rules for a flow's runs: deadline, concurrency, sign-off and budget. The flow's digest covers them."""
+"""The rules for a flow's runs: deadline, concurrency, labels, sign-off and budget. The flow's digest covers them."""
 
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Seconds
 from sealflow.flows.errors import Problem
+from sealflow.flows.labels import LabelTemplates
 from sealflow.flows.model import Flow
 from sealflow.flows.validation import describe_invalid
 
@@ -32,7 +34,7 @@ class SignOff(Approvers):
 
     model_config = ConfigDict(extra="forbid")
     waive: tuple[str, ...] = Field((), description="Tools that need none in this flow. The trace records each waiver.")
-    timeout: float | None = Field(None, gt=0, description="Seconds after which the call counts as rejected.")
+    timeout: Seconds | None = Field(None, gt=0, description="Seconds after which the call counts as rejected.")
 
 
 class Budget(Approvers):
@@ -51,8 +53,9 @@ class Budget(Approvers):
 
 
 class Rules(Settings):
-    deadline_seconds: float | None = Field(None, gt=0, le=3e9, description="A run that takes longer fails.")
+    deadline_seconds: Seconds | None = Field(None, gt=0, le=3e9, description="A run that takes longer fails.")
     max_concurrent_runs: int | None = Field(None, ge=1, le=10**9, description="Further runs wait for one to end.")
+    labels: LabelTemplates = Field({}, description="Templates, by name. Each is set once its value exists.")
     sign_off: SignOff | None = None
     budget: Budget | None = None
 
