@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, RootModel, ValidationError
 
@@ -29,16 +29,32 @@ def validated(model: type[M], data: Any, limits: Limits | None = None) -> M:
 
 
 def check_parameters(model: type[BaseModel], given: Sequence[tuple[str, str]]) -> None:
-    """Refuse a query parameter that the model lacks, or that is given twice."""
+    """Refuse a query parameter that the model lacks, or that is given twice and is no list."""
     known, seen = spellings(model), set()
     for name, _ in given:
         if name not in known:
             cause = f"there is no query parameter {name[:80]!r}"
             raise Invalid(Problem("UNKNOWN_PARAMETER", cause, _suggest_fix(name, [model]), field=name[:80]))
-        if known[name] in seen:
+        if known[name] in seen and not _is_list(model, name):
             cause = f"the query parameter '{name}' is given twice"
             raise Invalid(Problem("REPEATED_PARAMETER", cause, "give it once", field=name))
         seen.add(known[name])
+
+
+def query_members(model: type[BaseModel], given: Sequence[tuple[str, str]]) -> dict[str, Any]:
+    """Return a query's values by name. A parameter whose field is a list may be repeated."""
+    members: dict[str, Any] = {}
+    for name, value in given:
+        if _is_list(model, name):
+            members.setdefault(name, []).append(value)
+        else:
+            members[name] = value
+    return members
+
+
+def _is_list(model: type[BaseModel], name: str) -> bool:
+    field = model.model_fields.get(spellings(model).get(name, ""))
+    return field is not None and get_origin(field.annotation) is list
 
 
 def _unknown_field(model: type[BaseModel], place: Sequence[str | int]) -> Problem:
