@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from sealflow.flows.durations import name_bounds
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Input
 
@@ -26,6 +27,7 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         frozen=True,
         defer_build=True,
+        json_schema_extra=name_bounds,
     )
 
     def find_warnings(self) -> Iterator[tuple[str, str, str]]:

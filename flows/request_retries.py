@@ -5,15 +5,16 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from sealflow.flows.durations import Seconds
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.catalog import Settings
 
 
 class RetryPolicy(Settings):
     max_attempts: int = Field(2, ge=0, description="Retries after the first try.")
-    request_timeout: float | None = Field(None, gt=0)
-    initial_retry_delay: float = Field(1, ge=0)
-    max_retry_delay: float = Field(8, ge=0)
+    request_timeout: Seconds | None = Field(None, gt=0)
+    initial_retry_delay: Seconds = Field(1, ge=0)
+    max_retry_delay: Seconds = Field(8, ge=0)
     backoff_factor: float = Field(2, gt=0, le=1000)
     jitter: Literal["full", "equal", "decorrelated", "full_and_equal_for_throttle"] | None = (
         "full_and_equal_for_throttle"

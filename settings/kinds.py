@@ -3,7 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
+
+from sealflow.flows.durations import in_unit
 
 _MAX_DAYS = 36_500
 
@@ -51,6 +54,12 @@ def whole_number(least: int) -> Kind:
     return Kind(int, f"a whole number from {least} up", lambda number: number >= least)
 
 
+def _whole_seconds(text: str) -> int:
+    if not (seconds := in_unit("s", text)).is_integer():
+        raise ValueError(text)
+    return int(seconds)
+
+
 def _entries(text: str) -> tuple[str, ...]:
     return tuple(entry.strip() for entry in text.split(",") if entry.strip())
 
@@ -61,7 +70,8 @@ LIST = Kind(_entries)
 SECRET = Kind(Secret, quotable=False)
 SECRETS = Kind(lambda text: tuple(map(Secret, _entries(text))), quotable=False)
 SWITCH = Kind(lambda text: {"true": True, "false": False}[text.strip().lower()], "true or false")
-SECONDS = Kind(float, "a number of seconds above 0", lambda seconds: 0 < seconds < math.inf)
-DAYS = Kind(float, f"a number of days from 0 to {_MAX_DAYS}", lambda days: 0 <= days <= _MAX_DAYS)
+SECONDS = Kind(partial(in_unit, "s"), "a number of seconds above 0, or a duration such as 90s", lambda seconds: 0 < seconds < math.inf)
+WHOLE_SECONDS = Kind(_whole_seconds, "a whole number from 1 up, or a duration such as 90s", lambda seconds: seconds >= 1)
+DAYS = Kind(partial(in_unit, "d"), f"a number of days from 0 to {_MAX_DAYS}, or a duration such as 12h", lambda days: 0 <= days <= _MAX_DAYS)
 # A URL of another scheme may hold a password.
 PLACE = Kind(str, "a folder or s3://BUCKET/PREFIX", lambda text: text.startswith("s3://") or "://" not in text, False)

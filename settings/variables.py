@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from sealflow.flows.limits import Limits, limit_variable
-from sealflow.settings.kinds import Environment, Kind, Secret, whole_number
+from sealflow.settings.kinds import WHOLE_SECONDS, Environment, Kind, Secret, whole_number
 from sealflow.settings.model import ProcessSettings
 
 PREFIX = "SEALFLOW_"
@@ -48,7 +48,7 @@ def setting_variables() -> tuple[Variable, ...]:
 @cache
 def limit_variables() -> tuple[Variable, ...]:
     return tuple(
-        Variable(limit_variable(field), field, whole_number(1), *annotation.__metadata__)
+        Variable(limit_variable(field), field, WHOLE_SECONDS if field.endswith("_seconds") else whole_number(1), *annotation.__metadata__)
         for field, annotation in Limits.__annotations__.items()
     )
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
+from sealflow.flows.durations import Seconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.net.certificates import Certificates
 from sealflow.activities.net.retrying import send_retrying
@@ -35,10 +36,10 @@ class Remote(Settings):
     headers: dict[str, str] = {}
     verify: bool = True
     certificates: Certificates | None = None
-    request_seconds: float = Field(600, gt=0)
-    seconds: float = Field(60, gt=0)
+    request_seconds: Seconds = Field(600, gt=0)
+    seconds: Seconds = Field(60, gt=0)
     """How long a task is polled for."""
-    poll_seconds: float = Field(2, gt=0)
+    poll_seconds: Seconds = Field(2, gt=0)
     retries: int = Field(5, ge=0)
     """How many polls in a row may fail."""
     retry: RetryPolicy | None = None

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from sealflow.flows.durations import Milliseconds, WholeMilliseconds
 from sealflow.flows.catalog import Settings
 
 HIDDEN = "[hidden]"
@@ -169,7 +170,7 @@ class McpConnection(Authenticated):
     plain_env: dict[str, str] = Field({}, description="Variables of the command that are not secret.")
     url: WebAddress | None = None
     transport: Literal["http", "sse"] = Field("http", description="For a URL: streamable HTTP, or the older SSE.")
-    timeout_ms: float = Field(60_000, gt=0, description="For starting, and for each call.")
+    timeout_ms: Milliseconds = Field(60_000, gt=0, description="For starting, and for each call.")
     trust_annotations: bool = Field(
         False, description="Believe what the server says is read-only, which needs no sign-off, or idempotent."
     )
@@ -197,7 +198,7 @@ class DatabaseConnection(Connection):
     password: Credential
     ssl_mode: Literal["disable", "require", "verify-full"] = "verify-full"
     ca_certificate: Authorities = None
-    timeout_ms: int = Field(30_000, gt=0, description="For connecting, and for each statement.")
+    timeout_ms: WholeMilliseconds = Field(30_000, gt=0, description="For connecting, and for each statement.")
     pool_size: int = Field(8, ge=1, le=100, description="The most sessions that one worker opens.")
     procedures: tuple[str, ...] = Field(
         (), description="What flows may call: whole packages (on PostgreSQL, schemas), or `package.procedure`."
@@ -228,7 +229,7 @@ class SqliteConnection(Connection):
     kind: Literal["sqlite"] = "sqlite"
     file_id: str | None = Field(None, description="An uploaded database.")
     path: str | None = Field(None, description="One on the worker's machine, which `SEALFLOW_ALLOW_FILES` lists.")
-    timeout_ms: int = Field(30_000, gt=0, description="For each statement.")
+    timeout_ms: WholeMilliseconds = Field(30_000, gt=0, description="For each statement.")
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:

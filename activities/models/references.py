@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from sealflow.flows.durations import Seconds
 from sealflow.activities.models.oci.identities import OciSignIn
 from sealflow.activities.models.providers import provider_named, providers
 from sealflow.activities.net.certificates import Certificates
@@ -43,7 +44,7 @@ class ModelRef(Settings):
     region: str | None = Field(default=None, pattern=_REGION, description="For Vertex AI and Bedrock.")
     oci: OciModel | None = None
     parameters: dict[str, Any] = Field(default={}, description="Such as `temperature`, `max_tokens` and `top_p`.")
-    timeout_seconds: float | None = Field(default=None, gt=0, description="How long the provider may stay silent.")
+    timeout_seconds: Seconds | None = Field(default=None, gt=0, description="How long the provider may stay silent.")
     certificates: Certificates | None = None
     retries: RetryPolicy | None = None
 

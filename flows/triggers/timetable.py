@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import AliasChoices, ConfigDict, Field, field_validator, model_validator
 
+from sealflow.flows.durations import WholeSeconds
 from sealflow.flows.errors import did_you_mean
 from sealflow.flows.triggers.rule import TriggerRule
 
@@ -45,7 +46,7 @@ class SchedulePlan(TriggerRule):
         validation_alias=AliasChoices(*CRON_NAMES),
         description="Five fields, six with the seconds first, or a macro such as `@daily`.",
     )
-    interval_seconds: int | None = Field(None, ge=1, le=366 * 86_400, validation_alias=AliasChoices(*INTERVAL_NAMES))
+    interval_seconds: WholeSeconds | None = Field(None, ge=1, le=366 * 86_400, validation_alias=AliasChoices(*INTERVAL_NAMES))
     timezone: str = Field("UTC", max_length=100)
     input_template: Any = Field({}, validation_alias=AliasChoices("input_template", "inputTemplate", "input"))
     overlap: Literal["allow", "skip"] = Field("allow", description="`skip` drops a tick while the last run is open.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
+from sealflow.flows.durations import Milliseconds
 from sealflow.activities.agents.loop import Action, Agent, Budget, announce_agent, run_agent
 from sealflow.activities.agents.toolkits import Tools, actions_for
 from sealflow.activities.errors import NodeError
@@ -40,7 +41,7 @@ class Member(ChoosesModel):
     tools: Tools = []
     max_turns: int = Field(5, ge=1, le=50)
     cost_budget: float = Field(50, gt=0, description="US cents. Once they are spent, no further turn begins.")
-    timeout: float = Field(60_000, gt=0, description="Milliseconds of work. It starts again after each wait.")
+    timeout: Milliseconds = Field(60_000, gt=0, description="The time for its work. It starts again after each wait.")
 
     def instructions(self, context: NodeContext) -> str:
         role = "" if self.role == "custom" else f"Your role is: {self.role}."

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
+from sealflow.flows.durations import Milliseconds
 from sealflow.activities.agents.toolkits import registered
 from sealflow.activities.models.costs.consumption import cost_meta
 from sealflow.activities.models.refusals import is_substantive
@@ -42,7 +43,7 @@ class Spawn(Member):
     agent_type: str = "general"
     max_turns: int = Field(10, ge=1, le=50)
     cost_budget: float = Field(200, gt=0, description="US cents. Once they are spent, no further turn begins.")
-    timeout: float = Field(120_000, gt=0, description="Milliseconds of work. It starts again after each wait.")
+    timeout: Milliseconds = Field(120_000, gt=0, description="The time for its work. It starts again after each wait.")
 
 
 class AgentToAgent(Spawn):

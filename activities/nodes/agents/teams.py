@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
 
+from sealflow.flows.durations import Milliseconds
 from sealflow.activities.agents.loop import ActionFailed, delegation
 from sealflow.activities.agents.toolkits import registered
 from sealflow.activities.errors import NodeError
@@ -35,11 +36,11 @@ class Team(Settings):
     agents: list[Teammate] = Field(min_length=1, validation_alias=AliasChoices("agents", "workers"))
     concurrency: int = Field(5, ge=1, le=50, validation_alias=AliasChoices("concurrency", "maxConcurrency"))
     total_budget: float = Field(200, gt=0, description="US cents, for all the agents together.")
-    timeout: float = Field(
+    timeout: Milliseconds = Field(
         120_000,
         gt=0,
         validation_alias=AliasChoices("timeout", "timeoutMs"),
-        description="Milliseconds of work, for the whole team. It starts again after each wait.",
+        description="The time for the whole team's work. It starts again after each wait.",
     )
 
 

@@ -3,6 +3,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from sealflow.flows.durations import Milliseconds
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.sandbox import run_javascript
@@ -16,7 +17,7 @@ class Code(Settings):
 
     code: str = Field(min_length=1, description="It reads the node's input as `input`; Bash as `$INPUT` or on stdin.")
     language: Literal["javascript", "python", "bash"] = "javascript"
-    timeout_ms: float = Field(5000, ge=100, description="Up to SEALFLOW_MAX_SCRIPT_SECONDS.")
+    timeout_ms: Milliseconds = Field(5000, ge=100, description="Up to SEALFLOW_MAX_SCRIPT_SECONDS.")
     expects_output: bool | None = Field(None, description="Accepted, and has no effect.")
 
     def check_limits(self, limits: Limits) -> None:

@@ -5,6 +5,7 @@ from urllib.parse import quote_plus, urlencode
 
 from pydantic import BeforeValidator, Field
 
+from sealflow.flows.durations import Milliseconds
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Settings, no_input
@@ -37,7 +38,7 @@ class HttpRequest(Settings):
     ] = "GET"
     headers: Annotated[dict[str, Any], BeforeValidator(_from_canvas)] = {}
     body: Any = Field(None, description="JSON or text, with templates at any depth. GET and HEAD send none.")
-    timeout: float = Field(30_000, ge=100, le=600_000, description="Milliseconds, for the request and its redirects.")
+    timeout: Milliseconds = Field(30_000, ge=100, le=600_000, description="For the request and its redirects.")
     response_type: Literal["json", "text"] = Field("json", description="A reply that is not JSON is text either way.")
     accept_all_statuses: bool = Field(False, description="Output a status of 400 or above, instead of failing.")
 

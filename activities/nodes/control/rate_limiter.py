@@ -3,6 +3,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from sealflow.flows.durations import WholeSeconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -17,7 +18,7 @@ class RateLimiter(Settings):
 
     key: str = Field(min_length=1, description="Calls with the same key share a window.")
     max_calls: int = Field(10, ge=1, le=100_000)
-    window_seconds: int = Field(60, ge=1, le=86_400)
+    window_seconds: WholeSeconds = Field(60, ge=1, le=86_400)
     on_limit: Literal["block", "drop", "error"] = Field(
         "block", description="Wait for a window with room, go on with `allowed` false, or fail."
     )

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from sealflow.flows.durations import Milliseconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -35,7 +36,7 @@ class SubWorkflow(_Call):
 
     workflow_id: _FlowName
     pass_input: bool = Field(True, description="False sends `{}`. Text or a number is sent as `{data}`.")
-    timeout: float = Field(120_000, gt=0, description="Milliseconds. Waiting for a person counts.")
+    timeout: Milliseconds = Field(120_000, gt=0, description="Waiting for a person counts.")
 
 
 class FlowTool(_Call):

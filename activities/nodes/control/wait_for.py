@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
+from sealflow.flows.durations import Seconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -21,8 +22,8 @@ class WaitFor(HasJavaScript):
     condition: str = Field(
         min_length=1, description="JavaScript over `input`. `Date` and `{{now}}` are the poll's time."
     )
-    poll_interval_seconds: float = Field(5, ge=1)
-    timeout_seconds: float = Field(300, ge=1)
+    poll_interval_seconds: Seconds = Field(5, ge=1)
+    timeout_seconds: Seconds = Field(300, ge=1)
     fail_on_timeout: bool | None = Field(
         None, description="Unset, a time-out fails it unless all that follows is a check, which can read `timedOut`."
     )

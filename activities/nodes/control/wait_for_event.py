@@ -2,6 +2,7 @@ from typing import Any
 
 from pydantic import Field
 
+from sealflow.flows.durations import Seconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -15,8 +16,8 @@ class WaitForEvent(Settings):
 
     event: str = Field(min_length=1, description="The event's name.")
     correlation_key: str = Field(min_length=1, description="What ties the event to this run, such as an order's id.")
-    timeout_seconds: float | None = Field(None, gt=0, description="After this long the node fails.")
-    look_back_seconds: float = Field(
+    timeout_seconds: Seconds | None = Field(None, gt=0, description="After this long the node fails.")
+    look_back_seconds: Seconds = Field(
         300, ge=0, le=1e9, description="An event from this long before the wait counts, as do all since the run began."
     )
 

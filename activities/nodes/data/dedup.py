@@ -2,6 +2,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from sealflow.flows.durations import Seconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -16,7 +17,7 @@ class Dedup(Settings):
 
     key: Filled
     scope: Literal["execution", "global"] = Field("execution", description="This run, or every run of the tenant.")
-    ttl_seconds: float = Field(0, ge=0, le=1e10, description="How long a key is remembered; 0 is for ever.")
+    ttl_seconds: Seconds = Field(0, ge=0, le=1e10, description="How long a key is remembered; 0 is for ever.")
     on_duplicate: Literal["drop", "error"] = Field(
         "drop", description="`drop` only sets `duplicate` in the output: follow it with a condition."
     )

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from sealflow.flows.durations import WholeSeconds
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import use_connection
 from sealflow.activities.errors import NodeError
@@ -40,7 +41,7 @@ class K8sSandboxRun(Settings):
     operation: Literal["apply_and_wait", "apply_only", "cleanup"]
     connection: str = Field("kubernetes", description="An `http` connection to the cluster's API server.")
     manifest: str = Field("", description="YAML.")
-    timeout_seconds: int = Field(300, ge=10, le=3600)
+    timeout_seconds: WholeSeconds = Field(300, ge=10, le=3600)
     cpu_limit: str = Field("2", pattern=_QUANTITY)
     memory_limit: str = Field("4Gi", pattern=_QUANTITY)
     allow_egress: bool = False

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, Json, model_validator
 
+from sealflow.flows.durations import Milliseconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
@@ -36,7 +37,7 @@ class SplunkSearch(Settings):
     earliest_time: str = "-15m"
     latest_time: str = "now"
     max_results: int = Field(100, ge=1)
-    timeout: float = Field(60_000, gt=0, description="In milliseconds. The job is cancelled after it.")
+    timeout: Milliseconds = Field(60_000, gt=0, description="The job is cancelled after it.")
     notable_id: str = ""
     notable_status: int = Field(2, description="What acknowledging sets. In a standard installation 2 is In Progress.")
     comment: str = ""

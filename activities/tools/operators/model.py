@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from sealflow.flows.durations import Milliseconds
 from sealflow.activities.connections.kinds import HeaderName, Strict
 from sealflow.flows.templates.rendering import references
 
@@ -74,7 +75,7 @@ class Method(Strict):
     read_only: bool | None = Field(None, description="By default, true for GET and HEAD.")
     idempotent: bool = Field(False, description="Sending it twice does no more than sending it once.")
     confirm: Literal["always", "agents", "never"] = Field("always", description="When a write needs sign-off.")
-    timeout_ms: float = Field(30_000, gt=0, le=600_000, description="For each request.")
+    timeout_ms: Milliseconds = Field(30_000, gt=0, le=600_000, description="For each request.")
     retries: int = Field(2, ge=0, le=5, description="After a passing fault, where repeating is safe.")
 
     @model_validator(mode="after")

@@ -3,7 +3,7 @@ import { asText } from "../api/json";
 import { DefinitionsContext, type FieldProps } from "./context";
 import { FileControl } from "./FileControl";
 import { ListField, MapField, ObjectField, VariantField } from "./Groups";
-import { controlFor, resolve } from "./schema";
+import { controlFor, hintOf, resolve } from "./schema";
 import { TextControl } from "./TextControl";
 
 const GROUPS = { list: ListField, map: MapField, object: ObjectField, variant: VariantField };
@@ -37,7 +37,7 @@ export function Field(given: FieldProps) {
       ) : (
         <TextControl id={id} kind={control} {...props} />
       )}
-      <Hint id={`${id}-hint`} text={schema.description} />
+      <Hint id={`${id}-hint`} text={hintOf(schema)} />
     </div>
   );
 }

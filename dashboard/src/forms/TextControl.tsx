@@ -10,7 +10,7 @@ interface Codec {
 
 const CODECS = {
   text: { show: asText, read: (text) => text },
-  // What is not a number stays text: it may be a template, and otherwise the server says what is wrong.
+  // What is not a number stays text: it may be a template or a duration, and otherwise the server says what is wrong.
   number: { show: asText, read: (text) => (isNumber(parseOrText(text)) ? parseOrText(text) : text) },
   any: {
     show: (value) => (typeof value === "string" && parseOrText(value) === value ? value : pretty(value)),

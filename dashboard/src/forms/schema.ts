@@ -11,6 +11,8 @@ export interface Schema {
   enum?: unknown[];
   format?: string;
   "x-file"?: string;
+  /** Marks a duration, with the unit of a bare number. */
+  "x-duration"?: string;
   anyOf?: Schema[];
   oneOf?: Schema[];
   discriminator?: { propertyName: string };
@@ -44,7 +46,7 @@ export function controlFor(schema: Schema, value: unknown): Control {
   const absent = value == null;
   if (schema.enum) return "choice";
   if (schema.discriminator && schema.oneOf) return "variant";
-  switch (schema.type) {
+  switch (schema["x-duration"] ? "number" : schema.type) {
     case "boolean":
       return absent || typeof value === "boolean" ? "flag" : "any";
     case "integer":
@@ -59,6 +61,12 @@ export function controlFor(schema: Schema, value: unknown): Control {
     default:
       return "any";
   }
+}
+
+const UNITS: Record<string, string> = { ms: "milliseconds", s: "seconds", d: "days" };
+
+export function hintOf({ description = "", "x-duration": unit }: Schema) {
+  return unit ? `${description} Such as \`90s\` or \`3d\`, or a number of ${UNITS[unit] ?? unit}.`.trim() : description;
 }
 
 export const blankFor = (schema: Schema) => schema.enum?.[0] ?? (schema.type === "object" ? {} : "");

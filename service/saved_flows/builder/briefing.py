@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from sealflow.activities.registry import Registry
+from sealflow.flows.durations import UNIT
 from sealflow.flows.openagentic.document import CommonSettings
 from sealflow.flows.values import as_text
 from sealflow.service.replies.catalog import ToolInfo
@@ -30,6 +31,8 @@ def _sketch(schema: dict[str, Any]) -> str:
         return "|".join(_sketch(choice) for choice in choices if choice.get("type") != "null")
     if "enum" in schema or "const" in schema:
         return "|".join(map(as_text, schema.get("enum") or [schema["const"]]))
+    if UNIT in schema:
+        return f'{schema[UNIT]}|"90s"'
     if "properties" in schema:
         required = schema.get("required", ())
         return "{" + " ".join(_member(name, part, required) for name, part in schema["properties"].items()) + "}"

@@ -6,6 +6,7 @@ from typing import Annotated, cast
 
 from pydantic import Field, StringConstraints
 
+from sealflow.flows.durations import counted_in
 from sealflow.flows.errors import Conflict
 from sealflow.service.access.administration import administer, retry_on_conflict
 from sealflow.service.access.callers import Role
@@ -37,7 +38,7 @@ class UserChange(UserFields):
 class TokenRequest(UserFields):
     user_id: Name = Field(alias="userId")
     name: Name | None = Field(None, description="What the token is for.")
-    expires_in_days: float | None = Field(None, alias="expiresInDays", gt=0, le=36_500)
+    expires_in_days: Annotated[float, Field(gt=0, le=36_500), counted_in("d")] | None = Field(None, alias="expiresInDays")
 
 
 class AuditPage(Model):
