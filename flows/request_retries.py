@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from sealflow.flows.durations import Seconds
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Seconds
 
 
 class RetryPolicy(Settings):

@@ -70,8 +70,18 @@ LIST = Kind(_entries)
 SECRET = Kind(Secret, quotable=False)
 SECRETS = Kind(lambda text: tuple(map(Secret, _entries(text))), quotable=False)
 SWITCH = Kind(lambda text: {"true": True, "false": False}[text.strip().lower()], "true or false")
-SECONDS = Kind(partial(in_unit, "s"), "a number of seconds above 0, or a duration such as 90s", lambda seconds: 0 < seconds < math.inf)
-WHOLE_SECONDS = Kind(_whole_seconds, "a whole number from 1 up, or a duration such as 90s", lambda seconds: seconds >= 1)
-DAYS = Kind(partial(in_unit, "d"), f"a number of days from 0 to {_MAX_DAYS}, or a duration such as 12h", lambda days: 0 <= days <= _MAX_DAYS)
+SECONDS = Kind(
+    partial(in_unit, "s"),
+    "a number of seconds above 0, or a duration such as 90s",
+    lambda seconds: 0 < seconds < math.inf,
+)
+WHOLE_SECONDS = Kind(
+    _whole_seconds, "a whole number from 1 up, or a duration such as 90s", lambda seconds: seconds >= 1
+)
+DAYS = Kind(
+    partial(in_unit, "d"),
+    f"a number of days from 0 to {_MAX_DAYS}, or a duration such as 12h",
+    lambda days: 0 <= days <= _MAX_DAYS,
+)
 # A URL of another scheme may hold a password.
 PLACE = Kind(str, "a folder or s3://BUCKET/PREFIX", lambda text: text.startswith("s3://") or "://" not in text, False)

@@ -48,7 +48,12 @@ def setting_variables() -> tuple[Variable, ...]:
 @cache
 def limit_variables() -> tuple[Variable, ...]:
     return tuple(
-        Variable(limit_variable(field), field, WHOLE_SECONDS if field.endswith("_seconds") else whole_number(1), *annotation.__metadata__)
+        Variable(
+            limit_variable(field),
+            field,
+            WHOLE_SECONDS if field.endswith("_seconds") else whole_number(1),
+            *annotation.__metadata__,
+        )
         for field, annotation in Limits.__annotations__.items()
     )
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from sealflow.flows.durations import Seconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.net.certificates import Certificates
 from sealflow.activities.net.retrying import send_retrying
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Seconds
 from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import dig

@@ -17,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
-from sealflow.flows.durations import Milliseconds, WholeMilliseconds
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Milliseconds, WholeMilliseconds
 
 HIDDEN = "[hidden]"
 

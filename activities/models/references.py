@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from sealflow.flows.durations import Seconds
 from sealflow.activities.models.oci.identities import OciSignIn
 from sealflow.activities.models.providers import provider_named, providers
 from sealflow.activities.net.certificates import Certificates
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Seconds
 from sealflow.flows.request_retries import RetryPolicy
 
 AUTO = "auto"

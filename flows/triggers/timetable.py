@@ -46,7 +46,9 @@ class SchedulePlan(TriggerRule):
         validation_alias=AliasChoices(*CRON_NAMES),
         description="Five fields, six with the seconds first, or a macro such as `@daily`.",
     )
-    interval_seconds: WholeSeconds | None = Field(None, ge=1, le=366 * 86_400, validation_alias=AliasChoices(*INTERVAL_NAMES))
+    interval_seconds: WholeSeconds | None = Field(
+        None, ge=1, le=366 * 86_400, validation_alias=AliasChoices(*INTERVAL_NAMES)
+    )
     timezone: str = Field("UTC", max_length=100)
     input_template: Any = Field({}, validation_alias=AliasChoices("input_template", "inputTemplate", "input"))
     overlap: Literal["allow", "skip"] = Field("allow", description="`skip` drops a tick while the last run is open.")

@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from sealflow.flows.durations import Milliseconds
 from sealflow.activities.agents.loop import Action, Agent, Budget, announce_agent, run_agent
 from sealflow.activities.agents.toolkits import Tools, actions_for
 from sealflow.activities.errors import NodeError
@@ -19,6 +18,7 @@ from sealflow.activities.node_support.bookkeeping import has_begun, has_ended
 from sealflow.activities.node_support.pacing import within
 from sealflow.activities.node_support.surroundings import node_of
 from sealflow.activities.nodes.models.common import ChoosesModel, SystemPrompt, model_ref
+from sealflow.flows.durations import Milliseconds
 from sealflow.flows.scheduler.codes import MODEL_REASONS, Reason
 
 agent_node = partial(

@@ -5,13 +5,13 @@ from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
-from sealflow.flows.durations import Milliseconds
 from sealflow.activities.agents.toolkits import registered
 from sealflow.activities.models.costs.consumption import cost_meta
 from sealflow.activities.models.refusals import is_substantive
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.nodes.agents.members import Member, agent_node, agent_output, run_member
 from sealflow.activities.nodes.models.common import needed, text_in
+from sealflow.flows.durations import Milliseconds
 
 _single_agent_node = partial(
     agent_node,

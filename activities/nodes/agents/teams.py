@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
 
-from sealflow.flows.durations import Milliseconds
 from sealflow.activities.agents.loop import ActionFailed, delegation
 from sealflow.activities.agents.toolkits import registered
 from sealflow.activities.errors import NodeError
@@ -20,6 +19,7 @@ from sealflow.activities.node_support.pacing import in_parallel, within
 from sealflow.activities.nodes.agents.members import Member, Report, agent_node, agent_output, run_member
 from sealflow.activities.nodes.models.common import needed, text_in
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Milliseconds
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.values import as_text
 

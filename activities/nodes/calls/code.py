@@ -3,12 +3,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.flows.durations import Milliseconds
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.sandbox import run_javascript
 from sealflow.activities.sandbox.bash import run_bash
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Milliseconds
 from sealflow.flows.limits import Limits
 
 

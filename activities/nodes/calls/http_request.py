@@ -5,10 +5,10 @@ from urllib.parse import quote_plus, urlencode
 
 from pydantic import BeforeValidator, Field
 
-from sealflow.flows.durations import Milliseconds
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Settings, no_input
+from sealflow.flows.durations import Milliseconds
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.json_text import is_json, render_json
 from sealflow.flows.templates.rendering import Templates, parse

@@ -3,7 +3,6 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.flows.durations import WholeSeconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -11,6 +10,7 @@ from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.node_support.bookkeeping import begun_keys
 from sealflow.activities.node_support.stored_state import count_call
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import WholeSeconds
 
 
 class RateLimiter(Settings):

@@ -3,7 +3,6 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from sealflow.flows.durations import Milliseconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -11,6 +10,7 @@ from sealflow.activities.node_support.bookkeeping import is_in_doubt
 from sealflow.activities.nodes.control.branches import run_body, targets
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.catalog import Body, Settings
+from sealflow.flows.durations import Milliseconds
 
 
 class RetryWithBackoff(Settings):
@@ -20,8 +20,12 @@ class RetryWithBackoff(Settings):
     """
 
     max_retries: int = Field(3, ge=0, le=50)
-    base_delay_ms: Milliseconds = Field(500, ge=0, le=600_000, validation_alias=AliasChoices("baseDelayMs", "initialDelay"))
-    max_delay_ms: Milliseconds = Field(30_000, ge=0, le=3_600_000, validation_alias=AliasChoices("maxDelayMs", "maxDelay"))
+    base_delay_ms: Milliseconds = Field(
+        500, ge=0, le=600_000, validation_alias=AliasChoices("baseDelayMs", "initialDelay")
+    )
+    max_delay_ms: Milliseconds = Field(
+        30_000, ge=0, le=3_600_000, validation_alias=AliasChoices("maxDelayMs", "maxDelay")
+    )
     backoff_factor: float = Field(2, ge=1, le=10, validation_alias=AliasChoices("backoffFactor", "backoffMultiplier"))
     jitter: bool = Field(True, description="Wait between half and all of each delay.")
 

@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from sealflow.flows.durations import Milliseconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -12,6 +11,7 @@ from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.node_support.saved_flows import call_saved_flow
 from sealflow.activities.nodes.data.operands import path_of
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Milliseconds
 from sealflow.flows.templates.rendering import MISSING, dig, references
 
 

@@ -24,7 +24,7 @@ Length = Annotated[Seconds, Field(ge=0, le=1e12), WrapValidator(_keep_units), Pl
 class Wait(Settings):
     """Waits for a length of time. The wait holds no worker, and survives restarts."""
 
-    duration: Length = Field(0, description="With units of its own, as in `90s`, it ignores `unit`.")
+    duration: Length = Field(0.0, description="With units of its own, as in `90s`, it ignores `unit`.")
     unit: Literal["ms", "milliseconds", "seconds", "minutes", "hours", "days"] = "seconds"
 
 

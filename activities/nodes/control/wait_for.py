@@ -4,7 +4,6 @@ from typing import Any
 
 from pydantic import Field
 
-from sealflow.flows.durations import Seconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -13,6 +12,7 @@ from sealflow.activities.node_support.surroundings import is_nested, next_nodes,
 from sealflow.activities.sandbox.checks import FALSE_WORDS, PlainText, decide, is_truth_word, undecided
 from sealflow.activities.sandbox.expressions import source_of
 from sealflow.activities.sandbox.syntax import HasJavaScript, Source
+from sealflow.flows.durations import Seconds
 from sealflow.flows.templates.rendering import MISSING
 
 

@@ -2,12 +2,12 @@ from typing import Any
 
 from pydantic import Field
 
-from sealflow.flows.durations import Seconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_unmasked, require_values
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Seconds
 from sealflow.flows.scheduler.codes import Reason
 
 

@@ -2,7 +2,6 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sealflow.flows.durations import Seconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -10,6 +9,7 @@ from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.node_support.stored_state import claim_key
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Seconds
 
 
 class Dedup(Settings):

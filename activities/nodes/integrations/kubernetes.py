@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sealflow.flows.durations import WholeSeconds
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import use_connection
 from sealflow.activities.errors import NodeError
@@ -25,6 +24,7 @@ from sealflow.activities.nodes.integrations.manifests import (
 from sealflow.activities.tools.operators.calling import Service, call_method
 from sealflow.activities.tools.operators.model import Method, Request
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import WholeSeconds
 from sealflow.flows.values import as_text
 
 _NAMESPACES = ["api", "v1", "namespaces"]

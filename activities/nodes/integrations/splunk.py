@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, Json, model_validator
 
-from sealflow.flows.durations import Milliseconds
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
@@ -16,6 +15,7 @@ from sealflow.activities.tools.calling import BoundTool, call_tool
 from sealflow.activities.tools.operators.calling import Service, call_method, fill_address
 from sealflow.activities.tools.operators.model import Method, Request, object_schema
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Milliseconds
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import dig, parse
 from sealflow.flows.values import as_text

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from sealflow.flows.durations import Milliseconds
 from sealflow.activities.connections.kinds import HeaderName, Strict
+from sealflow.flows.durations import Milliseconds
 from sealflow.flows.templates.rendering import references
 
 KEY = "idempotencyKey"

@@ -38,7 +38,9 @@ class UserChange(UserFields):
 class TokenRequest(UserFields):
     user_id: Name = Field(alias="userId")
     name: Name | None = Field(None, description="What the token is for.")
-    expires_in_days: Annotated[float, Field(gt=0, le=36_500), counted_in("d")] | None = Field(None, alias="expiresInDays")
+    expires_in_days: Annotated[float, Field(gt=0, le=36_500), counted_in("d")] | None = Field(
+        None, alias="expiresInDays"
+    )
 
 
 class AuditPage(Model):
