@@ -12,7 +12,9 @@ from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode, encode
 
-INCOMING = frozenset(("input_received", "approval_received", "approval_escalated", "event_received"))
+INCOMING = frozenset(
+    ("input_received", "approval_received", "approval_escalated", "request_delegated", "event_received")
+)
 
 
 def masked_incoming(run: RunSecrets, state: RunState, public: Event, private: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,17 @@ class _Request(OfUnit, Timed, total=False):
     expiresAt: str
     toolName: Private[str]
     arguments: Private[Any]
+    escalatesAfter: list[float]
+    """The seconds from this event to each escalation."""
+    ladder: Private[list[Members]]
+    """The users (`to`) and `groups` that each escalation adds."""
+    remindEvery: float
+    maxReminders: int
+    dueAfter: float
+    """The seconds from this event until the request is overdue."""
+    allowDelegation: bool
+    notify: list[str]
+    """The connections that carry its notices."""
 
 
 class ApprovalRequired(_Request, total=False):
@@ -43,13 +54,19 @@ class ApprovalReceived(OfUnit):
     digest: Private[str | None]
 
 
-class ApprovalEscalated(OfUnit, total=False):
+class _Escalated(OfUnit, total=False):
+    level: int
+    """Its place in the request's ladder, from 1."""
+    escalateTo: Private[list[str]]
+    groups: Private[list[str]]
+
+
+class ApprovalEscalated(_Escalated, total=False):
     """Further people may decide. Without `by`, the request's time has run out."""
 
     type: Required[Literal["approval_escalated"]]
     approvalId: str
     by: Private[Members]
-    escalateTo: Private[list[str]]
     comment: Private[str | None]
 
 
@@ -82,5 +99,37 @@ class InputReceived(OfUnit):
     by: Private[Members]
 
 
+class InputEscalated(_Escalated, total=False):
+    """A request for values has run out of time, and further people may answer."""
+
+    type: Required[Literal["input_escalated"]]
+    requestId: str
+
+
+class _OfRequest(OfUnit, total=False):
+    approvalId: str
+    requestId: str
+
+
+class RequestReminded(_OfRequest):
+    """Those whom a request waits for are reminded of it."""
+
+    type: Literal["request_reminded"]
+    number: int
+    """Counts from 1 at each level of escalation."""
+
+
+class RequestDelegated(_OfRequest):
+    """Someone hands their part in a request to another, or takes it back by naming themselves."""
+
+    type: Literal["request_delegated"]
+    by: Private[Members]
+    to: Private[str]
+    withdrawnFrom: Private[str | None]
+    """Their earlier delegate, who is now no longer named."""
+    comment: Private[str | None]
+
+
 Request = ApprovalRequired | NeedsInput
-PeopleEvent = Request | ApprovalReceived | ApprovalEscalated | BudgetExtended | InputReceived
+Chase = ApprovalEscalated | InputEscalated | RequestReminded | RequestDelegated
+PeopleEvent = Request | Chase | ApprovalReceived | BudgetExtended | InputReceived
