@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, TypeVar
 
+from sealflow.activities.interception import Interceptor
 from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.state import Event
 from sealflow.settings.config import Config
 from sealflow.store.access.tenants import Tenants
-from sealflow.store.db.database import Transaction
+from sealflow.store.db.database import Database, Transaction
 from sealflow.store.db.opening import open_database
 from sealflow.store.journal.compiled_flows import Flows
 from sealflow.store.journal.log import Journal
@@ -37,6 +38,7 @@ class Resources:
         self.registry = registry
         self._opened: dict[object, asyncio.Task[Any]] = {}
         self._exits = AsyncExitStack()
+        self.interceptor: Interceptor | None = None
         self.suspect_tools: set[str] | None = None
         """Tools that have killed a process, and so get one of their own from now on.
 
@@ -62,13 +64,13 @@ class Services:
     saved_flow: Callable[[RunRecord, Event, str], Awaitable[Flow]]
     """Finds a saved flow by tenant and name. The runtime supplies it, as compiling is not done at this level."""
 
-    def __init__(self, config: Config, registry: Registry = DEFAULT) -> None:
+    def __init__(self, config: Config, registry: Registry = DEFAULT, database: Database | None = None) -> None:
         config.make_data_dir()
         self.config = config
         self.registry = registry
         self.limits = config.limits
         self.keys = config.signing_keys(create=True)
-        self.database = open_database(config.database_url, config.data_dir)
+        self.database = database or open_database(config.database_url, config.data_dir)
         self.key_rings = self.database.transact(self._adopt_keys)
         self.observers: list[Observer] = []
         self.vault = Vault(self.database, config.encryption_keys)

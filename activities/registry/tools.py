@@ -2,15 +2,16 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import ValidationError
 
 from sealflow.activities.errors import NodeError
-from sealflow.flows.values import encode
+from sealflow.activities.registry.parameters import Parameters
+from sealflow.activities.registry.recorded_types import RecordedType, causes_of
 
 
 def code_digest(code: Any) -> str:
@@ -34,46 +35,56 @@ class Tool:
     mutating: bool = False
     sensitive: Sequence[str] = ()
     isolated: bool = False
+    undo: "Tool | None" = None
+    retries: int = 0
+    timeout: float | None = None
+    """In seconds."""
 
     @cached_property
-    def _arguments(self) -> type[BaseModel]:
-        hints = get_type_hints(self.function, include_extras=True)
-        parameters = inspect.signature(self.function).parameters.values()
-        # Fields get neutral names, because a parameter may be called `json`, `copy` or `_private`.
-        fields: dict[str, Any] = {
-            f"argument_{index}": (
-                hints.get(parameter.name, Any),
-                Field(... if parameter.default is parameter.empty else parameter.default, alias=parameter.name),
-            )
-            for index, parameter in enumerate(parameters)
-            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        }
-        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-        config = ConfigDict(extra="allow" if takes_any else "forbid", coerce_numbers_to_str=True)
-        return create_model(self.name, __config__=config, **fields)
+    def _parameters(self) -> Parameters:
+        return Parameters(self.name, self.function)
 
     @cached_property
-    def parameters(self) -> dict[str, str]:
-        """The model's field for each parameter."""
-        return {str(field.alias): name for name, field in self._arguments.model_fields.items()}
+    def _result(self) -> RecordedType:
+        return RecordedType(get_type_hints(self.function, include_extras=True).get("return", Any))
 
-    @cached_property
+    @property
+    def parameters(self) -> Collection[str]:
+        return self._parameters.fields.keys()
+
+    @property
     def schema(self) -> dict[str, Any]:
-        """The JSON Schema of its arguments, from its annotations."""
-        return self._arguments.model_json_schema()
+        """The JSON Schema of its arguments, from its annotations and its docstring."""
+        return self._parameters.schema
+
+    @property
+    def by_name(self) -> Callable[..., Any]:
+        """The function, to be called with what `checked` gives as keyword arguments."""
+        return self._parameters.by_name
 
     def known_arguments(self, offered: Mapping[str, Any]) -> Mapping[str, Any]:
-        if self._arguments.model_config["extra"] == "allow":
-            return offered
-        return {name: offered[name] for name in self.parameters if name in offered}
+        return self._parameters.known(offered)
 
     def checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments as the function takes them. Raises NodeError for wrong ones."""
         try:
-            # Through JSON, so that the function gets copies and cannot change what other nodes read.
-            checked = self._arguments.model_validate_json(encode(arguments))
+            return self._parameters.checked(arguments)
         except ValidationError as error:
-            causes = "; ".join(f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors())
-            raise NodeError(f"the arguments for tool '{self.name}' are wrong: {causes}", permanent=True) from None
-        named = {name: getattr(checked, field) for name, field in self.parameters.items()}
-        return named | (checked.model_extra or {})
+            message = f"the arguments for tool '{self.name}' are wrong: {causes_of(error)}"
+            raise NodeError(message, permanent=True) from None
+
+    def dump_result(self, result: Any) -> Any:
+        """What the function returned, as it is to be recorded."""
+        try:
+            return self._result.dump(result)
+        except ValueError as error:
+            message = f"the result of tool '{self.name}' cannot be serialized: {error}"
+            raise NodeError(message, permanent=True) from None
+
+    def load_result(self, recorded: Any) -> Any:
+        """A recorded result, in the type that the function returns. Raises NodeError if it does not fit."""
+        try:
+            return self._result.load(recorded)
+        except ValueError as error:
+            message = f"the result of tool '{self.name}' does not fit its return type: {causes_of(error)}"
+            raise NodeError(message, permanent=True) from None
