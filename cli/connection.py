@@ -1,7 +1,7 @@
 """How commands reach sealflow: always through its HTTP API.
 
-If a server is running on the data folder they use that. Otherwise they serve the API to themselves for as
-long as they run, so each behaviour is written once.
+They use the server that `--url` names, or else one that is running on the data folder. Otherwise they serve the API to
+themselves for as long as they run, so each behaviour is written once.
 """
 
 import fcntl
@@ -13,11 +13,13 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 import aiohttp
 
 from sealflow.cli.apps import import_apps
-from sealflow.cli.arguments import Arguments
+from sealflow.cli.arguments import Arguments, server_url
+from sealflow.cli.remote import checked_token, checked_url, names_its_tenant, remote_session
+from sealflow.flows.errors import SealflowError
 from sealflow.service.access.callers import check_identifier
 from sealflow.service.client.api import Api
 from sealflow.service.operations.installation import existing_installation, has_database, scratch_installation
-from sealflow.settings.config import Config
+from sealflow.settings.config import DEFAULT_TENANT, Config
 
 _SERVER_FILE = "server.json"
 
@@ -47,11 +49,22 @@ def _running_server(config: Config) -> dict[str, str] | None:
 @contextmanager
 def without_creating_data_dir(arguments: Arguments) -> Iterator[Arguments]:
     """Yield arguments for a read-only command, which uses an empty temporary installation if there is none."""
-    if has_database(config := Config.load(arguments.data_dir)):
+    if server_url(arguments) is not None or has_database(config := Config.load(arguments.data_dir)):
         yield arguments
         return
     with scratch_installation(config) as empty:
         yield Arguments(**vars(arguments) | {"data_dir": empty.data_dir, "sets_up": True})
+
+
+def with_deployed_code(arguments: Arguments) -> Arguments:
+    """Return arguments for a command that uses `--app` on this machine, and only asks the API for facts."""
+    return Arguments(**vars(arguments) | {"app": []})
+
+
+def _headers(config: Config, token: str, tenant: str | None) -> dict[str, str]:
+    user = config.user or config.env.get("USER")
+    headers = {"Authorization": f"Bearer {token}", "X-Tenant-Id": tenant, "X-User-Id": user}
+    return {name: value for name, value in headers.items() if value}
 
 
 @asynccontextmanager
@@ -60,7 +73,18 @@ async def connect(arguments: Arguments, *, will_run: bool = False) -> AsyncItera
 
     With `--app` this process serves the API itself, as a server lacks that code.
     """
-    config, tenant = Config.load(arguments.data_dir), check_identifier(arguments.tenant, "a tenant")
+    config = Config.load(arguments.data_dir)
+    tenant = DEFAULT_TENANT if arguments.tenant is None else check_identifier(arguments.tenant, "a tenant")
+    if (url := server_url(arguments)) is not None:
+        address = checked_url(url)
+        if arguments.app:
+            fix = "leave it out to use the server's code, or give --data-dir to work on a folder"
+            raise SealflowError(f"the code of --app cannot run on {address}: {fix}")
+        token = checked_token(os.environ.get("SEALFLOW_TOKEN") if arguments.token is None else arguments.token, address)
+        is_implied = arguments.tenant is None and names_its_tenant(token)
+        async with remote_session(address, _headers(config, token, None if is_implied else tenant)) as session:
+            yield Api(session, is_own=False)
+        return
     async with AsyncExitStack() as stack:
         server = None if arguments.app else _running_server(config)
         is_own = server is None
@@ -77,8 +101,6 @@ async def connect(arguments: Arguments, *, will_run: bool = False) -> AsyncItera
             from sealflow.service.api.server import listen, serving
 
             server = (await stack.enter_async_context(serving(runtime, listen("127.0.0.1", 0))))._asdict()
-        headers = {"Authorization": f"Bearer {server['key']}", "X-Tenant-Id": tenant}
-        if user := config.user or config.env.get("USER"):
-            headers["X-User-Id"] = user
+        headers = _headers(config, server["key"], tenant)
         session = aiohttp.ClientSession(server["url"], headers=headers, timeout=aiohttp.ClientTimeout())
         yield Api(await stack.enter_async_context(session), is_own=is_own)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from sealflow.cli import commands as command_modules
-from sealflow.cli.arguments import BAD_USAGE, FAILED, Arguments, Commands
+from sealflow.cli.arguments import BAD_USAGE, FAILED, Arguments, Commands, check_place
 from sealflow.flows.errors import SealflowError, Unavailable
 
 COLLECTOR_THRESHOLD = 20_000
@@ -53,6 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _perform(arguments: Arguments) -> int:
+    check_place(arguments)
     result = arguments.action(arguments)
     if isinstance(result, int):
         return result

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
-from sealflow.cli.arguments import Arguments
+from sealflow.cli.arguments import Arguments, require_folder
 from sealflow.flows.errors import SealflowError
 
 if TYPE_CHECKING:
@@ -27,7 +27,9 @@ def trusted_keys(arguments: Arguments) -> "Trusted":
     if not arguments.public_key:
         from sealflow.settings.config import Config
 
-        if not (config := Config.load(arguments.data_dir)).has_signing_secret:
+        if (config := Config.load(arguments.data_dir)).signs_with_generated_secret:
+            require_folder(arguments, "a trace is checked offline: give the server's --public-key")
+        if not config.has_signing_secret:
             fix = "give --public-key or --data-dir"
             raise SealflowError(f"there is no signing secret in {config.data_dir} or in SIGNING_SECRET: {fix}")
         return config.signing_keys(create=False)

@@ -87,7 +87,7 @@ def conclude(execution: RunSummary, arguments: Arguments) -> int:
         say(f"run {run_id} failed{where}: {execution['error']}")
     else:
         say(f"run {run_id} {status}")
-    options = [("--data-dir", arguments.data_dir), *(("--app", app) for app in arguments.app)]
-    options += [("--tenant", arguments.tenant)] if arguments.tenant != "default" else []
+    options = [("--data-dir", arguments.data_dir), ("--url", arguments.url), *(("--app", app) for app in arguments.app)]
+    options.append(("--tenant", arguments.tenant))
     explain(execution, "".join(f" {option} {shlex.quote(value)}" for option, value in options if value))
     return {"completed": DONE, "failed": FAILED, "cancelled": FAILED}.get(status, WAITING)

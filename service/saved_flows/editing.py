@@ -1,6 +1,7 @@
-"""Saves, activates and switches saved flows."""
+"""Saves, activates, switches and deletes saved flows. Each change commits with its entries in the audit log."""
 
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,11 +12,11 @@ from sealflow.flows.agentspec import is_agentspec
 from sealflow.flows.errors import Conflict, Forbidden, Invalid, InvalidFlow, Problem
 from sealflow.flows.reading import split_secrets
 from sealflow.flows.triggers.config import rules_of
-from sealflow.service.access.administration import administer
 from sealflow.service.access.callers import Caller
 from sealflow.service.loading.reading import prepare
 from sealflow.service.loading.versions import compiled
 from sealflow.store.access.visibility import audience_of
+from sealflow.store.audit.log import audit_entry
 from sealflow.store.db.database import Write
 from sealflow.store.keys.secrets import Secret, Secrets
 from sealflow.store.saved_flows.versions import ConcurrentChange, Heading, Rules, SavedFlow, SavedFlows, Snapshot
@@ -42,6 +43,8 @@ class Edit:
     draft: bool = False
     base_version: int | None = None
     """The newest version that its author has seen."""
+    restores: int | None = None
+    """The earlier version whose definition this one repeats."""
 
     def heading(self, old: SavedFlow | None) -> Heading:
         # A flow is off until it is first published, and then comes on.
@@ -76,16 +79,22 @@ async def save(services: Services, caller: Caller, flow_id: str | None, edit: Ed
         definition, secrets = split_secrets(edit.applied_to(base))
         publish, problems = _check(definition, heading.name, services, draft=edit.draft)
         writes = await _keep_secrets(services, caller, saved_id, secrets)
-        snapshot = Snapshot(definition, edit.changelog, caller.user_id, writes)
+        if secrets:
+            writes.append(_entry(caller, "secret.updated", saved_id, names=list(secrets)))
+        if publish is not None:
+            version = old.latest_version + 1 if old else 1
+            writes.append(_publication(caller, saved_id, heading, old, version, edit.restores))
+        writes += _heading_changes(caller, old, heading) if old else ()
+        snapshot = Snapshot(definition, edit.changelog, caller.user_id)
         try:
             if old is None:
-                saved = await saved_flows.create(caller.tenant, saved_id, heading, snapshot, publish, caller.email)
+                saved = await saved_flows.create(
+                    caller.tenant, saved_id, heading, snapshot, publish, caller.email, writes
+                )
             else:
-                saved = await saved_flows.update(old, heading, snapshot, publish)
+                saved = await saved_flows.update(old, heading, snapshot, publish, writes)
         except ConcurrentChange:
             continue
-        if secrets:
-            await administer(services, caller, "secret.updated", {"workflow_id": saved_id, "names": list(secrets)})
         return saved, problems
 
 
@@ -138,15 +147,51 @@ async def _keep_secrets(services: Services, caller: Caller, flow_id: str, values
     return writes
 
 
-async def activate(services: Services, version: SavedFlow, current: SavedFlow) -> SavedFlow:
+async def activate(services: Services, caller: Caller, version: SavedFlow, current: SavedFlow) -> SavedFlow:
     """Make a version the one that runs, with its triggers."""
-    rules = list(rules_of(compiled(version, services)))
+    rules, heading = list(rules_of(compiled(version, services))), Edit().heading(current)
+    entry = _publication(caller, current.id, heading, current, version.version)
     version = replace(version, revision=current.revision)
-    return await SavedFlows(services.database).update(version, Edit().heading(current), None, rules)
+    return await SavedFlows(services.database).update(version, heading, None, rules, [entry])
 
 
-async def switch(services: Services, saved_flow: SavedFlow, *, on: bool) -> SavedFlow:
+async def switch(services: Services, caller: Caller, saved_flow: SavedFlow, *, on: bool) -> SavedFlow:
     """Switch a flow's triggers on or off. That makes no version, though it publishes a flow that never was."""
     if on and not saved_flow.published_at:
-        return await activate(services, saved_flow, saved_flow)
-    return await SavedFlows(services.database).update(saved_flow, Edit(is_active=on).heading(saved_flow), None, None)
+        return await activate(services, caller, saved_flow, saved_flow)
+    heading = Edit(is_active=on).heading(saved_flow)
+    entries = list(_heading_changes(caller, saved_flow, heading))
+    return await SavedFlows(services.database).update(saved_flow, heading, None, None, entries)
+
+
+async def delete(services: Services, caller: Caller, saved_flow: SavedFlow) -> None:
+    entry = _entry(caller, "flow.deleted", saved_flow.id, name=saved_flow.name)
+    await SavedFlows(services.database).delete(saved_flow, entry)
+
+
+def _entry(caller: Caller, action: str, flow_id: str, **facts: Any) -> Write:
+    return audit_entry(caller.tenant, caller.for_trace(), action, {"workflow_id": flow_id, **facts})
+
+
+def _publication(
+    caller: Caller, flow_id: str, heading: Heading, old: SavedFlow | None, version: int, restores: int | None = None
+) -> Write:
+    previous = old.active_version if old and old.published_at else None
+    action = "flow.rolled_back" if previous and (restores or version) < previous else "flow.published"
+    restored = {"restoredVersion": restores} if restores else {}
+    return _entry(caller, action, flow_id, name=heading.name, version=version, previousVersion=previous, **restored)
+
+
+def _heading_changes(caller: Caller, old: SavedFlow, heading: Heading) -> Iterator[Write]:
+    """Yield entries for the changes that take effect at once, even if they are saved with a draft."""
+    entry = partial(_entry, caller, flow_id=old.id, name=heading.name)
+    if old.published_at and heading.is_active != bool(old.is_active):
+        yield entry("flow.enabled" if heading.is_active else "flow.disabled")
+    if heading.slug != old.slug:
+        yield entry("flow.slug_changed", slug=heading.slug, previousSlug=old.slug)
+    if audience_of(heading.details) != audience_of(old.details):
+        yield entry(
+            "flow.visibility_changed",
+            visibility=heading.details.get("visibility"),
+            group_id=heading.details.get("group_id"),
+        )

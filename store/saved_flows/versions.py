@@ -98,8 +98,6 @@ class Snapshot:
     definition: dict[str, Any]
     changelog: str | None
     saved_by: str | None
-    writes: Sequence[Write] = ()
-    """Further writes to commit with the version."""
 
 
 Rules = Sequence[tuple[str, Rule]]
@@ -205,8 +203,9 @@ class SavedFlows:
         snapshot: Snapshot,
         publish: Rules | None,
         owner_email: str | None,
+        writes: Sequence[Write] = (),
     ) -> SavedFlow:
-        """Save a flow as version 1. Without a slug it gets one from its name."""
+        """Save a flow as version 1, together with `writes`. Without a slug it gets one from its name."""
         now, plain = timestamp(), slug_of(heading.name)
 
         def commit(transaction: Transaction) -> SavedFlow:
@@ -215,13 +214,18 @@ class SavedFlows:
                 row = (tenant, flow_id, slug, *heading.columns(), snapshot.saved_by, owner_email, now, now)
                 if transaction.execute(f"{sql} ON CONFLICT DO NOTHING RETURNING id", row):
                     set_audience(transaction, tenant, flow_id, heading.details)
-                    return _record(transaction, tenant, flow_id, 1, snapshot, publish)
+                    return _record(transaction, tenant, flow_id, 1, snapshot, publish, writes)
             raise _slug_taken(heading)
 
         return await self._database.write(commit)
 
     async def update(
-        self, old: SavedFlow, heading: Heading, snapshot: Snapshot | None, publish: Rules | None
+        self,
+        old: SavedFlow,
+        heading: Heading,
+        snapshot: Snapshot | None,
+        publish: Rules | None,
+        writes: Sequence[Write],
     ) -> SavedFlow:
         """Add `snapshot` as a version, which `publish` activates. Without a snapshot, activate `old`'s version.
 
@@ -241,14 +245,14 @@ class SavedFlows:
             ):
                 raise ConcurrentChange(f"flow '{old.name}' was changed at the same moment: read it again")
             set_audience(transaction, old.tenant, old.id, heading.details)
-            return _record(transaction, old.tenant, old.id, version, snapshot, publish)
+            return _record(transaction, old.tenant, old.id, version, snapshot, publish, writes)
 
         try:
             return await self._database.write(commit)
         except Duplicate:
             raise _slug_taken(heading) from None
 
-    async def delete(self, saved_flow: SavedFlow) -> None:
+    async def delete(self, saved_flow: SavedFlow, record: Write) -> None:
         """Delete a flow and its triggers. Its versions, runs and traces stay."""
         owner = saved_flow.tenant, saved_flow.id
 
@@ -257,6 +261,7 @@ class SavedFlows:
             transaction.execute(f"{sql} WHERE tenant = ? AND id = ?", (timestamp(), *owner))
             subscribe(transaction, *owner, ())
             remove_schedules(transaction, *owner)
+            record(transaction)
 
         await self._database.write(commit)
 
@@ -272,6 +277,7 @@ def _record(
     version: int,
     snapshot: Snapshot | None,
     publish: Rules | None,
+    writes: Sequence[Write],
 ) -> SavedFlow:
     """A version and its triggers change in one transaction, so no tick or event falls between them."""
     key, now = (tenant, flow_id, version), timestamp()
@@ -279,12 +285,12 @@ def _record(
         content = encode(snapshot.definition).decode(), snapshot.changelog, snapshot.saved_by
         sql = "INSERT INTO workflow_versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)"
         transaction.execute(sql, (*key, str(uuid.uuid4()), *content, now))
-        for write in snapshot.writes:
-            write(transaction)
     if publish is not None:
         sql = "UPDATE workflow_versions SET published_at = coalesce(published_at, ?)"
         transaction.execute(f"{sql} WHERE tenant = ? AND workflow_id = ? AND version = ?", (now, *key))
         subscribe(transaction, tenant, flow_id, [rule for _, rule in publish])
         declare_schedules(transaction, tenant, flow_id, publish)
     retime_schedules(transaction, tenant, flow_id)
+    for write in writes:
+        write(transaction)
     return SavedFlow.from_row(transaction.execute(f"{_SELECT} AND w.id = ? AND v.version = ?", key)[0])

@@ -1,34 +1,49 @@
-from typing import TYPE_CHECKING
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
 
-from sealflow.cli.arguments import DONE, Arguments, Commands
+from sealflow.cli.arguments import DONE, Arguments, Commands, server_url
 
 if TYPE_CHECKING:
     from sealflow.service.replies.audit import KeyList
 
 
 def register(commands: Commands) -> None:
-    commands.add("keys public", public, tenant=False).add_argument("--pem", action="store_true", help="print it as PEM")
+    commands.add("keys public", public).add_argument("--pem", action="store_true", help="print it as PEM")
     commands.add("keys list", list_keys).add_argument("--json", action="store_true", help="a file for --public-key")
-    commands.add("keys rotate", rotate, tenant=False)
+    commands.add("keys rotate", rotate, tenant=False, opens_folder=True)
 
 
-def public(arguments: Arguments) -> int:
+def public(arguments: Arguments) -> int | Coroutine[Any, Any, int]:
     """Print the Ed25519 public key, in hex. It is all that an auditor needs."""
     from sealflow.settings.config import Config
     from sealflow.tracing.key_files import as_pem
 
+    if server_url(arguments) is not None:
+        return _public_of_server(arguments)
     key = Config.load(arguments.data_dir).signing_keys(create=False).public
     print(as_pem(key).rstrip() if arguments.pem else key.raw.hex())
     return DONE
 
 
-async def list_keys(arguments: Arguments) -> int:
-    """List every public key that has signed here, with its dates."""
+async def _published(arguments: Arguments) -> "KeyList":
     from sealflow.cli.connection import connect
-    from sealflow.cli.output import print_json, print_table
 
     async with connect(arguments) as api:
         published: KeyList = await api.call("GET", "/.well-known/sealflow-keys.json")
+    return published
+
+
+async def _public_of_server(arguments: Arguments) -> int:
+    key = max((await _published(arguments))["keys"], key=lambda key: (not key["retiredAt"], key["createdAt"]))
+    print(key["pem"].rstrip() if arguments.pem else key["publicKey"])
+    return DONE
+
+
+async def list_keys(arguments: Arguments) -> int:
+    """List every public key that has signed here, with its dates."""
+    from sealflow.cli.output import print_json, print_table
+
+    published = await _published(arguments)
     if arguments.json:
         print_json(published)
     else:

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from sealflow.cli.arguments import BAD_USAGE, DONE, Arguments, Commands
+from sealflow.cli.arguments import BAD_USAGE, DONE, Arguments, Commands, server_url
 from sealflow.cli.commands.flows.run import add_flow_arguments
 from sealflow.flows.errors import Problem
 
@@ -53,8 +53,10 @@ async def _readiness(arguments: Arguments, document: Any, flow: "Flow") -> "Read
         and (flow.secrets or needs_of(flow, DEFAULT) or called_by(flow, DEFAULT) or asks_dataset)
     ):
         return {"ready": True, "issues": []}
-    from sealflow.cli.connection import connect, without_creating_data_dir
+    from sealflow.cli.connection import connect, with_deployed_code, without_creating_data_dir
 
+    if server_url(arguments) is not None:
+        arguments = with_deployed_code(arguments)
     with without_creating_data_dir(arguments) as reading:
         async with connect(reading) as api:
             return cast("Readiness", await api.call("POST", "/api/workflows/readiness", {"definition": document}))

@@ -11,15 +11,19 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
-    commands.add("doctor", doctor, tenant=False).add_argument("--json", action="store_true", help="print JSON")
-    commands.add("backup", backup, tenant=False).add_argument("folder", type=Path, help="a new folder for the backup")
-    parser = commands.add("restore", restore, tenant=False)
+    commands.add("doctor", doctor, tenant=False, opens_folder=True).add_argument(
+        "--json", action="store_true", help="print JSON"
+    )
+    commands.add("backup", backup, tenant=False, opens_folder=True).add_argument(
+        "folder", type=Path, help="a new folder for the backup"
+    )
+    parser = commands.add("restore", restore, tenant=False, opens_folder=True)
     parser.add_argument("folder", type=Path, help="the backup")
     about = "do not pause open runs: they go on from the backup, and repeat whatever they did after it"
     parser.add_argument("--resume", action="store_true", help=about)
     about = "the PostgreSQL database (default: $SEALFLOW_DATABASE_URL)"
-    commands.add("migrate", migrate, tenant=False).add_argument("--to", metavar="URL", help=about)
-    parser = commands.add("archive", archive, tenant=False)
+    commands.add("migrate", migrate, tenant=False, opens_folder=True).add_argument("--to", metavar="URL", help=about)
+    parser = commands.add("archive", archive, tenant=False, opens_folder=True)
     parser.add_argument("--older-than", metavar="DAYS", help="since a run's end (default: $SEALFLOW_RETENTION_DAYS)")
     parser.add_argument("--to", metavar="PLACE", help="a folder or s3://BUCKET/PREFIX (default: $SEALFLOW_ARCHIVE)")
 

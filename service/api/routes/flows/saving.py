@@ -32,7 +32,7 @@ from sealflow.service.replies.flows import (
     Validation,
     Visibility,
 )
-from sealflow.service.saved_flows.editing import Edit, save, switch
+from sealflow.service.saved_flows.editing import Edit, delete, save, switch
 from sealflow.store.saved_flows.versions import SavedFlow
 
 
@@ -205,7 +205,7 @@ async def update_flow(call: Call[Update]) -> Reply[FlowSaved | FlowSwitched]:
     """
     old, change = await find_saved_flow(call), await call.body(_READ_ONLY)
     if change.model_fields_set == {"is_active"} and change.is_active is not None:
-        switched = await switch(call.services, old, on=change.is_active)
+        switched = await switch(call.services, call.caller, old, on=change.is_active)
         return Reply[FlowSwitched](
             {"success": True, "workflow": await describe(call, switched)}, headers=_tag(switched)
         )
@@ -224,7 +224,7 @@ async def read_flow(call: Call) -> Reply[OneFlow]:
 async def delete_flow(call: Call) -> Reply[Confirmation]:
     """Delete a flow and its triggers. Its open runs go on, and every trace stays."""
     saved_flow = await find_saved_flow(call)
-    await saved_flows_of(call).delete(saved_flow)
+    await delete(call.services, call.caller, saved_flow)
     return Reply({"success": True, "message": f"flow '{saved_flow.name}' was deleted"})
 
 

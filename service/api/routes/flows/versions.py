@@ -156,7 +156,8 @@ async def activate_version(call: Call[BaseVersion]) -> Reply[VersionActivated]:
     base_version = base_version_of(call, (await call.body()).base_version)
     saved_flow, version = await _find_version(call)
     require_newest(saved_flow, base_version)
-    return Reply({"success": True, "version": _describe(await activate(call.services, version, saved_flow))})
+    activated = await activate(call.services, call.caller, version, saved_flow)
+    return Reply({"success": True, "version": _describe(activated)})
 
 
 @route("POST", "/api/workflows/{id}/versions/{versionId}/restore", "editor")
@@ -165,7 +166,13 @@ async def restore_version(call: Call[BaseVersion]) -> Reply[VersionRestored]:
     base_version = base_version_of(call, (await call.body()).base_version)
     saved_flow, version = await _find_version(call)
     message = f"restored from version {version.version}"
-    edit = Edit(definition=version.definition, whole=True, changelog=message, base_version=base_version)
+    edit = Edit(
+        definition=version.definition,
+        whole=True,
+        changelog=message,
+        base_version=base_version,
+        restores=version.version,
+    )
     saved, _ = await save(call.services, call.caller, saved_flow.id, edit)
     return Reply({"success": True, "message": message, "version": _describe(saved)})
 

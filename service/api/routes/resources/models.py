@@ -1,6 +1,7 @@
 """A tenant's named models. A key goes in, and no route gives it back."""
 
 from typing import Any, cast
+from urllib.parse import urlsplit
 
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
@@ -69,7 +70,12 @@ async def save_model(call: Call[Configuration]) -> Reply[ModelSaved]:
     place = call.tenant, vault_name(name)
     key = services.vault.put(*place, given.api_key) if given.api_key else services.vault.delete(*place)
     saving = ModelConfigurations(services.database).saving(call.tenant, name, stored)
-    await administer(services, call.caller, "model.saved", {"name": name, **stored}, saving, key)
+    # The log is never erased, and a URL or a parameter may hold a credential.
+    details: dict[str, Any] = {
+        field: stored[field] for field in ("provider", "model", "secret", "hasKey") if field in stored
+    }
+    host = {"host": urlsplit(given.url).hostname} if given.url else {}
+    await administer(services, call.caller, "model.saved", {"name": name, **details, **host}, saving, key)
     return Reply({"success": True, "model": _describe(name, stored)})
 
 
