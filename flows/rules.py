@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from sealflow.flows.catalog import Settings
+from sealflow.flows.concurrency import Concurrency
 from sealflow.flows.durations import Seconds
 from sealflow.flows.errors import Problem
 from sealflow.flows.labels import LabelTemplates
@@ -55,6 +56,7 @@ class Budget(Approvers):
 class Rules(Settings):
     deadline_seconds: Seconds | None = Field(None, gt=0, le=3e9, description="A run that takes longer fails.")
     max_concurrent_runs: int | None = Field(None, ge=1, le=10**9, description="Further runs wait for one to end.")
+    concurrency: Concurrency | None = None
     labels: LabelTemplates = Field({}, description="Templates, by name. Each is set once its value exists.")
     sign_off: SignOff | None = None
     budget: Budget | None = None

@@ -137,10 +137,10 @@ class Sealflow:
 
     async def pause(self, run_id: str) -> None:
         """Pause a run. Its running nodes finish, and nothing more starts."""
-        await Decisions(self.runtime, self.caller).set_paused(run_id, paused=True)
+        await self.runtime.set_paused(self.caller, run_id, paused=True)
 
     async def resume(self, run_id: str) -> None:
-        await Decisions(self.runtime, self.caller).set_paused(run_id, paused=False)
+        await self.runtime.set_paused(self.caller, run_id, paused=False)
 
     async def approve(
         self, run_id: str, comment: str | None = None, *, request: str | None = None, user_id: str | None = None

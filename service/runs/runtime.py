@@ -34,9 +34,10 @@ from sealflow.settings.config import Config
 from sealflow.store.access.visibility import use_uploads
 from sealflow.store.db.database import Duplicate, Write
 from sealflow.store.journal.log import POLL_SECONDS
-from sealflow.store.runs.queue import enqueue
+from sealflow.store.runs.queue import Place, enqueue
 from sealflow.store.runs.records import RunRecord
 from sealflow.supervision.large_values import aside_if
+from sealflow.tracing.lines import timestamp
 
 if TYPE_CHECKING:
     from sealflow.service.telemetry.metrics import Metrics
@@ -71,6 +72,17 @@ class Origin:
         # A flow of Python classes is never saved, and is the only kind that jumps.
         forks_unsaved = self.trigger_type == "fork" and self.flow_id is None and not flow.graph.jumps
         return self.trigger_type == TRIAL or ((self.is_unsaved or forks_unsaved) and not caller.is_operator)
+
+
+def _with_flow_control(flow: Flow, run_input: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the facts with this run's own concurrency key, and without a start time that has passed."""
+    facts = {name: fact for name, fact in given.items() if name != "concurrencyKey"}
+    if "startAt" in facts and facts["startAt"] <= timestamp():
+        del facts["startAt"]
+    # A trial of one node need not have the flow's input.
+    if (concurrency := rules_of(flow).concurrency) and "given" not in facts:
+        facts["concurrencyKey"] = concurrency.key_for(run_input)
+    return facts
 
 
 class Runtime:
@@ -137,6 +149,7 @@ class Runtime:
         refuse_coincidences(encoded + encode(origin.facts), "the input", "give the value itself")
         visibility = caller.visibility(self.services.database)
         run_input = await accept_with_files(visibility, flow, run_input)
+        facts = _with_flow_control(flow, run_input, origin.facts)
         await check_queries(self.services, caller.tenant, flow)
         missing = await self.missing_requirements(caller, flow, origin.flow_id)
         if not all(problem.warning for problem in missing):
@@ -162,32 +175,35 @@ class Runtime:
             "startedBy": caller.for_trace(),
             "trigger": origin.trigger_type,
         }
-        start |= cast(ExecutionStart, origin.facts)
+        start |= cast(ExecutionStart, facts)
         tools = self.registry.tools
         if mutating := [name for name in flow.tools if name in tools and tools[name].mutating]:
             start["mutatingTools"] = mutating
         if missing:
             start["warnings"] = [str(problem) for problem in missing]
         start |= cast(ExecutionStart, visibility.for_trace())
-        writes, openings, flow_limit = origin.writes, origin.openings, rules_of(flow).max_concurrent_runs
+        writes, openings, rules = origin.writes, origin.openings, rules_of(flow)
         if called_by(flow, self.registry) and "subflows" not in start:
             start["subflows"], holding = await pin_subflows(self.services, visibility, run, flow)
             writes = (*writes, holding)
         if given := files_given(flow, run_input):
             writes = (*writes, partial(use_uploads, run.tenant, run.id, given))
-        if queued := bool(flow_limit) or await worker.admission.must_queue(caller.tenant):
-            writes = (*writes, partial(enqueue, run, flow_limit))
+        has_limit = rules.max_concurrent_runs or "concurrencyKey" in facts or "startAt" in facts
+        place = None
+        if has_limit or await worker.admission.must_queue(caller.tenant):
+            place = Place.of(run, facts, rules.max_concurrent_runs, rules.concurrency and rules.concurrency.limit)
+            writes = (*writes, partial(enqueue, run, place))
             openings = (*openings, {"type": "execution_queued"})
         # A schedule cannot ask again, and the clock limits its runs.
-        needs_place = queued and origin.trigger_type != "schedule"
+        counted = place if origin.trigger_type != "schedule" else None
         try:
-            async with worker.admission.place_in_queue(caller.tenant) if needs_place else nullcontext():
+            async with worker.admission.place_in_queue(caller.tenant, counted) if counted else nullcontext():
                 frontier = await worker.engine.accept(run, flow, start, writes, openings)
         except (Duplicate, QueueFull):
             if origin.run_id is not None and (joined := await self._join(caller, origin)):
                 return joined
             raise
-        if queued:
+        if place:
             worker.admission.notice_arrival()
         else:
             worker.dispatcher.start(run, frontier)
@@ -259,11 +275,31 @@ class Runtime:
         seen = 0 if run.ended_at or worker.engine.peek(run.tenant, run.id) else await worker.dispatcher.last_seen(run)
         return await worker.engine.decide(caller.tenant, run_id, decision, at_least=seen)
 
-    async def cancel(self, caller: Caller, run_id: str) -> None:
+    async def cancel(self, caller: Caller, run_id: str, writes: Sequence[Write] = ()) -> None:
+        """Cancel a run. `writes` are committed with that, unless the run is already stopping."""
+
         def stop(run: RunWriter) -> None:
-            if run.state.ending:
-                raise Conflict(f"run '{run_id}' has already ended as {run.state.status}")
+            _require_open(run)
             if not run.state.stopping:
-                run.append({"type": "execution_stopping", "reason": Reason.CANCELLED, "by": caller.for_trace()})
+                run.append({"type": "execution_stopping", "reason": Reason.CANCELLED, "by": caller.for_trace()}, writes=writes)
 
         await self.decide(caller, run_id, stop)
+
+    async def set_paused(self, caller: Caller, run_id: str, writes: Sequence[Write] = (), *, paused: bool) -> str:
+        """Pause or resume a run, and return its status. In a paused run, running nodes finish and nothing starts."""
+
+        def switch(run: RunWriter) -> str:
+            _require_open(run)
+            by = caller.for_trace()
+            if paused:
+                run.append({"type": "execution_paused", "reason": Reason.REQUESTED, "by": by}, writes=writes)
+            else:
+                run.append({"type": "execution_resumed", "reason": Reason.REQUESTED, "by": by}, writes=writes)
+            return run.state.status
+
+        return await self.decide(caller, run_id, switch)
+
+
+def _require_open(run: RunWriter) -> None:
+    if run.state.ending:
+        raise Conflict(f"run '{run.record.id}' has already ended as {run.state.status}")

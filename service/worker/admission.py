@@ -4,6 +4,8 @@ Each tenant has a limit of its own, so a flood in one leaves the workers free fo
 """
 
 import asyncio
+import math
+import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -14,10 +16,11 @@ from sealflow.flows.errors import NotFound, QueueFull
 from sealflow.flows.limits import limit_variable
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
-from sealflow.store.runs.queue import RunQueue
+from sealflow.store.runs.queue import Place, RunQueue
 from sealflow.supervision.supervisor import Healthy
 
 _IDLE_SECONDS = 1
+_SWEEP_SECONDS = 60
 _DEBOUNCE_SECONDS = 0.01
 """The pause between two passes over the queue, so that one pass serves all the runs that end together."""
 
@@ -42,14 +45,15 @@ class Admission:
         return self._engine.runs_in_memory >= most and await self._queue.active_runs(tenant) >= most
 
     @asynccontextmanager
-    async def place_in_queue(self, tenant: str) -> AsyncIterator[None]:
+    async def place_in_queue(self, tenant: str, place: Place) -> AsyncIterator[None]:
         """Hold a place while a run is accepted, or raise QueueFull. Other processes learn of it only once it is."""
         most, ahead = self._services.limits.queued_runs, self._entering[tenant]
         self._entering[tenant] += 1
         try:
-            if ahead >= most or await self._queue.has_waiting(tenant, most - ahead):
+            full = "the tenant's queue of runs" if ahead >= most else None
+            if full := full or await self._queue.full_part(tenant, place, most - ahead):
                 limit = f"{most:,} ({limit_variable('queued_runs')})"
-                raise QueueFull(f"the tenant's queue of runs is at its limit of {limit}: try again later")
+                raise QueueFull(f"{full} is at its limit of {limit}: try again later")
             yield
         finally:
             self._entering -= Counter([tenant])
@@ -59,13 +63,19 @@ class Admission:
 
     async def keep_admitting(self, healthy: Healthy) -> None:
         statuses = self._services.journal.statuses
+        swept_at = -math.inf
         while True:
+            if time.monotonic() - swept_at > _SWEEP_SECONDS:
+                await self._queue.note_unsealed_endings()
+                swept_at = time.monotonic()
             self._arrived.clear()
             changes = statuses.changes
             tenants = await self._queue.tenants()
-            await asyncio.gather(*map(self._admit_in, tenants))
+            has_more = await asyncio.gather(*map(self._admit_in, tenants))
             healthy()
-            if tenants:
+            if any(has_more):
+                continue
+            if tenants or await self._queue.has_blocked():
                 await asyncio.sleep(_DEBOUNCE_SECONDS)
                 await statuses.wait(changes, _IDLE_SECONDS)
             else:
@@ -73,7 +83,8 @@ class Admission:
                     async with asyncio.timeout(_IDLE_SECONDS):
                         await self._arrived.wait()
 
-    async def _admit_in(self, tenant: str) -> None:
+    async def _admit_in(self, tenant: str) -> bool:
+        """Make one pass over a tenant's queue. Returns whether another is due at once."""
         most = self._services.limits.tenant_runs
         limit = min((await self._services.tenants.settings(tenant)).max_concurrent_runs or most, most)
         living = set((await self._lease.alive()).values())
@@ -86,7 +97,9 @@ class Admission:
                 await self._engine.decide(tenant, run_id, _admit)
             await self._queue.mark_admitted(tenant, key)
 
-        await asyncio.gather(*(admit(*run) for run in await self._queue.choose(tenant, limit, is_ours)))
+        chosen, has_more = await self._queue.choose(tenant, limit, is_ours)
+        await asyncio.gather(*(admit(*run) for run in chosen))
+        return has_more
 
 
 def _admit(run: RunWriter) -> None:

@@ -12,6 +12,7 @@ from sealflow.store.files.contents import remove_file
 from sealflow.store.journal.feed import Chunk
 from sealflow.store.removal.derived_runs import copying_lock
 from sealflow.store.removal.retention import SealedRun
+from sealflow.store.runs.queue import leave_queue, queue_lock
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import ENDING_TYPES
 
@@ -51,6 +52,14 @@ def _forget_parties(run: SealedRun, event: Event, transaction: Transaction) -> N
     transaction.execute("DELETE FROM request_parties WHERE run = ? AND request = ?", (run.key, request))
 
 
+def _forget_terms(run: SealedRun, event: Event, transaction: Transaction) -> None:
+    transaction.execute("DELETE FROM run_terms WHERE run = ? AND seq = ?", (run.key, event["seq"]))
+
+
+def _forget_concurrency_key(run: SealedRun, start: Event, transaction: Transaction) -> None:
+    leave_queue(run.key, transaction)
+
+
 def _forget_memory(run: SealedRun, event: Event, transaction: Transaction) -> None:
     if event["nodeType"] == "conversation_memory":
         transaction.execute("DELETE FROM memory_messages WHERE run = ? AND node = ?", (run.key, event["nodeId"]))
@@ -86,6 +95,8 @@ _COPIES: list[tuple[str, Collection[str], Callable[[SealedRun, Event, Transactio
     ("firings", ENDING_TYPES, _forget_outcome),
     ("event_waits", ("event_wait",), _forget_wait),
     ("memory_messages", ("node_complete",), _forget_memory),
+    ("run_terms", ("execution_start", "execution_labelled", "node_error"), _forget_terms),
+    ("run_queue", ("execution_start",), _forget_concurrency_key),
     ("turns", ("execution_start",), _forget_transcript),
     ("dedup_keys", ("node_complete",), _forget_seen_keys),
     ("files", ("execution_start", "node_complete"), _forget_files),
@@ -103,7 +114,7 @@ ERASED_TABLES = ("journal", "file_pieces", "vault", *(table for table, _, _ in _
 
 def erasure_locks(run: SealedRun) -> Locks:
     """Keep out new copies of the run, and writes to files that may share pieces with its own. Other commits go on."""
-    return combined([copying_lock(run), lock_on("files", run.tenant)])
+    return combined([copying_lock(run), lock_on("files", run.tenant), queue_lock(run.tenant)])
 
 
 def rewrite_journal(run: RunRecord, changes: Sequence[tuple[Chunk, bytes]], transaction: Transaction) -> None:

@@ -10,6 +10,8 @@ from sealflow.store.runs.records import SELECT_RUNS, RunRecord
 _EXPIRED = f"""{SELECT_RUNS} WHERE key > ? AND ended_at < ? AND seal IS NOT NULL
 -- A pending firing will read this run's outcome.
 AND key NOT IN (SELECT run FROM firings WHERE run IS NOT NULL AND error IS NULL)
+-- Its place has yet to be given to the next run of its key.
+AND NOT EXISTS (SELECT 1 FROM run_queue WHERE run = runs.key AND key_digest IS NOT NULL)
 -- An erasure of its parent reaches its own forks through it.
 AND NOT EXISTS (SELECT 1 FROM forks own JOIN forks child ON child.parent = own.run WHERE own.run = runs.key)
 ORDER BY key LIMIT ?"""

@@ -47,6 +47,10 @@ _FILTERS = {
     "until": "started_at < ?",
 }
 _Filters = dict[str, Clause]
+_Plan = Callable[[Clause, int, bool], Clause]
+"""Builds the SQL for some runs' keys, from a further condition, a limit, and whether they must be the newest."""
+_TERM = "FROM run_terms t WHERE t.tenant = ? AND t.name = ? AND t.value = ?"
+_HAS_TERM = f"EXISTS (SELECT 1 {_TERM} AND t.run = runs.key)"
 _PERIOD = {"since", "until"}
 _BY_KEY = ("key DESC", "key < ?")
 _BY_START = ("started_at DESC, key DESC", "(started_at, key) < (SELECT started_at, key FROM runs WHERE key = ?)")
@@ -78,6 +82,17 @@ def _event(line: bytes) -> Event:
 def _where(tenant: str, filters: _Filters, unindexed: Collection[str] = ()) -> Clause:
     conditions = (Clause(f"{'+' * (name in unindexed)}{sql}", values) for name, (sql, values) in filters.items())
     return joined(" AND ", [Clause("tenant = ?", (tenant,)), *conditions])
+
+
+def _filters_of(tenant: str, terms: Sequence[tuple[str, str]] = (), **wanted: Any) -> _Filters:
+    """Return a condition for each term and each of `_FILTERS` that is given. A list means any of its values."""
+    filters = {f"term {index}": Clause(_HAS_TERM, (tenant, *term)) for index, term in enumerate(terms)}
+    for name, value in wanted.items():
+        if isinstance(value, list):
+            filters[name] = Clause(f"{name} IN ({', '.join('?' * len(value)) or 'NULL'})", tuple(value))
+        elif value is not None:
+            filters[name] = Clause(_FILTERS[name], (value,))
+    return filters
 
 
 class _Subquery(NamedTuple):
@@ -134,26 +149,32 @@ class Runs:
             run.ended_at, run.seal, run.fault = stored.ended_at, stored.seal, stored.fault
 
     async def page(self, tenant: str, *, limit: int, offset: int = 0, **wanted: Any) -> tuple[list[RunRecord], int]:
-        """Return the runs that match the given `_FILTERS`, newest first, and their number up to MAX_COUNTED.
+        """Return the runs that match, newest first, and their number up to MAX_COUNTED. See `_filters_of`.
 
         With a `cursor`, the page begins after the run of that key, whatever has started since.
         """
         cursor = wanted.pop("cursor", None)
-        filters = {name: Clause(_FILTERS[name], (value,)) for name, value in wanted.items() if value is not None}
-        # A period is read in the order of its own index, or the query would scan every run outside it.
-        order, later = _BY_START if filters.keys() & _PERIOD else _BY_KEY
-        after = ALWAYS if cursor is None else Clause(later, (cursor,))
-        paged, counted = [], []
-        for subquery in await self._subqueries(tenant, filters):
-            select_keys = await self._plan(tenant, subquery, order)
-            paged.append(select_keys(after, offset + limit, True))
-            counted.append(select_keys(ALWAYS, MAX_COUNTED, False))
-        if not paged:
+        plans, (order, later) = await self._plans(tenant, wanted)
+        if not plans:
             return [], 0
-        keys = joined(" UNION ", paged)
+        after = ALWAYS if cursor is None else Clause(later, (cursor,))
+        keys = joined(" UNION ", [select_keys(after, offset + limit, True) for select_keys in plans])
+        counted = joined(" UNION ", [select_keys(ALWAYS, MAX_COUNTED, False) for select_keys in plans])
         sql = f"{SELECT_RUNS} WHERE key IN ({keys.sql}) ORDER BY {order} LIMIT ? OFFSET ?"
         rows = await self._database.read(sql, (*keys.values, limit, offset))
-        return [RunRecord(*row) for row in rows], min(await self._count(joined(" UNION ", counted)), MAX_COUNTED)
+        return [RunRecord(*row) for row in rows], min(await self._count(counted), MAX_COUNTED)
+
+    async def keys(self, tenant: str, *, limit: int, **wanted: Any) -> list[int]:
+        """Return the keys of the newest runs that match, in one read, oldest first."""
+        plans, _ = await self._plans(tenant, wanted)
+        keys = joined(" UNION ", [select_keys(ALWAYS, limit, True) for select_keys in plans])
+        return sorted(key for (key,) in (await self._database.read(*keys) if plans else ()))[-limit:]
+
+    async def _plans(self, tenant: str, wanted: dict[str, Any]) -> tuple[list[_Plan], tuple[str, str]]:
+        filters = _filters_of(tenant, **wanted)
+        # A period is read in the order of its own index, or the query would scan every run outside it.
+        order = _BY_START if filters.keys() & _PERIOD else _BY_KEY
+        return [await self._plan(tenant, one, order[0]) for one in await self._subqueries(tenant, filters)], order
 
     async def _subqueries(self, tenant: str, filters: _Filters) -> list[_Subquery]:
         """Split the query into indexed subqueries that together cover the runs this user may see."""
@@ -179,8 +200,7 @@ class Runs:
             _Subquery(filters, held, flows),
         ]
 
-    async def _plan(self, tenant: str, subquery: _Subquery, order: str) -> Callable[[Clause, int, bool], Clause]:
-        """Return a function that builds the SQL for a subquery's keys, from a condition, a limit and an order."""
+    async def _plan(self, tenant: str, subquery: _Subquery, order: str) -> _Plan:
         filters, rest, flows = subquery
         is_sqlite, table = self._database.dialect == "sqlite", "runs"
         if flows:
@@ -191,6 +211,12 @@ class Runs:
             by = "_by_start" if filters.keys() & _PERIOD else "_by_starter" * ("started_by" in filters)
             table += f" INDEXED BY runs_of_workflow{by}"
         ordered = f"ORDER BY {'+' * bool(unindexed & _PERIOD)}{order}"
+        term: tuple[Any, ...] = ()
+        if is_sqlite and (rarest := [name for name in filters.keys() - unindexed if filters[name].sql == _HAS_TERM]):
+            # SQLite never starts from an EXISTS, and it joins the tables of a CROSS JOIN in the order given.
+            filters = dict(filters)
+            term, table = filters.pop(rarest[0]).values, f"(SELECT run {_TERM}) CROSS JOIN runs ON key = run"
+            ordered = ordered.replace("key", "run")
 
         def select_keys(further: Clause, limit: int, newest: bool) -> Clause:
             where = joined(" AND ", [_where(tenant, filters, unindexed), rest, further])
@@ -200,7 +226,7 @@ class Runs:
                 f"(SELECT key{', started_at' * newest} FROM {table} WHERE {where.sql} {inner} LIMIT {limit:d}) found"
             )
             if is_sqlite or not flows:
-                return Clause(f"SELECT key FROM {found}", where.values)
+                return Clause(f"SELECT key FROM {found}", term + where.values)
             merged = f"SELECT key FROM ({flows.sql}) f, LATERAL {found} {ordered * newest} LIMIT {limit:d}"
             return Clause(f"({merged})", flows.values + where.values)
 
@@ -223,7 +249,9 @@ class Runs:
         rarest, fewest = groups[0], _MAX_SAMPLED
         for names in groups:
             sql, values = _where(tenant, {name: filters[name] for name in names})
-            if (count := await self._count(Clause(f"SELECT 1 FROM runs WHERE {sql} LIMIT {fewest}", values))) < fewest:
+            is_term = filters[names[0]].sql == _HAS_TERM
+            rows, values = (_TERM, values[1:]) if is_term else (f"FROM runs WHERE {sql}", values)
+            if (count := await self._count(Clause(f"SELECT 1 {rows} LIMIT {fewest}", values))) < fewest:
                 rarest, fewest = names, count
         return filters.keys() - rarest
 

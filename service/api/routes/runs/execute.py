@@ -10,6 +10,7 @@ from sealflow.flows.errors import Invalid
 from sealflow.flows.inspection.forms import form_schema
 from sealflow.flows.inspection.trials import isolate
 from sealflow.flows.model import Flow
+from sealflow.flows.rules import rules_of
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.service.access.callers import check_identifier
@@ -26,6 +27,7 @@ from sealflow.service.replies.flows import DryRun, FlowForm, NodeCheck
 from sealflow.service.replies.runs import OneRun, RunAccepted
 from sealflow.service.runs.file_inputs import accept_with_files
 from sealflow.service.runs.runtime import Origin
+from sealflow.service.runs.start_options import StartOptions
 from sealflow.service.runs.trials import enforce_sign_offs
 from sealflow.service.saved_flows.starting import origin_of
 from sealflow.store.runs.records import RunRecord
@@ -38,7 +40,7 @@ _REPLIES = {
 Started = Reply[RunAccepted | OneRun] | Response
 
 
-class Execution(Model):
+class Execution(StartOptions):
     input: Annotated[Any, BeforeValidator(lambda given: {} if given is None else given)] = Field(
         {}, description="An object, or Agent Spec's list of `{name, value}`. Null is no input."
     )
@@ -102,6 +104,7 @@ async def _answer(call: Call, run: RunRecord, mode: Mode) -> Started:
 async def _start(call: Call, asked: Execution, flow: Flow, run_input: Any, origin: Origin, mode: Mode) -> Started:
     keyed = origin.run_id and check_identifier(origin.run_id, "a run's id")
     repeated = keyed and await call.services.runs.find(call.tenant, keyed)
+    origin = replace(origin, facts=origin.facts | asked.facts())
     response = await _answer(call, await start_once(call, asked, flow, run_input, origin), mode)
     if repeated:
         response.headers["Idempotent-Replay"] = "true"
@@ -137,7 +140,9 @@ async def _dry_run(call: Call, saved_flow: SavedFlow, run_input: Any) -> Reply[D
     if flow:
         problems += await call.runtime.missing_requirements(call.caller, flow, saved_flow.id)
         try:
-            await accept_with_files(call.visibility, flow, run_input)
+            run_input = await accept_with_files(call.visibility, flow, run_input)
+            if concurrency := rules_of(flow).concurrency:
+                concurrency.key_for(run_input)
         except Invalid as error:
             problems += error.problems
         checks = {node.id: {"type": node.type, "ready": True, "issues": []} for node in flow.graph.all_nodes()}

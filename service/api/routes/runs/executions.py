@@ -95,7 +95,7 @@ async def cancel(call: Call) -> Reply[RunCancelled]:
 
 async def _set_paused(call: Call, *, paused: bool) -> Reply[RunStatusChanged]:
     run_id = (await find_run(call)).id
-    status = await Decisions(call.runtime, call.caller).set_paused(run_id, paused=paused)
+    status = await call.runtime.set_paused(call.caller, run_id, paused=paused)
     warning: MissingCodeWarning = {} if paused else await call.runtime.missing_code_warning(call.tenant, run_id)
     return Reply({"success": True, "executionId": run_id, "status": cast(RunStatus, status), **warning})
 

@@ -16,6 +16,7 @@ from sealflow.service.loading.reading import registered_flow
 from sealflow.service.replies.flows import RegisteredFlow, RegisteredFlowList
 from sealflow.service.replies.runs import GraphRunResult, RunAccepted
 from sealflow.service.runs.runtime import Origin
+from sealflow.service.runs.start_options import StartOptions
 
 _REPLIES = {
     200: "The run, once it has ended or waits for a person. By `Accept`, SSE or NDJSON instead",
@@ -23,7 +24,7 @@ _REPLIES = {
 }
 
 
-class GraphRun(Model):
+class GraphRun(StartOptions):
     flow_type: str = Field(description="The name of a registered flow.")
     input_data: dict[str, Any] = {}
     execution_id: str | None = Field(None, alias="executionId", description="The same id again joins that run.")
@@ -34,7 +35,7 @@ async def run_graph(call: Call[GraphRun, Mode]) -> Reply[GraphRunResult | RunAcc
     """Run a registered flow. If it fails, the reply has the `error` and the `results` so far."""
     mode, body = call.query(), await call.body()
     flow = registered_flow(find_definition(body.flow_type, call.services.registry), call.services.registry)
-    origin = Origin(run_id_for(call, Execution(execution_id=body.execution_id)))
+    origin = Origin(run_id_for(call, Execution(execution_id=body.execution_id)), facts=body.facts())
     run = await start_once(call, body, flow, body.input_data, origin)
     if mode.detached:
         return accepted(run)

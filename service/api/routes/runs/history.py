@@ -17,6 +17,7 @@ from sealflow.service.api.streams import SSE, event_stream, last_event_id
 from sealflow.service.audit.logs import logs_of
 from sealflow.service.audit.traces import listed
 from sealflow.service.replies.runs import Level, RunList, RunLog
+from sealflow.service.runs.finding import RunQuery, find_runs
 from sealflow.store.journal.log import POLL_SECONDS
 from sealflow.store.runs.records import MAX_COUNTED
 from sealflow.store.runs.status_feed import StatusFeed
@@ -26,16 +27,6 @@ _GATHER_SECONDS = 0.05
 """A viewer of the feed reads no more often than this, however busy the service is."""
 
 
-class RunPage(Page):
-    status: RunStatus | None = None
-    workflow_id: str | None = None
-    flow_name: str | None = None
-    started_by: str | None = None
-    since: datetime | None = Field(None, description="Started at or after this. Without an offset it is UTC.")
-    until: datetime | None = Field(None, description="Started before this.")
-    cursor: int | None = Field(None, ge=0, lt=2**62, description="The `next_cursor` of the page before.")
-
-
 class LogPage(Model):
     limit: int = Field(1000, ge=1, le=10_000)
     after: int = Field(-1, description="The `id` of the last entry that the caller has.")
@@ -43,37 +34,24 @@ class LogPage(Model):
     node_id: str | None = None
 
 
-async def _list(call: Call[None, RunPage], **fixed: Any) -> Reply[RunList]:
-    page = call.query()
-    times = {name: moment and instant(moment) for name, moment in (("since", page.since), ("until", page.until))}
-    wanted: dict[str, Any] = dict(page) | times | fixed
-    runs, total = await call.runs.page(call.tenant, **wanted)
-    executions = await listed(call.services, call.tenant, runs)
-    return Reply(
-        {
-            "executions": executions,
-            "total": total,
-            "total_capped": total == MAX_COUNTED,
-            **page.window,
-            "next_cursor": runs[-1].key if len(runs) == page.limit else None,
-        }
-    )
+async def _list(call: Call[None, RunQuery], **fixed: Any) -> Reply[RunList]:
+    return Reply(await find_runs(call.services, call.caller, call.query(), **fixed))
 
 
 @route("GET", "/api/workflows/executions", "any")
-async def list_runs(call: Call[None, RunPage]) -> Reply[RunList]:
+async def list_runs(call: Call[None, RunQuery]) -> Reply[RunList]:
     """The runs that the caller sees, newest first."""
     return await _list(call)
 
 
 @route("GET", "/api/workflows/executions/mine", "any")
-async def list_own_runs(call: Call[None, RunPage]) -> Reply[RunList]:
+async def list_own_runs(call: Call[None, RunQuery]) -> Reply[RunList]:
     """The runs that the caller started, newest first."""
     return await _list(call, started_by=call.caller.user_id or "")
 
 
 @route("GET", "/api/workflows/{id}/executions", "any")
-async def list_runs_of_flow(call: Call[None, RunPage]) -> Reply[RunList]:
+async def list_runs_of_flow(call: Call[None, RunQuery]) -> Reply[RunList]:
     """A flow's runs, newest first."""
     return await _list(call, workflow_id=(await find_saved_flow(call)).id)
 
