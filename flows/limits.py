@@ -29,7 +29,9 @@ class Limits:
     index_bytes: Annotated[int, "One process's search indexes. Past it, the least used are let go"] = 2048 * MIB
     agent_turns: Annotated[int, "The model turns of an Agent Spec agent"] = 25
     tenant_runs: Annotated[int, "One tenant's runs at work at once. Further ones are queued"] = 1000
-    queued_runs: Annotated[int, "One tenant's queued runs, its delayed runs, and the runs behind one key, each. Further ones get 429"] = 10_000
+    queued_runs: Annotated[
+        int, "One tenant's queued runs, its delayed runs, and the runs behind one key, each. Further ones get 429"
+    ] = 10_000
 
     def check(self, limit: str, amount: int, subject: str) -> None:
         """Refuse `amount` if it is past the named limit. `subject` says what was counted."""

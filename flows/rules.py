@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from sealflow.flows.catalog import Settings
+from sealflow.flows.chasing import Chasing
 from sealflow.flows.concurrency import Concurrency
 from sealflow.flows.durations import Seconds
 from sealflow.flows.errors import Problem
@@ -13,7 +14,7 @@ from sealflow.flows.model import Flow
 from sealflow.flows.validation import describe_invalid
 
 
-class Approvers(Settings):
+class Approvers(Chasing):
     """Who decides on a request. Where nobody is named, anyone with the approver role does."""
 
     approvers: tuple[str, ...] = Field((), description="User ids.")
@@ -35,7 +36,6 @@ class SignOff(Approvers):
 
     model_config = ConfigDict(extra="forbid")
     waive: tuple[str, ...] = Field((), description="Tools that need none in this flow. The trace records each waiver.")
-    timeout: Seconds | None = Field(None, gt=0, description="Seconds after which the call counts as rejected.")
 
 
 class Budget(Approvers):
@@ -58,6 +58,9 @@ class Rules(Settings):
     max_concurrent_runs: int | None = Field(None, ge=1, le=10**9, description="Further runs wait for one to end.")
     concurrency: Concurrency | None = None
     labels: LabelTemplates = Field({}, description="Templates, by name. Each is set once its value exists.")
+    on_failure: Literal["undo", "hold"] = Field(
+        "undo", description="With `hold`, a run that fails or is cancelled leaves its effects standing, for a retry or undo."
+    )
     sign_off: SignOff | None = None
     budget: Budget | None = None
 

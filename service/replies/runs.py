@@ -40,7 +40,6 @@ class RunOutcome(TypedDict):
 
 
 class ListedRun(RunHeading, RunInput, RunOutcome, Spending):
-    labels: NotRequired[dict[str, str]]
     omitted: list[str]
     """The members whose values are too large for a list."""
 
@@ -65,7 +64,6 @@ class NodeCount(TypedDict):
 class RunSummary(RunHeading, NodeCount, RunInput, RunOutcome, Spending):
     """A run with its input, its outcome, and the last result of each node."""
 
-    labels: NotRequired[dict[str, str]]
     waiting_for: list[AnyRequest]
     current_node_id: str | None
     warning: str | None

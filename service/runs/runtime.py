@@ -41,6 +41,7 @@ from sealflow.tracing.lines import timestamp
 
 if TYPE_CHECKING:
     from sealflow.service.telemetry.metrics import Metrics
+    from sealflow.service.temporal.driver import Driver
 
 T = TypeVar("T")
 _NAMES_OF_ROUTES = ("mine", "feed")
@@ -97,11 +98,14 @@ class Runtime:
         self.config = config
         self.registry = registry
         self.metrics: Metrics | None = None
+        self.open_services: Callable[[Config, Registry], Services] = Services
+        self.driver: Driver | None = None
+        """A test sets this, to do without Temporal."""
         self._exits = AsyncExitStack()
         self._worker: asyncio.Task[Worker] | None = None
 
     async def __aenter__(self) -> Self:
-        self.services = Services(self.config, self.registry)
+        self.services = self.open_services(self.config, self.registry)
         self.services.saved_flow = partial(load_unpinned_subflow, self.services)
         self._exits.push_async_callback(self.services.close)
         keep_running, journal = self.services.supervisor.keep_running, self.services.journal
@@ -128,7 +132,7 @@ class Runtime:
         return self._worker if self._worker.done() else asyncio.shield(self._worker)
 
     async def _start_worker(self) -> Worker:
-        return await self._exits.enter_async_context(run_worker(self.services, serves_all=self.serves_all))
+        return await self._exits.enter_async_context(run_worker(self.services, self.driver, serves_all=self.serves_all))
 
     async def warm_up(self) -> None:
         """Launch Temporal without waiting for it, so that it starts while the caller gets ready."""
@@ -191,7 +195,8 @@ class Runtime:
         has_limit = rules.max_concurrent_runs or "concurrencyKey" in facts or "startAt" in facts
         place = None
         if has_limit or await worker.admission.must_queue(caller.tenant):
-            place = Place.of(run, facts, rules.max_concurrent_runs, rules.concurrency and rules.concurrency.limit)
+            key_limit = rules.concurrency.limit if rules.concurrency else None
+            place = Place.of(run, facts, rules.max_concurrent_runs, key_limit)
             writes = (*writes, partial(enqueue, run, place))
             openings = (*openings, {"type": "execution_queued"})
         # A schedule cannot ask again, and the clock limits its runs.
@@ -281,7 +286,9 @@ class Runtime:
         def stop(run: RunWriter) -> None:
             _require_open(run)
             if not run.state.stopping:
-                run.append({"type": "execution_stopping", "reason": Reason.CANCELLED, "by": caller.for_trace()}, writes=writes)
+                run.append(
+                    {"type": "execution_stopping", "reason": Reason.CANCELLED, "by": caller.for_trace()}, writes=writes
+                )
 
         await self.decide(caller, run_id, stop)
 

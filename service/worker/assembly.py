@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from sealflow.activities.engine.engine import Engine
 from sealflow.activities.services import Services
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from temporalio.client import Client
 
     from sealflow.service.temporal.dispatcher import Dispatcher
+    from sealflow.service.temporal.driver import Driver
 
 
 @dataclass
@@ -36,14 +37,14 @@ class Worker:
 
 
 @asynccontextmanager
-async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[Worker]:
+async def run_worker(services: Services, driver: "Driver | None" = None, *, serves_all: bool) -> AsyncIterator[Worker]:
     """Run a worker. With `serves_all` it continues every open run, and otherwise it has a private task queue."""
     config, supervisor = services.config, services.supervisor
     async with AsyncExitStack() as stack:
         address = config.temporal_address
         # The SDK takes about as long to import as the server does to start.
         importing = asyncio.create_task(asyncio.to_thread(__import__, "sealflow.service.temporal.polling"))
-        if address is None:
+        if address is None and driver is None:
             embedded = EmbeddedTemporal(config, supervisor)
             stack.push_async_callback(embedded.stop)
             address = await embedded.start()
@@ -52,19 +53,20 @@ async def run_worker(services: Services, *, serves_all: bool) -> AsyncIterator[W
         from sealflow.service.temporal.dispatcher import Dispatcher
         from sealflow.service.temporal.polling import connect, polling
 
-        client = await connect(address, config)
+        client = await connect(address, config) if address and not driver else cast("Client", driver)
         queue = config.temporal_queue() if serves_all else None
         seconds = config.lease_seconds
         lease = Lease(services.database, config.workers_dir, queue, seconds, services.key_rings)
         stack.push_async_callback(lease.release)
         await lease.take(supervisor)
-        stack.callback(LeaseKeeper(config, lease.worker, supervisor).stop)
+        if driver is None:
+            stack.callback(LeaseKeeper(config, lease.worker, supervisor).stop)
         engine = Engine(services, lease, lambda run: dispatcher.wake(run))
         dispatcher: Dispatcher = Dispatcher(client, engine, lease, serves_all=serves_all)
         worker = Worker(lease, engine, client, dispatcher, Admission(engine, lease, serves_all=serves_all))
         stack.push_async_callback(engine.close)
         stack.push_async_callback(lambda: engine.drain(worker.drain_seconds))
-        await stack.enter_async_context(polling(client, lease.queue, engine, config))
+        await stack.enter_async_context(driver.working(engine) if driver else polling(client, lease.queue, engine, config))
         stack.callback(engine.stop_starting)
         stack.push_async_callback(dispatcher.close)
         for loop in dispatcher.start_loops(supervisor):

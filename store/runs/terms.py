@@ -37,7 +37,11 @@ def _terms_of_failure(event: Event) -> Iterator[tuple[str, str, int | None]]:
     if reason := event.get("reason"):
         yield ERROR_CODE, str(reason), None
     details = event.get("details")
-    for code in (event.get("code"), event.get("status"), details.get("ownReason") if isinstance(details, dict) else None):
+    for code in (
+        event.get("code"),
+        event.get("status"),
+        details.get("ownReason") if isinstance(details, dict) else None,
+    ):
         with suppress(ValueError):  # A service's code may be anything, and must not hold up the commit.
             yield ERROR_CODE, label_value(code), event["seq"]
 

@@ -9,7 +9,7 @@ from sealflow.activities.classes.definitions import find_definition
 from sealflow.service.api.keyed_runs import start_once
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.runs.execute import Execution, Mode, accepted, run_id_for
-from sealflow.service.api.routing import Call, Model, route
+from sealflow.service.api.routing import Call, route
 from sealflow.service.api.streams import RUN_MEDIA, stream_run
 from sealflow.service.audit.traces import summary_of
 from sealflow.service.loading.reading import registered_flow

@@ -2,24 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from datetime import datetime
 from typing import Any
 
 from pydantic import Field
 from starlette.responses import Response
 
-from sealflow.flows.scheduler.codes import RunStatus
-from sealflow.flows.values import encode, instant
+from sealflow.flows.values import encode
 from sealflow.service.api.lookups import find_saved_flow
 from sealflow.service.api.responses import Reply
-from sealflow.service.api.routing import Call, Model, Page, route
+from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import SSE, event_stream, last_event_id
 from sealflow.service.audit.logs import logs_of
-from sealflow.service.audit.traces import listed
 from sealflow.service.replies.runs import Level, RunList, RunLog
 from sealflow.service.runs.finding import RunQuery, find_runs
 from sealflow.store.journal.log import POLL_SECONDS
-from sealflow.store.runs.records import MAX_COUNTED
 from sealflow.store.runs.status_feed import StatusFeed
 
 _FEED_PAGE = 500
