@@ -59,7 +59,8 @@ class Rules(Settings):
     concurrency: Concurrency | None = None
     labels: LabelTemplates = Field({}, description="Templates, by name. Each is set once its value exists.")
     on_failure: Literal["undo", "hold"] = Field(
-        "undo", description="With `hold`, a run that fails or is cancelled leaves its effects standing, for a retry or undo."
+        "undo",
+        description="With `hold`, a run that fails or is cancelled leaves its effects standing, for a retry or undo.",
     )
     sign_off: SignOff | None = None
     budget: Budget | None = None

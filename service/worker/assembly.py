@@ -66,7 +66,9 @@ async def run_worker(services: Services, driver: "Driver | None" = None, *, serv
         worker = Worker(lease, engine, client, dispatcher, Admission(engine, lease, serves_all=serves_all))
         stack.push_async_callback(engine.close)
         stack.push_async_callback(lambda: engine.drain(worker.drain_seconds))
-        await stack.enter_async_context(driver.working(engine) if driver else polling(client, lease.queue, engine, config))
+        await stack.enter_async_context(
+            driver.working(engine) if driver else polling(client, lease.queue, engine, config)
+        )
         stack.callback(engine.stop_starting)
         stack.push_async_callback(dispatcher.close)
         for loop in dispatcher.start_loops(supervisor):

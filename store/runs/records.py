@@ -211,7 +211,9 @@ class Runs:
             by = "_by_start" if filters.keys() & _PERIOD else "_by_starter" * ("started_by" in filters)
             table += f" INDEXED BY runs_of_workflow{by}"
         # To save itself the sorting of several values' runs, SQLite would read all of the tenant's in order.
-        is_sorted_after = is_sqlite and any(" IN (?, " in filters[name].sql for name in filters.keys() - unindexed - {"workflow_id"})
+        is_sorted_after = is_sqlite and any(
+            " IN (?, " in filters[name].sql for name in filters.keys() - unindexed - {"workflow_id"}
+        )
         ordered = f"ORDER BY {'+' * bool(unindexed & _PERIOD or is_sorted_after)}{order}"
         term: tuple[Any, ...] = ()
         if is_sqlite and (rarest := [name for name in filters.keys() - unindexed if filters[name].sql == _HAS_TERM]):
