@@ -6,6 +6,7 @@ from typing import Any
 from sealflow.flows.agentspec import is_agentspec, read_agentspec, without_secrets
 from sealflow.flows.catalog import Catalog
 from sealflow.flows.errors import Problem
+from sealflow.flows.labelling import check_labels
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.openagentic import is_openagentic, read_openagentic
@@ -35,6 +36,7 @@ def read_flow(document: Any, name: str, catalog: Catalog, limits: Limits) -> Rea
         limits.check("flow_nodes", sum(1 for _ in flow.graph.all_nodes()), "the number of nodes in the flow")
         problems += check_structure(flow)
         flow.rules = read_rules(document, problems)
+        problems += check_labels(flow)
     if flow is None or any(not problem.warning for problem in problems):
         raise InvalidDraft(*problems, draft=flow)
     return Reading(flow, problems)

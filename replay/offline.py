@@ -1,10 +1,12 @@
 """Shared by replay and regression: running nodes without a store, and reading an untrusted attached flow."""
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from sealflow.activities.errors import ControlFlow, NodeError
 from sealflow.activities.masking.coincidences import CoincidenceMasker
 from sealflow.activities.node_api.attempt import Attempt
+from sealflow.activities.node_api.units import Parked
 from sealflow.activities.services import Resources
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import Limits
@@ -78,6 +80,10 @@ class OfflineHost:
 
     async def committed(self) -> None:
         """There is no journal to wait for."""
+
+    async def until(self, holds: Callable[[], bool]) -> None:
+        if not holds():
+            raise Parked
 
 
 def read_attached(line: bytes, limits: Limits) -> Flow:

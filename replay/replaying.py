@@ -16,6 +16,7 @@ from sealflow.activities.registry import Registry
 from sealflow.activities.services import Resources
 from sealflow.activities.tools.sign_off import SignOffCheck
 from sealflow.flows.errors import TooLarge
+from sealflow.flows.labelling import due_labels
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow, Node
 from sealflow.flows.placeholders import coincidence_in
@@ -117,6 +118,8 @@ class _Replay:
             self._begin_attempt(state.activation(event), event)
         elif kind == "scope_start":
             self._bound_scopes(state.activation(event), event)
+        elif kind == "execution_labelled" and "nodeId" not in event:
+            self._check_labels(event)
         elif kind in OUTCOMES:
             self._check_ending(event, hidden)
         self._sign_offs.take(event)
@@ -300,9 +303,16 @@ class _Replay:
         else:
             self.replayed.recorded += 1
 
+    def _check_labels(self, event: Event) -> None:
+        # A label that is set leaves `unset_labels`, which an erased event cannot show.
+        if not self._hidden.has_chosen:
+            self._compare(dict(due_labels(self.state) or {"labels": {}}), event, ["inputs", "labels"])
+
     def _check_ending(self, event: Event, hidden: bool) -> None:
         if (due := self.state.due_ending()) is None:
             return  # The scheduler refuses it, and says why.
+        if self.state.unset_labels and not self._hidden.has_chosen and due_labels(self.state):
+            raise InvalidTransition("the run ends without a label that has its value")
         kind, public, private = split(due)
         too_large = (event["type"], event.get("reason")) == ("execution_error", Reason.LIMIT) and "inputs" not in event
         if not (too_large and (hidden or len(encode(private)) > MAX_LINE_BYTES // 2)):
@@ -314,7 +324,8 @@ class _Replay:
 
     def _compare(self, expected: Event, found: Event, names: Iterable[str] | None) -> None:
         if cause := difference(expected, found, names):
-            where = f"node '{found['nodeId']}'" if "nodeId" in found else "the run's ending"
+            part = "ending" if found["type"] in OUTCOMES else "labels"
+            where = f"node '{found['nodeId']}'" if "nodeId" in found else f"the run's {part}"
             raise Diverged(found["seq"], f"differs at {where}: {cause}")
 
 

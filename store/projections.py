@@ -31,7 +31,7 @@ _ALL: list[tuple[tuple[str, ...], Projection]] = [
     (("event_wait",), note_wait),
     (("approval_required", "needs_input"), note_request_opened),
     (("approval_received", "approval_escalated", "input_received"), note_reply),
-    (("wait_end", "node_error", "node_fallback"), note_request_closed),
+    (("wait_end", "unit_withdrawn", "node_error", "node_fallback"), note_request_closed),
     (("model_usage",), note_usage),
     (("execution_forked",), note_fork),
 ]

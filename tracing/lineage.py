@@ -39,5 +39,9 @@ class Lineage:
             self._nodes.update((place, *owners_of(path)))
         return True
 
+    @property
+    def has_chosen(self) -> bool:
+        return bool(self._events)
+
     def reaches(self, path: str, node_id: str) -> bool:
         return (path, node_id) in self._nodes

@@ -2,9 +2,11 @@
 
 from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.errors import TooLarge
+from sealflow.flows.labelling import due_labels
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.event_fields import split
 from sealflow.flows.scheduler.state import address_of
+from sealflow.flows.scheduler.withdrawals import needless_timers
 from sealflow.flows.values import encode_within
 from sealflow.tracing.lines import MAX_LINE_BYTES, timestamp
 
@@ -38,6 +40,16 @@ def stop_past_limits(writer: RunWriter) -> None:
 def append_skips(writer: RunWriter) -> None:
     for (path, _), node in list(writer.state.progress.skips.items()):
         writer.append({"type": "node_skipped"}, address_of(path, node))
+
+
+def append_labels(writer: RunWriter) -> None:
+    if labelled := due_labels(writer.state):
+        writer.append(labelled)
+
+
+def append_withdrawals(writer: RunWriter) -> None:
+    for unit in list(needless_timers(writer.state.progress)):
+        writer.append({"type": "unit_withdrawn", "unit": unit.key}, unit.activation.address)
 
 
 def append_ending(writer: RunWriter) -> None:

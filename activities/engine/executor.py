@@ -30,7 +30,7 @@ from sealflow.activities.node_api.repeats import (
     unknown_outcome,
 )
 from sealflow.activities.node_api.results import Routed
-from sealflow.activities.node_api.units import Parked
+from sealflow.activities.node_api.units import Held, Parked, Withdrawn
 from sealflow.activities.registry import Registry
 from sealflow.activities.user_code.current import CURRENT
 from sealflow.activities.user_code.threads import outlast_stuck_threads, stuck_threads
@@ -185,6 +185,10 @@ async def run_attempt(attempt: Attempt) -> None:
             await recover(attempt, error)
     except Parked as parked:
         attempt.emit({"type": "node_waiting", "units": list(parked.units)})
+    except Held as held:
+        attempt.emit({"type": "node_waiting", "units": [], "needs": held.needs})
+    except Withdrawn:
+        attempt.emit({"type": "node_complete", "skipped": True, "reason": Reason.WITHDRAWN})
 
 
 async def _complete(attempt: Attempt) -> BaseException | None:

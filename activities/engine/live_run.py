@@ -87,6 +87,8 @@ class LiveRun:
         writer, record = self.writer, self.record
         for event in events:
             writer.append(event)
+        if writer.state.unset_labels:
+            due_events.append_labels(writer)
         record.started_at = writer.state.start["timestamp"]
         record.due_at = writer.state.deadline if writer.state.queued else record.started_at
         await writer.begin(writes)
@@ -185,16 +187,23 @@ class LiveRun:
                 self._workflow.note_reported(frontier)
                 return frontier
 
-    async def _until(self, holds: Callable[[], bool], seconds: float) -> bool:
+    async def until(self, holds: Callable[[], bool]) -> None:
+        """For a node that waits while it runs. The scopes and timers that it has opened are started first."""
+        self._advance()
+        while not await self._until(holds, None):
+            continue
+
+    async def _until(self, holds: Callable[[], bool], seconds: float | None) -> bool:
         """Wait for a condition on the state, for at most this long."""
         if not (self.writer.failure or holds()):
             waiter = self._loop.create_future()
             self._watchers[waiter] = holds
-            limit = self._loop.call_later(seconds, _settle, waiter)
+            limit = None if seconds is None else self._loop.call_later(seconds, _settle, waiter)
             try:
                 await waiter
             finally:
-                limit.cancel()
+                if limit:
+                    limit.cancel()
                 del self._watchers[waiter]
         if self.writer.failure:
             raise self.writer.failure
@@ -210,6 +219,10 @@ class LiveRun:
             due_events.append_time_outs(writer)
             due_events.stop_past_limits(writer)
             self._runner.stop_halted()
+            if state.unset_labels:
+                due_events.append_labels(writer)
+            if state.progress.past_an_end:
+                due_events.append_withdrawals(writer)
             if state.progress.skips:
                 due_events.append_skips(writer)
             if not state.held and (state.stopping or not writer.is_full):

@@ -52,6 +52,8 @@ class NodeRunner:
         ready = writer.state.progress.ready.get(step)
         if not ready or (activation := next(iter(ready))).scope.halted:
             return ""
+        if activation.held_for and (needs := activation.held_for.get(self._worker)):
+            return needs
         node, registry = activation.node, writer.registry
         if node.type in registry.node_types and not node.optional_tools and all(map(registry.digest, node.tools)):
             return ""

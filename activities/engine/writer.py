@@ -5,7 +5,7 @@ import contextvars
 import logging
 import threading
 from collections import deque
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, Protocol
 
@@ -83,6 +83,9 @@ class Listener(Protocol):
 
     def on_change(self) -> None:
         """The state has changed, and not through `append`; or the writer has closed."""
+
+    async def until(self, holds: Callable[[], bool]) -> None:
+        """Wait for a condition on the state."""
 
     def on_fault(self) -> None:
         """The writer has closed because of an error."""
@@ -189,6 +192,12 @@ class RunWriter:
             self._full_commits.append(self._take(self._status_update()))
         return event
 
+    async def until(self, holds: Callable[[], bool]) -> None:
+        if self._listener:
+            await self._listener.until(holds)
+        if self.failure:
+            raise self.failure
+
     def wording(self, error: NodeError) -> str:
         return str(error)
 
@@ -291,7 +300,7 @@ class RunWriter:
         if secrets := self.secrets.unsaved_in(chunk.lines):
             writes += self.secrets.saving(secrets)
         if update and update.seal:
-            sealed = {"type": "seal", "line": update.seal, "ending": self.state.ending}
+            sealed = {"type": "seal", "line": update.seal, "ending": self.state.ending, "queued": self.state.was_queued}
             writes += (partial(project, self.record, sealed) for project in PROJECTIONS.get("seal", ()))
         return _Commit(drafts, chunk, update, writes, secrets)
 

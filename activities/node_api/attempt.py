@@ -69,6 +69,9 @@ class Host(Protocol):
 
     async def committed(self) -> None: ...
 
+    async def until(self, holds: Callable[[], bool]) -> None:
+        """Wait, while the node runs, until a condition on the state holds."""
+
     def wording(self, error: NodeError) -> str:
         """The message to record for a failure. Replay gives the recorded one, as a release may word it otherwise."""
 

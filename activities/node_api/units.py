@@ -6,7 +6,7 @@ unit's key, so the unit returns at once the second time, with the same result.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -42,6 +42,34 @@ class Parked(ControlFlow):
 
     def __init__(self, *units: str) -> None:
         self.units = units
+
+
+class Held(ControlFlow):
+    """This worker's code does not fit the run. The run stalls, and says what it `needs`, until another worker tries."""
+
+    def __init__(self, needs: str) -> None:
+        self.needs = needs
+
+
+class Withdrawn(ControlFlow):
+    """Ends a `wait` node whose timer is no longer needed. Nothing follows the node."""
+
+
+async def settled(attempt: Attempt, keys: Collection[str]) -> None:
+    """Wait, without parking, until one of these units has its result. `keys` may change meanwhile."""
+    await attempt.host.until(lambda: any(attempt.activation.units[key].result for key in keys))
+
+
+def withdraw(attempt: Attempt, key: str) -> None:
+    """Give up on an open unit, which is then `timed_out`. One with scopes gets its result once they have stopped."""
+    unit = attempt.activation.units[key]
+    if not (unit.result or unit.timed_out):
+        attempt.emit({"type": "unit_withdrawn", "unit": key})
+
+
+def label(attempt: Attempt, labels: dict[str, str]) -> None:
+    if attempt.masked(labels).items() - attempt.host.state.labels.items():
+        attempt.emit({"type": "execution_labelled", "inputs": [attempt.claim], "labels": labels})
 
 
 async def call(
@@ -154,6 +182,8 @@ async def sleep(attempt: Attempt, key: str, seconds: float, *, pause_reason: Rea
             attempt.emit({"type": "execution_paused", "reason": pause_reason, "resumeAt": due})
 
     unit = _settled(attempt, key, begin)
+    if attempt.activation.node.type == "wait" and (unit.result or {})["type"] == "unit_withdrawn":
+        raise Withdrawn
     if pause_reason and not unit.resumed:
         attempt.emit({"type": "execution_resumed", "unit": key, "resumeInput": None})
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Milliseconds
 from sealflow.flows.model import MAIN_QUEUE, Breaker, Bypass, Fallback, Policy, Retry
 from sealflow.flows.openagentic.typed import ChatVariable, Name
 from sealflow.flows.rules import Rules
@@ -32,7 +33,7 @@ class DrawnEdge(Settings):
 
 class FlowSettings(Rules):
     fuse: bool = Field(True, description="Run quick nodes together in one Temporal activity.")
-    default_timeout_ms: float | None = Field(None, gt=0, description="The time-out of nodes that set none.")
+    default_timeout_ms: Milliseconds | None = Field(None, gt=0, description="The time-out of nodes that set none.")
 
 
 class Document(Settings):
@@ -46,7 +47,7 @@ class Document(Settings):
 
 class RetryPolicy(Settings):
     max_retries: int = Field(0, ge=0)
-    delay_ms: float = Field(1000, ge=0, description="The first delay. None is more than ten times this.")
+    delay_ms: Milliseconds = Field(1000, ge=0, description="The first delay. None is more than ten times this.")
     backoff: Literal["fixed", "exponential"] = "fixed"
     retry_on_patterns: tuple[str, ...] = Field((), description="If given, the error must contain one of these.")
 
@@ -57,8 +58,8 @@ class RetryPolicy(Settings):
 
 class RecoveryRetry(Settings):
     max_retries: int = Field(3, ge=0)
-    initial_delay: float = Field(1000, ge=0, description="In milliseconds.")
-    max_delay: float = Field(30_000, ge=0)
+    initial_delay: Milliseconds = Field(1000, ge=0)
+    max_delay: Milliseconds = Field(30_000, ge=0)
     backoff_multiplier: float = Field(2, ge=1)
     retry_on: tuple[str, ...] = Field((), description="If given, the error must contain one of these.")
     skip_on: tuple[str, ...] = Field((), description="An error that contains one of these is not retried.")
@@ -83,7 +84,7 @@ class RecoveryFallback(Settings):
 
 class CircuitBreaker(Settings):
     failure_threshold: int = Field(5, ge=1, description="Failed executions in a row, over all runs, that open it.")
-    reset_timeout: float = Field(60_000, ge=0, description="Milliseconds until it lets one execution try again.")
+    reset_timeout: Milliseconds = Field(60_000, ge=0, description="The time until it lets one execution try again.")
 
     def to_model(self) -> Breaker:
         return Breaker(self.failure_threshold, self.reset_timeout)
@@ -108,7 +109,7 @@ class CommonSettings(Settings):
     disabled: bool = Field(False, description="It is not executed, and passes its input on.")
     use_pinned_data: bool = Field(False, description="It is not executed, and outputs `pinnedOutput`.")
     pinned_output: Any = Field(None, description="Any JSON value, or one as text.")
-    timeout_ms: float | None = Field(None, ge=0, description="The limit for one attempt.")
+    timeout_ms: Milliseconds | None = Field(None, ge=0, description="The limit for one attempt.")
     retry_policy: RetryPolicy | None = Field(None, description="It takes the place of `errorRecovery.retry`.")
     error_recovery: ErrorRecovery | None = None
     on_error: Literal["stop", "retry", "continue", "route_to_error_handler"] | None = Field(

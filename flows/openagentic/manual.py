@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from sealflow.flows.catalog import NodeType, Settings
+from sealflow.flows.durations import UNIT
 from sealflow.flows.openagentic.document import CommonSettings
 
 Schema = dict[str, Any]
@@ -18,6 +19,7 @@ _INTRODUCTION = """# Nodes
 A `pure` or `wait` node depends only on the journal, so replay computes it again. An `effect` is announced before it
 runs, and replay takes it as recorded.
 """
+_UNITS = {"ms": "milliseconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 
 
@@ -85,7 +87,10 @@ def _type(setting: Schema, definitions: Schema) -> str:
     if setting.get("type") == "array":
         return f"list of {_type(setting['items'], definitions)}" if setting.get("items") else "list"
     bounds = [f"{sign} {setting[bound]:,.15g}" for bound, sign in _BOUNDS.items() if bound in setting]
-    return f"{setting.get('type', 'any')} {' and '.join(bounds)}".strip()
+    name = (
+        f"[duration](flows.md#durations), or {_UNITS[setting[UNIT]]}" if UNIT in setting else setting.get("type", "any")
+    )
+    return f"{name} {' and '.join(bounds)}".strip()
 
 
 def _code(value: Any) -> str:

@@ -110,6 +110,8 @@ class Reason(StrEnum):
     """The reply does not have the shape that was asked for."""
     DISABLED = "disabled"
     """The node is switched off, and passed its input on."""
+    WITHDRAWN = "withdrawn"
+    """The flow reached an `end` while this timer, which leads to no other, was running."""
     PINNED_DATA = "pinned_data"
     """The node gave the output that is pinned to it."""
     REQUESTED = "requested"

@@ -48,6 +48,8 @@ class Progress:
         """Counts halted scopes. When it grows, running nodes may have to be interrupted."""
         self.appended_to: set[int] = set()
         """The events that hold the earlier parts of chat variables."""
+        self.past_an_end: dict[Scope, None] = {}
+        """The open scopes in which an `end` node has finished."""
         self._slot_queue: OrderedDict[Activation, None] = OrderedDict()
         """The nodes that update slots, which run one at a time. All but the first are parked."""
 
@@ -90,6 +92,8 @@ class Progress:
                 if slot in appended:
                     self.appended_to.add(variable_of(activation, slot).seq)
                 scope.slots[slot] = appended.get(slot) or StoredOutput(seq, output and output[member], None, node)
+        if node.type == "end" and self.semantics > 1:
+            self.past_an_end[scope] = None
         if node.converses and isinstance(output, dict):
             scope.messages += output.get(MESSAGES, ())
         sent = []
@@ -112,6 +116,11 @@ class Progress:
         elif inner and (behind := _gather_behind(activation)):
             detours = carried_detours(activation.compiled, [arrival.link for arrival in sent], behind) or None
         self._pass_on(activation, sent, activation.cause, detours)
+
+    def withdraw(self, activation: Activation) -> None:
+        """End a node without an output, so that nothing follows it."""
+        self._retire(activation)
+        self._pass_on(activation, [], None, None)
 
     def _pass_on(
         self, activation: Activation, sent: list[Arrival], cause: Failure | None, detours: list[Detour] | None
@@ -333,6 +342,7 @@ class Progress:
                 self._refill(scope.unit)
 
     def _close(self, scope: Scope) -> None:
+        self.past_an_end.pop(scope, None)
         if scope.graph.result == "end" and not (scope.failures or scope.halted or scope.results()):
             last = max(scope.stored_outputs.values(), key=lambda stored: stored.seq, default=scope.input)
             name = last.node.id if last.node else ENTRY

@@ -28,6 +28,7 @@ from sealflow.flows.scheduler.progress import Progress
 from sealflow.flows.scheduler.state import Activation, Event, Phase, StoredOutput, Unit, report_digest
 from sealflow.flows.scheduler.teardown import Teardown
 from sealflow.flows.scheduler.waits import REQUESTS, Waits
+from sealflow.flows.scheduler.withdrawals import needless_timers
 from sealflow.flows.values import instant
 
 SEMANTICS = 2
@@ -75,12 +76,15 @@ class RunState:
         self.stopping: Event | None = None
         self.ending: Event | None = None
         self.paused = False
-        self.queued = False
+        self.queued = self.was_queued = False
         self.stalled = False
         """Whether the run waits for a process that has its code."""
         self.deadline: str | None = None
         """When the run is to be stopped, if it has not ended or begun to stop by then."""
         self.executions = 0
+        self.labels: dict[str, str] = {}
+        self.unset_labels: dict[str, str] = {}
+        """The templates of the flow's labels that have no value yet."""
         self.code: dict[str, str] = {}
         self.inheritance: Inheritance | None = None
         self.effects = EffectTracker()
@@ -193,7 +197,12 @@ class RunState:
             root.slots[name] = StoredOutput(event["seq"], given.get(name, declared.initial))
         self.start = event
         if seconds := self.progress.root.flow.rules.get("deadlineSeconds"):
-            self.deadline = instant(datetime.fromisoformat(event["timestamp"]) + timedelta(seconds=seconds))
+            began = max(event["timestamp"], event.get("startAt", ""))
+            self.deadline = instant(datetime.fromisoformat(began) + timedelta(seconds=seconds))
+        if templates := root.flow.rules.get("labels"):
+            self.unset_labels = dict(templates)
+        if "labels" in event:
+            self._label(event)
         self.code = dict(event.get("code", {}))
 
     def _flow(self, event: Event) -> Flow:
@@ -218,6 +227,13 @@ class RunState:
 
     def _change_code(self, event: Event) -> None:
         self.code.update(event.get("code", {}))
+
+    def _label(self, event: Event) -> None:
+        if "nodeId" in event:
+            self._running(event)
+        for name, value in event.get("labels", {}).items():
+            self.labels[name] = value
+            self.unset_labels.pop(name, None)
 
     def _stall(self, event: Event) -> None:
         self.stalled = True
@@ -245,7 +261,9 @@ class RunState:
         joining = event["type"] == "execution_queued"
         if self.executions or self.queued == joining:
             raise InvalidTransition("a run is queued and then admitted, before its first node")
-        self.queued = joining
+        if not joining and event["timestamp"] < self.start.get("startAt", ""):
+            raise InvalidTransition("the time of the run's start has not come")
+        self.queued, self.was_queued = joining, True
 
     def _stop(self, event: Event) -> None:
         if self.stopping:
@@ -309,7 +327,10 @@ class RunState:
         else:
             _note_result(activation.effect, event)
         self._conclude(activation, event)
-        self.progress.complete(activation, event["seq"], event.get(_OUTPUT_FIELD[event["type"]]), branch)
+        if event.get("reason") == _WITHDRAWN:
+            self.progress.withdraw(activation)
+        else:
+            self.progress.complete(activation, event["seq"], event.get(_OUTPUT_FIELD[event["type"]]), branch)
 
     def _fail(self, event: Event) -> None:
         activation = self._finishing(event)
@@ -364,6 +385,8 @@ class RunState:
         activation = self._running(event)
         if not all(key in activation.units for key in event["units"]):
             raise InvalidTransition(f"node '{activation.node.id}' waits for something that it has not begun")
+        if "needs" in event:
+            activation.held_for = (activation.held_for or {}) | {activation.worker: event["needs"]}
         self._park(activation, tuple(event["units"]))
 
     def _park(self, activation: Activation, awaits: tuple[str, ...]) -> None:
@@ -444,6 +467,17 @@ class RunState:
         unit = self._open_unit(event)
         if unit.timed_out or "wakeAt" not in unit.opened or event["timestamp"] < unit.opened["wakeAt"]:
             raise InvalidTransition(f"the time of '{unit.key}' has not come")
+        self._give_up(unit, event)
+
+    def _withdraw(self, event: Event) -> None:
+        unit = self._open_unit(event)
+        if unit.timed_out or not (unit.activation.phase is Phase.RUNNING or unit in needless_timers(self.progress)):
+            raise InvalidTransition(f"'{unit.key}' cannot be withdrawn now")
+        if unit.opened.get("atMostOnce"):
+            self.effects.note_unknown(unit.activation, unit.activation.calls.get(unit.key))
+        self._give_up(unit, event)
+
+    def _give_up(self, unit: Unit, event: Event) -> None:
         unit.timed_out = True
         if unit.open_scopes:
             self.progress.abandon(unit)
@@ -469,6 +503,7 @@ def _check_ballot(unit: Unit, event: Event) -> None:
         raise InvalidTransition(str(error)) from None
 
 
+_WITHDRAWN = Reason.WITHDRAWN
 _OUTPUT_FIELD = {"node_complete": "output", "node_fallback": "fallbackResult"}
 _HANDLERS: dict[str, Callable[[RunState, Event], None]] = {
     "execution_start": RunState._begin,
@@ -496,4 +531,6 @@ _HANDLERS: dict[str, Callable[[RunState, Event], None]] = {
     **dict.fromkeys(_SETTLED_BY, RunState._answer),
     "approval_escalated": RunState._escalate,
     "wait_end": RunState._time_out,
+    "unit_withdrawn": RunState._withdraw,
+    "execution_labelled": RunState._label,
 }

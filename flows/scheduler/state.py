@@ -169,6 +169,8 @@ class Activation:
     """Units whose scopes failed in an earlier attempt. Opening one again continues those scopes."""
     reports: frozenset[int] | set[int] = frozenset()
     """The `report_digest` of each `node_progress` since its last failure."""
+    held_for: dict[str, str] | None = None
+    """What each worker that has given the node back lacks, by the worker's id."""
     failures_before: int = 0
     """The value of `failures` when an enclosing node was last retried. Those no longer count against its retries."""
 

@@ -8,6 +8,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.python_tools import find_tool, run_tool
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
+from sealflow.activities.node_support.new_code import hold_unless_fit
 from sealflow.activities.node_support.surroundings import registry_of
 from sealflow.activities.registry.tools import Tool
 from sealflow.activities.tools.calling import BoundTool, call_tool
@@ -53,6 +54,7 @@ async def tool_node(settings: CallTool, context: NodeContext) -> Any:
     if mutating and needs_approval(context, tool.name):
         require_values(context, arguments=written)
     arguments: Any = _from_input(tool, context.input) if written is None else context.templates.fill(written)
+    hold_unless_fit(context, tool, arguments)
     if mutating:
         return await call_tool(context, BoundTool(tool.name, "", {}, partial(run_tool, tool), mutating=True), arguments)
     return await run_tool(tool, arguments)

@@ -53,6 +53,12 @@ class ToolAuthorized(Addressed):
     toolName: Private[str]
 
 
+class UnitWithdrawn(OfUnit):
+    """A call, wait or request is no longer needed, and any scopes of its are stopped."""
+
+    type: Literal["unit_withdrawn"]
+
+
 class ScopeFacts(TypedDict, total=False):
     inherited: Private[list[str]]
     """Members of the node's input that the items read by name, without a copy."""
@@ -83,4 +89,4 @@ class ScopeStart(OfUnit, Timed, ScopeFacts):
 
 
 CallResult = CallComplete | ToolExecution
-CallEvent = CallStart | CallResult | ToolAuthorized | ScopeStart
+CallEvent = CallStart | CallResult | ToolAuthorized | UnitWithdrawn | ScopeStart

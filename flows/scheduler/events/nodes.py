@@ -32,6 +32,8 @@ class NodeWaiting(Addressed):
 
     type: Literal["node_waiting"]
     units: list[str]
+    needs: NotRequired[Private[str]]
+    """The node is held: this worker's code does not fit the run, so the node waits for another worker."""
 
 
 class NodeRetry(Addressed, Timed):

@@ -64,8 +64,8 @@ class ExecutionAdmitted(Stamped):
     type: Literal["execution_admitted"]
 
 
-class ExecutionLabelled(Stamped):
-    """Some of the flow's labels have got their values."""
+class ExecutionLabelled(Addressed):
+    """Some of the flow's labels have got their values, or a node has set some."""
 
     type: Literal["execution_labelled"]
     inputs: list[int]
