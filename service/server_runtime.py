@@ -1,6 +1,5 @@
 """A process that continues every open run, fires triggers and applies retention."""
 
-from functools import partial
 from typing import Self
 
 from sealflow.service.runs.runtime import Runtime
@@ -8,6 +7,7 @@ from sealflow.service.telemetry.metrics import Metrics
 from sealflow.service.telemetry.watching import start_retention
 from sealflow.service.worker.assembly import Worker
 from sealflow.store.db.scrubbing import finish_scrubs
+from sealflow.store.files.contents import delete_removed_pieces, tenants_with_removed_pieces
 
 _SCRUB_SECONDS = 30
 """An erasure does its own scrubbing. This loop only finishes that of an interrupted one."""
@@ -30,6 +30,11 @@ class ServerRuntime(Runtime):
 
         await self._exits.enter_async_context(firing_triggers(self, worker))
         await start_retention(self.services, self._exits)
-        scrubbing = partial(finish_scrubs, self.services.database)
-        self._exits.callback(self.services.supervisor.repeat("scrubbing", scrubbing, _SCRUB_SECONDS).cancel)
+        self._exits.callback(self.services.supervisor.repeat("scrubbing", self._scrub, _SCRUB_SECONDS).cancel)
         return worker
+
+    async def _scrub(self) -> None:
+        database = self.services.database
+        for tenant in await tenants_with_removed_pieces(database):
+            await delete_removed_pieces(database, tenant)
+        await finish_scrubs(database)

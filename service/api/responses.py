@@ -1,15 +1,17 @@
 """JSON responses. A handler's return annotation names their models, so mypy checks what it builds."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
-from tempfile import TemporaryFile
-from typing import BinaryIO, Generic, TypeVar, cast
+import asyncio
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import zip_longest
+from typing import Generic, TypeVar, cast
 
 import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from sealflow.flows.values import LARGE_BYTES, encode
+from sealflow.flows.values import LARGE_BYTES, convert_model
+from sealflow.service.audit.spilling import Spill, Spilled
 from sealflow.service.replies.common import Error
 
 JSON = "application/json"
@@ -18,34 +20,55 @@ T = TypeVar("T", covariant=True)
 
 
 _MOST_HELD_BYTES = 4 * 1024 * 1024
-
-
-def _spooled(body: bytes | memoryview) -> BinaryIO | None:
-    """A file with the body, or None if the disk has no room for it."""
-    with suppress(OSError), ExitStack() as on_failure:
-        spool = on_failure.enter_context(TemporaryFile())
-        spool.write(body)
-        spool.seek(0)
-        on_failure.pop_all()
-        return spool
-    return None
+_MARK = b"\0"
+"""The place of a spilled value. No JSON has this byte."""
 
 
 class _JsonResponse(Response, Generic[T]):
+    """A large body is sent from nameless temporary files, so that slow readers hold no memory."""
+
     def __init__(self, content: T, status: int = 200, headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(encode(content), status, headers, JSON)
+        spilled: list[Spilled] = []
+
+        def mark(value: object) -> object:
+            if not isinstance(value, Spilled):
+                return convert_model(value)
+            spilled.append(value)
+            return msgspec.Raw(_MARK)
+
+        data = msgspec.json.encode(content, enc_hook=mark)
+        super().__init__(data, status, headers, JSON)
+        self._parts: list[bytes | Spilled] = []
+        if spilled or len(data) > _MOST_HELD_BYTES:
+            spill = Spill(_MOST_HELD_BYTES)
+            for text, value in zip_longest(data.split(_MARK) if spilled else [data], spilled):
+                self._parts += filter(None, (spill.take(text) or text, value))
+            self.headers["content-length"] = str(len(data) + sum(value.size - len(_MARK) for value in spilled))
+            del self.body
+
+    @cached_property
+    def body(self) -> bytes:  # type: ignore[override]
+        return b"".join(self._pieces())
+
+    def _pieces(self) -> Iterator[bytes]:
+        for part in self._parts:
+            yield from part.pieces() if isinstance(part, Spilled) else (part,)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Send a large body from a nameless temporary file, so that slow readers hold no memory."""
-        if len(self.body) <= _MOST_HELD_BYTES or not (spool := _spooled(self.body)):
+        if not self._parts:
             await super().__call__(scope, receive, send)
             return
-        self.body = b""
-        with spool:
-            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-            while piece := spool.read(LARGE_BYTES):
-                await send({"type": "http.response.body", "body": piece, "more_body": True})
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        for piece in self._pieces():
+            await send_in_slices(send, piece)
         await send({"type": "http.response.body", "body": b""})
+
+
+async def send_in_slices(send: Send, piece: bytes) -> None:
+    """Send part of a body. The server would keep a copy of all that a slow reader has not yet taken."""
+    for start in range(0, len(piece), LARGE_BYTES):
+        await send({"type": "http.response.body", "body": piece[start : start + LARGE_BYTES], "more_body": True})
+        await asyncio.sleep(0)
 
 
 class Reply(_JsonResponse[T]):

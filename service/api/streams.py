@@ -7,12 +7,15 @@ from collections.abc import AsyncIterator, Collection
 from sse_starlette import EventSourceResponse
 from sse_starlette.sse import SendTimeoutError
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from sealflow.flows.errors import Invalid, NotFound, Problem
+from sealflow.flows.values import LARGE_BYTES
+from sealflow.service.api.responses import send_in_slices
 from sealflow.service.api.routing import Call
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.runs.records import RunRecord
+from sealflow.supervision.large_values import aside_if
 from sealflow.tracing.seal import SignedExecutionTrace
 
 _log = logging.getLogger(__name__)
@@ -25,8 +28,17 @@ _STALLED_SECONDS = 60
 
 class _Stream(EventSourceResponse):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        turn = asyncio.Lock()  # A keep-alive must not come between two slices of an event.
+
+        async def send_whole(message: Message) -> None:
+            async with turn:
+                if len(message.get("body", b"")) > LARGE_BYTES:
+                    await send_in_slices(send, message["body"])
+                else:
+                    await send(message)
+
         try:
-            await super().__call__(scope, receive, send)
+            await super().__call__(scope, receive, send_whole)
         except SendTimeoutError:
             _log.info("dropped a viewer that had stopped reading")
 
@@ -55,11 +67,7 @@ def stream_run(call: Call, run: RunRecord, until: Collection[str] = ()) -> Respo
                 # A run that calls a hidden flow is hidden from that event on.
                 if watches_another and any(b'"flowDigest"' in line for line in lines):
                     await call.check_shown()
-                yield (
-                    b"".join(map(_message, range(first, first + len(lines)), lines))
-                    if as_sse
-                    else b"\n".join([*lines, b""])
-                )
+                yield await aside_if(sum(map(len, lines)) > LARGE_BYTES, _framed, first, lines, as_sse)
         except (IntegrityError, NotFound):
             return  # The stream ends without a seal, and a reconnect gets the error.
         # Closing costs far more than sending, so every other viewer gets the last events first.
@@ -83,6 +91,11 @@ def event_stream(
     )
 
 
-def _message(seq: int, line: bytes) -> bytes:
-    start = line.index(b'"type":"') + len(b'"type":"')
-    return b"id: %d\nevent: %b\ndata: %b\n\n" % (seq, line[start : line.index(b'"', start)], line)
+def _framed(first: int, lines: list[bytes], as_sse: bool) -> bytes:
+    if not as_sse:
+        return b"\n".join([*lines, b""])
+    parts: list[bytes] = []
+    for seq, line in enumerate(lines, first):
+        start = line.index(b'"type":"') + len(b'"type":"')
+        parts += b"id: %d\nevent: %b\ndata: " % (seq, line[start : line.index(b'"', start)]), line, b"\n\n"
+    return b"".join(parts)

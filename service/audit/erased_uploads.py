@@ -10,8 +10,8 @@ from sealflow.service.access.callers import Caller
 from sealflow.service.replies.audit import ErasedFiles
 from sealflow.store.audit.log import audit_entry
 from sealflow.store.db.database import Transaction
-from sealflow.store.db.locks import SHARED
-from sealflow.store.files.contents import File, Files, remove_file
+from sealflow.store.db.locks import SHARED, brief_lock_on
+from sealflow.store.files.contents import File, Files, delete_removed_pieces, remove_file
 from sealflow.store.files.uploads import ReleasedUploads
 from sealflow.tracing.lines import timestamp
 
@@ -21,13 +21,10 @@ async def delete_unused_uploads(services: Services, caller: Caller) -> ErasedFil
     database, tenant = services.database, caller.tenant
     released = ReleasedUploads(database, tenant)
 
-    def delete(file: File, since: str, transaction: Transaction) -> bool:
-        if released.is_used_in_transaction(file.file_id, since, transaction):
-            return False
+    def delete(file: File, transaction: Transaction) -> None:
         remove_file(tenant, file.file_id, transaction)
         details = {"fileId": file.file_id, "digest": file.digest}
         audit_entry(tenant, caller.for_trace(), "file.deleted", details)(transaction)
-        return True
 
     outcome: ErasedFiles = {"deletedFiles": [], "keptFiles": []}
     file_ids = await released.pending()
@@ -38,11 +35,17 @@ async def delete_unused_uploads(services: Services, caller: Caller) -> ErasedFil
         except NotFound:
             pass  # Someone else has deleted it.
         else:
-            # The long search is made outside the transaction, which then looks only at what has run since.
-            is_used = file_id in databases or await released.is_used(file_id, file.created_at)
-            went = not is_used and await database.write(partial(delete, file, began))
-            outcome["deletedFiles" if went else "keptFiles"].append(file_id)
+            # The first search is long. The second looks only at what has run since the first began.
+            is_used = (
+                file_id in databases
+                or await released.is_used(file_id, file.created_at)
+                or await released.is_used(file_id, began)
+            )
+            if not is_used:
+                await database.write(partial(delete, file), locks=brief_lock_on("files", tenant))
+            outcome["keptFiles" if is_used else "deletedFiles"].append(file_id)
         await database.write(partial(released.settle, file_id), locks=SHARED)
+    await delete_removed_pieces(database, tenant)
     return outcome
 
 

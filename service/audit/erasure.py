@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from functools import partial
 
 from sealflow.activities.engine.folding import checked_pages, lines_of
@@ -21,12 +21,14 @@ from sealflow.store.db.database import Transaction
 from sealflow.store.db.scrubbing import finish_scrubs, queue_scrub
 from sealflow.store.files.uploads import file_ids_in, release_uploads
 from sealflow.store.journal.feed import Chunk
+from sealflow.store.journal.sizes import is_large_page
 from sealflow.store.keys.receipts import forget_replies
 from sealflow.store.keys.vault import remove_run_values
 from sealflow.store.removal.derived_runs import derived_runs_of, forks_of, note_erasure
 from sealflow.store.removal.erasure import (
     COPIED_TYPES,
     ERASED_TABLES,
+    erased_seqs,
     erasure_locks,
     note_erased_seqs,
     remove_copies,
@@ -34,10 +36,14 @@ from sealflow.store.removal.erasure import (
 )
 from sealflow.store.removal.retention import ArchivedRun, SealedRun
 from sealflow.store.runs.records import RunRecord
+from sealflow.supervision.large_values import aside_if
 from sealflow.tracing.collector import TraceCollector
 from sealflow.tracing.redaction import Redaction
 from sealflow.tracing.seal import SignedExecutionTrace
 from sealflow.tracing.verifier import read_lines
+
+_Changes = list[tuple[Chunk, bytes]]
+"""Commits of a journal, each with the lines that are to replace its own."""
 
 
 async def find_erasable(services: Services, tenant: str, run_id: str) -> SealedRun:
@@ -69,7 +75,7 @@ async def erase(
             missing.append(draft.run.id)
             continue
         if draft.redaction.changed:
-            await services.database.write(partial(draft.commit, caller), locks=erasure_locks(draft.run))
+            await draft.write(services, caller)
         erased.append({"executionId": draft.run.id, "events": draft.redaction.changed})
         public_texts |= draft.redaction.public_texts
         in_archive.append((draft.run.id, draft.name, [event for event in draft.copied if "output" in event]))
@@ -91,7 +97,8 @@ class _Draft:
         self.is_missing = False
         self.copied: list[Event] = []
         """The erased events that have copies elsewhere, as they were before the erasure."""
-        self._changes: list[tuple[Chunk, bytes]] = []
+        self._noted: set[int] = set()
+        """The seqs that earlier erasures have recorded as theirs."""
         self._seal = b""
         self._files_by_seq: dict[int, set[str]] = {}
         self._released: set[str] = set()
@@ -116,14 +123,10 @@ class _Draft:
         for digest in (await services.journal.extent(run))[0]:
             self.redaction.survey((await services.flows.get(run.tenant, digest)).attachment)
         async for page in checked_pages(services, run, TraceCollector(run.tenant, run.id)):
-            for line in lines_of(page):
-                self.redaction.survey(line)
+            await aside_if(is_large_page(page), _for_each_line, self.redaction.survey, page)
+        self._noted = await erased_seqs(services.database, run.tenant, run.id)
         async for page in services.journal.pages(run):
-            for chunk in page:
-                changed = self.redaction.changed
-                lines = b"\n".join(map(self._redact, lines_of([chunk])))
-                if self.redaction.changed > changed:
-                    self._changes.append((chunk, lines))
+            await aside_if(is_large_page(page), _for_each_line, self._redact, page)
 
     def _read_trace(self, archive: Archive) -> None:
         with fetched(archive, self.name) as trace:
@@ -137,8 +140,12 @@ class _Draft:
                 if b"\t" in line:
                     self._redact(line)
 
-    def _redact(self, line: bytes) -> bytes:
-        redacted, event = self.redaction.apply(line), decode(line)
+    def _redact(self, line: bytes) -> None:
+        redacted, event = self.redaction.apply(line), _without_values(decode(line))
+        if redacted == line and event["seq"] in self._noted and (redacted := _covered(line)) != line:
+            # An interrupted erasure chose it, perhaps for a text that is gone by now.
+            self.redaction.hidden.add(event["seq"])
+            self.redaction.changed += 1
         if named := file_ids_in(line):
             self._files_by_seq[event["seq"]] = named
         if redacted != line:
@@ -146,24 +153,84 @@ class _Draft:
             self._released.update(named, *(self._files_by_seq.get(seq, ()) for seq in event.get("inputs", ())))
             if event["type"] in COPIED_TYPES:
                 self.copied.append(event)
-        return redacted
 
-    def commit(self, caller: Caller, transaction: Transaction) -> None:
-        """Write the erasure in one transaction, so that none is half done or missing from the ledger."""
+    async def write(self, services: Services, caller: Caller) -> None:
+        """Commit a page of the journal at a time, so that no other commit waits long.
+
+        The first commit records the whole erasure, so none is missing from the ledger, and the next one finishes it.
+        """
+        run, writes = self.run, [partial(self._record, caller)]
+
+        async def commit(changes: _Changes) -> None:
+            def work(transaction: Transaction) -> None:
+                if isinstance(run, RunRecord):
+                    rewrite_journal(run, changes, transaction)
+                    note_erasure(run, transaction)
+                for write in writes:
+                    write(transaction)
+
+            size = sum(len(chunk.lines) for chunk, _ in changes)
+            await services.database.write(work, locks=erasure_locks(run), size=size)
+            writes.clear()
+
+        held: _Changes = []
+        async for changes in self._changes(services):
+            if held:
+                await commit(held)
+            held = changes
+        writes.append(partial(queue_scrub, ERASED_TABLES))
+        await commit(held)
+
+    async def _changes(self, services: Services) -> AsyncIterator[_Changes]:
+        if not isinstance(self.run, RunRecord):
+            return
+        count = 0
+        async for page in services.journal.pages(self.run):
+            count = page[-1].end_seq
+            if changes := await aside_if(is_large_page(page), _changes_to, page, self.redaction.hidden):
+                yield changes
+        if count < SignedExecutionTrace.parse(self._seal).event_count:
+            raise Conflict(f"run '{self.run.id}' has just been archived: try again")
+
+    def _record(self, caller: Caller, transaction: Transaction) -> None:
         run = self.run
         if isinstance(run, RunRecord):
-            rewrite_journal(run, self._changes, transaction)
-            note_erasure(run, transaction)
             # Only a new fork would need these values, and an erased run cannot be forked.
             remove_run_values(run, transaction)
         remove_copies(run, self.copied, transaction)
         forget_replies(run.tenant, transaction)
         note_erased_seqs(run, self.redaction.hidden, transaction)
         release_uploads(run.tenant, run.id, self._released, transaction)
-        queue_scrub(ERASED_TABLES, transaction)
         sealed = {"executionId": run.id, "contentHash": SignedExecutionTrace.parse(self._seal).content_hash}
         entry = sealed | {"events": self.redaction.changed, "by": caller.user_id}
         append_to_ledger(transaction, run.tenant, "erasure", entry)
+
+
+def _for_each_line(take: Callable[[bytes], None], page: list[Chunk]) -> None:
+    for line in lines_of(page):
+        take(line)
+
+
+def _without_values(event: Event) -> Event:
+    """What is needed to find an event's copies. Of its input and output, that is only the name of a saved file."""
+    event.pop("input", None)
+    if not (isinstance(output := event.get("output"), dict) and "artifactId" in output):
+        event.pop("output", None)
+    return event
+
+
+def _covered(line: bytes) -> bytes:
+    return Redaction().apply(line)
+
+
+def _changes_to(page: list[Chunk], hidden: Collection[int]) -> _Changes:
+    changes = []
+    for chunk in page:
+        numbered = enumerate(lines_of([chunk]), chunk.first_seq)
+        lines = b"\n".join(_covered(line) if seq in hidden else line for seq, line in numbered)
+        if lines != chunk.lines:
+            changes.append((chunk, lines))
+    return changes
 
 
 async def _drafts(services: Services, run: SealedRun, redaction: Redaction) -> AsyncIterator[_Draft]:

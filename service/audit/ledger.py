@@ -1,5 +1,6 @@
 """Signs checkpoints of a tenant's ledger, and exports ranges of it."""
 
+import asyncio
 import logging
 import zipfile
 from collections.abc import AsyncIterator, Sequence
@@ -21,6 +22,9 @@ from sealflow.tracing.merkle import Span, consistency_spans, peak_spans
 from sealflow.tracing.seal import SignedExecutionTrace
 
 _log = logging.getLogger(__name__)
+
+_DEFLATED_BYTES = 64 * 1024
+"""Other tasks run after this much has been compressed."""
 
 
 async def checkpoint_of(services: Services, tenant: str) -> Checkpoint:
@@ -61,8 +65,10 @@ async def _archive(services: Services, visibility: Visibility, manifest: Manifes
             with archive.open(name, "w", force_zip64=True) as member:
                 try:
                     async for piece in pieces:
-                        member.write(piece)
-                        yield written.take()
+                        for start in range(0, len(piece), _DEFLATED_BYTES):
+                            member.write(piece[start : start + _DEFLATED_BYTES])
+                            yield written.take()
+                            await asyncio.sleep(0)
                 except IntegrityError as error:
                     # The truncated trace stays in the export, so that the auditor's check names the run.
                     _log.warning("%s of the export is incomplete: %s", name, error)

@@ -1,5 +1,6 @@
 """Reads a run back out of the store: as a trace file, and as a summary."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import cast
@@ -15,6 +16,7 @@ from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, RunState
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import LARGE_BYTES, decode, decode_in_steps, encode_within
 from sealflow.service.audit.large_reads import turn_to_read
+from sealflow.service.audit.spilling import Spill, Spilled
 from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.replies.runs import (
     ListedRun,
@@ -28,6 +30,7 @@ from sealflow.service.replies.runs import (
 )
 from sealflow.service.replies.usage import Spending
 from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.journal.sizes import is_large_page
 from sealflow.store.models.usage import Usage, Usages
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.requests import Request, Requests
@@ -42,6 +45,9 @@ NODE_STATUS: dict[str, NodeStatus] = {
 _INPUT_BYTES = 4 * 1024 * 1024
 """The total size of the node inputs that one summary shows. Small inputs are shown even beyond it."""
 _SMALL_INPUT_BYTES = 1024
+_EVENTS_PER_TURN = 100
+"""A reader lets other tasks run after this many."""
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 async def trace_of(services: Services, run: RunRecord) -> AsyncIterator[bytes]:
@@ -54,23 +60,38 @@ async def trace_of(services: Services, run: RunRecord) -> AsyncIterator[bytes]:
         yield (await services.flows.get(run.tenant, digest)).attachment + b"\n"
     collector = TraceCollector(run.tenant, run.id)
     async for page in checked_pages(services, run, collector, count):
-        yield b"".join(part for chunk in page for part in (chunk.lines, b"\n"))
+        parts = [part for chunk in page for part in (chunk.lines, b"\n")]
+        yield await aside_if(is_large_page(page), b"".join, parts)
     yield (run.seal or collector.seal(services.keys, final=False).line()) + b"\n"
 
 
-async def events_of(services: Services, run: RunRecord, without: Collection[str] = ()) -> AsyncGenerator[Event, None]:
-    """A run's events. Large ones lack the fields named in `without`, which are not parsed."""
+async def events_of(
+    services: Services, run: RunRecord, without: Collection[str] = (), spill: Spill | None = None
+) -> AsyncGenerator[Event, None]:
+    """A run's events. Large ones lack the fields named in `without`, which are not parsed.
+
+    With a `spill`, the outputs of a large run's nodes are `Spilled`.
+    """
     async for page in checked_pages(services, run, TraceCollector(run.tenant, run.id)):
-        for line in lines_of(page):
+        for number, line in enumerate(lines_of(page), 1):
             if len(line) > LARGE_BYTES:
-                yield await aside_if(True, _parse_large, line, without)
+                yield await aside_if(True, _parse_by_field, line, without, spill)
+            elif spill and b'"type":"node_complete"' in line:
+                yield _parse_by_field(line, (), spill)
             else:
                 yield decode(line)
+            if number % _EVENTS_PER_TURN == 0:
+                await asyncio.sleep(0)
 
 
-def _parse_large(line: bytes, without: Collection[str]) -> Event:
-    fields = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
-    return {name: decode_in_steps(bytes(value)) for name, value in fields.items() if name not in without}
+def _parse_by_field(line: bytes, without: Collection[str], spill: Spill | None) -> Event:
+    event: Event = {}
+    for name, data in _decode_fields(line).items():
+        if name == "output" and event["type"] == "node_complete" and spill and (spilled := spill.take(data)):
+            event[name] = spilled
+        elif name not in without:
+            event[name] = decode_in_steps(bytes(data)) if len(data) > LARGE_BYTES else decode(data)
+    return event
 
 
 async def waiting_for(services: Services, run: RunRecord, wanted: str | None = None) -> list[AnyRequest]:
@@ -170,6 +191,8 @@ class _SummaryBuilder:
                 self._state = None  # A newer release's run can be shown, but not folded.
         elif kind in NODE_STATUS:
             activation = self._state and self._state.activation(event)
+            if activation and activation.node.takes_turns and isinstance(event.get("output"), Spilled):
+                event["output"] = event["output"].value()  # It may hold only what is appended to a variable.
             output = event.get("output", event.get("fallbackResult"))
             self.nodes[event["nodeId"]] = {
                 "status": NODE_STATUS[kind],
@@ -199,8 +222,12 @@ def _bound_inputs(nodes: Collection[NodeOutcome], room: int) -> None:
     """Omit node inputs beyond `room` bytes, as one large output may be the input of a thousand nodes."""
     sizes: dict[int, int] = {}
     for node in nodes:
-        if (size := sizes.get(id(node["input"]))) is None:
-            data = encode_within(node["input"], _INPUT_BYTES)
+        if isinstance(node["input"], Spilled):
+            size: int | None = node["input"].size
+        else:
+            size = sizes.get(id(node["input"]))
+        if size is None:
+            data = encode_within(node["input"], max(room, _SMALL_INPUT_BYTES))
             size = sizes[id(node["input"])] = _INPUT_BYTES + 1 if data is None else len(data)
         if size > max(room, _SMALL_INPUT_BYTES):
             node["omitted"] = ["input"]
@@ -212,12 +239,15 @@ def _bound_inputs(nodes: Collection[NodeOutcome], room: int) -> None:
 
 
 async def summary_of(services: Services, run: RunRecord) -> RunSummary:
-    """Return a run with its input, its outcome, and the last result of each node."""
+    """Return a run with its input, its outcome, and the last result of each node.
+
+    In a large run, a node's input and output may be `Spilled`.
+    """
     builder, heading, count = _SummaryBuilder(), heading_of(run), NodeCount()
     nodes = builder.nodes
     if not run.fault:
-        async with turn_to_read(services, run):
-            async for event in events_of(services, run):
+        async with turn_to_read(services, run) as is_large:
+            async for event in events_of(services, run, spill=Spill() if is_large else None):
                 digest = event.get("flowDigest")
                 builder.add(event, await services.flows.get(run.tenant, digest) if digest else None)
         builder.release()

@@ -19,12 +19,15 @@ from typing import Any, ClassVar, Protocol, TypeVar
 from msgspec import Struct
 
 from sealflow.flows.errors import Conflict, SealflowError, Unavailable
+from sealflow.flows.values import LARGE_BYTES
 from sealflow.store.db.locks import EXCLUSIVE, DatabaseLock, Locks, combined, locks_of, run_lock
 from sealflow.supervision.fair_share import FairThreads, with_reserve
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
 _ROWS_PER_INSERT = 64
+_BATCH_BYTES = 2 * 1024 * 1024
+"""What a group commit may hold besides its first write."""
 _REFUSING_SECONDS = 6
 """This is longer than any pause between two tries of a commit that waits."""
 RETRY_ON_OUTAGE: ContextVar[bool] = ContextVar("sealflow_retry_on_outage", default=False)
@@ -33,6 +36,10 @@ RETRY_ON_OUTAGE: ContextVar[bool] = ContextVar("sealflow_retry_on_outage", defau
 
 class Duplicate(Conflict):
     """A row with that key is already there."""
+
+
+class Bulk(str):
+    """A statement that may move megabytes. PostgreSQL then gets or gives them in binary, and not as text."""
 
 
 class Transaction(Protocol):
@@ -58,6 +65,8 @@ class QueuedWrite(Struct):
     """A row to insert into the journal, in place of `work`."""
     run: int | None
     locks: Locks
+    size: int
+    """The bytes that it stores, where those may be many."""
     done: asyncio.Future[Any]
 
 
@@ -129,27 +138,32 @@ class Database(ABC):
         loop = asyncio.get_running_loop()
         return await _retry_on_outage(lambda: loop.run_in_executor(self._readers, self.query, sql, parameters))
 
-    async def write(self, work: Callable[[Transaction], T], *, run: int | None = None, locks: Locks | None = None) -> T:
+    async def write(
+        self, work: Callable[[Transaction], T], *, run: int | None = None, locks: Locks | None = None, size: int = 0
+    ) -> T:
         """Commit `work`, together with whatever else is waiting: one fsync serves them all.
 
         Other processes are told that `run` has changed. `locks` are by default those that `work` declares.
+        A write that may store many bytes gives their number as `size`.
         """
-        result: T = await _retry_on_outage(lambda: self._enqueue(work, None, run, locks or locks_of(work)))
+        result: T = await _retry_on_outage(lambda: self._enqueue(work, None, run, locks or locks_of(work), size))
         return result
 
-    def submit(self, work: Write, run: int, locks: Locks) -> asyncio.Future[Any]:
+    def submit(self, work: Write, run: int, locks: Locks, size: int = 0) -> asyncio.Future[Any]:
         """Queue a write from a callback, which cannot await. Unlike `write`, this does not retry during an outage."""
-        return self._enqueue(work, None, run, locks)
+        return self._enqueue(work, None, run, locks, size)
 
     def append(self, row: Row) -> asyncio.Future[None]:
         """Commit one row of the journal. Its unique key rejects a competing writer."""
         # The run's lock only keeps two batches from waiting for each other's rows.
-        return self._enqueue(None, row, row[0], run_lock(row[0], DatabaseLock.NONE))
+        return self._enqueue(None, row, row[0], run_lock(row[0], DatabaseLock.NONE), len(row[-1]))
 
-    def _enqueue(self, work: Write | None, row: Row | None, run: int | None, locks: Locks) -> asyncio.Future[Any]:
+    def _enqueue(
+        self, work: Write | None, row: Row | None, run: int | None, locks: Locks, size: int
+    ) -> asyncio.Future[Any]:
         loop = asyncio.get_running_loop()
         done = loop.create_future()
-        self._queue.append(QueuedWrite(work, row, run, locks, done))
+        self._queue.append(QueuedWrite(work, row, run, locks, size, done))
         if self._drained.is_set():
             self._drained.clear()
             loop.call_soon(self._drain)
@@ -166,13 +180,25 @@ class Database(ABC):
         return await self.write(lambda transaction: transaction.execute(sql, parameters), locks=locks)
 
     def _drain(self) -> None:
-        """Commit the queued writes as one batch. `_resolve` starts the next batch if more have been queued."""
-        batch, self._queue = self._queue, []
+        """Commit a batch of the queued writes. `_resolve` starts the next batch if there are more."""
+        batch = self._take_batch()
         if outcomes := self._commit_inline(batch):
             self._resolve(batch, outcomes)
         else:
             committing = asyncio.get_running_loop().run_in_executor(self._writer, self._commit, batch)
             committing.add_done_callback(lambda _: self._resolve(batch, committing.result()))
+
+    def _take_batch(self) -> list[QueuedWrite]:
+        """The oldest write, and all others that fit. So small writes overtake large ones, and none waits for ever."""
+        (first, *others), self._queue = self._queue, []
+        batch, room = [first], _BATCH_BYTES
+        for queued in others:
+            if queued.size <= room:
+                batch.append(queued)
+                room -= queued.size
+            else:
+                self._queue.append(queued)
+        return batch
 
     def _resolve(self, batch: list[QueuedWrite], outcomes: Outcomes) -> None:
         self._notify_others(queued.run for queued in batch if queued.run is not None)
@@ -246,7 +272,8 @@ def add_to_journal(transaction: Transaction, rows: Sequence[Row]) -> None:
     for start in range(0, len(rows), _ROWS_PER_INSERT):
         some = rows[start : start + _ROWS_PER_INSERT]
         sql = f"INSERT INTO journal VALUES {', '.join(['(?, ?, ?, ?, ?)'] * len(some))}"
-        transaction.execute(sql, [value for row in some for value in row])
+        is_large = sum(len(row[-1]) for row in some) > LARGE_BYTES
+        transaction.execute(Bulk(sql) if is_large else sql, [value for row in some for value in row])
 
 
 def by_table(columns: Iterable[Row]) -> dict[str, list[str]]:

@@ -15,7 +15,8 @@ from psycopg.adapt import Buffer, Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
 
 from sealflow.flows.errors import Invalid, Problem, SealflowError, Unavailable
-from sealflow.store.db.database import Database, Duplicate, Outage, Row, Transaction, Unreachable, Write, by_table
+from sealflow.flows.values import LARGE_BYTES
+from sealflow.store.db.database import Bulk, Database, Duplicate, Outage, Row, Transaction, Unreachable, Write, by_table
 from sealflow.store.db.locks import EXCLUSIVE, DatabaseLock, Locks
 from sealflow.store.db.scrubbing import LOG
 from sealflow.supervision.tasks import spawn
@@ -68,6 +69,12 @@ def _translate(sql: str) -> tuple[str, bool]:
     return sql.replace("%", "%%").replace("?", "%s"), bool(_RETURNS_ROWS.match(sql))
 
 
+def _in_binary(connection: psycopg.Connection[Row], sql: str, parameters: Sequence[Any]) -> list[Row]:
+    statement, returns_rows = _translate(sql)
+    with connection.execute(statement, parameters, binary=True) as cursor:
+        return cursor.fetchall() if returns_rows else []
+
+
 def _locking(locks: Locks) -> Iterator[str]:
     """Yield the statements that take these locks. Every transaction takes them in one order, so none deadlock."""
     if locks.database is DatabaseLock.EXCLUSIVE:
@@ -106,7 +113,7 @@ class Postgres(Database):
     dialect = "postgresql"
     max_locks = 128  # By default the server has room for 64 locks for each connection that it allows.
 
-    def __init__(self, url: str, *, is_for_brief_locks: bool = False) -> None:
+    def __init__(self, url: str, *, is_lane: bool = False) -> None:
         super().__init__(readers=4)
         try:
             self._options: dict[str, Any] = _CONNECTION | conninfo_to_dict(url)
@@ -119,16 +126,21 @@ class Postgres(Database):
         self._unnotified: set[int] = set()
         self._notifier: asyncio.Task[None] | None = None
         # Writes with brief locks have a group commit of their own, or they would hold them through a run's fsync.
-        self._brief_writer = None if is_for_brief_locks else Postgres(url, is_for_brief_locks=True)
+        self._brief_lane = None if is_lane else Postgres(url, is_lane=True)
+        # So have large writes, or every other run's commit would wait while the server takes in megabytes.
+        self._large_lane = None if is_lane else Postgres(url, is_lane=True)
+        self._lanes = [lane for lane in (self._brief_lane, self._large_lane) if lane]
 
     @property
     def refuses_commits(self) -> bool:
-        return super().refuses_commits or bool(self._brief_writer and self._brief_writer.refuses_commits)
+        return super().refuses_commits or any(lane.refuses_commits for lane in self._lanes)
 
-    def _enqueue(self, work: Write | None, row: Row | None, run: int | None, locks: Locks) -> asyncio.Future[Any]:
-        if locks.is_brief and self._brief_writer:
-            return self._brief_writer._enqueue(work, row, run, locks)
-        return super()._enqueue(work, row, run, locks)
+    def _enqueue(
+        self, work: Write | None, row: Row | None, run: int | None, locks: Locks, size: int
+    ) -> asyncio.Future[Any]:
+        if lane := self._brief_lane if locks.is_brief else self._large_lane if size > LARGE_BYTES else None:
+            return lane._enqueue(work, row, run, locks, size)
+        return super()._enqueue(work, row, run, locks, size)
 
     def _cursor(self) -> psycopg.ClientCursor[Row]:
         """Return a cursor on the calling thread's connection, reconnecting if that has broken."""
@@ -154,6 +166,8 @@ class Postgres(Database):
     def _fetch(self, sql: str, parameters: Sequence[Any]) -> list[Row]:
         cursor = self._cursor()
         try:
+            if isinstance(sql, Bulk):
+                return _in_binary(cursor.connection, sql, parameters)
             return cursor.execute(_translate(sql)[0], parameters).fetchall()
         except psycopg.errors.ReadOnlySqlTransaction:
             cursor.connection.close()  # A standby cannot notify. The next connection finds the new primary.
@@ -234,8 +248,8 @@ class Postgres(Database):
                         yield list(map(int, keys))
 
     async def close(self) -> None:
-        if self._brief_writer:
-            await self._brief_writer.close()
+        for lane in self._lanes:
+            await lane.close()
         await self._drained.wait()
         if self._notifier:
             with suppress(TimeoutError):
@@ -268,6 +282,9 @@ class _Transaction:
         self.cursor.execute("\n;".join(statements))
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        if isinstance(sql, Bulk):
+            self.send()
+            return _in_binary(self.cursor.connection, sql, parameters)
         statement, returns_rows = _translate(sql)
         self.buffer(self.cursor.mogrify(statement, parameters))
         if not returns_rows:

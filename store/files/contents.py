@@ -17,6 +17,9 @@ from sealflow.tracing.lines import timestamp
 
 PIECE_BYTES = 512 * 1024
 _ABANDONED_SECONDS = 86_400
+_PIECES_PER_DELETE = 4
+_REMOVED = -1
+"""The `complete` of a row that only stands for the pieces of a removed file, until those have been deleted."""
 
 
 class File(msgspec.Struct, rename="camel", frozen=True):
@@ -101,7 +104,8 @@ class Files:
         lock = brief_lock_on("files", tenant)
         if not await self._database.write(announce, locks=lock):
             for number in range(_pieces_in(size)):
-                await self._database.write(partial(add_piece, number, source.read(PIECE_BYTES)), locks=lock)
+                piece = source.read(PIECE_BYTES)
+                await self._database.write(partial(add_piece, number, piece), locks=lock, size=len(piece))
         sql = "UPDATE files SET complete = 1 WHERE tenant = ? AND id = ?"
         await self._database.execute(sql, (tenant, file_id), locks=lock)
         return await self.get(file_id)
@@ -138,11 +142,31 @@ class Files:
 
 
 def remove_file(tenant: str, file_id: str, transaction: Transaction) -> None:
+    """Remove a file at once. Most of a large one's pieces are left to `delete_removed_pieces`."""
     transaction.execute("DELETE FROM upload_flows WHERE tenant = ? AND file = ?", (tenant, file_id))
     sql = "DELETE FROM files WHERE tenant = ? AND id = ? RETURNING content"
     for (content,) in transaction.execute(sql, (tenant, file_id)):
-        if not transaction.execute("SELECT 1 FROM files WHERE tenant = ? AND content = ? LIMIT 1", (tenant, content)):
-            transaction.execute("DELETE FROM file_pieces WHERE tenant = ? AND content = ?", (tenant, content))
+        if transaction.execute("SELECT 1 FROM files WHERE tenant = ? AND content = ? LIMIT 1", (tenant, content)):
+            continue
+        pieces = "FROM file_pieces WHERE tenant = ? AND content = ?"
+        some = f"SELECT number {pieces} LIMIT {_PIECES_PER_DELETE}"
+        transaction.execute(f"DELETE {pieces} AND number IN ({some})", (tenant, content) * 2)
+        if transaction.execute(some, (tenant, content)):
+            row = (tenant, f"removed {content}", content, _REMOVED)
+            transaction.execute("INSERT INTO files VALUES (?, ?, NULL, ?, ?, '', '', NULL)", row)
+
+
+async def delete_removed_pieces(database: Database, tenant: str) -> None:
+    """Delete what `remove_file` has left, a little in each commit. Pieces that a new file has taken over stay."""
+    sql, size = "SELECT id FROM files WHERE tenant = ? AND complete = ?", _PIECES_PER_DELETE * PIECE_BYTES
+    while rows := await database.read(sql, (tenant, _REMOVED)):
+        for (row_id,) in rows:
+            await database.write(partial(remove_file, tenant, row_id), locks=brief_lock_on("files", tenant), size=size)
+
+
+async def tenants_with_removed_pieces(database: Database) -> list[str]:
+    sql = f"SELECT DISTINCT tenant FROM files WHERE complete = {_REMOVED}"
+    return [tenant for (tenant,) in await database.read(sql)]
 
 
 def _pieces_in(size: int) -> int:

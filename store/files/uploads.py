@@ -3,19 +3,25 @@
 A node can be given a file in any value, so an upload counts as used if an event, a flow or a schedule contains its id.
 """
 
-import re
 from collections.abc import Collection
 
 from sealflow.store.access.visibility import Clause, joined
 from sealflow.store.db.database import Database, Transaction
 
-_FILE_ID = re.compile(rb'(?<![0-9a-f])(?<!"salt":")[0-9a-f]{32}(?![0-9a-f])')
+_ID_LENGTH = 32
+_HEX_AS_ONES = bytes(byte in b"0123456789abcdef" for byte in range(256))
+_LONE_ID = b"\0" + b"\1" * _ID_LENGTH + b"\0"
 _UPLOAD = "FROM files WHERE tenant = ? AND id = ? AND run IS NULL"
 
 
 def file_ids_in(text: bytes) -> set[str]:
     """Return every substring that has the form of a file id."""
-    return {found.decode() for found in _FILE_ID.findall(text)}
+    # A regular expression would hold the GIL many times as long.
+    marks, found, start = b"\0%b\0" % text.translate(_HEX_AS_ONES), set(), -1
+    while (start := marks.find(_LONE_ID, start + 1)) >= 0:
+        if not text.endswith(b'"salt":"', 0, start):
+            found.add(text[start : start + _ID_LENGTH].decode())
+    return found
 
 
 def note_archived_uploads(tenant: str, run_id: str, file_ids: Collection[str], transaction: Transaction) -> None:
@@ -45,9 +51,6 @@ class ReleasedUploads:
         This is slow, as it reads the journal of every run open at or after `since`.
         """
         return bool(await self._database.read(*self._uses(file_id, since)))
-
-    def is_used_in_transaction(self, file_id: str, since: str, transaction: Transaction) -> bool:
-        return bool(transaction.execute(*self._uses(file_id, since)))
 
     def settle(self, file_id: str, transaction: Transaction) -> None:
         sql = "UPDATE released_uploads SET pending = 0 WHERE tenant = ? AND file_id = ?"

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 _RECENT_BYTES = 1024 * 1024
+_LONG_LINE_BYTES = 1024
 _MIN_INTERVAL_SECONDS, _INTERVAL_SECONDS_PER_RUN, _MAX_INTERVAL_SECONDS = 0.002, 0.0005, 0.02
 
 
@@ -17,6 +18,16 @@ class Chunk(NamedTuple):
     end_seq: int
     mac: bytes
     lines: bytes
+
+    def split(self) -> list[bytes]:
+        """Its lines. `bytes.split` looks at each byte in turn, which is many times slower where lines are long."""
+        if len(self.lines) <= _LONG_LINE_BYTES * (self.end_seq - self.first_seq):
+            return self.lines.split(b"\n")
+        lines, start = [], 0
+        while (end := self.lines.find(b"\n", start)) >= 0:
+            lines.append(self.lines[start:end])
+            start = end + 1
+        return [*lines, self.lines[start:]]
 
 
 class FeedUpdate(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sealflow.flows.errors import Conflict, Unavailable
 from sealflow.flows.scheduler.state import Event
-from sealflow.store.db.database import Database, Duplicate, Transaction, Write, add_to_journal
+from sealflow.store.db.database import Bulk, Database, Duplicate, Transaction, Write, add_to_journal
 from sealflow.store.db.locks import combined, lock_on, locks_of, run_lock
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.journal.feed import Channel, Chunk, Feed, FeedUpdate
@@ -75,9 +75,8 @@ class Journal:
             note_accepted(transaction, run)
             _commit(run, chunk, None, writes, transaction)
 
-        await self._database.write(
-            commit, locks=combined([lock_on("run id", run.tenant, run.id), *map(locks_of, writes)])
-        )
+        locks = combined([lock_on("run id", run.tenant, run.id), *map(locks_of, writes)])
+        await self._database.write(commit, locks=locks, size=len(chunk.lines))
         self.statuses.publish(None)
 
     def submit(
@@ -89,7 +88,7 @@ class Journal:
         """
         if update or writes:
             locks = combined([run_lock(run.key), *map(locks_of, writes)])
-            return self._database.submit(partial(_commit, run, chunk, update, writes), run.key, locks)
+            return self._database.submit(partial(_commit, run, chunk, update, writes), run.key, locks, len(chunk.lines))
         return self._database.append((run.key, *chunk))
 
     async def append(self, run: RunRecord, chunk: Chunk, update: StatusUpdate | None, writes: Sequence[Write]) -> None:
@@ -143,7 +142,7 @@ class Journal:
                 count, size = count + 1, size + length
         if not count:
             return []
-        sql = f"SELECT first_seq, end_seq, mac, lines {_FROM_SEQ} ORDER BY first_seq LIMIT ?"
+        sql = Bulk(f"SELECT first_seq, end_seq, mac, lines {_FROM_SEQ} ORDER BY first_seq LIMIT ?")
         return [Chunk(*row) for row in await self._database.read(sql, (*where, count))]
 
     async def pages(self, run: RunRecord, count: int | None = None) -> AsyncIterator[list[Chunk]]:
@@ -181,7 +180,7 @@ class Journal:
                     await asyncio.sleep(_RETRY_SECONDS)
                     continue
                 if chunks:
-                    lines = b"\n".join(chunk.lines for chunk in chunks).split(b"\n")
+                    lines = [line for chunk in chunks for line in chunk.split()]
                     yield seq, lines[seq - chunks[0].first_seq :]
                     seq = chunks[-1].end_seq
                 if seal:

@@ -9,7 +9,7 @@ import pytest
 from sealflow.activities.services import Services
 from sealflow.flows.errors import SealflowError
 from sealflow.settings.config import Config
-from sealflow.store.db.database import Duplicate
+from sealflow.store.db.database import Database, Duplicate
 from sealflow.store.db.opening import SQLITE_FILE, open_database
 from sealflow.store.journal.feed import Chunk
 from sealflow.store.journal.log import WriteConflict
@@ -117,3 +117,15 @@ async def test_a_lone_append_waits_for_another_process_without_holding_the_event
         await database.append((1, 1, 2, b"mac", b"a rival"))
     assert await database.read("SELECT lines FROM journal ORDER BY first_seq") == [(b"first",), (b"second",)]
     await database.close()
+
+
+async def test_a_group_commit_is_bounded_in_bytes_and_small_writes_overtake_large_ones(services, monkeypatch):
+    database, batches = services.database, []
+    commit = Database._commit
+    monkeypatch.setattr(Database, "_commit", lambda self, batch: batches.append(batch) or commit(self, batch))
+    rows = [(run, 0, 1, b"mac", b"x" * size) for run, size in enumerate([200_000] * 30 + [10])]
+    await asyncio.gather(*map(database.append, rows))
+
+    runs = [[queued.run for queued in batch if queued.row] for batch in batches]
+    assert max(map(len, runs)) <= 12 and 30 in next(filter(None, runs))
+    assert await database.read("SELECT * FROM journal ORDER BY run") == rows

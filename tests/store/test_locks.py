@@ -15,7 +15,8 @@ from sealflow.store.access.visibility import Visibility
 from sealflow.store.audit.ledger import Ledger
 from sealflow.store.db.locks import SHARED, DatabaseLock, brief_lock_on, lock_on, needs
 from sealflow.store.db.opening import open_database
-from sealflow.store.journal.log import StatusUpdate
+from sealflow.store.journal.feed import Chunk
+from sealflow.store.journal.log import Journal, StatusUpdate, WriteConflict
 from sealflow.store.keys.receipts import Receipt
 from sealflow.store.node_state.dedup import DedupKeys
 from sealflow.store.node_state.rate_windows import RateWindows
@@ -99,6 +100,16 @@ async def test_a_commit_in_progress_holds_up_no_other_run_and_no_reader_misses_i
     assert [(change["id"], change["status"]) for _, change in seen] == expected
     assert (await ledger.find_seal(TENANT, late.id, await ledger.size(TENANT)))[0] == 1
     assert await quick.write(monthly(100).spent) == (10, 0)
+
+
+async def test_a_large_commit_in_progress_holds_up_no_other_run_of_its_process(processes):
+    database, chunk = processes[0], Chunk(1, 2, b"mac", b"x" * 1_000_000)
+    large = await accept(database)
+    async with held_open(lambda pause: Journal(database).append(large, chunk, None, [pause])):
+        await seal(database, await accept(database))
+    assert await Journal(database).read(large, 1) == [chunk]
+    with pytest.raises(WriteConflict):
+        await Journal(database).append(large, chunk._replace(mac=b"another"), None, [])
 
 
 async def test_readers_in_several_processes_get_one_whole_ledger_and_one_whole_feed(processes):
@@ -295,6 +306,6 @@ async def test_no_part_of_a_run_locks_the_whole_database(api, app, settings, mon
         (approval,) = await eventually(approvals)
         await api.ok("POST", f"/api/workflows/approvals/{approval['id']}/approve")
         assert (await api.finished(run_id))["status"] == "completed"
-    assert [work for work, _, _, locks in taken if locks.database is DatabaseLock.EXCLUSIVE] == []
-    held_through_an_fsync = {name[0] for *_, locks in taken if not locks.is_brief for name in locks.names}
+    assert [work for work, _, _, locks, _ in taken if locks.database is DatabaseLock.EXCLUSIVE] == []
+    held_through_an_fsync = {name[0] for *_, locks, _ in taken if not locks.is_brief for name in locks.names}
     assert {"run", "run id"} <= held_through_an_fsync <= {"run", "run id", "flow"}

@@ -15,7 +15,7 @@ from sealflow.service.api.responses import ANY_MEDIA, Reply
 from sealflow.service.api.routing import Call, Model, Page, route
 from sealflow.service.replies.common import Success
 from sealflow.service.replies.resources import FileInfo, FileList, OneFile
-from sealflow.store.files.contents import PIECE_BYTES, File, remove_file
+from sealflow.store.files.contents import PIECE_BYTES, File, delete_removed_pieces, remove_file
 
 
 class Upload(Model):
@@ -83,4 +83,5 @@ async def delete_file(call: Call) -> Reply[Success]:
     await administer(
         call.services, call.caller, "file.deleted", details, partial(remove_file, call.tenant, file.file_id)
     )
+    await delete_removed_pieces(call.services.database, call.tenant)
     return Reply({"success": True})
