@@ -47,6 +47,11 @@ def _web_address(url: str) -> str:
     return url
 
 
+def _secret_web_address(url: SecretStr) -> SecretStr:
+    _web_address(url.get_secret_value())
+    return url
+
+
 def _without_query(url: str) -> str:
     if "?" in url or "#" in url:
         raise ValueError("paths are added to it, so it cannot hold a query or a fragment")
@@ -70,6 +75,8 @@ Authorities = Annotated[
     Field(description="Certificates in PEM, which replace the system's certificate authorities."),
 ]
 BaseAddress = Annotated[WebAddress, AfterValidator(_without_query)]
+SecretAddress = Annotated[Credential, AfterValidator(_secret_web_address)]
+MailAddress = Annotated[str, Field(pattern=r"^[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]+@[A-Za-z0-9.-]+$")]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 
 
@@ -242,6 +249,33 @@ class SqliteConnection(Connection):
         return bool(self.path)
 
 
+class SmtpConnection(Connection):
+    """A mail server, for notices of requests. Each goes to the users whom its request waits for."""
+
+    kind: Literal["smtp"] = "smtp"
+    host: str = Field(pattern=r"^[A-Za-z0-9_.:-]+$")
+    port: int = Field(587, gt=0, lt=65_536, description="465 is TLS from the start. Any other must offer STARTTLS.")
+    user: str = Field(min_length=1)
+    password: Credential
+    sender: MailAddress = Field(alias="from")
+    to: tuple[MailAddress, ...] = Field((), description="Addresses that get every notice as well.")
+
+
+class SlackConnection(Connection):
+    """A Slack channel's incoming webhook, for notices of requests."""
+
+    kind: Literal["slack"] = "slack"
+    url: SecretAddress
+
+
+class WebhookConnection(Connection):
+    """A URL to which notices of requests are posted as JSON."""
+
+    kind: Literal["webhook"] = "webhook"
+    url: SecretAddress
+    secret: Credential | None = Field(None, description="Signs each notice, in `X-Webhook-Signature`.")
+
+
 class AnyConnection(RootModel[Connection]):
     model_config = ConfigDict(defer_build=True, hide_input_in_errors=True)
     root: Annotated[
@@ -251,6 +285,9 @@ class AnyConnection(RootModel[Connection]):
         | PostgresConnection
         | OracleConnection
         | MysqlConnection
-        | SqliteConnection,
+        | SqliteConnection
+        | SmtpConnection
+        | SlackConnection
+        | WebhookConnection,
         Field(discriminator="kind"),
     ]

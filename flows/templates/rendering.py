@@ -236,7 +236,7 @@ class Templates:
         if root == "vars" and rest and scope.flow.chat_variables:
             return dig(self.variable(rest[0]), rest[1:])
         if root == "trigger":
-            return _dig_trigger(scope.flow_scope.input.value, rest)
+            return dig_trigger(scope.flow_scope.input.value, rest)
         if (stored := self._stored_output(root)) and (value := dig(stored.value, rest)) is not MISSING:
             return value
         if (value := self.variable(root)) is not MISSING:
@@ -252,7 +252,7 @@ class Templates:
         return None if node_id is None else self.activation.reads.get(node_id)
 
 
-def _dig_trigger(run_input: Any, path: list[str]) -> Any:
+def dig_trigger(run_input: Any, path: list[str]) -> Any:
     if path[:1] == ["body"] and (value := dig(run_input, path[1:])) is not MISSING:
         return value
     value = dig(run_input, path)

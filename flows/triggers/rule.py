@@ -18,3 +18,7 @@ class TriggerRule(Settings):
             if name not in known and (meant := near_miss(name, known)):
                 raise ValueError(f"there is no setting '{name}': did you mean '{meant}'?")
         return given
+
+    def for_audit(self) -> dict[str, Any]:
+        """The rule without its input or its filter, which may hold private data. The audit log is never erased."""
+        return self.model_dump(mode="json", by_alias=False, exclude={"input_template", "filter"}, exclude_none=True)

@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.service.replies.common import Paging, Success, Window
+from sealflow.service.replies.requests import AnyRequest
 
 
 class StartedRun(TypedDict):
@@ -34,6 +35,32 @@ class BatchAccepted(TypedDict):
     events: list[EventReceipt]
 
 
+class AwaitedEvent(TypedDict):
+    """A node waits for a published event, or for a call to a callback address, which has no name or key."""
+
+    kind: Literal["event", "callback"]
+    id: str
+    executionId: str
+    nodeId: str
+    path: str
+    event: str | None
+    correlationKey: str | None
+    createdAt: str
+    expiresAt: str | None
+
+
+Awaited = AnyRequest | AwaitedEvent
+
+
+class CallbackAccepted(TypedDict):
+    accepted: bool
+    duplicate: bool
+
+
+class DeliveryPublished(CallbackAccepted):
+    eventId: str
+
+
 class TriggerRefusal(TypedDict):
     trigger_type: Literal["event", "workflow_finished"]
     source_execution_id: str | None
@@ -50,6 +77,8 @@ class WebhookInfo(TypedDict):
     key: str
     name: str
     response_mode: str
+    event: str | None
+    correlation_key: str | None
     rate_limit_per_minute: int
     total_calls: int
     last_called_at: str | None

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 import uuid
 from contextlib import suppress
 from datetime import datetime
@@ -13,6 +12,7 @@ from sealflow.service.saved_flows.starting import origin_of, start_unattended
 from sealflow.store.saved_flows.versions import SavedFlows
 from sealflow.store.triggers.schedules import Schedule, Schedules, TickTaken, advance_schedule
 from sealflow.supervision.supervisor import Healthy
+from sealflow.tracing import clock
 from sealflow.tracing.lines import timestamp
 
 _log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ async def run_schedules(runtime: Runtime, healthy: Healthy) -> None:
 
     while True:
         soonest = await schedules.next_tick()
-        wait = datetime.fromisoformat(soonest).timestamp() - time.time() if soonest else _POLL_SECONDS
+        wait = datetime.fromisoformat(soonest).timestamp() - clock.now() if soonest else _POLL_SECONDS
         if wait <= 0:
             for error in await asyncio.gather(*map(take, await schedules.due()), return_exceptions=True):
                 if error:

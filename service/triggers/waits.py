@@ -1,7 +1,8 @@
-"""Hands events to the nodes that wait for them."""
+"""Hands events and callbacks to the nodes that wait for them."""
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.errors import Conflict, NotFound
@@ -9,6 +10,7 @@ from sealflow.flows.scheduler.events.waits import EventReceived
 from sealflow.flows.scheduler.state import Unit
 from sealflow.service.runs.runtime import Runtime
 from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.triggers.callbacks import Callbacks
 from sealflow.store.triggers.events import Events, Wait, take
 
 
@@ -19,20 +21,25 @@ async def wake_waiting_runs(runtime: Runtime) -> bool:
     return bool(waits)
 
 
-async def _deliver_event(runtime: Runtime, events: Events, wait: Wait) -> None:
+async def _arrived_for(runtime: Runtime, events: Events, wait: Wait) -> tuple[str, dict[str, Any]] | None:
+    """The receipt and the content of the event or the call that ends a wait, if that has come."""
+    if wait.is_for_callback:
+        call = await Callbacks(runtime.services.database).received_by(wait.run, wait.address)
+        return ("callback", call) if call else None
     receipt = await events.receipt_for(wait)
     event = await events.find(wait.tenant, receipt) if receipt else None
-    if receipt is None or event is None:
+    return (receipt, event.heading() | {"data": event.data}) if receipt and event else None
+
+
+async def _deliver_event(runtime: Runtime, events: Events, wait: Wait) -> None:
+    if not (arrived := await _arrived_for(runtime, events, wait)):
         await events.keep_waiting(wait)
         return
+    receipt, event = arrived
 
     def deliver(run: RunWriter) -> None:
         unit = _waiting_unit(run, wait)
-        received: EventReceived = {
-            "type": "event_received",
-            "unit": unit.key,
-            "event": event.heading() | {"data": event.data},
-        }
+        received: EventReceived = {"type": "event_received", "unit": unit.key, "event": event}
         run.append(received, unit.activation.address, writes=[take(wait, receipt, run.state.count)])
 
     # If the node has timed out or its run has ended, the wait is over all the same.

@@ -13,7 +13,7 @@ _MINUTE = len("2027-01-02T08:00")
 
 
 class RateLimited(SealflowError):
-    """A webhook has started as many runs this minute as it may."""
+    """A webhook has taken as many deliveries this minute as it may."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +31,8 @@ class Webhook:
     total_calls: int = 0
     last_called_at: str | None = None
     minute_calls: int = 0
+    event: str | None = None
+    correlation_key: str | None = None
 
     @property
     def vault_name(self) -> str:
@@ -46,7 +48,7 @@ class Webhook:
 
     def put(self, transaction: Transaction) -> None:
         """Insert the webhook, or update its settings."""
-        settings = ("name", "response_mode", "signed", "rate_limit_per_minute", "is_active")
+        settings = ("name", "response_mode", "signed", "rate_limit_per_minute", "is_active", "event", "correlation_key")
         transaction.execute(
             f"INSERT INTO webhooks VALUES ({', '.join('?' * len(_NAMES))}) ON CONFLICT (key) DO UPDATE SET "
             + ", ".join(f"{name} = excluded.{name}" for name in settings),

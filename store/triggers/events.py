@@ -7,15 +7,17 @@ the trigger loop look for the other, so whichever is seen second finds the first
 import glob
 import hashlib
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from sealflow.flows.placeholders import OPENING
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.triggers.config import passes
 from sealflow.flows.values import decode, encode, instant
-from sealflow.store.db.database import Database, Transaction, Write
+from sealflow.store.db.database import Database, Row, Transaction, Write
 from sealflow.store.db.locks import SHARED, brief_lock_on, lock_on, needs, run_lock
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.triggers.firings import LISTENERS, Firing, insert_firing
@@ -50,6 +52,11 @@ class Wait(NamedTuple):
     since: str
     looks: int
 
+    @property
+    def is_for_callback(self) -> bool:
+        """Its address is then the placeholder of a token, which the digest of no published event can equal."""
+        return self.address.startswith(OPENING)
+
 
 def _address(name: str, correlation_key: str) -> str:
     return hashlib.sha256(encode([name, correlation_key])).hexdigest()
@@ -63,11 +70,30 @@ def _matches(name: str, pattern: str) -> bool:
 @needs(SHARED)
 def note_wait(run: RunRecord, event: Event, transaction: Transaction) -> None:
     looking_back = instant(datetime.fromisoformat(event["timestamp"]) - timedelta(seconds=event["lookBackSeconds"]))
-    address, since = _address(event["event"], event["correlationKey"]), min(looking_back, run.started_at)
-    sql = "INSERT INTO event_waits VALUES (?, ?, ?, ?, ?, ?, ?, 1, NULL, NULL)"
+    address, since = event["correlationKey"], min(looking_back, run.started_at)
+    if event.get("callback"):
+        transaction.execute("UPDATE callbacks SET awaited = 1 WHERE run = ? AND address = ?", (run.key, address))
+    else:
+        address = _address(event["event"], address)
+    place = (run.key, event["seq"], run.tenant, event.get("path", ""), event["nodeId"])
+    sql = "INSERT INTO event_waits VALUES (?, ?, ?, ?, ?, ?, ?, 1, NULL, NULL, ?, ?)"
+    transaction.execute(sql, (*place, address, since, event["unit"], event.get("wakeAt")))
+
+
+@needs(SHARED)
+def note_wait_closed(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    """Drop a wait that has timed out or was withdrawn, or those of a node that has ended without its event."""
     transaction.execute(
-        sql, (run.key, event["seq"], run.tenant, event.get("path", ""), event["nodeId"], address, since)
+        "DELETE FROM event_waits WHERE run = ? AND path = ? AND node_id = ? AND receipt IS NULL "
+        "AND (unit IS NULL OR unit = coalesce(?, unit))",
+        (run.key, event.get("path", ""), event["nodeId"], event.get("unit")),
     )
+
+
+def look_again(transaction: Transaction, addresses: Iterable[Row]) -> None:
+    """Have the trigger loop check the waits at each tenant and address."""
+    sql = "UPDATE event_waits SET looks = looks + 1 WHERE tenant = ? AND address = ? AND receipt IS NULL"
+    transaction.execute_many(sql, sorted(addresses))
 
 
 def take(wait: Wait, receipt: str, seq: int) -> Write:
@@ -81,10 +107,12 @@ class Events:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def publish(self, tenant: str, event: Published, correlation_key: str | None) -> Receipt:
+    async def publish(
+        self, tenant: str, event: Published, correlation_key: str | None, if_new: Write | None = None
+    ) -> Receipt:
         """Store an event, with a firing for each flow that listens.
 
-        A repeat of its source and id is stored only once.
+        A repeat of its source and id is stored only once. `if_new` commits with the first.
         """
         sql = f"SELECT s.workflow_id, s.subject, s.filter FROM {LISTENERS} WHERE s.tenant = ? AND s.kind = 'event'"
         matched = {
@@ -113,6 +141,8 @@ class Events:
             ((receipt, flow_ids, received_at),) = transaction.execute(
                 "SELECT receipt, workflow_ids, received_at FROM events WHERE tenant = ? AND source = ? AND id = ?", key
             )
+            if if_new and receipt == ours:
+                if_new(transaction)
             firings = [Firing(tenant, receipt, listener, None, received_at) for listener in decode(flow_ids)]
             for firing in firings if receipt == ours else ():
                 insert_firing(transaction, firing)
@@ -149,9 +179,7 @@ class Events:
     async def waits_to_check(self) -> list[Wait]:
         def announce(transaction: Transaction) -> None:
             sql = "UPDATE events SET unannounced = 0 WHERE unannounced = 1 RETURNING tenant, address"
-            addresses = set(transaction.execute(sql))
-            sql = "UPDATE event_waits SET looks = looks + 1 WHERE tenant = ? AND address = ? AND receipt IS NULL"
-            transaction.execute_many(sql, sorted(addresses))
+            look_again(transaction, set(transaction.execute(sql)))
 
         if await self._database.read("SELECT 1 FROM events WHERE unannounced = 1 LIMIT 1"):
             await self._database.write(announce, locks=brief_lock_on("unannounced events"))

@@ -50,14 +50,14 @@ def _of_flow(transaction: Transaction, tenant: str, flow_id: str) -> list[Schedu
     return [Schedule(*row) for row in transaction.execute(f"{_SELECT} WHERE {_OF_FLOW}", (tenant, flow_id))]
 
 
-def _add(transaction: Transaction, tenant: str, flow_id: str, node_id: str | None, plan: SchedulePlan) -> str:
-    schedule_id = str(uuid.uuid4())
+def _add(
+    transaction: Transaction, tenant: str, flow_id: str, schedule_id: str, node_id: str | None, plan: SchedulePlan
+) -> None:
     transaction.execute(
         "INSERT INTO schedules (id, tenant, workflow_id, node_id, plan, created_at, revision, total_runs) "
         "VALUES (?, ?, ?, ?, ?, ?, 1, 0)",
         (schedule_id, tenant, flow_id, node_id, encode(plan).decode(), timestamp()),
     )
-    return schedule_id
 
 
 def _set_next(transaction: Transaction, schedule: Schedule, next_run_at: str | None) -> None:
@@ -99,12 +99,26 @@ def declare_schedules(transaction: Transaction, tenant: str, flow_id: str, rules
                 plan = plan.model_copy(update={"is_active": schedule.plan.is_active})
             _replan(transaction, schedule, plan)
     for node_id, plan in plans.items():
-        _add(transaction, tenant, flow_id, node_id, plan)
+        _add(transaction, tenant, flow_id, str(uuid.uuid4()), node_id, plan)
 
 
 def remove_schedules(transaction: Transaction, tenant: str, flow_id: str) -> None:
     for schedule in _of_flow(transaction, tenant, flow_id):
         _replan(transaction, schedule, None)
+
+
+def add_schedule(tenant: str, flow_id: str, schedule_id: str, plan: SchedulePlan, transaction: Transaction) -> None:
+    _add(transaction, tenant, flow_id, schedule_id, None, plan)
+    retime_schedules(transaction, tenant, flow_id)
+
+
+def replan_schedule(schedule: Schedule, plan: SchedulePlan | None, transaction: Transaction) -> None:
+    """Change a schedule's plan, or with None remove the schedule."""
+    stored = transaction.execute("SELECT plan FROM schedules WHERE id = ?", (schedule.id,))
+    if plan and stored != [(schedule.plan_json,)]:
+        raise Conflict(f"schedule '{schedule.id}' has just been changed by someone else: try again")
+    _replan(transaction, schedule, plan)
+    retime_schedules(transaction, schedule.tenant, schedule.workflow_id)
 
 
 def advance_schedule(schedule: Schedule, following: str | None, run_id: str | None, error: str | None = None) -> Write:
@@ -124,7 +138,7 @@ def advance_schedule(schedule: Schedule, following: str | None, run_id: str | No
 
 
 class Schedules:
-    """Finds and changes the schedules of saved flows."""
+    """Finds the schedules of saved flows."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -139,26 +153,6 @@ class Schedules:
         if found := await self._where(f"{_OF_FLOW} AND id = ?", tenant, flow_id, schedule_id):
             return found[0]
         raise NotFound(f"there is no schedule '{schedule_id}'")
-
-    async def add(self, tenant: str, flow_id: str, plan: SchedulePlan) -> Schedule:
-        def commit(transaction: Transaction) -> str:
-            schedule_id = _add(transaction, tenant, flow_id, None, plan)
-            retime_schedules(transaction, tenant, flow_id)
-            return schedule_id
-
-        return await self.get(tenant, flow_id, await self._database.write(commit))
-
-    async def replan(self, schedule: Schedule, plan: SchedulePlan | None) -> None:
-        """Change a schedule's plan, or with None remove the schedule."""
-
-        def commit(transaction: Transaction) -> None:
-            stored = transaction.execute("SELECT plan FROM schedules WHERE id = ?", (schedule.id,))
-            if plan and stored != [(schedule.plan_json,)]:
-                raise Conflict(f"schedule '{schedule.id}' has just been changed by someone else: try again")
-            _replan(transaction, schedule, plan)
-            retime_schedules(transaction, schedule.tenant, schedule.workflow_id)
-
-        await self._database.write(commit)
 
     # The methods below serve the trigger loop, across all tenants.
 

@@ -1,4 +1,3 @@
-import time
 from typing import Any, Literal
 
 from pydantic import Field
@@ -11,6 +10,7 @@ from sealflow.activities.node_support.bookkeeping import begun_keys
 from sealflow.activities.node_support.stored_state import count_call
 from sealflow.flows.catalog import Settings
 from sealflow.flows.durations import WholeSeconds
+from sealflow.tracing import clock
 
 
 class RateLimiter(Settings):
@@ -34,9 +34,9 @@ async def rate_limiter(settings: RateLimiter, context: NodeContext) -> dict[str,
     allowed = calls <= settings.max_calls
     if not allowed and settings.on_limit == "error":
         message = f"the rate limit of {settings.max_calls} calls in {settings.window_seconds} s is reached for '{key}'"
-        raise NodeError(message, retryAfter=ends_at - time.time())
+        raise NodeError(message, retryAfter=ends_at - clock.now())
     if not allowed and settings.on_limit == "block":
-        await context.sleep(f"window {len(waits) + 1}", ends_at - time.time())
+        await context.sleep(f"window {len(waits) + 1}", ends_at - clock.now())
     return {
         "allowed": allowed,
         "limited": bool(waits) or not allowed,
@@ -44,5 +44,5 @@ async def rate_limiter(settings: RateLimiter, context: NodeContext) -> dict[str,
         "calls": min(calls, settings.max_calls),
         "maxCalls": settings.max_calls,
         "windowSeconds": settings.window_seconds,
-        "waitedMs": round((time.time() - context.now().timestamp()) * 1000) if waits else 0,
+        "waitedMs": round((clock.now() - context.now().timestamp()) * 1000) if waits else 0,
     }

@@ -33,7 +33,7 @@ export function TriggersPanel({ savedFlow: { id, is_active, published } }: { sav
       <Collection
         title="Webhooks"
         noun="webhook"
-        about="An address that starts the flow with whatever is posted to it."
+        about="An address that starts the flow with whatever is posted to it, or publishes that as an event."
         path="/api/workflows/{id}/webhooks"
         within={id}
         member="webhooks"

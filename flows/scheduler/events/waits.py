@@ -1,6 +1,6 @@
 """Events about waiting for the clock, or for a published event."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from sealflow.flows.scheduler.events.base import Members, OfUnit, Private, Timed
 
@@ -18,16 +18,18 @@ class WaitEnd(OfUnit):
 
 
 class EventWait(OfUnit, Timed):
-    """The node waits for a published event."""
+    """The node waits for a published event, or for a callback."""
 
     type: Literal["event_wait"]
     event: Private[str]
     correlationKey: Private[str]
     lookBackSeconds: Private[float]
+    callback: NotRequired[bool]
+    """Only a call to a callback address ends the wait. The key is the placeholder of that address's token."""
 
 
 class EventReceived(OfUnit):
-    """The published event has arrived."""
+    """The published event or the callback has arrived."""
 
     type: Literal["event_received"]
     event: Private[Members]

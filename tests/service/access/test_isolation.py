@@ -16,8 +16,8 @@ from tests.support.shared import ROOT
 PRIVATE = "of-the-first-tenant"
 NOT_NAMED = "is not put to you"
 """The 403 for deciding on a colleague's request."""
-OPEN_TO_ALL = re.compile(r"/api/v1/hooks/|/api/session$|/(?!api/)")
-"""Inbound webhooks and signing in have credentials of their own, and nothing outside /api holds a tenant's data."""
+OPEN_TO_ALL = re.compile(r"/api/v1/(hooks|callbacks)/|/api/session$|/(?!api/)")
+"""Webhooks, callbacks and signing in have their own credentials, and nothing outside /api holds a tenant's data."""
 
 
 class Victim:

@@ -2,13 +2,12 @@
 
 import base64
 import uuid
-from contextlib import suppress
 from typing import Any, Literal, Self
 from urllib.parse import unquote
 
 from pydantic import AliasChoices, ConfigDict, Field, RootModel, model_validator
 
-from sealflow.flows.errors import Invalid, Problem, QueueFull
+from sealflow.flows.errors import Invalid, Problem
 from sealflow.flows.spelling import near_miss, spellings
 from sealflow.flows.values import LARGE_BYTES
 from sealflow.service.api.fields import validated
@@ -19,14 +18,12 @@ from sealflow.service.replies.triggers import (
     BatchAccepted,
     EventAccepted,
     EventReceipt,
-    RefusedRun,
-    StartedRun,
     TriggerRefusal,
     TriggerRefusalList,
 )
+from sealflow.service.triggers import publishing
 from sealflow.service.triggers.bodies import read_body
-from sealflow.service.triggers.firings import fire, run_id_of
-from sealflow.store.triggers.events import Events, Published
+from sealflow.store.triggers.events import Published
 from sealflow.store.triggers.firings import Firings
 from sealflow.supervision.large_values import aside_if
 
@@ -90,24 +87,7 @@ def _parse(call: Call, body: bytes) -> list[Publication] | Publication:
 async def _publish(call: Call, sent: Publication, event_id: str | None) -> EventReceipt:
     data = {} if sent.data is None else sent.data
     event = Published(sent.source, sent.id or event_id or str(uuid.uuid4()), sent.name, data, call.caller.user_id)
-    receipt = await Events(call.services.database).publish(call.tenant, event, sent.correlation_key)
-    executions: list[StartedRun] = []
-    refusals: list[RefusedRun] = []
-    hidden = await call.visibility.hidden_among(firing.flow_id for firing in receipt.firings)
-    for firing in receipt.firings:
-        # If this process dies here, the firing is still pending in the store.
-        refusal = None
-        with suppress(QueueFull):  # The firing stays pending too, until the queue has room.
-            refusal = await fire(call.runtime, firing) if call.runtime.serves_all else None
-        if firing.flow_id in hidden:
-            continue
-        if refusal:
-            # The cause may quote the first event with this id, which someone else may have published.
-            is_told = not receipt.duplicate or call.caller.has("viewer")
-            refusals.append({"workflowId": firing.flow_id, "error": refusal if is_told else "the flow refused it"})
-        else:
-            executions.append({"workflowId": firing.flow_id, "executionId": run_id_of(firing)})
-    return {"eventId": event.id, "duplicate": receipt.duplicate, "executions": executions, "refusals": refusals}
+    return await publishing.publish(call.runtime, call.caller, event, sent.correlation_key)
 
 
 @route("POST", "/api/events", "runner", replies={202: "The event is durable"}, idempotent=True)

@@ -21,10 +21,17 @@ from sealflow.flows.values import as_text, decode, encode
 from sealflow.service.api.responses import ANY_MEDIA, Refused, Reply, refuse
 from sealflow.service.api.routing import Call, route
 from sealflow.service.replies.common import Error
-from sealflow.service.replies.triggers import DeliveryAccepted, DeliveryFailed, SlackChallenge, WebhookState
+from sealflow.service.replies.triggers import (
+    DeliveryAccepted,
+    DeliveryFailed,
+    DeliveryPublished,
+    SlackChallenge,
+    WebhookState,
+)
 from sealflow.service.saved_flows.starting import derived_run_id, origin_of, start_unattended
 from sealflow.service.triggers.bodies import read_body
 from sealflow.service.triggers.senders import BadSignature, check_signature, delivery_id, slack_challenge
+from sealflow.service.triggers.webhook_events import publish_delivery
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.saved_flows.versions import SavedFlow
 from sealflow.store.saved_flows.webhooks import RateLimited, Webhook, Webhooks
@@ -33,13 +40,13 @@ _log = logging.getLogger(__name__)
 _PATH = "/api/v1/hooks/{key}"
 _REPLIES = {
     200: "In sync mode: the reply of the flow's `webhook_response`",
-    202: "The run is accepted durably",
+    202: "The run or the event is accepted durably",
     401: "The signature is missing or wrong",
     410: "The webhook or its flow is switched off",
     422: "The flow cannot run, or refuses this input",
     429: "Over the rate limit, or the queue of runs is full",
 }
-Delivered = Reply[DeliveryAccepted | SlackChallenge] | Refused[DeliveryFailed] | Response
+Delivered = Reply[DeliveryAccepted | DeliveryPublished | SlackChallenge] | Refused[DeliveryFailed] | Response
 _RESPONDER = "webhook_response"
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _RESERVED_HEADERS = re.compile(r"content-(length|encoding|security-policy)|transfer-encoding|connection|set-cookie")
@@ -64,7 +71,7 @@ async def describe_hook(call: Call) -> Reply[WebhookState]:
 
 @route("POST", _PATH, None, replies=_REPLIES, media=[ANY_MEDIA], lenient=True)
 async def deliver(call: Call) -> Delivered:
-    """Run a flow with the body as its input. A delivery id that was seen before joins its first run."""
+    """Run a flow with the body as its input, or publish the webhook's event. A repeated delivery id joins the first."""
     try:
         return await _deliver(call)
     except Unavailable as error:
@@ -87,6 +94,9 @@ async def _deliver(call: Call) -> Delivered:
     if challenge := slack_challenge(headers, payload):
         return Reply({"challenge": challenge})
     try:
+        if webhook.event:
+            published = await publish_delivery(services.database, webhook, delivery_id(headers, payload), payload)
+            return Reply(published, HTTPStatus.ACCEPTED)
         run = await _accept(call, webhook, saved_flow, payload)
     except RateLimited as error:
         return refuse(

@@ -1,7 +1,8 @@
 """A flow's schedules."""
 
+import uuid
 from datetime import UTC, datetime
-from functools import wraps
+from functools import partial, wraps
 from itertools import islice
 from typing import Any, cast
 from zoneinfo import ZoneInfo
@@ -14,6 +15,7 @@ from sealflow.flows.errors import Invalid
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.triggers.timetable import CRON_NAMES, INTERVAL_NAMES, SchedulePlan
 from sealflow.flows.values import instant
+from sealflow.service.access.administration import administer
 from sealflow.service.api.fields import validated
 from sealflow.service.api.lookups import find_saved_flow
 from sealflow.service.api.responses import Reply, refuse
@@ -29,7 +31,7 @@ from sealflow.service.replies.triggers import (
     ScheduleSettings,
 )
 from sealflow.store.saved_flows.versions import SavedFlow
-from sealflow.store.triggers.schedules import Schedule, Schedules
+from sealflow.store.triggers.schedules import Schedule, Schedules, add_schedule, replan_schedule
 
 _CODES = {"INVALID_TIMEZONE": "invalid_timezone"} | {f"INVALID_{name.upper()}": "invalid_cron" for name in CRON_NAMES}
 _READ_ONLY = ScheduleInfo.__required_keys__ - ScheduleSettings.__required_keys__
@@ -86,6 +88,14 @@ async def _describe(call: Call, schedule: Schedule) -> ScheduleInfo:
     }
 
 
+async def _replan(call: Call, schedule: Schedule, plan: SchedulePlan | None) -> None:
+    details = {"id": schedule.id, "workflow_id": schedule.workflow_id, **(plan or schedule.plan).for_audit()}
+    if plan:
+        details["input_changed"] = plan.input_template != schedule.plan.input_template
+    action = "schedule.updated" if plan else "schedule.deleted"
+    await administer(call.services, call.caller, action, details, partial(replan_schedule, schedule, plan))
+
+
 def _preview(call: Call[object, Span], plan: SchedulePlan, anchor: str | None) -> Reply[SchedulePreview]:
     span, zone = call.query(), ZoneInfo(plan.timezone)
     after = (span.after or datetime.now(UTC)).astimezone(UTC)
@@ -111,7 +121,12 @@ async def create_schedule(call: Call[SchedulePlan]) -> Reply[OneSchedule]:
     """Run a flow on a cron line or at an interval."""
     saved_flow, plan = await find_saved_flow(call), await call.body(_READ_ONLY)
     accept_input(compiled(saved_flow, call.services), plan.input_template)
-    return Reply({"schedule": await _describe(call, await _schedules(call).add(call.tenant, saved_flow.id, plan))}, 201)
+    schedule_id = str(uuid.uuid4())
+    details = {"id": schedule_id, "workflow_id": saved_flow.id, **plan.for_audit()}
+    adding = partial(add_schedule, call.tenant, saved_flow.id, schedule_id, plan)
+    await administer(call.services, call.caller, "schedule.created", details, adding)
+    schedule = await _schedules(call).get(call.tenant, saved_flow.id, schedule_id)
+    return Reply({"schedule": await _describe(call, schedule)}, 201)
 
 
 @route("PATCH", "/api/workflows/{id}/schedules/{scheduleId}", "editor")
@@ -127,14 +142,14 @@ async def amend_schedule(call: Call[Amendment]) -> Reply[OneSchedule]:
     plan = validated(SchedulePlan, schedule.plan.model_dump(exclude=replaced) | given)
     if "input_template" in replaced:
         accept_input(compiled(saved_flow, call.services), plan.input_template)
-    await _schedules(call).replan(schedule, plan)
+    await _replan(call, schedule, plan)
     return Reply({"schedule": await _describe(call, (await _find(call))[1])})
 
 
 @route("DELETE", "/api/workflows/{id}/schedules/{scheduleId}", "editor")
 async def delete_schedule(call: Call) -> Reply[Success]:
     """Remove a schedule. Once this has replied, it starts no run."""
-    await _schedules(call).replan((await _find(call))[1], None)
+    await _replan(call, (await _find(call))[1], None)
     return Reply({"success": True})
 
 

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from sealflow.flows.errors import Invalid, Problem
+from sealflow.flows.templates.rendering import references
 from sealflow.service.access.administration import administer, retry_on_conflict
 from sealflow.service.api.lookups import find_saved_flow
 from sealflow.service.api.responses import Reply
@@ -23,6 +25,24 @@ class WebhookSettings(Model):
     secret: str | None = Field(None, min_length=1, max_length=1000, description="Deliveries must be signed with it.")
     rate_limit_per_minute: int = Field(60, ge=1, le=10**9)
     is_active: bool = True
+    event: str | None = Field(
+        None, min_length=1, max_length=200, description="Publish an event of this name, and do not start the flow."
+    )
+    correlation_key: str | None = Field(
+        None, max_length=500, description="The event's key, as a template over the body: `{{payment.id}}`."
+    )
+
+
+def _check_event(webhook: Webhook) -> None:
+    if webhook.correlation_key is None:
+        return
+    if webhook.event is None:
+        cause, fix = "a correlation key belongs to an event", "give `event` too, or set the key to null"
+    elif not any(references(webhook.correlation_key)):
+        cause, fix = "the correlation key would be the same for every delivery", "write one like {{payment.id}}"
+    else:
+        return
+    raise Invalid(Problem("INVALID_CORRELATION_KEY", cause, fix, field="correlation_key"))
 
 
 def _describe(call: Call, webhook: Webhook) -> WebhookInfo:
@@ -31,6 +51,8 @@ def _describe(call: Call, webhook: Webhook) -> WebhookInfo:
         "key": webhook.key,
         "name": webhook.name,
         "response_mode": webhook.response_mode,
+        "event": webhook.event,
+        "correlation_key": webhook.correlation_key,
         "rate_limit_per_minute": webhook.rate_limit_per_minute,
         "total_calls": webhook.total_calls,
         "last_called_at": webhook.last_called_at,
@@ -43,6 +65,11 @@ def _describe(call: Call, webhook: Webhook) -> WebhookInfo:
 
 async def _commit(call: Call, action: str, webhook: Webhook, *writes: Write) -> None:
     details = {"id": webhook.id, "workflow_id": webhook.workflow_id, "signed": bool(webhook.signed)}
+    details |= {
+        "is_active": bool(webhook.is_active),
+        "event": webhook.event,
+        "correlation_key": webhook.correlation_key,
+    }
     await administer(call.services, call.caller, f"webhook.{action}", details, *writes)
 
 
@@ -54,6 +81,7 @@ async def _save(call: Call, action: str, webhook: Webhook, settings: WebhookSett
         writes = [vault.put(call.tenant, name, settings.secret) if settings.secret else vault.delete(call.tenant, name)]
     changed = {name: int(value) if isinstance(value, bool) else value for name, value in changed.items()}
     webhook = replace(webhook, **changed)
+    _check_event(webhook)
     await _commit(call, action, webhook, *first, webhook.put, *writes)
     return {"success": True, "webhook": _describe(call, webhook)}
 
