@@ -19,7 +19,7 @@ from sealflow.flows.documents import parse_json
 from sealflow.flows.errors import Invalid, NotFound, Problem
 from sealflow.flows.values import LARGE_BYTES
 from sealflow.service.access.callers import Caller, Need
-from sealflow.service.api.fields import check_parameters, validated
+from sealflow.service.api.fields import check_parameters, query_members, validated
 from sealflow.service.api.responses import JSON, Refused, Reply
 from sealflow.service.replies.common import Window
 from sealflow.service.runs.runtime import Runtime
@@ -116,7 +116,8 @@ class Call(Generic[Body, Query]):
         return str(self.request.path_params[name])
 
     def query(self) -> Query:
-        return cast(Query, validated(self.route.query or Model, dict(self.request.query_params)))
+        model = self.route.query or Model
+        return cast(Query, validated(model, query_members(model, self.request.query_params.multi_items())))
 
     async def body(self, read_only: Collection[str] = ()) -> Body:
         """Parse the body.

@@ -17,7 +17,7 @@ def register(commands: Commands) -> None:
         parser.add_argument("--group", action="append", help="may be repeated")
         parser.add_argument("--email")
     creation.add_argument("--name", help="what the token is for")
-    creation.add_argument("--days", type=float, help="how long it is valid (default: until it is revoked)")
+    creation.add_argument("--days", help="how long it is valid: days, or such as 12h (default: until it is revoked)")
     change.add_argument("--disable", dest="disabled", action="store_true", default=None, help="refuse their sign-in")
     change.add_argument("--enable", dest="disabled", action="store_false", default=None)
     commands.add("tokens list", list_tokens).add_argument("--json", action="store_true")
