@@ -62,6 +62,9 @@ _ENTRIES: dict[str, tuple[Level, Callable[[Event], str]]] = {
     "approval_required": ("info", lambda event: f"approval required: {event.get('message')}"),
     "approval_received": ("info", lambda event: ("approved" if event["approved"] else "rejected") + _by(event)),
     "approval_escalated": ("warn", lambda event: f"approval escalated{_by(event)}"),
+    "input_escalated": ("warn", lambda event: "request for input escalated"),
+    "request_reminded": ("info", lambda event: f"reminder {event['number']}"),
+    "request_delegated": ("info", lambda event: f"delegated to {event.get('to')}{_by(event)}"),
     "needs_input": ("info", lambda event: f"input needed: {event.get('title')}"),
     "input_received": ("info", lambda event: f"answered{_by(event)}"),
 }
