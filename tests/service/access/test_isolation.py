@@ -51,7 +51,7 @@ class Victim:
             "tokenId": token["id"],
             **{{"approval": "approvalId", "input": "requestId"}[one["kind"]]: one["id"] for one in run["waiting_for"]},
         }
-        self.body = {"values": {"x": "1"}, "escalateTo": ["x"], "nodeId": "gate"}
+        self.body = {"values": {"x": "1"}, "escalateTo": ["x"], "to": "x", "nodeId": "gate"}
 
     async def rows(self, app):
         """All that the store holds of the tenant, in whatever tables there are by now."""
@@ -176,7 +176,7 @@ async def test_a_colleagues_ids_are_like_ids_that_do_not_exist_without_the_role_
         ids["fileId"] = (run["output"] or upload["file"])["fileId"]
         ids |= {{"approval": "approvalId", "input": "requestId"}[one["kind"]]: one["id"] for one in run["waiting_for"]}
         # Each route is also asked to join, fork or continue what is hers.
-        body = {"executionId": run["id"], "nodeId": "save", "values": {"x": "1"}, "escalateTo": ["x"]}
+        body = {"executionId": run["id"], "nodeId": "save", "values": {"x": "1"}, "escalateTo": ["x"], "to": "x"}
         body |= {"conversation_id": turn["conversation_id"], "message": "Hi", "fileId": ids["fileId"]}
         body |= {"model": saved_flow, "messages": [{"role": "user", "content": "Hi"}]}
         # Their own turns come last, as one that takes her conversation's id makes that id theirs too.

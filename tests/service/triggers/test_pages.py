@@ -9,7 +9,7 @@ from tests.support.flows import chain, node
 from tests.support.pages import Page
 from tests.support.people import new_tenant, signed_in
 from tests.support.stand_ins.models import model_server
-from tests.support.triggers import ended_runs, says, triggered
+from tests.support.triggers import add_webhook, ended_runs, outsider, reaches, says, triggered
 
 
 @pytest.fixture
@@ -45,6 +45,22 @@ async def test_an_event_starts_one_flow_and_wakes_another(page, api):
     waiting = await api.start(await api.save(chain(page.data("wait_for_event"))), {"order": 7812})
     assert json.loads(await page.sh("$URL/api/events"))["executions"][0]["workflowId"] == listener
     assert (await api.finished(waiting))["output"]["id"] == "pay-91"
+
+
+async def test_a_bank_calls_back(page, api, settings, service):
+    await settings(SEALFLOW_PUBLIC_URL=api.url)
+    flow_id = await api.save(chain(*page("triggers").data("callback_address")))
+    run = await api.start(flow_id, {"bank": service.url})
+    await reaches(api, run, "waiting")
+    await outsider(api).ok("POST", service.requests[0].json["notify"].removeprefix(api.url), {"paid": True})
+    assert (await api.finished(run))["output"]["data"] == {"paid": True}
+
+
+async def test_a_webhook_publishes_an_event(page, api):
+    flow_id = await api.save(chain(node("paid", "wait_for_event", event="bank.paid", correlationKey="A-7")))
+    hook = await add_webhook(api, flow_id, **page("triggers").data("payment.reference") | {"secret": None})
+    await outsider(api).ok("POST", hook, {"type": "paid", "payment": {"reference": "A-7"}})
+    assert (await api.finished(await api.start(flow_id)))["output"]["name"] == "bank.paid"
 
 
 async def test_a_failed_run_starts_its_follower(page, api):
