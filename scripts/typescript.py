@@ -38,6 +38,8 @@ def type_of(schema):
         case "object":
             values = next(iter(schema.get("patternProperties", {}).values()), schema.get("additionalProperties"))
             return f"Record<string, {type_of(values if isinstance(values, dict) else {})}>"
+        case [*scalars]:
+            return " | ".join(_SCALARS[scalar] for scalar in scalars)
         case scalar:
             return _SCALARS[scalar]
 

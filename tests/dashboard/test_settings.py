@@ -158,7 +158,7 @@ async def test_a_webhook_starts_the_flow_until_triggers_are_off_and_a_schedule_i
     await tab.save()
     await tab.shows("0 6 1 1 * in Europe/Oslo")
     await tab.press("Change this schedule")
-    await tab.fill({"Cron expression": "", "Interval seconds": "86400"})
+    await tab.fill({"Cron expression": "", "Interval seconds": "1d"})
     await tab.save()
     await tab.shows("Every 24 h")
     await tab.audit("triggers-filled")
