@@ -55,11 +55,6 @@ def rules_of(flow: Flow) -> Iterator[tuple[str, Rule]]:
             yield node.id, rule
 
 
-def describe_triggers(flow: Flow) -> dict[str, dict[str, Any]]:
-    """For the audit log: the schedules and subscriptions that publishing the flow sets up, by node."""
-    return {node_id: rule.for_audit() for node_id, rule in rules_of(flow)}
-
-
 def passes(wanted: dict[str, Any], data: Any) -> bool:
     """Whether the value at each path is the one wanted, or one of a list of them. True is not 1."""
 

@@ -1,19 +1,16 @@
 """Publishing events, in our own form or as CloudEvents."""
 
 import base64
-import uuid
-from typing import Any, Literal, Self
 from urllib.parse import unquote
 
-from pydantic import AliasChoices, ConfigDict, Field, RootModel, model_validator
+from pydantic import Field, RootModel
 
 from sealflow.flows.errors import Invalid, Problem
-from sealflow.flows.spelling import near_miss, spellings
 from sealflow.flows.values import LARGE_BYTES
 from sealflow.service.api.fields import validated
 from sealflow.service.api.lookups import find_saved_flow
 from sealflow.service.api.responses import Reply
-from sealflow.service.api.routing import Call, Model, Page, route
+from sealflow.service.api.routing import Call, Page, route
 from sealflow.service.replies.triggers import (
     BatchAccepted,
     EventAccepted,
@@ -23,38 +20,11 @@ from sealflow.service.replies.triggers import (
 )
 from sealflow.service.triggers import publishing
 from sealflow.service.triggers.bodies import read_body
-from sealflow.store.triggers.events import Published
+from sealflow.service.triggers.publishing import Publication
 from sealflow.store.triggers.firings import Firings
 from sealflow.supervision.large_values import aside_if
 
 _MAX_BATCH_SIZE = 1000
-
-
-class Publication(Model):
-    """An event. A CloudEvent's `type` is its name, and its `subject` its correlation key."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True, extra="allow")
-
-    name: str = Field(min_length=1, max_length=200, validation_alias=AliasChoices("name", "type", "event"))
-    data: Any = {}
-    data_base64: str | None = None
-    id: str | None = Field(None, min_length=1, max_length=500, description="With `source`, what tells a repeat.")
-    source: str = Field("", max_length=500)
-    correlation_key: str | None = Field(
-        None, validation_alias=AliasChoices("correlationKey", "correlation_key", "correlationkey", "subject")
-    )
-    datacontenttype: str = "application/json"
-    specversion: Literal["1.0"] | None = None
-
-    @model_validator(mode="after")
-    def _drops_nothing(self) -> Self:
-        """Refuse extra fields except in a CloudEvent. Elsewhere they are misplaced data or a misspelt key."""
-        if self.model_extra and not self.specversion:
-            name = min(self.model_extra)[:80]
-            meant = near_miss(name, spellings(Publication))
-            fix = f"did you mean '{meant}'?" if meant else "put the event's content in `data`"
-            raise Invalid(Problem("UNKNOWN_FIELD", f"an event has no field '{name}'", fix, field=name))
-        return self
 
 
 class Batch(RootModel[list[Publication]]):
@@ -85,8 +55,7 @@ def _parse(call: Call, body: bytes) -> list[Publication] | Publication:
 
 
 async def _publish(call: Call, sent: Publication, event_id: str | None) -> EventReceipt:
-    data = {} if sent.data is None else sent.data
-    event = Published(sent.source, sent.id or event_id or str(uuid.uuid4()), sent.name, data, call.caller.user_id)
+    event = sent.event(call.caller.user_id, event_id)
     return await publishing.publish(call.runtime, call.caller, event, sent.correlation_key)
 
 
