@@ -1,6 +1,6 @@
 """Prints one of the API's lists, as a table or as JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sealflow.cli.arguments import DONE, Arguments
@@ -15,9 +15,15 @@ async def print_listing(arguments: Arguments, path: str, member: str, columns: M
     if arguments.json:
         print_json(found)
     else:
-        print_table([list(columns), *([_cell(one[field]) for field in columns.values()] for one in found)])
+        print_rows(found, columns)
     return DONE
 
 
+def print_rows(found: Iterable[Mapping[str, Any]], columns: Mapping[str, str]) -> None:
+    print_table([list(columns), *([_cell(one[field]) for field in columns.values()] for one in found)])
+
+
 def _cell(value: Any) -> Any:
+    if isinstance(value, dict):
+        value = [f"{name}={member}" for name, member in value.items()]
     return ",".join(value) if isinstance(value, list) else value

@@ -43,6 +43,10 @@ def split_label(pair: str) -> tuple[str, str]:
     return label_name(name), label_value(value)
 
 
+def label_pairs(labels: dict[str, Any]) -> list[str]:
+    return [f"{name}={label_value(value)}" for name, value in labels.items()]
+
+
 _Name = Annotated[str, AfterValidator(label_name)]
 _Value = Annotated[str, BeforeValidator(label_value, json_schema_input_type=str | float | bool)]
 Labels = Annotated[dict[_Name, _Value], Field(max_length=MAX_LABELS)]

@@ -7,8 +7,10 @@ next turn needs nothing but its journal.
 import asyncio
 import uuid
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 from weakref import WeakValueDictionary
+
+from pydantic import Field
 
 from sealflow.activities.engine.folding import Folded
 from sealflow.flows.checks.inputs import schema_errors
@@ -17,7 +19,10 @@ from sealflow.flows.model import Flow
 from sealflow.flows.placeholders import refuse_coincidences
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import as_text, encode
-from sealflow.service.access.callers import Caller
+from sealflow.service.access.callers import Caller, check_identifier
+from sealflow.flows.scheduler.codes import RunStatus
+from sealflow.service.replies.chat import ChatTurn
+from sealflow.service.runs.options import Options
 from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.loading.versions import compiled
 from sealflow.service.runs.runtime import Runtime
@@ -69,6 +74,21 @@ class UserTurn:
     request_facts: dict[str, str] = field(default_factory=dict)
 
 
+class Message(Options):
+    message: str = Field(min_length=1)
+    conversation_id: str | None = Field(None, description="Any id of your choosing. Without one, a new conversation.")
+    input: dict[str, Any] = Field({}, description="Further inputs of Start.")
+    user_name: str | None = Field(None, max_length=200)
+    user_real_name: str | None = Field(None, max_length=200)
+
+    def conversation(self) -> str:
+        return check_identifier(self.conversation_id or str(uuid.uuid4()), "a conversation's id")
+
+    def user_turn(self) -> UserTurn:
+        names = self.model_dump(include={"user_name", "user_real_name"}, exclude_none=True)
+        return UserTurn(self.message, self.input, names)
+
+
 def reply_in(output: Any) -> str:
     """Return a run's output as a reply: End's `reply`, or else a model's text or the only text, or else all of it."""
     if isinstance(output, dict):
@@ -115,6 +135,19 @@ class Chat:
         copied = {*(history_seqs if history else ()), *(variable_seqs if variables else ())}
         memory = Memory(history, variables, source._replace(seqs=copied))
         return Exchange(run, message, reply, ending.get("error"), memory)
+
+    async def describe(self, turn: Turn) -> ChatTurn:
+        exchange = await self.exchange(turn)
+        return {
+            "conversation_id": turn.conversation,
+            "turn": turn.number,
+            "execution_id": turn.run_id,
+            "status": cast(RunStatus, exchange.run.status),
+            "message": exchange.message,
+            "reply": exchange.reply,
+            "error": exchange.error,
+            "started_at": exchange.run.started_at,
+        }
 
     async def say(self, conversation: str, user_turn: UserTurn) -> tuple[Turn, RunRecord]:
         """Start the next turn, once the one before it has ended. The same `run_id` again joins that turn."""

@@ -20,6 +20,16 @@ def run_path(run_id: str, *rest: str) -> str:
     return "/".join(("/api/workflows/executions", *(quote(part, safe="") for part in (run_id, *rest))))
 
 
+def job_path(*parts: str) -> str:
+    return "/".join(("/api/bulk-jobs", *(quote(part, safe="") for part in parts)))
+
+
+def parameters_of(query: dict[str, Any]) -> list[tuple[str, str]]:
+    """Return a query's pairs. A list repeats its name, and None leaves it out."""
+    lists = {name: value if isinstance(value, list | tuple) else [value] for name, value in query.items()}
+    return [(name, str(value)) for name, values in lists.items() for value in values if value is not None]
+
+
 async def _refusal(response: aiohttp.ClientResponse) -> SealflowError:
     # An error from a proxy may not be JSON.
     said = decode(await response.read()) if response.content_type == "application/json" else {}
@@ -53,7 +63,7 @@ class Api:
             raise Unavailable(f"lost the connection to the server: {error}") from None
 
     async def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
-        params = {name: str(value) for name, value in query.items() if value is not None}
+        params = parameters_of(query)
         async with self.open(method, path, body, params=params, headers={"Accept": "application/json"}) as response:
             return decode(await response.read())
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from sealflow.activities.services import Services
 from sealflow.flows.errors import NotFound
-from sealflow.flows.labels import MAX_LABELS, label_value, split_label
+from sealflow.flows.labels import MAX_LABELS, label_pairs, label_value, split_label
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.values import instant
 from sealflow.service.access.callers import Caller
@@ -27,7 +27,7 @@ _INDEXED_AT_ONCE = 32
 
 def _as_list(given: Any) -> Any:
     if isinstance(given, dict):
-        return [f"{name}={label_value(value)}" for name, value in given.items()]
+        return label_pairs(given)
     return [given] if isinstance(given, str) else given
 
 

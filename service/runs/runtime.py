@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -37,6 +37,7 @@ from sealflow.store.journal.log import POLL_SECONDS
 from sealflow.store.runs.queue import Place, enqueue
 from sealflow.store.runs.records import RunRecord
 from sealflow.supervision.large_values import aside_if
+from sealflow.supervision.supervisor import Healthy
 from sealflow.tracing.lines import timestamp
 
 if TYPE_CHECKING:
@@ -102,6 +103,7 @@ class Runtime:
         self.driver: Driver | None = None
         """A test sets this, to do without Temporal."""
         self._exits = AsyncExitStack()
+        self._background: dict[str, asyncio.Task[None]] = {}
         self._worker: asyncio.Task[Worker] | None = None
 
     async def __aenter__(self) -> Self:
@@ -116,6 +118,10 @@ class Runtime:
     async def __aexit__(self, *_: object) -> None:
         if self._worker:
             await asyncio.gather(self._worker, return_exceptions=True)
+        while self._background:
+            for task in self._background.values():
+                task.cancel()
+            await asyncio.wait(self._background.values())
         await self._exits.aclose()
 
     def isolate_suspect_tools(self) -> None:
@@ -133,6 +139,20 @@ class Runtime:
 
     async def _start_worker(self) -> Worker:
         return await self._exits.enter_async_context(run_worker(self.services, self.driver, serves_all=self.serves_all))
+
+    def keep_running(self, name: str, key: str, work: Callable[[Healthy], Awaitable[None]]) -> None:
+        """Do supervised work until it returns or this runtime closes, unless that of this `key` is under way."""
+        if key not in self._background:
+            self._hold(key, self.services.supervisor.keep_running(name, work))
+
+    def repeat(self, name: str, step: Callable[[], Awaitable[object]], seconds: float) -> None:
+        """Repeat a step until this runtime closes, unless it does so already. See `Supervisor.repeat`."""
+        if name not in self._background:
+            self._hold(name, self.services.supervisor.repeat(name, step, seconds))
+
+    def _hold(self, key: str, task: asyncio.Task[None]) -> None:
+        self._background[key] = task
+        task.add_done_callback(lambda _: self._background.pop(key))
 
     async def warm_up(self) -> None:
         """Launch Temporal without waiting for it, so that it starts while the caller gets ready."""

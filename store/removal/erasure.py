@@ -60,6 +60,11 @@ def _forget_concurrency_key(run: SealedRun, start: Event, transaction: Transacti
     leave_queue(run.key, transaction)
 
 
+def _forget_refusals(run: SealedRun, event: Event, transaction: Transaction) -> None:
+    """A bulk job's reason for not acting on a run may quote the run's input or its failure."""
+    transaction.execute("UPDATE bulk_items SET message = NULL WHERE run = ?", (run.key,))
+
+
 def _forget_memory(run: SealedRun, event: Event, transaction: Transaction) -> None:
     if event["nodeType"] == "conversation_memory":
         transaction.execute("DELETE FROM memory_messages WHERE run = ? AND node = ?", (run.key, event["nodeId"]))
@@ -97,6 +102,7 @@ _COPIES: list[tuple[str, Collection[str], Callable[[SealedRun, Event, Transactio
     ("memory_messages", ("node_complete",), _forget_memory),
     ("run_terms", ("execution_start", "execution_labelled", "node_error"), _forget_terms),
     ("run_queue", ("execution_start",), _forget_concurrency_key),
+    ("bulk_items", ("execution_start", "node_error"), _forget_refusals),
     ("turns", ("execution_start",), _forget_transcript),
     ("dedup_keys", ("node_complete",), _forget_seen_keys),
     ("files", ("execution_start", "node_complete"), _forget_files),

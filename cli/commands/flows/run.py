@@ -20,6 +20,10 @@ def register(commands: Commands) -> None:
     parser.add_argument("--input", metavar="JSON|@FILE", default="{}", help="the run's input; @- reads stdin")
     parser.add_argument("--file", action="append", metavar="NAME=PATH", help="upload a file as the input NAME")
     parser.add_argument("--id", help="the run's id; the same id again joins that run")
+    parser.add_argument("--label", action="append", default=[], metavar="NAME=VALUE", help="a label to find it by")
+    parser.add_argument("--priority", type=int, metavar="N", help="among queued runs, a higher one starts first")
+    parser.add_argument("--delay", metavar="DURATION", help="start after this long, such as 90s or 3d")
+    parser.add_argument("--start-at", metavar="TIME", help="start at this date or time (UTC unless it says)")
     parser.add_argument("--trace", type=Path, metavar="FILE", help="write the signed trace here")
 
 
@@ -29,17 +33,28 @@ async def run(arguments: Arguments) -> int:
     from sealflow.service.loading.reading import find_document, is_flow_name
     from sealflow.settings.config import Config
 
-    run_input = read_value(arguments.input, "--input")
+    run_input, options = read_value(arguments.input, "--input"), _start_options(arguments)
     if is_flow_name(arguments.flow):
         named = {"flow_type": arguments.flow, "input_data": run_input, "executionId": arguments.id}
-        return await start_and_follow(arguments, "/api/v1/ai/agent/graph/run?async=true", named)
+        return await start_and_follow(arguments, "/api/v1/ai/agent/graph/run?async=true", named | options)
     request = {
         "name": Path(arguments.flow).stem,
         "definition": find_document(Path(arguments.flow), arguments.components, Config.load().limits, DEFAULT),
         "input": run_input,
         "executionId": arguments.id,
     }
-    return await start_and_follow(arguments, "/api/workflows/test?async=true", request)
+    return await start_and_follow(arguments, "/api/workflows/test?async=true", request | options)
+
+
+def _start_options(arguments: Arguments) -> dict[str, Any]:
+    from sealflow.flows.labels import split_label
+
+    try:
+        labels = dict(map(split_label, arguments.label))
+    except ValueError as error:
+        raise SealflowError(f"--label: {error}") from None
+    options = {"labels": labels, "priority": arguments.priority, "delay": arguments.delay, "startAt": arguments.start_at}
+    return {name: option for name, option in options.items() if option not in (None, {})}
 
 
 def _require_writable(trace: Path) -> None:

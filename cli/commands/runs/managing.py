@@ -1,16 +1,13 @@
 import sys
 
 from sealflow.cli.arguments import DONE, Arguments, Commands
+from sealflow.cli.run_filters import RUN_COLUMNS, add_filters, filters_in
 
 
 def register(commands: Commands) -> None:
     parser = commands.add("runs list", list_runs)
-    parser.add_argument("--status")
+    add_filters(parser)
     parser.add_argument("--limit", type=int, default=20)
-    parser.add_argument("--flow", dest="flow_name", metavar="NAME")
-    parser.add_argument("--user", dest="started_by", metavar="USER", help="who started it")
-    parser.add_argument("--since", metavar="TIME", help="started at or after this date or time (UTC unless it says)")
-    parser.add_argument("--until", metavar="TIME", help="started before this")
     parser.add_argument("--json", action="store_true")
     parser = commands.add("runs logs", logs)
     parser.add_argument("run_id", metavar="RUN_ID")
@@ -19,7 +16,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--after", type=int, metavar="SEQ", help="begin after this event")
     parser.add_argument("--limit", type=int, default=10_000, help="default: 10000")
     parser.add_argument("--json", action="store_true")
-    for name, action in (("show", show), ("tail", tail), ("trace", trace), ("cancel", cancel)):
+    for name, action in (("show", show), ("tail", tail), ("trace", trace)):
         commands.add(f"runs {name}", action).add_argument("run_id", metavar="RUN_ID")
 
 
@@ -27,11 +24,8 @@ async def list_runs(arguments: Arguments) -> int:
     """List runs, newest first."""
     from sealflow.cli.listing import print_listing
 
-    columns = {"RUN": "id", "STATUS": "status", "STARTED": "started_at", "FLOW": "flow_name"}
-    query = {
-        name: getattr(arguments, name) for name in ("status", "flow_name", "started_by", "since", "until", "limit")
-    }
-    return await print_listing(arguments, "/api/workflows/executions", "executions", columns, **query)
+    query = filters_in(arguments) | {"limit": arguments.limit}
+    return await print_listing(arguments, "/api/workflows/executions", "executions", RUN_COLUMNS, **query)
 
 
 async def logs(arguments: Arguments) -> int:
@@ -73,17 +67,3 @@ async def tail(arguments: Arguments) -> int:
 async def trace(arguments: Arguments) -> int:
     """Print a run's signed trace."""
     return await _copy(arguments, "trace")
-
-
-async def cancel(arguments: Arguments) -> int:
-    """Cancel a run, and wait until it is sealed."""
-    from sealflow.cli.connection import connect
-    from sealflow.cli.output import say
-    from sealflow.service.client.api import run_path
-
-    async with connect(arguments) as api:
-        await api.call("POST", run_path(arguments.run_id, "cancel"))
-        async for _ in api.download(run_path(arguments.run_id, "stream")):
-            pass
-    say(f"run {arguments.run_id} cancelled")
-    return DONE

@@ -20,7 +20,7 @@ from sealflow.service.api.routes.runs.execute import version_to_run
 from sealflow.service.api.routing import Call, Model, Page, route
 from sealflow.service.api.streams import NDJSON, SSE, event_stream
 from sealflow.service.chat.streaming import reply_pieces
-from sealflow.service.chat.turns import Chat, UserTurn, variables_for
+from sealflow.service.chat.turns import Chat, Message, UserTurn, variables_for
 from sealflow.service.loading.versions import compiled
 from sealflow.service.replies.chat import ChatTurn, Conversation, ConversationList, OneConversation
 from sealflow.service.replies.common import Success
@@ -41,14 +41,6 @@ class ConversationOwner(Model):
 
 class ConversationPage(ConversationOwner, Page):
     pass
-
-
-class Message(Model):
-    message: str = Field(min_length=1)
-    conversation_id: str | None = Field(None, description="Any id of your choosing. Without one, a new conversation.")
-    input: dict[str, Any] = Field({}, description="Further inputs of Start.")
-    user_name: str | None = Field(None, max_length=200)
-    user_real_name: str | None = Field(None, max_length=200)
 
 
 class Clearing(Model):
@@ -80,20 +72,6 @@ async def _last_turn(call: Call, chat: Chat) -> Turn:
     raise NotFound(f"there is no conversation '{call.path('conversationId')}'")
 
 
-async def _describe(chat: Chat, turn: Turn) -> ChatTurn:
-    exchange = await chat.exchange(turn)
-    return {
-        "conversation_id": turn.conversation,
-        "turn": turn.number,
-        "execution_id": turn.run_id,
-        "status": cast(RunStatus, exchange.run.status),
-        "message": exchange.message,
-        "reply": exchange.reply,
-        "error": exchange.error,
-        "started_at": exchange.run.started_at,
-    }
-
-
 @route("POST", "/api/workflows/{id}/chat", "runner", media=[SSE], idempotent=True)
 async def take_turn(call: Call[Message, ConversationOwner]) -> Reply[ChatTurn] | Response:
     """Say something to a flow, and get its reply.
@@ -101,18 +79,16 @@ async def take_turn(call: Call[Message, ConversationOwner]) -> Reply[ChatTurn] |
     With `Accept: text/event-stream` the reply comes as `delta` messages, and the turn as a last message, `done`.
     """
     chat, sent = await _chat(call), await call.body()
-    conversation = check_identifier(sent.conversation_id or str(uuid.uuid4()), "a conversation's id")
-    names = sent.model_dump(include={"user_name", "user_real_name"}, exclude_none=True)
-    turn, run = await say_once(call, sent, chat, conversation, UserTurn(sent.message, sent.input, names))
+    turn, run = await say_once(call, sent, chat, sent.conversation(), sent.user_turn())
     headers = {"X-Execution-Id": run.id, "X-Conversation-Id": turn.conversation}
     if SSE not in call.request.headers.get("accept", ""):
         await call.runtime.wait(run)
-        return Reply(await _describe(chat, turn), headers=headers)
+        return Reply(await chat.describe(turn), headers=headers)
 
     async def messages() -> AsyncIterator[bytes]:
         async for piece in reply_pieces(call.services, run):
             yield b"event: delta\ndata: %b\n\n" % encode(ReplyPiece(text=piece.text, restarts=piece.restarts))
-        yield b"event: done\ndata: %b\n\n" % encode(await _describe(chat, turn))
+        yield b"event: done\ndata: %b\n\n" % encode(await chat.describe(turn))
 
     return event_stream(call, messages(), SSE, headers)
 
@@ -141,7 +117,7 @@ async def stream_reply(call: Call) -> Response:
 async def list_conversations(call: Call[None, ConversationPage]) -> Reply[ConversationList]:
     """The caller's conversations with a flow, each as its last turn, newest first."""
     chat, page = await _chat(call), call.query().window
-    return Reply({"conversations": [await _describe(chat, turn) for turn in await chat.store.page(**page)], **page})
+    return Reply({"conversations": [await chat.describe(turn) for turn in await chat.store.page(**page)], **page})
 
 
 @route("GET", _ONE, "runner")
@@ -153,7 +129,7 @@ async def read_conversation(call: Call[None, ConversationPage]) -> Reply[OneConv
     conversation: Conversation = {
         "id": last.conversation,
         "variables": variables_for(compiled(chat.saved_flow, call.services), kept),
-        "turns": [await _describe(chat, turn) for turn in await chat.store.turns(last.conversation, **page)],
+        "turns": [await chat.describe(turn) for turn in await chat.store.turns(last.conversation, **page)],
     }
     return Reply({"conversation": conversation, "total": last.number, **page})
 

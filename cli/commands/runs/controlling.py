@@ -1,0 +1,81 @@
+"""The commands that act on one run, or on all that match some filters."""
+
+from argparse import ArgumentParser
+
+from sealflow.cli.arguments import DONE, Action, Arguments, Commands
+from sealflow.cli.run_filters import add_filters, filters_in
+
+
+def register(commands: Commands) -> None:
+    _add(commands, "cancel", cancel)
+    _add(commands, "pause", pause)
+    _add(commands, "resume", resume)
+
+
+def _add(commands: Commands, name: str, action: Action) -> ArgumentParser:
+    parser = commands.add(f"runs {name}", action, app=name != "pause")
+    parser.add_argument("run_id", nargs="?", metavar="RUN_ID", help="one run; without it, all that match the filters")
+    add_filters(parser)
+    group = parser.add_argument_group("in bulk")
+    group.add_argument("--dry-run", action="store_true", help="say which runs match, and do nothing")
+    group.add_argument("--rate", type=float, metavar="N", help="the most runs in a second (default: 20)")
+    group.add_argument("--limit", type=int, metavar="N", help="only the newest N")
+    group.add_argument("--wait", action="store_true", help="until each run has ended or waits for a person")
+    group.add_argument("--json", action="store_true", help="print the job")
+    return parser
+
+
+def _is_bulk(arguments: Arguments) -> bool:
+    if not (arguments.run_id or filters_in(arguments)):
+        arguments.refuse("name a run, or give at least one filter")
+    if arguments.run_id and arguments.id:
+        arguments.refuse("give either RUN_ID or --id")
+    return bool(filters_in(arguments) or arguments.dry_run or arguments.json)
+
+
+async def _in_bulk(arguments: Arguments, action: str) -> int:
+    from sealflow.cli.bulk_jobs import act_in_bulk
+
+    return await act_in_bulk(arguments, action)
+
+
+async def cancel(arguments: Arguments) -> int:
+    """Cancel a run and wait until it is sealed, or cancel all that match the filters."""
+    from sealflow.cli.connection import connect
+    from sealflow.cli.output import say
+    from sealflow.service.client.api import run_path
+
+    if _is_bulk(arguments):
+        return await _in_bulk(arguments, "cancel")
+    async with connect(arguments) as api:
+        await api.call("POST", run_path(arguments.run_id, "cancel"))
+        async for _ in api.download(run_path(arguments.run_id, "stream")):
+            pass
+    say(f"run {arguments.run_id} cancelled")
+    return DONE
+
+
+async def pause(arguments: Arguments) -> int:
+    """Pause a run, or all that match the filters. What is running finishes, and nothing more starts."""
+    return await (_in_bulk if _is_bulk(arguments) else _switch)(arguments, "pause")
+
+
+async def resume(arguments: Arguments) -> int:
+    """Resume a paused run, or all that match the filters."""
+    return await (_in_bulk if _is_bulk(arguments) else _switch)(arguments, "resume")
+
+
+async def _switch(arguments: Arguments, action: str) -> int:
+    from sealflow.cli.connection import connect
+    from sealflow.cli.output import say
+    from sealflow.cli.watching import conclude, watch
+    from sealflow.service.client.api import run_path
+
+    async with connect(arguments) as api:
+        reply = await api.call("POST", run_path(arguments.run_id, action))
+        if "warning" in reply:
+            say(reply["warning"])
+        elif action == "resume" and (api.is_own or arguments.wait):
+            return conclude(await watch(api, arguments.run_id, owned=False), arguments)
+    say(f"run {arguments.run_id} {action}d")
+    return DONE

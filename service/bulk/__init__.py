@@ -1,0 +1,1 @@
+"""Bulk jobs: one action on many runs."""
