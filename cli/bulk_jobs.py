@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from tqdm import tqdm
+from tqdm import tqdm  # type: ignore[import-untyped]
 
 from sealflow.cli.arguments import DONE, FAILED, Arguments
 from sealflow.cli.connection import connect
@@ -14,15 +14,17 @@ from sealflow.cli.output import print_json, say
 from sealflow.cli.run_filters import RUN_COLUMNS, filters_in
 from sealflow.flows.errors import SealflowError
 from sealflow.service.client.api import Api, job_path, run_path
-from sealflow.service.client.bulk import JOBS, POLL_SECONDS, bulk_request, items_of
-from sealflow.service.replies.bulk import BulkJobInfo, BulkPreview
+from sealflow.service.client.bulk import JOBS, items_of
+from sealflow.service.replies.bulk import POLL_SECONDS, BulkJobInfo, BulkPreview, bulk_request
 
 _SHOWN_FAILURES = 20
 
 
 async def act_in_bulk(arguments: Arguments, action: str) -> int:
     own = {"rate": arguments.rate, "limit": arguments.limit}
-    request = bulk_request(action, filters_in(arguments) | own | ({"id": [arguments.run_id]} if arguments.run_id else {}))
+    request = bulk_request(
+        action, filters_in(arguments) | own | ({"id": [arguments.run_id]} if arguments.run_id else {})
+    )
     async with connect(arguments, will_run=not arguments.dry_run) as api:
         if arguments.dry_run:
             return _show_preview(arguments, action, await api.call("POST", JOBS, request, dryRun="true"))
@@ -72,7 +74,7 @@ async def _follow(api: Api, job: BulkJobInfo) -> BulkJobInfo:
 
 
 def summary_of(job: BulkJobInfo) -> str:
-    counts = {name: job[name] for name in ("done", "skipped", "failed")}  # type: ignore[literal-required]
+    counts = {"done": job["done"], "skipped": job["skipped"], "failed": job["failed"]}
     if left := job["total"] - sum(counts.values()):
         counts["left"] = left
     return f"{job['action']} {job['status']}: " + ", ".join(f"{count:,} {name}" for name, count in counts.items())

@@ -5,12 +5,16 @@ from typing import Any
 
 from sealflow.cli.arguments import Arguments
 
-RUN_COLUMNS = {"RUN": "id", "STATUS": "status", "STARTED": "started_at", "FLOW": "flow_name", "LABELS": "labels"}
+RUN_COLUMNS = {"RUN": "id", "STATUS": "status", "STARTED": "started_at", "FLOW": "flow_name"}
 _FILTERS: dict[str, dict[str, Any]] = {
     "--status": {"dest": "status"},
     "--flow": {"dest": "flow_name", "metavar": "NAME"},
     "--user": {"dest": "started_by", "metavar": "USER", "help": "who started it"},
-    "--since": {"dest": "since", "metavar": "TIME", "help": "started at or after this date or time (UTC unless it says)"},
+    "--since": {
+        "dest": "since",
+        "metavar": "TIME",
+        "help": "started at or after this date or time (UTC unless it says)",
+    },
     "--until": {"dest": "until", "metavar": "TIME", "help": "started before this"},
     "--label": {"dest": "label", "action": "append", "metavar": "NAME=VALUE", "help": "with several, all must match"},
     "--id": {"dest": "id", "action": "append", "metavar": "RUN_ID", "help": "with several, any of them"},

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, field_validator
 from sealflow.flows.catalog import Settings
 from sealflow.flows.errors import InvalidInput, Problem
 from sealflow.flows.labels import label_value
-from sealflow.flows.templates.rendering import MISSING, Reference, _dig_trigger, parse, references
+from sealflow.flows.templates.rendering import MISSING, Reference, dig_trigger, parse, references
 
 
 class Concurrency(Settings):
@@ -31,7 +31,7 @@ class Concurrency(Settings):
 
 
 def _filled(reference: Reference, run_input: Any) -> str:
-    value = _dig_trigger(run_input, [*reference.path[1:]])
+    value = dig_trigger(run_input, [*reference.path[1:]])
     try:
         return label_value(reference.default if value is MISSING or value in (None, "") else value)
     except ValueError as error:

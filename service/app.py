@@ -1,5 +1,6 @@
 """sealflow inside a Python program."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -16,16 +17,34 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode, freeze
 from sealflow.service.access.callers import Caller
 from sealflow.service.audit.traces import summary_of, trace_of, waiting_for
+from sealflow.service.bulk.jobs import MAX_RUNS, BulkRequest, ItemQuery, Jobs
+from sealflow.service.bulk.working import continue_jobs
+from sealflow.service.chat.turns import Chat, Message
 from sealflow.service.loading.reading import Source, load_within, require_same_code
+from sealflow.service.replies.bulk import (
+    POLL_SECONDS,
+    BulkAction,
+    BulkItem,
+    BulkJobInfo,
+    BulkOutcome,
+    BulkPreview,
+    bulk_request,
+)
+from sealflow.service.replies.chat import ChatTurn
 from sealflow.service.replies.requests import AnyRequest
+from sealflow.service.replies.runs import ListedRun
 from sealflow.service.runs.choosing import choose_request
 from sealflow.service.runs.decisions import Decisions
+from sealflow.service.runs.finding import RunQuery, find_runs
 from sealflow.service.runs.joining import facts_of, was_asked_otherwise
 from sealflow.service.runs.runtime import Origin, Runtime
+from sealflow.service.runs.start_options import StartOptions
+from sealflow.service.saved_flows.editing import Edit, save
 from sealflow.service.server_runtime import ServerRuntime
 from sealflow.settings.config import DEFAULT_TENANT, Config
 from sealflow.store.files.contents import Files
 from sealflow.store.runs.records import RunRecord
+from sealflow.store.saved_flows.versions import SavedFlows
 
 
 @dataclass(frozen=True)
@@ -92,15 +111,18 @@ class Sealflow:
         """Load a flow as the function `load_flow` does, with this instance's limits, node types and flows."""
         return load_within(self.runtime.config.limits, self.runtime.registry, source, components)
 
-    async def run(self, flow: Flow | str, input: Any = None, *, id: str | None = None) -> Run:
-        """Run a flow until it has ended or waits for a person. The same `id` again joins that run."""
-        return await self._describe(await self.runtime.wait(await self._start(flow, input, id)))
+    async def run(self, flow: Flow | str, input: Any = None, *, id: str | None = None, **options: Any) -> Run:
+        """Run a flow until it has ended or waits for a person. The same `id` again joins that run.
 
-    async def start(self, flow: Flow | str, input: Any = None, *, id: str | None = None) -> str:
+        `options` are `labels`, `priority`, and `delay` or `start_at`.
+        """
+        return await self._describe(await self.runtime.wait(await self._start(flow, input, id, options)))
+
+    async def start(self, flow: Flow | str, input: Any = None, *, id: str | None = None, **options: Any) -> str:
         """Start a run, and return its id once it is accepted durably."""
-        return (await self._start(flow, input, id)).id
+        return (await self._start(flow, input, id, options)).id
 
-    async def _start(self, flow: Flow | str, run_input: Any, run_id: str | None) -> RunRecord:
+    async def _start(self, flow: Flow | str, run_input: Any, run_id: str | None, options: dict[str, Any]) -> RunRecord:
         if not isinstance(flow, Flow):
             flow = self.load_flow(flow)
         elif (limits := self.runtime.config.limits).flow_nodes < Limits.flow_nodes:
@@ -109,7 +131,7 @@ class Sealflow:
         require_same_code(flow, self.runtime.registry)
         services, is_compared = self.runtime.services, run_id is not None and run_input is not None
         facts = facts_of(freeze(run_input, services.limits, "the input")[0]) if is_compared else {}
-        origin = Origin(run_id, facts=facts)
+        origin = Origin(run_id, facts=facts | (StartOptions.of(options).facts() if options else {}))
         run = await self.runtime.start(self.caller, flow, {} if run_input is None else run_input, origin)
         if run.flow_name != flow.name or await was_asked_otherwise(services, run, facts):
             raise Conflict(f"run '{run.id}' was started with another flow or other input: use another id")
@@ -132,6 +154,10 @@ class Sealflow:
     async def get(self, run_id: str) -> Run:
         return await self._describe(await self._find(run_id))
 
+    async def list_runs(self, **filters: Any) -> list[ListedRun]:
+        """Return a page of runs, newest first. `filters` are those of the HTTP API, and `label` may be a dict."""
+        return (await find_runs(self.runtime.services, self.caller, RunQuery.of(filters)))["executions"]
+
     async def cancel(self, run_id: str) -> None:
         await self.runtime.cancel(self.caller, run_id)
 
@@ -141,6 +167,53 @@ class Sealflow:
 
     async def resume(self, run_id: str) -> None:
         await self.runtime.set_paused(self.caller, run_id, paused=False)
+
+    @property
+    def _jobs(self) -> Jobs:
+        return Jobs(self.runtime, self.caller)
+
+    async def preview_job(self, action: BulkAction, **filters: Any) -> BulkPreview:
+        """Say which runs `start_job` would act on."""
+        return await self._jobs.preview(BulkRequest.of(bulk_request(action, filters)))
+
+    async def start_job(self, action: BulkAction, **filters: Any) -> BulkJobInfo:
+        """Begin to act on all runs that match. `filters` are those of `list_runs`, and a `rate` per second."""
+        return await self._jobs.start(BulkRequest.of(bulk_request(action, filters)))
+
+    async def get_job(self, job_id: str) -> BulkJobInfo:
+        return await self._jobs.get(job_id)
+
+    async def wait_for_job(self, job_id: str) -> BulkJobInfo:
+        """Wait until a job has ended. If no process is working on it, this one does."""
+        while (job := await self.get_job(job_id))["status"] == "running":
+            await continue_jobs(self.runtime, job_id)
+            await asyncio.sleep(POLL_SECONDS)
+        return job
+
+    async def stop_job(self, job_id: str) -> BulkJobInfo:
+        return await self._jobs.stop(job_id)
+
+    async def job_runs(self, job_id: str, outcome: BulkOutcome | None = None) -> list[BulkItem]:
+        """Return what a job has done to each of its runs."""
+        return (await self._jobs.items(job_id, ItemQuery(outcome=outcome).model_copy(update={"limit": MAX_RUNS})))[
+            "runs"
+        ]
+
+    async def save(self, name: str, definition: dict[str, Any], *, slug: str | None = None) -> str:
+        """Save and publish a flow, for `chat` or triggers, and return its id. A known `slug` gets a new version."""
+        services = self.runtime.services
+        old = await SavedFlows(services.database).find(self.caller.tenant, slug) if slug else None
+        edit = Edit(name, slug, definition=freeze(definition, services.limits, "the definition")[0])
+        return (await save(services, self.caller, old.id if old else None, edit))[0].id
+
+    async def chat(self, flow: str, message: str, *, conversation_id: str | None = None, **fields: Any) -> ChatTurn:
+        """Take a turn with a saved flow. The result has the `reply`, and the `conversation_id` to go on with."""
+        said = Message.of({"message": message, "conversation_id": conversation_id, **fields})
+        saved_flow = await SavedFlows(self.runtime.services.database).published(self.caller.tenant, flow)
+        chat = Chat(self.runtime, self.caller, saved_flow, None, trial=False)
+        turn, run = await chat.say(said.conversation(), said.user_turn())
+        await self.runtime.wait(run)
+        return await chat.describe(turn)
 
     async def approve(
         self, run_id: str, comment: str | None = None, *, request: str | None = None, user_id: str | None = None

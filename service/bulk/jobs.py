@@ -56,7 +56,9 @@ class ItemQuery(Options):
 
 
 def _describe(job: BulkJob) -> BulkJobInfo:
-    return cast(BulkJobInfo, {name: value for name, value in asdict(job).items() if name in BulkJobInfo.__annotations__})
+    return cast(
+        BulkJobInfo, {name: value for name, value in asdict(job).items() if name in BulkJobInfo.__annotations__}
+    )
 
 
 class Jobs:

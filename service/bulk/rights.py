@@ -9,7 +9,9 @@ from sealflow.store.db.database import Database
 
 
 async def _stored_user(database: Database, caller: Caller) -> User | None:
-    return await Users(database).find(caller.tenant, caller.user_id) if caller.user_id and not caller.is_operator else None
+    return (
+        await Users(database).find(caller.tenant, caller.user_id) if caller.user_id and not caller.is_operator else None
+    )
 
 
 async def stored_caller(database: Database, caller: Caller) -> str:

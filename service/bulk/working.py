@@ -24,10 +24,10 @@ def work_on(runtime: Runtime, job: BulkJob) -> None:
     runtime.keep_running("bulk_jobs", job.id, partial(_work, runtime, job.tenant, job.id))
 
 
-async def continue_jobs(runtime: Runtime) -> None:
-    """Take over the jobs whose workers are gone."""
+async def continue_jobs(runtime: Runtime, only: str | None = None) -> None:
+    """Take over the jobs whose workers are gone, or `only` the one of that id."""
     jobs, lease = BulkJobs(runtime.services.database), (await runtime.worker()).lease
-    running = await jobs.running()
+    running = [job for job in await jobs.running() if only in (None, job.id)]
     living = await lease.alive() if running else {}
     for job in running:
         # A job may be this worker's without its knowing, if the reply to that commit was lost.
@@ -41,7 +41,8 @@ async def _work(runtime: Runtime, tenant: str, job_id: str, healthy: Healthy) ->
     while (job := await jobs.find(tenant, job_id)) and job.status == "running" and job.worker == worker:
         began, caller, run = time.monotonic(), await current_caller(database, job.caller), await jobs.next_run(job)
         if run is None or not caller.has("runner"):
-            return await database.write(job.end("stopped" if run else "completed"))
+            await database.write(job.end("stopped" if run else "completed"))
+            return
         try:
             await database.write(await _act(runtime, job, caller, *run))
         except QueueFull:

@@ -17,14 +17,14 @@ from sealflow.flows.checks.inputs import schema_errors
 from sealflow.flows.errors import Conflict
 from sealflow.flows.model import Flow
 from sealflow.flows.placeholders import refuse_coincidences
+from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import as_text, encode
 from sealflow.service.access.callers import Caller, check_identifier
-from sealflow.flows.scheduler.codes import RunStatus
-from sealflow.service.replies.chat import ChatTurn
-from sealflow.service.runs.options import Options
 from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.loading.versions import compiled
+from sealflow.service.replies.chat import ChatTurn
+from sealflow.service.runs.options import Options
 from sealflow.service.runs.runtime import Runtime
 from sealflow.service.saved_flows.starting import origin_of
 from sealflow.store.removal.derived_runs import ErasedMeanwhile, Source

@@ -7,14 +7,6 @@ from sealflow.service.client.api import job_path
 from sealflow.service.replies.bulk import BulkItem, BulkItemList
 
 JOBS = job_path()
-POLL_SECONDS = 0.2
-
-
-def bulk_request(action: str, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Return the body that starts a job, from its filters, its `rate` and its `limit`."""
-    filters = dict(keywords)
-    own = {name: value for name in ("rate", "limit") if (value := filters.pop(name, None)) is not None}
-    return {"action": action, "filter": filters, **own}
 
 
 async def items_of(call: Callable[..., Awaitable[Any]], job_id: str, outcome: str | None) -> AsyncIterator[BulkItem]:

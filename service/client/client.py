@@ -4,6 +4,7 @@ import asyncio
 import time
 import uuid
 from collections.abc import AsyncIterator
+from datetime import timedelta
 from http import HTTPStatus
 from typing import Any, Self, cast
 from urllib.parse import quote
@@ -11,14 +12,25 @@ from urllib.parse import quote
 import aiohttp
 
 from sealflow.flows.backoff import Backoff
-from sealflow.flows.errors import Unavailable
+from sealflow.flows.errors import SealflowError, Unavailable
+from sealflow.flows.labels import label_pairs
 from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
-from sealflow.service.client.api import Api, lines_in, run_path
+from sealflow.service.client.api import Api, job_path, lines_in, parameters_of, run_path
+from sealflow.service.client.bulk import JOBS, items_of
+from sealflow.service.replies.bulk import (
+    POLL_SECONDS,
+    BulkAction,
+    BulkItem,
+    BulkJobInfo,
+    BulkOutcome,
+    BulkPreview,
+    bulk_request,
+)
 from sealflow.service.replies.chat import ChatTurn
 from sealflow.service.replies.flows import FlowInfo, FlowSaved
-from sealflow.service.replies.runs import OneRun, RunAccepted, RunSummary
+from sealflow.service.replies.runs import ListedRun, OneRun, RunAccepted, RunList, RunSummary
 from sealflow.service.replies.triggers import EventAccepted
 
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
@@ -51,7 +63,7 @@ class Client:
     async def request(self, method: str, path: str, body: Any = None, *, key: str | None = None, **query: Any) -> Any:
         """Call any route that replies with JSON. A GET is retried, and so is a request with an idempotency `key`."""
         headers = {"Accept": "application/json"} | ({"Idempotency-Key": key} if key else {})
-        params = {name: str(value) for name, value in query.items() if value is not None}
+        params = parameters_of(query)
         outage = _Outage(self._patience if key or method == "GET" else 0)
         while True:
             try:
@@ -67,7 +79,12 @@ class Client:
         return saved["workflow"]
 
     async def start(self, flow: str, input: Any = None, *, key: str | None = None, **fields: Any) -> str:
-        """Start a saved flow, by its id or slug, and return the run's id. The same `key` again joins that run."""
+        """Start a saved flow, by its id or slug, and return the run's id. The same `key` again joins that run.
+
+        `fields` may hold `labels`, `priority`, and `delay` or `start_at`.
+        """
+        if isinstance(delay := fields.get("delay"), timedelta):
+            fields["delay"] = delay.total_seconds()
         body, path = {"input": {} if input is None else input, **fields}, _flow_path(flow, "execute")
         accepted: RunAccepted = await self.request(
             "POST", path, body, key=key or str(uuid.uuid4()), **{"async": "true"}
@@ -86,6 +103,18 @@ class Client:
     async def get(self, run_id: str) -> RunSummary:
         found: OneRun = await self.request("GET", run_path(run_id))
         return found["execution"]
+
+    async def list_runs(self, **filters: Any) -> list[ListedRun]:
+        """Return a page of runs, newest first. `filters` are those of the route, and `label` may be a dict."""
+        if filters.get("id") in ([], ()):
+            return []  # A query cannot hold an empty list.
+        if isinstance(labels := filters.get("label"), dict):
+            try:
+                filters["label"] = label_pairs(labels)
+            except ValueError as error:
+                raise SealflowError(f"'label': {error}") from None
+        found: RunList = await self.request("GET", "/api/workflows/executions", **filters)
+        return found["executions"]
 
     async def events(self, run_id: str, *, after: int = -1, until: str = "sealed") -> AsyncIterator[Event]:
         """Yield a run's events, each once and in order, however often the connection drops. The seal is last."""
@@ -118,6 +147,38 @@ class Client:
 
     async def cancel(self, run_id: str) -> None:
         await self.request("POST", run_path(run_id, "cancel"))
+
+    async def pause(self, run_id: str) -> None:
+        await self.request("POST", run_path(run_id, "pause"), key=str(uuid.uuid4()))
+
+    async def resume(self, run_id: str) -> None:
+        await self.request("POST", run_path(run_id, "resume"), key=str(uuid.uuid4()))
+
+    async def preview_job(self, action: BulkAction, **filters: Any) -> BulkPreview:
+        """Say which runs `start_job` would act on."""
+        return cast(BulkPreview, await self.request("POST", JOBS, bulk_request(action, filters), dryRun="true"))
+
+    async def start_job(self, action: BulkAction, **filters: Any) -> BulkJobInfo:
+        """Begin to act on all runs that match. `filters` are those of `list_runs`, and a `rate` per second."""
+        return await self._job("POST", JOBS, bulk_request(action, filters))
+
+    async def get_job(self, job_id: str) -> BulkJobInfo:
+        return await self._job("GET", job_path(job_id))
+
+    async def wait_for_job(self, job_id: str) -> BulkJobInfo:
+        while (job := await self.get_job(job_id))["status"] == "running":
+            await asyncio.sleep(POLL_SECONDS)
+        return job
+
+    async def stop_job(self, job_id: str) -> BulkJobInfo:
+        return await self._job("POST", job_path(job_id, "stop"))
+
+    async def _job(self, method: str, path: str, body: Any = None) -> BulkJobInfo:
+        return cast(BulkJobInfo, (await self.request(method, path, body, key=str(uuid.uuid4())))["job"])
+
+    async def job_runs(self, job_id: str, outcome: BulkOutcome | None = None) -> list[BulkItem]:
+        """Return what a job has done to each of its runs."""
+        return [item async for item in items_of(self.request, job_id, outcome)]
 
     async def publish(self, name: str, data: Any = None, *, id: str | None = None, **fields: Any) -> EventAccepted:
         """Publish an event. `fields` may hold `correlation_key` and `source`."""

@@ -1,6 +1,6 @@
-"""Replies about bulk jobs."""
+"""Replies about bulk jobs, and the request that starts one."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
@@ -10,6 +10,17 @@ from sealflow.service.replies.runs import ListedRun
 BulkAction = Literal["retry", "undo", "cancel", "pause", "resume"]
 BulkStatus = Literal["running", "completed", "stopped"]
 BulkOutcome = Literal["pending", "done", "skipped", "failed"]
+
+
+POLL_SECONDS = 0.2
+"""How often someone who waits for a job reads it."""
+
+
+def bulk_request(action: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Return the body that starts a job, from its filters, its `rate` and its `limit`."""
+    filters = dict(keywords)
+    own = {name: value for name in ("rate", "limit") if (value := filters.pop(name, None)) is not None}
+    return {"action": action, "filter": filters, **own}
 
 
 class BulkJobInfo(TypedDict):

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 
 from sealflow.flows.errors import Conflict
+from sealflow.flows.scheduler.approvals import CHASES
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.scheduler.waits import REQUESTS
 from sealflow.flows.values import decode, encode
-from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.database import Bulk, Database, Transaction
 from sealflow.store.db.locks import Locks, combined, lock_on
 from sealflow.store.files.contents import remove_file
 from sealflow.store.journal.feed import Chunk
@@ -106,7 +107,7 @@ _COPIES: list[tuple[str, Collection[str], Callable[[SealedRun, Event, Transactio
     ("turns", ("execution_start",), _forget_transcript),
     ("dedup_keys", ("node_complete",), _forget_seen_keys),
     ("files", ("execution_start", "node_complete"), _forget_files),
-    ("request_parties", (*REQUESTS, "approval_received", "approval_escalated"), _forget_parties),
+    ("request_parties", (*REQUESTS, *CHASES, "approval_received"), _forget_parties),
 ]
 """The tables that hold a copy or an unsalted hash of private data.
 
@@ -126,7 +127,7 @@ def erasure_locks(run: SealedRun) -> Locks:
 def rewrite_journal(run: RunRecord, changes: Sequence[tuple[Chunk, bytes]], transaction: Transaction) -> None:
     """Replace commits' lines with their redacted form. Redaction keeps every hash, so the MACs stay valid."""
     # A blind update could bring back what another erasure has just removed.
-    sql = "UPDATE journal SET lines = ? WHERE run = ? AND first_seq = ? AND lines = ? RETURNING first_seq"
+    sql = Bulk("UPDATE journal SET lines = ? WHERE run = ? AND first_seq = ? AND lines = ? RETURNING first_seq")
     for chunk, lines in changes:
         if not transaction.execute(sql, (lines, run.key, chunk.first_seq, chunk.lines)):
             raise Conflict(f"run '{run.id}' is being erased by someone else: try again")

@@ -42,7 +42,9 @@ class BulkJob:
         sql = "INSERT INTO bulk_items SELECT ?, key, 'pending', NULL, NULL FROM runs WHERE key = ?"
         transaction.execute_many(sql, [(self.key, run_key) for run_key in run_keys])
 
-    def settle(self, run_key: int, outcome: Outcome, new_run_id: str | None = None, message: str | None = None) -> Write:
+    def settle(
+        self, run_key: int, outcome: Outcome, new_run_id: str | None = None, message: str | None = None
+    ) -> Write:
         """Return the write that records what became of one run. Only the first such write counts."""
 
         @needs(self.lock)
@@ -61,7 +63,9 @@ class BulkJob:
         def write(transaction: Transaction) -> None:
             # The runs that retention has removed from a completed job count as skipped.
             skipped = "total - done - failed" if status == "completed" else "skipped"
-            sql = f"UPDATE bulk_jobs SET status = ?, ended_at = ?, skipped = {skipped} WHERE key = ? AND ended_at IS NULL"
+            sql = (
+                f"UPDATE bulk_jobs SET status = ?, ended_at = ?, skipped = {skipped} WHERE key = ? AND ended_at IS NULL"
+            )
             transaction.execute(sql, (status, timestamp(), self.key))
 
         return write

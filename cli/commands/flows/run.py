@@ -53,7 +53,12 @@ def _start_options(arguments: Arguments) -> dict[str, Any]:
         labels = dict(map(split_label, arguments.label))
     except ValueError as error:
         raise SealflowError(f"--label: {error}") from None
-    options = {"labels": labels, "priority": arguments.priority, "delay": arguments.delay, "startAt": arguments.start_at}
+    options = {
+        "labels": labels,
+        "priority": arguments.priority,
+        "delay": arguments.delay,
+        "startAt": arguments.start_at,
+    }
     return {name: option for name, option in options.items() if option not in (None, {})}
 
 

@@ -46,7 +46,9 @@ async def list_items(arguments: Arguments) -> int:
     if arguments.json:
         print_json(items)
     else:
-        print_rows(items, {"RUN": "execution_id", "OUTCOME": "outcome", "NEW RUN": "new_execution_id", "WHY": "message"})
+        print_rows(
+            items, {"RUN": "execution_id", "OUTCOME": "outcome", "NEW RUN": "new_execution_id", "WHY": "message"}
+        )
     return DONE
 
 

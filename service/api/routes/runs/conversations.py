@@ -1,18 +1,15 @@
 """Conversations with a flow. Each belongs to the user who holds it, and to nobody else."""
 
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from pydantic import Field
 from starlette.responses import Response
 
 from sealflow.flows.errors import NotFound
-from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.values import encode
-from sealflow.service.access.callers import check_identifier
 from sealflow.service.api.keyed_runs import check_same_request, request_facts
 from sealflow.service.api.lookups import find_run
 from sealflow.service.api.responses import Reply
