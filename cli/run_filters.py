@@ -5,7 +5,7 @@ from typing import Any
 
 from sealflow.cli.arguments import Arguments
 
-RUN_COLUMNS = {"RUN": "id", "STATUS": "status", "STARTED": "started_at", "FLOW": "flow_name"}
+RUN_COLUMNS = {"RUN": "id", "STATUS": "status", "STARTED": "started_at", "FLOW": "flow_name", "LABELS": "labels"}
 _FILTERS: dict[str, dict[str, Any]] = {
     "--status": {"dest": "status"},
     "--flow": {"dest": "flow_name", "metavar": "NAME"},

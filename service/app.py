@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, Self
 
 from sealflow.activities.classes.definitions import FlowDefinition, add_flow
@@ -16,7 +17,7 @@ from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode, freeze
 from sealflow.service.access.callers import Caller
-from sealflow.service.audit.traces import summary_of, trace_of, waiting_for
+from sealflow.service.audit.traces import all_awaited, summary_of, trace_of, waiting_for
 from sealflow.service.bulk.jobs import MAX_RUNS, BulkRequest, ItemQuery, Jobs
 from sealflow.service.bulk.working import continue_jobs
 from sealflow.service.chat.turns import Chat, Message
@@ -31,8 +32,8 @@ from sealflow.service.replies.bulk import (
     bulk_request,
 )
 from sealflow.service.replies.chat import ChatTurn
-from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.replies.runs import ListedRun
+from sealflow.service.replies.triggers import Awaited, EventAccepted
 from sealflow.service.runs.choosing import choose_request
 from sealflow.service.runs.decisions import Decisions
 from sealflow.service.runs.finding import RunQuery, find_runs
@@ -41,6 +42,8 @@ from sealflow.service.runs.runtime import Origin, Runtime
 from sealflow.service.runs.start_options import StartOptions
 from sealflow.service.saved_flows.editing import Edit, save
 from sealflow.service.server_runtime import ServerRuntime
+from sealflow.service.triggers.publishing import Publication, publish
+from sealflow.service.triggers.waits import wake_waiting_runs
 from sealflow.settings.config import DEFAULT_TENANT, Config
 from sealflow.store.files.contents import Files
 from sealflow.store.runs.records import RunRecord
@@ -55,8 +58,8 @@ class Run:
     status: RunStatus
     output: Any = None
     error: str | None = None
-    waiting_for: list[AnyRequest] = field(default_factory=list)
-    """The run's open approvals and requests for input, as the HTTP API describes them."""
+    waiting_for: list[Awaited] = field(default_factory=list)
+    """The run's open approvals and requests for input, and then the events that it awaits, as in the HTTP API."""
 
 
 def _own_registry(tools: Iterable[Any], nodes: Iterable[Any], flows: Iterable[FlowDefinition]) -> Registry:
@@ -206,6 +209,18 @@ class Sealflow:
         edit = Edit(name, slug, definition=freeze(definition, services.limits, "the definition")[0])
         return (await save(services, self.caller, old.id if old else None, edit))[0].id
 
+    async def publish(self, name: str, data: Any = None, *, id: str | None = None, **fields: Any) -> EventAccepted:
+        """Publish an event. `fields` may hold `correlation_key` and `source`.
+
+        It wakes the runs that wait for it. Only a server, or an instance with `resume_all`, starts flows that listen.
+        """
+        data = freeze(data, self.runtime.config.limits, "the event's data")[0]
+        sent = Publication.of({"name": name, "data": data, "id": id, **fields})
+        receipt = await publish(self.runtime, self.caller, sent.event(self.caller.user_id), sent.correlation_key)
+        if not self.runtime.serves_all:
+            self.runtime.repeat("event_waits", partial(wake_waiting_runs, self.runtime), POLL_SECONDS)
+        return {"accepted": True, **receipt}
+
     async def chat(self, flow: str, message: str, *, conversation_id: str | None = None, **fields: Any) -> ChatTurn:
         """Take a turn with a saved flow. The result has the `reply`, and the `conversation_id` to go on with."""
         said = Message.of({"message": message, "conversation_id": conversation_id, **fields})
@@ -257,5 +272,5 @@ class Sealflow:
             RunStatus(run.status),
             outcome.get("output"),
             outcome.get("error"),
-            await waiting_for(self.runtime.services, run),
+            await all_awaited(self.runtime.services, run),
         )

@@ -1,7 +1,9 @@
 """A process that continues every open run, fires triggers and applies retention."""
 
+from functools import partial
 from typing import Self
 
+from sealflow.service.bulk.working import continue_jobs
 from sealflow.service.runs.runtime import Runtime
 from sealflow.service.telemetry.metrics import Metrics
 from sealflow.service.telemetry.watching import start_retention
@@ -9,6 +11,7 @@ from sealflow.service.worker.assembly import Worker
 from sealflow.store.db.scrubbing import finish_scrubs
 from sealflow.store.files.contents import delete_removed_pieces, tenants_with_removed_pieces
 
+_JOBS_SECONDS = 1
 _SCRUB_SECONDS = 30
 """An erasure does its own scrubbing. This loop only finishes that of an interrupted one."""
 
@@ -31,6 +34,7 @@ class ServerRuntime(Runtime):
         await self._exits.enter_async_context(firing_triggers(self, worker))
         await start_retention(self.services, self._exits)
         self._exits.callback(self.services.supervisor.repeat("scrubbing", self._scrub, _SCRUB_SECONDS).cancel)
+        self.repeat("bulk_jobs", partial(continue_jobs, self), _JOBS_SECONDS)
         return worker
 
     async def _scrub(self) -> None:

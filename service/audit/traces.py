@@ -28,12 +28,15 @@ from sealflow.service.replies.runs import (
     RunOutcome,
     RunSummary,
 )
+from sealflow.service.replies.triggers import Awaited
 from sealflow.service.replies.usage import Spending
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.journal.sizes import is_large_page
 from sealflow.store.models.usage import Usage, Usages
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.requests import Request, Requests
+from sealflow.store.runs.terms import labels_of
+from sealflow.store.triggers.awaited import awaited_in
 from sealflow.supervision.large_values import aside_if
 from sealflow.tracing.collector import TraceCollector
 
@@ -99,6 +102,11 @@ async def waiting_for(services: Services, run: RunRecord, wanted: str | None = N
     return [] if run.ended_at else [*map(request_info, await Requests(services.database).open_in(run, wanted))]
 
 
+async def all_awaited(services: Services, run: RunRecord) -> list[Awaited]:
+    """Return a run's open requests, and then the events that it waits for."""
+    return [*await waiting_for(services, run), *await awaited_in(services.database, run)]
+
+
 def request_info(request: Request) -> AnyRequest:
     return cast(AnyRequest, request.describe())
 
@@ -152,7 +160,7 @@ async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> 
     usages = await Usages(services.database).of_runs(runs)
     outer = await services.runs.first_and_last_events(tenant, [run for run in runs if not run.fault])
     rows: list[ListedRun] = []
-    for run, used in zip(runs, usages, strict=True):
+    for run, used, labels in zip(runs, usages, await labels_of(services.database, runs), strict=True):
         start, last = outer.get(run.key, ({}, {}))
         omitted = [] if start or run.fault else ["input"]
         if run.seal and not last:
@@ -163,6 +171,7 @@ async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> 
                 **_input_in(start),
                 **_outcome_in(run, last),
                 **spending_of(used),
+                "labels": labels,
                 "omitted": omitted,
             }
         )
@@ -263,7 +272,8 @@ async def summary_of(services: Services, run: RunRecord) -> RunSummary:
         **_input_in(builder.start),
         **_outcome_in(run, builder.last),
         **spending_of(Usage.total(used.values())),
-        "waiting_for": await waiting_for(services, run),
+        "labels": (await labels_of(services.database, [run]))[0],
+        "waiting_for": await all_awaited(services, run),
         "current_node_id": None if run.ended_at else builder.current,
         "warning": None if run.ended_at else builder.warning,
         "node_outputs": nodes,

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.service.replies.common import JsonObject, MissingCodeWarning, Paging, Success
-from sealflow.service.replies.requests import AnyRequest
+from sealflow.service.replies.triggers import Awaited
 from sealflow.service.replies.usage import Spending, TokenUsage
 
 NodeStatus = Literal["completed", "failed", "failed_with_fallback"]
@@ -40,6 +40,7 @@ class RunOutcome(TypedDict):
 
 
 class ListedRun(RunHeading, RunInput, RunOutcome, Spending):
+    labels: dict[str, str]
     omitted: list[str]
     """The members whose values are too large for a list."""
 
@@ -64,7 +65,8 @@ class NodeCount(TypedDict):
 class RunSummary(RunHeading, NodeCount, RunInput, RunOutcome, Spending):
     """A run with its input, its outcome, and the last result of each node."""
 
-    waiting_for: list[AnyRequest]
+    labels: dict[str, str]
+    waiting_for: list[Awaited]
     current_node_id: str | None
     warning: str | None
     node_outputs: dict[str, NodeOutcome]
@@ -134,7 +136,7 @@ class GraphRunResult(TypedDict):
     status: RunStatus
     error: str | None
     error_node_id: str | None
-    waiting_for: list[AnyRequest]
+    waiting_for: list[Awaited]
     results: Any
 
 

@@ -15,6 +15,7 @@ from sealflow.store.removal.derived_runs import copying_lock
 from sealflow.store.removal.retention import SealedRun
 from sealflow.store.runs.queue import leave_queue, queue_lock
 from sealflow.store.runs.records import RunRecord
+from sealflow.store.triggers.callbacks import forget_calls
 from sealflow.tracing.lines import ENDING_TYPES
 
 
@@ -46,6 +47,10 @@ def _refuse_firings(run: SealedRun, cause: str, transaction: Transaction) -> Non
 
 def _forget_wait(run: SealedRun, event: Event, transaction: Transaction) -> None:
     transaction.execute("DELETE FROM event_waits WHERE run = ? AND seq = ?", (run.key, event["seq"]))
+
+
+def _forget_callbacks(run: SealedRun, event: Event, transaction: Transaction) -> None:
+    forget_calls(run.key, transaction)
 
 
 def _forget_parties(run: SealedRun, event: Event, transaction: Transaction) -> None:
@@ -100,6 +105,7 @@ _COPIES: list[tuple[str, Collection[str], Callable[[SealedRun, Event, Transactio
     ("events", ("execution_start", "event_received"), _forget_published_event),
     ("firings", ENDING_TYPES, _forget_outcome),
     ("event_waits", ("event_wait",), _forget_wait),
+    ("callbacks", ("execution_start", "event_received"), _forget_callbacks),
     ("memory_messages", ("node_complete",), _forget_memory),
     ("run_terms", ("execution_start", "execution_labelled", "node_error"), _forget_terms),
     ("run_queue", ("execution_start",), _forget_concurrency_key),

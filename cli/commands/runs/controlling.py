@@ -8,8 +8,6 @@ from sealflow.cli.run_filters import add_filters, filters_in
 
 def register(commands: Commands) -> None:
     _add(commands, "cancel", cancel)
-    _add(commands, "pause", pause)
-    _add(commands, "resume", resume)
 
 
 def _add(commands: Commands, name: str, action: Action) -> ArgumentParser:
