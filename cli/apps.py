@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from sealflow.activities.user_code import modules
 from sealflow.flows.errors import SealflowError
 
 _imported: set[str] = set()
@@ -22,7 +23,8 @@ def import_apps(apps: Iterable[str]) -> None:
                 _import(app)
         except Exception as error:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "importlib" not in frame.filename]
-            where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames[-1].filename != __file__ else ""
+            ours = (__file__, modules.__file__)
+            where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames[-1].filename not in ours else ""
             raise SealflowError(f"cannot import --app {app}: {type(error).__name__}: {error}{where}") from None
         _imported.add(app)
 
@@ -38,8 +40,5 @@ def _import(app: str) -> None:
     found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
     if found and found.origin == str(path):
         importlib.import_module(path.stem)
-        return
-    spec = importlib.util.spec_from_file_location(f"sealflow_app_{len(sys.modules)}", path)
-    assert spec and spec.loader
-    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules[spec.name])
+    else:
+        modules.import_file(f"sealflow_app_{len(sys.modules)}", str(path))

@@ -17,7 +17,7 @@ from sealflow.activities.connections.mysql import connect_mysql
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.net.outbound import Guard
-from sealflow.activities.net.sockets import sockets
+from sealflow.activities.net.sockets import idle_sessions, sockets
 from sealflow.activities.net.tls import Trust, unchecked_context
 from sealflow.activities.services import Resources
 from sealflow.activities.user_code.current import check_host
@@ -89,13 +89,24 @@ _DRIVERS = {
 
 @dataclass
 class _Pool:
+    tenant: str
     slots: asyncio.Semaphore
     idle: list[tuple[float, Any]] = field(default_factory=list)
     """Sessions with the time of their return, oldest first."""
 
+    async def put_back(self, session: Any) -> None:
+        if idle_sessions().try_acquire(self.tenant):
+            self.idle.append((time.monotonic(), session))
+        else:
+            await _close(session)
+
+    def take_idle(self, position: int) -> Any:
+        idle_sessions().release(self.tenant)
+        return self.idle.pop(position)[1]
+
     async def close_idle(self, seconds: float) -> None:
         while self.idle and self.idle[0][0] <= time.monotonic() - seconds:
-            await _close(self.idle.pop(0)[1])
+            await _close(self.take_idle(0))
 
 
 async def _close(session: Any) -> None:
@@ -131,7 +142,7 @@ async def database_session(resources: Resources, tenant: str, connection: Databa
     driver = _DRIVERS[connection.kind]
     module = await import_late(driver.module, driver.extra)
     pools = await resources.get(_open_pools)
-    pool = pools.setdefault((tenant, connection), _Pool(asyncio.Semaphore(connection.pool_size)))
+    pool = pools.setdefault((tenant, connection), _Pool(tenant, asyncio.Semaphore(connection.pool_size)))
     async with pool.slots, sockets().slot(tenant):
         session = await _take(resources.config, pool, module, connection)
         try:
@@ -144,13 +155,13 @@ async def database_session(resources: Resources, tenant: str, connection: Databa
                 reason = Reason.NO_REPLY if isinstance(error, module.OperationalError | module.InterfaceError) else None
                 raise NodeError(f"the database refused: {error}", permanent=permanent, reason=reason) from None
             raise
-        pool.idle.append((time.monotonic(), session))
+        await pool.put_back(session)
 
 
 async def _take(config: Config, pool: _Pool, module: Any, connection: DatabaseConnection) -> Any:
     driver, seconds = _DRIVERS[connection.kind], connection.timeout_ms / 1000
     while pool.idle:
-        _, session = pool.idle.pop()
+        session = pool.take_idle(-1)
         with suppress(module.Error, TimeoutError):
             async with asyncio.timeout(seconds):
                 await driver.ping(session)

@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import AsyncIterator, Iterator
+from functools import partial
 
 import msgspec
 
@@ -13,8 +14,10 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.journal.feed import Chunk
+from sealflow.store.journal.sizes import is_large_page
 from sealflow.store.keys.signing_keys import published_keys
 from sealflow.store.runs.records import RunRecord
+from sealflow.supervision.large_values import aside_if
 from sealflow.tracing.collector import TraceCollector
 from sealflow.tracing.keys import SigningKeys, key_id_of
 from sealflow.tracing.lines import InvalidTrace
@@ -24,7 +27,7 @@ _REDACTED_WHILE_OPEN = "integrity error: an event of an open run was redacted"
 
 
 def lines_of(page: list[Chunk]) -> Iterator[bytes]:
-    return (line for chunk in page for line in chunk.lines.split(b"\n"))
+    return (line for chunk in page for line in chunk.split())
 
 
 def _check_page(collector: TraceCollector, page: list[Chunk], keys: SigningKeys, *, sealed: bool) -> None:
@@ -68,7 +71,8 @@ async def checked_pages(
     seal = record.seal
     async for page in services.journal.pages(record, count):
         await _require_secret(services, record, page)
-        _check_page(collector, page, services.keys, sealed=seal is not None)
+        check = partial(_check_page, collector, page, services.keys, sealed=seal is not None)
+        await aside_if(is_large_page(page), check)
         yield page
     if seal:
         await _check_seal(services, seal, collector)

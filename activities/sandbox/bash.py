@@ -17,6 +17,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.programs import find_program
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
+from sealflow.activities.sandbox.priority import Priority
 from sealflow.activities.sandbox.quota import run_quota
 from sealflow.flows.limits import Limits
 from sealflow.flows.scheduler.codes import Reason
@@ -119,8 +120,9 @@ async def _run(program: Path, contents: tuple[bytes, bytes, bytes], limits: Limi
         )
         reading = asyncio.ensure_future(asyncio.gather(_output(process, limits), _errors(process), process.wait()))
         try:
-            while not (await asyncio.wait([reading], timeout=_WATCH_SECONDS))[0]:
-                _check_usage(info, limits)
+            with Priority(process.pid).watched():
+                while not (await asyncio.wait([reading], timeout=_WATCH_SECONDS))[0]:
+                    _check_usage(info, limits)
             printed, errors, status = reading.result()
         finally:
             _kill(process)

@@ -1,9 +1,11 @@
 """Python, in Monty: an interpreter for a subset of the language, which has no way to reach the host."""
 
 import ast
+import os
+import signal
 import sys
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,7 +14,10 @@ from pydantic_monty import AsyncMonty, MontyCrashedError, MontyError, MontyRunti
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_support.surroundings import is_repeated
 from sealflow.activities.sandbox.errors import ScriptError, out_of_memory, out_of_time
+from sealflow.activities.sandbox.priority import Priority
+from sealflow.activities.sandbox.python_lists import Script, without_long_lists
 from sealflow.activities.sandbox.quota import run_quota
 from sealflow.flows.overlay import Overlay
 from sealflow.settings.config import Config
@@ -28,14 +33,26 @@ async def run_python(context: NodeContext, code: str, variables: Mapping[str, An
     """What the code returns, or its last expression. `variables` are its globals."""
     pool, slots = await context.resource(_open_pool)
     seconds = min(seconds, context.limits.script_seconds)
+    inputs = {name: _as_seen_by(code, value) for name, value in variables.items()}
+    script = Script(code + _call_of_main(code, tuple(variables)), inputs, {})
+
+    def run(script: Script) -> Awaitable[Any]:
+        return restarting(lambda: _run(pool, context, script, seconds), idle=_MOST_PROCESSES)
+
     async with run_quota(context, "python"), slots.slot(TENANT.get()):
-        returned = await restarting(lambda: _run(pool, context, code, variables, seconds), idle=_MOST_PROCESSES)
+        lighter = without_long_lists(script) if is_repeated(context) else script
+        try:
+            returned = await run(lighter)
+        except ScriptError:
+            if lighter is script:
+                raise
+            returned = await run(script)  # The error must name a line of the user's own code.
     result, size = _normalised(returned, {})
     context.limits.check("value_bytes", size, "the least size in bytes of the code's result")
     return result
 
 
-async def _run(pool: AsyncMonty, context: NodeContext, code: str, variables: Mapping[str, Any], seconds: float) -> Any:
+async def _run(pool: AsyncMonty, context: NodeContext, script: Script, seconds: float) -> Any:
     limits = context.limits
     try:
         async with (
@@ -48,10 +65,13 @@ async def _run(pool: AsyncMonty, context: NodeContext, code: str, variables: Map
                 },
             ) as session,
         ):
-            inputs = {name: _as_seen_by(code, value) for name, value in variables.items()}
-            source = code + _call_of_main(code, tuple(variables))
-            with dying_with_us(session.worker_pid or 0):
-                return await session.feed_run(source, inputs=inputs, print_callback=lambda stream, text: None)
+            with _overseen(session.worker_pid):
+                return await session.feed_run(
+                    script.source,
+                    inputs=script.inputs,
+                    external_lookup=script.functions,
+                    print_callback=lambda stream, text: None,
+                )
     except MontyCrashedError as crash:
         ended = out_of_time(seconds) if crash.timed_out else NodeError(f"the Python sandbox ended: {crash}")
         # Only the library's message names the signal.
@@ -67,6 +87,19 @@ async def _run(pool: AsyncMonty, context: NodeContext, code: str, variables: Map
         frames = failure.traceback() if isinstance(failure, MontyRuntimeError | MontySyntaxError) else []
         line = f" (line {frames[-1].line})" if frames else ""
         raise ScriptError(f"{type(error).__name__}: {error}{line}") from None
+
+
+@contextmanager
+def _overseen(pid: int | None) -> Iterator[None]:
+    assert pid
+    priority = Priority(pid)
+    try:
+        with dying_with_us(pid), priority.watched():
+            yield
+    finally:
+        if priority.is_lowered:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)  # The pool then starts another.
 
 
 def _as_seen_by(code: str, value: Any) -> Any:

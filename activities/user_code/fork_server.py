@@ -7,7 +7,6 @@ kills it when the socket is closed: on a time-out, a cancel, or the death of the
 
 import asyncio
 import importlib
-import importlib.util
 import inspect
 import os
 import pickle
@@ -23,6 +22,7 @@ from typing import Any, NoReturn
 from sealflow.activities.errors import as_node_error, may_have_acted
 from sealflow.activities.user_code.current import CURRENT, CallContext
 from sealflow.activities.user_code.messages import LENGTH_BYTES, LOADED, Ending, NotLoaded, Raised, Request, Returned
+from sealflow.activities.user_code.modules import import_file
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.scheduler.run_state import SEMANTICS
 
@@ -134,11 +134,9 @@ def _load(request: Request) -> None:
         importlib.import_module(request.module)
     except ModuleNotFoundError as error:
         # `--app` gives a file a name of its own if its stem cannot be imported.
-        spec = importlib.util.spec_from_file_location(request.module, request.file)
-        if not (spec and spec.loader and request.module.startswith(error.name or "")):
+        if not (request.file and request.module.startswith(error.name or "")):
             raise
-        sys.modules[request.module] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[request.module])
+        import_file(request.module, request.file)
 
 
 if __name__ == "__main__":

@@ -82,11 +82,15 @@ class Pool:
 
     async def _request(self, server: Server, work: Callable[[Session, Client], Awaitable[T]]) -> T:
         """Make a request that may be repeated. Without a retry policy, a dead or busy server gets one more try."""
-        failures = 0
+        failures, may_restart = 0, bool(server.settings.command)
         while True:
             try:
                 return await self._attempt(server, work)
             except (_Lost, Unreachable, _Refused) as error:
+                # A signal to the whole service ends a command too, even while it starts. That is not the call's fault.
+                if may_restart and not (error.reason or isinstance(error, _Refused)):
+                    may_restart = False
+                    continue
                 status = error.details.get("status")
                 policy = server.retry or (_RETRY_ONCE if status or isinstance(error, _Lost) else None)
                 if status == 401 and server.renew:

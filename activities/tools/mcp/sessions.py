@@ -21,6 +21,7 @@ from yarl import URL
 
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.net.guarded_httpx import client_over, guarded_transport
+from sealflow.activities.net.sockets import idle_sessions
 from sealflow.activities.net.tls import Trust
 from sealflow.activities.tools.mcp.servers import Server
 from sealflow.settings.config import Config
@@ -71,6 +72,7 @@ class Session:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         self._users += 1
+        self._changed.set()
         try:
             yield
         finally:
@@ -127,10 +129,16 @@ class Session:
     async def _until_retired(self) -> None:
         while self._users or not self.retired:
             self._changed.clear()
+            if (is_idle := not self._users) and not idle_sessions().try_acquire(self.server.tenant):
+                self.retired = True
+                return
             try:
                 await asyncio.wait_for(self._changed.wait(), _IDLE_SECONDS)
             except TimeoutError:
                 self.retired = self.retired or not self._users
+            finally:
+                if is_idle:
+                    idle_sessions().release(self.server.tenant)
 
     async def _transport(self, config: Config, stack: AsyncExitStack) -> Any:
         server, settings = self.server, self.server.settings

@@ -1,14 +1,16 @@
 import pytest
 
-from sealflow.activities.sandbox import javascript
+from sealflow.activities.sandbox import javascript, python
 from tests.support.flows import flow, node
 
 pytestmark = pytest.mark.slow
 ROWS = [{"n": number} for number in range(2000)]
 
 
-def looping(code, count):
-    script = node("read", "code", code=code, inputVariables={"order": "{{trigger}}", "at": "{{item}}"})
+def looping(code, count, language="javascript"):
+    script = node(
+        "read", "code", code=code, language=language, inputVariables={"order": "{{trigger}}", "at": "{{item}}"}
+    )
     return flow([node("each", "loop", count=count), script, node("end", "end")], "start>each each>read each>end@done")
 
 
@@ -49,3 +51,38 @@ async def test_a_long_list_that_a_loop_does_not_copy_for_each_item_is_read_by_me
     rows = [row | {"text": "x" * 1500} for row in ROWS]
     run = await run_flow(document, {"items": ROWS[:4], "rows": rows, "padding": "ab"})
     assert (run.output["iterations"], len(run.of("node_warning"))) == ([2, 3, 4, 5], 1)
+
+
+@pytest.mark.parametrize(
+    ("code", "is_held"),
+    [
+        ("order['rows'][at * 0 + 7]['n'] + len(order['rows'])", True),
+        ("def main(order):\n  rows = order.get('rows', [])\n  return [rows[n]['n'] for n in (0, -1, True)]", True),
+        ("rows = order['rows']\nrows[3]['n'] = 'new'\n[rows[n] for n in range(1500)][::-499] + [rows[-1997]]", True),
+        ("try:\n  order['rows'][2000]\nexcept IndexError as error:\n  found = str(error)\nfound", True),
+        ("'nothing is read'", True),
+        ("order['rows'][:2]", False),
+        ("rows = order['rows']\nrows += [1]\nlen(order['rows'])", False),
+        ("sorted([2, 1], key=lambda n: order['rows'][n]['n'])", False),
+        ("name = 'rows'\norder[name][1]", False),
+        ("def len(rows):\n  return rows[1]\nlen(order['rows'])", False),
+        ("order['rows'][1] = 5\norder['rows'][1]", False),
+    ],
+)
+async def test_python_is_sent_a_long_list_only_if_it_needs_it_whole(run_flow, monkeypatch, code, is_held):
+    run_script, sizes = python._run, []
+
+    def measuring(pool, context, script, seconds):
+        sizes.append(len(repr(script.inputs)))
+        return run_script(pool, context, script, seconds)
+
+    monkeypatch.setattr(python, "_run", measuring)
+    run = await run_flow(looping(code, 2, "python"), {"rows": ROWS})
+    sent, fetched = run.output["iterations"]
+    assert fetched == sent
+    assert sum(size < 1000 for size in sizes) == 2 * is_held  # The second pass, in the run and in its replay.
+
+
+async def test_a_python_error_on_a_later_pass_names_the_users_line(run_flow):
+    run = await run_flow(looping("\n\norder['rows'][at * 5000]", 2, "python"), {"rows": ROWS})
+    assert "IndexError: list index out of range (line 3)" in run.error

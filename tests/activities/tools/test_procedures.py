@@ -7,6 +7,7 @@ import oracledb
 import pytest
 
 from sealflow.activities.registry import DEFAULT
+from sealflow.supervision.fair_share import FairShare
 from tests.support.connections import Tenant
 from tests.support.flows import chain, node
 from tests.support.processes import Server
@@ -121,6 +122,15 @@ async def test_sessions_are_pooled_and_one_that_the_server_ended_is_replaced(sho
     assert len(pids) <= 2
     orders.sql("SELECT pg_terminate_backend(pid, 10000) FROM unnest(%s::int[]) pid", [list(pids)])
     assert (await nap())["pid"] not in pids
+
+
+async def test_a_session_beyond_a_tenants_share_of_idle_ones_is_closed(shop, orders, monkeypatch):
+    places = FairShare(1)
+    monkeypatch.setattr("sealflow.activities.connections.databases.idle_sessions", lambda: places)
+    naps = (shop.output_of("procedure", procedure="shop.nap", arguments={"seconds": 0.2}) for _ in range(2))
+    pids = [output["pid"] for output in await asyncio.gather(*naps)]
+    await eventually(lambda: len(orders.sql("SELECT 1 FROM pg_stat_activity WHERE pid = ANY(%s)", [pids])) == 1)
+    assert not places.idle
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,13 @@
 import asyncio
 import threading
 from collections import defaultdict
+from types import SimpleNamespace
 
 import pytest
 
 from sealflow import context, load_flow, tool
 from sealflow.activities.user_code import threads
+from sealflow.activities.user_code.current import CURRENT
 from sealflow.activities.user_code.slots import Slots
 from tests.support.flows import call, chain, flow, node
 from tests.support.runs import eventually
@@ -92,3 +94,20 @@ async def test_a_call_that_never_began_has_a_known_outcome(app, run_flow, monkey
     assert "before its turn" in run.error
     release.set()
     await hog
+
+
+async def test_all_tenants_together_have_a_limit():
+    slots, inside, leave = Slots(1), [], asyncio.Event()
+
+    async def hold(tenant):
+        CURRENT.set((SimpleNamespace(tenant=tenant), ""))
+        async with slots.held():
+            inside.append(tenant)
+            await leave.wait()
+
+    holding = asyncio.gather(*map(hold, "aabcde"))
+    await eventually(lambda: inside)
+    assert inside == [*"abcd"]
+    leave.set()
+    await holding
+    assert sorted(inside) == [*"aabcde"]

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from sealflow.activities.connections.kinds import McpConnection
+from sealflow.supervision.fair_share import FairShare
 from tests.support.connections import Tenant
 from tests.support.people import new_tenant
 from tests.support.processes import is_running
@@ -136,3 +137,22 @@ async def test_a_command_is_started_once_with_its_credentials_and_again_when_it_
 async def test_nobody_is_asked_to_sign_off_a_call_whose_argument_has_no_value(call, sku):
     run = await call("reserve", {"sku": sku}, {"SKU": "a"})
     assert (run.of("node_error")[0]["reason"], run.of("approval_required")) == ("missing_value", [])
+
+
+async def test_a_command_that_is_stopped_by_a_signal_while_it_starts_is_started_again(call, tenant, tmp_path):
+    script = '[ -e "$0" ] || { touch "$0"; kill -TERM $$; }; exec "$@"'
+    arguments = ["-c", script, str(tmp_path / "stopped"), COMMAND["command"], *COMMAND["args"]]
+    await tenant.connect("inventory", **COMMAND | {"command": "sh", "args": arguments})
+    assert (await call("greet", {"name": "Ada"})).output["content"] == "Hello, Ada"
+    assert (tmp_path / "stopped").exists()
+
+
+async def test_an_idle_session_takes_its_tenants_share_and_one_beyond_that_is_closed(call, tenant, monkeypatch):
+    places = FairShare(1)
+    monkeypatch.setattr("sealflow.activities.tools.mcp.sessions.idle_sessions", lambda: places)
+    assert (await call("greet", {"name": "Ada"})).status == "completed"
+    await eventually(lambda: not places.idle)
+
+    await tenant.connect("another", **COMMAND)
+    pid = (await call("about", toolServer="another")).output["pid"]
+    await eventually(lambda: not is_running(pid))
