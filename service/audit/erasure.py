@@ -20,6 +20,7 @@ from sealflow.store.audit.ledger import append_to_ledger
 from sealflow.store.db.database import Transaction
 from sealflow.store.db.scrubbing import finish_scrubs, queue_scrub
 from sealflow.store.files.uploads import file_ids_in, release_uploads
+from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.journal.feed import Chunk
 from sealflow.store.journal.sizes import is_large_page
 from sealflow.store.keys.receipts import forget_replies
@@ -105,7 +106,12 @@ class _Draft:
 
     async def prepare(self, services: Services) -> None:
         if isinstance(self.run, RunRecord):
-            return await self._read_journal(services, self.run)
+            try:
+                return await self._read_journal(services, self.run)
+            except IntegrityError:
+                if await services.runs.archived_as(self.run.tenant, self.run.id):
+                    raise _archived_meanwhile(self.run) from None
+                raise
         if not services.config.archive:
             raise Conflict(
                 f"run '{self.run.id}' is archived, and this process has no SEALFLOW_ARCHIVE: set it, and restart"
@@ -125,7 +131,8 @@ class _Draft:
         async for page in checked_pages(services, run, TraceCollector(run.tenant, run.id)):
             await aside_if(is_large_page(page), _for_each_line, self.redaction.survey, page)
         self._noted = await erased_seqs(services.database, run.tenant, run.id)
-        async for page in services.journal.pages(run):
+        # This pass is checked too. If retention took the run before it, it would otherwise find nothing to erase.
+        async for page in checked_pages(services, run, TraceCollector(run.tenant, run.id)):
             await aside_if(is_large_page(page), _for_each_line, self._redact, page)
 
     def _read_trace(self, archive: Archive) -> None:
@@ -190,7 +197,7 @@ class _Draft:
             if changes := await aside_if(is_large_page(page), _changes_to, page, self.redaction.hidden):
                 yield changes
         if count < SignedExecutionTrace.parse(self._seal).event_count:
-            raise Conflict(f"run '{self.run.id}' has just been archived: try again")
+            raise _archived_meanwhile(self.run)
 
     def _record(self, caller: Caller, transaction: Transaction) -> None:
         run = self.run
@@ -204,6 +211,10 @@ class _Draft:
         sealed = {"executionId": run.id, "contentHash": SignedExecutionTrace.parse(self._seal).content_hash}
         entry = sealed | {"events": self.redaction.changed, "by": caller.user_id}
         append_to_ledger(transaction, run.tenant, "erasure", entry)
+
+
+def _archived_meanwhile(run: SealedRun) -> Conflict:
+    return Conflict(f"run '{run.id}' has just been archived: try again")
 
 
 def _for_each_line(take: Callable[[bytes], None], page: list[Chunk]) -> None:

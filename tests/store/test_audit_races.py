@@ -16,6 +16,7 @@ from sealflow.service.audit.retention import apply_retention
 from sealflow.service.worker.outboxes import empty_outboxes
 from sealflow.store.audit.ledger import Ledger
 from sealflow.store.db.postgres import Postgres
+from sealflow.store.journal.log import Journal
 from sealflow.tracing import verify
 from sealflow.tracing.archive import verify_archive
 from tests.support.flows import chain, node
@@ -103,3 +104,26 @@ async def test_the_ledger_stays_whole_and_no_erased_text_survives(postgres, temp
         assert [root.hex() for root in roots] == [checkpoint.root for checkpoint in checkpoints]
         pieces = [piece async for piece in await export(services[0], "default", "2000", "3000", None)]
         assert verify_archive(io.BytesIO(b"".join(pieces)), services[0].keys, allow_redacted=True).traces == RUNS
+
+
+async def test_an_erasure_that_retention_overtakes_at_any_read_says_so(app, settings, tmp_path, monkeypatch):
+    await settings(SEALFLOW_ARCHIVE=str(tmp_path / "archive"))
+    services, read, reads_left = app.runtime.services, Journal.read, -1
+    monkeypatch.setattr("sealflow.service.audit.retention._retention_seconds", lambda config: -60)
+
+    async def overtaken(journal, run, seq):
+        nonlocal reads_left
+        reads_left -= 1
+        if reads_left == 0:
+            assert (await apply_retention(services)).archived
+        return await read(journal, run, seq)
+
+    monkeypatch.setattr(Journal, "read", overtaken)
+    for place in range(1, 6):  # Two passes of the dry run, two of the real one, and the one that rewrites.
+        run = await services.runs.get("default", (await app.run(FLOW, {"name": "erased person"})).id)
+        reads_left = place
+        with pytest.raises(Conflict, match="has just been archived"):
+            await erase(services, app.caller, run, (), ["erased person"])
+        await erase(services, app.caller, await find_erasable(services, "default", run.id), (), ["erased person"])
+    traces = [path.read_bytes() for path in tmp_path.glob("archive/*/*/*.jsonl")]
+    assert len(traces) == 5 and b"erased person" not in b"".join(traces)
