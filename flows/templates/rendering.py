@@ -259,9 +259,6 @@ def dig_trigger(run_input: Any, path: list[str]) -> Any:
     return dig(run_input, ["body", *path]) if value is MISSING else value
 
 
-_dig_trigger = dig_trigger
-
-
 def _dig_step(stored: StoredOutput, path: list[str]) -> Any:
     output = stored.value
     fields = output if isinstance(output, dict) else {}

@@ -34,20 +34,24 @@ def _digest(token: str) -> str:
 
 @needs(SHARED)
 def note_inherited_callbacks(run: RunRecord, event: Event, transaction: Transaction) -> None:
-    """Give a retry or a fork its parent's addresses, with the calls that they have taken. A retry takes them over."""
-    if not (parent_id := event.get("retryOf") or event.get("parentId")):
+    """Give a retry or a fork its parent's addresses, with their calls. Only a fork leaves the parent's open."""
+    if not (parent_id := event.get("parentId")):
         return
-    is_retry = "retryOf" in event
+    continuation = event.get("continuation")
     rows = transaction.execute(
         "UPDATE callbacks SET awaited = coalesce(?, awaited) "
         "WHERE run = (SELECT key FROM runs WHERE tenant = ? AND id = ?) "
         "RETURNING effect, digest, seed, address, delivery, received",
-        (1 if is_retry else None, run.tenant, parent_id),
+        (1 if continuation else None, run.tenant, parent_id),
     )
     transaction.execute_many(
         "INSERT INTO callbacks (run, tenant, awaited, effect, digest, seed, address, delivery, received) "
         "VALUES (?, ?, 0, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        [(run.key, run.tenant, effect if is_retry else None, *rest) for effect, *rest in rows],
+        [
+            (run.key, run.tenant, effect if continuation else None, *rest)
+            for effect, *rest in rows
+            if continuation != "undo"
+        ],
     )
 
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.support.flows import chain, node
+from tests.support.flows import chain, flow, node
 from tests.support.people import new_tenant, signed_in
 from tests.support.runs import eventually
 from tests.support.triggers import (
@@ -141,11 +141,33 @@ async def test_a_second_round_sends_the_same_address_and_opens_it_again(api, ser
     assert len({(sent.json["notify"], sent.headers["Idempotency-Key"]) for sent in service.requests}) == 1
 
 
+async def test_an_erasure_removes_a_call_that_no_wait_has_taken(app, api, service, pay):
+    run = await api.start(await api.save(chain(ADDRESS, pay, GATE, confirmed())), {"name": "Quennell"})
+    await reaches(api, run, "awaiting_approval")
+    assert await call_back(api, service.requests[0], {"payee": "Quennell"}) == (202, False)
+    await api.ok("POST", f"{RUNS}/{run}/cancel")
+    await api.finished(run)
+    await api.ok("POST", f"{RUNS}/{run}/erase", {"containing": ["Quennell"]})
+    assert await app.runtime.services.database.read("SELECT received FROM callbacks") == [(None,)]
+
+
 async def test_an_address_needs_the_public_url_and_a_wait_needs_an_address(api, settings):
     await settings(SEALFLOW_PUBLIC_URL="")
     wrong = node("wrong", "wait_for_callback", address="https://example.com/done")
     for step, error in ((ADDRESS, "set SEALFLOW_PUBLIC_URL"), (wrong, "not a callback address")):
         assert error in (await api.finished(await api.start(await api.save(chain(step), step["id"]))))["error"]
+
+
+async def test_a_run_lists_the_events_that_it_awaits_after_its_requests(app, api):
+    paid = node("paid", "wait_for_event", event="paid", correlationKey="{{order}}", timeoutSeconds="3d")
+    definition = flow([paid, ADDRESS, confirmed(), GATE], "start>paid start>address address>confirmed start>gate")
+    run = await api.start(await api.save(definition), {"order": 7})
+    _, event, callback = await awaited(api, run, "approval", "event", "callback")
+    assert (event["nodeId"], event["event"], event["correlationKey"]) == ("paid", "paid", "7")
+    assert event["expiresAt"] > event["createdAt"]
+    assert (callback["nodeId"], callback["correlationKey"], callback["expiresAt"]) == ("confirmed", None, None)
+    await api.ok("POST", "/api/events", {"name": "paid", "correlationKey": "7"})
+    await awaited(api, run, "approval", "callback")
 
 
 async def test_a_signed_webhook_publishes_each_delivery_once_with_its_key(api):
