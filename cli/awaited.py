@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sealflow.cli.output import say
+from sealflow.cli.output import awaited_text, say
 from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.replies.triggers import Awaited
 
@@ -13,10 +13,5 @@ def requests_among(waiting: Sequence[Awaited]) -> list[AnyRequest]:
 
 def show_events(waiting: Sequence[Awaited]) -> None:
     for one in waiting:
-        if one["kind"] == "event":
-            awaited = f"the event '{one['event']}' with the key '{one['correlationKey']}'"
-        elif one["kind"] == "callback":
-            awaited = "a call to its callback address"
-        else:
-            continue
-        say(f"{one['nodeId']}: waits for {awaited}" + (f", until {one['expiresAt']}" if one["expiresAt"] else ""))
+        if one["kind"] == "event" or one["kind"] == "callback":
+            say(f"{one['nodeId']}: waits for {awaited_text(one['event'], one['correlationKey'], one['expiresAt'])}")

@@ -37,6 +37,12 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
+def awaited_text(event: str | None, key: str | None, deadline: str | None) -> str:
+    """What a wait is for. Without an event, that is a callback."""
+    awaited = "a call to its callback address" if event is None else f"the event '{event}' with the key '{key}'"
+    return awaited + (f", until {deadline}" if deadline else "")
+
+
 def progress_line(event: Event) -> str | None:
     """Return one line for an event that someone watching a run wants to see."""
     node = "/".join(filter(None, (event.get("path"), event.get("nodeId"))))
@@ -65,6 +71,9 @@ def progress_line(event: Event) -> str | None:
             return "added  {node}: {done} of {total} from {source}".format(node=node, **event["payload"])
         case "wait_start":
             return f"wait   {node} until {event['wakeAt']}"
+        case "event_wait":
+            name = None if event.get("callback") else event["event"]
+            return f"wait   {node} for {awaited_text(name, event['correlationKey'], event.get('wakeAt'))}"
         case "call_start":
             return f"call   {node}: {event['name']}"
     return None
