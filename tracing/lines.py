@@ -9,6 +9,8 @@ import time
 from functools import lru_cache
 from hashlib import sha256
 
+from sealflow.tracing.clock import now
+
 FORMAT = "sealflow-trace/1"
 MAX_LINE_BYTES = 128 * 1024 * 1024
 ENDING_TYPES = frozenset(("execution_complete", "execution_error", "execution_cancelled"))
@@ -37,7 +39,7 @@ def leaf(public: bytes, committed: bytes) -> bytes:
 
 def timestamp(offset_seconds: float = 0) -> str:
     """RFC 3339 in UTC with milliseconds. The width is fixed, so text order is time order."""
-    seconds, milliseconds = divmod(int((time.time() + offset_seconds) * 1000), 1000)
+    seconds, milliseconds = divmod(int((now() + offset_seconds) * 1000), 1000)
     return f"{_to_the_second(seconds)}.{milliseconds:03}Z"
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from sealflow.activities.model_messages import Prompt, Reply
+from sealflow.activities.model_messages import Part, Prompt, Reply
 from sealflow.activities.models.costs.allowance import most_for_reply
 from sealflow.activities.models.costs.budgets import within_budgets
 from sealflow.activities.models.costs.pricing import cost_of, rates_for
@@ -28,6 +28,7 @@ from sealflow.flows.errors import SealflowError
 from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
+from sealflow.store.models.budgets import Amount
 
 if TYPE_CHECKING:
     from sealflow.activities.models.wire.clients import Clients
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 _LONGEST_RETRY_AFTER = 3600
 _USUAL_RETRIES = RetryPolicy(jitter="equal", recoverable_statuses={"408": [], "409": [], "429": []})
 _NO_RETRIES = RetryPolicy(max_attempts=0)
+_NO_TOKENS = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 
 @asynccontextmanager
@@ -91,11 +93,14 @@ class _RequestAttempt:
         if lost and not lost.result and not lost.notes:
             # The worker died in the middle of this request, which the provider may have billed.
             self._account(self.model.provider, self.model.model, None, None)
-        async with within_budgets(
-            self.context, self.unit, lambda: most_for_reply(self.context, self.model, self.prompt)
-        ):
+        async with within_budgets(self.context, self.unit, self._most):
             result: dict[str, Any] = await self.context.call(self.unit, self._work, name="model", for_model=True)
         return result
+
+    async def _most(self) -> Amount:
+        if attempt_of(self.context).host.resources.interceptor:
+            return Amount(0, 0)  # A test's stand-in has no endpoint, and so no price.
+        return await most_for_reply(self.context, self.model, self.prompt)
 
     async def _work(self) -> Reply | dict[str, Any]:
         try:
@@ -120,6 +125,26 @@ class _RequestAttempt:
 
     async def _request(self) -> Reply:
         context = self.context
+        if not (intercept := attempt_of(context).host.resources.interceptor):
+            return await self._ask_provider()
+        answer = await intercept("model", self.model, masked_prompt(context, self.prompt), self._ask_provider)
+        return answer if isinstance(answer, Reply) else self._as_if_streamed(answer)
+
+    def _as_if_streamed(self, parts: list[Part]) -> Reply:
+        """A stand-in's reply, with the events that a provider's has."""
+        reply = Reply(parts, "stand-in", self.model.model, _NO_TOKENS, 0)
+        tokens = self._tokens()
+        tokens.begin(reply.model)
+        tokens.add("text", reply.content)
+        tokens.end("tool_use" if reply.tool_calls else "end_turn")
+        self._account(reply.provider, reply.model, reply.usage, reply.cost)
+        return _noted(self.context, reply)
+
+    def _tokens(self) -> TokenStream:
+        return TokenStream(self.context, self.call, self.context.attempt + self.number - 1)
+
+    async def _ask_provider(self) -> Reply:
+        context = self.context
         endpoint = await find_endpoint(context, self.model)
         # A cloud's own library picks its host, which a secret therefore allows by the provider's name.
         check_destination(endpoint.url or f"https://{endpoint.provider}")
@@ -127,7 +152,7 @@ class _RequestAttempt:
         clients = await context.resource(open_clients)
         from sealflow.activities.models.wire.request import Exchange
 
-        tokens = TokenStream(context, self.call, context.attempt + self.number - 1)
+        tokens = self._tokens()
         exchange = await Exchange.prepare(context, clients, endpoint, masked_prompt(context, self.prompt), tokens)
         try:
             parts = await exchange.run()

@@ -7,11 +7,11 @@ reply.raise_for_status()
 import asyncio
 import re
 import socket
-import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
+from functools import partial
 from ssl import SSLContext
 from typing import Any
 from urllib.parse import quote
@@ -36,6 +36,7 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import parse
 from sealflow.flows.values import as_text, decode, encode
 from sealflow.settings.config import Config
+from sealflow.tracing import clock
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -102,7 +103,7 @@ class Reply:
             return (
                 float(int(value))
                 if value.isdecimal()
-                else max(0, parsedate_to_datetime(value).timestamp() - time.time())
+                else max(0, parsedate_to_datetime(value).timestamp() - clock.now())
             )
         return None
 
@@ -130,9 +131,13 @@ async def exchange(resources: Resources, request: Request) -> Reply:
     """Make a request outside any node. Raises NodeError if there is no reply; any status is a reply."""
     session = await resources.get(open_session)
     url = _parse(request.url).extend_query(request.params)
+    follow: Callable[[], Awaitable[Reply]] = partial(_follow, session, resources.config, request, url)
+    if resources.interceptor:
+        _check_allowed(request, url)
+        follow = partial(resources.interceptor, "http", request, url, follow)
     try:
         async with socket_to(_origin(url)), asyncio.timeout(request.seconds):
-            return _noticed(await _follow(session, resources.config, request, url))
+            return _noticed(await follow())
     except TimeoutError:
         message = f"the request to {_origin(url)} timed out after {request.seconds * 1000:g} ms"
         raise NodeError(message, reason=Reason.TIMEOUT) from None
@@ -170,7 +175,8 @@ async def _follow(session: aiohttp.ClientSession, config: Config, request: Reque
         headers.setdefault("Content-Type", "application/json")
     middlewares = () if method in _READS and not request.at_most_once else (_without_resending,)
     for redirects in range(_MOST_REDIRECTS + 1):
-        await _check(config, request, url)
+        _check_allowed(request, url)
+        await check_address(config, url)
         try:
             response = await session.request(
                 method, url, headers=headers, data=body, allow_redirects=False, ssl=request.tls, middlewares=middlewares
@@ -219,12 +225,11 @@ def _headers(request: Request) -> CIMultiDict[str]:
     return headers
 
 
-async def _check(config: Config, request: Request, url: URL) -> None:
+def _check_allowed(request: Request, url: URL) -> None:
     check_destination(str(url))
     if request.allowed_urls is not None and not any(_is_under(url, entry) for entry in request.allowed_urls):
         message = f"the request to {_origin(url)} was refused: its URL is not on the node's allow list"
         raise NodeError(message, permanent=True, reason=Reason.OUTBOUND_REFUSED)
-    await check_address(config, url)
 
 
 async def check_address(config: Config, url: URL) -> None:

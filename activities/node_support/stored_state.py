@@ -1,6 +1,5 @@
 """What nodes keep in our own store, beyond their run: seen keys, rate windows and memories."""
 
-import time
 from typing import Any
 
 from sealflow.activities.node_api.attempt import attempt_of
@@ -9,6 +8,7 @@ from sealflow.store.access.visibility import Visibility
 from sealflow.store.node_state.dedup import DedupKeys, DedupResult
 from sealflow.store.node_state.memories import Memories
 from sealflow.store.node_state.rate_windows import RateWindows
+from sealflow.tracing import clock
 
 
 async def claim_key(context: NodeContext, key: str, seconds: float, *, in_run: bool) -> DedupResult:
@@ -23,7 +23,7 @@ async def claim_key(context: NodeContext, key: str, seconds: float, *, in_run: b
 def _seen_in_parent(context: NodeContext, key: str) -> DedupResult | None:
     state = attempt_of(context).host.state
     for claim in state.inheritance.claims_on(key, state.progress.scopes) if state.inheritance else ():
-        if claim["until"] is None or time.time() * 1000 < claim["until"]:
+        if claim["until"] is None or clock.now() * 1000 < claim["until"]:
             return DedupResult(is_first=False, first_seen_at=claim["at"])
     return None
 

@@ -1,11 +1,11 @@
 """The circuit breaker of one node of one flow, shared by all its runs."""
 
-import time
 from dataclasses import astuple, dataclass
 from functools import partial
 
 from sealflow.store.db.database import Database, Transaction, Write
 from sealflow.store.db.locks import SHARED, Locks, lock_on, needs
+from sealflow.tracing import clock
 
 _THIS = "tenant = ? AND flow = ? AND node_id = ?"
 
@@ -21,7 +21,7 @@ class Circuit:
         rows = await database.read(f"SELECT failures, tried_at FROM circuits WHERE {_THIS}", astuple(self))
         if not rows or rows[0][0] < threshold:
             return True
-        now, tried_at = time.time(), rows[0][1]
+        now, tried_at = clock.now(), rows[0][1]
         claim = f"UPDATE circuits SET tried_at = ? WHERE {_THIS} AND tried_at = ? RETURNING 1"
         values = (now, *astuple(self), tried_at)
         return now >= tried_at + reset_seconds and bool(await database.execute(claim, values, locks=self._lock))
@@ -38,7 +38,7 @@ class Circuit:
         transaction.execute(
             "INSERT INTO circuits VALUES (?, ?, ?, 1, ?) ON CONFLICT (tenant, flow, node_id) "
             "DO UPDATE SET failures = circuits.failures + 1, tried_at = excluded.tried_at",
-            (*astuple(self), time.time()),
+            (*astuple(self), clock.now()),
         )
 
     @needs(SHARED)

@@ -1,12 +1,12 @@
 """Which keys have been seen before."""
 
 import hashlib
-import time
 from typing import NamedTuple
 
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
 from sealflow.store.db.locks import brief_lock_on
+from sealflow.tracing import clock
 
 
 class DedupResult(NamedTuple):
@@ -26,7 +26,7 @@ class DedupKeys:
         digest = hashlib.sha256(encode([run, key])).hexdigest()
 
         def claim(transaction: Transaction) -> DedupResult:
-            now = time.time_ns() // 1_000_000
+            now = int(clock.now() * 1000)
             transaction.execute("DELETE FROM dedup_keys WHERE tenant = ? AND expires_at <= ?", (tenant, now))
             # The update changes nothing. It makes the statement return the row that won.
             [(first, first_seen_at)] = transaction.execute(

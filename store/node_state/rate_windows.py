@@ -1,10 +1,10 @@
 """Counts calls in fixed windows of time, across runs and processes."""
 
 import hashlib
-import time
 
 from sealflow.store.db.database import Database, Row, Transaction
 from sealflow.store.db.locks import brief_lock_on
+from sealflow.tracing import clock
 
 
 class RateWindows:
@@ -20,7 +20,7 @@ class RateWindows:
         digest = hashlib.sha256(key.encode()).hexdigest()
 
         def commit(transaction: Transaction) -> Row:
-            now = time.time()
+            now = clock.now()
             transaction.execute("DELETE FROM rate_windows WHERE tenant = ? AND ends_at <= ?", (tenant, now))
             transaction.execute("DELETE FROM rate_calls WHERE tenant = ? AND ends_at <= ?", (tenant, now))
             sql = "SELECT calls, ends_at FROM rate_calls WHERE tenant = ? AND call_id = ?"

@@ -3,13 +3,13 @@
 import asyncio
 import secrets
 import uuid
-from contextlib import AsyncExitStack, nullcontext, suppress
+from contextlib import AsyncExitStack, suppress
 
 from temporalio.service import RPCError
 
 from sealflow import Sealflow
 from sealflow.service.api.server import listen, serving
-from tests.support.driver import Driver
+from sealflow.service.temporal.driver import Driver
 from tests.support.processes import SETTINGS
 
 
@@ -33,8 +33,9 @@ class App:
 
     async def __aenter__(self):
         self._sealflow = Sealflow(self.data_dir, resume_all=bool(self._temporal), settings=self.settings)
-        with nullcontext() if self._temporal else Driver().in_place_of_temporal():
-            await self._exits.enter_async_context(self._sealflow)
+        if not self._temporal:
+            self.runtime.driver = Driver()
+        await self._exits.enter_async_context(self._sealflow)
         if self._listener:
             await self.serve()
         return self

@@ -1,49 +1,16 @@
 """Runs a flow the way every test should: to the end, and through the verifier and replay."""
 
 import asyncio
-import json
 import time
-from dataclasses import dataclass
-from functools import cached_property
 from inspect import isawaitable
-from typing import Any
 
 from sealflow import Flow, load_flow
-from sealflow.replay.replaying import replay
 from sealflow.service.runs.forks import fork
-from sealflow.tracing import verify
+from sealflow.service.testing.verifying import VerifiedRun as Outcome
+from sealflow.service.testing.verifying import events_in as events_in
+from sealflow.service.testing.verifying import verified as audited
 
-
-def events_in(trace):
-    return [json.loads(line) for line in trace.split(b"\n") if b"\t" in line]
-
-
-@dataclass
-class Outcome:
-    id: str
-    status: str
-    output: Any
-    error: str | None
-    trace: bytes
-
-    @cached_property
-    def events(self):
-        return events_in(self.trace)
-
-    def of(self, kind, node_id=None):
-        return [event for event in self.events if event["type"] == kind and node_id in (None, event.get("nodeId"))]
-
-    def output_of(self, node_id):
-        return self.of("node_complete", node_id)[-1]["output"]
-
-
-async def audited(app, run):
-    """What `app.run`, `app.wait` or `app.get` returned, with its trace verified and replayed."""
-    trace = await app.trace(run.id)
-    ended = run.status in ("completed", "failed", "cancelled")
-    services = app.runtime.services
-    await replay(trace, verify(trace, services.keys, allow_open=not ended), services.resources, services.limits)
-    return Outcome(run.id, run.status, run.output, run.error, trace)
+__all__ = ["Outcome", "audited", "events_in", "eventually", "fork_to_end", "run_to_end", "sealed_run"]
 
 
 async def sealed_run(app, run_id):

@@ -18,10 +18,12 @@ from sealflow.activities.services import Services
 from sealflow.activities.user_code.current import CURRENT
 from sealflow.flows.values import decode
 from sealflow.service.loading.reading import prepare
+from sealflow.service.testing.database import InMemoryDatabase
 from sealflow.settings.config import Config
 from sealflow.tracing import verify
+from sealflow.tracing.clock import THIS_THREAD
 from tests.support.flows import call, flow, node
-from tests.support.simulation.machine import Clock, Unforeseen, in_memory
+from tests.support.simulation.machine import Clock, Unforeseen
 from tests.support.simulation.world import TENANT, World
 
 pytestmark = pytest.mark.slow
@@ -84,17 +86,16 @@ def random_flow(random):
 
 class Simulation:
     def __init__(self, folder, monkeypatch):
-        self.services = Services(Config.load(folder, {}))
+        self.services = Services(Config.load(folder, {}), database=InMemoryDatabase())
         loop = asyncio.new_event_loop()
         self.flows = [loop.run_until_complete(self._stored(random_flow(Random(seed)))) for seed in range(40)]
-        self.connection, self.clock = in_memory(self.services.database), Clock()
-        loop.run_until_complete(self.services.close())
+        self.connection, self.clock = self.services.database._connection, Clock()
         loop.close()
         self._monkeypatch = monkeypatch
         # So small that commits are often cut, and several wait when one is refused.
         monkeypatch.setattr(writer, "_COMMIT_BYTES", 700)
-        for module in ("sealflow.tracing.lines", "sealflow.service.temporal.dispatcher"):
-            monkeypatch.setattr(f"{module}.time", self.clock)
+        monkeypatch.setattr(THIS_THREAD, "read", self.clock.time)
+        monkeypatch.setattr("sealflow.service.temporal.dispatcher.time", self.clock)
 
     async def _stored(self, document):
         services = self.services

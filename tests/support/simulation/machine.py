@@ -6,14 +6,12 @@ frozen, and one that is never stepped again has crashed.
 
 import asyncio
 import copy
-import sqlite3
-import time
 from types import SimpleNamespace
 
 from sealflow.activities.engine.engine import Engine
 from sealflow.service.temporal.dispatcher import Dispatcher
+from sealflow.service.testing.database import InMemoryDatabase
 from sealflow.store.db.database import Unreachable
-from sealflow.store.db.sqlite import Sqlite
 from sealflow.store.journal.log import Journal
 from sealflow.store.runs.records import Runs
 
@@ -25,7 +23,6 @@ class Clock:
     """It stands in for the `time` module."""
 
     now = 0.0
-    gmtime, strftime = time.gmtime, time.strftime
 
     def monotonic(self):
         return self.now
@@ -58,22 +55,15 @@ class Loop(asyncio.BaseEventLoop):
         self.run_forever()
 
 
-def in_memory(database):
-    connection = sqlite3.connect(":memory:", isolation_level=None)
-    database._connection.backup(connection)
-    return connection
-
-
 class Unforeseen(Exception):
     """An error that the engine has no answer to, except to drop its copy of the run."""
 
 
-class Link(Sqlite):
+class Link(InMemoryDatabase):
     """One process's way to the database. Requests and replies take time, and either can be lost."""
 
     def __init__(self, world, process):
         self.__dict__.update(vars(world.services.database))
-        self._connection, self._local = world.connection, SimpleNamespace(connection=world.connection)
         self._queue, self._drained = [], asyncio.Event()
         self._drained.set()
         self._world, self._process, self._broken_until = world, process, 0
