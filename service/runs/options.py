@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
+from sealflow.flows.durations import name_bounds
 from sealflow.flows.errors import Invalid
 from sealflow.flows.validation import describe_invalid
 from sealflow.flows.values import instant
@@ -22,7 +23,9 @@ Moment = Annotated[datetime, AfterValidator(_has_a_utc_form)]
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(defer_build=True, validate_by_name=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        defer_build=True, validate_by_name=True, extra="forbid", allow_inf_nan=False, json_schema_extra=name_bounds
+    )
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
