@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sealflow.cli.arguments import DONE, FAILED, WAITING, Arguments
 from sealflow.cli.asking import ask, at_a_terminal, explain
+from sealflow.cli.awaited import requests_among
 from sealflow.cli.output import progress_line, say
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import decode
@@ -35,7 +36,7 @@ async def watch(api: Api, run_id: str, *, owned: bool = True) -> RunSummary:
             if execution["status"] in ("pending", "running", "waiting"):
                 continue  # Someone else has answered already.
             asks = owned and at_a_terminal() and execution["status"] != "paused"
-            if not (asks and await _ask_any(api, execution["waiting_for"], interrupted)):
+            if not (asks and await _ask_any(api, requests_among(execution["waiting_for"]), interrupted)):
                 return execution
 
 

@@ -83,7 +83,7 @@ async def save(services: Services, caller: Caller, flow_id: str | None, edit: Ed
             writes.append(_entry(caller, "secret.updated", saved_id, names=list(secrets)))
         if publish is not None:
             version = old.latest_version + 1 if old else 1
-            writes.append(_publication(caller, saved_id, heading, old, version, edit.restores))
+            writes.append(_publication(caller, saved_id, heading, old, version, publish, edit.restores))
         writes += _heading_changes(caller, old, heading) if old else ()
         snapshot = Snapshot(definition, edit.changelog, caller.user_id)
         try:
@@ -150,7 +150,7 @@ async def _keep_secrets(services: Services, caller: Caller, flow_id: str, values
 async def activate(services: Services, caller: Caller, version: SavedFlow, current: SavedFlow) -> SavedFlow:
     """Make a version the one that runs, with its triggers."""
     rules, heading = list(rules_of(compiled(version, services))), Edit().heading(current)
-    entry = _publication(caller, current.id, heading, current, version.version)
+    entry = _publication(caller, current.id, heading, current, version.version, rules)
     version = replace(version, revision=current.revision)
     return await SavedFlows(services.database).update(version, heading, None, rules, [entry])
 
@@ -174,12 +174,20 @@ def _entry(caller: Caller, action: str, flow_id: str, **facts: Any) -> Write:
 
 
 def _publication(
-    caller: Caller, flow_id: str, heading: Heading, old: SavedFlow | None, version: int, restores: int | None = None
+    caller: Caller,
+    flow_id: str,
+    heading: Heading,
+    old: SavedFlow | None,
+    version: int,
+    rules: Rules,
+    restores: int | None = None,
 ) -> Write:
     previous = old.active_version if old and old.published_at else None
     action = "flow.rolled_back" if previous and (restores or version) < previous else "flow.published"
-    restored = {"restoredVersion": restores} if restores else {}
-    return _entry(caller, action, flow_id, name=heading.name, version=version, previousVersion=previous, **restored)
+    further: dict[str, Any] = {"restoredVersion": restores} if restores else {}
+    if rules:
+        further["triggers"] = {node_id: rule.for_audit() for node_id, rule in rules}
+    return _entry(caller, action, flow_id, name=heading.name, version=version, previousVersion=previous, **further)
 
 
 def _heading_changes(caller: Caller, old: SavedFlow, heading: Heading) -> Iterator[Write]:

@@ -24,7 +24,11 @@ def register(commands: Commands) -> None:
     about = "the PostgreSQL database (default: $SEALFLOW_DATABASE_URL)"
     commands.add("migrate", migrate, tenant=False, opens_folder=True).add_argument("--to", metavar="URL", help=about)
     parser = commands.add("archive", archive, tenant=False, opens_folder=True)
-    parser.add_argument("--older-than", metavar="DAYS", help="since a run's end: days, or such as 12h (default: $SEALFLOW_RETENTION_DAYS)")
+    parser.add_argument(
+        "--older-than",
+        metavar="DAYS",
+        help="since a run's end: days, or such as 12h (default: $SEALFLOW_RETENTION_DAYS)",
+    )
     parser.add_argument("--to", metavar="PLACE", help="a folder or s3://BUCKET/PREFIX (default: $SEALFLOW_ARCHIVE)")
 
 

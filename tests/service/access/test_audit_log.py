@@ -51,6 +51,14 @@ async def test_the_life_of_a_flow_is_on_record_with_who_did_each_step(api):
     assert not await entries_of(api.acting(tenant="other"), "flow")
 
 
+async def test_publishing_names_the_triggers_that_it_sets_up(api):
+    document = flow("yearly")
+    document["nodes"][0]["data"] = {"triggerType": "schedule", "triggerConfig": {"cron": "0 0 29 2 *"}}
+    await api.save(document)
+    (entry,) = await entries_of(api, "flow")
+    assert "0 0 29 2 *" in json.dumps(entry["details"]["triggers"]["start"])
+
+
 async def test_a_change_that_is_refused_leaves_no_entry(api):
     await api.save(flow("one"), "taken")
     path = f"/api/workflows/{await api.save(flow('one'))}"
