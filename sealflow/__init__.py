@@ -8,6 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sealflow.activities.errors import NodeError
+    from sealflow.activities.functions.callbacks import callback
+    from sealflow.activities.functions.children import run_flow
+    from sealflow.activities.functions.definitions import flow
+    from sealflow.activities.functions.facts import now, patched, random, set_labels, uuid4
+    from sealflow.activities.functions.failures import Expired, OutcomeUnknown, Rejected, StepFailed
+    from sealflow.activities.functions.models import ask_model
+    from sealflow.activities.functions.tool_steps import step
+    from sealflow.activities.functions.waits import Approval, approval, ask, sleep, wait_for_event
     from sealflow.activities.node_api.context import NodeContext
     from sealflow.activities.node_api.results import Routed
     from sealflow.activities.user_code.current import context
@@ -23,8 +31,10 @@ if TYPE_CHECKING:
     from sealflow.settings.config import InvalidSettings
 
 _HOMES = {
+    "Approval": "activities.functions.waits",
     "Client": "service.client.client",
     "Conflict": "flows.errors",
+    "Expired": "activities.functions.failures",
     "Flow": "flows.model",
     "Forbidden": "flows.errors",
     "Invalid": "flows.errors",
@@ -35,23 +45,42 @@ _HOMES = {
     "NodeContext": "activities.node_api.context",
     "NodeError": "activities.errors",
     "NotFound": "flows.errors",
+    "OutcomeUnknown": "activities.functions.failures",
     "Provider": "activities.registry.providers",
     "RegistrationError": "flows.errors",
+    "Rejected": "activities.functions.failures",
     "Routed": "activities.node_api.results",
     "Run": "service.app",
     "Sealflow": "service.app",
     "SealflowError": "flows.errors",
     "Settings": "flows.catalog",
+    "StepFailed": "activities.functions.failures",
     "TooLarge": "flows.errors",
     "Unavailable": "flows.errors",
+    "approval": "activities.functions.waits",
+    "ask": "activities.functions.waits",
+    "ask_model": "activities.functions.models",
+    "callback": "activities.functions.callbacks",
     "context": "activities.user_code.current",
+    "flow": "activities.functions.definitions",
     "load_flow": "service.loading.reading",
     "node": "activities.node_api.registry",
+    "now": "activities.functions.facts",
+    "patched": "activities.functions.facts",
+    "random": "activities.functions.facts",
+    "run_flow": "activities.functions.children",
+    "set_labels": "activities.functions.facts",
+    "sleep": "activities.functions.waits",
+    "step": "activities.functions.tool_steps",
     "tool": "activities.node_api.python_tools",
+    "uuid4": "activities.functions.facts",
+    "wait_for_event": "activities.functions.waits",
 }
 __all__ = [
+    "Approval",
     "Client",
     "Conflict",
+    "Expired",
     "Flow",
     "Forbidden",
     "Invalid",
@@ -62,19 +91,36 @@ __all__ = [
     "NodeContext",
     "NodeError",
     "NotFound",
+    "OutcomeUnknown",
     "Provider",
     "RegistrationError",
+    "Rejected",
     "Routed",
     "Run",
     "Sealflow",
     "SealflowError",
     "Settings",
+    "StepFailed",
     "TooLarge",
     "Unavailable",
+    "approval",
+    "ask",
+    "ask_model",
+    "callback",
     "context",
+    "flow",
     "load_flow",
     "node",
+    "now",
+    "patched",
+    "random",
+    "run_flow",
+    "set_labels",
+    "sleep",
+    "step",
     "tool",
+    "uuid4",
+    "wait_for_event",
 ]
 
 

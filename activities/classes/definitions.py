@@ -9,11 +9,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 from sealflow.activities.classes.nodes import AgentNode, BaseNode, HumanInputNode, ToolNode
+from sealflow.activities.functions.definitions import FlowFunction
 from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.activities.registry.origins import Origin
-from sealflow.activities.registry.registries import ClassFlow
+from sealflow.activities.registry.registries import PythonFlow
 from sealflow.activities.registry.tools import code_digest
 from sealflow.flows.errors import InvalidFlow, NotFound, Problem, did_you_mean
 from sealflow.flows.model import ENTRY, Edge, Flow, Graph, Node
@@ -40,25 +42,32 @@ class FlowDefinition:
         object.__setattr__(self, "origin", Origin.of_statement(sys._getframe(2)))
 
 
+Definition = FlowDefinition | FlowFunction[..., Any]
+"""A flow in Python: of classes, or a function."""
+
+
 def register_flow(definition: FlowDefinition) -> FlowDefinition:
     """Make a flow known by its name. Raises InvalidFlow with all that is wrong with it."""
     add_flow(definition, DEFAULT)
     return definition
 
 
-def add_flow(definition: FlowDefinition, registry: Registry, *, may_repeat: bool = True) -> None:
+def add_flow(definition: Definition, registry: Registry, *, may_repeat: bool = True) -> None:
+    if isinstance(definition, FlowFunction):
+        definition.register(registry, may_repeat=may_repeat)
+        return
     if problems := list(_check(definition)):
         raise InvalidFlow(*problems)
     digests = {_code_name(definition, name): _digest(type(node)) for name, node in definition.nodes.items()}
-    registry.add_flow(definition.name, ClassFlow(definition, digests), definition.origin, may_repeat=may_repeat)
+    registry.add_flow(definition.name, PythonFlow(definition, digests), definition.origin, may_repeat=may_repeat)
 
 
-def find_definition(name: str, registry: Registry) -> FlowDefinition:
+def find_definition(name: str, registry: Registry) -> Any:
+    """The `Definition` of this name."""
     if name not in registry.flows:
         fix = did_you_mean(name, registry.flows, "pass the Python file that registers it with --app")
         raise NotFound(f"no flow '{name}' is registered: {fix}")
-    definition: FlowDefinition = registry.flows[name].definition
-    return definition
+    return registry.flows[name].definition
 
 
 def _check(definition: FlowDefinition) -> Iterator[Problem]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast, get_type_hints
 
 from pydantic import BaseModel
 
+from sealflow.activities.durations import Duration, seconds_in
 from sealflow.activities.registry.tools import Tool, code_digest
 from sealflow.activities.user_code.calling import call_python
 from sealflow.flows.catalog import NodeOptions, NodeType
@@ -32,6 +33,17 @@ def declare_tool(
     return Tool(
         name or _name_of(function), about, function, code_digest(function), at_most_once, mutating, paths, isolated
     )
+
+
+def with_policy(tool: Tool, retries: int | None, timeout: Duration | None) -> Tool:
+    """The tool with these retries and this time-out, where they are given."""
+    retries = tool.retries if retries is None else retries
+    seconds = tool.timeout if timeout is None else seconds_in(timeout)
+    if type(retries) is not int or retries < 0 or (seconds is not None and seconds <= 0):
+        raise RegistrationError(f"`retries` of '{tool.name}' must be 0 or more, and its `timeout` more than 0")
+    if retries and tool.at_most_once:
+        raise RegistrationError(f"'{tool.name}' is `at_most_once`, so it cannot have `retries`. Fix: leave one out")
+    return replace(tool, retries=retries, timeout=seconds)
 
 
 def declare_node_type(

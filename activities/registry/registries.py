@@ -22,13 +22,13 @@ _RENAME = "give yours another name"
 
 
 @dataclass
-class ClassFlow:
-    """A flow of Python classes."""
+class PythonFlow:
+    """A flow of Python classes, or a `@flow` function."""
 
     definition: Any
-    """The FlowDefinition, whose class is declared in a layer above this one."""
+    """The FlowDefinition or FlowFunction, whose class is declared in a layer above this one."""
     digests: Mapping[str, str]
-    """The digest of the code of each node, by `flow/node`."""
+    """The digest of the code of each node, by `flow/node`, or of the function."""
     compiled: Flow | None = None
 
 
@@ -54,7 +54,7 @@ class Registry:
         return self.tables["tools"].values()
 
     @cached_property
-    def flows(self) -> Mapping[str, ClassFlow]:
+    def flows(self) -> Mapping[str, PythonFlow]:
         return self.tables["flows"].values()
 
     @cached_property
@@ -74,7 +74,7 @@ class Registry:
         entry = Entry(kind, Origin.of_function(kind.run), kind.replaces)
         self.tables["node types"].add([kind.name, *kind.aliases], entry, may_repeat=may_repeat)
 
-    def add_flow(self, name: str, flow: ClassFlow, origin: Origin, *, may_repeat: bool = True) -> None:
+    def add_flow(self, name: str, flow: PythonFlow, origin: Origin, *, may_repeat: bool = True) -> None:
         self.tables["flows"].add([name], Entry(flow, origin), may_repeat=may_repeat)
         self._class_digests |= flow.digests
 

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sealflow.activities.classes.definitions import FlowDefinition, read_definition
+from sealflow.activities.classes.definitions import Definition, FlowDefinition, read_definition
+from sealflow.activities.functions.definitions import FlowFunction, is_function
 from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.activities.sandbox.syntax import check_syntax
 from sealflow.flows.agentspec import with_components
@@ -37,9 +38,7 @@ def is_flow_name(source: str) -> bool:
     return not os.path.isfile(path) and path.name == source and path.suffix.lower() not in (".json", ".yaml", ".yml")
 
 
-def find_document(
-    source: Source | FlowDefinition, components: Source | None, limits: Limits, registry: Registry
-) -> Any:
+def find_document(source: Source | Definition, components: Source | None, limits: Limits, registry: Registry) -> Any:
     """Return the parsed document with its references filled in, or the definition registered under this name."""
     if isinstance(source, str) and source in registry.flows and not os.path.isfile(source):
         return registry.flows[source].definition
@@ -48,15 +47,17 @@ def find_document(
             source, registry.flows, "check the path, or pass the Python file that registers it with --app"
         )
         raise InvalidFlow(Problem("UNREADABLE", f"'{source}' is neither a file nor a registered flow", fix))
-    document = source if isinstance(source, dict | FlowDefinition) else read_document(Path(source), limits)
+    document = (
+        source if isinstance(source, dict | FlowDefinition | FlowFunction) else read_document(Path(source), limits)
+    )
     if components is None:
         return document
     supplied = components if isinstance(components, dict) else read_document(Path(components), limits)
     return with_components(document, supplied)
 
 
-def registered_flow(definition: FlowDefinition, registry: Registry) -> Flow:
-    """Return the compiled form of a flow of Python classes. The first call registers and compiles it."""
+def registered_flow(definition: Definition, registry: Registry) -> Flow:
+    """Return the compiled form of a flow in Python. The first call registers and compiles it."""
     known = registry.flows.get(str(definition.name))
     if known and known.definition is definition and known.compiled:
         return known.compiled
@@ -67,6 +68,8 @@ def registered_flow(definition: FlowDefinition, registry: Registry) -> Flow:
 
 def prepare(document: Any, name: str, limits: Limits, registry: Registry) -> Reading:
     """Read, check and compile a document. Raises InvalidFlow."""
+    if isinstance(document, FlowFunction):
+        return Reading(document.flow(registry), [])
     if isinstance(document, FlowDefinition):
         reading = read_definition(document, registry)
     else:
@@ -82,15 +85,17 @@ def require_same_code(flow: Flow, registry: Registry) -> None:
     if loader is registry:
         return
     fix = "load the flow with this Sealflow's own `load_flow`"
-    if flow.graph.jumps and _definition(loader, flow.name) is not _definition(registry, flow.name):
-        raise InvalidFlow(Problem("OTHER_REGISTRY", f"this Sealflow does not have the classes of '{flow.name}'", fix))
+    if (flow.graph.jumps or is_function(flow)) and _definition(loader, flow.name) is not _definition(
+        registry, flow.name
+    ):
+        raise InvalidFlow(Problem("OTHER_REGISTRY", f"this Sealflow does not have the code of '{flow.name}'", fix))
     for node in flow.graph.all_nodes():
         if loader.node_types.get(node.type) is not registry.node_types.get(node.type):
             cause = f"it was loaded with a type '{node.type}' that this Sealflow does not have"
             raise InvalidFlow(Problem("OTHER_REGISTRY", cause, fix, node.id))
 
 
-def _definition(registry: Registry, name: str) -> FlowDefinition | None:
+def _definition(registry: Registry, name: str) -> Definition | None:
     return registry.flows[name].definition if name in registry.flows else None
 
 
@@ -116,7 +121,7 @@ def preflight(document: Any, name: str, limits: Limits, registry: Registry) -> t
     return reading.flow, [*check_tools(reading.flow, registry.code_names()), *reading.warnings]
 
 
-def load_flow(source: Source | FlowDefinition, components: Source | None = None) -> Flow:
+def load_flow(source: Source | Definition, components: Source | None = None) -> Flow:
     """Read a flow in any format: a JSON or YAML file, a parsed document, or a registered flow. Raises InvalidFlow.
 
     `components`, a file or a mapping, supplies what an Agent Spec document refers to and does not define.
@@ -125,9 +130,9 @@ def load_flow(source: Source | FlowDefinition, components: Source | None = None)
 
 
 def load_within(
-    limits: Limits, registry: Registry, source: Source | FlowDefinition, components: Source | None = None
+    limits: Limits, registry: Registry, source: Source | Definition, components: Source | None = None
 ) -> Flow:
     document = find_document(source, components, limits, registry)
-    if isinstance(document, FlowDefinition):
+    if isinstance(document, FlowDefinition | FlowFunction):
         return registered_flow(document, registry)
     return prepare(document, "flow" if isinstance(source, dict) else Path(str(source)).stem, limits, registry).flow

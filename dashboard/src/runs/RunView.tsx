@@ -106,7 +106,12 @@ export function RunView({
   children,
 }: Pick<PanelProps, "run" | "nodeActions"> & { children?: ReactNode }) {
   const [focus, setFocus] = useState<Focus>();
-  const [call, setCall] = useState<number>();
+  const [entered, setEntered] = useState<{ call?: number }>();
+  const setCall = (call?: number) => setEntered({ call });
+  // A function is one node, so its run opens on its steps.
+  const [first] = run.progress.steps;
+  const isFunction = run.flow.graph.nodes.length === 1 && first?.called?.graph?.nodes.length;
+  const call = entered ? entered.call : isFunction ? first.start.seq : undefined;
   const [rewound, setRewound] = useState<number>();
   const { events } = run.progress;
   const shown = useMemo(
@@ -118,7 +123,7 @@ export function RunView({
   // A frame grows in place, and `shown` says when.
   const marks = useMemo(() => marksOf(frame), [frame, shown]);
   const jumps = JSON.stringify(flow.graph.jumps ? jumpsOf(run.progress) : []);
-  const graph = useMemo(() => ({ ...flow.graph, edges: [...flow.graph.edges, ...JSON.parse(jumps)] }), [flow, jumps]);
+  const graph = useMemo(() => ({ ...flow.graph, edges: [...flow.graph.edges, ...JSON.parse(jumps)] }), [flow.graph, jumps]);
   const { count } = shown.progress;
   const { caller } = frame;
 
@@ -139,7 +144,7 @@ export function RunView({
           </div>
         )}
         <GraphView
-          key={frame.digest}
+          key={frame.digest ?? caller?.start.seq}
           graph={graph}
           marks={marks}
           selected={focus?.call === call ? focus?.nodeId : undefined}

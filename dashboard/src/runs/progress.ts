@@ -1,8 +1,9 @@
 /** Folds a run's events into what is shown of it. Any prefix of the events gives the run as it was then. */
 
-import type { AnyEvent, RunStatus } from "../api/types";
+import type { AnyEvent, Graph, RunStatus } from "../api/types";
 import { ERROR_PORT, type Mark } from "../graph/NodeCard";
 import { duration } from "../ui/format";
+import { FunctionSteps } from "./functionSteps";
 
 export interface ToolActivity {
   toolName?: string;
@@ -36,6 +37,8 @@ export interface Step {
   parent?: Step;
   /** The flow that it called. */
   called?: Frame;
+  /** For a step of a function, the key of its unit. */
+  key?: string;
 }
 
 /** The steps of the run's own flow, or those of one call of another. A node's id means something only within one. */
@@ -43,6 +46,8 @@ export interface Frame {
   byNode: Map<string, Step[]>;
   digest?: string;
   caller?: Step;
+  /** For the steps of a function, what they have made so far. */
+  graph?: Graph;
 }
 
 const ENDINGS: ByEventType<RunStatus> = {
@@ -78,6 +83,7 @@ export class Progress {
   readonly tokens = { input: 0, output: 0 };
   private paused = false;
   private readonly open = new Map<string, Step>();
+  private readonly functions = new Map<Step, FunctionSteps>();
 
   constructor(readonly events: RunEvent[]) {}
 
@@ -121,9 +127,10 @@ export class Progress {
     }
     if (!step) return;
     step.events.push(event);
-    if (event.flowDigest) {
-      step.called ??= { byNode: new Map(), digest: event.flowDigest, caller: step };
-      this.calls.set(step.start.seq, step.called);
+    const caller = step.start.nodeType === "function" ? this.addToFunction(step, event) : step;
+    if (caller && event.flowDigest) {
+      caller.called ??= { byNode: new Map(), digest: event.flowDigest, caller };
+      this.calls.set(caller.start.seq, caller.called);
     }
     const stillAsks = event.type === "node_waiting" && step.status.startsWith("awaiting");
     if (!stillAsks) step.status = STEP_ENDINGS[event.type] ?? STEP_CHANGES[event.type] ?? step.status;
@@ -134,12 +141,33 @@ export class Progress {
     }
   }
 
+  private addToFunction(node: Step, event: RunEvent) {
+    let steps = this.functions.get(node);
+    if (!steps) {
+      steps = new FunctionSteps(node, (step) => this.steps.push(step));
+      this.functions.set(node, steps);
+      node.called = steps.frame;
+      this.calls.set(node.start.seq, steps.frame);
+    }
+    // No event ends a called flow, so it is taken to be over when the function goes on and none of its nodes runs.
+    const isOver = event.type in STEP_ENDINGS;
+    for (const step of [...(isOver ? steps.open.values() : steps.calling)]) {
+      const inside = [...(step.called?.byNode.values() ?? [])].flat();
+      const last = inside.find(({ status }) => status === "failed") ?? inside.at(-1);
+      if (last?.end && inside.every(({ end }) => end))
+        steps.end(step, last.status === "failed" ? "failed" : "completed", last.end);
+      else if (isOver) steps.end(step, "cancelled", event);
+    }
+    return steps.add(event);
+  }
+
   /** A path ends in `/NODE:INDEX`, with the node's id escaped. */
   private openerOf(path: string) {
     if (!path) return undefined;
     const cut = path.lastIndexOf("/");
     const nodeId = decodeURIComponent(path.slice(cut + 1, path.lastIndexOf(":")));
-    return this.open.get(`${path.slice(0, Math.max(cut, 0))}\n${nodeId}`);
+    const opener = this.open.get(`${path.slice(0, Math.max(cut, 0))}\n${nodeId}`);
+    return (opener && this.functions.get(opener)?.callers[indexOf({ path })]) ?? opener;
   }
 
   get status(): RunStatus {
@@ -172,7 +200,7 @@ export const latestOf = (steps: Step[]) =>
   (steps.findLast((step) => !step.end) ?? steps.findLast((step) => step.status !== "skipped") ?? steps[0]) as Step;
 
 /** Which item or branch of its parent it ran for, from 0. */
-export const indexOf = ({ path }: Step) => Number(path.split(":").at(-1));
+export const indexOf = ({ path }: Pick<Step, "path">) => Number(path.split(":").at(-1));
 
 export const outputOf = (end?: RunEvent) => (end && "output" in end ? end.output : end?.fallbackResult);
 

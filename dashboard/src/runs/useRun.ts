@@ -40,7 +40,10 @@ export function addFlow(run: Run, digest: string, line: string) {
 }
 
 /** A trace may come without the flows that it called. */
-export const flowOf = (run: Run, { digest }: Frame) => (digest ? run.called.get(digest) : run.flow);
+export function flowOf(run: Run, { digest, graph }: Frame): RanFlow | undefined {
+  if (graph) return { name: "its steps", graph, nodes: new Map() };
+  return digest ? run.called.get(digest) : run.flow;
+}
 
 export const nodeOf = (run: Run, step: Step) => flowOf(run, step.frame)?.nodes.get(step.nodeId);
 
@@ -57,6 +60,7 @@ export function addLines(run: Run, lines: string[]) {
 
 /** What a step was given. The journal points at the events that hold it, and does not repeat it. */
 export function inputOf(run: Run, step: Step): unknown {
+  if (step.key) return step.end?.metadata ? undefined : (step.start.items ?? step.start.message ?? step.start.title);
   const { events } = run.progress;
   const values = (step.start.inputs ?? [])
     .flatMap((seq) => events[seq] ?? [])

@@ -87,7 +87,7 @@ def test_a_module_that_is_reloaded_or_run_as_a_script_replaces_its_own(tmp_path,
     )
     assert DEFAULT.node_types["declared_type"].run.__wrapped__ is module.declared_type
     script = runpy.run_path(str(file), run_name="__main__")
-    assert DEFAULT.tools["declared_tool"].function is script["declared_tool"]
+    assert DEFAULT.tools["declared_tool"].function is script["declared_tool"].__wrapped__
     del sys.modules[file.stem]
 
 

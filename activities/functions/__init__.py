@@ -1,0 +1,1 @@
+"""Flows that are async Python functions. `execution.py` says how they work."""

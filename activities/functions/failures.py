@@ -1,0 +1,131 @@
+"""How a step's exception is recorded, and raised again in the function, so that `except` behaves as in Python."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from sealflow.activities.errors import Escaped, NodeError, RemoteFailure, as_node_error, may_have_acted
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.state import Event
+from sealflow.flows.values import decode, encode
+
+_EXCEPTION = "exception"
+_LONGEST_TEXT = 10_000
+
+
+class StepFailed(NodeError):
+    """A step has failed. If it raised an exception, this is also an instance of that exception's class."""
+
+    _step = ""
+    _recorded: NodeError | None = None
+    _text = ""
+
+    def __str__(self) -> str:
+        return self._text or Exception.__str__(self)
+
+
+class OutcomeUnknown(StepFailed):
+    """A tool that is `at_most_once` may or may not have acted."""
+
+
+class Rejected(StepFailed):
+    """An approval or a sign-off was rejected, or its time ran out."""
+
+
+class Expired(StepFailed, TimeoutError):
+    """A step, an event or an answer took longer than its `timeout`."""
+
+
+_BY_REASON: dict[str | None, type[StepFailed]] = {
+    Reason.OUTCOME_UNKNOWN: OutcomeUnknown,
+    Reason.APPROVAL_REJECTED: Rejected,
+    Reason.APPROVAL_EXPIRED: Rejected,
+    Reason.TIMEOUT: Expired,
+    Reason.INPUT_EXPIRED: Expired,
+}
+
+
+def step_failed(step: str, error: str, reason: Reason | None = None, details: Mapping[str, Any] = {}) -> StepFailed:
+    details = decode(encode(details))
+    raised = details.pop(_EXCEPTION, None)
+    kind = _BY_REASON.get(reason) or (_class_for(raised["classes"]) if raised else StepFailed)
+    failure, recorded = kind.__new__(kind), NodeError(error, permanent=True, reason=reason, **details)
+    vars(failure).update(vars(recorded), _step=step, _recorded=recorded, _text=error)
+    failure.args = (error,)
+    if raised and reason not in _BY_REASON:
+        vars(failure).update(raised["attributes"], _text=raised["text"])
+        failure.args = tuple(raised["args"])
+    return failure
+
+
+def failure_in(step: str, result: Event) -> StepFailed:
+    return step_failed(step, result.get("metadata", result)["error"], result.get("reason"), result.get("details", {}))
+
+
+def uncaught(error: Exception) -> Exception:
+    """What fails the node when its function raises this."""
+    if not (isinstance(error, StepFailed) and (recorded := error._recorded)):
+        return error
+    message = f"the step '{error._step}' failed: {recorded}"
+    return NodeError(message, permanent=True, reason=recorded.reason, **recorded.details)
+
+
+def recordable(error: Exception, semantics: int) -> NodeError:
+    """The failure to record for an exception, with what it takes to raise that again."""
+    if isinstance(error, NodeError) and type(error) in (NodeError, RemoteFailure):
+        return error
+    cause = error._recorded or error if isinstance(error, StepFailed) else error
+    failure = as_node_error(cause)
+    details = failure.details if isinstance(error, Escaped) else failure.details | {_EXCEPTION: _described(error)}
+    return RemoteFailure(str(failure), failure.permanent, failure.reason, details, may_have_acted(cause, semantics))
+
+
+def _described(error: Exception) -> dict[str, Any]:
+    classes = [kind for kind in type(error).__mro__ if issubclass(kind, Exception) and kind not in StepFailed.__mro__]
+    return {
+        "classes": [[kind.__module__, kind.__qualname__] for kind in classes],
+        "text": str(error)[:_LONGEST_TEXT].encode(errors="replace").decode(),
+        "args": list(error.args) if all(map(_is_simple, error.args)) else [],
+        "attributes": {name: one for name, one in vars(error).items() if name[:1] != "_" and _is_simple(one)},
+    }
+
+
+def _is_simple(value: Any) -> bool:
+    if type(value) is str:
+        return len(value) <= _LONGEST_TEXT and value.encode(errors="replace").decode() == value
+    return value is None or (type(value) in (bool, int, float) and abs(value) < 2**63)
+
+
+def _class_for(names: list[list[str]]) -> type[StepFailed]:
+    """The nearest of these classes that is loaded. Nothing is imported, as a trace may come from anyone."""
+    for module, name in names:
+        named = getattr(sys.modules.get(module), "__dict__", {}).get(name) or _searched(module, name)
+        if isinstance(named, type) and issubclass(named, Exception):
+            with suppress(TypeError):  # Some classes cannot be extended, or made without their arguments.
+                return _combined_with(named)
+    return StepFailed
+
+
+def _searched(module: str, name: str) -> type | None:
+    """A class inside a function or a class, or one of a file that is the main script in only one of two processes."""
+    found = None
+    pending: list[type] = [Exception]
+    while pending:
+        kind = pending.pop()
+        pending += reversed(type.__subclasses__(kind))
+        is_same_file = kind.__module__ == module or "__main__" in (kind.__module__, module)
+        if kind.__qualname__ == name and is_same_file and kind.__module__ != __name__:
+            found = kind
+    return found
+
+
+@cache
+def _combined_with(kind: type) -> type[StepFailed]:
+    if issubclass(kind, StepFailed):
+        return kind
+    members = {"__module__": __name__, "__str__": StepFailed.__str__, "__repr__": BaseException.__repr__}
+    combined: type[StepFailed] = type(kind.__name__, (kind, StepFailed), members)
+    combined.__new__(combined)
+    return combined
