@@ -4,10 +4,11 @@ import asyncio
 
 import pytest
 
-from sealflow import approval, flow, patched, tool
+from sealflow import approval, ask, flow, patched, tool
 from sealflow.activities.functions import running
 from sealflow.activities.functions.checking import drift_in
 from sealflow.activities.registry import DEFAULT
+from tests.support.apps import App
 from tests.support.runs import audited, events_in, eventually, sealed_run
 
 calls = []
@@ -159,3 +160,29 @@ async def test_a_cancel_and_a_restart_start_no_step_from_a_finally_or_a_generato
     assert (await sealed_run(app, run.id)).status == "cancelled"
     await app.restart()
     assert calls == []
+
+
+async def test_answers_from_another_process_keep_their_place_among_the_results(app):
+    @flow
+    async def changes_busy():
+        seen = []
+        for number in range(5):
+            decided = asyncio.create_task(approval(f"Stop {number}?"))
+            while not decided.done():
+                seen.append(await changes_do(f"{number}.{len(seen)}"))
+        await ask("Done?")
+        return seen
+
+    run_id = await app.start(changes_busy)
+    async with App(app.data_dir, app.settings) as other:
+        for number in range(5):
+
+            async def is_asked(message=f"Stop {number}?"):
+                return message in [request.get("message") for request in (await other.get(run_id)).waiting_for]
+
+            await eventually(is_asked)
+            await other.approve(run_id)
+    await app.wait(run_id)
+    assert await drift_in(await app.trace(run_id), DEFAULT) is None
+    await app.answer(run_id, "yes")
+    assert (await sealed_run(app, run_id)).output == list(dict.fromkeys(calls))
