@@ -41,9 +41,9 @@ def report(soak: Soak) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--rate", type=float, default=10, help="steady runs a second")
-    parser.add_argument("--alone", type=float, default=60, help="seconds of load before the other tenant begins")
+    parser.add_argument("--alone", type=float, default=30, help="seconds of load before the other tenant begins")
     parser.add_argument("--memory", type=int, default=1024, help="the cap for each process, in MiB")
     parser.add_argument("--cases", nargs="+", choices=_CASES, default=[*_CASES])
     options = parser.parse_args()

@@ -50,9 +50,8 @@ def encode_within(value: Any, most: int, encoder: msgspec.json.Encoder = _ENCODE
                 return None
         else:
             return bytes(buffer) if len(buffer) <= most else None
-        size = most + _SMALL_BUFFER if len(view) > _MEDIUM_BUFFER else min(most + _SMALL_BUFFER, _MEDIUM_BUFFER)
-        # Writing at an offset leaves the pages before it untouched, so they take no memory until they are needed.
-        encoder.encode_into(None, buffer := bytearray(), size)
+        # A buffer is filled with zeros, so one of the full size would cost every value as much as the largest.
+        buffer = bytearray(min(max(4 * len(view), _MEDIUM_BUFFER), most + _SMALL_BUFFER + 1))
 
 
 def encode_checked(value: Any, limits: Limits, subject: str) -> bytes:
