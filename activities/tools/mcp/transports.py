@@ -13,6 +13,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_support.secret_objects import secret_members
 from sealflow.activities.tools.mcp.servers import Server, server_for
 from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import Seconds
 from sealflow.flows.templates.rendering import dig
 from sealflow.flows.validation import describe_invalid
 from sealflow.flows.values import as_text
@@ -34,7 +35,7 @@ class Transport(Settings):
 
     name: str
     transport: Literal["stdio", "http", "sse"]
-    timeout_seconds: float
+    timeout_seconds: Seconds
     command: str | None = None
     args: tuple[str, ...] = ()
     env: dict[str, Any] = {}
