@@ -13,11 +13,12 @@ from sealflow.cli.listing import print_rows
 from sealflow.cli.output import print_json, say
 from sealflow.cli.run_filters import RUN_COLUMNS, filters_in
 from sealflow.flows.errors import SealflowError
-from sealflow.service.client.api import Api, job_path, run_path
+from sealflow.service.client.api import Api, job_path
 from sealflow.service.client.bulk import JOBS, items_of
 from sealflow.service.replies.bulk import POLL_SECONDS, BulkJobInfo, BulkPreview, bulk_request
 
 _SHOWN_FAILURES = 20
+_UNDER_WAY = ("pending", "running", "waiting")
 
 
 async def act_in_bulk(arguments: Arguments, action: str) -> int:
@@ -96,9 +97,12 @@ async def _wait_for_runs(api: Api, job: BulkJobInfo) -> int:
     with _bar(job["done"], "waiting") as bar:
         async for item in items_of(api.call, job["id"], "done"):
             run_id = item["new_execution_id"] or item["execution_id"]
-            async for _ in api.download(run_path(run_id, "stream"), until="waiting"):
-                pass
-            statuses[(await api.run(run_id))["status"]] += 1
+            # A run's warning says that no process has its code, so it will not go on.
+            while (run := await api.run(run_id))["status"] in _UNDER_WAY and not run["warning"]:
+                await asyncio.sleep(POLL_SECONDS)
+            if run["warning"]:
+                say(f"{run_id}: {run['warning']}")
+            statuses[run["status"]] += 1
             bar.update()
     if statuses:
         say("the runs are now: " + ", ".join(f"{count:,} {status}" for status, count in statuses.most_common()))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, Self
 
-from sealflow.activities.classes.definitions import FlowDefinition, add_flow
+from sealflow.activities.classes.definitions import Definition, add_flow
 from sealflow.activities.node_api.files import file_name, media_type
 from sealflow.activities.registry import DEFAULT, INSTALLED, Registry
 from sealflow.flows.errors import Conflict
@@ -62,7 +62,7 @@ class Run:
     """The run's open approvals and requests for input, and then the events that it awaits, as in the HTTP API."""
 
 
-def _own_registry(tools: Iterable[Any], nodes: Iterable[Any], flows: Iterable[FlowDefinition]) -> Registry:
+def _own_registry(tools: Iterable[Any], nodes: Iterable[Any], flows: Iterable[Definition]) -> Registry:
     registry = Registry(INSTALLED)
     registry.add_functions(tools=tools, nodes=nodes)
     for definition in flows:
@@ -90,7 +90,7 @@ class Sealflow:
         settings: Mapping[str, str] | None = None,
         tools: Iterable[Callable[..., Any]] | None = None,
         nodes: Iterable[Callable[..., Any]] | None = None,
-        flows: Iterable[FlowDefinition] | None = None,
+        flows: Iterable[Definition] | None = None,
     ) -> None:
         config = Config.load(data_dir, {**os.environ, **(settings or {})})
         is_own = any(given is not None for given in (tools, nodes, flows))
@@ -110,22 +110,28 @@ class Sealflow:
     async def __aexit__(self, *_: object) -> None:
         await self.runtime.__aexit__()
 
-    def load_flow(self, source: Source | FlowDefinition, components: Source | None = None) -> Flow:
+    def load_flow(self, source: Source | Definition, components: Source | None = None) -> Flow:
         """Load a flow as the function `load_flow` does, with this instance's limits, node types and flows."""
         return load_within(self.runtime.config.limits, self.runtime.registry, source, components)
 
-    async def run(self, flow: Flow | str, input: Any = None, *, id: str | None = None, **options: Any) -> Run:
+    async def run(
+        self, flow: Flow | Definition | str, input: Any = None, *, id: str | None = None, **options: Any
+    ) -> Run:
         """Run a flow until it has ended or waits for a person. The same `id` again joins that run.
 
         `options` are `labels`, `priority`, and `delay` or `start_at`.
         """
         return await self._describe(await self.runtime.wait(await self._start(flow, input, id, options)))
 
-    async def start(self, flow: Flow | str, input: Any = None, *, id: str | None = None, **options: Any) -> str:
+    async def start(
+        self, flow: Flow | Definition | str, input: Any = None, *, id: str | None = None, **options: Any
+    ) -> str:
         """Start a run, and return its id once it is accepted durably."""
         return (await self._start(flow, input, id, options)).id
 
-    async def _start(self, flow: Flow | str, run_input: Any, run_id: str | None, options: dict[str, Any]) -> RunRecord:
+    async def _start(
+        self, flow: Flow | Definition | str, run_input: Any, run_id: str | None, options: dict[str, Any]
+    ) -> RunRecord:
         if not isinstance(flow, Flow):
             flow = self.load_flow(flow)
         elif (limits := self.runtime.config.limits).flow_nodes < Limits.flow_nodes:

@@ -20,6 +20,7 @@ from sealflow.store.db.copying import copy_store, require_empty
 from sealflow.store.db.database import Database, Transaction
 from sealflow.store.db.opening import SQLITE_FILE, open_database
 from sealflow.store.leases import living_workers
+from sealflow.store.runs.bulk_jobs import BulkJobs
 from sealflow.store.runs.records import SELECT_RUNS, RunRecord
 
 _CHECKSUM_FILE = f"{SQLITE_FILE}.sha256"
@@ -71,7 +72,10 @@ async def back_up(config: Config, destination: Path) -> int:
 
 
 async def restore(config: Config, backup: Path, *, resume: bool = False) -> int:
-    """Restore a backup into an empty database, and return the number of runs. Open runs are paused unless `resume`."""
+    """Restore a backup into an empty database, and return the number of runs.
+
+    Unless `resume`, open runs are paused and bulk jobs are stopped.
+    """
     if not (backup / _CHECKSUM_FILE).exists():
         raise SealflowError(f"{backup} is not a backup: give a folder that `sealflow backup` made")
     for key_file in key_files(backup):
@@ -91,6 +95,9 @@ async def restore(config: Config, backup: Path, *, resume: bool = False) -> int:
                 for key_file in (*key_files(config.data_dir), *key_files(backup)):
                     shutil.copy(key_file, scratch)
                 await pause_runs(replace(config, data_dir=scratch, database_url=None), open_runs)
+            # A job may have gone on after the backup, and would now do the same again.
+            for job in () if resume else await BulkJobs(source).running():
+                await source.write(job.end("stopped"))
             await _make_temporal_forget(config, source)
             for key_file in key_files(backup):
                 sync(Path(shutil.copyfile(key_file, create_private(config.data_dir / key_file.name))))

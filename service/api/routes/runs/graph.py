@@ -51,7 +51,7 @@ async def run_graph(call: Call[GraphRun, Mode]) -> Reply[GraphRunResult | RunAcc
         "error": summary["error"],
         "error_node_id": summary["error_node_id"],
         "waiting_for": summary["waiting_for"],
-        "results": summary["output"] or done,
+        "results": summary["output"] if summary["status"] == "completed" else summary["output"] or done,
     }
     return Reply(result)
 
