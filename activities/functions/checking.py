@@ -1,27 +1,22 @@
 """Runs a function again on the results that a run has recorded. No step begins, so this needs no server."""
 
 import asyncio
-from typing import Any, NamedTuple
+from typing import Any
 
-from sealflow.activities.errors import NodeError, as_node_error
+from sealflow.activities.errors import describe
 from sealflow.activities.functions.definitions import NODE_TYPE, FlowFunction, find_function
 from sealflow.activities.functions.execution import Drift, Execution, settled_in
 from sealflow.activities.functions.values import Values
+from sealflow.activities.masking import MARK
 from sealflow.activities.registry import Registry
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
+from sealflow.flows.placeholders import OPENING
 from sealflow.flows.scheduler.run_state import RunState
-from sealflow.flows.scheduler.state import Activation, Event
-from sealflow.flows.values import decode, freeze
+from sealflow.flows.scheduler.state import Activation, Event, Unit
+from sealflow.flows.values import decode, encode, freeze
+from sealflow.tracing.comparison import difference
 from sealflow.tracing.seal import SEAL_START
-
-
-class Rerun(NamedTuple):
-    """How far a function got on the recorded results."""
-
-    has_ended: bool
-    output: Any = None
-    failure: NodeError | None = None
 
 
 def function_of(activation: Activation, registry: Registry) -> FlowFunction[..., Any] | None:
@@ -30,10 +25,18 @@ def function_of(activation: Activation, registry: Registry) -> FlowFunction[...,
     return find_function(node.settings["function"], registry) if node.type == NODE_TYPE else None
 
 
-async def rerun(
-    function: FlowFunction[..., Any], activation: Activation, start: Event, registry: Registry, limits: Limits
-) -> Rerun:
-    """Raises Drift unless the function asks for all the steps that the node has recorded. Placeholders stay as text."""
+async def disagreement_with(
+    function: FlowFunction[..., Any],
+    activation: Activation,
+    start: Event,
+    registry: Registry,
+    limits: Limits,
+    ending: Event | None = None,
+) -> str | None:
+    """How a function differs from the steps that its node has recorded, and from the event that ends it, if given.
+
+    Placeholders stay as text. So if the run has any, a function that computed with one may differ for that reason.
+    """
     main = function.bound(function.arguments_in(activation.input))
     execution = Execution(function.name, main, start, Values(limits), registry)
     try:
@@ -42,16 +45,39 @@ async def rerun(
             while not execution.run():
                 await asyncio.sleep(0)
             if unit:
+                _require_same_fields(execution, unit)
                 execution.feed(unit)
         execution.require_all_asked()
-        if not execution.is_done:
-            return Rerun(False)
-        try:
-            return Rerun(True, freeze(execution.result(), limits, "the output")[0])
-        except Exception as error:
-            return Rerun(True, failure=as_node_error(error))
+        return _other_ending(execution, ending, limits) if ending else None
+    except Drift as drift:
+        return str(drift)
     finally:
         execution.close()
+
+
+def _require_same_fields(execution: Execution, unit: Unit) -> None:
+    asked, recorded = execution.open.get(unit.key), unit.opened | (unit.result or {}).get("metadata", {})
+    for name, value in ((asked and asked.step.shows) or {}).items():
+        if name in recorded and recorded[name] != value and not is_masked(encode(recorded[name])):
+            raise Drift(f"the step at event {unit.opened['seq']} has other `{name}` than '{execution.name}' gives it")
+
+
+def is_masked(data: bytes) -> bool:
+    return OPENING.encode() in data or MARK.encode() in data
+
+
+def _other_ending(execution: Execution, ending: Event, limits: Limits) -> str | None:
+    """A failure's words are not compared, as they may hold an address in memory or a library's wording."""
+    name, has_failed = execution.name, ending["type"] != "node_complete"
+    if not execution.is_done:
+        return None if has_failed and not execution.open else f"the function '{name}' has not ended there"
+    try:
+        output = freeze(execution.result(), limits, "the output")[0]
+    except Exception as error:
+        return None if has_failed else f"the function '{name}' fails: {describe(error)}"
+    if has_failed:
+        return f"the function '{name}' does not fail"
+    return difference({"output": output}, ending, ["output"])
 
 
 async def drift_in(trace: bytes, registry: Registry) -> str | None:
@@ -64,10 +90,9 @@ async def drift_in(trace: bytes, registry: Registry) -> str | None:
             elif not line.startswith(SEAL_START):
                 state.flows[Flow.digest_of(line)] = Flow.from_attachment(line)
         for activation in [one for scope in state.progress.scopes.values() for one in scope.active.values()]:
-            if activation.started and (function := function_of(activation, registry)):
-                await rerun(function, activation, state.start, registry, Limits())
-    except Drift as drift:
-        return str(drift)
+            function = function_of(activation, registry) if activation.started else None
+            if function and (cause := await disagreement_with(function, activation, state.start, registry, Limits())):
+                return cause
     finally:
         state.release()
     return None

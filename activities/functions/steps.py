@@ -37,6 +37,8 @@ class Step(Generic[T]):
     """Gives its result, from the settled unit alone."""
     branch: Callable[[], str] | None = None
     """If it is set, steps can be nested in this one. See `durable_step`."""
+    shows: Mapping[str, Any] | None = None
+    """Fields that its unit's events are to have. Its key does not prove them, so an audit compares them too."""
 
     def outcome(self, unit: Unit, values: Values) -> T:
         if unit.result and unit.result.get("failed"):

@@ -93,7 +93,7 @@ def tool_step(
         bound = BoundTool(tool.name, "", {}, run, is_mutating(context, tool), tool.at_most_once)
         await call_tool(context, bound, recorded, key=key)
 
-    return Step(tool.name, recorded, begin, partial(call_result, tool.load_result))
+    return Step(tool.name, recorded, begin, partial(call_result, tool.load_result), shows={"arguments": recorded})
 
 
 async def _attempt(

@@ -67,13 +67,16 @@ async def wait_for_event(
     if not (isinstance(name, str) and name and isinstance(key, str | int) and str(key).strip()):
         raise NodeError("wait_for_event() needs a name, and a key that is not blank", permanent=True)
     seconds, earlier = None if timeout is None else max(seconds_in(timeout), 0), seconds_in(look_back)
+    wanted = {"event": name, "correlationKey": str(key)}
 
     async def begin(context: NodeContext, unit: str) -> None:
-        require_unmasked(context, {"event": name, "correlationKey": str(key)})
+        require_unmasked(context, wanted)
         await context.expect(unit, name, str(key), look_back_seconds=earlier, seconds=seconds)
 
     read = partial(event_data, "wait_for_event", f"no event '{name}' came for '{key}' in time", data)
-    return await current_steps("wait_for_event()").perform(Step("wait_for_event", [name, str(key)], begin, read))
+    return await current_steps("wait_for_event()").perform(
+        Step("wait_for_event", [name, str(key)], begin, read, shows=wanted)
+    )
 
 
 def event_data(step: str, missed: str, annotation: Any, unit: Unit, values: Values) -> Any:
@@ -124,7 +127,7 @@ async def approval(
 
     # Who must approve is part of the identity, so that stricter code never takes a laxer approval for its own.
     identity = [shown, who.approvers, who.approver_groups, who.required_count, who.forbids_self_approval]
-    return await steps.perform(Step("approval", identity, begin, read))
+    return await steps.perform(Step("approval", identity, begin, read, shows=shown))
 
 
 @overload
@@ -156,7 +159,7 @@ async def ask(
         given = values.resolved((unit.result or {})["values"])
         return loaded("ask", answer, given if is_form else given[_ANSWER])
 
-    return await steps.perform(Step("ask", [question, list(assign_to)], begin, read))
+    return await steps.perform(Step("ask", [question, list(assign_to)], begin, read, shows={"title": question}))
 
 
 def _one_field(annotation: Any) -> dict[str, Any]:
