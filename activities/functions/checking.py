@@ -58,12 +58,19 @@ async def disagreement_with(
 def _require_same_fields(execution: Execution, unit: Unit) -> None:
     asked, recorded = execution.open.get(unit.key), unit.opened | (unit.result or {}).get("metadata", {})
     for name, value in ((asked and asked.step.shows) or {}).items():
-        if name in recorded and recorded[name] != value and not is_masked(encode(recorded[name])):
+        if name in recorded and recorded[name] != value and not is_masked(recorded[name]):
             raise Drift(f"the step at event {unit.opened['seq']} has other `{name}` than '{execution.name}' gives it")
 
 
-def is_masked(data: bytes) -> bool:
+def is_masked(value: Any) -> bool:
+    data = encode(value)
     return OPENING.encode() in data or MARK.encode() in data
+
+
+def has_masked_values(activation: Activation) -> bool:
+    units = activation.units.values()
+    outputs = [scope.output() for unit in units for scope in unit.scopes]
+    return any(map(is_masked, (activation.input, *outputs, *(unit.result for unit in units))))
 
 
 def _other_ending(execution: Execution, ending: Event, limits: Limits) -> str | None:
@@ -77,7 +84,7 @@ def _other_ending(execution: Execution, ending: Event, limits: Limits) -> str | 
         return None if has_failed else f"the function '{name}' fails: {describe(error)}"
     if has_failed:
         return f"the function '{name}' does not fail"
-    return difference({"output": output}, ending, ["output"])
+    return difference({"type": "node_complete", "output": output}, ending, ["output"])
 
 
 async def drift_in(trace: bytes, registry: Registry) -> str | None:
