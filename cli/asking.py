@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from sealflow.cli.awaited import requests_among, show_events
 from sealflow.cli.output import as_json, plain, say
 from sealflow.flows.checks.answers import SECRET_TYPES
 from sealflow.flows.errors import SealflowError, Unavailable
@@ -30,7 +31,7 @@ def show(request: AnyRequest) -> None:
     if request["kind"] == "input":
         say(f"{request['nodeId']}: {request['title'] or 'input needed'}\n{request['description'] or ''}".rstrip())
     else:
-        named = [*request["requiredApprovers"], *(f"the group {group}" for group in request["approverGroups"] or ())]
+        named = [*request["requiredApprovers"], *(f"the group {group}" for group in request["waitingForGroups"])]
         say(f"{request['nodeId']}: {request['message']}" + (f" (for {', '.join(named)})" if named else ""))
     if request["arguments"] is not None:
         say(as_json(request["arguments"]).decode().rstrip())
@@ -38,7 +39,8 @@ def show(request: AnyRequest) -> None:
 
 def explain(execution: RunSummary, options: str) -> None:
     """Say how to answer. `options` are those that the answering command needs too."""
-    run_id, waiting = shlex.quote(execution["id"]), execution["waiting_for"]
+    run_id, waiting = shlex.quote(execution["id"]), requests_among(execution["waiting_for"])
+    show_events(execution["waiting_for"])
     if execution["status"] == "paused":
         say(f"  sealflow runs resume {run_id}{options}")
     for request in waiting:
@@ -64,7 +66,7 @@ async def ask(api: Api, request: AnyRequest) -> bool:
                 raise
             except SealflowError as error:
                 say(str(error))
-                waiting = (await api.run(request["executionId"]))["waiting_for"]
+                waiting = requests_among((await api.run(request["executionId"]))["waiting_for"])
                 if all(other["id"] != request["id"] for other in waiting):
                     return True
                 if request["kind"] == "approval":

@@ -1,7 +1,7 @@
 """The classes that users extend. They reach tools and models only through `ctx.bridge`, so they need no engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -22,10 +22,18 @@ class ToolFailed(NodeError):
 class HumanInputRequired(SealflowError):
     """Parks the run until a person answers. The node is then called again, with `ctx.human_input`."""
 
-    def __init__(self, prompt: str, schema: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        prompt: str,
+        schema: dict[str, Any],
+        assign_to: Sequence[str] = (),
+        chasing: Mapping[str, Any] | None = None,
+    ) -> None:
         super().__init__(prompt)
         self.prompt = prompt
         self.schema = schema
+        self.assign_to = [assign_to] if isinstance(assign_to, str) else assign_to
+        self.chasing = chasing or {}
 
 
 class Bridge(Protocol):
@@ -119,6 +127,11 @@ class AgentNode(BaseNode):
 class HumanInputNode(BaseNode):
     """Parks the run until a person has filled in a form."""
 
+    assign_to: Sequence[str] = ()
+    """The ids of the users who are asked. The run's starter and administrators may answer too."""
+    chasing: Mapping[str, Any] | None = None
+    """The request's deadline, reminders and escalations, as in `{"timeout": "2d", "remind_every": "4h"}`."""
+
     @abstractmethod
     def get_input_schema(self, ctx: GraphContext) -> dict[str, Any]:
         """The JSON Schema of the answer, which is an object."""
@@ -126,12 +139,16 @@ class HumanInputNode(BaseNode):
     def get_prompt(self, ctx: GraphContext) -> str:
         return ""
 
+    def get_assignees(self, ctx: GraphContext) -> Sequence[str]:
+        """Override this where it depends on the run who is asked."""
+        return self.assign_to
+
     @abstractmethod
     def process_input(self, ctx: GraphContext, human_input: dict[str, Any]) -> NodeResult: ...
 
     async def run(self, ctx: GraphContext) -> NodeResult:
         if ctx.human_input is None:
             prompt, schema = await call_python(self.get_prompt, ctx), await call_python(self.get_input_schema, ctx)
-            raise HumanInputRequired(prompt, schema)
+            raise HumanInputRequired(prompt, schema, await call_python(self.get_assignees, ctx), self.chasing)
         result: NodeResult = await call_python(self.process_input, ctx, ctx.human_input)
         return result

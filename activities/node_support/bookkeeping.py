@@ -31,7 +31,7 @@ def ended_at(context: NodeContext, key: str) -> datetime:
 def answers_so_far(context: NodeContext) -> list[Any]:
     """The values with which people have answered the node's requests for input, in order."""
     units = attempt_of(context).activation.units.values()
-    return [unit.result["values"] for unit in units if unit.opened["type"] == "needs_input" and unit.result]
+    return [unit.result["values"] for unit in units if unit.result and unit.result["type"] == "input_received"]
 
 
 def running_call() -> str:

@@ -6,13 +6,15 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.approvals import refusal, seek_approval, seek_escalating_approval
+from sealflow.activities.node_api.approvals import refusal, seek_approval, seek_escalating_approval, unanswered
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required, require_unmasked, require_values
 from sealflow.activities.node_api.results import Routed
 from sealflow.flows.catalog import Settings, Wire
+from sealflow.flows.chasing import Chasing, Escalation
 from sealflow.flows.checks.answers import SECRET_TYPES, accept_answer
+from sealflow.flows.durations import Seconds
 from sealflow.flows.rules import Approvers
 from sealflow.flows.scheduler.approvals import Ballot
 from sealflow.flows.scheduler.codes import Reason
@@ -29,10 +31,16 @@ class HumanApproval(Approvers):
 
     approvers: tuple[str, ...] = Field((), description="User ids. By default, whoever started the run.")
     message: str = Field("Approve this step?", description="What the approvers are asked.")
-    timeout: float = Field(_DAY, ge=1, le=30 * _DAY, description="In seconds.")
+    timeout: Seconds = Field(_DAY, ge=1, le=30 * _DAY, description="In seconds. `escalations` begin after it.")
     timeout_action: Literal["reject", "approve", "escalate"] = "reject"
     escalate_to: tuple[str, ...] = Field((), description="User ids that become approvers when it escalates.")
     notification_channels: tuple[str, ...] = Field(("in_app",), description="Passed on to the tenant's webhook.")
+
+    @model_validator(mode="after")
+    def _reaches_its_last_escalation(self) -> Self:
+        if self.timeout_action == "escalate" and self.expires_after is None:
+            raise ValueError("`escalateTo` is never reached, as the last of `escalations` has no `timeout`")
+        return self
 
 
 def _verdicts(settings: HumanApproval, wires: Sequence[Wire]) -> list[str]:
@@ -46,6 +54,14 @@ def _people(context: NodeContext, templates: Sequence[str]) -> tuple[str, ...]:
         # Leaving the name out could open the request to everyone.
         raise NodeError("one of the people or groups that it names is blank", permanent=True)
     return names
+
+
+def _ladder(context: NodeContext, settings: Chasing) -> tuple[Escalation, ...]:
+    require_values(context, escalations=[[*level.to, *level.groups] for level in settings.escalations])
+    return tuple(
+        level.model_copy(update={"to": _people(context, level.to), "groups": _people(context, level.groups)})
+        for level in settings.escalations
+    )
 
 
 @node(
@@ -70,7 +86,8 @@ async def human_approval(settings: HumanApproval, context: NodeContext) -> Route
     starter = context.user.id
     if starter and not (approvers or groups or settings.forbids_self_approval) and settings.required_count == 1:
         approvers = (starter,)
-    who = settings.model_copy(update={"approvers": approvers, "approver_groups": groups})
+    named = {"approvers": approvers, "approver_groups": groups, "escalations": _ladder(context, settings)}
+    who = settings.model_copy(update=named)
     ballot = await _decision(context, who, {"message": message})
     last = ballot.events[-1]
     by, comment = last.get("by", {}).get("userId"), last.get("comment")
@@ -87,11 +104,16 @@ async def human_approval(settings: HumanApproval, context: NodeContext) -> Route
 
 async def _decision(context: NodeContext, settings: HumanApproval, shown: dict[str, Any]) -> Ballot:
     further: dict[str, Any] = {"timeoutAction": settings.timeout_action, "channels": settings.notification_channels}
-    if settings.timeout_action != "escalate":
-        return await seek_approval(context, _REQUEST, settings, shown, settings.timeout, **further)
-    require_values(context, escalateTo=settings.escalate_to)
-    escalate_to = _people(context, settings.escalate_to)
-    return await seek_escalating_approval(context, _REQUEST, settings, shown, settings.timeout, escalate_to, **further)
+    if settings.timeout_action == "escalate":
+        require_values(context, escalateTo=settings.escalate_to)
+        to = _people(context, settings.escalate_to)
+        if context.version < 3:
+            return await seek_escalating_approval(context, _REQUEST, settings, shown, settings.timeout, to, **further)
+        # `escalateTo` may be empty, which only leaves the request open.
+        settings = settings.model_copy(
+            update={"escalations": (*settings.escalations, Escalation.model_construct(to=to))}
+        )
+    return await seek_approval(context, _REQUEST, settings, shown, **further)
 
 
 class FormField(Settings):
@@ -113,13 +135,13 @@ class FormField(Settings):
         return schema if self.default is None else schema | {"default": self.default}
 
 
-class HumanInput(Settings):
+class HumanInput(Chasing):
     """Asks a person to fill in a form, and waits for a valid answer."""
 
     fields: list[FormField] = Field(min_length=1)
     title: str = "Input needed"
     description: str = ""
-    timeout: float = Field(_DAY, gt=0, description="In seconds.")
+    timeout: Seconds = Field(_DAY, gt=0, description="In seconds. `escalations` begin after it.")
     timeout_action: Literal["fail", "use_default"] = "fail"
     assign_to: tuple[str, ...] = Field((), description="User ids. The run's starter and administrators may answer too.")
     channel: str = Field("chat", description="Passed on to the tenant's webhook.")
@@ -159,10 +181,11 @@ async def human_input(settings: HumanInput, context: NodeContext) -> dict[str, A
         "assignTo": list(_people(context, settings.assign_to)),
         "channel": settings.channel,
     }
+    request |= settings.model_copy(update={"escalations": _ladder(context, settings)}).as_request_fields()
     require_unmasked(context, request)
-    answer = await context.ask(_REQUEST, request, settings.timeout)
+    answer = await context.ask(_REQUEST, request, settings.expires_after)
     if answer.timed_out and settings.timeout_action == "fail":
-        raise NodeError(f"nobody answered within {settings.timeout:g} s", permanent=True, reason=Reason.INPUT_EXPIRED)
+        raise unanswered(settings)
     return {
         "status": "provided",
         "values": _defaults(context, dict(request)) if answer.timed_out else answer.values,

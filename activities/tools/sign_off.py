@@ -23,6 +23,9 @@ from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.values import encode
 
+_WIDENING = ("ladder", "escalatesAfter", "escalateTo", "allowDelegation")
+"""The fields of a request that let further people decide."""
+
 
 class NotSignedOff(NodeError):
     def __init__(self, ballot: Ballot, name: str) -> None:
@@ -54,7 +57,7 @@ async def sign_off(context: NodeContext, key: str, name: str, arguments: dict[st
     event: ToolAuthorized = {"type": "tool_authorized", "call": key, "toolName": name}
     if needs_approval(context, name):
         subject = _subject(name, attempt_of(context).masked_arguments(arguments))
-        ballot = await seek_approval(context, unit_keys.sign_off(key), policy, subject, policy.timeout)
+        ballot = await seek_approval(context, unit_keys.sign_off(key), policy, subject)
         if not ballot.approved:
             raise NotSignedOff(ballot, name)
         event["approvalId"] = ballot.request["approvalId"]
@@ -133,6 +136,8 @@ def _check_grounds(activation: Activation, event: Event, starters: list[str]) ->
         asked = tuple(request["approvers"]), tuple(request["approverGroups"]), "notBy" in request
         if asked != (policy.approvers, policy.approver_groups, policy.forbids_self_approval):
             raise InvalidTransition("its approval was not asked of the people that the flow names")
+        if any(request.get(name) != policy.as_request_fields().get(name) for name in _WIDENING):
+            raise InvalidTransition("its approval could pass to other people than the flow allows")
         if policy.forbids_self_approval and any(
             vote.get("by", {}).get("userId") in starters for vote in Ballot.of(unit).votes
         ):

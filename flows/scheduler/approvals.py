@@ -115,6 +115,18 @@ class Ballot:
         return [name for name in named if name not in delegates]
 
     @property
+    def excluded(self) -> set[str | None]:
+        """The users who have no vote to cast, even if they or their group are named."""
+        voters = (vote.get("by", {}).get("userId") for vote in self.votes)
+        return {*self.request.get("notBy", ()), *self.delegates, *voters}
+
+    @property
+    def awaited(self) -> list[str]:
+        """The users whom the request waits for by name."""
+        excluded = self.excluded
+        return [name for name in self.approvers if name not in excluded]
+
+    @property
     def groups(self) -> list[str]:
         added = (name for event in self.escalations for name in event.get("groups", ()))
         return list(dict.fromkeys((*self.request.get("approverGroups", ()), *added)))
@@ -253,7 +265,8 @@ class Ballot:
         kind = event["type"]
         if any(event.get(name) != self.request.get(name) for name in ("approvalId", "requestId")):
             raise Conflict("it is about another request")
-        is_hidden = any("redacted" in one for one in (self.request, *self.events, event))
+        naming = self._of("approval_received", "request_delegated", *ESCALATIONS)
+        is_hidden = any("redacted" in one for one in (self.request, *naming, event))
         if kind == "approval_received":
             self._check_vote(event, is_hidden)
         elif kind == "request_reminded":

@@ -7,15 +7,20 @@ from sealflow.activities.connections.kinds import (
     DatabaseConnection,
     HttpConnection,
     McpConnection,
+    SlackConnection,
+    SmtpConnection,
     SqliteConnection,
+    WebhookConnection,
 )
 from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.sql.querying import tables_of
+from sealflow.activities.net.smtp import try_signing_in
 from sealflow.activities.net.tls import Trust, aiohttp_context
 from sealflow.activities.services import Services
 from sealflow.activities.tools.mcp.opening import pool_of
 from sealflow.activities.tools.mcp.servers import Server
 from sealflow.flows.errors import SealflowError
+from sealflow.service.worker.notice_senders import account_of
 
 
 async def probe(services: Services, tenant: str, name: str, connection: Connection) -> tuple[bool, str]:
@@ -36,6 +41,11 @@ async def _reach(services: Services, tenant: str, name: str, connection: Connect
     if isinstance(connection, McpConnection):
         server = await Server.of(resources, tenant, name, connection)
         return f"it has {len(await (await pool_of(resources)).tools(server, fresh=True))} tools"
+    if isinstance(connection, SmtpConnection):
+        await try_signing_in(services.config, account_of(connection))
+        return f"signed in to {connection.host} as {connection.user}"
+    if isinstance(connection, SlackConnection | WebhookConnection):
+        raise NodeError("a webhook cannot be tried without posting to it, so it is tried only by a notice")
     if not isinstance(connection, HttpConnection):
         raise NodeError("a provider may charge for each request, so it is tried only by running its tool")
     from sealflow.activities.net.http import Request, exchange

@@ -19,6 +19,14 @@ class _Request(TypedDict):
     status: RequestStatus
     createdAt: str
     expiresAt: str | None
+    dueAt: str | None
+    escalatesAt: str | None
+    escalationLevel: int
+    escalatedTo: list[str]
+    reminders: int
+    delegations: dict[str, str]
+    waitingForUsers: list[str]
+    waitingForGroups: list[str]
     toolName: str | None
     arguments: Any
 
@@ -45,7 +53,6 @@ class Approval(_Request):
     rejectedBy: str | None
     reason: str | None
     comments: list[Comment]
-    escalatedTo: list[str]
 
 
 class InputRequest(_Request):
@@ -82,6 +89,14 @@ class InputRequestList(Paging):
 
 class RequestList(TypedDict):
     requests: list[AnyRequest]
+
+
+class OverdueList(Paging, RequestList):
+    pass
+
+
+class Delegated(Success):
+    request: AnyRequest
 
 
 class Decided(Success, OneApproval, MissingCodeWarning):

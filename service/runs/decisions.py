@@ -1,4 +1,4 @@
-"""What people decide about a run: approvals, answers, pausing and resuming.
+"""What people decide about a run: votes, answers, escalations and delegations.
 
 Each is checked against the run's journal and appended to it in one step, so of two that race exactly one counts.
 """
@@ -9,19 +9,18 @@ from typing import Any
 from sealflow.activities.engine.due_events import append_time_outs
 from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.checks.answers import accept_answer
-from sealflow.flows.errors import Conflict, Forbidden, NotFound
+from sealflow.flows.errors import Conflict, Forbidden, Invalid, NotFound, Problem
 from sealflow.flows.scheduler.approvals import Ballot, Person
-from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.events.people import ApprovalReceived
 from sealflow.flows.scheduler.state import Unit
 from sealflow.flows.values import freeze
-from sealflow.service.access.callers import Caller
+from sealflow.service.access.callers import Caller, Role
 from sealflow.service.runs.runtime import Runtime
 from sealflow.store.access.users import Users
 from sealflow.store.runs.requests import Reader, Request, Requests
 
 APPROVAL, INPUT = "approval_required", "needs_input"
-_NOUNS = {APPROVAL: "approval", INPUT: "request for input"}
+_NOUNS = {None: "request", APPROVAL: "approval", INPUT: "request for input"}
 
 
 class Closed(Conflict):
@@ -40,20 +39,20 @@ class Closed(Conflict):
 
 
 class Decisions:
-    """Records one caller's votes, answers and pauses in the journals of runs."""
+    """Records one caller's decisions in the journals of runs."""
 
     def __init__(self, runtime: Runtime, caller: Caller) -> None:
         self._runtime = runtime
         self._caller = caller
         self._requests = Requests(runtime.services.database)
 
-    async def find(self, kind: str, request_id: str) -> Request:
+    async def find(self, kind: str | None, request_id: str) -> Request:
         request = await self._requests.seen_by(await self.reader(), request_id)
-        if request is None or request.kind != kind:
+        if request is None or kind not in (None, request.kind):
             raise NotFound(f"there is no {_NOUNS[kind]} '{request_id}'")
         return request
 
-    async def _find_to_decide(self, kind: str, request_id: str) -> Request:
+    async def _find_to_decide(self, kind: str | None, request_id: str) -> Request:
         """Find a request. A user who is not named gets Forbidden, or NotFound if its flow is hidden from them."""
         try:
             return await self.find(kind, request_id)
@@ -62,7 +61,7 @@ class Decisions:
             request = await self._requests.seen_by(
                 reader._replace(visibility=reader.visibility.as_viewer()), request_id
             )
-            if request and request.kind == kind:
+            if request and kind in (None, request.kind):
                 raise Forbidden(f"the {_NOUNS[kind]} '{request_id}' is not put to you") from None
             raise
 
@@ -123,7 +122,7 @@ class Decisions:
         request, by = await self._find_to_decide(APPROVAL, approval_id), await self.person()
 
         def add_approvers(run: RunWriter, unit: Unit) -> None:
-            Ballot.of(unit).check_named(by)
+            Ballot.of(unit).check_may_add_people(by)
             run.append(
                 {
                     "type": "approval_escalated",
@@ -138,16 +137,44 @@ class Decisions:
 
         return await self._reply(request, add_approvers)
 
+    async def delegate(self, request_id: str, to: str, comment: str | None = None) -> Request:
+        """Hand the caller's part in an approval or a request for input to another user, or back to the caller."""
+        request, by, caller = await self._find_to_decide(None, request_id), await self.person(), self._caller
+        if request.kind == APPROVAL:
+            caller.require("approver")
+        if not to.strip():
+            raise Invalid(Problem("INVALID_ID", "the delegate's name is blank", "give a user id"))
+        if (user := await Users(self._runtime.services.database).find(caller.tenant, to)) and user.disabled:
+            raise Conflict(f"the user '{to}' is disabled")
+
+        def hand_over(run: RunWriter, unit: Unit) -> None:
+            ballot = Ballot.of(unit)
+            if request.kind == INPUT and ballot.open_to_all and caller.user_id not in ballot.delegates:
+                self._check_may_answer(run, ballot, by)
+            run.append(ballot.delegation(by, to, comment), unit.activation.address)
+
+        return await self._reply(request, hand_over)
+
+    async def overdue(self, older_than: float | None, limit: int, offset: int) -> tuple[list[Request], int]:
+        """Return a page of the tenant's overdue requests, longest overdue first, and the total."""
+        self._caller.require("auditor")
+        return await self._requests.overdue(await self.reader(), older_than, limit, offset)
+
+    def _check_may_answer(self, run: RunWriter, ballot: Ballot, person: Person) -> None:
+        caller, starter = self._caller, run.record.started_by
+        role: Role = "runner" if ballot.open_to_all and not starter else "admin"
+        if not (ballot.names(person) or (starter and caller.user_id == starter) or caller.has(role)):
+            raise Forbidden("only an assignee, whoever started the run, or an administrator may answer")
+
     async def answer(self, run_id: str, request_id: str, answer: Any) -> Request:
         request, caller = await self._find_to_decide(INPUT, request_id), self._caller
         if request.run_id != run_id:
             raise NotFound(f"there is no {_NOUNS[INPUT]} '{request_id}'")
         answer, _ = freeze(answer, self._runtime.services.limits, "the answer")
+        person = await self.person()
 
         def provide(run: RunWriter, unit: Unit) -> None:
-            named = [name for name in (*unit.opened.get("assignTo", ()), run.record.started_by) if name]
-            if not (caller.user_id in named or caller.has("admin" if named else "runner")):
-                raise Forbidden("only an assignee, whoever started the run, or an administrator may answer")
+            self._check_may_answer(run, Ballot.of(unit), person)
             values = accept_answer(unit.opened, answer)
             run.append(
                 {
@@ -161,18 +188,3 @@ class Decisions:
             )
 
         return await self._reply(request, provide)
-
-    async def set_paused(self, run_id: str, *, paused: bool) -> str:
-        """Pause or resume a run, and return its status. In a paused run, running nodes finish and nothing starts."""
-
-        def switch(run: RunWriter) -> str:
-            if run.state.ending:
-                raise Conflict(f"run '{run_id}' has already ended as {run.state.status}")
-            by = self._caller.for_trace()
-            if paused:
-                run.append({"type": "execution_paused", "reason": Reason.REQUESTED, "by": by})
-            else:
-                run.append({"type": "execution_resumed", "reason": Reason.REQUESTED, "by": by})
-            return run.state.status
-
-        return await self._runtime.decide(self._caller, run_id, switch)

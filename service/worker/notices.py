@@ -1,35 +1,40 @@
-"""Notifies a tenant's webhook of each request that waits for a person.
-
-Neither a notice nor its links can decide one.
-"""
+"""Sends the notices in the outbox, and retries those that fail. Neither a notice nor its links can decide a request."""
 
 import asyncio
-import hmac
 import logging
 from contextlib import suppress
 
+from pydantic import SecretStr
+
+from sealflow.activities.connections.authentication import masked
+from sealflow.activities.connections.kinds import Connection, WebhookConnection
+from sealflow.activities.connections.managed import Connections
+from sealflow.activities.errors import NodeError
 from sealflow.activities.services import Services
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError
-from sealflow.flows.values import decode, encode
-from sealflow.store.runs.requests import WEBHOOK, Request, Requests
+from sealflow.flows.values import decode
+from sealflow.service.worker.notice_senders import Notice, send
+from sealflow.store.runs.notices import KINDS, WEBHOOK, WEBHOOK_CHANNEL, Notices, QueuedNotice
+from sealflow.store.runs.requests import Requests
 from sealflow.supervision.supervisor import Supervisor
 from sealflow.supervision.tasks import spawn
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 1
-_SEND_SECONDS = 10
+_SEND_SECONDS = 20
+_CLAIM_SECONDS = 30
 _BACKOFF = Backoff(1)
 _MAX_TRIES = 12
 """With pauses that double from one second, the last attempt comes after more than half an hour."""
 
 
 class Announcer:
-    """Sends the due notifications of requests, and retries those that fail."""
+    """Sends each due notice over its channel. A channel that fails holds up no other."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._requests = Requests(services.database)
+        self._outbox = Notices(services.database)
         self._sending: set[asyncio.Task[None]] = set()
 
     def start_loop(self, supervisor: Supervisor) -> asyncio.Task[None]:
@@ -48,37 +53,43 @@ class Announcer:
                 task.cancel()
 
     async def _send_due(self) -> None:
-        for due in await self._requests.claim_announcements(3 * _SEND_SECONDS):
-            task = spawn("announcing a request", self._announce(*due))
+        for queued in await self._outbox.claim(_CLAIM_SECONDS):
+            task = spawn("announcing a request", self._announce(queued))
             self._sending.add(task)
             task.add_done_callback(self._sending.discard)
 
-    async def _announce(self, tenant: str, request_id: str, tries: int) -> None:
-        pause = None
+    async def _announce(self, queued: QueuedNotice) -> None:
         try:
-            request, webhook = (
-                await self._requests.find(tenant, request_id),
-                await self._services.vault.get(tenant, WEBHOOK),
-            )
-            if webhook and request and request.status == "pending":
-                await self._post(tenant, request, **decode(webhook))
+            await self._send(queued)
         except SealflowError as error:
-            _log.warning("could not announce request %s (try %d of %d): %s", request_id, tries, _MAX_TRIES, error)
-            pause = _BACKOFF.delay(tries - 1) if tries < _MAX_TRIES else None
-        await self._requests.announce_again(tenant, request_id, tries, pause)
+            where, tries = queued.channel or "the webhook", f"try {queued.tries} of {_MAX_TRIES}"
+            _log.warning("could not announce request %s through %s (%s): %s", queued.request_id, where, tries, error)
+            if queued.tries < _MAX_TRIES:
+                await self._outbox.postpone(queued, _BACKOFF.delay(queued.tries - 1))
+                return
+        await self._outbox.remove(queued)
 
-    async def _post(self, tenant: str, request: Request, url: str, secret: str | None) -> None:
-        from sealflow.activities.net import http
+    async def _send(self, queued: QueuedNotice) -> None:
+        request = await Requests(self._services.database).find(queued.tenant, queued.request_id)
+        if request is None or request.status != "pending" or (connection := await self._connection(queued)) is None:
+            return
+        events = [event for event in request.events if event["seq"] <= queued.seq]
+        # A notice that an earlier release queued may point at a vote that came after its event.
+        cause = next(event for event in reversed(events) if event["type"] in KINDS)
+        notice = Notice(queued.tenant, request, cause, f"{request.id}-{len(events)}")
+        try:
+            async with asyncio.timeout(_SEND_SECONDS):
+                await send(self._services, connection, notice)
+        except TimeoutError:
+            raise NodeError(f"it took longer than {_SEND_SECONDS} s") from None
+        except SealflowError as error:
+            raise NodeError(masked(queued.channel, connection, error)) from None
 
-        path = (
-            f"approvals/{request.id}"
-            if request.kind == "approval_required"
-            else f"executions/{request.run_id}/requests?request={request.id}"
-        )
-        link = f"{self._services.config.public_url.rstrip('/')}/api/workflows/{path}"
-        body = encode({"type": request.kind, "tenant": tenant, "request": request.describe(), "url": link})
-        headers = {"Content-Type": "application/json", "Idempotency-Key": f"{request.id}-{len(request.events)}"}
-        if secret:
-            headers["X-Webhook-Signature"] = f"sha256={hmac.digest(secret.encode(), body, 'sha256').hex()}"
-        notice = http.Request("POST", url, headers, body=body, seconds=_SEND_SECONDS)
-        (await http.exchange(self._services.resources, notice)).raise_for_status()
+    async def _connection(self, queued: QueuedNotice) -> Connection | None:
+        if queued.channel != WEBHOOK_CHANNEL:
+            return await Connections(self._services, queued.tenant).get(queued.channel)
+        if (stored := await self._services.vault.get(queued.tenant, WEBHOOK)) is None:
+            return None
+        # It was checked when it was set, by rules that allow more than a connection's do.
+        url, secret = (decode(stored)[name] for name in ("url", "secret"))
+        return WebhookConnection.model_construct(url=SecretStr(url), secret=SecretStr(secret) if secret else None)

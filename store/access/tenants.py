@@ -1,11 +1,11 @@
 """What an administrator has set for a whole tenant."""
 
 import time
-from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
 from sealflow.flows.catalog import Settings
+from sealflow.flows.chasing import Name
 from sealflow.flows.rules import Budget
 from sealflow.store.db.database import Database, Transaction
 
@@ -35,8 +35,11 @@ class TenantSettings(Settings):
     run_budget: Budget | None = Field(None, description="For each run, beside any that its flow has.")
     monthly_budget: Budget | None = Field(None, description="For all runs together, by calendar month in UTC.")
     rates: dict[str, Rate] | None = Field(None, description="By `provider:name` or name. They replace list prices.")
-    agent_tools: tuple[Annotated[str, Field(min_length=1)], ...] | None = Field(
+    agent_tools: tuple[Name, ...] | None = Field(
         None, description="The tools, operators and MCP servers of a Python `AgentNode` that names none."
+    )
+    notify: tuple[Name, ...] | None = Field(
+        None, max_length=20, description="The connections that carry the notices of requests that name none."
     )
     forbid_trial_effects: bool | None = Field(None, description="Refuse trials and unsaved flows that have effects.")
 

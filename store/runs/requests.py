@@ -3,28 +3,29 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
-from sealflow.flows.scheduler.approvals import Ballot
+from sealflow.flows.scheduler.approvals import ESCALATIONS, Ballot
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.scheduler.waits import REQUESTS
-from sealflow.flows.values import decode
+from sealflow.flows.values import decode, encode
 from sealflow.store.access.visibility import ALWAYS, Clause, Visibility, joined
 from sealflow.store.db.database import Database, Transaction
-from sealflow.store.db.locks import SHARED, brief_lock_on, needs
+from sealflow.store.db.locks import SHARED, needs
+from sealflow.store.runs.notices import KINDS, queue_notices
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp
 
-WEBHOOK = "notices/webhook"
-"""The vault's name for the webhook at which a tenant is notified of requests."""
 _ANYONE = "*"
-_ANNOUNCING = brief_lock_on("announcements")
+_NEVER = "9999-12-31T23:59:59.999Z"
 _CALL = ("toolName", "arguments")
 """The fields that describe a tool call which awaits sign-off, or which the client is to make."""
 _STATUS = "CASE WHEN q.status = 'pending' AND r.ended_at IS NOT NULL THEN 'cancelled' ELSE q.status END"
+_OPEN = "q.tenant = ? AND q.status = 'pending' AND r.ended_at IS NULL"
 _FROM = "FROM requests q JOIN runs r ON r.key = q.run"
 _NAMED = "EXISTS (SELECT 1 FROM request_parties p WHERE p.run = q.run AND p.request = q.id AND p.party"
-_SELECT = f"SELECT q.id, q.kind, {_STATUS}, q.run, r.id, r.workflow_id, r.flow_name {_FROM}"
+_SELECT = f"SELECT q.id, q.kind, {_STATUS}, q.run, r.id, r.workflow_id, r.flow_name, r.started_by {_FROM}"
 
 
 def _parties(kind: str, names: Iterable[str | None]) -> list[str]:
@@ -77,15 +78,32 @@ def _add_parties(transaction: Transaction, run: RunRecord, event: Event, parties
     )
 
 
+def _note_event(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    transaction.execute("INSERT INTO request_events VALUES (?, ?, ?)", (run.key, _id(event), event["seq"]))
+    if event["type"] in KINDS:
+        queue_notices(run, _id(event), event, transaction)
+
+
+def _hand_over(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    _add_parties(transaction, run, event, _parties("user", [event["by"]["userId"]]), waits=False)
+    # The delegate's row goes too, as it says that they are not waited for if they are taking the request back.
+    transaction.execute_many(
+        "DELETE FROM request_parties WHERE run = ? AND request = ? AND party = ?",
+        [(run.key, _id(event), party) for party in _parties("user", [event["withdrawnFrom"], event["to"]])],
+    )
+    _add_parties(transaction, run, event, _parties("user", [event["to"]]), waits=True)
+
+
 @needs(SHARED)
 def note_request_opened(run: RunRecord, event: Event, transaction: Transaction) -> None:
-    now = event["timestamp"]
+    channels = encode(event["notify"]).decode() if "notify" in event else None
+    row = run.tenant, _id(event), run.key, event["type"], *_place(event), event["unit"], event["timestamp"]
     transaction.execute(
-        "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, 'pending', ?, "
-        "(SELECT CAST(? AS TEXT) FROM vault WHERE tenant = ? AND name = ?), 0) ON CONFLICT DO NOTHING",
-        (run.tenant, _id(event), run.key, event["type"], *_place(event), event["unit"], now, now, run.tenant, WEBHOOK),
+        "INSERT INTO requests (tenant, id, run, kind, path, node, unit, created_at, channels, overdue_at, status) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending') ON CONFLICT DO NOTHING",
+        (*row, channels, Ballot(event, ()).due_at or _NEVER),
     )
-    transaction.execute("INSERT INTO request_events VALUES (?, ?, ?)", (run.key, _id(event), event["seq"]))
+    _note_event(run, event, transaction)
     users = event.get("approvers") if "approvalId" in event else event.get("assignTo") or [run.started_by]
     parties = _parties("user", users or ()) + _parties("group", event.get("approverGroups", ()))
     _add_parties(transaction, run, event, parties or [_ANYONE], waits=True)
@@ -94,15 +112,16 @@ def note_request_opened(run: RunRecord, event: Event, transaction: Transaction) 
 
 @needs(SHARED)
 def note_reply(run: RunRecord, event: Event, transaction: Transaction) -> None:
-    key = run.tenant, _id(event)
-    transaction.execute("INSERT INTO request_events VALUES (?, ?, ?)", (run.key, _id(event), event["seq"]))
-    if event["type"] == "approval_escalated":
-        _add_parties(transaction, run, event, _parties("user", event["escalateTo"]), waits=True)
-        sql = "UPDATE requests SET announce_at = ?, announcements = 0 WHERE tenant = ? AND id = ?"
-        transaction.execute(sql, (event["timestamp"], *key))
+    _note_event(run, event, transaction)
+    if event["type"] in ESCALATIONS:
+        added = _parties("user", event["escalateTo"]) + _parties("group", event.get("groups", ()))
+        _add_parties(transaction, run, event, added, waits=True)
+    elif event["type"] == "request_delegated":
+        _hand_over(run, event, transaction)
     elif event.get("partial"):
         _add_parties(transaction, run, event, _parties("user", [event["by"]["userId"]]), waits=False)
-    else:
+    elif event["type"] != "request_reminded":
+        key = run.tenant, _id(event)
         status = {True: "approved", False: "rejected", None: "provided"}[event.get("approved")]
         transaction.execute("UPDATE requests SET status = ? WHERE tenant = ? AND id = ?", (status, *key))
 
@@ -128,9 +147,14 @@ class Request:
     flow_id: str | None
     flow_name: str
     events: Sequence[Event]
+    started_by: str | None
+
+    @property
+    def ballot(self) -> Ballot:
+        return Ballot(self.events[0], self.events[1:])
 
     def describe(self) -> dict[str, Any]:
-        opened, last = self.events[0], self.events[-1]
+        opened, last, ballot = self.events[0], self.events[-1], self.ballot
         described = {
             "id": self.id,
             "kind": "approval" if self.kind == "approval_required" else "input",
@@ -143,14 +167,22 @@ class Request:
             "status": self.status,
             "createdAt": opened["timestamp"],
             "expiresAt": opened.get("expiresAt"),
+            "dueAt": ballot.due_at,
+            "escalatesAt": ballot.escalates_at,
+            "escalationLevel": ballot.level,
+            "escalatedTo": [name for one in ballot.escalations for name in one.get("escalateTo", ())],
+            "reminders": len(ballot.reminders),
+            "delegations": ballot.delegates,
+            "waitingForUsers": ballot.awaited if self.status == "pending" else [],
+            "waitingForGroups": ballot.groups if self.status == "pending" else [],
         }
         if self.kind != "approval_required":
             shown = {
                 name: opened.get(name)
                 for name in ("title", "description", "schema", "fields", "assignTo", "channel", *_CALL)
             }
-            return described | shown | {"values": last.get("values"), "providedBy": _user(last)}
-        ballot = Ballot(opened, self.events[1:])
+            answer = last if last["type"] == "input_received" else {}
+            return described | shown | {"values": answer.get("values"), "providedBy": _user(answer)}
         rejection = ballot.rejection or {}
         names = ("message", *_CALL, "digest", "approverGroups", "notBy", "timeoutAction", "channels")
         return described | {
@@ -165,7 +197,6 @@ class Request:
             "comments": [
                 {"userId": _user(one), "comment": one["comment"]} for one in ballot.events if one.get("comment")
             ],
-            "escalatedTo": [name for one in ballot.escalations for name in one.get("escalateTo", ())],
         }
 
 
@@ -174,8 +205,13 @@ def _user(event: Event) -> str | None:
     return user_id
 
 
+def _set_overdue_times(tenant: str, requests: Sequence[Request], transaction: Transaction) -> None:
+    rows = [(request.ballot.due_at or _NEVER, tenant, request.id) for request in requests]
+    transaction.execute_many("UPDATE requests SET overdue_at = ? WHERE tenant = ? AND id = ?", rows)
+
+
 class Requests:
-    """Finds approvals and requests for input, and schedules their notifications."""
+    """Finds approvals and requests for input."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -192,7 +228,7 @@ class Requests:
                 (run_key, request_id),
             )
             events = [decode(lines.split(b"\n", index + 1)[index]) for index, lines in commits]
-            found.append(Request(request_id, kind, status, run[0], run[1], run[2], events))
+            found.append(Request(request_id, kind, status, run[0], run[1], run[2], events, run[3]))
         return found
 
     async def find(self, tenant: str, request_id: str) -> Request | None:
@@ -230,21 +266,21 @@ class Requests:
         order = f"ORDER BY q.created_at {'ASC' if oldest_first else 'DESC'}, q.id LIMIT ? OFFSET ?"
         return await self._select(f"{where} {order}", (*parameters, limit, offset)), total
 
-    async def claim_announcements(self, seconds: float) -> list[tuple[str, str, int]]:
-        """Claim the due notifications of every tenant for `seconds`. Returns the tenant, id and attempt of each."""
-        due = "SELECT tenant, id FROM requests WHERE announce_at <= ? ORDER BY announce_at LIMIT 100"
-        if not await self._database.read(due, (now := timestamp(),)):
-            return []
-        return await self._database.execute(
-            "UPDATE requests SET announce_at = ?, announcements = announcements + 1 "
-            f"WHERE announce_at <= ? AND (tenant, id) IN ({due}) RETURNING tenant, id, announcements",
-            (timestamp(seconds), now, now),
-            locks=_ANNOUNCING,
-        )
+    async def overdue(
+        self, reader: Reader, older_than: float | None, limit: int, offset: int
+    ) -> tuple[list[Request], int]:
+        """Return a page of the open requests that are overdue or older than some seconds, and the total."""
+        tenant, shown = reader.visibility.tenant, await reader.sees()
+        await self._fill_in_overdue_times(tenant)
+        late, times = "q.overdue_at <= ?", [timestamp()]
+        if older_than is not None:
+            late, times = f"({late} OR q.created_at <= ?)", [*times, timestamp(-older_than)]
+        where, values = f"{_OPEN} AND {late} AND {shown.sql}", (tenant, *times, *shown.values)
+        ((total,),) = await self._database.read(f"SELECT count(*) {_FROM} WHERE {where}", values)
+        order = "ORDER BY q.overdue_at, q.created_at, q.id LIMIT ? OFFSET ?"
+        return await self._select(f"{where} {order}", (*values, limit, offset)), total
 
-    async def announce_again(self, tenant: str, request_id: str, tries: int, seconds: float | None) -> None:
-        """Schedule the next attempt, or with None no more. An escalation since the claim keeps its own notification."""
-        sql = "UPDATE requests SET announce_at = ? WHERE tenant = ? AND id = ? AND announcements = ?"
-        await self._database.execute(
-            sql, (seconds and timestamp(seconds), tenant, request_id, tries), locks=_ANNOUNCING
-        )
+    async def _fill_in_overdue_times(self, tenant: str) -> None:
+        """Requests that were opened by an earlier release have their deadline only in the journal."""
+        while found := await self._select(f"{_OPEN} AND q.overdue_at IS NULL LIMIT 500", (tenant,)):
+            await self._database.write(partial(_set_overdue_times, tenant, found))

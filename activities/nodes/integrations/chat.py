@@ -1,6 +1,5 @@
 """Slack, Teams and Discord. None can tell a repeated message from a new one, so each is sent at most once."""
 
-import html
 import re
 from dataclasses import replace
 from functools import cache
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.net.message_text import as_slack_text, without_broadcasts
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.nodes.integrations.common import (
@@ -75,18 +75,10 @@ class SlackMessage(Settings):
     blocks: list[dict[str, Any]] | None = Field(None, description="Block Kit. `message` is then the notification.")
 
 
-def _as_slack_text(text: str) -> str:
-    return _without_broadcasts(html.escape(text, quote=False))
-
-
-def _without_broadcasts(text: str) -> str:
-    return re.sub(r"@(?=everyone\b|here\b|channel\b)", "@\N{ZERO WIDTH SPACE}", text)
-
-
 @integration_node("slack_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200)})
 async def slack_message(settings: SlackMessage, context: NodeContext) -> dict[str, Any]:
     def render(member: str, template: str) -> str:
-        return context.templates.render(template, str if _is_address(member) else _as_slack_text)
+        return context.templates.render(template, str if _is_address(member) else as_slack_text)
 
     url = await setting_or_server_side(
         context, fill_address(context, settings.webhook_url, "webhookUrl"), "SLACK_WEBHOOK_URL"
@@ -145,7 +137,7 @@ class DiscordMessage(Settings):
 
 
 def _as_discord_text(text: str) -> str:
-    return _without_broadcasts(_as_markdown_text(text).replace("<", "\\<"))
+    return without_broadcasts(_as_markdown_text(text).replace("<", "\\<"))
 
 
 @integration_node("discord_message", primary="sent", at_most_once=True, assertions={"sent_ok": status_in(200, 204)})

@@ -1,6 +1,5 @@
 """What the integrations share: credentials that the server holds, output assertions, and waiting on a service."""
 
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -16,6 +15,7 @@ from sealflow.activities.node_support.surroundings import config_of
 from sealflow.flows.catalog import no_input
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import DEFAULT_TENANT
+from sealflow.tracing import clock
 
 T = TypeVar("T")
 integration_node = partial(
@@ -80,16 +80,12 @@ def fill_text(setting: Any, render: Callable[[str, str], str], name: str = "") -
     return render(name, setting) if isinstance(setting, str) else setting
 
 
-def one_line(text: str) -> str:
-    return " ".join("".join(each if each.isprintable() or each > "\xa0" else " " for each in text).split())
-
-
 async def wait_until(
     context: NodeContext, probe: Callable[[], Awaitable[T | None]], since: datetime, seconds: float
 ) -> T | None:
     """What `probe` finds, or None once `seconds` have passed since a moment. Between probes the node is parked."""
     while (found := await probe()) is None:
-        waited = time.time() - since.timestamp()
+        waited = clock.now() - since.timestamp()
         if waited >= seconds:
             break
         pause = min(max(waited / 2, _SHORTEST_POLL), _LONGEST_POLL, seconds - waited)

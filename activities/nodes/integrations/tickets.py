@@ -9,6 +9,7 @@ from pydantic import Field
 
 from sealflow.activities.connections.authentication import basic_authorization
 from sealflow.activities.errors import NodeError
+from sealflow.activities.net.message_text import one_line
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.node_support.surroundings import config_of
@@ -16,7 +17,6 @@ from sealflow.activities.nodes.integrations.common import (
     asserting,
     fill_text,
     integration_node,
-    one_line,
     server_side,
     setting_or_server_side,
     status_in,

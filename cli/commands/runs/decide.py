@@ -10,17 +10,22 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     parsers = {}
-    for action in (approve, reject, answer, pause, resume):
-        parser = parsers[action] = commands.add(f"runs {action.__name__}", action, app=action is not pause)
+    for action in (approve, reject, answer, delegate, escalate, pause, resume):
+        continues = action not in (delegate, escalate, pause)
+        parser = parsers[action] = commands.add(f"runs {action.__name__}", action, app=continues)
         parser.add_argument("run_id", metavar="RUN_ID")
         if action not in (pause, resume):
             parser.add_argument("--request", metavar="ID|NODE", help="which one, if several are open")
     parsers[approve].add_argument("--comment")
     parsers[reject].add_argument("--reason", "--comment", dest="comment")
     parsers[answer].add_argument("--input", metavar="JSON|@FILE", required=True, help="the values, by field")
+    parsers[delegate].add_argument("--to", metavar="USER", required=True, help="your own name takes it back")
+    parsers[delegate].add_argument("--comment")
+    parsers[escalate].add_argument("--to", metavar="USER", required=True, action="append", help="may be repeated")
+    parsers[escalate].add_argument("--reason")
 
 
-async def _request(api: "Api", arguments: Arguments, kind: Literal["approval", "input"]) -> str:
+async def _request(api: "Api", arguments: Arguments, kind: Literal["approval", "input"] | None) -> str:
     from sealflow.service.client.api import run_path
     from sealflow.service.runs.choosing import choose_request
 
@@ -73,6 +78,27 @@ async def answer(arguments: Arguments) -> int:
     async with connect(arguments) as api:
         path = run_path(arguments.run_id, "data-requests", await _request(api, arguments, "input"))
         return await _continue_run(api, arguments, await api.call("POST", path, {"values": values}))
+
+
+async def delegate(arguments: Arguments) -> int:
+    """Hand your part in a run's approval or request for input to another user."""
+    from sealflow.cli.connection import connect
+
+    async with connect(arguments) as api:
+        path = f"/api/workflows/requests/{await _request(api, arguments, None)}/delegate"
+        await api.call("POST", path, {"to": arguments.to, "comment": arguments.comment})
+    return DONE
+
+
+async def escalate(arguments: Arguments) -> int:
+    """Add approvers to a run's approval. You stay one of them."""
+    from sealflow.cli.asking import approval_path
+    from sealflow.cli.connection import connect
+
+    async with connect(arguments) as api:
+        path = approval_path(await _request(api, arguments, "approval"), "escalate")
+        await api.call("POST", path, {"escalateTo": arguments.to, "reason": arguments.reason})
+    return DONE
 
 
 async def pause(arguments: Arguments) -> int:

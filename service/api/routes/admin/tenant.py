@@ -12,7 +12,7 @@ from sealflow.service.replies.access import CurrentSettings, SettingsSaved
 from sealflow.service.replies.common import Success
 from sealflow.store.access.tenants import TenantSettings, save_settings
 from sealflow.store.db.database import Write
-from sealflow.store.runs.requests import WEBHOOK
+from sealflow.store.runs.notices import WEBHOOK
 
 
 class Webhook(Model):

@@ -5,19 +5,23 @@ from typing import Any, Literal, cast
 
 from pydantic import AliasChoices, Field
 
+from sealflow.flows.durations import Seconds
 from sealflow.service.api.responses import Refused, Reply
 from sealflow.service.api.routes.admin.identity import Name
 from sealflow.service.api.routing import Call, Model, Page, route
+from sealflow.service.audit.traces import request_info
 from sealflow.service.replies.common import Paging
 from sealflow.service.replies.requests import (
     Answered,
     Approval,
     ApprovalList,
     Decided,
+    Delegated,
     InputRequest,
     InputRequestList,
     OneApproval,
     OneInputRequest,
+    OverdueList,
     ProvidedInput,
     RequestClosed,
     RequestStatus,
@@ -43,6 +47,17 @@ class Vote(Model):
 class Escalation(Model):
     escalate_to: list[Name] = Field(alias="escalateTo", min_length=1, max_length=100)
     reason: str | None = Field(None, max_length=10_000)
+
+
+class Delegation(Model):
+    to: Name = Field(description="A user id. The caller's own takes the request back.")
+    comment: str | None = Field(None, max_length=10_000)
+
+
+class Overdue(Page):
+    older_than: Seconds | None = Field(
+        None, alias="olderThan", ge=0, le=1e9, description="Also list every request that has waited this long."
+    )
 
 
 class Answer(Model):
@@ -131,6 +146,25 @@ async def escalate(call: Call[Escalation]) -> Decision:
     escalation, decisions = await call.body(), Decisions(call.runtime, call.caller)
     deciding = decisions.escalate(call.path("approvalId"), escalation.escalate_to, escalation.reason)
     return await _decided(call, deciding)
+
+
+@route("POST", "/api/workflows/requests/{requestId}/delegate", "any", replies=_REPLIES)
+async def delegate(call: Call[Delegation]) -> Reply[Delegated] | Refused[RequestClosed]:
+    """Hand one's part in an approval or a request for input to another user."""
+    delegation, decisions = await call.body(), Decisions(call.runtime, call.caller)
+    try:
+        request = await decisions.delegate(call.path("requestId"), delegation.to, delegation.comment)
+    except Closed as closed:
+        return _refusal(closed)
+    return Reply({"success": True, "request": request_info(request)})
+
+
+@route("GET", "/api/workflows/requests/overdue", "auditor")
+async def list_overdue(call: Call[None, Overdue]) -> Reply[OverdueList]:
+    """Everyone's overdue approvals and requests for input, longest overdue first."""
+    page = call.query()
+    found, total = await Decisions(call.runtime, call.caller).overdue(page.older_than, page.limit, page.offset)
+    return Reply({"requests": [*map(request_info, found)], "total": total, **page.window})
 
 
 @route("POST", "/api/workflows/executions/{executionId}/data-requests/{requestId}", "any", replies=_REPLIES)

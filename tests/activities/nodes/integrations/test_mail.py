@@ -1,63 +1,22 @@
 import asyncio
-import email
-import email.policy
 
 import pytest
-from aiosmtpd.smtp import SMTP, AuthResult
+from aiosmtpd.smtp import SMTP
 
 from tests.support.nodes import error_of, output_of
 from tests.support.servers.certificates import new_certificate
+from tests.support.servers.mail import PASSWORD, USER, mail_server
 
-PASSWORD = "a-password-for-mail"
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
-
-
-class Mailbox:
-    def __init__(self):
-        self.envelopes = []
-        self.hangs_up = False
-
-    async def handle_RCPT(self, server, session, envelope, address, options):
-        if address.startswith("nobody@"):
-            return "550 no such user"
-        envelope.rcpt_tos.append(address)
-        return "250 OK"
-
-    async def handle_DATA(self, server, session, envelope):
-        self.envelopes.append(envelope)
-        self.message = email.message_from_bytes(envelope.content, policy=email.policy.default)
-        if self.hangs_up:
-            server.transport.abort()
-        return "250 OK"
 
 
 @pytest.fixture
 async def mailbox(tmp_path, settings):
-    """A real SMTP server that demands STARTTLS and a password."""
-    box, certificate = Mailbox(), new_certificate(tmp_path)
-    await settings(SSL_CERT_FILE=str(certificate.file))
-
-    def authenticate(server, session, envelope, mechanism, given):
-        return AuthResult(
-            success=(given.login, given.password) == (b"bot@example.com", PASSWORD.encode()), handled=False
-        )
-
-    def protocol():
-        demands = {"require_starttls": True, "auth_required": True, "authenticator": authenticate}
-        return SMTP(box, hostname="mail", tls_context=certificate.for_server, **demands)
-
-    server = await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", 0)
-    box.certificate = certificate
-    box.port = server.sockets[0].getsockname()[1]
-    box.data = {
-        "smtpHost": "127.0.0.1",
-        "smtpPort": box.port,
-        "smtpUser": "bot@example.com",
-        "smtpPasswordRef": PASSWORD,
-    }
-    box.data |= {"to": "ann@example.com", "subject": "Hello"}
-    yield box
-    server.close()
+    async with mail_server(tmp_path) as box:
+        await settings(SSL_CERT_FILE=str(box.certificate.file))
+        box.data = {"smtpHost": "127.0.0.1", "smtpPort": box.port, "smtpUser": USER, "smtpPasswordRef": PASSWORD}
+        box.data |= {"to": "ann@example.com", "subject": "Hello"}
+        yield box
 
 
 async def test_a_message_arrives_over_starttls(run_flow, mailbox):
@@ -123,7 +82,7 @@ async def test_one_port_is_tls_from_the_start(run_flow, mailbox, monkeypatch):
     loop, context = asyncio.get_running_loop(), mailbox.certificate.for_server
     server = await loop.create_server(lambda: SMTP(mailbox, hostname="mail"), "127.0.0.1", 0, ssl=context)
     port = server.sockets[0].getsockname()[1]
-    monkeypatch.setattr("sealflow.activities.nodes.integrations.mail._IMPLICIT_TLS_PORT", port)
+    monkeypatch.setattr("sealflow.activities.net.smtp._IMPLICIT_TLS_PORT", port)
     await output_of(run_flow, "send_email", {}, **mailbox.data | {"smtpPort": port})
     server.close()
     assert mailbox.message["Subject"] == "Hello"
