@@ -18,7 +18,7 @@ from typing import Any, Concatenate, ParamSpec, Self
 from sealflow.activities.registry.declarations import declared_by
 from sealflow.activities.registry.tools import Tool
 from sealflow.activities.services import Resources
-from sealflow.flows.errors import NotFound, SealflowError, did_you_mean
+from sealflow.flows.errors import NotFound, SealflowError, Unavailable, did_you_mean
 from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
 from sealflow.service.app import Run, Sealflow
 from sealflow.service.testing.interceptor import Crash, Script, is_named
@@ -246,9 +246,12 @@ class InMemorySealflow:
 
     async def _to_its_end(self, call: Coroutine[Any, Any, Any]) -> Any:
         session, task = self._session, asyncio.create_task(call)
+        life = session.interceptor
         try:
             await session.settle()
-            await session.pass_time_until(task.done)
+            await session.pass_time_until(lambda: task.done() or life.has_crashed)
+            if life.has_crashed and (not task.done() or task.cancelled() or task.exception()):
+                raise Unavailable("this call was lost in the crash, as it would be with its process. Its runs go on")
             if not task.done():
                 raise SealflowError("this call waits for a run that no passing of time can move: start the run instead")
             return task.result()

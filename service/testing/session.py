@@ -22,11 +22,15 @@ _QUIET_SECONDS = 1.1
 """Each background loop that moves runs looks for work at least once a second."""
 _PATIENCE_SECONDS = 60
 """A node that sleeps for longer is left in flight, until the test moves the clock."""
-_RUNS_DUE = (
+_DUE = (
     "SELECT min(due_at) FROM runs WHERE due_at > ? "
-    "UNION SELECT min(start_at) FROM run_queue WHERE stage = 'arriving' AND start_at > ?"
+    "UNION SELECT min(start_at) FROM run_queue WHERE stage = 'arriving' AND start_at > ? "
+    "UNION SELECT min(next_run_at) FROM schedules WHERE next_run_at > ?"
 )
-_TICKS_DUE = "SELECT min(next_run_at) FROM schedules WHERE next_run_at > ?"
+_ANY_DUE = (
+    "SELECT 1 FROM runs WHERE due_at > ? AND key <= ? "
+    "UNION SELECT 1 FROM run_queue WHERE stage = 'arriving' AND start_at > ? AND run <= ?"
+)
 
 
 class Session:
@@ -133,14 +137,22 @@ class Session:
             await self._move_to(min(self._next_moment(), end))
 
     async def pass_time_until(self, holds: Callable[[], bool]) -> None:
-        """Move from one due moment to the next, for as long as some run waits for one."""
-        while not holds() and self._next_moment(with_schedules=False) < math.inf:
-            await self._move_to(self._next_moment())
+        """Move from one due moment to the next, for as long as some run waits for one.
 
-    def _next_moment(self, *, with_schedules: bool = True) -> float:
+        Runs that start meanwhile do not count, as a schedule may start them for ever.
+        """
+        [(newest,)] = self._database.query("SELECT max(key) FROM runs")
+
+        def any_waits() -> bool:
+            in_flight = (attempt.host.record.key <= newest for attempt in self.interceptor.attempts)
+            return any(in_flight) or bool(self._database.query(_ANY_DUE, (timestamp(), newest) * 2))
+
+        while not holds() and any_waits() and (moment := self._next_moment()) < math.inf:
+            await self._move_to(moment)
+
+    def _next_moment(self) -> float:
         now = timestamp()
-        times = [due for (due,) in self._database.query(_RUNS_DUE, (now, now))]
-        times += [due for (due,) in self._database.query(_TICKS_DUE, (now,)) if with_schedules]
+        times = [due for (due,) in self._database.query(_DUE, (now,) * 3)]
         # The row of a run with a node in flight does not have its next deadline.
         times += [attempt.host.state.wake_at for attempt in self.interceptor.attempts]
         moments = [round(epoch_of(due) * 1000) for due in times if due and due > now]
