@@ -1,6 +1,7 @@
 """`Sealflow` for tests: in memory, with stand-ins, and on a clock that the test moves."""
 
 import asyncio
+import copy
 import inspect
 import os
 import secrets as random_secrets
@@ -11,6 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coro
 from concurrent.futures import Future
 from contextlib import ExitStack
 from contextvars import Context
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self
@@ -29,6 +31,8 @@ from sealflow.settings.variables import secret_variable
 from sealflow.tracing.clock import THIS_THREAD
 
 P = ParamSpec("P")
+_DECISIONS = ("approve", "reject", "answer")
+"""These also take the `groups` of the person who decides, as an identity provider would claim them."""
 _LEASE_SECONDS = "86400"
 """No other worker could take its runs over."""
 
@@ -235,7 +239,11 @@ class InMemorySealflow:
 
     async def _call(self, name: str, /, *arguments: Any, **named: Any) -> Any:
         """Call a method of `Sealflow`. One that acts on a run and returns nothing gives the run as it is afterwards."""
-        method, arguments = getattr(self._session.app, name), tuple(map(_id_of, arguments))
+        app = self._session.app
+        if name in _DECISIONS and "groups" in named:
+            app, user_id = copy.copy(app), named.pop("user_id", app.caller.user_id)
+            app.caller = replace(app.caller, user_id=user_id, groups=tuple(named.pop("groups")))
+        method, arguments = getattr(app, name), tuple(map(_id_of, arguments))
         called = method(*arguments, **named)
         result = await self._to_its_end(_listed(called) if inspect.isasyncgen(called) else called)
         if isinstance(result, Run):
