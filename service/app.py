@@ -4,20 +4,22 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
 from typing import Any, Literal, Self
 
 from sealflow.activities.classes.definitions import Definition, add_flow
 from sealflow.activities.node_api.files import file_name, media_type
 from sealflow.activities.registry import DEFAULT, INSTALLED, Registry
-from sealflow.flows.errors import Conflict
+from sealflow.flows.durations import in_unit
+from sealflow.flows.errors import Conflict, SealflowError
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode, freeze
 from sealflow.service.access.callers import Caller
-from sealflow.service.audit.traces import all_awaited, summary_of, trace_of, waiting_for
+from sealflow.service.audit.traces import all_awaited, request_info, summary_of, trace_of, waiting_for
 from sealflow.service.bulk.jobs import MAX_RUNS, BulkRequest, ItemQuery, Jobs
 from sealflow.service.bulk.working import continue_jobs
 from sealflow.service.chat.turns import Chat, Message
@@ -32,6 +34,7 @@ from sealflow.service.replies.bulk import (
     bulk_request,
 )
 from sealflow.service.replies.chat import ChatTurn
+from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.replies.runs import ListedRun
 from sealflow.service.replies.triggers import Awaited, EventAccepted
 from sealflow.service.runs.choosing import choose_request
@@ -253,10 +256,33 @@ class Sealflow:
         """Answer a run's request for input. Raises InvalidInput for a wrong answer, and the run goes on waiting."""
         await self._deciding_as(user_id).answer(run_id, await self._request(run_id, "input", request), values)
 
+    async def delegate(
+        self,
+        run_id: str,
+        to: str,
+        comment: str | None = None,
+        *,
+        request: str | None = None,
+        user_id: str | None = None,
+    ) -> AnyRequest:
+        """Hand a part in a run's approval or request for input to another user. Returns the request."""
+        request_id = await self._request(run_id, None, request)
+        return request_info(await self._deciding_as(user_id).delegate(request_id, to, comment))
+
+    async def overdue(
+        self, *, older_than: float | str | timedelta | None = None, limit: int = 50, offset: int = 0
+    ) -> list[AnyRequest]:
+        """Return the tenant's overdue requests, longest overdue first."""
+        try:
+            seconds = in_unit("s", older_than)
+        except ValueError as error:
+            raise SealflowError(f"'older_than': {error}") from None
+        return [*map(request_info, (await self._deciding_as(None).overdue(seconds, limit, offset))[0])]
+
     def _deciding_as(self, user_id: str | None) -> Decisions:
         return Decisions(self.runtime, Caller(self.caller.tenant, user_id) if user_id else self.caller)
 
-    async def _request(self, run_id: str, kind: Literal["approval", "input"], wanted: str | None) -> str:
+    async def _request(self, run_id: str, kind: Literal["approval", "input"] | None, wanted: str | None) -> str:
         return choose_request(await waiting_for(self.runtime.services, await self._find(run_id), wanted), kind, wanted)
 
     async def events(self, run_id: str) -> AsyncIterator[Event]:

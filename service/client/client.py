@@ -30,8 +30,10 @@ from sealflow.service.replies.bulk import (
 )
 from sealflow.service.replies.chat import ChatTurn
 from sealflow.service.replies.flows import FlowInfo, FlowSaved
+from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.replies.runs import ListedRun, OneRun, RunAccepted, RunList, RunSummary
 from sealflow.service.replies.triggers import EventAccepted
+from sealflow.service.runs.choosing import choose_request
 
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
 """A stream carries keep-alives, so one that is silent for this long is dead."""
@@ -83,8 +85,7 @@ class Client:
 
         `fields` may hold `labels`, `priority`, and `delay` or `start_at`.
         """
-        if isinstance(delay := fields.get("delay"), timedelta):
-            fields["delay"] = delay.total_seconds()
+        fields = {name: _as_json(value) for name, value in fields.items()}
         body, path = {"input": {} if input is None else input, **fields}, _flow_path(flow, "execute")
         accepted: RunAccepted = await self.request(
             "POST", path, body, key=key or str(uuid.uuid4()), **{"async": "true"}
@@ -180,6 +181,24 @@ class Client:
         """Return what a job has done to each of its runs."""
         return [item async for item in items_of(self.request, job_id, outcome)]
 
+    async def delegate(
+        self, run_id: str, to: str, comment: str | None = None, *, request: str | None = None
+    ) -> AnyRequest:
+        """Hand your part in a run's approval or request for input to another user. Returns the request."""
+        waiting = (await self.request("GET", run_path(run_id, "requests"), request=request))["requests"]
+        path = f"/api/workflows/requests/{choose_request(waiting, None, request)}/delegate"
+        handed = await self.request("POST", path, {"to": to, "comment": comment}, key=str(uuid.uuid4()))
+        return cast(AnyRequest, handed["request"])
+
+    async def overdue(
+        self, *, older_than: float | str | timedelta | None = None, limit: int = 50, offset: int = 0
+    ) -> list[AnyRequest]:
+        """Return the tenant's overdue requests, longest overdue first."""
+        query = {"olderThan": _as_json(older_than), "limit": limit, "offset": offset}
+        return cast(
+            list[AnyRequest], (await self.request("GET", "/api/workflows/requests/overdue", **query))["requests"]
+        )
+
     async def publish(self, name: str, data: Any = None, *, id: str | None = None, **fields: Any) -> EventAccepted:
         """Publish an event. `fields` may hold `correlation_key` and `source`."""
         event = {"name": name, "data": data, "id": id, **fields}
@@ -189,6 +208,10 @@ class Client:
         """Take a turn. The result has the `reply`, and the `conversation_id` to go on with."""
         said = {"message": message, "conversation_id": conversation_id, **fields}
         return cast(ChatTurn, await self.request("POST", _flow_path(flow, "chat"), said, key=str(uuid.uuid4())))
+
+
+def _as_json(value: Any) -> Any:
+    return value.total_seconds() if isinstance(value, timedelta) else value
 
 
 def _flow_path(flow: str, *rest: str) -> str:

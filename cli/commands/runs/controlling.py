@@ -3,10 +3,13 @@
 from argparse import ArgumentParser
 
 from sealflow.cli.arguments import DONE, Action, Arguments, Commands
+from sealflow.cli.commands.runs.decide import continue_run
 from sealflow.cli.run_filters import add_filters, filters_in
 
 
 def register(commands: Commands) -> None:
+    _add(commands, "pause", pause)
+    _add(commands, "resume", resume)
     _add(commands, "cancel", cancel)
 
 
@@ -55,25 +58,22 @@ async def cancel(arguments: Arguments) -> int:
 
 async def pause(arguments: Arguments) -> int:
     """Pause a run, or all that match the filters. What is running finishes, and nothing more starts."""
-    return await (_in_bulk if _is_bulk(arguments) else _switch)(arguments, "pause")
+    from sealflow.cli.connection import connect
+    from sealflow.service.client.api import run_path
+
+    if _is_bulk(arguments):
+        return await _in_bulk(arguments, "pause")
+    async with connect(arguments) as api:
+        await api.call("POST", run_path(arguments.run_id, "pause"))
+    return DONE
 
 
 async def resume(arguments: Arguments) -> int:
     """Resume a paused run, or all that match the filters."""
-    return await (_in_bulk if _is_bulk(arguments) else _switch)(arguments, "resume")
-
-
-async def _switch(arguments: Arguments, action: str) -> int:
     from sealflow.cli.connection import connect
-    from sealflow.cli.output import say
-    from sealflow.cli.watching import conclude, watch
     from sealflow.service.client.api import run_path
 
+    if _is_bulk(arguments):
+        return await _in_bulk(arguments, "resume")
     async with connect(arguments) as api:
-        reply = await api.call("POST", run_path(arguments.run_id, action))
-        if "warning" in reply:
-            say(reply["warning"])
-        elif action == "resume" and (api.is_own or arguments.wait):
-            return conclude(await watch(api, arguments.run_id, owned=False), arguments)
-    say(f"run {arguments.run_id} {action}d")
-    return DONE
+        return await continue_run(api, arguments, await api.call("POST", run_path(arguments.run_id, "resume")))

@@ -10,12 +10,11 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     parsers = {}
-    for action in (approve, reject, answer, delegate, escalate, pause, resume):
-        continues = action not in (delegate, escalate, pause)
+    for action in (approve, reject, answer, delegate, escalate):
+        continues = action not in (delegate, escalate)
         parser = parsers[action] = commands.add(f"runs {action.__name__}", action, app=continues)
         parser.add_argument("run_id", metavar="RUN_ID")
-        if action not in (pause, resume):
-            parser.add_argument("--request", metavar="ID|NODE", help="which one, if several are open")
+        parser.add_argument("--request", metavar="ID|NODE", help="which one, if several are open")
     parsers[approve].add_argument("--comment")
     parsers[reject].add_argument("--reason", "--comment", dest="comment")
     parsers[answer].add_argument("--input", metavar="JSON|@FILE", required=True, help="the values, by field")
@@ -33,7 +32,7 @@ async def _request(api: "Api", arguments: Arguments, kind: Literal["approval", "
     return choose_request(waiting, kind, arguments.request)
 
 
-async def _continue_run(api: "Api", arguments: Arguments, reply: "MissingCodeWarning") -> int:
+async def continue_run(api: "Api", arguments: Arguments, reply: "MissingCodeWarning") -> int:
     """Follow up on a recorded decision. Without a server, this process continues the run."""
     from sealflow.cli.output import say
     from sealflow.cli.watching import conclude, watch
@@ -55,7 +54,7 @@ async def _vote(arguments: Arguments, act: str) -> int:
         reply: Decided = await api.call("POST", path, {"comment": arguments.comment})
         approval = reply["approval"]
         say(f"{approval['nodeId']}: {approval['status']} ({approval['approvalProgress']} approvals)")
-        return await _continue_run(api, arguments, reply)
+        return await continue_run(api, arguments, reply)
 
 
 async def approve(arguments: Arguments) -> int:
@@ -77,7 +76,7 @@ async def answer(arguments: Arguments) -> int:
     values = read_value(arguments.input, "--input")
     async with connect(arguments) as api:
         path = run_path(arguments.run_id, "data-requests", await _request(api, arguments, "input"))
-        return await _continue_run(api, arguments, await api.call("POST", path, {"values": values}))
+        return await continue_run(api, arguments, await api.call("POST", path, {"values": values}))
 
 
 async def delegate(arguments: Arguments) -> int:
@@ -99,22 +98,3 @@ async def escalate(arguments: Arguments) -> int:
         path = approval_path(await _request(api, arguments, "approval"), "escalate")
         await api.call("POST", path, {"escalateTo": arguments.to, "reason": arguments.reason})
     return DONE
-
-
-async def pause(arguments: Arguments) -> int:
-    """Pause a run: what is running finishes, and nothing more starts."""
-    from sealflow.cli.connection import connect
-    from sealflow.service.client.api import run_path
-
-    async with connect(arguments) as api:
-        await api.call("POST", run_path(arguments.run_id, "pause"))
-    return DONE
-
-
-async def resume(arguments: Arguments) -> int:
-    """Resume a paused run."""
-    from sealflow.cli.connection import connect
-    from sealflow.service.client.api import run_path
-
-    async with connect(arguments) as api:
-        return await _continue_run(api, arguments, await api.call("POST", run_path(arguments.run_id, "resume")))
