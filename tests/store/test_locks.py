@@ -22,7 +22,7 @@ from sealflow.store.node_state.dedup import DedupKeys
 from sealflow.store.node_state.rate_windows import RateWindows
 from sealflow.store.removal.derived_runs import ErasedMeanwhile, Source, derived_runs_of, note_erasure
 from sealflow.store.removal.erasure import erasure_locks
-from sealflow.store.runs.queue import RunQueue, enqueue
+from sealflow.store.runs.queue import Place, RunQueue, enqueue
 from sealflow.store.runs.status_feed import StatusFeed
 from sealflow.tracing.lines import timestamp
 from sealflow.tracing.merkle import MerkleTree, entry_leaf
@@ -178,13 +178,14 @@ async def test_a_release_does_not_overtake_a_reservation_that_was_cancelled_on_i
     assert await database.read("SELECT id FROM reservations") == []
 
 
-@pytest.mark.parametrize(("tenant_limit", "flow_limit"), [(3, None), (100, 3)])
-async def test_processes_that_admit_at_once_stay_within_a_limit(processes, tenant_limit, flow_limit):
+@pytest.mark.parametrize(("tenant_limit", "flow_limit", "key"), [(3, None, None), (100, 3, None), (100, None, "k")])
+async def test_processes_that_admit_at_once_stay_within_a_limit(processes, tenant_limit, flow_limit, key):
     waiting, active, most = {}, set(), 0
     for number in range(40):
         run = new_run()
         run.queue = f"queue {number % 4}"
-        waiting[run.id] = await accept(processes[0], partial(enqueue, run, flow_limit), run=run)
+        place = Place.of(run, {"concurrencyKey": key}, flow_limit, 3)
+        waiting[run.id] = await accept(processes[0], partial(enqueue, run, place), run=run)
 
     async def execute(database, run):
         nonlocal most
@@ -192,15 +193,16 @@ async def test_processes_that_admit_at_once_stay_within_a_limit(processes, tenan
         most = max(most, len(active))
         active.remove(run.id)
         await seal(database, run)
+        await RunQueue(database).note_unsealed_endings()
 
     async def admit(number, database):
         queue = RunQueue(database)
         while waiting:
-            for key, run_id in await queue.choose(TENANT, tenant_limit, f"queue {number}".__eq__):
+            for run_key, run_id in (await queue.choose(TENANT, tenant_limit, f"queue {number}".__eq__))[0]:
                 run = waiting.pop(run_id)
                 active.add(run_id)
                 await commit(database, run, update=StatusUpdate("running", run.started_at))
-                await queue.mark_admitted(TENANT, key)
+                await queue.mark_admitted(TENANT, run_key)
                 group.create_task(execute(database, run))
 
     async with asyncio.TaskGroup() as group:
