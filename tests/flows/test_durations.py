@@ -7,8 +7,13 @@ from pydantic import ValidationError
 
 from sealflow.activities.nodes.calls.http_request import HttpRequest
 from sealflow.activities.nodes.control.wait_for_event import WaitForEvent
-from sealflow.flows.durations import in_unit
+from sealflow.activities.registry import DEFAULT
+from sealflow.flows.catalog import Settings
+from sealflow.flows.durations import UNIT, in_unit
 from sealflow.flows.triggers.timetable import SchedulePlan
+from sealflow.service.api.application import declared_routes
+from sealflow.service.api.routing import Model
+from sealflow.service.runs.options import Options
 from sealflow.settings.variables import limit_variables, setting_variables
 from tests.support.flows import chain, node
 
@@ -84,6 +89,31 @@ async def test_a_template_gives_a_duration(run_flow):
     poll = node("poll", "wait_for", condition="true", timeoutSeconds="{{patience}}")
     assert (await run_flow(chain(poll), {"patience": "3d"})).output["satisfied"]
     assert "'soon' is no duration" in (await run_flow(chain(poll), {"patience": "soon"})).error
+
+
+def descendants(model):
+    for child in model.__subclasses__():
+        yield child
+        yield from descendants(child)
+
+
+def test_every_setting_of_time_takes_a_duration():
+    assert list(DEFAULT.node_types.values()) and declared_routes()  # These import the models.
+    times = {}
+    for model in {*descendants(Settings), *descendants(Model), *descendants(Options)}:
+        names = [name for name in model.model_fields if LIKE_A_TIME.search(name)]
+        if names and model.__module__.startswith("sealflow."):
+            schema = model.model_json_schema(by_alias=False)
+            schema = schema["$defs"][model.__name__] if "$ref" in schema else schema
+            times |= {f"{model.__module__}.{model.__name__}.{name}": schema["properties"][name] for name in names}
+    numbers = [
+        name
+        for name, setting in times.items()
+        for option in setting.get("anyOf", [setting])
+        if option.get("type") in ("number", "integer") or (UNIT in option and option.keys() & {"gt", "ge", "le"})
+    ]
+    assert len(times) > 30
+    assert not numbers, "\n".join(sorted(numbers))
 
 
 def test_every_variable_of_time_takes_a_duration():

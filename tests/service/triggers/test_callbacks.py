@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from sealflow.cli.asking import explain
 from tests.support.flows import chain, flow, node
 from tests.support.people import new_tenant, signed_in
 from tests.support.runs import eventually
@@ -158,7 +159,8 @@ async def test_an_address_needs_the_public_url_and_a_wait_needs_an_address(api, 
         assert error in (await api.finished(await api.start(await api.save(chain(step), step["id"]))))["error"]
 
 
-async def test_a_run_lists_the_events_that_it_awaits_after_its_requests(app, api):
+async def test_a_run_lists_the_events_that_it_awaits_after_its_requests(app, api, capsys):
+    api = api.acting(tenant="default")
     paid = node("paid", "wait_for_event", event="paid", correlationKey="{{order}}", timeoutSeconds="3d")
     definition = flow([paid, ADDRESS, confirmed(), GATE], "start>paid start>address address>confirmed start>gate")
     run = await api.start(await api.save(definition), {"order": 7})
@@ -166,8 +168,15 @@ async def test_a_run_lists_the_events_that_it_awaits_after_its_requests(app, api
     assert (event["nodeId"], event["event"], event["correlationKey"]) == ("paid", "paid", "7")
     assert event["expiresAt"] > event["createdAt"]
     assert (callback["nodeId"], callback["correlationKey"], callback["expiresAt"]) == ("confirmed", None, None)
+    assert (await app.get(run)).waiting_for[1:] == [event, callback]
+
+    explain(await api.execution(run), "")
+    said = capsys.readouterr().err
+    assert f"paid: waits for the event 'paid' with the key '7', until {event['expiresAt']}" in said
+    assert f"sealflow runs approve {run}\n" in said
+    await app.approve(run, user_id="ada")
     await api.ok("POST", "/api/events", {"name": "paid", "correlationKey": "7"})
-    await awaited(api, run, "approval", "callback")
+    await awaited(api, run, "callback")
 
 
 async def test_a_signed_webhook_publishes_each_delivery_once_with_its_key(api):
