@@ -12,10 +12,9 @@ import asyncio
 import atexit
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
 from contextvars import Context, copy_context
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.functions import keys
@@ -69,13 +68,14 @@ class Execution:
         """The keys of each step's units that it has not been given."""
         self.waits: set[str] = set()
         """Those of these units that are no calls, and so may be settled by another process."""
+        self.unawaited: dict[object, str] = {}
+        """The calls of tools that the function has made and not yet awaited, with their names."""
         self._keys = keys.StepKeys(self.salt)
         self._asked: set[str] = set()
         self._unasked: dict[str, Event] = {}
         """The recorded steps that the function has not asked for, each with its first event."""
         self._units_seen = 0
         self._patches: dict[str, bool] = {}
-        self._unawaited: dict[object, str] = {}
         self._began: float | None = None
         self._has_failed = self._is_closed = False
         self._loop = FlowLoop(self, lambda seconds: self.perform(timer_step(seconds)))  # type: ignore[abstract]
@@ -103,7 +103,7 @@ class Execution:
 
     def call_tool(self, tool: Tool, arguments: tuple[Any, ...], named: Mapping[str, Any]) -> Awaitable[Any]:
         call = _ToolCall(self, tool_step(tool, arguments, named, self.values, self.registry))
-        self._unawaited[call] = tool.name
+        self.unawaited[call] = tool.name
         return call
 
     def patched(self, name: str) -> bool:
@@ -132,7 +132,7 @@ class Execution:
                 asked.future.cancel()
 
     def _require_awaited(self) -> None:
-        for name in self._unawaited.values():
+        for name in self.unawaited.values():
             raise _not_awaited(name)
 
     # For its driver
@@ -236,19 +236,31 @@ def settle(future: asyncio.Future[T], step: Step[T], unit: Unit, values: Values)
         future.set_exception(RuntimeError(error) if isinstance(error, StopIteration) else error)
 
 
-@dataclass(frozen=True, eq=False)
-class _ToolCall(Generic[T]):
+class _ToolCall(Coroutine[Any, Any, T]):
     """The call of a tool in a function. A tool that is not async gives one too, and nothing may take it for a value."""
 
-    execution: Execution
-    step: Step[T]
+    def __init__(self, execution: Execution, step: Step[T]) -> None:
+        self._execution, self._step = execution, step
+        self._awaiting: Generator[Any, None, T] | None = None
 
     def __await__(self) -> Generator[Any, None, T]:
-        self.execution._unawaited.pop(self, None)
-        return self.execution.perform(self.step).__await__()
+        if self._awaiting is None:
+            self._execution.unawaited.pop(self, None)
+            self._awaiting = self._execution.perform(self._step).__await__()
+        return self._awaiting
+
+    def send(self, value: None) -> Any:
+        return next(self.__await__())
+
+    def throw(self, error: Any, *_: Any) -> Any:
+        self._execution.unawaited.pop(self, None)
+        raise error
+
+    def close(self) -> None:
+        self._execution.unawaited.pop(self, None)
 
     def __bool__(self) -> bool:
-        raise _not_awaited(self.step.name)
+        raise _not_awaited(self._step.name)
 
 
 def _not_awaited(name: str) -> NodeError:

@@ -170,6 +170,20 @@ async def test_a_race_has_the_same_winner_after_a_restart(app):
     assert (await audited(app, await app.wait(run.id))).output == [True, 3]
 
 
+async def test_a_task_group_takes_tools_that_are_not_async_and_cancels_the_rest_when_one_fails(run_flow):
+    @flow
+    async def fn_group():
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(sleep("1d"))
+                tasks.create_task(fn_pay("1", -1))
+        except* Declined:
+            await fn_note("declined")
+
+    run = await run_flow(fn_group)
+    assert (run.status, calls, len(run.of("unit_withdrawn"))) == ("completed", ["pay 1", "declined"], 1)
+
+
 async def test_a_step_is_retried_under_one_idempotency_key(run_flow, monkeypatch):
     monkeypatch.setattr("sealflow.activities.functions.tool_steps._BACKOFF", sealflow.flows.backoff.Backoff(0.001, 1))
 
