@@ -1,10 +1,12 @@
 from collections import defaultdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sealflow.cli.arguments import DONE, FAILED, Arguments, Commands
 from sealflow.flows.errors import SealflowError
 
 if TYPE_CHECKING:
+    from sealflow.service.client.api import Api
     from sealflow.service.operations.code_check.judging import Finding
     from sealflow.service.replies.code_check import CodeUsage, OpenRun
 
@@ -50,10 +52,18 @@ async def check(arguments: Arguments) -> int:
             async with api.open("POST", f"{_PATH}/runs", {"allTenants": every_tenant, "nodes": suspects}) as response:
                 async for line in lines_in(response.content.iter_any()):
                     run: OpenRun = decode(line)
-                    for finding in dict.fromkeys(judge.of_run(run)):
+                    findings = [finding async for finding in judge.of_run(run, partial(_trace_of, api, run))]
+                    for finding in dict.fromkeys(findings):
                         users[finding].append({"tenant": run["tenant"], "run": run["id"]})
     _report(users, usage, as_json=arguments.json)
     return FAILED if any(finding.cause.is_certain for finding in users) else DONE
+
+
+async def _trace_of(api: "Api", run: "OpenRun") -> bytes:
+    from sealflow.service.client.api import run_path
+
+    async with api.open("GET", run_path(run["id"], "trace"), headers={"X-Tenant-Id": run["tenant"]}) as response:
+        return await response.read()
 
 
 def _signatures_elsewhere(apps: list[str]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ from pydantic import ValidationError
 
 from sealflow.activities.classes.definitions import _named_successors
 from sealflow.activities.classes.nodes import AgentNode
+from sealflow.activities.functions.checking import drift_in
+from sealflow.activities.functions.definitions import NODE_TYPE as FUNCTION
 from sealflow.activities.masking.replacing import MARK
 from sealflow.activities.registry import Registry
 from sealflow.activities.registry.tools import Tool
@@ -89,7 +91,8 @@ class Judge:
         return {digest: indexes for digest, indexes in found.items() if indexes}
 
     def _is_suspect(self, flow: Flow, node: Node) -> bool:
-        if any(self._of_node(flow, node, {})):
+        # A function's digest leaves out its helpers, so only a replay shows whether it has changed.
+        if node.type == FUNCTION or any(self._of_node(flow, node, {})):
             return True
         # Otherwise only what a run has recorded can show a break: a call that awaits sign-off, or a stand-in.
         if flow.graph.jumps:
@@ -102,7 +105,7 @@ class Judge:
             name in self._changed or name not in self._deployed for name in node.tools
         )
 
-    def of_run(self, run: OpenRun) -> Iterator[Finding]:
+    async def of_run(self, run: OpenRun, fetch_trace: Callable[[], Awaitable[bytes]]) -> AsyncIterator[Finding]:
         """Judge the suspects that a run can still run."""
         if "error" in run:
             yield Finding("", None, Cause(f"its journal cannot be read: {run['error']}"))
@@ -115,7 +118,17 @@ class Judge:
                 causes = self._by_node[key]
             else:
                 causes = self._by_node[key] = list(self._of_node(flow, node, run["code"]))
-            yield from (Finding(flow.name, node.id, cause) for cause in causes)
+            if node.type == FUNCTION and not any(cause.is_certain for cause in causes):
+                causes = [*causes, *await self._of_function(await fetch_trace())]
+            for cause in causes:
+                yield Finding(flow.name, node.id, cause)
+
+    async def _of_function(self, trace: bytes) -> list[Cause]:
+        if not (drift := await drift_in(trace, self._registry)):
+            return []
+        if placeholders_in(trace):
+            return [Cause(f"{drift}, unless that is because its secrets are masked here", is_certain=False)]
+        return [Cause(drift)]
 
     # Nodes
 
@@ -132,7 +145,8 @@ class Judge:
         asked = [call["tool"] for call in calls if call["tool"] in self._deployed]
         for name in dict.fromkeys((*node.tools, *stand_ins, *asked)):
             if not self._registry.digest(name):
-                yield Cause(f"{'class node' if flow.graph.jumps and name in node.tools else 'tool'} '{name}' is gone")
+                kind = "class node" if flow.graph.jumps and name in node.tools else "tool"
+                yield Cause(f"{name} is gone" if name.startswith("@flow ") else f"{kind} '{name}' is gone")
             elif name not in self._registry.tools:
                 yield from self._of_class(flow, node)
             elif name not in self._readable:

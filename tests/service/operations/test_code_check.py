@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from sealflow import NodeContext, Settings, load_flow, tool
+from sealflow import NodeContext, Settings, approval, load_flow, tool
+from sealflow import flow as function_flow
 from sealflow import node as node_type
 from sealflow.activities.classes.definitions import add_flow
 from sealflow.activities.engine.folding import Folded
@@ -67,13 +68,15 @@ CLAIM = {"claim": "4711", "amount": 2.5}
 def check(api, monkeypatch, capsysbinary):
     """`await check(name=function)` gives `{cause: {what it breaks}}` for new code that has only these tools."""
 
-    async def check(*options, token=SERVICE_KEY, nodes=(), flows=(), **tools):
+    async def check(*options, token=SERVICE_KEY, nodes=(), flows=(), functions=(), **tools):
         new = Registry(INSTALLED)
         for name, function in tools.items():
             new.add_tool(declare_tool(function, name))
         new.add_functions(nodes=nodes)
         for definition in flows:
             add_flow(definition, new)
+        for function in functions:
+            function_flow(function, register=False).register(new)
         arguments = PARSER.parse_args(["check", "--json", "--url", api.url, "--token", token, *options])
         capsysbinary.readouterr()
         with monkeypatch.context() as patched:
@@ -238,6 +241,20 @@ async def test_a_flow_of_classes_needs_its_nodes_their_tools_and_successors_that
         "asks: its class goes on to 'added', which the flow lacked when the run began": {run},
         "pays: class node 'check_classes/pays' is gone": {run},
     }
+
+
+async def test_an_open_run_of_a_function_is_replayed_on_the_new_code(app, check):
+    def version(claim):
+        async def check_function():
+            await check_pay(claim)
+            await approval("Close it?")
+
+        return check_function
+
+    run = (await app.run(function_flow(version("4711")))).id
+    assert await check(functions=[version("4711")], check_pay=check_pay) == {}
+    assert [*(await check(functions=[version("another")], check_pay=check_pay)).values()] == [{run}]
+    assert await check(check_pay=check_pay) == {"check_function: @flow check_function is gone": {run}}
 
 
 async def test_the_service_key_covers_every_tenant_and_a_token_only_its_own(api, check):
