@@ -34,8 +34,11 @@ from sealflow.supervision.fair_share import TENANT, FairShare, with_reserve
 EXPRESSION_SECONDS = 2.0
 _ENVIRONMENT = {"TZ": "UTC"}
 _MOST_PROCESSES = 32
-_SLOW_SECONDS = 0.1
-"""After this, a script stops counting against the cores, so that quick ones need not queue behind it."""
+_SLOW_SECONDS = 2 if sys.platform == "linux" else 0.1
+"""After this, a script stops counting against the cores, so that quick ones need not queue behind it.
+
+On Linux it usually stops sooner, once `Priority` finds it long. Otherwise dozens would run at the usual priority.
+"""
 
 
 async def evaluate(
@@ -148,7 +151,7 @@ class _Pool:
         try:
             process = await self._take()
             timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, release_quick_slot)
-            priority = Priority(process.pid)
+            priority = Priority(process.pid, on_long=release_quick_slot)
             try:
                 with dying_with_us(process.pid), priority.watched():
                     reply = await _exchange(process, job, fetcher, seconds, limits)

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,7 +21,8 @@ _with_a_long_script: set[str] = set()
 class Priority:
     """Of one script's processes. A tenant's first long script keeps it, so that it gets on even on a busy machine."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, on_long: Callable[[], None] = lambda: None) -> None:
+        self._on_long = on_long
         self.is_lowered = False
         """Only root can raise it again, so the process must not be used for another script."""
         self._pid, self._tenant, self._is_kept = pid, TENANT.get(), False
@@ -44,7 +45,9 @@ class Priority:
         ticks = sum(map(_ticks_of, processes))
         if not self.is_lowered and (first is None or ticks - first < _LONG_TICKS):
             self._look_later(ticks if first is None else first)
-        elif self.is_lowered or self._tenant in _with_a_long_script:
+            return
+        self._on_long()
+        if self.is_lowered or self._tenant in _with_a_long_script:
             self.is_lowered = True
             for pid in processes:
                 _lower(pid)
