@@ -1,6 +1,7 @@
 """Lints and type-checks the dashboard, with the Node that would build it."""
 
 import asyncio
+import fcntl
 import sys
 
 from sealflow.service.page.bundling import install_packages, run_node
@@ -10,7 +11,9 @@ from sealflow.settings.config import Config
 if __name__ == "__main__":
     node = asyncio.run(find_node(Config.load(None)))
     try:
-        install_packages(node, CHECKOUT, "--include=dev")
+        with (CHECKOUT / "package.json").open() as lock:  # The tests may be installing the same packages.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            install_packages(node, CHECKOUT, "--include=dev")
         run_node(node, CHECKOUT, "npm", "run", "check")
     except OSError as error:
         sys.exit(str(error))

@@ -1,5 +1,6 @@
 """The dashboard in a real Chromium."""
 
+import asyncio
 import fcntl
 import json
 import os
@@ -19,7 +20,9 @@ from sealflow.settings.config import Config
 
 PATIENCE_MS = 60_000
 DESKTOP, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 844}
-_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_HEADLESS_SHELL = "chromium-headless-shell"
+"""Chromium without the browser's own windows, in which a test takes a third less of the processor."""
+_NAMES = (_HEADLESS_SHELL, "chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _SERIOUS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
     .filter(found => ["serious", "critical"].includes(found.impact))
     .map(found => `${found.id}: ${found.nodes[0].html} ${found.nodes[0].failureSummary}`)"""
@@ -37,7 +40,7 @@ def _on_path():
 def _install_from_apt():
     """One broken source fails `update` and still leaves Debian's list, so only the outcome counts."""
     apt = ["apt-get", "--quiet", "--yes", "-o", "DPkg::Lock::Timeout=300", "-o", "Acquire::Retries=3"]
-    for step in (["update"], ["install", "--no-install-recommends", "chromium"]):
+    for step in (["update"], ["install", "--no-install-recommends", _HEADLESS_SHELL]):
         subprocess.run([*apt, *step], env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"}, stdin=subprocess.DEVNULL)
 
 
@@ -58,9 +61,12 @@ def chromium():
 
 async def axe_source():
     script = CHECKOUT / "node_modules" / "axe-core" / "axe.min.js"
-    if not script.exists():
-        install_packages(await find_node(Config.load(None)), CHECKOUT, "--include=dev")
-    return script.read_text()
+    # Other tests, and `scripts/check`, may be installing the same packages.
+    with (CHECKOUT / "package.json").open() as lock:
+        await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
+        if not script.exists():
+            install_packages(await find_node(Config.load(None)), CHECKOUT, "--include=dev")
+        return script.read_text()
 
 
 @asynccontextmanager

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -70,7 +71,7 @@ class Postgres:
 
     def new_database(self, template=None):
         name = f"test_{uuid.uuid4().hex}"
-        self.sql(f"CREATE DATABASE {name} TEMPLATE {template.database if template else 'template1'}")
+        self.sql(f"CREATE DATABASE {name} TEMPLATE {template.database if template else 'template1'} STRATEGY FILE_COPY")
         return replace(self, database=name)
 
     def drop(self, database):
@@ -91,10 +92,17 @@ async def find_programs():
     return debian[0].parent if debian else pytest.skip("PostgreSQL is neither installed nor to be had from conda-forge")
 
 
+def _memory_folder():
+    """Each test copies and drops a database of some 600 files. A container's /dev/shm may be too small for that."""
+    is_roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 8 * 1024**3
+    return "/dev/shm" if is_roomy else None
+
+
 @asynccontextmanager
 async def running_postgres(durable=True):
     """One that is not `durable` still survives `kill -9`, but not a power cut."""
-    programs, folder, server = await find_programs(), Path(tempfile.mkdtemp(prefix="postgres-")), Postgres(free_port())
+    programs, server = await find_programs(), Postgres(free_port())
+    folder = Path(tempfile.mkdtemp(prefix="postgres-", dir=None if durable else _memory_folder()))
     (folder / "password").write_text(PASSWORD)
     options = {"cwd": folder, "start_new_session": True}
     if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
@@ -112,6 +120,9 @@ async def running_postgres(durable=True):
 
     try:
         await eventually(server.answers)
+        # Each connection would hash the password 4096 times. Before version 16 that cannot be changed.
+        if server.sql("SELECT current_setting('scram_iterations', true)") != [(None,)]:
+            server.sql(f"SET scram_iterations = 1; ALTER ROLE postgres PASSWORD '{PASSWORD}'")
         yield server
     finally:
         await asyncio.to_thread(supervisor.communicate)
