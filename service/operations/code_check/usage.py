@@ -89,7 +89,7 @@ async def _remaining_suspects(
         if digest := pins.pop(calls, None):
             called = await services.flows.get(record.tenant, digest)
             pending += whole(called, [called.graph])
-        if flow.digest in suspects and (index := _positions(flow)[id(node)]) in suspects[flow.digest]:
+        if flow.digest in suspects and (index := _positions(flow).get(id(node), -1)) in suspects[flow.digest]:
             described: RemainingNode = {
                 "flowDigest": flow.digest,
                 "index": index,
