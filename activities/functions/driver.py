@@ -5,7 +5,7 @@ from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.functions import keys
-from sealflow.activities.functions.execution import Execution
+from sealflow.activities.functions.execution import Execution, settled_in
 from sealflow.activities.functions.works import Backlog, Works
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -49,7 +49,7 @@ class Driver:
             execution.values.attach(None)
 
     def _has_news(self) -> bool:
-        return len(self._attempt.activation.settled) > self._execution.fed or self._works.has_news()
+        return len(settled_in(self._attempt.activation)) > self._execution.fed or self._works.has_news()
 
     async def _catch_up(self) -> None:
         execution, attempt = self._execution, self._attempt
@@ -57,7 +57,7 @@ class Driver:
             execution.notice(attempt.activation)
             if not execution.run():
                 await asyncio.sleep(0)
-            elif execution.fed == len(settled := attempt.activation.settled):
+            elif execution.fed == len(settled := settled_in(attempt.activation)):
                 return execution.require_all_asked()
             elif not self._next_keeps_its_place():
                 await self._commit()
@@ -78,7 +78,7 @@ class Driver:
     async def _commit(self) -> bool:
         """Returns whether nothing has happened meanwhile."""
         activation = self._attempt.activation
-        count = len(activation.settled)
+        count = len(settled_in(activation))
         await self._attempt.host.committed()
         if self._attempt.activation is not activation:
             return False
@@ -115,5 +115,5 @@ class Driver:
         if self._works.has_unstarted:
             raise Parked
         if self._execution.units_of:
-            raise Parked(after=self._execution.fed)
+            raise Parked(*(key for units in self._execution.units_of.values() for key in units))
         raise NodeError("its function waits for something that is no step, and so can never come", permanent=True)

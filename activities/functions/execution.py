@@ -218,6 +218,17 @@ class Execution:
                 self._main.exception()
 
 
+def settled_in(activation: Activation) -> list[Unit]:
+    """The node's units in the order in which they were settled."""
+
+    def place(unit: Unit) -> int:
+        ends = [one.seq for scope in unit.scopes for one in scope.stored_outputs.values()]
+        ends += [one.seq for scope in unit.scopes for one in scope.failures]
+        return max([int((unit.result or {})["seq"]), *ends])
+
+    return sorted((unit for unit in activation.units.values() if unit.result), key=place)
+
+
 def settle(future: asyncio.Future[T], step: Step[T], unit: Unit, values: Values) -> None:
     try:
         future.set_result(step.outcome(unit, values))

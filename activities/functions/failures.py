@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from sealflow.activities.errors import Escaped, NodeError, RemoteFailure, as_node_error, may_have_acted
 from sealflow.flows.scheduler.codes import Reason
@@ -104,7 +104,7 @@ def _class_for(names: list[list[str]]) -> type[StepFailed]:
         named = getattr(sys.modules.get(module), "__dict__", {}).get(name) or _searched(module, name)
         if isinstance(named, type) and issubclass(named, Exception):
             with suppress(TypeError):  # Some classes cannot be extended, or made without their arguments.
-                return _combined_with(named)
+                return _combined_with(cast(type, named))
     return StepFailed
 
 

@@ -123,7 +123,10 @@ export function RunView({
   // A frame grows in place, and `shown` says when.
   const marks = useMemo(() => marksOf(frame), [frame, shown]);
   const jumps = JSON.stringify(flow.graph.jumps ? jumpsOf(run.progress) : []);
-  const graph = useMemo(() => ({ ...flow.graph, edges: [...flow.graph.edges, ...JSON.parse(jumps)] }), [flow.graph, jumps]);
+  const graph = useMemo(
+    () => ({ ...flow.graph, edges: [...flow.graph.edges, ...JSON.parse(jumps)] }),
+    [flow.graph, jumps],
+  );
   const { count } = shown.progress;
   const { caller } = frame;
 

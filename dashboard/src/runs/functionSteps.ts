@@ -56,7 +56,8 @@ export class FunctionSteps {
     const [key, name] = STEP_KEY.exec(event.unit ?? event.call ?? "") ?? [];
     if (!key || !name) return undefined;
     const [type, status] = BEGINNINGS[event.type] ?? [];
-    const step = this.open.get(key) ?? (type ? this.begin(key, name, event.unit === key ? type : "tool", event) : undefined);
+    const step =
+      this.open.get(key) ?? (type ? this.begin(key, name, event.unit === key ? type : "tool", event) : undefined);
     if (!step) return undefined;
     step.events.push(event);
     if (event.type === "scope_start") {
@@ -72,7 +73,16 @@ export class FunctionSteps {
   private begin(key: string, name: string, type: string, event: RunEvent) {
     const { frame, node } = this;
     const start = { ...event, nodeType: type, inputs: [] };
-    const step: Step = { nodeId: name, path: node.path, status: "running", start, events: [], frame, parent: node, key };
+    const step: Step = {
+      nodeId: name,
+      path: node.path,
+      status: "running",
+      start,
+      events: [],
+      frame,
+      parent: node,
+      key,
+    };
     let { nodes, edges } = frame.graph as Graph;
     if (!frame.byNode.get(name)?.push(step)) {
       frame.byNode.set(name, [step]);

@@ -25,6 +25,7 @@ async def claim(number: str, amount: int) -> Payment:
 def count(text: str) -> int:
     return len(text)
 
+
 @flow(name="typed")
 async def typed() -> None:
     assert_type(await pay("1", 2), Payment)
