@@ -79,6 +79,8 @@ class Policy(_Part):
     """Only the workers of this task queue run the node."""
     fallback: Fallback | None = None
     breaker: Breaker | None = None
+    on_failure: Literal["undo", "hold"] | None = None
+    """Whether the run's effects are undone if this node fails it. By default the flow says."""
 
 
 class Edge(_Part):
@@ -107,6 +109,8 @@ class Node(_Part):
     policy: Policy = msgspec.field(default_factory=Policy)
     bodies: tuple["Graph", ...] = ()
     """Graphs that the node may run as nested scopes."""
+    undo: "Graph | None" = None
+    """One node, which undoes this one's effect if the run does not complete."""
     reads: dict[str, str] = {}
     """The outputs that the node may read: from the name that its settings use, to a node id."""
     bindings: dict[str, str] = {}
@@ -170,6 +174,10 @@ class Graph(_Part):
     shares_messages: bool = False
     """The graph continues the conversation of the scope that runs it."""
 
+    @classmethod
+    def of_one(cls, node: Node) -> "Graph":
+        return cls((node,), (Edge(ENTRY, node.id),), outputs=(node.id,))
+
     @cached_property
     def entry(self) -> Node:
         """The node that its first entry edge leads to."""
@@ -188,6 +196,7 @@ class Graph(_Part):
             graph = pending.pop()
             yield graph
             pending.extend(body for node in reversed(graph.nodes) for body in node.bodies)
+            pending.extend(node.undo for node in graph.nodes if node.undo)
 
     def all_nodes(self) -> Iterator[Node]:
         return (node for graph in self.walk() for node in graph.nodes)
@@ -254,6 +263,10 @@ class Flow(_Part):
     @staticmethod
     def digest_of(attachment: bytes) -> str:
         return hashlib.sha256(attachment).hexdigest()
+
+    @cached_property
+    def nodes_by_id(self) -> dict[str, Node]:
+        return {node.id: node for node in self.graph.all_nodes()}
 
     @cached_property
     def tools(self) -> tuple[str, ...]:

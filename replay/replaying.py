@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from sealflow.activities.engine.executor import may_repeat
 from sealflow.activities.node_api.repeats import is_at_most_once, is_effect
+from sealflow.activities.node_api.undoable import answers_for
 from sealflow.activities.registry import Registry
 from sealflow.activities.services import Resources
 from sealflow.activities.tools.sign_off import SignOffCheck
@@ -24,6 +25,7 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.event_fields import split
 from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event, Phase, Unit
+from sealflow.flows.scheduler.undos import effect_id
 from sealflow.flows.values import decode, encode, epoch_of
 from sealflow.replay.attempt import RESULTS, Diverged, ReplayHost, disagreement, reason_of
 from sealflow.replay.offline import NotChecked, read_attached
@@ -177,7 +179,7 @@ class _Replay:
     # Nodes
 
     def _begin_attempt(self, activation: Activation, event: Event) -> None:
-        if event["type"] == "node_start" and event.get("inputs") != (sources := activation.sources()):
+        if event["type"] == "node_start" and event.get("inputs") != (sources := self.state.sources(activation)):
             self._compare({"type": "node_start", "inputs": sources}, event, ["inputs"])
         if _is_recomputed(activation.node, self._registry):
             self._claims[activation] = event
@@ -199,6 +201,8 @@ class _Replay:
         if activation.phase is not Phase.RUNNING:
             raise InvalidTransition(f"node '{activation.node.id}' is not running")
         claim = self._claims.pop(activation, None)
+        if activation.node.undo and event["type"] == "node_complete" and "inherited" not in event:
+            self._check_undo(activation)
         if event.get("reason") == Reason.OUTCOME_UNKNOWN and is_at_most_once(activation.node, self._registry):
             around = activation.units_around()
             self._unknown.update({(unit.activation, activation.node.id): (unit, event["seq"]) for unit in around})
@@ -228,6 +232,15 @@ class _Replay:
             await self._recompute(activation, claim, event)
         if event["type"] not in ("node_waiting", "node_retry"):
             self._count(activation, recomputed=claim is not None)
+
+    def _check_undo(self, activation: Activation) -> None:
+        """The scheduler makes sure that a registered effect is undone, and this that each effect is registered."""
+        if self._hidden.has_chosen or not answers_for(self.state, activation):
+            return
+        key = activation.idempotency_key(self.state.start["nonce"], "")
+        effect = self.state.progress.undos.by_id.get(effect_id(key))
+        if not (effect and effect.confirmed):
+            raise InvalidTransition(f"node '{activation.node.id}' has acted, and its undo is not registered")
 
     async def _check_inherited(
         self, activation: Activation, inherited: Event | None, found: Event, hidden: bool

@@ -15,7 +15,9 @@ from sealflow.tracing.seal import SEAL_START
 from sealflow.tracing.verifier import parse_event, read_lines
 
 _MOST_SPANS = 2000
-_PEOPLE = frozenset(("approval_received", "approval_escalated", "input_received"))
+_PEOPLE = frozenset(
+    ("approval_received", "approval_escalated", "input_received", "input_escalated", "request_delegated")
+)
 _CONTROL = frozenset(("execution_paused", "execution_resumed", "execution_stopping"))
 
 

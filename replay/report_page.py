@@ -14,6 +14,8 @@ from sealflow.tracing.verifier import Verified
 _LONGEST_TEXT = 2000
 _ACTS = {
     "approval_escalated": "escalated",
+    "input_escalated": "escalated",
+    "request_delegated": "delegated to {to}",
     "input_received": "answered",
     "wait_end": "timed out",
     "execution_paused": "paused the run",
@@ -96,7 +98,7 @@ def _facts(report: Report, verified: Verified) -> Iterable[tuple[str, Any]]:
         "Started by": _who(report.start, "startedBy"),
         "Ended": ending.get("timestamp"),
         "Cost": _money(sum(use.cost for use in uses), sum(use.unpriced for use in uses)),
-        "Fork of": fork and f"{fork['parentId']} ({fork['parentContentHash']}), from node {fork['fromNode']}",
+        f"{(fork or {}).get('continuation', 'fork').capitalize()} of": fork and _parent_of(fork),
         "Flow digest": verified.flow_digest,
         "Content hash": verified.seal.content_hash,
     }
@@ -119,6 +121,7 @@ def _node(event: Event) -> str:
 
 def _act(event: Event, request: Event | None) -> Sequence[Any]:
     did = _ACTS.get(event["type"]) or ("approved" if event.get("approved") else "rejected")
+    did = did.format(to=event.get("to", "(redacted)"))
     asked = {name: value for name, value in (request or {}).items() if name in _REQUEST_FIELDS and value}
     shown = "\n".join(f"{name}: {as_text(value)}" for name, value in asked.items())
     return event["timestamp"], _who(event), did, _node(event), shown, event.get("comment") or event.get("error")
@@ -140,3 +143,8 @@ def _row(report: Report, span: Span) -> Sequence[Any]:
         f"{end - begin:,.3f}",
         _Markup(f'<div class="track"><div class="bar" style="{blocked_reason}"></div></div>'),
     )
+
+
+def _parent_of(fork: Event) -> str:
+    start = f", from node {fork['fromNode']}" if "fromNode" in fork else ""
+    return f"{fork['parentId']} ({fork['parentContentHash']}){start}"

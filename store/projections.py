@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 
+from sealflow.flows.scheduler.approvals import CHASES
 from sealflow.flows.scheduler.state import Event
 from sealflow.store.audit.ledger import note_seal
 from sealflow.store.db.database import Transaction
 from sealflow.store.db.locks import SHARED, needs
 from sealflow.store.models.usage import note_usage
 from sealflow.store.removal.derived_runs import note_fork
+from sealflow.store.runs.queue import note_queued_run_ended
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.requests import note_reply, note_request_closed, note_request_opened
+from sealflow.store.runs.terms import FAILURE_TYPES, note_failure, note_labels
 from sealflow.store.triggers.events import note_wait
 from sealflow.store.triggers.firings import note_finished_run
 
@@ -25,12 +28,15 @@ def _note_flow(run: RunRecord, event: Event, transaction: Transaction) -> None:
 
 
 _ALL: list[tuple[tuple[str, ...], Projection]] = [
-    (("execution_start", "scope_start"), _note_flow),
+    (("execution_start", "scope_start", "undo_inherited"), _note_flow),
     (("seal",), note_seal),
     (("seal",), note_finished_run),
+    (("seal",), note_queued_run_ended),
+    (("execution_start", "execution_labelled"), note_labels),
+    (FAILURE_TYPES, note_failure),
     (("event_wait",), note_wait),
     (("approval_required", "needs_input"), note_request_opened),
-    (("approval_received", "approval_escalated", "input_received"), note_reply),
+    (("approval_received", "input_received", *CHASES), note_reply),
     (("wait_end", "unit_withdrawn", "node_error", "node_fallback"), note_request_closed),
     (("model_usage",), note_usage),
     (("execution_forked",), note_fork),

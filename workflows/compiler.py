@@ -33,6 +33,7 @@ def compile_flow(flow: Flow, catalog: Catalog) -> Flow:
                 step=step_of(node),
                 version=catalog[node.type].version,
                 bodies=tuple(plan(body) for body in node.bodies),
+                undo=node.undo and plan(node.undo),
             )
             for node in graph.nodes
         )

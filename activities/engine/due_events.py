@@ -3,6 +3,7 @@
 from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.errors import TooLarge
 from sealflow.flows.labelling import due_labels
+from sealflow.flows.scheduler.approvals import Ballot
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.event_fields import split
 from sealflow.flows.scheduler.state import address_of
@@ -16,6 +17,10 @@ def append_time_outs(writer: RunWriter) -> None:
     if state.deadline and state.deadline <= timestamp() and state.progress.root.active:
         error = f"the run passed its deadline, {state.deadline}"
         writer.append({"type": "execution_stopping", "reason": Reason.TIMEOUT, "error": error})
+    while (chase := state.waits.next_chase()) and chase[0] <= (now := timestamp()):
+        asked = chase[1]
+        due = Ballot.of(asked).due_chase(now)
+        writer.append(due or {"type": "wait_end", "unit": asked.key}, asked.activation.address)
     while (unit := state.waits.next_timer()) and unit.opened["wakeAt"] <= timestamp():
         writer.append({"type": "wait_end", "unit": unit.key}, unit.activation.address)
 

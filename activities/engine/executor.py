@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import time
+from collections.abc import Awaitable
 from functools import partial
 from typing import Any, cast
 
@@ -30,6 +31,7 @@ from sealflow.activities.node_api.repeats import (
     unknown_outcome,
 )
 from sealflow.activities.node_api.results import Routed
+from sealflow.activities.node_api.undoable import with_compensation
 from sealflow.activities.node_api.units import Held, Parked, Withdrawn
 from sealflow.activities.registry import Registry
 from sealflow.activities.user_code.current import CURRENT
@@ -37,7 +39,14 @@ from sealflow.activities.user_code.threads import outlast_stuck_threads, stuck_t
 from sealflow.flows.catalog import NodeType
 from sealflow.flows.errors import Problem
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.events.nodes import NodeComplete, NodeFailed, NodeResult, NodeResume, NodeStart
+from sealflow.flows.scheduler.events.nodes import (
+    NodeComplete,
+    NodeFailed,
+    NodeResult,
+    NodeResume,
+    NodeStart,
+    NodeWaiting,
+)
 from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event
@@ -56,7 +65,7 @@ _MOST_LOST_ATTEMPTS = 25
 def claim_of(state: RunState, activation: Activation, worker: str, registry: Registry) -> NodeStart | NodeResume:
     if activation.started:
         return {"type": "node_resume", "worker": worker, "attempt": activation.attempt}
-    event: NodeStart = {"type": "node_start", "worker": worker, "inputs": activation.sources()}
+    event: NodeStart = {"type": "node_start", "worker": worker, "inputs": state.sources(activation)}
     if once := is_at_most_once(activation.node, registry):
         event["atMostOnce"] = True
     if once or state.inheritance or (activation.scope.rounds and is_effect(activation.node, registry)):
@@ -68,7 +77,7 @@ def claim_of(state: RunState, activation: Activation, worker: str, registry: Reg
 def may_repeat(activation: Activation, registry: Registry) -> bool:
     """Whether an attempt that was lost with its worker is followed by another."""
     once = (activation.started or {}).get("atMostOnce") or is_at_most_once(activation.node, registry)
-    return not once and activation.attempt - activation.failures < _MOST_LOST_ATTEMPTS
+    return not once and activation.attempt - activation.failures - activation.losses_before < _MOST_LOST_ATTEMPTS
 
 
 def _names_secrets(attempt: Attempt) -> bool:
@@ -96,10 +105,12 @@ async def compute(attempt: Attempt) -> Routed:
         await attempt.fetch_secrets()
     if node.policy.breaker:
         await check_circuit(attempt)
-    if stuck_threads() and not await outlast_stuck_threads(attempt, STUCK_THREAD_SECONDS):
+    if stuck_threads() and node.type != "function" and not await outlast_stuck_threads(attempt, STUCK_THREAD_SECONDS):
         raise unknown_outcome("an earlier attempt is still running on its thread")
-    if node.policy.timeout_ms is None:
-        result = await kind.run(_settings(kind, attempt), NodeContext(attempt))
+    if node.undo:
+        result = await with_compensation(attempt, partial(_within, node.policy.timeout_ms, kind, attempt))
+    elif node.policy.timeout_ms is None:
+        result = await _call(kind, attempt)
     else:
         result = await _within(node.policy.timeout_ms, kind, attempt)
     routed = result if isinstance(result, Routed) else Routed(result, None)
@@ -148,11 +159,18 @@ def _settings(kind: NodeType, attempt: Attempt) -> Any:
     return node.prepared["settings"]
 
 
-async def _within(timeout_ms: float, kind: NodeType, attempt: Attempt) -> Any:
+def _call(kind: NodeType, attempt: Attempt) -> Awaitable[Any]:
+    settings, context = _settings(kind, attempt), NodeContext(attempt)
+    if intercept := attempt.host.resources.interceptor:
+        return intercept("node", kind, settings, partial(kind.run, settings, context))
+    return kind.run(settings, context)
+
+
+async def _within(timeout_ms: float | None, kind: NodeType, attempt: Attempt) -> Any:
     try:
-        async with asyncio.timeout(timeout_ms / 1000) as limit:
+        async with asyncio.timeout(timeout_ms and timeout_ms / 1000) as limit:
             attempt.time_limit = limit
-            return await kind.run(_settings(kind, attempt), NodeContext(attempt))
+            return await _call(kind, attempt)
     except TimeoutError:
         if not limit.expired():
             raise
@@ -184,7 +202,10 @@ async def run_attempt(attempt: Attempt) -> None:
         elif (error := await _complete(attempt)) is not None:
             await recover(attempt, error)
     except Parked as parked:
-        attempt.emit({"type": "node_waiting", "units": list(parked.units)})
+        waiting: NodeWaiting = {"type": "node_waiting", "units": list(parked.units)}
+        if parked.after is not None:
+            waiting["after"] = parked.after - activation.inherited_units
+        attempt.emit(waiting)
     except Held as held:
         attempt.emit({"type": "node_waiting", "units": [], "needs": held.needs})
     except Withdrawn:

@@ -225,6 +225,8 @@ class LiveRun:
                 due_events.append_withdrawals(writer)
             if state.progress.skips:
                 due_events.append_skips(writer)
+            if state.progress.undos.by_id and (undoing := state.due_undoing()):
+                writer.append(undoing)
             if not state.held and (state.stopping or not writer.is_full):
                 self._runner.start_ready()
             if not state.progress.root.active:

@@ -37,5 +37,5 @@ def lacking(state: RunState, nodes: Iterable[Node], registry: Registry) -> str:
 
 def note_stall(run: RunWriter, needs: str) -> None:
     state = run.state
-    if state.busy and not (state.stalled or state.held or state.stopping or state.ending):
+    if state.busy and not (state.stalled or state.held or state.is_stopping or state.ending):
         run.append({"type": "execution_stalled", "needs": needs})

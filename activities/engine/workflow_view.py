@@ -72,7 +72,7 @@ class WorkflowView:
             if step not in reported.steps and step not in self._activities:
                 return not state.held and len(reported.steps) < _MOST_STEPS
         timer = state.waits.next_timer()
-        due = state.wake_at if timer and timer.activation.node.step not in served else state.deadline
+        due = state.wake_at if timer and timer.activation.node.step not in served else state.stepless_wake_at
         return due is not None and (reported.wake_at is None or epoch_of(due) < reported.wake_at)
 
     def needs_wake(self, state: RunState, served: Collection[str]) -> bool:

@@ -48,7 +48,7 @@ def _by_reader(masker: Masker, kind: str, name: str, value: Any) -> Any:
         return masker.prose(value)
     if name in _DATA:
         return _data(masker, kind, value)
-    if name == "arguments" and kind != "approval_required":
+    if (name == "arguments" and kind != "approval_required") or (kind, name) == ("undo_registered", "values"):
         return masker.arguments(value)
     if (kind, name) == ("tool.execution", "metadata"):
         # A sign-off's arguments were masked before its digest was taken, and must stay as they were.

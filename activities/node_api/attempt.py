@@ -25,6 +25,8 @@ from sealflow.activities.registry import Registry
 from sealflow.activities.services import Resources, Services
 from sealflow.activities.user_code.current import CURRENT, CallContext
 from sealflow.flows.limits import Limits
+from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.effects import key_of
 from sealflow.flows.scheduler.event_fields import Parts, split
 from sealflow.flows.scheduler.events import AnyEvent
 from sealflow.flows.scheduler.run_state import RunState
@@ -136,10 +138,7 @@ class Attempt:
         return self._idempotency_key("")
 
     def _idempotency_key(self, unit: str) -> str:
-        activation = self.activation
-        if call := activation.calls.get(unit):
-            return _key(call.origin)
-        return _key([*activation.effect.origin[:-1], unit]) if activation.effect else self.key_for(unit)
+        return self.activation.idempotency_key(self.host.state.start.get("nonce", ""), unit)
 
     @property
     def tenant(self) -> str:
@@ -193,7 +192,7 @@ class Attempt:
 
     def key_for(self, unit: str) -> str:
         """An id for something that belongs to this execution alone."""
-        return _key([self.host.state.start["nonce"], *self.activation.location, unit])
+        return key_of([self.host.state.start["nonce"], *self.activation.location, unit])
 
     def now(self) -> datetime:
         """The time of the node's first start: the only clock that a pure node may read."""
@@ -228,6 +227,9 @@ class Attempt:
         )
 
     def _warn_missing(self, reference: Reference) -> None:
+        if undone := self.activation.scope.undoes:
+            why = "" if undone.confirmed else ", and the effect gave no output, as its outcome is unknown"
+            raise NodeError(f"{{{{{reference.text}}}}} has no value{why}", permanent=True, reason=Reason.MISSING_VALUE)
         self.warn(f"{{{{{reference.text}}}}} has no value, and was left empty")
 
     async def secret(self, name: str) -> str:
@@ -312,7 +314,3 @@ class HoldsAttempt(Protocol):
 def attempt_of(context: HoldsAttempt) -> Attempt:
     """The attempt behind a node's context. It is for libraries, and no node may import it."""
     return context._attempt
-
-
-def _key(origin: list[Any]) -> str:
-    return hashlib.sha256(encode(origin)).hexdigest()[:32]

@@ -6,7 +6,7 @@ unit's key, so the unit returns at once the second time, with the same result.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -31,17 +31,20 @@ from sealflow.flows.scheduler.events.waits import EventWait
 from sealflow.flows.scheduler.run_state import InvalidTransition
 from sealflow.flows.scheduler.state import Event, Unit
 from sealflow.flows.scheduler.waits import REQUESTS
+from sealflow.flows.values import encode
 from sealflow.tracing.lines import timestamp
 
 T = TypeVar("T")
+_CONTENT_OF_REQUESTS = ("digest", "approvers", "approverGroups", "requiredCount", "title", "description", "schema")
 _LONGEST_WAIT = 100 * 365 * 86_400
 
 
 class Parked(ControlFlow):
     """Ends this call of a node, which is called again when one of these units is settled. Never catch it."""
 
-    def __init__(self, *units: str) -> None:
-        self.units = units
+    def __init__(self, *units: str, after: int | None = None) -> None:
+        """With `after`, any unit will do, once the node has more settled units than that."""
+        self.units, self.after = units, after
 
 
 class Held(ControlFlow):
@@ -55,9 +58,9 @@ class Withdrawn(ControlFlow):
     """Ends a `wait` node whose timer is no longer needed. Nothing follows the node."""
 
 
-async def settled(attempt: Attempt, keys: Collection[str]) -> None:
-    """Wait, without parking, until one of these units has its result. `keys` may change meanwhile."""
-    await attempt.host.until(lambda: any(attempt.activation.units[key].result for key in keys))
+async def settled(attempt: Attempt, count: int) -> None:
+    """Wait, without parking, until the node has more than this many settled units."""
+    await attempt.host.until(lambda: len(attempt.activation.settled or ()) > count)
 
 
 def withdraw(attempt: Attempt, key: str) -> None:
@@ -192,6 +195,8 @@ async def ask(attempt: Attempt, key: str, request: Request, seconds: float | Non
     """Put a request to a person, and wait for its `result`; or for `timed_out`, after `seconds`."""
     id_field, status = REQUESTS[request["type"]]
     asked, again = attempt.activation.units.get(key), attempt.activation.failures_before
+    if asked and asked.inherited and not _asks_the_same(asked.opened, request):
+        asked = None
     request_id = asked.opened[id_field] if asked else attempt.key_for(f"request {key}" + f" {again}" * bool(again))
 
     def emit_with_id(event: Request | ExecutionPaused | ExecutionResumed) -> None:
@@ -204,12 +209,18 @@ async def ask(attempt: Attempt, key: str, request: Request, seconds: float | Non
         emit_with_id(request)
         emit_with_id({"type": "execution_paused", "reason": Reason(status)})
 
+    if asked is None:
+        begin()
     unit = _settled(attempt, key, begin)
     if not unit.resumed:
         answer = unit.result or {}
         given = answer.get("values", {"approved": answer["approved"]} if "approved" in answer else None)
         emit_with_id({"type": "execution_resumed", "unit": key, "resumeInput": given})
     return unit
+
+
+def _asks_the_same(answered: Event, request: Mapping[str, Any]) -> bool:
+    return all(encode(answered.get(name)) == encode(request.get(name)) for name in _CONTENT_OF_REQUESTS)
 
 
 async def expect(
@@ -249,13 +260,14 @@ async def run_scopes(
     repeats: bool = False,
     seconds: float | None = None,
     facts: ScopeFacts | None = None,
+    count: int | None = None,
 ) -> Unit:
 
     def begin() -> None:
         event: ScopeStart = {
             "type": "scope_start",
             "unit": key,
-            "count": len(bodies if items is None else items),
+            "count": count or len(bodies if items is None else items),
             "concurrency": concurrency,
         }
         if flow:

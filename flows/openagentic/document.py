@@ -1,9 +1,9 @@
 """The shape of a native document. Fields that it does not name, such as canvas positions, are ignored."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sealflow.flows.catalog import Settings
 from sealflow.flows.durations import Milliseconds
@@ -96,6 +96,21 @@ class ErrorRecovery(Settings):
     circuit_breaker: CircuitBreaker | None = None
 
 
+class Compensation(Settings):
+    """What undoes a node's effect: a tool, or another node."""
+
+    tool: str | None = Field(None, min_length=1)
+    arguments: dict[str, Any] | None = Field(None, description="Their templates may also name `{{output}}`.")
+    retry_policy: RetryPolicy | None = Field(None, description="By default it is tried five times.")
+    node: str | None = Field(None, min_length=1, description="This node alone is run, and needs no edge.")
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> Self:
+        if (self.tool is None) == (self.node is None) or (self.node and self.arguments is not None):
+            raise ValueError("give either `tool` and its `arguments`, or `node`")
+        return self
+
+
 class CommonSettings(Settings):
     """What any node's `data` may hold beside its type's settings."""
 
@@ -119,6 +134,10 @@ class CommonSettings(Settings):
         False,
         description="Never repeat it after a crash or a time-out: fail with an unknown outcome.",
     )
+    compensate: Compensation | None = Field(None, description="Undoes its effect if the run does not complete.")
+    on_failure: Literal["undo", "hold"] | None = Field(
+        None, description="With `hold`, the run's effects are left standing if this node fails it."
+    )
     sensitive: tuple[Annotated[str, Field(min_length=1)], ...] = Field(
         (), description="Paths in an effect's output, such as `data.rows.*.iban`, that are recorded as placeholders."
     )
@@ -133,6 +152,7 @@ class CommonSettings(Settings):
             at_most_once=self.at_most_once,
             queue=None if self.task_queue == MAIN_QUEUE else self.task_queue,
             fallback=recovery.fallback.to_model() if recovery.fallback else None,
+            on_failure=self.on_failure,
             breaker=recovery.circuit_breaker.to_model() if recovery.circuit_breaker else None,
         )
 

@@ -11,8 +11,9 @@ from sealflow.flows.errors import Problem, TooLarge, did_you_mean
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import ENTRY, NEVER, Edge, Flow, Graph, Input, Node, Variable
 from sealflow.flows.openagentic.bodies import Drawing, nest, reachable
+from sealflow.flows.openagentic.compensations import attach_undo, check_undo, drawn_undo
 from sealflow.flows.openagentic.cycles import check_cycles
-from sealflow.flows.openagentic.document import Document, DrawnEdge, DrawnNode, FlowSettings
+from sealflow.flows.openagentic.document import Compensation, Document, DrawnEdge, DrawnNode, FlowSettings
 from sealflow.flows.openagentic.fallbacks import attach_fallbacks, fallback_edges
 from sealflow.flows.openagentic.merges import check_merges
 from sealflow.flows.openagentic.references import Names
@@ -71,12 +72,16 @@ class _Reader:
         """The type of each node whose type is known, by node id."""
         self.settings: dict[str, Settings] = {}
         """The settings of each node whose settings are valid, by node id."""
+        self.compensations: dict[str, Compensation] = {}
+        self.undo_edges: list[Edge] = []
+        """From each effect to its undo. They carry no value, and serve only to check the order."""
 
     def read(self, name: str) -> Flow:
         self._check_ids()
         for drawn in self.document.nodes:
             if drawn.id:
                 self._read_node(drawn)
+        self._read_undos()
         starts = [node_id for node_id, kind in self.kinds.items() if kind.starts]
         edges = [Edge(ENTRY, start) for start in starts] + self._read_edges()
         if starts:
@@ -85,7 +90,7 @@ class _Reader:
             self.problems.append(Problem("NO_TRIGGER", "nothing starts the flow", "add a trigger node, and connect it"))
         else:
             self.problems.append(Problem("EMPTY_WORKFLOW", "the flow has no nodes", "add a trigger node"))
-        order = Graph(tuple(self.nodes.values()), (*edges, *fallback_edges(self.nodes)))
+        order = Graph(tuple(self.nodes.values()), (*edges, *fallback_edges(self.nodes), *self.undo_edges))
         self.problems.extend(self.names.check_upstream(order))
         self.problems.extend(check_cycles(edges, self.kinds))
         self.problems.extend(check_merges(Graph(order.nodes, tuple(edges)), self.kinds))
@@ -159,6 +164,8 @@ class _Reader:
                 node.settings = settings.model_dump(mode="json", exclude_none=True)
             return
         node.policy = common.to_policy(self.flow_settings)
+        if common.compensate:
+            self.compensations[node.id] = common.compensate
         if settings is None:
             node.settings = drawn.data or {}  # Its templates are still worth checking.
         else:
@@ -174,6 +181,24 @@ class _Reader:
                 fix = "set it on the node that fetches the value"
                 self.problems.append(Problem("INVALID_SENSITIVE", cause, fix, node.id, field="sensitive"))
         self.problems.extend(self.names.bind(node, kind))
+
+    def _read_undos(self) -> None:
+        wired = {end for edge in self.document.edges for end in (edge.source, edge.target)}
+        for node_id, compensation in self.compensations.items():
+            effect, name = self.nodes[node_id], compensation.node
+            if name is None:
+                if (drawn := drawn_undo(effect, compensation)).id in self.nodes:
+                    cause = f"the undo of '{node_id}' has this id too"
+                    self.problems.append(Problem("DUPLICATE_NODE_ID", cause, "give the node another", drawn.id))
+                self._read_node(drawn)
+                name = drawn.id
+            if name not in self.nodes:
+                fix = self.names.suggest(name, "name a node by its id")
+                self.problems.append(Problem("INVALID_COMPENSATE", f"its undo '{name}' is not a node", fix, node_id))
+                continue
+            self.problems.extend(check_undo(effect, self.nodes[name], self.kinds, wired))
+            attach_undo(effect, self.nodes[name], compensation)
+            self.undo_edges.append(Edge(node_id, name))
 
     def _check_limits(self, node_id: str, kind: NodeType, settings: Settings) -> None:
         try:
@@ -216,6 +241,7 @@ class _Reader:
     def _check_reach(self, edges: list[Edge]) -> None:
         reached = reachable(edges)
         reached |= {edge.target: None for edge in fallback_edges(self.nodes) if edge.source in reached}
+        reached |= {edge.target: None for edge in self.undo_edges if edge.source in reached}
         for node in self.nodes.values():
             if node.id not in reached and node.type != "text":
                 cause, fix = "no trigger leads to it, so it never runs", "connect it, or remove it"

@@ -36,7 +36,7 @@ class EffectTracker:
                 effect.site = None
                 return effect  # A blocked effect is never attempted, so no later round can take it over.
         # A model that is told of an unknown outcome may well call the tool again with other arguments.
-        if digest in self._unknown or (site and any(_is_unknown_at(site, call) for call in activation.calls.values())):
+        if digest in self._unknown or (site and activation.in_doubt and _has_unknown_call(activation, site)):
             effect.blocked_reason = None if effect.result else "outcome_unknown"
         if rounds:
             rounds.current.append(effect)
@@ -53,6 +53,7 @@ class EffectTracker:
         if "argumentsDigest" in event:
             effect = Effect(event["forNode"], event["argumentsDigest"], event["origin"], event.get("site"), result)
             effect.blocked_reason = "outcome_unknown" if event.get("unknown") else None
+            effect.is_parents = bool(event.get("standing"))
             self.inherited.add(effect)
 
     def inherit_items(self, event: Event) -> None:
@@ -86,8 +87,8 @@ class EffectTracker:
             around.in_doubt = around.in_doubt or activation.node.id
 
 
-def _is_unknown_at(site: str, effect: Effect) -> bool:
-    return effect.site == site and effect.blocked_reason == "outcome_unknown"
+def _has_unknown_call(activation: Activation, site: str) -> bool:
+    return any(call.site == site and call.blocked_reason == "outcome_unknown" for call in activation.calls.values())
 
 
 def _is_over_a_list(unit: Unit) -> bool:

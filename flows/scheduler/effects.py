@@ -14,9 +14,13 @@ from hashlib import sha256
 from typing import Any, Literal
 
 from sealflow.flows.placeholders import without_credential_ids
-from sealflow.flows.values import LONGEST_JSON, SORTED, encode_within
+from sealflow.flows.values import LONGEST_JSON, SORTED, encode, encode_within
 
 BlockedReason = Literal["outcome_unknown", "already_done"]
+
+
+def key_of(origin: list[Any]) -> str:
+    return sha256(encode(origin)).hexdigest()[:32]
 
 
 def digest_of(value: Any) -> str:
@@ -49,6 +53,8 @@ class Effect:
     """The result event, if a later attempt is to reuse it instead of acting."""
     blocked_reason: BlockedReason | None = None
     """Why the effect may not be attempted."""
+    is_parents: bool = False
+    """A fork's parent has done it under the same key, so it is not the fork's to undo."""
 
 
 class EffectPool:

@@ -8,7 +8,7 @@ inherits nothing more.
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
 
-from sealflow.flows.scheduler.state import Activation, Event, Scope
+from sealflow.flows.scheduler.state import Activation, Event, Scope, Unit
 from sealflow.flows.values import encode
 
 INHERITED_FIELDS = ("output", "fallbackResult", "error")
@@ -47,6 +47,7 @@ class Inheritance:
         self._results: dict[tuple[str, str, int], Event] = {}
         self._claims: dict[str, list[Event]] = {}
         """The results with which the parent claimed each key."""
+        self._units: dict[tuple[str, str, int], list[Event]] = {}
         self._taken: set[int] = set()
         self._copies: dict[int | None, Event] = {}
 
@@ -56,6 +57,27 @@ class Inheritance:
             self._copies[event.get("parentSeq")] = event
         if claim := event.get("claim"):
             self._claims.setdefault(claim["key"], []).append(event)
+
+    def add_unit(self, event: Event) -> None:
+        self._units.setdefault(_location(event), []).append(event)
+
+    def units_for(self, activation: Activation) -> list[Event]:
+        return self._units.get(activation.location, [])
+
+    def hand_units_to(self, activation: Activation) -> None:
+        """A node that starts with the arguments that it had in the parent finds its settled units as it left them."""
+        for inherited in self._units.pop(activation.location, ()):
+            if "events" in inherited and _is_for(inherited, activation):
+                opened, *later = (event | {"seq": inherited["seq"]} for event in inherited["events"])
+                unit = Unit(activation, opened["unit"], opened, later[-1], later[:-1], inherited=True, resumed=True)
+                unit.timed_out = later[-1]["type"] in ("wait_end", "unit_withdrawn")
+                activation.units[unit.key] = unit
+        if activation.settled is None:
+            activation.settled, activation.inherited_units = [*activation.units.values()], len(activation.units)
+
+    def unused(self) -> list[Event]:
+        """What the run never reached, and so passes on to a retry."""
+        return [*self._results.values(), *(event for events in self._units.values() for event in events)]
 
     def result_for(self, effect: Event) -> Event | None:
         """The event with an inherited effect's result: a `result_inherited`, or else the `effect_inherited` itself."""

@@ -8,6 +8,7 @@ again in the same place, and so with the same idempotency key and the calls that
 import math
 from collections import OrderedDict, deque
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
@@ -18,8 +19,9 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.detours import Detour, carried_detours, detours_of, nodes_behind
 from sealflow.flows.scheduler.effects import Rounds
 from sealflow.flows.scheduler.router import Arrival, Moves, Router
-from sealflow.flows.scheduler.state import Activation, Event, Failure, Phase, Scope, StoredOutput, Unit
+from sealflow.flows.scheduler.state import Activation, Event, Failure, Phase, Scope, StoredOutput, Undoable, Unit
 from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
+from sealflow.flows.scheduler.undos import UNDOING, Undos, on_failure_of, undo_of
 from sealflow.flows.scheduler.waits import Waits
 
 # Looking a member up on its enum is slow, and every event moves a node.
@@ -48,6 +50,7 @@ class Progress:
         """Counts halted scopes. When it grows, running nodes may have to be interrupted."""
         self.appended_to: set[int] = set()
         """The events that hold the earlier parts of chat variables."""
+        self.undos = Undos()
         self.past_an_end: dict[Scope, None] = {}
         """The open scopes in which an `end` node has finished."""
         self._slot_queue: OrderedDict[Activation, None] = OrderedDict()
@@ -141,7 +144,7 @@ class Progress:
             self.complete(activation, seq, {"error": error, "input": activation.input}, None, assigns=False)
             return
         self._retire(activation)
-        failure = activation.failure = Failure(seq, node.id, error, reason)
+        failure = activation.failure = Failure(seq, node.id, error, reason, on_failure_of(activation, reason))
         handlers = [link for link in compiled.outgoing if link.edge.on_error]
         if handlers and node.policy.on_error == "route" and not scope.halted:
             report = {"error": error, "failedNodeId": node.id, "failedNodeType": node.type, "input": activation.input}
@@ -236,9 +239,13 @@ class Progress:
         unit.result = result
         self._waits.close(unit)
         activation = unit.activation
+        activation.settled = activation.settled or []
+        activation.settled.append(unit)
+        if self.semantics > 1 and result["type"] != "wait_end":
+            activation.losses_before = activation.attempt - activation.failures - 1
         if activation.phase is Phase.PARKED and activation.scope.halted:
             self.release(activation)
-        elif activation.phase is Phase.PARKED and unit.key in activation.awaits:
+        elif activation.phase is Phase.PARKED and (activation.awaits is None or unit.key in activation.awaits):
             self.move(activation, Phase.READY)
 
     # Scopes
@@ -275,7 +282,7 @@ class Progress:
                 child = unit.to_resume.pop()
                 self._resume(child, opening)
             else:
-                child = self._make_scope(unit, len(unit.scopes))
+                child = (self._undo_scope if "firstUndo" in opening else self._make_scope)(unit, len(unit.scopes))
                 unit.scopes.append(child)
             unit.open_scopes += 1
             self._enter(child)
@@ -317,6 +324,28 @@ class Progress:
             child.history = {}
         return child
 
+    def begin_undoing(self, seq: int) -> None:
+        """The `undo` node takes the place of the run's graph. What the run has produced stays readable."""
+        self.undos.order = [*reversed(self.undos.by_id.values())]
+        given, router = StoredOutput(seq, None), self._router(UNDOING, {})
+        self.root = replace(self.root, graph=UNDOING, input=given, router=router, active={}, halted=False, causes=None)
+        self._enter(self.root)
+
+    def _undo_scope(self, unit: Unit, index: int) -> Scope:
+        """An undo that is tried again continues in its own scope, with what it has finished."""
+        assert self.undos.order
+        number = unit.opened["firstUndo"] + index
+        effect: Undoable = self.undos.order[number]
+        if scope := effect.scope:
+            scope.unit = unit
+            self._resume(scope, unit.opened)
+            return scope
+        graph, given, outputs = undo_of(effect)
+        path, router = f"{unit.activation.node.id}:{number}", self._router(graph, {})
+        effect.scope = Scope(effect.flow, graph, path, given, router, unit, stored_outputs={**outputs}, history={})
+        effect.scope.undoes, effect.scope.depth = effect, int(effect.flow is not self.root.flow)
+        return effect.scope
+
     def _resume(self, scope: Scope, opening: Event) -> None:
         executions = list((scope.history or {}).values())
         # A failure that a merge has already received has had its consequences, so it is not retried.
@@ -342,6 +371,8 @@ class Progress:
                 self._refill(scope.unit)
 
     def _close(self, scope: Scope) -> None:
+        if scope.undoes and not scope.failures:
+            scope.undoes.is_undone = True
         self.past_an_end.pop(scope, None)
         if scope.graph.result == "end" and not (scope.failures or scope.halted or scope.results()):
             last = max(scope.stored_outputs.values(), key=lambda stored: stored.seq, default=scope.input)

@@ -15,18 +15,22 @@ A node's life:
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import cast
 
 from sealflow.flows.errors import Conflict, Forbidden
 from sealflow.flows.model import Flow, Node
-from sealflow.flows.scheduler.approvals import Ballot
+from sealflow.flows.scheduler.approvals import CHASES, Ballot
 from sealflow.flows.scheduler.codes import Reason, RunStatus
 from sealflow.flows.scheduler.effect_tracker import EffectTracker
 from sealflow.flows.scheduler.effects import Effect
-from sealflow.flows.scheduler.events.runs import Ending, ExecutionError
+from sealflow.flows.scheduler.endings import ending_of
+from sealflow.flows.scheduler.events.runs import Ending
+from sealflow.flows.scheduler.events.undo import ExecutionUndoing
 from sealflow.flows.scheduler.inheritance import Inheritance
 from sealflow.flows.scheduler.progress import Progress
 from sealflow.flows.scheduler.state import Activation, Event, Phase, StoredOutput, Unit, report_digest
 from sealflow.flows.scheduler.teardown import Teardown
+from sealflow.flows.scheduler.undos import UNDOING, holds
 from sealflow.flows.scheduler.waits import REQUESTS, Waits
 from sealflow.flows.scheduler.withdrawals import needless_timers
 from sealflow.flows.values import instant
@@ -87,7 +91,11 @@ class RunState:
         """The templates of the flow's labels that have no value yet."""
         self.code: dict[str, str] = {}
         self.inheritance: Inheritance | None = None
+        self.continuation: str | None = None
+        """`retry` or `undo`, if the run has taken another's place."""
         self.effects = EffectTracker()
+        self._verdict: Ending | None = None
+        """How the run will end, once its undos have begun."""
 
     def apply(self, event: Event) -> None:
         kind = event["type"]
@@ -139,33 +147,50 @@ class RunState:
         """The time of the run's next timer or deadline."""
         timer = self.waits.next_timer()
         due: str | None = timer.opened["wakeAt"] if timer else None
-        return min(due, self.deadline) if due and self.deadline else due or self.deadline
+        other = self.stepless_wake_at
+        return min(due, other) if due and other else due or other
+
+    @property
+    def stepless_wake_at(self) -> str | None:
+        """The time of the next event that belongs to no step: the run's deadline, a reminder or an escalation."""
+        if (chase := self.waits.next_chase()) is None:
+            return self.deadline
+        return min(chase[0], self.deadline or chase[0])
+
+    @property
+    def is_stopping(self) -> bool:
+        """Whether nothing more will start. Undos start in a run that has been stopped."""
+        return self.stopping is not None and self._verdict is None
+
+    def sources(self, activation: Activation) -> list[int]:
+        """The `inputs` of a node's start."""
+        inherited = self.inheritance.units_for(activation) if self.inheritance else None
+        return sorted({*activation.sources(), inherited[-1]["seq"]}) if inherited else activation.sources()
+
+    def due_undoing(self) -> ExecutionUndoing | None:
+        """The event that begins the undos, once the run's nodes have ended without success."""
+        progress = self.progress
+        root, effects = progress.root, progress.undos.by_id
+        if not effects or self._verdict or root.active or progress.skips or self.ending:
+            return None
+        if self.continuation == "undo" or ((self.stopping or root.failures) and not holds(root)):
+            return {"type": "execution_undoing", "count": len(effects)}
+        return None
 
     def due_ending(self) -> Ending | None:
         """The run's last event, once nothing else is left."""
-        root = self.progress.root
-        if root.active or self.progress.skips or self.ending:
+        progress = self.progress
+        if progress.root.active or progress.skips or self.ending or (progress.undos.by_id and self.due_undoing()):
             return None
-        if self.stopping:
-            reason, inputs, error = self.stopping["reason"], [self.stopping["seq"]], self.stopping.get("error")
-            if reason == Reason.CANCELLED:
-                return {"type": "execution_cancelled", "reason": reason, "inputs": inputs, "error": error}
-            return {"type": "execution_error", "reason": reason, "inputs": inputs, "error": error}
-        if root.failures:
-            failure = root.failures[0]
-            failed: ExecutionError = {
-                "type": "execution_error",
-                "errorNodeId": failure.node_id,
-                "inputs": [failure.seq],
-                "error": failure.error,
-            }
-            if root.graph.jumps:
-                # The output holds each node's by name, so a partial one is still useful.
-                failed["inputs"] += [stored.seq for stored in root.results().values()]
-                failed["output"] = root.output()
-            return failed
-        inputs = [stored.seq for stored in root.results().values()]
-        return {"type": "execution_complete", "inputs": inputs, "output": root.output()}
+        ending = self._verdict or self._outcome()
+        if progress.undos.by_id and ending["type"] != "execution_complete":
+            return cast(Ending, {**ending, "effects": progress.undos.outcome})
+        return ending
+
+    def _outcome(self) -> Ending:
+        if self.continuation == "undo":
+            return {"type": "execution_cancelled", "reason": Reason.REQUESTED, "inputs": [1], "error": None}
+        return ending_of(self.progress.root, self.stopping)
 
     @property
     def status(self) -> RunStatus:
@@ -173,7 +198,7 @@ class RunState:
             return OUTCOMES[self.ending["type"]]
         if self.held:
             return RunStatus.PAUSED if self.paused else RunStatus.PENDING
-        if self.stalled and not self.stopping:
+        if self.stalled and not self.is_stopping:
             return RunStatus.WAITING
         if self.busy:
             return RunStatus.PENDING if self.count == 1 else RunStatus.RUNNING
@@ -213,13 +238,25 @@ class RunState:
     def _fork(self, event: Event) -> None:
         if self.count != 1:
             raise InvalidTransition("a run is a fork from its start, or not at all")
-        self.inheritance = Inheritance()
+        self.inheritance, self.continuation = Inheritance(), event.get("continuation")
+        if self.continuation == "undo":
+            self.unset_labels = {}
+            self.progress.halt(self.progress.root)
 
     def _inherit(self, event: Event) -> None:
         if self.inheritance is None or self.executions:
             raise InvalidTransition("only a fork inherits results, and only before its first node")
         if event["type"] == "result_inherited":
             self.inheritance.add(event)
+        elif event["type"] in ("unit_inherited", "undo_inherited") and not self.continuation:
+            raise InvalidTransition("only a run that continues another takes over its requests and its undos")
+        elif event["type"] == "unit_inherited":
+            self.inheritance.add_unit(event)
+        elif event["type"] == "undo_inherited":
+            flow = self._flow(event)
+            self._add_undo(event, flow, flow.nodes_by_id[event["forNode"]])
+            if not event.get("unknown"):
+                self.progress.undos.confirm(event)
         elif event["type"] == "items_inherited":
             self.effects.inherit_items(event)
         else:
@@ -269,16 +306,43 @@ class RunState:
         if self.stopping:
             raise InvalidTransition("the run is already stopping")
         self.stopping, self.deadline = event, None
-        self.progress.halt(self.progress.root)
+        if self._verdict is None:
+            self.progress.halt(self.progress.root)
 
     def _end(self, event: Event) -> None:
         due = self.due_ending()
         if due is None:
-            raise InvalidTransition("the run has nodes that are not done")
+            raise InvalidTransition(
+                f"the run has {'effects to undo' if self.due_undoing() else 'nodes that are not done'}"
+            )
         # A run whose output is too large to record fails, although its nodes did not.
         if event["type"] != due["type"] and (event["type"], event.get("reason")) != ("execution_error", Reason.LIMIT):
             raise InvalidTransition(f"the run ends with {due['type']}")
         self.ending = event
+
+    # Undos
+
+    def _register_undo(self, event: Event) -> None:
+        activation = self._running(event)
+        self._add_undo(event, activation.scope.flow, activation.node)
+
+    def _add_undo(self, event: Event, flow: Flow, node: Node) -> None:
+        if self._verdict or not ("tool" in event or node.undo):
+            raise InvalidTransition(f"node '{node.id}' has no undo")
+        self.progress.undos.register(event, flow, node)
+
+    def _note_outcome(self, event: Event) -> None:
+        self._running(event)
+        undos = self.progress.undos
+        if self._verdict or event["effect"] not in undos.by_id:
+            raise InvalidTransition("no such effect has been attempted")
+        (undos.confirm if event["type"] == "effect_confirmed" else undos.refuse)(event)
+
+    def _begin_undoing(self, event: Event) -> None:
+        if (due := self.due_undoing()) is None or due["count"] != event["count"]:
+            raise InvalidTransition("the run has no such effects to undo now")
+        self._verdict, self.deadline, self.unset_labels = self._outcome(), None, {}
+        self.progress.begin_undoing(event["seq"])
 
     # Nodes
 
@@ -299,6 +363,8 @@ class RunState:
             activation.started = event
             if activation.node.reads or activation.node.bindings:
                 activation.reads, activation.bound = activation.snapshot()
+            if self.inheritance:
+                self.inheritance.hand_units_to(activation)
             if "argumentsDigest" in event:
                 activation.effect = self._effect(activation, event, activation.effect)
             self.executions += 1
@@ -387,11 +453,15 @@ class RunState:
             raise InvalidTransition(f"node '{activation.node.id}' waits for something that it has not begun")
         if "needs" in event:
             activation.held_for = (activation.held_for or {}) | {activation.worker: event["needs"]}
-        self._park(activation, tuple(event["units"]))
+        if "after" not in event:
+            self._park(activation, tuple(event["units"]))
+        else:
+            is_behind = len(activation.settled or ()) - activation.inherited_units > event["after"]
+            self._park(activation, () if is_behind else None)
 
-    def _park(self, activation: Activation, awaits: tuple[str, ...]) -> None:
+    def _park(self, activation: Activation, awaits: tuple[str, ...] | None) -> None:
         activation.awaits = awaits
-        waits = bool(awaits) and all(activation.units[key].result is None for key in awaits)
+        waits = awaits is None or (bool(awaits) and all(activation.units[key].result is None for key in awaits))
         self.progress.move(activation, Phase.PARKED if waits else Phase.READY)
         if activation.scope.halted:
             self.progress.release(activation)
@@ -401,6 +471,8 @@ class RunState:
     def _open(self, event: Event) -> None:
         activation = self._running(event)
         earlier = activation.units.get(event["unit"])
+        if earlier and earlier.inherited and event["type"] in REQUESTS:
+            earlier = None  # The node now asks something else than was answered.
         # Only a call is ever begun again, and only when a crash left it without a result.
         if earlier and (earlier.result or {earlier.opened["type"], event["type"]} != {"call_start"}):
             raise InvalidTransition(f"node '{activation.node.id}' has already begun '{event['unit']}'")
@@ -410,7 +482,10 @@ class RunState:
             raise InvalidTransition("the run is paused")
         if event["type"] == "scope_start":
             self._check_scopes(activation.node, event)
-            if any(unit.scopes and unit.failed for unit in activation.units.values()):
+            # A function's flow calls and a run's undos are separate works, and do not try one work again.
+            if activation.node.type not in ("function", "undo") and any(
+                unit.scopes and unit.failed for unit in activation.units.values()
+            ):
                 self._forbid_repeating(activation)
         elif earlier and earlier.opened.get("atMostOnce"):
             raise InvalidTransition(f"the call '{event['unit']}' may not be repeated")
@@ -424,6 +499,10 @@ class RunState:
     def _check_scopes(self, node: Node, event: Event) -> None:
         if "flowDigest" in event:
             self._flow(event)
+        elif "firstUndo" in event:
+            left = (self.progress.undos.order or [])[max(event["firstUndo"], 0) :]
+            if node is not UNDOING.entry or len(left) != event["count"] or any(one.is_undone for one in left):
+                raise InvalidTransition("the run has no such effects to undo now")
         elif not all(0 <= body < len(node.bodies) for body in event.get("bodies", [0])):
             raise InvalidTransition(f"node '{node.id}' has no such body")
         if event["concurrency"] < 1 or len(event.get("items", range(event["count"]))) != event["count"]:
@@ -458,10 +537,13 @@ class RunState:
             unit.failed = bool(event.get("failed")) and not event.get("final")
             self.progress.settle(unit, event)
 
-    def _escalate(self, event: Event) -> None:
+    def _chase(self, event: Event) -> None:
         unit = self._open_unit(event)
+        if unit.opened["type"] not in REQUESTS:
+            raise InvalidTransition(f"'{unit.key}' is no request to a person")
         _check_ballot(unit, event)
         unit.notes.append(event)
+        self.waits.schedule_chase(unit)
 
     def _time_out(self, event: Event) -> None:
         unit = self._open_unit(event)
@@ -516,6 +598,12 @@ _HANDLERS: dict[str, Callable[[RunState, Event], None]] = {
     "result_inherited": RunState._inherit,
     "items_inherited": RunState._inherit,
     "effect_inherited": RunState._inherit,
+    "unit_inherited": RunState._inherit,
+    "undo_inherited": RunState._inherit,
+    "undo_registered": RunState._register_undo,
+    "effect_confirmed": RunState._note_outcome,
+    "effect_refused": RunState._note_outcome,
+    "execution_undoing": RunState._begin_undoing,
     "execution_stalled": RunState._stall,
     "code_changed": RunState._change_code,
     **dict.fromkeys(OUTCOMES, RunState._end),
@@ -529,7 +617,7 @@ _HANDLERS: dict[str, Callable[[RunState, Event], None]] = {
     "node_waiting": RunState._wait,
     **dict.fromkeys(("call_start", "wait_start", "event_wait", "scope_start", *REQUESTS), RunState._open),
     **dict.fromkeys(_SETTLED_BY, RunState._answer),
-    "approval_escalated": RunState._escalate,
+    **dict.fromkeys(CHASES, RunState._chase),
     "wait_end": RunState._time_out,
     "unit_withdrawn": RunState._withdraw,
     "execution_labelled": RunState._label,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sealflow.flows.model import Flow, Graph, Node
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.detours import Detour
-from sealflow.flows.scheduler.effects import Effect, Rounds
+from sealflow.flows.scheduler.effects import Effect, Rounds, key_of
 from sealflow.flows.scheduler.events.base import Addressed
 from sealflow.flows.scheduler.items import Item
 from sealflow.flows.scheduler.router import Arrival, Router
@@ -49,6 +49,8 @@ class Failure(NamedTuple):
     error: Any
     """The message; None in a trace where it is redacted."""
     reason: Reason | None = None
+    on_failure: str | None = None
+    """`hold` or `undo`, if the node or a flow around it says what follows."""
 
 
 class Phase(Enum):
@@ -95,6 +97,8 @@ class Scope:
     """The rounds of the nearest enclosing node that runs its body again after a failure."""
     causes: dict[int, Failure] | None = None
     """For each value on an error path, by its event: the failure at which that path began."""
+    undoes: "Undoable | None" = None
+    """In the scope of an undo, the effect that it is for."""
     behind: dict[str, set[str]] | None = None
     """For each node of the scope's finished bodies, by id, the diverted nodes upstream of it."""
 
@@ -151,7 +155,11 @@ class Activation:
     bound: dict[str, StoredOutput] = field(default_factory=dict)
     """The slots that the node reads, by input name, as they were at its first start."""
     units: dict[str, "Unit"] = field(default_factory=dict)
-    awaits: tuple[str, ...] = ()
+    settled: list["Unit"] | None = None
+    """Its units in the order in which they got their results. Inherited ones come first."""
+    inherited_units: int = 0
+    awaits: tuple[str, ...] | None = ()
+    """The units of which one must be settled for a parked node to go on. None stands for any."""
     effect: Effect | None = None
     calls: dict[str, Effect] = field(default_factory=dict)
     """The effect of each call whose arguments are known, by unit key."""
@@ -169,6 +177,8 @@ class Activation:
     """Units whose scopes failed in an earlier attempt. Opening one again continues those scopes."""
     reports: frozenset[int] | set[int] = frozenset()
     """The `report_digest` of each `node_progress` since its last failure."""
+    losses_before: int = 0
+    """How many attempts had been lost with their workers when a unit last got its result."""
     held_for: dict[str, str] | None = None
     """What each worker that has given the node back lacks, by the worker's id."""
     failures_before: int = 0
@@ -194,6 +204,14 @@ class Activation:
         """Like `in_doubt`, and counting a call of its own that may not be repeated and was cut short."""
         cut_short = any(unit.result is None and unit.opened.get("atMostOnce") for unit in self.units.values())
         return self.in_doubt or (self.node.id if cut_short else None)
+
+    def idempotency_key(self, nonce: str, unit: str) -> str:
+        """The key of one of its calls, or else of the node. It is that of their first attempt, wherever that was."""
+        if undone := self.scope.undoes:
+            return key_of([undone.registered.get("effectKey"), "undo", unit])
+        if call := self.calls.get(unit):
+            return key_of(call.origin)
+        return key_of([*self.effect.origin[:-1], unit] if self.effect else [nonce, *self.location, unit])
 
     @property
     def input(self) -> Any:
@@ -221,6 +239,23 @@ class Activation:
 
 
 @dataclass(slots=True, eq=False)
+class Undoable:
+    """An effect that has an undo, through all its attempts."""
+
+    registered: Event
+    """Its last `undo_registered` or `undo_inherited`."""
+    flow: Flow
+    node: Node
+    doubts: int = 0
+    """How many attempts have begun, and have not been refused."""
+    confirmed: Event | None = None
+    """The event that holds its output, once it is known to have happened."""
+    scope: Scope | None = None
+    """Where its undo runs, or ran."""
+    is_undone: bool = False
+
+
+@dataclass(slots=True, eq=False)
 class Unit:
     """A durable piece of a node's work: a call, a delay, a request to a person, or nested scopes.
 
@@ -245,5 +280,7 @@ class Unit:
     """By node id, the position of the last item that appended to a long variable, and that node's whole output."""
     failed: bool = False
     timed_out: bool = False
+    inherited: bool = False
+    """The unit was settled in the run that this one retries."""
     resumed: bool = False
     """Whether the node has appended `execution_resumed` for this unit."""

@@ -44,7 +44,7 @@ class Teardown:
     def _take_apart(self, activations: list[Activation]) -> None:
         while activations:
             activation = activations.pop()
-            activation.units, activation.suspended = {}, None
+            activation.units, activation.suspended, activation.settled = {}, None, None
             if activation.rounds:
                 activation.rounds.outer = None
             for unit in self._scope_units.pop(activation, ()):

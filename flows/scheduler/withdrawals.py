@@ -12,7 +12,7 @@ def needless_timers(progress: Progress) -> Iterator[Unit]:
         for activation in scope.active.values():
             is_timer = activation.node.type == "wait" and activation.phase is Phase.PARKED
             if is_timer and not (scope.halted or _leads_on(activation, scope)):
-                yield from (activation.units[key] for key in activation.awaits)
+                yield from (activation.units[key] for key in activation.awaits or ())
 
 
 def _leads_on(timer: Activation, scope: Scope) -> bool:

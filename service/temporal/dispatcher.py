@@ -132,7 +132,7 @@ class Dispatcher:
             state = await self._engine.state_of(run.tenant, run.id)
         except IntegrityError:
             return None
-        if state.stopping or state.ending:
+        if (state.is_stopping and not state.progress.undos.by_id) or state.ending:
             return None
         nodes = (node for flow in state.flows.values() for node in flow.graph.all_nodes() if not node.policy.queue)
         return lacking(state, nodes, self._engine.services.registry) or None

@@ -13,6 +13,7 @@ from sealflow.flows.scheduler.events.forks import ForkEvent
 from sealflow.flows.scheduler.events.nodes import NodeEvent
 from sealflow.flows.scheduler.events.people import PeopleEvent
 from sealflow.flows.scheduler.events.runs import RunEvent
+from sealflow.flows.scheduler.events.undo import UndoEvent
 from sealflow.flows.scheduler.events.waits import WaitEvent
 
-AnyEvent = RunEvent | ForkEvent | NodeEvent | CallEvent | WaitEvent | PeopleEvent
+AnyEvent = RunEvent | ForkEvent | NodeEvent | CallEvent | WaitEvent | PeopleEvent | UndoEvent

@@ -60,6 +60,8 @@ class UnitWithdrawn(OfUnit):
 
 
 class ScopeFacts(TypedDict, total=False):
+    firstUndo: int
+    """The scopes are the run's undos, from this one on."""
     inherited: Private[list[str]]
     """Members of the node's input that the items read by name, without a copy."""
     sharedInputs: Private[Members]

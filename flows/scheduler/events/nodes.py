@@ -32,6 +32,8 @@ class NodeWaiting(Addressed):
 
     type: Literal["node_waiting"]
     units: list[str]
+    after: NotRequired[int]
+    """Any unit will do, once more than this many have been settled."""
     needs: NotRequired[Private[str]]
     """The node is held: this worker's code does not fit the run, so the node waits for another worker."""
 
@@ -73,6 +75,8 @@ class FailureDetails(TypedDict, total=False):
     """A model's reply that could not be used."""
     findings: Private[list[Any]]
     deniedSecrets: Private[list[str]]
+    failedUnits: Private[list[str]]
+    """The calls, waits and requests whose failure the node did not go on from. A retry of the run makes them anew."""
     namespace: Private[str]
     """The namespace of a Kubernetes sandbox. The next four fields are about that sandbox too."""
     applied: Private[list[Any]]

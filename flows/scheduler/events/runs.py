@@ -24,6 +24,10 @@ class ExecutionStart(Stamped, total=False):
     """The saved flow and its version."""
     nonce: Private[str]
     """The random value from which the run's idempotency keys are made."""
+    retryOf: str
+    """The run that this one retries or undoes."""
+    keySalt: Private[str]
+    """The `nonce` of the first of the runs that this one continues."""
     code: Private[dict[str, str]]
     """The digest of each tool's source."""
     mutatingTools: Private[list[str]]
@@ -134,6 +138,8 @@ class ExecutionError(Stamped, total=False):
     type: Required[Literal["execution_error"]]
     reason: Reason
     errorNodeId: str | None
+    effects: Literal["undone", "standing"]
+    """What has become of the effects that have an undo, if there were any."""
     inputs: list[int]
     error: Private[str | None]
     output: Private[Any]
@@ -144,6 +150,8 @@ class ExecutionCancelled(Stamped):
     """The run has ended because it was cancelled."""
 
     type: Literal["execution_cancelled"]
+    effects: NotRequired[Literal["undone", "standing"]]
+    """What has become of the effects that have an undo, if there were any."""
     reason: Reason
     inputs: list[int]
     error: Private[str | None]

@@ -16,7 +16,8 @@ from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.loading.reading import prepare
 from sealflow.service.replies.audit import ErasureReport
 from sealflow.service.replies.runs import Forked, NodeRetried
-from sealflow.service.runs.forks import fork
+from sealflow.service.runs.forks import plan_fork
+from sealflow.service.replies.forks import ForkPlanned
 from sealflow.store.runs.records import RunRecord
 
 
@@ -24,6 +25,7 @@ class Fork(Execution):
     from_node: str = Field(alias="nodeId", description="This node runs anew, and so does all that follows from it.")
     input: Any = Field(None, description="The fork's input, if not its parent's.")
     definition: Any = Field(None, description="An edited flow. It needs the role `editor`.")
+    dry_run: bool = Field(False, alias="dryRun", description="Start nothing, and only list what would be repeated.")
 
 
 class NodeRetry(Model):
@@ -36,36 +38,29 @@ class Erasure(Model):
     containing: list[Annotated[str, StringConstraints(pattern=r"\S")]] = Field([], description="Texts, in any case.")
 
 
-async def _fork_once(call: Call, parent: RunRecord, body: Fork, flow: Flow | None = None) -> RunRecord:
+async def _fork_once(call: Call, parent: RunRecord, body: Fork, flow: Flow | None = None) -> ForkPlanned:
     run_id = run_id_for(call, body)
     facts = request_facts(
         call, [parent.id, body.model_dump(exclude_defaults=True)], is_keyed=has_keyed_id(call, run_id)
     )
-    async with turn_to_read(call.services, parent):
-        run = await fork(
-            call.runtime,
-            call.caller,
-            parent,
-            body.from_node,
-            run_input=body.input,
-            flow=flow,
-            run_id=run_id,
-            request_facts=facts,
-        )
+    options: dict[str, Any] = {"run_input": body.input, "flow": flow, "run_id": run_id, "request_facts": facts}
+    planned = await plan_fork(call.runtime, call.caller, parent, body.from_node, **options)
+    if body.dry_run:
+        return {"executionId": None, "parentId": parent.id, "repeats": planned.repeats}
+    run = await planned.start(call.runtime, call.caller)
     await check_same_request(call, run, facts)
-    return run
+    return {"executionId": run.id, "parentId": parent.id, "repeats": planned.repeats}
 
 
 @route("POST", "/api/workflows/executions/{executionId}/fork", "runner", idempotent=True)
-async def fork_run(call: Call[Fork]) -> Reply[Forked]:
+async def fork_run(call: Call[Fork]) -> Reply[ForkPlanned]:
     """Start a run that inherits a sealed run's results up to a node."""
     parent, body = await find_run(call), await call.body()
     flow = None
     if body.definition is not None:
         call.caller.require("editor")
         flow = prepare(body.definition, parent.flow_name, call.services.limits, call.services.registry).flow
-    run = await _fork_once(call, parent, body, flow)
-    return Reply({"executionId": run.id, "parentId": parent.id})
+    return Reply(await _fork_once(call, parent, body, flow))
 
 
 @route("POST", "/api/workflows/{id}/retry-node", "runner", idempotent=True)
@@ -75,8 +70,8 @@ async def retry_node(call: Call[NodeRetry]) -> Reply[NodeRetried]:
     parent = await call.runs.get(call.tenant, body.execution_id)
     if parent.workflow_id != saved_flow.id:
         raise NotFound(f"there is no run '{parent.id}'")
-    run = await _fork_once(call, parent, Fork(from_node=body.node_id))
-    return Reply({"newExecutionId": run.id})
+    forked = await _fork_once(call, parent, Fork(from_node=body.node_id))
+    return Reply({"newExecutionId": forked["executionId"] or ""})
 
 
 @route("POST", "/api/workflows/executions/{executionId}/erase", "admin")

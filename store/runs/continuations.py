@@ -1,0 +1,43 @@
+"""Which run has taken the place of a failed or cancelled one."""
+
+from typing import Literal, NamedTuple
+
+from sealflow.flows.errors import Conflict
+from sealflow.store.db.database import Database, Row, Transaction, Write
+from sealflow.store.db.locks import needs
+from sealflow.store.removal.derived_runs import copying_lock
+from sealflow.store.runs.records import RunRecord
+
+_OF_RUN = "SELECT child, kind FROM continuations WHERE run = ?"
+
+
+class Continuation(NamedTuple):
+    id: str
+    kind: Literal["retry", "undo"]
+
+
+class AlreadyContinued(Conflict):
+    def __init__(self, parent: RunRecord, child: Continuation) -> None:
+        done = "retried" if child.kind == "retry" else "undone"
+        super().__init__(f"run '{parent.id}' has been {done} by run '{child.id}': go on from that one")
+
+
+def _first(rows: list[Row]) -> Continuation | None:
+    return Continuation(*rows[0]) if rows else None
+
+
+async def continuation_of(database: Database, run: RunRecord) -> Continuation | None:
+    return _first(await database.read(_OF_RUN, (run.key,)))
+
+
+def building_on(parent: RunRecord, child: Continuation | None = None) -> Write:
+    """The write that refuses a run whose parent has been continued, and notes a `child` that continues it."""
+
+    @needs(copying_lock(parent))
+    def write(transaction: Transaction) -> None:
+        if earlier := _first(transaction.execute(_OF_RUN, (parent.key,))):
+            raise AlreadyContinued(parent, earlier)
+        if child:
+            transaction.execute("INSERT INTO continuations VALUES (?, ?, ?)", (parent.key, *child))
+
+    return write
