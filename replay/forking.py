@@ -2,29 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 from msgspec.structs import replace
 
 from sealflow.activities.node_api import unit_keys
-from sealflow.activities.node_api.repeats import arguments_digest, is_at_most_once, is_effect
-from sealflow.activities.node_api.units import result_in
+from sealflow.activities.node_api.repeats import is_effect
 from sealflow.activities.registry import Registry
 from sealflow.flows.errors import Conflict, Invalid, Problem, did_you_mean
-from sealflow.flows.model import FUSED, Flow, Node
-from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.effects import Effect
+from sealflow.flows.model import FUSED, Flow
 from sealflow.flows.scheduler.events import AnyEvent
-from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS, control_outcome, scope_digest
-from sealflow.flows.scheduler.run_state import RunState
-from sealflow.flows.scheduler.state import Activation, Event, Scope, Unit
+from sealflow.flows.scheduler.state import Activation, Event, Unit
 from sealflow.flows.scheduler.topology import Topology
-from sealflow.replay.unmarked_calls import unmarked_calls
-from sealflow.tracing.comparison import NODE_RESULTS
+from sealflow.replay.parents import (
+    Fields,
+    Parent,
+    ParentEffects,
+    Repeat,
+    chained,
+    claim_in,
+    inherited_result,
+    is_atomic,
+    is_round,
+    paths_in_child,
+)
 from sealflow.tracing.lineage import Lineage
-
-from sealflow.replay.parents import Repeat
-from sealflow.replay.parents import Ended, Fields, Parent, ParentEffects, chained, claim_in, inherited_result, is_atomic, is_round, paths_in_child
 
 
 def definitions(flow: Flow) -> Mapping[str, list[Any]]:
@@ -102,7 +104,7 @@ class ForkPlan:
             has_scopes = any(unit.scopes for unit in activation.units.values())
             # An agent that is asked again may answer differently, so nothing that it led to can be kept.
             decides_anew = asked and is_atomic(activation, self._registry) and (is_gate or has_scopes)
-            undone = [call for call in ('', *activation.calls) if self._is_undone(activation, call)]
+            undone = [call for call in ("", *activation.calls) if self._is_undone(activation, call)]
             runs_anew = anew.follow(event, chosen=is_named or activation in fatal or decides_anew or bool(undone))
             is_redone = redone.follow(event, chosen=asks_for_repeat and is_named)
             is_asked_for = asks_for_repeat and is_named and is_unmistakable
@@ -164,5 +166,3 @@ def _is_gate(event: Event) -> bool:
 
 def _is_inside_atomic(activation: Activation, registry: Registry) -> bool:
     return any(is_atomic(unit.activation, registry) for unit in activation.units_around())
-
-

@@ -1,31 +1,25 @@
 """A sealed run as the parent of another: how each of its nodes ended, and the events that pass its work on."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, cast
 
-from msgspec.structs import replace
+from typing_extensions import TypedDict
 
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.repeats import arguments_digest, is_at_most_once, is_effect
 from sealflow.activities.node_api.units import result_in
 from sealflow.activities.registry import Registry
-from sealflow.flows.errors import Conflict, Invalid, Problem, did_you_mean
-from sealflow.flows.model import FUSED, Flow, Node
+from sealflow.flows.errors import Conflict
+from sealflow.flows.model import Node
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.effects import Effect
 from sealflow.flows.scheduler.events import AnyEvent
 from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS, control_outcome, scope_digest
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event, Scope, Unit
-from sealflow.flows.scheduler.topology import Topology
+from sealflow.flows.scheduler.undos import effect_id
 from sealflow.replay.unmarked_calls import unmarked_calls
 from sealflow.tracing.comparison import NODE_RESULTS
-from sealflow.tracing.lineage import Lineage
-
-from sealflow.flows.scheduler.undos import effect_id
-from typing_extensions import TypedDict
-from collections.abc import Collection, Iterable
 
 Fields = tuple[str, dict[str, Any], dict[str, Any]]
 
@@ -105,7 +99,15 @@ class ParentEffects:
         self._results: dict[Effect, Event | None] = {effect: effect.result for effect in state.effects.inherited}
 
     def note(
-        self, event: Event, ended: Ended, *, is_asked_for: bool, is_redone: bool, is_retry: bool, keeps_result: bool, undone: Collection[str] = ()
+        self,
+        event: Event,
+        ended: Ended,
+        *,
+        is_asked_for: bool,
+        is_redone: bool,
+        is_retry: bool,
+        keeps_result: bool,
+        undone: Collection[str] = (),
     ) -> None:
         """Decide what the fork inherits of one execution's effects.
 
@@ -199,7 +201,9 @@ def is_atomic(activation: Activation, registry: Registry) -> bool:
     return bool(kind and kind.slow) or unit_keys.FALLBACK in activation.units
 
 
-def inherited_result(result: Event, ended: Ended, path: str, registry: Registry, *, runs_again: bool, is_pure: bool) -> Fields:
+def inherited_result(
+    result: Event, ended: Ended, path: str, registry: Registry, *, runs_again: bool, is_pure: bool
+) -> Fields:
     activation = ended.activation
     public = {"forNode": activation.node.id, "forPath": path, "forPass": activation.number}
     public["parentSeq"] = result["seq"]

@@ -53,7 +53,9 @@ def undos_left(parent: Parent) -> Iterator[Fields]:
 def _inherited_undo(effect: Undoable) -> Fields:
     public = {name: effect.registered[name] for name in ("effect", "tool") if name in effect.registered}
     public |= {"forNode": effect.node.id, "flowDigest": effect.flow.digest}
-    private = {name: effect.registered[name] for name in ("effectKey", "values", "resultAs") if name in effect.registered}
+    private = {
+        name: effect.registered[name] for name in ("effectKey", "values", "resultAs") if name in effect.registered
+    }
     if effect.confirmed is None:
         return "undo_inherited", public | {"unknown": True}, private
     return "undo_inherited", public, private | {"output": effect.confirmed["output"]}
@@ -115,7 +117,9 @@ class RetryPlan:
             raise OutcomesUnknown(missing)
         for activation in self._redone:
             for effect in filter(None, (activation.effect, *activation.calls.values())):
-                effect.blocked_reason = None if effect.blocked_reason == Reason.OUTCOME_UNKNOWN else effect.blocked_reason
+                effect.blocked_reason = (
+                    None if effect.blocked_reason == Reason.OUTCOME_UNKNOWN else effect.blocked_reason
+                )
         for name, (activation, call) in self.unknown.items():
             self.happened[name] = stated[name].happened
             self._take_word(activation, call, stated[name])
@@ -126,7 +130,9 @@ class RetryPlan:
         meant = [full for full, (activation, _) in self.unknown.items() if activation.node.id == name]
         if len(meant) != 1:
             fix = f"name one of: {', '.join(list(self.unknown)[:_MOST_NAMED])}" if self.unknown else "leave it out"
-            raise Invalid(Problem("INVALID_OUTCOME", f"'{name}' does not name one effect whose outcome is unknown", fix))
+            raise Invalid(
+                Problem("INVALID_OUTCOME", f"'{name}' does not name one effect whose outcome is unknown", fix)
+            )
         return meant[0]
 
     def _take_word(self, activation: Activation, call: str, outcome: Outcome) -> None:
@@ -181,7 +187,9 @@ class RetryPlan:
             return True
         # The run went on from this failure, and a second try of the node might end otherwise.
         may_differ = activation.failures or any(is_round(unit) or unit.timed_out for unit, _ in scopes)
-        return self._last[activation]["type"] == "node_error" and bool(may_differ or any(one.halted for _, one in scopes))
+        return self._last[activation]["type"] == "node_error" and bool(
+            may_differ or any(one.halted for _, one in scopes)
+        )
 
     def _passed_on(self, event: Event, ended: Ended, path: str, *, is_kept: bool) -> Iterator[Fields]:
         activation = ended.activation

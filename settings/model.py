@@ -75,7 +75,7 @@ class ProcessSettings(Struct, frozen=True, kw_only=True):
     temporal_tls_cert: Annotated[OptionalText, "The file of the certificate for mTLS"] = None
     temporal_tls_key: Annotated[OptionalText, "The file of its private key"] = None
 
-    public_url: Annotated[Text, "The server's address in the links that notifications carry"] = ""
+    public_url: Annotated[Text, "The server's address, in callback addresses and the links of notifications"] = ""
     keepalive_seconds: Annotated[Seconds, "How often a silent stream gets a keep-alive"] = 15
     webhook_reply_seconds: Annotated[Seconds, "How long a webhook's sender waits for a `webhook_response`"] = 30
     event_seconds: Annotated[Seconds, "How long events are kept, and so how long a duplicate is noticed"] = 604_800

@@ -13,7 +13,8 @@ from sealflow.store.runs.queue import note_queued_run_ended
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.requests import note_reply, note_request_closed, note_request_opened
 from sealflow.store.runs.terms import FAILURE_TYPES, note_failure, note_labels
-from sealflow.store.triggers.events import note_wait
+from sealflow.store.triggers.callbacks import note_inherited_callbacks
+from sealflow.store.triggers.events import note_wait, note_wait_closed
 from sealflow.store.triggers.firings import note_finished_run
 
 Projection = Callable[[RunRecord, Event, Transaction], None]
@@ -35,6 +36,8 @@ _ALL: list[tuple[tuple[str, ...], Projection]] = [
     (("execution_start", "execution_labelled"), note_labels),
     (FAILURE_TYPES, note_failure),
     (("event_wait",), note_wait),
+    (("wait_end", "unit_withdrawn", "node_error", "node_fallback"), note_wait_closed),
+    (("execution_forked",), note_inherited_callbacks),
     (("approval_required", "needs_input"), note_request_opened),
     (("approval_received", "input_received", *CHASES), note_reply),
     (("wait_end", "unit_withdrawn", "node_error", "node_fallback"), note_request_closed),

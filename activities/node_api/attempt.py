@@ -32,6 +32,7 @@ from sealflow.flows.scheduler.events import AnyEvent
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.templates.rendering import Reference, Templates
+from sealflow.flows.templates.undoing import UndoTemplates
 from sealflow.flows.values import decode, encode, freeze, is_large
 from sealflow.store.db.database import Write
 from sealflow.store.runs.records import RunRecord
@@ -215,7 +216,7 @@ class Attempt:
     def templates(self) -> Templates:
         """The node's templates. They refer to the attempt weakly, as a cycle would keep the node's data alive."""
         attempt = weakref.proxy(self)
-        return Templates(
+        return (UndoTemplates if self.activation.scope.undoes else Templates)(
             self.activation,
             self.host.state.start,
             self._secrets,

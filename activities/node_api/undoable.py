@@ -16,7 +16,8 @@ from sealflow.flows.scheduler.events.undo import UndoRegistered
 from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation
 from sealflow.flows.scheduler.undos import effect_id
-from sealflow.flows.templates.rendering import MISSING, is_about_the_effect, references
+from sealflow.flows.templates.rendering import MISSING, references
+from sealflow.flows.templates.undoing import is_recorded
 
 KEY_PARAMETER = "effect_key"
 """The parameter by which a tool's undo gets the idempotency key of the call."""
@@ -35,7 +36,7 @@ async def with_compensation(attempt: Attempt, work: Callable[[], Awaitable[Any]]
     assert effect.undo
     undo, templates = effect.undo.entry, replace(attempt.templates, resolve=None, names={})
     named = references([undo.settings, undo.late_settings, undo.input_variables])
-    wanted = (one for one in named if one.secret is None and not is_about_the_effect(one, undo))
+    wanted = (one for one in named if is_recorded(one, undo))
     values = {one.text: value for one in wanted if (value := templates.lookup(one)) is not MISSING}
     return await _recorded(attempt, {"type": "undo_registered", "values": values}, work)
 

@@ -134,6 +134,13 @@ class Router:
         self._rule_out(dropped, moves)
         return moves
 
+    def may_start(self, compiled: CompiledNode) -> bool:
+        """Whether the node can still be started, apart from an execution that has been fired already."""
+        is_in_cycle = any(link.target.bit & compiled.ancestors for link in compiled.outgoing)
+        return compiled in self._inboxes or bool(
+            self._live & (compiled.ancestors if is_in_cycle else compiled.ancestors & ~compiled.bit)
+        )
+
     def diverted(self) -> list[CompiledNode]:
         """The nodes that were diverted, or none if the router tolerates them all."""
         reached = reduce(or_, (compiled.ancestors for compiled in self._detours), 0)

@@ -2,30 +2,21 @@
 
 import uuid
 from contextlib import suppress
-from functools import partial
 from dataclasses import dataclass
-from sealflow.replay.parents import Repeat
-from sealflow.service.runs.parents import reading_parent
-from sealflow.store.runs.continuations import AlreadyContinued, continuation_of
 from typing import Any
 
 from sealflow.flows.checks.inputs import accept_input
-from sealflow.flows.errors import Conflict, Forbidden, InvalidInput
+from sealflow.flows.errors import Conflict, InvalidInput
 from sealflow.flows.model import Flow
-from sealflow.flows.scheduler.approvals import starters_of
-from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.events.forks import ExecutionForked
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import encode_sorted
 from sealflow.replay.forking import ForkPlan
-from sealflow.replay.upgrading import upgraded
+from sealflow.replay.parents import Repeat
 from sealflow.service.access.callers import Caller
-from sealflow.service.audit.traces import events_of
+from sealflow.service.runs.parents import reading_parent
 from sealflow.service.runs.runtime import Origin, Runtime
-from sealflow.store.access.visibility import LIMITED, flows_in, hold_flows
-from sealflow.store.removal.derived_runs import Source
+from sealflow.store.runs.continuations import AlreadyContinued, continuation_of
 from sealflow.store.runs.records import RunRecord
-from sealflow.tracing.seal import SignedExecutionTrace
 
 
 @dataclass(frozen=True)
@@ -72,9 +63,16 @@ async def plan_fork(
             trigger_type=TRIAL if run.trigger_type == TRIAL else "fork",
             facts=await parent.facts(("subflows", "workflow") if is_edited else ()) | (request_facts or {}),
             writes=parent.writes(run_id),
-            openings=[{**parent.forked, "fromNode": from_node}, *plan.inherited(original, flow, 2, new_input=new_input)],
+            openings=[
+                {**parent.forked, "fromNode": from_node},
+                *plan.inherited(original, flow, 2, new_input=new_input),
+            ],
         )
         return PlannedFork(flow, run_input if new_input else given, origin, plan.repeats)
+
+
+async def fork(runtime: Runtime, caller: Caller, run: RunRecord, from_node: str, **options: Any) -> RunRecord:
+    return await (await plan_fork(runtime, caller, run, from_node, **options)).start(runtime, caller)
 
 
 def _is_same_input(flow: Flow, given: Any, accepted: Any) -> bool:

@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Literal
 
 from sealflow.flows.errors import Conflict
@@ -110,7 +109,7 @@ async def _continue(
     writes = parent.writes(child.id, child)
     origin = Origin(child.id, run.workflow_id, run.version_id, trigger_type, facts, writes, [forked, *inherited])
     with suppress(AlreadyContinued):
-        return await runtime.start(caller, await parent.flow(), state.start["input"], replace(origin, starter=run))
+        return await runtime.start(caller, await parent.flow(), state.start["input"], origin)
     joined = await _join(runtime, caller, run, kind)
     assert joined
     return joined

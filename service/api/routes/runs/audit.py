@@ -12,12 +12,11 @@ from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.runs.execute import Execution, run_id_for
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.audit.erasure import erase, find_erasable
-from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.loading.reading import prepare
 from sealflow.service.replies.audit import ErasureReport
-from sealflow.service.replies.runs import Forked, NodeRetried
-from sealflow.service.runs.forks import plan_fork
 from sealflow.service.replies.forks import ForkPlanned
+from sealflow.service.replies.runs import NodeRetried
+from sealflow.service.runs.forks import plan_fork
 from sealflow.store.runs.records import RunRecord
 
 
