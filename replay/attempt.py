@@ -4,7 +4,6 @@ This happens at the event that ends the attempt. The units that the attempt open
 node, and handed back one by one as it asks for exactly the same ones.
 """
 
-import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,6 +23,7 @@ from sealflow.flows.scheduler.state import Activation, Event, Unit
 from sealflow.flows.scheduler.waits import REQUESTS
 from sealflow.flows.values import epoch_of
 from sealflow.replay.offline import Interrupt, NeedsCoincidence, NotChecked, OfflineHost
+from sealflow.tracing import clock
 from sealflow.tracing.comparison import NODE_RESULTS, difference, excerpt
 from sealflow.tracing.lines import InvalidTrace
 
@@ -109,7 +109,7 @@ class ReplayHost(OfflineHost):
         """
         units, scope = activation.units, activation.scope
         self._recorded = {key: unit for key, unit in units.items() if unit.opened["seq"] > activation.claim}
-        self._claimed_at, self._began = claim["timestamp"], time.time()
+        self._claimed_at, self._began = claim["timestamp"], clock.now()
         self._result, self.used_resources, self._timed_out = {}, False, False
         fallback = self._recorded.get(unit_keys.FALLBACK)
         self._recorded_error, self.is_reworded = (fallback.opened if fallback else found or {}).get("error"), False
@@ -171,7 +171,7 @@ class ReplayHost(OfflineHost):
             return None if wanted == got else f"expected {wanted}, found {got}"
         # Each deadline was counted from some moment of its own attempt, which bounds the length of its wait.
         due, recorded = epoch_of(expected["wakeAt"]), epoch_of(found["wakeAt"])
-        shortest, longest = due - time.time(), due - self._began
+        shortest, longest = due - clock.now(), due - self._began
         least, most = recorded - epoch_of(found["timestamp"]), recorded - epoch_of(self._claimed_at)
         if max(shortest, least) <= min(longest, most) + _CLOCK_SLACK_SECONDS:
             return None

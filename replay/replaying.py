@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from sealflow.activities.engine.executor import may_repeat
+from sealflow.activities.functions.checking import disagreement_with, function_of, has_masked_values, is_masked
+from sealflow.activities.functions.definitions import NODE_TYPE
 from sealflow.activities.node_api.repeats import is_at_most_once, is_effect
 from sealflow.activities.node_api.undoable import answers_for
 from sealflow.activities.registry import Registry
@@ -214,6 +216,9 @@ class _Replay:
             claim = None
         if claim is None:
             _check_policy(activation, event)
+            if activation.node.type == NODE_TYPE and event["type"] in ("node_complete", "node_error"):
+                await self._run_function(activation, event, hidden)
+                claim = activation.started
         elif hidden:
             _check_policy(activation, event)
             self._mark_unverified(activation, "depend on redacted events")
@@ -268,6 +273,26 @@ class _Replay:
                 self.replayed.breaches.append(f"event {found['seq']} {cause}")
         if inherited or in_fork:
             self._mark_unverified(activation, "were inherited from the run that this one is a fork of")
+
+    async def _run_function(self, activation: Activation, ending: Event, hidden: bool) -> None:
+        function = function_of(activation, self._registry)
+        if function is None or hidden:
+            reason = "depend on redacted events" if function else "ran a function that is not registered (see --app)"
+            self._mark_unverified(activation, reason)
+            return
+        is_cut_short = _was_interrupted(activation, ending, self._registry) or activation.node.policy.timeout_ms
+        compared = None if is_cut_short and ending["type"] == "node_error" else ending
+        cause = await disagreement_with(function, activation, self.state.start, self._registry, self._limits, compared)
+        if cause is None:
+            return
+        if has_masked_values(activation) or is_masked(ending):
+            self._mark_unverified(activation, "computed with a masked value", cause)
+        elif activation.held_for or self.state.code.get(function.code_name) != self._registry.digest(
+            function.code_name
+        ):
+            self._mark_unverified(activation, "ran other code than this function's", cause)
+        else:
+            raise Diverged(ending["seq"], f"differs at node '{activation.node.id}': {cause}")
 
     async def _check_units(self, activation: Activation, claim: Event) -> None:
         if any(unit.opened["seq"] > activation.claim for unit in activation.units.values()):

@@ -51,7 +51,7 @@ def undos_left(parent: Parent) -> Iterator[Fields]:
 
 
 def _inherited_undo(effect: Undoable) -> Fields:
-    public = {name: effect.registered[name] for name in ("effect", "tool") if name in effect.registered}
+    public: dict[str, Any] = {name: effect.registered[name] for name in ("effect", "tool") if name in effect.registered}
     public |= {"forNode": effect.node.id, "flowDigest": effect.flow.digest}
     private = {
         name: effect.registered[name] for name in ("effectKey", "values", "resultAs") if name in effect.registered
@@ -82,7 +82,7 @@ class RetryPlan:
         inside: dict[Activation | None, list[Activation]] = {}
         for activation, event in self._last.items():
             if activation in unhandled and event["type"] == "node_error" and self._paths[activation.scope] is not None:
-                inside.setdefault(activation.scope.unit and activation.scope.unit.activation, []).append(activation)
+                inside.setdefault(unit.activation if (unit := activation.scope.unit) else None, []).append(activation)
         fatal: dict[Activation, None] = {}
         pending = inside.get(None, [])
         for activation in pending:
@@ -107,7 +107,7 @@ class RetryPlan:
         # A node that acts in units answers by them. A model call changes nothing.
         has_units = any(unit.opened["type"] in ("call_start", "scope_start") for unit in activation.units.values())
         acts_itself = not (has_units or is_atomic(activation, self._registry) or activation.node.type == "function")
-        is_blocked = activation.effect is not None and activation.effect.blocked_reason == Reason.OUTCOME_UNKNOWN
+        is_blocked = activation.effect is not None and activation.effect.blocked_reason == "outcome_unknown"
         return calls or [(activation, "")] * (is_unknown and (acts_itself or is_blocked))
 
     def settle(self, outcomes: Mapping[str, Outcome]) -> None:
@@ -117,9 +117,7 @@ class RetryPlan:
             raise OutcomesUnknown(missing)
         for activation in self._redone:
             for effect in filter(None, (activation.effect, *activation.calls.values())):
-                effect.blocked_reason = (
-                    None if effect.blocked_reason == Reason.OUTCOME_UNKNOWN else effect.blocked_reason
-                )
+                effect.blocked_reason = None if effect.blocked_reason == "outcome_unknown" else effect.blocked_reason
         for name, (activation, call) in self.unknown.items():
             self.happened[name] = stated[name].happened
             self._take_word(activation, call, stated[name])
@@ -219,7 +217,7 @@ class RetryPlan:
                 return unit.key not in named
             return not unit.failed and (unit.inherited or unit.result["seq"] < last_begun)
 
-        in_order = dict.fromkeys((*(activation.settled or ()), *units.values()))
+        in_order = dict.fromkeys([*(activation.settled or []), *units.values()])
         return [unit for unit in in_order if units.get(unit.key) is unit and is_kept(unit)]
 
 

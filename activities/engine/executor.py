@@ -51,8 +51,9 @@ from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.validation import read_settings
-from sealflow.flows.values import as_text
+from sealflow.flows.values import as_text, is_large
 from sealflow.supervision.fair_share import TENANT
+from sealflow.supervision.large_values import aside_if
 
 _FAILED_STATUSES = ("error", "failed", "tool_unavailable")
 _CONTEXT_UPDATES = "__contextUpdates"
@@ -230,7 +231,7 @@ async def _complete(attempt: Attempt) -> BaseException | None:
         event["attempts"] = activation.attempt
         event["executionTimeMs"] = round((time.perf_counter() - began) * 1000)
         append = await attempt.prepare(event)
-        if not (attempt.host.is_full and _record_dropped(attempt, output)):
+        if not (attempt.host.is_full and await _record_dropped(attempt, output)):
             append(writes=attempt.writes)
     except BaseException as error:
         if is_failure(error):
@@ -239,9 +240,9 @@ async def _complete(attempt: Attempt) -> BaseException | None:
     return None
 
 
-def _record_dropped(attempt: Attempt, output: Any) -> bool:
+async def _record_dropped(attempt: Attempt, output: Any) -> bool:
     """The journal has passed its limit while the node ran. A small result is still kept."""
-    data = frozen(attempt.masker, output, attempt.host.limits, "the output")[1]
+    _, data = await aside_if(is_large(output), frozen, attempt.masker, output, attempt.host.limits, "the output")
     if len(data) <= _ALWAYS_KEPT_BYTES:
         return False
     event: NodeFailed = {

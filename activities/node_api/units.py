@@ -58,11 +58,6 @@ class Withdrawn(ControlFlow):
     """Ends a `wait` node whose timer is no longer needed. Nothing follows the node."""
 
 
-async def settled(attempt: Attempt, count: int) -> None:
-    """Wait, without parking, until the node has more than this many settled units."""
-    await attempt.host.until(lambda: len(attempt.activation.settled or ()) > count)
-
-
 def withdraw(attempt: Attempt, key: str) -> None:
     """Give up on an open unit, which is then `timed_out`. One with scopes gets its result once they have stopped."""
     unit = attempt.activation.units[key]

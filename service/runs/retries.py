@@ -25,6 +25,10 @@ from sealflow.store.runs.records import RunRecord
 Kind = Literal["retry", "undo"]
 
 
+class NothingToUndo(Conflict):
+    """The run has no effect standing that could be undone."""
+
+
 async def retry(
     runtime: Runtime,
     caller: Caller,
@@ -52,7 +56,7 @@ async def undo(runtime: Runtime, caller: Caller, run: RunRecord, *, despite_fork
         await _refuse_if_forked(runtime, run)
     async with reading_parent(runtime.services, caller, run) as parent:
         if not (undos := chained(undos_left(parent.folded), 2)):
-            raise Conflict(f"run '{run.id}' has left no effect standing that has an undo")
+            raise NothingToUndo(f"run '{run.id}' has left no effect standing that has an undo")
         return await _continue(runtime, caller, parent, "undo", undos, {})
 
 

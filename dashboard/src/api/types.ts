@@ -29,9 +29,9 @@ export type Answered = {
   output: ProvidedInput;
 };
 
-export type AnyConnection = HttpConnection | ProviderConnection | McpConnection | PostgresConnection | OracleConnection | MysqlConnection | SqliteConnection;
+export type AnyConnection = HttpConnection | ProviderConnection | McpConnection | PostgresConnection | OracleConnection | MysqlConnection | SqliteConnection | SmtpConnection | SlackConnection | WebhookConnection;
 
-export type AnyEvent = ExecutionStart | ExecutionQueued | ExecutionAdmitted | ExecutionPaused | ExecutionResumed | ExecutionStalled | CodeChanged | ExecutionStopping | ExecutionComplete | ExecutionError | ExecutionCancelled | ExecutionForked | ResultInherited | EffectInherited | ItemsInherited | NodeStart | NodeResume | NodeWaiting | NodeRetry | NodeComplete | NodeFailed | NodeFallback | NodeSkipped | NodeWarning | NodeProgress | NodeStream | NodeCanonical | ModelUsage | CallStart | CallComplete | ToolExecution | ToolAuthorized | ScopeStart | WaitStart | WaitEnd | EventWait | EventReceived | ApprovalRequired | NeedsInput | ApprovalReceived | ApprovalEscalated | BudgetExtended | InputReceived;
+export type AnyEvent = ExecutionStart | ExecutionQueued | ExecutionAdmitted | ExecutionLabelled | ExecutionPaused | ExecutionResumed | ExecutionStalled | CodeChanged | ExecutionStopping | ExecutionComplete | ExecutionError | ExecutionCancelled | ExecutionForked | ResultInherited | EffectInherited | UnitInherited | ItemsInherited | NodeStart | NodeResume | NodeWaiting | NodeRetry | NodeComplete | NodeFailed | NodeFallback | NodeSkipped | NodeWarning | NodeProgress | NodeStream | NodeCanonical | ModelUsage | CallStart | CallComplete | ToolExecution | ToolAuthorized | UnitWithdrawn | ScopeStart | WaitStart | WaitEnd | EventWait | EventReceived | ApprovalRequired | NeedsInput | ApprovalEscalated | InputEscalated | RequestReminded | RequestDelegated | ApprovalReceived | BudgetExtended | InputReceived | UndoRegistered | EffectConfirmed | EffectRefused | UndoInherited | ExecutionUndoing;
 
 export type AnyRequest = Approval | InputRequest;
 
@@ -52,6 +52,14 @@ export type Approval = {
   status: "pending" | "approved" | "rejected" | "provided" | "expired" | "cancelled";
   createdAt: string;
   expiresAt: string | null;
+  dueAt: string | null;
+  escalatesAt: string | null;
+  escalationLevel: number;
+  escalatedTo: string[];
+  reminders: number;
+  delegations: Record<string, string>;
+  waitingForUsers: string[];
+  waitingForGroups: string[];
   toolName: string | null;
   arguments: unknown;
   kind: "approval";
@@ -70,7 +78,6 @@ export type Approval = {
   rejectedBy: string | null;
   reason: string | null;
   comments: Comment[];
-  escalatedTo: string[];
 };
 
 /** Further people may decide. Without `by`, the request's time has run out. */
@@ -83,10 +90,12 @@ export type ApprovalEscalated = {
   nodeType?: string;
   path?: string;
   unit?: string;
+  level?: number;
+  escalateTo?: string[];
+  groups?: string[];
   type: "approval_escalated";
   approvalId?: string;
   by?: Record<string, unknown>;
-  escalateTo?: string[];
   comment?: string | null;
 };
 
@@ -131,6 +140,13 @@ export type ApprovalRequired = {
   expiresAt?: string;
   toolName?: string;
   arguments?: unknown;
+  escalatesAfter?: number[];
+  ladder?: Record<string, unknown>[];
+  remindEvery?: number;
+  maxReminders?: number;
+  dueAfter?: number;
+  allowDelegation?: boolean;
+  notify?: string[];
   type: "approval_required";
   approvalId?: string;
   requiredCount?: number;
@@ -163,6 +179,19 @@ export type AuditEntryList = {
   entries: AuditEntry[];
 };
 
+/** A node waits for a published event, or for a call to a callback address, which has no name or key. */
+export type AwaitedEvent = {
+  kind: "event" | "callback";
+  id: string;
+  executionId: string;
+  nodeId: string;
+  path: string;
+  event: string | null;
+  correlationKey: string | null;
+  createdAt: string;
+  expiresAt: string | null;
+};
+
 export type Basic = {
   type?: "basic";
   username: string;
@@ -187,6 +216,20 @@ export type Breaker = {
 
 /** Once this much is used, no further model call is made. */
 export type Budget = {
+  /** In seconds. Then it escalates, or else it expires. */
+  timeout?: number | string | null;
+  /** Who is added after each deadline. */
+  escalations?: Escalation[];
+  /** The time between reminders, in seconds. */
+  remindEvery?: number | string | null;
+  /** The most reminders at each level of escalation. */
+  maxReminders?: number;
+  /** When it is overdue. By default at its first escalation, or else reminder. */
+  dueAfter?: number | string | null;
+  /** Whether those who are asked may bring in someone else. */
+  allowDelegation?: boolean;
+  /** The connections that carry its notices. By default, the tenant's `notify`. */
+  notify?: string[] | null;
   /** User ids. */
   approvers?: string[];
   /** Any member of these groups may approve too. */
@@ -241,6 +284,47 @@ export type BuilderRepair = {
   problem: string;
 };
 
+export type BulkItem = {
+  execution_id: string;
+  outcome: "pending" | "done" | "skipped" | "failed";
+  /** The run that a retry or an undo started. */
+  new_execution_id: string | null;
+  message: string | null;
+};
+
+export type BulkItemList = {
+  runs: BulkItem[];
+  next_cursor: number | null;
+};
+
+export type BulkJobInfo = {
+  id: string;
+  action: "retry" | "undo" | "cancel" | "pause" | "resume";
+  status: "running" | "completed" | "stopped";
+  rate: number;
+  created_by: string | null;
+  created_at: string;
+  ended_at: string | null;
+  total: number;
+  done: number;
+  /** The runs that had changed, or gone, by the time that their turn came. */
+  skipped: number;
+  failed: number;
+};
+
+export type BulkJobList = {
+  limit: number;
+  offset: number;
+  jobs: BulkJobInfo[];
+};
+
+/** What a job would act on. */
+export type BulkPreview = {
+  total: number;
+  /** The newest 20 of them. */
+  executions: ListedRun[];
+};
+
 /** The node is not executed. A disabled one outputs its input. */
 export type Bypass = {
   reason: "disabled" | "pinned_data";
@@ -284,6 +368,11 @@ export type CallStart = {
   attempt: number;
   atMostOnce?: boolean;
   argumentsDigest?: string;
+};
+
+export type CallbackAccepted = {
+  accepted: boolean;
+  duplicate: boolean;
 };
 
 export type ChatCompletion = {
@@ -335,6 +424,18 @@ export type CodeChanged = {
   salt?: string;
   type: "code_changed";
   code: Record<string, string>;
+};
+
+export type CodeUsage = {
+  /** The one tenant that this covers, or null for all. */
+  tenant: string | null;
+  /** The JSON Schema of the arguments of each of the server's tools. */
+  tools: Record<string, Record<string, unknown>>;
+  limits: Record<string, number>;
+  savedFlows: PublishedFlow[];
+  /** The compiled flows that open runs run or may call, each as its line in a trace. */
+  runFlows: string[];
+  openRuns: number;
 };
 
 export type Comment = {
@@ -451,6 +552,11 @@ export type Decided = {
   warning?: string;
 };
 
+export type Delegated = {
+  success: boolean;
+  request: Approval | InputRequest;
+};
+
 export type DeliveryAccepted = {
   accepted: boolean;
   executionId: string;
@@ -462,6 +568,12 @@ export type DeliveryAccepted = {
 export type DeliveryFailed = {
   error: string;
   executionId: string;
+};
+
+export type DeliveryPublished = {
+  accepted: boolean;
+  duplicate: boolean;
+  eventId: string;
 };
 
 export type Difference = {
@@ -512,6 +624,20 @@ export type Edge = {
   label?: string | null;
 };
 
+/** The effect has happened. */
+export type EffectConfirmed = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "effect_confirmed";
+  effect: string;
+  output: unknown;
+};
+
 /** An effect of the parent, whose idempotency key the fork keeps. */
 export type EffectInherited = {
   seq?: number;
@@ -527,11 +653,26 @@ export type EffectInherited = {
   fallbackResult?: unknown;
   error?: string;
   type: "effect_inherited";
+  /** The parent has done the effect, and answers for it still. */
+  standing?: boolean;
   /** The effect's outcome is unknown. */
   unknown?: boolean;
   origin?: unknown[];
   site?: string | null;
   result?: unknown;
+};
+
+/** This attempt at the effect has changed nothing. */
+export type EffectRefused = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "effect_refused";
+  effect: string;
 };
 
 export type ErasedRun = {
@@ -556,6 +697,15 @@ export type Error = {
   warnings?: ProblemInfo[];
 };
 
+/** One level of a ladder: who is added when the level before it runs out of time. */
+export type Escalation = {
+  /** User ids. */
+  to?: string[];
+  groups?: string[];
+  /** Their time. Without it, they have no deadline. */
+  timeout?: number | string | null;
+};
+
 export type EventAccepted = {
   eventId: string;
   duplicate: boolean;
@@ -571,7 +721,7 @@ export type EventReceipt = {
   refusals: RefusedRun[];
 };
 
-/** The published event has arrived. */
+/** The published event or the callback has arrived. */
 export type EventReceived = {
   seq?: number;
   executionId?: string;
@@ -585,7 +735,7 @@ export type EventReceived = {
   event: Record<string, unknown>;
 };
 
-/** The node waits for a published event. */
+/** The node waits for a published event, or for a callback. */
 export type EventWait = {
   seq?: number;
   executionId?: string;
@@ -600,6 +750,8 @@ export type EventWait = {
   event: string;
   correlationKey: string;
   lookBackSeconds: number;
+  /** Only a call to a callback address ends the wait. The key is the placeholder of that address's token. */
+  callback?: boolean;
 };
 
 /** The run has left the queue. */
@@ -618,6 +770,8 @@ export type ExecutionCancelled = {
   timestamp?: string;
   salt?: string;
   type: "execution_cancelled";
+  /** What has become of the effects that have an undo, if there were any. */
+  effects?: "undone" | "standing";
   reason: Reason;
   inputs: number[];
   error: string | null;
@@ -644,13 +798,15 @@ export type ExecutionError = {
   type: "execution_error";
   reason?: Reason;
   errorNodeId?: string | null;
+  /** What has become of the effects that have an undo, if there were any. */
+  effects?: "undone" | "standing";
   inputs?: number[];
   error?: string | null;
   /** What a flow of Python classes had produced by then. */
   output?: unknown;
 };
 
-/** The run is a fork of another. */
+/** The run is a fork of another, or continues it. */
 export type ExecutionForked = {
   seq?: number;
   executionId?: string;
@@ -659,7 +815,27 @@ export type ExecutionForked = {
   type: "execution_forked";
   parentId: string;
   parentContentHash: string;
-  fromNode: string;
+  fromNode?: string;
+  /** The run takes the parent's place: to finish its work, or only to undo it. */
+  continuation?: "retry" | "undo";
+  by?: Record<string, unknown>;
+  /** What that person said of each effect whose outcome was unknown. */
+  happened?: Record<string, boolean>;
+};
+
+/** Some of the flow's labels have got their values, or a node has set some. */
+export type ExecutionLabelled = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "execution_labelled";
+  /** The `seq` of each event that a value came from. */
+  inputs: number[];
+  labels: Record<string, string>;
 };
 
 /** Nothing starts until the run is resumed. With a `nodeId`, only that node waits. */
@@ -737,6 +913,10 @@ export type ExecutionStart = {
   workflow?: Record<string, unknown>;
   /** The random value from which the run's idempotency keys are made. */
   nonce?: string;
+  /** The run that this one retries or undoes. */
+  retryOf?: string;
+  /** The `nonce` of the first of the runs that this one continues. */
+  keySalt?: string;
   /** The digest of each tool's source. */
   code?: Record<string, string>;
   mutatingTools?: string[];
@@ -753,6 +933,14 @@ export type ExecutionStart = {
   /** The earlier messages of the run's conversation. */
   history?: Record<string, unknown>[];
   variables?: Record<string, unknown>;
+  /** The labels that the starter gave. */
+  labels?: Record<string, string>;
+  /** Among queued runs, a higher one is admitted first. */
+  priority?: number;
+  /** The run stays queued until this time. */
+  startAt?: string;
+  /** Runs of one flow with the same key share its concurrency limit. */
+  concurrencyKey?: string;
   /** In a trial of one node, the values that stand in for the nodes before it. */
   given?: unknown[];
 };
@@ -767,6 +955,16 @@ export type ExecutionStopping = {
   reason: Reason;
   error?: string;
   by?: Record<string, unknown>;
+};
+
+/** The run will not complete, so its effects are undone, the last first. Nothing interrupts that. */
+export type ExecutionUndoing = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "execution_undoing";
+  count: number;
 };
 
 /** What is tried when the retries are used up: another node, which is the last of the bodies, or else a value. */
@@ -928,6 +1126,13 @@ export type FlowVersion = {
   created_at: string;
 };
 
+export type ForkPlanned = {
+  /** Null in a dry run. */
+  executionId: string | null;
+  parentId: string;
+  repeats: Repeat[];
+};
+
 export type Forked = {
   executionId: string;
   parentId: string;
@@ -953,7 +1158,7 @@ export type GraphRunResult = {
   status: RunStatus;
   error: string | null;
   error_node_id: string | null;
-  waiting_for: (Approval | InputRequest)[];
+  waiting_for: (Approval | InputRequest | AwaitedEvent)[];
   results: unknown;
 };
 
@@ -994,6 +1199,23 @@ export type Input = {
   casts?: boolean;
 };
 
+/** A request for values has run out of time, and further people may answer. */
+export type InputEscalated = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  level?: number;
+  escalateTo?: string[];
+  groups?: string[];
+  type: "input_escalated";
+  requestId?: string;
+};
+
 /** A person has answered a request for values. */
 export type InputReceived = {
   seq?: number;
@@ -1020,6 +1242,14 @@ export type InputRequest = {
   status: "pending" | "approved" | "rejected" | "provided" | "expired" | "cancelled";
   createdAt: string;
   expiresAt: string | null;
+  dueAt: string | null;
+  escalatesAt: string | null;
+  escalationLevel: number;
+  escalatedTo: string[];
+  reminders: number;
+  delegations: Record<string, string>;
+  waitingForUsers: string[];
+  waitingForGroups: string[];
   toolName: string | null;
   arguments: unknown;
   kind: "input";
@@ -1105,6 +1335,7 @@ export type ListedRun = {
   error_node_id: string | null;
   cost: number | null;
   usage: TokenUsage;
+  labels: Record<string, string>;
   /** The members whose values are too large for a list. */
   omitted: string[];
 };
@@ -1143,7 +1374,7 @@ export type McpConnection = {
   /** For a URL: streamable HTTP, or the older SSE. */
   transport?: "http" | "sse";
   /** For starting, and for each call. */
-  timeoutMs?: number;
+  timeoutMs?: number | string;
   /** Believe what the server says is read-only, which needs no sign-off, or idempotent. */
   trustAnnotations?: boolean;
   /** Names, or patterns with `*`. */
@@ -1175,7 +1406,7 @@ export type Method = {
   /** When a write needs sign-off. */
   confirm?: "always" | "agents" | "never";
   /** For each request. */
-  timeoutMs?: number;
+  timeoutMs?: number | string;
   /** After a passing fault, where repeating is safe. */
   retries?: number;
 };
@@ -1221,7 +1452,7 @@ export type MysqlConnection = {
   /** Certificates in PEM, which replace the system's certificate authorities. */
   caCertificate?: string | null;
   /** For connecting, and for each statement. */
-  timeoutMs?: number;
+  timeoutMs?: number | string;
   /** The most sessions that one worker opens. */
   poolSize?: number;
   /** What flows may call: whole packages (on PostgreSQL, schemas), or `package.procedure`. */
@@ -1263,6 +1494,13 @@ export type NeedsInput = {
   expiresAt?: string;
   toolName?: string;
   arguments?: unknown;
+  escalatesAfter?: number[];
+  ladder?: Record<string, unknown>[];
+  remindEvery?: number;
+  maxReminders?: number;
+  dueAfter?: number;
+  allowDelegation?: boolean;
+  notify?: string[];
   type: "needs_input";
   requestId?: string;
   title?: string;
@@ -1281,6 +1519,7 @@ export type Node = {
   label?: string | null;
   policy?: Policy;
   bodies?: Graph[];
+  undo?: Graph | null;
   reads?: Record<string, string>;
   bindings?: Record<string, string>;
   writes?: Record<string, string>;
@@ -1370,6 +1609,7 @@ export type NodeFailed = {
   raw?: string;
   findings?: unknown[];
   deniedSecrets?: string[];
+  failedUnits?: string[];
   namespace?: string;
   applied?: unknown[];
   events?: unknown[];
@@ -1547,6 +1787,10 @@ export type NodeWaiting = {
   path?: string;
   type: "node_waiting";
   units: string[];
+  /** Any unit will do, once more than this many have been settled. */
+  after?: number;
+  /** The node is held: this worker's code does not fit the run, so the node waits for another worker. */
+  needs?: string;
 };
 
 /** Something that did not fail the node, and that a person should know. */
@@ -1596,6 +1840,10 @@ export type OAuth2 = {
 
 export type OneApproval = {
   approval: Approval;
+};
+
+export type OneBulkJob = {
+  job: BulkJobInfo;
 };
 
 export type OneConnection = {
@@ -1702,13 +1950,20 @@ export type OracleConnection = {
   /** Certificates in PEM, which replace the system's certificate authorities. */
   caCertificate?: string | null;
   /** For connecting, and for each statement. */
-  timeoutMs?: number;
+  timeoutMs?: number | string;
   /** The most sessions that one worker opens. */
   poolSize?: number;
   /** What flows may call: whole packages (on PostgreSQL, schemas), or `package.procedure`. */
   procedures?: string[];
   /** Those of them that may be called again after a crash, as a second call changes nothing more. */
   idempotentProcedures?: string[];
+};
+
+export type OverdueList = {
+  limit: number;
+  offset: number;
+  total: number;
+  requests: (Approval | InputRequest)[];
 };
 
 export type PaletteEntry = {
@@ -1755,6 +2010,7 @@ export type Policy = {
   queue?: string | null;
   fallback?: Fallback | null;
   breaker?: Breaker | null;
+  onFailure?: "hold" | "undo" | null;
 };
 
 export type PostgresConnection = {
@@ -1770,7 +2026,7 @@ export type PostgresConnection = {
   /** Certificates in PEM, which replace the system's certificate authorities. */
   caCertificate?: string | null;
   /** For connecting, and for each statement. */
-  timeoutMs?: number;
+  timeoutMs?: number | string;
   /** The most sessions that one worker opens. */
   poolSize?: number;
   /** What flows may call: whole packages (on PostgreSQL, schemas), or `package.procedure`. */
@@ -1818,6 +2074,15 @@ export type ProviderConnection = {
   options?: Record<string, string>;
 };
 
+export type PublishedFlow = {
+  tenant: string;
+  id: string;
+  slug: string;
+  name: string;
+  version: number;
+  definition: Record<string, unknown>;
+};
+
 export type PublishedKey = {
   keyId: string;
   algorithm: "ed25519";
@@ -1849,7 +2114,7 @@ export type Ready = {
 };
 
 /** Why a node or a call failed, or why a run stopped or paused. */
-export type Reason = "timeout" | "limit" | "budget" | "cancelled" | "stopped" | "worker_lost" | "process_died" | "result_dropped" | "outcome_unknown" | "already_done" | "no_reply" | "not_json" | "check_undecided" | "missing_value" | "short_secret" | "rethrown" | "no_end" | "circuit_open" | "output_failed_assertion" | "output_failed_schema" | "outbound_refused" | "secret_acl_denied" | "sql_refused" | "approval_rejected" | "approval_expired" | "input_expired" | "guardrails_blocked" | "agent_turn_limit" | "agent_cost_limit" | "model_bad_key" | "model_rejected" | "model_no_quota" | "model_refused" | "model_cut_off" | "model_rate_limited" | "model_unavailable" | "model_not_configured" | "model_invalid_output" | "disabled" | "pinned_data" | "requested" | "restored" | "wait_node" | "awaiting_approval" | "awaiting_input";
+export type Reason = "timeout" | "limit" | "budget" | "cancelled" | "stopped" | "worker_lost" | "process_died" | "result_dropped" | "outcome_unknown" | "already_done" | "no_reply" | "not_json" | "check_undecided" | "missing_value" | "short_secret" | "rethrown" | "no_end" | "circuit_open" | "output_failed_assertion" | "output_failed_schema" | "outbound_refused" | "secret_acl_denied" | "sql_refused" | "approval_rejected" | "approval_expired" | "input_expired" | "guardrails_blocked" | "agent_turn_limit" | "agent_cost_limit" | "model_bad_key" | "model_rejected" | "model_no_quota" | "model_refused" | "model_cut_off" | "model_rate_limited" | "model_unavailable" | "model_not_configured" | "model_invalid_output" | "disabled" | "withdrawn" | "pinned_data" | "requested" | "restored" | "wait_node" | "awaiting_approval" | "awaiting_input";
 
 export type RecordList = {
   collection: string;
@@ -1888,6 +2153,14 @@ export type RegisteredFlowList = {
   flows: RegisteredFlow[];
 };
 
+/** An effect that a run has done, and that a fork of it does again. */
+export type Repeat = {
+  nodeId: string;
+  path: string;
+  /** It keeps its idempotency key, unless its arguments change. */
+  sameKey: boolean;
+};
+
 export type ReplyPiece = {
   text: string;
   /** What was sent before is not part of the reply. */
@@ -1915,8 +2188,45 @@ export type RequestClosed = {
   input?: InputRequest;
 };
 
+/** Someone hands their part in a request to another, or takes it back by naming themselves. */
+export type RequestDelegated = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  approvalId?: string;
+  requestId?: string;
+  type: "request_delegated";
+  by: Record<string, unknown>;
+  to: string;
+  /** Their earlier delegate, who is now no longer named. */
+  withdrawnFrom: string | null;
+  comment: string | null;
+};
+
 export type RequestList = {
   requests: (Approval | InputRequest)[];
+};
+
+/** Those whom a request waits for are reminded of it. */
+export type RequestReminded = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  approvalId?: string;
+  requestId?: string;
+  type: "request_reminded";
+  /** Counts from 1 at each level of escalation. */
+  number: number;
 };
 
 /** A node's result, copied from the parent. */
@@ -2009,7 +2319,8 @@ export type RunSummary = {
   error_node_id: string | null;
   cost: number | null;
   usage: TokenUsage;
-  waiting_for: (Approval | InputRequest)[];
+  labels: Record<string, string>;
+  waiting_for: (Approval | InputRequest | AwaitedEvent)[];
   current_node_id: string | null;
   warning: string | null;
   node_outputs: Record<string, NodeOutcome>;
@@ -2071,6 +2382,7 @@ export type ScopeStart = {
   path?: string;
   unit?: string;
   wakeAt?: string;
+  firstUndo?: number;
   inherited?: string[];
   sharedInputs?: Record<string, unknown>;
   error?: string;
@@ -2155,6 +2467,27 @@ export type SlackChallenge = {
   challenge: string;
 };
 
+/** A Slack channel's incoming webhook, for notices of requests. */
+export type SlackConnection = {
+  kind?: "slack";
+  description?: string;
+  url: string;
+};
+
+/** A mail server, for notices of requests. Each goes to the users whom its request waits for. */
+export type SmtpConnection = {
+  kind?: "smtp";
+  description?: string;
+  host: string;
+  /** 465 is TLS from the start. Any other must offer STARTTLS. */
+  port?: number;
+  user: string;
+  password: string;
+  from: string;
+  /** Addresses that get every notice as well. */
+  to?: string[];
+};
+
 /** A SQLite database, for data sources. */
 export type SqliteConnection = {
   kind?: "sqlite";
@@ -2164,7 +2497,7 @@ export type SqliteConnection = {
   /** One on the worker's machine, which `SEALFLOW_ALLOW_FILES` lists. */
   path?: string | null;
   /** For each statement. */
-  timeoutMs?: number;
+  timeoutMs?: number | string;
 };
 
 export type StartedRun = {
@@ -2194,6 +2527,8 @@ export type TenantSettings = {
   rates?: Record<string, Rate> | null;
   /** The tools, operators and MCP servers of a Python `AgentNode` that names none. */
   agentTools?: string[] | null;
+  /** The connections that carry the notices of requests that name none. */
+  notify?: string[] | null;
   /** Refuse trials and unsaved flows that have effects. */
   forbidTrialEffects?: boolean | null;
 };
@@ -2306,6 +2641,74 @@ export type TriggerRefusalList = {
   refusals: TriggerRefusal[];
 };
 
+/** An effect that the parent left standing, which this run now answers for. */
+export type UndoInherited = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  effect?: string;
+  effectKey?: string;
+  tool?: string;
+  values?: Record<string, unknown>;
+  resultAs?: string;
+  type: "undo_inherited";
+  forNode?: string;
+  flowDigest?: string;
+  unknown?: boolean;
+  inputs?: number[];
+  output?: unknown;
+};
+
+/** An effect that has an undo is about to be attempted. Until more is recorded, its outcome counts as unknown. */
+export type UndoRegistered = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  effect?: string;
+  effectKey?: string;
+  tool?: string;
+  values?: Record<string, unknown>;
+  resultAs?: string;
+  type: "undo_registered";
+};
+
+/** A call, wait or request that was settled in the parent, in a node that runs again. */
+export type UnitInherited = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  type: "unit_inherited";
+  forNode: string;
+  forPath: string;
+  forPass: number;
+  inputs: number[];
+  argumentsDigest: string;
+  /** The parent's events, from the one that opened the unit to its result. */
+  events: Record<string, unknown>[];
+};
+
+/** A call, wait or request is no longer needed, and any scopes of its are stopped. */
+export type UnitWithdrawn = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  unit?: string;
+  type: "unit_withdrawn";
+};
+
 /** The usage of one group, with whichever of `flow`, `model` and `day` was asked for. */
 export type UsageGroup = {
   cost: number | null;
@@ -2411,11 +2814,22 @@ export type WaitStart = {
   type: "wait_start";
 };
 
+/** A URL to which notices of requests are posted as JSON. */
+export type WebhookConnection = {
+  kind?: "webhook";
+  description?: string;
+  url: string;
+  /** Signs each notice, in `X-Webhook-Signature`. */
+  secret?: string | null;
+};
+
 export type WebhookInfo = {
   id: string;
   key: string;
   name: string;
   response_mode: string;
+  event: string | null;
+  correlation_key: string | null;
   rate_limit_per_minute: number;
   total_calls: number;
   last_called_at: string | null;
