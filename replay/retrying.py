@@ -53,7 +53,7 @@ def undos_left(parent: Parent) -> Iterator[Fields]:
 def _inherited_undo(effect: Undoable) -> Fields:
     public: dict[str, Any] = {name: effect.registered[name] for name in ("effect", "tool") if name in effect.registered}
     public |= {"forNode": effect.node.id, "flowDigest": effect.flow.digest}
-    private = {
+    private: dict[str, Any] = {
         name: effect.registered[name] for name in ("effectKey", "values", "resultAs") if name in effect.registered
     }
     if effect.confirmed is None:
