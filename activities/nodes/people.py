@@ -67,8 +67,8 @@ def _ladder(context: NodeContext, settings: Chasing) -> tuple[Escalation, ...]:
 @node(
     "human_approval",
     kind="wait",
-    version=2,
-    earlier_versions=(1,),
+    version=3,
+    earlier_versions=(1, 2),
     group="People",
     aliases=("approval",),
     ports=("approved", "rejected"),

@@ -64,6 +64,21 @@ async def test_the_rules_the_settings_and_the_requests_to_people_work(page, serv
     assert "no receipt" in (await api.finished(run_id))["error"]
 
 
+async def test_an_overdue_approval_is_listed_and_delegated(page, server):
+    page, api = page("reminders"), server.api
+    document = chain(*page.data("id: gate", {"timeout: 2d": "timeout: 1s", "notify: [mail]": "notify: []"}))
+    run_id = await api.start(await api.save(document), {"claim": 4711, "teamLead": "lee"})
+
+    async def escalated():
+        return any(request["escalationLevel"] for request in (await api.execution(run_id))["waiting_for"])
+
+    await eventually(escalated)
+    await page.run(commands(page, "runs delegate", {"RUN_ID": run_id})[0])
+    assert re.search(
+        rf"{run_id} .* gate +approval .* 1 +lee,bo$", await page.run(commands(page, "runs overdue")[1]), re.M
+    )
+
+
 async def test_a_run_is_approved_from_python(page, app):
     names = {"app": app, "flow": chain(node("gate", "human_approval", message="Refund?"))}
     body = "".join(f"    {line}\n" for line in page("governance").block("await app.approve").splitlines())
