@@ -142,6 +142,32 @@ async def test_a_second_round_sends_the_same_address_and_opens_it_again(api, ser
     assert len({(sent.json["notify"], sent.headers["Idempotency-Key"]) for sent in service.requests}) == 1
 
 
+async def test_a_fork_has_the_call_of_an_address_that_it_inherits(api, service, pay):
+    run = await api.start(await api.save(chain(ADDRESS, pay, confirmed(), node("end", "end", reply="{{input.data}}"))))
+    await reaches(api, run, "waiting")
+    await call_back(api, service.requests[0], "paid")
+    await api.finished(run)
+    fork = await api.ok("POST", f"{RUNS}/{run}/fork", {"nodeId": "confirmed"})
+    assert (await api.finished(fork["executionId"]))["output"] == {"reply": "paid"}
+
+
+@pytest.mark.parametrize("is_early", [True, False])
+async def test_the_address_of_a_failed_run_resumes_its_retry(app, api, service, pay, is_early):
+    service.answer = lambda received: (404, {}) if len(service.requests) == 2 else {}
+    book = node("book", "http_request", url=service.url)
+    run = await api.start(await api.save(chain(ADDRESS, pay, book, confirmed())))
+    assert (await api.finished(run))["status"] == "failed"
+    if is_early:
+        assert await call_back(api, service.requests[0], "paid") == (202, False)
+    retry = (await api.ok("POST", f"{RUNS}/{run}/retry"))["executionId"]
+    if not is_early:
+        await awaited(api, retry, "callback")
+    assert await call_back(api, service.requests[0], "paid") == (202, is_early)
+    assert (await api.finished(retry))["output"]["data"] == "paid"
+    assert [sent.method for sent in service.requests] == ["POST", "GET", "GET"]
+    await replayed(app, api, retry)
+
+
 async def test_an_erasure_removes_a_call_that_no_wait_has_taken(app, api, service, pay):
     run = await api.start(await api.save(chain(ADDRESS, pay, GATE, confirmed())), {"name": "Quennell"})
     await reaches(api, run, "awaiting_approval")
