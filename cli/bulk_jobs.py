@@ -14,8 +14,9 @@ from sealflow.cli.output import print_json, say
 from sealflow.cli.run_filters import RUN_COLUMNS, filters_in
 from sealflow.flows.errors import SealflowError
 from sealflow.service.client.api import Api, job_path
+from sealflow.service.client.bodies import bulk_request
 from sealflow.service.client.bulk import JOBS, items_of
-from sealflow.service.replies.bulk import POLL_SECONDS, BulkJobInfo, BulkPreview, bulk_request
+from sealflow.service.replies.bulk import POLL_SECONDS, BulkJobInfo, BulkPreview
 
 _SHOWN_FAILURES = 20
 _UNDER_WAY = ("pending", "running", "waiting")

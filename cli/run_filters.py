@@ -20,6 +20,12 @@ _FILTERS: dict[str, dict[str, Any]] = {
     "--id": {"dest": "id", "action": "append", "metavar": "RUN_ID", "help": "with several, any of them"},
     "--failed-node": {"dest": "failed_node", "metavar": "NODE", "help": "a node that failed in it"},
     "--error-code": {"dest": "error_code", "metavar": "CODE", "help": "the reason, code or status of a failure in it"},
+    "--not-retried": {
+        "dest": "retried",
+        "action": "store_const",
+        "const": False,
+        "help": "nobody has retried or undone it",
+    },
 }
 
 

@@ -18,11 +18,13 @@ from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode, freeze
+from sealflow.replay.retrying import Outcome
 from sealflow.service.access.callers import Caller
 from sealflow.service.audit.traces import all_awaited, request_info, summary_of, trace_of, waiting_for
 from sealflow.service.bulk.jobs import MAX_RUNS, BulkRequest, ItemQuery, Jobs
 from sealflow.service.bulk.working import continue_jobs
 from sealflow.service.chat.turns import Chat, Message
+from sealflow.service.client.bodies import Happened, bulk_request, outcomes_of
 from sealflow.service.loading.reading import Source, load_within, require_same_code
 from sealflow.service.replies.bulk import (
     POLL_SECONDS,
@@ -31,7 +33,6 @@ from sealflow.service.replies.bulk import (
     BulkJobInfo,
     BulkOutcome,
     BulkPreview,
-    bulk_request,
 )
 from sealflow.service.replies.chat import ChatTurn
 from sealflow.service.replies.requests import AnyRequest
@@ -41,6 +42,7 @@ from sealflow.service.runs.choosing import choose_request
 from sealflow.service.runs.decisions import Decisions
 from sealflow.service.runs.finding import RunQuery, find_runs
 from sealflow.service.runs.joining import facts_of, was_asked_otherwise
+from sealflow.service.runs.retries import retry, undo
 from sealflow.service.runs.runtime import Origin, Runtime
 from sealflow.service.runs.start_options import StartOptions
 from sealflow.service.saved_flows.editing import Edit, save
@@ -179,6 +181,18 @@ class Sealflow:
 
     async def resume(self, run_id: str) -> None:
         await self.runtime.set_paused(self.caller, run_id, paused=False)
+
+    async def retry(
+        self, run_id: str, *, happened: Happened = (), not_happened: Iterable[str] = (), despite_forks: bool = False
+    ) -> str:
+        """Start a run that continues a failed or cancelled one, or join the one that does. Returns its id."""
+        outcomes = {name: Outcome(**stated) for name, stated in outcomes_of(happened, not_happened).items()}
+        run = await self._find(run_id)
+        return (await retry(self.runtime, self.caller, run, outcomes=outcomes, despite_forks=despite_forks)).id
+
+    async def undo(self, run_id: str, *, despite_forks: bool = False) -> str:
+        """Start a run that undoes the effects which this one has left standing, or join it. Returns its id."""
+        return (await undo(self.runtime, self.caller, await self._find(run_id), despite_forks=despite_forks)).id
 
     @property
     def _jobs(self) -> Jobs:

@@ -73,7 +73,9 @@ class Jobs:
     async def _select(self, request: BulkRequest) -> tuple[list[int], dict[str, Any]]:
         """Return the keys of the runs that a request is about, and the conditions that found them."""
         wanted = await request.filter.conditions(self._services, self._caller.tenant)
-        wanted["status"] = wanted["status"] or list(ACTIONS[request.action].statuses)
+        action = ACTIONS[request.action]
+        given = {name: value for name, value in wanted.items() if value is not None}
+        wanted = {"status": list(action.statuses), **action.defaults, **given}
         keys = await self._runs.keys(self._caller.tenant, limit=request.limit or MAX_RUNS + 1, **wanted)
         if len(keys) > MAX_RUNS:
             raise TooLarge(f"more than {MAX_RUNS:,} runs match: narrow the filters, or give a limit")

@@ -9,9 +9,11 @@ from sealflow.flows.errors import Conflict, NotFound, QueueFull, SealflowError, 
 from sealflow.service.access.callers import Caller
 from sealflow.service.bulk.actions import ACTIONS
 from sealflow.service.bulk.rights import current_caller
+from sealflow.service.runs.retries import NothingToUndo
 from sealflow.service.runs.runtime import Runtime
 from sealflow.store.db.database import Write
 from sealflow.store.runs.bulk_jobs import BulkJob, BulkJobs
+from sealflow.store.runs.continuations import AlreadyContinued
 from sealflow.store.runs.records import Runs
 from sealflow.supervision.supervisor import Healthy
 
@@ -63,9 +65,10 @@ async def _act(runtime: Runtime, job: BulkJob, caller: Caller, run_key: int, run
         raise
     except SealflowError as error:
         now = await runs.find(job.tenant, run_id)
-        has_changed = isinstance(error, Conflict | NotFound) and (now is None or now.status not in action.statuses)
+        is_needless = isinstance(error, Conflict | NotFound) and (now is None or now.status not in action.statuses)
+        is_needless |= isinstance(error, AlreadyContinued | NothingToUndo)
         message = str(error)[:_MESSAGE_LENGTH].replace("\0", "")
-        return job.settle(run_key, "skipped" if has_changed else "failed", message=message)
+        return job.settle(run_key, "skipped" if is_needless else "failed", message=message)
     except Exception:
         _log.exception("bulk job %s could not %s run %s", job.id, job.action, run_id)
         return job.settle(run_key, "failed", message="an internal error: the server's log has the cause")

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from datetime import timedelta
 from http import HTTPStatus
 from typing import Any, Self, cast
@@ -18,6 +18,7 @@ from sealflow.flows.scheduler.codes import WAITS_FOR_A_PERSON
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
 from sealflow.service.client.api import Api, job_path, lines_in, parameters_of, run_path
+from sealflow.service.client.bodies import Happened, bulk_request, outcomes_of
 from sealflow.service.client.bulk import JOBS, items_of
 from sealflow.service.replies.bulk import (
     POLL_SECONDS,
@@ -26,12 +27,11 @@ from sealflow.service.replies.bulk import (
     BulkJobInfo,
     BulkOutcome,
     BulkPreview,
-    bulk_request,
 )
 from sealflow.service.replies.chat import ChatTurn
 from sealflow.service.replies.flows import FlowInfo, FlowSaved
 from sealflow.service.replies.requests import AnyRequest
-from sealflow.service.replies.runs import ListedRun, OneRun, RunAccepted, RunList, RunSummary
+from sealflow.service.replies.runs import Forked, ListedRun, OneRun, RunAccepted, RunList, RunSummary
 from sealflow.service.replies.triggers import EventAccepted
 from sealflow.service.runs.choosing import choose_request
 
@@ -154,6 +154,21 @@ class Client:
 
     async def resume(self, run_id: str) -> None:
         await self.request("POST", run_path(run_id, "resume"), key=str(uuid.uuid4()))
+
+    async def retry(
+        self, run_id: str, *, happened: Happened = (), not_happened: Iterable[str] = (), despite_forks: bool = False
+    ) -> str:
+        """Start a run that continues a failed or cancelled one, or join the one that does. Returns its id."""
+        body = {"outcomes": outcomes_of(happened, not_happened), "despiteForks": despite_forks}
+        return await self._continue(run_id, "retry", body)
+
+    async def undo(self, run_id: str, *, despite_forks: bool = False) -> str:
+        """Start a run that undoes the effects which this one has left standing, or join it. Returns its id."""
+        return await self._continue(run_id, "undo", {"despiteForks": despite_forks})
+
+    async def _continue(self, run_id: str, action: str, body: dict[str, Any]) -> str:
+        started: Forked = await self.request("POST", run_path(run_id, action), body, key=str(uuid.uuid4()))
+        return started["executionId"]
 
     async def preview_job(self, action: BulkAction, **filters: Any) -> BulkPreview:
         """Say which runs `start_job` would act on."""

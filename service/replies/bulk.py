@@ -1,6 +1,6 @@
-"""Replies about bulk jobs, and the request that starts one."""
+"""Replies about bulk jobs."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from typing_extensions import TypedDict
 
@@ -16,13 +16,6 @@ POLL_SECONDS = 0.2
 """How often someone who waits for a job reads it."""
 
 
-def bulk_request(action: str, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Return the body that starts a job, from its filters, its `rate` and its `limit`."""
-    filters = dict(keywords)
-    own = {name: value for name in ("rate", "limit") if (value := filters.pop(name, None)) is not None}
-    return {"action": action, "filter": filters, **own}
-
-
 class BulkJobInfo(TypedDict):
     id: str
     action: BulkAction
@@ -34,7 +27,7 @@ class BulkJobInfo(TypedDict):
     total: int
     done: int
     skipped: int
-    """The runs that had changed, or gone, by the time that their turn came."""
+    """The runs that needed nothing done, or were gone, when their turn came."""
     failed: int
 
 

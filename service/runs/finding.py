@@ -50,6 +50,7 @@ class RunFilter(Options):
     id: Annotated[list[str], BeforeValidator(_as_list)] = Field([], max_length=1000, description="Any of these runs.")
     failed_node: str | None = Field(None, description="The id of a node that failed in the run.")
     error_code: _Code | None = Field(None, description="The `reason`, `code` or `status` of a failure in the run.")
+    retried: bool | None = Field(None, description="Whether a retry or an undo has taken the run's place.")
 
     async def conditions(self, services: Services, tenant: str) -> dict[str, Any]:
         """Return the filter as arguments for `Runs`."""
@@ -57,7 +58,7 @@ class RunFilter(Options):
         if failures := [(name, value) for name, value in failures if value is not None]:
             await _index_earlier_runs(services, tenant)
         return {
-            **self.model_dump(include={"status", "workflow_id", "flow_name", "started_by"}),
+            **self.model_dump(include={"status", "workflow_id", "flow_name", "started_by", "retried"}),
             "since": self.since and instant(self.since),
             "until": self.until and instant(self.until),
             "id": self.id if "id" in self.model_fields_set else None,

@@ -45,6 +45,7 @@ _FILTERS = {
     **{column: f"{column} = ?" for column in ("workflow_id", "flow_name", "status", "started_by")},
     "since": "started_at >= ?",
     "until": "started_at < ?",
+    "retried": "(SELECT count(*) FROM continuations c WHERE c.run = runs.key) = ?",
 }
 _Filters = dict[str, Clause]
 _Plan = Callable[[Clause, int, bool], Clause]
@@ -247,7 +248,7 @@ class Runs:
         # These filters share an index, which is preferred because it also gives the order.
         sharing = (*_PERIOD, "workflow_id") if filters.keys() & _PERIOD else ("workflow_id", "started_by")
         together = [name for name in filters if name in sharing]
-        groups = ([together] if together else []) + [[name] for name in filters if name not in together]
+        groups = ([together] if together else []) + [[name] for name in filters if name not in (*together, "retried")]
         if len(groups) < 2 or self._database.dialect != "sqlite":
             return set()
         rarest, fewest = groups[0], _MAX_SAMPLED

@@ -1,8 +1,11 @@
+from datetime import timedelta
+
 import pytest
 
-from sealflow import Sealflow, load_flow
+from sealflow import Client, Sealflow, load_flow
 from sealflow.flows.errors import Invalid, NotFound
 from tests.support.flows import chain, node
+from tests.support.runs import eventually
 from tests.support.triggers import says
 
 
@@ -24,3 +27,13 @@ async def test_the_class_converses_and_wakes_a_run_with_no_server(new_app, tempo
             receipts = [await app.publish("paid", {"cents": 5}, id="e1", correlation_key=7) for _ in range(2)]
             assert [receipt["duplicate"] for receipt in receipts] == [False, True]
             assert "'cents': 5" in str((await app.wait(run_id)).output)
+
+
+async def test_both_classes_delegate_and_list_what_is_overdue(api, app):
+    run = await app.run(load_flow(chain(node("gate", "human_approval", approvers=["ann"]))))
+    async with Client(api.url, api.token, tenant="default", user_id="ann") as client:
+        assert "bob" in str(await client.delegate(run.id, "bob"))
+        assert "carl" in str(await app.delegate(run.id, "carl", user_id="bob"))
+        for side in (app, client):
+            (late,) = await eventually(lambda side=side: side.overdue(older_than="1ms"))
+            assert (late["nodeId"], await side.overdue(older_than=timedelta(days=1))) == ("gate", [])

@@ -1,16 +1,28 @@
 """The commands that act on one run, or on all that match some filters."""
 
 from argparse import ArgumentParser
+from pathlib import Path
 
 from sealflow.cli.arguments import DONE, Action, Arguments, Commands
+from sealflow.cli.commands.flows.run import start_and_follow
 from sealflow.cli.commands.runs.decide import continue_run
+from sealflow.cli.inputs import read_value
 from sealflow.cli.run_filters import add_filters, filters_in
+
+_FOR_ONE_RUN = ("happened", "not_happened", "despite_forks", "trace")
 
 
 def register(commands: Commands) -> None:
     _add(commands, "pause", pause)
     _add(commands, "resume", resume)
     _add(commands, "cancel", cancel)
+    for name, action in (("undo", undo), ("retry", retry)):
+        group = _add(commands, name, action).add_argument_group("for one run")
+        group.add_argument("--despite-forks", action="store_true", help="go on although the run has been forked")
+        group.add_argument("--trace", type=Path, metavar="FILE", help="write the new run's signed trace here")
+    about = "an effect whose outcome is unknown did happen, and gave this"
+    group.add_argument("--happened", action="append", default=[], metavar="NODE[=JSON]", help=about)
+    group.add_argument("--not-happened", action="append", default=[], metavar="NODE", help="it did not, and runs again")
 
 
 def _add(commands: Commands, name: str, action: Action) -> ArgumentParser:
@@ -31,13 +43,40 @@ def _is_bulk(arguments: Arguments) -> bool:
         arguments.refuse("name a run, or give at least one filter")
     if arguments.run_id and arguments.id:
         arguments.refuse("give either RUN_ID or --id")
-    return bool(filters_in(arguments) or arguments.dry_run or arguments.json)
+    is_bulk = bool(filters_in(arguments) or arguments.dry_run or arguments.json)
+    if is_bulk and (alone := [name for name in _FOR_ONE_RUN if getattr(arguments, name, None)]):
+        arguments.refuse(f"--{alone[0].replace('_', '-')} is for one run, with no filter, --dry-run or --json")
+    return is_bulk
 
 
 async def _in_bulk(arguments: Arguments, action: str) -> int:
     from sealflow.cli.bulk_jobs import act_in_bulk
 
     return await act_in_bulk(arguments, action)
+
+
+async def retry(arguments: Arguments) -> int:
+    """Continue a failed or cancelled run on today's code, or all failed runs that match the filters."""
+    from sealflow.service.client.api import run_path
+    from sealflow.service.client.bodies import outcomes_of
+
+    if _is_bulk(arguments):
+        return await _in_bulk(arguments, "retry")
+    stated = (option.partition("=") for option in arguments.happened)
+    happened = {name: read_value(output, "--happened") if equals else None for name, equals, output in stated}
+    request = {"outcomes": outcomes_of(happened, arguments.not_happened), "despiteForks": arguments.despite_forks}
+    return await start_and_follow(arguments, run_path(arguments.run_id, "retry"), request)
+
+
+async def undo(arguments: Arguments) -> int:
+    """Undo the effects that a failed or cancelled run has left standing, or those of all failed runs that match."""
+    from sealflow.service.client.api import run_path
+
+    if _is_bulk(arguments):
+        return await _in_bulk(arguments, "undo")
+    return await start_and_follow(
+        arguments, run_path(arguments.run_id, "undo"), {"despiteForks": arguments.despite_forks}
+    )
 
 
 async def cancel(arguments: Arguments) -> int:
