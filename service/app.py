@@ -17,10 +17,11 @@ from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.scheduler.state import Event
+from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import decode, freeze
 from sealflow.replay.retrying import Outcome
 from sealflow.service.access.callers import Caller
-from sealflow.service.audit.traces import all_awaited, request_info, summary_of, trace_of, waiting_for
+from sealflow.service.audit.traces import all_awaited, continued_by, request_info, summary_of, trace_of, waiting_for
 from sealflow.service.bulk.jobs import MAX_RUNS, BulkRequest, ItemQuery, Jobs
 from sealflow.service.bulk.working import continue_jobs
 from sealflow.service.chat.turns import Chat, Message
@@ -36,7 +37,7 @@ from sealflow.service.replies.bulk import (
 )
 from sealflow.service.replies.chat import ChatTurn
 from sealflow.service.replies.requests import AnyRequest
-from sealflow.service.replies.runs import ListedRun
+from sealflow.service.replies.runs import ContinuedBy, ListedRun
 from sealflow.service.replies.triggers import Awaited, EventAccepted
 from sealflow.service.runs.choosing import choose_request
 from sealflow.service.runs.decisions import Decisions
@@ -65,6 +66,11 @@ class Run:
     error: str | None = None
     waiting_for: list[Awaited] = field(default_factory=list)
     """The run's open approvals and requests for input, and then the events that it awaits, as in the HTTP API."""
+    retry_of: str | None = None
+    """The run that this one retries or undoes."""
+    continued_by: ContinuedBy | None = None
+    effects: Literal["undone", "standing"] | None = None
+    """What has become of the effects that have an undo, if the run ended without completing."""
 
 
 def _own_registry(tools: Iterable[Any], nodes: Iterable[Any], flows: Iterable[Definition]) -> Registry:
@@ -312,11 +318,17 @@ class Sealflow:
         return await self.runtime.services.runs.get(self.caller.tenant, run_id)
 
     async def _describe(self, run: RunRecord) -> Run:
-        outcome = run.ending or (await summary_of(self.runtime.services, run) if run.ended_at else {})
+        services = self.runtime.services
+        # Only a run's first event names its parent, and the retry of a trial is a trial.
+        needs_journal = run.trigger_type in ("retry", "undo", TRIAL) or (run.ended_at and not run.ending)
+        outcome: Mapping[str, Any] = await summary_of(services, run) if needs_journal else run.ending or {}
         return Run(
             run.id,
             RunStatus(run.status),
             outcome.get("output"),
             outcome.get("error"),
-            await all_awaited(self.runtime.services, run),
+            await all_awaited(services, run),
+            outcome.get("retry_of"),
+            await continued_by(services, run),
+            outcome.get("effects"),
         )

@@ -19,6 +19,7 @@ from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.audit.spilling import Spill, Spilled
 from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.replies.runs import (
+    ContinuedBy,
     ListedRun,
     NodeCount,
     NodeOutcome,
@@ -33,6 +34,7 @@ from sealflow.service.replies.usage import Spending
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.journal.sizes import is_large_page
 from sealflow.store.models.usage import Usage, Usages
+from sealflow.store.runs.continuations import continuation_of
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.requests import Request, Requests
 from sealflow.store.runs.terms import labels_of
@@ -105,6 +107,12 @@ async def waiting_for(services: Services, run: RunRecord, wanted: str | None = N
 async def all_awaited(services: Services, run: RunRecord) -> list[Awaited]:
     """Return a run's open requests, and then the events that it waits for."""
     return [*await waiting_for(services, run), *await awaited_in(services.database, run)]
+
+
+async def continued_by(services: Services, run: RunRecord) -> ContinuedBy | None:
+    may_have_one = run.ended_at and run.status != RunStatus.COMPLETED
+    child = await continuation_of(services.database, run) if may_have_one else None
+    return {"id": child.id, "kind": child.kind} if child else None
 
 
 def request_info(request: Request) -> AnyRequest:
@@ -274,6 +282,9 @@ async def summary_of(services: Services, run: RunRecord) -> RunSummary:
         **spending_of(Usage.total(used.values())),
         "labels": (await labels_of(services.database, [run]))[0],
         "waiting_for": await all_awaited(services, run),
+        "retry_of": builder.start.get("retryOf"),
+        "continued_by": await continued_by(services, run),
+        "effects": builder.last.get("effects") if run.ended_at else None,
         "current_node_id": None if run.ended_at else builder.current,
         "warning": None if run.ended_at else builder.warning,
         "node_outputs": nodes,

@@ -62,11 +62,21 @@ class NodeCount(TypedDict):
     """Missing if the run's journal failed its integrity check."""
 
 
+class ContinuedBy(TypedDict):
+    id: str
+    kind: Literal["retry", "undo"]
+
+
 class RunSummary(RunHeading, NodeCount, RunInput, RunOutcome, Spending):
     """A run with its input, its outcome, and the last result of each node."""
 
     labels: dict[str, str]
     waiting_for: list[Awaited]
+    retry_of: str | None
+    """The run that this one retries or undoes."""
+    continued_by: ContinuedBy | None
+    effects: Literal["undone", "standing"] | None
+    """What has become of the effects that have an undo, if the run ended without completing."""
     current_node_id: str | None
     warning: str | None
     node_outputs: dict[str, NodeOutcome]

@@ -71,8 +71,9 @@ class Origin:
 
     def is_trial(self, caller: Caller, flow: Flow) -> bool:
         """Whether the run is a trial. An unsaved flow is one, except for the operator, who runs files for real."""
-        # A flow of Python classes is never saved, and is the only kind that jumps.
-        forks_unsaved = self.trigger_type == "fork" and self.flow_id is None and not flow.graph.jumps
+        # A flow in Python is never saved. One of classes is the only kind that jumps.
+        is_python = flow.graph.jumps or [node.type for node in flow.graph.nodes] == ["function"]
+        forks_unsaved = self.trigger_type == "fork" and self.flow_id is None and not is_python
         return self.trigger_type == TRIAL or ((self.is_unsaved or forks_unsaved) and not caller.is_operator)
 
 
@@ -189,7 +190,7 @@ class Runtime:
             workflow_id=origin.flow_id,
             version_id=origin.version_id,
             trigger_type=origin.trigger_type,
-            started_by=caller.user_id,
+            started_by=facts["startedBy"].get("userId") if "startedBy" in facts else caller.user_id,
             started_at="",
             queue=worker.lease.queue,
         )
@@ -199,13 +200,13 @@ class Runtime:
             "startedBy": caller.for_trace(),
             "trigger": origin.trigger_type,
         }
-        start |= cast(ExecutionStart, facts)
+        # A retry stays its starter's run, with their sight.
+        start |= cast(ExecutionStart, visibility.for_trace() | facts)
         tools = self.registry.tools
         if mutating := [name for name in flow.tools if name in tools and tools[name].mutating]:
             start["mutatingTools"] = mutating
         if missing:
             start["warnings"] = [str(problem) for problem in missing]
-        start |= cast(ExecutionStart, visibility.for_trace())
         writes, openings, rules = origin.writes, origin.openings, rules_of(flow)
         if called_by(flow, self.registry) and "subflows" not in start:
             start["subflows"], holding = await pin_subflows(self.services, visibility, run, flow)

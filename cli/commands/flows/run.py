@@ -75,7 +75,7 @@ def _require_writable(trace: Path) -> None:
         trace.unlink()
 
 
-async def start_and_follow(arguments: Arguments, path: str, request: dict[str, Any]) -> int:
+async def start_and_follow(arguments: Arguments, path: str, request: dict[str, Any], *, is_undo: bool = False) -> int:
     from sealflow.cli.connection import connect
     from sealflow.cli.output import as_json
     from sealflow.cli.watching import conclude, save_trace, watch
@@ -94,6 +94,8 @@ async def start_and_follow(arguments: Arguments, path: str, request: dict[str, A
             status = conclude(execution, arguments)
             if status == DONE:
                 stdout.write(as_json(execution["output"]))
+            elif is_undo and execution["effects"] == "undone":
+                status = DONE  # An undo does not finish the run's work, so it ends as cancelled.
             if arguments.trace:
                 await save_trace(api, run_id, arguments.trace)
     return status

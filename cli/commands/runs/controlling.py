@@ -75,7 +75,7 @@ async def undo(arguments: Arguments) -> int:
     if _is_bulk(arguments):
         return await _in_bulk(arguments, "undo")
     return await start_and_follow(
-        arguments, run_path(arguments.run_id, "undo"), {"despiteForks": arguments.despite_forks}
+        arguments, run_path(arguments.run_id, "undo"), {"despiteForks": arguments.despite_forks}, is_undo=True
     )
 
 

@@ -141,6 +141,11 @@ async def test_held_runs_are_retried_or_undone_once_and_then_no_longer_match(api
         undoing = await client.undo(runs["e"])
         assert await app.undo(runs["e"]) == undoing
         await sealed_run(app, undoing)
+        child, parent = await app.get(undoing), await client.get(runs["e"])
+        assert (child.retry_of, child.effects) == (runs["e"], "undone")
+        assert (parent["continued_by"], parent["effects"]) == ({"id": undoing, "kind": "undo"}, "standing")
+    joined = await sealflow(app.data_dir, "runs", "undo", runs["e"], SEALFLOW_URL=api.url, SEALFLOW_TOKEN=api.token)
+    assert joined.returncode == 0, joined.stderr
     assert [run["id"] for run in await app.list_runs(retried=True)] == [runs["e"], runs["a"]]
     assert (await app.preview_job("retry", since="2000-01-01"))["total"] == 5
 
@@ -183,3 +188,12 @@ async def test_a_restored_job_does_not_go_on(app, tmp_path):
     await restore(Config.load(tmp_path / "restored", SETTINGS), tmp_path / "backup")
     async with opened(None, tmp_path / "restored") as database:
         assert (await BulkJobs(database).find("default", job["id"])).status == "stopped"
+
+
+async def test_a_run_that_an_administrator_retries_stays_its_starters(api, app):
+    ann = await signed_in(api, "ann", "runner")
+    await app.cancel(parent := await ann.start(await api.save(GATED)))
+    await api.finished(parent)
+    child = await app.retry(parent)
+    assert (await ann.execution(child))["started_by"] == "ann"
+    assert events_in(await ann.trace(child))[0]["limitedSight"] == "own"
