@@ -5,7 +5,7 @@ from typing import Any
 
 from sealflow.activities.errors import describe
 from sealflow.activities.functions.definitions import NODE_TYPE, FlowFunction, find_function
-from sealflow.activities.functions.execution import Drift, Execution, settled_in
+from sealflow.activities.functions.execution import Drift, Execution
 from sealflow.activities.functions.values import Values
 from sealflow.activities.masking import MARK
 from sealflow.activities.registry import Registry
@@ -41,7 +41,7 @@ async def disagreement_with(
     execution = Execution(function.name, main, start, Values(limits), registry)
     try:
         execution.notice(activation)
-        for unit in (*settled_in(activation), None):
+        for unit in (*(activation.settled or ()), None):
             while not execution.run():
                 await asyncio.sleep(0)
             if unit:

@@ -1,15 +1,17 @@
 """Drives a function in one attempt at its node: feeds it the journal's results, and has its new steps worked on."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.functions import keys
-from sealflow.activities.functions.execution import Execution, settled_in
+from sealflow.activities.functions.execution import Execution
 from sealflow.activities.functions.works import Backlog, Works
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.units import Parked
+from sealflow.flows.scheduler.state import Unit
 
 _RESULTS_AT_ONCE = 100
 """A long replay lets other runs go on after this many."""
@@ -41,15 +43,19 @@ class Driver:
                 if works.running:
                     await self._wait()
                 elif execution.is_done and not execution.units_of:
-                    return execution.result()
+                    return execution.result(self._settled)
                 elif await self._commit():
                     self._park()
         finally:
             await works.stop()
             execution.values.attach(None)
 
+    @property
+    def _settled(self) -> Sequence[Unit]:
+        return self._attempt.activation.settled or ()
+
     def _has_news(self) -> bool:
-        return len(settled_in(self._attempt.activation)) > self._execution.fed or self._works.has_news()
+        return len(self._settled) > self._execution.fed or self._works.has_news()
 
     async def _catch_up(self) -> None:
         execution, attempt = self._execution, self._attempt
@@ -57,7 +63,7 @@ class Driver:
             execution.notice(attempt.activation)
             if not execution.run():
                 await asyncio.sleep(0)
-            elif execution.fed == len(settled := settled_in(attempt.activation)):
+            elif execution.fed == len(settled := self._settled):
                 return execution.require_all_asked()
             elif not self._next_keeps_its_place():
                 await self._commit()
@@ -78,7 +84,7 @@ class Driver:
     async def _commit(self) -> bool:
         """Returns whether nothing has happened meanwhile."""
         activation = self._attempt.activation
-        count = len(settled_in(activation))
+        count = len(self._settled)
         await self._attempt.host.committed()
         if self._attempt.activation is not activation:
             return False
@@ -114,6 +120,6 @@ class Driver:
         """All that the function has been fed is committed by now, so it fits every later copy of the run."""
         if self._works.has_unstarted:
             raise Parked
-        if self._execution.units_of:
-            raise Parked(*(key for units in self._execution.units_of.values() for key in units))
+        if self._execution.units_of or self._works.waits_for_others:
+            raise Parked(after=self._execution.fed)
         raise NodeError("its function waits for something that is no step, and so can never come", permanent=True)

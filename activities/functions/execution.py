@@ -6,11 +6,15 @@ until it can only wait again. It is the same whether a result is a moment old or
 
 Only when no recorded result is left may a new step begin. By then the function must have asked for every step that
 the journal has. If it has not, its code has **drifted**: it is not the code that the run has followed so far.
+
+A retry begins with the results that it inherits. The function need not ask for them, as its code may have changed.
+It gets each as soon as it does ask, and among several in the order that they had.
 """
 
 import asyncio
 import atexit
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
+import heapq
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping, Sequence
 from contextvars import Context, copy_context
 from functools import partial
 from itertools import islice
@@ -19,7 +23,7 @@ from typing import Any, NamedTuple, TypeVar
 from sealflow.activities.errors import NodeError
 from sealflow.activities.functions import keys
 from sealflow.activities.functions.event_loop import FlowLoop, as_main
-from sealflow.activities.functions.failures import uncaught
+from sealflow.activities.functions.failures import note_unit, uncaught
 from sealflow.activities.functions.steps import Step
 from sealflow.activities.functions.tool_steps import tool_step
 from sealflow.activities.functions.values import Values
@@ -74,6 +78,9 @@ class Execution:
         self._asked: set[str] = set()
         self._unasked: dict[str, Event] = {}
         """The recorded steps that the function has not asked for, each with its first event."""
+        self._inherited: dict[str, tuple[int, Unit]] = {}
+        """The inherited steps that the function has not asked for, each with its place in their order."""
+        self._inherited_due: list[tuple[int, Unit]] = []
         self._units_seen = 0
         self._patches: dict[str, bool] = {}
         self._began: float | None = None
@@ -91,6 +98,8 @@ class Execution:
             self._asked.add(key)
             self._unasked.pop(key, None)
             self.open[key], self.new[key] = Asked(step, future, copy_context()), None
+            if key in self._inherited:
+                heapq.heappush(self._inherited_due, self._inherited.pop(key))
             future.add_done_callback(partial(self._forget, key))
         return future
 
@@ -109,8 +118,8 @@ class Execution:
     def patched(self, name: str) -> bool:
         if name not in self._patches:
             # A recorded step that is still to be asked for shows that the run has been here with the earlier code.
-            self._patches[name] = not self._unasked
-            if not self._unasked:
+            self._patches[name] = not (self._unasked or self._inherited)
+            if self._patches[name]:
                 self.new_patches.append(name)
         return self._patches[name]
 
@@ -143,7 +152,11 @@ class Execution:
         if self._began is None:
             self._began = epoch_of((activation.started or {})["timestamp"])
         for key in reversed([*islice(reversed(units), len(units) - self._units_seen)]):
-            if step := keys.step_of(key):
+            step = keys.step_of(key)
+            if step and units[key].inherited:
+                if key == step:
+                    self._inherited[key] = (len(self._inherited), units[key])
+            elif step:
                 self.units_of.setdefault(step, {})[key] = None
                 if units[key].opened["type"] != "call_start":
                     self.waits.add(key)
@@ -157,13 +170,15 @@ class Execution:
         """Let the function go on. Returns whether it can now only wait, and else is to be called again."""
         if not self._loop.is_idle:
             self._loop.run_ready()
-        return self._loop.is_idle
+        elif self._inherited_due:
+            self._hand_over(heapq.heappop(self._inherited_due)[1])
+        return self._loop.is_idle and not self._inherited_due
 
     def feed(self, unit: Unit) -> None:
         """Hand over the node's next settled unit. Raises Drift."""
         self.fed += 1
         self.waits.discard(unit.key)
-        if (step := keys.step_of(unit.key)) is None:
+        if unit.inherited or (step := keys.step_of(unit.key)) is None:
             return
         if step in self._unasked:
             raise self._drift(step)
@@ -171,9 +186,13 @@ class Execution:
             units.pop(unit.key, None)
             if not units:
                 del self.units_of[step]
-        if unit.key == step and (asked := self.open.get(step)):
-            moment = epoch_of((unit.result or {})["timestamp"]) - (self._began or 0)
-            self._loop.clock = max(self._loop.clock, moment)
+        self._hand_over(unit)
+
+    def _hand_over(self, unit: Unit) -> None:
+        if asked := self.open.get(unit.key):
+            if not unit.inherited:
+                moment = epoch_of((unit.result or {})["timestamp"]) - (self._began or 0)
+                self._loop.clock = max(self._loop.clock, moment)
             settle(asked.future, asked.step, unit, self.values)
 
     def require_all_asked(self) -> None:
@@ -197,16 +216,15 @@ class Execution:
     def is_done(self) -> bool:
         return self._main.done()
 
-    def result(self) -> Any:
-        """What the function has returned. Raises what it has raised."""
+    def result(self, settled: Sequence[Unit] = ()) -> Any:
+        """What the function has returned. Raises what it has raised, naming those of these units that led to it."""
         try:
             return self._main.result()
         except asyncio.CancelledError:
             raise NodeError("its function was cancelled by its own code", permanent=True) from None
         except Exception as error:
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            raise uncaught(error) from error.__cause__
+            failure = uncaught(error, settled)
+            raise failure from failure.__cause__
 
     def close(self) -> None:
         """Unwind the function. No step that it asks for from now on begins."""
@@ -218,21 +236,11 @@ class Execution:
                 self._main.exception()
 
 
-def settled_in(activation: Activation) -> list[Unit]:
-    """The node's units in the order in which they were settled."""
-
-    def place(unit: Unit) -> int:
-        ends = [one.seq for scope in unit.scopes for one in scope.stored_outputs.values()]
-        ends += [one.seq for scope in unit.scopes for one in scope.failures]
-        return max([int((unit.result or {})["seq"]), *ends])
-
-    return sorted((unit for unit in activation.units.values() if unit.result), key=place)
-
-
 def settle(future: asyncio.Future[T], step: Step[T], unit: Unit, values: Values) -> None:
     try:
         future.set_result(step.outcome(unit, values))
     except Exception as error:
+        note_unit(error, unit)
         future.set_exception(RuntimeError(error) if isinstance(error, StopIteration) else error)
 
 

@@ -1,17 +1,20 @@
 """How a step's exception is recorded, and raised again in the function, so that `except` behaves as in Python."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import dropwhile
 from typing import Any, cast
 
 from sealflow.activities.errors import Escaped, NodeError, RemoteFailure, as_node_error, may_have_acted
+from sealflow.activities.functions import keys
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.state import Event
+from sealflow.flows.scheduler.state import Event, Unit
 from sealflow.flows.values import decode, encode
 
 _EXCEPTION = "exception"
+_UNIT = "_sealflow_unit"
 _LONGEST_TEXT = 10_000
 
 
@@ -64,12 +67,50 @@ def failure_in(step: str, result: Event) -> StepFailed:
     return step_failed(step, result.get("metadata", result)["error"], result.get("reason"), result.get("details", {}))
 
 
-def uncaught(error: Exception) -> Exception:
+def note_unit(error: Exception, unit: Unit) -> None:
+    vars(error)[_UNIT] = unit.key
+
+
+def uncaught(error: BaseException, settled: Sequence[Unit]) -> BaseException:
     """What fails the node when its function raises this."""
-    if not (isinstance(error, StepFailed) and (recorded := error._recorded)):
+    fatal = {vars(cause)[_UNIT] for cause in _causes_of(error) if _UNIT in vars(cause)}
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, StepFailed) and (recorded := error._recorded):
+        failure = NodeError(f"the step '{error._step}' failed: {recorded}", reason=recorded.reason, **recorded.details)
+    elif fatal:
+        failure = as_node_error(error)
+    else:
         return error
-    message = f"the step '{error._step}' failed: {recorded}"
-    return NodeError(message, permanent=True, reason=recorded.reason, **recorded.details)
+    failure.permanent, failure.details["failedUnits"] = True, _setbacks_since(fatal, settled)
+    return failure
+
+
+def _causes_of(error: BaseException) -> set[BaseException]:
+    found, pending = set(), [error]
+    for cause in pending:
+        if cause not in found:
+            found.add(cause)
+            pending += filter(None, (cause.__cause__, cause.__context__))
+            pending += cause.exceptions if isinstance(cause, BaseExceptionGroup) else ()
+    return found
+
+
+def _setbacks_since(fatal: set[str], settled: Sequence[Unit]) -> list[str]:
+    """The units that a retry makes anew: the setbacks with which the fatal steps ended, and those of later steps.
+
+    A setback that the function or a step went on from stays as it was, so that the retry takes the same path.
+    """
+    since = dropwhile(lambda unit: unit.key not in fatal, settled)
+    undecided, named = {keys.step_of(unit.key) for unit in since}, []
+    for unit in reversed(settled):
+        if (step := keys.step_of(unit.key)) in undecided:
+            result = unit.result or {}
+            if result.get("failed") or result.get("approved") is False or unit.timed_out:
+                named.append(unit.key)
+            elif unit.key != step or step not in fatal:
+                undecided.remove(step)
+    return named
 
 
 def recordable(error: Exception, semantics: int) -> NodeError:

@@ -12,11 +12,13 @@ from typing import Any, Protocol, TypeVar, cast, overload
 from sealflow.activities.durations import Duration
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.attempt import Attempt
+from sealflow.activities.node_api.undoable import KEY_PARAMETER, with_undo
 from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.activities.registry.declarations import declare_tool, declared_by, remember, with_policy, wrapped
 from sealflow.activities.registry.tools import Tool
 from sealflow.activities.user_code.calling import call_python
-from sealflow.activities.user_code.current import CURRENT
+from sealflow.activities.user_code.current import CURRENT, RunningNode
+from sealflow.flows.errors import RegistrationError
 from sealflow.flows.scheduler.codes import Reason
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -84,14 +86,30 @@ def tool(
     def declare(function: F) -> F:
         function = function if register else wrapped(function)
         declared = declare_tool(function, name, description, at_most_once, mutating, sensitive, isolated)
-        undoing = undo and (declared_by(undo, Tool) or [declare_tool(undo)])[-1]
-        declared = replace(with_policy(declared, retries, timeout), undo=undoing)
+        declared = replace(with_policy(declared, retries, timeout), undo=undo and _undo_of(declared, undo))
+        if register and declared.undo:
+            DEFAULT.add_tool(declared.undo)
         if register:
             DEFAULT.add_tool(declared)
         remember(function, declared)
         return _as_step_in_flows(function, declared)
 
     return declare(function) if function else declare
+
+
+def _undo_of(tool: Tool, function: Callable[..., Any]) -> Tool:
+    """An undo that cannot be called must be found now, and not when a run has failed."""
+    undo = (declared_by(function, Tool) or [declare_tool(function)])[-1]
+    given = {*inspect.signature(tool.function).parameters, KEY_PARAMETER}
+    others = [
+        name
+        for name, one in inspect.signature(undo.function).parameters.items()
+        if name not in given and one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+    ]
+    if len(others) > 1:
+        fix = f"it can take the parameters of '{tool.name}', `{KEY_PARAMETER}`, and one more for the result"
+        raise RegistrationError(f"nothing could be given to `{others[1]}` of the undo '{undo.name}'. Fix: {fix}")
+    return undo
 
 
 def _as_step_in_flows(function: F, declared: Tool) -> F:
@@ -118,6 +136,13 @@ def find_tool(name: str, registry: Registry) -> Tool:
 
 async def run_tool(tool: Tool, arguments: Mapping[str, Any]) -> Any:
     checked, attempt = tool.checked(arguments), CURRENT.get((None, ""))[0]
+    if tool.undo and isinstance(attempt, Attempt):
+        work = partial(_call, tool, checked, attempt)
+        return await with_undo(attempt, tool, checked | dict(arguments), work)
+    return await _call(tool, checked, attempt)
+
+
+async def _call(tool: Tool, checked: dict[str, Any], attempt: RunningNode | None) -> Any:
     if isinstance(attempt, Attempt) and (intercept := attempt.host.resources.interceptor):
         result = await intercept("tool", tool, checked, lambda: call_python(tool.by_name, **checked))
     elif isinstance(attempt, Attempt) and (tool.isolated or _is_suspect(tool, attempt)):

@@ -88,9 +88,12 @@ class Registry:
 
     def add_functions(self, *, tools: Iterable[Any] = (), nodes: Iterable[Any] = (), may_repeat: bool = False) -> None:
         """Add functions. A decorated one keeps its options, and a plain one has the defaults and its own name."""
-        for function in tools:
-            for tool in declared_by(function, Tool) or [declare_tool(function)]:
-                self.add_tool(tool, may_repeat=may_repeat)
+        declared = [tool for function in tools for tool in declared_by(function, Tool) or [declare_tool(function)]]
+        for tool in declared:
+            self.add_tool(tool, may_repeat=may_repeat)
+        for undo in (tool.undo for tool in declared):
+            if undo and undo.name not in self.tables["tools"].own:
+                self.add_tool(undo)
         for function in nodes:
             for kind in declared_by(function, NodeType) or [declare_node_type(function)]:
                 self.add_node_type(kind, may_repeat=may_repeat)
