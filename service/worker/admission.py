@@ -20,7 +20,8 @@ from sealflow.store.runs.queue import Place, RunQueue
 from sealflow.supervision.supervisor import Healthy
 
 _IDLE_SECONDS = 1
-_SWEEP_SECONDS = 0
+_SWEEP_SECONDS = 60
+"""How often to look for runs that ended without a seal, and so without giving up their place."""
 _DEBOUNCE_SECONDS = 0.01
 """The pause between two passes over the queue, so that one pass serves all the runs that end together."""
 
