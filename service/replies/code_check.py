@@ -41,6 +41,8 @@ class RemainingNode(TypedDict):
     """Only if the run has already decided it."""
     calls: list[PendingCall]
     """The calls that were put to a person for sign-off, and have not been made."""
+    onlyUndo: NotRequired[bool]
+    """The node has done its work, and `calls` holds the call that would undo it."""
 
 
 class OpenRun(TypedDict):

@@ -25,8 +25,8 @@ from sealflow.service.loading.reading import prepare
 from sealflow.service.loading.subflows import called_by
 from sealflow.service.operations.code_check.arguments import Cause, of_passed, of_unknown
 from sealflow.service.operations.code_check.remaining import UNDECIDED
-from sealflow.service.operations.code_check.signatures import Schema, signatures_of
-from sealflow.service.replies.code_check import CodeUsage, OpenRun, PublishedFlow, RemainingNode
+from sealflow.service.operations.code_check.signatures import UNDO, Schema, signatures_of
+from sealflow.service.replies.code_check import CodeUsage, OpenRun, PendingCall, PublishedFlow, RemainingNode
 
 
 class Finding(NamedTuple):
@@ -94,16 +94,16 @@ class Judge:
         # A function's digest leaves out its helpers, so only a replay shows whether it has changed.
         if node.type == FUNCTION or any(self._of_node(flow, node, {})):
             return True
-        # Otherwise only what a run has recorded can show a break: a call that awaits sign-off, or a stand-in.
+        # Otherwise only what a run has recorded can show a break: a pending call or undo, or a stand-in.
         if flow.graph.jumps:
             return bool(self._changed) or not self._deployed
         if node.optional_tools and (
             not self._deployed or any(name.upper() in node.optional_tools for name in self._changed)
         ):
             return True
-        return "arguments" not in node.settings and any(
-            name in self._changed or name not in self._deployed for name in node.tools
-        )
+        if any(name not in self._deployed or self._deployed[name].get(UNDO) in self._changed for name in node.tools):
+            return True
+        return "arguments" not in node.settings and not self._changed.isdisjoint(node.tools)
 
     async def of_run(self, run: OpenRun, fetch_trace: Callable[[], Awaitable[bytes]]) -> AsyncIterator[Finding]:
         """Judge the suspects that a run can still run."""
@@ -112,16 +112,26 @@ class Judge:
         for remaining in run["nodes"]:
             flow, nodes = self._run_flows[remaining["flowDigest"]]
             node = nodes[remaining["index"]]
-            if "input" in remaining or remaining["calls"]:
+            if "onlyUndo" in remaining:
+                causes = list(self._of_undo(*remaining["calls"]))
+            elif "input" in remaining or remaining["calls"]:
                 causes = list(self._of_node(flow, node, run["code"], remaining))
             elif (key := (id(node), encode(run["code"]))) in self._by_node:
                 causes = self._by_node[key]
             else:
                 causes = self._by_node[key] = list(self._of_node(flow, node, run["code"]))
-            if node.type == FUNCTION and not any(cause.is_certain for cause in causes):
+            if node.type == FUNCTION and "onlyUndo" not in remaining and not any(cause.is_certain for cause in causes):
                 causes = [*causes, *await self._of_function(await fetch_trace())]
             for cause in causes:
                 yield Finding(flow.name, node.id, cause)
+
+    def _of_undo(self, call: PendingCall) -> Iterator[Cause]:
+        if (name := call["tool"]) not in self._readable:
+            yield Cause(f"tool '{name}', which would undo it, is gone")
+            return
+        # As for any node without `arguments`, members that the tool has no parameter for are left out.
+        tool = self._registry.tools[name]
+        yield from of_passed(tool, _unmasked(tool.known_arguments(call["arguments"])), self._deployed.get(name))
 
     async def _of_function(self, trace: bytes) -> list[Cause]:
         if not (drift := await drift_in(trace, self._registry)):

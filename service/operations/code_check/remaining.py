@@ -7,6 +7,7 @@ from sealflow.flows.model import ENTRY, Flow, Graph, Node
 from sealflow.flows.scheduler.run_state import RunState
 from sealflow.flows.scheduler.state import Activation, Scope, Unit
 from sealflow.flows.scheduler.topology import CompiledNode, Topology
+from sealflow.flows.scheduler.undos import undo_of
 
 UNDECIDED: Any = object()
 """Stands for a value that the run has not produced yet."""
@@ -33,26 +34,30 @@ class Remaining(NamedTuple):
     input: Any = UNDECIDED
     activation: Activation | None = None
     may_open_scopes: bool = True
+    undo_call: tuple[str, dict[str, Any]] | None = None
+    """For a call that has been made, the tool that `@tool(undo=...)` named, and its arguments. Only that is left."""
 
 
 def remaining_nodes(state: RunState) -> Iterator[Remaining]:
     """Yield each node once for every way in which it can still run. Flows that are yet to be called are left out."""
     for scope in state.progress.scopes.values():
         yield from _in_scope(scope)
-    root = state.progress.root
-    for flow in state.flows.values():
-        # What has run is known for certain only of the top graph, whose scope never closes.
-        begun = (node for node in flow.graph.nodes if flow is not root.flow or node.id in root.passes)
-        yield from whole(flow, _undos_in(begun))
+    for effect in state.progress.undos.standing:
+        graph, given, _ = undo_of(effect)
+        if "tool" in effect.registered:
+            yield Remaining(
+                effect.flow, effect.node, may_open_scopes=False, undo_call=(effect.registered["tool"], given.value)
+            )
+        else:
+            yield from whole(effect.flow, [graph])
 
 
 def whole(flow: Flow, graphs: Iterable[Graph]) -> Iterator[Remaining]:
     return (Remaining(flow, node) for graph in graphs for node in graph.all_nodes())
 
 
-def _undos_in(nodes: Iterable[Node]) -> Iterator[Graph]:
-    for node in nodes:
-        yield from (undo for inner in Graph((node,), ()).all_nodes() if (undo := getattr(inner, "undo", None)))
+def _undo_of(node: Node) -> tuple[Graph, ...]:
+    return (node.undo,) if node.undo else ()
 
 
 def _in_scope(scope: Scope) -> Iterator[Remaining]:
@@ -65,10 +70,10 @@ def _in_scope(scope: Scope) -> Iterator[Remaining]:
             may_open = not any(map(_has_opened_all, activation.units.values()))
             yield Remaining(scope.flow, node, activation.input, activation, may_open)
             fallback = node.bodies[-1:] if node.policy.fallback and node.policy.fallback.node_id else ()
-            yield from whole(scope.flow, node.bodies if may_open else fallback)
+            yield from whole(scope.flow, (*(node.bodies if may_open else fallback), *_undo_of(node)))
         if _may_start(scope, compiled):
             yield Remaining(scope.flow, node, _decided_input(scope, compiled))
-            yield from whole(scope.flow, (*node.bodies, *_undos_in([node])))
+            yield from whole(scope.flow, (*node.bodies, *_undo_of(node)))
 
 
 def _has_opened_all(unit: Unit) -> bool:

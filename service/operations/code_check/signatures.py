@@ -7,6 +7,8 @@ from typing import Any
 from sealflow.activities.registry import Registry
 
 Schema = dict[str, Any]
+UNDO = "x-undo"
+"""The member of a signature that names the tool's undo."""
 _ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "discriminator", "$defs"}
 _LOWER_BOUNDS = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"}
 _UPPER_BOUNDS = {"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"}
@@ -19,7 +21,7 @@ def signatures_of(registry: Registry) -> dict[str, Schema]:
     found = {}
     for name, tool in registry.tools.items():
         with suppress(Exception):  # Annotations are users' code.
-            found[name] = tool.schema
+            found[name] = tool.schema | ({UNDO: tool.undo.name} if tool.undo else {})
     return found
 
 

@@ -97,7 +97,10 @@ async def _remaining_suspects(
             }
             if remaining.input is not UNDECIDED and node.type == "tool" and "arguments" not in node.settings:
                 described["input"] = remaining.input
-            found[id(node), id(remaining.activation or remaining.input)] = described
+            if remaining.undo_call:
+                tool, arguments = remaining.undo_call
+                described |= {"onlyUndo": True, "calls": [{"tool": tool, "arguments": arguments}]}
+            found[id(node), id(remaining.undo_call or remaining.activation or remaining.input)] = described
     return list(found.values())
 
 

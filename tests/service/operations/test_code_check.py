@@ -38,6 +38,14 @@ def check_wire(amount: float) -> str:
     return "wired"
 
 
+@tool
+def check_unbook(claim: str): ...
+
+
+@tool(undo=check_unbook)
+def check_book(claim: str): ...
+
+
 class Stamp(Settings):
     """Stamps."""
 
@@ -178,6 +186,27 @@ async def test_a_run_is_judged_by_the_version_of_a_called_flow_that_it_pinned(ap
     await api.ok("PUT", f"/api/workflows/{inner}", {"definition": chain(node("say", "text", text="paid"))})
     await parked(api, outer)
     assert await check() == {"pay: tool 'check_pay' is gone": {earlier}}
+
+
+async def test_the_undo_of_a_finished_node_can_still_run(api, check):
+    undone = pay(compensate={"tool": "check_wire", "arguments": {"amount": 1}})
+    run = await parked(api, chain(undone, ask()))
+    await parked(
+        api, flow([node("if", "condition", condition="false"), undone, ask()], "start>if if>pay@true if>ask@false")
+    )
+    ((cause, broken),) = (await check()).items()
+    assert (cause.endswith("tool 'check_wire' is gone"), broken) == (True, {run})
+
+
+async def test_a_tools_own_undo_is_judged_by_what_the_run_recorded_for_it(api, check):
+    def needs_reason(claim: str, reason: str): ...
+
+    run = await parked(api, chain(call("book", "check_book", {"claim": "4711"}), ask()))
+    assert await check(check_unbook=lacks_amount) == {}
+    assert await check(check_book=lacks_amount) == {"book: tool 'check_unbook', which would undo it, is gone": {run}}
+    assert await check(check_book=lacks_amount, check_unbook=needs_reason) == {
+        "book: tool 'check_unbook' requires 'reason', which the node does not pass": {run}
+    }
 
 
 async def test_an_agent_needs_only_that_its_tools_exist(api, check):
