@@ -90,5 +90,14 @@ def conclude(execution: RunSummary, arguments: Arguments) -> int:
         say(f"run {run_id} {status}")
     options = [("--data-dir", arguments.data_dir), ("--url", arguments.url), *(("--app", app) for app in arguments.app)]
     options.append(("--tenant", arguments.tenant))
-    explain(execution, "".join(f" {option} {shlex.quote(value)}" for option, value in options if value))
+    given = "".join(f" {option} {shlex.quote(value)}" for option, value in options if value)
+    explain(execution, given)
+    if child := execution["continued_by"]:
+        say(f"its {child['kind']} is run {child['id']}")
+    elif execution["effects"] == "undone":
+        say("its effects have been undone")
+    elif execution["effects"] == "standing":
+        say("its effects still stand")
+        for command in ("retry", "undo"):
+            say(f"  sealflow runs {command} {shlex.quote(run_id)}{given}")
     return {"completed": DONE, "failed": FAILED, "cancelled": FAILED}.get(status, WAITING)

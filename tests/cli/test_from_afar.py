@@ -37,14 +37,14 @@ NEED_NO_INSTALLATION = {"verify", "ledger verify", "redact", "report", "diff", "
 SERVERS = {"serve", "worker"}
 OF_THE_API = sorted(COMMANDS.keys() - ON_THE_FOLDER - NEED_NO_INSTALLATION - SERVERS)
 VALUES = {"JSON|@FILE": "{}", "FOLDER": "folder"}
-EXTRAS = {"runs erase": ["--all"], "runs cancel": ["r"], "runs pause": ["r"], "runs resume": ["r"], "runs retry": ["r"]}
+EXTRAS = {"runs erase": ["--all"]}
 
 
 def invocation(name):
     """The command with a value for all that it requires. `flow.json` serves as a name, an id and a file."""
     words = name.split()
     for action in COMMANDS[name]._actions:
-        if action.required and not (name in EXTRAS and EXTRAS[name] == ["r"]):
+        if action.required or (action.metavar == "RUN_ID" and not action.option_strings):
             words += [*action.option_strings[:1], VALUES.get(action.metavar, "flow.json")]
     return [*words, *EXTRAS.get(name, ())]
 

@@ -82,9 +82,7 @@ def _has_opened_all(unit: Unit) -> bool:
 
 
 def _may_start(scope: Scope, compiled: CompiledNode) -> bool:
-    is_in_cycle = any(link.target.bit & compiled.ancestors for link in compiled.outgoing)
-    feeders, router = compiled.ancestors if is_in_cycle else compiled.ancestors & ~compiled.bit, scope.router
-    return not scope.halted and (scope.graph.jumps or compiled in router._inboxes or bool(router._live & feeders))
+    return not scope.halted and (scope.graph.jumps or scope.router.may_start(compiled))
 
 
 def _decided_input(scope: Scope, compiled: CompiledNode) -> Any:
