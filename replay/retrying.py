@@ -211,6 +211,8 @@ class RetryPlan:
         def is_kept(unit: Unit) -> bool:
             if not unit.result or unit.opened["type"] in ("scope_start", "node_retry"):
                 return False
+            if unit.result["type"] == "unit_withdrawn" and activation.node.type == "function":
+                return False
             if not _is_setback(unit) or ending["type"] != "node_error":
                 return True
             if named is not None:

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.support import ledgers
+from tests.support import bookkeeping
 
 
 @pytest.fixture
 def books():
-    ledgers.BOOKS[0] = ledgers.Books()
-    return ledgers.BOOKS[0]
+    bookkeeping.BOOKS[0] = bookkeeping.Books()
+    return bookkeeping.BOOKS[0]

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import sealflow
 from sealflow import NodeError, tool
+from tests.support.flows import call
 
 
 class Books:
@@ -28,7 +29,23 @@ class Books:
             await self.gate.wait()
 
 
-REFUSED = NodeError("refused", permanent=True)
+def refusal():
+    return NodeError("refused", permanent=True)
+
+
+def book(node_id, entry=None, **data):
+    return call(node_id, "book_entry", {"entry": entry or node_id}, **data)
+
+
+def undone_by(entry, **more):
+    return {"tool": "book_entry", "arguments": {"entry": entry}, "retryPolicy": {"maxRetries": 1, "delayMs": 1}, **more}
+
+
+def undoable(node_id, entry=None, **data):
+    """An effect whose undo books a minus and its receipt."""
+    return book(node_id, entry, compensate=undone_by("-{{output.receipt}}"), **data)
+
+
 BOOKS = [Books()]
 
 
