@@ -22,7 +22,7 @@ async def test_labels_are_set_once_their_values_exist(app, run_flow, books):
     run = await sealed_run(app, run.id)
     assert run.of("execution_labelled")[1]["labels"] == {"receipt": "no. r-a", "tier": "basic"}
     forgery = Forgery(run.trace)
-    next(event for event in forgery.events if event["type"] == "execution_labelled")["labels"] = {"who": "Bob"}
+    forgery.find("execution_labelled")["labels"] = {"who": "Bob"}
     with pytest.raises(Diverged, match="the run's labels"):
         await replay(trace := forgery.signed(), verify(trace, KEYS), app.runtime.services.resources)
 

@@ -16,7 +16,7 @@ from tests.support.stand_ins.models import calls, default_model
 
 HOLD = {"settings": {"onFailure": "hold"}}
 ASK = node("ask", "human_approval")
-EACH = node("each", "loop", items="{{trigger.items}}")
+EACH = node("each", "loop", iterateOver="{{trigger.items}}")
 question = ["Which?"]
 
 
@@ -111,10 +111,10 @@ async def test_a_failure_that_was_passed_on_is_tried_again(run_flow, continued, 
     assert books.entries == ["tell", "a", "last"]
 
 
-async def test_an_agent_keeps_its_turns_and_calls(run_flow, continued, books, settings):
-    script = [calls(("book_entry", {"entry": "a"})), calls(("book_with_sign_off", {"entry": "b"})), "Done"]
+async def test_an_agent_keeps_its_turns_and_calls(app, run_flow, continued, books, settings):
+    script = [calls(book_entry={"entry": "a"}), calls(book_with_sign_off={"entry": "b"}), "Done"]
     async with default_model(settings, *script) as model:
-        app, agent = settings.__self__, node("agent", "agent_single", prompt="Go", tools=["book_entry", "book_with_sign_off"])
+        agent = node("agent", "agent_single", prompt="Go", tools=["book_entry", "book_with_sign_off"])
         run = await run_flow(chain(agent))
         await app.cancel(run.id)
         child = await approved(app, await continued(await sealed_run(app, run.id)))

@@ -30,18 +30,18 @@ async def test_a_run_that_completes_undoes_nothing(run_flow, books):
 
 async def test_an_undo_sees_what_its_effect_saw_in_a_loop(run_flow, books):
     entry = "-{{item}} {{trigger.who}} {{steps.first.output.receipt}} {{steps.pay.output.receipt}} {{outcome}}"
-    nodes = [book("first"), node("each", "loop", items="{{trigger.items}}"), book("pay", "{{item}}", compensate=undone_by(entry))]
+    nodes = [book("first"), node("each", "loop", iterateOver="{{trigger.items}}"), book("pay", "{{item}}", compensate=undone_by(entry))]
     books.faults["3"] = [refusal()]
     await run_flow(chain(*nodes), {"items": [1, 2, 3], "who": "Ann"})
     assert books.entries == ["first", "1", "2", "-2 Ann r-first r-2 done", "-1 Ann r-first r-1 done"]
 
 
 async def test_effects_of_a_called_flow_are_undone(api, books):
-    inner = await api.save(chain(book("inner", compensate=undone_by("-{{trigger.n}}"))))
+    inner = await api.save(chain(book("inner", compensate=undone_by("-{{trigger.receipt}}"))))
     books.faults["last"] = [refusal()]
-    calling = node("sub", "sub_workflow", workflowId=inner, input={"n": 7})
+    calling = node("sub", "sub_workflow", workflowId=inner)
     run = await api.finished(await api.start(await api.save(chain(undoable("a"), calling, book("last")))))
-    assert (run["status"], books.entries) == ("failed", ["a", "inner", "-7", "-r-a"])
+    assert (run["status"], books.entries) == ("failed", ["a", "inner", "-r-a", "-r-a"])
 
 
 async def test_another_node_can_be_the_undo(run_flow, books):
@@ -129,7 +129,7 @@ async def test_an_undo_that_keeps_failing_waits_for_a_person(app, run_flow, book
 )
 async def test_a_failure_can_hold(run_flow, books, of_flow, of_node, effects):
     books.faults["last"] = [refusal()]
-    nodes = undoable("a"), node("each", "loop", items="{{trigger.items}}"), book("last", onFailure=of_node)
+    nodes = undoable("a"), node("each", "loop", iterateOver="{{trigger.items}}"), book("last", onFailure=of_node)
     run = await run_flow(chain(*nodes, settings={"onFailure": of_flow}), {"items": [1]})
     assert (run.events[-1]["effects"], books.entries) == (effects, ["a"] if effects == "standing" else ["a", "-r-a"])
 
@@ -147,10 +147,8 @@ async def test_a_fork_does_not_undo_what_it_repeats_under_its_parents_key(run_fl
 
     parent = await run_flow(document("return 'one'"))
     books.faults["two"] = [refusal()]
-    edited = document("return 'two'")
-    edited["nodes"].append(book("unused"))
-    assert (await forked(parent, "unused", edited)).status == "failed"
-    assert len(set(books.keys["a"])) == 1 and "-r-a" not in books.entries
+    assert (await forked(parent, "last", document("return 'two'"))).status == "failed"
+    assert books.entries == ["a", "one", "a"] and len(set(books.keys["a"])) == 1
 
 
 async def test_a_fork_does_again_what_was_undone_and_lists_it_first(app, run_flow, books):
@@ -166,18 +164,19 @@ async def test_a_fork_does_again_what_was_undone_and_lists_it_first(app, run_flo
         await app.retry(parent.id, despite_forks=True)
 
 
+def is_undoing(event):
+    return event["type"] == "execution_undoing" or "__undo__" in event.get("path", event.get("nodeId", ""))
+
+
 @pytest.mark.parametrize(
     ("dropped", "cause"),
-    [
-        (lambda event: "undo" in event["type"] + event.get("path", "") + event.get("nodeId", "") and event["seq"] > 8, "effects to undo"),
-        (lambda event: "undo" in event["type"] + event.get("path", "") + event.get("nodeId", "") or "effect" in event, "not registered"),
-    ],
+    [(is_undoing, "effects to undo"), (lambda event: is_undoing(event) or "effect" in event, "not registered")],
     ids=["the undo", "its registration too"],
 )
 async def test_replay_refuses_a_trace_that_leaves_out(app, run_flow, books, dropped, cause):
     books.faults["last"] = [refusal()]
     forgery = Forgery((await run_flow(chain(undoable("a"), book("last")))).trace)
-    forgery.events = [event for event in forgery.events if not dropped(event)]
+    forgery.drop(dropped)
     with pytest.raises(Diverged, match=cause):
         await replay(trace := forgery.signed(), verify(trace, KEYS), app.runtime.services.resources)
 
