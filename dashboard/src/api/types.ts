@@ -307,7 +307,7 @@ export type BulkJobInfo = {
   ended_at: string | null;
   total: number;
   done: number;
-  /** The runs that had changed, or gone, by the time that their turn came. */
+  /** The runs that needed nothing done, or were gone, when their turn came. */
   skipped: number;
   failed: number;
 };
@@ -504,6 +504,11 @@ export type ConsistencyProof = {
   from: number;
   size: number;
   proof: string[];
+};
+
+export type ContinuedBy = {
+  id: string;
+  kind: "retry" | "undo";
 };
 
 export type Conversation = {
@@ -2321,6 +2326,11 @@ export type RunSummary = {
   usage: TokenUsage;
   labels: Record<string, string>;
   waiting_for: (Approval | InputRequest | AwaitedEvent)[];
+  /** The run that this one retries or undoes. */
+  retry_of: string | null;
+  continued_by: ContinuedBy | null;
+  /** What has become of the effects that have an undo, if the run ended without completing. */
+  effects: "undone" | "standing" | null;
   current_node_id: string | null;
   warning: string | null;
   node_outputs: Record<string, NodeOutcome>;
