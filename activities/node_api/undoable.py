@@ -14,7 +14,7 @@ from sealflow.activities.user_code.current import CURRENT
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.events.undo import UndoRegistered
 from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
-from sealflow.flows.scheduler.state import Activation
+from sealflow.flows.scheduler.state import Activation, Unit
 from sealflow.flows.scheduler.undos import effect_id
 from sealflow.flows.templates.rendering import MISSING, references
 from sealflow.flows.templates.undoing import is_recorded
@@ -73,13 +73,18 @@ async def _recorded(attempt: Attempt, event: UndoRegistered, work: Callable[[], 
         return await work()
     key = attempt.idempotency_key
     effect = effect_id(key)
+
+    def is_partly_done() -> bool:
+        """A called flow or an agent may have acted before it failed, or began to wait."""
+        return "tool" not in event and any(map(_may_have_acted, attempt.activation.units.values()))
+
     attempt.emit({**event, "effect": effect, "effectKey": key})
     try:
         await attempt.host.committed()
         has_begun = True
         result = await work()
     except BaseException as error:
-        if not has_begun or call in attempt.not_begun or _changed_nothing(error, attempt.semantics):
+        if not has_begun or call in attempt.not_begun or (_changed_nothing(error, attempt.semantics) and not is_partly_done()):
             with suppress(InvalidTransition):  # The attempt may have been overtaken.
                 attempt.emit({"type": "effect_refused", "effect": effect})
         raise
@@ -88,6 +93,11 @@ async def _recorded(attempt: Attempt, event: UndoRegistered, work: Callable[[], 
         attempt.masker.declare(output, sensitive)
     (await attempt.prepare({"type": "effect_confirmed", "effect": effect, "output": output}))()
     return result
+
+
+def _may_have_acted(unit: Unit) -> bool:
+    kind, result = unit.opened["type"], unit.result or {}
+    return kind == "scope_start" or (kind == "call_start" and not result.get("failed"))
 
 
 def _changed_nothing(error: BaseException, semantics: int) -> bool:

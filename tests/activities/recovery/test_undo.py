@@ -44,6 +44,14 @@ async def test_effects_of_a_called_flow_are_undone(api, books):
     assert (run["status"], books.entries) == ("failed", ["a", "inner", "-r-a", "-r-a"])
 
 
+async def test_a_called_flow_that_is_cut_short_has_an_unknown_outcome(app, api, run_flow, books):
+    inner = await api.save(chain(book("inner"), ASK))
+    run = await run_flow(chain(node("sub", "sub_workflow", workflowId=inner, compensate=undone_by("-{{outcome}}"))))
+    await app.cancel(run.id)
+    await sealed_run(app, run.id)
+    assert books.entries == ["inner", "-unknown"]
+
+
 async def test_another_node_can_be_the_undo(run_flow, books):
     books.faults["last"] = [refusal()]
     nodes = [book("a", compensate={"node": "back"}), book("last"), book("back", "-{{steps.a.output.receipt}}")]
