@@ -1,10 +1,14 @@
 """A function's run that fails is undone, or retried from where it was."""
 
+import asyncio
+from datetime import date
+
 import pytest
 
 from sealflow import RegistrationError, approval, context, flow, tool, uuid4
 from sealflow.replay.retrying import Outcome, OutcomesUnknown
 from sealflow.service.runs.retries import retry
+from tests.support.flows import call, chain
 from tests.support.runs import sealed_run
 
 calls, broken = [], set()
@@ -58,7 +62,8 @@ async def test_a_retry_takes_only_the_step_that_failed_the_run_again(app):
         reference = str(await uuid4())
         await approval(f"Pay {reference}?")
         try:
-            return await recovery_do("pay", reference)
+            async with asyncio.timeout(3600):
+                return await recovery_do("pay", reference)
         finally:
             await recovery_do("tidy")
 
@@ -104,3 +109,17 @@ async def test_a_cancel_undoes_what_the_function_has_done(app):
 def test_an_undo_that_could_not_be_called_is_refused():
     with pytest.raises(RegistrationError, match="`booking` of the undo"):
         tool(undo=recovery_release, register=False)(lambda name: name)
+
+
+async def test_a_tools_undo_also_serves_a_node_and_gets_types_defaults_and_the_key(run_flow):
+    async def recovery_unbook(nights: int, day: date | None, effect_key: str) -> None:
+        calls.append((nights, day, effect_key))
+
+    @tool(undo=recovery_unbook)
+    async def recovery_book(nights: int = 2) -> date:
+        calls.append(context().idempotency_key)
+        return date(2027, 1, 4)
+
+    broken.add("pay")
+    await run_flow(chain(call("book", "recovery_book", {}), call("pay", "recovery_do", {"what": "pay"})))
+    assert calls[-1] == (2, date(2027, 1, 4), calls[0])
