@@ -7,6 +7,7 @@ answer no longer shows what would happen.
 
 import heapq
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 from sealflow.activities.engine.executor import run_attempt
@@ -18,9 +19,10 @@ from sealflow.flows.errors import SealflowError
 from sealflow.flows.model import Flow
 from sealflow.flows.placeholders import coincidence_in
 from sealflow.flows.scheduler.inheritance import INHERITED_FIELDS
-from sealflow.flows.scheduler.run_state import SEMANTICS, InvalidTransition, RunState
+from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.scheduler.waits import REQUESTS
+from sealflow.flows.scheduler.withdrawals import needless_timers
 from sealflow.flows.templates.rendering import references
 from sealflow.flows.values import encode
 from sealflow.replay.offline import Interrupt, NotChecked, OfflineHost, read_attached
@@ -58,6 +60,8 @@ async def regress(
     """Where the flow diverges from the record. Empty if its effects and its ending are all the same."""
     if events[0].get("semantics") not in range(1, SEMANTICS + 1) or any("redacted" in event for event in events):
         raise SealflowError("a trace that is redacted, or from a newer release, cannot be the record")
+    # Undos follow from the ending, which is compared, and the edited flow's would have no record to answer them.
+    events = [*takewhile(lambda event: event["type"] != "execution_undoing", events[:-1]), events[-1]]
     run = _Regression(resources, events[0])
     try:
         run.read_record(attachments, events)
@@ -105,8 +109,9 @@ class _Regression(OfflineHost):
                     else None
                 )
                 self._record[_place(activation)] = _Recorded(activation, event, request)
-            state.apply(event)
-        if state.ending is None or state.stopping:
+            if event["type"] not in OUTCOMES:
+                state.apply(event)
+        if events[-1]["type"] not in OUTCOMES or state.stopping or state.continuation == "undo":
             raise NotChecked("the record must be of a run that ended by itself, and not of an open or a stopped one")
 
     def is_uncalled_effect(self, place: Place) -> bool:
@@ -143,6 +148,8 @@ class _Regression(OfflineHost):
         started: list[tuple[int, int, Activation]] = []
         while not state.ending:
             self.limits.check("node_executions", state.executions, "the number of node executions in the run")
+            for timer in list(needless_timers(progress)):
+                self._emit(timer.activation, "unit_withdrawn", {"unit": timer.key})
             for path, node_id in list(progress.skips):
                 self.take({"type": "node_skipped", "nodeId": node_id, "path": path})
             for activation in [activation for nodes in progress.ready.values() for activation in nodes]:

@@ -343,7 +343,8 @@ class _Replay:
 
     def _check_labels(self, event: Event) -> None:
         # A label that is set leaves `unset_labels`, which an erased event cannot show.
-        if not self._hidden.has_chosen:
+        is_inherited = "parentSeq" in event and self.state.continuation and not self.state.executions
+        if not (self._hidden.has_chosen or is_inherited):
             self._compare(dict(due_labels(self.state) or {"labels": {}}), event, ["inputs", "labels"])
 
     def _check_ending(self, event: Event, hidden: bool) -> None:

@@ -45,14 +45,18 @@ class OutcomesUnknown(Conflict):
         super().__init__(f"nobody knows whether {listed} happened: {fix}")
 
 
-def undos_left(parent: Parent) -> Iterator[Fields]:
-    """The events that make a run answer for the effects that its parent has left standing."""
-    return map(_inherited_undo, parent.state.progress.undos.standing)
+def taken_over(parent: Parent) -> Iterator[Fields]:
+    """What both a retry and an undo take over: the parent's labels, and the effects that it has left standing."""
+    for event, _ in parent.events:
+        if event["type"] == "execution_labelled":
+            yield event["type"], {"parentSeq": event["seq"]}, {"labels": event["labels"]}
+    yield from map(_inherited_undo, parent.state.progress.undos.standing)
 
 
 def _inherited_undo(effect: Undoable) -> Fields:
     public: dict[str, Any] = {name: effect.registered[name] for name in ("effect", "tool") if name in effect.registered}
     public |= {"forNode": effect.node.id, "flowDigest": effect.flow.digest}
+    public["parentSeq"] = (effect.confirmed or effect.registered)["seq"]
     private: dict[str, Any] = {
         name: effect.registered[name] for name in ("effectKey", "values", "resultAs") if name in effect.registered
     }
@@ -137,7 +141,7 @@ class RetryPlan:
         undos, seq = self._parent.state.progress.undos, self._last[activation]["seq"]
         if undoable := undos.by_id.get(effect := self._parent.effect_of(activation, call)):
             if outcome.happened:
-                undoable.confirmed = {"output": outcome.output}
+                undoable.confirmed = {"seq": seq, "output": outcome.output}
             else:
                 del undos.by_id[effect]
         if outcome.happened and call:
@@ -171,10 +175,10 @@ class RetryPlan:
             effects.note(event, ended, is_asked_for=False, is_redone=False, is_retry=True, keeps_result=keeps_result)
         for event in parent.state.inheritance.unused() if parent.state.inheritance else ():
             kind, public, private = split(_unstamped(event))
-            yield kind, public | ({"parentSeq": event["seq"]} if "parentSeq" in public else {}), private
+            yield kind, public | {"parentSeq": event["seq"]}, private
             copied.add(event["seq"])
         yield from effects.inherited(copied)
-        yield from undos_left(parent)
+        yield from taken_over(parent)
 
     def _is_kept_whole(self, activation: Activation) -> bool:
         """Whether an execution's result is inherited. A loop runs again, so that its nodes' outputs can be read."""
@@ -196,6 +200,7 @@ class RetryPlan:
             yield inherited_result(event, ended, path, self._registry, runs_again=False, is_pure=is_pure)
             return
         public = {"forNode": activation.node.id, "forPath": path, "forPass": activation.number}
+        public["parentSeq"] = event["seq"]
         for unit in self._kept_units(activation):
             events = [unit.opened, *unit.notes, unit.result]
             yield "unit_inherited", public, {"argumentsDigest": ended.digest, "events": events}

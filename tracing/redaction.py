@@ -17,6 +17,8 @@ _OUR_HEX = frozenset(
         "salt",
         "redacted",
         "nonce",
+        "keySalt",
+        "effectKey",
         "requestDigest",
         "code",
         "digest",

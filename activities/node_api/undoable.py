@@ -84,7 +84,11 @@ async def _recorded(attempt: Attempt, event: UndoRegistered, work: Callable[[], 
         has_begun = True
         result = await work()
     except BaseException as error:
-        if not has_begun or call in attempt.not_begun or (_changed_nothing(error, attempt.semantics) and not is_partly_done()):
+        if (
+            not has_begun
+            or call in attempt.not_begun
+            or (_changed_nothing(error, attempt.semantics) and not is_partly_done())
+        ):
             with suppress(InvalidTransition):  # The attempt may have been overtaken.
                 attempt.emit({"type": "effect_refused", "effect": effect})
         raise

@@ -101,7 +101,10 @@ class SignOffCheck:
         activation = self._state.activation(event)
         tools, calls = activation.node.tools, self._authorized.get(activation, set())
         if kind == "tool_authorized":
-            _check_grounds(activation, event, starters_of(self._state.start))
+            # A retry's copy of its parent's approval is gone once it has been erased.
+            is_inherited = self._state.continuation and unit_keys.sign_off(event["call"]) not in activation.units
+            if not (is_inherited and "redacted" in event):
+                _check_grounds(activation, event, starters_of(self._state.start))
             self._authorized[activation] = calls | {event["call"]}
         elif kind == "call_start":
             if event["unit"] not in calls and event["name"] in tools and event["name"] in self._mutating:

@@ -13,7 +13,7 @@ from sealflow.flows.scheduler.events.forks import ExecutionForked
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import freeze
 from sealflow.replay.parents import chained
-from sealflow.replay.retrying import Outcome, RetryPlan, undos_left
+from sealflow.replay.retrying import Outcome, RetryPlan, taken_over
 from sealflow.service.access.callers import Caller
 from sealflow.service.runs.parents import StoredParent, check_may_build_on, reading_parent
 from sealflow.service.runs.runtime import Origin, Runtime
@@ -55,9 +55,9 @@ async def undo(runtime: Runtime, caller: Caller, run: RunRecord, *, despite_fork
     if not despite_forks:
         await _refuse_if_forked(runtime, run)
     async with reading_parent(runtime.services, caller, run) as parent:
-        if not (undos := chained(undos_left(parent.folded), 2)):
+        if not parent.folded.state.progress.undos.standing:
             raise NothingToUndo(f"run '{run.id}' has left no effect standing that has an undo")
-        return await _continue(runtime, caller, parent, "undo", undos, {})
+        return await _continue(runtime, caller, parent, "undo", chained(taken_over(parent.folded), 2), {})
 
 
 async def _join(runtime: Runtime, caller: Caller, run: RunRecord, kind: Kind) -> RunRecord | None:
@@ -103,7 +103,6 @@ async def _continue(
     # It is still its starter's run: theirs to see, to approve by default, and to use secrets for.
     facts: dict[str, Any] = await parent.facts() | {"retryOf": run.id, "startedBy": state.start["startedBy"]}
     facts |= {name: state.start[name] for name in (LIMITED, "trigger") if name in state.start}
-    facts |= {"labels": state.labels} if state.labels else {}
     forked: ExecutionForked = {**parent.forked, "continuation": kind, "by": caller.for_trace()}
     if happened:
         forked["happened"] = happened

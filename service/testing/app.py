@@ -67,6 +67,7 @@ class InMemorySealflow:
         self._settings = {
             **dict.fromkeys(os.environ.keys() - {"PATH"}, ""),
             "SEALFLOW_LEASE_SECONDS": _LEASE_SECONDS,
+            "SEALFLOW_PUBLIC_URL": "http://sealflow.test",
             "SEALFLOW_ALLOW_HOSTS": ",".join(allow_hosts),
             **{secret_variable(name): value for name, value in (secrets or {}).items()},
             **(settings or {}),

@@ -840,6 +840,8 @@ export type ExecutionLabelled = {
   type: "execution_labelled";
   /** The `seq` of each event that a value came from. */
   inputs: number[];
+  /** In a retry or an undo, the parent's event that it is a copy of. */
+  parentSeq?: number;
   labels: Record<string, string>;
 };
 
@@ -2669,6 +2671,8 @@ export type UndoInherited = {
   forNode?: string;
   flowDigest?: string;
   unknown?: boolean;
+  /** The parent's event whose erasure also erases this one. */
+  parentSeq?: number;
   inputs?: number[];
   output?: unknown;
 };
@@ -2700,6 +2704,8 @@ export type UnitInherited = {
   forNode: string;
   forPath: string;
   forPass: number;
+  /** The parent's event whose erasure also erases this one. */
+  parentSeq: number;
   inputs: number[];
   argumentsDigest: string;
   /** The parent's events, from the one that opened the unit to its result. */

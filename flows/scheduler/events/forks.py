@@ -67,6 +67,8 @@ class UnitInherited(Stamped):
     forNode: str
     forPath: str
     forPass: int
+    parentSeq: int
+    """The parent's event whose erasure also erases this one."""
     inputs: list[int]
     argumentsDigest: Private[str]
     events: Private[list[Members]]

@@ -74,6 +74,8 @@ class ExecutionLabelled(Addressed):
     type: Literal["execution_labelled"]
     inputs: list[int]
     """The `seq` of each event that a value came from."""
+    parentSeq: NotRequired[int]
+    """In a retry or an undo, the parent's event that it is a copy of."""
     labels: Private[dict[str, str]]
 
 

@@ -45,6 +45,8 @@ class UndoInherited(_Undo, total=False):
     forNode: str
     flowDigest: str
     unknown: bool
+    parentSeq: int
+    """The parent's event whose erasure also erases this one."""
     inputs: list[int]
     output: Private[Any]
 

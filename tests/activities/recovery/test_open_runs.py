@@ -7,10 +7,14 @@ from sealflow.replay.replaying import Diverged, replay
 from sealflow.tracing import verify
 from tests.support.bookkeeping import book
 from tests.support.flows import call, chain, flow, node
-from tests.support.runs import eventually, events_in, sealed_run
+from tests.support.runs import events_in, eventually, sealed_run
 from tests.support.stress.forgery import KEYS, Forgery
 
-LABELS = {"who": "{{trigger.who}}", "receipt": "no. {{steps.a.output.receipt}}", "tier": "{{steps.a.output.tier || basic}}"}
+LABELS = {
+    "who": "{{trigger.who}}",
+    "receipt": "no. {{steps.a.output.receipt}}",
+    "tier": "{{steps.a.output.tier || basic}}",
+}
 LABELLED = chain(node("ask", "human_approval"), book("a"), settings={"labels": LABELS | {"never": "{{trigger.none}}"}})
 WAIT = node("wait", "wait", duration="2d")
 

@@ -6,13 +6,17 @@ import pytest
 
 from sealflow import Conflict, Forbidden, Invalid, NodeContext, Settings, load_flow
 from sealflow import node as node_type
+from sealflow.replay.replaying import replay
 from sealflow.replay.retrying import Outcome
 from sealflow.service.access.callers import Caller
+from sealflow.service.audit.erasure import erase
 from sealflow.service.runs import retries
+from sealflow.tracing import verify
 from tests.support.bookkeeping import book, refusal, undoable, undone_by
 from tests.support.flows import call, chain, flow, node
 from tests.support.runs import audited, sealed_run
 from tests.support.stand_ins.models import calls, default_model
+from tests.support.stress.forgery import KEYS
 
 HOLD = {"settings": {"onFailure": "hold"}}
 ASK = node("ask", "human_approval")
@@ -194,6 +198,25 @@ async def test_a_run_that_was_forked_is_not_retried_unawares(run_flow, continued
     await continued(run, despite_forks=True)
     with pytest.raises(Conflict, match="has been retried"):
         await forked(run, "a")
+
+
+@pytest.mark.parametrize("how", [retries.retry, retries.undo])
+async def test_an_erasure_reaches_every_copy_in_the_child(app, run_flow, continued, books, how):
+    books.faults["r-Smith"] = [refusal()]
+    signed = call("last", "book_with_sign_off", {"entry": "{{steps.a.output.receipt}}"})
+    first = node("name", "code", code="return 'Smi' + 'th'")
+    settings = {"onFailure": "hold", "labels": {"who": "{{steps.name.output}}"}}
+    run = await approved(
+        app, await run_flow(chain(first, undoable("a", "{{steps.name.output}}"), signed, settings=settings))
+    )
+    child = await continued(run, how)
+    assert [found["id"] for found in await app.list_runs(label={"who": "Smith"})] == [child.id, run.id]
+    record = await app.runtime.services.runs.get("default", run.id)
+    await erase(app.runtime.services, app.caller, record, ["name"], [])
+    for one in (run, child):
+        assert b"Smith" not in (trace := await app.trace(one.id))
+        await replay(trace, verify(trace, KEYS, allow_redacted=True), app.runtime.services.resources)
+    assert not await app.list_runs(label={"who": "Smith"})
 
 
 async def test_what_cannot_be_retried(run_flow, continued, books):

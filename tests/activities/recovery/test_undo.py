@@ -3,6 +3,7 @@
 import pytest
 
 from sealflow import Conflict, InvalidFlow, load_flow
+from sealflow.replay.regression import regress
 from sealflow.replay.replaying import Diverged, replay
 from sealflow.service.runs.forks import plan_fork
 from sealflow.tracing import verify
@@ -30,7 +31,11 @@ async def test_a_run_that_completes_undoes_nothing(run_flow, books):
 
 async def test_an_undo_sees_what_its_effect_saw_in_a_loop(run_flow, books):
     entry = "-{{item}} {{trigger.who}} {{steps.first.output.receipt}} {{steps.pay.output.receipt}} {{outcome}}"
-    nodes = [book("first"), node("each", "loop", iterateOver="{{trigger.items}}"), book("pay", "{{item}}", compensate=undone_by(entry))]
+    nodes = [
+        book("first"),
+        node("each", "loop", iterateOver="{{trigger.items}}"),
+        book("pay", "{{item}}", compensate=undone_by(entry)),
+    ]
     books.faults["3"] = [refusal()]
     await run_flow(chain(*nodes), {"items": [1, 2, 3], "who": "Ann"})
     assert books.entries == ["first", "1", "2", "-2 Ann r-first r-2 done", "-1 Ann r-first r-1 done"]
@@ -170,6 +175,13 @@ async def test_a_fork_does_again_what_was_undone_and_lists_it_first(app, run_flo
     assert len(set(books.keys["a"])) == 2
     with pytest.raises(Conflict, match="was to be undone"):
         await app.retry(parent.id, despite_forks=True)
+
+
+async def test_a_run_that_was_undone_serves_as_a_record_for_its_flow(app, run_flow, books):
+    books.faults["last"] = [refusal()]
+    run = await run_flow(document := chain(undoable("a"), book("last")))
+    attachments = [line for line in run.trace.splitlines()[:-1] if b"\t" not in line]
+    assert await regress(load_flow(document), attachments, run.events, app.runtime.services.resources) == []
 
 
 def is_undoing(event):
