@@ -214,7 +214,8 @@ async def test_an_erasure_reaches_every_copy_in_the_child(app, run_flow, continu
     record = await app.runtime.services.runs.get("default", run.id)
     await erase(app.runtime.services, app.caller, record, ["name"], [])
     for one in (run, child):
-        assert b"Smith" not in (trace := await app.trace(one.id))
+        trace = await app.trace(one.id)
+        assert b"Smith" not in trace
         await replay(trace, verify(trace, KEYS, allow_redacted=True), app.runtime.services.resources)
     assert not await app.list_runs(label={"who": "Smith"})
 
