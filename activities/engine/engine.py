@@ -70,6 +70,9 @@ class Engine:
         """Commit `start` and the `openings` after it. Raises Duplicate if the run's id is taken."""
         folded = Folded(self.services, record)
         folded.state.flows[flow.digest] = flow
+        # A retry or an undo answers for the effects of the flows that its parent called.
+        for digest in {str(event.get("flowDigest", flow.digest)) for event in openings} - {flow.digest}:
+            folded.state.flows[digest] = await self.services.flows.get(record.tenant, digest)
         start = start | {
             "semantics": SEMANTICS,
             "release": _RELEASE,
