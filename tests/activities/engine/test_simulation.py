@@ -8,6 +8,8 @@ import logging
 import os
 from collections import Counter
 from io import BytesIO
+from itertools import combinations, takewhile
+from math import inf
 from random import Random
 
 import pytest
@@ -16,6 +18,7 @@ import sealflow
 from sealflow.activities.engine import runner, workflow_view, writer
 from sealflow.activities.services import Services
 from sealflow.activities.user_code.current import CURRENT
+from sealflow.flows.scheduler.progress import Progress
 from sealflow.flows.values import decode
 from sealflow.service.loading.reading import prepare
 from sealflow.service.testing.database import InMemoryDatabase
@@ -37,23 +40,48 @@ async def simulated_payment(declines_first: bool = False):
     claim = world.committed(attempt.claim)
     is_claimed = claim is not None and claim.get("worker") == attempt.activation.worker
     world.effects.append((attempt.activation.location[:2], told.idempotency_key, is_claimed))
+    declines = declines_first and told.attempt == 1
+    if not declines:
+        world.paid[told.idempotency_key] = attempt.activation.location[:2]
     await asyncio.sleep(world.random.choice((0, 0.01, 0.3, 1.5)))
-    if declines_first and told.attempt == 1:
+    if declines:
         raise sealflow.NodeError("declined")
     return "paid"
 
 
-def random_flow(random):
+@sealflow.tool
+async def simulated_refund(effect_key: str, fails_first: bool):
+    world = WORLDS[-1]
+    keys = world.refunds.setdefault(effect_key, [])
+    keys.append(sealflow.context().idempotency_key)
+    fails = fails_first and len(keys) == 1
+    await asyncio.sleep(world.random.choice((0, 0.01, 0.3)))
+    if fails:
+        raise sealflow.NodeError("the bank is closed", permanent=True)
+    world.refunded.add(effect_key)
+
+
+@sealflow.tool
+async def simulated_refusal():
+    raise sealflow.NodeError("refused", permanent=True)
+
+
+def random_flow(random, undoes=False):
+    """If it `undoes`, each payment has a refund, and most such flows fail at their end."""
     nodes, edges, last = [], [], "start"
 
-    def pay(name, **data):
+    def refund():
+        arguments = {"effect_key": "{{effectKey}}", "fails_first": undoes and random.random() < 0.2}
+        return {"compensate": {"tool": "simulated_refund", "arguments": arguments}} if undoes else {}
+
+    def pay(name):
         once = random.random() < 0.3
         return call(
             f"{name}-{'once' if once else 'pay'}",
             "simulated_payment",
             {"declines_first": False},
             atMostOnce=once,
-            **data,
+            **refund(),
         )
 
     for stage in map(str, range(random.randint(2, 4))):
@@ -68,7 +96,11 @@ def random_flow(random):
         added = {
             "pay": pay(stage),
             "retry": call(
-                f"{stage}-retried", "simulated_payment", {"declines_first": True}, retryPolicy={"maxRetries": 2}
+                f"{stage}-retried",
+                "simulated_payment",
+                {"declines_first": True},
+                retryPolicy={"maxRetries": 2},
+                **refund(),
             ),
             "loop": node(stage, "loop", count=2, concurrency=2),
             "wait": node(stage, "wait", duration=random.choice((0.2, 3)), unit="seconds"),
@@ -81,6 +113,10 @@ def random_flow(random):
             nodes.append(body := pay(f"{stage}i"))
             edges.append(f"{stage}>{body['id']}")
             last += "@done"
+    if undoes and random.random() < 0.8:
+        source, at, handle = last.partition("@")
+        nodes.append(call("refusal", "simulated_refusal", {}, onFailure="hold" if random.random() < 0.2 else "undo"))
+        edges.append(f"{source}>refusal{at}{handle}")
     return flow(nodes, " ".join(edges), settings={"fuse": random.random() < 0.6})
 
 
@@ -88,7 +124,8 @@ class Simulation:
     def __init__(self, folder, monkeypatch):
         self.services = Services(Config.load(folder, {}), database=InMemoryDatabase())
         loop = asyncio.new_event_loop()
-        self.flows = [loop.run_until_complete(self._stored(random_flow(Random(seed)))) for seed in range(40)]
+        documents = [random_flow(Random(seed), undoes=seed >= 40) for seed in range(70)]
+        self.flows = [loop.run_until_complete(self._stored(document)) for document in documents]
         self.connection, self.clock = self.services.database._connection, Clock()
         loop.close()
         self._monkeypatch = monkeypatch
@@ -137,12 +174,41 @@ def check_promises(world, flow):
     assert all(times == 1 for (_, name), times in done.items() if name.endswith("once")), "atMostOnce holds"
     finished = {place for place in count("node_complete") if place[1].endswith(("once", "pay", "retried"))}
     assert finished <= done.keys(), "a recorded result comes from an effect"
-    is_stopped = any(event["type"] == "execution_stopping" for event in events)
+    # Once its undos have begun, a cancel no longer changes how a run ends.
+    is_stopped = "execution_stopping" in takewhile("execution_undoing".__ne__, (event["type"] for event in events))
     in_doubt = count("node_error", reason="outcome_unknown")
-    assert status == ("cancelled" if is_stopped else "failed" if in_doubt else "completed"), f"it ends: {events[-1]}"
+    has_failed = in_doubt or count("node_error", nodeId="refusal")
+    assert status == ("cancelled" if is_stopped else "failed" if has_failed else "completed"), f"it ends: {events[-1]}"
+    if any(drawn.undo for drawn in flow.nodes_by_id.values()):
+        check_undos(world, flow, events, status)
     if world.calm and not is_stopped:
         assert not (in_doubt or count("node_retry", reason="worker_lost")), "a race loses no finished work"
     world.seen.update({status: 1, "take-over": count("node_retry", reason="worker_lost").total()})
+
+
+def check_undos(world, flow, events, status):
+    def seqs(kind):
+        return {(event.get("path", ""), event["nodeId"]): event["seq"] for event in events if event["type"] == kind}
+
+    holds = ("", "refusal") in seqs("node_error") and flow.nodes_by_id["refusal"].policy.on_failure == "hold"
+    if status == "completed" or holds:
+        assert not world.refunds, "the effects of a run that completes or holds are kept"
+        world.seen["held"] += holds
+        return
+    assert world.paid.keys() <= world.refunded == world.refunds.keys(), "each effect is undone"
+    keys = [key for used in world.refunds.values() for key in set(used)]
+    assert len({*keys, *world.refunds}) == 2 * len(world.refunds) == 2 * len(keys), "an undo has one key, its own"
+    tries = sum(event["type"] in ("node_start", "node_resume") and ":undo" in event["nodeId"] for event in events)
+    assert sum(map(len, world.refunds.values())) <= tries, "each execution of an undo has a claim of its own"
+    finished = [event for event in events if event["type"] == "node_complete" and ":undo" in event["nodeId"]]
+    assert len(finished) == len(world.refunds), "an undo finishes once"
+
+    began, ended = seqs("node_start"), seqs("node_complete")
+    places = [world.paid[key] for key in world.refunds if key in world.paid]
+    in_reverse = all(ended.get(first, inf) > began[second] for first, second in combinations(places, 2))
+    assert in_reverse, "an effect is undone before those that it followed"
+    asked = any(event["type"] == "approval_received" and event["nodeId"] == "__undo__" for event in events)
+    world.seen.update({f"undone and {status}": bool(places), "undo tried again by a person": asked})
 
 
 @pytest.fixture
@@ -165,7 +231,8 @@ def test_the_promises_hold_in_every_schedule(simulation, caplog):
         "unforeseen error",
         "take-over",
     )
-    assert all(seen[name] for name in (*faults, "completed", "failed", "cancelled")), seen
+    undos = ("held", "undone and failed", "undone and cancelled", "undo tried again by a person")
+    assert all(seen[name] for name in (*faults, *undos, "completed", "failed", "cancelled")), seen
 
 
 def test_a_seed_fixes_its_schedule(simulation):
@@ -206,6 +273,26 @@ def take_over_from_a_living_worker(monkeypatch):
     monkeypatch.setattr("tests.support.simulation.machine.Process.alive", only_me)
 
 
+def undo_the_first_effect_first(monkeypatch):
+    begin = Progress.begin_undoing
+
+    def in_order(self, seq):
+        begin(self, seq)
+        self.undos.order.reverse()
+
+    monkeypatch.setattr(Progress, "begin_undoing", in_order)
+
+
+def forget_an_effect_in_doubt(monkeypatch):
+    begin = Progress.begin_undoing
+
+    def only_confirmed(self, seq):
+        begin(self, seq)
+        self.undos.order[:] = [effect for effect in self.undos.order if effect.confirmed]
+
+    monkeypatch.setattr(Progress, "begin_undoing", only_confirmed)
+
+
 @pytest.mark.parametrize(
     ("plant", "promise"),
     [
@@ -214,6 +301,8 @@ def take_over_from_a_living_worker(monkeypatch):
         (acknowledge_a_decision_that_lost_its_race, "a decision that was acknowledged is in the journal"),
         (trust_what_the_workflow_was_once_told, "an accepted run ends"),
         (take_over_from_a_living_worker, "a race loses no finished work"),
+        (undo_the_first_effect_first, "an effect is undone before those that it followed"),
+        (forget_an_effect_in_doubt, "each effect is undone"),
     ],
 )
 def test_it_catches_a_planted_fault(simulation, monkeypatch, plant, promise):

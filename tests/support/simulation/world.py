@@ -26,6 +26,7 @@ class World:
         self.services, self.connection, self.clock = services, connection, clock
         self.run_id = f"run-{next(_RUN_NUMBERS)}"
         self.errors, self.effects, self.acknowledged = [], [], []
+        self.paid, self.refunds, self.refunded = {}, {}, set()
         self.seen = Counter()
         self._began = clock.now = float(int(clock.now) + 1)
         self._loops = []
