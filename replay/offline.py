@@ -37,7 +37,7 @@ class Interrupt(ControlFlow):
 class OfflineHost:
     """A `Host` with no journal. What a node appends goes to `take`."""
 
-    secrets = None
+    secrets = interceptor = None
     is_full = False
 
     def __init__(self, state: RunState, tenant: str, run_id: str, resources: Resources, limits: Limits) -> None:

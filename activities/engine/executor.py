@@ -162,7 +162,7 @@ def _settings(kind: NodeType, attempt: Attempt) -> Any:
 
 def _call(kind: NodeType, attempt: Attempt) -> Awaitable[Any]:
     settings, context = _settings(kind, attempt), NodeContext(attempt)
-    if intercept := attempt.host.resources.interceptor:
+    if intercept := attempt.host.interceptor:
         return intercept("node", kind, settings, partial(kind.run, settings, context))
     return kind.run(settings, context)
 

@@ -104,6 +104,7 @@ class RunWriter:
         self.limits = services.limits
         self.resources = services.resources
         self.registry = services.registry
+        self.interceptor = services.resources.interceptor
         self.record = record
         self.secrets = folded.secrets
         self.state: RunState = folded.state

@@ -15,6 +15,7 @@ from threading import get_ident
 from typing import Any, Protocol, TypeVar
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.interception import Interceptor
 from sealflow.activities.masking import Masker, RunSecrets
 from sealflow.activities.masking.events import frozen, masked_field
 from sealflow.activities.node_api.repeats import (
@@ -52,6 +53,10 @@ class Host(Protocol):
     def resources(self) -> Resources: ...
     @property
     def registry(self) -> Registry: ...
+    @property
+    def interceptor(self) -> Interceptor | None:
+        """That of the resources. Replay has none, and takes a use of the resources for a sign that time may differ."""
+
     @property
     def is_full(self) -> bool: ...
     @property

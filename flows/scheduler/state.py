@@ -54,7 +54,7 @@ class Failure(NamedTuple):
 
 
 class Phase(Enum):
-    """Where an activation is in its life. `run_state.py` draws the transitions."""
+    """Where an activation is in its life. `node_transitions.py` draws the transitions."""
 
     READY = "ready"
     RUNNING = "running"
