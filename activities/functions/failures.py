@@ -71,9 +71,14 @@ def note_unit(error: Exception, unit: Unit) -> None:
     vars(error)[_UNIT] = unit.key
 
 
+def units_behind(error: BaseException) -> set[str]:
+    """The steps whose failures led to an exception."""
+    return {vars(cause)[_UNIT] for cause in _causes_of(error) if _UNIT in vars(cause)}
+
+
 def uncaught(error: BaseException, settled: Sequence[Unit]) -> BaseException:
     """What fails the node when its function raises this."""
-    fatal = {vars(cause)[_UNIT] for cause in _causes_of(error) if _UNIT in vars(cause)}
+    fatal = units_behind(error)
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, StepFailed) and (recorded := error._recorded):
@@ -105,12 +110,24 @@ def _setbacks_since(fatal: set[str], settled: Sequence[Unit]) -> list[str]:
     undecided, named = {keys.step_of(unit.key) for unit in since}, []
     for unit in reversed(settled):
         if (step := keys.step_of(unit.key)) in undecided:
-            result = unit.result or {}
-            if result.get("failed") or result.get("approved") is False or unit.timed_out:
+            if _is_setback(unit):
                 named.append(unit.key)
             elif unit.key != step or step not in fatal:
                 undecided.remove(step)
-    return named
+    nested = [part.key for unit in settled if unit.key in fatal for part in _nested_setbacks(unit, settled)]
+    return [*dict.fromkeys(named + nested)]
+
+
+def _nested_setbacks(step: Unit, settled: Sequence[Unit]) -> list[Unit]:
+    """The nested steps that made a step fail, and its later setbacks. Parallel ones may have succeeded meanwhile."""
+    causes = (step.result or {}).get("details", {}).get("failedUnits", ())
+    since = dropwhile(lambda unit: not any(keys.is_part_of(unit.key, cause) for cause in causes), settled)
+    return [unit for unit in since if keys.step_of(unit.key) == step.key and _is_setback(unit)]
+
+
+def _is_setback(unit: Unit) -> bool:
+    result = unit.result or {}
+    return bool(result.get("failed")) or result.get("approved") is False or unit.timed_out
 
 
 def recordable(error: Exception, semantics: int) -> NodeError:

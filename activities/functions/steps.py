@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar, cast
 
-from sealflow.activities.functions.failures import failure_in, recordable
+from sealflow.activities.functions.failures import failure_in, recordable, units_behind
 from sealflow.activities.functions.values import Values
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -116,7 +116,10 @@ async def durable_step(
         try:
             return dump(await work(context, key))
         except Exception as error:
-            raise recordable(error, attempt_of(context).semantics) from error
+            failure = recordable(error, attempt_of(context).semantics)
+            if nested := units_behind(error):
+                failure.details = failure.details | {"failedUnits": sorted(nested)}
+            raise failure from error
         finally:
             # What a framework makes of being cancelled is not the step's result.
             if (task := asyncio.current_task()) and task.cancelling():

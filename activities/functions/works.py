@@ -1,7 +1,8 @@
 """The work on a function's steps. Each has a task on the real event loop while it acts, and none while it waits."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+import concurrent.futures
+from collections.abc import Awaitable, Coroutine, Mapping
 from contextlib import suppress
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
@@ -261,11 +262,12 @@ class Works:
     async def perform_within(self, outer: Work, key: str, step: Step[T]) -> T:
         if self._is_stopped or outer.is_suspending or self._backlog.open.get(outer.key) is not outer:
             raise asyncio.CancelledError
-        if (unit := self._attempt.activation.units.get(key)) and unit.result:
-            if unit.result["type"] == "unit_withdrawn":
-                await self.loop.create_future()  # Its caller cancelled it the first time, and is to do so again.
-            return step.outcome(unit, self.execution.values)
         answer: asyncio.Future[T] = self.loop.create_future()
+        if (unit := self._attempt.activation.units.get(key)) and unit.result:
+            # If it was withdrawn, its caller cancelled it the first time, and is to do so again.
+            if unit.result["type"] != "unit_withdrawn":
+                settle(answer, step, unit, self.execution.values)
+            return await answer
         work = outer.inner[key] = Work(key, step, copy_context(), answer)
         self._add(work)
         self._notify()
@@ -296,8 +298,15 @@ class _NestedSteps:
         async def call() -> Any:
             return await self.perform(tool_step(tool, arguments, named, self.values, self.registry))
 
-        if asyncio._get_running_loop() is self._works.loop:
-            return call()
-        # Code on a thread, such as a graph's node that is not async, waits for the result there.
-        called = asyncio.run_coroutine_threadsafe(call(), self._works.loop)
+        return call_on(self._works.loop, call())
+
+
+def call_on(loop: asyncio.AbstractEventLoop, call: Coroutine[Any, Any, Any]) -> Any:
+    """Async code gets something to await. Code on a thread, such as a node that is not async, waits for the result."""
+    if asyncio._get_running_loop() is loop:
+        return call
+    called = asyncio.run_coroutine_threadsafe(call, loop)
+    try:
         return asyncio.wrap_future(called) if asyncio._get_running_loop() else called.result()
+    except concurrent.futures.CancelledError:
+        raise asyncio.CancelledError from None  # An `except Exception` must not take this for the step's failure.

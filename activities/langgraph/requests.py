@@ -1,0 +1,64 @@
+"""What a graph stops for, as requests in the inbox."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.pregel import Pregel
+from langgraph.types import Interrupt
+from pydantic import RootModel
+from pydantic_core import to_jsonable_python
+
+from sealflow.activities.functions.waits import approval, ask
+from sealflow.activities.langgraph.node_steps import apart
+
+_ANSWER = "answer"
+
+
+async def answer_to(interrupt: Interrupt, options: Mapping[str, Any]) -> Any:
+    """Ask a person. An answer that is no object is the form's one field."""
+    wanted = interrupt.response_schema if isinstance(interrupt.response_schema, dict) else {}
+    is_form = wanted.get("type") == "object"
+    if is_form:
+        schema = wanted
+    else:
+        schema = {"type": "object", "properties": {_ANSWER: wanted}, "minProperties": 1}
+        schema |= {"required": [_ANSWER], "$defs": wanted.get("$defs", {})} if wanted else {}
+
+    class Form(RootModel[dict[str, Any]]):
+        @classmethod
+        def model_json_schema(cls, *_arguments: Any, **_named: Any) -> dict[str, Any]:
+            return schema
+
+    question = interrupt.value
+    if not isinstance(question, str):
+        question = json.dumps(to_jsonable_python(question, bytes_mode="base64", fallback=str), ensure_ascii=False)
+    with apart(interrupt.id):
+        values = (await ask(question, Form, **options)).root
+    return values[_ANSWER] if not is_form and (wanted or [*values] == [_ANSWER]) else values
+
+
+async def pass_breakpoint(
+    graph: Pregel[Any, Any, Any, Any], config: RunnableConfig, options: Mapping[str, Any]
+) -> bool:
+    """Get an approval if the graph stands at one of its breakpoints. Returns whether it does.
+
+    LangGraph itself passes a breakpoint whenever it is resumed, and so also after a crash.
+    """
+    if not (graph.interrupt_before_nodes or graph.interrupt_after_nodes):
+        return False
+    state = await graph.aget_state(config)
+    earlier = (await graph.aget_state(state.parent_config)).tasks if state.parent_config else ()
+    places = _among("after", earlier, graph.interrupt_after_nodes)
+    places += _among("before", state.tasks, graph.interrupt_before_nodes)
+    if places:
+        named = {"approvers" if name == "assign_to" else name: value for name, value in options.items()}
+        with apart(state.config["configurable"]["checkpoint_id"]):
+            await approval(f"Go on {' and '.join(places)}?", **named)
+    return bool(places)
+
+
+def _among(word: str, tasks: Sequence[Any], nodes: Sequence[str]) -> list[str]:
+    names = dict.fromkeys(task.name for task in tasks if not task.name.startswith("__"))
+    return [f"{word} '{name}'" for name in names if nodes == "*" or name in nodes]
