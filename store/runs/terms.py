@@ -1,4 +1,4 @@
-"""The index by which runs are found: their labels, the nodes that failed in them, and their error codes."""
+"""The index by which runs are found: their labels, failed nodes and error codes, and what became of their effects."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ from sealflow.store.db.database import Database, Transaction
 from sealflow.store.db.locks import SHARED, needs
 from sealflow.store.runs.records import SELECT_RUNS, RunRecord
 
-FAILED_NODE, ERROR_CODE = ":node", ":code"
+FAILED_NODE, ERROR_CODE, EFFECTS = ":node", ":code", ":effects"
 FAILURE_TYPES = ("node_error", "execution_error")
 
 _INSERT = "INSERT INTO run_terms VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
@@ -27,6 +27,12 @@ def note_labels(run: RunRecord, event: Event, transaction: Transaction) -> None:
 def note_failure(run: RunRecord, event: Event, transaction: Transaction) -> None:
     for name, value, seq in _terms_of_failure(event):
         transaction.execute(_INSERT, (run.tenant, name, value, run.key, seq))
+
+
+@needs(SHARED)
+def note_effects(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    if effects := event.get("effects"):
+        transaction.execute(_INSERT, (run.tenant, EFFECTS, effects, run.key, None))
 
 
 def _terms_of_failure(event: Event) -> Iterator[tuple[str, str, int | None]]:
