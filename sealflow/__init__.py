@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sealflow.activities.functions.facts import now, patched, random, set_labels, uuid4
     from sealflow.activities.functions.failures import Expired, OutcomeUnknown, Rejected, StepFailed
     from sealflow.activities.functions.models import ask_model
+    from sealflow.activities.functions.secrets import secret
     from sealflow.activities.functions.tool_steps import step
     from sealflow.activities.functions.waits import Approval, approval, ask, sleep, wait_for_event
     from sealflow.activities.node_api.context import NodeContext
@@ -69,6 +70,7 @@ _HOMES = {
     "patched": "activities.functions.facts",
     "random": "activities.functions.facts",
     "run_flow": "activities.functions.children",
+    "secret": "activities.functions.secrets",
     "set_labels": "activities.functions.facts",
     "sleep": "activities.functions.waits",
     "step": "activities.functions.tool_steps",
@@ -115,6 +117,7 @@ __all__ = [
     "patched",
     "random",
     "run_flow",
+    "secret",
     "set_labels",
     "sleep",
     "step",

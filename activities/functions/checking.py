@@ -37,6 +37,8 @@ async def disagreement_with(
 
     Placeholders stay as text. So if the run has any, a function that computed with one may differ for that reason.
     """
+    if ending and ending["type"] != "node_complete" and function.refusal_of(activation):
+        return None
     main = function.bound(function.arguments_in(activation.input))
     execution = Execution(function.name, main, start, Values(limits), registry)
     try:

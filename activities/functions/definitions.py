@@ -21,6 +21,7 @@ from sealflow.activities.registry.tools import Tool, code_digest
 from sealflow.flows.errors import InvalidFlow, Problem, RegistrationError, SealflowError, did_you_mean
 from sealflow.flows.model import ENTRY, Edge, Flow, Graph, Input, Node
 from sealflow.flows.rules import Rules, read_rules
+from sealflow.flows.scheduler.state import Activation
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -91,6 +92,17 @@ class FlowFunction(Generic[P, T]):
             return self._result.dump(await self._parameters.by_name(**checked))
 
         return main
+
+    def refusal_of(self, activation: Activation) -> str | None:
+        """Why a node may not begin it. A document's own settings apply there, and may lack its sign-off or budget."""
+        flow = activation.scope.flow
+        stated = {*flow.rules, *(["onFailure"] if activation.node.policy.on_failure else [])}
+        lacking = ", ".join(f"`{name}`" for name in self.rules if name not in stated)
+        if activation.units or not lacking or (is_function(flow) and flow.name == self.name):
+            return None
+        return (
+            f"the @flow '{self.name}' sets {lacking}, but here '{flow.name}' decides: add {lacking} to its `settings`"
+        )
 
     def register(self, registry: Registry, *, may_repeat: bool = True) -> None:
         entry = PythonFlow(self, {self.code_name: code_digest(self.function)})

@@ -12,6 +12,7 @@ from itertools import count
 from typing import Any, NoReturn
 
 from sealflow.activities.errors import Escaped, NodeError
+from sealflow.activities.functions.forgotten import ORIGIN_DEPTH, watch_for_forgotten_awaits
 from sealflow.activities.node_api.python_tools import StepTaker
 
 _log = logging.getLogger(__name__)
@@ -62,6 +63,9 @@ class FlowLoop(asyncio.AbstractEventLoop):
         self.numbers = count()
         self.tasks: dict[asyncio.Task[Any], None] = {}
         self.clock = 0.0
+        self.forgotten: list[str] = []
+        """What to say of each call that the function has dropped without an `await`."""
+        watch_for_forgotten_awaits()
         self._start_timer = start_timer
         self._ready: deque[asyncio.Handle] = deque()
         self._timers: dict[int, asyncio.Future[Any]] = {}
@@ -106,11 +110,14 @@ class FlowLoop(asyncio.AbstractEventLoop):
         if outer and caller:
             asyncio._leave_task(outer, caller)
         asyncio._set_running_loop(self)
+        depth = sys.get_coroutine_origin_tracking_depth()
+        sys.set_coroutine_origin_tracking_depth(ORIGIN_DEPTH)
         sys.set_asyncgen_hooks(self._generators.add, self._close_generator)
         try:
             yield
         finally:
             sys.set_asyncgen_hooks(*hooks)
+            sys.set_coroutine_origin_tracking_depth(depth)
             asyncio._set_running_loop(outer)
             if outer and caller:
                 asyncio._enter_task(outer, caller)

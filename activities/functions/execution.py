@@ -14,16 +14,19 @@ It gets each as soon as it does ask, and among several in the order that they ha
 import asyncio
 import atexit
 import heapq
+import sys
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping, Sequence
 from contextvars import Context, copy_context
 from functools import partial
 from itertools import islice
+from traceback import walk_tb
 from typing import Any, NamedTuple, TypeVar
 
-from sealflow.activities.errors import NodeError
+from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.functions import keys
 from sealflow.activities.functions.event_loop import FlowLoop, as_main
 from sealflow.activities.functions.failures import note_unit, uncaught
+from sealflow.activities.functions.forgotten import place
 from sealflow.activities.functions.steps import Step
 from sealflow.activities.functions.tool_steps import tool_step
 from sealflow.activities.functions.values import Values
@@ -36,6 +39,7 @@ from sealflow.flows.values import epoch_of
 
 T = TypeVar("T")
 _NAMED_IN_DRIFT = 3
+_LIBRARIES = {"sealflow", *sys.stdlib_module_names}
 
 
 class Drift(SealflowError):
@@ -94,6 +98,7 @@ class Execution:
     def perform(self, step: Step[T]) -> asyncio.Future[T]:
         future = self._loop.create_future()
         if not self._is_closed:
+            self._require_none_forgotten()
             key = self._keys.next(step.name, self.values.masked(step.identity))
             self._asked.add(key)
             self._unasked.pop(key, None)
@@ -140,7 +145,12 @@ class Execution:
             for asked in list(self.open.values()):
                 asked.future.cancel()
 
+    def _require_none_forgotten(self) -> None:
+        for cause in self._loop.forgotten:
+            raise NodeError(cause, permanent=True)
+
     def _require_awaited(self) -> None:
+        self._require_none_forgotten()
         for name in self.unawaited.values():
             raise _not_awaited(name)
 
@@ -224,6 +234,8 @@ class Execution:
             raise NodeError("its function was cancelled by its own code", permanent=True) from None
         except Exception as error:
             failure = uncaught(error, settled)
+            if not isinstance(failure, SealflowError) and (where := _raised_at(failure)):
+                raise NodeError(f"{describe(failure)} (at {where})") from failure
             raise failure from failure.__cause__
 
     def close(self) -> None:
@@ -269,6 +281,17 @@ class _ToolCall(Coroutine[Any, Any, T]):
 
     def __bool__(self) -> bool:
         raise _not_awaited(self._step.name)
+
+
+def _raised_at(error: BaseException) -> str | None:
+    """The last line of the user's own code that an exception has passed. A run's error has no traceback."""
+    lines = [
+        place(frame.f_code.co_filename, line)
+        for frame, line in walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+        and "site-packages" not in frame.f_code.co_filename
+    ]
+    return lines[-1] if lines else None
 
 
 def _not_awaited(name: str) -> NodeError:

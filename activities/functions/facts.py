@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.functions.execution import Execution
@@ -16,6 +16,7 @@ from sealflow.activities.functions.steps import Step, call_result, current_steps
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.units import label
+from sealflow.activities.registry.recorded_types import causes_of
 from sealflow.flows.labels import Labels
 from sealflow.tracing.lines import timestamp
 
@@ -52,7 +53,10 @@ async def uuid4() -> uuid.UUID:
 
 async def set_labels(**labels: str | int) -> None:
     """Give the run labels, by which it can be found."""
-    checked = _LABELS.validate_python(labels)
+    try:
+        checked = _LABELS.validate_python(labels)
+    except ValidationError as error:
+        raise NodeError(f"the labels of set_labels() are wrong: {causes_of(error)}", permanent=True) from None
     await _recorded("set_labels", checked, lambda context: label(attempt_of(context), checked), lambda _: None)
 
 

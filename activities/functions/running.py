@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from contextvars import Context
 from typing import Any, NamedTuple
 
+from sealflow.activities.errors import NodeError
 from sealflow.activities.functions.definitions import FlowFunction
 from sealflow.activities.functions.driver import Driver
 from sealflow.activities.functions.execution import Drift, Execution
@@ -86,6 +87,8 @@ async def run_function(context: NodeContext, function: FlowFunction[..., Any], a
 
 def _begin(attempt: Attempt, function: FlowFunction[..., Any], arguments: Mapping[str, Any]) -> Execution:
     host = attempt.host
+    if refusal := function.refusal_of(attempt.activation):
+        raise NodeError(refusal, permanent=True)
     values = Values(host.limits)
     values.attach(attempt)
     values.resolved(attempt.activation.input)

@@ -121,7 +121,7 @@ class Judge:
             else:
                 causes = self._by_node[key] = list(self._of_node(flow, node, run["code"]))
             if node.type == FUNCTION and "onlyUndo" not in remaining and not any(cause.is_certain for cause in causes):
-                causes = [*causes, *await self._of_function(await fetch_trace())]
+                causes = [*causes, *await self._of_function(await fetch_trace(), run["code"])]
             for cause in causes:
                 yield Finding(flow.name, node.id, cause)
 
@@ -133,11 +133,13 @@ class Judge:
         tool = self._registry.tools[name]
         yield from of_passed(tool, _unmasked(tool.known_arguments(call["arguments"])), self._deployed.get(name))
 
-    async def _of_function(self, trace: bytes) -> list[Cause]:
+    async def _of_function(self, trace: bytes, code: Mapping[str, str]) -> list[Cause]:
         if not (drift := await drift_in(trace, self._registry)):
             return []
         if placeholders_in(trace):
-            return [Cause(f"{drift}, unless that is because its secrets are masked here", is_certain=False)]
+            # A function may compute with a secret, but where its source has changed, that is the likelier cause.
+            has_changed = any(self._registry.digest(name) != code[name] for name in code if name.startswith("@flow "))
+            return [Cause(f"{drift}, unless that is because its secrets are masked here", is_certain=has_changed)]
         return [Cause(drift)]
 
     # Nodes

@@ -286,6 +286,23 @@ async def test_an_open_run_of_a_function_is_replayed_on_the_new_code(app, check)
     assert await check(check_pay=check_pay) == {"check_function: @flow check_function is gone": {run}}
 
 
+async def test_masked_secrets_do_not_excuse_the_drift_of_a_changed_function(app, check):
+    @tool
+    async def check_sign_in() -> dict:
+        return {"access_token": "a-token-of-the-bank"}
+
+    async def check_masked():
+        await check_sign_in()
+        await approval("Close it?")
+
+    run = (await app.run(function_flow(check_masked))).id
+
+    async def check_masked():
+        await check_sign_in()
+
+    assert [*(await check(functions=[check_masked], check_sign_in=check_sign_in)).values()] == [{run}]
+
+
 async def test_the_service_key_covers_every_tenant_and_a_token_only_its_own(api, check):
     acme = api.acting(tenant="acme")
     ours, theirs = [await parked(client, chain(ask(), pay())) for client in (api, acme)]

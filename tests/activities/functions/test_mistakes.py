@@ -1,0 +1,151 @@
+"""What people get wrong in a function is refused before it does harm, and is named."""
+
+import asyncio
+import gc
+import re
+
+import pytest
+
+from sealflow import approval, flow, secret, set_labels, tool
+from sealflow.testing import InMemorySealflow
+from tests.support.flows import chain, node
+
+calls = []
+
+
+@pytest.fixture(autouse=True)
+def no_calls():
+    calls.clear()
+
+
+@tool
+async def mistake_do(what: str) -> bool:
+    calls.append(what)
+    if what == "fail":
+        raise ValueError(what)
+    return False
+
+
+@flow
+async def mistake_child():
+    await mistake_do("child")
+
+
+async def _ask_first():
+    await approval("Pay?")
+
+
+async def _keeps_it():
+    _approved = approval("Pay?")
+
+
+async def _an_approval():
+    approval("Pay?")
+    await mistake_do("pay")
+
+
+async def _a_condition():
+    if mistake_do("screen"):
+        await mistake_do("pay")
+
+
+async def _a_helper():
+    _ask_first()
+    await mistake_do("pay")
+
+
+async def _in_a_helper():
+    await _keeps_it()
+    await mistake_do("pay")
+
+
+async def _a_child():
+    mistake_child()
+
+
+async def _and_catches_all():
+    approval("Pay?")
+    try:
+        await mistake_do("pay")
+    except Exception:
+        await mistake_do("pay otherwise")
+
+
+@pytest.mark.parametrize(
+    "function", [_an_approval, _a_condition, _a_helper, _in_a_helper, _keeps_it, _a_child, _and_catches_all]
+)
+async def test_no_step_begins_after_a_forgotten_await(run_flow, function):
+    run = await run_flow(flow(function))
+    assert re.search(r"at test_mistakes.py:\d+ is not awaited", run.error)
+    assert not calls
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+async def test_a_call_that_a_failure_or_a_cancel_leaves_behind_is_not_forgotten(run_flow):
+    async def in_turn(first):
+        for call in [first, mistake_do("never")]:
+            await call
+
+    @flow
+    async def mistake_leaves():
+        with pytest.raises(ValueError, match="fail"):
+            await in_turn(mistake_do("fail"))
+        slow = asyncio.create_task(in_turn(approval("Pay?")))
+        await mistake_do("quick")
+        slow.cancel()
+        await asyncio.wait([slow])
+        del slow
+        gc.collect(0)
+        return await mistake_do("last")
+
+    assert ((await run_flow(mistake_leaves)).output, calls) == (False, ["fail", "quick", "last"])
+
+
+async def test_an_error_of_the_function_names_its_line(run_flow):
+    @flow
+    async def mistake_bug():
+        return {}["price"]
+
+    line = mistake_bug.function.__code__.co_firstlineno + 2
+    assert (await run_flow(mistake_bug)).error == f"KeyError: 'price' (at test_mistakes.py:{line})"
+
+
+async def test_a_wrong_label_is_named(run_flow):
+    @flow
+    async def mistake_label():
+        await set_labels(months=[1])
+
+    assert "set_labels() are wrong: months: " in (await run_flow(mistake_label)).error
+
+
+async def test_a_document_may_not_drop_the_settings_of_its_function(run_flow):
+    @flow(sign_off={"approvers": ["ada"]})
+    async def mistake_guarded():
+        await mistake_do("pay")
+
+    document = chain(node("run", "function", function="mistake_guarded"))
+    assert "add `signOff` to its `settings`" in (await run_flow(document)).error
+    assert not calls
+    assert (await run_flow(document | {"settings": {"signOff": {"approvers": ["bob"]}}})).status == "completed"
+
+
+async def test_a_tool_gets_a_secret_that_the_trace_does_not():
+    @tool
+    async def mistake_sign_in(fails: bool) -> str:
+        calls.append(key := await secret("BANK_KEY"))
+        if fails:
+            raise ValueError(f"{key} is refused")
+        return f"signed in with {key}"
+
+    @flow
+    async def mistake_bank():
+        with pytest.raises(Exception, match="only inside a tool"):
+            await secret("BANK_KEY")
+        with pytest.raises(ValueError, match="is refused"):
+            await mistake_sign_in(True)
+        return await mistake_sign_in(False)
+
+    async with InMemorySealflow(secrets={"BANK_KEY": "a-key-of-the-bank"}) as app:
+        run = await app.verify(await app.run(mistake_bank))
+    assert (run.output, calls) == ("signed in with [redacted:BANK_KEY]", ["a-key-of-the-bank"] * 2)
+    assert b"a-key-of-the-bank" not in run.trace
