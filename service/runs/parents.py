@@ -19,8 +19,9 @@ from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.audit.traces import events_of
 from sealflow.store.access.visibility import LIMITED, flows_in, hold_flows
 from sealflow.store.db.database import Write
-from sealflow.store.removal.derived_runs import Source
-from sealflow.store.runs.continuations import Continuation, building_on
+from sealflow.store.db.locks import needs
+from sealflow.store.removal.derived_runs import Source, copying_lock
+from sealflow.store.runs.continuations import Continuation, note_child
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.seal import SignedExecutionTrace
 
@@ -63,7 +64,8 @@ class StoredParent:
 
     def writes(self, run_id: str, continuation: Continuation | None = None) -> list[Write]:
         holding = partial(hold_flows, self.run.tenant, run_id, self.held)
-        return [self.source.check_unchanged, building_on(self.run, continuation), holding]
+        noting = needs(copying_lock(self.run))(partial(note_child, self.run, continuation))
+        return [self.source.check_unchanged, noting, holding]
 
 
 async def check_may_build_on(services: Services, caller: Caller, run: RunRecord) -> Collection[Any]:

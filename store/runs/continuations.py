@@ -3,9 +3,7 @@
 from typing import Literal, NamedTuple
 
 from sealflow.flows.errors import Conflict
-from sealflow.store.db.database import Database, Row, Transaction, Write
-from sealflow.store.db.locks import needs
-from sealflow.store.removal.derived_runs import copying_lock
+from sealflow.store.db.database import Database, Row, Transaction
 from sealflow.store.runs.records import RunRecord
 
 _OF_RUN = "SELECT child, kind FROM continuations WHERE run = ?"
@@ -30,14 +28,9 @@ async def continuation_of(database: Database, run: RunRecord) -> Continuation | 
     return _first(await database.read(_OF_RUN, (run.key,)))
 
 
-def building_on(parent: RunRecord, child: Continuation | None = None) -> Write:
-    """The write that refuses a run whose parent has been continued, and notes a `child` that continues it."""
-
-    @needs(copying_lock(parent))
-    def write(transaction: Transaction) -> None:
-        if earlier := _first(transaction.execute(_OF_RUN, (parent.key,))):
-            raise AlreadyContinued(parent, earlier)
-        if child:
-            transaction.execute("INSERT INTO continuations VALUES (?, ?, ?)", (parent.key, *child))
-
-    return write
+def note_child(parent: RunRecord, child: Continuation | None, transaction: Transaction) -> None:
+    """Refuse a run whose parent has been continued, and note a `child` that continues it. It needs `copying_lock`."""
+    if earlier := _first(transaction.execute(_OF_RUN, (parent.key,))):
+        raise AlreadyContinued(parent, earlier)
+    if child:
+        transaction.execute("INSERT INTO continuations VALUES (?, ?, ?)", (parent.key, *child))
