@@ -21,7 +21,15 @@ from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import decode, freeze
 from sealflow.replay.retrying import Outcome
 from sealflow.service.access.callers import Caller
-from sealflow.service.audit.traces import all_awaited, continued_by, request_info, summary_of, trace_of, waiting_for
+from sealflow.service.audit.traces import (
+    all_awaited,
+    continued_by,
+    has_just_stalled,
+    request_info,
+    summary_of,
+    trace_of,
+    waiting_for,
+)
 from sealflow.service.bulk.jobs import MAX_RUNS, BulkRequest, ItemQuery, Jobs
 from sealflow.service.bulk.working import continue_jobs
 from sealflow.service.chat.turns import Chat, Message
@@ -71,6 +79,8 @@ class Run:
     continued_by: ContinuedBy | None = None
     effects: Literal["undone", "standing"] | None = None
     """What has become of the effects that have an undo, if the run ended without completing."""
+    warning: str | None = None
+    """Why the run is held, if no worker has code that fits it."""
 
 
 def _own_registry(tools: Iterable[Any], nodes: Iterable[Any], flows: Iterable[Definition]) -> Registry:
@@ -321,6 +331,7 @@ class Sealflow:
         services = self.runtime.services
         # Only a run's first event names its parent, and the retry of a trial is a trial.
         needs_journal = run.trigger_type in ("retry", "undo", TRIAL) or (run.ended_at and not run.ending)
+        needs_journal = needs_journal or await has_just_stalled(services, run)
         outcome: Mapping[str, Any] = await summary_of(services, run) if needs_journal else run.ending or {}
         return Run(
             run.id,
@@ -331,4 +342,5 @@ class Sealflow:
             outcome.get("retry_of"),
             await continued_by(services, run),
             outcome.get("effects"),
+            outcome.get("warning"),
         )

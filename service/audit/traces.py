@@ -255,6 +255,14 @@ def _bound_inputs(nodes: Collection[NodeOutcome], room: int) -> None:
             node["input"] = None
 
 
+async def has_just_stalled(services: Services, run: RunRecord) -> bool:
+    """Whether the run's summary may have a `warning`. This reads only the last commit."""
+    if run.status != "waiting" or run.fault:
+        return False
+    _, count = await services.journal.extent(run)
+    return any(b'"execution_stalled"' in chunk.lines for chunk in await services.journal.read(run, count - 1))
+
+
 async def summary_of(services: Services, run: RunRecord) -> RunSummary:
     """Return a run with its input, its outcome, and the last result of each node.
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import re
+from datetime import datetime
 
 import pytest
 
@@ -149,3 +150,17 @@ async def test_a_tool_gets_a_secret_that_the_trace_does_not():
         run = await app.verify(await app.run(mistake_bank))
     assert (run.output, calls) == ("signed in with [redacted:BANK_KEY]", ["a-key-of-the-bank"] * 2)
     assert b"a-key-of-the-bank" not in run.trace
+
+
+async def test_a_run_that_has_drifted_says_so():
+    @flow
+    async def mistake_clock():
+        await mistake_do(str(datetime.now()))
+        await approval("Go on?")
+
+    async with InMemorySealflow() as app:
+        run = await app.run(mistake_clock)
+        await app.restart()
+        run = await app.approve(run)
+    assert (run.status, len(calls)) == ("waiting", 1)
+    assert "asks for 'mistake_do' with other arguments" in run.warning
