@@ -272,7 +272,7 @@ class _Replay:
                     raise Diverged(found["seq"], cause)
                 self.replayed.breaches.append(f"event {found['seq']} {cause}")
         if inherited or in_fork:
-            self._mark_unverified(activation, "were inherited from the run that this one is a fork of")
+            self._mark_unverified(activation, "were inherited from the run that this one forks or retries")
 
     async def _run_function(self, activation: Activation, ending: Event, hidden: bool) -> None:
         function = function_of(activation, self._registry)

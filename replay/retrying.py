@@ -45,6 +45,10 @@ class OutcomesUnknown(Conflict):
         super().__init__(f"nobody knows whether {listed} happened: {fix}")
 
 
+class UndosBegun(Conflict):
+    """A retry would build on an effect that is gone."""
+
+
 def taken_over(parent: Parent) -> Iterator[Fields]:
     """What both a retry and an undo take over: the parent's labels, and the effects that it has left standing."""
     for event, _ in parent.events:
@@ -55,7 +59,7 @@ def taken_over(parent: Parent) -> Iterator[Fields]:
 
 def _inherited_undo(effect: Undoable) -> Fields:
     public: dict[str, Any] = {name: effect.registered[name] for name in ("effect", "tool") if name in effect.registered}
-    public |= {"forNode": effect.node.id, "flowDigest": effect.flow.digest}
+    public |= {"forNode": effect.node.id, "forPath": effect.path, "flowDigest": effect.flow.digest}
     public["parentSeq"] = (effect.confirmed or effect.registered)["seq"]
     private: dict[str, Any] = {
         name: effect.registered[name] for name in ("effectKey", "values", "resultAs") if name in effect.registered
@@ -70,7 +74,8 @@ class RetryPlan:
 
     def __init__(self, parent: Parent) -> None:
         if undos := parent.state.progress.undos.order:
-            raise Conflict(f"the effect of node '{undos[0].node.id}' was to be undone: start a new run instead")
+            cause = f"the run cannot be retried, as the effect of '{undos[0].place}' was to be undone"
+            raise UndosBegun(f"{cause}: start a new run instead")
         self._parent, self._registry = parent, parent.registry
         self._last = dict(parent.last)
         self._paths = paths_in_child(parent.last)
@@ -101,18 +106,24 @@ class RetryPlan:
     # Unknown outcomes
 
     def _doubts(self, activation: Activation) -> list[tuple[Activation, str]]:
-        is_unknown = self._last[activation].get("reason") == Reason.OUTCOME_UNKNOWN
+        is_unknown = self._last[activation].get("reason") == Reason.OUTCOME_UNKNOWN or self._is_unconfirmed(activation)
         kept = {unit.key for unit in self._kept_units(activation)}
         calls = [
             (activation, key)
             for key, unit in activation.units.items()
-            if key in activation.calls and key not in kept and _is_in_doubt(unit, node_is=is_unknown)
+            if key in activation.calls and key not in kept
+            if _is_in_doubt(unit, node_is=is_unknown) or self._is_unconfirmed(activation, key)
         ]
         # A node that acts in units answers by them. A model call changes nothing.
         has_units = any(unit.opened["type"] in ("call_start", "scope_start") for unit in activation.units.values())
         acts_itself = not (has_units or is_atomic(activation, self._registry) or activation.node.type == "function")
         is_blocked = activation.effect is not None and activation.effect.blocked_reason == "outcome_unknown"
         return calls or [(activation, "")] * (is_unknown and (acts_itself or is_blocked))
+
+    def _is_unconfirmed(self, activation: Activation, call: str = "") -> bool:
+        """Whether the effect has an undo, which would be told that its outcome is unknown."""
+        undoable = self._parent.state.progress.undos.by_id.get(self._parent.effect_of(activation, call))
+        return undoable is not None and undoable.confirmed is None
 
     def settle(self, outcomes: Mapping[str, Outcome]) -> None:
         """Take a person's word for each unknown outcome. A node's id serves as the name, if it has only one."""

@@ -73,12 +73,15 @@ class Engine:
         # A retry or an undo answers for the effects of the flows that its parent called.
         for digest in {str(event.get("flowDigest", flow.digest)) for event in openings} - {flow.digest}:
             folded.state.flows[digest] = await self.services.flows.get(record.tenant, digest)
+        called = [await self.services.flows.get(record.tenant, one) for one in start.get("subflows", {}).values()]
         start = start | {
             "semantics": SEMANTICS,
             "release": _RELEASE,
             "flowDigest": flow.digest,
             "nonce": secrets.token_hex(16),
-            "code": _code_digests(flow, self.services.registry),
+            "code": dict(
+                item for one in (flow, *called) for item in _code_digests(one, self.services.registry).items()
+            ),
         }
         run = LiveRun(self.services, record, folded, self._lease, self._wake, self._on_fault)
         try:

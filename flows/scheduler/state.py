@@ -254,6 +254,15 @@ class Undoable:
     """Where its undo runs, or ran."""
     is_undone: bool = False
 
+    @property
+    def path(self) -> str:
+        return str(self.registered.get("forPath", self.registered.get("path", "")))
+
+    @property
+    def place(self) -> str:
+        """Its name for a person, as in `each:3/pay`."""
+        return f"{self.path}/{self.node.id}".removeprefix("/")
+
 
 @dataclass(slots=True, eq=False)
 class Unit:

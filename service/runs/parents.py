@@ -27,7 +27,7 @@ from sealflow.tracing.seal import SignedExecutionTrace
 
 _HEADING = ("seq", "type", "executionId", "timestamp", "semantics", "release", "flowDigest", "salt")
 _REQUEST = ("input", "startedBy", "trigger", "requestDigest", "retryOf", "startAt")
-_OWN = frozenset((*_HEADING, *_REQUEST, "nonce", "code", "mutatingTools", "warnings", LIMITED))
+_OWN = frozenset((*_HEADING, *_REQUEST, "nonce", "code", "earlierCode", "mutatingTools", "warnings", LIMITED))
 """These fields of `execution_start` belong to one run. Its child inherits the rest, such as the pinned flows."""
 
 

@@ -103,6 +103,7 @@ async def _continue(
     # It is still its starter's run: theirs to see, to approve by default, and to use secrets for.
     facts: dict[str, Any] = await parent.facts() | {"retryOf": run.id, "startedBy": state.start["startedBy"]}
     facts |= {name: state.start[name] for name in (LIMITED, "trigger") if name in state.start}
+    facts["earlierCode"] = state.start.get("earlierCode", state.start.get("code", {}))
     forked: ExecutionForked = {**parent.forked, "continuation": kind, "by": caller.for_trace()}
     if happened:
         forked["happened"] = happened

@@ -926,6 +926,8 @@ export type ExecutionStart = {
   keySalt?: string;
   /** The digest of each tool's source. */
   code?: Record<string, string>;
+  /** The `code` of the first of the runs that this one retries or undoes. */
+  earlierCode?: Record<string, string>;
   mutatingTools?: string[];
   /** The digest of each flow that the run calls, by name. */
   subflows?: Record<string, string>;
@@ -2669,6 +2671,7 @@ export type UndoInherited = {
   resultAs?: string;
   type: "undo_inherited";
   forNode?: string;
+  forPath?: string;
   flowDigest?: string;
   unknown?: boolean;
   /** The parent's event whose erasure also erases this one. */

@@ -30,6 +30,8 @@ class ExecutionStart(Stamped, total=False):
     """The `nonce` of the first of the runs that this one continues."""
     code: Private[dict[str, str]]
     """The digest of each tool's source."""
+    earlierCode: Private[dict[str, str]]
+    """The `code` of the first of the runs that this one retries or undoes."""
     mutatingTools: Private[list[str]]
     subflows: Private[dict[str, str]]
     """The digest of each flow that the run calls, by name."""

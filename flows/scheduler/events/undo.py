@@ -43,6 +43,7 @@ class UndoInherited(_Undo, total=False):
 
     type: Required[Literal["undo_inherited"]]
     forNode: str
+    forPath: str
     flowDigest: str
     unknown: bool
     parentSeq: int
