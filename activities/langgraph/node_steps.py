@@ -1,6 +1,7 @@
 """The steps that a graph's nodes take. A node that runs again from its top must find the same ones."""
 
 import asyncio
+import os
 from collections import Counter
 from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -26,8 +27,10 @@ from sealflow.flows.values import encode
 T = TypeVar("T")
 
 _NAMESPACE = "langgraph_checkpoint_ns"
-_LONGEST_THREAD_WAIT_SECONDS = 120
-"""Other nodes may be queued for the very threads that wait for people, and would keep the graph in memory for good."""
+_SHARED_THREADS = min(32, (os.cpu_count() or 1) + 4)
+"""The size of asyncio's own pool, on which LangGraph runs the nodes that are not async."""
+_waiting_threads: set[object] = set()
+_NODES_AT_WORK = Step("nodes", None, lambda _context, _key: asyncio.Event().wait(), lambda _unit, _values: None)
 _APART = ContextVar("sealflow_graph_request", default="")
 
 
@@ -68,7 +71,7 @@ class NodeSteps(BaseCallbackHandler):
         self._setbacks: Counter[bytes] = Counter()
         self._acting: set[asyncio.Future[None]] = set()
         self._hold: asyncio.Future[None] | None = None
-        self._waiting = self._waiting_threads = 0
+        self._waiting = 0
         self._is_closed = False
 
     # What LangGraph tells, on any thread
@@ -101,11 +104,11 @@ class NodeSteps(BaseCallbackHandler):
         is_on_loop = asyncio._get_running_loop() is self._loop
 
         async def call() -> Any:
-            self._waiting_threads += not is_on_loop
+            _waiting_threads.update([] if is_on_loop else [call])
             try:
                 return await self.perform(tool_step(tool, arguments, named, self.values, self.registry))
             finally:
-                self._waiting_threads -= not is_on_loop
+                _waiting_threads.discard(call)
 
         return call_on(self._loop, call())
 
@@ -164,25 +167,15 @@ class NodeSteps(BaseCallbackHandler):
 
     def _hold_if_busy(self) -> None:
         """A graph whose steps all wait is stopped. So while a node is at work, a step that never waits is open."""
-        nodes = [*self._nodes.values()] if self._waiting and not self._is_closed else []
+        # If every thread waits, the other nodes are only queued, and so is all else in the process that needs one.
+        may_hold = self._waiting and not self._is_closed and len(_waiting_threads) < _SHARED_THREADS
+        nodes = [*self._nodes.values()] if may_hold else []
         is_busy = bool({node for node in nodes if not node.waits} - {node.parent for node in nodes})
         if is_busy and not self._hold:
-            self._hold = self._loop.create_task(self._stay())
+            self._hold = asyncio.ensure_future(self._steps.perform(_NODES_AT_WORK))
         elif self._hold and not is_busy:
             self._hold.cancel()
             self._hold = None
-
-    async def _stay(self) -> None:
-        async def begin(_context: NodeContext, _key: str) -> None:
-            await self._loop.create_future()
-
-        staying = asyncio.ensure_future(self._steps.perform(Step("nodes", None, begin, lambda _unit, _values: None)))
-        try:
-            await asyncio.sleep(_LONGEST_THREAD_WAIT_SECONDS)
-            while not self._waiting_threads:
-                await asyncio.sleep(_LONGEST_THREAD_WAIT_SECONDS)
-        finally:
-            staying.cancel()
 
     # What the graph's runner tells
 

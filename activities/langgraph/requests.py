@@ -8,8 +8,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 from langgraph.types import Interrupt
 from pydantic import RootModel
-from pydantic_core import to_jsonable_python
 
+from sealflow.activities.functions.steps import current_steps
 from sealflow.activities.functions.waits import approval, ask
 from sealflow.activities.langgraph.node_steps import apart
 
@@ -33,7 +33,8 @@ async def answer_to(interrupt: Interrupt, options: Mapping[str, Any]) -> Any:
 
     question = interrupt.value
     if not isinstance(question, str):
-        question = json.dumps(to_jsonable_python(question, bytes_mode="base64", fallback=str), ensure_ascii=False)
+        shown = current_steps("interrupt()").values.as_json(question, "the value of interrupt()")
+        question = json.dumps(shown, ensure_ascii=False)
     with apart(interrupt.id):
         values = (await ask(question, Form, **options)).root
     return values[_ANSWER] if not is_form and (wanted or [*values] == [_ANSWER]) else values
@@ -41,22 +42,25 @@ async def answer_to(interrupt: Interrupt, options: Mapping[str, Any]) -> Any:
 
 async def pass_breakpoint(
     graph: Pregel[Any, Any, Any, Any], config: RunnableConfig, options: Mapping[str, Any]
-) -> bool:
-    """Get an approval if the graph stands at one of its breakpoints. Returns whether it does.
+) -> str | None:
+    """Get an approval if the graph stands at one of its breakpoints. Returns that checkpoint's id.
 
     LangGraph itself passes a breakpoint whenever it is resumed, and so also after a crash.
     """
     if not (graph.interrupt_before_nodes or graph.interrupt_after_nodes):
-        return False
+        return None
     state = await graph.aget_state(config)
     earlier = (await graph.aget_state(state.parent_config)).tasks if state.parent_config else ()
     places = _among("after", earlier, graph.interrupt_after_nodes)
     places += _among("before", state.tasks, graph.interrupt_before_nodes)
-    if places:
-        named = {"approvers" if name == "assign_to" else name: value for name, value in options.items()}
-        with apart(state.config["configurable"]["checkpoint_id"]):
-            await approval(f"Go on {' and '.join(places)}?", **named)
-    return bool(places)
+    if not places:
+        return None
+    named = {"approvers" if name == "assign_to" else name: value for name, value in options.items()}
+    written = [{task.name: task.result} for task in earlier]
+    checkpoint: str = state.config["configurable"]["checkpoint_id"]
+    with apart(checkpoint):
+        await approval(f"Go on {' and '.join(places)}?", arguments={"written": written}, **named)
+    return checkpoint
 
 
 def _among(word: str, tasks: Sequence[Any], nodes: Sequence[str]) -> list[str]:

@@ -107,8 +107,7 @@ async def _to_the_end(
     options: Mapping[str, Any],
 ) -> Any:
     graph = graph.copy({"checkpointer": saver})
-    if saver.thread_id:
-        await pass_breakpoint(graph, config, options)
+    passed = await pass_breakpoint(graph, config, options) if saver.thread_id else None
     while True:
         if saver.interrupts:
             await saver.resume(await asyncio.gather(*(answer_to(one, options) for one in saver.interrupts)))
@@ -118,14 +117,12 @@ async def _to_the_end(
         if result.interrupts:
             await saver.pause(result.interrupts)
             continue
-        has_stopped = await pass_breakpoint(graph, config, options)
+        earlier, passed = passed, await pass_breakpoint(graph, config, options)
         if not (await graph.aget_state(config)).next:
             return result.value
-        if not has_stopped:
-            raise NodeError(_INNER_BREAKPOINT, permanent=True)
-
-
-_INNER_BREAKPOINT = "a subgraph has a breakpoint, which a crash would skip: call interrupt() in its node instead"
+        if passed in (None, earlier):
+            fix = "call interrupt() in its node instead"
+            raise NodeError(f"a subgraph has a breakpoint, which a crash would skip: {fix}", permanent=True)
 
 
 def _require_compiled(graph: Graph) -> None:

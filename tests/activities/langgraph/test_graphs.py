@@ -1,12 +1,16 @@
 """Compiled graphs as flows."""
 
 import asyncio
+import itertools
 import operator
+import os
 from typing import Annotated, Any, TypedDict
 
 import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool as langchain_tool
+from langgraph.channels import DeltaChannel
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
@@ -164,6 +168,18 @@ async def test_a_branch_finishes_while_another_waits_for_a_sign_off(app):
     assert ran == ["begun", "ended"]
 
 
+def test_more_nodes_than_there_are_threads_wait_for_sign_offs(sealflow_app):
+    count = min(32, os.cpu_count() + 4) + 1
+    builder = StateGraph(State).add_node("wire", lambda amount: {"log": [graph_wire(amount)]})
+    builder.add_conditional_edges(START, lambda state: [Send("wire", amount) for amount in range(count)])
+    run = sealflow_app.run(as_flow(builder.compile()), {"log": []})
+    while run.waiting_for:
+        run = sealflow_app.approve(run, request=run.waiting_for[0]["id"])
+
+    assert run.output == {"log": [f"wired {amount}" for amount in range(count)]}
+    assert len(sealflow_app.calls) == count
+
+
 def test_a_prebuilt_tool_node_waits_for_the_sign_off(sealflow_app):
     def model(state):
         calls = [{"name": "graph_wire", "args": {"amount": 7}, "id": "1"}] * (len(state["messages"]) == 1)
@@ -247,9 +263,12 @@ def test_a_breakpoint_is_an_approval(sealflow_app, breakpoint):
     first, second = (sealflow_app.run(graph, {"log": []}) for _ in range(2))
     sealflow_app.restart()
 
+    (request,) = sealflow_app.verify(first).of("approval_required")
+    assert request["arguments"] == {"written": [{"look_up": {"log": ["ADA"]}}]}
     assert sealflow_app.reject(first).status == "failed"
     assert not sealflow_app.calls_to(graph_refund)
     assert sealflow_app.approve(second).output == {"log": ["ADA", {"amount": 5}]}
+    assert sealflow_app.approve(sealflow_app.retry(first)).status == "completed"
 
 
 def test_a_breakpoint_in_a_subgraph_is_refused(sealflow_app):
@@ -306,6 +325,36 @@ def test_the_journal_grows_with_the_writes_and_not_with_the_state(sealflow_app):
         return len(sealflow_app.verify(run).trace)
 
     assert size_after(40) < 4.1 * size_after(10)
+
+
+def test_a_graph_keeps_its_typed_state_its_delta_channel_and_its_context(sealflow_app):
+    class Typed(BaseModel):
+        refund: Refund
+        notes: Annotated[list[str], DeltaChannel(lambda notes, writes: [*notes, *itertools.chain(*writes)])] = []
+
+    def note(state, config, runtime):
+        return {"notes": [config["configurable"]["desk"], runtime.context["bank"]]}
+
+    def review(state):
+        return {"notes": [f"{interrupt('Sure?')} {state.refund.amount}"]}
+
+    graph = built(note, review, state=Typed, checkpointer=InMemorySaver())
+    given = {"config": {"configurable": {"desk": "north"}}, "context": {"bank": "first"}}
+    run = sealflow_app.run(as_flow(graph, **given), {"refund": {"amount": 2}})
+    sealflow_app.restart()
+
+    assert sealflow_app.answer(run, "yes").output["notes"] == ["north", "first", "yes 2"]
+
+
+def test_a_cancelled_graph_leaves_the_inbox_and_is_undone(sealflow_app):
+    async def review(state):
+        await graph_reserve(5)
+        interrupt("Sure?")
+
+    run = sealflow_app.cancel(sealflow_app.run(as_flow(built(review)), {"log": []}))
+
+    assert (sealflow_app.verify(run).status, run.waiting_for) == ("cancelled", [])
+    assert called(sealflow_app) == ["reserve", "reverse"]
 
 
 def test_a_graph_that_is_not_compiled_is_refused():

@@ -17,7 +17,12 @@ APP = Path(__file__).with_name("function_app.py")
 EXPECTED = ["a0", "a1", "a2", "approved", "b0", "b1", "b2"]
 
 
-def check_calls(events, effects):
+def tool_call_in(event):
+    """The name in the effects file of the call that an event records, if it records one."""
+    return event["metadata"]["arguments"]["name"] if event["type"] == "tool.execution" else None
+
+
+def check_calls(events, effects, call_in=tool_call_in):
     """Each call has one key and one result, and was last made by the attempt that recorded it. Returns the repeats."""
     made, announced, recorded = defaultdict(list), defaultdict(list), {}
     for _, name, key, attempt in effects:
@@ -25,8 +30,7 @@ def check_calls(events, effects):
     for event in events:
         if event["type"] == "call_start":
             announced[event.get("path"), event["unit"]].append(event["attempt"])
-        elif event["type"] == "tool.execution":
-            name = event["metadata"]["arguments"]["name"]
+        elif name := call_in(event):
             assert name not in recorded, name
             recorded[name] = announced[event.get("path"), event["unit"]]
     assert made.keys() == recorded.keys()
@@ -37,7 +41,7 @@ def check_calls(events, effects):
     return sum(len(calls) - 1 for calls in made.values())
 
 
-async def kill_functions(folder, kills, seed, app=APP, name="survivor", expected=EXPECTED):
+async def kill_functions(folder, kills, seed, app=APP, name="survivor", expected=EXPECTED, call_in=tool_call_in, check=check_calls):
     """Returns how many runs there were, and how many calls were in flight at a kill."""
     dice, run_ids = Random(seed), []
     (folder / "effects").touch()
@@ -50,7 +54,11 @@ async def kill_functions(folder, kills, seed, app=APP, name="survivor", expected
         async def has_ended(run_id):
             run = await api.execution(run_id)
             for request in run["waiting_for"]:
-                await api.send("POST", f"/api/workflows/approvals/{request['id']}/approve")
+                if request["kind"] == "approval":
+                    await api.send("POST", f"/api/workflows/approvals/{request['id']}/approve")
+                else:
+                    path = f"/api/workflows/executions/{run_id}/data-requests/{request['id']}"
+                    await api.send("POST", path, {"values": {"answer": request["title"]}})
             return run["status"] in ("completed", "failed")
 
         async def keep_busy():
@@ -81,5 +89,5 @@ async def kill_functions(folder, kills, seed, app=APP, name="survivor", expected
             verify(trace := await api.trace(run_id), SigningKeys(SIGNING_SECRET))
             events = events_in(trace)
             assert events[-1].get("output") == expected, events[-1]
-            repeats += check_calls(events, effects[run_id])
+            repeats += check(events, effects[run_id], call_in)
     return len(run_ids), repeats
