@@ -41,7 +41,9 @@ def check_calls(events, effects, call_in=tool_call_in):
     return sum(len(calls) - 1 for calls in made.values())
 
 
-async def kill_functions(folder, kills, seed, app=APP, name="survivor", expected=EXPECTED, call_in=tool_call_in, check=check_calls):
+async def kill_functions(
+    folder, kills, seed, app=APP, name="survivor", expected=EXPECTED, call_in=tool_call_in, check=check_calls
+):
     """Returns how many runs there were, and how many calls were in flight at a kill."""
     dice, run_ids = Random(seed), []
     (folder / "effects").touch()
