@@ -14,6 +14,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import ensure_config
 from langgraph.errors import GraphBubbleUp
 
+from sealflow.activities.errors import NodeError
 from sealflow.activities.functions.execution import settle
 from sealflow.activities.functions.failures import Rejected
 from sealflow.activities.functions.steps import Step, Steps
@@ -134,6 +135,9 @@ class NodeSteps(BaseCallbackHandler):
             return outcome.result()
         except Rejected:
             raise
+        except GraphBubbleUp as error:
+            fix = "call it in the node, or make the tool `mutating`"
+            raise NodeError(f"the tool '{step.name}' cannot call interrupt(): {fix}", permanent=True) from error
         except Exception:
             self._setbacks[call] += 1
             raise

@@ -277,6 +277,12 @@ def test_a_breakpoint_in_a_subgraph_is_refused(sealflow_app):
     assert "call interrupt()" in run.error and not sealflow_app.calls
 
 
+def test_an_interrupt_inside_a_tool_is_refused(sealflow_app):
+    sealflow_app.mock_tool(graph_refund, lambda amount: interrupt("Sure?"))
+
+    assert "'graph_refund' cannot call interrupt()" in sealflow_app.run(as_flow(built(refund)), {"log": []}).error
+
+
 def test_an_entrypoint_runs_in_a_function(sealflow_app):
     @task
     async def pay(amount):
@@ -299,21 +305,29 @@ def test_secrets_in_the_state_are_masked_and_survive_a_restart(sealflow_app):
     class Login(TypedDict):
         password: str
         held: SecretStr
+        credentials: Annotated[list[str], operator.add]
         lengths: list[int]
 
     def log_in(state):
         return {"password": "correct-horse-battery", "held": SecretStr("staple-in-the-stable")}
 
+    def first(state):
+        return {"credentials": ["the-first-of-two"]}
+
+    def second(state):
+        return {"credentials": ["the-second-of-two"]}
+
     def use(state):
         interrupt("Sure?")
-        return {"lengths": [len(state["password"]), len(state["held"].get_secret_value())]}
+        return {"lengths": [*map(len, [state["password"], state["held"].get_secret_value(), *state["credentials"]])]}
 
-    run = sealflow_app.run(as_flow(built(log_in, use, state=Login)), {})
+    config = {"configurable": {"bank": "only-in-the-config"}}
+    run = sealflow_app.run(as_flow(built(log_in, first, second, use, state=Login), config=config), {})
     sealflow_app.restart()
     verified = sealflow_app.verify(sealflow_app.answer(run, "yes"))
 
-    assert verified.output["lengths"] == [21, 20]
-    assert b"correct-horse" not in verified.trace and b"staple-in" not in verified.trace
+    assert verified.output["lengths"] == [21, 20, 16, 17]
+    assert not [text for text in (b"correct-horse", b"staple-in", b"only-in-the") if text in verified.trace]
 
 
 def test_the_journal_grows_with_the_writes_and_not_with_the_state(sealflow_app):

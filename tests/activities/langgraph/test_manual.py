@@ -2,10 +2,13 @@
 
 import runpy
 
+import pytest
+
 from tests.support.pages import Page
 from tests.support.registry import borrowed_names
 
 
+@pytest.mark.slow
 async def test_the_example_runs_in_python_and_from_the_command_line(app, tmp_path):
     page = Page("docs/langgraph.md", tmp_path)
     with borrowed_names():
