@@ -55,6 +55,11 @@ def context() -> CallContext:
     return current[0].call_context()
 
 
+def place_of(caller: CallContext) -> str:
+    """For the process's log. An operator needs the tenant to look the run up."""
+    return f"node '{caller.node_id}' of run {caller.run_id} (tenant '{caller.tenant}')"
+
+
 def check_destination(url: str) -> None:
     """Call before each request. Refuses a host that any secret of the running node may not be sent to."""
     if current := CURRENT.get(None):

@@ -1,6 +1,7 @@
 """Calls a tool in a process of its own, which can be stopped, and whose death harms nothing else."""
 
 import asyncio
+import logging
 import pickle
 import signal
 import socket
@@ -11,11 +12,12 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from sealflow.activities.errors import NodeError, RemoteFailure
-from sealflow.activities.user_code.current import CURRENT, context
+from sealflow.activities.user_code.current import CURRENT, context, place_of
 from sealflow.activities.user_code.messages import LENGTH_BYTES, LOADED, Ending, NotLoaded, Raised, Request
 from sealflow.activities.user_code.slots import Slots
 from sealflow.flows.scheduler.codes import Reason
 
+_log = logging.getLogger(__name__)
 _SLOTS = Slots(64)
 _KILL_SECONDS = 2
 _START_SECONDS = 60
@@ -108,6 +110,7 @@ def _result(name: str, ending: Ending) -> Any:
         code = ending.exit_code
         how = f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit status {code}"
         message = f"tool '{name}' killed the process that it ran in ({how})"
+        _log.error("%s, in %s", message, place_of(context()))
         raise RemoteFailure(message, True, Reason.PROCESS_DIED, {}, may_have_acted=True)
     outcome = pickle.loads(ending.outcome)
     if isinstance(outcome, NotLoaded):

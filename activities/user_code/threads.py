@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from sealflow.activities.errors import ControlFlow, Escaped, NodeError, describe
-from sealflow.activities.user_code.current import CURRENT, RunningNode
+from sealflow.activities.user_code.current import CURRENT, RunningNode, place_of
 from sealflow.activities.user_code.slots import Slots
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import encode
@@ -82,7 +82,7 @@ def _refuse_if_piling_up(tenant: str, function: Callable[..., Any]) -> None:
 
 def _abandon(call: Future[Any], function: Callable[..., Any], node: RunningNode) -> None:
     caller = node.call_context()
-    subject = f"{getattr(function, '__name__', 'a function')} in node '{caller.node_id}' of run {caller.run_id}"
+    subject = f"{getattr(function, '__name__', 'a function')} in {place_of(caller)}"
     if not call.done():
         _log.warning("%s is still running on its thread, after its attempt has ended", subject)
     _stuck[call] = _Stuck(caller.tenant, function, node.node_key)

@@ -19,7 +19,8 @@ from starlette.responses import Response
 from starlette.types import Message
 
 from sealflow.flows.errors import Conflict, SealflowError, Unavailable
-from sealflow.flows.values import decode, encode
+from sealflow.flows.values import LARGE_BYTES, decode, encode
+from sealflow.service.api.responses import Reply, pieces_of
 from sealflow.service.api.routing import Call
 from sealflow.service.saved_flows.starting import derived_run_id
 from sealflow.store.db.database import Unreachable
@@ -29,6 +30,7 @@ from sealflow.store.keys.receipts import HELD_SECONDS, Receipt
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 _TIMEOUT_SECONDS = 30
+_ERASED = "the request with this idempotency key was done, and an erasure has since removed its reply"
 
 
 async def serve_once(call: Call) -> Response:
@@ -100,27 +102,47 @@ async def _serve(call: Call, receipt: Receipt, fingerprint: str) -> Response:
     keeping = call.services.supervisor.repeat("idempotency_keys", lambda: _renew_later(receipt))
     try:
         response = await call.route.handler(call)
+        if response.status_code < HTTPStatus.BAD_REQUEST:
+            await _keep(receipt, fingerprint, response)
+            return response
     except SealflowError as refusal:
         if not isinstance(refusal, Unreachable):
             await receipt.release()
         raise
     finally:
         keeping.cancel()
-    if response.status_code >= HTTPStatus.BAD_REQUEST:
-        await receipt.release()
-        return response
-    kept = [fingerprint, response.status_code, dict(response.headers), bytes(response.body).decode()]
-    try:
-        await receipt.complete(encode(kept).decode())
-    except Unavailable as error:
-        _log.warning("could not keep the reply to a request that was done: %s", error)
+    await receipt.release()
     return response
+
+
+async def _keep(receipt: Receipt, fingerprint: str, response: Response) -> None:
+    """A large body is stored a piece in each commit, and the receipt then has the number of pieces in its place."""
+    body: str | int = 0
+    try:
+        if int(response.headers.get("content-length", 0)) <= LARGE_BYTES:
+            body = bytes(response.body).decode()
+        else:
+            for body, piece in enumerate(pieces_of(response), 1):
+                await receipt.keep_piece(body, piece)
+        await receipt.complete(encode([fingerprint, response.status_code, dict(response.headers), body]).decode())
+    except SealflowError as error:
+        _log.warning("could not keep the reply to a request that was done: %s", error)
 
 
 async def _replay(receipt: Receipt, fingerprint: str) -> Response:
     if (kept := await receipt.reply()) is None:
-        raise Conflict("the request with this idempotency key was done, and an erasure has since removed its reply")
+        raise Conflict(_ERASED)
     first, status, headers, body = decode(kept)
     if first != fingerprint:
         raise Conflict("this idempotency key was used for another request: use a new one")
-    return Response(body, status, headers | {"Idempotent-Replay": "true"})
+    headers["Idempotent-Replay"] = "true"
+    if isinstance(body, str):
+        return Response(body, status, headers)
+    return await Reply.gathered(_kept_pieces(receipt, body), status, headers)
+
+
+async def _kept_pieces(receipt: Receipt, count: int) -> AsyncIterator[bytes]:
+    for number in range(1, count + 1):
+        if (piece := await receipt.piece(number)) is None:
+            raise Conflict(_ERASED)
+        yield piece

@@ -1,7 +1,7 @@
 """JSON responses. A handler's return annotation names their models, so mypy checks what it builds."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterable, Iterator, Mapping
 from functools import cached_property
 from itertools import zip_longest
 from typing import Generic, TypeVar, cast
@@ -77,6 +77,22 @@ class Reply(_JsonResponse[T]):
     @classmethod
     def encoded(cls, content: bytes) -> "Reply[T]":
         return cls(cast(T, msgspec.Raw(content)))
+
+    @classmethod
+    async def gathered(cls, pieces: AsyncIterable[bytes], status: int, headers: Mapping[str, str]) -> "Reply[T]":
+        """A reply whose JSON is read in pieces. `headers` must have its length."""
+        reply, spill = cls(cast(T, None), status, headers), Spill()
+        reply._parts = [spill.take(piece) or piece async for piece in pieces]
+        del reply.body
+        return reply
+
+
+def pieces_of(response: Response) -> Iterator[bytes]:
+    """Yield a body that is not streamed, in pieces of at most `LARGE_BYTES`."""
+    parts = response._pieces() if isinstance(response, _JsonResponse) and response._parts else [bytes(response.body)]
+    for part in parts:
+        for start in range(0, len(part), LARGE_BYTES):
+            yield part[start : start + LARGE_BYTES]
 
 
 class Refused(_JsonResponse[T]):

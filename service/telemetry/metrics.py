@@ -66,6 +66,7 @@ class Metrics:
         gauge("process_stuck_threads", "Tools that still run after their attempts have ended.").set_function(
             stuck_threads
         )
+        self.paused = counter("paused_seconds", "Time for which the event loop was held up.")
         self._up = gauge("database_up", "1 if the database answered this scrape.")
         self._open = gauge("open_runs", "Runs that have not ended.", "status")
         self._workers = gauge("leases", "Servers and workers that are alive.")

@@ -1,5 +1,6 @@
 """Which idempotency keys have been used, and the reply to each. Replies can hold tokens, so they are in the vault."""
 
+from base64 import b64decode, b64encode
 from typing import Literal
 
 from sealflow.store.db.database import Database, Transaction
@@ -47,6 +48,26 @@ class Receipt:
 
     async def release(self) -> None:
         await self._database.execute("DELETE FROM receipts WHERE tenant = ? AND name = ?", self._key, locks=_LOCK)
+
+    async def keep_piece(self, number: int, piece: bytes) -> None:
+        """Store part of a large reply. It has a row like its receipt's, so that the two expire and are erased alike."""
+        tenant, name = self._piece_key(number)
+        keep = self._vault.put(tenant, name, b64encode(piece).decode())
+        sql = "INSERT INTO receipts SELECT tenant, ?, NULL, expires_at FROM receipts WHERE tenant = ? AND name = ?"
+
+        def commit(transaction: Transaction) -> None:
+            keep(transaction)
+            transaction.execute(sql, (name, *self._key))
+
+        await self._database.write(commit, locks=_LOCK)
+
+    async def piece(self, number: int) -> bytes | None:
+        kept = await self._vault.get(*self._piece_key(number))
+        return None if kept is None else b64decode(kept)
+
+    def _piece_key(self, number: int) -> tuple[str, str]:
+        tenant, name = self._key
+        return tenant, f"{name}/{number}"
 
     async def complete(self, reply: str) -> None:
         keep = self._vault.put(*self._key, reply)

@@ -50,13 +50,18 @@ async def _until_signalled(runtime: "ServerRuntime") -> None:
     import asyncio
     import signal
 
+    from sealflow.service.telemetry.pauses import watching_pauses
+
     (await runtime.worker()).drain_seconds = runtime.config.drain_seconds
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
-    await stop.wait()
+    assert runtime.metrics
+    with watching_pauses(runtime.services.supervisor, runtime.metrics.paused.inc):
+        await stop.wait()
     running = (await runtime.worker()).engine.stop_starting()
-    _announce(runtime.config, f"sealflow is stopping, once the {len(running)} nodes that are running have finished")
+    waiting = f", once its running nodes ({len(running)}) have finished" if running else ""
+    _announce(runtime.config, f"sealflow is stopping{waiting}")
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.remove_signal_handler(number)
         signal.signal(number, signal.SIG_DFL)

@@ -70,7 +70,7 @@ async def test_one_that_does_not_end_is_never_overlapped(run_flow, document):
 async def test_it_is_counted_and_logged_and_so_is_its_late_result(run_flow, caplog):
     run = await run_flow(chain(STUCK))
     assert (run.of("node_error")[0]["reason"], threads.stuck_threads()) == ("timeout", 1)
-    assert f"sticks in node 'it' of run {run.id} is still running" in caplog.text
+    assert f"sticks in node 'it' of run {run.id} (tenant 'default') is still running" in caplog.text
     release.set()
     await eventually(lambda: "too late to be recorded" in caplog.text)
     assert '"booking":7' in caplog.text and "must-not-be-logged" not in caplog.text

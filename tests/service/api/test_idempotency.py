@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from sealflow.flows.values import LARGE_BYTES
 from sealflow.service.saved_flows.starting import derived_run_id
 from sealflow.store.keys import receipts
 from tests.support.flows import chain, node
@@ -102,6 +103,25 @@ async def test_an_erasure_removes_the_replies_and_still_nothing_is_repeated(api)
     await api.ok("POST", f"/api/workflows/executions/{run['id']}/erase", {})
     again = await ann.send(*vote)
     assert (again.status, b"Zoe" in again.body, b"was done" in again.body) == (409, False, True)
+
+
+async def test_a_large_reply_is_kept_in_pieces_which_are_erased_and_expire_with_it(app, api):
+    database = app.runtime.services.database
+    large = FLOW | {"definition": chain(node("it", "end", outputs={"text": "€" * 1_500_000}))}
+    first, second = [await api.send("POST", "/api/workflows", large, KEY) for _ in range(2)]
+    assert (second.status, second.headers["Idempotent-Replay"], await flows_in(api)) == (201, "true", 1)
+    assert len(first.body) > 4_500_000 and first.body == second.body
+
+    async def kept():
+        rows = await database.read("SELECT length(sealed) FROM vault WHERE tenant = ?", (api.tenant,))
+        return [size for (size,) in rows]
+
+    assert max(await kept()) < 2 * LARGE_BYTES
+    run = await api.finished(await api.start(await api.save(chain(), "small")))
+    await api.ok("POST", f"/api/workflows/executions/{run['id']}/erase", {})
+    assert (await kept(), (await api.send("POST", "/api/workflows", large, KEY)).status) == ([], 409)
+    expiries = await database.read("SELECT DISTINCT expires_at FROM receipts WHERE tenant = ?", (api.tenant,))
+    assert len(expiries) == 1
 
 
 STUCK_ROUTE = """

@@ -37,6 +37,7 @@ async def test_a_tool_that_kills_the_server_is_convicted_and_the_others_finish(t
         assert [(await other.finished(run))["status"] for run in bystanders] == ["completed"] * 3
         assert Counter(noted(log)) == {"a": 2, "b": 2, "c": 2, "poison": 3, "go": 1}
         assert (await api.ok("GET", "/health/ready"))["stuck_threads"] == 0
+        assert f"Segmentation fault), in node 'it' of run {poisoned} (tenant '" in server.log.read_text()
 
 
 async def test_after_sigterm_an_agent_begins_no_further_call_and_goes_on_elsewhere(tmp_path):
