@@ -75,6 +75,8 @@ def note_wait(run: RunRecord, event: Event, transaction: Transaction) -> None:
         transaction.execute("UPDATE callbacks SET awaited = 1 WHERE run = ? AND address = ?", (run.key, address))
     else:
         address = _address(event["event"], address)
+    for (began,) in transaction.execute("SELECT since FROM event_waits WHERE run = ? AND seq = -1", (run.key,)):
+        since = min(since, began)
     place = (run.key, event["seq"], run.tenant, event.get("path", ""), event["nodeId"])
     sql = "INSERT INTO event_waits VALUES (?, ?, ?, ?, ?, ?, ?, 1, NULL, NULL, ?, ?)"
     transaction.execute(sql, (*place, address, since, event["unit"], event.get("wakeAt")))
@@ -88,6 +90,26 @@ def note_wait_closed(run: RunRecord, event: Event, transaction: Transaction) -> 
         "AND (unit IS NULL OR unit = coalesce(?, unit))",
         (run.key, event.get("path", ""), event["nodeId"], event.get("unit")),
     )
+
+
+@needs(SHARED)
+def note_inherited_waits(run: RunRecord, event: Event, transaction: Transaction) -> None:
+    """A retry takes no event that its parent took, and misses none that came since the first run began.
+
+    It gets closed waits with numbers below 0: one for each event that was taken, and always one that holds that time.
+    """
+    if event.get("continuation") != "retry":
+        return
+    sql = "SELECT key, started_at FROM runs WHERE tenant = ? AND id = ?"
+    for parent, began in transaction.execute(sql, (run.tenant, event["parentId"])):
+        sql = "SELECT receipt, seq, since FROM event_waits WHERE run = ? AND receipt IS NOT NULL"
+        taken = transaction.execute(sql, (parent,))
+        began = next((since for _, seq, since in taken if seq < 0), began)
+        receipts = sorted({"", *(receipt for receipt, _, _ in taken)})
+        transaction.execute_many(
+            "INSERT INTO event_waits VALUES (?, ?, ?, '', '', '', ?, 0, ?, -1, NULL, NULL)",
+            [(run.key, -number, run.tenant, began, receipt) for number, receipt in enumerate(receipts, 1)],
+        )
 
 
 def look_again(transaction: Transaction, addresses: Iterable[Row]) -> None:
