@@ -229,6 +229,8 @@ class RetryPlan:
                 return False
             if unit.result["type"] == "unit_withdrawn" and activation.node.type == "function":
                 return False
+            if named and unit.key in named and unit.opened["type"] in ("event_wait", "needs_input"):
+                return False  # What came did not fit the type that a function asked for.
             if not _is_setback(unit) or ending["type"] != "node_error":
                 return True
             if named is not None:

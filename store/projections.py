@@ -14,7 +14,7 @@ from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.requests import note_reply, note_request_closed, note_request_opened
 from sealflow.store.runs.terms import FAILURE_TYPES, note_effects, note_failure, note_labels
 from sealflow.store.triggers.callbacks import note_inherited_callbacks
-from sealflow.store.triggers.events import note_wait, note_wait_closed
+from sealflow.store.triggers.events import note_inherited_waits, note_wait, note_wait_closed
 from sealflow.store.triggers.firings import note_finished_run
 
 Projection = Callable[[RunRecord, Event, Transaction], None]
@@ -39,6 +39,7 @@ _ALL: list[tuple[tuple[str, ...], Projection]] = [
     (("event_wait",), note_wait),
     (("wait_end", "unit_withdrawn", "node_error", "node_fallback"), note_wait_closed),
     (("execution_forked",), note_inherited_callbacks),
+    (("execution_forked",), note_inherited_waits),
     (("approval_required", "needs_input"), note_request_opened),
     (("approval_received", "input_received", *CHASES), note_reply),
     (("wait_end", "unit_withdrawn", "node_error", "node_fallback"), note_request_closed),

@@ -6,6 +6,7 @@ retries finds the work in progress, and repeats nothing.
 
 import asyncio
 import contextvars
+import logging
 from collections.abc import Callable
 
 from sealflow.activities.engine.executor import claim_of, record_loss, record_stop, run_attempt
@@ -15,6 +16,8 @@ from sealflow.activities.node_api.attempt import Attempt
 from sealflow.flows.scheduler.run_state import InvalidTransition
 from sealflow.flows.scheduler.state import Activation, Phase
 from sealflow.store.db.database import RETRY_ON_OUTAGE
+
+_log = logging.getLogger(__name__)
 
 _NODE_CONTEXT = contextvars.Context()
 _NODE_CONTEXT.run(RETRY_ON_OUTAGE.set, True)
@@ -149,6 +152,9 @@ class NodeRunner:
         return [activation for activation in running if activation not in here]
 
     def take_over(self, activation: Activation) -> None:
+        if activation.worker != self._worker:
+            run, message = self._writer.record, "node '%s' of run %s (tenant '%s') was running on a worker that is gone"
+            _log.warning(message, activation.node.id, run.id, run.tenant)
         record_loss(Attempt(self._writer, activation))
 
     def release_lost_claims(self) -> None:

@@ -6,10 +6,11 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from weakref import WeakValueDictionary
 
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHistoryEventFilterType
-from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.common import Priority, WorkflowIDConflictPolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -20,6 +21,7 @@ from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.codes import Reason
+from sealflow.service.temporal.busy_workflows import BusyWorkflows
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.overdue import PAGE_RUNS, PAGE_TENANTS, OverdueRuns
@@ -60,6 +62,7 @@ class Dispatcher:
         self._sending: dict[asyncio.Task[None], int] = {}
         self._sent_at: dict[int, float] = {}
         self._overdue = OverdueRuns(engine.services.database)
+        self._busy = BusyWorkflows(client)
         self._has_swept = False
         self._listed_at = "2000-01-01T00:00:00Z"
         self._seen_ended: set[str] = set()
@@ -111,6 +114,8 @@ class Dispatcher:
                 else WorkflowIDConflictPolicy.FAIL,
                 memo={SEQ_MEMO: start.frontier.seq} if start.ask else None,
                 request_eager_start=True,
+                # Temporal takes tenants' queued tasks in turn. It allows a key 64 bytes.
+                priority=Priority(fairness_key=run.tenant.encode()[:64].decode(errors="ignore")),
             )
         except WorkflowAlreadyStartedError:
             await self._signal(run)
@@ -163,6 +168,10 @@ class Dispatcher:
             await runs.move_to_queue(run, self._lease.queue)
         await self._begin(run, Start(run.tenant, run.id, Frontier(seq), ask=True), replace=replace)
 
+    async def _wake_if_needed(self, run: RunRecord) -> None:
+        if run.queue != self._lease.queue or await self._busy.needs_wake(workflow_id(run)):
+            await self._wake(run, replace=False)
+
     async def _hit_a_limit(self, run: RunRecord, temporal_run_id: str) -> bool:
         """Whether Temporal itself terminated the workflow, for the size of its history. Such a run must go on."""
         handle = self._client.get_workflow_handle(workflow_id(run), run_id=temporal_run_id)
@@ -193,7 +202,8 @@ class Dispatcher:
             return  # Temporal is behind, which explains the overdue runs, and more wakes would add to its backlog.
         cutoff = time.monotonic() - _RESEND_SECONDS
         self._sent_at = {key: at for key, at in self._sent_at.items() if at > cutoff}
-        others = set((await self._lease.alive()).values()) - {self._lease.queue}
+        self._busy.note_alive(alive := await self._lease.alive())
+        others = set(alive.values()) - {self._lease.queue}
         before, in_flight = timestamp(-grace), {*self._sent_at, *self._sending.values()}
 
         def is_neglected(run: RunRecord) -> bool:
@@ -206,7 +216,7 @@ class Dispatcher:
         for _ in range(rounds):
             for run in await self._overdue.take(before, most, is_neglected):
                 in_flight.add(run.key)
-                self.wake(run, replace=replace)
+                self._send(run, partial(self._wake_if_needed, run) if grace else partial(self._wake, run, replace))
             if self._overdue.is_at_start:
                 return
 
