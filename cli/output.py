@@ -51,6 +51,8 @@ def progress_line(event: Event) -> str | None:
             return "\n".join(f"warn   {warning}" for warning in event.get("warnings", ())) or None
         case "execution_queued":
             return "queued under a concurrency limit"
+        case "execution_stalled":
+            return f"held   until a process has {event.get('needs')}"
         case "node_start":
             return f"start  {node} ({event['nodeType']})"
         case "node_complete" if event["nodeType"] == "agentspec_output_message" and event.get("output"):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from sealflow.activities.errors import NodeError
 from sealflow.activities.functions.failures import step_failed
 from sealflow.activities.functions.steps import Step, current_steps
@@ -31,12 +33,12 @@ def child_step(name: str, child: Flow | str, given: Any, values: Values, result:
         if has_begun(context, key):
             await context.run_scopes(key)
             return
-        host, depth = attempt_of(context).host, attempt_of(context).activation.scope.depth
-        host.limits.check("subflow_depth", depth + 1, f"the depth of the call of '{name}'")
+        host, activation = attempt_of(context).host, attempt_of(context).activation
+        host.limits.check("subflow_depth", activation.scope.depth + 1, f"the depth of the call of '{name}'")
         if isinstance(child, str):
             flow = await host.services.saved_flow(host.record, host.state.start, child)
         else:
-            flow = await host.services.flows.put(host.record.tenant, child)
+            flow = await host.services.flows.put(host.record.tenant, _guarded(child, activation.scope.flow))
         await context.run_scopes(key, [accept_input(flow, recorded)], flow=flow)
 
     def read(unit: Unit, values: Values) -> Any:
@@ -48,3 +50,11 @@ def child_step(name: str, child: Flow | str, given: Any, values: Values, result:
         return result.load(values.resolved(unit.scopes[0].output()))
 
     return Step(name, recorded, begin, read)
+
+
+def _guarded(child: Flow, caller: Flow) -> Flow:
+    """Moving a call into a child must not let other people sign it off. A waiver stays with the flow that gives it."""
+    if "signOff" in child.rules or "signOff" not in caller.rules:
+        return child
+    who = {name: value for name, value in caller.rules["signOff"].items() if name != "waive"}
+    return replace(child, rules=child.rules | {"signOff": who})

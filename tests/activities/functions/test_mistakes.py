@@ -7,7 +7,8 @@ from datetime import datetime
 
 import pytest
 
-from sealflow import approval, flow, secret, set_labels, tool
+from sealflow import Forbidden, approval, flow, secret, set_labels, tool, wait_for_event
+from sealflow.cli.output import progress_line
 from sealflow.testing import InMemorySealflow
 from tests.support.flows import chain, node
 
@@ -130,6 +131,27 @@ async def test_a_document_may_not_drop_the_settings_of_its_function(run_flow):
     assert (await run_flow(document | {"settings": {"signOff": {"approvers": ["bob"]}}})).status == "completed"
 
 
+async def test_a_child_is_signed_off_by_those_whom_its_caller_names():
+    @tool(mutating=True)
+    async def mistake_wire() -> str:
+        return "sent"
+
+    @flow
+    async def mistake_inner():
+        return await mistake_wire()
+
+    @flow(sign_off={"approvers": ["ada"], "waive": ["mistake_wire"]})
+    async def mistake_outer():
+        return await mistake_inner()
+
+    async with InMemorySealflow() as app:
+        run = await app.run(mistake_outer)
+        await app.restart()
+        with pytest.raises(Forbidden):
+            await app.approve(run, user_id="bob")
+        assert (await app.verify(await app.approve(run, user_id="ada"))).output == "sent"
+
+
 async def test_a_tool_gets_a_secret_that_the_trace_does_not():
     @tool
     async def mistake_sign_in(fails: bool) -> str:
@@ -162,5 +184,27 @@ async def test_a_run_that_has_drifted_says_so():
         run = await app.run(mistake_clock)
         await app.restart()
         run = await app.approve(run)
+        shown = [progress_line(event) for event in await app.events(run)]
     assert (run.status, len(calls)) == ("waiting", 1)
     assert "asks for 'mistake_do' with other arguments" in run.warning
+    assert "has drifted" in shown[-1]
+
+
+async def test_a_retry_takes_no_event_twice_and_misses_none():
+    @flow
+    async def mistake_monthly():
+        paid = []
+        for _ in range(2):
+            paid.append(await wait_for_event("paid", key="7"))
+            await mistake_do("ship")
+        return paid
+
+    async with InMemorySealflow() as app:
+        app.mock_tool(mistake_do, ValueError("closed"), ValueError("closed"), True)
+        run = await app.run(mistake_monthly)
+        await app.publish("paid", "January", correlation_key="7")
+        await app.publish("paid", "February", correlation_key="7")
+        for _ in range(2):
+            await app.advance(days=1)
+            run = await app.get(await app.retry(run))
+        assert run.output == ["January", "February"]
