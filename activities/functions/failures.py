@@ -9,13 +9,13 @@ from typing import Any, cast
 
 from sealflow.activities.errors import Escaped, NodeError, RemoteFailure, as_node_error, may_have_acted
 from sealflow.activities.functions import keys
+from sealflow.activities.functions.exception_values import LONGEST_TEXT, dumped, is_kept, loaded
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.state import Event, Unit
 from sealflow.flows.values import decode, encode
 
 _EXCEPTION = "exception"
 _UNIT = "_sealflow_unit"
-_LONGEST_TEXT = 10_000
 
 
 class StepFailed(NodeError):
@@ -58,8 +58,8 @@ def step_failed(step: str, error: str, reason: Reason | None = None, details: Ma
     vars(failure).update(vars(recorded), _step=step, _recorded=recorded, _text=error)
     failure.args = (error,)
     if raised and reason not in _BY_REASON:
-        vars(failure).update(raised["attributes"], _text=raised["text"])
-        failure.args = tuple(raised["args"])
+        vars(failure).update({name: loaded(one) for name, one in raised["attributes"].items()}, _text=raised["text"])
+        failure.args = tuple(map(loaded, raised["args"]))
     return failure
 
 
@@ -110,7 +110,8 @@ def _setbacks_since(fatal: set[str], settled: Sequence[Unit]) -> list[str]:
     undecided, named = {keys.step_of(unit.key) for unit in since}, []
     for unit in reversed(settled):
         if (step := keys.step_of(unit.key)) in undecided:
-            if _is_setback(unit):
+            if _is_setback(unit) or (unit.key in fatal and {"event", "values"} & set(unit.result or ())):
+                # An event or an answer that did not fit its type is awaited anew.
                 named.append(unit.key)
             elif unit.key != step or step not in fatal:
                 undecided.remove(step)
@@ -127,7 +128,7 @@ def _nested_setbacks(step: Unit, settled: Sequence[Unit]) -> list[Unit]:
 
 def _is_setback(unit: Unit) -> bool:
     result = unit.result or {}
-    return bool(result.get("failed")) or result.get("approved") is False or unit.timed_out
+    return bool(result.get("failed")) or result.get("approved") is False or unit.timed_out or unit.failed
 
 
 def recordable(error: Exception, semantics: int) -> NodeError:
@@ -144,16 +145,10 @@ def _described(error: Exception) -> dict[str, Any]:
     classes = [kind for kind in type(error).__mro__ if issubclass(kind, Exception) and kind not in StepFailed.__mro__]
     return {
         "classes": [[kind.__module__, kind.__qualname__] for kind in classes],
-        "text": str(error)[:_LONGEST_TEXT].encode(errors="replace").decode(),
-        "args": list(error.args) if all(map(_is_simple, error.args)) else [],
-        "attributes": {name: one for name, one in vars(error).items() if name[:1] != "_" and _is_simple(one)},
+        "text": str(error)[:LONGEST_TEXT].encode(errors="replace").decode(),
+        "args": list(map(dumped, error.args)) if all(map(is_kept, error.args)) else [],
+        "attributes": {name: dumped(one) for name, one in vars(error).items() if name[:1] != "_" and is_kept(one)},
     }
-
-
-def _is_simple(value: Any) -> bool:
-    if type(value) is str:
-        return len(value) <= _LONGEST_TEXT and value.encode(errors="replace").decode() == value
-    return value is None or (type(value) in (bool, int, float) and abs(value) < 2**63)
 
 
 def _class_for(names: list[list[str]]) -> type[StepFailed]:

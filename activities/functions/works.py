@@ -154,6 +154,8 @@ class Works:
             awaits += (*work.awaits, *self._suspend_inner(work))
             self._remove(work)
             work.is_suspending = True
+            if work.answer:
+                work.answer.cancel()  # A thread may be waiting for it, which cancelling the outer task does not reach.
             if work.task:
                 work.task.cancel()
         return tuple(awaits)
