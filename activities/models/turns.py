@@ -89,10 +89,7 @@ class _RequestAttempt:
     retries: RetryPolicy
 
     async def run(self) -> dict[str, Any]:
-        lost = attempt_of(self.context).activation.units.get(self.unit)
-        if lost and not lost.result and not lost.notes:
-            # The worker died in the middle of this request, which the provider may have billed.
-            self._account(self.model.provider, self.model.model, None, None)
+        account_if_lost(self.context, self.unit, self.model.provider, self.model.model)
         async with within_budgets(self.context, self.unit, self._most):
             result: dict[str, Any] = await self.context.call(self.unit, self._work, name="model", for_model=True)
         return result
@@ -137,7 +134,7 @@ class _RequestAttempt:
         tokens.begin(reply.model)
         tokens.add("text", reply.content)
         tokens.end("tool_use" if reply.tool_calls else "end_turn")
-        self._account(reply.provider, reply.model, reply.usage, reply.cost)
+        account(self.context, self.unit, reply.provider, reply.model, reply.usage, reply.cost)
         return _noted(self.context, reply)
 
     def _tokens(self) -> TokenStream:
@@ -160,18 +157,22 @@ class _RequestAttempt:
             tokens.stop()
             read, written = exchange.cached
             cost = cost_of(endpoint, exchange.model_name, exchange.usage, read, rates, cache_writes=written)
-            self._account(endpoint.provider, exchange.model_name, exchange.usage, cost)
+            account(self.context, self.unit, endpoint.provider, exchange.model_name, exchange.usage, cost)
         return _noted(context, Reply(parts, endpoint.provider, exchange.model_name, exchange.usage, cost))
 
-    def _account(self, provider: str | None, model: str, usage: dict[str, int] | None, cost: float | None) -> None:
-        with suppress(SealflowError):  # The attempt is over, and whoever takes the node over accounts for it.
-            attempt_of(self.context).emit(
-                {
-                    "type": "model_usage",
-                    "unit": self.unit,
-                    "provider": provider,
-                    "model": model,
-                    "usage": usage,
-                    "cost": cost,
-                }
-            )
+
+def account(
+    context: NodeContext, unit: str, provider: str | None, model: str, usage: dict[str, int] | None, cost: float | None
+) -> None:
+    """Record what one request used, which charges it to the run's budgets."""
+    with suppress(SealflowError):  # The attempt is over, and whoever takes the node over accounts for it.
+        attempt_of(context).emit(
+            {"type": "model_usage", "unit": unit, "provider": provider, "model": model, "usage": usage, "cost": cost}
+        )
+
+
+def account_if_lost(context: NodeContext, unit: str, provider: str | None, model: str) -> None:
+    """If a worker died in the middle of this request, the provider may have billed it."""
+    lost = attempt_of(context).activation.units.get(unit)
+    if lost and not lost.result and not lost.notes:
+        account(context, unit, provider, model, None, None)

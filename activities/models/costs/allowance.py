@@ -10,7 +10,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.values import encode
 from sealflow.store.models.budgets import Amount
 
-_UNSTATED_REPLY_TOKENS = 8192
+UNSTATED_REPLY_TOKENS = 8192
 _THOUGHT_TOKENS = 16_384
 """The most that is added to `max_tokens` for a thinking budget that is smaller."""
 
@@ -18,17 +18,17 @@ _THOUGHT_TOKENS = 16_384
 async def most_for_reply(context: NodeContext, model: ModelRef, prompt: Prompt) -> Amount:
     endpoint = await find_endpoint(context, model)
     stated = {name: value for name, value in {**endpoint.parameters, **prompt.parameters}.items() if type(value) is int}
-    reply_tokens = max(stated.get("max_tokens", _UNSTATED_REPLY_TOKENS), 0)
+    reply_tokens = max(stated.get("max_tokens", UNSTATED_REPLY_TOKENS), 0)
     if thoughts := stated.get("thinking_budget"):
         reply_tokens += max(thoughts, _THOUGHT_TOKENS)
-    return await _priced(context, endpoint, [prompt.messages, prompt.tools], reply_tokens)
+    return await most_for(context, endpoint, [prompt.messages, prompt.tools], reply_tokens)
 
 
 async def most_for_embedding(context: NodeContext, endpoint: Endpoint, texts: Sequence[str]) -> Amount:
-    return await _priced(context, endpoint, list(texts), 0)
+    return await most_for(context, endpoint, list(texts), 0)
 
 
-async def _priced(context: NodeContext, endpoint: Endpoint, sent: object, reply_tokens: int) -> Amount:
+async def most_for(context: NodeContext, endpoint: Endpoint, sent: object, reply_tokens: int) -> Amount:
     sent_tokens = len(encode(sent))  # No token is shorter than a byte.
     # Kept within what the store can sum, whatever a flow asks for.
     reply_tokens = min(reply_tokens, 10**9)

@@ -6,6 +6,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Usage
 from sealflow.activities.models.costs.budgets import has_cost_budget
 from sealflow.activities.models.endpoints import Endpoint
+from sealflow.activities.models.providers import providers
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.scheduler.codes import Reason
@@ -41,7 +42,8 @@ def cost_of(
     for name in (str(endpoint), f"{endpoint.provider}:{model}", endpoint.model, model):
         if name in rates:
             return rates[name].cost(usage["prompt_tokens"], cached_tokens, usage["completion_tokens"])
-    provider = endpoint.declaration.priced_as
+    declared = providers().get(endpoint.provider)  # An agent's own model may be of any provider.
+    provider = declared.priced_as if declared else None
     if not (provider or endpoint.url):
         return None
     import genai_prices

@@ -11,6 +11,7 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.usage import RequestUsage
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Part, Prompt, Reply, ToolResult, Usage
@@ -61,10 +62,7 @@ class Exchange:
 
     @property
     def usage(self) -> Usage | None:
-        if not (self.stream and (used := self.stream.usage).input_tokens + used.output_tokens):
-            return None
-        total = used.input_tokens + used.output_tokens
-        return {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": total}
+        return usage_of(self.stream.usage) if self.stream else None
 
     @property
     def cached(self) -> tuple[int, int]:
@@ -99,19 +97,29 @@ class Exchange:
         async with request as self.stream:
             self.tokens.begin(self.model_name)
             async for event in self.stream:
-                match event.part if isinstance(event, ai.PartStartEvent) else getattr(event, "delta", None):
-                    case ai.TextPart(content=text) | ai.TextPartDelta(content_delta=text):
-                        self.tokens.add("text", text)
-                    case ai.ThinkingPart(content=text) | ai.ThinkingPartDelta(content_delta=str(text)):
-                        self.tokens.add("thinking", text)
-                    case ai.ToolCallPartDelta(args_delta=str(text)):
-                        self.tokens.count(text)
+                pass_on(event, self.tokens)
             return self.stream.get()
+
+
+def pass_on(event: ai.ModelResponseStreamEvent, tokens: TokenStream) -> None:
+    match event.part if isinstance(event, ai.PartStartEvent) else getattr(event, "delta", None):
+        case ai.TextPart(content=text) | ai.TextPartDelta(content_delta=text):
+            tokens.add("text", text)
+        case ai.ThinkingPart(content=text) | ai.ThinkingPartDelta(content_delta=str(text)):
+            tokens.add("thinking", text)
+        case ai.ToolCallPartDelta(args_delta=str(text)):
+            tokens.count(text)
+
+
+def usage_of(used: RequestUsage) -> Usage | None:
+    if not (total := used.input_tokens + used.output_tokens):
+        return None
+    return {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": total}
 
 
 async def _to_library(context: NodeContext, message: Message) -> ai.ModelMessage:
     if isinstance(message, Reply):
-        return ai.ModelResponse([_part_to_library(part) for part in message.parts], model_name=message.model)
+        return ai.ModelResponse([part_to_library(part) for part in message.parts], model_name=message.model)
     if isinstance(message, ToolResult):
         result = ai.ToolReturnPart(message.call.tool, message.content, message.call.id)
         result.outcome = "failed" if message.failed else "success"
@@ -124,7 +132,7 @@ async def _to_library(context: NodeContext, message: Message) -> ai.ModelMessage
     return ai.ModelRequest([ai.UserPromptPart([message.content, *images] if images else message.content)])
 
 
-def _part_to_library(part: Part) -> ai.ModelResponsePart:
+def part_to_library(part: Part) -> ai.ModelResponsePart:
     if part.type == "tool_call":
         return ai.ToolCallPart(part.tool, part.text, part.id, **part.echo)
     return ai.TextPart(part.text, **part.echo) if part.type == "text" else ai.ThinkingPart(part.text, **part.echo)
