@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal
 
@@ -16,8 +17,8 @@ from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.pydantic_agents import identities
 from sealflow.activities.pydantic_agents.model_errors import recording_model_errors, restoring_model_errors
-from sealflow.activities.pydantic_agents.threads import using_threads
-from sealflow.activities.pydantic_agents.turns import Turn
+from sealflow.activities.pydantic_agents.scopes import in_step
+from sealflow.activities.pydantic_agents.turns import Turn, response_in
 from sealflow.activities.registry.declarations import declared_by
 from sealflow.activities.registry.tools import Tool
 from sealflow.activities.user_code.current import context as current_context
@@ -34,6 +35,8 @@ TOOL_CALL: ContextVar[ToolCallPart] = ContextVar("sealflow_agent_tool_call")
 class AgentRun:
     """What the steps of one run of an agent share."""
 
+    now: datetime
+    """What its messages are stamped with: when it began, or its model last answered. So a history replays the same."""
     model: Model | None = None
     """The model that the current request goes to."""
     approved: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -107,7 +110,10 @@ class _BoundOperation(engine.BoundDurableOperation[Any, Any, Any]):
         turn = Turn(model, request.messages, request.model_settings, request.model_request_parameters)
         identity = [run, identities.of_conversation(request.messages)]
         work = partial(turn.make, request=partial(self._operation.handler, params))
-        return await self._step(f"{self._agent}.{kind}", identity, work, around=turn.within_budgets)
+        result = await self._step(f"{self._agent}.{kind}", identity, work, around=turn.within_budgets)
+        if shared:
+            shared.now = max(shared.now, response_in(result).timestamp.astimezone(UTC))
+        return result
 
     async def _tool_call(self, run: Any, params: Any) -> Any:
         # The agent's name keeps it apart from a `@tool` of the same name, whose sign-off and undo are not its own.
@@ -134,7 +140,7 @@ class _BoundOperation(engine.BoundDurableOperation[Any, Any, Any]):
         async def in_unit(context: NodeContext, key: str) -> Any:
             nonlocal has_run
             has_run = True
-            with engine.durable_unit_scope(), using_threads(True), recording_model_errors():
+            with in_step(), recording_model_errors():
                 return await work(context, key)
 
         with restoring_model_errors():

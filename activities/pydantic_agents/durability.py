@@ -19,9 +19,14 @@ from sealflow.activities.functions.steps import current_steps, in_flow
 from sealflow.activities.functions.waits import timer_step
 from sealflow.activities.pydantic_agents.backend import AGENT_RUN, TOOL_CALL, AgentRun, Backend
 from sealflow.activities.pydantic_agents.people import CallbackWaiter, put_to_people, require_as_approved
-from sealflow.activities.pydantic_agents.threads import using_threads
+from sealflow.activities.pydantic_agents.scopes import in_function
 from sealflow.activities.pydantic_agents.turns import watched
 from dataclasses import replace
+import asyncio
+from datetime import UTC, datetime
+from sealflow.activities.functions.facts import now, uuid4
+from sealflow.activities.functions.execution import Execution
+from sealflow.activities.node_api.python_tools import step_taker
 
 
 class SealflowDurability(engine.BaseDurabilityCapability[AgentDepsT]):
@@ -65,6 +70,20 @@ class SealflowDurability(engine.BaseDurabilityCapability[AgentDepsT]):
     def external_event_waiter(self) -> CallbackWaiter:
         return CallbackWaiter()
 
+    async def _get_default_run_id_for_inputs(self, get_inputs: object) -> str | None:
+        # The public `get_default_run_id` is not async, and so could record nothing.
+        return str(await uuid4()) if in_flow() else None
+
+    def get_default_conversation_id(self, run_id: str) -> str | None:
+        return engine.conversation_id_from_run_id(run_id) if in_flow() else None
+
+    def get_run_clock(self) -> Callable[[], datetime] | None:
+        """A run's `timeout` is a timer of the function, and must be as long in each replay."""
+        if not isinstance(execution := step_taker(), Execution):
+            return None
+        began, loop = execution._began or 0, asyncio.get_running_loop()
+        return lambda: datetime.fromtimestamp(began + loop.time(), UTC)
+
     async def durable_sleep(self, seconds: float) -> None:
         # A back-off has jitter, so its length cannot be what a replay knows it by.
         await current_steps("an agent's wait").perform(replace(timer_step(max(seconds, 0)), identity=self.name))
@@ -74,9 +93,9 @@ class SealflowDurability(engine.BaseDurabilityCapability[AgentDepsT]):
     ) -> AgentRunResult[Any]:
         if not in_flow():
             return await handler()
-        token = AGENT_RUN.set(AgentRun())
+        token = AGENT_RUN.set(run := AgentRun(await now()))
         try:
-            with using_threads(False), engine.replay_scope():
+            with in_function(lambda: run.now):
                 return await super().wrap_run(ctx, handler=handler)
         finally:
             AGENT_RUN.reset(token)

@@ -16,7 +16,7 @@ from sealflow.activities.functions.callbacks import callback
 from sealflow.activities.functions.failures import Expired, Rejected
 from sealflow.activities.functions.steps import durable_step
 from sealflow.activities.functions.waits import approval, ask
-from sealflow.activities.pydantic_agents.threads import using_threads
+from sealflow.activities.pydantic_agents.scopes import in_step
 from sealflow.flows.values import as_text
 
 
@@ -70,7 +70,7 @@ class CallbackWaiter(ExternalEventWaiter):
         address = await callback()
 
         async def hand_over(*_: object) -> JsonValue:
-            with durable_unit_scope(), using_threads(True):
+            with in_step():
                 return await ask(address.url)
 
         answer = await durable_step(name, None, hand_over)

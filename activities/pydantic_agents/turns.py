@@ -55,7 +55,7 @@ class Turn:
         response = None
         try:
             result = await request()
-            response = cast(ai.ModelResponse, getattr(result, "response", result))
+            response = response_in(result)
             exchange.finish(response)
             return result
         finally:
@@ -67,6 +67,11 @@ class Turn:
             endpoint, usage = _endpoint(max(fits, key=lambda one: len(one.model_name))), usage_of(used)
             cost = cost_of(endpoint, name, usage, used.cache_read_tokens, rates, cache_writes=used.cache_write_tokens)
             account(context, key, endpoint.provider, name, usage, cost)
+
+
+def response_in(result: Any) -> ai.ModelResponse:
+    """The result of a streamed request may have more than the response."""
+    return cast(ai.ModelResponse, getattr(result, "response", result))
 
 
 def _models_in(model: Model) -> Iterator[Model]:
