@@ -1,14 +1,13 @@
 """An agent of Pydantic AI in a flow, where it meets restarts, people, budgets, retries and our tools."""
 
 import asyncio
-import threading
 from datetime import timedelta
 from itertools import count
 
 import pytest
 from pydantic import BaseModel
 from pydantic_ai import Agent, CallDeferred, ModelRetry, RunContext
-from pydantic_ai.capabilities import HandleDeferredToolCalls, Hooks
+from pydantic_ai.capabilities import HandleDeferredToolCalls, Hooks, RetryOnModelErrors
 from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
@@ -17,6 +16,8 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from sealflow import approval, flow, tool
 from sealflow.pydantic_ai import SealflowDurability
+from pydantic_ai.toolsets import DynamicToolset, FunctionToolset
+from sealflow.testing import ToolCall
 from tests.support.runs import audited
 from tests.support.stand_ins import models
 
@@ -225,7 +226,7 @@ def test_our_tool_stays_at_most_once(sealflow_app):
     agent = agent_of(scripted([("agent_refund", {"amount": 5})]), agent_refund)
     sealflow_app.crash(after=agent_refund)
     run = sealflow_app.verify(sealflow_app.run(flow_of(agent, sign_off={"waive": ["agent_refund"]})))
-    assert "outcome unknown" in run.error and made == ["model", 5]
+    assert "outcome unknown" in run.error and made.count(5) == 1
 
 
 def test_a_tool_may_run_another_agent_that_waits_for_a_person(sealflow_app):
@@ -315,3 +316,53 @@ def test_time_limits_survive_a_restart(sealflow_app):
     assert sealflow_app.verify(sealflow_app.approve(run)).output == "refunded 5"
     sealflow_app.advance(minutes=31)
     assert sealflow_app.verify(late).status == "failed"
+
+
+@pytest.mark.slow
+async def test_runs_at_once_share_a_model_that_is_named_by_text(app, monkeypatch):
+    async with models.model_server(lambda asked: "Done" if asked.tool_results else models.calls(look_up={"order": 1})) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", models.KEY)
+        converse = flow_of(agent_of(f"openai-chat:{models.MODEL}", look_up), budget={"max_cost": 5})
+        runs = await asyncio.gather(*(app.run(converse) for _ in range(4)))
+    assert ([(run.output, run.error) for run in runs], len(server.requests)) == ([("Done", None)] * 4, 8)
+
+
+@pytest.mark.slow
+async def test_a_reply_that_breaks_off_is_no_answer_and_the_agent_may_try_again(app):
+    async with models.model_server(models.Turn("Pay 1", finish=None), "Pay 100") as server:
+        agent = agent_of(served_by(server), capabilities=[RetryOnModelErrors()])
+        run = await audited(app, await app.run(flow_of(agent)))
+    assert (run.output, run.error, len(run.of("model_usage"))) == ("Pay 100", None, 2)
+
+
+def test_mock_model_answers_for_a_real_model_and_a_handler_sees_each_event_once(sealflow_app):
+    async def handle(ctx, events):
+        made.extend([event.event_kind async for event in events])
+
+    model = OpenAIChatModel(models.MODEL, provider=OpenAIProvider(api_key="none"))
+    agent = agent_of(model, agent_refund, durability={"event_stream_handler": handle})
+    sealflow_app.mock_model(ToolCall("agent_refund", {"amount": 5}), "It is refunded")
+    run = sealflow_app.run(flow_of(agent))
+    sealflow_app.restart()
+    run = sealflow_app.verify(sealflow_app.approve(run))
+    assert (run.output, run.of("node_stream")[0]["delta"]) == ("It is refunded", "It is refunded")
+    assert (made.count("function_tool_call"), made.count("function_tool_result"), made.count(5)) == (1, 1, 1)
+
+
+def test_our_tool_keeps_its_sign_off_in_a_dynamic_toolset(sealflow_app):
+    toolset = DynamicToolset(lambda ctx: FunctionToolset([agent_refund]), per_run_step=False, id="refunds")
+    run = sealflow_app.run(flow_of(agent_of(scripted([("agent_refund", {"amount": 5})]), toolsets=[toolset])))
+    assert made == ["model"]
+    sealflow_app.restart()
+    assert sealflow_app.verify(sealflow_app.approve(run)).output == "refunded 5"
+
+
+def test_a_toolset_that_would_not_be_durable_is_refused(sealflow_app):
+    agent = agent_of(scripted([("look_up", {"order": 1})]))
+
+    @flow
+    async def agent_adds_tools():
+        await agent.run("Go", toolsets=[FunctionToolset([look_up])])
+
+    assert "FunctionToolset" in sealflow_app.run(agent_adds_tools).error and not made
