@@ -3,7 +3,10 @@
 The agent's loop is part of the flow's function, and is replayed with it. Each model request and tool call is a step.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic_ai import AgentRunResult, DeferredToolRequests, DeferredToolResults, RunContext, ToolDefinition
@@ -14,19 +17,16 @@ from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.tools import AgentDepsT
 
+from sealflow.activities.functions.execution import Execution
+from sealflow.activities.functions.facts import now, uuid4
 from sealflow.activities.functions.failures import Rejected
 from sealflow.activities.functions.steps import current_steps, in_flow
 from sealflow.activities.functions.waits import timer_step
+from sealflow.activities.node_api.python_tools import step_taker
 from sealflow.activities.pydantic_agents.backend import AGENT_RUN, TOOL_CALL, AgentRun, Backend
 from sealflow.activities.pydantic_agents.people import CallbackWaiter, put_to_people, require_as_approved
 from sealflow.activities.pydantic_agents.scopes import in_function
 from sealflow.activities.pydantic_agents.turns import watched
-from dataclasses import replace
-import asyncio
-from datetime import UTC, datetime
-from sealflow.activities.functions.facts import now, uuid4
-from sealflow.activities.functions.execution import Execution
-from sealflow.activities.node_api.python_tools import step_taker
 
 
 class SealflowDurability(engine.BaseDurabilityCapability[AgentDepsT]):

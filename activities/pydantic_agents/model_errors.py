@@ -9,8 +9,6 @@ from pydantic_ai.exceptions import ModelAPIError
 from sealflow.activities.errors import NodeError
 from sealflow.activities.functions.failures import StepFailed
 
-_DETAIL = "modelError"
-
 
 @contextmanager
 def recording_model_errors() -> Iterator[None]:
@@ -21,7 +19,7 @@ def recording_model_errors() -> Iterator[None]:
             raise
         # A response's headers may hold cookies, and what a retry needs of them is in `retry_after`.
         encoded["state"] = encoded["state"] and encoded["state"] | {"headers": None}
-        raise NodeError(str(error), **{_DETAIL: encoded}) from error
+        raise NodeError(str(error), modelError=encoded) from error
 
 
 @contextmanager
@@ -29,6 +27,6 @@ def restoring_model_errors() -> Iterator[None]:
     try:
         yield
     except StepFailed as failure:
-        if error := decode_model_error(failure.details.get(_DETAIL, {})):
+        if error := decode_model_error(failure.details.get("modelError", {})):
             raise error from None
         raise

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, ToolDenied
 from pydantic_ai._deferred import jsonable_validated_args
-from pydantic_ai.durable_exec import ExternalEventError, ExternalEventWaiter, durable_unit_scope
+from pydantic_ai.durable_exec import ExternalEventError, ExternalEventWaiter
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart
 

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from pydantic_ai import RunContext
 from pydantic_ai import messages as ai
+from pydantic_ai.exceptions import ModelConnectionError
 from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
@@ -22,7 +23,7 @@ from sealflow.activities.models.endpoints import Endpoint
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
 from sealflow.activities.models.turns import account, account_if_lost
-from sealflow.activities.models.wire.request import part_to_library, pass_on, usage_of
+from sealflow.activities.models.wire.request import has_broken_off, part_to_library, pass_on, usage_of
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.store.models.budgets import Amount
@@ -33,7 +34,9 @@ _TURN: ContextVar["_Exchange | None"] = ContextVar("sealflow_agent_turn", defaul
 class Turn:
     """A request that the agent has asked for, and that may never be made here, as its result may be recorded."""
 
-    def __init__(self, model: Model, messages: list[ai.ModelMessage], settings: ModelSettings | None, sent: Any) -> None:
+    def __init__(
+        self, model: Model, messages: list[ai.ModelMessage], settings: ModelSettings | None, sent: Any
+    ) -> None:
         """`sent` is what goes with the messages, such as the definitions of tools."""
         self._models, self._messages, self._sent = list(_models_in(model)), messages, sent
         self._reply_tokens = (settings or {}).get("max_tokens") or UNSTATED_REPLY_TOKENS
@@ -105,6 +108,10 @@ class _Exchange:
             return False
         return not others and type(model).request_stream is not Model.request_stream
 
+    @property
+    def is_with_provider(self) -> bool:
+        return bool(self.stream and self._models[0].base_url)
+
     def masked(self, messages: list[ai.ModelMessage]) -> list[ai.ModelMessage]:
         """A model reads the placeholder of a credential, and a tool that it gives that to gets the value."""
         if not (masker := self._attempt.masker) or masker.is_idle:
@@ -115,7 +122,9 @@ class _Exchange:
             for message, before, after in zip(messages, plain, masker.prompt(plain, tiny=False), strict=True)
         ]
 
-    async def stand_in(self, messages: list[ai.ModelMessage], offered: ModelRequestParameters) -> ai.ModelResponse | None:
+    async def stand_in(
+        self, messages: list[ai.ModelMessage], offered: ModelRequestParameters
+    ) -> ai.ModelResponse | None:
         """The answer of `mock_model` in a test. A model that is itself a stand-in answers for itself."""
         intercept, model = self._attempt.host.resources.interceptor, self._models[0]
         if not intercept or isinstance(model, FunctionModel | TestModel):
@@ -130,7 +139,9 @@ class _Exchange:
             for part in message.parts
             if (content := getattr(part, "content", None))
         ]
-        tools = [ToolOffer(one.name, one.description or "", one.parameters_json_schema) for one in offered.function_tools]
+        tools = [
+            ToolOffer(one.name, one.description or "", one.parameters_json_schema) for one in offered.function_tools
+        ]
         parts = await intercept("model", ModelRef(model=model.model_name), Prompt(said, tools=tools), unanswered)
         return parts and ai.ModelResponse([*map(part_to_library, parts)], model_name=model.model_name)
 
@@ -148,7 +159,7 @@ class _Exchange:
 def watched(model: Model, *, streams: bool) -> Model | None:
     """The model that serves the turn in progress, if there is one."""
     exchange = _TURN.get()
-    return exchange and _WatchedModel(model, exchange, streams)
+    return _WatchedModel(model, exchange, streams) if exchange else None
 
 
 class _WatchedModel(WrapperModel):
@@ -166,7 +177,12 @@ class _WatchedModel(WrapperModel):
             async with self.request_stream(messages, model_settings, model_request_parameters) as stream:
                 async for _ in stream:
                     pass
-            return stream.get()
+            response = stream.get()
+            # Asked for the whole reply, as the agent did, the client would have failed.
+            if self._exchange.is_with_provider and response.state == "complete" and has_broken_off(response):
+                advice = "if this provider never says that a reply has ended, use SealflowDurability(stream=False)"
+                raise ModelConnectionError(self.model_name, f"the reply broke off before its end: {advice}")
+            return response
         messages = self._exchange.masked(messages)
         answer = await self._exchange.stand_in(messages, model_request_parameters)
         return answer or await self.wrapped.request(messages, model_settings, model_request_parameters)

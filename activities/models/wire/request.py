@@ -80,8 +80,7 @@ class Exchange:
             raise ModelError(Reason.MODEL_REFUSED, f"{self.endpoint} refused to answer ({why})")
         if response.finish_reason == "length":
             raise ModelError(Reason.MODEL_CUT_OFF, f"the reply of {self.endpoint} was cut off: raise its token limit")
-        ended = response.finish_reason not in ("error", None) or details.get("finish_reason") in _OTHER_WORDS_FOR_STOP
-        if not ended:
+        if has_broken_off(response):
             raise ModelError(Reason.MODEL_UNAVAILABLE, f"the reply of {self.endpoint} broke off before its end")
         self.tokens.end("tool_use" if response.tool_calls else "end_turn")
         return [part for part in map(_from_library, response.parts) if part]
@@ -99,6 +98,12 @@ class Exchange:
             async for event in self.stream:
                 pass_on(event, self.tokens)
             return self.stream.get()
+
+
+def has_broken_off(response: ai.ModelResponse) -> bool:
+    """The library takes a stream that simply stops for a whole reply."""
+    stated = (response.provider_details or {}).get("finish_reason")
+    return response.finish_reason in ("error", None) and stated not in _OTHER_WORDS_FOR_STOP
 
 
 def pass_on(event: ai.ModelResponseStreamEvent, tokens: TokenStream) -> None:

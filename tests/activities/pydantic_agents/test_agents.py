@@ -13,10 +13,10 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.toolsets import DynamicToolset, FunctionToolset
 
 from sealflow import approval, flow, tool
 from sealflow.pydantic_ai import SealflowDurability
-from pydantic_ai.toolsets import DynamicToolset, FunctionToolset
 from sealflow.testing import ToolCall
 from tests.support.runs import audited
 from tests.support.stand_ins import models
@@ -184,7 +184,9 @@ def test_a_deferred_call_is_a_question_in_the_inbox(sealflow_app):
     def ask_customer(question: str) -> str:
         raise CallDeferred
 
-    agent = agent_of(scripted([("ask_customer", {"question": "Which?"})]), ask_customer, durability={"ask": {"timeout": "1d"}})
+    agent = agent_of(
+        scripted([("ask_customer", {"question": "Which?"})]), ask_customer, durability={"ask": {"timeout": "1d"}}
+    )
     answered, ignored = sealflow_app.run(flow_of(agent)), sealflow_app.run(flow_of(agent))
     assert sealflow_app.verify(sealflow_app.answer(answered, {"answer": "the red one"})).output == "the red one"
     sealflow_app.advance(days=1)
@@ -215,7 +217,9 @@ def test_our_tool_keeps_its_sign_off_and_its_undo(sealflow_app):
 
     run = sealflow_app.run(agent_regrets)
     assert made == ["model", "look up 1"]
-    asked = {e["arguments"]["amount"]: e["approvalId"] for e in sealflow_app.events(run) if e["type"] == "approval_required"}
+    asked = {
+        e["arguments"]["amount"]: e["approvalId"] for e in sealflow_app.events(run) if e["type"] == "approval_required"
+    }
     sealflow_app.approve(run, request=asked[5])
     run = sealflow_app.verify(sealflow_app.reject(run, "too much"))
     assert made == ["model", "look up 1", 5, "model", -5]
@@ -230,7 +234,12 @@ def test_our_tool_stays_at_most_once(sealflow_app):
 
 
 def test_a_tool_may_run_another_agent_that_waits_for_a_person(sealflow_app):
-    inner = Agent(scripted([("agent_refund", {"amount": 5})]), name="cashier", tools=[agent_refund], capabilities=[SealflowDurability()])
+    inner = Agent(
+        scripted([("agent_refund", {"amount": 5})]),
+        name="cashier",
+        tools=[agent_refund],
+        capabilities=[SealflowDurability()],
+    )
 
     async def delegate(ctx: RunContext) -> str:
         return (await inner.run("Refund it", usage=ctx.usage)).output
@@ -320,7 +329,9 @@ def test_time_limits_survive_a_restart(sealflow_app):
 
 @pytest.mark.slow
 async def test_runs_at_once_share_a_model_that_is_named_by_text(app, monkeypatch):
-    async with models.model_server(lambda asked: "Done" if asked.tool_results else models.calls(look_up={"order": 1})) as server:
+    async with models.model_server(
+        lambda asked: "Done" if asked.tool_results else models.calls(look_up={"order": 1})
+    ) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", models.KEY)
         converse = flow_of(agent_of(f"openai-chat:{models.MODEL}", look_up), budget={"max_cost": 5})
