@@ -11,6 +11,7 @@ from pydantic_ai.exceptions import ModelConnectionError
 from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.models.test import TestModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
@@ -108,9 +109,13 @@ class _Exchange:
             return False
         return not others and type(model).request_stream is not Model.request_stream
 
-    @property
-    def is_with_provider(self) -> bool:
-        return bool(self.stream and self._models[0].base_url)
+    def has_broken_off(self, response: ai.ModelResponse) -> bool:
+        model = self._models[0]
+        if not (self.stream and model.base_url and response.state == "complete"):
+            return False
+        # For this API the library makes up a reason, if the provider has given none.
+        is_made_up = isinstance(model, OpenAIChatModel) and "finish_reason" not in (response.provider_details or {})
+        return is_made_up or has_broken_off(response)
 
     def masked(self, messages: list[ai.ModelMessage]) -> list[ai.ModelMessage]:
         """A model reads the placeholder of a credential, and a tool that it gives that to gets the value."""
@@ -179,7 +184,7 @@ class _WatchedModel(WrapperModel):
                     pass
             response = stream.get()
             # Asked for the whole reply, as the agent did, the client would have failed.
-            if self._exchange.is_with_provider and response.state == "complete" and has_broken_off(response):
+            if self._exchange.has_broken_off(response):
                 advice = "if this provider never says that a reply has ended, use SealflowDurability(stream=False)"
                 raise ModelConnectionError(self.model_name, f"the reply broke off before its end: {advice}")
             return response

@@ -1,6 +1,5 @@
 """The case of a Pydantic AI agent for `kill_functions`."""
 
-from functools import partial
 from pathlib import Path
 
 from tests.support.stress.function_chaos import kill_functions, tool_call_in
@@ -12,10 +11,7 @@ def call_in(event):
     return tool_call_in(event)
 
 
-kill_agents = partial(
-    kill_functions,
-    app=Path(__file__).with_name("agent_app.py"),
-    name="surviving_agent",
-    expected=[f"call{turn}{place}" for turn in range(3) for place in range(3)],
-    call_in=call_in,
-)
+async def kill_agents(folder, kills, seed):
+    expected = [f"call{turn}{place}" for turn in range(3) for place in range(3)]
+    app = Path(__file__).with_name("agent_app.py")
+    return await kill_functions(folder, kills, seed, app, "surviving_agent", expected, call_in)
