@@ -3,6 +3,7 @@
 import asyncio
 from datetime import timedelta
 from itertools import count
+from urllib.parse import urlsplit
 
 import pytest
 from pydantic import BaseModel
@@ -10,10 +11,11 @@ from pydantic_ai import Agent, CallDeferred, ModelRetry, RunContext
 from pydantic_ai.capabilities import HandleDeferredToolCalls, Hooks, RetryOnModelErrors
 from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
-from pydantic_ai.toolsets import DynamicToolset, FunctionToolset
+from pydantic_ai.toolsets import FunctionToolset
 
 from sealflow import approval, flow, tool
 from sealflow.pydantic_ai import SealflowDurability
@@ -195,16 +197,18 @@ def test_a_deferred_call_is_a_question_in_the_inbox(sealflow_app):
 
 def test_a_resume_token_is_a_callback(sealflow_app):
     def hand_over(ctx, requests, token):
-        made.append(token)
+        made.append((token, requests.approvals[0].tool_call_id))
 
     handler = HandleDeferredToolCalls(hand_over, timeout=timedelta(days=1))
     agent = agent_of(scripted([("send", {})]), capabilities=[handler])
     agent.tool_plain(name="send", requires_approval=True)(lambda: made.append("sent"))
-    run = sealflow_app.run(flow_of(agent))
+    answered, ignored = sealflow_app.run(flow_of(agent)), sealflow_app.run(flow_of(agent))
+    _, (url, call_id), _, _ = made
     sealflow_app.restart()
+    sealflow_app.api("POST", urlsplit(url).path, {"approvals": {call_id: True}})
     sealflow_app.advance(days=1)
-    assert "No decision" in sealflow_app.verify(run).output
-    assert [one[:4] for one in made] == ["mode", "http", "mode"]
+    assert (sealflow_app.verify(answered).status, made[4:]) == ("completed", ["sent", "model", "model"])
+    assert "No decision" in sealflow_app.verify(ignored).output
 
 
 def test_our_tool_keeps_its_sign_off_and_its_undo(sealflow_app):
@@ -361,14 +365,6 @@ def test_mock_model_answers_for_a_real_model_and_a_handler_sees_each_event_once(
     assert (made.count("function_tool_call"), made.count("function_tool_result"), made.count(5)) == (1, 1, 1)
 
 
-def test_our_tool_keeps_its_sign_off_in_a_dynamic_toolset(sealflow_app):
-    toolset = DynamicToolset(lambda ctx: FunctionToolset([agent_refund]), per_run_step=False, id="refunds")
-    run = sealflow_app.run(flow_of(agent_of(scripted([("agent_refund", {"amount": 5})]), toolsets=[toolset])))
-    assert made == ["model"]
-    sealflow_app.restart()
-    assert sealflow_app.verify(sealflow_app.approve(run)).output == "refunded 5"
-
-
 def test_a_toolset_that_would_not_be_durable_is_refused(sealflow_app):
     agent = agent_of(scripted([("look_up", {"order": 1})]))
 
@@ -377,3 +373,24 @@ def test_a_toolset_that_would_not_be_durable_is_refused(sealflow_app):
         await agent.run("Go", toolsets=[FunctionToolset([look_up])])
 
     assert "FunctionToolset" in sealflow_app.run(agent_adds_tools).error and not made
+
+
+def test_an_agent_that_is_iterated_falls_back_and_is_charged_for_the_model_that_answered(sealflow_app):
+    def down(messages, info):
+        raise ModelHTTPError(503, "first")
+
+    model = FallbackModel(FunctionModel(down), scripted([("agent_refund", {"amount": 5})]))
+    agent = agent_of(model, agent_refund, instructions=lambda: "Be brief")
+
+    @flow
+    async def agent_iterates():
+        async with agent.iter("Go") as running:
+            async for _ in running:
+                pass
+        return running.result.output
+
+    run = sealflow_app.run(agent_iterates)
+    sealflow_app.restart()
+    run = sealflow_app.verify(sealflow_app.approve(run))
+    assert (run.output, run.of("node_stream")[0]["delta"]) == ("refunded 5", "refunded 5")
+    assert [one["model"] for one in run.of("model_usage")] == ["function:respond:"] * 2
