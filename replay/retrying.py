@@ -13,6 +13,7 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.event_fields import split
 from sealflow.flows.scheduler.events import AnyEvent
 from sealflow.flows.scheduler.state import Activation, Event, Undoable, Unit
+from sealflow.flows.scheduler.undos import fatal_units
 from sealflow.replay.parents import (
     Ended,
     Fields,
@@ -88,20 +89,25 @@ class RetryPlan:
         """The executions whose failure ended the run, with those that caused it: inside them, or on an error path."""
         by_seq = {event["seq"]: activation for activation, event in self._last.items()}
         unhandled = {one.activation for event, one in self._parent.events if one and one.is_unhandled}
-        inside: dict[Activation | None, list[Activation]] = {}
+        inside: dict[Unit | None, list[Activation]] = {}
         for activation, event in self._last.items():
             if activation in unhandled and event["type"] == "node_error" and self._paths[activation.scope] is not None:
-                inside.setdefault(unit.activation if (unit := activation.scope.unit) else None, []).append(activation)
+                inside.setdefault(activation.scope.unit, []).append(activation)
         fatal: dict[Activation, None] = {}
         pending = inside.get(None, [])
         for activation in pending:
             if activation not in fatal:
                 fatal[activation] = None
-                pending += inside.get(activation, ())
+                pending += (one for unit in self._unfinished(activation) for one in inside.get(unit, ()))
                 is_rethrown = self._last[activation].get("reason") == Reason.RETHROWN
                 if is_rethrown and activation.cause and activation.cause.seq in by_seq:
                     pending.append(by_seq[activation.cause.seq])
         return fatal
+
+    def _unfinished(self, activation: Activation) -> list[Unit]:
+        """The units of a failed node whose scopes it did not go on from: those that failed it, and those cut short."""
+        stopped = (unit for unit in activation.units.values() if any(scope.halted for scope in unit.scopes))
+        return [*fatal_units(activation, self._last[activation]), *stopped]
 
     # Unknown outcomes
 
@@ -127,7 +133,7 @@ class RetryPlan:
 
     def settle(self, outcomes: Mapping[str, Outcome]) -> None:
         """Take a person's word for each unknown outcome. A node's id serves as the name, if it has only one."""
-        stated = {self._meant_by(name): outcome for name, outcome in outcomes.items()}
+        stated = {self.meant_by(name): outcome for name, outcome in outcomes.items()}
         if missing := [name for name in self.unknown if name not in stated]:
             raise OutcomesUnknown(missing)
         for activation in self._redone:
@@ -137,7 +143,7 @@ class RetryPlan:
             self.happened[name] = stated[name].happened
             self._take_word(activation, call, stated[name])
 
-    def _meant_by(self, name: str) -> str:
+    def meant_by(self, name: str) -> str:
         if name in self.unknown:
             return name
         meant = [full for full, (activation, _) in self.unknown.items() if activation.node.id == name]

@@ -153,6 +153,9 @@ def _end(attempt: Attempt, event: NodeFailed | NodeFallback, reason: Reason | No
     activation = attempt.activation
     counts = activation.node.policy.breaker and reason != Reason.CIRCUIT_OPEN and not activation.scope.halted
     event["attempts"] = activation.attempt
+    if event["type"] == "node_error" and "failedUnits" in event:
+        # The field is public, so it may hold nothing but the node's own keys.
+        event["failedUnits"] = [key for key in map(str, event["failedUnits"] or ()) if key in activation.units]
     if reason:
         event["reason"] = reason
     attempt.emit(event, writes=[circuit_of(attempt).count_failure] if counts else ())

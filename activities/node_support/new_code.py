@@ -13,7 +13,7 @@ from sealflow.activities.registry.tools import Tool
 def hold_unless_fit(context: NodeContext, tool: Tool, arguments: Mapping[str, Any]) -> None:
     """Hold the run if the tool has changed since it, or the run that it continues, began and refuses the arguments."""
     start = attempt_of(context).host.state.start
-    if start.get("earlierCode", start.get("code", {})).get(tool.name, tool.digest) != tool.digest:
+    if (start.get("earlierCode") or start.get("code", {})).get(tool.name, tool.digest) != tool.digest:
         try:
             tool.checked(arguments)
         except NodeError as error:

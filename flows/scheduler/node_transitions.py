@@ -15,6 +15,7 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.scheduler.effects import Effect
 from sealflow.flows.scheduler.run_tree import InvalidTransition, RunTree
 from sealflow.flows.scheduler.state import Activation, Event, Phase, report_digest
+from sealflow.flows.scheduler.undos import on_failure_of
 
 _WITHDRAWN = Reason.WITHDRAWN
 _OUTPUT_FIELD = {"node_complete": "output", "node_fallback": "fallbackResult"}
@@ -79,7 +80,7 @@ def _fail(run: RunTree, event: Event) -> None:
             raise InvalidTransition(f"node '{activation.node.id}' may not be repeated")
     _conclude(run, activation, event)
     reason = Reason.STOPPED if event.get("repeatable") else event.get("reason")
-    run.progress.fail(activation, event["seq"], event.get("error"), reason)
+    run.progress.fail(activation, event["seq"], event.get("error"), reason, on_failure_of(activation, event))
 
 
 def forbid_repeating(run: RunTree, activation: Activation) -> None:

@@ -21,7 +21,7 @@ from sealflow.flows.scheduler.effects import Rounds
 from sealflow.flows.scheduler.router import Arrival, Moves, Router
 from sealflow.flows.scheduler.state import Activation, Event, Failure, Phase, Scope, StoredOutput, Undoable, Unit
 from sealflow.flows.scheduler.topology import CompiledNode, Link, Topology
-from sealflow.flows.scheduler.undos import UNDOING, Undos, on_failure_of, undo_of
+from sealflow.flows.scheduler.undos import UNDOING, Undos, undo_of
 from sealflow.flows.scheduler.waits import Waits
 
 # Looking a member up on its enum is slow, and every event moves a node.
@@ -138,13 +138,15 @@ class Progress:
             self._follow(scope, _finish(scope, activation.compiled, sent, detours))
         self._close_if_done(scope)
 
-    def fail(self, activation: Activation, seq: int, error: Any, reason: Reason | None) -> None:
+    def fail(
+        self, activation: Activation, seq: int, error: Any, reason: Reason | None, on_failure: str | None = None
+    ) -> None:
         scope, node, compiled = activation.scope, activation.node, activation.compiled
         if node.policy.on_error == "continue" and not scope.halted:
             self.complete(activation, seq, {"error": error, "input": activation.input}, None, assigns=False)
             return
         self._retire(activation)
-        failure = activation.failure = Failure(seq, node.id, error, reason, on_failure_of(activation, reason))
+        failure = activation.failure = Failure(seq, node.id, error, reason, on_failure)
         handlers = [link for link in compiled.outgoing if link.edge.on_error]
         if handlers and node.policy.on_error == "route" and not scope.halted:
             report = {"error": error, "failedNodeId": node.id, "failedNodeType": node.type, "input": activation.input}

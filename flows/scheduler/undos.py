@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from sealflow.flows.model import Flow, Graph, Node, Policy, Retry
 from sealflow.flows.scheduler.codes import Reason
-from sealflow.flows.scheduler.state import Activation, Event, Scope, StoredOutput, Undoable
+from sealflow.flows.scheduler.state import Activation, Event, Scope, StoredOutput, Undoable, Unit
 
 UNDOING = Graph.of_one(Node("__undo__", "undo"))
 UNDO_RETRY = Retry(4)
@@ -58,12 +58,21 @@ class Undos:
         return "standing" if self.standing else "undone"
 
 
-def on_failure_of(activation: Activation, reason: Reason | None) -> str | None:
+def fatal_units(activation: Activation, failed: Event) -> list[Unit]:
+    """The units whose failures may be why a node failed. A function names those that it did not catch."""
+    if activation.node.type != "function":
+        return [*activation.units.values()]
+    return [activation.units[key] for key in failed.get("failedUnits", ())]
+
+
+def on_failure_of(activation: Activation, failed: Event) -> str | None:
     """Whether a node's failure asks to `hold` or to `undo`: by its own setting, that of its cause, or its flow's."""
     if activation.scope.halted:
         return None
-    causes = [failure for unit in activation.units.values() for scope in unit.scopes for failure in scope.failures]
-    if reason == Reason.RETHROWN and activation.cause:
+    causes = [
+        failure for unit in fatal_units(activation, failed) for scope in unit.scopes for failure in scope.failures
+    ]
+    if failed.get("reason") == Reason.RETHROWN and activation.cause:
         causes.append(activation.cause)
     inner = {failure.on_failure for failure in causes}
     inherited = "hold" if "hold" in inner else "undo" if "undo" in inner else None

@@ -17,6 +17,7 @@ from sealflow.replay.retrying import Outcome, RetryPlan, taken_over
 from sealflow.service.access.callers import Caller
 from sealflow.service.runs.parents import StoredParent, check_may_build_on, reading_parent
 from sealflow.service.runs.runtime import Origin, Runtime
+from sealflow.service.runs.stated_outputs import masked_output
 from sealflow.store.access.visibility import LIMITED
 from sealflow.store.removal.derived_runs import forks_of
 from sealflow.store.runs.continuations import AlreadyContinued, Continuation, continuation_of
@@ -44,7 +45,10 @@ async def retry(
         await _refuse_if_forked(runtime, run)
     async with reading_parent(runtime.services, caller, run) as parent:
         plan = RetryPlan(parent.folded)
-        plan.settle({name: _checked(runtime, caller, outcome) for name, outcome in (outcomes or {}).items()})
+        stated = {name: _checked(runtime, caller, outcome) for name, outcome in (outcomes or {}).items()}
+        for name, (happened, output) in stated.items():
+            stated[name] = Outcome(happened, await masked_output(parent, *plan.unknown[plan.meant_by(name)], output))
+        plan.settle(stated)
         return await _continue(runtime, caller, parent, "retry", plan.inherited(2), plan.happened)
 
 

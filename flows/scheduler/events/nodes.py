@@ -75,8 +75,8 @@ class FailureDetails(TypedDict, total=False):
     """A model's reply that could not be used."""
     findings: Private[list[Any]]
     deniedSecrets: Private[list[str]]
-    failedUnits: Private[list[str]]
-    """The calls, waits and requests whose failure the node did not go on from. A retry of the run makes them anew."""
+    failedUnits: list[str]
+    """The units whose failure the node did not go on from. A retry of the run makes them anew."""
     namespace: Private[str]
     """The namespace of a Kubernetes sandbox. The next four fields are about that sandbox too."""
     applied: Private[list[Any]]

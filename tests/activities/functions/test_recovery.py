@@ -1,11 +1,12 @@
 """A function's run that fails is undone, or retried from where it was."""
 
 import asyncio
+from contextlib import suppress
 from datetime import date
 
 import pytest
 
-from sealflow import RegistrationError, approval, context, flow, tool, uuid4
+from sealflow import RegistrationError, StepFailed, approval, context, flow, tool, uuid4
 from sealflow.replay.retrying import Outcome, OutcomesUnknown
 from sealflow.service.runs.retries import retry
 from tests.support.flows import call, chain
@@ -76,6 +77,40 @@ async def test_a_retry_takes_only_the_step_that_failed_the_run_again(app):
     assert (await app.wait(again.id)).output == (await sealed_run(app, again.id)).output == "pay"
     assert [call[0] for call in calls] == ["optional", "child", "pay", "tidy", "pay"]
     assert calls[2] == calls[4]
+
+
+@flow(on_failure="hold")
+async def recovery_holding(what: str):
+    return await recovery_do(what)
+
+
+async def test_a_child_whose_failure_was_caught_does_not_hold_a_later_one(run_flow):
+    @flow
+    async def recovery_goes_on():
+        await recovery_reserve("car")
+        with suppress(StepFailed):
+            await recovery_holding("optional")
+        await recovery_do("pay")
+
+    broken.update(("optional", "pay"))
+    assert (await run_flow(recovery_goes_on)).events[-1]["effects"] == "undone"
+
+
+async def test_a_retry_runs_the_child_that_failed_it_and_not_one_that_was_caught(app):
+    @flow
+    async def recovery_two_ways():
+        await recovery_reserve("car")
+        try:
+            await recovery_holding("by card")
+        except StepFailed:
+            await recovery_do("by transfer")
+        return await recovery_holding("receipt")
+
+    broken.update(("by card", "receipt"))
+    run = await app.run(recovery_two_ways)
+    broken.clear()
+    assert (run.effects, (await sealed_run(app, await app.retry(run.id))).output) == ("standing", "receipt")
+    assert [call[0] for call in calls] == ["by card", "by transfer", "receipt", "receipt"]
 
 
 async def test_a_retry_needs_a_persons_word_on_an_unknown_outcome(app):

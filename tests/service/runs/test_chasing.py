@@ -85,6 +85,7 @@ async def test_python_delegates_and_lists_what_is_overdue(app, api):
     run_id = (await parked(api, chain(gate(approvers=["ada"]))))["executionId"]
     await app.delegate(run_id, "bo", user_id="ada")
     token = (await api.ok("POST", "/api/admin/tokens", {"userId": "bo", "roles": ["approver", "auditor"]}))["token"]
+    await signed_in(api, "cy", "approver")
     async with Client(api.url, token=token) as client:
         await client.delegate(run_id, "cy")
         for lister in (app, client):
