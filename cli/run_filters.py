@@ -20,6 +20,7 @@ _FILTERS: dict[str, dict[str, Any]] = {
     "--id": {"dest": "id", "action": "append", "metavar": "RUN_ID", "help": "with several, any of them"},
     "--failed-node": {"dest": "failed_node", "metavar": "NODE", "help": "a node that failed in it"},
     "--error-code": {"dest": "error_code", "metavar": "CODE", "help": "the reason, code or status of a failure in it"},
+    "--effects": {"dest": "effects", "choices": ("standing", "undone"), "help": "what became of its effects"},
     "--not-retried": {
         "dest": "retried",
         "action": "store_const",

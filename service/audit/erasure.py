@@ -70,11 +70,13 @@ async def erase(
                 Problem("UNKNOWN_NODE", f"run '{run.id}' has no node '{min(unknown)}'", "name a node by its id")
             )
     erased: list[ErasedRun] = []
-    missing, public_texts, in_archive = [], set(), []
+    missing, public_texts, in_archive, parent = [], set(), [], None
     async for draft in _drafts(services, run, Redaction(nodes, texts)):
         if draft.is_missing:
             missing.append(draft.run.id)
             continue
+        if draft.run is run:
+            parent = draft.retry_of
         if draft.redaction.changed:
             await draft.write(services, caller)
         erased.append({"executionId": draft.run.id, "events": draft.redaction.changed})
@@ -86,7 +88,7 @@ async def erase(
     for run_id, name, events in in_archive if services.config.archive else ():
         await apply_erasures(services, run.tenant, run_id, name, events)
     await finish_scrubs(services.database)
-    return {"erased": erased, "stillPublic": sorted(public_texts), "notInArchive": missing, **files}
+    return {"erased": erased, "stillPublic": sorted(public_texts), "notInArchive": missing, "retryOf": parent, **files}
 
 
 class _Draft:
@@ -96,6 +98,7 @@ class _Draft:
         self.run, self.redaction = run, redaction
         self.name = run.name if isinstance(run, ArchivedRun) else trace_name(run)
         self.is_missing = False
+        self.retry_of: str | None = None
         self.copied: list[Event] = []
         """The erased events that have copies elsewhere, as they were before the erasure."""
         self._noted: set[int] = set()
@@ -149,6 +152,7 @@ class _Draft:
 
     def _redact(self, line: bytes) -> None:
         redacted, event = self.redaction.apply(line), _without_values(decode(line))
+        self.retry_of = event.get("retryOf", self.retry_of)
         if redacted == line and event["seq"] in self._noted and (redacted := _covered(line)) != line:
             # An interrupted erasure chose it, perhaps for a text that is gone by now.
             self.redaction.hidden.add(event["seq"])

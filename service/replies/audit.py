@@ -66,3 +66,5 @@ class ErasureReport(ErasedFiles):
     erased: list[ErasedRun]
     stillPublic: list[str]
     notInArchive: list[str]
+    retryOf: str | None
+    """The run that this one retries or undoes. It had the same data, and this erasure does not reach it."""

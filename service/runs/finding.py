@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -20,7 +20,7 @@ from sealflow.store.db.database import Transaction
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.removal.derived_runs import ErasedMeanwhile, Source, copying_lock
 from sealflow.store.runs.records import MAX_COUNTED, RunRecord, Runs
-from sealflow.store.runs.terms import ERROR_CODE, FAILED_NODE, FAILURE_TYPES, note_indexed, unindexed_runs
+from sealflow.store.runs.terms import EFFECTS, ERROR_CODE, FAILED_NODE, FAILURE_TYPES, note_indexed, unindexed_runs
 
 _INDEXED_AT_ONCE = 32
 
@@ -50,6 +50,7 @@ class RunFilter(Options):
     id: Annotated[list[str], BeforeValidator(_as_list)] = Field([], max_length=1000, description="Any of these runs.")
     failed_node: str | None = Field(None, description="The id of a node that failed in the run.")
     error_code: _Code | None = Field(None, description="The `reason`, `code` or `status` of a failure in the run.")
+    effects: Literal["undone", "standing"] | None = Field(None, description="What became of those that have an undo.")
     retried: bool | None = Field(None, description="Whether a retry or an undo has taken the run's place.")
 
     async def conditions(self, services: Services, tenant: str) -> dict[str, Any]:
@@ -62,7 +63,7 @@ class RunFilter(Options):
             "since": self.since and instant(self.since),
             "until": self.until and instant(self.until),
             "id": self.id if "id" in self.model_fields_set else None,
-            "terms": [*map(split_label, self.label), *failures],
+            "terms": [*map(split_label, self.label), *failures, *([(EFFECTS, self.effects)] if self.effects else [])],
         }
 
 

@@ -88,5 +88,7 @@ async def erase(arguments: Arguments) -> int:
         say(f"warning: upload {file_id} stays, as something else uses it: `sealflow files delete` deletes it")
     for run_id in done["notInArchive"]:
         say(f"warning: run {run_id} holds a copy, and its trace is not in the archive")
+    if parent := done["retryOf"]:
+        say(f"warning: it continues run {parent}, which had the same data: erase that one too")
     _warn_of_public(done["stillPublic"])
     return FAILED if done["notInArchive"] else DONE

@@ -2,12 +2,16 @@
 
 from argparse import ArgumentParser
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sealflow.cli.arguments import DONE, Action, Arguments, Commands
 from sealflow.cli.commands.flows.run import start_and_follow
 from sealflow.cli.commands.runs.decide import continue_run
 from sealflow.cli.inputs import read_value
 from sealflow.cli.run_filters import add_filters, filters_in
+
+if TYPE_CHECKING:
+    from sealflow.service.replies.runs import RunSummary
 
 _FOR_ONE_RUN = ("happened", "not_happened", "despite_forks", "trace")
 
@@ -81,18 +85,27 @@ async def undo(arguments: Arguments) -> int:
 
 async def cancel(arguments: Arguments) -> int:
     """Cancel a run and wait until it is sealed, or cancel all that match the filters."""
+    import asyncio
+
     from sealflow.cli.connection import connect
-    from sealflow.cli.output import say
+    from sealflow.cli.watching import conclude
     from sealflow.service.client.api import run_path
+    from sealflow.service.replies.bulk import POLL_SECONDS
 
     if _is_bulk(arguments):
         return await _in_bulk(arguments, "cancel")
     async with connect(arguments) as api:
         await api.call("POST", run_path(arguments.run_id, "cancel"))
-        async for _ in api.download(run_path(arguments.run_id, "stream")):
-            pass
-    say(f"run {arguments.run_id} cancelled")
-    return DONE
+        while not ((run := await api.run(arguments.run_id))["completed_at"] or _has_stuck_undo(run)):
+            await asyncio.sleep(POLL_SECONDS)
+    status = conclude(run, arguments)
+    return DONE if run["completed_at"] else status
+
+
+def _has_stuck_undo(run: "RunSummary") -> bool:
+    """Whether a cancelled run cannot end without a person, or without other code."""
+    is_stalled = run["status"] == "waiting" and run["warning"]
+    return bool(is_stalled) or any(request["nodeId"] == "__undo__" for request in run["waiting_for"])
 
 
 async def pause(arguments: Arguments) -> int:

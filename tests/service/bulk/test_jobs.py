@@ -158,8 +158,11 @@ async def test_held_runs_are_retried_or_undone_once_and_then_no_longer_match(api
 
     assert await outcomes_of("retry", id=[runs[claim] for claim in "abcd"]) == {runs[claim]: "done" for claim in "bcd"}
     assert await outcomes_of("undo", failed_node="confirm") == {runs["f"]: "done", nothing_to_undo.id: "skipped"}
+    assert await app.list_runs(effects="standing", retried=False) == []
+    assert len(await app.list_runs(effects="standing")) == 6
     assert [ledger[claim] for claim in "abcdef"] == [10, 10, 10, 10, 0, 0]
     assert [run["status"] for run in await app.list_runs(label={"claim": "b"})] == ["completed", "failed"]
+    assert (await api.ok("POST", f"/api/workflows/executions/{undoing}/erase", {}))["retryOf"] == runs["e"]
 
 
 async def test_a_job_leaves_an_unknown_outcome_to_a_person(api, app):
@@ -197,3 +200,11 @@ async def test_a_run_that_an_administrator_retries_stays_its_starters(api, app):
     child = await app.retry(parent)
     assert (await ann.execution(child))["started_by"] == "ann"
     assert events_in(await ann.trace(child))[0]["limitedSight"] == "own"
+
+
+async def test_the_cancel_command_tells_of_an_undo_that_waits_for_a_person(api, app):
+    undo = {"tool": "bulk_confirm", "arguments": {"claim": "never"}}
+    pay = call("pay", "bulk_book", {"claim": "stuck", "amount": 1}, compensate=undo)
+    run = await app.run(load_flow(chain(pay, node("gate", "human_approval"))))
+    told = await sealflow(app.data_dir, "runs", "cancel", run.id, SEALFLOW_URL=api.url, SEALFLOW_TOKEN=api.token)
+    assert (told.returncode, b"The undo of 'pay' has failed" in told.stderr) == (3, True)
