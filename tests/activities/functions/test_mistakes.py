@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import re
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel
 
 from sealflow import Forbidden, approval, flow, secret, set_labels, tool, wait_for_event
 from sealflow.cli.output import progress_line
@@ -208,3 +210,40 @@ async def test_a_retry_takes_no_event_twice_and_misses_none():
             await app.advance(days=1)
             run = await app.get(await app.retry(run))
         assert run.output == ["January", "February"]
+
+
+class Receipt(BaseModel):
+    number: int
+
+
+async def test_a_retry_waits_anew_for_an_event_that_did_not_fit():
+    @flow
+    async def mistake_receipt():
+        await mistake_do("pay")
+        return (await wait_for_event("paid", Receipt, key="7")).number
+
+    async with InMemorySealflow() as app:
+        run = await app.run(mistake_receipt)
+        await app.publish("paid", {"wrong": 1}, correlation_key="7")
+        assert "number: Field required" in (await app.get(run)).error
+        again = await app.retry(run)
+        await app.publish("paid", {"number": 5}, correlation_key="7")
+        assert ((await app.get(again)).output, calls) == (5, ["pay"])
+
+
+async def test_an_exception_keeps_its_amounts_and_dates(run_flow):
+    class Overdrawn(Exception):
+        def __init__(self, amount, day):
+            self.amount, self.day = amount, day
+
+    @tool
+    async def mistake_debit() -> None:
+        raise Overdrawn(Decimal("19.90"), date(2027, 1, 4))
+
+    @flow
+    async def mistake_dunning():
+        with pytest.raises(Overdrawn) as raised:
+            await mistake_debit()
+        return repr((raised.value.amount, raised.value.args[1]))
+
+    assert (await run_flow(mistake_dunning)).output == "(Decimal('19.90'), datetime.date(2027, 1, 4))"
