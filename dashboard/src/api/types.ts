@@ -691,6 +691,8 @@ export type ErasureReport = {
   erased: ErasedRun[];
   stillPublic: string[];
   notInArchive: string[];
+  /** The run that this one retries or undoes. It had the same data, and this erasure does not reach it. */
+  retryOf: string | null;
 };
 
 /** Why a request was refused. */
