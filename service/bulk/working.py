@@ -6,6 +6,7 @@ import time
 from functools import partial
 
 from sealflow.flows.errors import Conflict, NotFound, QueueFull, SealflowError, Unavailable
+from sealflow.replay.retrying import UndosBegun
 from sealflow.service.access.callers import Caller
 from sealflow.service.bulk.actions import ACTIONS
 from sealflow.service.bulk.rights import current_caller
@@ -66,7 +67,7 @@ async def _act(runtime: Runtime, job: BulkJob, caller: Caller, run_key: int, run
     except SealflowError as error:
         now = await runs.find(job.tenant, run_id)
         is_needless = isinstance(error, Conflict | NotFound) and (now is None or now.status not in action.statuses)
-        is_needless |= isinstance(error, AlreadyContinued | NothingToUndo)
+        is_needless |= isinstance(error, AlreadyContinued | NothingToUndo | UndosBegun)
         message = str(error)[:_MESSAGE_LENGTH].replace("\0", "")
         return job.settle(run_key, "skipped" if is_needless else "failed", message=message)
     except Exception:
