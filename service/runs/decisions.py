@@ -4,6 +4,7 @@ Each is checked against the run's journal and appended to it in one step, so of 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from sealflow.activities.engine.due_events import append_time_outs
@@ -144,8 +145,7 @@ class Decisions:
             caller.require("approver")
         if not to.strip():
             raise Invalid(Problem("INVALID_ID", "the delegate's name is blank", "give a user id"))
-        if (user := await Users(self._runtime.services.database).find(caller.tenant, to)) and user.disabled:
-            raise Conflict(f"the user '{to}' is disabled")
+        await self._check_delegate(to, request)
 
         def hand_over(run: RunWriter, unit: Unit) -> None:
             ballot = Ballot.of(unit)
@@ -154,6 +154,20 @@ class Decisions:
             run.append(ballot.delegation(by, to, comment), unit.activation.address)
 
         return await self._reply(request, hand_over)
+
+    async def _check_delegate(self, name: str, request: Request) -> None:
+        """Whoever delegates can no longer decide, so a request that is handed to nobody would just expire."""
+        caller = self._caller
+        user = await Users(self._runtime.services.database).find(caller.tenant, name)
+        if user and user.disabled:
+            raise Conflict(f"the user '{name}' is disabled")
+        # An administrator and an identity provider vouch for users and roles that the store does not have.
+        if caller.has("admin") or self._runtime.config.oidc_issuer:
+            return
+        if user is None:
+            raise Conflict(f"there is no user '{name}'")
+        if request.kind == APPROVAL and not replace(caller, roles=tuple(user.roles)).has("approver"):
+            raise Conflict(f"the user '{name}' cannot decide this without the role 'approver'")
 
     async def overdue(self, older_than: float | None, limit: int, offset: int) -> tuple[list[Request], int]:
         """Return a page of the tenant's overdue requests, longest overdue first, and the total."""

@@ -32,3 +32,13 @@ async def test_a_stuck_undo_names_its_item_and_falls_due(app, run_flow, books):
     (request,) = (await app.wait(child.id)).waiting_for
     assert request["message"].startswith("The undo of 'each:1/pay' has failed")
     assert request["dueAt"]
+
+
+async def test_a_stated_output_is_masked_like_the_effects_own(app, run_flow, books):
+    books.faults["pay"] = ["lost"]
+    paying = book("pay", atMostOnce=True, sensitive=["receipt"])
+    run = await run_flow(chain(paying, book("last", "{{steps.pay.output.receipt}}")))
+    child = await app.retry(run.id, happened={"pay": {"receipt": "a-private-receipt"}})
+    child = await audited(app, await app.wait(child))
+    assert books.entries == ["pay", "a-private-receipt"]
+    assert b"a-private-receipt" not in child.trace

@@ -158,6 +158,7 @@ async def test_held_runs_are_retried_or_undone_once_and_then_no_longer_match(api
 
     assert await outcomes_of("retry", id=[runs[claim] for claim in "abcd"]) == {runs[claim]: "done" for claim in "bcd"}
     assert await outcomes_of("undo", failed_node="confirm") == {runs["f"]: "done", nothing_to_undo.id: "skipped"}
+    assert await outcomes_of("retry", effects="undone", status="cancelled", id=[undoing]) == {undoing: "skipped"}
     assert await app.list_runs(effects="standing", retried=False) == []
     assert len(await app.list_runs(effects="standing")) == 6
     assert [ledger[claim] for claim in "abcdef"] == [10, 10, 10, 10, 0, 0]
