@@ -24,6 +24,8 @@ from sealflow.flows.errors import RegistrationError
 
 Graph = Pregel[Any, Any, Any, Any]
 
+_SKIPPED = "which a crash would skip: call interrupt() in its node instead"
+
 
 class _NothingToSave:
     """A finished future, for code that is async and for code that is not."""
@@ -121,10 +123,13 @@ async def _to_the_end(
         if not (await graph.aget_state(config)).next:
             return result.value
         if passed in (None, earlier):
-            fix = "call interrupt() in its node instead"
-            raise NodeError(f"a subgraph has a breakpoint, which a crash would skip: {fix}", permanent=True)
+            # LangGraph finds only the subgraphs that a node's code names.
+            raise NodeError(f"a subgraph has a breakpoint, {_SKIPPED}", permanent=True)
 
 
 def _require_compiled(graph: Graph) -> None:
     if not isinstance(graph, Pregel):
         raise RegistrationError(f"a compiled graph is needed, and this is a {type(graph).__name__}. Fix: compile() it")
+    for name, inner in graph.get_subgraphs(recurse=True):
+        if isinstance(inner, Pregel) and (inner.interrupt_before_nodes or inner.interrupt_after_nodes):
+            raise RegistrationError(f"the subgraph '{name}' has a breakpoint, {_SKIPPED}")

@@ -272,7 +272,14 @@ def test_a_breakpoint_is_an_approval(sealflow_app, breakpoint):
 
 
 def test_a_breakpoint_in_a_subgraph_is_refused(sealflow_app):
-    run = sealflow_app.run(as_flow(built(built(refund, interrupt_before=["refund"]))), {"log": []})
+    inner = [built(refund, interrupt_before=["refund"])]
+    with pytest.raises(RegistrationError, match="has a breakpoint"):
+        as_flow(built(*inner))
+
+    async def found_only_as_it_runs(state):
+        return await inner[0].ainvoke(state)
+
+    run = sealflow_app.run(as_flow(built(found_only_as_it_runs)), {"log": []})
 
     assert "call interrupt()" in run.error and not sealflow_app.calls
 
