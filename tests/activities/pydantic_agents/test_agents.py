@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, CallDeferred, ModelRetry, RunContext
+from pydantic_ai import Agent, CallDeferred, ModelRetry, RunContext, Tool
 from pydantic_ai.capabilities import HandleDeferredToolCalls, Hooks, RetryOnModelErrors
 from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
@@ -15,7 +15,7 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
-from pydantic_ai.toolsets import FunctionToolset
+from pydantic_ai.toolsets import DynamicToolset, FunctionToolset
 
 from sealflow import approval, flow, tool
 from sealflow.pydantic_ai import SealflowDurability
@@ -274,7 +274,8 @@ def test_functions_that_are_not_async_and_instructions_that_change(sealflow_app)
     assert (sealflow_app.verify(sealflow_app.approve(run)).output, made) == (["True", "True"], ["model"] * 6)
 
 
-def test_the_model_reads_no_credential_and_the_next_tool_gets_it(sealflow_app):
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_model_reads_no_credential_and_the_next_tool_gets_it(sealflow_app, restarts):
     def respond(messages, info):
         made.append(str(messages))
         if len(messages) == 1:
@@ -289,7 +290,10 @@ def test_the_model_reads_no_credential_and_the_next_tool_gets_it(sealflow_app):
     def use(token: str) -> bool:
         return token == "a-token-of-some-length"
 
-    run = sealflow_app.verify(sealflow_app.run(flow_of(agent_of(FunctionModel(respond), sign_in, use))))
+    run = sealflow_app.run(flow_of(agent_of(FunctionModel(respond), sign_in, Tool(use, requires_approval=True))))
+    if restarts:
+        sealflow_app.restart()
+    run = sealflow_app.verify(sealflow_app.approve(run))
     assert run.of("tool.execution")[-1]["metadata"]["result"]["result"] is True
     assert b"a-token-of" not in run.trace and "a-token-of" not in "".join(made)
 
@@ -363,6 +367,14 @@ def test_mock_model_answers_for_a_real_model_and_a_handler_sees_each_event_once(
     run = sealflow_app.verify(sealflow_app.approve(run))
     assert (run.output, run.of("node_stream")[0]["delta"]) == ("It is refunded", "It is refunded")
     assert (made.count("function_tool_call"), made.count("function_tool_result"), made.count(5)) == (1, 1, 1)
+
+
+def test_our_tool_keeps_its_sign_off_in_a_dynamic_toolset(sealflow_app):
+    toolset = DynamicToolset(lambda ctx: FunctionToolset([agent_refund]), per_run_step=False, id="refunds")
+    run = sealflow_app.run(flow_of(agent_of(scripted([("agent_refund", {"amount": 5})]), toolsets=[toolset])))
+    assert made == ["model"]
+    sealflow_app.restart()
+    assert sealflow_app.verify(sealflow_app.approve(run)).output == "refunded 5"
 
 
 def test_a_toolset_that_would_not_be_durable_is_refused(sealflow_app):
