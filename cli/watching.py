@@ -98,6 +98,7 @@ def conclude(execution: RunSummary, arguments: Arguments) -> int:
         say("its effects have been undone")
     elif execution["effects"] == "standing":
         say("its effects still stand")
-        for command in ("retry", "undo"):
+        # No retry builds on a run whose undos have begun.
+        for command in ("undo",) if "__undo__" in execution["node_outputs"] else ("retry", "undo"):
             say(f"  sealflow runs {command} {shlex.quote(run_id)}{given}")
     return {"completed": DONE, "failed": FAILED, "cancelled": FAILED}.get(status, WAITING)

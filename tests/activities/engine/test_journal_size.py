@@ -35,7 +35,7 @@ async def test_results_past_the_limit_are_kept_as_digests_and_never_made_again(a
     assert {(event["reason"], event["resultBytes"], event["resultDigest"]) for event in dropped} == {
         ("result_dropped", len(result), hashlib.sha256(result).hexdigest())
     }
-    with pytest.raises(Conflict, match="would have to repeat it"):
+    with pytest.raises(Conflict, match="would have to be repeated"):
         await forked(run, "it")
 
 

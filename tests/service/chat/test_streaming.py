@@ -18,7 +18,10 @@ LATE_CHECK = [node("slow", "wait", duration=600, unit="ms"), node("read", "parse
 REFUSING = {
     "between the model and the end": (chain(MODEL, GUARD, END), DRAFT),
     "beside the end": (flow([MODEL, GUARD, END], "start>model model>end model>guard"), DRAFT),
-    "on a branch of its own": (flow([MODEL, END, *LATE_CHECK], "start>model model>end start>slow slow>read"), DRAFT),
+    "on a branch of its own": (
+        flow([MODEL, END, *LATE_CHECK, node("later", "end")], "start>model model>end start>slow slow>read read>later"),
+        DRAFT,
+    ),
     "that has failed already": (flow([MODEL, END, LATE_CHECK[1]], "start>read start>model model>end"), DRAFT),
     "within an agent": (chain(node("model", "agent_single", task="Help"), END), Turn("I am sorry, no", pause=0.06)),
     "within a team": (chain(node("model", "multi_agent", agents=[{"task": "Help"}]), END), DRAFT),

@@ -3,7 +3,7 @@
 import pytest
 
 from sealflow import context, tool
-from sealflow.service.runs import forks
+from sealflow.service.runs import parents
 from tests.support.documents.scripts import js
 from tests.support.flows import chain, flow, node
 from tests.support.people import signed_in
@@ -191,7 +191,7 @@ async def test_a_fork_from_a_payment_in_a_cycle_does_not_repeat_it(run_flow, for
 async def test_a_call_that_semantics_1_recorded_is_not_repeated(
     run_flow, forked, settings, bank, monkeypatch, claim, inherited
 ):
-    recorded = forks.events_of
+    recorded = parents.events_of
 
     async def as_of_semantics_1(*arguments):
         async for event in recorded(*arguments):
@@ -203,7 +203,7 @@ async def test_a_call_that_semantics_1_recorded_is_not_repeated(
     turns = calls(pay_out={"claim": "7"}), "Done.", calls(pay_out={"claim": claim}), "Done."
     async with default_model(settings, *turns):
         parent = await run_flow(chain(bank.request("token"), agent))
-        monkeypatch.setattr(forks, "events_of", as_of_semantics_1)
+        monkeypatch.setattr(parents, "events_of", as_of_semantics_1)
         (call,) = (await forked(parent, "token")).of("tool.execution")
     assert len(payouts) == 1
     assert call["metadata"]["result"] == "paid 7" if inherited else call["reason"] == "already_done"
