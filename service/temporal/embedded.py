@@ -30,6 +30,8 @@ TUNING = {
     "history.timerProcessorMaxPollRPS": "1000",
     "matching.numTaskqueueReadPartitions": "1",
     "matching.numTaskqueueWritePartitions": "1",
+    "matching.enableFairness": "true",
+    "matching.enableMigration": "true",
     "frontend.enableServerVersionCheck": "false",
     "system.forceSearchAttributesCacheRefreshOnRead": "false",
 }
