@@ -106,6 +106,11 @@ class JournalSaver(InMemorySaver):
         self.delete_thread(thread_id)
         await self._records.commit()
 
+    def latest_checkpoints(self) -> list[CheckpointTuple]:
+        """The last checkpoint of the graph, and that of each run of a subgraph."""
+        addresses = [[thread, namespace, ""] for thread, spaces in self.storage.items() for namespace in spaces]
+        return [latest for at in addresses if (latest := self.get_tuple(_config_of(at)))]
+
     # Interrupts
 
     async def pause(self, interrupts: Sequence[Interrupt]) -> None:

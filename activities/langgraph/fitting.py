@@ -1,0 +1,50 @@
+"""Whether a graph still has what its run has come to. LangGraph skips what it lacks, and ends as if it were done."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from langgraph._internal._constants import NS_END, NS_SEP
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.constants import TASKS
+from langgraph.pregel import Pregel
+from langgraph.types import Send
+
+from sealflow.activities.langgraph.checkpointer import JournalSaver
+from sealflow.activities.node_api.units import Held
+
+_BRANCH, _JOIN = "branch:to:", "join:"
+
+
+def hold_unless_fit(graph: Pregel[Any, Any, Any, Any], saver: JournalSaver) -> None:
+    """Hold the run if a node or a join that it has triggered is gone."""
+    for latest in saver.latest_checkpoints():
+        if owner := _graph_at(graph, latest.config["configurable"]["checkpoint_ns"]):
+            for missing in _missing_from(owner, latest):
+                raise Held(f"a graph that fits the run (the run has come to {missing}, which this graph lacks)")
+
+
+def _graph_at(graph: Pregel[Any, Any, Any, Any], namespace: str) -> Pregel[Any, Any, Any, Any] | None:
+    """Only a subgraph that is itself a node is known for sure: a node's code may call any graph."""
+    for part in filter(None, namespace.split(NS_SEP)):
+        inner = getattr(graph.nodes.get(part.partition(NS_END)[0]), "bound", None)
+        if not isinstance(inner, Pregel):
+            return None
+        graph = inner
+    return graph
+
+
+def _missing_from(graph: Pregel[Any, Any, Any, Any], latest: CheckpointTuple) -> Iterator[str]:
+    # A channel that triggers a node holds None, and that of a join holds the nodes that have arrived.
+    written = [(channel, value) for _task, channel, value in latest.pending_writes or ()]
+    for channel, value in (*latest.checkpoint["channel_values"].items(), *written):
+        if channel == TASKS:
+            for send in value if isinstance(value, list) else [value]:
+                if isinstance(send, Send) and send.node not in graph.nodes:
+                    yield f"the node '{send.node}'"
+        elif channel in graph.channels:
+            continue
+        elif channel.startswith(_BRANCH):
+            yield f"the node '{channel.removeprefix(_BRANCH)}'"
+        elif channel.startswith(_JOIN) and (value[0] if isinstance(value, tuple | list) else value):
+            sources, _colon, target = channel.removeprefix(_JOIN).rpartition(":")
+            yield f"the edge from {sources.split('+')} to '{target}'"
