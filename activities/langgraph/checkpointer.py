@@ -1,6 +1,6 @@
 """LangGraph's checkpointer over the journal. Each change is a record, and reads are served from their sum in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from threading import RLock
 from typing import Any, NamedTuple, cast
@@ -40,21 +40,67 @@ class _Asker(NamedTuple):
     answers: list[Any]
 
 
-class JournalSaver(InMemorySaver):
-    """The checkpoints of one graph in one run."""
+class Checkpoints(InMemorySaver):
+    """The sum of a graph's records."""
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: Iterable[Any]) -> None:
         super().__init__(serde=_AsJson())
-        self._records, self._lock = records, RLock()
-        self._dump = partial(dump, conceal=partial(records.values.as_json, subject="a secret"))
         self._latest: dict[tuple[str, ...], Any] = {}
         self._askers: dict[str, _Asker] = {}
         self.thread_id: str | None = None
         """The thread of the first checkpoint."""
         self.interrupts: list[Interrupt] = []
         """What the graph has stopped for, if it has done nothing since."""
-        for record in records.read():
+        for record in records:
             self._apply(record)
+
+    def latest_checkpoints(self) -> list[CheckpointTuple]:
+        """The last checkpoint of the graph, and that of each run of a subgraph."""
+        addresses = [[thread, namespace, ""] for thread, spaces in self.storage.items() for namespace in spaces]
+        return [latest for at in addresses if (latest := self.get_tuple(_config_of(at)))]
+
+    def _base(self, at: list[Any], kind: str, name: str) -> Any:
+        """A subgraph's first value is compared with the last of its name anywhere, which is often its parent's."""
+        return self._latest.get((kind, name, at[1]), self._latest.get((kind, name)))
+
+    def _restored(self, at: list[Any], kind: str, changes: list[tuple[str, Any]]) -> list[tuple[str, _Dumped]]:
+        values = [(name, _Dumped(applied(self._base(at, kind, name), change))) for name, change in changes]
+        for name, dumped in values:
+            self._latest[kind, name, at[1]] = self._latest[kind, name] = dumped.value
+        return values
+
+    def _apply(self, record: dict[str, Any]) -> None:
+        self.interrupts = load(record["interrupts"]) if "interrupts" in record else []
+        match record:
+            case {"at": at, "frame": change, "values": changes}:
+                frame = load(self._restored(at, "frame", [("", change)])[0][1].value)
+                values = dict(self._restored(at, "values", [*changes.items()]))
+                checkpoint = frame["checkpoint"] | {"channel_values": values}
+                super().put(_config_of(at), checkpoint, frame["metadata"], frame["new"])
+                self.thread_id = self.thread_id or at[0]
+            case {"at": at, "task": [task_id, task_path], "writes": changes}:
+                writes = self._restored(at, "writes", [pair for change in changes for pair in change.items()])
+                super().put_writes(_config_of(at), writes, task_id, task_path)
+                self._note_asker(_config_of(at), task_id, dict(writes))
+            case {"deleted": thread_id}:
+                super().delete_thread(thread_id)
+
+    def _note_asker(self, config: RunnableConfig, task_id: str, writes: dict[str, _Dumped]) -> None:
+        """The tasks around a subgraph write its interrupt too, but later."""
+        if INTERRUPT in writes and isinstance(interrupts := load(writes[INTERRUPT].value), list):
+            answers = load(writes[RESUME].value) if RESUME in writes else []
+            for interrupt in interrupts:
+                if isinstance(interrupt, Interrupt):
+                    self._askers.setdefault(interrupt.id, _Asker(config, task_id, answers))
+
+
+class JournalSaver(Checkpoints):
+    """The checkpoints of one graph in one run."""
+
+    def __init__(self, records: Records) -> None:
+        self._records, self._lock = records, RLock()
+        self._dump = partial(dump, conceal=partial(records.values.as_json, subject="a secret"))
+        super().__init__(records.read())
 
     # What LangGraph calls
 
@@ -106,11 +152,6 @@ class JournalSaver(InMemorySaver):
         self.delete_thread(thread_id)
         await self._records.commit()
 
-    def latest_checkpoints(self) -> list[CheckpointTuple]:
-        """The last checkpoint of the graph, and that of each run of a subgraph."""
-        addresses = [[thread, namespace, ""] for thread, spaces in self.storage.items() for namespace in spaces]
-        return [latest for at in addresses if (latest := self.get_tuple(_config_of(at)))]
-
     # Interrupts
 
     async def pause(self, interrupts: Sequence[Interrupt]) -> None:
@@ -129,47 +170,13 @@ class JournalSaver(InMemorySaver):
 
     # Records
 
-    def _base(self, at: list[Any], kind: str, name: str) -> Any:
-        """A subgraph's first value is compared with the last of its name anywhere, which is often its parent's."""
-        return self._latest.get((kind, name, at[1]), self._latest.get((kind, name)))
-
     def _delta(self, at: list[Any], kind: str, name: str, value: Any) -> Any:
         return delta(self._base(at, kind, name), self._dump(value))
-
-    def _restored(self, at: list[Any], kind: str, changes: list[tuple[str, Any]]) -> list[tuple[str, _Dumped]]:
-        values = [(name, _Dumped(applied(self._base(at, kind, name), change))) for name, change in changes]
-        for name, dumped in values:
-            self._latest[kind, name, at[1]] = self._latest[kind, name] = dumped.value
-        return values
 
     def _add(self, name: str, record: dict[str, Any]) -> None:
         with self._lock:
             self._apply(record)
             self._records.append(name, record)
-
-    def _apply(self, record: dict[str, Any]) -> None:
-        self.interrupts = load(record["interrupts"]) if "interrupts" in record else []
-        match record:
-            case {"at": at, "frame": change, "values": changes}:
-                frame = load(self._restored(at, "frame", [("", change)])[0][1].value)
-                values = dict(self._restored(at, "values", [*changes.items()]))
-                checkpoint = frame["checkpoint"] | {"channel_values": values}
-                super().put(_config_of(at), checkpoint, frame["metadata"], frame["new"])
-                self.thread_id = self.thread_id or at[0]
-            case {"at": at, "task": [task_id, task_path], "writes": changes}:
-                writes = self._restored(at, "writes", [pair for change in changes for pair in change.items()])
-                super().put_writes(_config_of(at), writes, task_id, task_path)
-                self._note_asker(_config_of(at), task_id, dict(writes))
-            case {"deleted": thread_id}:
-                super().delete_thread(thread_id)
-
-    def _note_asker(self, config: RunnableConfig, task_id: str, writes: dict[str, _Dumped]) -> None:
-        """The tasks around a subgraph write its interrupt too, but later."""
-        if INTERRUPT in writes and isinstance(interrupts := load(writes[INTERRUPT].value), list):
-            answers = load(writes[RESUME].value) if RESUME in writes else []
-            for interrupt in interrupts:
-                if isinstance(interrupt, Interrupt):
-                    self._askers.setdefault(interrupt.id, _Asker(config, task_id, answers))
 
 
 def _address_in(config: RunnableConfig) -> list[Any]:

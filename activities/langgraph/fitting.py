@@ -1,6 +1,6 @@
 """Whether a graph still has what its run has come to. LangGraph skips what it lacks, and ends as if it were done."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langgraph._internal._constants import NS_END, NS_SEP
@@ -9,18 +9,31 @@ from langgraph.constants import TASKS
 from langgraph.pregel import Pregel
 from langgraph.types import Send
 
-from sealflow.activities.langgraph.checkpointer import JournalSaver
+from sealflow.activities.functions.values import Values
+from sealflow.activities.langgraph.checkpointer import Checkpoints
+from sealflow.activities.langgraph.records import records_in
 from sealflow.activities.node_api.units import Held
+from sealflow.flows.scheduler.state import Unit
 
 _BRANCH, _JOIN = "branch:to:", "join:"
 
 
-def hold_unless_fit(graph: Pregel[Any, Any, Any, Any], saver: JournalSaver) -> None:
-    """Hold the run if a node or a join that it has triggered is gone."""
-    for latest in saver.latest_checkpoints():
+def hold_unless_fit(graph: Pregel[Any, Any, Any, Any], checkpoints: Checkpoints) -> None:
+    if cause := _misfit(graph, checkpoints):
+        raise Held(f"code that fits the run ({cause})")
+
+
+def misfit_in(graph: Pregel[Any, Any, Any, Any], units: Mapping[str, Unit], key: str, values: Values) -> str | None:
+    return _misfit(graph, Checkpoints(records_in(units, key, values)))
+
+
+def _misfit(graph: Pregel[Any, Any, Any, Any], checkpoints: Checkpoints) -> str | None:
+    """Names a node or a join that the run has triggered, and that is gone."""
+    for latest in checkpoints.latest_checkpoints():
         if owner := _graph_at(graph, latest.config["configurable"]["checkpoint_ns"]):
             for missing in _missing_from(owner, latest):
-                raise Held(f"a graph that fits the run (the run has come to {missing}, which this graph lacks)")
+                return f"the run has come to {missing}, which its graph now lacks"
+    return None
 
 
 def _graph_at(graph: Pregel[Any, Any, Any, Any], namespace: str) -> Pregel[Any, Any, Any, Any] | None:

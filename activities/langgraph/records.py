@@ -2,13 +2,25 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sealflow.activities.functions.values import Values
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.units import result_in
+from sealflow.flows.scheduler.state import Unit
+
+
+def _key_of(step_key: str, number: int) -> str:
+    return f"{step_key} record {number}"
+
+
+def records_in(units: Mapping[str, Unit], step_key: str, values: Values) -> Iterator[Any]:
+    number = 1
+    while unit := units.get(_key_of(step_key, number)):
+        number += 1
+        yield values.resolved(result_in(unit.result or {}))
 
 
 class Records:
@@ -20,15 +32,11 @@ class Records:
         self._count = 0
         self._unwritten: deque[tuple[str, Any]] = deque()
 
-    @property
-    def _next_key(self) -> str:
-        return f"{self._step_key} record {self._count + 1}"
-
     def read(self) -> Iterator[Any]:
         """The records so far. They must be read before any is appended."""
-        while unit := self._attempt.activation.units.get(self._next_key):
+        for record in records_in(self._attempt.activation.units, self._step_key, self.values):
             self._count += 1
-            yield self.values.resolved(result_in(unit.result or {}))
+            yield record
 
     def append(self, name: str, record: Any) -> None:
         """Works on any thread, and does not wait: the event loop may itself be waiting for that thread."""
@@ -45,7 +53,7 @@ class Records:
         """What a graph makes of being stopped is not recorded. A record that fails stays, and fails the next commit."""
         attempt = self._attempt
         while self._unwritten and self._task and not (self._task.cancelling() or self._task.done()):
-            (name, record), key = self._unwritten[0], self._next_key
+            (name, record), key = self._unwritten[0], _key_of(self._step_key, self._count + 1)
             result = self.values.as_json(record, "the graph's state")
             attempt.emit({"type": "call_start", "unit": key, "name": name, "attempt": attempt.activation.attempt})
             attempt.emit({"type": "call_complete", "unit": key, "result": result})
