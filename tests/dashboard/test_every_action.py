@@ -10,7 +10,7 @@ from tests.support.browser import signed_in_tab
 from tests.support.flows import chain, node
 from tests.support.network import click_twice, holding_reply
 from tests.support.processes import Server
-from tests.support.runs import eventually
+from tests.support.runs import events_in, eventually
 from tests.support.shared import ROOT
 from tests.support.stand_ins.knowledge import embedding_server
 from tests.support.stand_ins.models import default_model
@@ -94,19 +94,34 @@ async def state_of(api, flow_id):
         rows = (await api.send("GET", path)).json.get(member, [])
         return [[row[name] for name in names or ["id"]] for row in rows]
 
-    runs = await listed("/api/workflows/executions", "executions")
-    traces = b"".join([await api.trace(run_id) for (run_id,) in runs])
+    runs = await listed("/api/workflows/executions", "executions", "id", "status")
+    events = [event for run_id, _ in runs for event in events_in(await api.trace(run_id))]
     chats = await listed(f"/api/workflows/{flow_id}/conversations", "conversations", "conversation_id")
     chats = [await api.ok("GET", f"/api/workflows/{flow_id}/conversations/{chat}") for (chat,) in chats]
     return {
-        "runs": runs,
-        "decisions": [traces.count(kind) for kind in (b"_paused", b"_resumed", b"_stopping", b"_received")],
+        "runs": [run_id for run_id, _ in runs],
+        "working": any(status in ("pending", "running") for _, status in runs),
+        # What the engine adds after a decision comes at its own pace, so only people's events count.
+        "decisions": [event["type"] for event in events if "by" in event or event["type"].endswith("_received")],
         "variables": [chat["conversation"]["variables"] for chat in chats],
         "flows": await listed("/api/workflows", "workflows", "id", "updated_at", "latest_version"),
         "webhooks": await listed(f"/api/workflows/{flow_id}/webhooks", "webhooks"),
         "schedules": await listed(f"/api/workflows/{flow_id}/schedules", "schedules"),
         "audit": await listed("/api/admin/audit-log", "entries"),
     }
+
+
+async def state_at_rest(api, flow_id, *, other_than=None):
+    """A reading takes many requests, so it counts only if no run is at work and the next reading agrees."""
+
+    async def reading():
+        state = await state_of(api, flow_id)
+        return not state.pop("working") and state
+
+    async def settled():
+        return (state := await reading()) and state != other_than and state == await reading() and state
+
+    return await eventually(settled)
 
 
 def control(tab, name):
@@ -119,15 +134,11 @@ async def check_done_once(tab, flow_id, button, path, *, shows_itself=False):
     keys = []
     tab.page.on("request", lambda sent: keys.extend(filter(None, [sent.headers.get("idempotency-key")])))
     await button.click(trial=True)
-    before = await state_of(tab.api, flow_id)
-
-    async def changed():
-        return (state := await state_of(tab.api, flow_id)) != before and state
-
+    before = await state_at_rest(tab.api, flow_id)
     async with holding_reply(tab, path) as held:
         await click_twice(tab, button)
         reply = await held
-        done = await eventually(changed)
+        done = await state_at_rest(tab.api, flow_id, other_than=before)
         await reply.cut()
     assert len(keys) == 1
     if shows_itself:
@@ -141,7 +152,7 @@ async def check_done_once(tab, flow_id, button, path, *, shows_itself=False):
         assert (await again.value).ok
         await expect(tab.page.get_by_text("No reply came")).to_be_hidden()
         assert keys == [keys[0]] * 2
-    assert await state_of(tab.api, flow_id) == done
+    assert await state_at_rest(tab.api, flow_id) == done
 
 
 @pytest.mark.parametrize("name", ACTIONS)
