@@ -9,15 +9,19 @@ const MET_BY = {
   runner: ["runner", "editor"],
   editor: ["editor"],
   approver: ["approver"],
+  auditor: ["auditor"],
   admin: [],
 };
+
+/** The role that a route requires, as the API's description names it. */
+export type Need = keyof typeof MET_BY;
 
 export const MeContext = createContext<Me | undefined>(undefined);
 
 /** Only decides what is offered. The server decides what is allowed. */
 export function useMay() {
   const roles = useContext(MeContext)?.roles ?? [];
-  return (need: keyof typeof MET_BY) => ["admin", ...MET_BY[need]].some((role) => roles.includes(role));
+  return (need: Need) => ["admin", ...MET_BY[need]].some((role) => roles.includes(role));
 }
 
 export const signIn = (token: string) => call("POST", "/api/session", { token });
