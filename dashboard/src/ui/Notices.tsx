@@ -30,7 +30,7 @@ export const Loading = ({ error }: { error?: Error }) => (
     {error ? (
       <div role="alert">
         <Empty icon={SearchX} title={sentence(error.message)}>
-          <Link href="/">Go to the flows</Link>
+          <Link href="/flows">Go to the flows</Link>
         </Empty>
       </div>
     ) : (
@@ -69,6 +69,15 @@ const TONES: Record<string, Tone> = {
   unsaved: "warn",
   out_of_date: "warn",
   fell_back: "warn",
+  partly_failed: "warn",
+  undone: "warn",
+  undoing: "warn",
+  standing: "warn",
+  outcome_unknown: "warn",
+  answered: "good",
+  works: "good",
+  overdue: "bad",
+  undo_failed: "bad",
 };
 
 export const toneOf = (status: string): Tone => TONES[status] ?? "plain";
