@@ -78,6 +78,8 @@ class Reason(StrEnum):
     """A secret's access list does not allow this use."""
     SQL_REFUSED = "sql_refused"
     """The statement is not one that only reads."""
+    POLICY_REFUSED = "policy_refused"
+    """A rule of the tenant's policy forbids the effect, or cannot be evaluated for it."""
     APPROVAL_REJECTED = "approval_rejected"
     """An approver said no."""
     APPROVAL_EXPIRED = "approval_expired"

@@ -53,6 +53,34 @@ class ToolAuthorized(Addressed):
     toolName: Private[str]
 
 
+class EffectRequested(Addressed, total=False):
+    """The policy allows an effect, which is about to be attempted with these arguments."""
+
+    type: Required[Literal["effect_requested"]]
+    via: Literal["tool", "connector", "http", "model", "sql", "smtp", "node"]
+    """`tool` is a Python function, and `connector` any other tool."""
+    tool: str
+    call: str
+    """The call whose result is the effect's. Without it, that is the node's."""
+    policyVersion: int
+    approvals: list[str]
+    """The requests by which people have allowed it."""
+    effectKey: Private[str]
+    """Its idempotency key."""
+    source: Private[str]
+    """The operator, MCP server or agent that the tool belongs to."""
+    host: Private[str]
+    model: Private[str]
+    arguments: Private[Any]
+    """As they are sent, and masked. They are left out if they are over the limit on a value."""
+    references: Private[list[Members]]
+    """Stand for members of the arguments that are large, or that an earlier event holds."""
+    given: Private[Members]
+    """Those of a tool's arguments that its types have changed, as the flow gave them."""
+    undoes: Private[str]
+    """The key of the effect that this one undoes."""
+
+
 class UnitWithdrawn(OfUnit):
     """A call, wait or request is no longer needed, and any scopes of its are stopped."""
 
@@ -91,4 +119,4 @@ class ScopeStart(OfUnit, Timed, ScopeFacts):
 
 
 CallResult = CallComplete | ToolExecution
-CallEvent = CallStart | CallResult | ToolAuthorized | UnitWithdrawn | ScopeStart
+CallEvent = CallStart | CallResult | ToolAuthorized | EffectRequested | UnitWithdrawn | ScopeStart
