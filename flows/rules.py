@@ -25,6 +25,7 @@ class Approvers(Chasing):
         description="Whether those who started the run, or one that it continues, may decide. "
         "By default they may, unless there are `approverGroups`.",
     )
+    signed: bool = Field(False, description="Each approver must sign, with a passkey or an SSH key of their own.")
 
     @property
     def forbids_self_approval(self) -> bool:

@@ -30,6 +30,8 @@ async def seek_approval(
         "approvers": list(who.approvers),
         "approverGroups": list(who.approver_groups),
     }
+    if who.signed:
+        request["signed"] = True
     if who.forbids_self_approval:
         request["notBy"] = starters_of(attempt_of(context).host.state.start)
     request |= cast(ApprovalRequired, who.as_request_fields() | further)

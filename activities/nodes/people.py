@@ -42,6 +42,12 @@ class HumanApproval(Approvers):
             raise ValueError("`escalateTo` is never reached, as the last of `escalations` has no `timeout`")
         return self
 
+    @model_validator(mode="after")
+    def _silence_is_no_signature(self) -> Self:
+        if self.signed and self.timeout_action == "approve":
+            raise ValueError("a `signed` approval cannot be given by `timeoutAction: approve`")
+        return self
+
 
 def _verdicts(settings: HumanApproval, wires: Sequence[Wire]) -> list[str]:
     named = ([(name or "").strip().lower() for name in wire] for wire in wires)

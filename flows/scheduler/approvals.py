@@ -21,6 +21,7 @@ ESCALATIONS = ("approval_escalated", "input_escalated")
 CHASES = (*ESCALATIONS, "request_reminded", "request_delegated")
 """The events that concern an open request, and are no answer to it."""
 _NEEDS_A_NAME = "this decision needs a name: use a user's token, X-User-Id or SEALFLOW_USER"
+_NEEDS_A_SIGNATURE = "this approval must be signed: use a passkey in the dashboard, or `sealflow runs approve --sign`"
 
 Person = dict[str, Any]
 """A person as events record one: `userId`, `email` and perhaps `groups`."""
@@ -288,6 +289,8 @@ class Ballot:
             self.check_voter(event["by"])
             if event.get("digest") != self.request.get("digest"):
                 raise Conflict("the request shows something other than what the decision is for: read it again")
+            if event["approved"] and self.request.get("signed") and not event.get("signature"):
+                raise Forbidden(_NEEDS_A_SIGNATURE)
 
     def _check_escalation(self, event: Event, is_hidden: bool) -> None:
         refusal = "the request does not escalate now, or not to them"

@@ -38,6 +38,15 @@ def approve(ballot, user, groups=()):
     add(ballot, vote | {"partial": ballot.stays_open_after(approved=True)})
 
 
+def test_a_request_for_signatures_takes_no_approval_without_one_but_any_rejection():
+    vote = {"type": "approval_received", "approvalId": "a", "by": {"userId": "ada"}}
+    with pytest.raises(Forbidden, match="must be signed"):
+        approve(opened(signed=True), "ada")
+    add(opened(signed=True), vote | {"approved": False})
+    add(ballot := opened(signed=True), vote | {"approved": True, "signature": {"type": "ssh"}})
+    assert ballot.approved
+
+
 def test_each_level_has_its_own_deadline_and_reminders():
     ballot = opened(
         {"timeout": "2d", "escalations": LADDER, "remindEvery": "10h", "maxReminders": 2}, approvers=["ada"]

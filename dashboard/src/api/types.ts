@@ -31,7 +31,7 @@ export type Answered = {
 
 export type AnyConnection = HttpConnection | ProviderConnection | McpConnection | PostgresConnection | OracleConnection | MysqlConnection | SqliteConnection | SmtpConnection | SlackConnection | WebhookConnection;
 
-export type AnyEvent = ExecutionStart | ExecutionQueued | ExecutionAdmitted | ExecutionLabelled | ExecutionPaused | ExecutionResumed | ExecutionStalled | CodeChanged | ExecutionStopping | ExecutionComplete | ExecutionError | ExecutionCancelled | ExecutionForked | ResultInherited | EffectInherited | UnitInherited | ItemsInherited | NodeStart | NodeResume | NodeWaiting | NodeRetry | NodeComplete | NodeFailed | NodeFallback | NodeSkipped | NodeWarning | NodeProgress | NodeStream | NodeCanonical | ModelUsage | CallStart | CallComplete | ToolExecution | ToolAuthorized | UnitWithdrawn | ScopeStart | WaitStart | WaitEnd | EventWait | EventReceived | ApprovalRequired | NeedsInput | ApprovalEscalated | InputEscalated | RequestReminded | RequestDelegated | ApprovalReceived | BudgetExtended | InputReceived | UndoRegistered | EffectConfirmed | EffectRefused | UndoInherited | ExecutionUndoing;
+export type AnyEvent = ExecutionStart | ExecutionQueued | ExecutionAdmitted | ExecutionLabelled | ExecutionPaused | ExecutionResumed | ExecutionStalled | CodeChanged | ExecutionStopping | ExecutionComplete | ExecutionError | ExecutionCancelled | ExecutionForked | ResultInherited | EffectInherited | UnitInherited | ItemsInherited | NodeStart | NodeResume | NodeWaiting | NodeRetry | NodeComplete | NodeFailed | NodeFallback | NodeSkipped | NodeWarning | NodeProgress | NodeStream | NodeCanonical | ModelUsage | CallStart | CallComplete | ToolExecution | ToolAuthorized | EffectRequested | UnitWithdrawn | ScopeStart | WaitStart | WaitEnd | EventWait | EventReceived | ApprovalRequired | NeedsInput | ApprovalEscalated | InputEscalated | RequestReminded | RequestDelegated | ApprovalReceived | BudgetExtended | InputReceived | UndoRegistered | EffectConfirmed | EffectRefused | UndoInherited | ExecutionUndoing;
 
 export type AnyRequest = Approval | InputRequest;
 
@@ -124,6 +124,8 @@ export type ApprovalReceived = {
   by: Record<string, unknown>;
   comment: string | null;
   digest: string | null;
+  /** Its author's own signature, with the public key that made it. */
+  signature?: Record<string, unknown>;
 };
 
 /** The node asks for a decision. */
@@ -150,6 +152,8 @@ export type ApprovalRequired = {
   type: "approval_required";
   approvalId?: string;
   requiredCount?: number;
+  /** An approval counts only with its author's signature. */
+  signed?: boolean;
   message?: string;
   /** The digest of what the approvers are shown. Each vote names it. */
   digest?: string;
@@ -238,6 +242,8 @@ export type Budget = {
   requiredCount?: number;
   /** Whether those who started the run, or one that it continues, may decide. By default they may, unless there are `approverGroups`. */
   allowSelfApproval?: boolean | null;
+  /** Each approver must sign, with a passkey or an SSH key of their own. */
+  signed?: boolean;
   /** In US dollars. */
   maxCost?: number | null;
   /** Input and output together. */
@@ -678,6 +684,40 @@ export type EffectRefused = {
   path?: string;
   type: "effect_refused";
   effect: string;
+};
+
+/** The policy allows an effect, which is about to be attempted with these arguments. */
+export type EffectRequested = {
+  seq?: number;
+  executionId?: string;
+  timestamp?: string;
+  salt?: string;
+  nodeId?: string;
+  nodeType?: string;
+  path?: string;
+  type: "effect_requested";
+  /** `tool` is a Python function, and `connector` any other tool. */
+  via?: "tool" | "connector" | "http" | "model" | "sql" | "smtp" | "node";
+  tool?: string;
+  /** The call whose result is the effect's. Without it, that is the node's. */
+  call?: string;
+  policyVersion?: number;
+  /** The requests by which people have allowed it. */
+  approvals?: string[];
+  /** Its idempotency key. */
+  effectKey?: string;
+  /** The operator, MCP server or agent that the tool belongs to. */
+  source?: string;
+  host?: string;
+  model?: string;
+  /** As they are sent, and masked. They are left out if they are over the limit on a value. */
+  arguments?: unknown;
+  /** Stand for members of the arguments that are large, or that an earlier event holds. */
+  references?: Record<string, unknown>[];
+  /** Those of a tool's arguments that its types have changed, as the flow gave them. */
+  given?: Record<string, unknown>;
+  /** The key of the effect that this one undoes. */
+  undoes?: string;
 };
 
 export type ErasedRun = {
@@ -2125,7 +2165,7 @@ export type Ready = {
 };
 
 /** Why a node or a call failed, or why a run stopped or paused. */
-export type Reason = "timeout" | "limit" | "budget" | "cancelled" | "stopped" | "worker_lost" | "process_died" | "result_dropped" | "outcome_unknown" | "already_done" | "no_reply" | "not_json" | "check_undecided" | "missing_value" | "short_secret" | "rethrown" | "no_end" | "circuit_open" | "output_failed_assertion" | "output_failed_schema" | "outbound_refused" | "secret_acl_denied" | "sql_refused" | "approval_rejected" | "approval_expired" | "input_expired" | "guardrails_blocked" | "agent_turn_limit" | "agent_cost_limit" | "model_bad_key" | "model_rejected" | "model_no_quota" | "model_refused" | "model_cut_off" | "model_rate_limited" | "model_unavailable" | "model_not_configured" | "model_invalid_output" | "disabled" | "withdrawn" | "pinned_data" | "requested" | "restored" | "wait_node" | "awaiting_approval" | "awaiting_input";
+export type Reason = "timeout" | "limit" | "budget" | "cancelled" | "stopped" | "worker_lost" | "process_died" | "result_dropped" | "outcome_unknown" | "already_done" | "no_reply" | "not_json" | "check_undecided" | "missing_value" | "short_secret" | "rethrown" | "no_end" | "circuit_open" | "output_failed_assertion" | "output_failed_schema" | "outbound_refused" | "secret_acl_denied" | "sql_refused" | "policy_refused" | "approval_rejected" | "approval_expired" | "input_expired" | "guardrails_blocked" | "agent_turn_limit" | "agent_cost_limit" | "model_bad_key" | "model_rejected" | "model_no_quota" | "model_refused" | "model_cut_off" | "model_rate_limited" | "model_unavailable" | "model_not_configured" | "model_invalid_output" | "disabled" | "withdrawn" | "pinned_data" | "requested" | "restored" | "wait_node" | "awaiting_approval" | "awaiting_input";
 
 export type RecordList = {
   collection: string;

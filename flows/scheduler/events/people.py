@@ -28,6 +28,8 @@ class ApprovalRequired(_Request, total=False):
     type: Required[Literal["approval_required"]]
     approvalId: str
     requiredCount: int
+    signed: bool
+    """An approval counts only with its author's signature."""
     message: Private[str]
     digest: Private[str]
     """The digest of what the approvers are shown. Each vote names it."""
@@ -52,6 +54,8 @@ class ApprovalReceived(OfUnit):
     by: Private[Members]
     comment: Private[str | None]
     digest: Private[str | None]
+    signature: NotRequired[Private[Members]]
+    """Its author's own signature, with the public key that made it."""
 
 
 class _Escalated(OfUnit, total=False):
