@@ -11,6 +11,7 @@ from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.state import Event
 from sealflow.settings.config import Config
+from sealflow.store.access.policies import Policies
 from sealflow.store.access.tenants import Tenants
 from sealflow.store.db.database import Database, Transaction
 from sealflow.store.db.opening import open_database
@@ -78,6 +79,7 @@ class Services:
         self.runs = Runs(self.database)
         self.journal = Journal(self.database)
         self.tenants = Tenants(self.database)
+        self.policies = Policies(self.database)
         self.supervisor = Supervisor()
         self.large_reads = FairShare(2)
         self.resources = Resources(config, registry)

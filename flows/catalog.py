@@ -133,6 +133,8 @@ class NodeOptions:
     """Given the settings and an output, returns the key that the node claimed, which a fork inherits."""
     asks: bool = False
     """The node puts what it reads into a request for a person or an event, so no placeholder is resolved for it."""
+    announces: bool = False
+    """The node does nothing before it calls a tool, so its start is committed together with that call."""
     drawable: bool = True
     """False for a type that only a reader produces, which the native format cannot name."""
     replaces: bool = False

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from sealflow.activities.errors import ControlFlow, NodeError
 from sealflow.activities.masking.coincidences import CoincidenceMasker
 from sealflow.activities.node_api.attempt import Attempt
+from sealflow.activities.node_api.recent_values import RecentValues
 from sealflow.activities.node_api.units import Parked
 from sealflow.activities.services import Resources
 from sealflow.flows.errors import SealflowError
@@ -39,6 +40,7 @@ class OfflineHost:
 
     secrets = interceptor = None
     is_full = False
+    durable, recent = 0, RecentValues()
 
     def __init__(self, state: RunState, tenant: str, run_id: str, resources: Resources, limits: Limits) -> None:
         self.state, self.limits, self.registry = state, limits, resources.registry
@@ -71,6 +73,9 @@ class OfflineHost:
 
     def append_parts(self, parts: Parts, *, author: Attempt | None = None, **_for_the_store: Any) -> Event:
         return self.take({**parts.public, **parts.private, "type": parts.kind}, author)
+
+    def foresee(self, arguments: Any) -> None:
+        """No-op: an effect goes no further than its first use of the store."""
 
     def wording(self, error: NodeError) -> str:
         return str(error)

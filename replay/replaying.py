@@ -17,7 +17,6 @@ from sealflow.activities.node_api.repeats import is_at_most_once, is_effect
 from sealflow.activities.node_api.undoable import answers_for
 from sealflow.activities.registry import Registry
 from sealflow.activities.services import Resources
-from sealflow.activities.tools.sign_off import SignOffCheck
 from sealflow.flows.errors import TooLarge
 from sealflow.flows.labelling import due_labels
 from sealflow.flows.limits import Limits
@@ -31,6 +30,7 @@ from sealflow.flows.scheduler.undos import effect_id
 from sealflow.flows.values import decode, encode, epoch_of
 from sealflow.replay.attempt import RESULTS, Diverged, ReplayHost, disagreement, reason_of
 from sealflow.replay.offline import NotChecked, read_attached
+from sealflow.replay.sign_offs import SignOffCheck
 from sealflow.tracing.comparison import difference
 from sealflow.tracing.lineage import Lineage
 from sealflow.tracing.lines import MAX_LINE_BYTES

@@ -205,10 +205,10 @@ class _Reader:
         _settle(calls.pop("", ()), event)
         for effects in calls.values():
             _settle(effects, {"type": "unit_withdrawn"})
-        if event["type"] != "node_retry" and (effect := self._unrecorded.pop(place, None)):
-            if not (event.get("skipped") or event.get("inherited") or event.get("reason") in _REFUSALS):
-                self._effects.append(effect)
-                _settle([effect], event)
+        effect = None if event["type"] == "node_retry" else self._unrecorded.pop(place, None)
+        if effect and not (event.get("skipped") or event.get("inherited") or event.get("reason") in _REFUSALS):
+            self._effects.append(effect)
+            _settle([effect], event)
 
     def finish(self) -> list[Effect]:
         waiting = {

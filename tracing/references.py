@@ -42,6 +42,8 @@ class EarlierValues:
     def __init__(self, values: Iterable[Any] = ()) -> None:
         self._by_shape: dict[tuple[type, int], list[Any]] = {}
         self._by_digest: dict[str, Any] = {}
+        self.has_left_out = False
+        """Whether `shortened` has met a value that is too large, and that no event holds."""
         self.add(values)
 
     def add(self, values: Iterable[Any]) -> None:
@@ -68,6 +70,7 @@ class EarlierValues:
                 return rest
         if len(data) <= _LONGEST_BYTES:
             return value
+        self.has_left_out = True
         references.append(_reference(at, value, data))
         return None
 

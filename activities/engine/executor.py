@@ -7,6 +7,7 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any, cast
 
+from sealflow.activities.engine.node_effects import is_opaque, request_execution
 from sealflow.activities.engine.recovery import (
     STUCK_THREAD_SECONDS,
     check_circuit,
@@ -97,7 +98,7 @@ async def compute(attempt: Attempt) -> Routed:
     CURRENT.set((attempt, ""))
     TENANT.set(attempt.host.record.tenant)
     run = attempt.host.secrets
-    if kind.handles_secrets(node.settings, node.late_settings):
+    if acts := kind.handles_secrets(node.settings, node.late_settings):
         attempt.masker = Masker(run)
     elif run and run.has_coincidences and kind.resolves_only_coincidences(node.settings, node.late_settings):
         attempt.masker = CoincidenceMasker(attempt.activation, run.find, partial(run.placeholder, "coincidence"))
@@ -108,6 +109,8 @@ async def compute(attempt: Attempt) -> Routed:
         await check_circuit(attempt)
     if stuck_threads() and node.type != "function" and not await outlast_stuck_threads(attempt, STUCK_THREAD_SECONDS):
         raise unknown_outcome("an earlier attempt is still running on its thread")
+    if acts:
+        await request_execution(attempt, kind)
     if node.undo:
         result = await with_compensation(attempt, partial(_within, node.policy.timeout_ms, kind, attempt))
     elif node.policy.timeout_ms is None:
@@ -193,7 +196,7 @@ async def run_attempt(attempt: Attempt) -> None:
     if (effect := activation.effect) and effect.result and not effect.blocked_reason:
         _record_inherited(attempt, effect.result)
         return
-    if is_effect(activation.node, attempt.host.registry):
+    if is_effect(activation.node, attempt.host.registry) and not _announces(attempt):
         await attempt.host.committed()
     try:
         if effect and effect.blocked_reason:
@@ -211,6 +214,12 @@ async def run_attempt(attempt: Attempt) -> None:
         attempt.emit({"type": "node_waiting", "units": [], "needs": held.needs})
     except Withdrawn:
         attempt.emit({"type": "node_complete", "skipped": True, "reason": Reason.WITHDRAWN})
+
+
+def _announces(attempt: Attempt) -> bool:
+    """Whether the gate for effects commits the node's start, before anything else is done."""
+    kind = attempt.host.registry.node_types.get(attempt.activation.node.type)
+    return kind is not None and (kind.announces or (is_opaque(kind) and not kind.calls))
 
 
 async def _complete(attempt: Attempt) -> BaseException | None:

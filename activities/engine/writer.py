@@ -27,6 +27,7 @@ from sealflow.activities.engine.write_requests import WriteRequests
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.incoming import INCOMING, masked_incoming
 from sealflow.activities.node_api.attempt import Attempt
+from sealflow.activities.node_api.recent_values import RecentValues
 from sealflow.activities.services import Services
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError, Unavailable
@@ -44,6 +45,7 @@ from sealflow.store.projections import PROJECTIONS
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.collector import new_salt
 from sealflow.tracing.lines import timestamp
+from sealflow.tracing.references import SMALL_BYTES
 
 _log = logging.getLogger(__name__)
 
@@ -110,6 +112,7 @@ class RunWriter:
         self.state: RunState = folded.state
         self.durable = self.state.count
         """How many events are known to be committed."""
+        self.recent = RecentValues()
         self.rebuilds = 0
         self.failure: Exception | None = None
         """Why the writer is closed."""
@@ -184,6 +187,8 @@ class RunWriter:
             event.update(private)
         self.state.apply(event)
         line = collector.add(heading, salt, body)
+        if len(body) > SMALL_BYTES:
+            self.recent.note(event, len(body))
         self._folded.size += len(line)
         self._backlog += len(line)
         self._drafts.append(Draft(parts, body, writes, author, event, line))
@@ -198,6 +203,9 @@ class RunWriter:
             await self._listener.until(holds)
         if self.failure:
             raise self.failure
+
+    def foresee(self, arguments: Any) -> None:
+        """No-op: only replay compares an effect's arguments with a record."""
 
     def wording(self, error: NodeError) -> str:
         return str(error)
@@ -372,6 +380,7 @@ class RunWriter:
         was_durable, self.durable = self.durable, folded.state.count
         folded.state.flows.update(self.state.flows)
         self._folded, self.state, self._row = folded, folded.state, None
+        self.recent = RecentValues()
         self.rebuilds += 1
         if self._listener:
             self._listener.on_rebuild(dropped, was_durable)

@@ -94,7 +94,7 @@ async def durable_step(
     dump: Callable[[T], Any] = lambda result: result,
     load: Callable[[Any], T] = lambda recorded: recorded,
     report: Callable[[Any, str | None], CallResult] | None = None,
-    around: Callable[[NodeContext, str, Callable[[], Awaitable[object]]], Awaitable[object]] | None = None,
+    around: Callable[[NodeContext, str, Callable[..., Awaitable[object]]], Awaitable[object]] | None = None,
     branch: Callable[[], str] = str,
 ) -> T:
     """Do `await work(context, key)` once, and return its recorded result ever after. This is for integrations.
@@ -104,6 +104,7 @@ async def durable_step(
     `dump` makes JSON of its result, and `load` makes the result of a copy of that JSON, also the first time.
     `report` is given the JSON or the error's text, and returns the event that records it, as in `NodeContext.call`.
     `around(context, key, call)` must await `call()`. It is for what precedes `call_start` and may wait, as a budget.
+    It can give `call` an `announce`, as in `NodeContext.call`.
     An exception of `work` is recorded, and raised here as a `StepFailed` that is also of the exception's class.
 
     Steps can be nested in `work`: tools, approvals, sleeps and further durable steps. They are matched in the same way,

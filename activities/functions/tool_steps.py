@@ -22,7 +22,7 @@ from sealflow.activities.node_support.bookkeeping import has_begun
 from sealflow.activities.registry import Registry
 from sealflow.activities.registry.declarations import declared_by, with_policy
 from sealflow.activities.registry.tools import Tool
-from sealflow.activities.tools.calling import BoundTool, call_tool
+from sealflow.activities.tools.calling import bound_function, call_tool
 from sealflow.activities.tools.sign_off import is_mutating
 from sealflow.activities.user_code.threads import outlast_stuck_threads
 from sealflow.flows.backoff import Backoff
@@ -95,8 +95,7 @@ def tool_step(
             raise Parked(pauses[-1].key)
         MAY_BE_REPEATED.set(has_begun(context, key))
         run = partial(_attempt, context, key, tool, policy or _Policy(tool.retries, tool.timeout))
-        bound = BoundTool(tool.name, "", {}, run, is_mutating(context, tool), tool.at_most_once)
-        await call_tool(context, bound, recorded, key=key)
+        await call_tool(context, bound_function(tool, mutating=is_mutating(context, tool), run=run), recorded, key=key)
 
     return Step(tool.name, recorded, begin, partial(call_result, tool.load_result), shows={"arguments": recorded})
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from sealflow.activities.connections.kinds import DatabaseConnection
 from sealflow.activities.knowledge.bases import Search, find_passages, knowledge_bases, open_indexed, query_embedder
 from sealflow.activities.knowledge.datasets import DatasetQuery, datasets, query_dataset
 from sealflow.activities.knowledge.documents.jobs import Job, Section, Table
@@ -11,6 +12,7 @@ from sealflow.activities.knowledge.documents.reading import read_document, read_
 from sealflow.activities.knowledge.sql.querying import Result, Source, Statement, run_query, tables_of
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.effects import Target, request_effect
 from sealflow.activities.node_api.files import files_of
 from sealflow.activities.services import Services
 from sealflow.store.files.contents import File
@@ -67,6 +69,8 @@ async def table_in(context: NodeContext, file: File, job: Job) -> Table:
 
 
 async def query_source(context: NodeContext, source: Source, statement: Statement, most_rows: int) -> Result:
+    target = Target("sql", host=source.host if isinstance(source, DatabaseConnection) else None)
+    await request_effect(context, target, {"query": statement.shown, "values": statement.values}, writes=False)
     return await run_query(_services(context), context.tenant, source, statement, most_rows)
 
 

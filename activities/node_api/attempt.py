@@ -18,9 +18,8 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.interception import Interceptor
 from sealflow.activities.masking import Masker, RunSecrets
 from sealflow.activities.masking.events import frozen, masked_field
-from sealflow.activities.node_api.repeats import (
-    is_at_most_once,
-)
+from sealflow.activities.node_api.recent_values import RecentValues
+from sealflow.activities.node_api.repeats import is_at_most_once
 from sealflow.activities.node_api.secrets import Granted, SecretUse
 from sealflow.activities.registry import Registry
 from sealflow.activities.services import Resources, Services
@@ -65,6 +64,13 @@ class Host(Protocol):
     def services(self) -> Services: ...
     @property
     def secrets(self) -> RunSecrets | None: ...
+    @property
+    def recent(self) -> RecentValues: ...
+    @property
+    def durable(self) -> int: ...
+
+    def foresee(self, arguments: Any) -> None:
+        """Is told an effect's arguments before anything is looked up for it. Replay stops the node there."""
 
     def append_parts(
         self,
@@ -93,6 +99,8 @@ class Attempt:
     _resolved_input: tuple[Any] | None = None
     not_begun: frozenset[str] = frozenset()
     """The units whose calls were stopped before they began. The empty key stands for the node itself."""
+    has_written: frozenset[str] = frozenset()
+    """The units in which a request that may change something has gone out, keyed in the same way."""
 
     def __init__(self, host: Host, activation: Activation) -> None:
         self.host = host
@@ -136,14 +144,14 @@ class Attempt:
     @property
     def idempotency_key(self) -> str:
         """The key of the running call, or else of the node. It is that of their first attempt, wherever that was."""
-        return self._idempotency_key(CURRENT.get()[1])
+        return self.idempotency_key_of(CURRENT.get()[1])
 
     @property
     def node_key(self) -> str:
         """The idempotency key of the node itself."""
-        return self._idempotency_key("")
+        return self.idempotency_key_of("")
 
-    def _idempotency_key(self, unit: str) -> str:
+    def idempotency_key_of(self, unit: str) -> str:
         return self.activation.idempotency_key(self.host.state.start.get("nonce", ""), unit)
 
     @property

@@ -167,6 +167,7 @@ class NodeContext:
         final: bool = False,
         for_model: bool = False,
         report: Callable[[Any, str | None], CallResult] | None = None,
+        announce: Callable[[], None] | None = None,
     ) -> Any:
         """Do one effect, `await work()`, once under its key. Returns its result as recorded, or raises `NodeError`.
 
@@ -175,6 +176,7 @@ class NodeContext:
         By its `name` and `arguments`, a call is recognised when something around the node runs it again.
         `report` is given the result or the error, and returns the event that records it.
         In a result that is `for_model`, credentials stay placeholders.
+        `announce` is called if the call is really made. What it records is on disk before `work` begins.
         """
         return await units.call(
             self._attempt,
@@ -186,6 +188,7 @@ class NodeContext:
             final=final,
             for_model=for_model,
             report=report,
+            announce=announce,
         )
 
     async def sleep(self, key: str, seconds: float, *, pause_reason: Reason | None = None) -> None:

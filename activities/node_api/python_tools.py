@@ -14,6 +14,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.undoable import KEY_PARAMETER, with_undo
 from sealflow.activities.registry import DEFAULT, Registry
+from sealflow.activities.registry.arguments import CheckedArguments
 from sealflow.activities.registry.declarations import declare_tool, declared_by, remember, with_policy, wrapped
 from sealflow.activities.registry.tools import Tool
 from sealflow.activities.user_code.calling import call_python
@@ -135,7 +136,8 @@ def find_tool(name: str, registry: Registry) -> Tool:
 
 
 async def run_tool(tool: Tool, arguments: Mapping[str, Any]) -> Any:
-    checked, attempt = tool.checked(arguments), CURRENT.get((None, ""))[0]
+    checked = arguments.typed if isinstance(arguments, CheckedArguments) else tool.checked(arguments)
+    attempt = CURRENT.get((None, ""))[0]
     if tool.undo and isinstance(attempt, Attempt):
         work = partial(_call, tool, checked, attempt)
         return await with_undo(attempt, tool, checked | dict(arguments), work)

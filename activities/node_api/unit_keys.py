@@ -14,12 +14,19 @@ FALLBACK = "fallback node"
 """The scope of a failed node's fallback."""
 WHOLE_NODE = "tool"
 """Stands for the key of a call that is a node's whole work, in its sign-off."""
+NODE = "node"
+"""Stands for the key of a node's execution as a whole, in its approvals."""
 SIGN_OFF = "sign-off"
 """Begins the key of the request for a call's approval."""
 
 
 def sign_off(call: str) -> str:
     return f"{SIGN_OFF} {call}"
+
+
+def policy_approval(call: str, number: int) -> str:
+    """One of the requests that a tenant's policy has made for a call, from 1."""
+    return f"{sign_off(call)} {number}"
 
 
 def only_call(begun: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar, cast
 
-from sealflow.activities.errors import ControlFlow, NodeError, is_failure
+from sealflow.activities.errors import ControlFlow, NodeError, as_node_error, is_failure
 from sealflow.activities.node_api.attempt import Attempt
 from sealflow.activities.node_api.repeats import (
     arguments_digest,
@@ -81,13 +81,14 @@ async def call(
     final: bool = False,
     for_model: bool = False,
     report: Callable[[Any, str | None], CallResult] | None = None,
+    announce: Callable[[], None] | None = None,
 ) -> Any:
     unit = attempt.activation.units.get(key)
     if not (unit and unit.result):
         if attempt.host.state.held or attempt.is_draining:
             raise Parked
         call = _Call(key, name or key, arguments, at_most_once, final, report or _plain_report)
-        await _make_call(attempt, call, work)
+        await _make_call(attempt, call, work, announce)
     event = attempt.activation.units[key].result or {}
     if event.get("failed"):
         error = event.get("metadata", event)["error"]
@@ -97,7 +98,18 @@ async def call(
     return attempt.resolved(result, credentials=not for_model)
 
 
-async def _make_call(attempt: Attempt, call: "_Call", work: Callable[[], Awaitable[Any]]) -> None:
+def refuse_call(attempt: Attempt, key: str, name: str, error: Exception, *, final: bool) -> None:
+    """Record that a call has failed before it began."""
+    if attempt.host.state.held:
+        raise Parked
+    call = _Call(key, f"{name} (not begun)", None, False, final, _plain_report)
+    _announce_call(attempt, call)
+    _record_failed_call(attempt, call, as_node_error(error))
+
+
+async def _make_call(
+    attempt: Attempt, call: "_Call", work: Callable[[], Awaitable[Any]], announce: Callable[[], None] | None
+) -> None:
     if call.key in attempt.activation.units and call.at_most_once:
         _record_failed_call(attempt, call, unknown_outcome(f"'{call.name}' was interrupted"))
         return
@@ -110,6 +122,8 @@ async def _make_call(attempt: Attempt, call: "_Call", work: Callable[[], Awaitab
         event["inherited"], event["inputs"] = True, [effect.result["seq"]]
         attempt.emit(event)
     else:
+        if announce:
+            announce()
         await attempt.host.committed()
         caller = CURRENT.set((attempt, call.key))
         try:

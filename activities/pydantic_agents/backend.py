@@ -15,10 +15,12 @@ from pydantic_core import to_jsonable_python
 from sealflow.activities.functions.steps import durable_step
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.effects import Requested, Target, clear_call, cleared
 from sealflow.activities.pydantic_agents import identities
 from sealflow.activities.pydantic_agents.model_errors import recording_model_errors, restoring_model_errors
 from sealflow.activities.pydantic_agents.scopes import in_step
 from sealflow.activities.pydantic_agents.turns import Turn, response_in
+from sealflow.activities.registry.arguments import as_recorded
 from sealflow.activities.registry.declarations import declared_by
 from sealflow.activities.registry.tools import Tool
 from sealflow.activities.user_code.current import context as current_context
@@ -110,7 +112,7 @@ class _BoundOperation(engine.BoundDurableOperation[Any, Any, Any]):
         turn = Turn(model, request.messages, request.model_settings, request.model_request_parameters)
         identity = [run, identities.of_conversation(request.messages)]
         work = partial(turn.make, request=partial(self._operation.handler, params))
-        result = await self._step(f"{self._agent}.{kind}", identity, work, around=turn.within_budgets)
+        result = await self._step(f"{self._agent}.{kind}", identity, work, around=turn.when_allowed)
         if shared:
             shared.now = max(shared.now, response_in(result).timestamp.astimezone(UTC))
         return result
@@ -120,11 +122,18 @@ class _BoundOperation(engine.BoundDurableOperation[Any, Any, Any]):
         name, shown = f"{self._agent}.{params.name}", None
         sent = TOOL_CALL.get(None)
 
-        async def work(context: NodeContext, _: str) -> Any:
-            nonlocal shown
-            arguments = to_jsonable_python(params.tool_args, bytes_mode="base64", fallback=repr)
-            shown = attempt_of(context).masked_arguments(arguments)
-            return await self._operation.handler(params)
+        async def when_allowed(context: NodeContext, key: str, call: Callable[..., Awaitable[object]]) -> None:
+            async def request() -> Requested:
+                nonlocal shown
+                arguments = to_jsonable_python(params.tool_args, bytes_mode="base64", fallback=repr)
+                shown = attempt_of(context).masked_arguments(arguments)
+                target = Target("tool", tool=params.name, source=self._agent)
+                return await cleared(context, target, as_recorded(params.tool_args, arguments), key)
+
+            await call(announce=await clear_call(context, key, name, request, final=True))
+
+        def work(_context: NodeContext, _key: str) -> Awaitable[Any]:
+            return self._operation.handler(params)
 
         def report(result: Any, error: str | None) -> ToolExecution:
             outcome = {"result": result} if error is None else {"error": error}
@@ -132,7 +141,7 @@ class _BoundOperation(engine.BoundDurableOperation[Any, Any, Any]):
             return {"type": "tool.execution", "metadata": metadata}
 
         identity = [run, sent and sent.args_as_json_str(), params.ctx.tool_call_approved]
-        return await self._step(name, identity, work, report=report)
+        return await self._step(name, identity, work, report=report, around=when_allowed)
 
     async def _step(self, name: str, identity: Any, work: Work, **options: Any) -> Any:
         codec, has_run = self._operation.result_codec, False

@@ -21,14 +21,17 @@ from sealflow.activities.models.costs.allowance import UNSTATED_REPLY_TOKENS, mo
 from sealflow.activities.models.costs.budgets import within_budgets
 from sealflow.activities.models.costs.pricing import cost_of, rates_for
 from sealflow.activities.models.endpoints import Endpoint
+from sealflow.activities.models.recording import target_of
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
 from sealflow.activities.models.turns import account, account_if_lost
 from sealflow.activities.models.wire.request import has_broken_off, part_to_library, pass_on, usage_of
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.effects import Requested, clear_call, cleared
 from sealflow.store.models.budgets import Amount
 
+_READ_BY_A_MODEL = ("part_kind", "tool_name", "args", "content")
 _TURN: ContextVar["_Exchange | None"] = ContextVar("sealflow_agent_turn", default=None)
 
 
@@ -42,15 +45,24 @@ class Turn:
         self._models, self._messages, self._sent = list(_models_in(model)), messages, sent
         self._reply_tokens = (settings or {}).get("max_tokens") or UNSTATED_REPLY_TOKENS
 
-    async def within_budgets(self, context: NodeContext, key: str, call: Callable[[], Awaitable[object]]) -> None:
+    async def when_allowed(self, context: NodeContext, key: str, call: Callable[..., Awaitable[object]]) -> None:
+        """Make the call once the policy and the budgets allow it."""
+
         async def most() -> Amount:
             sent = [ai.ModelMessagesTypeAdapter.dump_python(self._messages, mode="json"), repr(self._sent)]
             amounts = [await most_for(context, _endpoint(one), sent, self._reply_tokens) for one in self._models]
             return max(amounts)
 
+        async def request() -> Requested:
+            # Any of the fallbacks may get the prompt, so each must be allowed.
+            arguments = {"messages": list(map(_recorded, self._messages))}
+            each = [await cleared(context, target_of(_endpoint(one)), arguments, key) for one in self._models]
+            return each[0]
+
         account_if_lost(context, key, self._models[0].system, self._models[0].model_name)
+        announce = await clear_call(context, key, "model", request, final=True)
         async with within_budgets(context, key, most):
-            await call()
+            await call(announce=announce)
 
     async def make(self, context: NodeContext, key: str, request: Callable[[], Awaitable[Any]]) -> Any:
         rates = await rates_for(context, _endpoint(self._models[0]))
@@ -71,6 +83,14 @@ class Turn:
             endpoint, usage = _endpoint(max(fits, key=lambda one: len(one.model_name))), usage_of(used)
             cost = cost_of(endpoint, name, usage, used.cache_read_tokens, rates, cache_writes=used.cache_write_tokens)
             account(context, key, endpoint.provider, name, usage, cost)
+
+
+def _recorded(message: ai.ModelMessage) -> dict[str, Any]:
+    """What the model is to read, without the library's times and ids."""
+    (plain,) = ai.ModelMessagesTypeAdapter.dump_python([message], mode="json")
+    parts = [{name: part[name] for name in _READ_BY_A_MODEL if part.get(name)} for part in plain["parts"]]
+    instructions = {"instructions": plain["instructions"]} if plain.get("instructions") else {}
+    return {"role": "assistant" if message.kind == "response" else "user", "parts": parts} | instructions
 
 
 def response_in(result: Any) -> ai.ModelResponse:

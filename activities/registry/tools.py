@@ -10,6 +10,7 @@ from typing import Any, get_type_hints
 from pydantic import ValidationError
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.registry.arguments import CheckedArguments, as_recorded
 from sealflow.activities.registry.parameters import Parameters
 from sealflow.activities.registry.recorded_types import RecordedType, causes_of
 
@@ -72,6 +73,13 @@ class Tool:
         except ValidationError as error:
             message = f"the arguments for tool '{self.name}' are wrong: {causes_of(error)}"
             raise NodeError(message, permanent=True) from None
+
+    def as_sent(self, arguments: Mapping[str, Any]) -> CheckedArguments:
+        """What the function will get, with its defaults. A policy must judge that, and not what it was made from."""
+        typed = self.checked(arguments)
+        sent = CheckedArguments(as_recorded(typed, arguments))
+        sent.typed = typed
+        return sent
 
     def dump_result(self, result: Any) -> Any:
         """What the function returned, as it is to be recorded."""

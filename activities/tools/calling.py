@@ -1,8 +1,8 @@
 """The one way in which nodes and agents call tools, wherever a tool lives."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,13 +12,15 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.masking.events import frozen
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.authorization import NotApproved
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.effects import Requested, Target, clear_call
 from sealflow.activities.node_api.python_tools import find_tool, run_tool
 from sealflow.activities.node_api.repeats import arguments_digest
 from sealflow.activities.node_api.units import result_in
-from sealflow.activities.node_support.bookkeeping import has_ended
 from sealflow.activities.registry import BUILT_IN
-from sealflow.activities.tools.sign_off import NotSignedOff, is_mutating, sign_off
+from sealflow.activities.registry.tools import Tool
+from sealflow.activities.tools.sign_off import clear_tool_call, is_mutating
 from sealflow.flows.catalog import Settings
 from sealflow.flows.scheduler.events.calls import ToolExecution
 
@@ -36,7 +38,7 @@ class ToolRef(Settings):
     config: dict[str, Any] = Field(default={}, description="What its source needs to find it.")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class BoundTool:
     """A tool that is ready to be called by one node."""
 
@@ -47,6 +49,18 @@ class BoundTool:
     mutating: bool = False
     at_most_once: bool = False
     plugin_id: str | None = None
+    function: Tool | None = None
+    """The Python function, if it is one."""
+    locate: Callable[[], Awaitable[str | None]] | None = None
+    """Finds the host that its calls go to."""
+
+
+def bound_function(
+    tool: Tool, *, mutating: bool, run: Callable[[Any], Awaitable[Any]] | None = None, at_most_once: bool | None = None
+) -> BoundTool:
+    """For a caller that is no model, and so needs no description."""
+    once = tool.at_most_once if at_most_once is None else at_most_once
+    return BoundTool(tool.name, "", {}, run or partial(run_tool, tool), mutating, once, function=tool)
 
 
 Source = Callable[[ToolRef, NodeContext], Awaitable[Sequence[BoundTool]]]
@@ -67,7 +81,7 @@ async def _bind_function(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
     found = find_tool(ref.name, attempt_of(context).host.registry)
     description, schema = ref.description or found.description, ref.parameters or found.schema
     mutating = ref.requires_confirmation or is_mutating(context, found)
-    return [BoundTool(ref.name, description, schema, partial(run_tool, found), mutating, found.at_most_once)]
+    return [replace(bound_function(found, mutating=mutating), description=description, schema=schema)]
 
 
 async def bind_tools(context: NodeContext, refs: Iterable[ToolRef]) -> list[BoundTool]:
@@ -88,7 +102,7 @@ class ToolCallFailed(NodeError):
 
 
 async def call_tool(context: NodeContext, tool: BoundTool, arguments: dict[str, Any], *, key: str | None = None) -> Any:
-    """Call a tool, after its sign-off if it is mutating, and return its result.
+    """Call a tool, once the policy and its sign-off allow that, and return its result.
 
     Without a `key`, the call is the node's whole work, and its failure is the node's. With one, it is one of several:
     it has events of its own, is not made again once it has ended, and raises ToolCallFailed if it failed. Its result
@@ -97,22 +111,31 @@ async def call_tool(context: NodeContext, tool: BoundTool, arguments: dict[str, 
     if key is not None:
         return await _one_of_several(context, key, tool, arguments)
     attempt = attempt_of(context)
-    if tool.mutating:
-        arguments = await sign_off(context, unit_keys.WHOLE_NODE, tool.name, arguments)
-        await attempt.host.committed()
     if not tool.at_most_once:
-        return await tool.run(arguments)  # Its result is the node's, so it needs no events of its own.
-    return await context.call(
-        unit_keys.only_call(attempt.activation.units),
-        lambda: tool.run(arguments),
-        name=tool.name,
-        arguments=arguments_digest(attempt.activation, attempt.host.state.start, attempt.host.registry),
-        at_most_once=True,
-    )
+        requested, sent = await _clear(context, "", tool, arguments)
+        requested.announce("")
+        await attempt.host.committed()
+        return await tool.run(sent)  # Its result is the node's, so it needs no call of its own.
+    call, announce = unit_keys.only_call(attempt.activation.units), None
+    if call not in attempt.activation.units:
+        requested, arguments = await _clear(context, "", tool, arguments)
+        announce = partial(requested.announce, call)
+    identity = arguments_digest(attempt.activation, attempt.host.state.start, attempt.host.registry)
+    work = partial(tool.run, arguments)
+    return await context.call(call, work, name=tool.name, arguments=identity, at_most_once=True, announce=announce)
+
+
+async def _clear(context: NodeContext, call: str, tool: BoundTool, given: Mapping[str, Any]) -> tuple[Requested, Any]:
+    if tool.function:
+        target, as_sent = Target("tool", tool=tool.name), tool.function.as_sent
+        return await clear_tool_call(context, call, target, given, as_sent, mutating=tool.mutating)
+    host = await tool.locate() if tool.locate else None
+    target = Target("connector", tool=tool.name, source=tool.plugin_id, host=host)
+    return await clear_tool_call(context, call, target, given, dict, mutating=tool.mutating)
 
 
 async def _one_of_several(context: NodeContext, key: str, tool: BoundTool, arguments: dict[str, Any]) -> Any:
-    attempt = attempt_of(context)
+    attempt, sent = attempt_of(context), arguments
 
     def report(result: Any, error: str | None) -> ToolExecution:
         outcome = {"result": result} if error is None else {"error": error}
@@ -122,21 +145,26 @@ async def _one_of_several(context: NodeContext, key: str, tool: BoundTool, argum
         metadata = {"toolName": tool.name, "arguments": shown, **outcome, "pluginId": tool.plugin_id}
         return {"type": "tool.execution", "metadata": metadata | ({"mutating": True} if tool.mutating else {})}
 
-    if tool.mutating and not has_ended(context, key):
-        try:
-            arguments = await sign_off(context, key, tool.name, arguments)
-        except NotSignedOff as refusal:
-            raise ToolCallFailed(str(refusal), permanent=True, reason=refusal.reason) from None
+    async def request() -> Requested:
+        nonlocal sent
+        requested, sent = await _clear(context, key, tool, context.resolved(arguments))
+        return requested
+
+    try:
+        announce = await clear_call(context, key, tool.name, request, final=True)
+    except NotApproved as refusal:
+        raise ToolCallFailed(str(refusal), permanent=True, reason=refusal.reason) from None
     try:
         await context.call(
             key,
-            lambda: tool.run(context.resolved(arguments)),
+            lambda: tool.run(sent),
             name=tool.name,
             arguments=arguments,
             at_most_once=tool.at_most_once,
             final=True,
             for_model=True,
             report=report,
+            announce=announce,
         )
     except NodeError as error:
         # The call may have succeeded, with a placeholder in its result that cannot be resolved.

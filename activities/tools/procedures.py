@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic import Field, ValidationError
@@ -70,6 +71,10 @@ async def is_repeatable(context: NodeContext, wanted: Procedure) -> bool:
         return False  # An agent may never call it. If it does, the call says what is wrong.
 
 
+async def host_of(context: NodeContext, wanted: Procedure) -> str:
+    return (await _connection_for(context, wanted)).host
+
+
 async def call_procedure(context: NodeContext, wanted: Procedure, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The OUT parameters, spelt as in `outputs` or else in lower case."""
     connection = await _connection_for(context, wanted)
@@ -115,7 +120,10 @@ async def _bind(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
     name, description = re.sub(r"[.$#]", "_", ref.name), ref.description or f"Call the procedure {procedure}."
     schema = ref.parameters or await _describe(context, wanted)
     at_most_once = not await is_repeatable(context, wanted)
-    return [BoundTool(name, description, schema, run, ref.requires_confirmation, at_most_once, plugin_id=procedure)]
+    locate = partial(host_of, context, wanted)
+    return [
+        BoundTool(name, description, schema, run, ref.requires_confirmation, at_most_once, procedure, locate=locate)
+    ]
 
 
 def _schema_of(kind: str) -> dict[str, Any]:

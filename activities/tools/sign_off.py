@@ -1,36 +1,26 @@
-"""The sign-off of mutating tools: how a call gets it, and how replay checks that each call had it.
+"""Takes the call of a tool through the gate for effects, with the sign-off that a flow asks of mutating tools.
 
-A call that may go ahead is preceded by `tool_authorized`, which names its approval or else says `waived`.
+A mutating call that may go ahead is preceded by `tool_authorized`, which names its approval or else says `waived`.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import MARK
 from sealflow.activities.node_api import unit_keys
-from sealflow.activities.node_api.approvals import refusal, seek_approval
+from sealflow.activities.node_api.approvals import seek_approval
 from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.authorization import NotApproved, policy_requests, shows, subject_of
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.effects import Requested, Target
 from sealflow.activities.node_api.units import Parked
-from sealflow.activities.registry import Registry
 from sealflow.activities.registry.tools import Tool
-from sealflow.flows.model import Flow
 from sealflow.flows.rules import SignOff, rules_of
-from sealflow.flows.scheduler.approvals import Ballot, digest_of, starters_of
 from sealflow.flows.scheduler.events.calls import ToolAuthorized
-from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
-from sealflow.flows.scheduler.state import Activation, Event
 from sealflow.flows.values import encode
 
-_WIDENING = ("ladder", "escalatesAfter", "escalateTo", "allowDelegation")
-"""The fields of a request that let further people decide."""
-
-
-class NotSignedOff(NodeError):
-    def __init__(self, ballot: Ballot, name: str) -> None:
-        error = refusal(ballot, f"the call of '{name}'")
-        super().__init__(str(error), permanent=True, reason=error.reason)
+Arguments = Mapping[str, Any]
 
 
 def is_mutating(context: NodeContext, tool: Tool) -> bool:
@@ -38,121 +28,72 @@ def is_mutating(context: NodeContext, tool: Tool) -> bool:
     return tool.mutating or tool.name in attempt_of(context).host.state.start.get("mutatingTools", ())
 
 
-def _policy(flow: Flow) -> SignOff:
-    return rules_of(flow).sign_off or SignOff()
+def _sign_off_of(context: NodeContext) -> SignOff:
+    return rules_of(attempt_of(context).activation.scope.flow).sign_off or SignOff()
 
 
 def needs_approval(context: NodeContext, name: str) -> bool:
-    """Whether a call of this mutating tool is put to a person."""
-    return name not in _policy(attempt_of(context).activation.scope.flow).waive
+    """Whether the flow puts a call of this mutating tool to a person."""
+    return name not in _sign_off_of(context).waive
 
 
-def _subject(name: str, arguments: Any) -> dict[str, Any]:
-    return {"message": f"Allow this call of '{name}'?", "toolName": name, "arguments": arguments}
+async def clear_tool_call(
+    context: NodeContext,
+    call: str,
+    target: Target,
+    given: Arguments,
+    as_sent: Callable[[Arguments], Arguments],
+    *,
+    mutating: bool,
+) -> tuple[Requested, Arguments]:
+    """Wait until a call may be made. Returns it, with the arguments that it may be made with."""
+    requested = await Requested.of(context, target, arguments := as_sent(given), call)
+    if attempt_of(context).activation.units and (approved := _approved_instead(requested, given)) is not None:
+        # The node worked its arguments out again when it resumed. They came out otherwise, so the approved ones stand.
+        requested = await Requested.of(context, target, arguments := as_sent(approved), call)
+        if any(arguments.get(name) != value for name, value in approved.items()):
+            raise _no_longer_approved(target.title)
+    if changed := {name: value for name, value in given.items() if arguments.get(name, ...) is not value}:
+        requested.note_given(changed)
+    rules = await requested.rules()
+    authorized = await _sign_off(requested) if mutating else None
+    await requested.approve(rules)
+    if authorized:
+        if attempt_of(context).host.state.held:
+            raise Parked
+        attempt_of(context).emit(authorized)
+    return requested, arguments
 
 
-async def sign_off(context: NodeContext, key: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Wait until a call may be made, and return the arguments that it may be made with."""
-    policy = _policy(attempt_of(context).activation.scope.flow)
-    event: ToolAuthorized = {"type": "tool_authorized", "call": key, "toolName": name}
-    if needs_approval(context, name):
-        subject = _subject(name, attempt_of(context).masked_arguments(arguments))
-        ballot = await seek_approval(context, unit_keys.sign_off(key), policy, subject)
-        if not ballot.approved:
-            raise NotSignedOff(ballot, name)
-        event["approvalId"] = ballot.request["approvalId"]
-        # The node worked its arguments out again when it resumed. If they came out otherwise, the approved ones stand.
-        if digest_of(context.masked(subject)) != ballot.request["digest"]:
-            arguments = _as_approved(context, ballot, name)
-    else:
-        event["waived"] = True
-    if attempt_of(context).host.state.held:
-        raise Parked
-    attempt_of(context).emit(event)
-    return arguments
+def _approved_instead(requested: Requested, given: Arguments) -> Arguments | None:
+    context, key, title = requested.context, requested.approval_key, requested.target.title
+    asked = [attempt_of(context).activation.units.get(unit_keys.sign_off(key)), *policy_requests(context, key)]
+    # A request for another title is for what the tool does inside, such as a request to a host.
+    own = (unit.opened for unit in asked if unit and not unit.inherited)
+    request = next((one for one in own if one["toolName"] == title or one["unit"] == unit_keys.sign_off(key)), None)
+    if request is None or shows(context, request, title, requested.masked):
+        return None
+    if shows(context, request, title, attempt_of(context).masked_arguments(given)):
+        return None  # The first release showed them as they were given.
+    if request["toolName"] != title or MARK.encode() in encode(request["arguments"]):
+        raise _no_longer_approved(title)
+    return dict(context.resolved(request["arguments"]))
 
 
-def _as_approved(context: NodeContext, ballot: Ballot, name: str) -> dict[str, Any]:
-    shown: dict[str, Any] = ballot.request["arguments"]
-    if ballot.request["toolName"] != name or MARK.encode() in encode(shown):
-        raise NodeError(f"the call of '{name}' is no longer the one that was approved", permanent=True)
-    return dict(context.resolved(shown))
+def _no_longer_approved(title: str) -> NodeError:
+    return NodeError(f"the call of '{title}' is no longer the one that was approved", permanent=True)
 
 
-class SignOffCheck:
-    """Checks in replay that each mutating call had its sign-off. Give it each event before the scheduler folds it."""
-
-    def __init__(self, state: RunState, registry: Registry) -> None:
-        self._state, self._tools = state, registry.tools
-        self._authorized: dict[Activation, set[str]] = {}
-
-    @property
-    def _mutating(self) -> Collection[str]:
-        """What the trace says is mutating, and what the verifier's own `--app` does."""
-        return {
-            *self._state.start.get("mutatingTools", ()),
-            *(name for name, tool in self._tools.items() if tool.mutating),
-        }
-
-    def take(self, event: Event) -> None:
-        kind = event["type"]
-        if kind not in ("tool_authorized", "call_start", "tool.execution", "node_complete", "node_error"):
-            return
-        activation = self._state.activation(event)
-        tools, calls = activation.node.tools, self._authorized.get(activation, set())
-        if kind == "tool_authorized":
-            # A retry's copy of its parent's approval is gone once it has been erased.
-            is_inherited = self._state.continuation and unit_keys.sign_off(event["call"]) not in activation.units
-            if not (is_inherited and "redacted" in event):
-                _check_grounds(activation, event, starters_of(self._state.start))
-            self._authorized[activation] = calls | {event["call"]}
-        elif kind == "call_start":
-            if event["unit"] not in calls and event["name"] in tools and event["name"] in self._mutating:
-                raise InvalidTransition(f"the mutating tool '{event['name']}' is called without its sign-off")
-        elif kind == "tool.execution":
-            _check_arguments(activation, event, authorized=event["unit"] in calls)
-        else:
-            self._authorized.pop(activation, None)
-            # A node that makes its calls as units, as an agent does, need not call a tool that it has.
-            called = (
-                kind == "node_complete" and len(tools) == 1 and not ("inherited" in event or _made_calls(activation))
-            )
-            if called and not calls and tools[0] in self._mutating:
-                raise InvalidTransition(f"the mutating tool '{tools[0]}' is called without its sign-off")
-
-
-def _made_calls(activation: Activation) -> bool:
-    return any(unit.opened["type"] in ("call_start", "scope_start") for unit in activation.units.values())
-
-
-def _check_grounds(activation: Activation, event: Event, starters: list[str]) -> None:
-    policy, name = _policy(activation.scope.flow), event.get("toolName")
-    if event.get("waived"):
-        if not (policy.waive if "redacted" in event else name in policy.waive):
-            raise InvalidTransition("the flow does not waive the sign-off of this tool")
-        return
-    unit = activation.units.get(unit_keys.sign_off(event["call"]))
-    if unit is None or not Ballot.of(unit).approved or unit.opened["requiredCount"] != policy.required_count:
-        raise InvalidTransition("the call lacks the approval that it names")
-    request = unit.opened
-    if "redacted" not in request and "redacted" not in event:
-        asked = tuple(request["approvers"]), tuple(request["approverGroups"]), "notBy" in request
-        if asked != (policy.approvers, policy.approver_groups, policy.forbids_self_approval):
-            raise InvalidTransition("its approval was not asked of the people that the flow names")
-        if any(request.get(name) != policy.as_request_fields().get(name) for name in _WIDENING):
-            raise InvalidTransition("its approval could pass to other people than the flow allows")
-        if policy.forbids_self_approval and any(
-            vote.get("by", {}).get("userId") in starters for vote in Ballot.of(unit).votes
-        ):
-            raise InvalidTransition("it was approved by someone who started the run")
-        if digest_of(_subject(event["toolName"], request["arguments"])) != request["digest"]:
-            raise InvalidTransition("its approval is for another call")
-
-
-def _check_arguments(activation: Activation, event: Event, *, authorized: bool) -> None:
-    metadata, unit = event.get("metadata", {}), activation.units.get(unit_keys.sign_off(event["unit"]))
-    if metadata.get("mutating") and not authorized:
-        raise InvalidTransition(f"the mutating tool '{metadata['toolName']}' is called without its sign-off")
-    approved = unit.opened.get("digest") if unit and metadata else None
-    if approved and digest_of(_subject(metadata["toolName"], metadata["arguments"])) != approved:
-        raise InvalidTransition("the tool is called with other arguments than were approved")
+async def _sign_off(requested: Requested) -> ToolAuthorized:
+    context, key, title = requested.context, requested.approval_key, requested.target.title
+    event: ToolAuthorized = {"type": "tool_authorized", "call": key, "toolName": title}
+    if not needs_approval(context, title):
+        return event | {"waived": True}
+    if requested.masked is None:
+        raise NodeError(f"the arguments of '{title}' are too large to be shown for its sign-off", permanent=True)
+    who = _sign_off_of(context)
+    ballot = await seek_approval(context, unit_keys.sign_off(key), who, subject_of(title, requested.masked))
+    if not ballot.approved:
+        raise NotApproved(ballot, title)
+    requested.approvals.append(ballot.request["approvalId"])
+    return event | {"approvalId": ballot.request["approvalId"]}

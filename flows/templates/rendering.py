@@ -142,6 +142,10 @@ class Templates:
     def with_names(self, names: Mapping[str, Any]) -> "Templates":
         return replace(self, names={**self.input_variables(), **names})
 
+    def aside(self, random: Random) -> "Templates":
+        """A copy whose use leaves no trace: no warning, no random numbers drawn, and nothing counted toward a limit."""
+        return replace(self, random=lambda: random, on_missing=lambda _: None, long_texts=_Total())
+
     def variable(self, name: str) -> Any:
         """A chat variable or other slot that the node is bound to, as it was when the node started; or MISSING."""
         if (bound := self.activation.bound.get(name)) is not None:

@@ -56,6 +56,7 @@ _ENTRIES: dict[str, tuple[Level, Callable[[Event], str]]] = {
     "wait_start": ("info", lambda event: f"waiting until {event['wakeAt']}"),
     "call_start": ("debug", lambda event: f"calling {event['name']}"),
     "tool.execution": ("info", _tool_call),
+    "effect_requested": ("debug", lambda event: f"effect requested: {event.get('tool') or event['via']}"),
     "tool_authorized": ("info", lambda event: "sign-off waived" if event.get("waived") else "call signed off"),
     "model_usage": ("info", lambda event: f"model {event.get('model')} called"),
     "budget_extended": ("warn", lambda event: "budget extended"),

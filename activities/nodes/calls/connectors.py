@@ -160,7 +160,10 @@ class CallProcedure(procedures.Procedure):
 async def call_procedure(settings: CallProcedure, context: NodeContext) -> Any:
     arguments, run = context.templates.fill(settings.arguments), partial(procedures.call_procedure, context, settings)
     once = not await procedures.is_repeatable(context, settings)
-    return await call_tool(context, BoundTool(settings.procedure, "", {}, run, at_most_once=once), arguments)
+    locate = partial(procedures.host_of, context, settings)
+    return await call_tool(
+        context, BoundTool(settings.procedure, "", {}, run, at_most_once=once, locate=locate), arguments
+    )
 
 
 class CallBuiltinTool(Settings):

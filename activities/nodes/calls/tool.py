@@ -1,17 +1,16 @@
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from pydantic import AliasChoices, Field
 
 from sealflow.activities.node_api.context import NodeContext
-from sealflow.activities.node_api.python_tools import find_tool, run_tool
+from sealflow.activities.node_api.python_tools import find_tool
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.node_support.new_code import hold_unless_fit
 from sealflow.activities.node_support.surroundings import registry_of
 from sealflow.activities.registry.tools import Tool
-from sealflow.activities.tools.calling import BoundTool, call_tool
+from sealflow.activities.tools.calling import bound_function, call_tool
 from sealflow.activities.tools.sign_off import is_mutating, needs_approval
 from sealflow.flows.catalog import Execution, Settings
 
@@ -47,6 +46,7 @@ def _acts_on(execution: Execution) -> Any:
     tools=lambda settings: [settings.tool],
     acts_on=_acts_on,
     literal=("tool",),
+    announces=True,
 )
 async def tool_node(settings: CallTool, context: NodeContext) -> Any:
     tool, written = find_tool(settings.tool, registry_of(context)), settings.arguments
@@ -55,6 +55,5 @@ async def tool_node(settings: CallTool, context: NodeContext) -> Any:
         require_values(context, arguments=written)
     arguments: Any = _from_input(tool, context.input) if written is None else context.templates.fill(written)
     hold_unless_fit(context, tool, arguments)
-    if mutating:
-        return await call_tool(context, BoundTool(tool.name, "", {}, partial(run_tool, tool), mutating=True), arguments)
-    return await run_tool(tool, arguments)
+    # The node itself is at most once, if its tool is.
+    return await call_tool(context, bound_function(tool, mutating=mutating, at_most_once=False), arguments)
