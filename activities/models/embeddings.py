@@ -12,6 +12,7 @@ from sealflow.activities.models.endpoints import find_endpoint
 from sealflow.activities.models.local import embed_locally
 from sealflow.activities.models.prompts import masked_text
 from sealflow.activities.models.providers import providers, split_name
+from sealflow.activities.models.recording import clear_embedding
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.models.turns import open_clients
 from sealflow.activities.node_api.attempt import attempt_of
@@ -90,9 +91,10 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
     activation = attempt_of(context).activation
     finished = sum(one.opened["type"] == "call_start" and bool(one.result) for one in activation.units.values())
     unit = f"embedding {activation.failures}.{finished}"
+    announce = await clear_embedding(context, unit, endpoint, texts)
     async with within_budgets(context, unit, lambda: most_for_embedding(context, endpoint, texts)):
         try:
-            await context.call(unit, ask, name="embedding")
+            await context.call(unit, ask, name="embedding", announce=announce)
         except NodeError as error:
             raise NodeError(f"{endpoint} gave no embeddings: {error}") from None
     return vectors

@@ -1,6 +1,8 @@
 """A request to a model as the gate for effects sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from hashlib import sha256
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,6 +13,7 @@ from sealflow.activities.models.references import ModelRef
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.effects import Requested, Target, clear_call, cleared
+from sealflow.flows.values import encode
 
 
 def target_of(endpoint: Endpoint) -> Target:
@@ -36,6 +39,15 @@ async def clear_prompt(
         return await cleared(context, target or target_of(await find_endpoint(context, model)), arguments, turn)
 
     return await clear_call(context, unit, "model", request, final=False)
+
+
+async def clear_embedding(
+    context: NodeContext, unit: str, endpoint: Endpoint, texts: Sequence[str]
+) -> Callable[[], None] | None:
+    """The texts are whole documents, which would fill the journal, so only their digest is recorded."""
+    arguments = {"texts": len(texts), "sha256": sha256(encode(texts)).hexdigest()}
+    request = partial(cleared, context, target_of(endpoint), arguments, unit)
+    return await clear_call(context, unit, "embedding", request, final=False)
 
 
 def _recorded(message: Message) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from sealflow.activities.models.costs.pricing import cost_of, rates_for
 from sealflow.activities.models.endpoints import find_endpoint
 from sealflow.activities.models.errors import TRANSIENT, ModelError
 from sealflow.activities.models.prompts import masked_prompt
+from sealflow.activities.models.recording import clear_prompt
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
 from sealflow.activities.node_api import unit_keys
@@ -90,8 +91,11 @@ class _RequestAttempt:
 
     async def run(self) -> dict[str, Any]:
         account_if_lost(self.context, self.unit, self.model.provider, self.model.model)
+        announce = await clear_prompt(self.context, self.unit, self.call, self.model, self.prompt)
         async with within_budgets(self.context, self.unit, self._most):
-            result: dict[str, Any] = await self.context.call(self.unit, self._work, name="model", for_model=True)
+            result: dict[str, Any] = await self.context.call(
+                self.unit, self._work, name="model", for_model=True, announce=announce
+            )
         return result
 
     async def _most(self) -> Amount:

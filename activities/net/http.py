@@ -24,6 +24,7 @@ from yarl import URL
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.masking.credentials import mentions_credential
 from sealflow.activities.net.outbound import Guard
+from sealflow.activities.net.recording import request_sending
 from sealflow.activities.net.sockets import socket_to
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -69,6 +70,8 @@ class Request:
     tls: SSLContext | bool = True
     """False accepts any certificate."""
     at_most_once: bool = False
+    on_redirect: Callable[[str, URL, bytes | None, str], Awaitable[None]] | None = None
+    """Is given the method, URL, body and content type of each further request, and may refuse it."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +125,18 @@ async def send(context: NodeContext, request: Request) -> Reply:
     """Make a node's request. A write carries the call's `Idempotency-Key`, unless it has one of its own."""
     if request.method.upper() not in _READS and "Idempotency-Key" not in CIMultiDict(request.headers):
         request = replace(request, headers={**request.headers, "Idempotency-Key": context.idempotency_key})
+    await announce(context, request)
+    attempt, on_redirect = attempt_of(context), partial(request_sending, context, is_redirect=True)
     return await exchange(
-        attempt_of(context).host.resources, replace(request, at_most_once=attempt_of(context).at_most_once)
+        attempt.host.resources, replace(request, at_most_once=attempt.at_most_once, on_redirect=on_redirect)
     )
+
+
+async def announce(context: NodeContext, request: Request) -> None:
+    """Take a request through the gate for effects."""
+    url, (headers, body) = _parse(request.url).extend_query(request.params), _content(request)
+    _check_allowed(request, url)
+    await request_sending(context, request.method.upper(), url, body, headers.get("Content-Type", ""))
 
 
 async def exchange(resources: Resources, request: Request) -> Reply:
@@ -169,14 +181,13 @@ async def _without_resending(request: aiohttp.ClientRequest, send: aiohttp.Clien
 
 
 async def _follow(session: aiohttp.ClientSession, config: Config, request: Request, url: URL) -> Reply:
-    method, headers, body = request.method.upper(), _headers(request), request.body
-    if request.json is not None:
-        body = encode(request.json)
-        headers.setdefault("Content-Type", "application/json")
+    method, (headers, body) = request.method.upper(), _content(request)
     middlewares = () if method in _READS and not request.at_most_once else (_without_resending,)
     for redirects in range(_MOST_REDIRECTS + 1):
         _check_allowed(request, url)
         await check_address(config, url)
+        if redirects and request.on_redirect:
+            await request.on_redirect(method, url, body, headers.get("Content-Type", ""))
         try:
             response = await session.request(
                 method, url, headers=headers, data=body, allow_redirects=False, ssl=request.tls, middlewares=middlewares
@@ -215,14 +226,17 @@ def _origin(url: URL) -> str:
     return f"{url.scheme}://{url.host_port_subcomponent}"
 
 
-def _headers(request: Request) -> CIMultiDict[str]:
+def _content(request: Request) -> tuple[CIMultiDict[str], bytes | None]:
     headers = CIMultiDict(request.headers)
     for name, value in headers.items():
         if _CONTROL.search(name + value):
             raise NodeError(f"the header {name!r} holds a line break or a control character", permanent=True)
     for framing in ("Content-Length", "Transfer-Encoding"):
         headers.popall(framing, None)
-    return headers
+    if request.json is None:
+        return headers, request.body
+    headers.setdefault("Content-Type", "application/json")
+    return headers, encode(request.json)
 
 
 def _check_allowed(request: Request, url: URL) -> None:

@@ -14,7 +14,7 @@ _READS = ("GET", "HEAD", "OPTIONS")
 
 
 async def request_sending(
-    context: NodeContext, method: str, url: URL, body: bytes | None, content_type: str, *, is_redirect: bool
+    context: NodeContext, method: str, url: URL, body: bytes | None, content_type: str, *, is_redirect: bool = False
 ) -> None:
     arguments: dict[str, Any] = {"method": method, "url": str(url.with_user(None))}
     if body:

@@ -100,7 +100,7 @@ class Requested:
             self._is_whole = not earlier.has_left_out
 
     def announce(self, unit: str) -> None:
-        """Record the effect. `unit` is the call whose result will be the effect's. It must be on disk before it acts."""
+        """Record the effect, as a part of the call `unit`. That must be on disk before it acts."""
         attempt, target = attempt_of(self.context), self.target
         event: Any = {"type": "effect_requested", "via": target.via, **self.fields}
         event["effectKey"] = attempt.idempotency_key_of(self.call or unit)

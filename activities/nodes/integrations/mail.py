@@ -10,6 +10,7 @@ from pydantic import Field
 from sealflow.activities.errors import NodeError
 from sealflow.activities.net.smtp import Account, compose, deliver, parse_addresses
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.effects import Target, request_effect
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.node_support.surroundings import config_of
 from sealflow.activities.nodes.integrations.common import asserting, integration_node, server_side
@@ -94,6 +95,8 @@ async def _send(context: NodeContext, settings: OutlookEmail, account: Account, 
     recipients = list(dict.fromkeys(address.addr_spec for address in people["To"] + people["Cc"]))
     body, subject = _body(context, settings), context.render(settings.subject)
     message = compose(people, subject, body, identifier, context.now(), is_html=settings.is_html)
+    sent = {"from": people["From"][0].addr_spec, "to": recipients, "subject": subject, "body": body}
+    await request_effect(context, Target("smtp", host=account.host), sent)
     with asserting("sent_ok"):
         await deliver(config_of(context), account, people["From"][0].addr_spec, recipients, message)
     return {"sent": True, "messageId": identifier, "to": to}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.attempt import attempt_of
@@ -62,8 +63,13 @@ def as_tool(context: NodeContext, server: Server, tool: "Tool", shape: Callable[
         reply = await pool.call(server, tool.name, arguments, context.idempotency_key, repeatable=repeatable)
         return shape(_successful(tool.name, reply))
 
+    async def locate() -> str | None:
+        return urlsplit(server.settings.url or "").hostname
+
     description, mutating = tool.description or "", server.needs_sign_off(tool)
-    return BoundTool(tool.name, description, tool.input_schema, run, mutating, not repeatable, server.name)
+    return BoundTool(
+        tool.name, description, tool.input_schema, run, mutating, not repeatable, server.name, locate=locate
+    )
 
 
 def _successful(name: str, reply: "CallToolResult") -> Result:

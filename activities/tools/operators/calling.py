@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import MISSING
 
 if TYPE_CHECKING:
-    from sealflow.activities.net.http import Reply
+    from sealflow.activities.net.http import Reply, Request
 
 _BACKOFF = Backoff(0.2, jitter="equal")
 _LONGEST_PAUSE = 5
@@ -45,6 +45,8 @@ class Service:
     """False accepts any certificate."""
     amend: Callable[["Reply"], "Reply"] | None = None
     """Rewrites a reply, for a service that reports a failure under a successful status."""
+    is_announced: bool = False
+    """Its calls have passed the gate for effects as those of a tool, which their requests then need not."""
 
     @classmethod
     def authorized(cls, name: str, url: str, authorization: str, *, verifies: bool = True) -> "Service":
@@ -74,7 +76,12 @@ def complete_arguments(context: NodeContext, method: Method, arguments: Mapping[
 
 async def call_method(context: NodeContext, service: Service, method: Method, arguments: Mapping[str, Any]) -> Any:
     arguments = complete_arguments(context, method, arguments)
-    reply = await _deliver(context, service, method, prepare(method.request, arguments))
+    prepared = prepare(method.request, arguments)
+    if not service.is_announced:
+        from sealflow.activities.net.http import announce
+
+        await announce(context, _request(service, method, prepared))
+    reply = await _deliver(context, service, method, prepared)
     result = body = reply.data if reply.body else None
     if (status := _mapped_status(method, reply)) is not None:
         headers = {name.lower(): value for name, value in reply.headers.items()}
@@ -143,6 +150,23 @@ async def _attempt(context: NodeContext, service: Service, method: Method, prepa
     raise _Fault(failure, harmless=throttled, answered=reply.status not in _ANSWERED_BY_A_PROXY)
 
 
+def _request(service: Service, method: Method, prepared: Prepared) -> "Request":
+    """The request without its credentials."""
+    from sealflow.activities.net.http import Request
+
+    authorities = service.connection.ca_certificate
+    return Request(
+        method.request.method,
+        service.url.rstrip("/") + prepared.path if prepared.path else service.url,
+        {"Accept": "application/json"} | prepared.headers,
+        prepared.query,
+        body=prepared.body,
+        seconds=method.timeout_ms / 1000,
+        allowed_urls=[service.url],
+        tls=aiohttp_context(Trust(authorities)) if authorities else service.verifies,
+    )
+
+
 async def _send(
     context: NodeContext, service: Service, method: Method, prepared: Prepared, request_auth: RequestAuth
 ) -> "Reply":
@@ -150,17 +174,10 @@ async def _send(
 
     if request_auth.token:
         context.mask(service.name, request_auth.token)
-    authorities = service.connection.ca_certificate
-    request = http.Request(
-        method.request.method,
-        service.url.rstrip("/") + prepared.path if prepared.path else service.url,
-        # The connection's come last, so that no argument can stand in for a credential.
-        {"Accept": "application/json"} | prepared.headers | request_auth.headers,
-        prepared.query | request_auth.query,
-        body=prepared.body,
-        seconds=method.timeout_ms / 1000,
-        allowed_urls=[service.url],
-        tls=aiohttp_context(Trust(authorities)) if authorities else service.verifies,
+    request = _request(service, method, prepared)
+    # The connection's come last, so that no argument can stand in for a credential.
+    request = replace(
+        request, headers={**request.headers, **request_auth.headers}, params=prepared.query | request_auth.query
     )
     try:
         reply = await http.exchange(attempt_of(context).host.resources, request)

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import use_connection
@@ -39,15 +40,20 @@ def find_method(operator: Operator, name: str) -> Method:
 def as_tool(context: NodeContext, name: str, operator: Operator, method: Method, *, confirm: bool) -> BoundTool:
     async def run(arguments: dict[str, Any]) -> Any:
         connection = await use_connection(context, operator.connection, HttpConnection)
-        return await call_method(context, Service(name, connection.base_url, connection), method, arguments)
+        service = Service(name, connection.base_url, connection, is_announced=True)
+        return await call_method(context, service, method, arguments)
+
+    async def locate() -> str | None:
+        return urlsplit((await use_connection(context, operator.connection, HttpConnection)).base_url).hostname
 
     # A model is not asked for the key: it might give two different requests the same one.
     schema = method.input_schema | {
         "properties": {argument: part for argument, part in method.arguments.items() if argument != KEY},
         "required": [argument for argument in method.input_schema.get("required", ()) if argument != KEY],
     }
+    source = operator.plugin_id or name
     return BoundTool(
-        method.name, method.description, schema, run, confirm, not method.repeatable, operator.plugin_id or name
+        method.name, method.description, schema, run, confirm, not method.repeatable, source, locate=locate
     )
 
 
