@@ -70,6 +70,8 @@ def _check_grounds(activation: Activation, event: Event, starters: list[str]) ->
     if unit is None or not Ballot.of(unit).approved or unit.opened["requiredCount"] != policy.required_count:
         raise InvalidTransition("the call lacks the approval that it names")
     request = unit.opened
+    if bool(request.get("signed")) != policy.signed:
+        raise InvalidTransition("its approval did not ask for the signature that the flow does")
     if "redacted" not in request and "redacted" not in event:
         asked = tuple(request["approvers"]), tuple(request["approverGroups"]), "notBy" in request
         if asked != (policy.approvers, policy.approver_groups, policy.forbids_self_approval):

@@ -33,7 +33,7 @@ def save_policy(tenant: str, new: PolicyVersion, transaction: Transaction) -> No
     row = tenant, new.version, new.text, new.digest, new.set_by, new.set_at
     transaction.execute("INSERT INTO policies VALUES (?, ?, ?, ?, ?, ?)", row)
     # Rules name people, and the ledger can never be erased, so it gets only their digest.
-    append_to_ledger(transaction, tenant, "policy", {"subject": "tenant", "version": new.version, "digest": new.digest})
+    append_to_ledger(transaction, tenant, "policy", {"subject": "policy", "version": new.version, "digest": new.digest})
 
 
 class Policies:

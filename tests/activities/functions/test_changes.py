@@ -60,8 +60,8 @@ async def removed():
             other_arguments,
             "the step 'changes_do' at event 2, and there the function now asks for 'changes_do' with other",
         ),
-        (inserted, "the step 'approval' at event 4, and there the function now asks for 'changes_do'"),
-        (removed, "the step 'approval' at event 4, and there the function now returns"),
+        (inserted, "the step 'approval' at event 5, and there the function now asks for 'changes_do'"),
+        (removed, "the step 'approval' at event 5, and there the function now returns"),
     ],
 )
 async def test_a_run_holds_on_drift_and_goes_on_once_the_code_is_right(app, body, where):

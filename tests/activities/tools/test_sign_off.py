@@ -47,7 +47,7 @@ PAY = call("pay", "disburse", {"amount": 40})
 async def test_a_mutating_tool_runs_only_after_its_sign_off(app, run_flow):
     approved, rejected = await run_flow(chain(PAY)), await run_flow(chain(PAY))
     assert approved.status == "awaiting_approval" and approved.id not in payments
-    assert approved.of("approval_required")[0]["arguments"] == {"amount": 40}
+    assert approved.of("approval_required")[0]["arguments"] == {"amount": 40, "key": ""}
     await app.approve(approved.id)
     await app.reject(rejected.id, "not today", user_id="bo")
     approved, rejected = [await audited(app, await app.wait(run.id)) for run in (approved, rejected)]
