@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from sealflow.cli.output import awaited_text, say
+from sealflow.cli.output import say
+from sealflow.cli.progress import awaited_text
 from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.replies.triggers import Awaited
 

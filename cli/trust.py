@@ -1,4 +1,4 @@
-"""What the offline commands share: the keys to trust, and the files to read and write."""
+"""What the offline commands share: the keys to trust, the auditor's policy, and the files to read and write."""
 
 import os
 import shutil
@@ -14,8 +14,9 @@ from sealflow.flows.errors import SealflowError
 
 if TYPE_CHECKING:
     from sealflow.tracing.keys import Trusted
+    from sealflow.tracing.policies.rules import Policy
 
-_MAX_KEY_CHARACTERS = 1024 * 1024
+_MAX_KEY_BYTES = 1024 * 1024
 
 
 def add_key_option(parser: ArgumentParser) -> None:
@@ -33,20 +34,39 @@ def trusted_keys(arguments: Arguments) -> "Trusted":
             fix = "give --public-key or --data-dir"
             raise SealflowError(f"there is no signing secret in {config.data_dir} or in SIGNING_SECRET: {fix}")
         return config.signing_keys(create=False)
+    from sealflow.tracing.encodings import as_text
     from sealflow.tracing.key_files import read_public_keys
 
     keys = []
     for given in arguments.public_key:
-        text = given
-        if os.path.exists(given):
-            with open(given, encoding="utf-8-sig", errors="replace") as file:
-                text = file.read(_MAX_KEY_CHARACTERS)
+        is_file = os.path.exists(given)
         try:
-            keys += read_public_keys(text)
+            keys += read_public_keys(as_text(first_bytes(Path(given), _MAX_KEY_BYTES)) if is_file else given)
         except ValueError as error:
-            subject = "is neither a file nor a key" if text is given else f"names {given}, which holds no key"
+            subject = f"names {given}, which holds no key" if is_file else "is neither a file nor a key"
             raise SealflowError(f"--public-key {subject}: {error}") from None
     return keys
+
+
+def add_policy_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--policy", type=Path, metavar="FILE", help="check every effect against your copy of a policy")
+
+
+def chosen_policy(arguments: Arguments) -> "Policy | None":
+    if arguments.policy is None:
+        return None
+    from sealflow.tracing.policies.conditions import InvalidPolicy
+    from sealflow.tracing.policies.rules import MOST_BYTES, read_policy
+
+    try:
+        return read_policy(first_bytes(arguments.policy, MOST_BYTES + 1))
+    except InvalidPolicy as error:
+        raise SealflowError(f"{arguments.policy}: {error}") from None
+
+
+def first_bytes(path: Path, most: int) -> bytes:
+    with reading(path, twice=False) as file:
+        return file.read(most)
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from pathlib import Path
 from sealflow.cli.arguments import DONE, FAILED, WAITING, Arguments
 from sealflow.cli.asking import ask, at_a_terminal, explain
 from sealflow.cli.awaited import requests_among
-from sealflow.cli.output import progress_line, say
+from sealflow.cli.output import say
+from sealflow.cli.progress import progress_line
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import decode
 from sealflow.service.client.api import Api, run_path

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 import msgspec
 from msgspec import Meta
 
+from sealflow.tracing.encodings import as_text
 from sealflow.tracing.keys import SigningKeys, Trusted, check_signature
 from sealflow.tracing.lines import InvalidTrace, timestamp
 
@@ -31,9 +32,9 @@ class Checkpoint(msgspec.Struct, rename="camel", frozen=True, forbid_unknown_fie
     @classmethod
     def parse(cls, data: bytes) -> Self:
         try:
-            return msgspec.json.decode(data.decode("utf-8-sig"), type=cls)
+            return msgspec.json.decode(as_text(data), type=cls)
         except (ValueError, RecursionError) as error:
-            raise InvalidTrace("checkpoint", f"this is not a checkpoint in UTF-8 JSON: {error}") from None
+            raise InvalidTrace("checkpoint", f"this is not a checkpoint in JSON: {error}") from None
 
     def _text(self) -> bytes:
         return "".join(f"{value}\n" for value in msgspec.structs.astuple(self)[:-1]).encode()

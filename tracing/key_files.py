@@ -31,7 +31,7 @@ def read_public_keys(text: str) -> list[PublicKey]:
             return [PublicKey(bytes.fromhex(word)) for word in words]
     except (ValueError, KeyError, TypeError, RecursionError, UnsupportedAlgorithm):
         pass
-    raise ValueError("expected Ed25519 public keys in UTF-8: 64 hex digits each, PEM, or a server's published JSON")
+    raise ValueError("expected Ed25519 public keys: 64 hex digits each, PEM, or a server's published JSON")
 
 
 def _from_pem(block: str) -> PublicKey:

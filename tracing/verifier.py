@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NoReturn
 
 import msgspec
 
+from sealflow.tracing.encodings import UTF16_MARKS, as_utf8
 from sealflow.tracing.keys import Trusted
 from sealflow.tracing.lines import ENDING_TYPES, MAX_LINE_BYTES, REDACTED, SALTED, InvalidTrace, leaf
 from sealflow.tracing.merkle import MerkleTree
@@ -79,15 +80,18 @@ def _read(trace: bytes | BinaryIO) -> tuple["_Events", SignedExecutionTrace]:
 
 
 def read_lines(trace: bytes | BinaryIO) -> Iterator[bytes]:
-    """Yield a trace's non-empty lines, without line endings or a leading byte-order mark."""
+    """Yield a trace's lines as UTF-8, without blank ones, line endings or a leading byte-order mark."""
     stream = BytesIO(trace) if isinstance(trace, bytes) else trace
     room = MAX_LINE_BYTES + len(_BYTE_ORDER_MARK) + len(b"\r\n")
     raw = stream.readline(room).removeprefix(_BYTE_ORDER_MARK)
+    if raw.startswith(UTF16_MARKS):
+        stream = as_utf8(raw, stream)
+        raw = stream.readline(room)
     while raw:
         line = raw[:-1].removesuffix(b"\r") if raw[-1:] == b"\n" else raw
         if len(line) > MAX_LINE_BYTES:
             raise InvalidTrace("line", "a line is over 128 MiB")
-        if line:
+        if line and not line.isspace():
             yield line
         raw = stream.readline(room)
 

@@ -141,8 +141,11 @@ def test_any_spelling_of_json_is_accepted(value):
         TRACE.replace(b"\n", b"\n\r\n"),
         TRACE[:-1],
         under_seal(*EVENTS),
+        TRACE + b" \r\n",
+        b"\xff\xfe" + TRACE.decode().replace("\n", "\r\n").encode("utf-16-le"),
+        b"\xfe\xff" + TRACE.decode().encode("utf-16-be"),
     ],
-    ids=["windows", "byte-order mark", "empty lines", "no last line end", "captured stream"],
+    ids=["windows", "mark", "empty lines", "no last line end", "captured stream", "blank", "PowerShell", "UTF-16 BE"],
 )
 def test_a_trace_survives_being_saved_elsewhere(saved):
     assert verify(saved, KEYS) == verify(TRACE, KEYS)

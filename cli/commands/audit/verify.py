@@ -2,12 +2,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sealflow.cli.arguments import DONE, FAILED, Arguments, Commands
-from sealflow.cli.trust import add_key_option, reading, trusted_keys
+from sealflow.cli.trust import add_key_option, add_policy_option, chosen_policy, reading, trusted_keys
 
 if TYPE_CHECKING:
     from typing import BinaryIO
 
     from sealflow.tracing.keys import Trusted
+    from sealflow.tracing.policies.checking import PolicyCheck
     from sealflow.tracing.verifier import Verified
 
 
@@ -15,6 +16,7 @@ def register(commands: Commands) -> None:
     parser = commands.add("verify", verify_traces, app=True, tenant=False)
     parser.add_argument("traces", nargs="+", type=Path, metavar="TRACE")
     add_key_option(parser)
+    add_policy_option(parser)
     parser.add_argument("--replay", action="store_true", help="also check that the run followed its flow")
     parser.add_argument("--allow-redacted", action="store_true", help="accept a trace with redacted events")
     parser.add_argument("--allow-open", action="store_true", help="accept the trace of a run that had not ended")
@@ -29,15 +31,15 @@ def verify_traces(arguments: Arguments) -> int:
     """Check signed traces, offline."""
     import json
 
-    trusted = trusted_keys(arguments)
+    trusted, check = trusted_keys(arguments), _policy_check(arguments)
     if arguments.replay:
         from sealflow.cli.apps import import_apps
 
         import_apps(arguments.app)
     status = DONE
     for path in arguments.traces:
-        with reading(path, twice=arguments.replay) as file:
-            verdict = {"file": str(path)} | _verify_one(file, trusted, arguments)
+        with reading(path, twice=arguments.replay or check is not None) as file:
+            verdict = {"file": str(path)} | _verify_one(file, trusted, check, arguments)
         if arguments.json:
             print(json.dumps(verdict))
         else:
@@ -46,7 +48,17 @@ def verify_traces(arguments: Arguments) -> int:
     return status
 
 
-def _verify_one(file: "BinaryIO", trusted: "Trusted", arguments: Arguments) -> dict[str, Any]:
+def _policy_check(arguments: Arguments) -> "PolicyCheck | None":
+    if (policy := chosen_policy(arguments)) is None:
+        return None
+    from sealflow.tracing.policies.checking import PolicyCheck
+
+    return PolicyCheck(policy)
+
+
+def _verify_one(
+    file: "BinaryIO", trusted: "Trusted", check: "PolicyCheck | None", arguments: Arguments
+) -> dict[str, Any]:
     from sealflow.tracing import InvalidTrace, verify
 
     try:
@@ -58,9 +70,27 @@ def _verify_one(file: "BinaryIO", trusted: "Trusted", arguments: Arguments) -> d
             tenant=arguments.tenant,
             flow_digest=arguments.flow_digest,
         )
-        return {"valid": True} | found.to_json() | (_replay(file, found, arguments) if arguments.replay else {})
+        verdict = {"valid": True} | found.to_json() | (_replay(file, found, arguments) if arguments.replay else {})
+        return verdict | (_against_policy(file, check) if check else {})
     except InvalidTrace as error:
         return {"valid": False, "check": error.check, "event": error.event, "error": str(error)}
+
+
+def _against_policy(file: "BinaryIO", check: "PolicyCheck") -> dict[str, Any]:
+    from sealflow.tracing import read_events
+    from sealflow.tracing.effects import effects_of
+
+    file.seek(0)
+    effects = effects_of(read_events(file), check.policy.node_types)
+    breaches = [
+        {"rule": breach.rule, "event": breach.effect.seq, "node": breach.effect.node, "error": str(breach)}
+        for breach in check.breaches(effects)
+    ]
+    found = {"policy": {"digest": check.policy.digest, "effects": len(effects), "breaches": breaches}}
+    if not breaches:
+        return found
+    error = f"policy: the seal is valid, and the policy is breached {len(breaches)} time(s)"
+    return found | {"valid": False, "check": "policy", "event": breaches[0]["event"], "error": error}
 
 
 def _replay(file: "BinaryIO", found: "Verified", arguments: Arguments) -> dict[str, Any]:
@@ -84,6 +114,8 @@ def _print_verdict(verdict: dict[str, Any]) -> None:
 
     if not verdict["valid"]:
         say(f"{verdict['file']}: {'NOT CHECKED' if verdict['valid'] is None else 'NOT VALID'}: {verdict['error']}")
+        for breach in verdict.get("policy", {}).get("breaches", ()):
+            say(f"  BREACH: {breach['error']}")
         return
     replayed = verdict.get("replay")
     lines = [
@@ -93,6 +125,8 @@ def _print_verdict(verdict: dict[str, Any]) -> None:
         "  outcome {outcome}, seal {state}, {redacted} events redacted",
     ]
     print(plain("\n".join(lines).format_map(verdict | {"outcome": verdict["outcome"] or "none yet"})))
+    if policy := verdict.get("policy"):
+        print(f"  policy {policy['digest'][:16]}: {policy['effects']} effects, and no breach")
     if replayed:
         print(f"  replay: {replayed['recomputed']} nodes recomputed, {replayed['recorded']} taken as recorded")
         for reason, count in replayed["unchecked"].items():

@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from sealflow import Forbidden, approval, flow, secret, set_labels, tool, wait_for_event
-from sealflow.cli.output import progress_line
+from sealflow.cli.progress import progress_line
 from sealflow.testing import InMemorySealflow
 from tests.support.flows import chain, node
 
