@@ -30,6 +30,12 @@ def describe_invalid(node_id: str | None, error: ValidationError) -> Iterator[Pr
         given = detail["input"]
         if name and (detail["type"] == "missing" or given == [] or (isinstance(given, str) and not given.strip())):
             yield Problem(f"MISSING_{code}", f"'{name}' is required", f"give '{name}' a value", node_id)
+        elif detail["type"] == "union_tag_not_found":
+            tag = ".".join(filter(None, [name, detail["ctx"]["discriminator"].split(" | ")[-1].strip("'")]))
+            yield Problem(f"INVALID_{code}", f"'{tag}' is required", f"give '{tag}' a value", node_id)
+        elif detail["type"] == "string_pattern_mismatch":
+            cause = f"'{name}' has a character or a form that is not allowed there"
+            yield Problem(f"INVALID_{code}", cause, f"make it match {detail['ctx']['pattern']}", node_id)
         else:
             # Pydantic's own words for these name Python's types and our classes.
             wants_object = detail["type"] in ("model_type", "dict_type")

@@ -1,15 +1,17 @@
-"""Documents that a tenant's administrators keep by name: connections and operators."""
+"""Documents that a tenant's administrators keep by name: connections, operators, and the outcomes of tests."""
 
 from typing import Literal
 
 from sealflow.flows.errors import NotFound, did_you_mean
 from sealflow.store.db.database import Database, Write
 
+Subject = Literal["connection", "operator", "connection check", "model check"]
+
 
 class Definitions:
     """Stores the JSON documents of one subject, by tenant and name."""
 
-    def __init__(self, database: Database, subject: Literal["connection", "operator"]) -> None:
+    def __init__(self, database: Database, subject: Subject) -> None:
         self._database = database
         self._subject = subject
 

@@ -52,6 +52,8 @@ class Endpoint:
     timeout_seconds: float
     tls: SSLContext | None
     oci: tuple[OciModel, Signer] | None = None
+    registered_as: str | None = field(default=None, compare=False)
+    """The name of the tenant's model that it is."""
 
     @property
     def declaration(self) -> Provider:
@@ -64,7 +66,9 @@ class Endpoint:
 async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
     """Resolve a model reference to its endpoint, whose keys are masked from now on."""
     config = attempt_of(context).host.services.config
-    ref = await _configured(context, ref) or ref
+    registered_as = "default" if ref.model == AUTO else ref.model
+    configured = await _configured(context, ref, registered_as)
+    ref = configured or ref
     name, model = _choose(ref, config)
     provider = providers()[name]
     if not _MODEL_NAME.fullmatch(model):
@@ -100,6 +104,7 @@ async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
         ref.parameters,
         ref.timeout_seconds or config.model_timeout,
         await ref.certificates.load(context) if ref.certificates and ref.url else None,
+        registered_as=registered_as if configured else None,
     )
     return await _signed(context, endpoint, ref.url, ref.oci or OciModel()) if name == "oci" and ref.url else endpoint
 
@@ -155,9 +160,8 @@ async def _signed(context: NodeContext, endpoint: Endpoint, url: str, oci_model:
     return replace(endpoint, url=base, whole_url=False, key=None, oci=(oci_model, signer))
 
 
-async def _configured(context: NodeContext, ref: ModelRef) -> ModelRef | None:
+async def _configured(context: NodeContext, ref: ModelRef, name: str) -> ModelRef | None:
     """The tenant's model of that name. A flow may tune it, but cannot send its key anywhere else."""
-    name = "default" if ref.model == AUTO else ref.model
     services, tenant = attempt_of(context).host.services, context.tenant
     if ref.url or ref.secret or ref.api_key or not CONFIGURATION_NAME.fullmatch(name):
         return None

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from sealflow.activities.services import Services
-from sealflow.flows.errors import NotFound
+from sealflow.flows.errors import Conflict, NotFound
 from sealflow.service.access.callers import Caller
 from sealflow.settings.config import DEFAULT_TENANT
 from sealflow.store.access.sessions import new_link
@@ -50,13 +50,15 @@ async def retry_on_conflict(services: Services, tenant: str, change: Callable[[W
 async def sign_in_link(services: Services, caller: Caller, user_id: str) -> str:
     """Return the path of a one-time sign-in link. A tenant's first user is created, as an administrator."""
     users = Users(services.database)
-    user = await users.find(caller.tenant, user_id)
+    user = await users.listed(caller.tenant, user_id)
     creation: list[Write] = []
     if user is None:
         if await users.all(caller.tenant):
             raise NotFound(f"there is no user '{user_id}': `sealflow users set` creates one")
         user = User(caller.tenant, user_id, roles=("admin",))
         creation.append(user.save)
+    if user.disabled:
+        raise Conflict(f"'{user_id}' is disabled, and cannot sign in: enable them first")
     secret, write = new_link(user)
     await administer(services, caller, "link.created", {"userId": user.id, "roles": user.roles}, *creation, write)
     # The secret goes in the fragment, which a browser sends to no server, so it reaches no log.

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import IsInstanceSchema, TypedDictSchema
 
+from sealflow.service.api.form_hints import add_form_hints
 from sealflow.service.api.responses import JSON
 from sealflow.service.api.routing import Route
 from sealflow.service.replies.common import Error, JsonObject
@@ -27,6 +28,7 @@ def describe(routes: Sequence[Route]) -> OpenApi:
     for route in routes:
         operation = _operation(route, components) | {"responses": _responses(route, schema_of)}
         paths.setdefault(documented_path(route.path), {})[route.method.lower()] = operation
+    add_form_hints([paths, components])
     return {
         "openapi": "3.1.0",
         "info": {"title": "sealflow", "version": version("sealflow")},

@@ -89,6 +89,13 @@ class DatasetInfo(_Collection):
     vectorFields: list[str]
 
 
+class ProposedDataset(TypedDict):
+    fields: list[DatasetField]
+    idField: str | None
+    """None if no column tells all records apart."""
+    count: int
+
+
 class OneDataset(TypedDict):
     dataset: DatasetInfo
 

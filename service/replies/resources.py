@@ -15,6 +15,39 @@ class OneConnection(TypedDict):
     connection: Annotated[Connection, GetPydanticSchema(lambda _, schema_of: schema_of(AnyConnection))]
 
 
+class Check(TypedDict):
+    """The outcome of a test of a connection or a model."""
+
+    ok: bool
+    message: str
+    testedAt: str
+    advice: NotRequired[str]
+
+
+class CheckList(TypedDict):
+    connections: dict[str, Check]
+    models: dict[str, Check]
+
+
+class Choice(TypedDict):
+    value: str
+    label: str
+
+
+class ChoiceList(TypedDict):
+    choices: list[Choice]
+
+
+class Use(TypedDict):
+    kind: str
+    name: str | None
+    """None for a flow that is hidden from the caller."""
+
+
+class UseList(TypedDict):
+    uses: list[Use]
+
+
 class ConnectionHeading(TypedDict):
     name: str
     kind: str
@@ -23,11 +56,6 @@ class ConnectionHeading(TypedDict):
 
 class ConnectionList(TypedDict):
     connections: list[ConnectionHeading]
-
-
-class ConnectionTest(TypedDict):
-    ok: bool
-    message: str
 
 
 class OneOperator(TypedDict):

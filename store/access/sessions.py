@@ -33,6 +33,11 @@ def new_session(secret: str, tenant: str, user_id: str, seconds: float, token: s
     return _insert("session", secret, tenant, user_id, seconds, token)
 
 
+def end_sessions(user: User, transaction: Transaction) -> None:
+    """End all of a user's sessions, and void their unused links."""
+    transaction.execute("DELETE FROM sessions WHERE tenant = ? AND user_id = ?", (user.tenant, user.id))
+
+
 class Sessions:
     """Looks up sessions and sign-in links. As with a token, the secret alone identifies the tenant."""
 

@@ -11,7 +11,7 @@ from sealflow.store.db.database import Database, Row, Transaction, Write
 from sealflow.tracing.lines import timestamp
 
 TOKEN_PREFIX = "sf_"
-_USER = "u.tenant, u.id, u.email, u.roles, u.member_of, u.disabled"
+_USER = "u.tenant, u.id, u.email, u.roles, u.member_of, u.disabled, u.removed"
 
 
 @dataclass(frozen=True)
@@ -22,19 +22,30 @@ class User:
     roles: Sequence[str] = ("viewer",)
     groups: Sequence[str] = ()
     disabled: bool = False
+    removed: bool = False
+    """A removed user is listed nowhere, and is found as a disabled one without roles."""
+
+    @property
+    def administers(self) -> bool:
+        return "admin" in self.roles and not self.disabled
 
     @classmethod
     def from_row(cls, row: Row) -> "User":
-        tenant, user_id, email, roles, groups, disabled = row
-        return cls(tenant, user_id, email, decode(roles), decode(groups), bool(disabled))
+        tenant, user_id, email, roles, groups, disabled, removed = row
+        return cls(tenant, user_id, email, decode(roles), decode(groups), bool(disabled), bool(removed))
 
     def save(self, transaction: Transaction) -> None:
         lists = encode(self.roles).decode(), encode(self.groups).decode()
         transaction.execute(
-            "INSERT INTO users VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, id) DO UPDATE SET email = "
-            "excluded.email, roles = excluded.roles, member_of = excluded.member_of, disabled = excluded.disabled",
-            (self.tenant, self.id, self.email, *lists, int(self.disabled), timestamp()),
+            "INSERT INTO users VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, id) DO UPDATE SET email = "
+            "excluded.email, roles = excluded.roles, member_of = excluded.member_of, disabled = excluded.disabled, "
+            "removed = excluded.removed",
+            (self.tenant, self.id, self.email, *lists, int(self.disabled), timestamp(), int(self.removed)),
         )
+
+    def revoke_tokens(self, transaction: Transaction) -> None:
+        sql = "UPDATE tokens SET revoked_at = coalesce(revoked_at, ?) WHERE tenant = ? AND user_id = ?"
+        transaction.execute(sql, (timestamp(), self.tenant, self.id))
 
 
 @dataclass(frozen=True)
@@ -76,9 +87,14 @@ class Users:
         rows = await self._database.read(f"SELECT {_USER} FROM users u WHERE tenant = ? AND id = ?", (tenant, user_id))
         return User.from_row(rows[0]) if rows else None
 
+    async def listed(self, tenant: str, user_id: str) -> User | None:
+        """Like `find`, but None for a user who was removed."""
+        user = await self.find(tenant, user_id)
+        return None if user and user.removed else user
+
     async def all(self, tenant: str) -> list[User]:
-        rows = await self._database.read(f"SELECT {_USER} FROM users u WHERE tenant = ? ORDER BY id", (tenant,))
-        return [User.from_row(row) for row in rows]
+        sql = f"SELECT {_USER} FROM users u WHERE tenant = ? AND removed = 0 ORDER BY id"
+        return [User.from_row(row) for row in await self._database.read(sql, (tenant,))]
 
     async def groups_of(self, tenant: str, user_id: str | None, claimed: Sequence[str] = ()) -> list[str]:
         """Return a user's stored groups, together with those that their identity provider `claimed` at sign-in."""

@@ -66,8 +66,11 @@ class Chunks:
         return await self._among("chunks.key, terms" + ", vector" * vectors, "key", keys)
 
     async def has_source(self, name: str) -> bool:
-        sql = "SELECT 1 FROM sources WHERE collection = ? AND name = ? AND state = 'ready'"
-        return bool(await self._database.read(sql, (self._key, name)))
+        return await self.digest_of(name) is not None
+
+    async def digest_of(self, source: str) -> str | None:
+        sql = "SELECT digest FROM sources WHERE collection = ? AND name = ? AND state = 'ready'"
+        return next((digest for (digest,) in await self._database.read(sql, (self._key, source))), None)
 
     async def sources(self, limit: int, offset: int) -> tuple[list[dict[str, Any]], int]:
         scope = "FROM sources WHERE collection = ? AND state <> 'retired'"

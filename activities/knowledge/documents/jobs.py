@@ -10,7 +10,7 @@ class Job(NamedTuple):
     mime_type: str
     encoding: str | None = None
     columns: list[str] | None = None
-    """If given, the file is read as a table, whose header names some of these."""
+    """If given, the file is read as a table, whose header names some of these. If empty, it names any."""
     sheet: str | None = None
     delimiter: str | None = None
 

@@ -74,6 +74,8 @@ def _delimiter(text: str, columns: list[str]) -> str:
     known, lines = set(map(_spelling, columns)), text[:100_000].split("\n")[:_TITLE_ROWS]
 
     def names(delimiter: str) -> int:
+        if not known:  # A decimal comma is in many lines, but not in the header.
+            return sum(delimiter in line for line in lines)
         return max(_named(known, line.replace('"', "").split(delimiter)) for line in lines)
 
     return max(",;\t|", key=names)
@@ -82,6 +84,8 @@ def _delimiter(text: str, columns: list[str]) -> str:
 def _records(rows: Sequence[tuple[int, list[Any]]], columns: list[str], unit: str) -> Table:
     if not rows:
         raise SealflowError("it has no rows")
+    filled = ([str(cell).strip() for cell in cells if _spelling(cell)] for _, cells in rows[:_TITLE_ROWS])
+    columns = columns or max(filled, key=len)
     known = {_spelling(name): name for name in columns}
     # Whatever stands above the header is a title.
     at = max(range(min(len(rows), _TITLE_ROWS)), key=lambda at: _named(known, rows[at][1]))

@@ -39,8 +39,8 @@ def cost_of(
     if usage is None:
         return None
     cached_tokens = min(cached_tokens, usage["prompt_tokens"])
-    for name in (str(endpoint), f"{endpoint.provider}:{model}", endpoint.model, model):
-        if name in rates:
+    for name in (endpoint.registered_as, str(endpoint), f"{endpoint.provider}:{model}", endpoint.model, model):
+        if name and name in rates:
             return rates[name].cost(usage["prompt_tokens"], cached_tokens, usage["completion_tokens"])
     declared = providers().get(endpoint.provider)  # An agent's own model may be of any provider.
     provider = declared.priced_as if declared else None

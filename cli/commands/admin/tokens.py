@@ -22,6 +22,7 @@ def register(commands: Commands) -> None:
     change.add_argument("--enable", dest="disabled", action="store_false", default=None)
     commands.add("tokens list", list_tokens).add_argument("--json", action="store_true")
     commands.add("users list", list_users).add_argument("--json", action="store_true")
+    commands.add("users remove", remove_user).add_argument("user", metavar="USER")
     commands.add("tokens revoke", revoke).add_argument("token_id", metavar="TOKEN_ID")
 
 
@@ -57,6 +58,15 @@ async def set_user(arguments: Arguments) -> int:
 
     async with connect(arguments) as api:
         await api.call("POST", "/api/admin/users", _user(arguments) | {"disabled": arguments.disabled})
+    return DONE
+
+
+async def remove_user(arguments: Arguments) -> int:
+    """Remove a user, and end their tokens and sessions. Their flows and runs stay."""
+    from sealflow.cli.connection import connect
+
+    async with connect(arguments) as api:
+        await api.call("DELETE", f"/api/admin/users/{quote(arguments.user, safe='')}")
     return DONE
 
 

@@ -412,6 +412,19 @@ export type ChatTurn = {
   started_at: string;
 };
 
+/** The outcome of a test of a connection or a model. */
+export type Check = {
+  ok: boolean;
+  message: string;
+  testedAt: string;
+  advice?: string;
+};
+
+export type CheckList = {
+  connections: Record<string, Check>;
+  models: Record<string, Check>;
+};
+
 export type Checkpoint = {
   format: "sealflow-ledger/1";
   tenantId: string;
@@ -420,6 +433,15 @@ export type Checkpoint = {
   signedAt: string;
   keyId: string;
   ed25519?: string;
+};
+
+export type Choice = {
+  value: string;
+  label: string;
+};
+
+export type ChoiceList = {
+  choices: Choice[];
 };
 
 /** The run continues with tools whose source has changed. */
@@ -499,11 +521,6 @@ export type ConnectionHeading = {
 
 export type ConnectionList = {
   connections: ConnectionHeading[];
-};
-
-export type ConnectionTest = {
-  ok: boolean;
-  message: string;
 };
 
 export type ConsistencyProof = {
@@ -2106,6 +2123,13 @@ export type ProblemInfo = {
   field?: string;
 };
 
+export type ProposedDataset = {
+  fields: DatasetField[];
+  /** None if no column tells all records apart. */
+  idField: string | null;
+  count: number;
+};
+
 export type ProvidedInput = {
   status: "provided";
   values: unknown;
@@ -2784,6 +2808,16 @@ export type UsageReport = {
   usage: TokenUsage;
   since: string;
   groups: UsageGroup[];
+};
+
+export type Use = {
+  kind: string;
+  /** None for a flow that is hidden from the caller. */
+  name: string | null;
+};
+
+export type UseList = {
+  uses: Use[];
 };
 
 export type UserInfo = {

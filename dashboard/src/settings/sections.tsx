@@ -1,7 +1,7 @@
 import { call, url } from "../api/client";
 import { itemsOf, type Members } from "../api/json";
 import { send } from "../api/sending";
-import type { ConnectionTest, SignInLink } from "../api/types";
+import type { Check, SignInLink } from "../api/types";
 import { SECRETS } from "../editor/SecretsWizard";
 import { moment } from "../ui/format";
 import { Notice, Status } from "../ui/Notices";
@@ -38,7 +38,7 @@ export const Secrets = () => (
 );
 
 async function probe({ name }: Members) {
-  const { ok, message } = await call<ConnectionTest>("POST", url`/api/connections/${String(name)}/test`);
+  const { ok, message } = await call<Check>("POST", url`/api/connections/${String(name)}/test`);
   return <Notice tone={ok ? "good" : "bad"}>{message}</Notice>;
 }
 

@@ -8,6 +8,7 @@ import pytest
 from sealflow.flows.spelling import spellings
 from sealflow.service.access.callers import ROLES, Caller
 from sealflow.service.api.application import declared_routes
+from sealflow.service.api.openapi import documented_path
 from sealflow.service.worker.outboxes import empty_outboxes
 from tests.support.flows import chain, flow, node
 from tests.support.people import new_tenant, signed_in
@@ -90,7 +91,7 @@ async def attempt(client, method, path, ids, body):
     """The status and the text of the reply, or of as much of a stream as comes at first."""
     filled = re.sub(r"{(\w+)}", lambda name: ids.get(name[1], "unknown"), path)
     # A field that the route does not know would have it refused before anything is looked up.
-    model = next(route.body for route in declared_routes() if (route.method, route.path) == (method, path))
+    model = next(one.body for one in declared_routes() if (one.method, documented_path(one.path)) == (method, path))
     body = model and {name: value for name, value in body.items() if name in spellings(model)}
     async with client.open(method, filled, body) as response:
         streams = response.content_type == "text/event-stream"

@@ -95,9 +95,7 @@ async def test_what_a_get_returned_can_be_edited_and_sent_back(api, method, path
 async def test_sending_a_model_back_does_not_lose_its_key(api):
     api = new_tenant(api)
     saved = await api.ok("PUT", "/api/admin/models/m", {"model": "openai:a", "apiKey": "a-long-enough-key"})
-    refused = await api.send("PUT", "/api/admin/models/m", saved["model"])
-    assert refused.status == 400 and "give `apiKey` again" in refused.json["error"]
-    again = await api.ok("PUT", "/api/admin/models/m", saved["model"] | {"apiKey": "a-long-enough-key"})
+    again = await api.ok("PUT", "/api/admin/models/m", saved["model"])
     assert again == saved
 
 

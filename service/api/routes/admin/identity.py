@@ -7,7 +7,7 @@ from typing import Annotated, cast
 from pydantic import Field, StringConstraints
 
 from sealflow.flows.durations import counted_in
-from sealflow.flows.errors import Conflict
+from sealflow.flows.errors import Conflict, NotFound
 from sealflow.service.access.administration import administer, retry_on_conflict
 from sealflow.service.access.callers import Role
 from sealflow.service.api.responses import Reply
@@ -15,11 +15,14 @@ from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.replies.access import Me, TokenCreated, TokenList, UserInfo, UserList, UserSaved
 from sealflow.service.replies.audit import AuditEntry, AuditEntryList
 from sealflow.service.replies.common import Success
+from sealflow.store.access.sessions import end_sessions
 from sealflow.store.access.users import User, Users, new_token, revoke_token
 from sealflow.store.audit.log import AuditLog
 from sealflow.store.db.database import Write
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]+$", max_length=256)]
+
+_USER = "/api/admin/users/{userId:path}"
 
 
 class UserFields(Model):
@@ -30,9 +33,13 @@ class UserFields(Model):
     groups: list[Name] | None = None
 
 
-class UserChange(UserFields):
+class UserAmendment(UserFields):
+    disabled: bool | None = Field(None, description="Their sessions end, and their tokens are refused meanwhile.")
+
+
+class UserChange(UserAmendment):
     user_id: Name = Field(alias="userId")
-    disabled: bool | None = Field(None, description="A disabled user cannot sign in, by token or by JWT.")
+    new: bool = Field(False, description="Refuse if there is already a user of this id.")
 
 
 class TokenRequest(UserFields):
@@ -60,8 +67,29 @@ def _describe(user: User) -> UserInfo:
 
 
 async def _changed(call: Call, user_id: str, change: UserFields) -> User:
-    user = await Users(call.services.database).find(call.tenant, user_id) or User(call.tenant, user_id)
+    user = await Users(call.services.database).listed(call.tenant, user_id) or User(call.tenant, user_id)
     return replace(user, **change.model_dump(include={"email", "roles", "groups", "disabled"}, exclude_none=True))
+
+
+async def _named_user(call: Call) -> User:
+    if user := await Users(call.services.database).listed(call.tenant, call.path("userId")):
+        return user
+    raise NotFound(f"there is no user '{call.path('userId')}'")
+
+
+async def _save(call: Call, user: User, guard: Write) -> UserSaved:
+    users = await Users(call.services.database).all(call.tenant)
+    # Whoever has the service key can always make another administrator.
+    if not (user.administers or call.caller.is_operator) and [one.id for one in users if one.administers] == [user.id]:
+        raise Conflict(f"'{user.id}' is the only administrator: make another user one first")
+    writes: list[Write] = [guard, user.save]
+    if user.disabled or any(one.id == user.id and one.disabled for one in users):
+        writes.append(partial(end_sessions, user))
+    if user.removed:
+        writes.append(user.revoke_tokens)
+    action = "user.removed" if user.removed else "user.saved"
+    await administer(call.services, call.caller, action, {**_describe(user)}, *writes)
+    return {"success": True, "user": _describe(user)}
 
 
 @route("GET", "/api/me", "any")
@@ -85,11 +113,36 @@ async def save_user(call: Call[UserChange]) -> Reply[UserSaved]:
     change = await call.body()
 
     async def save(guard: Write) -> Reply[UserSaved]:
-        user = await _changed(call, change.user_id, change)
-        await administer(call.services, call.caller, "user.saved", {**_describe(user)}, guard, user.save)
-        return Reply({"success": True, "user": _describe(user)})
+        if change.new and await Users(call.services.database).listed(call.tenant, change.user_id):
+            raise Conflict(f"there is already a user '{change.user_id}': change that one, or choose another id")
+        return Reply(await _save(call, await _changed(call, change.user_id, change), guard))
 
     return await retry_on_conflict(call.services, call.tenant, save)
+
+
+@route("PATCH", _USER, "admin", revokes=True)
+async def change_user(call: Call[UserAmendment]) -> Reply[UserSaved]:
+    """Change a user who exists. What is left out stays as it is, and null empties a field."""
+    empty = {"email": None, "roles": (), "groups": (), "disabled": False}
+    given = (await call.body()).model_dump(exclude_unset=True)
+    change = {name: empty[name] if value is None else value for name, value in given.items()}
+
+    async def save(guard: Write) -> Reply[UserSaved]:
+        return Reply(await _save(call, replace(await _named_user(call), **change), guard))
+
+    return await retry_on_conflict(call.services, call.tenant, save)
+
+
+@route("DELETE", _USER, "admin", revokes=True)
+async def remove_user(call: Call) -> Reply[Success]:
+    """Remove a user, and end their tokens and sessions. Their flows and runs stay."""
+
+    async def remove(guard: Write) -> None:
+        user = await _named_user(call)
+        await _save(call, User(user.tenant, user.id, roles=(), disabled=True, removed=True), guard)
+
+    await retry_on_conflict(call.services, call.tenant, remove)
+    return Reply({"success": True})
 
 
 @route("POST", "/api/admin/tokens", "admin", replies={201: "The token, which is shown only now"})
@@ -100,7 +153,7 @@ async def create_token(call: Call[TokenRequest]) -> Reply[TokenCreated]:
 
 async def _create_token(call: Call, request: TokenRequest, guard: Write) -> Reply[TokenCreated]:
     user = await _changed(call, request.user_id, request)
-    stored = await Users(call.services.database).find(call.tenant, user.id)
+    stored = await Users(call.services.database).listed(call.tenant, user.id)
     if stored and request.roles is not None and set(stored.roles) != set(user.roles):
         # Saving the new roles would also change what the user's other tokens may do.
         raise Conflict(f"'{user.id}' has the roles {', '.join(stored.roles)}: change the user, or use another")

@@ -18,6 +18,7 @@ from sealflow.flows.openagentic.document import CommonSettings, Document
 from sealflow.flows.values import LARGE_BYTES, encode
 from sealflow.replay.report import gather
 from sealflow.replay.report_page import render
+from sealflow.service.api.form_hints import add_form_hints
 from sealflow.service.api.lookups import find_run
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.flows.saving import Unsaved, findings_of
@@ -53,9 +54,9 @@ def _palette(registry: Registry, *names: str) -> bytes:
     types = [
         kind.describe() | {"starts": kind.starts is not None, "chooses": kind.branches is not None} for kind in kinds
     ]
-    return encode(
-        {"types": types, "common": CommonSettings.model_json_schema(), "document": Document.model_json_schema()}
-    )
+    catalog = {"types": types, "common": CommonSettings.model_json_schema(), "document": Document.model_json_schema()}
+    add_form_hints(catalog)
+    return encode(catalog)
 
 
 @route("GET", "/api/workflows/palette", "any")

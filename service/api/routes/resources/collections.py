@@ -82,10 +82,13 @@ async def audit(call: Call, collection: Collection, act: str, *writes: Write, **
     await administer(call.services, call.caller, action, {"name": collection.name, **facts}, *writes)
 
 
-async def _start_node(call: Call, kind: str, settings: dict[str, Any], run_input: Any, run_id: str | None) -> RunRecord:
+async def start_node(
+    call: Call, kind: str, settings: dict[str, Any], run_input: Any, run_id: str | None, name: str = ""
+) -> RunRecord:
+    """Start a run of one node. The run is named after the node's type, unless it is given a `name`."""
     nodes = [{"id": "start", "type": "trigger", "data": {}}, {"id": kind, "type": kind, "data": settings}]
     document = {"nodes": nodes, "edges": [{"id": "edge", "source": "start", "target": kind}]}
-    flow = prepare(document, kind, call.services.limits, call.services.registry).flow
+    flow = prepare(document, name or kind, call.services.limits, call.services.registry).flow
     return await start_once(call, [settings, run_input], flow, run_input, Origin(run_id, trigger_type="api"))
 
 
@@ -102,7 +105,7 @@ async def run_node(call: Call[object, Mode], kind: str, values: dict[str, Any], 
     `values` reach the settings of the same names through the run's input, so nothing in them is read as a template.
     """
     settings |= {name: f"{{{{input.{name}}}}}" for name in values}
-    run = await _start_node(call, kind, settings, values, run_id_for(call, Execution()))
+    run = await start_node(call, kind, settings, values, run_id_for(call, Execution()))
     if call.query().detached:
         return accepted(run)
     return Reply(await _output_of(call, run) | {"executionId": run.id})
@@ -114,7 +117,7 @@ def query_embedder(call: Call) -> EmbedQuery:
             vectors = await embed_locally(call.services.resources, model.removeprefix(LOCAL), [text], is_query=True)
         else:
             # A provider is called only from a run, where its keys are masked and its use is on record.
-            run = await _start_node(call, "embedding", {"model": model, "purpose": "query"}, {"text": text}, None)
+            run = await start_node(call, "embedding", {"model": model, "purpose": "query"}, {"text": text}, None)
             vectors = (await _output_of(call, run))["vectors"]
         return vectors[0]
 

@@ -1,5 +1,6 @@
 """Datasets, and their records."""
 
+import asyncio
 from typing import Any, Self, cast
 
 from pydantic import Field, model_validator
@@ -7,15 +8,20 @@ from pydantic import Field, model_validator
 from sealflow.activities.connections.kinds import Strict
 from sealflow.activities.knowledge.bases import open_indexed
 from sealflow.activities.knowledge.datasets import Dataset, DatasetQuery, Reading, query_dataset
+from sealflow.activities.knowledge.documents.jobs import Job, Table
+from sealflow.activities.knowledge.documents.reading import read_table
+from sealflow.activities.knowledge.inference import columns_of, id_field_of
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.resources import collections
 from sealflow.service.api.routes.runs.execute import Mode
 from sealflow.service.api.routing import Call, route
 from sealflow.service.replies.common import Success
 from sealflow.service.replies.knowledge import (
+    DatasetField,
     DatasetInfo,
     DatasetList,
     OneDataset,
+    ProposedDataset,
     RecordList,
     RecordsDeleted,
     RecordsImported,
@@ -37,6 +43,10 @@ class Import(Reading):
         return self
 
 
+class Sample(Reading):
+    file_id: str
+
+
 class Removal(Strict):
     ids: list[Any] = Field(min_length=1)
 
@@ -45,6 +55,22 @@ class Removal(Strict):
 async def list_datasets(call: Call) -> Reply[DatasetList]:
     """The tenant's datasets. `count` is of the records in each."""
     return Reply({"datasets": await _DATASETS.describe_all(call)})
+
+
+@route("POST", "/api/dataset-proposals", "editor", idempotent=True)
+async def propose_dataset(call: Call[Sample]) -> Reply[ProposedDataset]:
+    """The fields that a dataset would need for a file, with their types. Nothing is stored."""
+    wanted = await call.body()
+    file = await call.files.get(wanted.file_id)
+    job = Job(file.mime_type, wanted.encoding, [], wanted.sheet, wanted.delimiter)
+    table = await read_table(call.services.resources, call.files, file, job)
+    return Reply(await asyncio.to_thread(_proposal, table, wanted))
+
+
+def _proposal(table: Table, reading: Reading) -> ProposedDataset:
+    columns = [column for column in columns_of(table, reading) if column.name not in reading.ignore_columns]
+    fields = [cast(DatasetField, column.model_dump()) for column in columns]
+    return {"fields": fields, "idField": id_field_of(table, columns), "count": len(table)}
 
 
 @route("PUT", _PATH + "/{name}", "editor")

@@ -5,8 +5,15 @@ from typing import Any, Self, cast
 from pydantic import Field, model_validator
 
 from sealflow.activities.connections.kinds import Strict
-from sealflow.activities.knowledge.bases import KnowledgeBase, Search, Strategy, find_passages, open_indexed
-from sealflow.flows.errors import NotFound
+from sealflow.activities.knowledge.bases import (
+    KnowledgeBase,
+    Search,
+    Strategy,
+    find_passages,
+    knowledge_bases,
+    open_indexed,
+)
+from sealflow.flows.errors import Conflict, NotFound
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.resources import collections
 from sealflow.service.api.routes.runs.execute import Mode
@@ -41,6 +48,7 @@ class Document(Strict):
     source: str | None = Field(None, description="It replaces the document of this name. By default the file's name.")
     metadata: dict[str, Any] | None = None
     encoding: str | None = Field(None, description="Of a file of text that is not Unicode, such as `cp1252`.")
+    replace: bool = Field(True, description="If false, a file is refused whose name another document has.")
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
@@ -86,13 +94,23 @@ async def delete_knowledge_base(call: Call) -> Reply[Success]:
     return await _BASES.delete(call)
 
 
+async def _require_free_name(call: Call, source: str, digest: str) -> None:
+    """The same file again replaces nothing, and may be a request whose reply was lost."""
+    base = await knowledge_bases(call.services, call.tenant).find(call.path("name"))
+    if base and await Chunks(call.services.database, base).digest_of(source) not in (None, digest):
+        raise Conflict(f"{base} already has another document named '{source}'")
+
+
 @route("POST", _PATH + "/{name}/documents", "editor", replies=collections.RUN_REPLIES, idempotent=True)
 async def add_document(call: Call[Document, Mode]) -> Reply[DocumentAdded | RunAccepted]:
     """Add a file, text or question-answer pairs. The knowledge base is made if there is none."""
     document = await call.body()
-    values = document.model_dump(exclude_none=True, exclude={"file_id"}) | {"collection": call.path("name")}
+    values = document.model_dump(exclude_none=True, exclude={"file_id", "replace"}) | {"collection": call.path("name")}
     if document.file_id:
-        values["file"] = (await call.files.get(document.file_id)).reference
+        file = await call.files.get(document.file_id)
+        values["file"] = file.reference
+        if not document.replace:
+            await _require_free_name(call, document.source or file.name, file.digest)
     return await collections.run_node(call, "knowledge_ingest", values)
 
 
