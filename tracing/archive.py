@@ -1,55 +1,74 @@
-"""The export of a range of a ledger as one ZIP file, and its offline check.
+"""The offline check of an export: a period of a ledger, with the trace of every run that was active in it.
 
-`manifest.json` has a signed checkpoint, and the hashes that tie the range to it. `entries.jsonl` has the entries.
-`traces/<index>.jsonl` is the trace of each entry that is a seal.
+1. The checkpoints are signed, and the entries give their roots.
+2. The entries begin at the ledger's start, or where a `standing` entry from before the period says what was in force.
+3. Time-stamps are an authority's, and no entry's time contradicts an anchor.
+4. Each run that the entries put in the period has its trace, which agrees with every entry about it.
 """
 
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import BinaryIO, cast
+from datetime import datetime, timedelta
+from hashlib import sha256
+from io import BytesIO
+from itertools import islice
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-import msgspec
-
-from sealflow.tracing.checkpoint import Checkpoint, Count, Hash
+from sealflow.tracing.checkpoint import Checkpoint
 from sealflow.tracing.keys import Trusted
-from sealflow.tracing.lines import InvalidTrace
-from sealflow.tracing.merkle import MerkleTree, entry_leaf, proves_consistency
-from sealflow.tracing.seal import SEAL_START, SignedExecutionTrace
+from sealflow.tracing.ledger.anchors import DEFAULT_TOLERANCE, Anchor, Anchors
+from sealflow.tracing.ledger.checks import Check, ExportedRun, Finding
+from sealflow.tracing.ledger.dating import misdated_events
+from sealflow.tracing.ledger.entries import OPEN, STANDING, TIMESTAMP, Entry, InForce, other_entries
+from sealflow.tracing.ledger.export_file import (
+    CARRIED,
+    ENTRIES,
+    MANIFEST,
+    ExportFile,
+    Manifest,
+    open_export,
+    reading_export,
+    trace_name,
+)
+from sealflow.tracing.ledger.runs import LedgerRun, PeriodRuns
+from sealflow.tracing.ledger.timestamps import stamped_time
+from sealflow.tracing.lines import InvalidTrace, leaf_of
+from sealflow.tracing.merkle import MerkleTree
+from sealflow.tracing.seal import SignedExecutionTrace
 from sealflow.tracing.verifier import parse_event, read_lines, verify
 
-MANIFEST, ENTRIES = "manifest.json", "entries.jsonl"
-_MAX_MANIFEST_BYTES = 1024 * 1024
+if TYPE_CHECKING:
+    from cryptography.x509 import Certificate
 
-
-def trace_name(index: int) -> str:
-    return f"traces/{index}.jsonl"
-
-
-class Manifest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
-    checkpoint: Checkpoint
-    since: str
-    before: str
-    """The bounds of the period, as instants that compare as text. The export also has one entry beyond each bound."""
-    first: Count
-    """The index of the first entry."""
-    peaks: list[Hash]
-    """The roots of the complete subtrees of all entries before `first`."""
-    consistency: dict[Count, list[Hash]]
-    """Consistency proofs by ledger size: for the end of the exported entries, and for a kept checkpoint."""
+_HELD_BYTES = 4 * 1024 * 1024
+"""A trace up to this size is unpacked and parsed once. A larger one is read again for each check."""
 
 
 @dataclass
 class VerifiedArchive:
     manifest: Manifest
+    kept: Sequence[Checkpoint] = ()
+    anchors: Anchors = field(default_factory=Anchors, compare=False)
     entries: int = 0
     """The number of entries within the period."""
     traces: int = 0
     redacted: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
-    """The ids of runs whose seal is in the ledger, and whose trace is not in the archive."""
+    """The ids of runs that the ledger puts in the period, and whose trace is not in the archive."""
+    open: list[str] = field(default_factory=list)
+    """The ids of runs that were open when the export was made."""
+    ended_later: list[str] = field(default_factory=list)
+    """The ids of runs that were open at the period's end, and have ended since."""
+    unannounced: int = 0
+    """How many runs have no entry from before their end, as in the first release. Each counts at its seal's time."""
+    unanchored_entries: int = 0
+    unanchored_runs: int = 0
+    """How many runs have an entry or an event that no kept or stamped checkpoint covers."""
+    is_start_anchored: bool = True
+    """Whether an anchor from before the period shows that none of its entries precede the export's first."""
+    unchecked_stamps: int = 0
+    """How many time-stamps are of no authority that the caller trusts."""
+    findings: list[Finding] = field(default_factory=list)
 
 
 def verify_archive(
@@ -60,103 +79,190 @@ def verify_archive(
     allow_redacted: bool = False,
     allow_missing: bool = False,
     tenant: str | None = None,
+    authorities: "Sequence[Certificate]" = (),
+    tolerance: timedelta = DEFAULT_TOLERANCE,
+    checks: Sequence[Check] = (),
 ) -> VerifiedArchive:
-    """Verify an export, or raise InvalidTrace. `kept` are earlier checkpoints, which the ledger must still extend."""
-    with _opened(archive) as members:
-        with members.open(MANIFEST) as file:
-            manifest = msgspec.json.decode(file.read(_MAX_MANIFEST_BYTES), type=Manifest)
-        for checkpoint in (manifest.checkpoint, *kept):
-            checkpoint.check(trusted)
-            if checkpoint.tenant_id != (tenant := tenant or checkpoint.tenant_id):
-                raise InvalidTrace("tenant", f"a checkpoint is of tenant '{checkpoint.tenant_id}', not '{tenant}'")
-        end = _check_tree(manifest, _entries(members), kept)
-        found = VerifiedArchive(manifest)
-        unclaimed = {name for name in members.namelist() if not name.endswith("/")} - {MANIFEST, ENTRIES}
-        for index, entry in enumerate(_entries(members), manifest.first):
-            seal = SignedExecutionTrace.parse(entry) if entry.startswith(SEAL_START) else None
-            at = seal.signed_at if seal else parse_event(entry)["at"]
-            cut_before = index == manifest.first > 0 and at >= manifest.since
-            if cut_before or (index + 1 == end < manifest.checkpoint.size and at < manifest.before):
-                raise InvalidTrace("period", f"the entries stop at {at}, inside the period: some may be left out")
-            if manifest.since <= at < manifest.before:
-                found.entries += 1
-                if seal and trace_name(index) in unclaimed:
-                    unclaimed.remove(trace_name(index))
-                    _check_trace(members, trace_name(index), seal, trusted, found)
-                elif seal:
-                    found.missing.append(seal.execution_id)
-    if unclaimed:
-        raise InvalidTrace("archive", f"no entry of the period accounts for {min(unclaimed)!r}")
+    """Verify an export, or raise InvalidTrace. One that is whole has passed only if it has no `findings`.
+
+    `kept` are earlier checkpoints, which the ledger must still extend. `authorities` are the root certificates of the
+    time-stamping authorities to trust.
+    """
+    export = open_export(archive)
+    for checkpoint in (export.manifest.checkpoint, *kept):
+        checkpoint.check(trusted)
+        if checkpoint.tenant_id != (tenant := tenant or checkpoint.tenant_id):
+            raise InvalidTrace("tenant", f"a checkpoint is of tenant '{checkpoint.tenant_id}', not '{tenant}'")
+    verification = _Verification(export, trusted, kept)
+    found = verification.found
+    with reading_export():
+        verification.check_entries(authorities, tolerance)
+    # The checks are called outside `reading_export`, which would take a fault of theirs for damage to the file.
+    for check in checks:
+        check.begin(found.anchors)
+    for entry in other_entries(export.entries()) if checks else ():
+        found.findings += (finding for check in checks for finding in check.entry(entry))
+    for run in verification.runs():
+        found.findings += (finding for check in checks for finding in check.run(run))
+    found.findings += (finding for check in checks for finding in check.end())
     _refuse_runs("deletion", found.missing, "in the ledger, and its trace is gone; --allow-missing", allow_missing)
     _refuse_runs("redaction", found.redacted, "redacted; --allow-redacted", allow_redacted)
     return found
 
 
-@contextmanager
-def _opened(archive: BinaryIO) -> Iterator[zipfile.ZipFile]:
-    try:
-        with zipfile.ZipFile(archive) as members:
-            if len(set(members.namelist())) != len(members.namelist()):
-                raise ValueError("two of its files have one name")
-            if any(
-                member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members.filelist
-            ):
-                raise ValueError("it is compressed by another method than deflate")
-            yield members
-    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise InvalidTrace("archive", f"this is not a whole export of a ledger: {error}") from None
+class _Verification:
+    def __init__(self, export: ExportFile, trusted: Trusted, kept: Sequence[Checkpoint]) -> None:
+        self._export, self._manifest, self._trusted = export, export.manifest, trusted
+        self._tenant = export.manifest.checkpoint.tenant_id
+        self._standings: dict[int, list[tuple[int, str, int]]] = {}
+        """The index, the time and a hash of the list of each `standing` entry, by the size that it describes."""
+        self._end = 0
+        self._unclaimed = {name for name in export.members.NameToInfo if not name.endswith("/")}
+        self._unclaimed -= {MANIFEST, ENTRIES, CARRIED}
+        self.found = VerifiedArchive(export.manifest, kept)
 
+    def check_entries(self, authorities: "Sequence[Certificate]", tolerance: timedelta) -> None:
+        found, stamps, refusal = self.found, list[tuple[Anchor, str]](), None
+        for entry in other_entries(self._export.entries()):
+            if entry.type == STANDING:
+                described = entry.index, entry.at, _digest(entry.field("indexes", list[int]))
+                self._standings.setdefault(entry.field("size", int), []).append(described)
+            elif entry.type == TIMESTAMP and not authorities:
+                found.unchecked_stamps += 1
+            elif entry.type == TIMESTAMP:
+                try:
+                    at = stamped_time(entry, self._tenant, authorities)
+                    stamps.append((Anchor(entry.field("size", int), at), entry.field("root", str)))
+                except ValueError as error:
+                    found.unchecked_stamps, refusal = found.unchecked_stamps + 1, error
+        self._end, roots = self._export.check_tree(found.kept, {anchor.size for anchor, _ in stamps})
+        if refusal and not stamps:
+            raise InvalidTrace("timestamp", f"no time-stamp is of an authority that you trust: {refusal}")
+        stamps = [(anchor, root) for anchor, root in stamps if anchor.size >= self._manifest.first]
+        for anchor, root in stamps:
+            if roots.get(anchor.size, b"").hex() != root:
+                raise InvalidTrace("consistency", f"the ledger was rewritten since it was stamped on {anchor.at}")
+        kept = [Anchor(old.size, datetime.fromisoformat(old.signed_at)) for old in found.kept]
+        found.anchors = Anchors((anchor for anchor, _ in stamps), kept, tolerance)
+        found.unanchored_entries = self._end - min(self._end, max(found.anchors.size, self._manifest.first))
+        if self._manifest.is_complete and self._manifest.first:
+            self._check_start()
 
-def _entries(members: zipfile.ZipFile) -> Iterator[bytes]:
-    with members.open(ENTRIES) as file:
-        yield from read_lines(cast(BinaryIO, file))
-
-
-def _check_tree(manifest: Manifest, entries: Iterator[bytes], kept: Sequence[Checkpoint]) -> int:
-    """Check the entries against the checkpoints. Returns the index after the last entry."""
-    signed = manifest.checkpoint
-
-    def extends(size: int, root: bytes) -> bool:
-        proof = [bytes.fromhex(step) for step in manifest.consistency.get(size, ())]
-        return proves_consistency(proof, size, root, signed.size, bytes.fromhex(signed.root))
-
-    if len(manifest.peaks) != manifest.first.bit_count():
-        raise InvalidTrace("ledger", "the manifest's peaks do not fit its first index")
-    tree = MerkleTree(manifest.first, map(bytes.fromhex, manifest.peaks))
-    roots = {tree.count: tree.root()}
-    sizes = {checkpoint.size for checkpoint in kept}
-    for entry in entries:
-        tree.add(entry_leaf(entry))
-        if tree.count in sizes:
-            roots[tree.count] = tree.root()
-    if not extends(tree.count, tree.root()) or (signed.size and tree.count == manifest.first):
-        raise InvalidTrace("ledger", "the entries do not give the checkpoint's root: one was altered, added or removed")
-    for old in kept:
-        root = bytes.fromhex(old.root)
-        if old.size > signed.size:
-            cause = f"the ledger had {old.size} entries on {old.signed_at}, and this export has {signed.size}"
-            raise InvalidTrace("consistency", f"{cause}: some were removed, or the export is the older of the two")
-        if old.size not in (0, signed.size, *roots, *manifest.consistency):
+    def _check_start(self) -> None:
+        first, since, anchors = self._manifest.first, self._manifest.since, self.found.anchors
+        earlier = [index for index, at, _ in self._standings.get(first, ()) if at < since]
+        if not earlier:
+            raise InvalidTrace("period", "the entries do not begin before the period: some may be left out")
+        # Otherwise the list could have been written after the checkpoint, without a run that was open then.
+        if any(0 < old.size <= earlier[0] for old in self.found.kept):
             raise InvalidTrace("proof", "the kept checkpoint lies outside the period: export with --checkpoint")
-        if not (roots[old.size] == root if old.size in roots else extends(old.size, root)):
-            raise InvalidTrace("consistency", f"the ledger was rewritten since the checkpoint of {old.signed_at}")
-    return tree.count
+        times = anchors.stamped_by(earlier[0]), anchors.kept_by(earlier[0])
+        self.found.is_start_anchored = any(at and at <= since for at in times)
+
+    def runs(self) -> Iterator[ExportedRun]:
+        with reading_export():
+            for run in self._period_runs():
+                if (name := trace_name(run)) not in self._unclaimed:
+                    self.found.missing.append(run.id)
+                    continue
+                self._unclaimed.remove(name)
+                try:
+                    exported = self._check_trace(run, name)
+                except InvalidTrace as error:
+                    if error.check == "commitment":
+                        raise
+                    raise InvalidTrace("trace", f"run '{run.id}' in {name}: {error}") from None
+                if run.seal_line and exported.seal != SignedExecutionTrace.parse(run.seal_line):
+                    raise InvalidTrace(
+                        "seal", f"run '{run.id}' has another seal than the ledger's: it was signed again"
+                    )
+                self._note(run, exported)
+                yield exported
+        if self._unclaimed:
+            raise InvalidTrace("archive", f"no entry of the period accounts for {min(self._unclaimed)!r}")
+
+    def _period_runs(self) -> Iterator[LedgerRun]:
+        manifest, found = self._manifest, self.found
+        in_force, period = InForce(), PeriodRuns(manifest.since, manifest.before)
+        for index, line in self._export.entries():
+            entry = Entry.parse(index, line)
+            if not manifest.is_complete:
+                self._check_bounds(entry)
+            for place, at, listed in self._standings.get(index, ()) if index >= manifest.first else ():
+                if _digest(in_force.indexes(at)) != listed:
+                    raise InvalidTrace("ledger", f"entry {place} does not list what was in force: one was dropped")
+            in_force.add(entry)
+            found.entries += manifest.since <= entry.at < manifest.before
+            if cause := found.anchors.contradiction(index, entry.at):
+                found.findings.append(Finding("time", f"entry {index} {cause}", entry.fields.get("executionId")))
+            if run := period.add(entry):
+                yield run
+        yield from period.still_open()
+        found.unannounced = period.unannounced
+
+    def _check_bounds(self, entry: Entry) -> None:
+        """The first format shows a period to be whole by one entry beyond each of its bounds."""
+        manifest = self._manifest
+        if entry.type in (OPEN, STANDING):
+            raise InvalidTrace("archive", "this ledger records open runs, and the export's format leaves them out")
+        cut_before = entry.index == manifest.first > 0 and entry.at >= manifest.since
+        if cut_before or (entry.index + 1 == self._end < manifest.checkpoint.size and entry.at < manifest.before):
+            raise InvalidTrace("period", f"the entries stop at {entry.at}, inside the period: some may be left out")
+
+    def _check_trace(self, run: LedgerRun, name: str) -> ExportedRun:
+        members = self._export.members
+        is_held = members.getinfo(name).file_size <= _HELD_BYTES
+        data = members.read(name) if is_held else b""
+
+        def opened() -> BinaryIO:
+            return BytesIO(data) if is_held else cast(BinaryIO, members.open(name))
+
+        def event_lines() -> Iterator[bytes]:
+            with opened() as file:
+                yield from (line for line in read_lines(file) if b"\t" in line)
+
+        with opened() as file:
+            verified = verify(file, self._trusted, allow_redacted=True, allow_open=True, tenant=self._tenant)
+        if verified.seal.execution_id != run.id:
+            raise InvalidTrace("run", f"it is the trace of run '{verified.seal.execution_id}'")
+        _check_commitments(run, event_lines())
+        if verified.redacted:
+            self.found.redacted.append(run.id)
+        held: list[dict[str, Any]] = []
+
+        def events() -> Iterator[dict[str, Any]]:
+            if is_held and not held:
+                held.extend(map(parse_event, event_lines()))
+            return iter(held) if is_held else map(parse_event, event_lines())
+
+        return ExportedRun(run.id, run.index, verified.seal, run.is_open, run.commitments, events)
+
+    def _note(self, run: LedgerRun, exported: ExportedRun) -> None:
+        found = self.found
+        found.traces += 1
+        if run.is_open:
+            found.open.append(run.id)
+        elif run.last_at >= self._manifest.before:
+            found.ended_later.append(run.id)
+        last = exported.entry_of(exported.seal.event_count - 1)
+        found.unanchored_runs += last is None or run.index >= found.anchors.size
+        found.findings += misdated_events(exported, found.anchors, self._manifest.checkpoint.size)
 
 
-def _check_trace(
-    members: zipfile.ZipFile, name: str, seal: SignedExecutionTrace, trusted: Trusted, found: VerifiedArchive
-) -> None:
-    tenant = found.manifest.checkpoint.tenant_id
-    try:
-        with members.open(name) as file:
-            verified = verify(cast(BinaryIO, file), trusted, allow_redacted=True, tenant=tenant)
-    except InvalidTrace as error:
-        raise InvalidTrace("trace", f"run '{seal.execution_id}' in {name}: {error}") from None
-    if verified.seal != seal:
-        raise InvalidTrace("seal", f"run '{seal.execution_id}' has another seal than the ledger's: it was signed again")
-    found.traces += 1
-    if verified.redacted:
-        found.redacted.append(seal.execution_id)
+def _digest(indexes: list[int]) -> int:
+    return int.from_bytes(sha256(repr(indexes).encode()).digest())
+
+
+def _check_commitments(run: LedgerRun, lines: Iterator[bytes]) -> None:
+    """Check that the trace begins with the events that the ledger committed to while the run was open."""
+    tree = MerkleTree()
+    while_open = run.commitments[:-1] if run.seal_line else run.commitments
+    for entry, count, content_hash in sorted(while_open, key=lambda one: one.events):
+        for line in islice(lines, max(count - tree.count, 0)):
+            tree.add(leaf_of(line))
+        if (tree.count, tree.root().hex()) != (count, content_hash):
+            cause = f"run '{run.id}' does not begin with the {count} events that entry {entry} committed to"
+            raise InvalidTrace("commitment", f"{cause}: it was changed while it was open")
 
 
 def _refuse_runs(check: str, run_ids: list[str], state: str, allowed: bool) -> None:

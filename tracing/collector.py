@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from sealflow.tracing.keys import SigningKeys
-from sealflow.tracing.lines import commitment, leaf, timestamp
+from sealflow.tracing.lines import leaf, leaf_of, timestamp
 from sealflow.tracing.merkle import MerkleTree
 from sealflow.tracing.seal import SignedExecutionTrace
 
@@ -45,8 +45,10 @@ class TraceCollector:
 
     def add_line(self, line: bytes) -> None:
         """Add an event that was written earlier."""
-        public, _, private = line.partition(b"\t")
-        self._tree.add(leaf(public, commitment(private)))
+        self._tree.add(leaf_of(line))
+
+    def root(self) -> bytes:
+        return self._tree.root()
 
     def mac(self, keys: SigningKeys) -> bytes:
         return keys.journal_mac(self._tenant, self._run_id, self._tree.count, self._tree.root())

@@ -37,6 +37,11 @@ def leaf(public: bytes, committed: bytes) -> bytes:
     return sha256(b"\x00%b\t%b" % (public, committed)).digest()
 
 
+def leaf_of(line: bytes) -> bytes:
+    public, _, private = line.partition(b"\t")
+    return leaf(public, commitment(private))
+
+
 def timestamp(offset_seconds: float = 0) -> str:
     """RFC 3339 in UTC with milliseconds. The width is fixed, so text order is time order."""
     seconds, milliseconds = divmod(int((now() + offset_seconds) * 1000), 1000)

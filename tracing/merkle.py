@@ -26,6 +26,15 @@ class MerkleTree:
         self._peaks.append(leaf)
         self.count += 1
 
+    def add_subtree(self, root: bytes, width: int) -> None:
+        """Add `width` leaves by their root. It is a power of two that divides the count, as `aligned_spans` gives."""
+        carry = self.count // width
+        while carry & 1:
+            root = _parent(self._peaks.pop(), root)
+            carry >>= 1
+        self._peaks.append(root)
+        self.count += width
+
     def root(self) -> bytes:
         return root_of(self._peaks)
 
@@ -48,6 +57,16 @@ def peak_spans(start: int, end: int) -> list[Span]:
     spans = []
     while start < end:
         width = 1 << ((end - start).bit_length() - 1)
+        spans.append((start, start + width))
+        start += width
+    return spans
+
+
+def aligned_spans(start: int, end: int) -> list[Span]:
+    """Return the fewest complete subtrees that make up any range of leaves, in order."""
+    spans = []
+    while start < end:
+        width = min(1 << ((end - start).bit_length() - 1), start & -start or end)
         spans.append((start, start + width))
         start += width
     return spans

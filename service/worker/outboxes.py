@@ -4,10 +4,12 @@ import asyncio
 import logging
 
 from sealflow.store.audit.ledger import Ledger
+from sealflow.store.audit.standing import note_standing
 from sealflow.store.db.database import Database
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.runs.status_feed import StatusFeed
 from sealflow.supervision.supervisor import Healthy
+from sealflow.tracing.lines import InvalidTrace
 
 _log = logging.getLogger(__name__)
 _INTERVAL_SECONDS = 30
@@ -19,8 +21,8 @@ async def empty_outboxes(database: Database) -> None:
         await feed.last_key(tenant)
     for tenant in await ledger.tenants_behind():
         try:
-            await ledger.size(tenant)
-        except IntegrityError as error:
+            await note_standing(ledger, tenant)
+        except (IntegrityError, InvalidTrace) as error:
             _log.error("the ledger of tenant %s cannot be extended: %s", tenant, error)
 
 

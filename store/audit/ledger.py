@@ -10,29 +10,41 @@ from typing import Any
 
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import encode
-from sealflow.store.db.database import Database, Row, Transaction
+from sealflow.store.db.database import Database, Transaction
 from sealflow.store.db.locks import SHARED, brief_lock_on, needs
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.runs.records import RunRecord
-from sealflow.tracing.lines import timestamp
+from sealflow.tracing.ledger.entries import OPEN, RUN_TYPES, Entry
+from sealflow.tracing.lines import leaf_of, timestamp
 from sealflow.tracing.merkle import MerkleTree, Span, entry_leaf, peak_spans, root_of
 
-_INSERT = "INSERT INTO ledger (tenant, at, sealed_run, entry) VALUES (?, ?, ?, ?)"
+_INSERT = "INSERT INTO ledger (tenant, at, sealed_run, kind, entry) VALUES (?, ?, ?, ?, ?)"
+_OF_KIND = "SELECT leaf_index, entry FROM ledger WHERE tenant = ? AND kind = ?"
+_LATEST = f"{_OF_KIND} ORDER BY key DESC LIMIT 1"
 _BATCH = 2000
 _HASH_BYTES = 32
 
 
 def append_to_ledger(transaction: Transaction, tenant: str, kind: str, fields: Mapping[str, Any]) -> None:
-    """Append `{"type": kind, "at": now, **fields}`. An entry can never be erased, so it must hold nothing private."""
-    at = timestamp()
-    transaction.execute(_INSERT, (tenant, at, None, encode({"type": kind, "at": at, **fields})))
+    """Append `{"type": kind, "at": now, **fields}`. An entry can never be erased, so it must hold nothing private.
+
+    One with a `subject` stays in force, and later exports carry it. `tracing/ledger/entries.py` says until when.
+    """
+    entry = {"type": kind, "at": timestamp(), **fields}
+    transaction.execute(_INSERT, (tenant, entry["at"], None, None if kind in RUN_TYPES else kind, encode(entry)))
+
+
+def note_opened(transaction: Transaction, run: RunRecord, lines: bytes) -> None:
+    """Enter a run with the hash of its first event, in the commit that accepts it."""
+    first = {"eventCount": 1, "contentHash": leaf_of(lines.partition(b"\n")[0]).hex()}
+    append_to_ledger(transaction, run.tenant, OPEN, {"at": run.started_at, "executionId": run.id, **first})
 
 
 @needs(SHARED)
 def note_seal(run: RunRecord, sealed: Event, transaction: Transaction) -> None:
     """Append a run's seal to the ledger, byte for byte and with the seal's own time."""
     at = sealed["line"].partition(b'"signedAt":"')[2].partition(b'"')[0].decode()
-    transaction.execute(_INSERT, (run.tenant, at, run.id, sealed["line"]))
+    transaction.execute(_INSERT, (run.tenant, at, run.id, None, sealed["line"]))
 
 
 class Ledger:
@@ -55,8 +67,10 @@ class Ledger:
     async def roots(self, tenant: str, spans: Sequence[Span]) -> list[bytes]:
         """Return the root hash of each span's subtree."""
         peaks = [peak_spans(*span) for span in spans]
-        rows = await self._database.read(*_hashes_query(tenant, (peak for group in peaks for peak in group)))
-        return [root_of(_pick(rows, group)) for group in peaks]
+        wanted, hashes = [peak for group in peaks for peak in group], dict[int, bytes]()
+        for start in range(0, len(wanted), _BATCH):
+            hashes.update(await self._database.read(*_hashes_query(tenant, wanted[start : start + _BATCH])))
+        return [root_of(_pick(hashes, group)) for group in peaks]
 
     async def entries(self, tenant: str, start: int, end: int) -> AsyncIterator[bytes]:
         sql = "SELECT entry FROM ledger WHERE tenant = ? AND leaf_index >= ? AND leaf_index < ? ORDER BY leaf_index"
@@ -73,12 +87,44 @@ class Ledger:
         rows = await self._database.read(sql, (tenant, run_id, size))
         return (rows[0][0], rows[0][1]) if rows else None
 
-    async def span_of(self, tenant: str, since: str, before: str, size: int) -> Span:
-        """Return the span of a period's entries, plus one entry on each side to prove that none is left out."""
-        among = "FROM ledger WHERE tenant = ? AND leaf_index < ?"
-        sql = f"SELECT (SELECT min(leaf_index) {among} AND at >= ?), (SELECT max(leaf_index) {among} AND at < ?)"
-        ((first, last),) = await self._database.read(sql, (tenant, size, since, tenant, size, before))
-        return max((size if first is None else first) - 1, 0), min((-1 if last is None else last) + 2, size)
+    async def entries_at(self, tenant: str, indexes: Sequence[int]) -> AsyncIterator[list[tuple[int, bytes]]]:
+        """Yield the entries at these ascending indexes, a page at a time."""
+        for start in range(0, len(indexes), _BATCH):
+            page = indexes[start : start + _BATCH]
+            among = f"leaf_index IN ({', '.join('?' * len(page))})"
+            sql = f"SELECT leaf_index, entry FROM ledger WHERE tenant = ? AND {among} ORDER BY leaf_index"
+            yield [(index, entry) for index, entry in await self._database.read(sql, (tenant, *page))]
+
+    async def first_since(self, tenant: str, since: str, size: int) -> int:
+        """Return the index of the first entry from this time or later, or else `size`."""
+        sql = "SELECT min(leaf_index) FROM ledger WHERE tenant = ? AND leaf_index < ? AND at >= ?"
+        ((first,),) = await self._database.read(sql, (tenant, size, since))
+        return size if first is None else int(first)
+
+    async def latest(self, tenant: str, kind: str) -> bytes | None:
+        """Return the last entry of a type that is not a run's."""
+        rows = await self._database.read(_LATEST, (tenant, kind))
+        return rows[0][1] if rows else None
+
+    async def last_before(self, tenant: str, kind: str, index: int) -> Entry | None:
+        """Return the last entry of a type that is not a run's, among those before an index."""
+        # The plus keeps SQLite on the index by type.
+        sql = f"{_OF_KIND} AND +leaf_index < ? ORDER BY key DESC LIMIT 1"
+        rows = await self._database.read(sql, (tenant, kind, index))
+        return Entry.parse(*rows[0]) if rows else None
+
+    async def append_after(self, tenant: str, previous: bytes | None, kind: str, fields: Mapping[str, Any]) -> None:
+        """Append an entry, unless another process has added one of its type since `previous`."""
+
+        def commit(transaction: Transaction) -> None:
+            if next((entry for _, entry in transaction.execute(_LATEST, (tenant, kind))), None) == previous:
+                append_to_ledger(transaction, tenant, kind, fields)
+
+        await self._database.write(commit, locks=brief_lock_on("ledger", tenant))
+
+    async def tenants(self) -> list[str]:
+        sql = "SELECT tenant FROM ledger_sizes UNION SELECT tenant FROM ledger WHERE leaf_index IS NULL"
+        return [tenant for (tenant,) in await self._database.read(sql)]
 
 
 def _extend(tenant: str, transaction: Transaction) -> tuple[int, int]:
@@ -88,7 +134,7 @@ def _extend(tenant: str, transaction: Transaction) -> tuple[int, int]:
     )
     ((size,),) = transaction.execute(lock, (tenant,))
     peaks = peak_spans(0, size)
-    tree = MerkleTree(size, _pick(transaction.execute(*_hashes_query(tenant, peaks)), peaks))
+    tree = MerkleTree(size, _pick(dict(transaction.execute(*_hashes_query(tenant, peaks))), peaks))
     placed = []
     sql = f"SELECT key, entry FROM ledger WHERE tenant = ? AND leaf_index IS NULL ORDER BY key LIMIT {_BATCH}"
     for key, entry in transaction.execute(sql, (tenant,)):
@@ -107,9 +153,8 @@ def _hashes_query(tenant: str, complete: Iterable[Span]) -> tuple[str, list[Any]
     return sql, [tenant, *lasts]
 
 
-def _pick(rows: list[Row], complete: Iterable[Span]) -> list[bytes]:
+def _pick(hashes: Mapping[int, bytes], complete: Iterable[Span]) -> list[bytes]:
     """Return the root of each complete subtree, which is stored in the row of its last leaf."""
-    hashes = {row[0]: row[1] for row in rows}
     roots = []
     for start, end in complete:
         if end - 1 not in hashes:

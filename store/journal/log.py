@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sealflow.flows.errors import Conflict, Unavailable
 from sealflow.flows.scheduler.state import Event
+from sealflow.store.audit.ledger import append_to_ledger, note_opened
 from sealflow.store.db.database import Bulk, Database, Duplicate, Transaction, Write, add_to_journal
 from sealflow.store.db.locks import combined, lock_on, locks_of, run_lock
 from sealflow.store.journal.compiled_flows import IntegrityError
@@ -16,6 +17,7 @@ from sealflow.store.journal.feed import Channel, Chunk, Feed, FeedUpdate
 from sealflow.store.runs.records import RunRecord, insert_run
 from sealflow.store.runs.status_feed import note_accepted, note_status
 from sealflow.supervision.supervisor import Healthy
+from sealflow.tracing.ledger.entries import ABANDONED
 from sealflow.tracing.lines import timestamp
 
 _PAGE_BYTES = 1024 * 1024
@@ -73,6 +75,7 @@ class Journal:
         def commit(transaction: Transaction) -> None:
             insert_run(transaction, run)
             note_accepted(transaction, run)
+            note_opened(transaction, run, chunk.lines)
             _commit(run, chunk, None, writes, transaction)
 
         locks = combined([lock_on("run id", run.tenant, run.id), *map(locks_of, writes)])
@@ -124,6 +127,8 @@ class Journal:
 
         def commit(transaction: Transaction) -> None:
             note_status(transaction, run, "failed", now)
+            if transaction.execute("SELECT 1 FROM runs WHERE key = ? AND seal IS NULL AND fault IS NULL", (run.key,)):
+                append_to_ledger(transaction, run.tenant, ABANDONED, {"executionId": run.id})
             transaction.execute(sql, (now, fault, run.key))
 
         await self._database.write(commit, run=run.key, locks=run_lock(run.key))

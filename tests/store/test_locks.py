@@ -94,11 +94,11 @@ async def test_a_commit_in_progress_holds_up_no_other_run_and_no_reader_misses_i
         await seal(quick, early, usage_of(early, 5))
         await release(quick, reservation)
         seen = await feed.changes(everything, 0, 100)
-        assert await ledger.size(TENANT) == 1
+        assert await ledger.size(TENANT) == 3  # Both runs' starts, and one seal.
     seen += await feed.changes(everything, seen[-1][0], 100)
     expected = [(late.id, "pending"), (early.id, "pending"), (early.id, "completed"), (late.id, "completed")]
     assert [(change["id"], change["status"]) for _, change in seen] == expected
-    assert (await ledger.find_seal(TENANT, late.id, await ledger.size(TENANT)))[0] == 1
+    assert (await ledger.find_seal(TENANT, late.id, await ledger.size(TENANT)))[0] == 3
     assert await quick.write(monthly(100).spent) == (10, 0)
 
 
@@ -132,11 +132,11 @@ async def test_readers_in_several_processes_get_one_whole_ledger_and_one_whole_f
     assert all(seen == first for seen in others)
     assert len({(change["id"], change["status"]) for _, change in first}) == len(first) == 240
     entries = await processes[0].read("SELECT leaf_index, entry FROM ledger ORDER BY leaf_index")
-    assert [index for index, _ in entries] == list(range(120))
+    assert [index for index, _ in entries] == list(range(240))
     tree = MerkleTree()
     for _, entry in entries:
         tree.add(entry_leaf(entry))
-    assert await Ledger(processes[0]).roots(TENANT, [(0, 120)]) == [tree.root()]
+    assert await Ledger(processes[0]).roots(TENANT, [(0, 240)]) == [tree.root()]
 
 
 async def test_calls_in_several_processes_never_overshoot_a_budget(processes, tmp_path):

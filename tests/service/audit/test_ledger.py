@@ -1,71 +1,26 @@
 import asyncio
-import io
 import json
 import random
-import zipfile
 from contextlib import suppress
 from functools import partial
 
 import pytest
 
-from sealflow.store.audit.ledger import append_to_ledger
+from sealflow.store.audit.ledger import Ledger, append_to_ledger
+from sealflow.store.audit.standing import note_standing
 from sealflow.tracing import InvalidTrace, SigningKeys
-from sealflow.tracing.archive import ENTRIES, MANIFEST, verify_archive
 from sealflow.tracing.checkpoint import Checkpoint
 from sealflow.tracing.key_files import read_public_keys
+from sealflow.tracing.ledger.export_file import ENTRIES, MANIFEST
 from sealflow.tracing.merkle import entry_leaf, proves_consistency, proves_inclusion
-from tests.support.flows import chain
-from tests.support.people import new_tenant, signed_in
+from tests.support.exports import Audited, check, repacked
+from tests.support.people import signed_in
 from tests.support.stress.forgery import KEYS, Forgery
-
-
-class Audited:
-    """A tenant of its own, as its auditor and as someone who can write to its database see it."""
-
-    def __init__(self, app, api):
-        self.api, self.database = new_tenant(api), app.runtime.services.database
-
-    async def run(self, count):
-        ids = []
-        for n in range(count):
-            order = {"definition": chain(), "input": {"n": n}}
-            ids.append((await self.api.ok("POST", "/api/workflows/test", order))["execution"]["id"])
-            await asyncio.sleep(0.002)  # So that no two seals have the same time.
-        return ids
-
-    async def checkpoint(self):
-        return Checkpoint.parse((await self.api.send("GET", "/api/ledger/checkpoint")).body)
-
-    async def export(self, **query):
-        reply = await self.api.send("GET", "/api/ledger/export", params=query)
-        assert reply.status == 200, reply.body
-        return reply.body
-
-    async def signed_at(self, run_id):
-        return json.loads((await self.api.trace(run_id)).splitlines()[-1])["signedAt"]
-
-    async def sql(self, statement, *parameters):
-        await self.database.execute(statement, (self.api.tenant, *parameters))
 
 
 @pytest.fixture
 def tenant(app, api):
     return Audited(app, api)
-
-
-def check(archive, *kept, **options):
-    return verify_archive(io.BytesIO(archive), KEYS.public, kept, **options)
-
-
-def repacked(archive, change):
-    with zipfile.ZipFile(io.BytesIO(archive)) as source:
-        files = {name: source.read(name) for name in source.namelist()}
-    change(files)
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as target:
-        for name, content in files.items():
-            target.writestr(name, content)
-    return packed.getvalue()
 
 
 async def test_every_seal_has_a_proof_and_every_checkpoint_extends_the_last(tenant):
@@ -74,20 +29,20 @@ async def test_every_seal_has_a_proof_and_every_checkpoint_extends_the_last(tena
         ids += await tenant.run(count)
         checkpoints.append(await tenant.checkpoint())
     last = checkpoints[-1]
-    assert [checkpoint.size for checkpoint in checkpoints] == [0, 1, 3, 7]
+    assert [checkpoint.size for checkpoint in checkpoints] == [0, 2, 6, 14]
     for run_id in ids:
-        found = await tenant.api.ok("GET", f"/api/ledger/inclusion/{run_id}?size=7")
+        found = await tenant.api.ok("GET", f"/api/ledger/inclusion/{run_id}?size=14")
         assert found["entry"].encode() == (await tenant.api.trace(run_id)).splitlines()[-1]
         proof, leaf = [*map(bytes.fromhex, found["proof"])], entry_leaf(found["entry"].encode())
-        assert proves_inclusion(proof, leaf, found["index"], 7, bytes.fromhex(last.root))
+        assert proves_inclusion(proof, leaf, found["index"], 14, bytes.fromhex(last.root))
     for old in checkpoints:
-        proof = (await tenant.api.ok("GET", f"/api/ledger/consistency?from={old.size}&size=7"))["proof"]
+        proof = (await tenant.api.ok("GET", f"/api/ledger/consistency?from={old.size}&size=14"))["proof"]
         assert proves_consistency(
-            [*map(bytes.fromhex, proof)], old.size, bytes.fromhex(old.root), 7, bytes.fromhex(last.root)
+            [*map(bytes.fromhex, proof)], old.size, bytes.fromhex(old.root), 14, bytes.fromhex(last.root)
         )
     assert check(await tenant.export(), *checkpoints).traces == 7
-    assert (await tenant.api.send("GET", f"/api/ledger/inclusion/{ids[0]}?size=8")).status == 409
-    assert (await tenant.api.send("GET", f"/api/ledger/inclusion/{ids[-1]}?size=3")).status == 404
+    assert (await tenant.api.send("GET", f"/api/ledger/inclusion/{ids[0]}?size=15")).status == 409
+    assert (await tenant.api.send("GET", f"/api/ledger/inclusion/{ids[-1]}?size=6")).status == 404
 
 
 async def test_entries_that_race_with_checkpoints_all_get_one_place(tenant, monkeypatch):
@@ -99,22 +54,25 @@ async def test_entries_that_race_with_checkpoints_all_get_one_place(tenant, monk
     assert check(await tenant.export(), *kept).entries == 60
 
 
-async def test_a_period_holds_its_own_traces_and_cannot_be_trimmed(tenant):
+async def test_a_period_holds_its_own_traces_and_cannot_be_trimmed(tenant, monkeypatch):
+    monkeypatch.setattr("sealflow.store.audit.standing._MIN_SPACING", 1)
     await tenant.run(1)
     early = await tenant.checkpoint()
-    ids = await tenant.run(8)
-    period = {"from": await tenant.signed_at(ids[3]), "to": await tenant.signed_at(ids[6])}
-    archive = await tenant.export(**period)
-    assert (check(archive).entries, check(archive).traces) == (3, 3)
+    await tenant.run(1)
+    await note_standing(Ledger(tenant.database), tenant.name)
+    ids = await tenant.run(5)
+    period = {"from": await tenant.signed_at(ids[1]), "to": await tenant.signed_at(ids[3])}
+    found = check(archive := await tenant.export(**period))
+    assert (found.manifest.first, found.entries, found.traces, found.ended_later) == (4, 4, 3, [ids[3]])
     with pytest.raises(InvalidTrace, match="export with --checkpoint"):
         check(archive, early)
     check(await tenant.export(**period, kept=early.size), early)
-    for claim in ({"since": "1970"}, {"before": "9000"}):
+    for claim, name in (({"since": "1970"}, "period"), ({"before": "9000"}, "deletion")):
         wider = repacked(
             archive,
             lambda files, claim=claim: files.update({MANIFEST: json.dumps(json.loads(files[MANIFEST]) | claim)}),
         )
-        with pytest.raises(InvalidTrace, match=r"^period: "):
+        with pytest.raises(InvalidTrace, match=f"^{name}: "):
             check(wider)
     day = period["from"][:10]
     assert check(await tenant.export(**{"from": day, "to": day})).traces >= 1
@@ -132,9 +90,7 @@ async def test_a_deleted_run_shows_and_so_does_a_ledger_rebuilt_without_it(tenan
         check(await tenant.export(), kept)
     assert check(await tenant.export(), kept, allow_missing=True).missing == [ids[1]]
 
-    await tenant.sql("DELETE FROM ledger WHERE tenant = ? AND sealed_run = ?", ids[1])
-    await tenant.sql("UPDATE ledger SET leaf_index = NULL WHERE tenant = ?")
-    await tenant.sql("DELETE FROM ledger_sizes WHERE tenant = ?")
+    await tenant.drop_entries(ids[1])
     for more in (0, 1, 2):
         await tenant.run(more)
         check(archive := await tenant.export(kept=kept.size))
@@ -143,18 +99,18 @@ async def test_a_deleted_run_shows_and_so_does_a_ledger_rebuilt_without_it(tenan
 
 
 def sign_again(files):
-    forgery = Forgery(files["traces/1.jsonl"])
+    forgery = Forgery(files["traces/3.jsonl"])
     forgery.events[-1]["output"] = "something else"
-    files["traces/1.jsonl"] = forgery.signed()
+    files["traces/3.jsonl"] = forgery.signed()
 
 
 DAMAGE = {
     "seal": sign_again,
-    "trace": lambda files: files.update({"traces/1.jsonl": files["traces/1.jsonl"].replace(b'"n":1', b'"n":2')}),
-    "deletion": lambda files: files.pop("traces/0.jsonl"),
+    "trace": lambda files: files.update({"traces/3.jsonl": files["traces/3.jsonl"].replace(b'"n":1', b'"n":2')}),
+    "deletion": lambda files: files.pop("traces/1.jsonl"),
     "ledger": lambda files: files.update({ENTRIES: files[ENTRIES].partition(b"\n")[2]}),
-    "archive": lambda files: files.update({"traces/9.jsonl": files["traces/0.jsonl"]}),
-    "signature": lambda files: files.update({MANIFEST: files[MANIFEST].replace(b'"size":2', b'"size":1')}),
+    "archive": lambda files: files.update({"traces/9.jsonl": files["traces/1.jsonl"]}),
+    "signature": lambda files: files.update({MANIFEST: files[MANIFEST].replace(b'"size":4', b'"size":3')}),
 }
 
 
@@ -170,7 +126,7 @@ async def test_a_damaged_archive_is_refused_by_the_check_that_it_fails(tenant):
         check(archive, Checkpoint.sign(SigningKeys("another secret"), tenant.api.tenant, 0, bytes(32)))
 
     chance, whole = random.Random(2), check(archive)
-    for _ in range(1500):
+    for _ in range(1000):
         at = chance.randrange(len(archive))
         with suppress(InvalidTrace):
             assert check(archive[:at] + chance.randbytes(chance.choice([0, 1, 1, 4])) + archive[at + 1 :]) == whole

@@ -59,7 +59,7 @@ async def test_an_embedded_installation_moves_to_postgresql_with_all_that_it_had
         assert await services.vault.get("default", "secret/bank") == "a value"
         await approve_both(app, waiting.id)
         assert (await run_to_end(app, chain(), {"n": 2})).output == {"n": 2}
-        assert (await checkpoint_of(services, "default")).size == before.size + 2
+        assert (await checkpoint_of(services, "default")).size == before.size + 3
         assert (await Ledger(services.database).roots("default", [(0, before.size)]))[0].hex() == before.root
 
 

@@ -1,6 +1,6 @@
 """What an auditor needs besides traces: public keys, and the ledger."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from pydantic import Field
 from starlette.responses import Response, StreamingResponse
@@ -14,6 +14,7 @@ from sealflow.store.audit.ledger import Ledger
 from sealflow.store.keys.signing_keys import published_keys
 from sealflow.tracing.checkpoint import Checkpoint
 from sealflow.tracing.key_files import as_pem
+from sealflow.tracing.ledger.timestamps import instant
 from sealflow.tracing.merkle import consistency_spans, inclusion_spans
 
 
@@ -28,7 +29,7 @@ class Growth(Size):
 class Period(Model):
     since: str = Field("1970-01-01", alias="from", description="A date in UTC, or a time with its offset.")
     until: str = Field("9000-01-01", alias="to", description="The same. A date includes all of that day.")
-    kept: int | None = Field(None, ge=0, description="The size of a kept checkpoint, to include its proof.")
+    kept: int | None = Field(None, ge=0, description="The size of a kept checkpoint, to reach back to it.")
 
 
 @route("GET", "/.well-known/sealflow-keys.json", None)
@@ -102,8 +103,7 @@ def _instant(text: str, name: str, days_on: int) -> str:
         moment = datetime.fromisoformat(text)
         if len(text) <= len(date.min.isoformat()):
             moment += timedelta(days=days_on)
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+        return instant(moment)
     except (ValueError, OverflowError):
         fix = "write it as 2027-01-31, or as 2027-01-31T09:00:00+01:00"
         raise Invalid(Problem("INVALID_PERIOD", f"'{name}' is not a date: {text[:40]!r}", fix)) from None
-    return moment.replace(tzinfo=None).isoformat(timespec="milliseconds") + "Z"
