@@ -18,6 +18,7 @@ _FILTERS: dict[str, dict[str, Any]] = {
     "--until": {"dest": "until", "metavar": "TIME", "help": "started before this"},
     "--label": {"dest": "label", "action": "append", "metavar": "NAME=VALUE", "help": "with several, all must match"},
     "--id": {"dest": "id", "action": "append", "metavar": "RUN_ID", "help": "with several, any of them"},
+    "--search": {"dest": "search", "metavar": "WORDS", "help": "words of its input or labels, or the start of its id"},
     "--failed-node": {"dest": "failed_node", "metavar": "NODE", "help": "a node that failed in it"},
     "--error-code": {"dest": "error_code", "metavar": "CODE", "help": "the reason, code or status of a failure in it"},
     "--effects": {"dest": "effects", "choices": ("standing", "undone"), "help": "what became of its effects"},

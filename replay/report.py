@@ -33,6 +33,8 @@ class ModelUse:
     tokens: int = 0
     cost: float = 0
     unpriced: int = 0
+    unmetered: int = 0
+    """Calls that failed before they reported any tokens."""
 
 
 @dataclass
@@ -108,7 +110,10 @@ class _Gatherer:
             use.calls += 1
             use.tokens += (event.get("usage") or {}).get("total_tokens", 0)
             use.cost += event.get("cost") or 0
-            use.unpriced += event.get("cost") is None
+            if event.get("usage") or "redacted" in event:
+                use.unpriced += event.get("cost") is None
+            else:
+                use.unmetered += 1
 
     def _begin(self, node_key: tuple[str, str], event: Event) -> None:
         span = self._open[node_key] = Span(event)

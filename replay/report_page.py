@@ -1,13 +1,14 @@
 """A report as one HTML page, with no script and nothing to load. Every value in it is escaped by `_cell`."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from html import escape
 from typing import Any
 
 from sealflow.flows.scheduler.run_state import OUTCOMES
 from sealflow.flows.values import as_text
-from sealflow.replay.report import Report, Span
+from sealflow.replay.report import ModelUse, Report, Span
 from sealflow.tracing.comparison import Event
 from sealflow.tracing.verifier import Verified
 
@@ -72,7 +73,7 @@ def render(report: Report, verified: Verified, *, signed: bool) -> str:
         verdict += " The run had not ended, and may have gone on."
     if verified.redacted:
         verdict += f" {verified.redacted} events are redacted, so names and totals may be incomplete."
-    models = ((name, use.calls, use.tokens, _money(use.cost, use.unpriced)) for name, use in report.models.items())
+    models = ((name, use.calls, use.tokens, _money([use])) for name, use in report.models.items())
     shown = f", first {len(report.spans):,} of {report.executions:,}" if report.executions > len(report.spans) else ""
     sections = [
         f'<p class="{"signed" if signed else "unsigned"}">{verdict}</p>',
@@ -97,7 +98,7 @@ def _facts(report: Report, verified: Verified) -> Iterable[tuple[str, Any]]:
         "Started": report.start["timestamp"],
         "Started by": _who(report.start, "startedBy"),
         "Ended": ending.get("timestamp"),
-        "Cost": _money(sum(use.cost for use in uses), sum(use.unpriced for use in uses)),
+        "Cost": _money(uses),
         f"{(fork or {}).get('continuation', 'fork').capitalize()} of": fork and _parent_of(fork),
         "Flow digest": verified.flow_digest,
         "Content hash": verified.seal.content_hash,
@@ -105,8 +106,13 @@ def _facts(report: Report, verified: Verified) -> Iterable[tuple[str, Any]]:
     return ((name, value) for name, value in facts.items() if value)
 
 
-def _money(dollars: float, unpriced: int) -> str:
-    return f"${dollars:,.6f}" + (f", and {unpriced} calls with no known price" if unpriced else "")
+def _money(uses: Collection[ModelUse]) -> str:
+    """The cost by the rule of the API's `cost`, in the dashboard's words."""
+    dollars = sum(use.cost for use in uses)
+    amount = "<$0.000001" if 0 < dollars < 5e-7 else re.sub("0{1,4}$", "", f"${dollars:,.6f}")
+    if any(use.unpriced for use in uses) or (uses and all(use.calls == use.unmetered for use in uses)):
+        return f"at least {amount}" if dollars else "price unknown"
+    return amount
 
 
 def _who(event: Event, name: str = "by") -> str:

@@ -13,6 +13,7 @@ from sealflow.store.runs.queue import note_queued_run_ended
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.requests import note_reply, note_request_closed, note_request_opened
 from sealflow.store.runs.terms import FAILURE_TYPES, note_effects, note_failure, note_labels
+from sealflow.store.runs.words import note_words
 from sealflow.store.triggers.callbacks import note_inherited_callbacks
 from sealflow.store.triggers.events import note_inherited_waits, note_wait, note_wait_closed
 from sealflow.store.triggers.firings import note_finished_run
@@ -34,6 +35,7 @@ _ALL: list[tuple[tuple[str, ...], Projection]] = [
     (("seal",), note_finished_run),
     (("seal",), note_queued_run_ended),
     (("execution_start", "execution_labelled"), note_labels),
+    (("execution_start", "execution_labelled"), note_words),
     (FAILURE_TYPES, note_failure),
     (("execution_error", "execution_cancelled"), note_effects),
     (("event_wait",), note_wait),

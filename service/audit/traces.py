@@ -34,7 +34,7 @@ from sealflow.service.replies.usage import Spending
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.journal.sizes import is_large_page
 from sealflow.store.models.usage import Usage, Usages
-from sealflow.store.runs.continuations import continuation_of
+from sealflow.store.runs.continuations import Continuation, continuations_of
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.requests import Request, Requests
 from sealflow.store.runs.terms import labels_of
@@ -110,8 +110,10 @@ async def all_awaited(services: Services, run: RunRecord) -> list[Awaited]:
 
 
 async def continued_by(services: Services, run: RunRecord) -> ContinuedBy | None:
-    may_have_one = run.ended_at and run.status != RunStatus.COMPLETED
-    child = await continuation_of(services.database, run) if may_have_one else None
+    return _continued_by((await continuations_of(services.database, [run])).get(run.key))
+
+
+def _continued_by(child: Continuation | None) -> ContinuedBy | None:
     return {"id": child.id, "kind": child.kind} if child else None
 
 
@@ -167,6 +169,7 @@ async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> 
     """Return the row that a list shows for each run. `omitted` names the values that are too large to include."""
     usages = await Usages(services.database).of_runs(runs)
     outer = await services.runs.first_and_last_events(tenant, [run for run in runs if not run.fault])
+    children = await continuations_of(services.database, runs)
     rows: list[ListedRun] = []
     for run, used, labels in zip(runs, usages, await labels_of(services.database, runs), strict=True):
         start, last = outer.get(run.key, ({}, {}))
@@ -180,6 +183,7 @@ async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> 
                 **_outcome_in(run, last),
                 **spending_of(used),
                 "labels": labels,
+                "continued_by": _continued_by(children.get(run.key)),
                 "omitted": omitted,
             }
         )

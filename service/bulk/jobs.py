@@ -34,7 +34,8 @@ class BulkRequest(Options):
 
     @model_validator(mode="after")
     def _is_narrowed(self) -> Self:
-        if not self.filter.model_dump(exclude_defaults=True) and "id" not in self.filter.model_fields_set:
+        given = self.filter.model_dump(exclude_defaults=True)
+        if all(value == "" for value in given.values()) and "id" not in self.filter.model_fields_set:
             raise ValueError("say which runs are meant, with at least one filter")
         statuses = ACTIONS[self.action].statuses
         if self.filter.status not in (None, *statuses):
@@ -42,10 +43,12 @@ class BulkRequest(Options):
         return self
 
     def for_audit_log(self) -> dict[str, Any]:
-        """Return the request without the values of its labels, as the audit log cannot be erased."""
+        """Return the request without its labels' values and its search words, as the audit log cannot be erased."""
         described = self.model_dump(mode="json", exclude_defaults=True)
         if self.filter.label:
             described["filter"]["label"] = [pair.partition("=")[0] for pair in self.filter.label]
+        if self.filter.search:
+            described["filter"]["search"] = True
         return described
 
 

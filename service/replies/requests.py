@@ -4,9 +4,21 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from sealflow.service.replies.common import JsonObject, JsonSchema, MissingCodeWarning, Paging, Success
+from sealflow.service.replies.common import JsonObject, JsonSchema, MissingCodeWarning, Paging, Success, Window
 
 RequestStatus = Literal["pending", "approved", "rejected", "provided", "expired", "cancelled"]
+
+
+class RequestEvent(TypedDict):
+    """Something that has happened to a request since it was made."""
+
+    action: Literal["approved", "rejected", "answered", "delegated", "escalated", "reminded"]
+    at: str
+    userId: str | None
+    to: list[str]
+    """The delegate, or the users who were added."""
+    groups: list[str]
+    comment: str | None
 
 
 class _Request(TypedDict):
@@ -17,6 +29,8 @@ class _Request(TypedDict):
     nodeId: str
     path: str
     status: RequestStatus
+    startedBy: str | None
+    """Who started its run."""
     createdAt: str
     expiresAt: str | None
     dueAt: str | None
@@ -24,6 +38,8 @@ class _Request(TypedDict):
     escalationLevel: int
     escalatedTo: list[str]
     reminders: int
+    history: list[RequestEvent]
+    allowDelegation: bool
     delegations: dict[str, str]
     waitingForUsers: list[str]
     waitingForGroups: list[str]
@@ -93,6 +109,14 @@ class RequestList(TypedDict):
 
 class OverdueList(Paging, RequestList):
     pass
+
+
+class RequestHistory(Window, RequestList):
+    pass
+
+
+class DelegateList(TypedDict):
+    users: list[str]
 
 
 class Delegated(Success):

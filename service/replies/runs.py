@@ -39,8 +39,14 @@ class RunOutcome(TypedDict):
     error_node_id: str | None
 
 
+class ContinuedBy(TypedDict):
+    id: str
+    kind: Literal["retry", "undo"]
+
+
 class ListedRun(RunHeading, RunInput, RunOutcome, Spending):
     labels: dict[str, str]
+    continued_by: ContinuedBy | None
     omitted: list[str]
     """The members whose values are too large for a list."""
 
@@ -60,11 +66,6 @@ class NodeOutcome(TypedDict):
 class NodeCount(TypedDict):
     total_nodes: NotRequired[int]
     """Missing if the run's journal failed its integrity check."""
-
-
-class ContinuedBy(TypedDict):
-    id: str
-    kind: Literal["retry", "undo"]
 
 
 class RunSummary(RunHeading, NodeCount, RunInput, RunOutcome, Spending):
@@ -91,6 +92,29 @@ class RunList(Paging):
     executions: list[ListedRun]
     total_capped: bool
     next_cursor: int | None
+    incomplete: bool
+    """With `partial`, runs that an earlier release stored are still being indexed. Ask again."""
+
+
+class ChildRun(RunHeading):
+    kind: Literal["retry", "undo", "fork"]
+
+
+class ChildRunList(TypedDict):
+    children: list[ChildRun]
+
+
+class UnknownOutcome(TypedDict):
+    name: str
+    """What `outcomes` calls it."""
+    nodeId: str
+    path: str
+    unit: str | None
+    """The key of the call, if it is one of several that the node makes."""
+
+
+class RetryQuestions(TypedDict):
+    unknown: list[UnknownOutcome]
 
 
 class RunAccepted(TypedDict):

@@ -18,6 +18,8 @@ class ReplyPiece(TypedDict):
 class BuilderDelta(TypedDict):
     type: Literal["delta"]
     text: str
+    executionId: str
+    """The run that asks the model. Its first delta is empty, and cancelling it stops the builder."""
 
 
 class BuilderRepair(TypedDict):

@@ -1,6 +1,6 @@
 """The base of the options that the HTTP API and the Python class both take."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
@@ -20,6 +20,11 @@ def _has_a_utc_form(moment: datetime) -> datetime:
 
 
 Moment = Annotated[datetime, AfterValidator(_has_a_utc_form)]
+
+
+def start_of_period(since: datetime | None, *, days: int) -> str:
+    """Return the instant that was given, or else that of some days ago."""
+    return instant(since or datetime.now(UTC) - timedelta(days=days))
 
 
 class Options(BaseModel):

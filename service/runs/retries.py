@@ -15,6 +15,7 @@ from sealflow.flows.values import freeze
 from sealflow.replay.parents import chained
 from sealflow.replay.retrying import Outcome, RetryPlan, taken_over
 from sealflow.service.access.callers import Caller
+from sealflow.service.replies.runs import UnknownOutcome
 from sealflow.service.runs.parents import StoredParent, check_may_build_on, reading_parent
 from sealflow.service.runs.runtime import Origin, Runtime
 from sealflow.service.runs.stated_outputs import masked_output
@@ -50,6 +51,17 @@ async def retry(
             stated[name] = Outcome(happened, await masked_output(parent, *plan.unknown[plan.meant_by(name)], output))
         plan.settle(stated)
         return await _continue(runtime, caller, parent, "retry", plan.inherited(2), plan.happened)
+
+
+async def unknown_outcomes(runtime: Runtime, caller: Caller, run: RunRecord) -> list[UnknownOutcome]:
+    """Return the effects of which someone must say whether they happened, before the run can be retried."""
+    if run.status == RunStatus.COMPLETED or await continuation_of(runtime.services.database, run):
+        return []
+    async with reading_parent(runtime.services, caller, run) as parent:
+        return [
+            {"name": name, "nodeId": activation.node.id, "path": activation.scope.path, "unit": call or None}
+            for name, (activation, call) in RetryPlan(parent.folded).unknown.items()
+        ]
 
 
 async def undo(runtime: Runtime, caller: Caller, run: RunRecord, *, despite_forks: bool = False) -> RunRecord:

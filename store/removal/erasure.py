@@ -107,7 +107,7 @@ _COPIES: list[tuple[str, Collection[str], Callable[[SealedRun, Event, Transactio
     ("event_waits", ("event_wait",), _forget_wait),
     ("callbacks", ("execution_start", "event_received"), _forget_callbacks),
     ("memory_messages", ("node_complete",), _forget_memory),
-    ("run_terms", ("execution_start", "execution_labelled", "node_error"), _forget_terms),
+    ("run_terms", ("execution_start", "execution_labelled", "node_error", "execution_error"), _forget_terms),
     ("run_queue", ("execution_start",), _forget_concurrency_key),
     ("bulk_items", ("execution_start", "node_error"), _forget_refusals),
     ("turns", ("execution_start",), _forget_transcript),

@@ -1,10 +1,12 @@
 """Which run has taken the place of a failed or cancelled one."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from sealflow.flows.errors import Conflict
+from sealflow.store.access.visibility import Visibility
 from sealflow.store.db.database import Database, Row, Transaction
-from sealflow.store.runs.records import RunRecord
+from sealflow.store.runs.records import SELECT_RUNS, RunRecord
 
 _OF_RUN = "SELECT child, kind FROM continuations WHERE run = ?"
 
@@ -26,6 +28,21 @@ def _first(rows: list[Row]) -> Continuation | None:
 
 async def continuation_of(database: Database, run: RunRecord) -> Continuation | None:
     return _first(await database.read(_OF_RUN, (run.key,)))
+
+
+async def continuations_of(database: Database, runs: Sequence[RunRecord]) -> dict[int, Continuation]:
+    """Return the continuations that these runs have, by their keys."""
+    keys = [run.key for run in runs if run.ended_at and run.status != "completed"]
+    sql = f"SELECT run, child, kind FROM continuations WHERE run IN ({', '.join('?' * len(keys))})"
+    return {key: Continuation(*child) for key, *child in (await database.read(sql, keys) if keys else ())}
+
+
+async def children_of(visibility: Visibility, run: RunRecord, limit: int) -> list[RunRecord]:
+    """Return the newest of a run's forks, its retry and its undo that a user sees."""
+    shown = await visibility.runs("runs")
+    sql = f"{SELECT_RUNS} WHERE key IN (SELECT run FROM forks WHERE parent = ?) AND {shown.sql} ORDER BY key DESC"
+    rows = await visibility.database.read(f"{sql} LIMIT ?", (run.key, *shown.values, limit))
+    return [RunRecord(*row) for row in rows]
 
 
 def note_child(parent: RunRecord, child: Continuation | None, transaction: Transaction) -> None:

@@ -57,6 +57,7 @@ _BY_KEY = ("key DESC", "key < ?")
 _BY_START = ("started_at DESC, key DESC", "(started_at, key) < (SELECT started_at, key FROM runs WHERE key = ?)")
 """Each pair is an ORDER BY clause, and the condition for the rows that follow a cursor in that order."""
 _MAX_SAMPLED = 100_000
+_SHORTEST_PREFIX = 8
 MAX_COUNTED = 10_000
 """Counting takes time in proportion to the count, so a list's total is capped here."""
 SHOWN_BYTES = 16 * 1024
@@ -67,7 +68,7 @@ _PIECE = (
     f"(SELECT CASE WHEN length(lines) <= {SHOWN_BYTES} THEN lines WHEN length(lines) <= {_MAX_COMMIT_BYTES} "
     "THEN {} END FROM journal WHERE run = runs.key ORDER BY first_seq {} LIMIT 1)"
 )
-_HEAD = _PIECE.format(f"substr(lines, 1, {SHOWN_BYTES + 1})", "ASC")
+FIRST_LINES = _PIECE.format(f"substr(lines, 1, {SHOWN_BYTES + 1})", "ASC")
 _TAIL = _PIECE.format(f"substr(lines, length(lines) - {SHOWN_BYTES})", "DESC")
 
 
@@ -78,6 +79,11 @@ def insert_run(transaction: Transaction, run: RunRecord) -> None:
 def _event(line: bytes) -> Event:
     event = read_json(line) if len(line) <= SHOWN_BYTES else None
     return event if isinstance(event, dict) else {}
+
+
+def first_event(lines: bytes | None) -> Event:
+    """Read a run's first event from its `FIRST_LINES`."""
+    return _event((lines or b"").partition(b"\n")[0])
 
 
 def _where(tenant: str, filters: _Filters, unindexed: Collection[str] = ()) -> Clause:
@@ -135,6 +141,12 @@ class Runs:
         rows = await self._database.read("SELECT name FROM archived_runs WHERE tenant = ? AND id = ?", (tenant, run_id))
         return str(rows[0][0]) if rows else None
 
+    async def ids_like(self, tenant: str, text: str) -> list[str]:
+        """Return this id if a run has it, and if it is long enough, the first ids that begin so."""
+        sql = "SELECT id FROM runs WHERE tenant = ? AND id >= ? ORDER BY id LIMIT ?"
+        rows = await self._database.read(sql, (tenant, text, 100 if len(text) >= _SHORTEST_PREFIX else 1))
+        return [one for (one,) in rows if one == text or (len(text) >= _SHORTEST_PREFIX and one.startswith(text))]
+
     async def count_open(self) -> dict[str, int]:
         """Count the open runs of all tenants, by status."""
         sql = (
@@ -152,7 +164,8 @@ class Runs:
     async def page(self, tenant: str, *, limit: int, offset: int = 0, **wanted: Any) -> tuple[list[RunRecord], int]:
         """Return the runs that match, newest first, and their number up to MAX_COUNTED. See `_filters_of`.
 
-        With a `cursor`, the page begins after the run of that key, whatever has started since.
+        With a `cursor`, the page begins after the run of that key, whatever has started since. With `any_of`, a
+        run must also match one of those further sets of filters.
         """
         cursor = wanted.pop("cursor", None)
         plans, (order, later) = await self._plans(tenant, wanted)
@@ -172,10 +185,11 @@ class Runs:
         return sorted(key for (key,) in (await self._database.read(*keys) if plans else ()))[-limit:]
 
     async def _plans(self, tenant: str, wanted: dict[str, Any]) -> tuple[list[_Plan], tuple[str, str]]:
-        filters = _filters_of(tenant, **wanted)
+        ways = [_filters_of(tenant, **(wanted | way)) for way in wanted.pop("any_of", [{}])]
         # A period is read in the order of its own index, or the query would scan every run outside it.
-        order = _BY_START if filters.keys() & _PERIOD else _BY_KEY
-        return [await self._plan(tenant, one, order[0]) for one in await self._subqueries(tenant, filters)], order
+        order = _BY_START if any(map(wanted.get, _PERIOD)) else _BY_KEY
+        subqueries = [one for filters in ways for one in await self._subqueries(tenant, filters)]
+        return [await self._plan(tenant, one, order[0]) for one in subqueries], order
 
     async def _subqueries(self, tenant: str, filters: _Filters) -> list[_Subquery]:
         """Split the query into indexed subqueries that together cover the runs this user may see."""
@@ -263,9 +277,9 @@ class Runs:
     async def first_and_last_events(self, tenant: str, runs: Sequence[RunRecord]) -> dict[int, tuple[Event, Event]]:
         """Return each run's first and latest event, by run key. An event that is too long or damaged is empty."""
         keys = [run.key for run in runs]
-        sql = f"SELECT key, {_HEAD}, {_TAIL}, tenant FROM runs WHERE key IN ({', '.join('?' * len(keys))})"
+        sql = f"SELECT key, {FIRST_LINES}, {_TAIL}, tenant FROM runs WHERE key IN ({', '.join('?' * len(keys))})"
         return {
-            key: (_event((head or b"").partition(b"\n")[0]), _event((tail or b"").rpartition(b"\n")[2]))
+            key: (first_event(head), _event((tail or b"").rpartition(b"\n")[2]))
             # The tenant is checked here, as in the query it could make the planner scan all its runs.
             for key, head, tail, owner in (await self._database.read(sql, keys) if keys else ())
             if owner == tenant

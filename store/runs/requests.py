@@ -21,6 +21,12 @@ _ANYONE = "*"
 _NEVER = "9999-12-31T23:59:59.999Z"
 _CALL = ("toolName", "arguments")
 """The fields that describe a tool call which awaits sign-off, or which the client is to make."""
+_ACTIONS = {
+    "input_received": "answered",
+    "request_delegated": "delegated",
+    "request_reminded": "reminded",
+    **dict.fromkeys(ESCALATIONS, "escalated"),
+}
 _STATUS = "CASE WHEN q.status = 'pending' AND r.ended_at IS NOT NULL THEN 'cancelled' ELSE q.status END"
 _OPEN = "q.tenant = ? AND q.status = 'pending' AND r.ended_at IS NULL"
 _FROM = "FROM requests q JOIN runs r ON r.key = q.run"
@@ -165,6 +171,7 @@ class Request:
             "nodeId": opened["nodeId"],
             "path": opened.get("path", ""),
             "status": self.status,
+            "startedBy": self.started_by,
             "createdAt": opened["timestamp"],
             "expiresAt": opened.get("expiresAt"),
             "dueAt": ballot.due_at,
@@ -172,6 +179,8 @@ class Request:
             "escalationLevel": ballot.level,
             "escalatedTo": [name for one in ballot.escalations for name in one.get("escalateTo", ())],
             "reminders": len(ballot.reminders),
+            "history": [*map(_history_entry, ballot.events)],
+            "allowDelegation": opened.get("allowDelegation", True),
             "delegations": ballot.delegates,
             "waitingForUsers": ballot.awaited if self.status == "pending" else [],
             "waitingForGroups": ballot.groups if self.status == "pending" else [],
@@ -203,6 +212,17 @@ class Request:
 def _user(event: Event) -> str | None:
     user_id: str | None = event.get("by", {}).get("userId")
     return user_id
+
+
+def _history_entry(event: Event) -> dict[str, Any]:
+    return {
+        "action": _ACTIONS.get(event["type"]) or ("approved" if event["approved"] else "rejected"),
+        "at": event["timestamp"],
+        "userId": _user(event),
+        "to": [event["to"]] if "to" in event else event.get("escalateTo", []),
+        "groups": event.get("groups", []),
+        "comment": event.get("comment"),
+    }
 
 
 def _set_overdue_times(tenant: str, requests: Sequence[Request], transaction: Transaction) -> None:
@@ -265,6 +285,16 @@ class Requests:
         ((total,),) = await self._database.read(f"SELECT count(*) {_FROM} WHERE {where}", parameters)
         order = f"ORDER BY q.created_at {'ASC' if oldest_first else 'DESC'}, q.id LIMIT ? OFFSET ?"
         return await self._select(f"{where} {order}", (*parameters, limit, offset)), total
+
+    async def history(self, reader: Reader, since: str, limit: int, offset: int) -> list[Request]:
+        """Return the requests that were put to a user and no longer wait for them, newest first."""
+        visibility, shown = reader.visibility, await reader.sees()
+        me, named = _parties("user", [visibility.user_id]), _naming([_ANYONE, *reader.parties])
+        is_over = f"({_STATUS} <> 'pending' OR {_NAMED} = ? AND p.waits = 0))"
+        kind = "1 = 1" if "approval_required" in reader.decides else "q.kind <> 'approval_required'"
+        where = f"q.tenant = ? AND q.created_at >= ? AND {kind} AND {named.sql} AND {is_over} AND {shown.sql}"
+        values = visibility.tenant, since, *named.values, me[0] if me else "", *shown.values, limit, offset
+        return await self._select(f"{where} ORDER BY q.created_at DESC, q.id DESC LIMIT ? OFFSET ?", values)
 
     async def overdue(
         self, reader: Reader, older_than: float | None, limit: int, offset: int

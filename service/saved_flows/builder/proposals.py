@@ -28,7 +28,7 @@ Message = dict[str, Any]
 async def _ask(
     runtime: Runtime, caller: Caller, model: str, messages: list[Message], run_id: str | None
 ) -> AsyncIterator[Message]:
-    """Ask the model. Yields the `node_stream` events of its answer, and then the event that ends the run."""
+    """Ask the model. Yields the run's first event, the `node_stream` events of its answer, and its last event."""
     settings = {"model": model, "temperature": 0, "maxTokens": 8000, "responseFormat": "json_object"}
     nodes = [{"id": "request", "type": "trigger"}, {"id": "model", "type": "llm_completion", "data": settings}]
     document = {"nodes": nodes, "edges": [{"source": "request", "target": "model"}]}
@@ -36,7 +36,7 @@ async def _ask(
     run = await runtime.start(caller, flow, {"messages": messages}, Origin(run_id, trigger_type="builder"))
     async for _, lines in runtime.services.journal.follow(run, 0, ()):
         for event in map(decode, lines):
-            if event["type"] == "node_stream" or event["type"] in ENDING_TYPES:
+            if event["type"] in ("execution_start", "node_stream", *ENDING_TYPES):
                 yield event
 
 
@@ -64,10 +64,10 @@ async def propose(
     messages = [{"role": "system", "content": system}, {"role": "user", "content": situation}]
     for tries_left in reversed(range(_TRIES)):
         async for event in _ask(runtime, caller, model, messages, key and derived_run_id(key, str(tries_left))):
-            if event["type"] == "node_stream":
-                yield {"type": "delta", "text": event["delta"]}
+            if event["type"] not in ENDING_TYPES:
+                yield {"type": "delta", "text": event.get("delta", ""), "executionId": event["executionId"]}
         if event["type"] != "execution_complete":
-            raise SealflowError(event.get("error", "the request to the model was cancelled"))
+            raise SealflowError(event.get("error") or "the request to the model was cancelled")
         answer = event["output"]["content"]
         try:
             patch, patched, warnings = await asyncio.to_thread(_try, shape, answer, flow, runtime.services)

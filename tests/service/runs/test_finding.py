@@ -46,6 +46,41 @@ async def test_runs_are_found_by_all_their_labels_and_by_id_from_every_side(api,
             assert await side.list_runs(id=[]) == []
 
 
+async def test_runs_are_found_by_words_and_by_the_start_of_an_id_also_if_they_were_stored_earlier(api, app):
+    flow_id = await api.save(chain())
+    note = " ".join(f"filler{letter * count}" for letter in "abcdefgh" for count in range(1, 9))
+    first = (await labelled(api, flow_id, {"note": note, "order": {"id": "A-7812"}, "to": "Zoë"}))["id"]
+    second = (await labelled(api, flow_id, {"order": "B-7812", "amount": 40}, region="north"))["id"]
+
+    async def check():
+        for words, runs in {
+            "a-7812": [first],
+            "7812": [second, first],
+            "ZOË": [first],
+            "north 40": [second],
+            "7812&label=region=north": [second],
+            first[:8]: [first],
+            f"{first}&status=failed": [],
+            "781": [],
+            "--": [],
+        }.items():
+            assert await found(api, f"search={words}") == runs, words
+
+    await check()
+    assert await found(await signed_in(api, "cy", "runner"), f"search={first}") == []
+    assert "control character" in (await api.send("GET", f"{RUNS}?search=a%00")).json["error"]
+    database = app.runtime.services.database
+    await database.execute("DELETE FROM run_terms WHERE name = ':word'")
+    await database.execute("INSERT INTO search_backlog SELECT tenant, max(key) FROM runs GROUP BY tenant")
+    await check()
+
+
+async def test_a_bulk_job_keeps_its_search_out_of_the_audit_log_and_refuses_a_blank_one(api):
+    await api.ok("POST", "/api/bulk-jobs", {"action": "cancel", "filter": {"search": "Zebedee"}})
+    assert b"Zebedee" not in (await api.send("GET", "/api/admin/audit-log")).body
+    assert (await api.send("POST", "/api/bulk-jobs", {"action": "cancel", "filter": {"search": " "}})).status == 400
+
+
 async def test_a_bad_label_is_refused_with_its_cause(api, app):
     path = f"/api/workflows/{await api.save(chain())}/execute"
     for labels, cause in (
@@ -109,7 +144,8 @@ async def test_labels_and_codes_go_with_an_erasure_and_with_retention(api, app, 
     assert (await api.execution(erased["id"]))["labels"] == {}
     assert await found(api, "error_code=Zebedee-Quux") == []
     assert await found(api, "failed_node=pay") == [kept["id"], erased["id"]]
-    assert b"Zebedee-Quux" not in stored_bytes(app)
+    assert await found(api, "search=zebedee") == []
+    assert b"zebedee" not in stored_bytes(app).lower()
 
     await settings(SEALFLOW_RETENTION_DAYS="0", SEALFLOW_ARCHIVE=str(tmp_path / "archive"))
 

@@ -8,8 +8,12 @@ from sealflow.replay.retrying import Outcome
 from sealflow.service.api.lookups import find_run
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, Model, route
-from sealflow.service.replies.runs import Forked
-from sealflow.service.runs.retries import retry, undo
+from sealflow.service.audit.traces import heading_of
+from sealflow.service.replies.runs import ChildRun, ChildRunList, Forked, RetryQuestions
+from sealflow.service.runs.retries import retry, undo, unknown_outcomes
+from sealflow.store.runs.continuations import children_of, continuation_of
+
+_MOST_CHILDREN = 100
 
 
 class StatedOutcome(Model):
@@ -23,6 +27,25 @@ class Undo(Model):
 
 class Retry(Undo):
     outcomes: dict[str, StatedOutcome] = Field({}, description="For each effect whose outcome is unknown, by name.")
+
+
+@route("GET", "/api/workflows/executions/{executionId}/children", "any")
+async def list_children(call: Call) -> Reply[ChildRunList]:
+    """A run's retry or undo and its forks: the newest 100 that the caller sees."""
+    run = await find_run(call)
+    found = await children_of(call.visibility, run, _MOST_CHILDREN)
+    continuation = await continuation_of(call.services.database, run)
+    children: list[ChildRun] = [
+        {**heading_of(child), "kind": continuation.kind if continuation and continuation.id == child.id else "fork"}
+        for child in found
+    ]
+    return Reply({"children": children})
+
+
+@route("GET", "/api/workflows/executions/{executionId}/retry", "runner")
+async def read_retry_questions(call: Call) -> Reply[RetryQuestions]:
+    """The effects whose outcome a retry must be told."""
+    return Reply({"unknown": await unknown_outcomes(call.runtime, call.caller, await find_run(call))})
 
 
 @route("POST", "/api/workflows/executions/{executionId}/retry", "runner")
