@@ -50,6 +50,7 @@ export type Approval = {
   nodeId: string;
   path: string;
   status: "pending" | "approved" | "rejected" | "provided" | "expired" | "cancelled";
+  startedBy: string | null;
   createdAt: string;
   expiresAt: string | null;
   dueAt: string | null;
@@ -57,6 +58,8 @@ export type Approval = {
   escalationLevel: number;
   escalatedTo: string[];
   reminders: number;
+  history: RequestEvent[];
+  allowDelegation: boolean;
   delegations: Record<string, string>;
   waitingForUsers: string[];
   waitingForGroups: string[];
@@ -268,6 +271,8 @@ export type BudgetExtended = {
 export type BuilderDelta = {
   type: "delta";
   text: string;
+  /** The run that asks the model. Its first delta is empty, and cancelling it stops the builder. */
+  executionId: string;
 };
 
 export type BuilderError = {
@@ -435,6 +440,25 @@ export type Checkpoint = {
   ed25519?: string;
 };
 
+export type ChildRun = {
+  id: string;
+  workflow_id: string | null;
+  version_id: string | null;
+  flow_name: string;
+  flow_digest: string;
+  trigger_type: string;
+  status: RunStatus;
+  started_by: string | null;
+  started_at: string;
+  completed_at: string | null;
+  execution_time_ms: number | null;
+  kind: "retry" | "undo" | "fork";
+};
+
+export type ChildRunList = {
+  children: ChildRun[];
+};
+
 export type Choice = {
   value: string;
   label: string;
@@ -578,6 +602,10 @@ export type Decided = {
   success: boolean;
   approval: Approval;
   warning?: string;
+};
+
+export type DelegateList = {
+  users: string[];
 };
 
 export type Delegated = {
@@ -1035,6 +1063,16 @@ export type ExecutionUndoing = {
   count: number;
 };
 
+export type FailureGroup = {
+  /** The filter `cause` lists these runs. It is null for runs whose error is erased, or whose journal is damaged. */
+  cause: string | null;
+  count: number;
+  error: string | null;
+  error_node_id: string | null;
+  /** The run that `error` is from. */
+  newest: RunHeading;
+};
+
 /** What is tried when the retries are used up: another node, which is the last of the bodies, or else a value. */
 export type Fallback = {
   nodeId?: string | null;
@@ -1308,6 +1346,7 @@ export type InputRequest = {
   nodeId: string;
   path: string;
   status: "pending" | "approved" | "rejected" | "provided" | "expired" | "cancelled";
+  startedBy: string | null;
   createdAt: string;
   expiresAt: string | null;
   dueAt: string | null;
@@ -1315,6 +1354,8 @@ export type InputRequest = {
   escalationLevel: number;
   escalatedTo: string[];
   reminders: number;
+  history: RequestEvent[];
+  allowDelegation: boolean;
   delegations: Record<string, string>;
   waitingForUsers: string[];
   waitingForGroups: string[];
@@ -1404,6 +1445,7 @@ export type ListedRun = {
   cost: number | null;
   usage: TokenUsage;
   labels: Record<string, string>;
+  continued_by: ContinuedBy | null;
   /** The members whose values are too large for a list. */
   omitted: string[];
 };
@@ -2034,6 +2076,16 @@ export type OverdueList = {
   requests: (Approval | InputRequest)[];
 };
 
+export type Overview = {
+  /** The 20 most frequent causes. */
+  failures: FailureGroup[];
+  failed: number;
+  failed_capped: boolean;
+  stuck: StuckRun[];
+  /** Runs that an earlier release stored are still being indexed. Ask again. */
+  incomplete: boolean;
+};
+
 export type PaletteEntry = {
   type: string;
   version: number;
@@ -2283,6 +2335,23 @@ export type RequestDelegated = {
   comment: string | null;
 };
 
+/** Something that has happened to a request since it was made. */
+export type RequestEvent = {
+  action: "approved" | "rejected" | "answered" | "delegated" | "escalated" | "reminded";
+  at: string;
+  userId: string | null;
+  /** The delegate, or the users who were added. */
+  to: string[];
+  groups: string[];
+  comment: string | null;
+};
+
+export type RequestHistory = {
+  limit: number;
+  offset: number;
+  requests: (Approval | InputRequest)[];
+};
+
 export type RequestList = {
   requests: (Approval | InputRequest)[];
 };
@@ -2340,6 +2409,10 @@ export type Retry = {
   skipOn?: string[];
 };
 
+export type RetryQuestions = {
+  unknown: UnknownOutcome[];
+};
+
 export type RunAccepted = {
   executionId: string;
   status: RunStatus;
@@ -2351,6 +2424,20 @@ export type RunCancelled = {
   engineAborted: boolean;
 };
 
+export type RunHeading = {
+  id: string;
+  workflow_id: string | null;
+  version_id: string | null;
+  flow_name: string;
+  flow_digest: string;
+  trigger_type: string;
+  status: RunStatus;
+  started_by: string | null;
+  started_at: string;
+  completed_at: string | null;
+  execution_time_ms: number | null;
+};
+
 export type RunList = {
   limit: number;
   offset: number;
@@ -2358,6 +2445,8 @@ export type RunList = {
   executions: ListedRun[];
   total_capped: boolean;
   next_cursor: number | null;
+  /** With `partial`, runs that an earlier release stored are still being indexed. Ask again. */
+  incomplete: boolean;
 };
 
 export type RunLog = {
@@ -2585,6 +2674,24 @@ export type StartedRun = {
   executionId: string;
 };
 
+export type StuckRun = {
+  id: string;
+  workflow_id: string | null;
+  version_id: string | null;
+  flow_name: string;
+  flow_digest: string;
+  trigger_type: string;
+  status: RunStatus;
+  started_by: string | null;
+  started_at: string;
+  completed_at: string | null;
+  execution_time_ms: number | null;
+  reason: "needs_code" | "silent";
+  /** The tools and node types that no worker has. */
+  needs: string | null;
+  since: string;
+};
+
 export type Success = {
   success: boolean;
 };
@@ -2792,6 +2899,15 @@ export type UnitWithdrawn = {
   path?: string;
   unit?: string;
   type: "unit_withdrawn";
+};
+
+export type UnknownOutcome = {
+  /** What `outcomes` calls it. */
+  name: string;
+  nodeId: string;
+  path: string;
+  /** The key of the call, if it is one of several that the node makes. */
+  unit: string | null;
 };
 
 /** The usage of one group, with whichever of `flow`, `model` and `day` was asked for. */
