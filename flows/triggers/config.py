@@ -32,6 +32,7 @@ class FinishedRule(TriggerRule):
 
 
 Rule = SchedulePlan | EventRule | FinishedRule
+RULES: dict[str, type[Rule]] = {"schedule": SchedulePlan, "event": EventRule, "workflow_finished": FinishedRule}
 
 
 def read_rule(trigger_type: str, config: dict[str, Any]) -> Rule | None:
@@ -40,11 +41,9 @@ def read_rule(trigger_type: str, config: dict[str, Any]) -> Rule | None:
     A schedule trigger without a time gives None, as its schedules are stored separately.
     """
     config = {name: value for name, value in config.items() if value not in (None, "")}
-    if trigger_type == "schedule" and config.keys() & {*CRON_NAMES, *INTERVAL_NAMES}:
-        return SchedulePlan.model_validate(config)
-    if trigger_type == "event":
-        return EventRule.model_validate(config)
-    return FinishedRule.model_validate(config) if trigger_type == "workflow_finished" else None
+    if trigger_type == "schedule" and not config.keys() & {*CRON_NAMES, *INTERVAL_NAMES}:
+        return None
+    return RULES[trigger_type].model_validate(config) if trigger_type in RULES else None
 
 
 def rules_of(flow: Flow) -> Iterator[tuple[str, Rule]]:

@@ -33,12 +33,18 @@ class NodeSchemaList(TypedDict):
 class PaletteEntry(NodeSchema):
     starts: bool
     chooses: bool
+    forwards: bool
+    """Its edges carry its input, and not its output."""
+    literal: list[str]
+    """The settings in which `{{` is not a template."""
 
 
 class NodeCatalog(TypedDict):
     types: list[PaletteEntry]
     common: JsonSchema
     document: JsonSchema
+    triggers: dict[str, JsonSchema]
+    """The `triggerConfig` of each type of trigger that has one."""
 
 
 class ToolNode(TypedDict):

@@ -204,3 +204,4 @@ class RegisteredFlowList(TypedDict):
 
 class OneGraph(TypedDict):
     graph: Graph
+    form: JsonSchema

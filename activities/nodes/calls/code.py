@@ -1,4 +1,5 @@
 import math
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic import Field
@@ -10,6 +11,9 @@ from sealflow.activities.sandbox.bash import run_bash
 from sealflow.flows.catalog import Settings
 from sealflow.flows.durations import Milliseconds
 from sealflow.flows.limits import Limits
+from sealflow.flows.templates.rendering import references
+
+_TEMPLATE_ROOTS = ("input", "item", "trigger", "steps", "env", "vars", "sys")
 
 
 class Code(Settings):
@@ -22,6 +26,12 @@ class Code(Settings):
 
     def check_limits(self, limits: Limits) -> None:
         limits.check("script_seconds", math.ceil(self.timeout_ms / 1000), "its time-out in seconds")
+
+    def find_warnings(self) -> Iterator[tuple[str, str, str]]:
+        for reference in references(self.code):
+            if reference.path[0] in _TEMPLATE_ROOTS or reference.secret:
+                cause = f"its code has {{{{{reference.text}}}}}, and a template in code is never filled in"
+                yield "TEMPLATE_IN_CODE", cause, "give the value a name in `inputVariables`, and use that name"
 
 
 @node(

@@ -1670,6 +1670,8 @@ export type NodeCatalog = {
   types: PaletteEntry[];
   common: JsonSchema;
   document: JsonSchema;
+  /** The `triggerConfig` of each type of trigger that has one. */
+  triggers: Record<string, JsonSchema>;
 };
 
 export type NodeCheck = {
@@ -1982,6 +1984,7 @@ export type OneFlow = {
 
 export type OneGraph = {
   graph: Graph;
+  form: JsonSchema;
 };
 
 export type OneInputRequest = {
@@ -2099,6 +2102,10 @@ export type PaletteEntry = {
   settings: JsonSchema;
   starts: boolean;
   chooses: boolean;
+  /** Its edges carry its input, and not its output. */
+  forwards: boolean;
+  /** The settings in which `{{` is not a template. */
+  literal: string[];
 };
 
 export type ParsedFile = {

@@ -2,6 +2,7 @@ import pytest
 
 from sealflow import tool
 from tests.support.flows import call, chain, node
+from tests.support.flows import flow as drawn
 from tests.support.people import new_tenant
 from tests.support.processes import stored_bytes
 from tests.support.triggers import ended_runs, replayed, runs_of, says, triggered
@@ -51,6 +52,57 @@ async def test_one_node_is_tried_alone_with_the_values_it_is_given(app, api):
     assert (tried["output"]["said"], tried["trigger_type"], CALLS) == ("a b c d", "trial", ["a b c d"])
     await replayed(app, api, tried["id"])
     assert "did you mean 'second'" in (await api.send("POST", f"{path}/secnd/trial", {})).json["error"]
+
+
+async def test_a_node_in_loops_is_tried_with_their_items_and_never_without(app, api):
+    nodes = [
+        node("orders", "loop", itemVariable="order"),
+        node("lines", "loop", iterateOver="{{order.lines}}"),
+        node("price", "code", code="return input.price * input.count * input.rate"),
+        node("say", "text_formatter", template="{{order.id}}/{{item.price}}/{{__loopIndex}}"),
+    ]
+    path = f"/api/workflows/{await api.save(drawn(nodes, 'start>orders orders>lines lines>price price>say'))}/nodes"
+    line = {"price": 4, "count": 3, "rate": 1}
+    order = {"id": "A", "lines": [line | {"price": 5}, line]}
+
+    async def tried(node_id, **given):
+        run = (await api.ok("POST", f"{path}/{node_id}/trial", given))["execution"]
+        await replayed(app, api, run["id"])
+        return run
+
+    assert (await tried("price", input={"rate": 2}, loopVariables={"item": {"price": 4, "count": 3}}))["output"] == 24
+    said = await tried("say", loopVariables={"order": order, "item": line, "__loopIndex": 7})
+    assert said["output"]["output"] == "A/4/7"
+    inner = await tried("lines", loopVariables={"order": order, "__loopIndex": 7})
+    assert inner["node_outputs"]["say"]["output"]["output"] == "A/4/1"
+    for node_id, given, code in [
+        ("say", {"order": order}, "MISSING_ITEM"),
+        ("lines", {}, "MISSING_ITEM"),
+        ("orders", {"order": order}, "UNKNOWN_VARIABLE"),
+    ]:
+        refused = await api.send("POST", f"{path}/{node_id}/trial", {"loopVariables": given})
+        assert (refused.status, refused.json["errors"][0]["code"]) == (400, code)
+
+
+async def test_a_template_in_code_draws_a_warning(api):
+    code = "return f'{{braces}} {input}' + '{{item.price}}'"
+    found = await api.ok("POST", "/api/workflows/preflight", chain(node("sum", "code", language="python", code=code)))
+    assert [(one["code"], "{{item.price}}" in one["message"]) for one in found["warnings"]] == [
+        ("TEMPLATE_IN_CODE", True)
+    ]
+
+
+async def test_a_templates_form_has_its_triggers_names_and_its_sample(api):
+    trigger = node("go", "trigger", input_schema={"days": "number", "odd": ["?"]}, inputs=[{"name": "days"}])
+    template = {"name": "Costs", "defaultInputs": {"days": 30, "team": "ops"}, "definition": {"nodes": [trigger]}}
+    flow_id = (await api.ok("POST", "/api/workflows/import", template))["workflow"]["id"]
+    schema = (await api.ok("GET", f"/api/workflows/{flow_id}/form"))["schema"]
+    assert {name: one.get("type") for name, one in schema["properties"].items()} == {
+        "days": "number",
+        "odd": None,
+        "team": None,
+    }
+    assert (schema["examples"], schema["required"]) == ([template["defaultInputs"]], [])
 
 
 async def test_a_dry_run_reports_by_node_and_starts_nothing(api):

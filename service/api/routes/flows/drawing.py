@@ -4,17 +4,19 @@ import asyncio
 from contextlib import aclosing
 from functools import lru_cache
 from tempfile import SpooledTemporaryFile
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from pydantic import Field
 from starlette.responses import Response
 
 from sealflow.activities.classes.definitions import find_definition
 from sealflow.activities.registry import Registry
+from sealflow.flows.catalog import NodeType
 from sealflow.flows.documents import parse_json, parse_yaml
 from sealflow.flows.errors import NotFound
-from sealflow.flows.inspection.forms import form_schema
+from sealflow.flows.inspection.forms import form_schema, sample_in
 from sealflow.flows.openagentic.document import CommonSettings, Document
+from sealflow.flows.triggers.config import RULES
 from sealflow.flows.values import LARGE_BYTES, encode
 from sealflow.replay.report import gather
 from sealflow.replay.report_page import render
@@ -47,14 +49,25 @@ class FileName(Model):
     name: str = Field("the file", max_length=255, description="One that ends in `.yaml` or `.yml` is read as YAML.")
 
 
+def _palette_entry(kind: NodeType) -> dict[str, Any]:
+    return kind.describe() | {
+        "starts": kind.starts is not None,
+        "chooses": kind.branches is not None,
+        "forwards": kind.forwards,
+        "literal": kind.literal,
+    }
+
+
 @lru_cache(1)
 def _palette(registry: Registry, *names: str) -> bytes:
     """Build the palette. Generating the schemas is slow, so the result is cached until the node types change."""
-    kinds = (registry.node_types[name] for name in names)
-    types = [
-        kind.describe() | {"starts": kind.starts is not None, "chooses": kind.branches is not None} for kind in kinds
-    ]
-    catalog = {"types": types, "common": CommonSettings.model_json_schema(), "document": Document.model_json_schema()}
+    types = [_palette_entry(registry.node_types[name]) for name in names]
+    catalog: dict[str, Any] = {
+        "types": types,
+        "common": CommonSettings.model_json_schema(),
+        "document": Document.model_json_schema(),
+    }
+    catalog["triggers"] = {name: rule.model_json_schema() for name, rule in RULES.items()}
     add_form_hints(catalog)
     return encode(catalog)
 
@@ -87,14 +100,16 @@ async def check_draft(call: Call[Draft]) -> Reply[Preflight]:
     saved_as = None if await call.visibility.hidden_among([draft.workflow_id]) else draft.workflow_id
     missing = await call.runtime.missing_secrets(call.caller, flow, saved_as) if flow.secrets else []
     names = sorted({problem.field or "" for problem in missing})
-    return Reply({**findings_of(problems), "graph": flow.graph, "form": form_schema(flow), "missingSecrets": names})
+    form = form_schema(flow, sample_in(draft.document))
+    return Reply({**findings_of(problems), "graph": flow.graph, "form": form, "missingSecrets": names})
 
 
 @route("GET", "/api/v1/ai/agent/graph/flows/{name}", "runner or viewer")
 async def graph_of_registered(call: Call) -> Reply[OneGraph]:
-    """The graph of a flow that is registered in Python."""
+    """The graph of a flow that is registered in Python, and the schema of its input."""
     registry = call.services.registry
-    return Reply({"graph": registered_flow(find_definition(call.path("name"), registry), registry).graph})
+    flow = registered_flow(find_definition(call.path("name"), registry), registry)
+    return Reply({"graph": flow.graph, "form": form_schema(flow)})
 
 
 async def _calls(call: Call, run: RunRecord, digest: str) -> bool:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from starlette.responses import Response
 
 from sealflow.flows.errors import Invalid
-from sealflow.flows.inspection.forms import form_schema
+from sealflow.flows.inspection.forms import form_schema, sample_in
 from sealflow.flows.inspection.trials import isolate
 from sealflow.flows.model import Flow
 from sealflow.flows.rules import rules_of
@@ -62,6 +62,9 @@ class NodeTrial(Trial):
     outputs: dict[str, Any] = Field({}, description="What earlier nodes gave, by id, for `{{steps.X}}`.")
     trigger: Any = Field(None, description="The run's input, for `{{trigger.X}}`; by default `input`.")
     variables: dict[str, Any] = Field({}, description="The values of chat variables.")
+    loop_variables: dict[str, Any] = Field(
+        {}, alias="loopVariables", description="The item of each loop around it, by its name, for `{{item}}`."
+    )
 
 
 class UnsavedExecution(Unsaved, Execution):
@@ -182,7 +185,8 @@ async def try_node(call: Call[NodeTrial, Mode]) -> Started:
     """Try one node alone, with the values that it would be given."""
     mode, trial = call.query(), await call.body()
     saved_flow, flow = await _on_trial(call, trial)
-    alone, given = isolate(flow, call.path("nodeId"), trial.input, trial.outputs)
+    catalog = call.services.registry.node_types
+    alone, given = isolate(flow, call.path("nodeId"), trial.input, trial.outputs, trial.loop_variables, catalog)
     flow = await enforce_sign_offs(call.services, await find_saved_flow(call), flow, alone)
     origin = _trial_origin(call, saved_flow, trial, given=given, variables=trial.variables)
     run_input = trial.input if trial.trigger is None else trial.trigger
@@ -193,7 +197,8 @@ async def try_node(call: Call[NodeTrial, Mode]) -> Started:
 async def read_form(call: Call) -> Reply[FlowForm]:
     """The JSON Schema of a flow's input, from which a page can draw its form."""
     saved_flow = await find_saved_flow(call)
-    schema = form_schema(compiled(saved_flow, call.services))
+    sample = sample_in(saved_flow.definition) or saved_flow.details.get("default_inputs")
+    schema = form_schema(compiled(saved_flow, call.services), sample)
     description = saved_flow.details.get("description")
     return Reply({"name": saved_flow.name, "description": description, "version": saved_flow.version, "schema": schema})
 
