@@ -1,10 +1,13 @@
 """Adds to JSON Schemas what a form for people needs to know.
 
 `x-names` is the kind of thing that a setting names. `x-when` gives the values of other settings under which it has an
-effect: a list of them, or true for any. It is false for a setting that never has one.
+effect: a list of them, or true for any. It is false for a setting that never has one. `x-labels` has the words for
+values that do not speak for themselves, and `title` those for such a setting.
 """
 
 from typing import Any
+
+from pydantic.alias_generators import to_snake
 
 from sealflow.service.loading.references import kind_named_by
 from sealflow.service.replies.common import JsonObject
@@ -50,6 +53,58 @@ _CONDITIONS: dict[str, JsonObject] = {
     "WebhookSettings": {"correlation_key": {"event": True}},
 }
 """By model, and then by the settings that share a condition."""
+_TITLES = {
+    "Budget.onExceeded": "When it is spent",
+    "OciModel.auth": "Sign in by",
+    "ApiKey.in": "Sent in",
+    "ProviderConnection.provider": "Service",
+    "allowInsecure": "Accept any certificate",
+    "auth": "Authentication",
+    "chunksPath": "Where the passages are",
+    "confirm": "Needs sign-off",
+    "cwd": "Working folder",
+    "dataSourceId": "Database",
+    "dedupKey": "Key against duplicates",
+    "fallbackNodeId": "Fallback node",
+    "flowId": "Flow",
+    "groupId": "Group",
+    "idField": "Field that identifies a record",
+    "isHtml": "The body is HTML",
+    "numQueries": "Number of queries",
+    "oci": "OCI",
+    "op": "Operation",
+    "smtpPasswordRef": "SMTP password",
+    "spl": "Search, in SPL",
+    "sslMode": "Encryption",
+    "topK": "Most results",
+    "topN": "Most results",
+    "workflowId": "Flow",
+}
+_LABELS = {
+    "apiKey": "API key",
+    "async": "at once",
+    "basic": "user and password",
+    "bearer": "bearer token",
+    "eq": "equals",
+    "fulltext": "full text",
+    "gt": "is more than",
+    "gte": "is at least",
+    "http": "HTTP",
+    "lt": "is less than",
+    "lte": "is at most",
+    "mysql": "MySQL",
+    "neq": "does not equal",
+    "oauth2": "OAuth 2",
+    "oracle": "Oracle",
+    "postgresql": "PostgreSQL",
+    "provider": "Search or image service",
+    "slack": "Slack",
+    "smtp": "Mail server (SMTP)",
+    "sqlite": "SQLite",
+    "sse": "SSE",
+    "sync": "when the run ends",
+    "verify-full": "require, and check the certificate",
+}
 
 
 def add_form_hints(schemas: Any) -> None:
@@ -69,3 +124,14 @@ def _annotate(model: str, properties: JsonObject) -> None:
             schema["x-names"] = kind
         if name in conditions:
             schema["x-when"] = conditions[name]
+        if title := _TITLES.get(f"{model}.{name}") or _TITLES.get(name):
+            schema["title"] = title
+        elif name.endswith("Ms") and "x-duration" in schema.get("anyOf", [schema])[0] | schema:
+            schema["title"] = to_snake(name.removesuffix("Ms")).replace("_", " ").capitalize()
+        if labels := {value: _LABELS[value] for value in _choices_of(schema) if value in _LABELS}:
+            schema["x-labels"] = labels
+
+
+def _choices_of(schema: JsonObject) -> list[str]:
+    values = [value for one in schema.get("anyOf", [schema]) for value in one.get("enum", [one.get("const")])]
+    return [value for value in values if isinstance(value, str)]

@@ -1,8 +1,10 @@
 import { useContext, useId } from "react";
 import { asText } from "../api/json";
+import { CredentialControl } from "./CredentialControl";
 import { DefinitionsContext, type FieldProps } from "./context";
 import { FileControl } from "./FileControl";
 import { ListField, MapField, ObjectField, VariantField } from "./Groups";
+import { NameControl } from "./NameControl";
 import { controlFor, hintOf, resolve } from "./schema";
 import { TextControl } from "./TextControl";
 
@@ -34,6 +36,10 @@ export function Field(given: FieldProps) {
         <Choice id={id} {...props} />
       ) : control === "file" ? (
         <FileControl id={id} {...props} />
+      ) : control === "name" ? (
+        <NameControl id={id} {...props} />
+      ) : schema.format === "password" ? (
+        <CredentialControl id={id} {...props} />
       ) : (
         <TextControl id={id} kind={control} {...props} />
       )}
@@ -45,11 +51,14 @@ export function Field(given: FieldProps) {
 function Choice({ id, schema, value, onChange }: FieldProps & { id: string }) {
   const shown = asText(value ?? schema.default ?? "");
   const options = new Map([...(value == null ? [] : [value]), ...(schema.enum ?? [])].map((one) => [asText(one), one]));
+  const labels = new Map(Object.entries(schema["x-labels"] ?? {}));
   return (
     <select id={id} value={shown} onChange={({ target }) => onChange(options.get(target.value))}>
       {schema.default == null && <option value="" />}
       {[...new Set([...(schema.enum ?? []).map(asText), ...options.keys()])].map((text) => (
-        <option key={text}>{text}</option>
+        <option key={text} value={text}>
+          {labels.get(text) ?? text}
+        </option>
       ))}
     </select>
   );

@@ -3,21 +3,17 @@ import { type ReactNode, useContext, useState } from "react";
 import { itemsOf, membersOf, withMember } from "../api/json";
 import { Button } from "../ui/Button";
 import { titleOf } from "../ui/format";
-import { DefinitionsContext, type FieldProps, FoldingContext } from "./context";
+import { DefinitionsContext, type FieldProps, FoldingContext, NO_OWN_FIELDS, OwnFieldsContext } from "./context";
 import { Field, Hint } from "./Field";
 import { isSet, shownAtFirst } from "./folding";
-import { blankFor, leadingWith, resolve, type Schema, tagsOf, variantsOf, without } from "./schema";
+import { NameInput } from "./NameControl";
+import { blankFor, hasEffect, leadingWith, resolve, tagsOf, variantsOf, without } from "./schema";
+import { labelOf, withLabels } from "./wording";
 
 type MembersProps = Pick<FieldProps, "schema" | "value" | "onChange">;
 
 /** A setting that is itself a JSON Schema is easier written as JSON than member by member. */
 const HOLDS_SCHEMA = /[a-z]Schema$/;
-
-/** pydantic makes a title out of each name, and loses its word breaks. Only a title that says more is used. */
-function labelOf(name: string, { title }: Schema) {
-  const letters = (text: string) => text.toLowerCase().replace(/[ _-]/g, "");
-  return title && letters(title) !== letters(name) ? title : titleOf(name);
-}
 
 /** A field for each property. Members that the schema does not name are kept as they are. */
 export function Properties({ schema, value, onChange }: MembersProps) {
@@ -26,26 +22,34 @@ export function Properties({ schema, value, onChange }: MembersProps) {
   // Chosen once, so that no field moves or vanishes while it is typed in.
   const [first] = useState(() => (folds ? shownAtFirst(schema, members) : []));
   const [unfolded, setUnfolded] = useState(!folds);
-  const all = Object.entries(leadingWith(schema, first).properties ?? {});
+  const ownFields = useContext(OwnFieldsContext);
+  const { properties = {} } = leadingWith(schema, first);
+  const all = Object.entries(properties).filter(([name]) => hasEffect(schema, name, members));
   const shown = all.filter(([name, property]) => unfolded || first.includes(name) || isSet(members[name], property));
   return (
-    <>
-      {shown.map(([name, property]) => (
-        <Field
-          key={name}
-          label={labelOf(name, property)}
-          schema={folds && HOLDS_SCHEMA.test(name) ? { description: property.description } : property}
-          required={schema.required?.includes(name)}
-          value={Object.hasOwn(members, name) ? members[name] : undefined}
-          onChange={(member) => onChange(withMember(members, name, member))}
-        />
-      ))}
+    <OwnFieldsContext value={NO_OWN_FIELDS}>
+      {shown.map(([name, property]) => {
+        const described = property.description ? { description: withLabels(property.description, properties) } : {};
+        const props = {
+          label: labelOf(name, property),
+          schema: folds && HOLDS_SCHEMA.test(name) ? described : { ...property, ...described },
+          required: schema.required?.includes(name),
+          value: Object.hasOwn(members, name) ? members[name] : undefined,
+          onChange: (member: unknown) => onChange(withMember(members, name, member)),
+        };
+        const Own = Object.hasOwn(ownFields, name) ? ownFields[name] : undefined;
+        return Own ? (
+          <Own key={name} {...props} name={name} members={members} onMembers={onChange} />
+        ) : (
+          <Field key={name} {...props} />
+        );
+      })}
       {shown.length < all.length && (
         <Button icon={ChevronDown} look="quiet" className="button unfold" onClick={() => setUnfolded(true)}>
           More settings
         </Button>
       )}
-    </>
+    </OwnFieldsContext>
   );
 }
 
@@ -95,7 +99,7 @@ export function ObjectField(props: FieldProps) {
 
 export function ListField(props: FieldProps) {
   const { label, schema, value, onChange } = props;
-  const item = resolve(schema.items ?? {}, useContext(DefinitionsContext));
+  const item = { ...resolve(schema.items ?? {}, useContext(DefinitionsContext)), "x-names": schema["x-names"] };
   const items = itemsOf(value ?? schema.default);
   const blank = blankFor(item);
   if (item.enum && items.every((one) => item.enum?.includes(one))) {
@@ -155,13 +159,14 @@ export function MapField(props: FieldProps) {
       ))}
       <NewName
         label={label}
+        kind={schema["x-names"]}
         onAdd={(name) => Object.hasOwn(members, name) || onChange(withMember(members, name, blankFor(member)))}
       />
     </Group>
   );
 }
 
-export function NewName({ label, onAdd }: { label: string; onAdd: (name: string) => void }) {
+export function NewName({ label, kind, onAdd }: { label: string; kind?: string; onAdd: (name: string) => void }) {
   const [name, setName] = useState("");
 
   function add() {
@@ -171,11 +176,13 @@ export function NewName({ label, onAdd }: { label: string; onAdd: (name: string)
 
   return (
     <div className="row">
-      <input
+      <NameInput
+        kind={kind}
+        label={`a name for ${label}`}
         aria-label={`New name in ${label}`}
         placeholder="Name"
         value={name}
-        onChange={({ target }) => setName(target.value)}
+        onText={setName}
         onKeyDown={(event) => {
           if (event.key !== "Enter") return;
           event.preventDefault();
@@ -194,6 +201,7 @@ export function Variant({ schema, value, onChange, label }: MembersProps & { lab
   const chosen = membersOf(value)[tag];
   const variant = variants.find((one) => tagsOf(one, tag).includes(chosen));
   const tags = variants.flatMap((one) => tagsOf(one, tag));
+  const labels = Object.assign({}, ...variants.map((one) => one.properties?.[tag]?.["x-labels"]));
   const shared = Object.fromEntries(Object.entries(membersOf(value)).filter(([name]) => !variant?.properties?.[name]));
   return (
     <>
@@ -201,7 +209,7 @@ export function Variant({ schema, value, onChange, label }: MembersProps & { lab
         <Field
           label={label ? `${label} ${tag}` : titleOf(tag)}
           bare={Boolean(label)}
-          schema={{ enum: tags }}
+          schema={{ enum: tags, "x-labels": labels }}
           value={chosen}
           onChange={(next) => onChange(next || Object.keys(shared).length ? withMember(shared, tag, next) : undefined)}
         />

@@ -1,4 +1,4 @@
-import { isMembers, isNumber, membersOf } from "../api/json";
+import { isMembers, isNumber, type Members, membersOf } from "../api/json";
 
 export interface Schema {
   $ref?: string;
@@ -13,6 +13,12 @@ export interface Schema {
   "x-file"?: string;
   /** Marks a duration, with the unit of a bare number. */
   "x-duration"?: string;
+  /** The kind of thing that it names, of which the server lists those that exist. */
+  "x-names"?: string;
+  /** The values of other members under which it has an effect: some, or any. False if it never has one. */
+  "x-when"?: Record<string, unknown[] | true> | false;
+  /** The words for those of its values that do not speak for themselves. */
+  "x-labels"?: Record<string, string>;
   anyOf?: Schema[];
   oneOf?: Schema[];
   discriminator?: { propertyName: string };
@@ -39,13 +45,15 @@ export const variantsOf = (schema: Schema, definitions: Definitions) =>
 /** The values of the property `tag` that choose a variant. */
 export const tagsOf = ({ properties }: Schema, tag: string) => properties?.[tag]?.enum ?? [properties?.[tag]?.const];
 
-export type Control = "choice" | "flag" | "number" | "text" | "list" | "object" | "map" | "variant" | "any";
+export type Control = "choice" | "name" | "flag" | "number" | "text" | "list" | "object" | "map" | "variant" | "any";
 
 /** The control that suits a schema, unless it could not show the value that is there. */
 export function controlFor(schema: Schema, value: unknown): Control {
   const absent = value == null;
   if (schema.enum) return "choice";
   if (schema.discriminator && schema.oneOf) return "variant";
+  const mayBeText = (schema.anyOf ?? [schema]).some(({ type }) => type === "string");
+  if (schema["x-names"] && mayBeText && (absent || typeof value === "string")) return "name";
   switch (schema["x-duration"] ? "number" : schema.type) {
     case "boolean":
       return absent || typeof value === "boolean" ? "flag" : "any";
@@ -85,6 +93,26 @@ export const without = (schema: Schema, names: string[]) =>
     schema,
     Object.keys(schema.properties ?? {}).filter((name) => !names.includes(name)),
   );
+
+/** Whether a property has an effect, given the other members. One that a template decides may have one. */
+export function hasEffect({ properties = {} }: Schema, name: string, members: Members) {
+  const when = properties[name]?.["x-when"] ?? {};
+  if (!when) return false;
+  return Object.entries(when).every(([other, values]) => {
+    const value = members[other] ?? properties[other]?.default;
+    return values === true ? Boolean(value) : values.includes(value) || String(value).includes("{{");
+  });
+}
+
+/** What is not shown, as it has no effect, is not sent either. */
+export const effective = (schema: Schema, members: Members) =>
+  Object.fromEntries(Object.entries(members).filter(([name]) => hasEffect(schema, name, members)));
+
+/** The schema with these parts of its properties replaced. */
+export function amended(schema: Schema, changes: Record<string, Schema>): Schema {
+  const properties = Object.entries(schema.properties ?? {}).map(([name, one]) => [name, { ...one, ...changes[name] }]);
+  return { ...schema, properties: Object.fromEntries(properties) };
+}
 
 /** An unticked box is an answer too, so a required flag that was not touched is sent as it is shown. */
 export function withFlags(schema: Schema, value: unknown) {
