@@ -15,8 +15,9 @@ _SCALARS = {
     "null": re.compile(r"(?:~|null|Null|NULL|)$"),
     "bool": re.compile(r"(?:true|True|TRUE|false|False|FALSE)$"),
     "int": re.compile(r"-?(?:0|[1-9][0-9]*)$"),
-    "float": re.compile(r"(?:-?(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][-+]?[0-9]+)?|-?[0-9]+[eE][-+][0-9]+)$"),
+    "float": re.compile(r"-?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][-+]?[0-9]+)?|(?:0|[1-9][0-9]*)[eE][-+]?[0-9]+)$"),
 }
+_TABS_ALONE = re.compile(r"^ *\t[ \t]*(?=#|\r?$)", re.MULTILINE)
 _TRAILING_COMMA = re.compile(r",\s*[]}]")
 _JSON_FIXES = {
     ("```",): "remove the code fence around it",
@@ -24,6 +25,11 @@ _JSON_FIXES = {
     ("'", "\u201c", "\u201d"): "put text in straight double quotes",
 }
 _YAML_FIX = "indent with spaces and not tabs, remove any code fence, and quote a value that begins with `, @ or %"
+
+
+def parse_text(text: str, subject: str, limits: Limits) -> Any:
+    """Parse a document that has no file name to say whether it is JSON or YAML."""
+    return (parse_json if text.lstrip().startswith("{") else parse_yaml)(text, subject, limits)
 
 
 def parse_json(data: bytes | str, subject: str, limits: Limits) -> Any:
@@ -35,6 +41,8 @@ def parse_json(data: bytes | str, subject: str, limits: Limits) -> Any:
         raise _unreadable(subject, "JSON", f"it is nested more than {limits.json_depth} deep") from None
     except json.JSONDecodeError as error:
         raise _unreadable(subject, "JSON", str(error), _fix_for(error)) from None
+    except UnicodeDecodeError as error:
+        raise _not_unicode(subject, error) from None
     except ValueError as error:
         raise _unreadable(subject, "JSON", str(error)) from None
     return freeze(value, limits, subject)[0]
@@ -43,14 +51,35 @@ def parse_json(data: bytes | str, subject: str, limits: Limits) -> Any:
 def parse_yaml(data: bytes | str, subject: str, limits: Limits) -> Any:
     limits.check("value_bytes", len(data), f"the size in bytes of {subject}")
     try:
-        _measure(data, subject, limits)
-        value = yaml.load(data, _CoreLoader)
+        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
+        try:
+            value = _one_document(text, subject, limits)
+        except yaml.scanner.ScannerError:
+            # YAML allows a line of tabs, and libyaml does not. A document that it can read is left as it is.
+            value = _one_document(_TABS_ALONE.sub("", text), subject, limits)
+    except UnicodeDecodeError as error:
+        raise _not_unicode(subject, error) from None
     except (yaml.YAMLError, ValueError) as error:
-        cause = " ".join(
-            str(error).replace('in "<byte string>",', "on").replace('in "<unicode string>",', "on").split()
-        )
+        cause = " ".join(str(error).replace('in "<unicode string>",', "on").split())
         raise _unreadable(subject, "YAML", cause, _YAML_FIX if "cannot start any token" in cause else None) from None
     return freeze(value, limits, subject)[0]
+
+
+def _one_document(text: str, subject: str, limits: Limits) -> Any:
+    """The value of the one document that is not empty. A final `---` begins an empty one."""
+    _measure(text, subject, limits)
+    found = [node for node in yaml.compose_all(text, _CoreLoader) if node.value or node.tag != _TAG + "null"]
+    if not found:  # A failed export would otherwise pass for null, and so for no input.
+        raise _unreadable(subject, "YAML", "it holds no value", "write `{}` for none")
+    if len(found) > 1:
+        cause = f"a second document begins on line {found[1].start_mark.line + 1}"
+        raise _unreadable(subject, "YAML", cause, "keep a single document in each file")
+    return _CoreLoader("").construct_document(found[0])
+
+
+def _not_unicode(subject: str, error: UnicodeDecodeError) -> Invalid:
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return Invalid(Problem("UNREADABLE", f"line {line} of {subject} is not UTF-8 text", "save the file as UTF-8"))
 
 
 def _unreadable(subject: str, language: str, cause: str, fix: str | None = None) -> Invalid:
@@ -85,12 +114,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _measure(data: bytes | str, subject: str, limits: Limits) -> None:
+def _measure(text: str, subject: str, limits: Limits) -> None:
     """Refuse a document that is too deep, or that its aliases would blow up, before anything is built."""
     size = 0
     anchored: dict[str | None, int] = {}
     open_collections: list[tuple[str | None, int]] = []
-    for event in yaml.parse(data, _CoreLoader):
+    for event in yaml.parse(text, _CoreLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             open_collections.append((event.anchor, size))
             size += 1
@@ -104,8 +133,6 @@ def _measure(data: bytes | str, subject: str, limits: Limits) -> None:
         elif isinstance(event, yaml.AliasEvent):
             size += anchored.get(event.anchor, 0)
             limits.check("value_bytes", size, f"the size in bytes of {subject}, with its aliases written out,")
-    if not size:  # A failed export would otherwise pass for null, and so for no input.
-        raise _unreadable(subject, "YAML", "it holds no value", "write `{}` for none")
 
 
 class _CoreLoader(yaml.CSafeLoader):

@@ -44,6 +44,8 @@ def read_catch(node: Component) -> Blueprint:
 @reads("MapNode", "ParallelMapNode")
 def read_map(node: Component) -> Blueprint:
     flow = _subflow(node)
+    if not flow.inputs:
+        node.report("NOTHING_TO_MAP", "has a subflow without inputs, so it has no list to walk", "use a FlowNode")
     reducers = _reducers(node, flow.outputs)
     inputs = {ITERATED + title: _one_or_many(schema) for title, schema in flow.inputs.items()}
     outputs = {

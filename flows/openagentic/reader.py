@@ -110,12 +110,22 @@ class _Reader:
         ends = [node_id for node_id, kind in self.kinds.items() if kind.ends]
         sources = {edge.source for edge in edges}
         graph = nest(Drawing(self.nodes, edges, bodies, ends or [node for node in self.nodes if node not in sources]))
+        for node_id in bodies:
+            self._check_output_node(self.nodes[node_id])
         self.problems.extend(attach_fallbacks(self.nodes, bodies))
         if ends:
             graph.result = "end"
             if not graph.outputs and all(problem.warning for problem in self.problems):
                 self.problems.append(Problem("UNREACHABLE_END", "nothing leads to an end", "connect it", ends[0]))
         return graph
+
+    def _check_output_node(self, owner: Node) -> None:
+        if not (owner.bodies and (name := owner.settings.get("outputNode"))):
+            return
+        if name not in (members := [node.id for node in owner.bodies[0].all_nodes()]):
+            cause = f"its `outputNode` '{name}' is not a node of its body"
+            fix = did_you_mean(str(name), members, "name one of them by its id")
+            self.problems.append(Problem("INVALID_OUTPUTNODE", cause, fix, owner.id, field="outputNode"))
 
     def _check_ids(self) -> None:
         report = self.problems.append

@@ -12,6 +12,8 @@ from sealflow.flows.spelling import misspellings, near_miss, spellings
 from sealflow.flows.validation import describe_invalid
 
 S = TypeVar("S", bound=Settings)
+_NOT_TYPOS = {("rag_query", "filter")}
+"""Near misses that OpenAgentic's own templates carry, and that its engine ignores."""
 
 
 class Data(NamedTuple):
@@ -72,7 +74,7 @@ def _unknown(node_id: str, kind: NodeType, names: Iterable[str], data: dict[str,
     given = {known.get(written) for written in data}
     unset = [spelling for spelling, field in known.items() if field not in given]
     for name in sorted(names):
-        if meant := near_miss(name, unset):
+        if (meant := near_miss(name, unset)) and (kind.name, name) not in _NOT_TYPOS:
             yield misspelt(name, meant, node_id)
         else:
             cause = f"a {kind.name} node has no setting '{name}', so it is ignored"

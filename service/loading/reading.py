@@ -9,7 +9,7 @@ from sealflow.activities.functions.definitions import FlowFunction, is_function
 from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.activities.sandbox.syntax import check_syntax
 from sealflow.flows.agentspec import with_components
-from sealflow.flows.documents import parse_json, parse_yaml
+from sealflow.flows.documents import parse_json, parse_text, parse_yaml
 from sealflow.flows.errors import InvalidFlow, Problem, did_you_mean
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
@@ -32,6 +32,17 @@ def read_document(path: Path, limits: Limits) -> Any:
     return parse(data, str(path), limits)
 
 
+def _is_text(source: Any) -> bool:
+    """Whether a source is a document itself, and not the name of one."""
+    return isinstance(source, str) and (source.startswith("{") or "\n" in source) and not os.path.isfile(source)
+
+
+def _document(source: Source | Definition, subject: str, limits: Limits) -> Any:
+    if isinstance(source, dict | FlowDefinition | FlowFunction):
+        return source
+    return parse_text(str(source), subject, limits) if _is_text(source) else read_document(Path(source), limits)
+
+
 def is_flow_name(source: str) -> bool:
     """Whether what a user named is to be looked up among the registered flows, and not on disk."""
     path = Path(source)
@@ -42,18 +53,13 @@ def find_document(source: Source | Definition, components: Source | None, limits
     """Return the parsed document with its references filled in, or the definition registered under this name."""
     if isinstance(source, str) and source in registry.flows and not os.path.isfile(source):
         return registry.flows[source].definition
-    if isinstance(source, str) and is_flow_name(source):
+    if isinstance(source, str) and not _is_text(source) and is_flow_name(source):
         fix = did_you_mean(
             source, registry.flows, "check the path, or pass the Python file that registers it with --app"
         )
         raise InvalidFlow(Problem("UNREADABLE", f"'{source}' is neither a file nor a registered flow", fix))
-    document = (
-        source if isinstance(source, dict | FlowDefinition | FlowFunction) else read_document(Path(source), limits)
-    )
-    if components is None:
-        return document
-    supplied = components if isinstance(components, dict) else read_document(Path(components), limits)
-    return with_components(document, supplied)
+    document = _document(source, "the flow", limits)
+    return document if components is None else with_components(document, _document(components, "`components`", limits))
 
 
 def registered_flow(definition: Definition, registry: Registry) -> Flow:
@@ -122,9 +128,9 @@ def preflight(document: Any, name: str, limits: Limits, registry: Registry) -> t
 
 
 def load_flow(source: Source | Definition, components: Source | None = None) -> Flow:
-    """Read a flow in any format: a JSON or YAML file, a parsed document, or a registered flow. Raises InvalidFlow.
+    """Read a flow in any format: JSON or YAML as a file, as text or parsed, or a registered flow. Raises InvalidFlow.
 
-    `components`, a file or a mapping, supplies what an Agent Spec document refers to and does not define.
+    `components`, a file, text or a mapping, supplies what an Agent Spec document refers to and does not define.
     """
     return load_within(Config.load().limits, DEFAULT, source, components)
 
@@ -135,4 +141,5 @@ def load_within(
     document = find_document(source, components, limits, registry)
     if isinstance(document, FlowDefinition | FlowFunction):
         return registered_flow(document, registry)
-    return prepare(document, "flow" if isinstance(source, dict) else Path(str(source)).stem, limits, registry).flow
+    name = "flow" if isinstance(source, dict) or _is_text(source) else Path(str(source)).stem
+    return prepare(document, name, limits, registry).flow

@@ -34,11 +34,23 @@ def test_plain_yaml_scalars_mean_what_they_do_in_json():
         "007",
         "0x1F",
         "1_000",
-        "12e3",
+        "012e3",
         ".nan",
     ]
     document = f"[{', '.join(texts)}, true, null, 1.5, -3, {{no: 1, 2024-01-31: 2, 1: 3}}]"
     assert parse_yaml(document, "it", LIMITS) == [*texts, True, None, 1.5, -3, {"no": 1, "2024-01-31": 2, "1": 3}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a: 1e3\nb: x\n---\n", "---\na: 1E3\n\t\nb: x\n...\n", "a: 1e+3\r\n \t\t\r\n\t# note\r\nb: x\r\n--- # end\r\n\t"],
+)
+def test_yaml_is_read_as_people_leave_it(text):
+    assert parse_yaml(text.encode(), "it", LIMITS) == {"a": 1000, "b": "x"}
+
+
+def test_a_line_of_tabs_within_a_text_is_kept():
+    assert parse_yaml("a: |\n  x\n  \t\n  y", "it", LIMITS) == {"a": "x\n\t\ny"}
 
 
 def test_merges_may_override_at_any_depth():
@@ -64,7 +76,9 @@ def bomb(member):
         (parse_yaml, "a: !!bool maybe", "not valid YAML"),
         (parse_yaml, "a: !!binary aGk=", "not valid YAML"),
         (parse_yaml, "[" * 201 + "]" * 201, "SEALFLOW_MAX_JSON_DEPTH"),
-        (parse_yaml, b"a: caf\xe9", "not valid YAML"),
+        (parse_yaml, b"a: 1\nb: caf\xe9", "line 2 .* save the file as UTF-8"),
+        (parse_json, b'{"a": "caf\xe9"}', "line 1 .* save the file as UTF-8"),
+        (parse_yaml, b"---\n", "holds no value"),
         (parse_json, "[" * 100_000, "nested more than 200 deep"),
         (parse_json, '{"a": 1, "a": 2}', "'a' appears twice"),
         (parse_json, '{"a": 1,\n}', "line 2"),

@@ -68,7 +68,7 @@ class RunAgent(Ports):
     """The inputs that no prompt has a placeholder for. They are sent as the user's message."""
 
 
-@spec_node("agentspec_agent", slow=True, acts_on=lambda execution: execution.conversation())
+@spec_node("agentspec_agent", version=2, slow=True, acts_on=lambda execution: execution.conversation())
 async def agent_node(settings: RunAgent, context: NodeContext) -> dict[str, Any]:
     team = _Team(context, settings, take_inputs(settings, context))
     lead = settings.members[settings.lead]

@@ -1,5 +1,6 @@
 """LlmNode, and the models of Agent Spec's configs."""
 
+import re
 from typing import Any
 
 from sealflow.activities.model_messages import Prompt, Said
@@ -11,6 +12,9 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.nodes.agentspec.ports import Ports, give_outputs, spec_node, take_inputs
 from sealflow.flows.agentspec.placeholders import render
 from sealflow.flows.agentspec.properties import Properties, as_object
+from sealflow.flows.templates.rendering import MISSING, read_json
+
+_FENCE = re.compile(r"^```(?:json)?|```$", re.IGNORECASE)
 
 
 class LlmConfig(ModelRef):
@@ -23,10 +27,24 @@ class LlmConfig(ModelRef):
         return self if provider in (None, "oci") else self.model_copy(update={"provider": provider})
 
 
+class _OneOutput(Shape):
+    """An object with one member. A model may give just that member's value."""
+
+    def read(self, text: str) -> Any:
+        ((title, schema),) = self.schema["properties"].items()
+        bare = read_json(_FENCE.sub("", text.strip()))
+        is_wrapped = isinstance(bare, dict) and title in bare
+        if bare is not MISSING and not is_wrapped and Shape(schema).validator().is_valid(bare):
+            return {title: bare}
+        return super().read(text)
+
+
 def shape_of(outputs: Properties) -> Shape | None:
     """The schema that the reply must fit, or None if only its text is wanted."""
     is_text = [schema.get("type", "string") for schema in outputs.values()] in ([], ["string"])
-    return None if is_text and not any("anyOf" in schema for schema in outputs.values()) else Shape(as_object(outputs))
+    if is_text and not any("anyOf" in schema for schema in outputs.values()):
+        return None
+    return (_OneOutput if len(outputs) == 1 else Shape)(as_object(outputs))
 
 
 class Generate(Ports):
@@ -36,7 +54,7 @@ class Generate(Ports):
     prompt: str
 
 
-@spec_node("agentspec_llm", slow=True)
+@spec_node("agentspec_llm", version=2, slow=True)
 async def generate(settings: Generate, context: NodeContext) -> dict[str, Any]:
     model, prompt = (
         settings.model.usable(),

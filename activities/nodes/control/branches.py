@@ -22,6 +22,9 @@ _MOST_COPIED_BYTES = 8 * 1024 * 1024
 class ForEach(Settings):
     item_variable: str = Field("item", min_length=1, description="The item's name in the body.")
     concurrency: int = Field(1, ge=1, le=100, description="How many items run at once. Results keep their order.")
+    output_node: str | None = Field(
+        None, description="The id of the node in the body whose output counts. By default, the first of each branch."
+    )
 
 
 looping_node = partial(
@@ -41,7 +44,7 @@ async def run_body(context: NodeContext, key: str, items: list[Any] | None = Non
 
 
 async def run_for_each(context: NodeContext, items: list[Any], each: ForEach) -> list[Any]:
-    """The value of each branch for each item, in order. Fails if one of them does."""
+    """The values of the body for each item, in order. Fails if one of them does."""
     context.limits.check("node_executions", len(items), "the number of items")
     # Called again to gather the results, it need not measure its input again.
     inherited = [] if has_begun(context, unit_keys.ITEMS) else _too_large_to_copy(context.input, items)
@@ -54,8 +57,8 @@ async def run_for_each(context: NodeContext, items: list[Any], each: ForEach) ->
         context, unit_keys.ITEMS, items, concurrency=each.concurrency, item_variable=each.item_variable, facts=facts
     )
     nested.raise_for_failure()
-    firsts = targets(context)
-    return [scope.output_of(target) for scope in nested.scopes for target in firsts]
+    counted = [each.output_node] if each.output_node else targets(context)
+    return [scope.output_of(node_id) for scope in nested.scopes for node_id in counted]
 
 
 def _too_large_to_copy(own_input: Any, items: list[Any]) -> list[str]:

@@ -128,6 +128,8 @@ def test_a_stray_setting_beside_the_real_one_is_only_a_warning():
 
 
 def test_an_output_that_will_not_be_saved_as_asked_is_warned_of():
+    searching = node("a", "rag_query", query="q", filter={"kind": "md"})
+    assert findings(chain(searching)) == {("UNKNOWN_SETTING", "a", "warning")}
     assert findings(chain(node("a", "text", persistToMilvus=True))) == {("UNKNOWN_SETTING", "a", "warning")}
     assert not findings(chain(node("a", "text", persistToMilvus=False)))
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self, cast
 from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from sealflow.flows.agentspec import is_agentspec
-from sealflow.flows.documents import parse_json, parse_yaml
+from sealflow.flows.documents import parse_text
 from sealflow.flows.errors import Invalid, Problem
 from sealflow.flows.limits import Limits
 from sealflow.flows.model import Flow
@@ -40,8 +40,7 @@ def _parsed(definition: Any, info: ValidationInfo) -> Any:
     """Parse a definition that was sent as JSON or YAML text, as Agent Spec's serializers produce it."""
     if not isinstance(definition, str):
         return definition
-    parse = parse_json if definition.lstrip().startswith("{") else parse_yaml
-    return parse(definition, "the definition", info.context or Limits())
+    return parse_text(definition, "the definition", info.context or Limits())
 
 
 Definition = Annotated[dict[str, Any], BeforeValidator(_parsed, json_schema_input_type=dict[str, Any] | str)]

@@ -4,12 +4,14 @@ import runpy
 from typing import Any
 
 import pytest
+import yaml
 
 from sealflow import InvalidFlow, InvalidInput, load_flow, tool
 from sealflow.activities.user_code.current import CURRENT
 from tests.support.documents.agentspec import component, control, line, list_of, properties, tool_node
 from tests.support.runs import audited, eventually
 from tests.support.shared import ROOT
+from tests.support.stand_ins.models import model_server
 
 N, TEXT = {"n": "integer"}, {"text": "string"}
 hanging = []
@@ -137,6 +139,36 @@ async def test_a_large_single_value_does_not_count_against_the_limit_once_for_ea
     node = component("MapNode", "each", subflow=line("b", N | TEXT, [], N))
     run = await run_flow(node, {"iterated_n": list(range(17)), "iterated_text": "x" * 2**20})
     assert run.output == {"collected_n": list(range(17))}
+
+
+def test_a_map_without_inputs_is_refused_when_it_is_read():
+    with pytest.raises(InvalidFlow, match="no list to walk"):
+        load_flow(component("MapNode", "each", subflow=line("b", {}, [say("hi", "Hello")], {})))
+
+
+@pytest.mark.parametrize("written", [json.dumps, yaml.safe_dump])
+def test_a_flow_and_its_components_may_be_given_as_text(written):
+    document = say("hi", {"$component_ref": "greeting"})
+    assert load_flow(written(document), written({"greeting": "a/b"})) == load_flow(document, {"greeting": "a/b"})
+
+
+@pytest.mark.parametrize(
+    ("schema", "reply", "value"),
+    [
+        ({"type": "integer"}, "8", 8),
+        ({"type": "integer"}, '{"value": 8}', 8),
+        ({"type": "boolean", "default": True}, "false", False),
+        (list_of("string"), '```json\n["red"]\n```', ["red"]),
+        ({"type": "object", "default": {}}, '{"city": "Ulm"}', {"city": "Ulm"}),
+        ({"type": "object"}, '{"value": {"city": "Ulm"}}', {"city": "Ulm"}),
+        (list_of("integer"), "I cannot tell [1]", None),
+    ],
+)
+async def test_a_single_output_may_be_given_bare(run_flow, schema, reply, value):
+    async with model_server(lambda request: reply) as server:
+        model = component("OpenAiCompatibleConfig", "m", model_id="any", url=server.url)
+        ask = component("LlmNode", "ask", llm_config=model, prompt_template="Say", outputs=properties(value=schema))
+        assert (await run_flow(ask)).output == (None if value is None else {"value": value})
 
 
 async def test_a_map_with_nothing_to_walk_fails(run_flow):

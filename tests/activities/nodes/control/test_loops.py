@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from sealflow import context, tool
-from sealflow.activities.nodes.control.loop import items_in
+from sealflow import InvalidFlow, context, load_flow, tool
+from sealflow.activities.nodes.control.items import items_in
 from tests.support.documents.scripts import boom, js, ran
 from tests.support.flows import call, chain, flow, node
 
@@ -45,10 +45,44 @@ async def test_items_stay_apart_and_in_order_within_the_cap(run_flow, concurrenc
         ('{"a": 1}', [{"a": 1}]),
         ("one\r\n\r\n two \r\n", ["one", "two"]),
         ("", []),
+        ('Here are the steps:\n\n```json\n["a", "b"]\n```\n\nAnything else?\nJust ask.', ["a", "b"]),
+        ('Sure: ["a", "b"]\nAnything else?', ["a", "b"]),
+        ("The id is:\n[7]", [7]),
+        ('{"ids": [7]}', [7]),
+        ("- [ ] Pay\n- [x] Book", ["- [ ] Pay", "- [x] Book"]),
     ],
 )
 def test_a_loop_finds_the_items_in_text(text, items):
     assert items_in(text) == items
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Call the shop [1]\nPay\nBook",
+        "Call the shop [1]",
+        'Set d["k"]\nPay',
+        "Sizes: [1, 2]\nPay\nBook",
+        "[1, 2]\n[3, 4]",
+    ],
+)
+async def test_text_that_could_be_lines_or_a_list_is_not_guessed(run_flow, text):
+    def each(**settings):
+        return chain(node("each", "loop", iterateOver="input.text", **settings), node("same", "text"))
+
+    assert "set `textAs`" in (await run_flow(each(), {"text": text})).error
+    assert (await run_flow(each(textAs="lines"), {"text": text})).output_of("each")["iterations"] == text.split("\n")
+    assert (await run_flow(each(textAs="list"), {"text": text})).output_of("each")["iterations"][0] in (1, "k")
+
+
+@pytest.mark.parametrize(("kind", "member"), [("loop", "iterations"), ("map_reduce", "mapped")])
+async def test_the_named_node_gives_the_values(run_flow, kind, member):
+    body = [node("odd", "condition", condition="input % 2 === 1"), js("tenfold", "return input * 10")]
+    run = await run_flow(chain(node("each", kind, outputNode="tenfold"), *body), [1, 2, 3])
+    assert run.output_of("each")[member] == [10, None, 30]
+    for outside in ("start", "tenfodl"):
+        with pytest.raises(InvalidFlow, match="is not a node of its body"):
+            load_flow(chain(node("each", kind, outputNode=outside), *body))
 
 
 def test_a_list_is_found_whatever_prose_surrounds_it():
@@ -56,7 +90,7 @@ def test_a_list_is_found_whatever_prose_surrounds_it():
     for _ in range(300):
         items = ["".join(chance.choices('[]"\\, é', k=chance.randrange(6))) for _ in range(chance.randrange(3, 6))]
         before, after = ("".join(chance.choices(["so ", '"', "]", "[1]", "\n"], k=6)) for _ in range(2))
-        assert items_in(before + json.dumps(items) + after) == items
+        assert items_in(before + json.dumps(items) + after, "list") == items
     assert items_in("[x" * 100_000 + "]" * 100_000) == ["[x" * 100_000 + "]" * 100_000]
 
 
