@@ -153,6 +153,11 @@ class NodeType(NodeOptions):
     def is_effect(self, settings: Mapping[str, Any], late_settings: Mapping[str, str]) -> bool:
         return self.kind == "effect" or (self.effect_if is not None and self.effect_if({**settings, **late_settings}))
 
+    @property
+    def may_act(self) -> bool:
+        """Whether a node of this type can itself be an effect."""
+        return not self.calls and (self.kind == "effect" or self.effect_if is not None)
+
     def handles_secrets(self, settings: Mapping[str, Any], late_settings: Mapping[str, str]) -> bool:
         """Whether such a node resolves placeholders and makes them. A called flow's nodes do so for themselves."""
         return not self.calls and self.is_effect(settings, late_settings)

@@ -75,7 +75,7 @@ class OfflineHost:
         return self.take({**parts.public, **parts.private, "type": parts.kind}, author)
 
     def foresee(self, arguments: Any) -> None:
-        """No-op: an effect goes no further than its first use of the store."""
+        """An effect goes no further than its first use of the store."""
 
     def wording(self, error: NodeError) -> str:
         return str(error)

@@ -1,8 +1,8 @@
 """Offline replay: does a verified trace follow the flow that it carries?
 
 Every event goes through the engine's own scheduler, which refuses what the flow does not allow. Pure and waiting
-nodes are computed again. Effects are taken as recorded, and never called. Whoever holds the signing key can
-sign anything, so nothing in the trace or in its flows is assumed to be well formed.
+nodes are computed again. Effects are never called: their arguments are checked, and their results taken as recorded.
+Whoever holds the signing key can sign anything, so nothing in the trace or in its flows is assumed to be well formed.
 """
 
 from collections import Counter
@@ -28,6 +28,7 @@ from sealflow.flows.scheduler.run_state import OUTCOMES, SEMANTICS, InvalidTrans
 from sealflow.flows.scheduler.state import Activation, Event, Phase, Unit
 from sealflow.flows.scheduler.undos import effect_id
 from sealflow.flows.values import decode, encode, epoch_of
+from sealflow.replay.arguments import ArgumentCheck
 from sealflow.replay.attempt import RESULTS, Diverged, ReplayHost, disagreement, reason_of
 from sealflow.replay.offline import NotChecked, read_attached
 from sealflow.replay.sign_offs import SignOffCheck
@@ -96,6 +97,7 @@ class _Replay:
         self._attachments: dict[str, bytes] = {}
         self._hidden = Lineage()
         self._sign_offs = SignOffCheck(self.state, resources.registry)
+        self._arguments = ArgumentCheck(self.state, self.host, resources, limits)
         self._claims: dict[Activation, Event] = {}
         """The event that began each attempt that is under way, for nodes that are recomputed."""
         self._mark_unverified = self.host.mark_unverified
@@ -116,6 +118,7 @@ class _Replay:
         if self._woken_at:
             self._check_clock(self._woken_at, event)
         hidden = self._hidden.follow(event, chosen="redacted" in event)
+        await self._arguments.take(event, is_hidden=hidden)
         if kind in _ENDS_AN_ATTEMPT:
             await self._end_attempt(state.activation(event), event, hidden)
         elif kind in ("node_start", "node_resume"):

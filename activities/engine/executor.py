@@ -114,7 +114,7 @@ async def compute(attempt: Attempt) -> Routed:
     if node.undo:
         result = await with_compensation(attempt, partial(_within, node.policy.timeout_ms, kind, attempt))
     elif node.policy.timeout_ms is None:
-        result = await _call(kind, attempt)
+        result = await call_node(kind, attempt)
     else:
         result = await _within(node.policy.timeout_ms, kind, attempt)
     routed = result if isinstance(result, Routed) else Routed(result, None)
@@ -163,7 +163,7 @@ def _settings(kind: NodeType, attempt: Attempt) -> Any:
     return node.prepared["settings"]
 
 
-def _call(kind: NodeType, attempt: Attempt) -> Awaitable[Any]:
+def call_node(kind: NodeType, attempt: Attempt) -> Awaitable[Any]:
     settings, context = _settings(kind, attempt), NodeContext(attempt)
     if intercept := attempt.host.interceptor:
         return intercept("node", kind, settings, partial(kind.run, settings, context))
@@ -174,7 +174,7 @@ async def _within(timeout_ms: float | None, kind: NodeType, attempt: Attempt) ->
     try:
         async with asyncio.timeout(timeout_ms and timeout_ms / 1000) as limit:
             attempt.time_limit = limit
-            return await _call(kind, attempt)
+            return await call_node(kind, attempt)
     except TimeoutError:
         if not limit.expired():
             raise

@@ -268,6 +268,10 @@ class Attempt:
         for name in self.activation.node.secrets:
             await self.secret(name)
 
+    def stand_in_for_secrets(self, masks: dict[str, str]) -> None:
+        """Replay has no secrets, so its templates give these for them."""
+        self._secrets |= masks
+
     def mask(self, name: str, value: str) -> None:
         self.masker = self.masker or Masker()
         self.masker.add(name, value)

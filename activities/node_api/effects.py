@@ -61,11 +61,6 @@ class Requested:
     def approval_key(self) -> str:
         return self.call or (unit_keys.NODE if self.target.via == "node" else unit_keys.WHOLE_NODE)
 
-    def note_given(self, given: dict[str, Any]) -> None:
-        """Replay can work out only what the flow gave a tool, and not what the tool's types made of that."""
-        masked, size = _copies(attempt_of(self.context), given)[1:]
-        self.fields["given"] = masked if size <= SMALL_BYTES and masked else dict.fromkeys(given)
-
     async def rules(self) -> list[Rule]:
         """The rules that ask for an approval. Raises NodeError if one refuses the effect."""
         attempt, asking = attempt_of(self.context), []

@@ -53,8 +53,8 @@ async def clear_tool_call(
         requested = await Requested.of(context, target, arguments := as_sent(approved), call)
         if any(arguments.get(name) != value for name, value in approved.items()):
             raise _no_longer_approved(target.title)
-    if changed := {name: value for name, value in given.items() if arguments.get(name, ...) is not value}:
-        requested.note_given(changed)
+    if any(arguments.get(name, ...) is not value for name, value in given.items()):
+        requested.fields["converted"] = True
     rules = await requested.rules()
     authorized = await _sign_off(requested) if mutating else None
     await requested.approve(rules)

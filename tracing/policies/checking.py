@@ -32,7 +32,7 @@ class PolicyCheck:
 
     def __init__(self, policy: Policy, prove: Prover | None = None) -> None:
         self.policy, self._prove = policy, prove
-        self._used_for: dict[str, str | None] = {}
+        self._used_for: dict[str, object] = {}
 
     def breaches(self, effects: Iterable[Effect]) -> Iterator[Breach]:
         for effect in effects:
@@ -80,7 +80,8 @@ class PolicyCheck:
             return "its request was not approved"
         if (request.get("toolName"), request.get("arguments")) != (effect.target.title, effect.arguments):
             return "the approvers were shown other arguments"
-        if self._used_for.setdefault(request["approvalId"], effect.key) != effect.key:
+        identity = effect.key or (effect.run_id, effect.seq)
+        if self._used_for.setdefault(request["approvalId"], identity) != identity:
             return "its approval was already used for another effect"
         return None
 

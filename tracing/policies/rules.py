@@ -51,23 +51,23 @@ class Rule(Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit
             return False
         tools = target.tool, target.source and f"{target.source}.{target.tool}"
         if is_erased:
-            may_be_tool = _fits(self.tool and tuple(one.rpartition(".")[2] for one in _all(self.tool)), target.tool)
+            may_be_tool = _fits(self.tool and tuple(one.rpartition(".")[2] for one in all_of(self.tool)), target.tool)
             return (
                 (may_be_tool or _fits(self.tool, *tools))
                 and not (self.host and target.via in _HOSTLESS)
                 and not (self.model and target.via != "model")
             )
         models = target.model, target.model and target.model.partition(":")[2]
-        hosts = self.host and tuple(map(plain_host, _all(self.host)))
+        hosts = self.host and tuple(map(plain_host, all_of(self.host)))
         return _fits(self.tool, *tools) and _fits(hosts, target.host) and _fits(self.model, *models)
 
 
-def _all(names: Names) -> tuple[str, ...]:
+def all_of(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else names or ()
 
 
 def _fits(patterns: Names, *names: str | None) -> bool:
-    return not patterns or any(fnmatchcase(name, one) for one in _all(patterns) for name in names if name)
+    return not patterns or any(fnmatchcase(name, one) for one in all_of(patterns) for name in names if name)
 
 
 def plain_host(host: str) -> str:
@@ -107,7 +107,7 @@ class Policy:
     @property
     def node_types(self) -> list[str]:
         """The patterns of the node types whose executions have rules."""
-        return [name for rule in self.rules if rule.is_for_nodes for name in _all(rule.node_type)]
+        return [name for rule in self.rules if rule.is_for_nodes for name in all_of(rule.node_type)]
 
     def rules_for(self, target: Target, *, is_erased: bool = False) -> list[tuple[Rule, Condition | None]]:
         key = target.via, target.node_type, target.tool, target.source, target.host, target.model, is_erased
@@ -135,7 +135,7 @@ def _condition_of(rule: Rule) -> Condition | None:
             raise InvalidPolicy("it needs a `tool`, `host`, `model` or `nodeType`")
         if rule.deny == (rule.require is not None):
             raise InvalidPolicy("it needs either `require` or `deny: true`")
-        for host in _all(rule.host):
+        for host in all_of(rule.host):
             if not _HOST.fullmatch(plain_host(host)):
                 raise InvalidPolicy(f"the host '{host}' must be a bare name, with no scheme, port or path")
         who = rule.require

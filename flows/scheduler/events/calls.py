@@ -65,6 +65,8 @@ class EffectRequested(Addressed, total=False):
     policyVersion: int
     approvals: list[str]
     """The requests by which people have allowed it."""
+    converted: bool
+    """The tool's types have changed an argument from what the flow gave."""
     effectKey: Private[str]
     """Its idempotency key."""
     source: Private[str]
@@ -75,8 +77,6 @@ class EffectRequested(Addressed, total=False):
     """As they are sent, and masked. They are left out if they are over the limit on a value."""
     references: Private[list[Members]]
     """Stand for members of the arguments that are large, or that an earlier event holds."""
-    given: Private[Members]
-    """Those of a tool's arguments that its types have changed, as the flow gave them."""
     undoes: Private[str]
     """The key of the effect that this one undoes."""
 
