@@ -749,6 +749,8 @@ export type EffectRequested = {
   policyVersion?: number;
   /** The requests by which people have allowed it. */
   approvals?: string[];
+  /** The tool's types have changed an argument from what the flow gave. */
+  converted?: boolean;
   /** Its idempotency key. */
   effectKey?: string;
   /** The operator, MCP server or agent that the tool belongs to. */
@@ -759,8 +761,6 @@ export type EffectRequested = {
   arguments?: unknown;
   /** Stand for members of the arguments that are large, or that an earlier event holds. */
   references?: Record<string, unknown>[];
-  /** Those of a tool's arguments that its types have changed, as the flow gave them. */
-  given?: Record<string, unknown>;
   /** The key of the effect that this one undoes. */
   undoes?: string;
 };
@@ -2140,6 +2140,33 @@ export type Policy = {
   onFailure?: "hold" | "undo" | null;
 };
 
+export type PolicyHistory = {
+  /** Newest first. It is empty for a tenant that has never had a policy. */
+  versions: PolicyVersionInfo[];
+};
+
+export type PolicySaved = {
+  policy: PolicyVersionInfo;
+  /** Names in the rules that look misspelt. */
+  warnings: string[];
+};
+
+export type PolicyVerdict = {
+  verdict: "allowed" | "approval" | "refused";
+  /** Those that apply. */
+  rules: RuleOutcome[];
+  warnings: string[];
+};
+
+export type PolicyVersionInfo = {
+  version: number;
+  text: string;
+  /** The same for every copy of these rules, whatever its comments and layout. The ledger has it too. */
+  digest: string;
+  setBy: string | null;
+  setAt: string;
+};
+
 export type PostgresConnection = {
   kind?: "postgresql";
   description?: string;
@@ -2418,6 +2445,12 @@ export type Retry = {
 
 export type RetryQuestions = {
   unknown: UnknownOutcome[];
+};
+
+export type RuleOutcome = {
+  rule: string;
+  verdict: "refused" | "approval";
+  reason: string;
 };
 
 export type RunAccepted = {
