@@ -1,5 +1,7 @@
 """A pytest plugin. With `--no-skips`, a test that is skipped fails, unless it needs the absent `../shared`."""
 
+import os
+
 import pytest
 
 from tests.support.shared import SHARED, needs_shared
@@ -7,6 +9,12 @@ from tests.support.shared import SHARED, needs_shared
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail what is skipped, except for a missing ../shared")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def options_stay_in_this_session():
+    """Some tests start pytest in an example's folder, where this plugin's option is unknown."""
+    os.environ.pop("PYTEST_ADDOPTS", None)
 
 
 def _fail_if_skipped(node, report):

@@ -9,6 +9,7 @@ from sealflow.graph import FlowDefinition, HumanInputNode, NodeResult, register_
 from sealflow.replay.replaying import Diverged, replay
 from sealflow.service.access.callers import Caller
 from sealflow.service.runs.decisions import Decisions
+from sealflow.store.access.users import User
 from sealflow.tracing import verify
 from tests.support.flows import call, chain, node
 from tests.support.runs import audited, eventually, sealed_run
@@ -25,6 +26,10 @@ def chasing_pay():
 
 def acting(app, user, role="approver"):
     return Decisions(app.runtime, Caller(user_id=user, roles=(role,)))
+
+
+async def add_user(app, name, role):
+    await app.runtime.services.database.write(User("default", name, roles=(role,)).save)
 
 
 async def request_with(app, run_id, **wanted):
@@ -45,6 +50,7 @@ async def chased(new_app):
         await app.restart()
         await app.wait(run.id)
         request = await request_with(app, run.id, escalationLevel=2, reminders=1)
+        await add_user(app, "deputy", "approver")
         await acting(app, "cfo").delegate(request["id"], "deputy", "I am away")
         await app.approve(run.id, user_id="deputy")
         return await sealed_run(app, run.id)
@@ -99,6 +105,7 @@ async def test_a_request_for_input_escalates_and_is_delegated(app):
     ask = node("ask", "human_input", fields=FIELDS, assignTo=["ada"], timeout="50ms", escalations=[{"to": ["lead"]}])
     run = await app.run(load_flow(chain(ask)))
     request = await request_with(app, run.id, waitingForUsers=["ada", "lead"])
+    await add_user(app, "bo", "runner")
     described = (await acting(app, "lead", "viewer").delegate(request["id"], "bo")).describe()
     assert (described["waitingForUsers"], described["providedBy"]) == (["ada", "bo"], None)
     with pytest.raises(Forbidden):
