@@ -18,7 +18,8 @@ from sealflow.store.db.opening import open_database
 from sealflow.store.journal.compiled_flows import Flows
 from sealflow.store.journal.log import Journal
 from sealflow.store.keys.key_agreement import KeyRing, KeyRings, require_current_signer, require_vault_keys
-from sealflow.store.keys.signing_keys import adopt_keys
+from sealflow.store.keys.roots.worker_keys import CertifiedKeys, keys_of_process
+from sealflow.store.keys.signing_keys import adopt_keys, require_root
 from sealflow.store.keys.vault import Vault, derive_keys
 from sealflow.store.leases import require_same_keys
 from sealflow.store.runs.records import RunRecord, Runs
@@ -70,7 +71,7 @@ class Services:
         self.config = config
         self.registry = registry
         self.limits = config.limits
-        self.keys = config.signing_keys(create=True)
+        self.keys = keys_of_process(config, create=True)
         self.database = database or open_database(config.database_url, config.data_dir)
         self.key_rings = self.database.transact(self._adopt_keys)
         self.observers: list[Observer] = []
@@ -85,6 +86,8 @@ class Services:
         self.resources = Resources(config, registry)
         self.compiled_versions: OrderedDict[tuple[str, str], Flow] = OrderedDict()
         """The latest used versions of saved flows, as this registry and these limits compile them."""
+        if isinstance(self.keys, CertifiedKeys):
+            self.keys.keep_valid(self.supervisor)
 
     def _adopt_keys(self, transaction: Transaction) -> KeyRings:
         rings = check_keys(self.config, self.keys, transaction)
@@ -92,6 +95,8 @@ class Services:
         return rings
 
     async def close(self) -> None:
+        if isinstance(self.keys, CertifiedKeys):
+            self.keys.close()
         await self.resources.close()
         await self.database.close()
 
@@ -100,6 +105,7 @@ def check_keys(config: Config, keys: SigningKeys, transaction: Transaction) -> K
     """Refuse keys that disagree with those of a running process, or with what is stored."""
     ciphers = list(derive_keys(config.encryption_keys()))
     rings = KeyRings(KeyRing(keys.public.key_id, list(keys.held)), KeyRing(ciphers[0], ciphers))
+    require_root(config, transaction)
     require_same_keys(config.workers_dir, rings, transaction)
     require_vault_keys(rings.encryption, config.lost_encryption_keys, transaction)
     if config.signs_with_generated_secret and config.database_url:

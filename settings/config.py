@@ -85,10 +85,13 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
         """Return the keys of the signing secret, of `PREVIOUS_SIGNING_SECRET*`, and of retired secrets."""
         from sealflow.tracing.keys import SigningKeys
 
+        return SigningKeys(self.signing_secret(create=create), self.earlier_signing_secrets())
+
+    def earlier_signing_secrets(self) -> list[str]:
         previous = [secret.value for secret in self.previous_signing_secrets]
         if self.signs_with_generated_secret:
             previous += [self.generated_secret(path.name) for path in self.data_dir.glob("signing-secret.retired-*")]
-        return SigningKeys(self.signing_secret(create=create), previous)
+        return previous
 
     def retire_signing_secret(self) -> None:
         """Set the generated secret aside. The next use makes another."""

@@ -83,5 +83,13 @@ DAYS = Kind(
     f"a number of days from 0 to {_MAX_DAYS}, or a duration such as 12h",
     lambda days: 0 <= days <= _MAX_DAYS,
 )
+# A mistaken URI may hold a PIN or a token.
+ROOT_KEY = Kind(
+    str.strip,
+    "pkcs11:URI, vault:URL, kms:KEY or none",
+    lambda text: text == "none" or text.startswith(("pkcs11:", "vault:", "kms:")),
+    False,
+)
+KEY_LIFETIME = Kind(partial(in_unit, "s"), "a duration from 1s to 24h", lambda seconds: 1 <= seconds <= 86_400)
 # A URL of another scheme may hold a password.
 PLACE = Kind(str, "a folder or s3://BUCKET/PREFIX", lambda text: text.startswith("s3://") or "://" not in text, False)

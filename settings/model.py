@@ -12,8 +12,10 @@ from msgspec import Struct
 from sealflow.flows.limits import Limits
 from sealflow.settings.kinds import (
     DAYS,
+    KEY_LIFETIME,
     LIST,
     PLACE,
+    ROOT_KEY,
     SECONDS,
     SECRET,
     SECRETS,
@@ -46,6 +48,10 @@ class ProcessSettings(Struct, frozen=True, kw_only=True):
     encryption_key: Annotated[OptionalSecret, "Encrypts stored secrets. Without it, one is generated"] = None
     old_encryption_keys: Annotated[tuple[Secret, ...], SECRETS, "Earlier keys that may still decrypt them"] = ()
     lost_encryption_keys: Annotated[Names, "The ids of keys that are lost for good"] = ()
+    root_key: Annotated[str | None, ROOT_KEY, "A [root key](root-keys.md) in an HSM, Vault or KMS, or `none`"] = None
+    root_key_credential: Annotated[OptionalSecret, "The HSM's PIN, or the token for Vault"] = None
+    root_key_credential_file: Annotated[OptionalText, "A file that holds it instead, and is read at each use"] = None
+    worker_key_seconds: Annotated[float, KEY_LIFETIME, "How long a key that the root certifies is valid"] = 3600
 
     allow_hosts: Annotated[Names, "Hosts on loopback or private networks that flows may call"] = ()
     allow_files: Annotated[Names, "Files of this machine, such as certificates, that flows may name"] = ()
@@ -93,6 +99,8 @@ class ProcessSettings(Struct, frozen=True, kw_only=True):
 
     retention_days: Annotated[float | None, DAYS, "Days from a run's end until it is archived and removed"] = None
     archive: Annotated[str | None, PLACE, "Where archived traces go: a folder, or `s3://BUCKET/PREFIX`"] = None
+    timestamp_url: Annotated[OptionalSecret, "An RFC 3161 authority that stamps the ledgers' checkpoints"] = None
+    timestamp_seconds: Annotated[Seconds, "How often a ledger that has grown is stamped"] = 3600
     log_format: Annotated[LogFormat, "`text` or `json`"] = "text"
     log_level: Annotated[Level, "`debug`, `info`, `warning` or `error`"] = "warning"
 

@@ -15,7 +15,7 @@ from sealflow.flows.values import decode
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.journal.feed import Chunk
 from sealflow.store.journal.sizes import is_large_page
-from sealflow.store.keys.signing_keys import published_keys
+from sealflow.store.keys.signing_keys import is_known_secret, published_keys
 from sealflow.store.runs.records import RunRecord
 from sealflow.supervision.large_values import aside_if
 from sealflow.tracing.collector import TraceCollector
@@ -49,14 +49,14 @@ async def _require_secret(services: Services, record: RunRecord, page: list[Chun
     key_id = key_id_of(page[-1].mac)
     if key_id in services.keys.held or record.seal:
         return
-    if any(key.public.key_id == key_id for key in await published_keys(services.database)):
+    if await is_known_secret(services.database, key_id):
         raise Unavailable(f"run '{record.id}' needs the signing secret of key {key_id}: restart this process with it")
 
 
 async def _check_seal(services: Services, seal_line: bytes, collector: TraceCollector) -> None:
     try:
         seal = SignedExecutionTrace.parse(seal_line)
-        held = seal.key_id in services.keys.held
+        held = seal.secret_id in services.keys.held
         seal.check(services.keys if held else [key.public for key in await published_keys(services.database)])
     except InvalidTrace as error:
         raise IntegrityError(f"integrity error: the stored seal was altered: {error}") from None

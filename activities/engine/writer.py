@@ -44,7 +44,7 @@ from sealflow.store.journal.log import StatusUpdate, WriteConflict, is_last
 from sealflow.store.projections import PROJECTIONS
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.collector import new_salt
-from sealflow.tracing.lines import timestamp
+from sealflow.tracing.lines import ENDING_TYPES, timestamp
 from sealflow.tracing.references import SMALL_BYTES
 
 _log = logging.getLogger(__name__)
@@ -179,6 +179,10 @@ class RunWriter:
         kind, public, private = parts.kind, parts.public, parts.private
         if private and kind in INCOMING:
             private = masked_incoming(self.secrets, self.state, public, private)
+        must_wait = kind in ENDING_TYPES and not self.services.keys.can_seal
+        if must_wait and self._drafts and self._phase is not NEW:
+            # Finished work is committed now, and only the ending waits for its seal.
+            self._full_commits.append(self._take(self._status_update()))
         collector = self._folded.collector
         event = collector.heading(kind, public)
         heading, body = encode(event), body or (encode(private) if private else b"{}")
@@ -194,7 +198,7 @@ class RunWriter:
         self._drafts.append(Draft(parts, body, writes, author, event, line))
         if self._phase is SETTLED:
             self._linger(_LINGER)
-        if self._backlog > _COMMIT_BYTES and self._phase is not NEW:
+        if self._backlog > _COMMIT_BYTES and self._phase is not NEW and not must_wait:
             self._full_commits.append(self._take(self._status_update()))
         return event
 
@@ -255,8 +259,8 @@ class RunWriter:
     def _commit(self) -> None:
         if self.failure:
             return
-        if self._write_requests.may_be_wanted:
-            self._start_slow_path(self._commit_after_others())
+        if self._write_requests.may_be_wanted or self._lacks_key():
+            self._start_slow_path(self._commit_when_possible())
             return
         try:
             commit = self._next_commit()
@@ -344,8 +348,18 @@ class RunWriter:
 
         self._slow_path = self._loop.create_task(guarded(), context=contextvars.Context())
 
-    async def _commit_after_others(self) -> None:
-        await self._write_requests.wait_for_others(self.durable)
+    def _lacks_key(self) -> bool:
+        """Whether the next commit needs a seal, while the root key is out of reach."""
+        return bool(self.state.ending and not self._full_commits and not self.services.keys.can_seal)
+
+    async def _commit_when_possible(self) -> None:
+        if self._write_requests.may_be_wanted:
+            await self._write_requests.wait_for_others(self.durable)
+        if self._lacks_key():
+            _log.warning("run %s is waiting for its seal, until the root key answers again", self.record.id)
+            pauses = _OUTAGE.delays()
+            while self._lacks_key():
+                await asyncio.sleep(next(pauses))
         await self._commit_again(self._next_commit())
 
     async def _commit_again(self, commit: _Commit) -> None:

@@ -9,16 +9,10 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from sealflow.flows.errors import NotFound, SealflowError, Unavailable
+from sealflow.settings.aws import client_options
 from sealflow.settings.config import Config
 
 _ADDRESS = {"Key", "VersionId"}
-_AWS_SETTINGS = {
-    "aws_access_key_id": "AWS_ACCESS_KEY_ID",
-    "aws_secret_access_key": "AWS_SECRET_ACCESS_KEY",
-    "aws_session_token": "AWS_SESSION_TOKEN",
-    "region_name": "AWS_REGION",
-    "endpoint_url": "AWS_ENDPOINT_URL_S3",
-}
 
 
 class Archive(Protocol):
@@ -114,9 +108,8 @@ class _Bucket:
         self._url = url
         self._bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
-        settings = {option: config.env.get(variable) for option, variable in _AWS_SETTINGS.items()}
         with self._translated():
-            self._client = boto3.Session().client("s3", **settings)
+            self._client = boto3.Session().client("s3", **client_options(config, "s3"))
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

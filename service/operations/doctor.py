@@ -21,6 +21,7 @@ from sealflow.service.telemetry.watching import span_endpoint
 from sealflow.service.temporal.embedded import TEMPORAL_PROGRAM
 from sealflow.settings.config import Config
 from sealflow.store.db.database import Database, Transaction
+from sealflow.store.keys.roots.worker_keys import CertifiedKeys, keys_of_process
 from sealflow.store.keys.signing_keys import check_open_runs, published_keys
 from sealflow.store.leases import living_workers
 from sealflow.store.runs.records import Runs
@@ -96,17 +97,20 @@ async def _database(config: Config, database: Database) -> str:
 async def _keys(config: Config, database: Database) -> str:
     if not await published_keys(database):
         with scratch_installation(config) as first:
-            await database.write(partial(check_keys, first, first.signing_keys(create=True)))
+            await database.write(partial(check_keys, first, keys_of_process(first, create=True)))
         return "none has signed yet: the first start generates those that no variable gives"
     require_keys(config)
-    keys = config.signing_keys(create=False)
+    keys = keys_of_process(config, create=False)
 
     def check(transaction: Transaction) -> None:
         check_keys(config, keys, transaction)
         check_open_runs(keys, transaction)
 
     await database.write(check)
-    return f"key {keys.public.key_id} signs, and the database and every running process agree"
+    signer = (
+        f"the root key {keys.root.public.key_id}" if isinstance(keys, CertifiedKeys) else f"key {keys.public.key_id}"
+    )
+    return f"{signer} signs, and the database and every running process agree"
 
 
 async def _runs(config: Config, database: Database) -> str:

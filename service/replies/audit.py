@@ -9,7 +9,7 @@ from sealflow.service.replies.common import JsonObject
 
 class PublishedKey(TypedDict):
     keyId: str
-    algorithm: Literal["ed25519"]
+    algorithm: Literal["ed25519", "p256"]
     publicKey: str
     pem: str
     createdAt: str

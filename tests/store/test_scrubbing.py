@@ -166,7 +166,8 @@ async def test_the_first_scrub_clears_what_an_earlier_release_left_in_free_pages
     store = Store(0)
     with closing(sqlite3.connect(tmp_path / SQLITE_FILE, isolation_level=None)) as old:
         old.executescript(
-            "PRAGMA secure_delete=OFF; PRAGMA synchronous=OFF; INSERT INTO signing_keys VALUES ('k', '', '', NULL, 1);"
+            "PRAGMA secure_delete=OFF; PRAGMA synchronous=OFF;"
+            "INSERT INTO signing_keys VALUES ('k', '', '', NULL, 1, 1);"
             "DROP TABLE scrubs; DELETE FROM migrations WHERE number IN (35, 36); BEGIN"
         )
         store.add(old, 600)

@@ -17,6 +17,7 @@ from sealflow.activities.programs import cache_folder
 from sealflow.service.page.bundling import install_packages
 from sealflow.service.page.files import CHECKOUT, find_node
 from sealflow.settings.config import Config
+from tests.support.servers.debian import install_from_apt
 
 PATIENCE_MS = 60_000
 DESKTOP, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 844}
@@ -37,13 +38,6 @@ def _on_path():
     )
 
 
-def _install_from_apt():
-    """One broken source fails `update` and still leaves Debian's list, so only the outcome counts."""
-    apt = ["apt-get", "--quiet", "--yes", "-o", "DPkg::Lock::Timeout=300", "-o", "Acquire::Retries=3"]
-    for step in (["update"], ["install", "--no-install-recommends", _HEADLESS_SHELL]):
-        subprocess.run([*apt, *step], env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"}, stdin=subprocess.DEVNULL)
-
-
 def chromium():
     """The one on PATH, else Debian's where we may install it. None stands for Playwright's own build."""
     cache = cache_folder(Config.load(None))
@@ -52,8 +46,7 @@ def chromium():
         fcntl.flock(lock, fcntl.LOCK_EX)
         if found := _on_path():
             return found
-        if shutil.which("apt-get") and os.geteuid() == 0:
-            _install_from_apt()
+        install_from_apt(_HEADLESS_SHELL)
         if not (found := _on_path()):
             subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
         return found

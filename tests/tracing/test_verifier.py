@@ -4,93 +4,30 @@ import random
 import subprocess
 import sys
 import tracemalloc
-from hashlib import sha256
 
 import pytest
 
 from sealflow.tracing import InvalidTrace, PublicKey, SigningKeys, TraceCollector, verifier, verify
 from sealflow.tracing.lines import commitment, leaf
 from tests.support.shared import ROOT, SHARED, needs_shared
+from tests.support.stress.damaged_traces import (
+    CERTIFIED,
+    DAMAGED,
+    DIGEST,
+    EVENTS,
+    ROOT_KEY,
+    SAVED_ELSEWHERE,
+    SEAL,
+    SPELLINGS,
+    START,
+    TRACE,
+    TRUSTED,
+    by_thief,
+    event,
+    holding,
+    under_seal,
+)
 from tests.support.stress.forgery import KEYS, sealed
-
-FLOW = b'{"type":"flow","version":0,"flow":{}}'
-DIGEST = sha256(FLOW).hexdigest()
-SALT = '"salt":"' + "5a" * 16 + '"'
-
-
-def event(seq, kind="note", public="", private=SALT + "}", run_id="run-1"):
-    return f'{{"seq":{seq},"type":"{kind}","executionId":"{run_id}",{public}\t{private}'.encode()
-
-
-START = event(0, "execution_start", f'"flowDigest":"{DIGEST}",', SALT + ',"input":{"name":"Zoë 陈"}}')
-EVENTS = [START, event(1, private=SALT + ',"output":[1,2.5,null]}'), event(2), event(3, "execution_complete")]
-TRACE = sealed(EVENTS, attachments=[FLOW])
-SEAL = TRACE.splitlines()[-1]
-
-
-def with_second(line):
-    """Sealed correctly, so that only the check on the line itself can refuse it."""
-    return sealed([START, line, *EVENTS[2:]])
-
-
-def under_seal(*lines, seal=SEAL):
-    return b"\n".join([*lines, seal, b""])
-
-
-def hidden(line):
-    public, _, private = line.partition(b"\t")
-    return b'%b\t"redacted":"%b"}' % (public, commitment(private))
-
-
-def holding(value):
-    return with_second(event(1, private=f'{SALT},"output":{value}}}'))
-
-
-DAMAGED = {
-    "empty": (b"", "seal", None),
-    "altered value": (TRACE.replace(b"2.5", b"2.6"), "hash", None),
-    "dropped event": (under_seal(START, *EVENTS[2:]), "sequence", 1),
-    "dropped last event": (under_seal(*EVENTS[:3]), "count", None),
-    "repeated event": (under_seal(START, EVENTS[1], *EVENTS[1:]), "sequence", 2),
-    "swapped events": (under_seal(START, EVENTS[2], EVENTS[1], EVENTS[3]), "sequence", 1),
-    "foreign event": (with_second(event(1, run_id="run-2")), "run", 1),
-    "cut before the seal": (TRACE.removesuffix(SEAL + b"\n"), "seal", None),
-    "cut in an event": (TRACE[: TRACE.index(b"2.5")], "line", 1),
-    "cut in the seal": (TRACE[:-20], "seal", None),
-    "swapped flow": (TRACE.replace(b'"flow":{}', b'"flow":{"a":1}'), "attachment", None),
-    "repeated flow": (FLOW + b"\n" + TRACE, "attachment", None),
-    "not a flow": (b'{"type":"note"}\n' + TRACE, "attachment", None),
-    "late flow": (under_seal(*EVENTS, FLOW), "seal", None),
-    "another run's seal": (sealed(EVENTS, run_id="run-2"), "run", None),
-    "relabelled tenant": (TRACE.replace(b'"default"', b'"acme"'), "signature", None),
-    "another key": (sealed(EVENTS, keys=SigningKeys("another secret, which is long enough")), "key", None),
-    "spaced seal": (under_seal(*EVENTS, seal=SEAL.replace(b',"state"', b', "state"')), "seal", None),
-    "escaped seal": (under_seal(*EVENTS, seal=SEAL.replace(b"default", b"\\u0064efault")), "seal", None),
-    "padded count": (under_seal(*EVENTS, seal=SEAL.replace(b'Count":4', b'Count":04')), "seal", None),
-    "after the seal": (TRACE + SEAL, "seal", None),
-    "open seal": (sealed(EVENTS[:2], final=False), "open", None),
-    "final without an ending": (sealed(EVENTS[:2]), "ending", None),
-    "after the ending": (sealed([*EVENTS, event(4, "execution_error")]), "ending", 4),
-    "no start": (sealed([event(0), event(1, "execution_complete")]), "start", 0),
-    "redacted": (under_seal(START, hidden(EVENTS[1]), *EVENTS[2:]), "redaction", 1),
-    "typed seal": (with_second(event(1, "seal")), "type", 1),
-    "typed flow": (with_second(event(1, "flow")), "type", 1),
-    "seq true": (with_second(event("true")), "sequence", 1),
-    "seq 1.0": (with_second(event("1.0")), "sequence", 1),
-    "two tabs": (holding("\t1"), "line", 1),
-    "tab inside a value": (with_second(event(1, public='"a":{"b":1,', private=SALT + "}}")), "json", 1),
-    "public salt": (with_second(event(1, public='"s\\u0061lt":"",')), "line", 1),
-    "public redacted": (with_second(event(1, public='"redacted":"",')), "line", 1),
-    "no salt": (with_second(event(1, private='"output":1}')), "line", 1),
-    "salted and redacted": (with_second(event(1, private=SALT + ',"redacted":""}')), "line", 1),
-    "redacted and more": (with_second(hidden(EVENTS[1])[:-1] + b',"output":1}'), "line", 1),
-    "key in both parts": (with_second(event(1, private=SALT + ',"type":"other"}')), "line", 1),
-    "repeated key": (holding('[{"a":1,"a":1}]'), "json", 1),
-    "repeated key, escaped": (holding('{"a":1,"\\u0061":2}'), "json", 1),
-    "NaN": (holding("NaN"), "json", 1),
-    "endless nesting": (holding("[" * 200_000), "json", 1),
-    "not UTF-8": (with_second(event(1, private=SALT + ',"output":"é"}').replace(b"\xc3", b"\xff")), "json", 1),
-}
 
 
 @pytest.mark.parametrize("trusted", [KEYS, KEYS.public, [PublicKey(bytes(32)), KEYS.public]])
@@ -103,7 +40,7 @@ def test_a_trace_verifies_by_secret_or_by_public_key(trusted):
 def test_a_damaged_trace_is_refused_by_the_check_that_it_fails(name):
     trace, check, seq = DAMAGED[name]
     with pytest.raises(InvalidTrace, match=f"^{check}: ") as caught:
-        verify(trace, KEYS.public)
+        verify(trace, TRUSTED)
     assert caught.value.event == seq
 
 
@@ -128,25 +65,12 @@ def test_a_line_past_the_limit_is_refused(monkeypatch):
         verify(holding(json.dumps("x" * 1000)), KEYS)
 
 
-@pytest.mark.parametrize("value", ['{"a": "\\u00e9\\/"}', "1E400", "-0", "1" * 60, '"\\ud800"', "[" * 300 + "]" * 300])
+@pytest.mark.parametrize("value", SPELLINGS)
 def test_any_spelling_of_json_is_accepted(value):
     verify(holding(value), KEYS)
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        TRACE.replace(b"\n", b"\r\n"),
-        b"\xef\xbb\xbf" + TRACE,
-        TRACE.replace(b"\n", b"\n\r\n"),
-        TRACE[:-1],
-        under_seal(*EVENTS),
-        TRACE + b" \r\n",
-        b"\xff\xfe" + TRACE.decode().replace("\n", "\r\n").encode("utf-16-le"),
-        b"\xfe\xff" + TRACE.decode().encode("utf-16-be"),
-    ],
-    ids=["windows", "mark", "empty lines", "no last line end", "captured stream", "blank", "PowerShell", "UTF-16 BE"],
-)
+@pytest.mark.parametrize("saved", SAVED_ELSEWHERE.values(), ids=SAVED_ELSEWHERE)
 def test_a_trace_survives_being_saved_elsewhere(saved):
     assert verify(saved, KEYS) == verify(TRACE, KEYS)
 
@@ -167,6 +91,19 @@ def assert_every_byte_counts(trace, trusted):
 
 def test_no_byte_can_be_changed():
     assert_every_byte_counts(TRACE, KEYS.public)
+
+
+@pytest.mark.slow
+def test_no_byte_under_a_root_can_be_changed():
+    verify(by_thief(), ROOT_KEY.public)
+    assert_every_byte_counts(CERTIFIED, ROOT_KEY.public)
+
+
+@pytest.mark.parametrize("name", ["uncertified key", "prolonged certificate", "dated after the certificate"])
+def test_the_secret_also_checks_a_certificate(name):
+    verify(CERTIFIED, KEYS)
+    with pytest.raises(InvalidTrace, match=r"^certificate: "):
+        verify(DAMAGED[name][0], KEYS)
 
 
 def test_fuzzing_finds_no_crash_and_no_false_valid():

@@ -14,13 +14,15 @@ def register(commands: Commands) -> None:
 
 
 def public(arguments: Arguments) -> int | Coroutine[Any, Any, int]:
-    """Print the Ed25519 public key, in hex. It is all that an auditor needs."""
+    """Print the public key that signs now, in hex. It is all that an auditor needs."""
     from sealflow.settings.config import Config
+    from sealflow.store.keys.roots.worker_keys import open_root
     from sealflow.tracing.key_files import as_pem
 
     if server_url(arguments) is not None:
         return _public_of_server(arguments)
-    key = Config.load(arguments.data_dir).signing_keys(create=False).public
+    config = Config.load(arguments.data_dir)
+    key = (open_root(config) or config.signing_keys(create=False)).public
     print(as_pem(key).rstrip() if arguments.pem else key.raw.hex())
     return DONE
 
@@ -56,9 +58,12 @@ def rotate(arguments: Arguments) -> int:
     """Replace the generated signing secret. Earlier traces still verify, and open runs still finish."""
     from sealflow.cli.output import say
     from sealflow.settings.config import Config
+    from sealflow.store.keys.roots.worker_keys import open_root
 
     config = Config.load(arguments.data_dir)
+    root = open_root(config)
     config.retire_signing_secret()
-    print(config.signing_keys(create=True).public.raw.hex())
+    keys = config.signing_keys(create=True)
+    print((root or keys).public.raw.hex())
     say("a server or worker that is running signs with the earlier key until you restart it")
     return DONE

@@ -59,7 +59,7 @@ def _check_signature(seal: "SignedExecutionTrace", arguments: Arguments) -> bool
         if arguments.public_key:
             raise
         return False
-    if isinstance(trusted, SigningKeys) and seal.key_id not in trusted.held:
+    if isinstance(trusted, SigningKeys) and seal.secret_id not in trusted.held:
         return False
     seal.check(trusted)
     return True

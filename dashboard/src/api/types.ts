@@ -386,6 +386,15 @@ export type CallbackAccepted = {
   duplicate: boolean;
 };
 
+export type Certificate = {
+  key: string;
+  notBefore: string;
+  notAfter: string;
+  signature: string;
+  secretId: string;
+  mac: string;
+};
+
 export type ChatCompletion = {
   id: string;
   created: number;
@@ -431,13 +440,14 @@ export type CheckList = {
 };
 
 export type Checkpoint = {
-  format: "sealflow-ledger/1";
+  format: "sealflow-ledger/1" | "sealflow-ledger/2";
   tenantId: string;
   size: number;
   root: string;
   signedAt: string;
   keyId: string;
-  ed25519?: string;
+  ed25519: string;
+  certificate?: Certificate | null;
 };
 
 export type ChildRun = {
@@ -2246,7 +2256,7 @@ export type PublishedFlow = {
 
 export type PublishedKey = {
   keyId: string;
-  algorithm: "ed25519";
+  algorithm: "ed25519" | "p256";
   publicKey: string;
   pem: string;
   createdAt: string;

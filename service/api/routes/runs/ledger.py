@@ -38,7 +38,7 @@ async def keys(call: Call) -> Reply[KeyList]:
     listed: list[PublishedKey] = [
         {
             "keyId": key.public.key_id,
-            "algorithm": "ed25519",
+            "algorithm": key.public.algorithm,
             "publicKey": key.public.raw.hex(),
             "pem": as_pem(key.public),
             "createdAt": key.created_at,
