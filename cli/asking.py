@@ -15,16 +15,18 @@ from sealflow.flows.checks.answers import SECRET_TYPES
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.flows.values import as_text, decode
 from sealflow.service.client.api import Api, run_path
+from sealflow.service.client.ssh_signing import ssh_signature
 from sealflow.service.replies.requests import AnyRequest, Approval, Decided, InputRequest
 from sealflow.service.replies.runs import RunSummary
+from sealflow.tracing.approvers.statements import statement
 
 
 def at_a_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def approval_path(approval_id: str, act: str) -> str:
-    return f"/api/workflows/approvals/{approval_id}/{act}"
+def approval_path(approval_id: str, *act: str) -> str:
+    return "/".join(("/api/workflows/approvals", approval_id, *act))
 
 
 def show(request: AnyRequest) -> None:
@@ -50,7 +52,8 @@ def explain(execution: RunSummary, options: str) -> None:
             blanks = as_text(dict.fromkeys((request["schema"] or {}).get("properties", ()), "..."))
             say(f"  sealflow runs answer {target} --input {shlex.quote(blanks)}{options}")
         else:
-            say(f"  sealflow runs approve {target}{options}\n  sealflow runs reject {target} --reason TEXT{options}")
+            say(f"  sealflow runs approve {target}{' --sign KEY' * request['signed']}{options}")
+            say(f"  sealflow runs reject {target} --reason TEXT{options}")
 
 
 async def ask(api: Api, request: AnyRequest) -> bool:
@@ -79,11 +82,39 @@ async def _ask_for_approval(api: Api, request: Approval) -> bool:
     while (said := (await _prompt("Approve? [yes/no/later] ")).strip().lower()) not in ("y", "yes", "n", "no"):
         if said in ("l", "later"):
             return False
-    vote = {"digest": request["digest"], "comment": None if said[0] == "y" else await _prompt("Reason: ") or None}
+    comment = None if said[0] == "y" else await _prompt("Reason: ") or None
+    vote: dict[str, Any] = {"digest": request["digest"], "comment": comment}
+    if request["signed"] and said[0] == "y":
+        key_file = (await _prompt("It must be signed. The file of your SSH key: ")).strip()
+        vote["signature"] = await signature_for(api, request, key_file, approved=True)
     decided: Decided = await api.call(
         "POST", approval_path(request["id"], "approve" if said[0] == "y" else "reject"), vote
     )
     return decided["approval"]["status"] != "pending"
+
+
+async def signature_for(
+    api: Api, request: Approval, key_file: str, *, approved: bool, confirm: bool = True
+) -> dict[str, str]:
+    """Show a vote's statement, and sign it. It is made here, so that a server cannot choose the verdict."""
+    me = await api.call("GET", "/api/me")
+    if me["userId"] is None:
+        raise SealflowError("a signature needs a name: set SEALFLOW_USER")
+    signed = statement(me["tenant"], request["executionId"], request, me["userId"], approved=approved)
+    sys.stderr.flush()
+    sys.stderr.buffer.write(signed)
+    sys.stderr.buffer.flush()
+    if confirm and not await _agrees_to_sign():
+        raise SealflowError("nothing was signed")
+    return await ssh_signature(key_file, signed)
+
+
+async def _agrees_to_sign() -> bool:
+    if not at_a_terminal():
+        raise SealflowError("there is no terminal at which to confirm this: give --yes to sign it unasked")
+    with suppress(EOFError):
+        return (await _prompt("Sign exactly this? [yes/no] ")).strip().lower() in ("y", "yes")
+    return False
 
 
 async def _ask_for_input(api: Api, request: InputRequest) -> bool:

@@ -20,6 +20,7 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.flows.triggers.config import TRIAL
 from sealflow.flows.values import decode, freeze
 from sealflow.replay.retrying import Outcome
+from sealflow.service.access.approver_keys import enrol
 from sealflow.service.access.callers import Caller
 from sealflow.service.audit.traces import (
     all_awaited,
@@ -34,6 +35,7 @@ from sealflow.service.bulk.jobs import MAX_RUNS, BulkRequest, ItemQuery, Jobs
 from sealflow.service.bulk.working import continue_jobs
 from sealflow.service.chat.turns import Chat, Message
 from sealflow.service.client.bodies import Happened, bulk_request, outcomes_of
+from sealflow.service.client.ssh_signing import ssh_signature
 from sealflow.service.loading.reading import Source, load_within, require_same_code
 from sealflow.service.replies.bulk import (
     POLL_SECONDS,
@@ -117,7 +119,7 @@ class Sealflow:
         is_own = any(given is not None for given in (tools, nodes, flows))
         registry = _own_registry(tools or (), nodes or (), flows or ()) if is_own else DEFAULT
         self.runtime = ServerRuntime(config, registry) if resume_all else Runtime(config, registry)
-        self.caller = Caller(tenant, user_id, user_email)
+        self.caller = Caller(tenant, user_id, user_email, authenticated_by="python")
 
     async def __aenter__(self) -> Self:
         await self.runtime.__aenter__()
@@ -270,17 +272,48 @@ class Sealflow:
         return await chat.describe(turn)
 
     async def approve(
-        self, run_id: str, comment: str | None = None, *, request: str | None = None, user_id: str | None = None
+        self,
+        run_id: str,
+        comment: str | None = None,
+        *,
+        request: str | None = None,
+        user_id: str | None = None,
+        sign: str | os.PathLike[str] | None = None,
     ) -> None:
-        """Approve what a run waits for, as `user_id` if given. `request` is an id or a node, if several are open."""
-        approval_id = await self._request(run_id, "approval", request)
-        await self._deciding_as(user_id).vote(approval_id, approved=True, comment=comment)
+        """Approve what a run waits for, as `user_id` if given. `request` is an id or a node, if several are open.
+
+        `sign` is the file of an SSH key that the user has enrolled.
+        """
+        await self._vote(await self._request(run_id, "approval", request), comment, user_id, sign, approved=True)
 
     async def reject(
-        self, run_id: str, reason: str | None = None, *, request: str | None = None, user_id: str | None = None
+        self,
+        run_id: str,
+        reason: str | None = None,
+        *,
+        request: str | None = None,
+        user_id: str | None = None,
+        sign: str | os.PathLike[str] | None = None,
     ) -> None:
-        approval_id = await self._request(run_id, "approval", request)
-        await self._deciding_as(user_id).vote(approval_id, approved=False, comment=reason)
+        await self._vote(await self._request(run_id, "approval", request), reason, user_id, sign, approved=False)
+
+    async def _vote(
+        self,
+        approval_id: str,
+        comment: str | None,
+        user_id: str | None,
+        sign: str | os.PathLike[str] | None,
+        *,
+        approved: bool,
+    ) -> None:
+        decisions, signature = self._deciding_as(user_id), None
+        if sign is not None:
+            signature = await ssh_signature(sign, await decisions.statement(approval_id, approved=approved))
+        await decisions.vote(approval_id, approved=approved, comment=comment, signature=signature)
+
+    async def enrol_key(self, public_key: str, *, user_id: str | None = None) -> None:
+        """Enrol the text of an SSH key's `.pub` file, so that its user can sign votes."""
+        await enrol(self.runtime.services, self._acting_as(user_id), public_key)
 
     async def answer(self, run_id: str, values: Any, *, request: str | None = None, user_id: str | None = None) -> None:
         """Answer a run's request for input. Raises InvalidInput for a wrong answer, and the run goes on waiting."""
@@ -310,7 +343,10 @@ class Sealflow:
         return [*map(request_info, (await self._deciding_as(None).overdue(seconds, limit, offset))[0])]
 
     def _deciding_as(self, user_id: str | None) -> Decisions:
-        return Decisions(self.runtime, Caller(self.caller.tenant, user_id) if user_id else self.caller)
+        return Decisions(self.runtime, self._acting_as(user_id))
+
+    def _acting_as(self, user_id: str | None) -> Caller:
+        return Caller(self.caller.tenant, user_id, authenticated_by="python") if user_id else self.caller
 
     async def _request(self, run_id: str, kind: Literal["approval", "input"] | None, wanted: str | None) -> str:
         return choose_request(await waiting_for(self.runtime.services, await self._find(run_id), wanted), kind, wanted)

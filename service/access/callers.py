@@ -25,6 +25,9 @@ _MET_BY: dict[Need, tuple[Role, ...]] = {
     "auditor": ("auditor", "admin"),
     "admin": ("admin",),
 }
+Authentication = Literal["token", "session", "oidc", "service_key", "command_line", "python"]
+_PROVE_A_NAME: tuple[Authentication, ...] = ("token", "session", "oidc")
+"""With the others, the caller says who they are."""
 _IDENTIFIER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:@+-]{0,127}")
 
 
@@ -51,9 +54,15 @@ class Caller:
     """The groups that an identity provider claims. Stored groups are looked up when they are needed."""
     is_operator: bool = False
     """Whether the caller holds the service key, and so may act in any tenant."""
+    authenticated_by: Authentication | None = None
+    """None where the service acts by itself, as for a schedule."""
 
     def __post_init__(self) -> None:
         check_identifier(self.tenant, "a tenant")
+
+    @property
+    def has_proven_name(self) -> bool:
+        return self.authenticated_by in _PROVE_A_NAME
 
     def has(self, role: Need) -> bool:
         return any(held in _MET_BY[role] for held in self.roles)
@@ -79,3 +88,7 @@ class Caller:
 
     def for_trace(self) -> dict[str, Any]:
         return {"userId": self.user_id, "email": self.email} | ({"groups": list(self.groups)} if self.groups else {})
+
+    def as_author(self) -> dict[str, Any]:
+        """The caller as a decision records them."""
+        return self.for_trace() | ({"authenticatedBy": self.authenticated_by} if self.authenticated_by else {})

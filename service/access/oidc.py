@@ -110,4 +110,5 @@ async def sign_in(services: Services, token: str) -> Caller | None:
     }
     groups = _names(claims.get(config.oidc_groups_claim))
     email = next(iter(_names(claims.get("email"))), None)
-    return Caller(tenant, user_id, email, tuple(role for role in ROLES if role in roles), groups)
+    held = tuple(role for role in ROLES if role in roles)
+    return Caller(tenant, user_id, email, held, groups, authenticated_by="oidc")

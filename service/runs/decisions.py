@@ -3,7 +3,7 @@
 Each is checked against the run's journal and appended to it in one step, so of two that race exactly one counts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +15,13 @@ from sealflow.flows.scheduler.approvals import Ballot, Person
 from sealflow.flows.scheduler.events.people import ApprovalReceived
 from sealflow.flows.scheduler.state import Unit
 from sealflow.flows.values import freeze
+from sealflow.service.access.approver_keys import accepted_signature, signer_name
 from sealflow.service.access.callers import Caller, Role
+from sealflow.service.access.claimed_names import refuse_claimed_name
 from sealflow.service.runs.runtime import Runtime
 from sealflow.store.access.users import Users
 from sealflow.store.runs.requests import Reader, Request, Requests
+from sealflow.tracing.approvers.statements import statement
 
 APPROVAL, INPUT = "approval_required", "needs_input"
 _NOUNS = {None: "request", APPROVAL: "approval", INPUT: "request for input"}
@@ -55,6 +58,7 @@ class Decisions:
 
     async def _find_to_decide(self, kind: str | None, request_id: str) -> Request:
         """Find a request. A user who is not named gets Forbidden, or NotFound if its flow is hidden from them."""
+        await refuse_claimed_name(self._runtime.services, self._caller)
         try:
             return await self.find(kind, request_id)
         except NotFound:
@@ -78,7 +82,7 @@ class Decisions:
         """
         caller = self._caller
         groups = await Users(self._runtime.services.database).groups_of(caller.tenant, caller.user_id, caller.groups)
-        return caller.for_trace() | ({"groups": groups} if groups else {})
+        return caller.as_author() | ({"groups": groups} if groups else {})
 
     async def _reply(self, request: Request, reply: Callable[[RunWriter, Unit], object]) -> Request:
         def decide(run: RunWriter) -> bool:
@@ -95,11 +99,29 @@ class Decisions:
             raise Closed(request)
         return request
 
+    async def statement(self, approval_id: str, *, approved: bool) -> bytes:
+        """Return what the caller signs to cast this vote."""
+        return self._statement(await self._find_to_decide(APPROVAL, approval_id), approved=approved)
+
+    def _statement(self, request: Request, *, approved: bool) -> bytes:
+        caller = self._caller
+        return statement(caller.tenant, request.run_id, request.events[0], signer_name(caller), approved=approved)
+
     async def vote(
-        self, approval_id: str, *, approved: bool, comment: str | None, digest: str | None = None
+        self,
+        approval_id: str,
+        *,
+        approved: bool,
+        comment: str | None,
+        digest: str | None = None,
+        signature: Mapping[str, Any] | None = None,
     ) -> Request:
         """Approve or reject. With `digest`, the vote counts only if the request has that digest."""
         request, by = await self._find_to_decide(APPROVAL, approval_id), await self.person()
+        accepted = None
+        if signature and request.status == "pending":
+            signed = self._statement(request, approved=approved)
+            accepted = await accepted_signature(self._runtime.services, self._caller, signed, signature)
 
         def cast(run: RunWriter, unit: Unit) -> None:
             ballot = Ballot.of(unit)
@@ -115,6 +137,8 @@ class Decisions:
             }
             if ballot.stays_open_after(approved=approved):
                 vote["partial"] = True
+            if accepted:
+                vote["signature"] = accepted
             run.append(vote, unit.activation.address)
 
         return await self._reply(request, cast)
@@ -196,7 +220,7 @@ class Decisions:
                     "unit": unit.key,
                     "requestId": request_id,
                     "values": values,
-                    "by": caller.for_trace(),
+                    "by": caller.as_author(),
                 },
                 unit.activation.address,
             )

@@ -308,7 +308,7 @@ class Runtime:
             _require_open(run)
             if not run.state.stopping:
                 run.append(
-                    {"type": "execution_stopping", "reason": Reason.CANCELLED, "by": caller.for_trace()}, writes=writes
+                    {"type": "execution_stopping", "reason": Reason.CANCELLED, "by": caller.as_author()}, writes=writes
                 )
 
         await self.decide(caller, run_id, stop)
@@ -318,7 +318,7 @@ class Runtime:
 
         def switch(run: RunWriter) -> str:
             _require_open(run)
-            by = caller.for_trace()
+            by = caller.as_author()
             if paused:
                 run.append({"type": "execution_paused", "reason": Reason.REQUESTED, "by": by}, writes=writes)
             else:

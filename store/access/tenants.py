@@ -42,6 +42,9 @@ class TenantSettings(Settings):
         None, max_length=20, description="The connections that carry the notices of requests that name none."
     )
     forbid_trial_effects: bool | None = Field(None, description="Refuse trials and unsaved flows that have effects.")
+    forbid_claimed_names: bool | None = Field(
+        None, description="Refuse votes and answers from the service key, a data folder's command line, and Python."
+    )
 
 
 def save_settings(tenant: str, settings: TenantSettings, transaction: Transaction) -> None:

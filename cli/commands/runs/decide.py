@@ -17,6 +17,9 @@ def register(commands: Commands) -> None:
         parser.add_argument("--request", metavar="ID|NODE", help="which one, if several are open")
     parsers[approve].add_argument("--comment")
     parsers[reject].add_argument("--reason", "--comment", dest="comment")
+    for parser in (parsers[approve], parsers[reject]):
+        parser.add_argument("--sign", metavar="KEY", help="show the vote, and sign it with this enrolled SSH key")
+        parser.add_argument("--yes", action="store_true", help="sign without asking")
     parsers[answer].add_argument("--input", metavar="JSON|@FILE", required=True, help="the values, by field")
     parsers[delegate].add_argument("--to", metavar="USER", required=True, help="your own name takes it back")
     parsers[delegate].add_argument("--comment")
@@ -45,13 +48,18 @@ async def continue_run(api: "Api", arguments: Arguments, reply: "MissingCodeWarn
 
 
 async def _vote(arguments: Arguments, act: str) -> int:
-    from sealflow.cli.asking import approval_path
+    from sealflow.cli.asking import approval_path, signature_for
     from sealflow.cli.connection import connect
     from sealflow.cli.output import say
 
     async with connect(arguments) as api:
-        path = approval_path(await _request(api, arguments, "approval"), act)
-        reply: Decided = await api.call("POST", path, {"comment": arguments.comment})
+        approval_id, vote = await _request(api, arguments, "approval"), {"comment": arguments.comment}
+        if arguments.sign is not None:
+            request = (await api.call("GET", approval_path(approval_id)))["approval"]
+            vote["signature"] = await signature_for(
+                api, request, arguments.sign, approved=act == "approve", confirm=not arguments.yes
+            )
+        reply: Decided = await api.call("POST", approval_path(approval_id, act), vote)
         approval = reply["approval"]
         say(f"{approval['nodeId']}: {approval['status']} ({approval['approvalProgress']} approvals)")
         return await continue_run(api, arguments, reply)

@@ -10,6 +10,7 @@ from sealflow.service.api.responses import Refused, Reply
 from sealflow.service.api.routes.admin.identity import Name
 from sealflow.service.api.routing import Call, Model, Page, route
 from sealflow.service.audit.traces import request_info
+from sealflow.service.replies.approver_keys import Statement
 from sealflow.service.replies.common import Paging
 from sealflow.service.replies.requests import (
     Answered,
@@ -39,9 +40,23 @@ class Inbox(Page):
     order: Literal["newest", "oldest"] = Field("newest", description="Which come first.")
 
 
+class Signature(Model):
+    """Of the vote's statement, by one of the caller's enrolled keys."""
+
+    key: str = Field(max_length=20_000, description="The public key.")
+    value: str = Field(max_length=20_000, description="What `ssh-keygen -Y sign` wrote, or a passkey's in base64.")
+    authenticator_data: str | None = Field(None, alias="authenticatorData", max_length=4000, description="In base64.")
+    client_data: str | None = Field(None, alias="clientData", max_length=4000, description="In base64.")
+
+
+class Verdict(Model):
+    verdict: Literal["approve", "reject"] = "approve"
+
+
 class Vote(Model):
     comment: str | None = Field(None, max_length=10_000, validation_alias=AliasChoices("comment", "reason"))
     digest: str | None = Field(None, description="If given, the vote counts only if the request has this digest.")
+    signature: Signature | None = Field(None, description="An approval of a `signed` request needs one.")
 
 
 class Escalation(Model):
@@ -125,7 +140,15 @@ async def read_data_request(call: Call) -> Reply[OneInputRequest]:
 
 async def _vote(call: Call[Vote], *, approved: bool) -> Decision:
     vote, decisions = await call.body(), Decisions(call.runtime, call.caller)
-    return await _decided(call, decisions.vote(call.path("approvalId"), approved=approved, **dict(vote)))
+    fields = dict(vote) | vote.model_dump(include={"signature"}, by_alias=True, exclude_none=True)
+    return await _decided(call, decisions.vote(call.path("approvalId"), approved=approved, **fields))
+
+
+@route("GET", _APPROVAL + "/statement", "approver")
+async def read_statement(call: Call[None, Verdict]) -> Reply[Statement]:
+    """The text that the caller signs to cast a vote."""
+    decisions, approved = Decisions(call.runtime, call.caller), call.query().verdict == "approve"
+    return Reply({"statement": (await decisions.statement(call.path("approvalId"), approved=approved)).decode()})
 
 
 @route("POST", _APPROVAL + "/approve", "approver", replies=_REPLIES)
