@@ -13,6 +13,7 @@ from sealflow.cli.arguments import Arguments, require_folder
 from sealflow.flows.errors import SealflowError
 
 if TYPE_CHECKING:
+    from sealflow.tracing.approvers.key_list import ApproverKeys
     from sealflow.tracing.keys import Trusted
     from sealflow.tracing.policies.rules import Policy
 
@@ -62,6 +63,24 @@ def chosen_policy(arguments: Arguments) -> "Policy | None":
         return read_policy(first_bytes(arguments.policy, MOST_BYTES + 1))
     except InvalidPolicy as error:
         raise SealflowError(f"{arguments.policy}: {error}") from None
+
+
+def add_approvers_option(parser: ArgumentParser) -> None:
+    about = "check signed votes with the keys that the approvers have handed to you"
+    parser.add_argument("--approver-keys", type=Path, metavar="FILE", help=about)
+
+
+def chosen_approvers(arguments: Arguments) -> "ApproverKeys | None":
+    if arguments.approver_keys is None:
+        return None
+    from sealflow.tracing.approvers.key_list import ApproverKeys
+    from sealflow.tracing.encodings import as_text
+
+    try:
+        with reading(arguments.approver_keys, twice=False) as file:
+            return ApproverKeys(as_text(file.read()))
+    except ValueError as error:
+        raise SealflowError(f"{arguments.approver_keys}: {error}") from None
 
 
 def first_bytes(path: Path, most: int) -> bytes:

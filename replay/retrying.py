@@ -7,6 +7,7 @@ answers that it had. Each is used only where the node starts with the same argum
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.repeats import is_effect
 from sealflow.flows.errors import Conflict, Invalid, Problem
 from sealflow.flows.scheduler.codes import Reason
@@ -244,7 +245,16 @@ class RetryPlan:
             return not unit.failed and (unit.inherited or unit.result["seq"] < last_begun)
 
         in_order = dict.fromkeys([*(activation.settled or []), *units.values()])
-        return [unit for unit in in_order if units.get(unit.key) is unit and is_kept(unit)]
+        kept = [unit for unit in in_order if units.get(unit.key) is unit and is_kept(unit)]
+        return [unit for unit in kept if not _must_be_signed_again(unit, kept)]
+
+
+def _must_be_signed_again(unit: Unit, kept: list[Unit]) -> bool:
+    """A signature names its run, so it does not allow an effect that a retry has still to make."""
+    if not (unit.opened.get("signed") and unit.key.startswith(f"{unit_keys.SIGN_OFF} ")) or _is_setback(unit):
+        return False
+    calls = (one.key for one in kept if one.opened["type"] == "call_start")
+    return not any(f"{unit.key} ".startswith(f"{unit_keys.sign_off(call)} ") for call in calls)
 
 
 def _is_setback(unit: Unit) -> bool:

@@ -21,7 +21,6 @@ ESCALATIONS = ("approval_escalated", "input_escalated")
 CHASES = (*ESCALATIONS, "request_reminded", "request_delegated")
 """The events that concern an open request, and are no answer to it."""
 _NEEDS_A_NAME = "this decision needs a name: use a user's token, X-User-Id or SEALFLOW_USER"
-_NEEDS_A_SIGNATURE = "this approval must be signed: use a passkey in the dashboard, or `sealflow runs approve --sign`"
 
 Person = dict[str, Any]
 """A person as events record one: `userId`, `email` and perhaps `groups`."""
@@ -171,6 +170,12 @@ class Ballot:
         if self._has_voted(person.get("userId")):
             raise Conflict(f"'{person['userId']}' has already approved: it waits for others")
 
+    def check_signed(self, *, approved: bool, is_signed: bool) -> None:
+        """A rejection allows nothing, so it needs no signature: someone without their key can still stop a payment."""
+        if approved and self.request.get("signed") and not is_signed:
+            way = "use a passkey in the dashboard, or `sealflow runs approve --sign KEY`"
+            raise Forbidden(f"this approval must be signed: {way}")
+
     def check_may_add_people(self, person: Person) -> None:
         if not self.request.get("allowDelegation", True):
             raise Forbidden("the flow does not allow this request to be passed to anyone else")
@@ -289,8 +294,7 @@ class Ballot:
             self.check_voter(event["by"])
             if event.get("digest") != self.request.get("digest"):
                 raise Conflict("the request shows something other than what the decision is for: read it again")
-            if event["approved"] and self.request.get("signed") and not event.get("signature"):
-                raise Forbidden(_NEEDS_A_SIGNATURE)
+            self.check_signed(approved=event["approved"], is_signed=bool(event.get("signature")))
 
     def _check_escalation(self, event: Event, is_hidden: bool) -> None:
         refusal = "the request does not escalate now, or not to them"

@@ -63,6 +63,9 @@ class Approval(_Request):
     channels: list[str] | None
     requiredApprovers: list[str]
     requiredCount: int
+    signed: bool
+    """Whether an approval needs its author's signature."""
+    signedBy: list[str | None]
     approvedBy: list[str | None]
     approvalProgress: str
     isFullyApproved: bool

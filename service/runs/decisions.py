@@ -126,6 +126,7 @@ class Decisions:
         def cast(run: RunWriter, unit: Unit) -> None:
             ballot = Ballot.of(unit)
             ballot.check_voter(by)
+            ballot.check_signed(approved=approved, is_signed=accepted is not None)
             vote: ApprovalReceived = {
                 "type": "approval_received",
                 "unit": unit.key,

@@ -120,7 +120,7 @@ async def _continue(
     facts: dict[str, Any] = await parent.facts() | {"retryOf": run.id, "startedBy": state.start["startedBy"]}
     facts |= {name: state.start[name] for name in (LIMITED, "trigger") if name in state.start}
     facts["earlierCode"] = state.start.get("earlierCode", state.start.get("code", {}))
-    forked: ExecutionForked = {**parent.forked, "continuation": kind, "by": caller.for_trace()}
+    forked: ExecutionForked = {**parent.forked, "continuation": kind, "by": caller.as_author()}
     if happened:
         forked["happened"] = happened
         # Whoever vouches for an effect has shaped the run, and so may not approve what its starter may not.

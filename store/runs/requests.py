@@ -198,6 +198,8 @@ class Request:
             **{name: opened.get(name) for name in names},
             "requiredApprovers": ballot.approvers,
             "requiredCount": ballot.required,
+            "signed": bool(opened.get("signed")),
+            "signedBy": [_user(vote) for vote in ballot.votes if "signature" in vote],
             "approvedBy": [_user(vote) for vote in ballot.approvals],
             "approvalProgress": f"{len(ballot.approvals)}/{ballot.required}",
             "isFullyApproved": ballot.approved,

@@ -1,15 +1,29 @@
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sealflow.cli.arguments import DONE, FAILED, Arguments, Commands
-from sealflow.cli.trust import add_key_option, add_policy_option, chosen_policy, reading, trusted_keys
+from sealflow.cli.trust import (
+    add_approvers_option,
+    add_key_option,
+    add_policy_option,
+    chosen_approvers,
+    chosen_policy,
+    reading,
+    trusted_keys,
+)
 
 if TYPE_CHECKING:
     from typing import BinaryIO
 
+    from sealflow.tracing.approvers.key_list import ApproverKeys
     from sealflow.tracing.keys import Trusted
     from sealflow.tracing.policies.checking import PolicyCheck
     from sealflow.tracing.verifier import Verified
+
+Check = Callable[["BinaryIO", str], dict[str, Any]]
+"""Given a verified trace and its tenant, returns what it adds to the verdict."""
 
 
 def register(commands: Commands) -> None:
@@ -17,6 +31,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("traces", nargs="+", type=Path, metavar="TRACE")
     add_key_option(parser)
     add_policy_option(parser)
+    add_approvers_option(parser)
     parser.add_argument("--replay", action="store_true", help="also check that the run followed its flow")
     parser.add_argument("--allow-redacted", action="store_true", help="accept a trace with redacted events")
     parser.add_argument("--allow-open", action="store_true", help="accept the trace of a run that had not ended")
@@ -31,15 +46,15 @@ def verify_traces(arguments: Arguments) -> int:
     """Check signed traces, offline."""
     import json
 
-    trusted, check = trusted_keys(arguments), _policy_check(arguments)
+    trusted, checks = trusted_keys(arguments), _checks(arguments)
     if arguments.replay:
         from sealflow.cli.apps import import_apps
 
         import_apps(arguments.app)
     status = DONE
     for path in arguments.traces:
-        with reading(path, twice=arguments.replay or check is not None) as file:
-            verdict = {"file": str(path)} | _verify_one(file, trusted, check, arguments)
+        with reading(path, twice=arguments.replay or bool(checks)) as file:
+            verdict = {"file": str(path)} | _verify_one(file, trusted, checks, arguments)
         if arguments.json:
             print(json.dumps(verdict))
         else:
@@ -48,17 +63,18 @@ def verify_traces(arguments: Arguments) -> int:
     return status
 
 
-def _policy_check(arguments: Arguments) -> "PolicyCheck | None":
-    if (policy := chosen_policy(arguments)) is None:
-        return None
-    from sealflow.tracing.policies.checking import PolicyCheck
+def _checks(arguments: Arguments) -> list[Check]:
+    keys, policy = chosen_approvers(arguments), chosen_policy(arguments)
+    checks: list[Check] = [partial(_signatures, keys)] if keys else []
+    if policy:
+        from sealflow.tracing.policies.checking import PolicyCheck
 
-    return PolicyCheck(policy)
+        check_of = cache(lambda tenant: PolicyCheck(policy, keys.prover(tenant) if keys else None))
+        checks.append(lambda file, tenant: _against_policy(file, check_of(tenant)))
+    return checks
 
 
-def _verify_one(
-    file: "BinaryIO", trusted: "Trusted", check: "PolicyCheck | None", arguments: Arguments
-) -> dict[str, Any]:
+def _verify_one(file: "BinaryIO", trusted: "Trusted", checks: Sequence[Check], arguments: Arguments) -> dict[str, Any]:
     from sealflow.tracing import InvalidTrace, verify
 
     try:
@@ -71,9 +87,25 @@ def _verify_one(
             flow_digest=arguments.flow_digest,
         )
         verdict = {"valid": True} | found.to_json() | (_replay(file, found, arguments) if arguments.replay else {})
-        return verdict | (_against_policy(file, check) if check else {})
+        for check in checks:
+            verdict |= check(file, verdict["tenantId"])
+        return verdict
     except InvalidTrace as error:
         return {"valid": False, "check": error.check, "event": error.event, "error": str(error)}
+
+
+def _signatures(keys: "ApproverKeys", file: "BinaryIO", tenant: str) -> dict[str, Any]:
+    from sealflow.tracing import read_events
+    from sealflow.tracing.approvers.checking import SignatureCheck
+
+    file.seek(0)
+    check = SignatureCheck(keys)
+    faults = list(check.faults(tenant, read_events(file)))
+    found = {"votes": check.counts | {"faults": faults}}
+    if not faults:
+        return found
+    error = f"signatures: the seal is valid, and {len(faults)} vote(s) are not proven to be their approvers' own"
+    return found | {"valid": False, "check": "signatures", "error": error}
 
 
 def _against_policy(file: "BinaryIO", check: "PolicyCheck") -> dict[str, Any]:
@@ -114,6 +146,8 @@ def _print_verdict(verdict: dict[str, Any]) -> None:
 
     if not verdict["valid"]:
         say(f"{verdict['file']}: {'NOT CHECKED' if verdict['valid'] is None else 'NOT VALID'}: {verdict['error']}")
+        for fault in verdict.get("votes", {}).get("faults", ()):
+            say(f"  NOT PROVEN: {fault}")
         for breach in verdict.get("policy", {}).get("breaches", ()):
             say(f"  BREACH: {breach['error']}")
         return
@@ -125,6 +159,10 @@ def _print_verdict(verdict: dict[str, Any]) -> None:
         "  outcome {outcome}, seal {state}, {redacted} events redacted",
     ]
     print(plain("\n".join(lines).format_map(verdict | {"outcome": verdict["outcome"] or "none yet"})))
+    if votes := verdict.get("votes"):
+        from sealflow.tracing.approvers.checking import summary
+
+        print(f"  {summary(votes)}")
     if policy := verdict.get("policy"):
         print(f"  policy {policy['digest'][:16]}: {policy['effects']} effects, and no breach")
     if replayed:

@@ -13,6 +13,7 @@ from sealflow.service.worker.outboxes import empty_outboxes
 from tests.support.flows import chain, flow, node
 from tests.support.people import new_tenant, signed_in
 from tests.support.shared import ROOT
+from tests.support.signers import ON_A_SITE, Passkey
 
 PRIVATE = "of-the-first-tenant"
 NOT_NAMED = "is not put to you"
@@ -41,7 +42,11 @@ class Victim:
         webhook = await client.ok("POST", f"{saved}/webhooks", {"name": PRIVATE})
         connection = {"kind": "http", "baseUrl": client.url, "description": PRIVATE}
         await client.ok("PUT", "/api/connections/their-crm", connection)
+        key = await client.ok(
+            "POST", "/api/approver-keys", {"publicKey": Passkey().public, **ON_A_SITE, "name": PRIVATE}
+        )
         self.ids = {
+            "keyId": key["key"]["id"],
             "name": "their-crm",
             "scheduleId": schedule["schedule"]["id"],
             "webhookId": webhook["webhook"]["id"],

@@ -1,0 +1,267 @@
+"""Approvers sign for themselves, and an auditor with their keys catches what the operator invents."""
+
+import asyncio
+import json
+import os
+import pty
+import subprocess
+from functools import partial
+
+import pytest
+
+from sealflow import load_flow, tool
+from sealflow.cli.main import main
+from sealflow.flows.errors import Forbidden, SealflowError
+from sealflow.service.client.ssh_signing import ssh_signature
+from sealflow.tracing.approvers.statements import statement
+from tests.support.flows import call, chain, node
+from tests.support.people import signed_in
+from tests.support.processes import COMMAND, environment, sealflow
+from tests.support.runs import events_in, eventually
+from tests.support.signers import ON_A_SITE, Passkey, new_signer, new_ssh_key, ssh_keygen
+from tests.support.stress.forgery import KEYS, Forgery
+from tests.support.triggers import replayed
+
+FINANCE = {"approverGroups": ["finance"], "signed": True}
+POLICY = "rules: [{name: large, tool: signed_payment, require: {approverGroups: [finance], signed: true}}]"
+PAID, OUTAGES = [], []
+
+
+@tool(mutating=True)
+def signed_payment(amount: int):
+    if amount in OUTAGES:
+        raise ValueError("the bank is closed")
+    PAID.append(amount)
+    return "paid"
+
+
+def paying(**who):
+    return chain(call("pay", "signed_payment", {"amount": "{{trigger.amount}}"}), settings={"signOff": FINANCE | who})
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_paid_yet():
+    PAID.clear()
+    OUTAGES.clear()
+
+
+@pytest.fixture
+async def ada(api, tmp_path):
+    return await new_signer(api, tmp_path, "ada")
+
+
+async def asked(api, run_id, other_than=None):
+    async def waiting():
+        return [one["id"] for one in (await api.execution(run_id))["waiting_for"] if one["id"] != other_than]
+
+    return (await eventually(waiting))[0]
+
+
+async def started(api, document, amount=20_000):
+    run_id = await api.start(await api.save(document), {"amount": amount})
+    return run_id, await asked(api, run_id)
+
+
+@pytest.fixture
+def audit(capsys, tmp_path):
+    """Runs `verify` with the auditor's policy and list of keys, and gives the verdict."""
+
+    async def audit(trace, *lines, policy=POLICY):
+        files = {"trace": trace, "policy": policy.encode(), "keys": "\r\n".join(lines).encode("utf-16")}
+        for name, content in files.items():
+            (tmp_path / name).write_bytes(content)
+        options = ["--public-key", KEYS.public.raw.hex(), "--policy", tmp_path / "policy", "--allow-redacted", "--json"]
+        options += ["--approver-keys", tmp_path / "keys"]
+        status = await asyncio.to_thread(main, list(map(str, ("verify", tmp_path / "trace", *options))))
+        verdict = json.loads(capsys.readouterr().out)
+        assert status == (0 if verdict["valid"] else 1)
+        return verdict
+
+    return audit
+
+
+def in_finance(signer):
+    return signer.enrolled["line"].replace(" ", " groups=finance ", 1)
+
+
+async def test_only_ones_own_signature_of_this_very_vote_is_accepted(app, api, ada, tmp_path):
+    bo = await new_signer(api, tmp_path, "bo")
+    (run_id, request), (_, other) = await started(api, paying(requiredCount=2)), await started(api, paying())
+    await new_ssh_key(tmp_path / "stranger")
+    own = (await ada.client.ok("GET", f"/api/workflows/approvals/{request}/statement"))["statement"].encode()
+    for signature, cause in [
+        (None, "must be signed"),
+        (await ada.signature(other), "made for something else"),
+        (await ada.signature(request, "reject"), "made for something else"),
+        (await bo.signature(request), "not enrolled for 'ada'"),
+        (await ssh_signature(tmp_path / "stranger", own), "not enrolled for 'ada'"),
+        ({"key": ada.enrolled["publicKey"], "value": "yes"}, "malformed"),
+    ]:
+        reply = await ada.send(request, signature)
+        assert (reply.status, cause in reply.json["error"]) == (403, True), reply.body
+    signature = await ada.signature(request)
+    clicks = await asyncio.gather(ada.send(request, signature), ada.send(request, signature))
+    assert (sorted(reply.status for reply in clicks), PAID) == ([200, 409], [])
+    passkey = Passkey()
+    await bo.client.ok("POST", "/api/approver-keys", {"publicKey": passkey.public, **ON_A_SITE})
+    approval = (await bo.send(request, passkey.sign(own.replace(b'"ada"', b'"bo"')))).json["approval"]
+    assert (approval["status"], approval["signed"], approval["signedBy"]) == ("approved", True, ["ada", "bo"])
+    assert ((await api.finished(run_id))["status"], PAID) == ("completed", [20_000])
+    await replayed(app, api, run_id)
+    assert (await ada.send(other, None, "reject")).json["approval"]["status"] == "rejected"
+
+
+async def test_a_key_is_one_persons_until_it_is_removed_and_the_ledger_has_both(app, api, ada, tmp_path):
+    bo, path = await signed_in(api, "bo", "approver"), "/api/approver-keys"
+    key, mine = {"publicKey": ada.enrolled["publicKey"]}, f"{path}/{ada.enrolled['id']}"
+    assert (await ada.client.ok("POST", path, key))["key"] == ada.enrolled
+    for client, method, target, body, status in [
+        (bo, "POST", path, key, 409),
+        (bo, "DELETE", mine, None, 404),
+        (bo, "GET", f"{path}?all=true", None, 403),
+        (bo, "POST", path, {"publicKey": Passkey().public}, 400),
+        (bo, "POST", path, {"publicKey": "ssh-ed25519 AAAA"}, 400),
+        (api, "POST", path, key, 403),
+    ]:
+        assert (await client.send(method, target, body)).status == status, (method, target, body)
+    assert ((await bo.ok("GET", path))["keys"], (await api.ok("GET", f"{path}?all=true"))["keys"]) == (
+        [],
+        [ada.enrolled],
+    )
+    _, request = await started(api, paying())
+    await api.ok("DELETE", mine)
+    assert (await ada.send(request, await ada.signature(request))).status == 403
+    lines = [
+        bytes(line) for (line,) in await app.runtime.services.database.read("SELECT entry FROM ledger ORDER BY key")
+    ]
+    entries = [entry for entry in map(json.loads, lines) if entry["type"] == "enrolment"]
+    assert [(one["subject"], one["authenticatedBy"], one.get("withdrawn")) for one in entries] == [
+        (ada.enrolled["fingerprint"], "token", None),
+        (ada.enrolled["fingerprint"], "service_key", True),
+    ]
+    assert not any(b'"ada"' in line for line in lines)
+
+
+async def test_an_operator_with_the_signing_secret_can_neither_invent_nor_move_an_approval(api, ada, audit, tmp_path):
+    (run_id, request), (other_run, other) = await started(api, paying()), await started(api, paying())
+    await ada.vote(request)
+    await ada.vote(other)
+    await asyncio.gather(api.finished(run_id), api.finished(other_run))
+    trace, elsewhere = await api.trace(run_id), Forgery(await api.trace(other_run))
+    verdict = await audit(trace, in_finance(ada))
+    assert (verdict["valid"], verdict["votes"]) == (True, {"proven": 1, "unsigned": 0, "erased": 0, "faults": []})
+    assert "not among those whom the rule names" in str(await audit(trace, ada.enrolled["line"]))
+
+    await new_ssh_key(tmp_path / "operator")
+    said = statement("default", run_id, Forgery(trace).find("approval_required"), "ada", approved=True)
+    invented = await ssh_signature(tmp_path / "operator", said)
+
+    def signs(signature, forgery):
+        forgery.find("approval_received")["signature"] = signature
+
+    def strips(forgery):
+        del forgery.find("approval_required")["signed"], forgery.find("approval_received")["signature"]
+
+    def copies_the_whole_approval(forgery):
+        for kind in ("approval_required", "approval_received"):
+            event = forgery.find(kind)
+            event |= elsewhere.find(kind) | {"seq": event["seq"], "executionId": run_id}
+        forgery.find("effect_requested")["approvals"] = [other]
+
+    def pays_more(kinds, forgery):
+        for kind in kinds:
+            forgery.find(kind)["arguments"] = {"amount": 90_000}
+
+    for forge, cause in [
+        (partial(signs, invented), "a key that is not listed as theirs"),
+        (partial(signs, invented | {"key": ada.enrolled["publicKey"]}), "made by another key"),
+        (partial(signs, elsewhere.find("approval_received")["signature"]), "made for something else"),
+        (partial(signs, ["odd"]), "malformed"),
+        (strips, "is not signed"),
+        (copies_the_whole_approval, "made for something else"),
+        (lambda forgery: forgery.seal.update(tenantId="other"), "made for something else"),
+        (partial(pays_more, ["effect_requested", "approval_required"]), "made for something else"),
+        (partial(pays_more, ["effect_requested"]), "shown other arguments"),
+    ]:
+        forge(forgery := Forgery(trace))
+        (breach,) = (await audit(forgery.signed(), in_finance(ada)))["policy"]["breaches"]
+        assert cause in breach["error"], forge
+    erased = await audit(Forgery(trace).signed(lambda event: event["type"] == "approval_received"), in_finance(ada))
+    assert (erased["valid"], erased["votes"]["erased"]) == (False, 1)
+
+
+async def test_a_flows_own_approval_is_checked_with_no_rule_about_it(api, ada, audit):
+    run_id, request = await started(api, chain(node("gate", "human_approval", **FINANCE)))
+    await ada.vote(request, "reject")
+    await api.finished(run_id)
+    forgery = Forgery(await api.trace(run_id))
+    assert (await audit(forgery.signed(), in_finance(ada)))["votes"]["proven"] == 1
+    forgery.find("approval_received")["approved"] = True
+    verdict = await audit(forgery.signed(), in_finance(ada))
+    assert (verdict["check"], len(verdict["votes"]["faults"])) == ("signatures", 1)
+    with pytest.raises(SealflowError, match="cannot be given by `timeoutAction: approve`"):
+        load_flow(chain(node("gate", "human_approval", signed=True, timeoutAction="approve")))
+
+
+async def test_a_retry_asks_again_for_the_signature_of_an_effect_that_it_has_still_to_make(app, api, ada, audit):
+    OUTAGES.append(2)
+    payments = [call(f"pay{amount}", "signed_payment", {"amount": amount}) for amount in (1, 2)]
+    run_id, first = await started(api, chain(*payments, settings={"signOff": FINANCE}))
+    await ada.vote(first)
+    await ada.vote(await asked(api, run_id, first))
+    assert (await api.finished(run_id))["status"] == "failed"
+    OUTAGES.clear()
+    retry = await app.retry(run_id)
+    assert ([one["arguments"] for one in retry.waiting_for], PAID) == ([{"amount": 2}], [1])
+    await ada.vote(retry.waiting_for[0]["id"])
+    assert ((await api.finished(retry.id))["status"], PAID) == ("completed", [1, 2])
+    await replayed(app, api, retry.id)
+    assert (await audit(await api.trace(retry.id), in_finance(ada)))["valid"]
+
+
+async def test_a_program_enrols_a_key_and_signs_with_it(app, tmp_path):
+    await app.enrol_key(await new_ssh_key(tmp_path / "key"), user_id="cy")
+    run = await app.run(chain(node("gate", "human_approval", signed=True, approvers=["cy"])))
+    with pytest.raises(Forbidden, match="must be signed"):
+        await app.approve(run.id, user_id="cy")
+    with pytest.raises(SealflowError, match="ssh-keygen could not sign"):
+        await app.approve(run.id, user_id="cy", sign=tmp_path / "missing")
+    await app.approve(run.id, user_id="cy", sign=tmp_path / "key")
+    assert (await app.wait(run.id)).status == "completed"
+    (vote,) = (event for event in events_in(await app.trace(run.id)) if event["type"] == "approval_received")
+    assert (vote["by"]["authenticatedBy"], vote["signature"]["key"].split()[0]) == ("python", "ssh-ed25519")
+
+
+async def test_the_terminal_shows_the_very_bytes_that_it_signs(api, tmp_path):
+    client, key = await signed_in(api, "di", "approver", groups=["finance"]), tmp_path / "key"
+    remote = {"SEALFLOW_URL": api.url, "SEALFLOW_TOKEN": client.token}
+    await new_ssh_key(key)
+    mistaken, added = await asyncio.gather(
+        *(sealflow(tmp_path, "approver-keys", "add", file, **remote) for file in (key, f"{key}.pub"))
+    )
+    assert (mistaken.returncode, b"it is a private key" in mistaken.stderr, added.returncode) == (2, True, 0)
+    run_id, _ = await started(api, chain(node("gate", "human_approval", message="Pay Zoë\x1b[2K?", **FINANCE)))
+    approval = "runs", "approve", run_id, "--sign", key
+
+    async def at_a_terminal(typed):
+        person, terminal = pty.openpty()
+        with open(person, "r+b", 0) as keyboard, open(terminal, "rb") as stdin:
+            keyboard.write(typed)
+            options = {"stdin": stdin, "stderr": stdin, "env": environment(tmp_path, **remote), "timeout": 200}
+            ran = await asyncio.to_thread(subprocess.run, [*COMMAND, *approval], **options)
+            os.write(terminal, b"\0")
+            screen = b""
+            while not screen.endswith(b"\0"):
+                screen += keyboard.read(65_536)
+            return ran.returncode, screen.replace(b"\r\n", b"\n")
+
+    unasked, declined = await asyncio.gather(sealflow(tmp_path, *approval, **remote), at_a_terminal(b"no\n"))
+    assert (unasked.returncode, b"give --yes" in unasked.stderr, declined[0]) == (2, True, 2)
+    status, screen = await at_a_terminal(b"yes\n")
+    assert (status, (await api.finished(run_id))["status"], b"\x1b" in screen) == (0, "completed", False), screen
+    shown = screen[screen.index(b"sealflow-decision/1") : screen.index(b"Sign exactly this?")]
+    (tmp_path / "signers").write_bytes(added.stdout)
+    vote = Forgery(await api.trace(run_id)).find("approval_received")
+    (tmp_path / "signature").write_text(vote["signature"]["value"])
+    files = "-f", tmp_path / "signers", "-s", tmp_path / "signature"
+    await ssh_keygen("-Y", "verify", "-I", "di", "-n", "sealflow-decision", *files, stdin=shown)
