@@ -75,6 +75,9 @@ export type Approval = {
   channels: string[] | null;
   requiredApprovers: string[];
   requiredCount: number;
+  /** Whether an approval needs its author's signature. */
+  signed: boolean;
+  signedBy: (string | null)[];
   approvedBy: (string | null)[];
   approvalProgress: string;
   isFullyApproved: boolean;
@@ -168,6 +171,29 @@ export type ApprovalRequired = {
   escalateTo?: string[];
   /** The multiple of the budget that an approval allows. */
   multiple?: number;
+};
+
+export type ApproverKeyEnrolled = {
+  success: boolean;
+  key: ApproverKeyInfo;
+};
+
+export type ApproverKeyInfo = {
+  id: string;
+  userId: string;
+  name: string | null;
+  publicKey: string;
+  fingerprint: string;
+  credentialId: string | null;
+  /** The host at which a passkey works. */
+  site: string | null;
+  createdAt: string;
+  /** What its owner hands to an auditor, for `--approver-keys`. */
+  line: string;
+};
+
+export type ApproverKeyList = {
+  keys: ApproverKeyInfo[];
 };
 
 export type AuditEntry = {
@@ -2724,6 +2750,11 @@ export type StartedRun = {
   executionId: string;
 };
 
+export type Statement = {
+  /** An SSH key signs its UTF-8. A passkey's challenge is the SHA-256 of that. */
+  statement: string;
+};
+
 export type StuckRun = {
   id: string;
   workflow_id: string | null;
@@ -2768,6 +2799,8 @@ export type TenantSettings = {
   notify?: string[] | null;
   /** Refuse trials and unsaved flows that have effects. */
   forbidTrialEffects?: boolean | null;
+  /** Refuse votes and answers from the service key, a data folder's command line, and Python. */
+  forbidClaimedNames?: boolean | null;
 };
 
 export type Token = {
