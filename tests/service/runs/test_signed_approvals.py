@@ -211,7 +211,7 @@ async def test_a_retry_asks_again_for_the_signature_of_an_effect_that_it_has_sti
     await ada.vote(await asked(api, run_id, first))
     assert (await api.finished(run_id))["status"] == "failed"
     OUTAGES.clear()
-    retry = await app.retry(run_id)
+    retry = await app.wait(await app.retry(run_id))
     assert ([one["arguments"] for one in retry.waiting_for], PAID) == ([{"amount": 2}], [1])
     await ada.vote(retry.waiting_for[0]["id"])
     assert ((await api.finished(retry.id))["status"], PAID) == ("completed", [1, 2])
