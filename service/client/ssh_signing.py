@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from asyncio.subprocess import PIPE
+import subprocess
 
 from sealflow.flows.errors import SealflowError
 from sealflow.tracing.approvers.ssh import NAMESPACE, signer_of
@@ -14,10 +14,10 @@ async def ssh_signature(key_file: str | os.PathLike[str], statement: bytes) -> d
     command = "ssh-keygen", "-q", "-Y", "sign", "-n", NAMESPACE, "-f", key_file
     try:
         # Its stderr is left alone, as that is where it asks for a security key to be touched.
-        process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
+        done = await asyncio.to_thread(subprocess.run, command, input=statement, stdout=subprocess.PIPE)
     except FileNotFoundError:
         raise SealflowError("signing needs the program ssh-keygen: install OpenSSH 8.2 or later") from None
-    armoured = (await process.communicate(statement))[0].decode()
-    if process.returncode:
+    if done.returncode:
         raise SealflowError(f"ssh-keygen could not sign with {key_file}")
+    armoured = done.stdout.decode()
     return {"key": signer_of(armoured), "value": armoured}

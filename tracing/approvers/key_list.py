@@ -2,8 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 from sealflow.tracing.approvers.algorithms import BadSignature
 from sealflow.tracing.approvers.keys import KINDS, ApproverKey
@@ -67,10 +66,22 @@ class ApproverKeys:
         return Voter(name, self._groups[name])
 
     def prover(self, tenant: str) -> Prover:
-        return partial(self._prove, tenant)
+        """Tells who has signed for an effect itself, and not merely a request that the trace puts beside it."""
+        used_for: dict[tuple[str, str], object] = {}
 
-    def _prove(self, tenant: str, effect: Effect, request: Event, vote: Event) -> Voter | str:
-        return self.signer(tenant, effect.run_id, request, vote)
+        def prove(effect: Effect, request: Event, vote: Event) -> Voter | str:
+            if (request.get("toolName"), request.get("arguments")) != (effect.target.title, effect.arguments):
+                return "the signature is for other arguments"
+            use = effect.key or effect.seq
+            if used_for.setdefault((effect.run_id, request["approvalId"]), use) != use:
+                return "the signature is for another effect"
+            return self.signer(tenant, effect.run_id, request, vote)
+
+        return prove
+
+    @property
+    def holders(self) -> Iterable[tuple[str, ApproverKey]]:
+        return self._holders.values()
 
 
 def _groups_in(options: Sequence[str]) -> list[str]:

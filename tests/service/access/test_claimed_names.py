@@ -3,6 +3,7 @@
 import pytest
 
 from sealflow.flows.errors import Forbidden
+from sealflow.service.api.server import listen, serving
 from tests.support.flows import flow, node
 from tests.support.people import anonymous, headers_of, new_tenant, sign_in, signed_in
 from tests.support.runs import events_in, eventually
@@ -32,6 +33,9 @@ async def test_each_decision_records_how_its_author_was_authenticated(app, api):
     await anonymous(api).ok("POST", f"{approval}/approve", {}, headers=headers_of(await sign_in(api, bo.token)))
     await api.acting(user="cy").ok("POST", f"{approval}/approve", {})
     await app.approve(run_id, user_id="di")
+    async with serving(app.runtime, listen("127.0.0.1", 0)) as server:
+        # Commands read this key from the data folder.
+        await api.acting(url=server.url, token=server.key, user="eve").ok("POST", f"{approval}/approve", {})
     await ada.ok("POST", f"/api/workflows/executions/{run_id}/cancel")
     await api.finished(run_id)
     decisions = [event for event in events_in(await api.trace(run_id)) if "by" in event]
@@ -41,6 +45,7 @@ async def test_each_decision_records_how_its_author_was_authenticated(app, api):
         ("approval_received", "bo", "session"),
         ("approval_received", "cy", "service_key"),
         ("approval_received", "di", "python"),
+        ("approval_received", "eve", "command_line"),
         ("execution_stopping", "ada", "token"),
     ]
 

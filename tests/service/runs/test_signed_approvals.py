@@ -9,13 +9,16 @@ from functools import partial
 
 import pytest
 
-from sealflow import load_flow, tool
+from sealflow import flow, load_flow, tool
 from sealflow.cli.main import main
 from sealflow.flows.errors import Forbidden, SealflowError
 from sealflow.service.client.ssh_signing import ssh_signature
+from sealflow.testing import InMemorySealflow
 from sealflow.tracing.approvers.statements import statement
 from tests.support.flows import call, chain, node
+from tests.support.pages import Page
 from tests.support.people import signed_in
+from tests.support.policies import set_policy
 from tests.support.processes import COMMAND, environment, sealflow
 from tests.support.runs import events_in, eventually
 from tests.support.signers import ON_A_SITE, Passkey, new_signer, new_ssh_key, ssh_keygen
@@ -33,6 +36,11 @@ def signed_payment(amount: int):
         raise ValueError("the bank is closed")
     PAID.append(amount)
     return "paid"
+
+
+@flow(sign_off=FINANCE)
+async def pays_twice():
+    return [await signed_payment(1), await signed_payment(2)]
 
 
 def paying(**who):
@@ -131,6 +139,9 @@ async def test_a_key_is_one_persons_until_it_is_removed_and_the_ledger_has_both(
     _, request = await started(api, paying())
     await api.ok("DELETE", mine)
     assert (await ada.send(request, await ada.signature(request))).status == 403
+    await bo.ok("POST", path, key)
+    await api.ok("DELETE", "/api/admin/users/bo")
+    assert (await api.ok("GET", f"{path}?all=true"))["keys"] == []
     lines = [
         bytes(line) for (line,) in await app.runtime.services.database.read("SELECT entry FROM ledger ORDER BY key")
     ]
@@ -138,7 +149,7 @@ async def test_a_key_is_one_persons_until_it_is_removed_and_the_ledger_has_both(
     assert [(one["subject"], one["authenticatedBy"], one.get("withdrawn")) for one in entries] == [
         (ada.enrolled["fingerprint"], "token", None),
         (ada.enrolled["fingerprint"], "service_key", True),
-    ]
+    ] * 2
     assert not any(b'"ada"' in line for line in lines)
 
 
@@ -203,10 +214,16 @@ async def test_a_flows_own_approval_is_checked_with_no_rule_about_it(api, ada, a
         load_flow(chain(node("gate", "human_approval", signed=True, timeoutAction="approve")))
 
 
-async def test_a_retry_asks_again_for_the_signature_of_an_effect_that_it_has_still_to_make(app, api, ada, audit):
+@pytest.mark.parametrize("asker", ["function", "policy"])
+async def test_a_retry_asks_again_for_the_signature_of_an_effect_that_it_has_still_to_make(app, api, ada, audit, asker):
     OUTAGES.append(2)
+    if asker == "policy":
+        await set_policy(app, POLICY)
     payments = [call(f"pay{amount}", "signed_payment", {"amount": amount}) for amount in (1, 2)]
-    run_id, first = await started(api, chain(*payments, settings={"signOff": FINANCE}))
+    waiving = chain(*payments, settings={"signOff": {"waive": ["signed_payment"]}})
+    run_id = await app.start(waiving if asker == "policy" else pays_twice)
+    first = await asked(api, run_id)
+    assert (await ada.send(first, None)).status == 403
     await ada.vote(first)
     await ada.vote(await asked(api, run_id, first))
     assert (await api.finished(run_id))["status"] == "failed"
@@ -230,6 +247,14 @@ async def test_a_program_enrols_a_key_and_signs_with_it(app, tmp_path):
     assert (await app.wait(run.id)).status == "completed"
     (vote,) = (event for event in events_in(await app.trace(run.id)) if event["type"] == "approval_received")
     assert (vote["by"]["authenticatedBy"], vote["signature"]["key"].split()[0]) == ("python", "ssh-ed25519")
+
+
+async def test_so_does_a_users_test_of_their_flow(tmp_path):
+    async with InMemorySealflow() as app:
+        await app.enrol_key(await new_ssh_key(tmp_path / "key"), user_id="cy")
+        run = await app.run(chain(node("gate", "human_approval", **FINANCE)))
+        run = await app.approve(run, user_id="cy", groups=["finance"], sign=tmp_path / "key")
+        assert run.status == "completed"
 
 
 async def test_the_terminal_shows_the_very_bytes_that_it_signs(api, tmp_path):
@@ -265,3 +290,25 @@ async def test_the_terminal_shows_the_very_bytes_that_it_signs(api, tmp_path):
     (tmp_path / "signature").write_text(vote["signature"]["value"])
     files = "-f", tmp_path / "signers", "-s", tmp_path / "signature"
     await ssh_keygen("-Y", "verify", "-I", "di", "-n", "sealflow-decision", *files, stdin=shown)
+
+
+async def test_the_page(app, api, tmp_path):
+    client = await signed_in(api, "ada", "approver", groups=["finance"])
+    page = Page("docs/signed-approvals.md", tmp_path, SEALFLOW_URL=api.url, SEALFLOW_TOKEN=client.token)
+    await new_ssh_key(tmp_path / "key")
+    await set_policy(app, page.save("policy.yaml", "rules:", {"tool: pay": "tool: signed_payment"}).read_text())
+    payment = chain(
+        call("pay", "signed_payment", {"amount": 12_500}), settings={"signOff": {"waive": ["signed_payment"]}}
+    )
+    request = await asked(api, await app.start(payment, id="claim-7"))
+    said = (await client.ok("GET", f"/api/workflows/approvals/{request}/statement"))["statement"]
+    shown = page.block("sealflow-decision/1", {"'pay'": "'signed_payment'", 'tool: "pay"': 'tool: "signed_payment"'})
+    differing = {line.split(":")[0].strip() for line in set(shown.splitlines()) - set(said.splitlines())}
+    assert differing == {"request", "digest", '"amount"', '"to"'}
+    await page.sh("approver-keys add", {"~/.ssh/id_ed25519": "key", "--sign": "--yes --sign"})
+    assert (await api.finished("claim-7"))["status"] == "completed"
+    (tmp_path / "claim-7.jsonl").write_bytes(await api.trace("claim-7"))
+    (tmp_path / "server.key").write_text(KEYS.public.raw.hex())
+    (tmp_path / "approvers.txt").write_text((tmp_path / "ada.txt").read_text().replace("ada", "ada groups=finance", 1))
+    printed = await page.sh("sealflow verify")
+    assert "votes: 1 signed by their approvers" in printed and "no breach" in printed

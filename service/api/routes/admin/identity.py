@@ -15,6 +15,7 @@ from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.replies.access import Me, TokenCreated, TokenList, UserInfo, UserList, UserSaved
 from sealflow.service.replies.audit import AuditEntry, AuditEntryList
 from sealflow.service.replies.common import Success
+from sealflow.store.access.approver_keys import remove_keys
 from sealflow.store.access.sessions import end_sessions
 from sealflow.store.access.users import User, Users, new_token, revoke_token
 from sealflow.store.audit.log import AuditLog
@@ -86,7 +87,7 @@ async def _save(call: Call, user: User, guard: Write) -> UserSaved:
     if user.disabled or any(one.id == user.id and one.disabled for one in users):
         writes.append(partial(end_sessions, user))
     if user.removed:
-        writes.append(user.revoke_tokens)
+        writes += user.revoke_tokens, partial(remove_keys, user.tenant, user.id, None, call.caller.authenticated_by)
     action = "user.removed" if user.removed else "user.saved"
     await administer(call.services, call.caller, action, {**_describe(user)}, *writes)
     return {"success": True, "user": _describe(user)}
