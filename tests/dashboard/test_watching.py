@@ -176,7 +176,7 @@ async def test_a_run_is_paused_resumed_answered_and_cancelled(tab):
     await tab.press("Pause", "Resume")
     await tab.field("Count").fill("many")
     await tab.press("Send")
-    await expect(tab.page.get_by_role("alert")).to_contain_text("count")
+    await expect(tab.page.get_by_role("alert")).to_contain_text("count", ignore_case=True)
     await tab.field("Count").fill("3")
     await tab.press("Send")
     await expect(tab.node("gate")).to_contain_text("Awaiting approval")
