@@ -14,7 +14,7 @@ class Limits:
 
     value_bytes: Annotated[int, "A request, an input, or one node's output"] = 16 * MIB
     file_bytes: Annotated[int, "A file"] = 256 * MIB
-    webhook_bytes: Annotated[int, "A webhook's body"] = MIB // 2
+    webhook_bytes: Annotated[int, "A webhook's body"] = 25 * MIB
     json_depth: Annotated[int, "How deeply a value is nested"] = 200
     flow_nodes: Annotated[int, "Nodes in a flow"] = 10_000
     node_executions: Annotated[int, "Node executions in a run"] = 1_000_000

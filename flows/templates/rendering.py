@@ -240,7 +240,9 @@ class Templates:
         if root == "vars" and rest and scope.flow.chat_variables:
             return dig(self.variable(rest[0]), rest[1:])
         if root == "trigger":
-            return dig_trigger(scope.flow_scope.input.value, rest)
+            # In a flow that another one calls, the trigger is that call.
+            delivery = None if scope.flow_scope.unit else self.start.get("triggerData")
+            return dig_trigger(scope.flow_scope.input.value, rest, delivery)
         if (stored := self._stored_output(root)) and (value := dig(stored.value, rest)) is not MISSING:
             return value
         if (value := self.variable(root)) is not MISSING:
@@ -256,11 +258,19 @@ class Templates:
         return None if node_id is None else self.activation.reads.get(node_id)
 
 
-def dig_trigger(run_input: Any, path: list[str]) -> Any:
+def dig_trigger(run_input: Any, path: list[str], delivery: Any = None) -> Any:
+    """The value in a run's input, or else in the `query` or `headers` of the delivery that started the run."""
     if path[:1] == ["body"] and (value := dig(run_input, path[1:])) is not MISSING:
         return value
     value = dig(run_input, path)
-    return dig(run_input, ["body", *path]) if value is MISSING else value
+    value = dig(run_input, ["body", *path]) if value is MISSING else value
+    if value is MISSING and len(path) > 1:
+        if path[0] == "headers":
+            return dig(delivery, ["headers", ".".join(path[1:]).lower()])
+        if path[0] == "query":
+            dotted = dig(delivery, ["query", ".".join(path[1:])])
+            return dig(delivery, path) if dotted is MISSING else dotted
+    return value
 
 
 def _dig_step(stored: StoredOutput, path: list[str]) -> Any:

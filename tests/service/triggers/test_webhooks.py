@@ -1,6 +1,9 @@
 import asyncio
+import gzip
+import hmac
 import json
 import time
+from base64 import b64encode
 
 import pytest
 from aiohttp import web
@@ -8,10 +11,11 @@ from aiohttp import web
 from tests.support.flows import chain, node
 from tests.support.http import stand_in
 from tests.support.people import new_tenant
-from tests.support.triggers import add_webhook, outsider, replayed, runs_of, signature
+from tests.support.triggers import add_webhook, ended_runs, outsider, replayed, runs_of, says, signature, triggered
 
 SECRET = "a-webhook-secret"
 MULTIPART = '--b\r\nContent-Disposition: form-data; name="名"\r\n\r\nZoë\r\n--b--\r\n'
+UPLOAD = b'--b\r\nContent-Disposition: form-data; name=f; filename=a.png\r\nContent-Type: image/png\r\n\r\n\xff\r\n--b--\r\n'
 BODY = b'{ "id":"evt_1",  "event_id": "Ev1", "event": {"id": "01A"}, "text": "\xc3\xa9" }'
 
 
@@ -24,9 +28,17 @@ async def post(api, hook, data, headers=None):
     return await outsider(api).send("POST", hook, headers=headers, data=data)
 
 
+def in_base64(data):
+    return b64encode(hmac.digest(SECRET.encode(), data, "sha256")).decode()
+
+
 def signed_as(sender, body=BODY, age=0):
     at = int(time.time()) - age
+    standard = {"id": "m1", "timestamp": str(at), "signature": f"v1a,AA== v1,AA== v1,{in_base64(b'm1.%d.%b' % (at, body))}"}
     return {
+        "standard": {f"webhook-{name}": value for name, value in standard.items()} | {"Idempotency-Key": str(age)},
+        "svix": {f"svix-{name}": value for name, value in standard.items()},
+        "shopify": {"X-Shopify-Hmac-Sha256": in_base64(body), "X-Shopify-Webhook-Id": "1"},
         "ours": {"X-Webhook-Signature": f"sha256={signature(SECRET, body)}", "Idempotency-Key": "1"},
         "github": {"X-Hub-Signature-256": f"sha256={signature(SECRET, body)}", "X-GitHub-Delivery": "1"},
         "slack": {
@@ -38,7 +50,7 @@ def signed_as(sender, body=BODY, age=0):
     }[sender] | {"Content-Type": "application/json"}
 
 
-@pytest.mark.parametrize("sender", ["ours", "github", "slack", "stripe", "pagerduty"])
+@pytest.mark.parametrize("sender", ["ours", "github", "slack", "stripe", "pagerduty", "standard", "svix", "shopify"])
 async def test_a_signature_covers_the_bytes_received_and_a_retry_joins_the_first_run(api, sender):
     flow = await api.save(chain())
     hook = await add_webhook(api, flow, secret=SECRET)
@@ -50,6 +62,52 @@ async def test_a_signature_covers_the_bytes_received_and_a_retry_joins_the_first
     assert len(await runs_of(api, flow)) == 1
 
 
+@pytest.mark.parametrize("form", ["whsec_{}", "{}", "v1,whsec_{}"])
+async def test_a_standard_webhooks_secret_is_given_as_its_sender_shows_it(api, form):
+    hook = await add_webhook(api, await api.save(chain()), secret=form.format(b64encode(SECRET.encode()).decode()))
+    assert (await post(api, hook, BODY, signed_as("standard"))).status == 202
+
+
+async def test_a_flow_reads_the_query_and_headers_and_no_credential_is_kept(app, api):
+    template = "{{trigger.headers.X-GitHub-Event}} {{trigger.query.ticket}} {{trigger.query.tag.1}} {{trigger.query || none}}"
+    hook = await add_webhook(api, await api.save(says(template)), secret=SECRET)
+    hidden = ("Authorization", "Cookie", "X-Api-Key", "X-Gitlab-Token", "X-Forwarded-For", "Cf-Access-Jwt-Assertion")
+    headers = signed_as("github") | dict.fromkeys(hidden, "private") | {"X-Target": hook, "X-Mine": SECRET}
+    query = "?ticket=TK+4%C3%A9&tag=a&tag=b&token=private&access_token=private-1"
+    accepted = await post(api, hook + query, BODY, headers | {"X-GitHub-Event": "ping", "X-Author": "Zoë"})
+    run = await api.finished(accepted.json["executionId"])
+    assert (run["input"], run["output"]) == (json.loads(BODY), {"reply": "ping TK 4é b none"})
+    assert run["trigger_data"]["query"] == {"ticket": "TK 4é", "tag": ["a", "b"]}
+    assert run["trigger_data"]["headers"]["x-author"] == "Zoë"
+    recorded = json.dumps(await replayed(app, api, run["id"]))
+    assert not any(text in recorded for text in ("private", SECRET, "wh_", headers["X-Hub-Signature-256"]))
+
+
+async def test_a_header_can_name_the_event_that_a_delivery_publishes(api):
+    listener = await api.save(triggered("event", event="github.push"))
+    hook = await add_webhook(api, await api.save(chain()), event="github.{{headers.X-GitHub-Event}}")
+    assert (await post(api, hook, b"{}")).status == 422
+    assert (await post(api, hook, b'{"n": 1}', {"X-GitHub-Event": "push"})).status == 202
+    assert [run["input"] for run in await ended_runs(api, listener, 1)] == [{"n": 1}]
+
+
+async def test_by_default_a_burst_and_a_large_body_are_acknowledged_while_their_runs_wait(api):
+    flow = await api.save(chain(node("later", "wait", duration=1, unit="days")))
+    hook = "/api/v1/hooks/" + (await api.ok("POST", f"/api/workflows/{flow}/webhooks", {}))["webhook"]["key"]
+    bodies = [b"{}"] * 61 + [b'{"text": "%b"}' % (b"x" * 2**20)]
+    replies = await asyncio.gather(*(post(api, hook, body) for body in bodies))
+    assert len({reply.json["executionId"] for reply in replies if reply.status == 202}) == len(bodies)
+
+
+async def test_a_compressed_body_is_read_within_the_limit(api, settings):
+    await settings(SEALFLOW_MAX_WEBHOOK_BYTES="1000")
+    hook, zipped = await add_webhook(api, await api.save(chain())), {"Content-Encoding": "gzip"}
+    accepted = await post(api, hook, gzip.compress(BODY), zipped)
+    assert (await api.execution(accepted.json["executionId"]))["input"] == json.loads(BODY)
+    refused = (gzip.compress(BODY)[:-9], BODY, gzip.compress(b" " * 1001), b" " * 1001)
+    assert [(await post(api, hook, body, zipped)).status for body in refused] == [400, 400, 413, 413]
+
+
 async def test_a_missing_or_stale_signature_is_refused_with_its_cause(api):
     flow = await api.save(chain())
     hook = await add_webhook(api, flow, secret=SECRET)
@@ -58,6 +116,8 @@ async def test_a_missing_or_stale_signature_is_refused_with_its_cause(api):
         ({"X-Webhook-Signature": "sha256=é"}, "does not match"),
         (signed_as("slack", age=400), "five minutes"),
         (signed_as("stripe", age=400), "five minutes"),
+        (signed_as("standard", age=400), "five minutes"),
+        (signed_as("standard") | {"webhook-id": "another"}, "does not match"),
     ):
         refused = await post(api, hook, BODY, headers)
         assert (refused.status, cause in refused.json["error"]) == (401, True)
@@ -76,6 +136,7 @@ async def test_a_missing_or_stale_signature_is_refused_with_its_cause(api):
         (b'\xef\xbb\xbf{"a": 1}', "application/json", {"a": 1}),
         (b"caf\xe9", "text/plain; charset=latin-1", "café"),
         (MULTIPART.encode(), "multipart/form-data; boundary=b", {"名": "Zoë"}),
+        (UPLOAD, "multipart/form-data; boundary=b", {"f": {"name": "a.png", "mimeType": "image/png", "base64": "/w=="}}),
         (b"", "application/json", {}),
     ],
 )
@@ -90,8 +151,8 @@ async def test_what_cannot_be_delivered_is_refused_by_status_and_starts_nothing(
     definition["nodes"][0]["data"] = {"inputs": [{"name": "id", "required": True}]}
     flow = await api.save(definition)
     hook, as_json = await add_webhook(api, flow), {"Content-Type": "application/json"}
-    statuses = [(await post(api, hook, data, as_json)).status for data in (b"{", b"{}", b'"%b"' % (b"x" * 524_288))]
-    assert statuses == [400, 422, 413]
+    statuses = [(await post(api, hook, data, as_json)).status for data in (b"{", b"{}")]
+    assert statuses == [400, 422]
     assert (await post(api, hook, b"\xff", {"Content-Type": "text/plain"})).status == 400
     webhook = (await api.ok("GET", f"/api/workflows/{flow}/webhooks"))["webhooks"][0]
     await api.ok("PATCH", f"/api/workflows/{flow}/webhooks/{webhook['id']}", {"is_active": False})

@@ -9,7 +9,7 @@ from sealflow.service.api.responses import Refused, Reply, refuse
 from sealflow.service.api.routing import Call, route
 from sealflow.service.replies.common import Error
 from sealflow.service.replies.triggers import CallbackAccepted
-from sealflow.service.triggers.bodies import read_body
+from sealflow.service.triggers.bodies import read_delivery
 from sealflow.service.triggers.senders import delivery_id
 from sealflow.store.triggers.callbacks import CallbackClosed, Callbacks
 
@@ -22,7 +22,7 @@ async def call_back(call: Call) -> Reply[CallbackAccepted] | Refused[Error]:
     callbacks, token, headers = Callbacks(call.services.database), call.path("token"), call.request.headers
     await callbacks.require(token)
     body = await call.raw_body("webhook_bytes")
-    payload = read_body(body, headers.get("content-type", ""), call.services.limits)
+    payload = await read_delivery(body, headers, call.services.limits)
     delivery = delivery_id(headers, payload)
     # Many senders quote the address that they call.
     data = decode(encode(payload).replace(token.encode(), f"{MARK}callbackToken]".encode()))

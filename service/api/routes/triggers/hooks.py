@@ -29,7 +29,8 @@ from sealflow.service.replies.triggers import (
     WebhookState,
 )
 from sealflow.service.saved_flows.starting import derived_run_id, origin_of, start_unattended
-from sealflow.service.triggers.bodies import read_body
+from sealflow.service.triggers.bodies import read_delivery
+from sealflow.service.triggers.envelopes import envelope
 from sealflow.service.triggers.senders import BadSignature, check_signature, delivery_id, slack_challenge
 from sealflow.service.triggers.webhook_events import publish_delivery
 from sealflow.store.runs.records import RunRecord
@@ -85,19 +86,22 @@ async def _deliver(call: Call) -> Delivered:
     if not (webhook.is_active and saved_flow.is_active):
         return refuse({"error": "this webhook or its flow is switched off"}, HTTPStatus.GONE)
     body = await call.raw_body("webhook_bytes")
+    secret = await _secret_of(call, webhook) if webhook.signed else None
     try:
-        if webhook.signed:
-            check_signature(await _secret_of(call, webhook), headers, body)
+        if secret:
+            check_signature(secret, headers, body)
     except BadSignature as error:
         return refuse({"error": str(error)}, HTTPStatus.UNAUTHORIZED)
-    payload = read_body(body, headers.get("content-type", ""), services.limits)
+    payload = await read_delivery(body, headers, services.limits)
     if challenge := slack_challenge(headers, payload):
         return Reply({"challenge": challenge})
+    delivery = delivery_id(headers, payload)
+    sent = envelope(call.request.scope["query_string"], headers.raw, webhook.key, secret)
     try:
         if webhook.event:
-            published = await publish_delivery(services.database, webhook, delivery_id(headers, payload), payload)
+            published = await publish_delivery(services.database, webhook, delivery, payload, sent)
             return Reply(published, HTTPStatus.ACCEPTED)
-        run = await _accept(call, webhook, saved_flow, payload)
+        run = await _accept(call, webhook, saved_flow, delivery, payload, sent)
     except RateLimited as error:
         return refuse(
             {"error": str(error)}, HTTPStatus.TOO_MANY_REQUESTS, {"Retry-After": f"{60 - time.time() % 60:.0f}"}
@@ -126,15 +130,14 @@ async def _secret_of(call: Call, webhook: Webhook) -> str:
     raise Unavailable("this webhook's secret is not in the store: set it again")
 
 
-async def _accept(call: Call, webhook: Webhook, saved_flow: SavedFlow, payload: Any) -> RunRecord:
-    delivery = delivery_id(call.request.headers, payload)
+async def _accept(call: Call, webhook: Webhook, saved_flow: SavedFlow, delivery: str | None, payload: Any, sent: dict[str, Any]) -> RunRecord:
     run_id = delivery and derived_run_id("delivery", webhook.key, delivery)
     # A flood is refused here, without a write. A repeat starts nothing, so it is never over the limit.
     if webhook.calls_this_minute >= webhook.rate_limit_per_minute:
         if run_id and (run := await call.services.runs.find(webhook.tenant, run_id)):
             return run
         webhook.check_rate(webhook.calls_this_minute + 1)
-    cause = {"webhookId": webhook.id, "deliveryId": delivery}
+    cause = {"webhookId": webhook.id, "deliveryId": delivery, **sent}
     origin = origin_of(saved_flow, "webhook", run_id, [webhook.count_call()], triggerData=cause)
     return await start_unattended(call.runtime, saved_flow, payload, origin)
 

@@ -23,7 +23,7 @@ class WebhookSettings(Model):
     name: str = Field("webhook", min_length=1, max_length=200)
     response_mode: Literal["sync", "async"] = Field("sync", description="`async` replies once the run is accepted.")
     secret: str | None = Field(None, min_length=1, max_length=1000, description="Deliveries must be signed with it.")
-    rate_limit_per_minute: int = Field(60, ge=1, le=10**9)
+    rate_limit_per_minute: int = Field(60_000, ge=1, le=10**9, description="Further deliveries get 429.")
     is_active: bool = True
     event: str | None = Field(
         None, min_length=1, max_length=200, description="Publish an event of this name, and do not start the flow."
