@@ -52,10 +52,18 @@ class Said(NamedTuple):
     """URLs or data URLs."""
 
 
+class Earlier(Said):
+    """A message of the chat that a run continues. The oldest are left out of a request that would not fit."""
+
+    __slots__ = ()
+
+
 class ToolResult(NamedTuple):
     call: Part
     content: str
     failed: bool = False
+    images: Sequence[str] = ()
+    """Data URLs."""
 
 
 Message = Said | Reply | ToolResult

@@ -12,6 +12,7 @@ from functools import partial
 from itertools import chain, count
 from typing import Any, NamedTuple
 
+from sealflow.activities.agents.tool_images import without_images
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Part, Prompt, Reply, Said, ToolOffer, ToolResult, opening
 from sealflow.activities.models.costs.consumption import spent
@@ -195,7 +196,8 @@ async def _perform(key: str, call: Part, actions: dict[str, Action]) -> tuple[To
         return ToolResult(call, str(error), failed=True), None
     if isinstance(result, Handoff):
         return ToolResult(call, "The conversation is handed over."), result
-    return ToolResult(call, as_text(result)), None
+    images: list[str] = []
+    return ToolResult(call, as_text(without_images(result, images)), images=tuple(images)), None
 
 
 def _arguments(call: Part) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import TYPE_CHECKING, Any, Unpack
+from urllib.parse import parse_qsl, urlsplit
 
 from sealflow.activities.registry.providers import ModelEndpoint
 
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
 
 _NO_KEY = "none"
 """Given to a library in place of a key, so that it does not look for one in the environment."""
+_AZURE_VERSION = "2025-04-01-preview"
+"""The last dated version. Reasoning models and the Responses API need one that is later than the last stable one."""
+_AZURE_RESPONSES_SINCE = "2025-03-01"
 _ACCOUNT_MEMBERS = ("client_email", "private_key", "private_key_id", "project_id")
 _GOOGLE_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
@@ -27,9 +32,16 @@ def compatible(endpoint: ModelEndpoint, http: httpx2.AsyncClient, *, is_openai: 
     from pydantic_ai.providers.openai import OpenAIProvider
 
     client = AsyncOpenAI(base_url=endpoint.url, **_openai_arguments(endpoint, http))
-    # Other servers ignore the newer name of `max_tokens`, and would write without limit.
     provider = OpenAIProvider(openai_client=client)
-    return _openai_model(endpoint, provider, openai_chat_supports_max_completion_tokens=is_openai)
+    if is_openai:
+        return _openai_model(endpoint, provider, openai_chat_supports_max_completion_tokens=True)
+    # Other servers ignore the newer name of `max_tokens`, and a gateway may allow tools where OpenAI does not.
+    return _openai_model(
+        endpoint,
+        provider,
+        openai_chat_supports_max_completion_tokens=False,
+        openai_chat_function_tools_require_reasoning_off=False,
+    )
 
 
 def ollama(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> Model:
@@ -41,13 +53,20 @@ def ollama(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> Model:
 
 
 def azure(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> Model:
-    from openai import AsyncAzureOpenAI
+    """The address is the resource's, its `/openai/v1`, or the whole target that the portal shows for a deployment."""
+    from openai import AsyncAzureOpenAI, AsyncOpenAI
     from pydantic_ai.providers.azure import AzureProvider
 
-    version = dict(endpoint.options).get("api_version", "2024-10-21")
-    client = AsyncAzureOpenAI(
-        azure_endpoint=endpoint.url or "", api_version=version, **_openai_arguments(endpoint, http)
-    )
+    url, arguments = urlsplit(endpoint.url or ""), _openai_arguments(endpoint, http)
+    client: Any
+    if url.path.endswith("/v1"):
+        client = AsyncOpenAI(base_url=url._replace(query="").geturl(), **arguments)  # This API has no versions.
+    else:
+        resource = url._replace(path=re.sub(r"/openai(/deployments/.*)?$", "", url.path), query="").geturl()
+        version = dict(endpoint.options).get("api_version") or dict(parse_qsl(url.query)).get("api-version")
+        if endpoint.api == "responses" and (version or "") < _AZURE_RESPONSES_SINCE:
+            version = None
+        client = AsyncAzureOpenAI(azure_endpoint=resource, api_version=version or _AZURE_VERSION, **arguments)
     return _openai_model(endpoint, AzureProvider(openai_client=client))
 
 
@@ -56,9 +75,11 @@ def _openai_arguments(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> dict
 
 
 def _openai_model(endpoint: ModelEndpoint, provider: Any, **profile: Unpack[OpenAIModelProfile]) -> Model:
-    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.models.openai import OpenAIResponsesModel
 
-    kind = OpenAIResponsesModel if endpoint.api == "responses" else OpenAIChatModel
+    from sealflow.activities.models.wire.chat_completions import ChatModel
+
+    kind = OpenAIResponsesModel if endpoint.api == "responses" else ChatModel
     return kind(endpoint.model, provider=provider, profile=profile)
 
 

@@ -14,7 +14,8 @@ from sealflow.activities.models.prompts import masked_text
 from sealflow.activities.models.providers import providers, split_name
 from sealflow.activities.models.recording import clear_embedding
 from sealflow.activities.models.references import AUTO, ModelRef
-from sealflow.activities.models.turns import open_clients
+from sealflow.activities.models.turns import open_clients, pause_after, usual_retries
+from sealflow.activities.net.throttling import Pauses
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.registry.providers import Provider
@@ -67,11 +68,16 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
     rates, (module, name) = await rates_for(context, endpoint), embedder_class.split(":")
     client = await (await context.resource(open_clients)).model(endpoint)
     embedder = getattr(await import_late(module), name)(endpoint.model, provider=client.provider)
+    from sealflow.activities.models.wire.faults import as_our_error
+
     vectors: list[list[float]] = []
 
     async def ask() -> int:
-        async with asyncio.timeout(endpoint.timeout_seconds):
-            result = await embedder.embed([masked_text(context, text) for text in texts], input_type=input_type)
+        try:
+            async with asyncio.timeout(endpoint.timeout_seconds):
+                result = await embedder.embed([masked_text(context, text) for text in texts], input_type=input_type)
+        except Exception as error:
+            raise as_our_error(endpoint, error) from None
         tokens = result.usage.input_tokens
         usage = {"prompt_tokens": tokens, "completion_tokens": 0, "total_tokens": tokens} if tokens else None
         cost = cost_of(endpoint, endpoint.model, usage, 0, rates)
@@ -89,12 +95,21 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
         return len(vectors)
 
     activation = attempt_of(context).activation
-    finished = sum(one.opened["type"] == "call_start" and bool(one.result) for one in activation.units.values())
-    unit = f"embedding {activation.failures}.{finished}"
-    announce = await clear_embedding(context, unit, endpoint, texts)
-    async with within_budgets(context, unit, lambda: most_for_embedding(context, endpoint, texts)):
+    results = [one.result for one in activation.units.values() if one.key.startswith("embedding ") and one.result]
+    answered = sum(result["type"] == "call_complete" and not result.get("failed") for result in results)
+    # A node that is parked loses the vectors that it has, and would pay for them again.
+    pauses = Pauses(context, f"embedding {answered}", may_park=not answered)
+    await pauses.resume()
+    while True:
+        finished = sum(one.opened["type"] == "call_start" and bool(one.result) for one in activation.units.values())
+        unit = f"embedding {activation.failures}.{finished}"
+        announce = await clear_embedding(context, unit, endpoint, texts)
         try:
-            await context.call(unit, ask, name="embedding", announce=announce)
+            async with within_budgets(context, unit, lambda: most_for_embedding(context, endpoint, texts)):
+                await context.call(unit, ask, name="embedding", announce=announce)
+            return vectors
         except NodeError as error:
-            raise NodeError(f"{endpoint} gave no embeddings: {error}") from None
-    return vectors
+            if (seconds := pause_after(error, usual_retries(context), pauses.taken)) is None:
+                raise
+            context.warn(f"{error}; trying again in {seconds:.2f} s")
+        await pauses.take(seconds)

@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sealflow.activities.host_files import allowed_file
+from sealflow.activities.model_messages import Prompt
 from sealflow.activities.models.errors import not_configured
 from sealflow.activities.models.machine_identity import require_machine_identity
 from sealflow.activities.models.oci.identities import find_identity, service_origin
@@ -32,6 +33,12 @@ _MODEL_NAME = re.compile(r"(?!.*\.\.)[^?#%\\\x00-\x1f]+")
 """Some providers put the name in the URL's path, where it must not lead to another resource."""
 _SECRET_OPTIONS = ("secret_access_key", "session_token")
 _NEUTRAL_OPTIONS = ("region", "api_version")
+_OTHER_NAMES_OF_THE_CAP = ("max_completion_tokens", "max_output_tokens")
+_ONLY_IN_CHAT = {
+    *("stop", "seed", "presence_penalty", "frequency_penalty", "logit_bias", "logprobs", "n"),
+    *("response_format", "verbosity", "prediction", "modalities", "web_search_options"),
+}
+"""Parameters that OpenAI's Responses API does not have."""
 _VERTEX_PATH = re.compile(r"projects/(?P<project>[^/]*)(?:/locations/(?P<region>[^/]*))?")
 
 
@@ -54,6 +61,7 @@ class Endpoint:
     oci: tuple[OciModel, Signer] | None = None
     registered_as: str | None = field(default=None, compare=False)
     """The name of the tenant's model that it is."""
+    streams: bool = field(default=True, compare=False)
 
     @property
     def declaration(self) -> Provider:
@@ -92,21 +100,40 @@ async def find_endpoint(context: NodeContext, ref: ModelRef) -> Endpoint:
         raise not_configured(f"{name}:{model} has no key: set {next(iter(provider.key_variables), 'its `secret`')}")
     # Ollama's usual address is on loopback, which a flow may not choose by itself.
     unasked = provider.self_hosted and not named_url and split_name(config.model)[0] != name
+    if ref.api == "oci" and not ref.stream:
+        raise not_configured("OCI's own API is always streamed: remove `stream`, or use the `api` chat_completions")
+    url = _base_url(provider, named_url, ref.whole_url) if named_url else provider.url
     endpoint = Endpoint(
         name,
         model,
-        _base_url(provider, named_url, ref.whole_url) if named_url else provider.url,
+        url,
         bool(ref.url) or unasked,
         bool(ref.url) and ref.whole_url,
-        ref.api,
+        ref.api or _usual_api(ref, model, url),
         key,
         tuple(options.items()),
         ref.parameters,
         ref.timeout_seconds or config.model_timeout,
         await ref.certificates.load(context) if ref.certificates and ref.url else None,
         registered_as=registered_as if configured else None,
+        streams=ref.stream,
     )
     return await _signed(context, endpoint, ref.url, ref.oci or OciModel()) if name == "oci" and ref.url else endpoint
+
+
+def _usual_api(ref: ModelRef, model: str, url: str | None) -> str:
+    is_openai = re.match(r"https://([a-z]+\.)?api\.openai\.com/", url or "") and not ref.whole_url
+    needs_chat = ref.parameters.keys() & _ONLY_IN_CHAT or re.search("-(search|audio)", model)
+    return "responses" if is_openai and not needs_chat else "chat_completions"
+
+
+def parameters_for(endpoint: Endpoint, prompt: Prompt) -> dict[str, Any]:
+    """The model's parameters, overridden by those that the node has set. The token cap is `max_tokens` in both."""
+    return {
+        "max_tokens" if name in _OTHER_NAMES_OF_THE_CAP else name: value
+        for name, value in (*endpoint.parameters.items(), *prompt.parameters.items())
+        if value is not None
+    }
 
 
 def _setting(context: NodeContext, variables: tuple[str, ...], *, secret: bool = False) -> str | None:
@@ -172,6 +199,7 @@ async def _configured(context: NodeContext, ref: ModelRef, name: str) -> ModelRe
     tuned = {
         "parameters": found.parameters | ref.parameters,
         "timeout_seconds": ref.timeout_seconds or found.timeout_seconds,
+        "stream": ref.stream and found.stream,
     }
     key = await services.vault.get(tenant, vault_name(name)) if stored["hasKey"] else None
     return found.model_copy(update=tuned | {"api_key": key})
@@ -218,5 +246,8 @@ def _base_url(provider: Provider, url: str, whole: bool) -> str:
         raise not_configured(f"'{url}' is not the URL of a model server: write it as https://host/path")
     if whole:
         return parts.geturl()
-    path = re.sub(r"/(chat/completions|responses|v1/messages)$", "", parts.path.rstrip("/"))
+    # Ollama reads its own variable so: without a scheme, the port is its usual one.
+    if provider.name == "ollama" and "://" not in url and not re.search(r":\d+$", parts.netloc):
+        parts = parts._replace(netloc=f"{parts.netloc}:{urlsplit(provider.url).port}")
+    path = re.sub(r"/(chat/completions|responses|embeddings|v1/messages)$", "", parts.path.rstrip("/"))
     return parts._replace(path=path or provider.default_path).geturl()

@@ -15,5 +15,9 @@ class ModelError(NodeError):
         super().__init__(message, permanent=reason not in TRANSIENT, reason=reason, **known)
 
 
+class WindowFull(ModelError):
+    """The request and its reply do not fit the model's context window."""
+
+
 def not_configured(message: str) -> ModelError:
     return ModelError(Reason.MODEL_NOT_CONFIGURED, message)

@@ -54,7 +54,7 @@ def _recorded(message: Message) -> dict[str, Any]:
     if isinstance(message, Reply):
         calls = [{"tool": call.tool, "arguments": call.text} for call in message.tool_calls]
         return {"role": "assistant", "content": message.content} | ({"toolCalls": calls} if calls else {})
+    images = {"images": list(message.images)} if message.images else {}
     if isinstance(message, Said):
-        images = {"images": list(message.images)} if message.images else {}
         return {"role": message.role, "content": message.content} | images
-    return {"role": "tool", "tool": message.call.tool, "content": message.content}
+    return {"role": "tool", "tool": message.call.tool, "content": message.content} | images

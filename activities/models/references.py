@@ -36,7 +36,10 @@ class ModelRef(Settings):
         default=None, description="It passes the outbound guard, and gets none of the operator's keys."
     )
     whole_url: bool = Field(default=False, description="The URL is the endpoint itself, and nothing is added to it.")
-    api: Literal["chat_completions", "responses", "oci"] = "chat_completions"
+    api: Literal["chat_completions", "responses", "oci"] | None = Field(
+        default=None, description="By default `responses` at OpenAI's own address, and otherwise `chat_completions`."
+    )
+    stream: bool = Field(default=True, description="False asks for each reply in one piece.")
     secret: str | None = Field(default=None, description="The name of the secret that holds the key.")
     api_key: str | None = None
     api_version: str | None = Field(default=None, description="For Azure OpenAI.")

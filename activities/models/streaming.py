@@ -32,6 +32,12 @@ class TokenStream:
     def begin(self, model: str) -> None:
         self._canonical("message_start", message={"role": "assistant", "model": model})
 
+    def start_over(self, model: str) -> None:
+        """Have viewers drop what they were sent, as they do for another try."""
+        self._close_block()
+        self._attempt, self._block, self._size = self._attempt + 1, -1, 0
+        self.begin(model)
+
     def add(self, channel: Channel, text: str) -> None:
         if not text:
             return

@@ -11,16 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Part, Prompt, Reply
-from sealflow.activities.models.costs.allowance import most_for_reply
+from sealflow.activities.models.costs.allowance import held_to_reservation, most_for_reply
 from sealflow.activities.models.costs.budgets import within_budgets
 from sealflow.activities.models.costs.pricing import cost_of, rates_for
 from sealflow.activities.models.endpoints import find_endpoint
-from sealflow.activities.models.errors import TRANSIENT, ModelError
+from sealflow.activities.models.errors import TRANSIENT, ModelError, WindowFull
 from sealflow.activities.models.prompts import masked_prompt
 from sealflow.activities.models.recording import clear_prompt
 from sealflow.activities.models.references import ModelRef
 from sealflow.activities.models.streaming import TokenStream
+from sealflow.activities.models.trimming import without_oldest_turns
+from sealflow.activities.net.throttling import LONGEST_WAIT
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -34,7 +37,6 @@ from sealflow.store.models.budgets import Amount
 if TYPE_CHECKING:
     from sealflow.activities.models.wire.clients import Clients
 
-_LONGEST_RETRY_AFTER = 3600
 _USUAL_RETRIES = RetryPolicy(jitter="equal", recoverable_statuses={"408": [], "409": [], "429": []})
 _NO_RETRIES = RetryPolicy(max_attempts=0)
 _NO_TOKENS = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
@@ -55,19 +57,34 @@ async def ask_model(context: NodeContext, key: str, model: ModelRef, prompt: Pro
 
     With `afresh`, a retry of the node does ask again: for a node that may have failed because of the reply.
     """
-    activation = attempt_of(context).activation
-    # A node with a retry policy of its own gets exactly the tries that it asks for.
-    retries = model.retries or (
-        _NO_RETRIES if activation.node.policy.retry or attempt_of(context).at_most_once else _USUAL_RETRIES
-    )
-    failures = context.failures if afresh else 0
+    retries, failures, faults = model.retries or usual_retries(context), context.failures if afresh else 0, 0
     for number in count(1):
         unit = unit_keys.model_request(key, number, failures)
-        outcome = await _RequestAttempt(context, model, prompt, key, unit, number, retries).run()
+        outcome = await _RequestAttempt(context, model, prompt, key, unit, number, retries, faults).run()
         if "fault" not in outcome:
             return _noted(context, msgspec.convert(outcome, Reply))
-        await context.sleep(unit_keys.inside(unit, "pause"), outcome["seconds"])
+        if outcome.get("trimmed"):
+            prompt = without_oldest_turns(prompt) or prompt
+        else:
+            faults += 1
+            await context.sleep(unit_keys.inside(unit, "pause"), outcome["seconds"])
     raise AssertionError("count() has no end")
+
+
+def usual_retries(context: NodeContext) -> RetryPolicy:
+    """A node with a retry policy of its own gets exactly the tries that it asks for."""
+    attempt = attempt_of(context)
+    return _NO_RETRIES if attempt.activation.node.policy.retry or attempt.at_most_once else _USUAL_RETRIES
+
+
+def pause_after(error: NodeError, retries: RetryPolicy, earlier_faults: int) -> float | None:
+    """How long to wait before the next try, or None if there is to be none."""
+    status, asked = error.details.get("status"), error.details.get("retryAfter", 0)
+    covered = retries.covers(status, str(error)) if status else error.reason in TRANSIENT
+    hopeless = error.reason == Reason.MODEL_NO_QUOTA or asked > LONGEST_WAIT
+    if hopeless or not covered or earlier_faults >= retries.max_attempts:
+        return None
+    return asked or retries.delay(earlier_faults, status, Random())
 
 
 def _noted(context: NodeContext, reply: Reply) -> Reply:
@@ -88,11 +105,13 @@ class _RequestAttempt:
     unit: str
     number: int
     retries: RetryPolicy
+    earlier_faults: int
+    is_budgeted: bool = False
 
     async def run(self) -> dict[str, Any]:
         account_if_lost(self.context, self.unit, self.model.provider, self.model.model)
         announce = await clear_prompt(self.context, self.unit, self.call, self.model, self.prompt)
-        async with within_budgets(self.context, self.unit, self._most):
+        async with within_budgets(self.context, self.unit, self._most) as self.is_budgeted:
             result: dict[str, Any] = await self.context.call(
                 self.unit, self._work, name="model", for_model=True, announce=announce
             )
@@ -107,22 +126,16 @@ class _RequestAttempt:
         try:
             return await self._request()
         except ModelError as error:
-            if (seconds := self._pause_after(error)) is None:
+            if isinstance(error, WindowFull) and without_oldest_turns(self.prompt):
+                fault = {"fault": str(error), "seconds": 0, "trimmed": True}
+            elif (seconds := pause_after(error, self.retries, self.earlier_faults)) is not None:
+                fault = {"fault": str(error), "seconds": seconds}
+            else:
                 raise
-            fault = {"fault": str(error), "seconds": seconds}
             recorded = attempt_of(self.context).emit(
                 {"type": "node_progress", "call": self.call, "eventType": "model_retry", "payload": fault}
             )
             return dict(recorded["payload"])  # Masked as an error is, and not as a result.
-
-    def _pause_after(self, error: ModelError) -> float | None:
-        """How long to wait before the next try, or None if there is to be none."""
-        status, asked = error.details.get("status"), error.details.get("retryAfter", 0)
-        covered = self.retries.covers(status, str(error)) if status else error.reason in TRANSIENT
-        hopeless = error.reason == Reason.MODEL_NO_QUOTA or asked > _LONGEST_RETRY_AFTER
-        if hopeless or not covered or self.number > self.retries.max_attempts:
-            return None
-        return asked or self.retries.delay(self.number - 1, status, Random())
 
     async def _request(self) -> Reply:
         context = self.context
@@ -153,8 +166,8 @@ class _RequestAttempt:
         clients = await context.resource(open_clients)
         from sealflow.activities.models.wire.request import Exchange
 
-        tokens = self._tokens()
-        exchange = await Exchange.prepare(context, clients, endpoint, masked_prompt(context, self.prompt), tokens)
+        tokens, prompt = self._tokens(), held_to_reservation(endpoint, self.prompt) if self.is_budgeted else self.prompt
+        exchange = await Exchange.prepare(context, clients, endpoint, masked_prompt(context, prompt), tokens)
         try:
             parts = await exchange.run()
         finally:

@@ -14,7 +14,7 @@ from email.utils import parsedate_to_datetime
 from functools import partial
 from ssl import SSLContext
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
@@ -44,6 +44,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 10
 _FOR_ANY_HOST = ("accept", "accept-language", "content-type", "idempotency-key", "user-agent")
 """Any other header may hold a credential, and does not follow a redirect to another origin."""
+_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -73,6 +74,10 @@ class Request:
     on_redirect: Callable[[str, URL, bytes | None, str], Awaitable[None]] | None = None
     """Is given the method, URL, body and content type of each further request, and may refuse it."""
 
+    @property
+    def is_read(self) -> bool:
+        return self.method.upper() in _READS
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -83,6 +88,7 @@ class Reply:
     headers: CIMultiDict[str]
     body: bytes
     charset: str | None
+    was_redirected: bool = False
 
     @property
     def text(self) -> str:
@@ -104,8 +110,8 @@ class Reply:
         value = self.headers.get("Retry-After", "").strip()
         with suppress(ValueError, OverflowError):
             return (
-                float(int(value))
-                if value.isdecimal()
+                float(value[:20])
+                if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value)
                 else max(0, parsedate_to_datetime(value).timestamp() - clock.now())
             )
         return None
@@ -123,7 +129,7 @@ class Reply:
 
 async def send(context: NodeContext, request: Request) -> Reply:
     """Make a node's request. A write carries the call's `Idempotency-Key`, unless it has one of its own."""
-    if request.method.upper() not in _READS and "Idempotency-Key" not in CIMultiDict(request.headers):
+    if not request.is_read and "Idempotency-Key" not in CIMultiDict(request.headers):
         request = replace(request, headers={**request.headers, "Idempotency-Key": context.idempotency_key})
     await announce(context, request)
     attempt, on_redirect = attempt_of(context), partial(request_sending, context, is_redirect=True)
@@ -136,7 +142,7 @@ async def announce(context: NodeContext, request: Request) -> None:
     """Take a request through the gate for effects."""
     url, (headers, body) = _parse(request.url).extend_query(request.params), _content(request)
     _check_allowed(request, url)
-    await request_sending(context, request.method.upper(), url, body, headers.get("Content-Type", ""))
+    await request_sending(context, request.method.upper(), _plain(url), body, headers.get("Content-Type", ""))
 
 
 async def exchange(resources: Resources, request: Request) -> Reply:
@@ -187,10 +193,18 @@ async def _follow(session: aiohttp.ClientSession, config: Config, request: Reque
         _check_allowed(request, url)
         await check_address(config, url)
         if redirects and request.on_redirect:
-            await request.on_redirect(method, url, body, headers.get("Content-Type", ""))
+            await request.on_redirect(method, _plain(url), body, headers.get("Content-Type", ""))
         try:
             response = await session.request(
-                method, url, headers=headers, data=body, allow_redirects=False, ssl=request.tls, middlewares=middlewares
+                method,
+                url,
+                headers=headers,
+                # A signed URL may cover the content type, so none is made up.
+                skip_auto_headers=("Content-Type",),
+                data=body,
+                allow_redirects=False,
+                ssl=request.tls,
+                middlewares=middlewares,
             )
         except aiohttp.ClientConnectorError as error:
             message = f"the request to {_origin(url)} failed: {describe(error)}"
@@ -201,10 +215,9 @@ async def _follow(session: aiohttp.ClientSession, config: Config, request: Reque
         async with response:
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 content = await _read(response, config.limits, request.size_limit)
-                return Reply(
-                    url, response.status, response.reason or "", response.headers.copy(), content, response.charset
-                )
-        target = _parse(str(url.join(URL(response.headers["Location"]))))
+                head = response.status, response.reason or "", response.headers.copy()
+                return Reply(url, *head, content, response.charset, was_redirected=redirects > 0)
+        target = _parse(str(url.join(URL(response.headers["Location"].strip(), encoded=True))))
         if (response.status == 303 and method != "HEAD") or (response.status < 303 and method == "POST"):
             method, body = "GET", None
             headers.popall("Content-Type", None)
@@ -215,11 +228,25 @@ async def _follow(session: aiohttp.ClientSession, config: Config, request: Reque
 
 
 def _parse(text: str) -> URL:
+    """Parse a URL, and keep its path and query as they are written, since a signature may cover their bytes."""
     with suppress(ValueError):
-        url = URL(text.strip())
+        url, written = URL(text.strip()), urlsplit(text.strip())
         if url.scheme in ("http", "https") and url.host and url.port:
-            return url
+            # `..` is resolved here, so that the path which is checked is the one that the server acts on.
+            climbs = {".", ".."} & set(unquote(written.path).split("/"))
+            path, query = url.raw_path if climbs else _legal(written.path), _legal(written.query)
+            return URL(f"{url.with_path('')}{path}{'?' * bool(query)}{query}", encoded=True)
     raise NodeError("the URL is not valid: it must begin with http:// or https:// and a host", permanent=True)
+
+
+def _legal(text: str) -> str:
+    """Escape only what cannot stand in a URL."""
+    return quote(_STRAY_PERCENT.sub("%25", text), safe="%/?:@!$&'()*+,;=[]|", errors="surrogateescape")
+
+
+def _plain(url: URL) -> URL:
+    """The URL without needless escapes, for checks that `%61dmin` must not get past."""
+    return URL(str(url))
 
 
 def _origin(url: URL) -> str:
@@ -255,7 +282,8 @@ async def check_address(config: Config, url: URL) -> None:
 
 def _is_under(url: URL, entry: str) -> bool:
     allowed = _parse(entry if "://" in entry else f"{url.scheme}://{entry}")
-    return _origin(url) == _origin(allowed) and f"{url.raw_path}/".startswith(allowed.raw_path.rstrip("/") + "/")
+    path, root = _plain(url).raw_path, _plain(allowed).raw_path
+    return _origin(url) == _origin(allowed) and f"{path}/".startswith(root.rstrip("/") + "/")
 
 
 async def _read(response: aiohttp.ClientResponse, limits: Limits, limit: str) -> bytes:

@@ -6,6 +6,7 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.net.throttling import LONGEST_WAIT, Pauses
 from sealflow.activities.node_api import unit_keys
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -17,7 +18,34 @@ from sealflow.flows.scheduler.codes import Reason
 if TYPE_CHECKING:
     from sealflow.activities.net.http import Reply, Request
 
-_NO_RETRIES = RetryPolicy.model_construct(max_attempts=0)
+_RETRIES_WHEN_THROTTLED = 2
+
+
+async def send_patiently(
+    context: NodeContext, request: "Request | Callable[[], Awaitable[Request]]", label: str = ""
+) -> "Reply":
+    """Send a request, and again after the pause that a throttling server asks for."""
+    from sealflow.activities.net.http import send
+
+    pauses = Pauses(context, label)
+    await pauses.resume()
+    while True:
+        sent = await request() if callable(request) else request
+        reply = await send(context, sent)
+        # After a redirect, the first server may have acted on a write.
+        is_turned_away = (
+            reply.status in (429, 503) if sent.is_read else reply.status == 429 and not reply.was_redirected
+        )
+        seconds = reply.retry_after if is_turned_away else None
+        if (
+            seconds is None
+            or seconds > LONGEST_WAIT
+            or pauses.taken >= _RETRIES_WHEN_THROTTLED
+            or pauses.are_left_to_policy
+        ):
+            return reply
+        context.warn(f"the server answered HTTP {reply.status}; trying again in {seconds:.2f} s")
+        await pauses.take(seconds)
 
 
 async def send_retrying(
@@ -33,7 +61,9 @@ async def send_retrying(
     """
     from sealflow.activities.net.http import send
 
-    policy = policy or _NO_RETRIES
+    if policy is None:
+        check(answer := await send_patiently(context, build, label))
+        return answer
     for retries in count():
         # A pause in the journal means that the try before it failed, so that one is not made again.
         pause, seconds = unit_keys.inside(running_call(), f"pause {retries}{label}"), 0.0
@@ -48,10 +78,11 @@ async def send_retrying(
                 failure = failure_of(
                     error, at_most_once=attempt_of(context).at_most_once, semantics=attempt_of(context).semantics
                 )
-                if retries >= policy.max_attempts or failure.reason == Reason.OUTCOME_UNKNOWN or not covered:
+                asked = (reply and reply.retry_after) or 0
+                is_hopeless = failure.reason == Reason.OUTCOME_UNKNOWN or asked > LONGEST_WAIT
+                if retries >= policy.max_attempts or is_hopeless or not covered:
                     raise
-                seconds = policy.delay(retries, reply.status if reply else None, Random())
-                seconds = max(seconds, min((reply and reply.retry_after) or 0, policy.max_retry_delay))
+                seconds = max(asked, policy.delay(retries, reply.status if reply else None, Random()))
                 context.warn(f"{error}; trying again in {seconds:.2f} s")
         await context.sleep(pause, seconds)
     raise AssertionError("count() has no end")

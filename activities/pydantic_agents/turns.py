@@ -44,6 +44,7 @@ class Turn:
         """`sent` is what goes with the messages, such as the definitions of tools."""
         self._models, self._messages, self._sent = list(_models_in(model)), messages, sent
         self._reply_tokens = (settings or {}).get("max_tokens") or UNSTATED_REPLY_TOKENS
+        self._is_budgeted = False
 
     async def when_allowed(self, context: NodeContext, key: str, call: Callable[..., Awaitable[object]]) -> None:
         """Make the call once the policy and the budgets allow it."""
@@ -61,12 +62,12 @@ class Turn:
 
         account_if_lost(context, key, self._models[0].system, self._models[0].model_name)
         announce = await clear_call(context, key, "model", request, final=True)
-        async with within_budgets(context, key, most):
+        async with within_budgets(context, key, most) as self._is_budgeted:
             await call(announce=announce)
 
     async def make(self, context: NodeContext, key: str, request: Callable[[], Awaitable[Any]]) -> Any:
         rates = await rates_for(context, _endpoint(self._models[0]))
-        exchange = _Exchange(context, key, self._models)
+        exchange = _Exchange(context, key, self._models, self._is_budgeted)
         _TURN.set(exchange)
         response = None
         try:
@@ -116,8 +117,8 @@ def _endpoint(model: Model) -> Endpoint:
 class _Exchange:
     """One try at a turn."""
 
-    def __init__(self, context: NodeContext, key: str, models: list[Model]) -> None:
-        self._attempt, self._models = attempt_of(context), models
+    def __init__(self, context: NodeContext, key: str, models: list[Model], is_budgeted: bool) -> None:
+        self._attempt, self._models, self._is_budgeted = attempt_of(context), models, is_budgeted
         self.tokens = TokenStream(context, key, context.attempt)
         self.stream: StreamedResponse | None = None
 
@@ -136,6 +137,13 @@ class _Exchange:
         # For this API the library makes up a reason, if the provider has given none.
         is_made_up = isinstance(model, OpenAIChatModel) and "finish_reason" not in (response.provider_details or {})
         return is_made_up or has_broken_off(response)
+
+    def capped(self, settings: ModelSettings | None) -> ModelSettings | None:
+        """Under a budget, a request that states no cap is held to what was reserved for it."""
+        stated = (settings, *(model.settings for model in self._models))
+        if not self._is_budgeted or any(one and one.get("max_tokens") for one in stated):
+            return settings
+        return {**(settings or {}), "max_tokens": UNSTATED_REPLY_TOKENS}
 
     def masked(self, messages: list[ai.ModelMessage]) -> list[ai.ModelMessage]:
         """A model reads the placeholder of a credential, and a tool that it gives that to gets the value."""
@@ -210,7 +218,9 @@ class _WatchedModel(WrapperModel):
             return response
         messages = self._exchange.masked(messages)
         answer = await self._exchange.stand_in(messages, model_request_parameters)
-        return answer or await self.wrapped.request(messages, model_settings, model_request_parameters)
+        return answer or await self.wrapped.request(
+            messages, self._exchange.capped(model_settings), model_request_parameters
+        )
 
     @asynccontextmanager
     async def request_stream(
@@ -225,7 +235,9 @@ class _WatchedModel(WrapperModel):
         if answer := await exchange.stand_in(messages, parameters):
             yield CompletedStreamedResponse(answer, model_request_parameters=parameters, replay_events=True)
             return
-        async with self.wrapped.request_stream(messages, model_settings, parameters, run_context) as stream:
+        async with self.wrapped.request_stream(
+            messages, exchange.capped(model_settings), parameters, run_context
+        ) as stream:
             exchange.stream = stream
             exchange.tokens.begin(stream.model_name)
             yield cast(StreamedResponse, _PassedOn(stream, exchange.tokens))

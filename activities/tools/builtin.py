@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sealflow.activities.connections.kinds import ApiKey, Authenticated, Bearer, ProviderConnection
 from sealflow.activities.connections.managed import NoConnection, use_connection
 from sealflow.activities.errors import NodeError
+from sealflow.activities.net.retrying import send_patiently
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import file_for
 from sealflow.activities.tools.calling import BoundTool, ToolRef, tool_source
@@ -128,9 +129,9 @@ async def _read(context: NodeContext, provider: ProviderConnection | None, argum
 
 
 async def _fetch(context: NodeContext, url: str) -> tuple[str, str, str]:
-    from sealflow.activities.net.http import Request, send
+    from sealflow.activities.net.http import Request
 
-    reply = await send(context, Request("GET", url, {"Accept": "text/html, text/*;q=0.9, */*;q=0.1"}))
+    reply = await send_patiently(context, Request("GET", url, {"Accept": "text/html, text/*;q=0.9, */*;q=0.1"}))
     reply.raise_for_status()
     kind = reply.headers.get("Content-Type", "text/html").partition(";")[0].strip().lower()
     if "html" in kind:

@@ -89,6 +89,7 @@ class NamedModel(TypedDict):
     url: NotRequired[str]
     wholeUrl: NotRequired[bool]
     api: NotRequired[str]
+    stream: NotRequired[bool]
     secret: NotRequired[str]
     apiVersion: NotRequired[str]
     project: NotRequired[str]

@@ -98,7 +98,9 @@ def check_signature(secret: str, headers: Headers, body: bytes) -> None:
     refusal = "this webhook needs a signature: send X-Webhook-Signature: sha256=<hex HMAC of the body>"
     for header in (name for name in _SCHEMES if name in headers):
         claim = _SCHEMES[header](headers[header], headers)
-        expected = (claim.spell(hmac.digest(key, claim.prefix.encode() + body, "sha256")) for key in _keys(secret, header))
+        expected = (
+            claim.spell(hmac.digest(key, claim.prefix.encode() + body, "sha256")) for key in _keys(secret, header)
+        )
         if not any(hmac.compare_digest(one.encode(), given.encode()) for one in expected for given in claim.signatures):
             refusal = f"the signature in {header} does not match: sign the body's exact bytes with the secret"
         elif claim.signed_at is not None and not _is_recent(claim.signed_at):

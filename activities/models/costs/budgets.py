@@ -43,12 +43,15 @@ async def has_cost_budget(context: NodeContext) -> bool:
 
 
 @asynccontextmanager
-async def within_budgets(context: NodeContext, key: str, most: Callable[[], Awaitable[Amount]]) -> AsyncIterator[None]:
-    """Reserve `most()` of each budget during the call with this key. This may wait, ask, or stop the run."""
+async def within_budgets(context: NodeContext, key: str, most: Callable[[], Awaitable[Amount]]) -> AsyncIterator[bool]:
+    """Reserve `most()` of each budget during the call with this key. This may wait, ask, or stop the run.
+
+    Yields whether there is any budget.
+    """
     host, unit = attempt_of(context).host, attempt_of(context).activation.units.get(key)
     accounts = [] if unit and unit.result else await _accounts(host)
     if not accounts:
-        yield
+        yield False
         return
     reservations = await host.resources.get(_open_reservations)
     run = host.record
@@ -59,7 +62,7 @@ async def within_budgets(context: NodeContext, key: str, most: Callable[[], Awai
         next_request = {account.name: await _follow_requests(context, key, account) for account in accounts}
         if refused := await reservations.reserve(host, reservation, accounts):
             await _exceed(context, next_request[refused.account.name], refused)
-        yield
+        yield True
     finally:
         reservations.release_later(host, reservation)
 

@@ -9,7 +9,7 @@ from pydantic_ai import exceptions as faults
 
 from sealflow.activities.errors import describe
 from sealflow.activities.models.endpoints import Endpoint
-from sealflow.activities.models.errors import ModelError
+from sealflow.activities.models.errors import ModelError, WindowFull
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.scheduler.codes import Reason
 
@@ -55,7 +55,8 @@ def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
         reason, summary = Reason.MODEL_REJECTED, "rejected the request"
     said = str(getattr(error, "body", None) or describe([*_causes(error)][-1]))
     message = f"{endpoint} {summary}{f' (HTTP {status})' if status else ''}: {said.strip()}"
-    return ModelError(reason, message, status=status, retryAfter=getattr(error, "retry_after", None))
+    kind = WindowFull if isinstance(error, faults.ModelContextWindowExceededError) else ModelError
+    return kind(reason, message, status=status, retryAfter=getattr(error, "retry_after", None))
 
 
 def _is_refused_sign_in(error: Exception) -> bool:

@@ -2,45 +2,43 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import genai_prices.data  # noqa: F401 (slow to load, so it comes with this module and not with the first price)
 from pydantic_ai import messages as ai
-from pydantic_ai.direct import model_request_stream
+from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.output import OutputObjectDefinition
-from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.model_messages import Message, Part, Prompt, Reply, ToolResult, Usage
-from sealflow.activities.models.endpoints import Endpoint
-from sealflow.activities.models.errors import ModelError
+from sealflow.activities.models.endpoints import Endpoint, parameters_for
+from sealflow.activities.models.errors import ModelError, WindowFull
+from sealflow.activities.models.reasoning import with_thoughts_apart
 from sealflow.activities.models.streaming import TokenStream
 from sealflow.activities.models.wire.clients import Clients
 from sealflow.activities.models.wire.faults import as_our_error
+from sealflow.activities.models.wire.settings import able_to_serve, settings_for
 from sealflow.activities.net.http import Request, send
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.scheduler.codes import Reason
 
-_COMMON_PARAMETERS = {"max_tokens", "temperature", "top_p", "seed", "presence_penalty", "frequency_penalty"}
-_THOUGHT_TOKENS = {"low": 2048, "medium": 10_000, "high": 16_384}
-"""What the library allows for each effort, where a model takes a number."""
 _OTHER_WORDS_FOR_STOP = ("eos", "eos_token", "stop_sequence", "end_turn")
 _ECHOED = ("id", "signature", "provider_name", "provider_details")
 
 
 @dataclass
 class Exchange:
-    """One streamed request and its reply. The usage so far can be read even after a failure."""
+    """One request and its reply. The usage so far can be read even after a failure."""
 
     endpoint: Endpoint
     model: Model
     prompt: Prompt
     messages: list[ai.ModelMessage]
     tokens: TokenStream
-    stream: StreamedResponse | None = None
+    received: StreamedResponse | ai.ModelResponse | None = None
 
     @classmethod
     async def prepare(
@@ -54,20 +52,22 @@ class Exchange:
                 messages[-1].parts = [*messages[-1].parts, *converted.parts]
             else:
                 messages.append(converted)
+        endpoint = able_to_serve(endpoint, prompt)
         return cls(endpoint, await clients.model(endpoint), prompt, messages, tokens)
 
     @property
     def model_name(self) -> str:
-        return (self.stream and self.stream.model_name) or self.endpoint.model
+        return (self.received and self.received.model_name) or self.endpoint.model
 
     @property
     def usage(self) -> Usage | None:
-        return usage_of(self.stream.usage) if self.stream else None
+        return usage_of(self.received.usage) if self.received else None
 
     @property
     def cached(self) -> tuple[int, int]:
         """How many of the prompt's tokens came from the provider's cache, and how many went into it."""
-        return (self.stream.usage.cache_read_tokens, self.stream.usage.cache_write_tokens) if self.stream else (0, 0)
+        used = self.received.usage if self.received else RequestUsage()
+        return used.cache_read_tokens, used.cache_write_tokens
 
     async def run(self) -> list[Part]:
         try:
@@ -79,25 +79,47 @@ class Exchange:
             why = details.get("refusal") or details.get("finish_reason") or "content filter"
             raise ModelError(Reason.MODEL_REFUSED, f"{self.endpoint} refused to answer ({why})")
         if response.finish_reason == "length":
-            raise ModelError(Reason.MODEL_CUT_OFF, f"the reply of {self.endpoint} was cut off: raise its token limit")
-        if has_broken_off(response):
+            raise self._cut_off()
+        if self.endpoint.streams and has_broken_off(response):
             raise ModelError(Reason.MODEL_UNAVAILABLE, f"the reply of {self.endpoint} broke off before its end")
+        written = [part for part in map(_from_library, response.parts) if part]
+        parts = with_thoughts_apart(written)
+        if not self.endpoint.streams:
+            self.tokens.begin(self.model_name)
+            self._show(parts)
+        elif parts != written:
+            self.tokens.start_over(self.model_name)
+            self._show(parts)
         self.tokens.end("tool_use" if response.tool_calls else "end_turn")
-        return [part for part in map(_from_library, response.parts) if part]
+        return parts
+
+    def _cut_off(self) -> ModelError:
+        cap, usage = parameters_for(self.endpoint, self.prompt).get("max_tokens"), self.usage
+        message = f"the reply of {self.endpoint} was cut off"
+        if isinstance(cap, int) and (not usage or usage["completion_tokens"] >= cap):
+            return ModelError(Reason.MODEL_CUT_OFF, f"{message}: raise its token limit, which is {cap:,}")
+        return WindowFull(Reason.MODEL_CUT_OFF, f"{message}: raise its token limit, or its server's context window")
+
+    def _show(self, parts: list[Part]) -> None:
+        for part in parts:
+            if part.type != "tool_call":
+                self.tokens.add(part.type, part.text)
 
     async def _receive(self) -> ai.ModelResponse:
-        request = model_request_stream(
-            self.model,
-            self.messages,
-            model_settings=_settings(self.endpoint, self.prompt),
-            model_request_parameters=_parameters(self.prompt),
-            instrument=False,
-        )
-        async with request as self.stream:
+        options: dict[str, Any] = {
+            "model_settings": settings_for(self.endpoint, self.prompt),
+            "model_request_parameters": _parameters(self.prompt),
+            "instrument": False,
+        }
+        if not self.endpoint.streams:
+            self.received = await model_request(self.model, self.messages, **options)
+            return self.received
+        async with model_request_stream(self.model, self.messages, **options) as stream:
+            self.received = stream
             self.tokens.begin(self.model_name)
-            async for event in self.stream:
+            async for event in stream:
                 pass_on(event, self.tokens)
-            return self.stream.get()
+            return stream.get()
 
 
 def has_broken_off(response: ai.ModelResponse) -> bool:
@@ -126,7 +148,9 @@ async def _to_library(context: NodeContext, message: Message) -> ai.ModelMessage
     if isinstance(message, Reply):
         return ai.ModelResponse([part_to_library(part) for part in message.parts], model_name=message.model)
     if isinstance(message, ToolResult):
-        result = ai.ToolReturnPart(message.call.tool, message.content, message.call.id)
+        shown = [ai.BinaryContent.from_data_uri(url) for url in message.images]
+        content = [message.content, *shown] if shown else message.content
+        result = ai.ToolReturnPart(message.call.tool, content, message.call.id)
         result.outcome = "failed" if message.failed else "success"
         return ai.ModelRequest([result])
     if message.role == "assistant":
@@ -167,33 +191,6 @@ async def _image(context: NodeContext, url: str) -> ai.BinaryContent:
     if not image.is_image:
         raise NodeError(f"one of its images is not an image, but '{image.media_type}'", permanent=True)
     return image
-
-
-def _settings(endpoint: Endpoint, prompt: Prompt) -> ModelSettings:
-    given = {name: value for name, value in {**endpoint.parameters, **prompt.parameters}.items() if value is not None}
-    provider = endpoint.declaration
-    settings = {name: given.pop(name) for name in given.keys() & {*_COMMON_PARAMETERS, *provider.named_parameters}}
-    if stop := given.pop("stop", None):
-        settings["stop_sequences"] = [stop] if isinstance(stop, str) else stop
-    if budget := given.pop("thinking_budget", None):
-        settings = _with_thinking(endpoint, settings, budget)
-    if provider.takes_timeout:
-        settings["timeout"] = endpoint.timeout_seconds
-    if given:
-        settings[provider.other_parameters] = given
-    return cast(ModelSettings, settings)
-
-
-def _with_thinking(endpoint: Endpoint, settings: dict[str, Any], budget: int) -> dict[str, Any]:
-    """Turn a thinking budget into an effort, which the library maps to each model.
-
-    Thoughts count towards `max_tokens`.
-    """
-    effort = "low" if budget <= 4096 else "medium" if budget <= 10_000 else "high"
-    thinking = {name: value for name, value in settings.items() if name not in ("temperature", "top_p")}
-    if "max_tokens" in thinking:
-        thinking["max_tokens"] += max(budget, _THOUGHT_TOKENS[effort])
-    return thinking | {"thinking": effort}
 
 
 def _parameters(prompt: Prompt) -> ModelRequestParameters:

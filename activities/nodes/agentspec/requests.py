@@ -1,12 +1,15 @@
 """ApiNode and remote tools."""
 
+import html
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote_plus, urlencode
+from urllib.parse import quote_plus
 
+from sealflow.activities.net.bodies import FORM, encode_text, encode_value, kind_of
 from sealflow.activities.net.retrying import send_retrying
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_support.secret_objects import secret_members
@@ -22,7 +25,6 @@ from sealflow.flows.values import encode
 if TYPE_CHECKING:
     from sealflow.activities.net.http import Reply, Request
 
-_FORM = "application/x-www-form-urlencoded"
 _SECONDS = 60
 _STRING_OR_PLACEHOLDER = re.compile(rf'"(?:[^"\\]|\\.)*"|{PLACEHOLDER.pattern}')
 
@@ -73,10 +75,10 @@ async def _build(context: NodeContext, call: HttpCall, inputs: dict[str, Any]) -
 
     written = call.headers | await secret_members(context, call.secret_headers)
     headers = {name: to_text(value) for name, value in fill(written, inputs).items() if value is not None}
-    content_type = next((value for name, value in headers.items() if name.lower() == "content-type"), None)
-    body, implied_type = _body(call.data, inputs, is_form=(content_type or "").lower().startswith(_FORM))
-    if body is not None and content_type is None:
-        headers["Content-Type"] = implied_type
+    body = None
+    if call.data not in (None, "", {}):
+        name = next((name for name in headers if name.lower() == "content-type"), "Content-Type")
+        body, headers[name] = _body(call.data, inputs, headers.get(name, ""))
     pieces = PLACEHOLDER.split(call.url.strip())
     names = pieces[1::2]
     pieces[1::2] = [inputs[name] for name in names]
@@ -100,18 +102,17 @@ def _fields(members: dict[str, Any]) -> dict[str, list[str]]:
     }
 
 
-def _body(data: Any, inputs: dict[str, Any], *, is_form: bool) -> tuple[bytes | None, str]:
-    """The body, in which an input is always a value and never syntax, and the type that it implies."""
-    if data in (None, "", {}):
-        return None, ""
-    if is_form and isinstance(data, dict):
-        return urlencode(_fields(fill(data, inputs)), doseq=True).encode(), _FORM
+def _body(data: Any, inputs: dict[str, Any], declared: str) -> tuple[bytes, str]:
+    """The body, in which an input is always a value and never syntax, and its content type."""
+    kind = kind_of(declared)
     if not isinstance(data, str):
-        return encode(fill(data, inputs)), "application/json"
+        return encode_value(fill(data, inputs), declared or "application/json")
     if _is_json_template(data):
-        return _render_json(data, inputs).encode(), "application/json"
-    escape = quote_plus if is_form and not PLACEHOLDER.fullmatch(data) else str
-    return render(data, inputs, escape).encode(), "text/plain; charset=utf-8"
+        return encode_text(_render_json(data, inputs), declared), declared or "application/json"
+    escape: Callable[[str], str] = str
+    if not PLACEHOLDER.fullmatch(data):
+        escape = quote_plus if kind == FORM else html.escape if kind.endswith(("xml", "html")) else str
+    return encode_text(render(data, inputs, escape), declared), declared or "text/plain; charset=utf-8"
 
 
 def _is_json_template(text: str) -> bool:

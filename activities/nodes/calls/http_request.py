@@ -5,7 +5,9 @@ from urllib.parse import quote_plus, urlencode
 
 from pydantic import BeforeValidator, Field
 
+from sealflow.activities.net.bodies import FORM, MULTIPART, encode_text, encode_value, is_lines, kind_of
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.files import file_for, is_reference, read_file
 from sealflow.activities.node_api.registry import node
 from sealflow.flows.catalog import Settings, no_input
 from sealflow.flows.durations import Milliseconds
@@ -37,7 +39,9 @@ class HttpRequest(Settings):
         Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"], BeforeValidator(lambda name: str(name).upper())
     ] = "GET"
     headers: Annotated[dict[str, Any], BeforeValidator(_from_canvas)] = {}
-    body: Any = Field(None, description="JSON or text, with templates at any depth. GET and HEAD send none.")
+    body: Any = Field(
+        None, description="With templates at any depth. It is written as `Content-Type` says. GET and HEAD send none."
+    )
     timeout: Milliseconds = Field(30_000, ge=100, le=600_000, description="For the request and its redirects.")
     response_type: Literal["json", "text"] = Field("json", description="A reply that is not JSON is text either way.")
     accept_all_statuses: bool = Field(False, description="Output a status of 400 or above, instead of failing.")
@@ -49,17 +53,16 @@ class HttpRequest(Settings):
 async def http_request(settings: HttpRequest, context: NodeContext) -> dict[str, Any]:
     # Late, as aiohttp is slow to import and every command reads the node types.
     from sealflow.activities.net.http import Request, fill_url, send
+    from sealflow.activities.net.retrying import send_patiently
 
     headers = {name: context.render(as_text(value)) for name, value in settings.headers.items()}
     body = None
     if settings.body not in (None, "") and settings.method not in ("GET", "HEAD"):
-        declared = next((value for name, value in headers.items() if name.lower() == "content-type"), None)
-        text = _fill_body(context.templates, settings.body, (declared or "").lower())
-        body = text.encode()
-        if declared is None:
-            headers["Content-Type"] = "application/json" if is_json(text) else "text/plain; charset=utf-8"
+        name = next((name for name in headers if name.lower() == "content-type"), "Content-Type")
+        body, headers[name] = await _body(context, settings.body, headers.get(name, ""))
     url, seconds = fill_url(context, settings.url), settings.timeout / 1000
-    reply = await send(context, Request(settings.method, url, headers, body=body, seconds=seconds))
+    request = Request(settings.method, url, headers, body=body, seconds=seconds)
+    reply = await (send if settings.accept_all_statuses else send_patiently)(context, request)
     if not settings.accept_all_statuses:
         reply.raise_for_status(reason=Reason.OUTPUT_FAILED_ASSERTION, failedAssertion="status_2xx")
     names = dict.fromkeys(name.lower() for name in reply.headers if name.lower() not in _CREDENTIALS)
@@ -75,14 +78,49 @@ async def http_request(settings: HttpRequest, context: NodeContext) -> dict[str,
     return output | ({"acceptedAllStatuses": True} if settings.accept_all_statuses else {})
 
 
-def _fill_body(templates: Templates, body: Any, content_type: str) -> str:
+async def _body(context: NodeContext, written: Any, declared: str) -> tuple[bytes, str]:
+    """The body, and its content type."""
+    kind, templates = kind_of(declared), context.templates
+    if context.version == 1 and kind == FORM and isinstance(written, dict):
+        fields = templates.render_within(written)
+        return urlencode({name: as_text(value) for name, value in fields.items()}).encode(), declared
+    if context.version > 1 and kind and (is_lines(kind) or not kind.endswith("json")):
+        value = _lone_value(templates, written) if isinstance(written, str) else templates.fill(written)
+        if is_reference(value) and kind not in (FORM, MULTIPART):
+            return await read_file(context, await file_for(context, value)), declared
+        if isinstance(value, dict | list):
+            return encode_value(await _with_files(context, value) if kind == MULTIPART else value, declared)
+    if not isinstance(written, str):
+        return encode(templates.render_within(written)), declared or "application/json"
+    text = _fill_text(templates, written, kind)
+    return encode_text(text, declared), declared or (
+        "application/json" if is_json(text) else "text/plain; charset=utf-8"
+    )
+
+
+def _lone_value(templates: Templates, text: str) -> Any:
+    """What a text stands for, if it is one template and nothing else."""
+    parts = parse(text.strip())
+    return templates.lookup(parts[0]) if len(parts) == 1 and not isinstance(parts[0], str) else None
+
+
+async def _with_files(context: NodeContext, value: Any) -> Any:
+    """The value with each stored file in it written out."""
+    if is_reference(value):
+        file = await file_for(context, value)
+        return {
+            "name": file.name,
+            "mimeType": file.mime_type,
+            "base64": b64encode(await read_file(context, file)).decode(),
+        }
+    if isinstance(value, dict):
+        return {name: await _with_files(context, member) for name, member in value.items()}
+    return [await _with_files(context, item) for item in value] if isinstance(value, list) else value
+
+
+def _fill_text(templates: Templates, body: str, content_type: str) -> str:
     """Fill in the body, with each value escaped for JSON, a form or XML."""
-    is_form = "x-www-form-urlencoded" in content_type
-    if not isinstance(body, str):
-        filled = templates.render_within(body)
-        if is_form and isinstance(filled, dict):
-            return urlencode({name: as_text(value) for name, value in filled.items()})
-        return encode(filled).decode()
+    is_form = content_type == FORM
     if len(parse(body.strip())) == 1:
         return templates.render(body)  # All the author's, or all one value.
     if is_form or "xml" in content_type or "html" in content_type:

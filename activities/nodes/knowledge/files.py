@@ -10,6 +10,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.knowledge.documents.jobs import Job
 from sealflow.activities.knowledge.documents.reading import whole_text
 from sealflow.activities.knowledge.for_nodes import sections_at, sections_in
+from sealflow.activities.net.retrying import send_patiently
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import (
     UNKNOWN_TYPE,
@@ -85,7 +86,7 @@ async def _load_url(settings: DocumentLoader, context: NodeContext) -> dict[str,
     from sealflow.activities.net import http
 
     url = http.fill_url(context, settings.url) if settings.url else text_in(context.input, "url")
-    reply = await http.send(context, http.Request("GET", url, seconds=120, size_limit="file_bytes"))
+    reply = await send_patiently(context, http.Request("GET", url, seconds=120, size_limit="file_bytes"))
     reply.raise_for_status()
     kind = plain_type(reply.headers.get("Content-Type"))
     kind = media_type(reply.url.name) if kind in (None, UNKNOWN_TYPE) else str(kind)

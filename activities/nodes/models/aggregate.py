@@ -20,8 +20,8 @@ class Aggregate(Prompted):
     items: str | list[Any]
     mode: Literal["reduce", "map"] = "reduce"
     concurrency: int = Field(4, ge=1, le=50, description="How many calls of `map` overlap.")
-    temperature: Temperature = 0.2
-    max_tokens: MaxTokens = 1024
+    temperature: Temperature = None
+    max_tokens: MaxTokens = None
 
 
 def _render(context: NodeContext, template: str, own: dict[str, Any]) -> str:

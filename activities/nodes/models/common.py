@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, Field
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.model_messages import Message, Said
+from sealflow.activities.model_messages import Earlier, Message, Said
 from sealflow.activities.models.references import AUTO, ModelRef
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
@@ -15,8 +15,8 @@ from sealflow.activities.node_support.surroundings import chat_history
 from sealflow.flows.catalog import Settings
 from sealflow.flows.values import as_text
 
-Temperature = Annotated[float, Field(ge=0, le=2)]
-MaxTokens = Annotated[int, Field(ge=1, description="A reply that reaches this limit fails as cut off.")]
+Temperature = Annotated[float | None, Field(ge=0, le=2, description="By default, the model's own.")]
+MaxTokens = Annotated[int | None, Field(ge=1, description="A reply that reaches this limit fails as cut off.")]
 SystemPrompt = Annotated[str | None, Field(validation_alias=AliasChoices("systemPrompt", "system", "system_prompt"))]
 HistoryTurns = Annotated[int, Field(ge=0, le=20, description="How many earlier turns of the conversation it sees.")]
 model_node = partial(node, group="Models", slow=True, is_service=True, version=2, earlier_versions=(1,))
@@ -46,13 +46,13 @@ def model_ref(context: NodeContext, chosen: str | ModelRef | None, provider: str
     return chosen.model_copy(update=filled | {"provider": chosen.provider or provider})
 
 
-def said(entries: Any) -> list[Message]:
+def said(entries: Any, kind: type[Said] = Said) -> list[Message]:
     """The messages of a list of `{role, content}`. Anything else holds none."""
     if not isinstance(entries, list) or not all(
         isinstance(one, dict) and {"role", "content"} <= one.keys() for one in entries
     ):
         return []
-    return [Said(_ROLES.get(str(entry["role"]), "user"), as_text(entry["content"])) for entry in entries]
+    return [kind(_ROLES.get(str(entry["role"]), "user"), as_text(entry["content"])) for entry in entries]
 
 
 def history(context: NodeContext, turns: int | None = None) -> list[Message]:
@@ -61,7 +61,7 @@ def history(context: NodeContext, turns: int | None = None) -> list[Message]:
     starts = [index for index, entry in enumerate(entries) if entry["role"] == "user"]
     if turns == 0:
         return []
-    return said(entries[starts[-turns] :] if turns and turns < len(starts) else entries)
+    return said(entries[starts[-turns] :] if turns and turns < len(starts) else entries, Earlier)
 
 
 def text_in(value: Any, *members: str) -> str:

@@ -1,6 +1,5 @@
 """One prompt, one reply."""
 
-import re
 from typing import Any, Literal
 
 from pydantic import Field
@@ -25,28 +24,22 @@ from sealflow.activities.nodes.models.common import (
     text_in,
 )
 
-_THINKING_ALOUD = re.compile(
-    r"\s*(?:(?:okay|ok|hmm|so),? )?(?:the user (?:wants|is asking|asks|has asked)|let me (?:think|analy[sz]e))\b"
-    r"[^\n]{0,400}?[.!:](?:\s+|$)",
-    re.IGNORECASE,
-)
-
 
 class Completion(ChoosesModel):
     """Asks a model once. An input with a list of `messages` replaces both prompts."""
 
     prompt: str = Field("", description="Without a template in it, the node's input is added to it.")
     system_prompt: SystemPrompt = None
-    temperature: Temperature = 0.7
-    max_tokens: MaxTokens = 2000
+    temperature: Temperature = None
+    max_tokens: MaxTokens = None
     response_format: Literal["text", "json_object"] = "text"
 
 
 class Hosted(Prompted):
     """Asks a model of this provider once."""
 
-    temperature: Temperature = 0.7
-    max_tokens: MaxTokens = 4096
+    temperature: Temperature = None
+    max_tokens: MaxTokens = None
 
 
 class Chat(Hosted):
@@ -61,7 +54,7 @@ class Reasoning(Prompted):
     """Lets a model think before it answers, and outputs the thoughts too."""
 
     thinking_budget: int = Field(10_000, ge=1)
-    max_tokens: MaxTokens = 8192
+    max_tokens: MaxTokens = None
 
 
 def _messages(settings: Completion | Prompted, context: NodeContext, *, add_input: bool = False) -> list[Message]:
@@ -85,14 +78,6 @@ def _sampling(settings: Completion | Hosted) -> dict[str, Any]:
     return {"temperature": settings.temperature, "max_tokens": settings.max_tokens}
 
 
-def _without_preamble(text: str) -> str:
-    """Remove the thinking aloud with which some models open. A reply that is nothing else is kept."""
-    start = 0
-    while found := _THINKING_ALOUD.match(text, start):
-        start = found.end()
-    return text[start:] or text
-
-
 @model_node("llm_completion", primary="content", assertions=HAS_CONTENT)
 async def llm_completion(settings: Completion, context: NodeContext) -> dict[str, Any]:
     given = said(context.input.get("messages")) if isinstance(context.input, dict) else []
@@ -101,7 +86,7 @@ async def llm_completion(settings: Completion, context: NodeContext) -> dict[str
     if wants_json:
         messages = with_instruction(messages, "Answer with one JSON object and nothing else.")
     reply = await _ask(settings, context, Prompt(messages, wants_json=wants_json, parameters=_sampling(settings)))
-    return _output(reply, content=_without_preamble(reply.content), _costMeta=cost_meta(context))
+    return _output(reply, _costMeta=cost_meta(context))
 
 
 @model_node(
@@ -115,9 +100,7 @@ async def chat(settings: Chat, context: NodeContext) -> dict[str, Any]:
         "thinking_budget": settings.thinking_budget if settings.enable_thinking else None
     }
     reply = await _ask(settings, context, Prompt(_messages(settings, context, add_input=True), parameters=parameters))
-    return _output(
-        reply, content=_without_preamble(reply.content), provider="openagentic", _costMeta=cost_meta(context)
-    )
+    return _output(reply, provider="openagentic", _costMeta=cost_meta(context))
 
 
 @model_node("reasoning", primary="content", assertions=HAS_CONTENT)

@@ -40,8 +40,8 @@ class Model(ChoosesModel):
     tools: Tools = []
     mcp: list[str] = Field([], description="Registered MCP servers, each for all its tools, or `server.tool`.")
     max_turns: int = Field(10, ge=1, le=50)
-    temperature: Temperature | None = None
-    max_tokens: MaxTokens | None = None
+    temperature: Temperature = None
+    max_tokens: MaxTokens = None
 
 
 async def _image(context: NodeContext, image: Any) -> str:

@@ -38,7 +38,7 @@ class Option(Settings):
 
 class _Chooses(ChoosesModel):
     system_prompt: SystemPrompt = None
-    temperature: Temperature = 0.1
+    temperature: Temperature = None
 
     @property
     def options(self) -> list[Option]:

@@ -24,8 +24,8 @@ class StructuredOutput(ChoosesModel):
     wanted: dict[str, Any] | str = Field(alias="schema", description="A JSON Schema, as an object or as text.")
     prompt: str = Field("", description="By default a text input, or the input's `content` or `prompt`.")
     system_prompt: SystemPrompt = None
-    temperature: Temperature | None = None
-    max_tokens: MaxTokens | None = None
+    temperature: Temperature = None
+    max_tokens: MaxTokens = None
     max_retries: int = Field(2, ge=0, le=5, description="How many repairs are asked for.")
 
     @field_validator("wanted")

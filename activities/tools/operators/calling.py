@@ -1,6 +1,5 @@
 """Calls one method: checks its arguments, sends its request, repeats that where it is safe, and checks the result."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sealflow.activities.connections.authentication import RequestAuth, build_auth
 from sealflow.activities.connections.kinds import Authenticated
 from sealflow.activities.errors import NodeError
+from sealflow.activities.net.throttling import LONGEST_WAIT, Pauses
 from sealflow.activities.net.tls import Trust, aiohttp_context
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from sealflow.activities.net.http import Reply, Request
 
 _BACKOFF = Backoff(0.2, jitter="equal")
-_LONGEST_PAUSE = 5
-"""The longest pause in seconds. A longer one is left to the node's retry policy, which waits without a worker."""
+_BRIEF_PAUSE = 5
+"""A pause of more seconds is left to the node's retry policy, if it has one."""
 _TRANSIENT_STATUSES = (
     HTTPStatus.REQUEST_TIMEOUT,
     HTTPStatus.CONFLICT,
@@ -77,11 +77,13 @@ def complete_arguments(context: NodeContext, method: Method, arguments: Mapping[
 async def call_method(context: NodeContext, service: Service, method: Method, arguments: Mapping[str, Any]) -> Any:
     arguments = complete_arguments(context, method, arguments)
     prepared = prepare(method.request, arguments)
+    pauses = Pauses(context, method.name)
+    await pauses.resume()
     if not service.is_announced:
         from sealflow.activities.net.http import announce
 
         await announce(context, _request(service, method, prepared))
-    reply = await _deliver(context, service, method, prepared)
+    reply = await _deliver(context, service, method, prepared, pauses)
     result = body = reply.data if reply.body else None
     if (status := _mapped_status(method, reply)) is not None:
         headers = {name.lower(): value for name, value in reply.headers.items()}
@@ -107,8 +109,9 @@ class _Fault(NodeError):
         self.answered = answered
 
 
-async def _deliver(context: NodeContext, service: Service, method: Method, prepared: Prepared) -> "Reply":
-    failures = 0
+async def _deliver(
+    context: NodeContext, service: Service, method: Method, prepared: Prepared, pauses: Pauses
+) -> "Reply":
     while True:
         try:
             return await _attempt(context, service, method, prepared)
@@ -117,13 +120,12 @@ async def _deliver(context: NodeContext, service: Service, method: Method, prepa
             if not (safe or fault.answered):
                 message = f"outcome unknown: '{method.name}' was sent, and may not be repeated: {fault}"
                 raise NodeError(message, permanent=True, reason=Reason.OUTCOME_UNKNOWN) from None
-            pause = fault.details.get("retryAfter", _BACKOFF.delay(failures))
-            if not safe or failures == method.retries or pause > _LONGEST_PAUSE:
+            pause = fault.details.get("retryAfter", min(_BACKOFF.delay(pauses.taken), _BRIEF_PAUSE))
+            longest = _BRIEF_PAUSE if pauses.are_left_to_policy else LONGEST_WAIT
+            if not safe or pauses.taken >= method.retries or pause > longest:
                 raise
             context.warn(f"'{method.name}' will be sent again: {fault}")
-            await attempt_of(context).host.committed()
-            await asyncio.sleep(pause)
-            failures += 1
+            await pauses.take(pause)
 
 
 async def _attempt(context: NodeContext, service: Service, method: Method, prepared: Prepared) -> "Reply":
@@ -146,7 +148,7 @@ async def _attempt(context: NodeContext, service: Service, method: Method, prepa
         failure = NodeError(f"{service.name}: {error}", permanent=not transient, **error.details)
     if failure.permanent:
         raise failure
-    throttled = reply.status == HTTPStatus.TOO_MANY_REQUESTS
+    throttled = reply.status == HTTPStatus.TOO_MANY_REQUESTS and not reply.was_redirected
     raise _Fault(failure, harmless=throttled, answered=reply.status not in _ANSWERED_BY_A_PROXY)
 
 

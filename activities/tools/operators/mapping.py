@@ -1,13 +1,16 @@
 """From a method's arguments to its request. An argument always enters as a value, never as syntax."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import quote, unquote
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.net.bodies import FORM, MULTIPART, encode_value, pairs
 from sealflow.activities.tools.operators.model import KEY, Request
 from sealflow.flows.templates.rendering import MISSING, Reference, dig, parse
-from sealflow.flows.values import as_text, encode
+from sealflow.flows.values import as_text
+
+_CONTENT_TYPES = {"json": "application/json", "form": FORM, "multipart": MULTIPART}
 
 
 class Prepared(NamedTuple):
@@ -52,30 +55,18 @@ def prepare(request: Request, arguments: Mapping[str, Any]) -> Prepared:
     if request.rest_goes_to != "query":
         content = fill(request.body, arguments) if request.rest_goes_to is None else rest or MISSING
     if content is not MISSING:
-        as_form = request.encoding == "form"
-        body = urlencode(list(_pairs(content))).encode() if as_form else encode(content)
-        if "content-type" not in map(str.lower, headers):
-            headers["Content-Type"] = "application/x-www-form-urlencoded" if as_form else "application/json"
+        body, implied = encode_value(content, _CONTENT_TYPES[request.encoding])
+        name = next((name for name in headers if name.lower() == "content-type"), "Content-Type")
+        if name not in headers or request.encoding == "multipart":
+            headers[name] = implied
     parameters: dict[str, list[str]] = {}
-    for name, value in _pairs(query):
-        parameters.setdefault(name, []).append(value)
+    for name, value in pairs(query):
+        parameters.setdefault(name, []).append(as_text(value))
     return Prepared(_path(request.path, arguments), parameters, headers, body)
 
 
 def _joined(value: Any) -> str:
     return ",".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
-
-
-def _pairs(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """A list repeats its name, an object's members are `name[member]`, and null is left out."""
-    if isinstance(value, dict):
-        for member, inner in value.items():
-            yield from _pairs(inner, f"{name}[{member}]" if name else member)
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _pairs(item, f"{name}[{index}]" if isinstance(item, dict) else name)
-    elif value is not None:
-        yield name, as_text(value)
 
 
 def _path(template: str, arguments: Mapping[str, Any]) -> str:

@@ -43,7 +43,7 @@ class Request(Strict):
     separators: dict[str, str] = Field({}, description="Query parameters whose lists are joined, and not repeated.")
     headers: dict[HeaderName, str] = {}
     body: Any = None
-    encoding: Literal["json", "form"] = "json"
+    encoding: Literal["json", "form", "multipart"] = "json"
 
     @cached_property
     def placed(self) -> set[str]:

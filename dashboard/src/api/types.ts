@@ -1616,6 +1616,7 @@ export type NamedModel = {
   url?: string;
   wholeUrl?: boolean;
   api?: string;
+  stream?: boolean;
   secret?: string;
   apiVersion?: string;
   project?: string;
@@ -2374,7 +2375,7 @@ export type Request = {
   separators?: Record<string, string>;
   headers?: Record<string, string>;
   body?: unknown;
-  encoding?: "json" | "form";
+  encoding?: "json" | "form" | "multipart";
 };
 
 /** The request is no longer open. The member that is named after its kind describes it. */

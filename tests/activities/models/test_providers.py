@@ -72,7 +72,7 @@ async def test_a_providers_own_node_uses_it_whatever_the_default_is(run_flow, se
 async def test_anthropic_gets_room_for_its_thoughts(run_flow, settings):
     async with model_server(Turn("42", thinking="Hmm"), wire=AnthropicMessages()) as server:
         await set_up(settings, "anthropic", server.origin)
-        output = await output_of(run_flow, "reasoning", {}, prompt="Hi", model="claude-haiku-4-5")
+        output = await output_of(run_flow, "reasoning", {}, prompt="Hi", model="claude-haiku-4-5", maxTokens=8192)
     body = server.requests[0].body
     assert (output["thinking"], body["max_tokens"] - body["thinking"]["budget_tokens"]) == ("Hmm", 8192)
 

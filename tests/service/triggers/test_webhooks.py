@@ -15,7 +15,9 @@ from tests.support.triggers import add_webhook, ended_runs, outsider, replayed, 
 
 SECRET = "a-webhook-secret"
 MULTIPART = '--b\r\nContent-Disposition: form-data; name="名"\r\n\r\nZoë\r\n--b--\r\n'
-UPLOAD = b'--b\r\nContent-Disposition: form-data; name=f; filename=a.png\r\nContent-Type: image/png\r\n\r\n\xff\r\n--b--\r\n'
+UPLOAD = (
+    b"--b\r\nContent-Disposition: form-data; name=f; filename=a.png\r\nContent-Type: image/png\r\n\r\n\xff\r\n--b--\r\n"
+)
 BODY = b'{ "id":"evt_1",  "event_id": "Ev1", "event": {"id": "01A"}, "text": "\xc3\xa9" }'
 
 
@@ -34,7 +36,11 @@ def in_base64(data):
 
 def signed_as(sender, body=BODY, age=0):
     at = int(time.time()) - age
-    standard = {"id": "m1", "timestamp": str(at), "signature": f"v1a,AA== v1,AA== v1,{in_base64(b'm1.%d.%b' % (at, body))}"}
+    standard = {
+        "id": "m1",
+        "timestamp": str(at),
+        "signature": f"v1a,AA== v1,AA== v1,{in_base64(b'm1.%d.%b' % (at, body))}",
+    }
     return {
         "standard": {f"webhook-{name}": value for name, value in standard.items()} | {"Idempotency-Key": str(age)},
         "svix": {f"svix-{name}": value for name, value in standard.items()},
@@ -69,7 +75,9 @@ async def test_a_standard_webhooks_secret_is_given_as_its_sender_shows_it(api, f
 
 
 async def test_a_flow_reads_the_query_and_headers_and_no_credential_is_kept(app, api):
-    template = "{{trigger.headers.X-GitHub-Event}} {{trigger.query.ticket}} {{trigger.query.tag.1}} {{trigger.query || none}}"
+    template = (
+        "{{trigger.headers.X-GitHub-Event}} {{trigger.query.ticket}} {{trigger.query.tag.1}} {{trigger.query || none}}"
+    )
     hook = await add_webhook(api, await api.save(says(template)), secret=SECRET)
     hidden = ("Authorization", "Cookie", "X-Api-Key", "X-Gitlab-Token", "X-Forwarded-For", "Cf-Access-Jwt-Assertion")
     headers = signed_as("github") | dict.fromkeys(hidden, "private") | {"X-Target": hook, "X-Mine": SECRET}
@@ -136,7 +144,11 @@ async def test_a_missing_or_stale_signature_is_refused_with_its_cause(api):
         (b'\xef\xbb\xbf{"a": 1}', "application/json", {"a": 1}),
         (b"caf\xe9", "text/plain; charset=latin-1", "café"),
         (MULTIPART.encode(), "multipart/form-data; boundary=b", {"名": "Zoë"}),
-        (UPLOAD, "multipart/form-data; boundary=b", {"f": {"name": "a.png", "mimeType": "image/png", "base64": "/w=="}}),
+        (
+            UPLOAD,
+            "multipart/form-data; boundary=b",
+            {"f": {"name": "a.png", "mimeType": "image/png", "base64": "/w=="}},
+        ),
         (b"", "application/json", {}),
     ],
 )

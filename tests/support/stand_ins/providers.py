@@ -126,7 +126,7 @@ class ConverseStream:
 
 
 class Responses:
-    """OpenAI's Responses API, for text."""
+    """OpenAI's Responses API, for text and tool calls."""
 
     content_type = "text/event-stream"
 
@@ -138,6 +138,9 @@ class Responses:
         yield event("created", response=response | {"status": "in_progress"})
         async for piece in turn.pieces():
             yield event("output_text.delta", item_id="msg_1", output_index=0, content_index=0, delta=piece, logprobs=[])
+        for index, (name, arguments) in enumerate(turn.calls, 1):
+            call = {"id": f"fc_{index}", "call_id": f"call_{index}", "name": name, "arguments": json.dumps(arguments)}
+            yield event("output_item.added", output_index=index, item={"type": "function_call", **call})
         usage = {"input_tokens": turn.usage[0], "output_tokens": turn.usage[1], "total_tokens": sum(turn.usage)}
         yield event("completed", response=response | {"status": "completed", "usage": usage})
 

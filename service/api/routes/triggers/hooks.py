@@ -130,7 +130,9 @@ async def _secret_of(call: Call, webhook: Webhook) -> str:
     raise Unavailable("this webhook's secret is not in the store: set it again")
 
 
-async def _accept(call: Call, webhook: Webhook, saved_flow: SavedFlow, delivery: str | None, payload: Any, sent: dict[str, Any]) -> RunRecord:
+async def _accept(
+    call: Call, webhook: Webhook, saved_flow: SavedFlow, delivery: str | None, payload: Any, sent: dict[str, Any]
+) -> RunRecord:
     run_id = delivery and derived_run_id("delivery", webhook.key, delivery)
     # A flood is refused here, without a write. A repeat starts nothing, so it is never over the limit.
     if webhook.calls_this_minute >= webhook.rate_limit_per_minute:

@@ -44,7 +44,7 @@ async def test_a_reply_is_output_without_its_cookies(run_flow, service):
         chain(request("{{base}}/users/{{name}}?q={{name}}", body={"a": 1})), {"base": service.url, "name": "a/b&c"}
     )
     sent, body = service.seen[0]
-    assert (sent.raw_path, body, "Idempotency-Key" in sent.headers) == ("/users/a%2Fb&c?q=a/b%26c", "", False)
+    assert (sent.raw_path, body, "Idempotency-Key" in sent.headers) == ("/users/a%2Fb%26c?q=a%2Fb%26c", "", False)
     assert (run.output["status"], run.output["statusText"], run.output["data"]) == (200, "OK", {"text": "x"})
     assert run.output["headers"]["x-trace"] == "7"
     assert "set-cookie" not in run.output["headers"]
@@ -86,7 +86,7 @@ async def test_a_retried_write_keeps_its_key_and_waits_as_long_as_the_server_ask
 
 @pytest.mark.parametrize("accept", [True, False])
 async def test_a_failing_status_fails_unless_all_are_accepted(run_flow, service, accept):
-    run = await run_flow(chain(request(f"{service.url}/busy", acceptAllStatuses=accept)))
+    run = await run_flow(chain(request(f"{service.url}/busy", method="POST", acceptAllStatuses=accept)))
     if accept:
         assert (run.output["status"], run.output["data"]) == (503, "come back")
     else:

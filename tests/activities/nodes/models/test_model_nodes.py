@@ -26,7 +26,7 @@ async def test_a_prompt_without_a_template_gets_the_input_and_messages_replace_i
     async with default_model(settings, "The user wants a sum. Let me think about it. 4") as server:
         output = await output_of(run_flow, "llm_completion", {"a": 2}, prompt="Double", responseFormat="json_object")
         await output_of(run_flow, "llm_completion", {"messages": messages}, prompt="Unused", systemPrompt="Unused")
-    assert output["content"] == "4"
+    assert output["content"] == "The user wants a sum. Let me think about it. 4"
     assert server.requests[0].texts[-1] == 'Double\n\n{"a":2}'
     assert server.requests[0].body["response_format"] == {"type": "json_object"}
     assert server.requests[1].body["messages"] == messages
