@@ -43,7 +43,7 @@ async def test_every_route_refuses_a_field_that_it_does_not_know(api):
 @pytest.mark.parametrize(
     ("method", "path", "body", "said"),
     [
-        ("GET", "/api/workflows/executions?quux=x", None, "no query parameter 'quux'. Fix: use only cursor, "),
+        ("GET", "/api/workflows/executions?quux=x", None, "no query parameter 'quux'. Fix: use only cause, "),
         ("GET", "/api/workflows/executions?startedBy=x", None, "did you mean 'started_by'?"),
         ("GET", "/api/workflows/executions?status=failed&status=paused", None, "'status' is given twice"),
         ("POST", "/api/workflows/{}/execute?dry_rn=true", {}, "did you mean 'dryRun'?"),
