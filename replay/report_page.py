@@ -1,18 +1,17 @@
-"""A report as one HTML page, with no script and nothing to load. Every value in it is escaped by `_cell`."""
+"""A run's report as one HTML page."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from html import escape
 from typing import Any
 
 from sealflow.flows.scheduler.run_state import OUTCOMES
 from sealflow.flows.values import as_text
 from sealflow.replay.report import ModelUse, Report, Span
 from sealflow.tracing.comparison import Event
+from sealflow.tracing.html_pages import Markup, banner, page, section
 from sealflow.tracing.verifier import Verified
 
-_LONGEST_TEXT = 2000
 _ACTS = {
     "approval_escalated": "escalated",
     "input_escalated": "escalated",
@@ -25,43 +24,6 @@ _ACTS = {
 }
 _REQUEST_FIELDS = ("message", "title", "arguments", "digest")
 _RESULTS = {"node_complete": "completed", "node_fallback": "fell back", "node_error": "failed"}
-_PAGE = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{title}</title>
-<style>
-:root {{ color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }}
-body {{ max-width: 70rem; margin: 2rem auto; padding: 0 1rem }}
-h1 {{ font-size: 1.5rem; overflow-wrap: anywhere }} h2 {{ font-size: 1.1rem; margin-top: 2rem }}
-table {{ width: 100%; border-collapse: collapse }}
-th, td {{ padding: .3rem .8rem .3rem 0; border-bottom: 1px solid #8884; text-align: left; vertical-align: top }}
-td {{ white-space: pre-wrap; overflow-wrap: anywhere; unicode-bidi: isolate }}
-.signed, .unsigned {{ padding: .7rem 1rem; border-left: 4px solid #2a8a4a; background: #2a8a4a22 }}
-.unsigned {{ border-color: #c47f00; background: #c47f0022 }}
-.track {{ width: 16rem; max-width: 30vw }}
-.bar {{ height: .8rem; margin-top: .3rem; min-width: 2px; background: #3b74c9; print-color-adjust: exact }}
-</style>
-<h1>{title}</h1>
-{body}
-</html>
-"""
-
-
-class _Markup(str):
-    """Text that we wrote as HTML ourselves."""
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, _Markup):
-        return value
-    text = "" if value is None else as_text(value)
-    return escape(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
-
-
-def _section(title: str, heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    body = "\n".join(f"<tr>{''.join(f'<td>{_cell(value)}</td>' for value in row)}</tr>" for row in rows)
-    head = "".join(f'<th scope="col">{name}</th>' for name in heads)
-    return f"<h2>{title}</h2>\n" + (f"<table>{head and f'<tr>{head}</tr>'}\n{body}</table>" if body else "<p>None.</p>")
 
 
 def render(report: Report, verified: Verified, *, signed: bool) -> str:
@@ -75,18 +37,16 @@ def render(report: Report, verified: Verified, *, signed: bool) -> str:
         verdict += f" {verified.redacted} events are redacted, so names and totals may be incomplete."
     models = ((name, use.calls, use.tokens, _money([use])) for name, use in report.models.items())
     shown = f", first {len(report.spans):,} of {report.executions:,}" if report.executions > len(report.spans) else ""
-    sections = [
-        f'<p class="{"signed" if signed else "unsigned"}">{verdict}</p>',
-        _section("Run", (), _facts(report, verified)),
-        _section("People", ("Time", "Who", "Did", "Node", "Request", "Comment"), (_act(*act) for act in report.acts)),
-        _section("Models", ("Model", "Calls", "Tokens", "Cost"), models),
-        _section("Tools", ("Tool", "Uses"), (+report.tools).items()),
-        _section("Secrets", ("Name", "Nodes given it"), (+report.secrets).items()),
-        _section(
-            f"Timeline{shown}", ("Node", "Type", "Result", "Seconds", ""), (_row(report, s) for s in report.spans)
-        ),
+    sections: list[Iterable[str]] = [
+        banner(verdict, is_good=signed),
+        section("Run", (), _facts(report, verified)),
+        section("People", ("Time", "Who", "Did", "Node", "Request", "Comment"), (_act(*act) for act in report.acts)),
+        section("Models", ("Model", "Calls", "Tokens", "Cost"), models),
+        section("Tools", ("Tool", "Uses"), (+report.tools).items()),
+        section("Secrets", ("Name", "Nodes given it"), (+report.secrets).items()),
+        section(f"Timeline{shown}", ("Node", "Type", "Result", "Seconds", ""), (_row(report, s) for s in report.spans)),
     ]
-    return _PAGE.format(title=_cell(f"{report.flow_name or 'Run'}: {seal.execution_id}"), body="\n".join(sections))
+    return "".join(page(f"{report.flow_name or 'Run'}: {seal.execution_id}", sections))
 
 
 def _facts(report: Report, verified: Verified) -> Iterable[tuple[str, Any]]:
@@ -147,7 +107,7 @@ def _row(report: Report, span: Span) -> Sequence[Any]:
         span.start.get("nodeType"),
         f"{outcome}: {result['error']}" if result.get("error") else outcome,
         f"{end - begin:,.3f}",
-        _Markup(f'<div class="track"><div class="bar" style="{blocked_reason}"></div></div>'),
+        Markup(f'<div class="track"><div class="bar" style="{blocked_reason}"></div></div>'),
     )
 
 

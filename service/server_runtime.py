@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Self
 
+from sealflow.service.audit.stamping import LOOK_SECONDS, stamp_due_ledgers
 from sealflow.service.bulk.working import continue_jobs
 from sealflow.service.runs.runtime import Runtime
 from sealflow.service.telemetry.metrics import Metrics
@@ -35,6 +36,9 @@ class ServerRuntime(Runtime):
         await start_retention(self.services, self._exits)
         self._exits.callback(self.services.supervisor.repeat("scrubbing", self._scrub, _SCRUB_SECONDS).cancel)
         self.repeat("bulk_jobs", partial(continue_jobs, self), _JOBS_SECONDS)
+        if self.services.config.timestamp_url:
+            seconds = min(self.services.config.timestamp_seconds, LOOK_SECONDS)
+            self.repeat("timestamps", partial(stamp_due_ledgers, self.services), seconds)
         return worker
 
     async def _scrub(self) -> None:

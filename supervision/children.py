@@ -1,5 +1,6 @@
 """Ties the life of a child process to this one's, and keeps the signal that stops a service from failing its work."""
 
+import asyncio
 import fcntl
 import os
 import signal
@@ -36,6 +37,24 @@ def dying_with_us(pid: int) -> Iterator[None]:
             fcntl.fcntl(end, fcntl.F_SETFL, 0)
         for end in ends:
             os.close(end)
+
+
+async def run_module(module: str, argument: str, given: bytes) -> tuple[int, bytes]:
+    """Run one of our modules as a program, and return its status and output. It ends if the caller is cancelled."""
+    # The child process gets none of this process's environment, which holds keys.
+    env = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    command, pipe = [sys.executable, "-P", "-m", module, argument], asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env=env, start_new_session=True
+    )
+    try:
+        with dying_with_us(process.pid):
+            output, _ = await process.communicate(given)
+    finally:
+        if process.returncode is None:
+            process.kill()
+        status = await process.wait()
+    return status, output
 
 
 class Interrupted(Exception):

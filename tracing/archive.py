@@ -19,7 +19,7 @@ from sealflow.tracing.keys import Trusted
 from sealflow.tracing.ledger.anchors import DEFAULT_TOLERANCE, Anchor, Anchors
 from sealflow.tracing.ledger.checks import Check, ExportedRun, Finding
 from sealflow.tracing.ledger.dating import misdated_events
-from sealflow.tracing.ledger.entries import OPEN, STANDING, TIMESTAMP, Entry, InForce, other_entries
+from sealflow.tracing.ledger.entries import OPEN, POLICY, STANDING, TIMESTAMP, Entry, InForce, other_entries
 from sealflow.tracing.ledger.export_file import (
     CARRIED,
     ENTRIES,
@@ -68,11 +68,14 @@ class VerifiedArchive:
     """Whether an anchor from before the period shows that none of its entries precede the export's first."""
     unchecked_stamps: int = 0
     """How many time-stamps are of no authority that the caller trusts."""
+    policies: list[Entry] = field(default_factory=list)
+    """The entries of the policy's versions that were in force during the period."""
+    summaries: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
 
 def verify_archive(
-    archive: BinaryIO,
+    archive: BinaryIO | ExportFile,
     trusted: Trusted,
     kept: Sequence[Checkpoint] = (),
     *,
@@ -88,7 +91,7 @@ def verify_archive(
     `kept` are earlier checkpoints, which the ledger must still extend. `authorities` are the root certificates of the
     time-stamping authorities to trust.
     """
-    export = open_export(archive)
+    export = archive if isinstance(archive, ExportFile) else open_export(archive)
     for checkpoint in (export.manifest.checkpoint, *kept):
         checkpoint.check(trusted)
         if checkpoint.tenant_id != (tenant := tenant or checkpoint.tenant_id):
@@ -105,6 +108,7 @@ def verify_archive(
     for run in verification.runs():
         found.findings += (finding for check in checks for finding in check.run(run))
     found.findings += (finding for check in checks for finding in check.end())
+    found.summaries = [line for check in checks if (line := check.summary())]
     _refuse_runs("deletion", found.missing, "in the ledger, and its trace is gone; --allow-missing", allow_missing)
     _refuse_runs("redaction", found.redacted, "redacted; --allow-redacted", allow_redacted)
     return found
@@ -144,7 +148,6 @@ class _Verification:
                 raise InvalidTrace("consistency", f"the ledger was rewritten since it was stamped on {anchor.at}")
         kept = [Anchor(old.size, datetime.fromisoformat(old.signed_at)) for old in found.kept]
         found.anchors = Anchors((anchor for anchor, _ in stamps), kept, tolerance)
-        found.unanchored_entries = self._end - min(self._end, max(found.anchors.size, self._manifest.first))
         if self._manifest.is_complete and self._manifest.first:
             self._check_start()
 
@@ -193,6 +196,9 @@ class _Verification:
                     raise InvalidTrace("ledger", f"entry {place} does not list what was in force: one was dropped")
             in_force.add(entry)
             found.entries += manifest.since <= entry.at < manifest.before
+            found.unanchored_entries += index >= found.anchors.size and entry.type not in (STANDING, TIMESTAMP)
+            if entry.type == POLICY and entry.at < manifest.before:
+                found.policies = [*(found.policies if entry.at >= manifest.since else ()), entry]
             if cause := found.anchors.contradiction(index, entry.at):
                 found.findings.append(Finding("time", f"entry {index} {cause}", entry.fields.get("executionId")))
             if run := period.add(entry):
@@ -235,7 +241,10 @@ class _Verification:
                 held.extend(map(parse_event, event_lines()))
             return iter(held) if is_held else map(parse_event, event_lines())
 
-        return ExportedRun(run.id, run.index, verified.seal, run.is_open, run.commitments, events)
+        manifest = self._manifest
+        active = run.started_at, max(run.last_at, manifest.checkpoint.signed_at) if run.is_open else run.last_at
+        period = manifest.since, manifest.before
+        return ExportedRun(run.id, run.index, verified.seal, run.is_open, run.commitments, events, active, period)
 
     def _note(self, run: LedgerRun, exported: ExportedRun) -> None:
         found = self.found

@@ -2,15 +2,13 @@
 
 import csv
 import io
-import re
 from typing import Any
 
 from sealflow.activities.errors import NodeError
 from sealflow.activities.spreadsheets.delimited import delimiter_of, read_rows
 from sealflow.flows.values import as_text
+from sealflow.tracing.cells import inert
 
-_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
-_NUMBER = re.compile(r"\s*[+-]?[\d.,]*(?:[eE][+-]?\d+)?%?\s*")
 _EXACT_DIGITS = 15
 _CELL_CHARACTERS = 32_767
 
@@ -27,20 +25,19 @@ def _rows(content: Any, delimiter: str | None) -> list[list[Any]]:
 
 
 def _inert(cell: Any) -> str:
-    text = "" if cell is None else as_text(cell)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return inert("" if cell is None else as_text(cell))
 
 
 def as_csv(content: Any, delimiter: str | None = None) -> bytes:
     """CSV text is kept as it is, unless a cell of it would be run as a formula."""
     rows = _rows(content, delimiter)
-    inert = [list(map(_inert, row)) for row in rows]
+    cells = [list(map(_inert, row)) for row in rows]
     if isinstance(content, str):
-        if inert == rows:
+        if cells == rows:
             return content.encode()
         delimiter = delimiter or delimiter_of(content)
     written = io.StringIO()
-    csv.writer(written, delimiter=delimiter or ",").writerows(inert)
+    csv.writer(written, delimiter=delimiter or ",").writerows(cells)
     return written.getvalue().encode()
 
 

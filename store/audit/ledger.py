@@ -113,6 +113,10 @@ class Ledger:
         rows = await self._database.read(sql, (tenant, kind, index))
         return Entry.parse(*rows[0]) if rows else None
 
+    async def append(self, tenant: str, kind: str, fields: Mapping[str, Any]) -> None:
+        commit = partial(append_to_ledger, tenant=tenant, kind=kind, fields=fields)
+        await self._database.write(commit, locks=brief_lock_on("ledger", tenant))
+
     async def append_after(self, tenant: str, previous: bytes | None, kind: str, fields: Mapping[str, Any]) -> None:
         """Append an entry, unless another process has added one of its type since `previous`."""
 

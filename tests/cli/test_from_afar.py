@@ -33,7 +33,8 @@ def commands_of(parser, words=()):
 
 COMMANDS = dict(commands_of(build_parser()))
 ON_THE_FOLDER = {"doctor", "backup", "restore", "migrate", "archive", "keys rotate"}
-NEED_NO_INSTALLATION = {"verify", "ledger verify", "redact", "report", "diff", "regress", "graph", "nodes", "schema"}
+VERIFIERS = {"verify", "ledger verify", "ledger query"}
+NEED_NO_INSTALLATION = VERIFIERS | {"redact", "report", "diff", "regress", "graph", "nodes", "schema"}
 SERVERS = {"serve", "worker"}
 OF_THE_API = sorted(COMMANDS.keys() - ON_THE_FOLDER - NEED_NO_INSTALLATION - SERVERS)
 VALUES = {"JSON|@FILE": "{}", "FOLDER": "folder"}
@@ -93,7 +94,7 @@ async def test_every_command_goes_to_the_server_or_refuses(command, monkeypatch)
             asked.clear()
             status, said = await command(*invocation(name))
             assert (status, f"{url} refuses the token" in said, asked) == (2, True, [f"Bearer {TOKEN}"]), (name, said)
-        for name in (*ON_THE_FOLDER, "verify", "ledger verify"):
+        for name in ON_THE_FOLDER | VERIFIERS:
             status, said = await command(*invocation(name))
             assert (status, "SEALFLOW_URL is set" in said) == (2, True), (name, said)
         for name in COMMANDS.keys() - OF_THE_API:

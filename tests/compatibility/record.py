@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from sealflow import Sealflow, load_flow
-from sealflow.service.audit.ledger import checkpoint_of
+from sealflow.service.audit.ledger import checkpoint_of, export
 from sealflow.service.temporal.dispatcher import workflow_id
 from tests.support.flows import chain, node
 from tests.support.processes import SETTINGS
@@ -37,8 +37,10 @@ async def record(data_dir, folder):
         await eventually(lambda: worker.dispatcher.last_seen(waiting))
         history = await worker.client.get_workflow_handle(workflow_id(waiting)).fetch_history()
         checkpoint = await checkpoint_of(services, "default")
+        exported = [piece async for piece in await export(services, "default", "2000", "3000", None)]
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "finished.jsonl").write_bytes(finished.trace)
+    (folder / "export.zip").write_bytes(b"".join(exported))
     compact = json.dumps(json.loads(history.to_json()))
     (folder / "history.json").write_text(compact.replace(f"@{os.uname().nodename}", "@host") + "\n")
     facts = {"recordedAt": time.time(), "ledgerSize": checkpoint.size, "ledgerRoot": checkpoint.root}

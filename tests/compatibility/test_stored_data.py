@@ -4,6 +4,7 @@ import json
 import sqlite3
 import time
 from contextlib import asynccontextmanager, closing
+from io import BytesIO
 
 import pytest
 from temporalio.client import WorkflowHistory
@@ -11,11 +12,14 @@ from temporalio.worker import Replayer
 
 from sealflow import Sealflow
 from sealflow.replay.replaying import replay
+from sealflow.service.audit.ledger import export
 from sealflow.service.operations.copies import migrate
 from sealflow.service.runs.forks import fork
 from sealflow.settings.config import Config
 from sealflow.store.audit.ledger import Ledger
 from sealflow.tracing import verify
+from sealflow.tracing.archive import verify_archive
+from sealflow.tracing.ledger.query import Query, Question
 from sealflow.workflows.payloads import CONVERTER
 from sealflow.workflows.run_workflow import RunWorkflow
 from tests.compatibility import old_defaults
@@ -87,6 +91,15 @@ async def test_a_data_folder_opens_and_its_waiting_run_finishes(release, opened)
         ledger = Ledger(services.database)
         assert await ledger.size("default") == facts["ledgerSize"] + 1
         assert (await ledger.roots("default", [(0, facts["ledgerSize"])]))[0].hex() == facts["ledgerRoot"]
+
+        with (release / "export.zip").open("rb") as old_export:
+            kept = verify_archive(old_export, services.keys).manifest.checkpoint
+        pieces = await export(services, "default", "2000", "3000", kept.size)
+        with closing(Query(Question(tool=("pay",)))) as query:
+            archive = BytesIO(b"".join([piece async for piece in pieces]))
+            found = verify_archive(archive, services.keys, [kept], checks=[query])
+            assert (kept.root, found.traces, found.findings) == (facts["ledgerRoot"], 2, [])
+            assert ["kept no record" in row.unreadable for row in query.rows()] == [True, True]
 
 
 @each_release

@@ -5,8 +5,13 @@ import io
 import json
 import zipfile
 
+import msgspec
+
+from sealflow.cli.main import main
 from sealflow.tracing.archive import verify_archive
 from sealflow.tracing.checkpoint import Checkpoint
+from sealflow.tracing.ledger.export_file import ENTRIES, MANIFEST
+from sealflow.tracing.merkle import MerkleTree, entry_leaf
 from tests.support.flows import chain
 from tests.support.people import new_tenant
 from tests.support.stress.forgery import KEYS
@@ -66,3 +71,24 @@ def repacked(archive, change):
         for name, content in files.items():
             target.writestr(name, content)
     return packed.getvalue()
+
+
+def resigned(archive, change):
+    """An export of a whole ledger after `change(files, entries)`, under a new checkpoint that is right for it."""
+
+    def rewrite(files):
+        entries, manifest, tree = files[ENTRIES].splitlines(), json.loads(files[MANIFEST]), MerkleTree()
+        change(files, entries)
+        for entry in entries:
+            tree.add(entry_leaf(entry))
+        signed = Checkpoint.sign(KEYS, manifest["checkpoint"]["tenantId"], tree.count, tree.root())
+        files[ENTRIES], files[MANIFEST] = b"\n".join(entries), msgspec.json.encode(manifest | {"checkpoint": signed})
+
+    return repacked(archive, rewrite)
+
+
+async def offline(capsys, *arguments):
+    """Run an auditor's command in this process. Gives its status, its output and what else it said."""
+    capsys.readouterr()
+    status = await asyncio.to_thread(main, [*map(str, arguments), "--public-key", KEYS.public.raw.hex()])
+    return status, *capsys.readouterr()

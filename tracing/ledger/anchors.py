@@ -6,7 +6,7 @@ A checkpoint of size N shows that the first N entries existed by its time, and t
 from bisect import bisect_right
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from sealflow.tracing.ledger.timestamps import instant
@@ -31,6 +31,7 @@ class _Series:
         ordered = sorted(anchors)
         self.sizes = [anchor.size for anchor in ordered]
         times = [anchor.at for anchor in ordered]
+        self.longest_gap = max((late - early for early, late in pairwise(sorted(times))), default=None)
         self._lacking = [Witness(instant(at), instant(at - tolerance)) for at in accumulate(times, max)]
         self._holding = [Witness(instant(at), instant(at + tolerance)) for at in accumulate(times[::-1], min)][::-1]
 
@@ -49,7 +50,7 @@ class Anchors:
     ) -> None:
         self.tolerance = tolerance
         self._stamps, self._kept = _Series(stamps, tolerance), _Series(kept, tolerance)
-        self.stamps = len(self._stamps.sizes)
+        self.stamps, self.longest_gap = len(self._stamps.sizes), self._stamps.longest_gap
         self.size = max([0, *self._stamps.sizes, *self._kept.sizes])
         """How many entries are anchored."""
 

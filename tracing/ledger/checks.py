@@ -1,12 +1,14 @@
 """How a check, or a query, joins the one pass over an export."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sealflow.tracing.effects import UNRECORDED, Effect, effects_of
 from sealflow.tracing.ledger.anchors import Anchors
 from sealflow.tracing.ledger.entries import Entry
 from sealflow.tracing.ledger.runs import Commitment
+from sealflow.tracing.lines import InvalidTrace
 from sealflow.tracing.seal import SignedExecutionTrace
 
 
@@ -36,6 +38,20 @@ class ExportedRun:
     commitments: list[Commitment]
     events: Callable[[], Iterator[dict[str, Any]]]
     """Gives its events from the first, as often as it is called during `Check.run`. Checks must not change them."""
+    active: tuple[str, str]
+    """From when to when the ledger has it open. For one that still is, that is until the export's checkpoint."""
+    period: tuple[str, str]
+
+    def effects(self, node_types: Sequence[str] = ()) -> list[Effect]:
+        try:
+            return effects_of(self.events(), node_types)
+        except InvalidTrace as error:
+            raise InvalidTrace("trace", f"run '{self.id}': {error}") from None
+
+    def is_in_period(self, effect: Effect) -> bool:
+        """A time outside the run's own counts as its start or end. So every effect is in the export of some period."""
+        at = min(max(str(effect.at), self.active[0]), self.active[1])
+        return self.period[0] <= at < self.period[1] or effect.target.via == UNRECORDED
 
     def entry_of(self, seq: int) -> int | None:
         """The index of the first entry that commits to an event."""
@@ -58,3 +74,7 @@ class Check:
 
     def end(self) -> Iterable[Finding]:
         return ()
+
+    def summary(self) -> str | None:
+        """A line that says what was checked."""
+        return None

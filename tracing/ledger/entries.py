@@ -14,6 +14,7 @@ import msgspec
 from sealflow.tracing.lines import InvalidTrace
 
 OPEN, SEAL, ABANDONED, STANDING, TIMESTAMP = "open", "seal", "abandoned", "standing", "timestamp"
+POLICY = "policy"
 RUN_TYPES = frozenset((OPEN, SEAL, ABANDONED))
 _RUN_STARTS = tuple(b'{"type":"%b",' % kind.encode() for kind in RUN_TYPES)
 _decode = msgspec.json.Decoder(dict[str, Any]).decode

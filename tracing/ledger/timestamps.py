@@ -9,11 +9,36 @@ from sealflow.tracing.ledger.entries import Entry
 
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate
+    from rfc3161_client import TimeStampRequest
 
 
 def stamped_text(tenant: str, size: int, root: str) -> bytes:
     """What the authority is asked to stamp. It leaves out the signature, so a stamp outlives the ledger's key."""
     return f"sealflow-ledger/1\n{tenant}\n{size}\n{root}\n".encode()
+
+
+def stamp_request(text: bytes) -> "TimeStampRequest":
+    from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
+
+    return TimestampRequestBuilder().data(text).hash_algorithm(HashAlgorithm.SHA256).build()
+
+
+def time_granted(request: "TimeStampRequest", reply: bytes) -> datetime:
+    """Return the time in an authority's reply, or raise ValueError. Who signed it is for the auditor to check."""
+    from rfc3161_client import decode_timestamp_response
+
+    try:
+        response = decode_timestamp_response(reply)
+    except ValueError:
+        raise ValueError("its reply is no time-stamp") from None
+    if response.status != 0:
+        raise ValueError(f"it refused, with the status {response.status}: {' '.join(response.status_string)[:200]}")
+    if (response.tst_info.nonce, response.tst_info.message_imprint.message) != (
+        request.nonce,
+        request.message_imprint.message,
+    ):
+        raise ValueError("its reply is to another request")
+    return response.tst_info.gen_time
 
 
 def instant(moment: datetime) -> str:

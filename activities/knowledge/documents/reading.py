@@ -1,8 +1,6 @@
 """Hands a document to a process of its own, with limits on time and memory."""
 
-import asyncio
 import os
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -17,7 +15,7 @@ from sealflow.activities.services import Resources
 from sealflow.flows.limits import Limits
 from sealflow.settings.config import Config
 from sealflow.store.files.contents import File, Files
-from sealflow.supervision.children import STOP_SIGNALS, Interrupted, dying_with_us, restarting
+from sealflow.supervision.children import STOP_SIGNALS, Interrupted, restarting, run_module
 from sealflow.supervision.fair_share import TENANT, FairShare, with_reserve
 
 T = TypeVar("T")
@@ -35,28 +33,16 @@ async def _parse(resources: Resources, path: Path, name: str, job: Job, result: 
 
 
 async def _run_parser(path: Path, name: str, job: Job, limits: Limits) -> bytes:
-    # The child process gets none of this process's environment, which holds keys.
-    env = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, "-P", "-m", "sealflow.activities.knowledge.documents.process", str(path)]
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL, env=env, start_new_session=True
-    )
-    try:
-        with dying_with_us(process.pid):
-            output, _ = await process.communicate(msgspec.json.encode((job, limits)))
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
-    if not process.returncode:
+    module = "sealflow.activities.knowledge.documents.process"
+    status, output = await run_module(module, str(path), msgspec.json.encode((job, limits)))
+    if not status:
         return output
-    if -process.returncode in STOP_SIGNALS:
+    if -status in STOP_SIGNALS:
         raise Interrupted(NodeError(f"'{name}' was not read: a signal ended its parser"))
     exhausted = (
         f"it needs too much memory, or over {limits.document_seconds} s (SEALFLOW_MAX_DOCUMENT_SECONDS): split it up"
     )
-    cause = output.decode(errors="replace") if process.returncode == REFUSED else exhausted
+    cause = output.decode(errors="replace") if status == REFUSED else exhausted
     raise NodeError(f"'{name}' cannot be read: {cause}", permanent=True)
 
 

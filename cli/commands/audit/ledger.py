@@ -1,13 +1,16 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from sealflow.cli.arguments import DONE, FAILED, Arguments, Commands
-from sealflow.cli.trust import add_key_option, reading, replacing, trusted_keys
+from sealflow.cli.arguments import DONE, Arguments, Commands
+from sealflow.cli.commands.audit.exports import read_checkpoint
+from sealflow.cli.trust import reading, replacing
 
-if TYPE_CHECKING:
-    from sealflow.tracing.checkpoint import Checkpoint
-
-_MAX_CHECKPOINT_BYTES = 64 * 1024
+_LACKS = {
+    "archived": "were archived, and the server finds no trace of them: set its SEALFLOW_ARCHIVE to where they are",
+    "hidden": "are of flows that are hidden from you: an administrator's export has them",
+    "deleted": "were deleted from the store",
+    "abandoned": "were abandoned, as their journals had been altered",
+    "damaged": "have altered journals, so their traces are cut short and the export will not verify",
+}
 
 
 def register(commands: Commands) -> None:
@@ -17,27 +20,8 @@ def register(commands: Commands) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE.zip", required=True)
     parser.add_argument("--from", dest="since", metavar="DATE", help="a date in UTC, or a time with its offset")
     parser.add_argument("--to", dest="until", metavar="DATE", help="the same; a date includes all of that day")
-    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="include the proof for this earlier one")
-    parser = commands.add("ledger verify", verify, tenant=False)
-    parser.add_argument("archive", type=Path, metavar="FILE.zip")
-    add_key_option(parser)
-    about = "an earlier checkpoint that the ledger must still extend; may be repeated"
-    parser.add_argument("--checkpoint", type=Path, action="append", default=[], metavar="FILE", help=about)
-    parser.add_argument("--allow-redacted", action="store_true", help="accept traces with erased events")
-    parser.add_argument("--allow-missing", action="store_true", help="accept seals whose runs were deleted")
-    parser.add_argument("--tenant", help="demand this tenant")
-
-
-def _read_checkpoint(path: Path) -> "Checkpoint":
-    from sealflow.flows.errors import SealflowError
-    from sealflow.tracing.checkpoint import Checkpoint
-    from sealflow.tracing.lines import InvalidTrace
-
-    with reading(path, twice=False) as file:
-        try:
-            return Checkpoint.parse(file.read(_MAX_CHECKPOINT_BYTES))
-        except InvalidTrace as error:
-            raise SealflowError(f"{path}: {error}") from None
+    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="reach back to this earlier one")
+    commands.add("ledger stamp", stamp)
 
 
 async def checkpoint(arguments: Arguments) -> int:
@@ -59,45 +43,31 @@ async def export(arguments: Arguments) -> int:
     """Write the ledger, or a period of it, with its traces to one archive that verifies offline."""
     from sealflow.cli.connection import connect
 
-    kept = arguments.checkpoint and str(_read_checkpoint(arguments.checkpoint).size)
+    kept = arguments.checkpoint and str(read_checkpoint(arguments.checkpoint).size)
     query = {"from": arguments.since, "to": arguments.until, "kept": kept}
     with replacing(arguments.output) as file:
         async with connect(arguments) as api:
             async for piece in api.download("/api/ledger/export", **{key: one for key, one in query.items() if one}):
                 file.write(piece)
+    if arguments.output.is_file():
+        _say_what_it_lacks(arguments.output)
     return DONE
 
 
-def verify(arguments: Arguments) -> int:
-    """Check an exported ledger and every trace in it, offline."""
-    from sealflow.cli.output import plain, say
-    from sealflow.tracing.archive import verify_archive
-    from sealflow.tracing.lines import InvalidTrace
+def _say_what_it_lacks(path: Path) -> None:
+    from sealflow.cli.output import say
+    from sealflow.tracing.ledger.export_file import open_export
 
-    trusted, kept = trusted_keys(arguments), [_read_checkpoint(path) for path in arguments.checkpoint]
-    try:
-        with reading(arguments.archive) as file:
-            found = verify_archive(
-                file,
-                trusted,
-                kept,
-                allow_redacted=arguments.allow_redacted,
-                allow_missing=arguments.allow_missing,
-                tenant=arguments.tenant,
-            )
-    except InvalidTrace as error:
-        say(f"{arguments.archive}: NOT VALID: {error}")
-        return FAILED
-    manifest, signed = found.manifest, found.manifest.checkpoint
-    lines = [
-        f"{arguments.archive}: valid",
-        f"  tenant {signed.tenant_id}, {signed.size} entries on {signed.signed_at}, key {signed.key_id}",
-        f"  from {manifest.since} to {manifest.before}: {found.entries} entries, {found.traces} traces",
-        *(f"  extends the checkpoint of {old.signed_at}, with {old.size} entries" for old in kept),
-        *(f"  redacted: run {run_id}" for run_id in found.redacted),
-        *(f"  missing: run {run_id}" for run_id in found.missing),
-    ]
-    print(plain("\n".join(lines)))
-    if not kept:
-        print("  no --checkpoint was given, so a ledger that was rewritten as a whole would not show")
+    with reading(path) as file:
+        for cause, count in open_export(file).manifest.lacks.items():
+            say(f"{path} is INCOMPLETE: {count} run(s) of the period {_LACKS.get(cause, cause)}")
+
+
+async def stamp(arguments: Arguments) -> int:
+    """Have the time-stamping authority stamp the ledger now."""
+    from sealflow.cli.connection import connect
+
+    async with connect(arguments) as api:
+        stamped = await api.call("POST", "/api/ledger/timestamps")
+    print("stamped {size} entries at {stampedAt}".format_map(stamped))
     return DONE

@@ -9,7 +9,9 @@ from sealflow.flows.errors import Conflict, Invalid, NotFound, Problem
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.audit.ledger import checkpoint_of, export, proof_of
+from sealflow.service.audit.stamping import stamp_ledger
 from sealflow.service.replies.audit import ConsistencyProof, InclusionProof, KeyList, PublishedKey
+from sealflow.service.replies.ledger import LedgerStamp
 from sealflow.store.audit.ledger import Ledger
 from sealflow.store.keys.signing_keys import published_keys
 from sealflow.tracing.checkpoint import Checkpoint
@@ -29,6 +31,15 @@ class Growth(Size):
 class Period(Model):
     since: str = Field("1970-01-01", alias="from", description="A date in UTC, or a time with its offset.")
     until: str = Field("9000-01-01", alias="to", description="The same. A date includes all of that day.")
+
+    def bounds(self) -> tuple[str, str]:
+        since, before = _instant(self.since, "from", days_on=0), _instant(self.until, "to", days_on=1)
+        if since >= before:
+            raise Invalid(Problem("INVALID_PERIOD", "the period ends before it begins", "swap 'from' and 'to'"))
+        return since, before
+
+
+class ExportedPeriod(Period):
     kept: int | None = Field(None, ge=0, description="The size of a kept checkpoint, to reach back to it.")
 
 
@@ -53,6 +64,12 @@ async def keys(call: Call) -> Reply[KeyList]:
 async def checkpoint(call: Call) -> Reply[Checkpoint]:
     """A signed checkpoint of the tenant's ledger as it is now."""
     return Reply(await checkpoint_of(call.services, call.tenant))
+
+
+@route("POST", "/api/ledger/timestamps", "auditor")
+async def stamp(call: Call) -> Reply[LedgerStamp]:
+    """Have the time-stamping authority stamp the ledger now."""
+    return Reply(await stamp_ledger(call.services, call.tenant))
 
 
 async def _ledger_of_size(call: Call, size: int) -> Ledger:
@@ -87,13 +104,10 @@ async def consistency(call: Call[None, Growth]) -> Reply[ConsistencyProof]:
 
 
 @route("GET", "/api/ledger/export", "auditor", replies={200: "A ZIP file"}, media=["application/zip"])
-async def export_period(call: Call[None, Period]) -> Response:
+async def export_period(call: Call[None, ExportedPeriod]) -> Response:
     """A period of the ledger with its traces, as one archive that verifies offline."""
     period = call.query()
-    since, before = _instant(period.since, "from", days_on=0), _instant(period.until, "to", days_on=1)
-    if since >= before:
-        raise Invalid(Problem("INVALID_PERIOD", "the period ends before it begins", "swap 'from' and 'to'"))
-    pieces = await export(call.services, call.tenant, since, before, period.kept, call.visibility)
+    pieces = await export(call.services, call.tenant, *period.bounds(), period.kept, call.visibility)
     headers = {"Content-Disposition": 'attachment; filename="ledger.zip"'}
     return StreamingResponse(pieces, media_type="application/zip", headers=headers)
 
