@@ -1099,6 +1099,21 @@ export type ExecutionUndoing = {
   count: number;
 };
 
+export type ExportVerdict = {
+  valid: boolean;
+  checkpoint: Checkpoint;
+  since: string;
+  before: string;
+  traces: number;
+  facts: string[];
+  limits: string[];
+  findings: string[];
+  open: string[];
+  endedLater: string[];
+  redacted: string[];
+  missing: string[];
+};
+
 export type FailureGroup = {
   /** The filter `cause` lists these runs. It is null for runs whose error is erased, or whose journal is damaged. */
   cause: string | null;
@@ -1459,6 +1474,46 @@ export type KnowledgeBaseInfo = {
 
 export type KnowledgeBaseList = {
   knowledgeBases: KnowledgeBaseInfo[];
+};
+
+export type LedgerAnswer = {
+  question: Question;
+  verdict: ExportVerdict;
+  matched: number;
+  unreadable: number;
+  effects: ListedEffect[];
+};
+
+export type LedgerStamp = {
+  size: number;
+  root: string;
+  /** By the authority's clock. */
+  stampedAt: string;
+};
+
+/** An effect, or a run or an effect of which it cannot be told whether the question asks for it. */
+export type ListedEffect = {
+  runId: string;
+  unreadable?: string | null;
+  at?: string | null;
+  node?: string | null;
+  event?: number | null;
+  via?: string | null;
+  target?: string | null;
+  arguments?: unknown;
+  outcome?: string | null;
+  undo?: string | null;
+  undoneAt?: string | null;
+  undoRunId?: string | null;
+  approvers?: string[];
+  signedBy?: string[];
+  earlierApprovers?: string[];
+  startedBy?: string[];
+  policyVersion?: number | null;
+  runState?: "open" | "sealed" | null;
+  alsoIn?: string[];
+  stampedBy?: string | null;
+  key?: string | null;
 };
 
 export type ListedRun = {
@@ -2288,6 +2343,15 @@ export type PublishedKey = {
   pem: string;
   createdAt: string;
   retiredAt: string | null;
+};
+
+/** The selectors and the condition are those of a policy's rule. With none, it asks for every effect. */
+export type Question = {
+  tool?: string[];
+  host?: string[];
+  model?: string[];
+  nodeType?: string[];
+  where?: string | null;
 };
 
 /** US dollars for a million tokens. */
