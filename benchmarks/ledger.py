@@ -8,7 +8,6 @@ The large export is made of signed copies of those runs' traces, each with its o
 import argparse
 import asyncio
 import io
-import os
 import re
 import subprocess
 import sys
@@ -29,6 +28,13 @@ from tests.support.stress.claims import POLICY, Quarter, quarter_of_claims
 from tests.support.stress.forgery import KEYS
 
 _UNIQUE = re.compile(rb'("(?:effectKey|undoes|approvalId)":"|"approvals":\[")[^"]{6}')
+_MEASURING = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"{used.ru_utime + used.ru_stime:.1f} s of CPU, {used.ru_maxrss / 1024:.0f} MB in the largest process")
+"""
+"""A child's peak memory begins at its parent's, so a small process stands between."""
 
 
 def copy_of(trace: bytes, number: int, batch: int) -> tuple[bytes, list[bytes]]:
@@ -67,13 +73,11 @@ def enlarge(source: Path, target: Path, count: int) -> None:
 
 
 def timed(label: str, *arguments: str | Path) -> None:
-    began = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-m", "sealflow", *arguments], stderr=subprocess.PIPE, text=True) as process:
-        assert process.stderr
-        said, usage = process.stderr.read().splitlines(), os.wait4(process.pid, 0)[2]
-    assert said[-1].endswith("cannot be read"), said[-1]
-    spent = f"{time.perf_counter() - began:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU"
-    print(f"{label}: {spent}, {usage.ru_maxrss / 1024:.0f} MB at most; {said[-1].rpartition(': ')[2]}")
+    began, command = time.perf_counter(), [sys.executable, "-m", "sealflow", *arguments]
+    done = subprocess.run([sys.executable, "-c", _MEASURING, *command], capture_output=True, text=True, check=True)
+    said = done.stderr.splitlines()[-1]
+    assert said.endswith("cannot be read"), said
+    print(f"{label}: {time.perf_counter() - began:.1f} s, {done.stdout.strip()}; {said.rpartition(': ')[2]}")
 
 
 async def answered(folder: Path, runs: int) -> Quarter:

@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from hashlib import sha256
-from io import BytesIO
-from itertools import islice
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from functools import partial
+from itertools import starmap
+from typing import TYPE_CHECKING, BinaryIO
 
 from sealflow.tracing.checkpoint import Checkpoint
-from sealflow.tracing.keys import Trusted
+from sealflow.tracing.keys import SigningKeys, Trusted
 from sealflow.tracing.ledger.anchors import DEFAULT_TOLERANCE, Anchor, Anchors
 from sealflow.tracing.ledger.checks import Check, ExportedRun, Finding
 from sealflow.tracing.ledger.dating import misdated_events
@@ -32,16 +32,15 @@ from sealflow.tracing.ledger.export_file import (
 )
 from sealflow.tracing.ledger.runs import LedgerRun, PeriodRuns
 from sealflow.tracing.ledger.timestamps import stamped_time
-from sealflow.tracing.lines import InvalidTrace, leaf_of
-from sealflow.tracing.merkle import MerkleTree
-from sealflow.tracing.seal import SignedExecutionTrace
-from sealflow.tracing.verifier import parse_event, read_lines, verify
+from sealflow.tracing.ledger.pool import checked_in_pool
+from sealflow.tracing.ledger.run_traces import HELD_BYTES, RunTrace
+from sealflow.tracing.lines import InvalidTrace
+from sealflow.tracing.verifier import Verified
 
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate
 
-_HELD_BYTES = 4 * 1024 * 1024
-"""A trace up to this size is unpacked and parsed once. A larger one is read again for each check."""
+_FEWEST_FOR_POOL = 2000
 
 
 @dataclass
@@ -85,11 +84,12 @@ def verify_archive(
     authorities: "Sequence[Certificate]" = (),
     tolerance: timedelta = DEFAULT_TOLERANCE,
     checks: Sequence[Check] = (),
+    in_parallel: bool = False,
 ) -> VerifiedArchive:
     """Verify an export, or raise InvalidTrace. One that is whole has passed only if it has no `findings`.
 
     `kept` are earlier checkpoints, which the ledger must still extend. `authorities` are the root certificates of the
-    time-stamping authorities to trust.
+    time-stamping authorities to trust. With `in_parallel`, a large export is checked with `multiprocessing`.
     """
     export = archive if isinstance(archive, ExportFile) else open_export(archive)
     for checkpoint in (export.manifest.checkpoint, *kept):
@@ -105,7 +105,7 @@ def verify_archive(
         check.begin(found.anchors)
     for entry in other_entries(export.entries()) if checks else ():
         found.findings += (finding for check in checks for finding in check.entry(entry))
-    for run in verification.runs():
+    for run in verification.runs(in_parallel=in_parallel):
         found.findings += (finding for check in checks for finding in check.run(run))
     found.findings += (finding for check in checks for finding in check.end())
     found.summaries = [line for check in checks if (line := check.summary())]
@@ -162,27 +162,27 @@ class _Verification:
         times = anchors.stamped_by(earlier[0]), anchors.kept_by(earlier[0])
         self.found.is_start_anchored = any(at and at <= since for at in times)
 
-    def runs(self) -> Iterator[ExportedRun]:
+    def runs(self, *, in_parallel: bool) -> Iterator[ExportedRun]:
+        trusted, tenant = self._trusted, self._tenant
+        # A signing secret is not handed to other processes.
+        if in_parallel and len(self._unclaimed) >= _FEWEST_FOR_POOL and not isinstance(trusted, SigningKeys):
+            checked = checked_in_pool(self._traces(), trusted, tenant)
+        else:
+            checked = ((trace, trace.check(trusted, tenant)) for trace in self._traces())
         with reading_export():
-            for run in self._period_runs():
-                if (name := trace_name(run)) not in self._unclaimed:
-                    self.found.missing.append(run.id)
-                    continue
-                self._unclaimed.remove(name)
-                try:
-                    exported = self._check_trace(run, name)
-                except InvalidTrace as error:
-                    if error.check == "commitment":
-                        raise
-                    raise InvalidTrace("trace", f"run '{run.id}' in {name}: {error}") from None
-                if run.seal_line and exported.seal != SignedExecutionTrace.parse(run.seal_line):
-                    raise InvalidTrace(
-                        "seal", f"run '{run.id}' has another seal than the ledger's: it was signed again"
-                    )
-                self._note(run, exported)
-                yield exported
+            yield from starmap(self._note, checked)
         if self._unclaimed:
             raise InvalidTrace("archive", f"no entry of the period accounts for {min(self._unclaimed)!r}")
+
+    def _traces(self) -> Iterator[RunTrace]:
+        members = self._export.members
+        for run in self._period_runs():
+            if (name := trace_name(run)) not in self._unclaimed:
+                self.found.missing.append(run.id)
+                continue
+            self._unclaimed.remove(name)
+            is_held = members.getinfo(name).file_size <= HELD_BYTES
+            yield RunTrace(run, members.read(name) if is_held else partial(self._export.open, name))
 
     def _period_runs(self) -> Iterator[LedgerRun]:
         manifest, found = self._manifest, self.found
@@ -215,39 +215,13 @@ class _Verification:
         if cut_before or (entry.index + 1 == self._end < manifest.checkpoint.size and entry.at < manifest.before):
             raise InvalidTrace("period", f"the entries stop at {entry.at}, inside the period: some may be left out")
 
-    def _check_trace(self, run: LedgerRun, name: str) -> ExportedRun:
-        members = self._export.members
-        is_held = members.getinfo(name).file_size <= _HELD_BYTES
-        data = members.read(name) if is_held else b""
-
-        def opened() -> BinaryIO:
-            return BytesIO(data) if is_held else cast(BinaryIO, members.open(name))
-
-        def event_lines() -> Iterator[bytes]:
-            with opened() as file:
-                yield from (line for line in read_lines(file) if b"\t" in line)
-
-        with opened() as file:
-            verified = verify(file, self._trusted, allow_redacted=True, allow_open=True, tenant=self._tenant)
-        if verified.seal.execution_id != run.id:
-            raise InvalidTrace("run", f"it is the trace of run '{verified.seal.execution_id}'")
-        _check_commitments(run, event_lines())
-        if verified.redacted:
-            self.found.redacted.append(run.id)
-        held: list[dict[str, Any]] = []
-
-        def events() -> Iterator[dict[str, Any]]:
-            if is_held and not held:
-                held.extend(map(parse_event, event_lines()))
-            return iter(held) if is_held else map(parse_event, event_lines())
-
-        manifest = self._manifest
+    def _note(self, trace: RunTrace, verified: Verified) -> ExportedRun:
+        run, found, manifest = trace.run, self.found, self._manifest
         active = run.started_at, max(run.last_at, manifest.checkpoint.signed_at) if run.is_open else run.last_at
-        period = manifest.since, manifest.before
-        return ExportedRun(run.id, run.index, verified.seal, run.is_open, run.commitments, events, active, period)
-
-    def _note(self, run: LedgerRun, exported: ExportedRun) -> None:
-        found = self.found
+        period, seal = (manifest.since, manifest.before), verified.seal
+        exported = ExportedRun(run.id, run.index, seal, run.is_open, run.commitments, trace.events, active, period)
+        if verified.redacted:
+            found.redacted.append(run.id)
         found.traces += 1
         if run.is_open:
             found.open.append(run.id)
@@ -255,23 +229,12 @@ class _Verification:
             found.ended_later.append(run.id)
         last = exported.entry_of(exported.seal.event_count - 1)
         found.unanchored_runs += last is None or run.index >= found.anchors.size
-        found.findings += misdated_events(exported, found.anchors, self._manifest.checkpoint.size)
+        found.findings += misdated_events(exported, found.anchors, manifest.checkpoint.size)
+        return exported
 
 
 def _digest(indexes: list[int]) -> int:
     return int.from_bytes(sha256(repr(indexes).encode()).digest())
-
-
-def _check_commitments(run: LedgerRun, lines: Iterator[bytes]) -> None:
-    """Check that the trace begins with the events that the ledger committed to while the run was open."""
-    tree = MerkleTree()
-    while_open = run.commitments[:-1] if run.seal_line else run.commitments
-    for entry, count, content_hash in sorted(while_open, key=lambda one: one.events):
-        for line in islice(lines, max(count - tree.count, 0)):
-            tree.add(leaf_of(line))
-        if (tree.count, tree.root().hex()) != (count, content_hash):
-            cause = f"run '{run.id}' does not begin with the {count} events that entry {entry} committed to"
-            raise InvalidTrace("commitment", f"{cause}: it was changed while it was open")
 
 
 def _refuse_runs(check: str, run_ids: list[str], state: str, allowed: bool) -> None:

@@ -62,9 +62,14 @@ class Anchors:
         """The time of the first kept checkpoint that holds an entry."""
         return witness.at if (witness := self._kept.first_holding(index)) else None
 
-    def contradiction(self, index: int, at: str, *, stamps_only: bool = False) -> str | None:
+    def stamped_window(self, index: int) -> tuple[str, str]:
+        """The times between which the stamps allow what first entered the ledger at `index` to be dated."""
+        lacking, holding = self._stamps.last_lacking(index), self._stamps.first_holding(index)
+        return lacking.limit if lacking else "", holding.limit if holding else "~"
+
+    def contradiction(self, index: int, at: str) -> str | None:
         """Say why what first entered the ledger at `index` cannot be from this time, if it cannot."""
-        for name, series in (("stamped", self._stamps), ("kept", self._kept))[: 1 if stamps_only else 2]:
+        for name, series in (("stamped", self._stamps), ("kept", self._kept)):
             if (witness := series.last_lacking(index)) and at < witness.limit:
                 return f"is dated {at}, but the {name} checkpoint of {witness.at} lacks it{self._margin()}"
             if (witness := series.first_holding(index)) and at > witness.limit:

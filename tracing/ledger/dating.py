@@ -1,6 +1,7 @@
 """Checks the times in a run's events against the stamped checkpoints."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from sealflow.tracing.ledger.anchors import Anchors
 from sealflow.tracing.ledger.checks import ExportedRun, Finding
@@ -13,12 +14,11 @@ def misdated_events(run: ExportedRun, anchors: Anchors, size: int) -> Iterator[F
     """
     if not anchors.stamps:
         return
-    pending = iter(run.commitments)
-    commitment = next(pending, None)
-    for event in run.events():
-        while commitment and commitment.events <= event["seq"]:
-            commitment = next(pending, None)
-        at = str(event.get("timestamp"))
-        if cause := anchors.contradiction(commitment.entry if commitment else size, at, stamps_only=True):
-            yield Finding("time", f"event {event['seq']} {cause}", run.id)
-            return
+    covered, events = 0, run.events()
+    for entry, count, _ in (*run.commitments, (size, run.seal.event_count, "")):
+        earliest, latest = anchors.stamped_window(entry)
+        for event in islice(events, max(count - covered, 0)):
+            if not earliest <= (at := str(event.get("timestamp"))) <= latest:
+                yield Finding("time", f"event {event['seq']} {anchors.contradiction(entry, at)}", run.id)
+                return
+        covered = max(covered, count)

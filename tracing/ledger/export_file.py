@@ -61,9 +61,12 @@ class ExportFile:
         with members.open(MANIFEST) as file:
             self.manifest = msgspec.json.decode(file.read(_MAX_MANIFEST_BYTES), type=Manifest)
 
+    def open(self, name: str) -> BinaryIO:
+        return cast(BinaryIO, self.members.open(name))
+
     def lines(self, name: str) -> Iterator[bytes]:
-        with self.members.open(name) as file:
-            yield from read_lines(cast(BinaryIO, file))
+        with self.open(name) as file:
+            yield from read_lines(file)
 
     def carried(self) -> Iterator[Carried]:
         return map(_decode_carried, self.lines(CARRIED) if self.manifest.is_complete else ())

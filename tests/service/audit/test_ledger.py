@@ -132,6 +132,17 @@ async def test_a_damaged_archive_is_refused_by_the_check_that_it_fails(tenant):
             assert check(archive[:at] + chance.randbytes(chance.choice([0, 1, 1, 4])) + archive[at + 1 :]) == whole
 
 
+async def test_other_processes_and_streaming_come_to_the_same_verdict(tenant, monkeypatch):
+    await tenant.run(2)
+    await tenant.api.ok("POST", "/api/workflows/test", {"definition": chain(), "input": {"n": "long" * 5000}})
+    whole = check(archive := await tenant.export())
+    monkeypatch.setattr("sealflow.tracing.archive._FEWEST_FOR_POOL", 1)
+    monkeypatch.setattr("sealflow.tracing.archive.HELD_BYTES", 10_000)
+    assert check(archive, in_parallel=True) == whole
+    with pytest.raises(InvalidTrace, match=r"^seal: "):
+        check(repacked(archive, sign_again), in_parallel=True)
+
+
 async def test_an_erasure_leaves_the_ledger_consistent_and_is_reported(tenant):
     (run_id,) = await tenant.run(1)
     kept = await tenant.checkpoint()
