@@ -9,8 +9,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from hashlib import sha256
 from functools import partial
+from hashlib import sha256
 from itertools import starmap
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -30,10 +30,10 @@ from sealflow.tracing.ledger.export_file import (
     reading_export,
     trace_name,
 )
-from sealflow.tracing.ledger.runs import LedgerRun, PeriodRuns
-from sealflow.tracing.ledger.timestamps import stamped_time
 from sealflow.tracing.ledger.pool import checked_in_pool
 from sealflow.tracing.ledger.run_traces import HELD_BYTES, RunTrace
+from sealflow.tracing.ledger.runs import LedgerRun, PeriodRuns
+from sealflow.tracing.ledger.timestamps import stamped_time
 from sealflow.tracing.lines import InvalidTrace
 from sealflow.tracing.verifier import Verified
 
@@ -169,20 +169,20 @@ class _Verification:
             checked = checked_in_pool(self._traces(), trusted, tenant)
         else:
             checked = ((trace, trace.check(trusted, tenant)) for trace in self._traces())
-        with reading_export():
-            yield from starmap(self._note, checked)
+        yield from starmap(self._note, checked)
         if self._unclaimed:
             raise InvalidTrace("archive", f"no entry of the period accounts for {min(self._unclaimed)!r}")
 
     def _traces(self) -> Iterator[RunTrace]:
         members = self._export.members
-        for run in self._period_runs():
-            if (name := trace_name(run)) not in self._unclaimed:
-                self.found.missing.append(run.id)
-                continue
-            self._unclaimed.remove(name)
-            is_held = members.getinfo(name).file_size <= HELD_BYTES
-            yield RunTrace(run, members.read(name) if is_held else partial(self._export.open, name))
+        with reading_export():
+            for run in self._period_runs():
+                if (name := trace_name(run)) not in self._unclaimed:
+                    self.found.missing.append(run.id)
+                    continue
+                self._unclaimed.remove(name)
+                is_held = members.getinfo(name).file_size <= HELD_BYTES
+                yield RunTrace(run, members.read(name) if is_held else partial(self._export.open, name))
 
     def _period_runs(self) -> Iterator[LedgerRun]:
         manifest, found = self._manifest, self.found

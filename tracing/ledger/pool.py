@@ -20,7 +20,10 @@ _MOST_PROCESSES = 3
 
 def checked_in_pool(traces: Iterable[RunTrace], trusted: Trusted, tenant: str) -> Iterator[tuple[RunTrace, Verified]]:
     """Yield the traces in order, or raise InvalidTrace at the first that fails."""
-    count, ahead = min(os.cpu_count() or 1, _MOST_PROCESSES), deque[tuple[list[RunTrace], Future[list[Verified | None]]]]()
+    count, ahead = (
+        min(os.cpu_count() or 1, _MOST_PROCESSES),
+        deque[tuple[list[RunTrace], Future[list[Verified | None]]]](),
+    )
 
     def oldest() -> Iterator[tuple[RunTrace, Verified]]:
         batch, results = ahead.popleft()

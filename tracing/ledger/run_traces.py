@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 from sealflow.tracing.keys import Trusted
-from sealflow.tracing.ledger.export_file import trace_name
+from sealflow.tracing.ledger.export_file import reading_export, trace_name
 from sealflow.tracing.ledger.runs import LedgerRun
 from sealflow.tracing.lines import InvalidTrace, leaf_of
 from sealflow.tracing.merkle import MerkleTree
@@ -39,7 +39,7 @@ class RunTrace:
     def check(self, trusted: Trusted, tenant: str) -> Verified:
         run = self.run
         try:
-            with self._opened() as file:
+            with reading_export(), self._opened() as file:
                 verified = verify(file, trusted, allow_redacted=True, allow_open=True, tenant=tenant)
             if verified.seal.execution_id != run.id:
                 raise InvalidTrace("run", f"it is the trace of run '{verified.seal.execution_id}'")

@@ -14,6 +14,7 @@ from sealflow.tracing.key_files import read_public_keys
 from sealflow.tracing.ledger.export_file import ENTRIES, MANIFEST
 from sealflow.tracing.merkle import entry_leaf, proves_consistency, proves_inclusion
 from tests.support.exports import Audited, check, repacked
+from tests.support.flows import chain
 from tests.support.people import signed_in
 from tests.support.stress.forgery import KEYS, Forgery
 

@@ -8,17 +8,26 @@ from pathlib import Path
 from sealflow import tool
 from tests.support.exports import Audited, offline, repacked
 from tests.support.flows import call, chain
+from tests.support.http import stand_in
 from tests.support.people import signed_in
+from tests.support.runs import eventually
+from tests.support.servers.time_stamps import Authority
 from tests.support.stress.claims import POLICY, WHERE, quarter_of_claims
 
 
 async def test_one_command_lists_the_large_payments_of_the_claims_as_the_bank_has_them(tmp_path, capsys):
-    async with quarter_of_claims(tmp_path, 24) as quarter:
-        asking, policy = quarter.asking("q.zip"), Path("policy.yaml")
+    authority, often = Authority(tmp_path / "authority"), {"SEALFLOW_TIMESTAMP_SECONDS": "0.5"}
+    async with (
+        stand_in(authority.stamp) as url,
+        quarter_of_claims(tmp_path, 24, SEALFLOW_TIMESTAMP_URL=url, **often) as quarter,
+    ):
+        asking, policy = (*quarter.asking("q.zip"), "--timestamp-root", authority.root), Path("policy.yaml")
+        await eventually(lambda: authority.asked > 1)
         assert not (await quarter.command("ledger", "export", "-o", "q.zip")).stderr
         status, answer, said = await offline(capsys, *asking, "--csv")
         rows = quarter.check_against_the_bank(answer)
         assert (status, "12 found, and 3 more that cannot be read" in said, "6 run(s) were open" in said) == (0, 1, 1)
+        assert "time-stamp(s)" in said and "tolerance of 600 s" in said
         assert Counter(row["runState"] for row in rows) == {"sealed": 13, "open": 2}
         assert {row["arguments.claim.name"][:5] for row in rows} == {"'=Ada", ""}
         served = await quarter.api.send(

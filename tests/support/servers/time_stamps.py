@@ -29,6 +29,7 @@ class Authority:
     def __init__(self, folder):
         folder.mkdir()
         self._folder, self.root = folder, folder / "root.pem"
+        self.asked = 0
         self.fault = None
         """Given a true reply, it returns the response to send instead."""
         (folder / "tsa.cnf").write_text(_CONFIG)
@@ -51,6 +52,7 @@ class Authority:
 
     async def stamp(self, request):
         assert request.content_type == "application/timestamp-query"
+        self.asked += 1
         command = "ts -reply -config tsa.cnf -queryfile /dev/stdin"
         reply = await asyncio.to_thread(self._openssl, command, await request.read())
         return self.fault(reply) if self.fault else web.Response(body=reply)

@@ -120,8 +120,8 @@ class Quarter:
 
 
 @asynccontextmanager
-async def quarter_of_claims(folder, count):
-    server = Server(folder / "data", EXAMPLE / "tools.py", SEALFLOW_ARCHIVE=str(folder / "archive"))
+async def quarter_of_claims(folder, count, **settings):
+    server = Server(folder / "data", EXAMPLE / "tools.py", SEALFLOW_ARCHIVE=str(folder / "archive"), **settings)
     server.settings["SEALFLOW_PUBLIC_URL"] = f"http://127.0.0.1:{server.port}"
     with chdir(folder):
         async with server:
