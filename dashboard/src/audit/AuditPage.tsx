@@ -6,7 +6,8 @@ import { Button, FileButton } from "../ui/Button";
 import { Failure, Status } from "../ui/Notices";
 import { Page } from "../ui/Page";
 import { useVerdict, Verdict } from "./Verdict";
-import { digestOf, readLines } from "./verify";
+import { digestOf, readLines } from "../verifier/bytes";
+import { readKeys } from "../verifier/keys";
 
 const NO_FLOW = JSON.stringify({ flow: { name: "A run whose flow is not attached", graph: { nodes: [], edges: [] } } });
 
@@ -26,8 +27,9 @@ export function AuditPage() {
   const [run, setRun] = useState<Run>();
   const [unreadable, setUnreadable] = useState<Error>();
   const lastChosen = useRef<File>(undefined);
-  const badKey = key !== "" && !/^[0-9a-f]{64}$/i.test(key);
-  const outcome = useVerdict(badKey ? undefined : file?.lines, key);
+  const ownKeys = readKeys(key)?.join();
+  const badKey = key !== "" && !ownKeys;
+  const outcome = useVerdict(badKey ? undefined : file?.lines, ownKeys);
   const valid = outcome && !(outcome instanceof Error) ? file : undefined;
   useEffect(() => {
     setRun(undefined);
@@ -79,7 +81,7 @@ export function AuditPage() {
           Choose a file
         </FileButton>
       </section>
-      <Failure error={unreadable ?? (badKey ? "A public key is 64 hexadecimal digits." : undefined)} />
+      <Failure error={unreadable ?? (badKey ? "A public key is 64 hexadecimal digits, or 130 on P-256." : undefined)} />
       {file && !badKey && verdict}
       <div className="field">
         <label htmlFor="key">Public key</label>
@@ -94,6 +96,9 @@ export function AuditPage() {
           To trust one key only, paste what <code>sealflow keys public</code> printed.
         </p>
       </div>
+      <p className="hint">
+        <a href="/assets/sealflow-verify.html" download>Download the offline verifier</a>: one HTML file that checks traces and exports of the ledger, with no server.
+      </p>
     </Page>
   );
 }

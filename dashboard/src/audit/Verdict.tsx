@@ -4,11 +4,12 @@ import { useApi } from "../api/client";
 import type { KeyList } from "../api/types";
 import { counted, moment } from "../ui/format";
 import { Notice } from "../ui/Notices";
-import { InvalidTrace, type Verified, verify } from "./verify";
+import { InvalidTrace } from "../verifier/bytes";
+import { type Verified, verify } from "../verifier/trace";
 
 export type Outcome = Verified | Error | undefined;
 
-/** Checks the lines against `ownKey`, or else against the keys that this server publishes. */
+/** Checks the lines against `ownKey`, which is keys in hex with commas between them, or else against the keys that this server publishes. */
 export function useVerdict(lines: string[] | undefined, ownKey = ""): Outcome {
   const { data, error } = useApi<KeyList>("/.well-known/sealflow-keys.json");
   const keys = ownKey || data?.keys.map((key) => key.publicKey).join();
@@ -43,10 +44,10 @@ export function Verdict({ outcome, ownKey, runId }: { outcome: Outcome; ownKey?:
   }
   const { seal, publicKey, redacted } = outcome;
   if (runId && runId !== seal.executionId)
-    return <Verdict outcome={new InvalidTrace(`The seal is that of run ${seal.executionId}.`)} />;
+    return <Verdict outcome={new InvalidTrace("run", `The seal is that of run ${seal.executionId}.`)} />;
   const reserves = [
     ...(seal.state === "open" ? ["the run had not ended"] : []),
-    ...(redacted ? [`${counted(redacted, "event")} redacted`] : []),
+    ...(redacted.length ? [`${counted(redacted.length, "event")} redacted`] : []),
   ];
   return (
     <Notice tone={reserves.length ? "warn" : "good"} icon={ShieldCheck}>
@@ -55,7 +56,7 @@ export function Verdict({ outcome, ownKey, runId }: { outcome: Outcome; ownKey?:
           <strong>
             {reserves.length ? `Verified in part: ${reserves.join(", and ")}.` : "Verified in this browser."}
           </strong>{" "}
-          {counted(Number(seal.eventCount), "event")} match the seal, signed with {ownKey ? "your" : "this server's"}{" "}
+          {counted(seal.eventCount, "event")} match the seal, signed with {ownKey ? "your" : "this server's"}{" "}
           key <code>{seal.keyId}</code>.
         </summary>
         <dl className="facts">
@@ -69,7 +70,7 @@ export function Verdict({ outcome, ownKey, runId }: { outcome: Outcome; ownKey?:
           <dd>
             <code>{seal.contentHash}</code>
           </dd>
-          <dt>Ed25519 key</dt>
+          <dt>{seal.certificate ? "Root key" : "Public key"}</dt>
           <dd>
             <code>{publicKey}</code>
           </dd>
