@@ -54,17 +54,19 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         from importlib.metadata import version
 
-        print(f"sealflow {version('sealflow')}")
+        print(parser.prog, version(parser.prog))
         parser.exit()
 
 
 class Commands:
     """Builds the argument parser, to which each command module adds its commands."""
 
-    def __init__(self) -> None:
-        about = "Run agent flows durably, watch them live, and prove what ran."
-        self.parser = argparse.ArgumentParser("sealflow", description=about)
-        for option, metavar, meaning in _PLACE_OPTIONS:
+    def __init__(self, program: str, about: str, *, standalone: bool = False) -> None:
+        """A `standalone` program has no engine, data folder or server, and none of their options."""
+        self.parser, self.standalone = argparse.ArgumentParser(program, description=about), standalone
+        self._place_options = () if standalone else _PLACE_OPTIONS
+        self.parser.set_defaults(data_dir=None, url=None, token=None)
+        for option, metavar, meaning in self._place_options:
             self.parser.add_argument(option, metavar=metavar, help=meaning)
         self.parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
         self._groups = {"": self.parser.add_subparsers(required=True, metavar="COMMAND")}
@@ -87,22 +89,22 @@ class Commands:
         group, _, last = name.rpartition(" ")
         if group not in self._groups:
             parent = self._groups[""].add_parser(group, help=f"Work with {group}.")
-            for option, _, _ in _PLACE_OPTIONS:
+            for option, _, _ in self._place_options:
                 parent.add_argument(option, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
             self._groups[group] = parent.add_subparsers(required=True, metavar="COMMAND")
         parser: argparse.ArgumentParser = self._groups[group].add_parser(
             last, help=action.__doc__, description=action.__doc__
         )
         parser.set_defaults(action=action, app=[], sets_up=sets_up, refuse=parser.error)
-        parser.set_defaults(uses_api=tenant, opens_folder=opens_folder)
+        parser.set_defaults(uses_api=tenant, opens_folder=opens_folder, standalone=self.standalone)
         # Every command parses --token, as argparse would print the value of an option that it does not know.
-        for option, metavar, meaning in _PLACE_OPTIONS:
+        for option, metavar, meaning in self._place_options:
             shown = meaning if tenant or option == "--data-dir" else argparse.SUPPRESS
             # A default here would override an option that is given before the command.
             parser.add_argument(option, metavar=metavar, default=argparse.SUPPRESS, help=shown)
         if tenant:
             parser.add_argument("--tenant", help="the tenant to act in (default: the token's, or default)")
-        if app:
+        if app and not self.standalone:
             about = "a Python file or module that registers tools, node types or flows"
             parser.add_argument("--app", action="append", metavar="PY", help=about)
         return parser

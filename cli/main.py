@@ -19,7 +19,7 @@ _WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirect
 
 
 def build_parser() -> argparse.ArgumentParser:
-    commands = Commands()
+    commands = Commands("sealflow", "Run agent flows durably, watch them live, and prove what ran.")
     found = pkgutil.walk_packages(command_modules.__path__, f"{command_modules.__name__}.")
     for name in sorted((module.name for module in found if not module.ispkg), key=lambda name: name.split(".")[-1]):
         importlib.import_module(name).register(commands)
@@ -27,7 +27,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments, unknown = build_parser().parse_known_args(argv)
+    return run_command(build_parser(), argv)
+
+
+def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    arguments, unknown = parser.parse_known_args(argv)
     if unknown:
         # This shows the usage of the subcommand, where argparse would show that of `sealflow`.
         arguments.refuse(f"unrecognized arguments: {' '.join(unknown)}")
@@ -35,17 +39,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = _perform(arguments)
         sys.stdout.flush()
     except SealflowError as error:
-        print(f"sealflow: {error}", file=sys.stderr)
+        print(f"{parser.prog}: {error}", file=sys.stderr)
         return FAILED if isinstance(error, Unavailable) else BAD_USAGE
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except OSError as error:
         cause = f"cannot use {error.filename}: {error.strerror}" if error.filename else error
-        print(f"sealflow: {cause}", file=sys.stderr)
+        print(f"{parser.prog}: {cause}", file=sys.stderr)
         return BAD_USAGE if isinstance(error, _WRONG_PATH) else FAILED
     except UnicodeEncodeError as error:
-        print(f"sealflow: {error.object[:80]!a} cannot be written as {error.encoding}: retype it", file=sys.stderr)
+        print(f"{parser.prog}: {error.object[:80]!a} cannot be written as {error.encoding}: retype it", file=sys.stderr)
         return BAD_USAGE
     except KeyboardInterrupt:
         return FAILED

@@ -21,8 +21,10 @@ _MAX_KEY_BYTES = 1024 * 1024
 
 
 def add_key_option(parser: ArgumentParser) -> None:
-    about = "hex, or a file with keys in hex, PEM or a server's JSON; may be repeated; else the signing secret is used"
-    parser.add_argument("--public-key", action="append", default=[], metavar="HEX|FILE", help=about)
+    about = "hex, or a file with keys in hex, PEM or a server's JSON; may be repeated"
+    required = parser.get_default("standalone")
+    about += "" if required else "; else the signing secret is used"
+    parser.add_argument("--public-key", action="append", default=[], required=required, metavar="HEX|FILE", help=about)
 
 
 def trusted_keys(arguments: Arguments) -> "Trusted":

@@ -21,7 +21,7 @@ def usable_node(search_path: str | None = None) -> Path | None:
 
 def _sources(folder: Path) -> list[Path]:
     inner = sorted(path for path in (folder / "src").rglob("*") if path.is_file())
-    return [path.relative_to(folder) for path in (folder / "package.json", folder / "build.mjs", *inner)]
+    return [path.relative_to(folder) for path in (folder / "package.json", *sorted(folder.glob("*.mjs")), *inner)]
 
 
 def fingerprint(folder: Path) -> str:
@@ -56,5 +56,6 @@ def bundle(node: Path, folder: Path, build_dir: Path) -> Path:
     """Build a copy of the sources in `build_dir`, and return the folder of the result."""
     copy_sources(folder, build_dir)
     install_packages(node, build_dir, "--omit=dev")
-    run_node(node, build_dir, "node", "build.mjs")
+    for script in ("build.mjs", "build-verifier.mjs"):
+        run_node(node, build_dir, "node", script)
     return build_dir / "dist"

@@ -1,3 +1,4 @@
+from argparse import SUPPRESS
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -32,11 +33,12 @@ def register(commands: Commands) -> None:
     add_key_option(parser)
     add_policy_option(parser)
     add_approvers_option(parser)
-    parser.add_argument("--replay", action="store_true", help="also check that the run followed its flow")
+    about = "also check that the run followed its flow"
+    parser.add_argument("--replay", action="store_true", help=SUPPRESS if commands.standalone else about)
     parser.add_argument("--allow-redacted", action="store_true", help="accept a trace with redacted events")
     parser.add_argument("--allow-open", action="store_true", help="accept the trace of a run that had not ended")
     about = "accept a replay that could not confirm a node's time-out, or does not know its type"
-    parser.add_argument("--allow-unchecked", action="store_true", help=about)
+    parser.add_argument("--allow-unchecked", action="store_true", help=SUPPRESS if commands.standalone else about)
     parser.add_argument("--tenant", help="demand this tenant")
     parser.add_argument("--flow-digest", type=str.lower, metavar="HEX", help="demand this flow")
     parser.add_argument("--json", action="store_true", help="print a JSON object for each trace, one to a line")
@@ -46,6 +48,8 @@ def verify_traces(arguments: Arguments) -> int:
     """Check signed traces, offline."""
     import json
 
+    if arguments.replay and arguments.standalone:
+        arguments.refuse("replay needs the engine: install sealflow, and run `sealflow verify --replay`")
     trusted, checks = trusted_keys(arguments), _checks(arguments)
     if arguments.replay:
         from sealflow.cli.apps import import_apps

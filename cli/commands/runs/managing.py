@@ -1,7 +1,11 @@
 import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import BinaryIO
 
 from sealflow.cli.arguments import DONE, Arguments, Commands
 from sealflow.cli.run_filters import RUN_COLUMNS, add_filters, filters_in
+from sealflow.cli.trust import replacing
 
 
 def register(commands: Commands) -> None:
@@ -16,8 +20,11 @@ def register(commands: Commands) -> None:
     parser.add_argument("--after", type=int, metavar="SEQ", help="begin after this event")
     parser.add_argument("--limit", type=int, default=10_000, help="default: 10000")
     parser.add_argument("--json", action="store_true")
-    for name, action in (("show", show), ("tail", tail), ("trace", trace)):
+    for name, action in (("show", show), ("tail", tail)):
         commands.add(f"runs {name}", action).add_argument("run_id", metavar="RUN_ID")
+    parser = commands.add("runs trace", trace)
+    parser.add_argument("run_id", metavar="RUN_ID")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write it here, and not to stdout")
 
 
 async def list_runs(arguments: Arguments) -> int:
@@ -48,22 +55,23 @@ async def show(arguments: Arguments) -> int:
     return DONE
 
 
-async def _copy(arguments: Arguments, part: str) -> int:
+async def _copy(arguments: Arguments, part: str, output: BinaryIO) -> int:
     from sealflow.cli.connection import connect
     from sealflow.service.client.api import run_path
 
     async with connect(arguments) as api:
         async for piece in api.download(run_path(arguments.run_id, part)):
-            sys.stdout.buffer.write(piece)
-            sys.stdout.buffer.flush()
+            output.write(piece)
+            output.flush()
     return DONE
 
 
 async def tail(arguments: Arguments) -> int:
     """Print a run's events, one to a line, as they happen and until its seal."""
-    return await _copy(arguments, "stream")
+    return await _copy(arguments, "stream", sys.stdout.buffer)
 
 
 async def trace(arguments: Arguments) -> int:
     """Print a run's signed trace."""
-    return await _copy(arguments, "trace")
+    with replacing(arguments.output) if arguments.output else nullcontext(sys.stdout.buffer) as output:
+        return await _copy(arguments, "trace", output)
