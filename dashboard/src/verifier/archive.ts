@@ -57,7 +57,7 @@ export async function verifyArchive(
   const stray = [...members.keys()].find((name) => !expected.has(name));
   if (stray) throw new InvalidTrace("archive", `No entry of the period accounts for ${stray}.`);
   for (const old of kept) checkDates(entries, old);
-  const anchored = Math.max(first, ...kept.map((old) => old.size));
+  const anchored = Math.max(0, ...kept.map((old) => old.size));
   return {
     manifest,
     isComplete: source.isComplete,
@@ -66,7 +66,7 @@ export async function verifyArchive(
     redacted,
     missing: runs.filter((run) => !members.has(traceName(run))).map((run) => run.id),
     open: present.filter((run) => run.isOpen).map((run) => run.id),
-    unanchoredEntries: entries.filter(({ index }) => index >= anchored).length,
+    unanchoredEntries: entries.filter(({ index, type }) => index >= anchored && !["standing", "timestamp"].includes(type)).length,
     stamps: entries.filter(({ type }) => type === "timestamp").length,
   };
 }
