@@ -192,7 +192,9 @@ async def test_both_verifiers_are_held_to_one_set_of_exports(app, api, verifier,
     }
     files = {name: archive for name, (archive, _) in cases.items()}
     expected = {name: check for name, (_, check) in cases.items()}
-    assert await verifier.verdicts(files) == expected == {name: in_python(verify_archive, files[name]) for name in files}
+    assert (
+        await verifier.verdicts(files) == expected == {name: in_python(verify_archive, files[name]) for name in files}
+    )
     await verifier.shows(f"Open (1): {waiting}")
 
     def sign_again(files, _):

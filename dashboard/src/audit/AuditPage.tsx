@@ -5,9 +5,9 @@ import { addFlow, addLines, type Run, startRun } from "../runs/useRun";
 import { Button, FileButton } from "../ui/Button";
 import { Failure, Status } from "../ui/Notices";
 import { Page } from "../ui/Page";
-import { useVerdict, Verdict } from "./Verdict";
 import { digestOf, readLines } from "../verifier/bytes";
 import { readKeys } from "../verifier/keys";
+import { useVerdict, Verdict } from "./Verdict";
 
 const NO_FLOW = JSON.stringify({ flow: { name: "A run whose flow is not attached", graph: { nodes: [], edges: [] } } });
 
@@ -97,7 +97,10 @@ export function AuditPage() {
         </p>
       </div>
       <p className="hint">
-        <a href="/assets/sealflow-verify.html" download>Download the offline verifier</a>: one HTML file that checks traces and exports of the ledger, with no server.
+        <a href="/assets/sealflow-verify.html" download>
+          Download the offline verifier
+        </a>
+        : one HTML file that checks traces and exports of the ledger, with no server.
       </p>
     </Page>
   );

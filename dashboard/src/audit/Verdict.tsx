@@ -56,8 +56,8 @@ export function Verdict({ outcome, ownKey, runId }: { outcome: Outcome; ownKey?:
           <strong>
             {reserves.length ? `Verified in part: ${reserves.join(", and ")}.` : "Verified in this browser."}
           </strong>{" "}
-          {counted(seal.eventCount, "event")} match the seal, signed with {ownKey ? "your" : "this server's"}{" "}
-          key <code>{seal.keyId}</code>.
+          {counted(seal.eventCount, "event")} match the seal, signed with {ownKey ? "your" : "this server's"} key{" "}
+          <code>{seal.keyId}</code>.
         </summary>
         <dl className="facts">
           <dt>Run</dt>

@@ -66,7 +66,9 @@ export async function verifyArchive(
     redacted,
     missing: runs.filter((run) => !members.has(traceName(run))).map((run) => run.id),
     open: present.filter((run) => run.isOpen).map((run) => run.id),
-    unanchoredEntries: entries.filter(({ index, type }) => index >= anchored && !["standing", "timestamp"].includes(type)).length,
+    unanchoredEntries: entries.filter(
+      ({ index, type }) => index >= anchored && !["standing", "timestamp"].includes(type),
+    ).length,
     stamps: entries.filter(({ type }) => type === "timestamp").length,
   };
 }

@@ -41,7 +41,8 @@ function asUtf8(bytes: Bytes) {
   }
 }
 
-export const readText = async (file: Blob) => new TextDecoder().decode(asUtf8(new Uint8Array(await file.arrayBuffer())));
+export const readText = async (file: Blob) =>
+  new TextDecoder().decode(asUtf8(new Uint8Array(await file.arrayBuffer())));
 
 export const readLines = async (file: Blob) => linesOf(new Uint8Array(await file.arrayBuffer()));
 

@@ -45,7 +45,8 @@ export class InForce {
   }
 
   indexes(at: string) {
-    for (const [key, { fields }] of this.entries) if (isText(fields.until) && fields.until < at) this.entries.delete(key);
+    for (const [key, { fields }] of this.entries)
+      if (isText(fields.until) && fields.until < at) this.entries.delete(key);
     return [...this.entries.values()].map((entry) => entry.index).sort((one, other) => one - other);
   }
 }
@@ -79,7 +80,8 @@ export function runsIn(entries: Entry[], since: string, before: string) {
       open.set(id, run);
     } else {
       open.delete(id);
-      if (run.lastAt >= since) ended.push({ ...run, isOpen: false, sealLine: entry.type === "seal" ? entry.line : undefined });
+      if (run.lastAt >= since)
+        ended.push({ ...run, isOpen: false, sealLine: entry.type === "seal" ? entry.line : undefined });
     }
   }
   return [...ended, ...open.values()].filter((run) => run.startedAt < before);

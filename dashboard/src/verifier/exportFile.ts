@@ -131,7 +131,10 @@ export async function checkTree({ manifest, isComplete, carried, entries }: Expo
     );
   const isCut = isComplete ? end !== signed.size : signed.size > 0 && end === first;
   if (isCut || !(await extended(end, await tree.root()))) {
-    throw new InvalidTrace("ledger", "The entries do not give the checkpoint's root: one was altered, added or removed.");
+    throw new InvalidTrace(
+      "ledger",
+      "The entries do not give the checkpoint's root: one was altered, added or removed.",
+    );
   }
   for (const { size, root, signedAt } of kept) {
     if (size > signed.size) {

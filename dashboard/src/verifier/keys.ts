@@ -55,7 +55,13 @@ async function verifies(key: string, signature: string, lines: unknown[]) {
 }
 
 /** `fields` precede the certificate's values in what was signed, and `last` follows them. Gives the trusted key. */
-export async function checkSignature(subject: string, signed: Signed, keys: string[], fields: unknown[], last?: string) {
+export async function checkSignature(
+  subject: string,
+  signed: Signed,
+  keys: string[],
+  fields: unknown[],
+  last?: string,
+) {
   if (!crypto.subtle) throw new Error("Browsers offer WebCrypto only over HTTPS, or on localhost.");
   const { keyId, signedAt, certificate } = signed;
   const ids = await Promise.all(keys.map(async (key) => toHex(await sha256(fromHex(key))).slice(0, 16)));
@@ -66,7 +72,10 @@ export async function checkSignature(subject: string, signed: Signed, keys: stri
   if (certificate) {
     const { key, notBefore, notAfter, signature } = certificate;
     if (!(await verifies(trusted, signature, ["sealflow-worker-key/1", keyId, key, notBefore, notAfter]))) {
-      throw new InvalidTrace("certificate", `The key that signed the ${subject} was not certified by the root ${keyId}.`);
+      throw new InvalidTrace(
+        "certificate",
+        `The key that signed the ${subject} was not certified by the root ${keyId}.`,
+      );
     }
     if (!(TIME.test(signedAt) && notBefore <= signedAt && signedAt <= notAfter)) {
       const cause = `The ${subject} is dated ${signedAt}, and its key was valid from ${notBefore} to ${notAfter}.`;

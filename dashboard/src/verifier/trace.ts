@@ -40,7 +40,10 @@ export async function verify(lines: string[], keys: string[]): Promise<Verified>
   }
   if (!seal) throw new InvalidTrace("seal", "The last line is not a seal: this is no trace, or it was cut short.");
   const publicKey = await checkSeal(seal, keys);
-  const leaves = await inBatches(lines.filter((line) => line.includes("\t")), leafOf);
+  const leaves = await inBatches(
+    lines.filter((line) => line.includes("\t")),
+    leafOf,
+  );
   await events.match(seal, leaves);
   return { seal, publicKey, flowDigest: events.flowDigest, outcome: events.outcome, redacted: events.redacted, leaves };
 }
@@ -71,7 +74,8 @@ class Events {
     }
     if (this.count) throw new InvalidTrace("seal", "A line among or after the events has no TAB, and is not a seal.");
     const fields = parseObject(line);
-    if (!fields) throw new InvalidTrace("json", "The first lines are not valid JSON: this is no trace, or was altered.");
+    if (!fields)
+      throw new InvalidTrace("json", "The first lines are not valid JSON: this is no trace, or was altered.");
     if (fields.type !== "flow") throw new InvalidTrace("attachment", "A line before the first event is not a flow.");
     if (this.attached.has(line)) throw new InvalidTrace("attachment", "A flow is attached twice.");
     this.attached.add(line);
