@@ -3,10 +3,12 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { build } from "esbuild";
 
+const licence = await readFile("node_modules/@zip.js/zip.js/LICENSE", "utf8");
 const { outputFiles } = await build({
   entryPoints: ["src/verifier/page.ts"],
   bundle: true,
   write: false,
+  footer: { js: `/* This includes zip.js.\n\n${licence.replaceAll("\r", "")}*/` },
   logLevel: "error",
 });
 const parts = { script: outputFiles[0].text, style: await readFile("src/verifier/page.css", "utf8") };

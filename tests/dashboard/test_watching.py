@@ -85,10 +85,10 @@ async def test_a_dropped_trace_is_shown_only_if_it_is_what_was_signed_and_is_nev
     for altered, cause in (
         (trace.replace("Zoë".encode(), b"Eve"), "one of them was altered"),
         (b"".join([lines[0].replace(b"pay 10", b"pay 99"), *lines[1:]]), "attached flow"),
-        (b"".join(lines[:2] + lines[3:]), "The seal covers"),
+        (b"".join(lines[:2] + lines[3:]), "Event 1 is missing"),
         (b"".join(lines[:-1]), "not a seal"),
         (trace.replace(b'"tenantId":"', b'"tenantId":"x'), "signature does not match"),
-        (trace.decode().encode("utf-16"), "not UTF-8"),
+        (trace.decode().encode("latin-1"), "not UTF-8"),
     ):
         await drop(altered)
         await expect(tab.page.get_by_role("alert")).to_contain_text(cause)

@@ -3,8 +3,8 @@ import { request, runPath } from "../api/client";
 import { itemsOf, parse } from "../api/json";
 import { keepReading, linesOf } from "../api/streams";
 import type { FlowAttachment, Graph, Node } from "../api/types";
-import { SEAL_START } from "../audit/verify";
 import { flatten } from "../graph/GraphView";
+import { SEAL_START } from "../verifier/bytes";
 import { type Frame, indexOf, outputOf, Progress, type RunEvent, type Step } from "./progress";
 
 interface RanFlow {
