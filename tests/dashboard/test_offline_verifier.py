@@ -94,7 +94,8 @@ async def test_both_verifiers_are_held_to_one_set_of_traces(verifier):
         trace = bytearray(chance.choice([traces.TRACE, traces.CERTIFIED]))
         at = chance.randrange(len(trace))
         trace[at : at + chance.choice([0, 1, 30])] = chance.choice(pieces)
-        mutants[str(number)] = bytes(trace)
+        # A cut character would be a second fault, and the two verifiers may name either.
+        mutants[str(number)] = trace.decode(errors="ignore").encode()
     assert await verifier.verdicts(mutants) == {name: in_python(verify, trace) for name, trace in mutants.items()}
 
     await verifier.give("Traces and exports", {name: files[name] for name in ("open seal", "redacted")})
