@@ -1,5 +1,6 @@
 """The rules for a flow's runs: deadline, concurrency, labels, sign-off and budget. The flow's digest covers them."""
 
+import operator
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
@@ -25,7 +26,11 @@ class Approvers(Chasing):
         description="Whether those who started the run, or one that it continues, may decide. "
         "By default they may, unless there are `approverGroups`.",
     )
-    signed: bool = Field(False, description="Each approver must sign, with a passkey or an SSH key of their own.")
+    signed: bool = Field(
+        False,
+        description="Each approver must sign, with a passkey or an SSH key of their own.",
+        exclude_if=operator.not_,  # A flow that does not ask for it keeps its digest.
+    )
 
     @property
     def forbids_self_approval(self) -> bool:

@@ -127,6 +127,7 @@ async def approval(
 
     # Who must approve is part of the identity, so that stricter code never takes a laxer approval for its own.
     identity = [shown, who.approvers, who.approver_groups, who.required_count, who.forbids_self_approval]
+    identity += ["signed"] * who.signed
     return await steps.perform(Step("approval", identity, begin, read, shows=shown))
 
 

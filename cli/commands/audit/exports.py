@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from sealflow.cli.arguments import DONE, FAILED, Arguments, Commands
 from sealflow.cli.trust import (
+    add_approvers_option,
     add_key_option,
     add_policy_option,
+    chosen_approvers,
     chosen_policy,
     first_bytes,
     reading,
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
     from sealflow.tracing.checkpoint import Checkpoint
     from sealflow.tracing.ledger.checks import Check
     from sealflow.tracing.ledger.verdict import ExportVerdict
-    from sealflow.tracing.policies.checking import Prover
 
 _MOST_BYTES = 1024 * 1024
 _YEAR_SECONDS = 366 * 86_400
@@ -58,6 +59,7 @@ def _add_checks(parser: ArgumentParser) -> None:
     about = "an earlier checkpoint that the ledger must still extend; may be repeated"
     parser.add_argument("--checkpoint", type=Path, action="append", default=[], metavar="FILE", help=about)
     add_policy_option(parser)
+    add_approvers_option(parser)
     about = "the root certificate of a time-stamping authority that you trust; may be repeated"
     parser.add_argument("--timestamp-root", type=Path, action="append", default=[], metavar="FILE", help=about)
     about = "how far a time may contradict a kept or stamped checkpoint (default: 600)"
@@ -97,14 +99,17 @@ class _Audit:
     def __init__(self, arguments: Arguments, file: BinaryIO) -> None:
         from sealflow.tracing.ledger.breaches import Breaches
         from sealflow.tracing.ledger.export_file import open_export
+        from sealflow.tracing.ledger.signatures import Signatures
         from sealflow.tracing.policies.checking import PolicyCheck
 
         self._arguments, self._trusted, policy = arguments, trusted_keys(arguments), chosen_policy(arguments)
         self._kept = [read_checkpoint(path) for path in arguments.checkpoint]
         self._roots = [root for path in arguments.timestamp_root for root in _read_roots(path)]
-        self._export = open_export(file)
-        self.prove: Prover | None = None
+        keys, self._export = chosen_approvers(arguments), open_export(file)
+        # The export is refused unless its checkpoint is signed, and all its runs are of that tenant.
+        self.prove = keys.prover(self._export.manifest.checkpoint.tenant_id) if keys else None
         self._checks: list[Check] = [Breaches(PolicyCheck(policy, self.prove))] if policy else []
+        self._checks += [Signatures(keys)] if keys else []
 
     def verdict(self, more: "Sequence[Check]") -> "ExportVerdict":
         from datetime import timedelta

@@ -217,7 +217,7 @@ async def test_a_rule_on_a_node_type_reads_its_settings(app, run_flow, bank):
 async def test_a_signed_rule_refuses_a_bare_approval(app, run_flow):
     await set_policy(app, rules(tool="wire", require={"signed": True}))
     run = await run_flow(chain(PAY), {"amount": 1})
-    with pytest.raises(Exception, match="signed"):
+    with pytest.raises(Forbidden, match="must be signed"):
         await app.approve(run.id, user_id="fin")
     assert not paid
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import pty
+import re
 import subprocess
 from functools import partial
 
@@ -15,6 +16,7 @@ from sealflow.flows.errors import Forbidden, SealflowError
 from sealflow.service.client.ssh_signing import ssh_signature
 from sealflow.testing import InMemorySealflow
 from sealflow.tracing.approvers.statements import statement
+from tests.support.exports import offline, resigned
 from tests.support.flows import call, chain, node
 from tests.support.pages import Page
 from tests.support.people import signed_in
@@ -22,7 +24,7 @@ from tests.support.policies import set_policy
 from tests.support.processes import COMMAND, environment, sealflow
 from tests.support.runs import events_in, eventually
 from tests.support.signers import ON_A_SITE, Passkey, new_signer, new_ssh_key, ssh_keygen
-from tests.support.stress.forgery import KEYS, Forgery
+from tests.support.stress.forgery import KEYS, Forgery, compact
 from tests.support.triggers import replayed
 
 FINANCE = {"approverGroups": ["finance"], "signed": True}
@@ -199,6 +201,55 @@ async def test_an_operator_with_the_signing_secret_can_neither_invent_nor_move_a
         assert cause in breach["error"], forge
     erased = await audit(Forgery(trace).signed(lambda event: event["type"] == "approval_received"), in_finance(ada))
     assert (erased["valid"], erased["votes"]["erased"]) == (False, 1)
+
+
+async def test_an_export_says_who_has_signed_and_holds_keys_to_their_enrolment(api, ada, capsys, tmp_path):
+    run_id, request = await started(api, paying())
+    await ada.vote(request)
+    await api.finished(run_id)
+    await api.ok("DELETE", f"/api/approver-keys/{ada.enrolled['id']}")
+    export, trace = (await api.send("GET", "/api/ledger/export")).body, await api.trace(run_id)
+    (tmp_path / "keys").write_text(in_finance(ada))
+    (tmp_path / "policy").write_text(POLICY)
+
+    async def audited(archive, command, *options):
+        (tmp_path / "q4.zip").write_bytes(archive)
+        given = tmp_path / "q4.zip", "--approver-keys", tmp_path / "keys", "--json", *options
+        status, printed, _ = await offline(capsys, "ledger", command, *given)
+        return status, printed
+
+    def resealed(change):
+        change(forgery := Forgery(trace))
+        forged = forgery.signed()
+
+        def swap(files, entries):
+            files.update({name: forged for name, content in files.items() if content == trace})
+            entries[:] = [one for one in entries if run_id.encode() not in one] + forged.splitlines()[-1:]
+            (name,) = (name for name, content in files.items() if content == forged)
+            files[re.sub(r"\d+", lambda old: str(len(entries) - 1).zfill(len(old[0])), name, count=1)] = files.pop(name)
+
+        return resigned(export, swap)
+
+    status, printed = await audited(export, "query", "--policy", tmp_path / "policy")
+    assert (status, [row["signedBy"] for row in json.loads(printed)["effects"]]) == (0, [["ada"]])
+    raised = resealed(lambda forgery: forgery.find("effect_requested").update(arguments={"amount": 90_000}))
+    assert [row["signedBy"] for row in json.loads((await audited(raised, "query"))[1])["effects"]] == [[]]
+
+    def edited(is_removal, **fields):
+        def edit(_, entries):
+            for index, entry in enumerate(map(json.loads, entries)):
+                if entry["type"] == "enrolment" and ("withdrawn" in entry) == is_removal:
+                    entries[index] = compact(entry | fields)
+
+        return resigned(export, edit)
+
+    for archive, cause in [
+        (resealed(lambda forgery: forgery.find("approval_required").update(message="Hi")), "made for something else"),
+        (edited(True, at="2020-01-01T00:00:00.000Z"), "a key that had been removed"),
+        (edited(False, holder="0" * 64), "enrols a key of 'ada' under another name"),
+    ]:
+        status, printed = await audited(archive, "verify")
+        assert (status, cause in printed) == (1, True), printed
 
 
 async def test_a_flows_own_approval_is_checked_with_no_rule_about_it(api, ada, audit):
