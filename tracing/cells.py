@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
-_NUMBER = re.compile(r"\s*[+-]?[\d.,]*(?:[eE][+-]?\d+)?%?\s*")
+_HARMLESS = re.compile(r"[\d\s.,()/%$€£¥+-]*+(?:[eE][+-]?\d+%?|(?:x|ext\.?) ?\d+)?\s*")
+"""Numbers, amounts and telephone numbers. Without letters, a formula can call no function."""
 
 
 def cell_text(value: Any) -> str:
@@ -16,4 +17,4 @@ def cell_text(value: Any) -> str:
 
 def inert(text: str) -> str:
     """Keep a spreadsheet from running a CSV cell as a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text

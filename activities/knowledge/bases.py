@@ -19,7 +19,7 @@ from sealflow.activities.services import Services
 from sealflow.flows.values import as_text
 from sealflow.store.knowledge.collections import Collection, Collections
 from sealflow.store.knowledge.filters import conditions_in
-from sealflow.store.knowledge.sources import Chunk, Replaces
+from sealflow.store.knowledge.sources import BuiltOn, Chunk, Replaces
 
 if TYPE_CHECKING:
     from sealflow.activities.knowledge.search.collection import IndexedCollection, Vectors
@@ -103,6 +103,7 @@ async def ingest(
     chunks: Sequence[Chunk],
     vectors: "Vectors | None",
     replaces: Replaces = "source",
+    built_on: BuiltOn | None = None,
 ) -> bool:
     """Add a source, with its progress in the journal. Returns False if it was there already."""
     reported = 0.0
@@ -115,7 +116,7 @@ async def ingest(
             context.progress("ingest", payload)
 
     collection_index = await open_indexed(attempt_of(context).host.services, collection)
-    return await collection_index.add(context.masked(source), digest, chunks, vectors, replaces, progress)
+    return await collection_index.add(context.masked(source), digest, chunks, vectors, replaces, progress, built_on)
 
 
 def embedding_of(context: NodeContext, collection: Collection, chunks: Sequence[Chunk]) -> "Vectors":

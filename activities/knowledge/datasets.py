@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -19,6 +19,7 @@ from sealflow.activities.knowledge.bases import (
 )
 from sealflow.activities.knowledge.documents.jobs import Table
 from sealflow.activities.services import Services
+from sealflow.activities.spreadsheets.numbers import plain_number
 from sealflow.flows.errors import Invalid, Problem, did_you_mean
 from sealflow.flows.values import as_text, decode, is_number
 from sealflow.store.knowledge.chunks import Found
@@ -31,6 +32,7 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 _SET_THE_MARK = "set `decimalMark` to the file's"
 _SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 """How a spreadsheet saves a long id that it took for a number."""
+_ERROR_CELL = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)|Err:5\d\d")
 
 
 class Notation(Strict):
@@ -42,15 +44,10 @@ class Notation(Strict):
     def number(self, value: Any) -> int | float:
         if isinstance(value, str):
             value = unicodedata.normalize("NFKC", value).strip().replace("\u2212", "-")
-            if self.decimal_mark:
-                group = "[ '" + ("." if self.decimal_mark == "," else ",") + "]"
-                if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+(\{self.decimal_mark}\d+)?", value):
-                    value = re.sub(group, "", value)
-            mark = self.decimal_mark or "."
-            if not re.fullmatch(rf"[+-]?(\d+|\d*\{mark}\d+)([eE][+-]?\d+)?", value):
+            if (plain := plain_number(value, self.decimal_mark)) is None:
                 has_marks = re.fullmatch(r"[\d\s.,'+-]+", value)
                 raise ValueError(f"write plain digits, or {_SET_THE_MARK if has_marks else 'leave it empty'}")
-            value = int(value) if value.lstrip("+-").isdecimal() else float(value.replace(",", "."))
+            value = int(plain) if plain.lstrip("+-").isdecimal() else float(plain)
         if not is_number(value) or not math.isfinite(value):
             raise ValueError("write a number")
         return value  # type: ignore[no-any-return]
@@ -149,13 +146,27 @@ class Dataset(Searchable):
             cause = f"{place} has {as_text(value)[:80]!r} for '{name}', which is of the type {column.type}"
             raise NodeError(f"{cause}: {fix}", permanent=True) from None
 
-    def chunks(self, table: Table, notation: Notation) -> list[Chunk]:
-        """Turn a table into chunks. Every record is checked before any is stored."""
+    def partial_ids(self, table: Table, notation: Notation) -> list[str]:
+        """The ids of the records that lack some of the fields."""
+        given = ((place, record.get(self.id_field)) for place, record in table if self.columns.keys() - record.keys())
+        return [indexed(self.typed(self.id_field, value, place, notation)) for place, value in given]
+
+    def chunks(self, table: Table, notation: Notation, stored: Mapping[str | None, dict[str, Any]]) -> list[Chunk]:
+        """Turn a table into chunks. Every record is checked before any is stored.
+
+        A field that a record lacks keeps its value in `stored`, which holds records by their ids.
+        """
         chunks: dict[str, Chunk] = {}
         needed = [self.id_field, *(column.name for column in self.fields if column.required)]
         for place, given in table:
             self.check_fields(given, place)
+            for name, value in given.items():
+                if isinstance(value, str) and _ERROR_CELL.fullmatch(value):
+                    cause = f"{place} has the spreadsheet error {value} for '{name}'"
+                    raise NodeError(f"{cause}: mend its formula, or empty the cell", permanent=True)
             record = {name: self.typed(name, given.get(name), place, notation) for name in self.columns}
+            before = stored.get(indexed(record[self.id_field]), {})
+            record |= {name: before.get(name) for name in self.columns if name not in given}
             for name in needed:
                 if record[name] in (None, ""):
                     raise NodeError(f"{place} has no '{name}': fill it in, or remove the record", permanent=True)
@@ -257,7 +268,7 @@ def _operation(dataset: Dataset, query: DatasetQuery) -> str:
 class Reading(Notation):
     """How a file is to be read."""
 
-    mode: Literal["merge", "replace"] = Field("merge", description="`merge` replaces only records with the same ids.")
+    mode: Literal["merge", "replace"] = Field("merge", description="`merge` keeps other records, and absent columns.")
     ignore_columns: list[str] = Field([], description="Columns that the schema lacks, and that are to be left out.")
     sheet: str | None = Field(None, description="Needed if several sheets have a header that fits.")
     delimiter: str | None = Field(None, pattern=r'^[^"\r\n]$')

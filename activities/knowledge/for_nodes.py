@@ -16,12 +16,13 @@ from sealflow.activities.node_api.effects import Target, request_effect
 from sealflow.activities.node_api.files import files_of
 from sealflow.activities.services import Services
 from sealflow.store.files.contents import File
-from sealflow.store.knowledge.chunks import Chunks
+from sealflow.store.knowledge.chunks import Chunks, Found
 from sealflow.store.knowledge.collections import Collection as Collection
 from sealflow.store.knowledge.collections import Collections
 from sealflow.store.knowledge.filters import conditions_in
 from sealflow.store.knowledge.filters import indexed as indexed
 from sealflow.store.knowledge.sources import Chunk as Chunk
+from sealflow.store.knowledge.sources import Outdated as Outdated
 
 
 def _services(context: NodeContext) -> Services:
@@ -46,6 +47,11 @@ async def search_dataset(context: NodeContext, dataset: Collection, query: Datas
 
 async def has_source(context: NodeContext, base: Collection, name: str) -> bool:
     return await Chunks(_services(context).database, base).has_source(context.masked(name))
+
+
+async def records_of(context: NodeContext, dataset: Collection, ids: Sequence[str]) -> list[Found]:
+    chunks = Chunks(_services(context).database, dataset)
+    return await chunks.get(await chunks.keys_of(ids))
 
 
 async def remove_chunks(context: NodeContext, base: Collection, ids: list[Any], metadata: dict[str, Any]) -> int:

@@ -5,7 +5,7 @@ import io
 from typing import Any
 
 from sealflow.activities.errors import NodeError
-from sealflow.activities.spreadsheets.delimited import delimiter_of, read_rows
+from sealflow.activities.spreadsheets.delimited import read_delimited
 from sealflow.flows.values import as_text
 from sealflow.tracing.cells import inert
 
@@ -15,7 +15,7 @@ _CELL_CHARACTERS = 32_767
 
 def _rows(content: Any, delimiter: str | None) -> list[list[Any]]:
     if isinstance(content, str):
-        return [list(row.cells) for row in read_rows(content, delimiter)]
+        return [row.cells for row in read_delimited(content, delimiter).rows]
     if isinstance(content, list) and all(isinstance(row, list) for row in content):
         return content
     if not (isinstance(content, list) and all(isinstance(row, dict) for row in content)):
@@ -35,7 +35,7 @@ def as_csv(content: Any, delimiter: str | None = None) -> bytes:
     if isinstance(content, str):
         if cells == rows:
             return content.encode()
-        delimiter = delimiter or delimiter_of(content)
+        delimiter = read_delimited(content, delimiter).delimiter
     written = io.StringIO()
     csv.writer(written, delimiter=delimiter or ",").writerows(cells)
     return written.getvalue().encode()

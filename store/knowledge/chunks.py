@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 from sealflow.flows.values import decode
 from sealflow.store.db.database import Database, Row
+from sealflow.store.db.locks import lock_on
 from sealflow.store.knowledge.collections import Collection
 from sealflow.store.knowledge.filters import Condition, as_sql
 
 _KEYS_AT_ONCE = 1000
+TERMS_VERSION = 2
+"""How a chunk's words were turned into its terms."""
 READY = (
     "FROM chunks JOIN sources ON sources.collection = chunks.collection AND sources.first_chunk = chunks.source "
     "WHERE chunks.collection = ? AND state = 'ready'"
@@ -64,6 +67,18 @@ class Chunks:
     async def for_index(self, keys: Sequence[int], *, vectors: bool) -> list[Row]:
         """Return each chunk's key, its terms and, with `vectors`, its vector."""
         return await self._among("chunks.key, terms" + ", vector" * vectors, "key", keys)
+
+    async def with_outdated_terms(self, limit: int) -> list[Row]:
+        """Return the key and the content of some chunks whose terms are of an earlier version."""
+        sql = "SELECT key, content FROM chunks WHERE collection = ? AND terms_version < ? LIMIT ?"
+        return await self._database.read(sql, (self._key, TERMS_VERSION, limit))
+
+    async def set_terms(self, terms_and_keys: Sequence[tuple[bytes, int]]) -> None:
+        sql = "UPDATE chunks SET terms_version = ?, terms = ? WHERE key = ? AND collection = ?"
+        rows = [(TERMS_VERSION, *pair, self._key) for pair in terms_and_keys]
+        await self._database.write(
+            lambda transaction: transaction.execute_many(sql, rows), locks=lock_on("collection", self._key)
+        )
 
     async def has_source(self, name: str) -> bool:
         return await self.digest_of(name) is not None

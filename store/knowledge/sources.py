@@ -4,22 +4,28 @@ A source is written in small transactions while no search sees it, and is then p
 retires what it replaces. So a search finds the old version or the new one, and a lost writer can be continued.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sealflow.flows.errors import Conflict
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
 from sealflow.store.db.locks import lock_on
-from sealflow.store.knowledge.chunks import READY
+from sealflow.store.knowledge.chunks import READY, TERMS_VERSION
 from sealflow.store.knowledge.collections import Collection
 from sealflow.store.knowledge.filters import field_rows
 from sealflow.tracing.lines import timestamp
 
 Replaces = Literal["source", "ids", "all"]
 """What a new source replaces: the source of the same name, the chunks with the same ids, or everything."""
+BuiltOn = Mapping[str, int | None]
+"""The ids of the records whose other fields a draft has kept, each with the key that it had then, if any."""
 _AT_ONCE = 1000
 _ABANDONED_SECONDS = 7 * 86_400
+
+
+class Outdated(Conflict):
+    """A record changed after a draft was built on it."""
 
 
 class Chunk(NamedTuple):
@@ -90,13 +96,13 @@ class Sources:
         chunks, fields = [], []
         for key, (chunk, terms, vector) in enumerate(batch, draft.first_chunk + start):
             described = (chunk.id, chunk.kind, chunk.place, chunk.content, encode(chunk.fields).decode())
-            chunks.append((self._key, key, draft.first_chunk, *described, terms, vector))
+            chunks.append((self._key, key, draft.first_chunk, *described, terms, vector, TERMS_VERSION))
             searched = chunk.fields if chunk.kind == "record" else {"source": draft.name} | chunk.fields
             fields += [(self._key, key, *row) for row in field_rows(searched)]
 
         def add(transaction: Transaction) -> None:
             if self._state(draft, transaction) == "ingesting":
-                sql = "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+                sql = "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
                 transaction.execute_many(sql, chunks)
                 transaction.execute_many(
                     "INSERT INTO chunk_fields VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", fields
@@ -108,19 +114,23 @@ class Sources:
 
         await self._database.write(add, locks=self._lock)
 
-    async def publish(self, draft: Draft, replaces: Replaces, ids: Sequence[str]) -> list[int]:
-        """Make a draft searchable. Returns the keys of the chunks that it replaced by their `ids`."""
+    async def publish(self, draft: Draft, replaces: Replaces, ids: Sequence[str], built_on: BuiltOn) -> list[int]:
+        """Make a draft searchable. Returns the keys of the chunks that it replaced by their `ids`. Raises Outdated."""
 
-        def publish(transaction: Transaction) -> list[int]:
+        def publish(transaction: Transaction) -> list[int] | None:
             if self._state(draft, transaction) == "ready":
                 return []
-            replaced: list[int] = []
+            replaced: list[tuple[str, int]] = []
             if replaces == "ids":
                 for start in range(0, len(ids), _AT_ONCE):
                     some = ids[start : start + _AT_ONCE]
-                    sql = f"SELECT key {READY} AND id IN ({', '.join('?' * len(some))})"
-                    replaced += [key for (key,) in transaction.execute(sql, (self._key, *some))]
-                self._delete(replaced, transaction)
+                    sql = f"SELECT id, key {READY} AND id IN ({', '.join('?' * len(some))})"
+                    replaced += transaction.execute(sql, (self._key, *some))
+                current = dict(replaced)
+                if any(current.get(record_id) != key for record_id, key in built_on.items()):
+                    self._retire("first_chunk = ?", (draft.first_chunk,), transaction)
+                    return None
+                self._delete([key for _, key in replaced], transaction)
             elif replaces == "all":
                 self._retire("state = 'ready'", (), transaction)
             else:
@@ -129,9 +139,11 @@ class Sources:
             sql = "UPDATE sources SET state = 'ready', updated_at = ? WHERE collection = ? AND first_chunk = ?"
             transaction.execute(sql, (timestamp(), self._key, draft.first_chunk))
             self._retire("state <> 'ready' AND updated_at < ?", (timestamp(-_ABANDONED_SECONDS),), transaction)
-            return replaced
+            return [key for _, key in replaced]
 
-        return await self._database.write(publish, locks=self._lock)
+        if (keys := await self._database.write(publish, locks=self._lock)) is None:
+            raise Outdated(f"other imports kept changing the same records of {self._collection}")
+        return keys
 
     async def retire(self, name: str | None) -> int:
         """Retire the source of this name, or with None all sources. Returns how many there were."""

@@ -5,6 +5,7 @@ import json
 import zipfile
 
 from sealflow.activities.knowledge.documents.jobs import Job
+from sealflow.activities.text_encodings import Undecodable, decode_text
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import MIB, Limits
 
@@ -48,14 +49,14 @@ def _office_format(data: bytes, limits: Limits) -> str:
 
 
 def decoded(data: bytes, job: Job) -> str:
-    encoding = job.encoding or json.detect_encoding(data)
+    # Programs on Windows write UTF-16 without a mark, and the web's rules know no UTF-32.
+    wide = json.detect_encoding(data) if b"\0" in data[:4] else None
     try:
-        text = data.decode(encoding).removeprefix("\ufeff")
+        text = data.decode(wide) if wide and not job.encoding else decode_text(data, job.encoding, job.mime_type)
     except LookupError:
-        raise SealflowError(f"there is no encoding '{encoding}': name one such as cp1252 or gb18030") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise SealflowError(f"line {line} is not {encoding} text: save it as UTF-8, or set `encoding`") from None
+        raise SealflowError(f"there is no encoding '{job.encoding}': name one such as cp1252 or gb18030") from None
+    except (Undecodable, UnicodeDecodeError) as error:
+        raise SealflowError(f"{error}: save it as UTF-8, or set `encoding`") from None
     if "\0" in text:
         raise SealflowError("it holds NUL characters, so it is not text: save it as UTF-8, or set `encoding`")
     return text.replace("\r\n", "\n").replace("\r", "\n")

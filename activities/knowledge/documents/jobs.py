@@ -13,6 +13,10 @@ class Job(NamedTuple):
     """If given, the file is read as a table, whose header names some of these. If empty, it names any."""
     sheet: str | None = None
     delimiter: str | None = None
+    text_columns: tuple[str, ...] = ()
+    """Columns in which a sheet's number is a code, and is wanted as it is shown."""
+    unmarked_columns: tuple[str, ...] = ()
+    """Columns of numbers whose decimal mark nobody has named."""
 
 
 class Section(NamedTuple):

@@ -20,7 +20,7 @@ from sealflow.store.knowledge.chunks import Chunks
 from sealflow.store.knowledge.collections import Collection, check_name
 from sealflow.store.knowledge.filters import Condition
 from sealflow.store.knowledge.pgvector import Pgvector, has_pgvector
-from sealflow.store.knowledge.sources import Chunk, Replaces, Sources
+from sealflow.store.knowledge.sources import BuiltOn, Chunk, Replaces, Sources
 from sealflow.supervision.tasks import spawn
 
 _log = logging.getLogger(__name__)
@@ -132,6 +132,7 @@ class IndexedCollection:
         vectors: Vectors | None,
         replaces: Replaces,
         progress: Callable[[int, int], object],
+        built_on: BuiltOn | None = None,
     ) -> bool:
         """Add a source, or go on where an earlier try stopped. Returns False if it was there already."""
         fingerprint = await asyncio.to_thread(lambda: hashlib.sha256(encode([digest, chunks])).hexdigest())
@@ -146,7 +147,7 @@ class IndexedCollection:
             await self._sources.add(draft, start, list(zip(some, terms, stored, strict=True)))
             progress(start + len(some), len(chunks))
         ids = [chunk.id for chunk in chunks if chunk.id is not None]
-        await self._purge_deleted(await self._sources.publish(draft, replaces, ids))
+        await self._purge_deleted(await self._sources.publish(draft, replaces, ids, built_on or {}))
         return not draft.is_published
 
     async def _store_vectors(self, first_key: int, vectors: Sequence[Sequence[float]]) -> list[bytes]:

@@ -13,13 +13,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sealflow.activities.knowledge.search.terms import COUNT_MASK
+from sealflow.activities.knowledge.search.terms import COUNT_MASK, FRAGMENT, Sought, text_terms
 from sealflow.store.db.database import Row
 from sealflow.store.knowledge.chunks import Chunks
 from sealflow.store.knowledge.collections import Collection
 
 Array = NDArray[Any]
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.6
+_JOINED_WEIGHT = 0.4
+"""What a word counts for where it is only a part of another."""
+_REBUILT_AT_ONCE = 256
 _LARGEST_SEGMENT = 32_768
 
 
@@ -35,7 +38,8 @@ class Segment:
         self.vectors = as_matrix([row[2] if len(row) > 2 else b"" for row in rows])
         terms = np.frombuffer(b"".join(row[1] for row in rows), "<u8")
         owners = np.repeat(np.arange(len(rows), dtype=np.int32), [len(row[1]) // 8 for row in rows])
-        self.lengths = np.bincount(owners, (terms & COUNT_MASK).astype(np.float64), len(rows))
+        whole_words = (terms & COUNT_MASK) * (terms & FRAGMENT == 0)
+        self.lengths = np.bincount(owners, whole_words.astype(np.float64), len(rows))
         order = np.argsort(terms)
         self.terms, self.owners = terms[order], owners[order]
 
@@ -43,6 +47,21 @@ class Segment:
         """The positions of the chunks that have the term, and its count in each."""
         start, end = np.searchsorted(self.terms, np.array([term, term | COUNT_MASK], np.uint64), "right")
         return self.owners[start:end], (self.terms[start:end] & COUNT_MASK).astype(np.float64)
+
+    def matches(self, sought: Sought) -> tuple[Array, Array]:
+        """As `postings`, with the chunks that have only all the word's fragments."""
+        at, counts = self.postings(sought.term)
+        if not sought.fragments:
+            return at, counts
+        joined, least = self.postings(sought.fragments[0])
+        for fragment in sought.fragments[1:]:
+            having, more = self.postings(fragment)
+            joined, here, there = np.intersect1d(joined, having, True, True)
+            least = np.minimum(least[here], more[there])
+        others = ~np.isin(joined, at)
+        # However often it is there, it counts for less than the word itself.
+        weights = _JOINED_WEIGHT * (2 - 1 / least[others])
+        return np.concatenate([at, joined[others]]), np.concatenate([counts, weights])
 
 
 class Index:
@@ -60,6 +79,10 @@ class Index:
 
     async def updated(self, chunks: Chunks, version: int, *, vectors: bool) -> Self:
         live = np.array(await chunks.keys([]), np.int64)
+        # Chunks that an earlier release stored have other terms. This comes second, so that it covers all of `live`.
+        while outdated := await chunks.with_outdated_terms(_REBUILT_AT_ONCE):
+            rebuilt = await asyncio.to_thread(list, ((text_terms(content), key) for key, content in outdated))
+            await chunks.set_terms(rebuilt)
         kept = [segment for segment in self._segments if np.isin(segment.keys, live).mean() > 0.5]
 
         def lacking() -> Array:
@@ -85,12 +108,12 @@ class Index:
         # `@` would start a thread on every core, which gains little here and takes them from other searches.
         return np.concatenate([np.vecdot(segment.vectors, vector) for segment in self._segments])
 
-    def text_scores(self, terms: Sequence[int]) -> Array:
+    def text_scores(self, terms: Sequence[Sought]) -> Array:
         """BM25, as a share of the most that the terms could give."""
         scores, most, count = np.zeros(len(self.keys)), 0.0, int(self.alive.sum())
         starts = np.cumsum([0, *(len(segment.keys) for segment in self._segments)])
         for term in terms:
-            found = [segment.postings(term) for segment in self._segments]
+            found = [segment.matches(term) for segment in self._segments]
             at = np.concatenate([owners + start for (owners, _), start in zip(found, starts, strict=False)])
             counts = np.concatenate([counts for _, counts in found])
             having = int(self.alive[at].sum())

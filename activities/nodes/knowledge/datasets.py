@@ -15,7 +15,16 @@ from sealflow.activities.knowledge.bases import (
 from sealflow.activities.knowledge.datasets import Dataset, DatasetQuery, Operation, Reading
 from sealflow.activities.knowledge.documents.jobs import Job, Table
 from sealflow.activities.knowledge.documents.tables import numbered
-from sealflow.activities.knowledge.for_nodes import bases_of, datasets_of, search_bases, search_dataset, table_in
+from sealflow.activities.knowledge.for_nodes import (
+    Collection,
+    Outdated,
+    bases_of,
+    datasets_of,
+    records_of,
+    search_bases,
+    search_dataset,
+    table_in,
+)
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.files import files_named
 from sealflow.activities.node_api.required_values import require_values
@@ -23,6 +32,9 @@ from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.knowledge.ingesting import Members, filled, filters_in, knowledge_node
 from sealflow.activities.nodes.models.common import text_in
 from sealflow.flows.catalog import Settings
+
+_MERGES = 20
+"""How often an import is merged anew, when others change its records meanwhile."""
 
 
 class DatasetImport(Settings):
@@ -41,7 +53,9 @@ async def _table(settings: DatasetImport, context: NodeContext, dataset: Dataset
             raise NodeError(f"it imports one file, and was given {len(files)}: use a `loop`", permanent=True)
         options = settings.options
         columns = [*dataset.columns, *options.ignore_columns]
-        job = Job(files[0].mime_type, options.encoding, columns, options.sheet, options.delimiter)
+        texts = tuple(column.name for column in dataset.fields if column.type == "string")
+        unmarked = tuple(one.name for one in dataset.fields if one.type == "number" and not options.decimal_mark)
+        job = Job(files[0].mime_type, options.encoding, columns, options.sheet, options.delimiter, texts, unmarked)
         return (
             files[0].name,
             files[0].digest,
@@ -62,14 +76,31 @@ async def dataset_import(settings: DatasetImport, context: NodeContext) -> dict[
     name, digest, table = await _table(settings, context, dataset)
     if ignored := settings.options.ignore_columns - dataset.columns.keys():
         table = [(place, {name: record[name] for name in record.keys() - ignored}) for place, record in table]
-    if chunks := await asyncio.to_thread(dataset.chunks, table, settings.options):
-        vectors = embedding_of(context, collection, chunks) if dataset.vector_fields else None
-        await ingest(context, collection, name, digest, chunks, vectors, "all" if replaces_all else "ids")
+    if table:
+        await _store(context, collection, name, digest, table, settings.options)
     elif replaces_all:
         raise NodeError(
             "there are no records, so `replace` would only empty the dataset: check the source", permanent=True
         )
-    return {"dataset": collection.name, "imported": len(chunks), "source": name, "digest": digest}
+    return {"dataset": collection.name, "imported": len(table), "source": name, "digest": digest}
+
+
+async def _store(
+    context: NodeContext, collection: Collection, name: str, digest: str, table: Table, options: Reading
+) -> None:
+    dataset, merges = Dataset.model_validate(collection.settings), options.mode == "merge"
+    ids = await asyncio.to_thread(dataset.partial_ids, table, options) if merges else []
+    for tries_left in reversed(range(_MERGES)):
+        stored = await records_of(context, collection, ids)
+        chunks = await asyncio.to_thread(dataset.chunks, table, options, {one.id: one.fields for one in stored})
+        vectors = embedding_of(context, collection, chunks) if dataset.vector_fields else None
+        built_on = dict.fromkeys(ids) | {str(one.id): one.key for one in stored}
+        try:
+            await ingest(context, collection, name, digest, chunks, vectors, "ids" if merges else "all", built_on)
+            return
+        except Outdated:
+            if not tries_left:
+                raise
 
 
 class DataQuery(Settings):

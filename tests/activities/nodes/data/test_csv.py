@@ -4,6 +4,8 @@ from random import Random
 
 import pytest
 
+from sealflow.activities.spreadsheets.delimited import read_delimited
+from sealflow.activities.spreadsheets.headers import header_at
 from tests.support.nodes import error_of, output_of
 
 RECORDS = [{"id": "007", "名前": "a, b"}, {"id": "9007199254740993", "名前": ""}]
@@ -20,8 +22,25 @@ RECORDS = [{"id": "007", "名前": "a, b"}, {"id": "9007199254740993", "名前":
         '"id";"名前"\n007;a, b\n9007199254740993;',
         "id\t名前\n007\ta, b\n9007199254740993\t",
         "id|名前\n007|a, b\n9007199254740993|",
+        "Staff, by id\nid;名前\n007;a, b\n9007199254740993;",
+        'Account,42\nDay,1.2.2027\n\nid,名前\n007,"a, b"\n9007199254740993,',
+        'id, 名前\n007, "a, b"\n9007199254740993, ',
+        'id,名前\n"007" ,"a, b"\n9007199254740993,',
     ],
-    ids=["plain", "bom-crlf", "cr", "empty-rows-and-columns", "declared-delimiter", "semicolons", "tabs", "bars"],
+    ids=[
+        "plain",
+        "bom-crlf",
+        "cr",
+        "empty-rows-and-columns",
+        "declared-delimiter",
+        "semicolons",
+        "tabs",
+        "bars",
+        "title",
+        "preamble",
+        "spaced",
+        "space-after-quote",
+    ],
 )
 async def test_a_file_as_spreadsheets_save_it_gives_the_same_records(run_flow, text):
     assert (await output_of(run_flow, "csv_processor", text, csv="{{input}}"))["records"] == RECORDS
@@ -30,10 +49,13 @@ async def test_a_file_as_spreadsheets_save_it_gives_the_same_records(run_flow, t
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("a;b, c;d\n1;2,5;3", "set 'delimiter'"),
-        ("Stock report\na,b\n1,2", "line 2 has a value in column 2, but the header on line 1 has no name"),
-        ("Stock report,\na,b\n1,2", "remove any title"),
-        ("Stock report\na;b\n1;2", "remove any title"),
+        ("a;b,c;d\nw;x,y;z", "set 'delimiter'"),
+        ("name\nSmith, John\nDoe, Jane", "line 2 has a value in column 2, but the header on line 1 has no name"),
+        ("Stock report\na;b\nx;y", "set 'headerLine'"),
+        ("a,b\nx,y,z\n1,2,3", "has no name"),
+        ("amount\n1,5\n2,5", "has no name"),
+        ("id;amount\n1;80\n2;12.500", "line 3 has 12.500, which may be 12.5 or 12500"),
+        ('a,b\n1,"say "no", then go"', "begins on line 2"),
         ("a,a\n1,2", "repeats the name 'a'"),
         ('a,b\n\n1,"2\n3,4', "begins on line 3"),
         (" \n", "blank"),
@@ -41,6 +63,39 @@ async def test_a_file_as_spreadsheets_save_it_gives_the_same_records(run_flow, t
 )
 async def test_a_file_that_would_be_misread_is_refused_with_the_cause(run_flow, text, cause):
     assert cause in await error_of(run_flow, "csv_processor", text, csv="{{input}}")
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "rows"),
+    [
+        (
+            'a,b\n5" nail,"Big" box\n"a 5" nail","say \\"no\\""',
+            {},
+            [['5" nail', '"Big" box'], ['a 5" nail', 'say "no"']],
+        ),
+        ("Stock report\na;b\nx;y", {"headerLine": 2}, [["x", "y"]]),
+        ("a;b\n12.500;v1.200\n2,5;007", {"decimalMark": ","}, [["12500", "v1.200"], ["2.5", "007"]]),
+        ("a;b\n12.500;x\n0.250;y", {}, [["12.500", "x"], ["0.250", "y"]]),
+        ("1;2,5\n2;3,5", {"hasHeader": False}, [["1", "2,5"], ["2", "3,5"]]),
+        ("note\nthis;that\nother", {}, [["this;that"], ["other"]]),
+        ("a,b\r\r\nx,y\r\r\n1,2\r\r\n", {}, [["x", "y"], ["1", "2"]]),
+    ],
+)
+async def test_cells_are_as_their_author_meant(run_flow, text, settings, rows):
+    output = await output_of(run_flow, "csv_processor", text, csv="{{input}}", outputAs="rows", **settings)
+    assert output["rows"] == rows
+
+
+def test_a_plain_table_keeps_its_header_and_its_delimiter():
+    random = Random(2)
+    cells = ["", "7", "2,5", "Smith, J", "a;b", "x|y", "2027-01-01", "word", 'a "b"', "two\nlines"]
+    for _ in range(500):
+        width, delimiter = random.randint(2, 5), random.choice(",;\t|")
+        rows = [[f"name {at}" for at in range(width)]]
+        rows += [["id", *random.choices(cells, k=width - 1)] for _ in range(random.randint(1, 6))]
+        csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
+        read = read_delimited(text.getvalue()).rows
+        assert ([row.cells for row in read], header_at(read)) == (rows, 0)
 
 
 async def test_any_cells_survive_the_round_trip(run_flow):

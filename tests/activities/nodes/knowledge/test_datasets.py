@@ -1,3 +1,4 @@
+import asyncio
 import json
 from datetime import date
 
@@ -71,6 +72,8 @@ async def test_every_format_gives_the_same_records(empty, name):
         ("id,since\n1,2024-01-01\n2,01/02/2024", "line 3 has '01/02/2024' for 'since'"),
         ('id,pay\n1,"1,234"', "decimalMark"),
         ("id,pay\n1.000,1", "whole number"),
+        ("id;pay\n1;12.500", "line 2 has 12.500, which may be 12.5 or 12500"),
+        ("id,name\n1,#N/A", "line 2 has the spreadsheet error #N/A for 'name'"),
         ("id,name\n1,a\n1,b", "line 3 repeats the id 1 of line 2"),
         ("id,name\n1,a,b", "column 3, which has no name"),
         ("id,pay\n1,5\n,5", "line 3 has no 'id'"),
@@ -106,6 +109,28 @@ async def test_an_import_merges_by_id_or_replaces_all(people):
     assert (await people.send("PUT", PATH, {"fields": [{"name": "id"}]})).status == 409
     assert await people.ok("POST", f"{PATH}/delete-records", {"ids": [42]}) == {"deleted": 1}
     assert (await people.ok("GET", PATH))["dataset"]["count"] == 0
+
+
+async def test_an_import_of_some_columns_keeps_the_others(people):
+    assert (await send_file(people, "a.csv", "id;pay;work\n42;12.500\n9;1;new", decimalMark=",")).status == 200
+    new = {"id": 9, "name": None, "work": "new", "pay": 1, "since": None}
+    assert (await ask(people))["results"] == [PEOPLE[1], PEOPLE[0] | {"pay": 12500, "work": None}, new]
+    assert await ids(people, text="思远") == [42]
+    await people.ok("POST", f"{PATH}/import", {"records": [{"id": 42}], "mode": "replace"})
+    assert (await ask(people))["results"] == [dict.fromkeys(TYPES) | {"id": 42}]
+
+
+async def test_imports_of_different_columns_at_once_lose_none(people):
+    changes = {"name": "Ann", "work": "law", "pay": 3, "since": "2001-01-01"}
+    imports = ([{"id": 42, name: value}, {"id": 1, name: value}] for name, value in changes.items())
+    await asyncio.gather(*(people.ok("POST", f"{PATH}/import", {"records": records}) for records in imports))
+    assert sorted((await ask(people, ids=[1, 42]))["results"], key=str) == [{"id": 1, **changes}, {"id": 42, **changes}]
+
+
+async def test_words_that_an_earlier_release_indexed_are_found_in_the_new_way(app, empty):
+    await empty.ok("POST", f"{PATH}/import", {"records": [{"id": n, "work": f"계약서를 {n}"} for n in range(300)]})
+    await app.runtime.services.database.execute("UPDATE chunks SET terms = ?, terms_version = 1", (b"",))
+    assert len(await ids(empty, text="계약", limit=1000)) == 300
 
 
 async def test_a_vector_search_gives_the_fields_asked_for(tenant, local_model):

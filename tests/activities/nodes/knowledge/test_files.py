@@ -109,6 +109,7 @@ READABLE = {
     "a.docx": (word(contract), "Payment\n\nDue in 90\n\nFee | 12\n\nDraft"),
     "a.xlsx": (workbook(Fees=[["Fee", 12.5], [], ["Tax", None, 3]]), "Fee | 12.5\nTax |  | 3"),
     "a.html": (b"<meta charset=cp1252><script>x()</script><h1>Caf\xe9</h1><p>a &amp; <b>b</b>", "# Café\n\na & b"),
+    "utf-32.txt": ("Köln".encode("utf-32"), "Köln"),
     "a.md": (b"\xef\xbb\xbf# Title\r\nText", "# Title\nText"),
     "a.csv": ("名,值\r\n甲,1".encode("utf-16"), "名,值\n甲,1"),
 }
@@ -166,6 +167,9 @@ async def test_text_stays_text_in_a_saved_spreadsheet(tenant):
     rows = [["note", "n"], ["'=1+1", "-5"], ["'@SUM(A1)", str(10**17)]]
     assert list(csv.reader(io.StringIO((await saved("a.csv", records)).decode()))) == rows
     assert await saved("b.csv", "a;b\n1;=2+3") == b"a;b\r\n1;'=2+3\r\n"
+    phones = ["+44 20 7946 0958", "+1 (555) 123-4567 x12", "-$5.00", "+1+cmd|' /C calc'!A0", "-1+A1"]
+    lines = (await saved("c.csv", [[phone] for phone in phones])).decode().splitlines()
+    assert lines == [*phones[:3], *(f"'{text}" for text in phones[3:])]
     sheet = openpyxl.load_workbook(io.BytesIO(await saved("a.xlsx", records))).active
     assert [(cell.value, cell.data_type) for cell in (*sheet[2], sheet["B3"])] == [
         ("=1+1", "s"),
