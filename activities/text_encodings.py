@@ -1,5 +1,7 @@
 """Turns bytes into text by the web's rules, and never into a replacement character."""
 
+from contextlib import suppress
+
 from w3lib.encoding import html_body_declared_encoding, read_bom, resolve_encoding, to_unicode
 
 _REPLACEMENT = "\ufffd"
@@ -29,9 +31,13 @@ def decode_text(data: bytes, label: str | None = None, media_type: str = "") -> 
     return text
 
 
+def known_label(charset: str | None) -> str | None:
+    """The label that a server or a sender gave. As in a browser, an unknown one is ignored."""
+    with suppress(LookupError, ValueError):
+        to_unicode(b"a", charset or "")
+        return charset
+    return None
+
+
 def decode_sent(data: bytes, charset: str | None, media_type: str) -> str:
-    """Decode what a server or a sender labelled. As in a browser, an unknown label is ignored."""
-    try:
-        return decode_text(data, charset, media_type)
-    except LookupError:
-        return decode_text(data, None, media_type)
+    return decode_text(data, known_label(charset), media_type)

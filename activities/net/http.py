@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
-from functools import partial
+from functools import cached_property, partial
 from ssl import SSLContext
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -30,6 +30,7 @@ from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import missing_value, require_values, tolerates_missing_values
 from sealflow.activities.services import Resources
+from sealflow.activities.text_encodings import Undecodable, decode_sent
 from sealflow.activities.user_code.current import CURRENT, check_destination
 from sealflow.flows.checks.ordering import is_blank
 from sealflow.flows.limits import Limits
@@ -42,6 +43,7 @@ from sealflow.tracing import clock
 _READS = ("GET", "HEAD", "OPTIONS")
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 10
+_BINARY_TYPES = ("image/png", "image/jpeg", "image/gif", "audio/", "video/", "application/pdf", "application/zip")
 _FOR_ANY_HOST = ("accept", "accept-language", "content-type", "idempotency-key", "user-agent")
 """Any other header may hold a credential, and does not follow a redirect to another origin."""
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
@@ -90,11 +92,31 @@ class Reply:
     charset: str | None
     was_redirected: bool = False
 
+    @cached_property
+    def _decoded(self) -> str | None:
+        media_type = self.headers.get("Content-Type", "").lower()
+        # Some servers add their default charset to every type.
+        charset = None if media_type.startswith(_BINARY_TYPES) else self.charset
+        with suppress(Undecodable):
+            return decode_sent(self.body, charset, media_type)
+        return None
+
+    @property
+    def is_text(self) -> bool:
+        return self._decoded is not None
+
+    @property
+    def readable(self) -> str:
+        """The text, for searching and for messages. Bytes that cannot be decoded are written as escapes."""
+        return self.body.decode(errors="backslashreplace") if self._decoded is None else self._decoded
+
     @property
     def text(self) -> str:
-        with suppress(LookupError):
-            return self.body.decode(self.charset or "utf-8", errors="replace").removeprefix("\ufeff")
-        return self.body.decode(errors="replace")
+        """The body's text. Raises NodeError if it has none, unless that would hide a status of failure."""
+        if not self.is_text and self.status < 400:
+            cause = f"the reply of {_origin(self.url)} is not text in the encoding that it declares, or else UTF-8"
+            raise NodeError(f"{cause}: fetch it with `http_request`, or with `document_loader`", permanent=True)
+        return self.readable
 
     @property
     def data(self) -> Any:
@@ -172,7 +194,7 @@ def _noticed(reply: Reply) -> Reply:
     """Mask the credentials in a reply at once, as the node may output one under another name."""
     if (current := CURRENT.get(None)) and (masker := current[0].masker):
         headers = {str(name): value for name, value in reply.headers.items() if value.isascii()}
-        masker.notice([headers, reply.text if mentions_credential(reply.body) else None])
+        masker.notice([headers, reply.readable if mentions_credential(reply.body) else None])
     return reply
 
 

@@ -74,7 +74,7 @@ async def send_retrying(
                 check(reply)
                 return reply
             except NodeError as error:
-                covered = policy.covers(reply.status, reply.text) if reply else not error.permanent
+                covered = policy.covers(reply.status, reply.readable) if reply else not error.permanent
                 failure = failure_of(
                     error, at_most_once=attempt_of(context).at_most_once, semantics=attempt_of(context).semantics
                 )

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping
 from email import message_from_bytes
 from email.message import EmailMessage
 from email.policy import HTTP
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
+from sealflow.activities.text_encodings import Undecodable, decode_sent
 from sealflow.flows.documents import parse_json
 from sealflow.flows.errors import Invalid, Problem
 from sealflow.flows.limits import Limits
@@ -56,11 +58,14 @@ def read_body(body: bytes, content_type: str, limits: Limits) -> Any:
     try:
         if media_type == "multipart/form-data":
             return _form(_fields(message_from_bytes(head + body, policy=HTTP)), limits)
-        charset = message_from_bytes(head).get_content_charset("utf-8")
+        charset = message_from_bytes(head).get_content_charset()
         if media_type == _FORM:
-            pairs = parse_qsl(body.decode(charset), keep_blank_values=True, encoding=charset, errors="strict")
+            # Latin-1 keeps each byte, so that escaped and plain ones are then decoded together.
+            written = parse_qsl(body.decode("latin-1"), keep_blank_values=True, encoding="latin-1")
+            text = partial(decode_sent, charset=charset, media_type=media_type)
+            pairs = [(text(name.encode("latin-1")), text(value.encode("latin-1"))) for name, value in written]
             return _form(pairs, limits)
-        return body.decode(charset)
+        return decode_sent(body, charset, media_type)
     except (ValueError, LookupError) as error:
         fix = "send JSON, a form or text, and name its charset unless it is UTF-8"
         raise Invalid(Problem("UNREADABLE", f"the body cannot be read as text: {error}", fix)) from None
@@ -74,8 +79,8 @@ def _fields(message: EmailMessage) -> Iterable[tuple[str, Any]]:
         if not (isinstance(name, str) and isinstance(content, bytes)):
             raise ValueError("one of its parts is not a named field")
         try:
-            yield name, content.decode(part.get_content_charset("utf-8"))
-        except UnicodeDecodeError:
+            yield name, decode_sent(content, part.get_content_charset(), part.get_content_type())
+        except Undecodable:
             if (filename := part.get_filename()) is None:
                 raise
             yield name, {"name": filename, "mimeType": part.get_content_type(), "base64": b64encode(content).decode()}

@@ -56,7 +56,7 @@ def _outputs(reply: "Reply", outputs: Properties) -> dict[str, Any]:
 
     The whole body goes to a lone output that is no member, and to `http_response`.
     """
-    body = reply.data
+    body = reply.data if outputs else None
     members = body if isinstance(body, dict) else {}
     whole = {
         title: reply.text if schema.get("type") == "string" and not isinstance(body, str) else body

@@ -70,11 +70,13 @@ async def http_request(settings: HttpRequest, context: NodeContext) -> dict[str,
         "status": reply.status,
         "statusText": _readable(reply.reason),
         "headers": {name: _readable(", ".join(reply.headers.getall(name))) for name in names},
-        "data": reply.data if settings.response_type == "json" else reply.text,
     }
-    content_type = reply.headers.get("Content-Type", "").lower()
-    if not any(kind in content_type for kind in ("text/", "json", "xml")) and "\ufffd" in reply.text:
-        output |= {"data": b64encode(reply.body).decode(), "encoding": "base64"}  # As text it would lose bytes.
+    if reply.is_text:
+        output["data"] = reply.data if settings.response_type == "json" else reply.text
+    else:
+        output |= {"data": b64encode(reply.body).decode(), "encoding": "base64"}
+        if any(kind in reply.headers.get("Content-Type", "").lower() for kind in ("text/", "json", "xml")):
+            context.warn("the reply is not in the encoding that it declares, or else UTF-8, so `data` is its base64")
     return output | ({"acceptedAllStatuses": True} if settings.accept_all_statuses else {})
 
 

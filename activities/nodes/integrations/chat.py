@@ -99,7 +99,7 @@ class TeamsMessage(Settings):
 
 def _teams_status(reply: "Reply") -> "Reply":
     """A connector answers 200 even when Teams refused the message, and gives the real status in its text."""
-    refused = re.search(r"Teams endpoint returned HTTP error (\d{3})", reply.text)
+    refused = re.search(r"Teams endpoint returned HTTP error (\d{3})", reply.readable)
     return replace(reply, status=int(refused[1]), reason="") if refused else reply
 
 

@@ -25,6 +25,7 @@ from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.temporary_files import temporary_file
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.models.common import text_in
+from sealflow.activities.text_encodings import known_label
 from sealflow.flows.catalog import Settings
 from sealflow.flows.documents import parse_json
 
@@ -90,10 +91,11 @@ async def _load_url(settings: DocumentLoader, context: NodeContext) -> dict[str,
     reply.raise_for_status()
     kind = plain_type(reply.headers.get("Content-Type"))
     kind = media_type(reply.url.name) if kind in (None, UNKNOWN_TYPE) else str(kind)
-    read_as = "text/plain" if settings.parse_mode in ("html", "json") else kind
+    # The source is kept as XML's is, which still honours the encoding that it declares.
+    read_as = {"html": "text/xml", "json": "text/plain"}.get(settings.parse_mode, kind)
     if settings.parse_mode == "text" and kind == "text/plain":
         read_as = "text/html"
-    content = await _text_of(context, reply.body, url, Job(read_as, settings.encoding or reply.charset))
+    content = await _text_of(context, reply.body, url, Job(read_as, settings.encoding or known_label(reply.charset)))
     if settings.parse_mode == "json":
         parse_json(content, url, context.limits)
     return _loaded(content, url, "url", mimeType=kind)

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from tests.support.flows import chain, node
 from tests.support.http import stand_in
+from tests.support.stand_ins.services import recording
 
 HOSTILE = 'x", "admin": true, "y": "&admin=1<b>\n'
 
@@ -126,3 +127,18 @@ async def test_large_values_arrive_whole_or_fail_with_their_size_and_the_limit(r
 async def test_a_binary_reply_loses_no_byte(run_flow, service):
     run = await run_flow(chain(request(f"{service.url}/image")))
     assert (run.output["encoding"], b64decode(run.output["data"])) == ("base64", b"\x89PNG\xff")
+
+
+async def test_a_reply_is_decoded_as_it_declares_or_kept_as_bytes(tenant, settings):
+    async def fetched(body, content_type, status=200):
+        server.answers((status, body, {"Content-Type": content_type}))
+        return await tenant.run_node("http_request", url=server.url)
+
+    async with recording() as server:
+        await settings(SEALFLOW_ALLOW_HOSTS="127.0.0.1")
+        page = '<meta charset="gbk"><p>黄金</p>'
+        assert (await fetched(page.encode("gbk"), "text/html")).output["data"] == page
+        for content_type in ("text/plain", "application/pdf; charset=ISO-8859-1"):
+            output = (await fetched(b"K\xf6ln", content_type)).output
+            assert (output["encoding"], b64decode(output["data"])) == ("base64", b"K\xf6ln")
+        assert "HTTP 400 Bad Request: K\\xf6ln" in (await fetched(b"K\xf6ln", "text/plain", 400)).error
