@@ -15,6 +15,7 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.net.certificates import Certificates
 from sealflow.activities.net.retrying import send_retrying
 from sealflow.activities.node_api.context import NodeContext
+from sealflow.activities.node_api.files import file_for
 from sealflow.flows.catalog import Settings
 from sealflow.flows.durations import Seconds
 from sealflow.flows.request_retries import RetryPolicy
@@ -66,7 +67,7 @@ async def ask_remote(
 async def _await_task(context: NodeContext, key: str, remote: Remote, task: dict[str, Any]) -> dict[str, Any]:
     async def poll() -> dict[str, Any]:
         try:
-            return _read(await _call(context, remote, task["version"], "get", {"id": task["id"]}), task["version"])
+            return await _ask(context, remote, task["version"], "get", {"id": task["id"]})
         except NodeError as error:
             if error.permanent or task.get("misses", 0) >= remote.retries:
                 raise
@@ -91,12 +92,22 @@ async def _send(context: NodeContext, remote: Remote, text: str, task: dict[str,
     if task.get("version") != "1.0":
         older = message | {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}
         try:
-            return _read(await _call(context, remote, "0.3", "send", {"message": older}), "0.3")
+            return await _ask(context, remote, "0.3", "send", {"message": older})
         except NodeError as error:
             if error.details.get("code") not in _OTHER_VERSION:
                 raise
     newer = message | {"role": "ROLE_USER", "parts": [{"text": text}]}
-    return _read(await _call(context, remote, "1.0", "send", {"message": newer}), "1.0")
+    return await _ask(context, remote, "1.0", "send", {"message": newer})
+
+
+async def _ask(
+    context: NodeContext, remote: Remote, version: str, method: str, params: dict[str, Any]
+) -> dict[str, Any]:
+    result = await _call(context, remote, version, method, params)
+    try:
+        return await _read(context, result, version)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise NodeError("the remote agent's reply is not one of the A2A protocol", permanent=True) from None
 
 
 async def _call(context: NodeContext, remote: Remote, version: str, method: str, params: dict[str, Any]) -> Any:
@@ -119,28 +130,37 @@ def _raise_for_error(reply: "Reply") -> None:
     reply.raise_for_status()
 
 
-def _read(result: Any, version: str) -> dict[str, Any]:
+async def _read(context: NodeContext, result: Any, version: str) -> dict[str, Any]:
     """What we keep of a task, or of a message that stands for a finished one."""
-    try:
-        found = result.get("task") or result.get("message") or result
-        if "status" not in found:
-            return {"state": "completed", "text": _text([found])}
-        state = found["status"]["state"].lower().removeprefix("task_state_").replace("-", "_")
-        spoken = [found["status"].get("message"), *reversed(found.get("history") or [])]
-        last = [message for message in spoken if message and "agent" in message["role"].lower()][:1]
-        text = _text((state == "completed" and found.get("artifacts")) or last)
-        return {
-            "version": version,
-            "id": found["id"],
-            "contextId": found.get("contextId"),
-            "state": state,
-            "text": text,
-        }
-    except (AttributeError, KeyError, TypeError):
-        raise NodeError("the remote agent's reply is not one of the A2A protocol", permanent=True) from None
+    found = result.get("task") or result.get("message") or result
+    if "status" not in found:
+        return {"state": "completed", "text": await _text(context, [found])}
+    state = found["status"]["state"].lower().removeprefix("task_state_").replace("-", "_")
+    spoken = [found["status"].get("message"), *reversed(found.get("history") or [])]
+    last = [message for message in spoken if message and "agent" in message["role"].lower()][:1]
+    text = await _text(context, (state == "completed" and found.get("artifacts")) or last)
+    return {"version": version, "id": found["id"], "contextId": found.get("contextId"), "state": state, "text": text}
 
 
-def _text(holders: list[dict[str, Any]]) -> str:
-    return "\n".join(
-        "".join(as_text(part.get("text", part.get("data", ""))) for part in one["parts"]) for one in holders
-    )
+async def _text(context: NodeContext, holders: list[dict[str, Any]]) -> str:
+    lines = []
+    for holder in holders:
+        parts = holder["parts"]
+        if spoken := [as_text(part.get("text", part.get("data"))) for part in parts if part.keys() & {"text", "data"}]:
+            lines.append("".join(spoken))
+        lines += [
+            await _file(context, part.get("file", part)) for part in parts if part.keys() & {"file", "url", "raw"}
+        ]
+    return "\n".join(lines)
+
+
+async def _file(context: NodeContext, file: dict[str, Any]) -> str:
+    """A file's URL, or else the reference to a stored copy. Versions 0.3 and 1.0 name each member differently."""
+    if url := file.get("uri") or file.get("url"):
+        return as_text(url)
+    written = {
+        "name": file.get("name") or file.get("filename") or "file",
+        "mimeType": file.get("mimeType") or file.get("mediaType"),
+        "base64": file["bytes"] if "bytes" in file else file["raw"],
+    }
+    return as_text((await file_for(context, written)).reference)

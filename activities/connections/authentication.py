@@ -13,6 +13,8 @@ from sealflow.activities.errors import NodeError
 from sealflow.activities.masking import Masker
 from sealflow.activities.net.expiring import Expiring
 from sealflow.activities.net.tls import Trust, aiohttp_context
+from sealflow.activities.node_api.attempt import attempt_of
+from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.services import Resources
 from sealflow.flows.templates.rendering import dig
 from sealflow.settings.config import Config
@@ -51,6 +53,13 @@ async def build_auth(resources: Resources, connection: Authenticated, refused: s
             token = await tokens[auth, connection.ca_certificate].get(fetch, refused)
             return RequestAuth(headers | {"Authorization": f"Bearer {token}"}, {}, token)
     return RequestAuth(headers, {})
+
+
+async def access_token(context: NodeContext, name: str, auth: OAuth2) -> str:
+    """A token for a node, in whose records it is masked under this name."""
+    token = (await build_auth(attempt_of(context).host.resources, Authenticated(kind="http", auth=auth))).token or ""
+    context.mask(name, token)
+    return token
 
 
 @asynccontextmanager

@@ -55,7 +55,8 @@ async def _connect_postgres(psycopg: Any, connection: DatabaseConnection, addres
             sslcertmode="disable",
             gssencmode="disable",
             require_auth="!gss,!sspi",
-            options=f"-c statement_timeout={connection.timeout_ms}",
+            # A pooler such as PgBouncer refuses startup options, and loses prepared statements between transactions.
+            prepare_threshold=None,
             application_name="sealflow",
             client_encoding="utf8",
             autocommit=True,

@@ -160,10 +160,10 @@ class ProviderConnection(Connection):
     """The service behind a built-in tool."""
 
     kind: Literal["provider"] = "provider"
-    provider: Literal["google", "brave", "searxng", "jina", "openai"]
+    provider: Literal["brave", "serper", "tavily", "searxng", "jina", "openai", "google"]
     base_url: BaseAddress | None = Field(None, description="Replaces the provider's own.")
     api_key: Credential | None = None
-    options: dict[str, str] = Field({}, description="Sent with every request, such as Google's `cx` or a `model`.")
+    options: dict[str, str] = Field({}, description="Sent with every request, such as a country or a `model`.")
 
 
 class McpConnection(Authenticated):
@@ -218,6 +218,10 @@ class DatabaseConnection(Connection):
 class PostgresConnection(DatabaseConnection):
     kind: Literal["postgresql"] = "postgresql"
     port: int = Field(5432, gt=0, lt=65_536)
+    pool_mode: Literal["transaction", "session"] = Field(
+        "transaction",
+        description="Of a pooler such as PgBouncer, if there is one. In `session`, procedures may commit.",
+    )
 
 
 class OracleConnection(DatabaseConnection):
@@ -256,9 +260,16 @@ class SmtpConnection(Connection):
     host: str = Field(pattern=r"^[A-Za-z0-9_.:-]+$")
     port: int = Field(587, gt=0, lt=65_536, description="465 is TLS from the start. Any other must offer STARTTLS.")
     user: str = Field(min_length=1)
-    password: Credential
+    password: Credential | None = None
+    auth: OAuth2 | None = Field(None, description="In place of a password, as Microsoft 365 needs.")
     sender: MailAddress = Field(alias="from")
     to: tuple[MailAddress, ...] = Field((), description="Addresses that get every notice as well.")
+
+    @model_validator(mode="after")
+    def _has_one_credential(self) -> Self:
+        if (self.password is None) == (self.auth is None):
+            raise ValueError("give either `password` or `auth`")
+        return self
 
 
 class SlackConnection(Connection):

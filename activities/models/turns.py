@@ -31,6 +31,7 @@ from sealflow.activities.user_code.current import check_destination
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.scheduler.codes import Reason
+from sealflow.flows.scheduler.events.nodes import ModelUsage
 from sealflow.settings.config import Config
 from sealflow.store.models.budgets import Amount
 
@@ -168,28 +169,56 @@ class _RequestAttempt:
 
         tokens, prompt = self._tokens(), held_to_reservation(endpoint, self.prompt) if self.is_budgeted else self.prompt
         exchange = await Exchange.prepare(context, clients, endpoint, masked_prompt(context, prompt), tokens)
+        parts = None
         try:
             parts = await exchange.run()
         finally:
             tokens.stop()
             read, written = exchange.cached
             cost = cost_of(endpoint, exchange.model_name, exchange.usage, read, rates, cache_writes=written)
-            account(self.context, self.unit, endpoint.provider, exchange.model_name, exchange.usage, cost)
+            account(
+                self.context,
+                self.unit,
+                endpoint.provider,
+                exchange.model_name,
+                exchange.usage,
+                cost,
+                requested=endpoint.model,
+                failed=parts is None,
+            )
         return _noted(context, Reply(parts, endpoint.provider, exchange.model_name, exchange.usage, cost))
 
 
 def account(
-    context: NodeContext, unit: str, provider: str | None, model: str, usage: dict[str, int] | None, cost: float | None
+    context: NodeContext,
+    unit: str,
+    provider: str | None,
+    model: str,
+    usage: dict[str, int] | None,
+    cost: float | None,
+    *,
+    requested: str | None = None,
+    failed: bool = False,
 ) -> None:
     """Record what one request used, which charges it to the run's budgets."""
+    event: ModelUsage = {
+        "type": "model_usage",
+        "unit": unit,
+        "provider": provider,
+        "model": model,
+        "usage": usage,
+        "cost": cost,
+    }
+    if requested and requested != model:
+        event["requestedModel"] = requested
+    if failed:
+        event["failed"] = True
     with suppress(SealflowError):  # The attempt is over, and whoever takes the node over accounts for it.
-        attempt_of(context).emit(
-            {"type": "model_usage", "unit": unit, "provider": provider, "model": model, "usage": usage, "cost": cost}
-        )
+        attempt_of(context).emit(event)
 
 
 def account_if_lost(context: NodeContext, unit: str, provider: str | None, model: str) -> None:
     """If a worker died in the middle of this request, the provider may have billed it."""
     lost = attempt_of(context).activation.units.get(unit)
     if lost and not lost.result and not lost.notes:
-        account(context, unit, provider, model, None, None)
+        account(context, unit, provider, model, None, None, failed=True)

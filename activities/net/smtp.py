@@ -3,7 +3,6 @@
 import asyncio
 import re
 import socket
-import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.net.hosts import addresses_for
 from sealflow.activities.net.message_text import one_line
+from sealflow.activities.net.tls import Trust
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
 
@@ -30,6 +30,8 @@ class Account(NamedTuple):
     port: str
     user: str
     password: str
+    is_token: bool = False
+    """The password is an OAuth access token."""
 
 
 def parse_addresses(setting: str, text: str) -> list["Address"]:
@@ -137,7 +139,7 @@ async def try_signing_in(config: Config, account: Account) -> None:
 async def _sign_in(config: Config, client: "aiosmtplib.SMTP", account: Account) -> None:
     port = int(account.port)
     addresses = await addresses_for(config, account.host, port)
-    tls = await asyncio.to_thread(ssl.create_default_context, cafile=config.env.get("SSL_CERT_FILE"))
+    tls = await Trust(ca_file=config.env.get("SSL_CERT_FILE")).new_context()
     connected = await asyncio.to_thread(_connect, addresses, port)
     on_this_machine = ip_address(connected.getpeername()[0]).is_loopback
     await client.connect(hostname=account.host, sock=connected, use_tls=port == _IMPLICIT_TLS_PORT, tls_context=tls)
@@ -149,7 +151,7 @@ async def _sign_in(config: Config, client: "aiosmtplib.SMTP", account: Account) 
         elif not on_this_machine:
             raise NodeError(f"{account.host} offers no STARTTLS, so nothing was sent to it", permanent=True)
     if client.supports_extension("auth"):
-        await client.login(account.user, account.password)
+        await (client.auth_xoauth2 if account.is_token else client.login)(account.user, account.password)
 
 
 def _connect(addresses: list[str], port: int) -> socket.socket:

@@ -32,6 +32,9 @@ class Trust:
 def _load(trust: Trust) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=trust.ca_file, cadata=trust.authorities)
+        if trust.ca_file or trust.authorities:
+            # Python 3.13 sets this, and then refuses many private authorities, such as EKS's without key identifiers.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if trust.cert_file:
             context.load_cert_chain(trust.cert_file, trust.key_file, password="")
     except OSError as error:

@@ -77,13 +77,14 @@ class Turn:
             return result
         finally:
             exchange.tokens.stop()
+            failed = response is None
             response = response or (exchange.stream.get() if exchange.stream else ai.ModelResponse([]))
             name, used = response.model_name or self._models[0].model_name, response.usage
             # Of several fallbacks, the one that answered has the longest name that the answer's begins with.
             fits = [one for one in self._models if name.startswith(one.model_name)] or self._models[:1]
             endpoint, usage = _endpoint(max(fits, key=lambda one: len(one.model_name))), usage_of(used)
             cost = cost_of(endpoint, name, usage, used.cache_read_tokens, rates, cache_writes=used.cache_write_tokens)
-            account(context, key, endpoint.provider, name, usage, cost)
+            account(context, key, endpoint.provider, name, usage, cost, requested=endpoint.model, failed=failed)
 
 
 def _recorded(message: ai.ModelMessage) -> dict[str, Any]:

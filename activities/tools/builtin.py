@@ -1,7 +1,7 @@
 """Read a web page, search the web, draw an image. A tool's provider is the connection that has the tool's name."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -30,6 +30,8 @@ class _Provider(NamedTuple):
     request: dict[str, Any]
     found: str
     """The template for what the reply holds."""
+    renames: Mapping[str, str] = {}
+    """The provider's own names for arguments."""
 
 
 _PROVIDERS = {
@@ -46,6 +48,22 @@ _PROVIDERS = {
         "X-Subscription-Token",
         {"path": "/res/v1/web/search", "query": {"q": "{{query}}", "count": "{{count}}", "text_decorations": False}},
         "{{body.web.results}}",
+    ),
+    "serper": _Provider(
+        "web_search",
+        "https://google.serper.dev",
+        "X-API-KEY",
+        {"method": "POST", "path": "/search"},
+        "{{body.organic}}",
+        {"query": "q", "count": "num"},
+    ),
+    "tavily": _Provider(
+        "web_search",
+        "https://api.tavily.com",
+        None,
+        {"method": "POST", "path": "/search"},
+        "{{body.results}}",
+        {"count": "max_results"},
     ),
     "searxng": _Provider(
         "web_search",
@@ -85,9 +103,14 @@ async def _ask(context: NodeContext, connection: ProviderConnection, arguments: 
         raise NodeError(f"a connection to {connection.provider} needs a `baseUrl`", permanent=True)
     auth = key and (ApiKey(name=provider.key_name, value=key) if provider.key_name else Bearer(token=key))
     service = Service(connection.provider, url, Authenticated(kind="http", auth=auth or None))
-    return (await call_method(context, service, _method(connection.provider), connection.options | arguments)).get(
-        "found"
-    )
+    arguments = connection.options | {provider.renames.get(name, name): value for name, value in arguments.items()}
+    try:
+        return (await call_method(context, service, _method(connection.provider), arguments)).get("found")
+    except NodeError as error:
+        if connection.provider != "google":
+            raise
+        ended = "Google has ended its Custom Search API: use `serper` for Google's results, or another provider"
+        raise NodeError(f"{ended}. {error}", permanent=error.permanent, reason=error.reason, **error.details) from None
 
 
 async def _search(context: NodeContext, provider: ProviderConnection | None, arguments: dict[str, Any]) -> Any:

@@ -1,7 +1,8 @@
 """Stored procedures as tools. Arguments are bound by name, and the result holds the OUT parameters."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import Field, ValidationError
 
 from sealflow.activities.connections.databases import as_json, database_session
-from sealflow.activities.connections.kinds import DatabaseConnection
+from sealflow.activities.connections.kinds import DatabaseConnection, PostgresConnection
 from sealflow.activities.connections.managed import Connections, use_connection
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
@@ -79,7 +80,7 @@ async def call_procedure(context: NodeContext, wanted: Procedure, arguments: Map
     """The OUT parameters, spelt as in `outputs` or else in lower case."""
     connection = await _connection_for(context, wanted)
     given = {name.lower(): value for name, value in arguments.items()}
-    call = _call_oracle if connection.kind == "oracle" else _call_postgres
+    call = partial(_call_postgres, connection) if isinstance(connection, PostgresConnection) else _call_oracle
     async with database_session(attempt_of(context).host.resources, context.tenant, connection) as session:
         found = await call(session, wanted, given, context.idempotency_key)
     spelling = {name.lower(): name for name in wanted.outputs}
@@ -181,7 +182,9 @@ def _as_literal(kind: str, value: Any) -> Any:
     return encode(value).decode() if kind in ("json", "jsonb") else as_text(value)
 
 
-async def _call_postgres(session: Any, wanted: Procedure, given: dict[str, Any], key: str) -> dict[str, Any]:
+async def _call_postgres(
+    connection: PostgresConnection, session: Any, wanted: Procedure, given: dict[str, Any], key: str
+) -> dict[str, Any]:
     sql = await import_late("psycopg.sql")
     signatures = await _signatures(session, wanted.procedure)
     signature = next((candidate for candidate in signatures if candidate.takes(given)), None)
@@ -191,13 +194,40 @@ async def _call_postgres(session: Any, wanted: Procedure, given: dict[str, Any],
     optional = list(signature.inputs)[len(signature.inputs) - signature.defaults :]
     passed = [each for each in signature.parameters if each.name.lower() in given or each.name.lower() not in optional]
     named_arguments = sql.SQL(", ").join(sql.SQL("{} => %s").format(sql.Identifier(each.name)) for each in passed)
-    await session.execute("SELECT pg_catalog.set_config('sealflow.idempotency_key', %s, false)", (key,))
-    cursor = await session.execute(
-        sql.SQL("CALL {}({})").format(sql.Identifier(*signature.name), named_arguments),
-        [_as_literal(each.type, given.get(each.name.lower())) for each in passed],
-    )
+    async with _with_settings(connection, session, key):
+        cursor = await session.execute(
+            sql.SQL("CALL {}({})").format(sql.Identifier(*signature.name), named_arguments),
+            [_as_literal(each.type, given.get(each.name.lower())) for each in passed],
+        )
     names = [column.name for column in cursor.description or ()]
     return dict(zip(names, await cursor.fetchone(), strict=True)) if names else {}
+
+
+@asynccontextmanager
+async def _with_settings(connection: PostgresConnection, session: Any, key: str) -> AsyncIterator[None]:
+    """Give a call its idempotency key and its time-out.
+
+    A pooler may run each transaction in another session, where the call would read another call's key. So behind one,
+    both are set within one transaction with the call. Elsewhere there is none, so that a procedure can commit.
+    """
+    (process,) = await (await session.execute("SELECT pg_catalog.pg_backend_pid()")).fetchone()
+    is_shared = process != session.info.backend_pid and connection.pool_mode == "transaction"
+    errors = await import_late("psycopg.errors")
+    try:
+        async with session.transaction() if is_shared else nullcontext():
+            await session.execute(
+                "SELECT pg_catalog.set_config('sealflow.idempotency_key', %(key)s, %(local)s), "
+                "pg_catalog.set_config('statement_timeout', %(timeout)s, %(local)s)",
+                {"key": key, "timeout": str(connection.timeout_ms), "local": is_shared},
+            )
+            yield
+    except errors.InvalidTransactionTermination:
+        if not is_shared:
+            raise
+        fix = "connect to the database itself, or to a pool of sessions with `poolMode: session`"
+        raise NodeError(
+            f"a procedure cannot commit behind a pooler, and was rolled back: {fix}", permanent=True
+        ) from None
 
 
 async def _call_oracle(session: Any, wanted: Procedure, given: dict[str, Any], key: str) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import jwt
 
 from sealflow.activities.services import Services
 from sealflow.flows.errors import Unavailable
+from sealflow.flows.templates.rendering import dig
 from sealflow.service.access.callers import ROLES, Caller
 from sealflow.settings.config import Config
 from sealflow.store.access.users import Users
@@ -33,7 +34,7 @@ class Provider:
         self._issuer = config.oidc_issuer or ""
         self._audience = config.oidc_audience
         self._session = session
-        self._keys: dict[str | None, jwt.PyJWK] = {}
+        self._keys: dict[str | None, list[jwt.PyJWK]] = {}
         self._asked_at = -math.inf
         self._asking = asyncio.Lock()
 
@@ -42,17 +43,19 @@ class Provider:
 
         Raises PyJWTError unless the provider signed it for our audience and it is valid now.
         """
-        key_id = jwt.get_unverified_header(token).get("kid")
+        header = jwt.get_unverified_header(token)
+        key_id = header.get("kid")
         async with self._asking:
             if time.monotonic() - self._asked_at > (_KEYS_LAST_SECONDS if key_id in self._keys else _REFETCH_SECONDS):
                 await self._fetch_keys()
         if not self._keys:
             raise Unavailable("the identity provider's keys cannot be fetched: the server's log has the cause")
-        if key_id not in self._keys:
+        key = next((key for key in self._keys.get(key_id, ()) if key.algorithm_name == header.get("alg")), None)
+        if key is None:
             raise jwt.InvalidKeyError("the provider has no such key")
         return jwt.decode(
             token,
-            self._keys[key_id],
+            key,
             _ALGORITHMS,
             options={"require": ["exp", "sub"]},
             audience=self._audience,
@@ -64,10 +67,10 @@ class Provider:
         self._asked_at = time.monotonic()
         try:
             discovery = await self._get(f"{self._issuer.rstrip('/')}/.well-known/openid-configuration")
-            self._keys = {
-                key.key_id: key for key in jwt.PyJWKSet.from_dict(await self._get(discovery["jwks_uri"])).keys
-            }
-        except (aiohttp.ClientError, TimeoutError, KeyError, ValueError, jwt.PyJWTError) as error:
+            published = (await self._get(discovery["jwks_uri"]))["keys"]
+            keys = jwt.PyJWKSet([each for key in published for each in _by_algorithm(key)]).keys
+            self._keys = {key.key_id: [other for other in keys if other.key_id == key.key_id] for key in keys}
+        except (aiohttp.ClientError, TimeoutError, KeyError, TypeError, ValueError, jwt.PyJWTError) as error:
             _log.warning("could not fetch the keys of %s: %r", self._issuer, error)
 
     async def _get(self, url: str) -> Any:
@@ -75,10 +78,22 @@ class Provider:
             return await response.json(content_type=None)
 
 
+def _by_algorithm(key: dict[str, Any]) -> list[dict[str, Any]]:
+    """An RSA key that names no algorithm is for any of RSA's. PyJWT would take it for RS256 alone."""
+    if "alg" in key or key["kty"] != "RSA":
+        return [key]
+    return [key | {"alg": name} for name in _ALGORITHMS if name.startswith(("RS", "PS"))]
+
+
 @asynccontextmanager
 async def _open_provider(config: Config) -> AsyncIterator[Provider]:
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(10), trust_env=True) as session:
         yield Provider(config, session)
+
+
+def _claim(claims: dict[str, Any], name: str) -> Any:
+    """A claim's name may have dots, as a URL does, or be a path, as Keycloak's `realm_access.roles` is."""
+    return claims.get(name, dig(claims, name.split(".")))
 
 
 def _names(claim: Any) -> tuple[str, ...]:
@@ -105,10 +120,10 @@ async def sign_in(services: Services, token: str) -> Caller | None:
     if stored and stored.disabled:
         return None
     roles = {
-        *_names(claims.get(config.oidc_roles_claim)),
+        *_names(_claim(claims, config.oidc_roles_claim)),
         *(stored.roles if stored else ()),
     }
-    groups = _names(claims.get(config.oidc_groups_claim))
+    groups = _names(_claim(claims, config.oidc_groups_claim))
     email = next(iter(_names(claims.get("email"))), None)
     held = tuple(role for role in ROLES if role in roles)
     return Caller(tenant, user_id, email, held, groups, authenticated_by="oidc")

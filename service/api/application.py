@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
@@ -30,9 +30,13 @@ from sealflow.service.api import routes
 from sealflow.service.api.auth import Unauthenticated, authenticate, credentials_of
 from sealflow.service.api.idempotency import serve_once
 from sealflow.service.api.open_requests import OpenRequest, OpenRequests
-from sealflow.service.api.responses import refuse
+from sealflow.service.api.responses import Refused, refuse
+from sealflow.service.api.routes.server.mcp import MCP_PATH, sign_in_challenge
 from sealflow.service.api.routing import ROUTES, Call, Route
+from sealflow.service.replies.chat import CompletionError, CompletionFailure
+from sealflow.service.replies.common import Error
 from sealflow.service.runs.runtime import Runtime
+from sealflow.settings.config import Config
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.supervision.fair_share import TENANT
 
@@ -46,6 +50,7 @@ _STATUSES = {
     QueueFull: 429,
     Unavailable: 503,
 }
+_OPENAI_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
@@ -110,7 +115,9 @@ def build_application(
             for route in ordered
         ],
         middleware=[Middleware(_ignoring_final_slash)],
-        exception_handlers=dict.fromkeys((SealflowError, HTTPException, ClientDisconnect, Exception), _explain),
+        exception_handlers=dict.fromkeys(
+            (SealflowError, HTTPException, ClientDisconnect, Exception), partial(_explain, runtime.config)
+        ),
     )
 
 
@@ -124,16 +131,33 @@ def _ignoring_final_slash(app: ASGIApp) -> ASGIApp:
     return serve
 
 
-async def _explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return refuse({"error": error.detail}, error.status_code, error.headers)
+async def _explain(config: Config, request: Request, error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
         return Response(status_code=HTTPStatus.BAD_REQUEST)
+    body, status, headers = _refusal(error)
+    path = request.scope["path"]
+    if path.startswith("/v1/"):
+        # OpenAI's clients read the cause from an object.
+        cause: CompletionError = {
+            "message": body["error"],
+            "type": "server_error" if status >= 500 else "invalid_request_error",
+            "code": _OPENAI_CODES.get(status) or HTTPStatus(status).phrase.lower().replace(" ", "_"),
+            "param": None,
+        }
+        return Refused(CompletionFailure(error=cause), status, headers)
+    if path == MCP_PATH and status == HTTPStatus.UNAUTHORIZED and config.oidc_issuer:
+        headers = sign_in_challenge(config, request)
+    return refuse(body, status, headers)
+
+
+def _refusal(error: Exception) -> tuple[Error, int, Mapping[str, str] | None]:
+    if isinstance(error, HTTPException):
+        return {"error": error.detail}, error.status_code, error.headers
     if isinstance(error, Invalid):
         errors = [problem.to_json() for problem in error.problems if not problem.warning]
         warnings = [problem.to_json() for problem in error.problems if problem.warning]
-        return refuse({"error": str(error), "errors": errors, "warnings": warnings}, 400)
+        return {"error": str(error), "errors": errors, "warnings": warnings}, 400, None
     if isinstance(error, SealflowError):
         status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
-        return refuse({"error": str(error)}, status, _HEADERS.get(status))
-    return refuse({"error": "sealflow failed unexpectedly: its log has the cause"}, 500)
+        return {"error": str(error)}, status, _HEADERS.get(status)
+    return {"error": "sealflow failed unexpectedly: its log has the cause"}, 500, None

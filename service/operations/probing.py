@@ -42,7 +42,7 @@ async def _reach(services: Services, tenant: str, name: str, connection: Connect
         server = await Server.of(resources, tenant, name, connection)
         return f"it has {len(await (await pool_of(resources)).tools(server, fresh=True))} tools"
     if isinstance(connection, SmtpConnection):
-        await try_signing_in(services.config, account_of(connection))
+        await try_signing_in(services.config, await account_of(services, connection))
         return f"signed in to {connection.host} as {connection.user}"
     if isinstance(connection, SlackConnection | WebhookConnection):
         raise NodeError("a webhook cannot be tried without posting to it, so it is tried only by a notice")

@@ -57,8 +57,9 @@ class ChatCompletion(CompletionHeading):
 
 class CompletionError(TypedDict):
     message: str
-    type: Literal["flow_error"]
-    code: RunStatus
+    type: Literal["flow_error", "invalid_request_error", "server_error"]
+    code: str
+    """For a `flow_error`, the run's status."""
     param: None
 
 

@@ -44,3 +44,9 @@ class JsonRpcReply(TypedDict):
     id: str | int | None
     result: NotRequired[JsonObject]
     error: NotRequired[JsonObject]
+
+
+class ProtectedResource(TypedDict):
+    resource: str
+    authorization_servers: list[str]
+    bearer_methods_supported: list[str]

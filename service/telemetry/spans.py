@@ -34,7 +34,14 @@ _REMEMBERED_RUNS = 4096
 _BACKLOG = 10_000
 """This many commits may wait to become spans. Later ones are dropped, as telemetry must never delay a run."""
 _CLOSE_SECONDS = 3
-_PROVIDERS = {"bedrock": "aws.bedrock", "azure": "azure.ai.openai", "google": "gcp.gemini"}
+_PROVIDERS = {
+    "bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "gemini": "gcp.gemini",
+    "google": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+    "google-cloud": "gcp.vertex_ai",
+}
 
 
 class _Start(NamedTuple):
@@ -109,10 +116,14 @@ def _nanoseconds(moment: str) -> int:
 
 def _model_call(event: Event) -> tuple[str, dict[str, Any]]:
     usage, model, provider = event.get("usage") or {}, event.get("model"), event.get("provider") or ""
-    return f"chat {model}", {
-        "gen_ai.operation.name": "chat",
+    operation = "embeddings" if event["unit"].startswith("embedding ") else "chat"
+    requested = event.get("requestedModel", model)
+    return f"{operation} {requested}", {
+        "gen_ai.operation.name": operation,
         "gen_ai.provider.name": _PROVIDERS.get(provider, provider) or None,
-        "gen_ai.request.model": model,
+        "gen_ai.request.model": requested,
+        "gen_ai.response.model": None if event.get("failed") else model,
+        "error.type": "_OTHER" if event.get("failed") else None,
         "gen_ai.usage.input_tokens": usage.get("prompt_tokens"),
         "gen_ai.usage.output_tokens": usage.get("completion_tokens"),
         "sealflow.cost.usd": event.get("cost"),

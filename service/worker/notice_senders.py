@@ -5,9 +5,17 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
-from sealflow.activities.connections.kinds import Connection, SlackConnection, SmtpConnection, WebhookConnection
+from sealflow.activities.connections.authentication import build_auth
+from sealflow.activities.connections.kinds import (
+    Authenticated,
+    Connection,
+    SlackConnection,
+    SmtpConnection,
+    WebhookConnection,
+)
 from sealflow.activities.errors import NodeError
 from sealflow.activities.net import smtp
 from sealflow.activities.net.message_text import as_slack_text
@@ -123,8 +131,12 @@ async def _post(services: Services, url: str, body: bytes, headers: dict[str, st
     (await http.exchange(services.resources, request)).raise_for_status()
 
 
-def account_of(connection: SmtpConnection) -> smtp.Account:
-    return smtp.Account(connection.host, str(connection.port), connection.user, connection.password.get_secret_value())
+async def account_of(services: Services, connection: SmtpConnection) -> smtp.Account:
+    account = partial(smtp.Account, connection.host, str(connection.port), connection.user)
+    if connection.password:
+        return account(connection.password.get_secret_value())
+    signed_in = await build_auth(services.resources, Authenticated(kind="http", auth=connection.auth))
+    return account(signed_in.token or "", is_token=True)
 
 
 async def _mail(services: Services, connection: SmtpConnection, notice: Notice, text: str) -> None:
@@ -148,4 +160,6 @@ async def _mail(services: Services, connection: SmtpConnection, notice: Notice, 
         {"From": [sender], "To": to}, notice.subject, text, f"<{notice.id}@{sender.domain}>", sent_at
     )
     recipients = [address.addr_spec for address in to]
-    await smtp.deliver(services.config, account_of(connection), sender.addr_spec, recipients, message, on_refusal=skip)
+    await smtp.deliver(
+        services.config, await account_of(services, connection), sender.addr_spec, recipients, message, on_refusal=skip
+    )

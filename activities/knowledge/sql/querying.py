@@ -100,7 +100,7 @@ async def run_query(services: Services, tenant: str, source: Source, statement: 
                 if source.kind == "mysql":
                     await asyncio.to_thread(_on_mysql, session.connection, statement, result)
                 else:
-                    await _on_postgres(session, statement, result)
+                    await _on_postgres(session, source.timeout_ms, statement, result)
         except TimeoutError:
             raise _too_slow(source.timeout_ms) from None
     return result
@@ -144,9 +144,12 @@ def _on_sqlite(uri: str, timeout_ms: int, statement: Statement, result: Result) 
         raise NodeError(f"the database refused: {error}", permanent=not is_busy) from None
 
 
-async def _on_postgres(session: Any, statement: Statement, result: Result) -> None:
+async def _on_postgres(session: Any, timeout_ms: int, statement: Statement, result: Result) -> None:
     async with session.transaction(force_rollback=True):
-        await session.execute("SET TRANSACTION READ ONLY; SET LOCAL standard_conforming_strings = on")
+        await session.execute(
+            "SET TRANSACTION READ ONLY; SET LOCAL standard_conforming_strings = on; "
+            f"SET LOCAL statement_timeout = {timeout_ms:d}"
+        )
         # The server keeps the rows, and sends only those that are asked for.
         async with session.cursor("sealflow") as cursor:
             await cursor.execute(statement.formatted, statement.values)

@@ -1,5 +1,6 @@
 """Sorts what the providers' libraries raise into our reasons."""
 
+import re
 import ssl
 import sys
 from collections.abc import Callable, Iterator
@@ -18,6 +19,8 @@ _SIGN_IN_FAULTS: dict[str, Callable[[ModuleType], tuple[type, ...]]] = {
     "botocore.exceptions": lambda module: (module.NoCredentialsError, module.PartialCredentialsError),
 }
 """By module. These libraries are optional, and one that has raised an error is loaded."""
+_TOO_LONG = re.compile(r"exceeds? the (available )?context (size|length|window)|maximum context length", re.IGNORECASE)
+"""Servers such as llama.cpp, vLLM and Ollama say so in words, without OpenAI's code."""
 
 
 def as_our_error(endpoint: Endpoint, error: Exception) -> SealflowError:
@@ -55,7 +58,10 @@ def _classify(endpoint: Endpoint, error: Exception) -> ModelError:
         reason, summary = Reason.MODEL_REJECTED, "rejected the request"
     said = str(getattr(error, "body", None) or describe([*_causes(error)][-1]))
     message = f"{endpoint} {summary}{f' (HTTP {status})' if status else ''}: {said.strip()}"
-    kind = WindowFull if isinstance(error, faults.ModelContextWindowExceededError) else ModelError
+    is_too_long = isinstance(error, faults.ModelContextWindowExceededError) or (
+        reason == Reason.MODEL_REJECTED and _TOO_LONG.search(said)
+    )
+    kind = WindowFull if is_too_long else ModelError
     return kind(reason, message, status=status, retryAfter=getattr(error, "retry_after", None))
 
 

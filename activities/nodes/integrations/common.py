@@ -21,7 +21,7 @@ T = TypeVar("T")
 integration_node = partial(
     node, group="Integrations", is_service=True, acts_on=no_input, version=2, earlier_versions=(1,)
 )
-_SECRET_ENDINGS = ("_KEY", "_PASSWORD", "_TOKEN", "_WEBHOOK_URL")
+_SECRET_ENDINGS = ("_KEY", "_PASSWORD", "_SECRET", "_TOKEN", "_WEBHOOK_URL")
 _SHORTEST_POLL, _LONGEST_POLL = 0.1, 10
 
 

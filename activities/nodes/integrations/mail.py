@@ -4,27 +4,36 @@ import html
 import re
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 from pydantic import Field
 
+from sealflow.activities.connections.authentication import access_token
+from sealflow.activities.connections.kinds import OAuth2
 from sealflow.activities.errors import NodeError
 from sealflow.activities.net.smtp import Account, compose, deliver, parse_addresses
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.effects import Target, request_effect
 from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.node_support.surroundings import config_of
-from sealflow.activities.nodes.integrations.common import asserting, integration_node, server_side
+from sealflow.activities.nodes.integrations.common import ServerSide, asserting, integration_node, server_side
 from sealflow.flows.catalog import Settings
 from sealflow.flows.templates.rendering import parse
 from sealflow.flows.values import as_text
 
+_OUTLOOK_SETTINGS = (
+    *("USER", "PASSWORD", "SMTP_HOST", "SMTP_PORT"),
+    *("TENANT_ID", "CLIENT_ID", "CLIENT_SECRET", "TOKEN_URL", "SCOPE"),
+)
+_TOKEN_URL = "https://login.microsoftonline.com/{}/oauth2/v2.0/token"
+_SCOPE = "https://outlook.office365.com/.default"
 _mail_node = partial(
     integration_node, primary="messageId", at_most_once=True, assertions={"sent_ok": lambda output: output["sent"]}
 )
 
 
 class OutlookEmail(Settings):
-    """Sends an e-mail through Microsoft 365, with `OUTLOOK_USER` and `OUTLOOK_PASSWORD`."""
+    """Sends an e-mail through Microsoft 365, as `OUTLOOK_USER`."""
 
     to: str = Field(min_length=1, description="Addresses, separated by commas or semicolons.")
     subject: str = Field(min_length=1)
@@ -55,10 +64,25 @@ async def send_email(settings: SendEmail, context: NodeContext) -> dict[str, Any
 
 @_mail_node("outlook_email")
 async def outlook_email(settings: OutlookEmail, context: NodeContext) -> dict[str, Any]:
-    held = await server_side(context, "OUTLOOK_USER", "OUTLOOK_PASSWORD", "OUTLOOK_SMTP_HOST", "OUTLOOK_SMTP_PORT")
+    held = await server_side(context, *(f"OUTLOOK_{name}" for name in _OUTLOOK_SETTINGS))
     host, port = held.get("OUTLOOK_SMTP_HOST", "smtp.office365.com"), held.get("OUTLOOK_SMTP_PORT", "587")
-    account = Account(host, port, held["OUTLOOK_USER"], held["OUTLOOK_PASSWORD"])
+    if "OUTLOOK_PASSWORD" in held and "OUTLOOK_CLIENT_ID" not in held:
+        account = Account(host, port, held["OUTLOOK_USER"], held["OUTLOOK_PASSWORD"])
+    else:
+        account = Account(host, port, held["OUTLOOK_USER"], await _outlook_token(context, held), is_token=True)
     return await _send(context, settings, account, account.user)
+
+
+async def _outlook_token(context: NodeContext, held: ServerSide) -> str:
+    client = {"clientId": held["OUTLOOK_CLIENT_ID"], "clientSecret": held["OUTLOOK_CLIENT_SECRET"]}
+    url = held.get("OUTLOOK_TOKEN_URL") or _TOKEN_URL.format(quote(held["OUTLOOK_TENANT_ID"], safe=""))
+    auth = OAuth2.model_validate(client | {"tokenUrl": url, "scopes": [held.get("OUTLOOK_SCOPE", _SCOPE)]})
+    try:
+        return await access_token(context, "OUTLOOK_ACCESS_TOKEN", auth)
+    except NodeError as error:
+        # Without the error's status and reason, as no message was sent whatever became of this request.
+        is_refused = error.permanent or error.details.get("status") in (400, 401)
+        raise NodeError(f"could not sign in to Microsoft: {error}", permanent=is_refused) from None
 
 
 def _render_addresses(context: NodeContext, template: str) -> str:

@@ -23,6 +23,8 @@ from sealflow.flows.values import as_text
 _PAGE = 10_000
 _SWITCHED_OFF = (403, 404, 405, 410)
 _JSON = {"output_mode": "json"}
+_CHANNEL = {"X-Splunk-Request-Channel": "5ea1f10e-7c1b-4b0e-9a55-0d3c6f1e8a27"}
+"""A token with indexer acknowledgement needs a channel. Splunk limits their number, so it is always the same."""
 _JOB = "/services/search/jobs/{{sid}}"
 
 
@@ -82,7 +84,9 @@ def _methods() -> dict[str, Method]:
         results("results_v2", _JOB.replace("/jobs", "/v2/jobs")),
         Method(name="control", request=form(f"{_JOB}/control"), responses={"404": None}, idempotent=True),
         Method(name="alert_ack", request=form("/services/notable_update")),
-        Method(name="notable_create", request=Request(method="POST", path="/services/collector/event")),
+        Method(
+            name="notable_create", request=Request(method="POST", path="/services/collector/event", headers=_CHANNEL)
+        ),
     )
     return {method.name: method for method in methods}
 

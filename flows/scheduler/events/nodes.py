@@ -165,6 +165,9 @@ class ModelUsage(Addressed):
     model: Private[str]
     usage: Private[dict[str, int] | None]
     cost: Private[float | None]
+    requestedModel: NotRequired[Private[str]]
+    """The name that was asked for, if the reply gave another."""
+    failed: NotRequired[bool]
 
 
 NodeResult = NodeComplete | NodeFailed | NodeFallback

@@ -42,6 +42,8 @@ class TransitRoot:
         if not (token.isascii() and token.isprintable()):  # The client's own error would quote it.
             raise RootFailed("its token must be one line of ASCII")
         authorities = ssl.create_default_context(cafile=self._config.env.get("VAULT_CACERT"))
+        if "VAULT_CACERT" in self._config.env:
+            authorities.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 would refuse many private authorities.
         try:
             with httpx2.Client(verify=authorities, timeout=TIMEOUT_SECONDS, trust_env=False) as client:
                 reply = client.request("POST" if body else "GET", url, json=body, headers={"X-Vault-Token": token})

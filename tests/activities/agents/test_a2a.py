@@ -1,5 +1,7 @@
 """Remote agents, against a server that is built on the official A2A SDK."""
 
+import json
+
 import pytest
 from aiohttp import web
 
@@ -62,3 +64,17 @@ async def test_a_request_is_retried_as_the_connections_policy_says_under_one_mes
         run = await run_flow(document, {"message": "Anyone?"})
     assert run.output == {"response": "Here"}, run.error
     assert len(received) == 3 and len(set(received)) == 1
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [{"kind": "file", "file": {"uri": "https://a.example/x"}}, {"file": {"name": "a.pdf", "bytes": "JVBERg=="}}],
+        [{"url": "https://a.example/x"}, {"filename": "a.pdf", "raw": "JVBERg=="}],
+    ],
+    ids=["0.3", "1.0"],
+)
+async def test_an_artifact_that_is_a_file_is_in_the_answer(run_flow, service, files):
+    service.answers({"result": {"id": "t", "status": {"state": "completed"}, "artifacts": [{"parts": files}]}})
+    link, stored = (await run_flow(remote(service.url), {"message": "Go"})).output["response"].split("\n")
+    assert (link, json.loads(stored)["name"], "fileId" in stored) == ("https://a.example/x", "a.pdf", True)

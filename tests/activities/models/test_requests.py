@@ -215,10 +215,19 @@ async def test_a_model_can_be_asked_without_a_stream(run_flow):
     assert not any(request.json.get("stream") or "stream_options" in request.json for request in server.requests)
 
 
-async def test_a_chat_that_outgrows_the_window_loses_its_oldest_turns(api, settings):
+@pytest.mark.parametrize(
+    "overflow",
+    [
+        Fault(400, "This model's maximum context length is 4096 tokens.", code="context_length_exceeded"),
+        Fault(400, "request (710 tokens) exceeds the available context size (512 tokens), try increasing it"),
+        Turn("about", finish="length"),
+    ],
+    ids=["OpenAI", "llama.cpp", "in the reply"],
+)
+async def test_a_chat_that_outgrows_the_window_loses_its_oldest_turns(api, settings, overflow):
     def answer(request):
         if len(request.texts) > 6:
-            return Fault(400, "This model's maximum context length is 4096 tokens.", code="context_length_exceeded")
+            return overflow
         return Turn(f"about {request.texts[-1]}")
 
     async with default_model(settings, answer) as server:

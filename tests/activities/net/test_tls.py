@@ -6,6 +6,7 @@ import ssl
 import httpcore2
 import pytest
 
+from sealflow.activities.net.tls import Trust
 from tests.support.connections import Tenant
 from tests.support.people import new_tenant
 from tests.support.servers.certificates import new_certificate
@@ -56,3 +57,17 @@ async def test_no_request_is_made_if_httpx_ignores_the_guards_hook(tenant, servi
     verdict = await verdict_on(tenant, kind="mcp", url=service.url)
     assert "the outbound guard cannot" in verdict["message"]
     assert not service.requests
+
+
+async def test_a_private_authority_is_not_held_to_the_strict_rules_of_newer_pythons(tmp_path, monkeypatch):
+    def strict(create=ssl.create_default_context, **given):
+        context = create(**given)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    authority = new_certificate(tmp_path).file
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    trusts = (Trust(), Trust(authority.read_text()), Trust(ca_file=str(authority)))
+    contexts = [await trust.new_context() for trust in trusts]
+    assert [ssl.VERIFY_X509_STRICT in context.verify_flags for context in contexts] == [True, False, False]
+    assert all(context.check_hostname and context.verify_mode == ssl.CERT_REQUIRED for context in contexts)

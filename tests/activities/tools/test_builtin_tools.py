@@ -95,3 +95,30 @@ async def test_an_image_comes_as_a_url_or_as_a_stored_file(tenant, service):
     stored = await tenant.output_of("builtin_tool", **data)
     assert (stored["mimeType"], stored["url"]) == ("image/png", f"/api/files/{stored['fileId']}/content")
     assert (await tenant.api.send("GET", stored["url"])).body == bytes(3)
+
+
+@pytest.mark.parametrize(
+    ("provider", "header", "body", "reply"),
+    [
+        ("serper", "X-API-KEY", {"q": "a", "num": 5}, {"organic": [{"title": "T", "link": "U", "snippet": "S"}]}),
+        (
+            "tavily",
+            "Authorization",
+            {"query": "a", "max_results": 5},
+            {"results": [{"title": "T", "url": "U", "content": "S"}]},
+        ),
+    ],
+)
+async def test_a_search_may_be_posted(tenant, service, provider, header, body, reply):
+    await tenant.connect("web_search", kind="provider", provider=provider, baseUrl=service.url, apiKey=KEY)
+    service.answers(reply)
+    found = await tenant.output_of("builtin_tool", {"query": "a"}, tool="web_search")
+    (sent,) = service.requests
+    assert found["results"] == [{"title": "T", "url": "U", "snippet": "S"}]
+    assert (sent.path, sent.json, sent.headers[header].endswith(KEY)) == ("/search", body, True)
+
+
+async def test_a_refusal_from_google_names_what_replaces_it(tenant, service):
+    await tenant.connect("web_search", kind="provider", provider="google", baseUrl=service.url, apiKey=KEY)
+    service.answers((403, ""))
+    assert "use `serper`" in await tenant.error_of("builtin_tool", {"query": "a"}, tool="web_search")

@@ -1,8 +1,9 @@
-"""A real SMTP server that demands STARTTLS and a password."""
+"""A real SMTP server that demands STARTTLS, and a password or a token."""
 
 import asyncio
 import email
 import email.policy
+from base64 import b64decode
 from contextlib import asynccontextmanager
 
 from aiosmtpd.smtp import SMTP, AuthResult
@@ -10,12 +11,17 @@ from aiosmtpd.smtp import SMTP, AuthResult
 from tests.support.servers.certificates import new_certificate
 
 USER, PASSWORD = "bot@example.com", "a-password-for-mail"
+TOKEN = "an-access-token-for-mail"
 
 
 class Mailbox:
     def __init__(self):
         self.envelopes = []
         self.hangs_up = False
+
+    async def auth_XOAUTH2(self, server, arguments):
+        is_known = b64decode(arguments[1]) == f"user={USER}\1auth=Bearer {TOKEN}\1\1".encode()
+        return AuthResult(success=is_known, handled=False)
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("nobody@"):

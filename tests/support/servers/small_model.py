@@ -20,6 +20,41 @@ from tests.support.processes import free_port
 from tests.support.runs import eventually
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_TEMPLATE = """
+{%- if tools -%}
+<|im_start|>system
+You call functions. Functions: {% for tool in tools %}{{ tool.function | tojson }}{% endfor %}<|im_end|>
+<|im_start|>user
+How many people live in Rome?<|im_end|>
+<|im_start|>assistant
+<tool_call>{"name": "population", "arguments": {"city": "Rome"}}</tool_call><|im_end|>
+<|im_start|>user
+2800000<|im_end|>
+<|im_start|>assistant
+It has 2800000 people.<|im_end|>
+{% endif -%}
+{%- for message in messages -%}
+<|im_start|>{{ 'user' if message.role == 'tool' else message.role }}
+{{ message.content or '' }}
+{%- for call in message.tool_calls or [] -%}
+<tool_call>{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}</tool_call>
+{%- endfor %}<|im_end|>
+{% if message.role == 'system' and 'JSON' in message.content -%}
+<|im_start|>user
+What is the capital of Italy?<|im_end|>
+<|im_start|>assistant
+{"capital": "Rome"}<|im_end|>
+<|im_start|>user
+What is the capital of Spain?<|im_end|>
+<|im_start|>assistant
+{"capital": "Madrid"}<|im_end|>
+{% endif -%}
+{%- endfor -%}
+{%- if add_generation_prompt -%}
+<|im_start|>assistant
+{% endif -%}
+"""
+"""The model's own template has no tools, and a model this small needs an example of a call, and of JSON."""
 
 
 def _settings(name):
@@ -95,6 +130,7 @@ async def small_model():
         pytest.skip(f"{REPOSITORY} or llama.cpp cannot be fetched: {error}")
     port, weights = free_port(), await asyncio.to_thread(_weights)
     command = [program, "-m", weights, "--host", "127.0.0.1", "--port", str(port), "-c", "512", "-t", "1"]
+    command += ["--jinja", "--chat-template", _TEMPLATE]
 
     async def ready():
         assert server.poll() is None, "llama-server has exited"

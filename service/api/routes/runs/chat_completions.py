@@ -5,13 +5,12 @@ import uuid
 from collections.abc import AsyncIterator
 from datetime import datetime
 from http import HTTPStatus
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 from starlette.responses import Response
 
 from sealflow.flows.errors import Invalid, Problem
-from sealflow.flows.scheduler.codes import RunStatus
 from sealflow.flows.values import encode
 from sealflow.service.access.callers import check_identifier
 from sealflow.service.api.lookups import saved_flows_of
@@ -29,6 +28,7 @@ from sealflow.service.replies.chat import (
     CompletionFailure,
     CompletionHeading,
 )
+from sealflow.store.saved_flows.versions import SavedFlow
 
 _REPLIES = {200: "Done", 422: "The run gave no reply"}
 
@@ -82,7 +82,7 @@ async def _recognise(chat: Chat, earlier: list[dict[str, str]], inputs: dict[str
 def _failure(exchange: Exchange) -> CompletionFailure:
     run = exchange.run
     message = f"run '{run.id}' is {run.status}" + (f": {exchange.error}" if exchange.error else "")
-    return {"error": {"message": message, "type": "flow_error", "code": cast(RunStatus, run.status), "param": None}}
+    return {"error": {"message": message, "type": "flow_error", "code": run.status, "param": None}}
 
 
 @route("POST", "/v1/chat/completions", "runner", replies=_REPLIES, media=[SSE], lenient=True, idempotent=True)
@@ -132,14 +132,20 @@ async def complete(call: Call[Completion]) -> Reply[ChatCompletion] | Refused[Co
 
 
 @route("GET", "/v1/models", "runner or viewer", lenient=True)
-async def list_models(call: Call) -> Reply[ChatModelList]:
+async def list_models(call: Call) -> Reply[ChatModelList] | Refused[CompletionFailure]:
     """The active flows, as the models that a chat client offers."""
     saved_flows, _ = await saved_flows_of(call).page(call.tenant, limit=1000, is_active=True, is_template=False)
-    models: list[ChatModel] = [
-        {"id": saved_flow.slug, "object": "model", "created": _epoch(saved_flow.created_at), "owned_by": "sealflow"}
-        for saved_flow in saved_flows
-    ]
-    return Reply({"object": "list", "data": models})
+    return Reply({"object": "list", "data": [*map(_as_model, saved_flows)]})
+
+
+@route("GET", "/v1/models/{model}", "runner or viewer", lenient=True)
+async def get_model(call: Call) -> Reply[ChatModel] | Refused[CompletionFailure]:
+    """One flow, as a model."""
+    return Reply(_as_model(await saved_flows_of(call).published(call.tenant, call.path("model"))))
+
+
+def _as_model(saved_flow: SavedFlow) -> ChatModel:
+    return {"id": saved_flow.slug, "object": "model", "created": _epoch(saved_flow.created_at), "owned_by": "sealflow"}
 
 
 def _epoch(instant: str) -> int:

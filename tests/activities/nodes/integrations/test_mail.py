@@ -3,9 +3,10 @@ import asyncio
 import pytest
 from aiosmtpd.smtp import SMTP
 
+from tests.support.flows import chain, node
 from tests.support.nodes import error_of, output_of
 from tests.support.servers.certificates import new_certificate
-from tests.support.servers.mail import PASSWORD, USER, mail_server
+from tests.support.servers.mail import PASSWORD, TOKEN, USER, mail_server
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
 
@@ -94,3 +95,30 @@ async def test_outlook_signs_in_with_the_servers_account(run_flow, mailbox, sett
     data = {"to": "ann@example.com", "subject": "Hello", "body": "{{text}}", "isHtml": False}
     assert (await output_of(run_flow, "outlook_email", {"text": "a < b"}, **data))["to"] == "ann@example.com"
     assert (mailbox.message["From"], mailbox.message.get_content()) == ("bot@example.com", "a < b")
+
+
+async def test_outlook_signs_in_with_a_token_and_a_failure_to_get_one_sends_nothing(
+    run_flow, mailbox, service, settings
+):
+    server = {"USER": USER, "SMTP_HOST": "127.0.0.1", "SMTP_PORT": str(mailbox.port), "TOKEN_URL": service.url}
+    client = {"CLIENT_ID": "app", "CLIENT_SECRET": "the-clients-secret"}
+    await settings(**{f"OUTLOOK_{name}": value for name, value in (server | client).items()})
+    service.answers((504, "the-clients-secret is late"), {"access_token": TOKEN, "expires_in": 3599})
+    mail = chain(node("it", "outlook_email", to="ann@example.com", subject="Hello"))
+    failed, sent = await run_flow(mail), await run_flow(mail)
+    assert ("could not sign in" in failed.error, "outcome unknown" in failed.error) == (True, False)
+    assert (sent.status, len(mailbox.envelopes)) == ("completed", 1)
+    assert service.requests[1].form == {
+        "grant_type": "client_credentials",
+        "scope": "https://outlook.office365.com/.default",
+    }
+    assert not any(text.encode() in failed.trace + sent.trace for text in (TOKEN, "the-clients-secret"))
+
+
+async def test_a_connection_for_notices_can_sign_in_with_a_token(tenant, mailbox, service):
+    auth = {"type": "oauth2", "tokenUrl": service.url, "clientId": "app", "clientSecret": "the-clients-secret"}
+    service.answers({"access_token": TOKEN})
+    await tenant.connect(
+        "mail", kind="smtp", host="127.0.0.1", port=mailbox.port, user=USER, auth=auth, **{"from": USER}
+    )
+    assert (await tenant.api.ok("POST", "/api/connections/mail/test"))["ok"]

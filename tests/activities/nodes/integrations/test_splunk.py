@@ -74,6 +74,6 @@ async def test_a_notable_event_is_created_through_the_collector(tenant, service,
     data = splunk | {"operation": "notable_create", "event": '{"title": "{{v}}"}'}
     assert await tenant.output_of("splunk_search", {"v": 'a "b"'}, **data) == {"ok": True, "eventId": 3}
     (sent,) = service.requests
-    assert sent.path == "/services/collector/event"
+    assert (sent.path, "X-Splunk-Request-Channel" in sent.headers) == ("/services/collector/event", True)
     assert sent.json == {"event": {"title": 'a "b"'}, "index": "notable", "sourcetype": "stash"}
     assert "notable_create_success" in await tenant.error_of("splunk_search", {"v": "a"}, **data)
