@@ -554,8 +554,9 @@ export type CompletionChoice = {
 
 export type CompletionError = {
   message: string;
-  type: "flow_error";
-  code: RunStatus;
+  type: "flow_error" | "invalid_request_error" | "server_error";
+  /** For a `flow_error`, the run's status. */
+  code: string;
   param: null;
 };
 
@@ -1638,6 +1639,9 @@ export type ModelUsage = {
   model: string;
   usage: Record<string, number> | null;
   cost: number | null;
+  /** The name that was asked for, if the reply gave another. */
+  requestedModel?: string;
+  failed?: boolean;
 };
 
 export type MysqlConnection = {
@@ -2279,6 +2283,8 @@ export type PostgresConnection = {
   procedures?: string[];
   /** Those of them that may be called again after a crash, as a second call changes nothing more. */
   idempotentProcedures?: string[];
+  /** Of a pooler such as PgBouncer, if there is one. In `session`, procedures may commit. */
+  poolMode?: "transaction" | "session";
 };
 
 /** `graph` and `form` are there unless the flow has errors. */
@@ -2308,6 +2314,12 @@ export type ProposedDataset = {
   count: number;
 };
 
+export type ProtectedResource = {
+  resource: string;
+  authorization_servers: string[];
+  bearer_methods_supported: string[];
+};
+
 export type ProvidedInput = {
   status: "provided";
   values: unknown;
@@ -2319,11 +2331,11 @@ export type ProvidedInput = {
 export type ProviderConnection = {
   kind?: "provider";
   description?: string;
-  provider: "google" | "brave" | "searxng" | "jina" | "openai";
+  provider: "brave" | "serper" | "tavily" | "searxng" | "jina" | "openai" | "google";
   /** Replaces the provider's own. */
   baseUrl?: string | null;
   apiKey?: string | null;
-  /** Sent with every request, such as Google's `cx` or a `model`. */
+  /** Sent with every request, such as a country or a `model`. */
   options?: Record<string, string>;
 };
 
@@ -2792,7 +2804,9 @@ export type SmtpConnection = {
   /** 465 is TLS from the start. Any other must offer STARTTLS. */
   port?: number;
   user: string;
-  password: string;
+  password?: string | null;
+  /** In place of a password, as Microsoft 365 needs. */
+  auth?: OAuth2 | null;
   from: string;
   /** Addresses that get every notice as well. */
   to?: string[];

@@ -1,4 +1,4 @@
-"""MCP's published reference server, which is written on the TypeScript SDK. It is fetched once, into the user's cache."""
+"""MCP's published reference server, on the TypeScript SDK. It is fetched once, into the user's cache."""
 
 import asyncio
 import fcntl
