@@ -7,6 +7,8 @@ import type { ApprovalList, InputRequestList } from "../api/types";
 import { Button } from "../ui/Button";
 import { Empty, Failure } from "../ui/Notices";
 import { Page } from "../ui/Page";
+import { Tabs } from "../ui/Tabs";
+import { History } from "./History";
 import { RequestCards } from "./Requests";
 
 const POLLING = { refreshInterval: 10_000, keepPreviousData: true };
@@ -28,13 +30,29 @@ export function useInbox(limit: number) {
   };
 }
 
-/** Whatever comes and goes is below the cards, so that it moves none of them. */
+const TABS = ["Waiting", "History"] as const;
+
 export function InboxPage() {
-  const [limit, setLimit] = useState(BATCH);
-  const { requests, total, loading, error } = useInbox(limit);
+  const [tab, setTab] = useState<(typeof TABS)[number]>("Waiting");
   useRunFeed();
   return (
     <Page title="Inbox" narrow>
+      <Tabs names={TABS} current={tab} onChange={setTab} />
+      {/* The cards keep what was typed into them. */}
+      <div className="stack" hidden={tab !== "Waiting"}>
+        <Waiting />
+      </div>
+      {tab === "History" && <History />}
+    </Page>
+  );
+}
+
+/** Whatever comes and goes is below the cards, so that it moves none of them. */
+function Waiting() {
+  const [limit, setLimit] = useState(BATCH);
+  const { requests, total, loading, error } = useInbox(limit);
+  return (
+    <>
       <RequestCards open={loading ? [] : requests} namesFlow />
       <Failure error={error} />
       {!loading && !error && total === 0 && (
@@ -48,6 +66,6 @@ export function InboxPage() {
           {limit < MOST && <Button onClick={() => setLimit(limit + BATCH)}>Show more</Button>}
         </div>
       )}
-    </Page>
+    </>
   );
 }

@@ -1,4 +1,4 @@
-import { Check, X } from "lucide-react";
+import { Check, Info, X } from "lucide-react";
 import { type ReactNode, useContext, useEffect, useMemo, useRef, useState } from "react";
 import { Link } from "wouter";
 import { ApiError, refresh, runPath, url, useApi } from "../api/client";
@@ -8,10 +8,12 @@ import type { AnyRequest, Approval, InputRequest, OneApproval, OneInputRequest }
 import { Form } from "../forms/Form";
 import { Button } from "../ui/Button";
 import { moment } from "../ui/format";
-import { Failure, toneOf } from "../ui/Notices";
+import { Failure, Status, toneOf } from "../ui/Notices";
 import { REST_MS } from "../ui/secondClicks";
 import { useAction } from "../ui/useAction";
 import { Value } from "../ui/Value";
+import { RequestDetails } from "./RequestDetails";
+import { isOverdue, outcomeOf, titleOfRequest, wordsFor } from "./requestText";
 
 const pathOf = ({ kind, id }: AnyRequest) =>
   url`/api/workflows/${kind === "approval" ? "approvals" : "data-requests"}/${id}`;
@@ -101,21 +103,6 @@ function Answer({ question, locked, outcome }: Controls & { question: InputReque
   );
 }
 
-/** Its status and the words for it, unless this user can still act on it. */
-function outcomeOf(request: AnyRequest, userId?: string | null): [status: string, words: string] | undefined {
-  const { status } = request;
-  const by = (...names: (string | null)[]) => {
-    const known = names.filter(Boolean).map((name) => (name === userId ? "you" : name));
-    return known.length ? ` by ${known.join(", ")}` : "";
-  };
-  if (status === "expired") return [status, "Expired"];
-  if (status === "cancelled") return [status, "Withdrawn, as its run or its step was stopped"];
-  if (request.kind === "input") return status === "pending" ? undefined : [status, `Answered${by(request.providedBy)}`];
-  if (status === "rejected") return [status, `Rejected${by(request.rejectedBy)}`];
-  if (status === "approved") return [status, `Approved${by(...request.approvedBy)}`];
-  return userId && request.approvedBy.includes(userId) ? ["waiting", "You approved. It waits for others"] : undefined;
-}
-
 /** Once a request has left its list, it is read by itself until it is closed. */
 function useLatest(request: AnyRequest, listed: boolean) {
   const [closed, setClosed] = useState<AnyRequest>();
@@ -132,7 +119,7 @@ interface Props {
 }
 
 export function RequestCard({ request, listed, namesFlow }: Props) {
-  const { executionId, workflowName } = request;
+  const { executionId, workflowName, startedBy } = request;
   const seesRuns = useMay()("viewer");
   const { latest, gone } = useLatest(request, listed);
   const userId = useContext(MeContext)?.userId;
@@ -151,18 +138,35 @@ export function RequestCard({ request, listed, namesFlow }: Props) {
       {words}
     </p>
   );
+  const [isDetailed, setIsDetailed] = useState(false);
+  // What happens later is in the details, as a new line here would move the buttons.
+  const [arrived] = useState(() => ({
+    handed: request.history.findLast(({ action }) => action === "delegated" || action === "escalated"),
+    isOverdue: isOverdue(request),
+  }));
+  const { handed } = arrived;
   const controls = { locked: isNew || Boolean(outcome), outcome };
   return (
     <article ref={card} className="card request stack" style={{ minHeight }}>
-      <div>
-        <h2 className="prose">{latest.kind === "approval" ? latest.message : (latest.title ?? "Input needed")}</h2>
-        <p className="muted">
-          {namesFlow && (
-            <>{seesRuns ? <Link href={url`/runs/${executionId}`}>{workflowName}</Link> : workflowName} · </>
-          )}
-          {latest.expiresAt ? `Open until ${moment(latest.expiresAt)}` : `Asked ${moment(latest.createdAt)}`}
-        </p>
+      <div className="row top">
+        <div className="grow">
+          <h2 className="prose">{titleOfRequest(latest)}</h2>
+          <p className="muted">
+            {namesFlow && (
+              <>{seesRuns ? <Link href={url`/runs/${executionId}`}>{workflowName}</Link> : workflowName} · </>
+            )}
+            Asked {startedBy && `by ${startedBy}, `}
+            {moment(latest.createdAt)}
+            {request.expiresAt && ` · Open until ${moment(request.expiresAt)}`}
+          </p>
+        </div>
+        {arrived.isOverdue && <Status status="overdue" />}
+        <Button icon={Info} label="Details and history" onClick={() => setIsDetailed(true)} />
       </div>
+      {handed && (
+        <blockquote className="prose">{[wordsFor(handed), handed.comment].filter(Boolean).join(": ")}</blockquote>
+      )}
+      {isDetailed && <RequestDetails request={latest} onClose={() => setIsDetailed(false)} />}
       {latest.kind === "approval" ? (
         <Decision approval={latest} {...controls} />
       ) : (

@@ -16,7 +16,7 @@ export function RequestCards({ open, namesFlow }: { open: AnyRequest[]; namesFlo
 
 /** What one run asks of people. */
 export function OpenRequests({ id, run: { progress } }: { id: string; run: Run }) {
-  const asks = !progress.ending && progress.steps.some((step) => step.status.startsWith("awaiting"));
+  const asks = !progress.ending && progress.steps.some((step) => !step.end && step.asks?.size);
   const { data, mutate } = useApi<RequestList>(asks ? `${runPath(id)}/requests` : null);
   const seen = asks ? progress.count : 0;
   useEffect(() => {

@@ -2,12 +2,16 @@ import { ArrowLeft, Workflow } from "lucide-react";
 import { type ReactNode, useMemo, useState } from "react";
 import { GraphView } from "../graph/GraphView";
 import { Button } from "../ui/Button";
+import { moment } from "../ui/format";
 import { Failure, Notice } from "../ui/Notices";
 import { Tabs } from "../ui/Tabs";
 import { Value } from "../ui/Value";
+import { EffectList } from "./EffectList";
 import { EventList } from "./EventList";
+import { isOfUndoing } from "./effects";
 import { Figures } from "./Figures";
-import { latestOf, marksOf, Progress, type Step, streamedText } from "./progress";
+import { Labels } from "./Labels";
+import { hasFailed, latestOf, marksOf, Progress, type Step, streamedText } from "./progress";
 import { StepDetails } from "./StepDetails";
 import { Timeline } from "./Timeline";
 import { flowOf, type Run } from "./useRun";
@@ -20,6 +24,12 @@ const focusOn = ({ nodeId, start, frame }: Step) => ({ nodeId, seq: start.seq, c
 /** `call` is the seq that began the step which called a flow. Without one it is the run's own flow. */
 const frameOf = (progress: Progress, call?: number) => (call === undefined ? progress.top : progress.calls.get(call));
 
+/** The execution of a node that is under way, else its last that failed, else its last. */
+function mostTelling(steps: Step[]) {
+  const latest = latestOf(steps);
+  return (latest.end && steps.findLast(hasFailed)) || latest;
+}
+
 const TABS = ["Overview", "Events"] as const;
 
 interface PanelProps {
@@ -27,18 +37,20 @@ interface PanelProps {
   focus: Focus;
   onFocus: (focus: Focus) => void;
   nodeActions?: (nodeId: string) => ReactNode;
+  /** What the server knows of the run besides its events. */
+  about?: ReactNode;
   /** Draws the flow that a step called. */
   onEnter?: (call: number) => void;
 }
 
 /** The run as a whole, or the one step that is in focus. */
-export function RunPanel({ run, focus, onFocus, nodeActions, onEnter }: PanelProps) {
+export function RunPanel({ run, focus, onFocus, nodeActions, about, onEnter }: PanelProps) {
   const [tab, setTab] = useState<(typeof TABS)[number]>("Overview");
   const { progress } = run;
   const select = (step: Step) => onFocus(focusOn(step));
   if (focus) {
     const steps = frameOf(progress, focus.call)?.byNode.get(focus.nodeId);
-    const step = steps && (steps.find((one) => one.start.seq === focus.seq) ?? latestOf(steps));
+    const step = steps && (steps.find((one) => one.start.seq === focus.seq) ?? mostTelling(steps));
     const called = step?.called && flowOf(run, step.called);
     return (
       <>
@@ -46,7 +58,7 @@ export function RunPanel({ run, focus, onFocus, nodeActions, onEnter }: PanelPro
           <Button icon={ArrowLeft} look="quiet" onClick={() => onFocus(undefined)}>
             Whole run
           </Button>
-          {step?.frame === progress.top && nodeActions?.(step.nodeId)}
+          {step?.frame === progress.top && !isOfUndoing(step) && nodeActions?.(step.nodeId)}
         </div>
         {step ? (
           <StepDetails key={step.nodeId} run={run} step={step} onSelect={select}>
@@ -71,14 +83,12 @@ export function RunPanel({ run, focus, onFocus, nodeActions, onEnter }: PanelPro
         <EventList events={progress.events.slice(0, progress.count)} />
       ) : (
         <>
-          {start && <Figures span={{ start, end: progress.ending }} spent={progress} />}
-          {progress.stall && (
-            <Notice tone="warn">
-              No process has <code>{progress.stall.needs}</code>. The run goes on once a server or a worker is started
-              with the <code>--app</code> that registers it.
-            </Notice>
-          )}
+          {start && <Figures span={{ start, end: progress.ending }} usage={progress.usage} />}
+          <Labels labels={progress.labels} />
+          <Hindrance progress={progress} />
           <Failure error={progress.ending?.error} />
+          <EffectList run={run} onSelect={select} />
+          {about}
           <Value title="Input" value={start?.input} />
           <Value title="Streamed text" value={(writing && streamedText(writing)) || undefined} />
           <Value title="Output" value={progress.ending?.output} />
@@ -89,6 +99,32 @@ export function RunPanel({ run, focus, onFocus, nodeActions, onEnter }: PanelPro
         </>
       )}
     </>
+  );
+}
+
+/** Why an open run does not go on as one would expect. */
+function Hindrance({ progress }: { progress: Progress }) {
+  const { stall, queued, effects, ending, events, steps } = progress;
+  if (ending) return null;
+  const startAt = events[0]?.startAt ?? "";
+  const held = steps.map((step) => step.events.at(-1)).find((last) => last?.type === "node_waiting" && last.needs);
+  if (held)
+    return <Notice tone="warn">The workers' code no longer fits this run, so it is held. It needs {held.needs}</Notice>;
+  if (stall)
+    return (
+      <Notice tone="warn">
+        No process has <code>{stall.needs}</code>. The run goes on once a server or a worker is started with the{" "}
+        <code>--app</code> that registers it.
+      </Notice>
+    );
+  if (effects.order) return <Notice tone="warn">The run will not complete, so its effects are being undone.</Notice>;
+  if (!queued) return null;
+  return (
+    <Notice tone="plain">
+      {Date.parse(startAt) > Date.now()
+        ? `It is queued until ${moment(startAt)}.`
+        : "It is queued, and starts when a concurrency limit has room for it."}
+    </Notice>
   );
 }
 
@@ -103,8 +139,9 @@ function jumpsOf({ steps }: Progress) {
 export function RunView({
   run,
   nodeActions,
+  about,
   children,
-}: Pick<PanelProps, "run" | "nodeActions"> & { children?: ReactNode }) {
+}: Pick<PanelProps, "run" | "nodeActions" | "about"> & { children?: ReactNode }) {
   const [focus, setFocus] = useState<Focus>();
   const [entered, setEntered] = useState<{ call?: number }>();
   const setCall = (call?: number) => setEntered({ call });
@@ -132,7 +169,7 @@ export function RunView({
 
   function turnTo(wanted: Focus) {
     setFocus(wanted);
-    setCall(wanted?.call);
+    setEntered(wanted && { call: wanted.call });
   }
 
   return (
@@ -171,7 +208,14 @@ export function RunView({
       </div>
       <aside className="panel stack" aria-label="Details">
         {children}
-        <RunPanel run={shown} focus={focus} onFocus={turnTo} nodeActions={nodeActions} onEnter={setCall} />
+        <RunPanel
+          run={shown}
+          focus={focus}
+          onFocus={turnTo}
+          nodeActions={nodeActions}
+          about={about}
+          onEnter={setCall}
+        />
       </aside>
     </div>
   );

@@ -2,6 +2,7 @@ import { useState } from "react";
 import { duration } from "../ui/format";
 import { toneOf } from "../ui/Notices";
 import { PAGE_SIZE, Pager } from "../ui/Page";
+import { UNDOING } from "./effects";
 import { elapsed, indexOf, type Step } from "./progress";
 import { labelOf, type Run } from "./useRun";
 
@@ -33,7 +34,9 @@ export function Timeline({ steps, run, onSelect }: Props) {
           <button key={step.start.seq} type="button" onClick={() => onSelect(step)}>
             <span style={{ paddingLeft: `${Math.max(0, depthOf(step) - depthOf(ran[0])) * 12}px` }}>
               {labelOf(run, step)}{" "}
-              {step.parent && !step.parent.called && <small className="muted">#{indexOf(step) + 1}</small>}
+              {step.parent && !step.parent.called && step.parent.nodeId !== UNDOING && (
+                <small className="muted">#{indexOf(step) + 1}</small>
+              )}
             </span>
             <span className="track">
               <i data-tone={toneOf(step.status)} style={bar} />

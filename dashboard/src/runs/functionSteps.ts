@@ -5,6 +5,7 @@ import type { Frame, RunEvent, Step } from "./progress";
 const STEP_KEY = /([\p{L}\p{N}_.-]+):[0-9a-f]{24}:\d+/u;
 
 const BEGINNINGS: Partial<Record<RunEvent["type"], [type: string, status: Step["status"]]>> = {
+  effect_requested: ["tool", "running"],
   call_start: ["tool", "running"],
   scope_start: ["workflow", "running"],
   wait_start: ["wait", "waiting"],

@@ -3,6 +3,8 @@
 import type { AnyEvent, Graph, RunStatus } from "../api/types";
 import { ERROR_PORT, type Mark } from "../graph/NodeCard";
 import { duration } from "../ui/format";
+import { addUsage, NO_USAGE } from "./cost";
+import { Effects } from "./effects";
 import { FunctionSteps } from "./functionSteps";
 
 export interface ToolActivity {
@@ -22,7 +24,8 @@ export type RunEvent = { [Name in FieldName<AnyEvent>]?: Field<AnyEvent, Name> }
 > & { redacted?: string };
 
 type ByEventType<Value> = Partial<Record<AnyEvent["type"], Value>>;
-type StepStatus = RunStatus | "fell_back" | "skipped";
+/** A node that has its answer keeps that as its status until it goes on, which in a paused run is not at once. */
+type StepStatus = RunStatus | "fell_back" | "skipped" | "approved" | "rejected" | "answered" | "undone";
 
 /** One execution of a node. In a loop or a sub-flow, `path` says which. */
 export interface Step {
@@ -39,6 +42,10 @@ export interface Step {
   called?: Frame;
   /** For a step of a function, the key of its unit. */
   key?: string;
+  /** Its open requests to people, by unit. */
+  asks?: Map<string, StepStatus>;
+  /** A step has failed in one of the items or branches that it runs. */
+  hasFailedItem?: boolean;
 }
 
 /** The steps of the run's own flow, or those of one call of another. A node's id means something only within one. */
@@ -65,9 +72,31 @@ const STEP_CHANGES: ByEventType<StepStatus> = {
   node_resume: "running",
   node_waiting: "waiting",
   node_retry: "waiting",
+};
+const REQUESTS: ByEventType<StepStatus> = {
   approval_required: "awaiting_approval",
   needs_input: "awaiting_input",
 };
+
+/** Follows a step's requests. Returns the status that the event gives the step, if it is about one. */
+function noteRequest(step: Step, event: RunEvent): StepStatus | undefined {
+  const { type, unit = "" } = event;
+  const asked = REQUESTS[type];
+  if (asked) step.asks = (step.asks ?? new Map()).set(unit, asked);
+  if (!step.asks) return undefined;
+  const answer = type === "input_received" ? "answered" : event.approved ? "approved" : "rejected";
+  const isAnswer = type === "input_received" || (type === "approval_received" && !event.partial);
+  const isClosed = (isAnswer || type === "wait_end" || type === "unit_withdrawn") && step.asks.delete(unit);
+  const [stillOpen] = step.asks.values();
+  if (isClosed) return stillOpen ?? (isAnswer ? answer : "running");
+  return asked ?? (type === "node_waiting" ? stillOpen : undefined);
+}
+
+/** A step that fell back has failed too, although its flow went on. */
+export const hasFailed = ({ status }: Step) => status === "failed" || status === "fell_back";
+
+const runsItems = ({ events }: Step) =>
+  events.some(({ type, repeats, items, count = 1 }) => type === "scope_start" && !repeats && (items || count > 1));
 
 export class Progress {
   readonly steps: Step[] = [];
@@ -78,9 +107,12 @@ export class Progress {
   ending?: RunEvent;
   /** Set while no process has the code of a node that is due. */
   stall?: RunEvent;
-  /** Null once a call had no price. */
-  cost: number | null = 0;
-  readonly tokens = { input: 0, output: 0 };
+  /** The event that says whose fork, retry or undo the run is. */
+  fork?: RunEvent;
+  usage = NO_USAGE;
+  labels: Record<string, string> = {};
+  readonly effects = new Effects();
+  queued = false;
   private paused = false;
   private readonly open = new Map<string, Step>();
   private readonly functions = new Map<Step, FunctionSteps>();
@@ -95,50 +127,55 @@ export class Progress {
   }
 
   private add(event: RunEvent) {
-    if (event.type === "model_usage") {
-      this.cost = this.cost === null || event.cost == null ? null : this.cost + event.cost;
-      this.tokens.input += event.usage?.prompt_tokens ?? 0;
-      this.tokens.output += event.usage?.completion_tokens ?? 0;
-    }
-    if (event.type === "execution_stalled") this.stall = event;
-    else if (event.type === "node_start" || event.type === "node_resume" || event.type in ENDINGS)
-      this.stall = undefined;
-    if (event.type in ENDINGS) {
-      this.ending = event;
-      for (const step of this.open.values()) Object.assign(step, { status: "cancelled", end: event });
-    } else if (event.nodeId) {
-      this.addToStep(event, event.nodeId);
-    } else if (event.type === "execution_paused" || event.type === "execution_resumed") {
-      this.paused = event.type === "execution_paused";
-    }
+    const { type } = event;
+    if (type === "model_usage") this.usage = addUsage(this.usage, event);
+    if (event.labels) this.labels = { ...this.labels, ...event.labels };
+    if (type === "node_start" || type === "node_resume") this.stall = undefined;
+    this.effects.add(event, event.nodeId ? this.addToStep(event, event.nodeId) : this.addToRun(event));
   }
 
+  private addToRun(event: RunEvent): undefined {
+    const { type } = event;
+    if (type === "execution_forked") this.fork = event;
+    else if (type === "execution_stalled") this.stall = event;
+    else if (type === "execution_paused" || type === "execution_resumed") this.paused = type === "execution_paused";
+    else if (type === "execution_queued" || type === "execution_admitted") this.queued = type === "execution_queued";
+    else if (type === "execution_stopping" || type in ENDINGS)
+      Object.assign(this, { paused: false, queued: false, stall: undefined });
+    if (!(type in ENDINGS)) return;
+    this.ending = event;
+    for (const step of this.open.values()) Object.assign(step, { status: "cancelled", end: event });
+  }
+
+  /** Returns the step that the event is about. */
   private addToStep(event: RunEvent, nodeId: string) {
     const key = `${event.path ?? ""}\n${nodeId}`;
     let step = this.open.get(key);
     if (!step && (event.type === "node_start" || event.type in STEP_ENDINGS)) {
       const { path = "" } = event;
       const parent = this.openerOf(path);
-      const frame = parent?.called ?? parent?.frame ?? this.top;
+      const undone = this.effects.undoneBy({ path })?.step;
+      const frame = undone?.frame.graph ? this.top : (undone?.frame ?? parent?.called ?? parent?.frame ?? this.top);
       step = { nodeId, path, status: "running", start: event, events: [], frame, parent };
       this.open.set(key, step);
       this.steps.push(step);
       if (!frame.byNode.get(nodeId)?.push(step)) frame.byNode.set(nodeId, [step]);
     }
-    if (!step) return;
+    if (!step) return undefined;
     step.events.push(event);
     const caller = step.start.nodeType === "function" ? this.addToFunction(step, event) : step;
     if (caller && event.flowDigest) {
       caller.called ??= { byNode: new Map(), digest: event.flowDigest, caller };
       this.calls.set(caller.start.seq, caller.called);
     }
-    const stillAsks = event.type === "node_waiting" && step.status.startsWith("awaiting");
-    if (!stillAsks) step.status = STEP_ENDINGS[event.type] ?? STEP_CHANGES[event.type] ?? step.status;
+    step.status = STEP_ENDINGS[event.type] ?? noteRequest(step, event) ?? STEP_CHANGES[event.type] ?? step.status;
     if (event.type in STEP_ENDINGS) {
       step.end = event;
       if (event.reason === "stopped") step.status = "cancelled";
+      if (hasFailed(step) && step.parent && runsItems(step.parent)) step.parent.hasFailedItem = true;
       this.open.delete(key);
     }
+    return caller ?? step;
   }
 
   private addToFunction(node: Step, event: RunEvent) {
@@ -170,25 +207,32 @@ export class Progress {
     return (opener && this.functions.get(opener)?.callers[indexOf({ path })]) ?? opener;
   }
 
+  /** By the server's rules, so that a run's page and the list agree. */
   get status(): RunStatus {
     const ended = this.ending && ENDINGS[this.ending.type];
     if (ended) return ended;
     if (this.paused) return "paused";
+    if (this.stall && !this.queued) return "waiting";
+    if (this.queued || this.count === 1) return "pending";
     const held = new Set([...this.open.values()].map((step) => step.status));
-    if (this.stall) held.add("waiting");
-    const ranked: RunStatus[] = ["awaiting_approval", "awaiting_input", "running", "waiting"];
+    const ranked: RunStatus[] = ["running", "awaiting_approval", "awaiting_input", "waiting"];
     return ranked.find((status) => held.has(status)) ?? "running";
   }
 }
 
-export function marksOf({ byNode }: Frame): Map<string, Mark> {
-  return new Map(
-    [...byNode].map(([nodeId, steps]) => {
-      const step = latestOf(steps);
-      const note = steps.length > 1 ? `×${steps.length}` : step.status === "skipped" ? "" : duration(elapsed(step));
-      return [nodeId, { status: step.status, note, took: new Set(steps.flatMap(branchesOf)) }];
-    }),
-  );
+export const marksOf = ({ byNode }: Frame): Map<string, Mark> =>
+  new Map([...byNode].map(([nodeId, steps]) => [nodeId, markOf(steps)]));
+
+function markOf(steps: Step[]): Mark {
+  const [step, ran] = [latestOf(steps), steps.filter(({ status }) => status !== "skipped")];
+  const failed = ran.filter(hasFailed).length;
+  const isMixed = failed ? failed < ran.length : step.hasFailedItem && step.status === "completed";
+  const count = failed ? `${failed} of ${ran.length}` : `×${ran.length}`;
+  return {
+    status: step.end && isMixed ? "partly_failed" : step.status,
+    note: ran.length > 1 ? count : ran.length ? duration(elapsed(step)) : "",
+    took: new Set(steps.flatMap(branchesOf)),
+  };
 }
 
 function branchesOf({ status, end }: Step) {
@@ -207,13 +251,15 @@ export const outputOf = (end?: RunEvent) => (end && "output" in end ? end.output
 export const elapsed = ({ start, end }: Pick<Step, "start" | "end">) =>
   end && Date.parse(end.timestamp) - Date.parse(start.timestamp);
 
-/** What a step's model calls have written so far. A new attempt at a call replaces the text of the one before. */
-export function streamedText(step: Step) {
+/** What a step's model calls have written so far, by call. A new attempt replaces the text of the one before. */
+export function streamedTexts(step: Step) {
   const calls = new Map<string | undefined, { attempt?: number; text: string }>();
   for (const { type, call, attempt, delta = "" } of step.events) {
     if (type !== "node_stream") continue;
     const before = calls.get(call);
     calls.set(call, { attempt, text: before && before.attempt === attempt ? before.text + delta : delta });
   }
-  return [...calls.values()].map(({ text }) => text).join("\n\n");
+  return new Map([...calls].map(([call, { text }]) => [call, text]));
 }
+
+export const streamedText = (step: Step) => [...streamedTexts(step).values()].join("\n\n");

@@ -5,6 +5,7 @@ import { keepReading, linesOf } from "../api/streams";
 import type { FlowAttachment, Graph, Node } from "../api/types";
 import { flatten } from "../graph/GraphView";
 import { SEAL_START } from "../verifier/bytes";
+import { type Effect, UNDOING } from "./effects";
 import { type Frame, indexOf, outputOf, Progress, type RunEvent, type Step } from "./progress";
 
 interface RanFlow {
@@ -47,7 +48,14 @@ export function flowOf(run: Run, { digest, graph }: Frame): RanFlow | undefined 
 
 export const nodeOf = (run: Run, step: Step) => flowOf(run, step.frame)?.nodes.get(step.nodeId);
 
-export const labelOf = (run: Run, step: Step) => nodeOf(run, step)?.label ?? step.nodeId;
+export function labelOf(run: Run, step: Step): string {
+  if (step.nodeId === UNDOING) return "Undo";
+  const undone = run.progress.effects.undoneBy(step);
+  return undone && !step.key ? `Undo of ${effectLabel(run, undone)}` : (nodeOf(run, step)?.label ?? step.nodeId);
+}
+
+export const effectLabel = (run: Run, { step, tool, nodeId, path }: Effect) =>
+  tool ?? (step ? labelOf(run, step) : (!path && run.flow.nodes.get(nodeId)?.label) || nodeId);
 
 export function addLines(run: Run, lines: string[]) {
   for (const line of lines) {
@@ -60,13 +68,14 @@ export function addLines(run: Run, lines: string[]) {
 
 /** What a step was given. The journal points at the events that hold it, and does not repeat it. */
 export function inputOf(run: Run, step: Step): unknown {
-  if (step.key) return step.end?.metadata ? undefined : (step.start.items ?? step.start.message ?? step.start.title);
+  if (step.key) return step.start.items ?? step.start.message ?? step.start.title;
   const { events } = run.progress;
   const values = (step.start.inputs ?? [])
     .flatMap((seq) => events[seq] ?? [])
     .map((source) => {
       if (source.seq === 0) return source.input;
       if (source.type === "scope_start") return itemsOf(source.items)[indexOf(step)] ?? source.input;
+      if (source.effect) return source.values ?? source.output;
       if (source.type === "node_error") return { error: source.error };
       const earlier = step.frame.byNode.get(source.nodeId ?? "")?.find((one) => one.end === source);
       return earlier && nodeOf(run, earlier)?.forwards ? inputOf(run, earlier) : outputOf(source);

@@ -1,19 +1,22 @@
-import { BrushCleaning, MessageSquarePlus, SendHorizontal } from "lucide-react";
+import { BrushCleaning, MessageSquarePlus, MessagesSquare, SendHorizontal, Square } from "lucide-react";
 import { useEffect, useState } from "react";
-import { flowPath, randomId, refresh, useApi } from "../api/client";
+import { flowPath, randomId, refresh, runPath, url, useApi } from "../api/client";
 import type { Members } from "../api/json";
 import { send } from "../api/sending";
-import { ENDED_STATUSES, type OneConversation } from "../api/types";
+import { type ChatTurn, ENDED_STATUSES, type OneConversation } from "../api/types";
 import { Fields, Form } from "../forms/Form";
 import { type Schema, without } from "../forms/schema";
 import { withUploads } from "../forms/uploads";
 import { OpenRequests } from "../inbox/Requests";
+import { RunFiles } from "../runs/RunFiles";
 import { useRun } from "../runs/useRun";
 import { Button } from "../ui/Button";
 import { Dialog } from "../ui/Dialog";
+import { Markdown } from "../ui/Markdown";
 import { Failure } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
 import { Value } from "../ui/Value";
+import { Conversations } from "./Conversations";
 import { useReply } from "./useReply";
 
 interface Props {
@@ -24,6 +27,9 @@ interface Props {
   beforeTurn?: () => Promise<unknown>;
   onTurn?: (runId: string) => void;
 }
+
+/** The files of a turn take a request of their own, so only the latest turns show theirs. */
+const TURNS_WITH_FILES = 10;
 
 const CLEARING: Schema = {
   properties: {
@@ -50,7 +56,10 @@ export function Chat({ flowId, form = {}, trial = false, beforeTurn, onTurn }: P
   const [input, setInput] = useState<Members>({});
   const sending = useAction();
   const [clearing, setClearing] = useState(false);
-  const path = `${flowPath(flowId)}/conversations/${conversation}`;
+  const [listing, setListing] = useState(false);
+  const stopping = useAction();
+  const conversations = `${flowPath(flowId)}/conversations`;
+  const path = conversations + url`/${conversation ?? ""}`;
   const { data, mutate } = useApi<OneConversation>(conversation && `${path}?trial=${trial}&limit=200`);
   const turns = data?.conversation.turns ?? [];
   const open = turns.find((turn) => !ENDED_STATUSES.includes(turn.status));
@@ -73,13 +82,18 @@ export function Chat({ flowId, form = {}, trial = false, beforeTurn, onTurn }: P
     onTurn?.(runId);
     // What has been typed since stays.
     setMessage((now) => (now.startsWith(message) ? now.slice(message.length).trimStart() : now));
-    await refresh(`${flowPath(flowId)}/conversations/`);
+    await refresh(conversations);
   }
 
-  function restart() {
-    sessionStorage.removeItem(key);
-    setConversation(null);
+  function turnTo(chosen: string | null) {
+    if (sending.busy) return;
+    if (chosen) sessionStorage.setItem(key, chosen);
+    else sessionStorage.removeItem(key);
+    setConversation(chosen);
+    setListing(false);
   }
+
+  const stop = (turn: ChatTurn) => send("POST", `${runPath(turn.execution_id)}/cancel`).finally(mutate);
 
   async function clear(what: Members) {
     await send("POST", `${path}/clear?trial=${trial}`, what);
@@ -88,19 +102,14 @@ export function Chat({ flowId, form = {}, trial = false, beforeTurn, onTurn }: P
   }
 
   const ready = message.trim() && sending.ready && !open;
-  return (
+  const chat = (
     <div className="chat">
       <div className="turns" role="log" aria-label="Conversation">
         {turns.map((turn) => (
           <div key={turn.execution_id} className="stack">
             <p className="bubble mine">{turn.message}</p>
-            {turn === open ? (
-              <LiveReply id={turn.execution_id} onEnd={mutate} />
-            ) : turn.error ? (
-              <Failure error={turn.error} />
-            ) : (
-              <p className="bubble">{turn.reply ?? "(no reply)"}</p>
-            )}
+            {turn === open ? <LiveReply id={turn.execution_id} onEnd={mutate} /> : <Reply turn={turn} />}
+            {turns.indexOf(turn) < TURNS_WITH_FILES && <RunFiles id={turn.execution_id} state={turn.status} />}
           </div>
         ))}
         {!turns.length && <p className="muted">Send a message to begin.</p>}
@@ -116,13 +125,19 @@ export function Chat({ flowId, form = {}, trial = false, beforeTurn, onTurn }: P
       {trial && Object.keys(data?.conversation.variables ?? {}).length > 0 && (
         <Value title="Chat variables" value={data?.conversation.variables} />
       )}
-      <Failure error={sending.error} />
+      <Failure error={sending.error ?? (open && stopping.error)} />
       <div className="row">
+        <Button
+          icon={MessagesSquare}
+          label="Show conversations"
+          aria-pressed={listing}
+          onClick={() => setListing(!listing)}
+        />
         <Button
           icon={MessageSquarePlus}
           label="New conversation"
           disabled={!conversation || sending.busy}
-          onClick={restart}
+          onClick={() => turnTo(null)}
         />
         <Button
           icon={BrushCleaning}
@@ -142,7 +157,23 @@ export function Chat({ flowId, form = {}, trial = false, beforeTurn, onTurn }: P
             if (ready) sending.run(say);
           }}
         />
-        <Button icon={SendHorizontal} look="primary" label="Send" disabled={!ready} onClick={() => sending.run(say)} />
+        {open ? (
+          <Button
+            icon={Square}
+            look="danger"
+            label="Stop"
+            disabled={!stopping.ready || !sending.ready}
+            onClick={() => stopping.run(() => stop(open))}
+          />
+        ) : (
+          <Button
+            icon={SendHorizontal}
+            look="primary"
+            label="Send"
+            disabled={!ready}
+            onClick={() => sending.run(say)}
+          />
+        )}
       </div>
       {clearing && (
         <Dialog title="Begin the next turn without" onClose={() => setClearing(false)}>
@@ -151,6 +182,23 @@ export function Chat({ flowId, form = {}, trial = false, beforeTurn, onTurn }: P
       )}
     </div>
   );
+  return (
+    <div className="talk" data-listing={listing}>
+      <Conversations flowId={flowId} trial={trial} current={conversation} onChoose={turnTo} />
+      {chat}
+    </div>
+  );
+}
+
+const Bubble = ({ text }: { text: string }) => (
+  <div className="bubble">
+    <Markdown text={text} />
+  </div>
+);
+
+function Reply({ turn: { status, error, reply } }: { turn: ChatTurn }) {
+  if (status === "cancelled") return <p className="muted">Stopped.</p>;
+  return error ? <Failure error={error} /> : <Bubble text={reply ?? "(no reply)"} />;
 }
 
 function LiveReply({ id, onEnd }: { id: string; onEnd: () => unknown }) {
@@ -162,7 +210,7 @@ function LiveReply({ id, onEnd }: { id: string; onEnd: () => unknown }) {
   }, [sealed, onEnd]);
   return (
     <>
-      <p className="bubble">{reply || "…"}</p>
+      <Bubble text={reply || "…"} />
       {run && <OpenRequests id={id} run={run} />}
     </>
   );

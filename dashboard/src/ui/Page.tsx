@@ -5,15 +5,17 @@ export function Page({
   title,
   actions,
   narrow,
+  wide,
   children,
 }: {
   title: string;
   actions?: ReactNode;
   narrow?: boolean;
+  wide?: boolean;
   children: ReactNode;
 }) {
   return (
-    <div className={narrow ? "page narrow stack" : "page stack"}>
+    <div className={narrow ? "page narrow stack" : wide ? "page wide stack" : "page stack"}>
       <title>{`${title} · sealflow`}</title>
       <header className="row wrap">
         <h1 className="grow">{title}</h1>

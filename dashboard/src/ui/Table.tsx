@@ -6,12 +6,14 @@ interface Props<Row> {
   rows: Row[];
   columns: Columns<Row>;
   keyOf: (row: Row) => string;
+  /** What stands above a column, if not its name. */
+  headings?: Record<string, ReactNode>;
   /** Its cells speak for themselves, so a card sets them in a line without their headings. */
   brief?: boolean;
 }
 
 /** On a phone each row becomes a card. A column named "Actions" shows no heading. */
-export function Table<Row>({ rows, columns, keyOf, brief }: Props<Row>) {
+export function Table<Row>({ rows, columns, keyOf, headings, brief }: Props<Row>) {
   const entries = Object.entries(columns);
   return (
     <div className={brief ? "table brief" : "table"}>
@@ -20,7 +22,7 @@ export function Table<Row>({ rows, columns, keyOf, brief }: Props<Row>) {
           <tr>
             {entries.map(([name]) => (
               <th key={name}>
-                <span className={name === "Actions" ? "unseen" : undefined}>{name}</span>
+                {headings?.[name] ?? <span className={name === "Actions" ? "unseen" : undefined}>{name}</span>}
               </th>
             ))}
           </tr>

@@ -34,5 +34,10 @@ export function dollars(amount: number | null) {
   return `$${amount > 0 && amount < 0.1 ? Number(amount.toPrecision(2)) : amount.toLocaleString("en", CENTS)}`;
 }
 
+export function fileSize(bytes: number) {
+  const power = Math.min(3, Math.floor(Math.log10(bytes || 1) / 3));
+  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB"][power]}`;
+}
+
 export const counted = (count: number, noun: string) =>
   `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
