@@ -68,6 +68,7 @@ class ProcessSettings(Struct, frozen=True, kw_only=True):
 
     queues: Annotated[Names, "The task queues to work on, as `worker --queue` gives them, or `none`"] = ()
     worker_slots: Annotated[int, whole_number(2), "How many steps a worker takes at once, for each queue"] = 2000
+    share_workflows: Annotated[bool, SWITCH, "`false` gives every run a Temporal workflow of its own"] = True
     drain_seconds: Annotated[Seconds, "After SIGTERM, how long running nodes may take to finish"] = 25
     lease_seconds: Annotated[Seconds, "How long a worker may be silent before its nodes are taken over"] = 15
 

@@ -14,15 +14,15 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ApplicationError
 
-from sealflow.activities.engine.frontier import Frontier, StepRequest
+from sealflow.activities.engine.frontier import LOCAL_SECONDS, Frontier, StepRequest
 from sealflow.flows.model import FUSED
 
 WAKE_SIGNAL = "wake"
 SEQ_MEMO = "seq"
 TASK_TIMEOUT = timedelta(seconds=3)
-"""With the heartbeat timeout, this bounds how long a dead worker delays a run. Neither timeout repeats any work."""
-_HEARTBEAT_TIMEOUT = timedelta(seconds=3)
-_LOCAL_SECONDS = 1.0
+"""How long a dead worker delays a run that is in a local activity. No timeout here repeats any work."""
+_HEARTBEAT_TIMEOUT = timedelta(seconds=60)
+"""Only a last resort, as Temporal Cloud bills each heartbeat: the reconciler releases a dead worker's activities."""
 _FOR_EVER = timedelta(days=3650)
 _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_interval=timedelta(seconds=2))
 
@@ -87,7 +87,7 @@ class RunWorkflow:
     async def _locally(self, name: str, step: str | None) -> None:
         frontier = await workflow.execute_local_activity(
             name,
-            self._request(step, _LOCAL_SECONDS),
+            self._request(step, LOCAL_SECONDS),
             result_type=Frontier,
             start_to_close_timeout=timedelta(minutes=10),
             retry_policy=_RETRY,

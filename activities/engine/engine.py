@@ -92,7 +92,7 @@ class Engine:
         self._keep(run)
         return frontier
 
-    async def work(self, request: StepRequest, heartbeat: Callable[[], None]) -> Frontier:
+    async def work(self, request: StepRequest, heartbeat: Callable[[], None] = lambda: None) -> Frontier:
         """The body of every activity: do a step until it has nothing left, and say what is next."""
         try:
             run = await self._open(request.tenant, request.run_id)

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+LOCAL_SECONDS = 1.0
+"""After this long, a local activity returns, and a regular one takes over."""
+
 
 @dataclass(frozen=True)
 class Frontier:

@@ -15,13 +15,14 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from sealflow.activities.engine.engine import Engine
-from sealflow.activities.engine.frontier import Frontier, temporal_name
+from sealflow.activities.engine.frontier import Frontier, StepRequest, temporal_name
 from sealflow.activities.engine.stalls import lacking, note_stall
 from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.service.temporal.busy_workflows import BusyWorkflows
+from sealflow.service.temporal.sharing import SharedActivities
 from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.overdue import PAGE_RUNS, PAGE_TENANTS, OverdueRuns
@@ -62,7 +63,8 @@ class Dispatcher:
         self._sending: dict[asyncio.Task[None], int] = {}
         self._sent_at: dict[int, float] = {}
         self._overdue = OverdueRuns(engine.services.database)
-        self._busy = BusyWorkflows(client)
+        self._busy = BusyWorkflows(client, lease)
+        self.shared = SharedActivities(engine, self._start_own)
         self._has_swept = False
         self._listed_at = "2000-01-01T00:00:00Z"
         self._seen_ended: set[str] = set()
@@ -70,6 +72,15 @@ class Dispatcher:
         """A limit on concurrent calls for each tenant, so that no tenant waits behind another's backlog."""
 
     def start(self, run: RunRecord, frontier: Frontier) -> None:
+        if not self.shared.admit(run, frontier):
+            self._start_own(run, frontier)
+
+    async def work(self, request: StepRequest, heartbeat: Callable[[], None]) -> Frontier:
+        """The body of every activity that Temporal gives this process."""
+        with self._busy.working_for(f"{request.tenant}/{request.run_id}"):
+            return await self.shared.work(request, heartbeat)
+
+    def _start_own(self, run: RunRecord, frontier: Frontier) -> None:
         self._send(run, lambda: self._begin(run, Start(run.tenant, run.id, frontier), replace=False))
 
     def wake(self, run: RunRecord, *, replace: bool = False) -> None:
@@ -168,8 +179,8 @@ class Dispatcher:
             await runs.move_to_queue(run, self._lease.queue)
         await self._begin(run, Start(run.tenant, run.id, Frontier(seq), ask=True), replace=replace)
 
-    async def _wake_if_needed(self, run: RunRecord) -> None:
-        if run.queue != self._lease.queue or await self._busy.needs_wake(workflow_id(run)):
+    async def _wake_if_needed(self, run: RunRecord, *, is_first: bool) -> None:
+        if run.queue != self._lease.queue or await self._busy.needs_wake(workflow_id(run)) or is_first:
             await self._wake(run, replace=False)
 
     async def _hit_a_limit(self, run: RunRecord, temporal_run_id: str) -> bool:
@@ -200,9 +211,9 @@ class Dispatcher:
     async def _sweep(self, grace: float, *, replace: bool) -> None:
         if len(self._sending) > _MAX_CONCURRENT_CALLS:
             return  # Temporal is behind, which explains the overdue runs, and more wakes would add to its backlog.
-        cutoff = time.monotonic() - _RESEND_SECONDS
+        has_lost_a_worker = self._busy.note_alive(alive := await self._lease.alive())
+        cutoff = time.monotonic() - (0 if has_lost_a_worker else _RESEND_SECONDS)
         self._sent_at = {key: at for key, at in self._sent_at.items() if at > cutoff}
-        self._busy.note_alive(alive := await self._lease.alive())
         others = set(alive.values()) - {self._lease.queue}
         before, in_flight = timestamp(-grace), {*self._sent_at, *self._sending.values()}
 
@@ -211,12 +222,14 @@ class Dispatcher:
             live = self._engine.peek(run.tenant, run.id)
             return mine and run.key not in in_flight and not (live and live.has_activity)
 
-        # The first sweep resumes what a crash left, at once. In later ones, most runs are only waiting for a slot.
-        rounds, most = (1, _MAX_CONCURRENT_CALLS) if grace else (_FIRST_SWEEP_ROUNDS, PAGE_RUNS * PAGE_TENANTS)
+        # What a crash has left is resumed at once. Otherwise, most overdue runs are only waiting for a slot.
+        is_routine = grace and not has_lost_a_worker
+        rounds, most = (1, _MAX_CONCURRENT_CALLS) if is_routine else (_FIRST_SWEEP_ROUNDS, PAGE_RUNS * PAGE_TENANTS)
         for _ in range(rounds):
             for run in await self._overdue.take(before, most, is_neglected):
                 in_flight.add(run.key)
-                self._send(run, partial(self._wake_if_needed, run) if grace else partial(self._wake, run, replace))
+                wake = partial(self._wake_if_needed, run, is_first=not grace)
+                self._send(run, partial(self._wake, run, replace) if replace else wake)
             if self._overdue.is_at_start:
                 return
 
@@ -237,6 +250,7 @@ class Dispatcher:
 
     async def close(self) -> None:
         """Wait briefly for unsent calls. The reconciler of a later process sends the rest."""
+        await self.shared.close()
         if self._sending:
             _, unsent = await asyncio.wait(self._sending, timeout=2)
             for task in unsent:

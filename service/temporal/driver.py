@@ -68,7 +68,7 @@ class Driver:
 
     @asynccontextmanager
     async def working(self, engine: Engine) -> AsyncIterator[None]:
-        self._activity = step_activity(engine)
+        self._activity = step_activity(engine.work)
         try:
             yield
         finally:

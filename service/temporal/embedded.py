@@ -9,9 +9,8 @@ import fcntl
 import os
 import signal
 import socket
-import sqlite3
 import subprocess
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -107,8 +106,6 @@ class EmbeddedTemporal:
                 said = (self._folder / "server.log").read_text(errors="replace").strip().rpartition("\n")[2]
                 raise Unavailable(f"Temporal stopped as it started: {said}")
             await asyncio.sleep(0.01)
-        if not created.exists():
-            await asyncio.to_thread(_drop_unused_indexes, database)
         created.touch()
 
     def _spawn(self, database: Path, port: int) -> "subprocess.Popen[bytes]":
@@ -144,17 +141,6 @@ class EmbeddedTemporal:
         self._kill()
         if self._lock:
             self._lock.close()
-
-
-def _drop_unused_indexes(database: Path) -> None:
-    """Drop the indexes of some 70 search attributes that no run has. They are half of what a workflow costs."""
-    with closing(sqlite3.connect(database, timeout=_START_SECONDS)) as connection:
-        unused = connection.execute(
-            "SELECT type, name FROM sqlite_master WHERE tbl_name = 'executions_visibility' "
-            "AND (type = 'trigger' OR (type = 'index' AND name GLOB 'by_*' AND name <> 'by_status'))"
-        )
-        drops = "".join(f'DROP {kind} "{name}";' for kind, name in unused)
-        connection.executescript(f"BEGIN IMMEDIATE; {drops} COMMIT")
 
 
 def _listens(port: int) -> bool:

@@ -14,12 +14,14 @@ from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig, Telemetr
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
-from sealflow.activities.engine.engine import Engine
-from sealflow.activities.engine.temporal_activity import step_activity
+from sealflow.activities.engine.temporal_activity import Work, step_activity
+from sealflow.activities.services import Services
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.flows.model import MAIN_QUEUE
+from sealflow.service.temporal.busy_workflows import identity_of
 from sealflow.service.temporal.slots import FairSlots
 from sealflow.settings.config import Config
+from sealflow.store.leases import Lease
 from sealflow.supervision.supervisor import Healthy, Supervisor
 from sealflow.supervision.tasks import spawn
 from sealflow.workflows.payloads import CONVERTER
@@ -82,17 +84,19 @@ def _tls(config: Config) -> TLSConfig | bool | None:
 
 
 @asynccontextmanager
-async def polling(client: Client, own_queue: str, engine: Engine, config: Config) -> AsyncIterator[None]:
+async def polling(client: Client, lease: Lease, work: Work, services: Services) -> AsyncIterator[None]:
     """Take work from the queues that SEALFLOW_QUEUES names. Only the main one has workflows."""
+    config = services.config
     slots = config.worker_slots
     factories = {
         name: partial(
             Worker,
             client,
-            task_queue=own_queue if name == MAIN_QUEUE else config.temporal_queue(name),
+            identity=identity_of(lease.worker),
+            task_queue=lease.queue if name == MAIN_QUEUE else config.temporal_queue(name),
             workflows=[RunWorkflow] if name == MAIN_QUEUE else [],
-            activities=[step_activity(engine)],
-            interceptors=[FairSlots(slots, engine.services.database)],
+            activities=[step_activity(work)],
+            interceptors=[FairSlots(slots, services.database)],
             max_concurrent_activities=slots,
             max_concurrent_local_activities=slots,
             max_concurrent_workflow_tasks=slots + _STICKY_POLLS,
@@ -103,7 +107,7 @@ async def polling(client: Client, own_queue: str, engine: Engine, config: Config
         )
         for name in {*(config.queues or [MAIN_QUEUE])} - {NO_QUEUE}
     }
-    async with _working(engine.services.supervisor, factories):
+    async with _working(services.supervisor, factories):
         yield
 
 

@@ -67,7 +67,7 @@ async def run_worker(services: Services, driver: "Driver | None" = None, *, serv
         stack.push_async_callback(engine.close)
         stack.push_async_callback(lambda: engine.drain(worker.drain_seconds))
         await stack.enter_async_context(
-            driver.working(engine) if driver else polling(client, lease.queue, engine, config)
+            driver.working(engine) if driver else polling(client, lease, dispatcher.work, services)
         )
         stack.callback(engine.stop_starting)
         stack.push_async_callback(dispatcher.close)

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from sealflow.activities.engine.engine import Engine
 from sealflow.service.temporal.dispatcher import Dispatcher
 from sealflow.service.testing.database import InMemoryDatabase
+from sealflow.store.access.policies import Policies
 from sealflow.store.db.database import Unreachable
 from sealflow.store.journal.log import Journal
 from sealflow.store.runs.records import Runs
@@ -104,6 +105,7 @@ class Process:
         self.services = services = copy.copy(world.services)
         services.database = Link(world, self)
         services.journal, services.runs = Journal(services.database), Runs(services.database)
+        services.policies = Policies(services.database)
         self.engine = Engine(services, self, lambda run: self.dispatcher.wake(run))
         self.dispatcher = Dispatcher(world.temporal, self.engine, self, serves_all=True)
 

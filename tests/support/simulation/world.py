@@ -103,7 +103,13 @@ class World:
         async def accept(process):
             record = RunRecord(0, TENANT, self.run_id, flow.name, flow.digest, None, None, "manual", None, "", QUEUE)
             frontier = await process.engine.accept(record, flow, {"type": "execution_start", "input": {}}, ())
-            process.dispatcher.start(record, frontier)
+            if self.random.random() < 0.5:
+                process.dispatcher.start(record, frontier)
+                return
+            # The activity of an earlier run is open, and may return at any moment.
+            with process.dispatcher.shared.hosting(record):
+                process.dispatcher.start(record, frontier)
+                await asyncio.sleep(self.random.choice((0, 0.05, 0.5, 2)))
 
         while not self.row:
             await self._ask(accept)
@@ -167,7 +173,8 @@ class World:
     @property
     def is_over(self):
         """A run can be cancelled, and so end, although the start of its workflow was lost."""
-        return self.temporal.task.done() if self.temporal.task else bool(self.row and self.row[2])
+        task = self.temporal.task
+        return task.done() if task and not task.cancelled() else bool(self.row and self.row[2])
 
     def lines(self):
         rows = self.connection.execute("SELECT lines FROM journal WHERE run = ? ORDER BY first_seq", self.row[:1])
