@@ -10,7 +10,8 @@ import uvloop
 from mcp import Client, StdioServerParameters
 
 from sealflow import Sealflow, load_flow
-from sealflow.service.api.server import listen, serving
+from sealflow.service.api.listening import listen
+from sealflow.service.api.server import serving
 from tests.support import http
 from tests.support.connections import Tenant
 from tests.support.flows import chain, node

@@ -98,7 +98,8 @@ async def connect(arguments: Arguments, *, will_run: bool = False) -> AsyncItera
             runtime.isolate_suspect_tools()
             if will_run:
                 await runtime.warm_up()
-            from sealflow.service.api.server import listen, serving
+            from sealflow.service.api.listening import listen
+            from sealflow.service.api.server import serving
 
             server = (await stack.enter_async_context(serving(runtime, listen("127.0.0.1", 0))))._asdict()
         headers = _headers(config, server["key"], tenant)

@@ -25,7 +25,7 @@ x-sealflow: &sealflow
 services:
   api:
     <<: *sealflow
-    command: [serve, --no-worker, --host, 0.0.0.0, --port, "8000"]
+    command: [serve, --no-worker, --workers, auto, --host, 0.0.0.0, --port, "8000"]
     ports: ["127.0.0.1:8000:8000"]
 
   worker:

@@ -172,6 +172,14 @@ class Attempt:
         finally:
             limit.reschedule(self._loop.time() + remaining)
 
+    async def ready_to_act(self) -> None:
+        """Wait until an effect's record is on disk. A slow store must not time out a call that has not been made."""
+        if self.time_limit is None:
+            await self.host.committed()
+            return
+        with self.clock_stopped():
+            await self.host.committed()
+
     def note_not_begun(self, unit: str) -> None:
         self.not_begun |= {unit}
 

@@ -141,7 +141,7 @@ async def request_effect(
     requested.announce(call)
     if writes:
         attempt.has_written |= {call}
-    await attempt.host.committed()
+    await attempt.ready_to_act()
 
 
 async def clear_call(

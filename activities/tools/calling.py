@@ -114,7 +114,7 @@ async def call_tool(context: NodeContext, tool: BoundTool, arguments: dict[str, 
     if not tool.at_most_once:
         requested, sent = await _clear(context, "", tool, arguments)
         requested.announce("")
-        await attempt.host.committed()
+        await attempt.ready_to_act()
         return await tool.run(sent)  # Its result is the node's, so it needs no call of its own.
     call, announce = unit_keys.only_call(attempt.activation.units), None
     if call not in attempt.activation.units:

@@ -5,12 +5,11 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from typing import NamedTuple
 
 import uvicorn
 
-from sealflow.flows.errors import SealflowError
 from sealflow.service.api.application import build_application
+from sealflow.service.api.listening import Endpoint, url_of
 from sealflow.service.api.open_requests import OpenRequests
 from sealflow.service.runs.runtime import Runtime
 
@@ -19,26 +18,11 @@ _IDLE_SECONDS = 75
 """
 
 
-class Endpoint(NamedTuple):
-    url: str
-    key: str
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
-        )
-    except (OSError, OverflowError) as error:
-        raise SealflowError(f"cannot listen on {host}:{port}: {error}") from None
-    # Connections inherit TCP_NODELAY. asyncio's loop would not set it, and each reply would wait 40 ms for an ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
 @asynccontextmanager
-async def serving(runtime: Runtime, listener: socket.socket, only: Collection[str] = ()) -> AsyncIterator[Endpoint]:
-    key, open_requests = secrets.token_urlsafe(32), OpenRequests(runtime.services.supervisor)
+async def serving(
+    runtime: Runtime, listener: socket.socket, only: Collection[str] = (), *, key: str | None = None
+) -> AsyncIterator[Endpoint]:
+    key, open_requests = key or secrets.token_urlsafe(32), OpenRequests(runtime.services.supervisor)
     config = uvicorn.Config(
         build_application(runtime, key, open_requests, only),
         lifespan="off",
@@ -53,10 +37,8 @@ async def serving(runtime: Runtime, listener: socket.socket, only: Collection[st
     server.lifespan = config.lifespan_class(config)
     # `serve()` would take over the process's signals, and poll for its exit flag.
     await server.startup([listener])
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     try:
-        yield Endpoint(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", key)
+        yield Endpoint(url_of(listener), key)
     finally:
         open_requests.close()
         for accepting in server.servers:

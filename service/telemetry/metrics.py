@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -14,10 +16,15 @@ from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.codes import OPEN_STATUSES
 from sealflow.flows.scheduler.state import Event
 from sealflow.service.audit.traces import NODE_STATUS
+from sealflow.service.telemetry.shared_metrics import SharedMetrics
 from sealflow.service.worker.assembly import Worker
 from sealflow.store.runs.records import RunRecord
 from sealflow.supervision.supervisor import Supervisor
 
+if TYPE_CHECKING:
+    from sealflow.service.runs.runtime import Runtime
+
+_SHARE_SECONDS = 1
 _SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 3600, 86_400)
 
 
@@ -67,9 +74,26 @@ class Metrics:
             stuck_threads
         )
         self.paused = counter("paused_seconds", "Time for which the event loop was held up.")
+        registry = self._installation = CollectorRegistry()
         self._up = gauge("database_up", "1 if the database answered this scrape.")
         self._open = gauge("open_runs", "Runs that have not ended.", "status")
         self._workers = gauge("leases", "Servers and workers that are alive.")
+        self._siblings: SharedMetrics | None = None
+
+    async def share(self, runtime: "Runtime", folder: Path, place: int) -> None:
+        """A scrape reaches any one of the processes on a port, so each answers for all."""
+        worker, siblings = await runtime.worker(), SharedMetrics(folder, place)
+        self._siblings = siblings
+
+        async def publish() -> None:
+            siblings.publish(self._own(worker))
+
+        await publish()
+        runtime.repeat("metrics", publish, _SHARE_SECONDS)
+
+    def _own(self, worker: Worker) -> bytes:
+        self._in_memory.set(worker.engine.runs_in_memory)
+        return generate_latest(self._registry)
 
     def observe(self, run: RunRecord, events: Sequence[Event]) -> None:
         self._commits.inc()
@@ -95,7 +119,6 @@ class Metrics:
             self._runs.labels(run.status).observe(took.total_seconds())
 
     async def render(self, worker: Worker) -> bytes:
-        self._in_memory.set(worker.engine.runs_in_memory)
         answered = False
         with suppress(Unavailable):
             self._workers.set(len(await worker.lease.alive()))
@@ -104,4 +127,8 @@ class Metrics:
                 self._open.labels(status).set(counts.get(status, 0))
             answered = True
         self._up.set(answered)
-        return generate_latest(self._registry)
+        processes = self._own(worker)
+        if self._siblings:
+            self._siblings.publish(processes)
+            processes = generate_latest(self._siblings)
+        return processes + generate_latest(self._installation)

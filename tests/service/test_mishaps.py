@@ -173,12 +173,17 @@ async def test_cancel_hangs_up_on_a_streaming_model_and_the_next_tool_never_star
 
 
 @pytest.mark.parametrize("fuse", [True, False])
-async def test_a_cancel_that_meets_a_time_out_leaves_no_workflow_open_in_temporal(app, fuse):
+async def test_a_cancel_that_meets_a_time_out_leaves_no_workflow_open_in_temporal(app, settings, fuse):
+    await settings(SEALFLOW_SHARE_WORKFLOWS="false")
     racing, dice = load_flow(chain(call("hold", "mishap_hold", {}, timeoutMs=30), settings={"fuse": fuse})), Random(19)
 
     async def race():
         run_id = await app.start(racing)
-        await eventually(lambda: run_id in held)
+
+        async def has_begun():
+            return run_id in held or (await app.get(run_id)).status == "failed"
+
+        await eventually(has_begun)
         await asyncio.sleep(dice.random() * 0.04)
         with suppress(Conflict):
             await app.cancel(run_id)

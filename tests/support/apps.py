@@ -8,7 +8,8 @@ from contextlib import AsyncExitStack, suppress
 from temporalio.service import RPCError
 
 from sealflow import Sealflow
-from sealflow.service.api.server import listen, serving
+from sealflow.service.api.listening import listen
+from sealflow.service.api.server import serving
 from sealflow.service.temporal.driver import Driver
 from tests.support.processes import SETTINGS
 

@@ -6,7 +6,8 @@ from sealflow import InvalidFlow, NodeContext, RegistrationError, Sealflow, Sett
 from sealflow.activities.services import Resources
 from sealflow.graph import BaseNode, FlowDefinition, NodeResult
 from sealflow.replay.replaying import Diverged, replay
-from sealflow.service.api.server import listen, serving
+from sealflow.service.api.listening import listen
+from sealflow.service.api.server import serving
 from sealflow.service.runs.forks import fork
 from sealflow.tracing import verify
 from tests.support import flows

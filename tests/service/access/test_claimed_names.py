@@ -3,7 +3,8 @@
 import pytest
 
 from sealflow.flows.errors import Forbidden
-from sealflow.service.api.server import listen, serving
+from sealflow.service.api.listening import listen
+from sealflow.service.api.server import serving
 from tests.support.flows import flow, node
 from tests.support.people import anonymous, headers_of, new_tenant, sign_in, signed_in
 from tests.support.runs import events_in, eventually

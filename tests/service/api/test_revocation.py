@@ -8,7 +8,8 @@ import aiohttp
 import pytest
 
 from sealflow.service.api import open_requests
-from sealflow.service.api.server import listen, serving
+from sealflow.service.api.listening import listen
+from sealflow.service.api.server import serving
 from tests.support.flows import chain, node
 from tests.support.people import anonymous, headers_of, new_tenant, sign_in, signed_in
 from tests.support.runs import eventually

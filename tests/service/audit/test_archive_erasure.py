@@ -9,7 +9,8 @@ from botocore.stub import Stubber
 
 from sealflow import Sealflow, load_flow
 from sealflow.flows.errors import Conflict, NotFound, Unavailable
-from sealflow.service.api.server import listen, serving
+from sealflow.service.api.listening import listen
+from sealflow.service.api.server import serving
 from sealflow.service.audit import archives
 from sealflow.service.audit.erasure import erase, find_erasable
 from sealflow.service.audit.retention import apply_retention

@@ -10,7 +10,8 @@ import pytest
 from sealflow import Sealflow, load_flow
 from sealflow.flows.errors import SealflowError
 from sealflow.service.access.callers import Caller
-from sealflow.service.api.server import listen, serving
+from sealflow.service.api.listening import listen
+from sealflow.service.api.server import serving
 from sealflow.service.audit.ledger import checkpoint_of
 from sealflow.service.operations.copies import back_up, migrate, opened, restore
 from sealflow.service.temporal.embedded import EmbeddedTemporal

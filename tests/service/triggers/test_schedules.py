@@ -6,7 +6,8 @@ from temporalio.client import Schedule, ScheduleActionStartWorkflow, ScheduleSpe
 from temporalio.service import RPCError, RPCStatusCode
 
 from sealflow import Sealflow
-from sealflow.service.api.server import listen, serving
+from sealflow.service.api.listening import listen
+from sealflow.service.api.server import serving
 from sealflow.service.triggers import ticks
 from sealflow.tracing.lines import timestamp
 from tests.support.flows import chain, node

@@ -12,7 +12,7 @@ from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCard
 from starlette.applications import Starlette
 
-from sealflow.service.api.server import listen
+from sealflow.service.api.listening import listen
 
 
 class Shouter(AgentExecutor):

@@ -64,7 +64,7 @@ def new_server():
 @asynccontextmanager
 async def served(server, transport="http", token=None, **tls):
     """Gives the URL of an MCPServer. With a `token`, it refuses requests that lack it."""
-    from sealflow.service.api.server import listen
+    from sealflow.service.api.listening import listen
     from tests.support.runs import eventually
 
     application = server.sse_app() if transport == "sse" else server.streamable_http_app()

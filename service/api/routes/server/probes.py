@@ -59,7 +59,7 @@ async def _answers(question: Awaitable[object]) -> bool:
 
 @route("GET", "/metrics", None, media=["text/plain"])
 async def metrics(call: Call) -> Response:
-    """This process's metrics, in Prometheus's text format."""
+    """The server's metrics, in Prometheus's text format."""
     if call.runtime.metrics is None:
         raise NotFound("only servers and workers keep metrics")
     text = await call.runtime.metrics.render(await call.runtime.worker())
