@@ -10,6 +10,7 @@ from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import MIB, Limits
 
 _OLD_OFFICE = bytes.fromhex("d0cf11e0")
+_OLD_OFFICE_TYPES = ("application/vnd.ms-excel", "application/msword")
 _MOST_EXPANSION = 200
 """Real documents unpack to some tens of times their size."""
 _BY_TYPE = {"text/html": "html", "application/xhtml+xml": "html", "text/markdown": "markdown"}
@@ -27,6 +28,11 @@ def format_of(data: bytes, job: Job, limits: Limits) -> str:
         raise SealflowError("it is in Office's older format: save it as .docx or .xlsx")
     if data.startswith(b"PK\x03\x04") or "openxmlformats" in job.mime_type:
         return _office_format(data, limits)
+    # Many programs export a web page or RTF under the name of an Office file.
+    if job.mime_type in _OLD_OFFICE_TYPES and data.lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"<"):
+        return "html"
+    if data.startswith(b"{\\rtf"):
+        raise SealflowError("it is RTF: save it as .docx or PDF")
     if job.mime_type.startswith(("image/", "audio/", "video/")) or job.mime_type == "application/rtf":
         raise SealflowError(f"it is {job.mime_type}: give a PDF, Word, Excel, HTML, Markdown, CSV or text file")
     return _BY_TYPE.get(job.mime_type, "text")
@@ -42,7 +48,7 @@ def _office_format(data: bytes, limits: Limits) -> str:
     limits.check("file_bytes", size, "its unpacked size in bytes")
     if any(member.flag_bits & 1 for member in members):
         raise SealflowError("it is encrypted: save a copy without the password")
-    folders = {member.filename.partition("/")[0] for member in members}
+    folders = {member.filename.replace("\\", "/").partition("/")[0] for member in members}
     if not folders & {"word", "xl"}:
         raise SealflowError("it is an archive, but not a Word or Excel file: save it as one of those, or as PDF")
     return "word" if "word" in folders else "excel"

@@ -3,7 +3,6 @@
 python-docx only opens the parts. Its own text leaves out insertions, content controls, text boxes and numbering.
 """
 
-import io
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,6 +11,7 @@ import docx
 from docx.oxml.parser import parse_xml
 
 from sealflow.activities.knowledge.documents.jobs import Section
+from sealflow.activities.knowledge.documents.office_packages import plain_package
 from sealflow.activities.knowledge.documents.word_lists import Lists, W, value_of
 from sealflow.activities.text_marks import Level, Run, comment, marked, shifted, tick
 
@@ -34,7 +34,7 @@ _FONTS = {
 
 
 def word_sections(data: bytes) -> Iterator[Section]:
-    document = docx.Document(io.BytesIO(data))
+    document = docx.Document(plain_package(data))
     parts = {str(part.partname): part for part in document.part.package.iter_parts()}
     reader = _Reader(document, parts)
     place, blocks = "the beginning", list[str]()

@@ -1,6 +1,5 @@
 """The cells of an Excel workbook: their values, and what the sheet shows for them."""
 
-import io
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -45,7 +44,9 @@ def sheets_in(data: bytes) -> Iterator[Sheet]:
     """The sheets that are not hidden."""
     import openpyxl
 
-    book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, rich_text=True)
+    from sealflow.activities.knowledge.documents.office_packages import plain_package
+
+    book = openpyxl.load_workbook(plain_package(data), read_only=True, data_only=True, rich_text=True)
     return (_read(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible")
 
 
@@ -53,10 +54,24 @@ def _read(sheet: Any) -> Sheet:
     from openpyxl.cell.read_only import ReadOnlyCell
 
     # The public readers give either merged and hidden cells or a stream, and either formulas or their results.
-    from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+    from openpyxl.worksheet._reader import COL_TAG, FORMULA_TAG, MERGE_TAG, ROW_TAG, WorkSheetParser
+    from openpyxl.worksheet.merge import MergeCells
+    from openpyxl.xml.functions import iterparse
 
     class Parser(WorkSheetParser):
+        def parse(self) -> Any:
+            # The library's own also reads print settings, views and filters, and refuses what it does not know in them.
+            for _, element in iterparse(self.source):
+                if element.tag == ROW_TAG:
+                    yield self.parse_row(element)
+                    element.clear()
+                elif element.tag == COL_TAG:
+                    self.parse_column_dimensions(element)
+                elif element.tag == MERGE_TAG:
+                    self.merged_cells = MergeCells.from_tree(element)
+
         def parse_cell(self, element: Any) -> Any:
+            element.set("s", element.get("s") or "0")
             cell: Any = super().parse_cell(element)
             if cell["value"] is None and cell["data_type"] != "str" and element.find(FORMULA_TAG) is not None:
                 where = f"{sheet.title}!{ReadOnlyCell(sheet, **cell).coordinate}"

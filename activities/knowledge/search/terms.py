@@ -27,12 +27,16 @@ _UNSPACED = re.compile(
 )
 """Thai, Lao, Burmese, Khmer, Japanese and Chinese, which have no spaces to show where a word ends."""
 _HANGUL = re.compile("[\uac00-\ud7a3]+")
+_CONSONANTS = {code: code & ~7 for code in range(0x1200, 0x1358)}
+"""An Ethiopic letter is a consonant with one of eight vowels, which an ending changes."""
 _RAISED = re.compile("[⁰¹²³⁴-⁹]+|[™℠]")
 _OPTIONAL = re.compile("[\xad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670\u200b\u200d]")
 """Accents, the vowel points of Hebrew and Arabic, and marks that only guide the layout."""
 _VARIANTS = dict(zip("ıىیکةךםןףץ", "iييكهכמנפצ", strict=True))
 _VARIANT = re.compile(f"[{''.join(_VARIANTS)}]|(?![0-9])\\d")
 _ARTICLE = re.compile("^(?:[وف]?(?:[بك]?ال|لل)|ו?ה)(?=...)")
+_FINAL_FORM = re.compile("(?<=...)[\u0d02\u0d7a-\u0d7f]$")
+"""Letters of Malayalam that become others before an ending."""
 _PARTICLE = re.compile("(?<=.)(?:에서는?|으로|에게|까지|부터|[은는이가을를의에와과도로])$")
 _ENGLISH = ("the", "and", "with", "that", "this", "from", "are")
 _SHORTEST_JOINED = 7
@@ -75,6 +79,7 @@ def _is_latin(word: str) -> bool:
 def _fragments(word: str) -> tuple[int, ...]:
     if any(map(str.isdigit, word)):
         return ()
+    word = word.translate(_CONSONANTS)
     size = 4 if _is_latin(word) else 2 if _HANGUL.match(word) else 3
     return tuple(dict.fromkeys(_code(word[at : at + size], True) for at in range(len(word) - size + 1)))
 
@@ -83,8 +88,9 @@ def _fragments(word: str) -> tuple[int, ...]:
 def _indexed_fragments(word: str) -> tuple[int, ...]:
     if _is_latin(word) and len(word) < _SHORTEST_JOINED:
         return ()
-    # Korean has many words of one syllable, and Arabic and Hebrew some of two letters.
-    short = [word[0]] if _HANGUL.match(word) else [word[-2:]] if "\u0590" <= word[0] < "\u0700" else []
+    # Korean has many words of one syllable, and Arabic, Hebrew and Amharic some of two letters.
+    is_semitic = "\u0590" <= word[0] < "\u0700" or ord(word[0]) in _CONSONANTS
+    short = [word[0]] if _HANGUL.match(word) else [word[-2:].translate(_CONSONANTS)] if is_semitic else []
     return (*_fragments(word), *(_code(one, True) for one in short))
 
 
@@ -95,7 +101,7 @@ def _sought_fragments(word: str) -> tuple[int, ...]:
     elif _is_latin(word):
         core = word[:-1] if len(word) >= _SHORTEST_JOINED else word
     else:
-        core = _ARTICLE.sub("", word)
+        core = _FINAL_FORM.sub("", _ARTICLE.sub("", word)).translate(_CONSONANTS)
         core = core[: len(core) - (len(core) > 4) - (len(core) > 6)]
     return _fragments(core) or (() if _is_latin(word) else (_code(core, True),))
 

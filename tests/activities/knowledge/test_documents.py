@@ -1,6 +1,8 @@
 """Documents are read as a person sees them. LibreOffice saved the files in `samples/`."""
 
 import io
+import re
+import zipfile
 from decimal import Decimal
 from pathlib import Path
 from random import Random
@@ -19,6 +21,7 @@ from sealflow.activities.knowledge.documents.jobs import Job
 from sealflow.activities.knowledge.documents.number_formats import shown_number
 from sealflow.activities.knowledge.documents.tables import table_in
 from sealflow.activities.knowledge.documents.texts import sections_in
+from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import Limits
 from tests.support.stand_ins.knowledge import pdf, word
 
@@ -185,3 +188,51 @@ def test_a_shown_number_is_the_number():
 )
 def test_a_page_is_what_a_browser_shows(markup, text):
     assert "\n".join(lines_of(markup.encode(), "text/html")) == text
+
+
+def rewritten(data, pattern, replacement):
+    """An Office file with a change to the names and the contents of its parts."""
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(written := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            if pattern == "name":
+                new.writestr(replacement(name), old.read(name))
+            else:
+                new.writestr(name, re.sub(pattern, replacement, old.read(name)))
+    return written.getvalue()
+
+
+STRICT = (
+    rb"schemas.openxmlformats.org/(wordprocessingml|spreadsheetml|officeDocument|drawingml)/2006/",
+    rb"purl.oclc.org/ooxml/\1/",
+)
+BACKSLASHES = ("name", lambda name: name.replace("/", "\\"))
+LINK = b'<Relationship Id="rId99" Type="image" Target="../NULL"/></Relationships>'
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("terms.docx", (b"</Relationships>", LINK)),
+        ("terms.docx", (rb"document\.main\+xml", b"template.main+xml")),
+        ("terms.docx", (rb"openxmlformats[\w.-]*\.main\+xml", b"ms-word.document.macroEnabled.main+xml")),
+        ("terms.docx", STRICT),
+        ("terms.docx", BACKSLASHES),
+        ("rates.xlsx", STRICT),
+        ("rates.xlsx", BACKSLASHES),
+        ("rates.xlsx", (b"</fills>", b"<fill/></fills>")),
+        ("rates.xlsx", (b"</font>", b'<color rgb="FFF"/><family val="34"/></font>')),
+        ("rates.xlsx", (b"<sheetPr", b'<sheetPr synchVertical="1"')),
+        ("rates.xlsx", (b' s="0"', b' s=""')),
+        ("rates.xlsx", (rb'<dimension ref="[^"]*"', b'<dimension ref="A1"')),
+    ],
+)
+def test_what_other_programs_write_differently_changes_nothing(name, change):
+    data = (SAMPLES / name).read_bytes()
+    assert rewritten(data, *change) != rewritten(data, "name", str)
+    assert lines_of(rewritten(data, *change)) == lines_of(data)
+
+
+def test_an_export_under_the_name_of_an_office_file_is_taken_for_what_it_is():
+    assert "| a | 1 |" in lines_of(b"<table><tr><td>a<td>1</table>", "application/vnd.ms-excel")
+    with pytest.raises(SealflowError, match="RTF"):
+        lines_of(rb"{\rtf1 Hello}", "application/msword")
