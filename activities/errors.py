@@ -28,6 +28,10 @@ class NodeError(SealflowError):
         self.details: dict[str, Any] = details if is_ours else details | {"ownReason": reason}
 
 
+class Throttled(NodeError):
+    """A server turned a request away, and said in `retryAfter` when to come back. Sending it again does no harm."""
+
+
 class RemoteFailure(NodeError):
     """A failure in another process. Only there could its exception tell whether the effect may have happened."""
 

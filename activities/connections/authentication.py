@@ -9,9 +9,10 @@ from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode
 
 from sealflow.activities.connections.kinds import ApiKey, Authenticated, Basic, Bearer, Connection, OAuth2
-from sealflow.activities.errors import NodeError
+from sealflow.activities.errors import NodeError, Throttled
 from sealflow.activities.masking import Masker
 from sealflow.activities.net.expiring import Expiring
+from sealflow.activities.net.throttling import patiently
 from sealflow.activities.net.tls import Trust, aiohttp_context
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -57,7 +58,8 @@ async def build_auth(resources: Resources, connection: Authenticated, refused: s
 
 async def access_token(context: NodeContext, name: str, auth: OAuth2) -> str:
     """A token for a node, in whose records it is masked under this name."""
-    token = (await build_auth(attempt_of(context).host.resources, Authenticated(kind="http", auth=auth))).token or ""
+    sign_in = partial(build_auth, attempt_of(context).host.resources, Authenticated(kind="http", auth=auth))
+    token = (await patiently(context, "token", sign_in)).token or ""
     context.mask(name, token)
     return token
 
@@ -77,6 +79,8 @@ async def _fetch_token(resources: Resources, auth: OAuth2, authorities: str | No
     tls = aiohttp_context(Trust(authorities))
     request = http.Request("POST", auth.token_url, headers, body=urlencode(form).encode(), tls=tls)
     reply = await http.exchange(resources, request)
+    if reply.status in (429, 503) and (seconds := reply.retry_after) is not None:
+        raise Throttled(f"{auth.token_url} answered HTTP {reply.status}", status=reply.status, retryAfter=seconds)
     reply.raise_for_status()
     token, seconds = dig(reply.data, ["access_token"]), str(dig(reply.data, ["expires_in"]))
     if not isinstance(token, str):

@@ -10,7 +10,6 @@ import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from email.utils import parsedate_to_datetime
 from functools import cached_property, partial
 from ssl import SSLContext
 from typing import Any
@@ -26,6 +25,7 @@ from sealflow.activities.masking.credentials import mentions_credential
 from sealflow.activities.net.outbound import Guard
 from sealflow.activities.net.recording import request_sending
 from sealflow.activities.net.sockets import socket_to
+from sealflow.activities.net.throttling import retry_after
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.required_values import missing_value, require_values, tolerates_missing_values
@@ -38,7 +38,6 @@ from sealflow.flows.scheduler.codes import Reason
 from sealflow.flows.templates.rendering import parse
 from sealflow.flows.values import as_text, decode, encode
 from sealflow.settings.config import Config
-from sealflow.tracing import clock
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -128,15 +127,7 @@ class Reply:
 
     @property
     def retry_after(self) -> float | None:
-        """The seconds that the server asks callers to wait."""
-        value = self.headers.get("Retry-After", "").strip()
-        with suppress(ValueError, OverflowError):
-            return (
-                float(value[:20])
-                if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value)
-                else max(0, parsedate_to_datetime(value).timestamp() - clock.now())
-            )
-        return None
+        return retry_after(self.headers)
 
     def raise_for_status(self, **details: Any) -> None:
         """Fail on 400 and above. A retry of the node then waits for as long as `Retry-After` asks."""

@@ -18,16 +18,18 @@ from sealflow.flows.scheduler.codes import Reason
 if TYPE_CHECKING:
     from sealflow.activities.net.http import Reply, Request
 
-_RETRIES_WHEN_THROTTLED = 2
-
 
 async def send_patiently(
-    context: NodeContext, request: "Request | Callable[[], Awaitable[Request]]", label: str = ""
+    context: NodeContext,
+    request: "Request | Callable[[], Awaitable[Request]]",
+    label: str = "",
+    *,
+    may_park: bool = True,
 ) -> "Reply":
     """Send a request, and again after the pause that a throttling server asks for."""
     from sealflow.activities.net.http import send
 
-    pauses = Pauses(context, label)
+    pauses = Pauses(context, label, may_park=may_park)
     await pauses.resume()
     while True:
         sent = await request() if callable(request) else request
@@ -37,12 +39,7 @@ async def send_patiently(
             reply.status in (429, 503) if sent.is_read else reply.status == 429 and not reply.was_redirected
         )
         seconds = reply.retry_after if is_turned_away else None
-        if (
-            seconds is None
-            or seconds > LONGEST_WAIT
-            or pauses.taken >= _RETRIES_WHEN_THROTTLED
-            or pauses.are_left_to_policy
-        ):
+        if seconds is None or not pauses.allow(seconds):
             return reply
         context.warn(f"the server answered HTTP {reply.status}; trying again in {seconds:.2f} s")
         await pauses.take(seconds)

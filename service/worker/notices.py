@@ -10,6 +10,7 @@ from sealflow.activities.connections.authentication import masked
 from sealflow.activities.connections.kinds import Connection, WebhookConnection
 from sealflow.activities.connections.managed import Connections
 from sealflow.activities.errors import NodeError
+from sealflow.activities.net.throttling import LONGEST_WAIT
 from sealflow.activities.services import Services
 from sealflow.flows.backoff import Backoff
 from sealflow.flows.errors import SealflowError
@@ -65,7 +66,8 @@ class Announcer:
             where, tries = queued.channel or "the webhook", f"try {queued.tries} of {_MAX_TRIES}"
             _log.warning("could not announce request %s through %s (%s): %s", queued.request_id, where, tries, error)
             if queued.tries < _MAX_TRIES:
-                await self._outbox.postpone(queued, _BACKOFF.delay(queued.tries - 1))
+                asked = min(error.details.get("retryAfter", 0), LONGEST_WAIT) if isinstance(error, NodeError) else 0
+                await self._outbox.postpone(queued, max(asked, _BACKOFF.delay(queued.tries - 1)))
                 return
         await self._outbox.remove(queued)
 
@@ -83,7 +85,8 @@ class Announcer:
         except TimeoutError:
             raise NodeError(f"it took longer than {_SEND_SECONDS} s") from None
         except SealflowError as error:
-            raise NodeError(masked(queued.channel, connection, error)) from None
+            details = error.details if isinstance(error, NodeError) else {}
+            raise NodeError(masked(queued.channel, connection, error), **details) from None
 
     async def _connection(self, queued: QueuedNotice) -> Connection | None:
         if queued.channel != WEBHOOK_CHANNEL:

@@ -1,5 +1,6 @@
 """An index of one collection's vectors in Milvus, through its REST API. It gets keys and vectors, and no text."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,13 @@ from sealflow.activities.net.tls import Trust, aiohttp_context
 from sealflow.activities.services import Services
 from sealflow.flows.templates.rendering import dig
 from sealflow.store.knowledge.collections import Collection
+
+_NOT_LOADED = 101
+_LOAD_SECONDS = 60
+
+
+class _NotLoaded(NodeError):
+    """The collection was released, or its making broke off before its index was loaded."""
 
 
 class Milvus:
@@ -37,11 +45,30 @@ class Milvus:
             reply = await http.exchange(resources, request)
             reply.raise_for_status()
             # Milvus reports a failure with HTTP 200.
-            if dig(answer := reply.data, ["code"]) != 0:
-                raise NodeError(f"Milvus refused {action}: {reply.text}")
+            if (code := dig(answer := reply.data, ["code"])) != 0:
+                raise (_NotLoaded if code == _NOT_LOADED else NodeError)(f"Milvus refused {action}: {reply.text}")
         except NodeError as error:
-            raise NodeError(masked(name, connection, error), permanent=error.permanent) from None
+            kind = _NotLoaded if isinstance(error, _NotLoaded) else NodeError
+            raise kind(masked(name, connection, error), permanent=error.permanent, **error.details) from None
         return answer.get("data")
+
+    async def _call_loaded(self, action: str, **body: Any) -> Any:
+        try:
+            return await self._call(action, **body)
+        except _NotLoaded:
+            await self._load()
+        return await self._call(action, **body)
+
+    async def _load(self) -> None:
+        if not (await self._call("collections/describe")).get("indexes"):
+            index = {"fieldName": "vector", "indexName": "vector", "metricType": "COSINE", "indexType": "AUTOINDEX"}
+            await self._call("indexes/create", indexParams=[index])
+        await self._call("collections/load")
+        for _ in range(_LOAD_SECONDS):
+            if (await self._call("collections/get_load_state"))["loadState"] == "LoadStateLoaded":
+                return
+            await asyncio.sleep(1)
+        raise NodeError(f"Milvus is still loading {self._collection}: try again later")
 
     async def prepare(self) -> None:
         if not (await self._call("collections/has"))["has"]:
@@ -50,15 +77,15 @@ class Milvus:
 
     async def add(self, keys: Sequence[int], vectors: Sequence[Sequence[float]]) -> None:
         entities = [{"id": key, "vector": vector} for key, vector in zip(keys, vectors, strict=True)]
-        await self._call("entities/upsert", data=entities)
+        await self._call_loaded("entities/upsert", data=entities)
 
     async def remove(self, keys: Sequence[int]) -> None:
-        await self._call("entities/delete", filter=f"id in {list(keys)}")
+        await self._call_loaded("entities/delete", filter=f"id in {list(keys)}")
 
     async def drop(self) -> None:
         await self._call("collections/drop")
 
     async def nearest(self, vector: Sequence[float], count: int, among: Sequence[int] | None) -> list[int]:
         only = {} if among is None else {"filter": f"id in {list(among)}"}
-        hits = await self._call("entities/search", data=[vector], annsField="vector", limit=count, **only)
+        hits = await self._call_loaded("entities/search", data=[vector], annsField="vector", limit=count, **only)
         return [int(hit["id"]) for hit in hits or ()]

@@ -21,7 +21,8 @@ from sealflow.activities.models.streaming import TokenStream
 from sealflow.activities.models.wire.clients import Clients
 from sealflow.activities.models.wire.faults import as_our_error
 from sealflow.activities.models.wire.settings import able_to_serve, settings_for
-from sealflow.activities.net.http import Request, send
+from sealflow.activities.net.http import Request
+from sealflow.activities.net.retrying import send_patiently
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.flows.scheduler.codes import Reason
 
@@ -185,7 +186,7 @@ async def _image(context: NodeContext, url: str) -> ai.BinaryContent:
         except ValueError as error:
             raise NodeError(f"the data URL of an image cannot be read: {error}", permanent=True) from None
     else:
-        reply = await send(context, Request("GET", url))
+        reply = await send_patiently(context, Request("GET", url), "image", may_park=False)
         reply.raise_for_status()
         image = ai.BinaryContent(reply.body, media_type=reply.headers.get("Content-Type", "").partition(";")[0])
     if not image.is_image:

@@ -15,10 +15,10 @@ from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 from mcp.types import CallToolResult, Tool
 
-from sealflow.activities.errors import NodeError, describe
+from sealflow.activities.errors import NodeError, Throttled, describe
 from sealflow.activities.net.sockets import sockets
 from sealflow.activities.tools.mcp.servers import Server
-from sealflow.activities.tools.mcp.sessions import Session, Unreachable, root_cause
+from sealflow.activities.tools.mcp.sessions import KEY_NAME, Session, Unreachable, root_cause
 from sealflow.flows.request_retries import RetryPolicy
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
@@ -78,7 +78,7 @@ class Pool:
                 raise _Lost(f"lost {about}: {describe(root_cause(error))}{session.error_suffix()}") from None
             except MCPError as error:
                 message = f"{about} refused: {error.message}{session.error_suffix()}"
-                raise _Refused(message, status=session.status) from None
+                raise _Refused(message, **session.refusal) from None
 
     async def _request(self, server: Server, work: Callable[[Session, Client], Awaitable[T]]) -> T:
         """Make a request that may be repeated. Without a retry policy, a dead or busy server gets one more try."""
@@ -91,6 +91,8 @@ class Pool:
                 if may_restart and not (error.reason or isinstance(error, _Refused)):
                     may_restart = False
                     continue
+                if "retryAfter" in error.details:
+                    raise Throttled(str(error), **error.details) from None
                 status = error.details.get("status")
                 policy = server.retry or (_RETRY_ONCE if status or isinstance(error, _Lost) else None)
                 if status == 401 and server.renew:
@@ -113,9 +115,16 @@ class Pool:
         return await self._request(server, listed)
 
     async def call(self, server: Server, name: str, arguments: Any, key: str, *, repeatable: bool) -> CallToolResult:
-        def call_tool(session: Session, client: Client) -> Awaitable[CallToolResult]:
-            meta: Any = {"sealflow/idempotencyKey": key}
-            return client.call_tool(name, arguments, meta=meta)
+        was_turned_away = False
+
+        async def call_tool(session: Session, client: Client) -> CallToolResult:
+            nonlocal was_turned_away
+            meta: Any = {KEY_NAME: key}
+            try:
+                return await client.call_tool(name, arguments, meta=meta)
+            finally:
+                if was_turned_away := key in session.turned_away:
+                    session.turned_away.remove(key)
 
         async def answering(session: Session, client: Client) -> Server:
             await session.list_tools(client)
@@ -127,6 +136,10 @@ class Pool:
         server = await self._request(server, answering)
         try:
             return await self._attempt(server, call_tool)
+        except _Refused as error:
+            if was_turned_away and "retryAfter" in error.details:
+                raise Throttled(str(error), **error.details) from None
+            raise
         except _Lost as error:
             message = f"outcome unknown: '{name}' was called, and may not be repeated: {error}"
             raise NodeError(message, permanent=True, reason=Reason.OUTCOME_UNKNOWN) from None

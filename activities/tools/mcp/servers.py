@@ -5,13 +5,14 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from sealflow.activities.connections.authentication import RequestAuth, build_auth
 from sealflow.activities.connections.kinds import McpConnection
 from sealflow.activities.connections.managed import Connections, NoConnection, use_connection
 from sealflow.activities.errors import NodeError
+from sealflow.activities.net.throttling import patiently
 from sealflow.activities.net.tls import Trust
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -92,7 +93,8 @@ async def registered_server(context: NodeContext, name: str) -> Server:
 async def server_for(context: NodeContext, name: str, settings: McpConnection, tls: Trust | None = None) -> Server:
     # A command could send a secret anywhere, so it counts as a host that no list has.
     check_destination(settings.url or "//command.invalid")
-    server = await Server.of(attempt_of(context).host.resources, context.tenant, name, settings)
+    sign_in = partial(Server.of, attempt_of(context).host.resources, context.tenant, name, settings)
+    server = await patiently(context, f"token {name}", sign_in)
 
     def masked(request_auth: RequestAuth) -> RequestAuth:
         if request_auth.token:

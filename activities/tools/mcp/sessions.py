@@ -5,6 +5,7 @@ import contextvars
 import math
 import os
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
@@ -22,11 +23,15 @@ from yarl import URL
 from sealflow.activities.errors import NodeError, describe
 from sealflow.activities.net.guarded_httpx import client_over, guarded_transport
 from sealflow.activities.net.sockets import idle_sessions
+from sealflow.activities.net.throttling import retry_after
 from sealflow.activities.net.tls import Trust
 from sealflow.activities.tools.mcp.servers import Server
+from sealflow.flows.templates.rendering import dig
+from sealflow.flows.values import decode
 from sealflow.settings.config import Config
 from sealflow.supervision.children import dying_with_us
 
+KEY_NAME = "sealflow/idempotencyKey"
 _IDLE_SECONDS = 300
 _MOST_PAGES = 100
 _STDERR_BYTES = 2000
@@ -66,6 +71,9 @@ class Session:
         self._stderr = b""
         self.status: int | None = None
         """The HTTP status of the last reply, if that was an error."""
+        self.retry_after: float | None = None
+        self.turned_away: deque[object] = deque(maxlen=100)
+        """The keys of the calls that got a 429. `status` cannot tell which of several concurrent ones did."""
         # The SDK's contexts must be left by the task that entered them, which no node's task outlives.
         self.owner = asyncio.create_task(self._own(config), context=contextvars.Context())
 
@@ -97,6 +105,11 @@ class Session:
             cursors.append(page.next_cursor)
         raise NodeError(f"MCP server '{self.server.name}' lists more than {_MOST_PAGES} pages of tools", permanent=True)
 
+    @property
+    def refusal(self) -> dict[str, Any]:
+        """The details for an error."""
+        return {"status": self.status} | ({} if self.retry_after is None else {"retryAfter": self.retry_after})
+
     def error_suffix(self) -> str:
         text = self._stderr.decode(errors="replace").strip()
         return f". Its last output: {text}" if text else f" (HTTP {self.status})" if self.status else ""
@@ -121,7 +134,7 @@ class Session:
                 cause = describe(fault) if fault else "sealflow is stopping"
                 failure = Unreachable(
                     f"could not connect to MCP server '{self.server.name}': {cause}{self.error_suffix()}",
-                    status=self.status,
+                    **self.refusal,
                 )
                 self.ready.set_exception(fault if isinstance(fault, NodeError) else failure)
                 self.ready.exception()  # Nobody may be waiting any more.
@@ -153,6 +166,9 @@ class Session:
             """The SDK neither says which status it was refused with, nor bounds a reply that is not a stream."""
             if response.request.method == "POST" or settings.transport == "sse":  # A server need not take the others.
                 self.status = response.status_code if response.is_error else None
+                self.retry_after = retry_after(response.headers) if self.status in (429, 503) else None
+                if self.status == 429 and response.request.method == "POST":
+                    self.turned_away.append(dig(decode(response.request.content), ["params", "_meta", KEY_NAME]))
             if response.headers.get("content-encoding", "identity") != "identity":
                 raise httpx2.ReadError("the reply is compressed, which was not asked for")
             if not response.headers.get("content-type", "").startswith("text/event-stream"):

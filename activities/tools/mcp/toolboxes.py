@@ -7,12 +7,10 @@ from typing import Any
 
 from sealflow.activities.connections.managed import Connections
 from sealflow.activities.errors import NodeError
-from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.tools.calling import BoundTool, ToolRef, tool_source
-from sealflow.activities.tools.mcp.opening import pool_of
 from sealflow.activities.tools.mcp.servers import Server, registered_server
-from sealflow.activities.tools.mcp.tools import Result, as_tool, find_tool, plain_result
+from sealflow.activities.tools.mcp.tools import Result, as_tool, find_tool, list_tools, plain_result
 from sealflow.activities.tools.mcp.transports import Transport, described_server
 from sealflow.flows.catalog import Settings
 from sealflow.flows.checks.casts import declared_types
@@ -24,9 +22,8 @@ async def server_with(context: NodeContext, server_name: str, tool: str) -> Serv
     """The named server, or else the only registered one that has the tool."""
     if server_name:
         return await registered_server(context, server_name)
-    pool = await pool_of(attempt_of(context).host.resources)
     servers = [await registered_server(context, name) for name in await Connections.of(context).named("mcp")]
-    listings = await context.gather(pool.tools(server) for server in servers)
+    listings = await context.gather(list_tools(context, server) for server in servers)
     having = [server for server, tools in zip(servers, listings, strict=True) if tool in tools]
     if len(having) == 1:
         return having[0]
@@ -75,9 +72,7 @@ async def _tools_of(ref: ToolRef, context: NodeContext) -> list[BoundTool]:
     server = replace(server, retry=config.retry)
     wanted = [_Wanted(name=chosen, description=ref.description, parameters=ref.parameters)] if chosen else config.filter
     if wanted is None:
-        wanted = [
-            _Wanted(name=name) for name in await (await pool_of(attempt_of(context).host.resources)).tools(server)
-        ]
+        wanted = [_Wanted(name=name) for name in await list_tools(context, server)]
     tools = []
     for each in wanted:
         tool = as_tool(context, server, await find_tool(context, server, each.name), partial(_shaped, config.outputs))

@@ -1,11 +1,13 @@
 """The tools of MCP servers, as nodes and agents call them."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.net.throttling import patiently
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.tools.calling import BoundTool
@@ -17,10 +19,24 @@ from sealflow.flows.values import as_text, decode
 if TYPE_CHECKING:
     from mcp.types import CallToolResult, Tool
 
+    from sealflow.activities.tools.mcp.pool import Pool
+
+T = TypeVar("T")
+
+
+async def _ask(context: NodeContext, server: Server, request: Callable[["Pool"], Awaitable[T]]) -> T:
+    pool, most = await pool_of(attempt_of(context).host.resources), server.retry.max_attempts if server.retry else None
+    return await patiently(context, f"mcp {server.name}", partial(request, pool), most)
+
+
+async def list_tools(context: NodeContext, server: Server, *, fresh: bool = False) -> dict[str, "Tool"]:
+    return await _ask(context, server, lambda pool: pool.tools(server, fresh=fresh))
+
 
 async def find_tool(context: NodeContext, server: Server, name: str) -> "Tool":
-    pool = await pool_of(attempt_of(context).host.resources)
-    if name not in (tools := await pool.tools(server)) and name not in (tools := await pool.tools(server, fresh=True)):
+    if name not in (tools := await list_tools(context, server)):
+        tools = await list_tools(context, server, fresh=True)
+    if name not in tools:
         fix = did_you_mean(name, tools, "`sealflow tools` lists those that it has")
         raise NodeError(f"MCP server '{server.name}' has no tool '{name}': {fix}", permanent=True)
     return tools[name]
@@ -59,8 +75,10 @@ def as_tool(context: NodeContext, server: Server, tool: "Tool", shape: Callable[
     repeatable = server.repeatable(tool)
 
     async def run(arguments: dict[str, Any]) -> Any:
-        pool = await pool_of(attempt_of(context).host.resources)
-        reply = await pool.call(server, tool.name, arguments, context.idempotency_key, repeatable=repeatable)
+        key = context.idempotency_key
+        reply = await _ask(
+            context, server, lambda pool: pool.call(server, tool.name, arguments, key, repeatable=repeatable)
+        )
         return shape(_successful(tool.name, reply))
 
     async def locate() -> str | None:

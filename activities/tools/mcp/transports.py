@@ -9,6 +9,7 @@ from sealflow.activities.connections.kinds import McpConnection
 from sealflow.activities.connections.managed import Connections, use_connection
 from sealflow.activities.errors import NodeError
 from sealflow.activities.net.certificates import Certificates
+from sealflow.activities.net.retrying import send_patiently
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_support.secret_objects import secret_members
 from sealflow.activities.tools.mcp.servers import Server, server_for
@@ -109,13 +110,13 @@ async def _own_settings(context: NodeContext, transport: Transport) -> McpConnec
 
 async def _token_url(context: NodeContext, issuer: str) -> str | None:
     """Find the token endpoint in the issuer's metadata, trying each location that the protocol allows."""
-    from sealflow.activities.net.http import Request, send
+    from sealflow.activities.net.http import Request
 
     parts = urlsplit(issuer.rstrip("/"))
     well_known = [f"/.well-known/{name}{parts.path}" for name in ("oauth-authorization-server", "openid-configuration")]
     for path in dict.fromkeys((*well_known, f"{parts.path}/.well-known/openid-configuration")):
-        reply = await send(context, Request("GET", parts._replace(path=path).geturl()))
-        if reply.status >= 500:
+        reply = await send_patiently(context, Request("GET", parts._replace(path=path).geturl()), path)
+        if reply.status >= 500 or reply.status == 429:
             reply.raise_for_status()
         # Metadata that names another issuer could send the client's secret astray.
         if reply.status == 200 and str(dig(reply.data, ["issuer"])).rstrip("/") == parts.geturl():

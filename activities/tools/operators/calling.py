@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sealflow.activities.connections.authentication import RequestAuth, build_auth
 from sealflow.activities.connections.kinds import Authenticated
-from sealflow.activities.errors import NodeError
+from sealflow.activities.errors import NodeError, Throttled
 from sealflow.activities.net.throttling import LONGEST_WAIT, Pauses
 from sealflow.activities.net.tls import Trust, aiohttp_context
 from sealflow.activities.node_api.attempt import attempt_of
@@ -128,13 +128,18 @@ async def _deliver(
             await pauses.take(pause)
 
 
+async def _credentials(context: NodeContext, service: Service, refused: str | None = None) -> RequestAuth:
+    try:
+        return await build_auth(attempt_of(context).host.resources, service.connection, refused)
+    except Throttled as error:
+        raise _Fault(error, harmless=True) from None
+
+
 async def _attempt(context: NodeContext, service: Service, method: Method, prepared: Prepared) -> "Reply":
-    request_auth = await build_auth(attempt_of(context).host.resources, service.connection)
+    request_auth = await _credentials(context, service)
     reply = await _send(context, service, method, prepared, request_auth)
     if reply.status == HTTPStatus.UNAUTHORIZED and request_auth.token:
-        request_auth = await build_auth(
-            attempt_of(context).host.resources, service.connection, refused=request_auth.token
-        )
+        request_auth = await _credentials(context, service, refused=request_auth.token)
         reply = await _send(context, service, method, prepared, request_auth)
     if reply.status < 300 or _mapped_status(method, reply):
         return reply

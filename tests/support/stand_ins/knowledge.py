@@ -121,7 +121,7 @@ class Milvus:
     """The part of its REST API, version 2, that a quickly set up collection needs."""
 
     def __init__(self):
-        self.collections = {}
+        self.collections, self.indexed, self.loaded = {}, set(), set()
 
     async def handle(self, request):
         if request.headers.get("Authorization") != f"Bearer {MILVUS_TOKEN}":
@@ -136,6 +136,18 @@ class Milvus:
             case "collections/create":
                 assert body["dimension"] > 1 and (body["metricType"], body["idType"]) == ("COSINE", "Int64")
                 self.collections[name] = {}
+                self.indexed.add(name)
+                self.loaded.add(name)
+            case "collections/describe":
+                data = {"indexes": [{"fieldName": "vector"}] if name in self.indexed else []}
+            case "indexes/create" if name not in self.indexed:
+                self.indexed.add(name)
+            case "collections/load" if name in self.indexed:
+                self.loaded.add(name)
+            case "collections/get_load_state":
+                data = {"loadState": "LoadStateLoaded" if name in self.loaded else "LoadStateNotLoad"}
+            case "entities/search" if name not in self.loaded:
+                return web.json_response({"code": 101, "message": "collection not loaded"})
             case "collections/drop":
                 del self.collections[name]
             case "entities/upsert":

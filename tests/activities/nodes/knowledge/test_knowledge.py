@@ -156,6 +156,10 @@ async def test_milvus_holds_the_vectors_of_a_base_that_names_it(tenant, embedder
         assert [len(vectors) for vectors in milvus.collections.values()] == [2]
         assert await sources(api, "trains", strategy="vector") == ["b", "a"]
         assert await sources(api, "trains", filters={"source": "a"}) == ["a"]
+        for lost in ([milvus.loaded], [milvus.loaded, milvus.indexed]):
+            for names in lost:
+                names.clear()
+            assert await sources(api, "trains", strategy="vector") == ["b", "a"]
         await api.ok("DELETE", BASE)
         assert milvus.collections == {}
 

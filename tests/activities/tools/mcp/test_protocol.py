@@ -15,7 +15,7 @@ class Server:
     def __init__(self):
         self.pages = {None: (["look"], None)}
         self.session, self.tokens, self.called, self.faults = 0, 0, [], []
-        self.needs_token = False
+        self.needs_token, self.fault_headers = False, {}
 
     async def handle(self, request):
         if request.path == "/token":
@@ -40,7 +40,8 @@ class Server:
             tools = [{"name": name, **READS} for name in names]
             return self.reply(message, {"tools": tools} | ({} if cursor is None else {"nextCursor": cursor}))
         if self.faults:
-            return web.Response(status=self.faults.pop(0))
+            status = self.faults.pop(0)
+            return web.Response(status=status, headers=self.fault_headers)
         self.called.append(params["name"])
         return self.reply(message, {"content": [{"type": "text", "text": params["name"]}]})
 
@@ -89,6 +90,25 @@ async def test_an_access_token_that_is_revoked_early_is_replaced(tenant, server)
 async def test_a_read_is_sent_again_after_a_passing_fault(tenant, server):
     server.faults = [503]
     assert await called(tenant) == "look"
+
+
+@pytest.mark.parametrize(
+    ("reads", "status", "waits", "calls"), [(True, 429, 1, ["look"]), (False, 429, 0, ["look"]), (False, 503, 0, [])]
+)
+async def test_a_throttled_call_is_sent_again_when_the_server_says(tenant, server, reads, status, waits, calls):
+    url = f"{server.origin}/mcp"
+    await tenant.connect("strict", kind="mcp", url=url, trustAnnotations=reads, unattendedTools=["look"])
+    server.faults, server.fault_headers = [status], {"Retry-After": "1"}
+    run = await tenant.run_node("mcp_tool", toolServer="strict", toolName="look")
+    assert (server.called, len(run.of("wait_start"))) == (calls, waits), run.error
+
+
+async def test_a_throttled_sign_in_is_waited_out(tenant, server, service):
+    service.answers((429, "", {"Retry-After": "1"}), {"access_token": "token-0"})
+    auth = {"type": "oauth2", "tokenUrl": service.url, "clientId": "id", "clientSecret": "the-secret"}
+    await tenant.connect("strict", kind="mcp", url=f"{server.origin}/mcp", auth=auth, trustAnnotations=True)
+    run = await tenant.run_node("mcp_tool", toolServer="strict", toolName="look")
+    assert (server.called, len(run.of("wait_start"))) == (["look"], 1), run.error
 
 
 async def test_tools_whose_names_no_provider_takes_are_offered_under_others(tenant, server):
