@@ -32,7 +32,7 @@ async def test_a_connection_is_refused_mended_tested_and_deleted(tab, service):
     await tab.field("Name").fill("crm")
     await tab.field("Kind").select_option("http")
     await tab.press("Save")
-    await expect(tab.page.get_by_role("alert")).to_contain_text("baseUrl")
+    await expect(tab.page.get_by_role("alert")).to_contain_text("“Base URL” is required.")
     await tab.field("Base URL").fill(service.url)
     await tab.audit("connection")
     await tab.save()

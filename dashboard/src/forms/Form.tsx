@@ -5,8 +5,9 @@ import { Failure } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
 import { DefinitionsContext } from "./context";
 import { Properties, Variant } from "./Groups";
-import { type Schema, withFlags } from "./schema";
+import { effective, type Schema, withFlags } from "./schema";
 import { withUploads } from "./uploads";
+import { refusalOf } from "./wording";
 
 /** The fields of an object's schema, which holds the definitions that it refers to. */
 export function Fields({
@@ -47,7 +48,7 @@ export function Form({ schema, initial = {}, submit, final, outcome, onSubmit }:
       className="stack"
       onSubmit={(event) => {
         event.preventDefault();
-        sending.run(() => onSubmit(withFlags(schema, withUploads(value))));
+        sending.run(() => onSubmit(withFlags(schema, withUploads(effective(schema, value)))));
       }}
     >
       <fieldset className="stack" disabled={final && sending.busy}>
@@ -55,7 +56,7 @@ export function Form({ schema, initial = {}, submit, final, outcome, onSubmit }:
       </fieldset>
       {outcome ?? (
         <div className="stack submit">
-          <Failure error={sending.error} />
+          <Failure error={refusalOf(sending.error, schema)} />
           <Button type="submit" look="primary" disabled={!sending.ready}>
             {submit}
           </Button>
