@@ -79,8 +79,18 @@ class Dashboard:
         self.page, self.api, self.faults = page, api, []
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", lambda said: "Content Security Policy" in said.text and self.faults.append(said.text))
-        page.on("dialog", lambda dialog: dialog.accept())
+        self.answering(True)
+        page.on("dialog", self._answer)
         page.on("response", self._note_unknown_fields)
+
+    def answering(self, agrees):
+        """From now on the page's questions get this answer. Gives the queue of their texts."""
+        self._agrees, self._questions = agrees, asyncio.Queue()
+        return self._questions
+
+    async def _answer(self, dialog):
+        await (dialog.accept() if self._agrees else dialog.dismiss())
+        self._questions.put_nowait(dialog.message)
 
     async def _note_unknown_fields(self, reply):
         with suppress(Error):  # The page may have moved on.

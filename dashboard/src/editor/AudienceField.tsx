@@ -29,7 +29,11 @@ export function AudienceField({ audience, onChange }: { audience?: Audience; onC
       {visibility === "team" && (
         <Field
           label="Group"
-          schema={{ type: "string", description: "Without one, everyone in the tenant sees the flow." }}
+          schema={{
+            type: "string",
+            "x-names": "group",
+            description: "Without one, everyone in the tenant sees the flow.",
+          }}
           value={group ?? undefined}
           onChange={(name) => onChange({ visibility, group_id: typeof name === "string" && name ? name : null })}
         />

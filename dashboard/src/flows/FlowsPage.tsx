@@ -9,6 +9,7 @@ import type { FlowInfo, FlowList } from "../api/types";
 import { BLANK } from "../editor/EditorPage";
 import { hasDraft, keepDraft, NEW } from "../editor/useDraft";
 import { readFlowFile } from "../editor/wrappers";
+import { confirmDeletion } from "../settings/uses";
 import { Button, FileButton } from "../ui/Button";
 import { counted, titleOf } from "../ui/format";
 import { Empty, Failure, Notice, Status } from "../ui/Notices";
@@ -28,7 +29,8 @@ export function FlowsPage() {
   const path = url`/api/workflows?limit=${PAGE_SIZE}&offset=${offset}&search=${search}`;
   const { data, error, mutate } = useApi<FlowList>(path, { keepPreviousData: true });
   const acting = useAction();
-  const mayEdit = useMay()("editor");
+  const may = useMay();
+  const mayEdit = may("editor");
 
   function open(definition: Members) {
     if (hasDraft(NEW) && !confirm("Discard the new flow that you have not saved?")) return;
@@ -37,7 +39,7 @@ export function FlowsPage() {
   }
 
   async function remove({ id, name }: FlowInfo) {
-    if (confirm(`Delete “${name}” and its triggers? Its traces stay.`))
+    if (await confirmDeletion(`Delete “${name}” and its triggers? Its traces stay.`, "flow", id))
       await send("DELETE", flowPath(id)).then(() => mutate());
   }
 
@@ -59,6 +61,7 @@ export function FlowsPage() {
     Actions: (flow) => (
       <>
         {flow.published &&
+          may("runner") &&
           Object.entries(WAYS).map(([way, Icon]) => (
             <Link key={way} className="button" data-look="quiet" href={url`/use/${flow.id}/${way}`}>
               <Icon size={14} aria-hidden /> {titleOf(way)}

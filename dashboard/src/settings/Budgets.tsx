@@ -5,11 +5,18 @@ import { send } from "../api/sending";
 import type { CurrentSettings } from "../api/types";
 import { FoldingContext } from "../forms/context";
 import { Form } from "../forms/Form";
+import { amended } from "../forms/schema";
 import { Failure, Notice } from "../ui/Notices";
 import { useBodies } from "./openapi";
 import { Spending } from "./Spending";
 
 const SETTINGS = "/api/admin/settings";
+const WORDING = {
+  rates: {
+    description: "In US dollars for a million tokens. Choose one of your models, or type a provider's name for one.",
+  },
+  agentTools: { description: "For an agent in a Python flow that names no tools of its own." },
+};
 
 export function Budgets() {
   const { data, error, isValidating, mutate } = useApi<CurrentSettings>(SETTINGS, { revalidateOnFocus: false });
@@ -34,7 +41,7 @@ export function Budgets() {
         <Failure error={error} />
         {initial && schema && (
           <FoldingContext value>
-            <Form schema={schema} initial={initial} submit="Save" onSubmit={save} />
+            <Form schema={amended(schema, WORDING)} initial={initial} submit="Save" onSubmit={save} />
           </FoldingContext>
         )}
         {saved && <Notice tone="good">Saved.</Notice>}

@@ -1,17 +1,19 @@
 import { Pencil, Plus, Trash2 } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { call, refresh, url, useApi } from "../api/client";
-import { asText, type Members } from "../api/json";
+import { asText, itemsOf, type Members, membersOf } from "../api/json";
 import { send } from "../api/sending";
 import { FoldingContext } from "../forms/context";
 import { Form } from "../forms/Form";
-import { leadingWith, type Schema, tagsOf, variantsOf } from "../forms/schema";
+import { amended, leadingWith, type Schema, tagsOf, variantsOf } from "../forms/schema";
 import { Button } from "../ui/Button";
 import { Dialog } from "../ui/Dialog";
 import { Failure } from "../ui/Notices";
+import { PAGE_SIZE, Pager } from "../ui/Page";
 import { type Columns, Table } from "../ui/Table";
 import { useAction } from "../ui/useAction";
 import { useBodies } from "./openapi";
+import { confirmDeletion } from "./uses";
 
 export interface CollectionProps {
   title: string;
@@ -25,11 +27,14 @@ export interface CollectionProps {
   member: string;
   /** The member that tells rows apart. Rows with the key `name` are created by a PUT to that name. */
   rowKey?: string;
-  /** A POST goes to `path` itself, and the others to the row. Without one, rows cannot be changed. */
-  edit?: "PUT" | "PATCH" | "POST";
+  /** Without one, rows cannot be changed. */
+  edit?: "PUT" | "PATCH";
   /** The member of a row's own route that holds all of it, where the list has less. */
   whole?: string;
-  permanent?: boolean;
+  /** The server gives the list a page at a time. */
+  paged?: boolean;
+  /** What the server calls a row when it is asked what uses one. */
+  subject?: string;
   /** Which rows it lists, and which kinds its form offers. */
   only?: (row: Members) => boolean;
   initial?: Members;
@@ -37,8 +42,12 @@ export interface CollectionProps {
   concealed?: string[];
   columns: Record<string, string | ((row: Members) => ReactNode)>;
   actions?: (row: Members) => ReactNode;
-  /** Says why a row must not be replaced by these values. */
-  objection?: (row: Members, values: Members) => string | undefined;
+  /** Other ways to add a row. */
+  adders?: ReactNode;
+  /** Fits the API's schema, or each of its kinds, to people. Values that it gives no field are sent as they are. */
+  shape?: (schema: Schema, row?: Members) => Schema;
+  toForm?: (values: Members, row: Members) => Members;
+  toBody?: (values: Members, row?: Members) => Members;
   /** What to show of the reply to a creation, such as a token that is shown only once. */
   receipt?: (reply: Members) => ReactNode;
 }
@@ -62,55 +71,64 @@ function valuesFor({ properties }: Schema, row: Members) {
   return Object.fromEntries(entries.filter(([, value]) => value != null));
 }
 
+export function requireFreeName(name: unknown, noun: string, rows: Members[] = []) {
+  if (!name) throw new Error(`Give the ${noun} a name.`);
+  if (rows.some((row) => row.name === name)) throw new Error(`The name ${asText(name)} is taken.`);
+}
+
+const asGiven = <T,>(value: T) => value;
+
 /** A list of the API's, with forms to add, change and delete that come from its description. */
 export function Collection(props: CollectionProps) {
   const { title, noun, about, member, rowKey = "id", edit, whole, concealed = [] } = props;
+  const { shape = asGiven, toForm = asGiven, toBody = asGiven } = props;
   const path = props.path.replace(/\{\w+\}/, encodeURIComponent(props.within ?? ""));
-  const { data, error } = useApi<Record<string, Members[]>>(props.list ?? path);
+  const [offset, setOffset] = useState(0);
+  const page = props.paged ? `?limit=${PAGE_SIZE}&offset=${offset}` : "";
+  const { data, error } = useApi<Members>((props.list ?? path) + page);
   const bodyOf = useBodies();
   const [editing, setEditing] = useState<{ row?: Members; values: Members }>();
   const [receipt, setReceipt] = useState<ReactNode>();
   const acting = useAction();
   const named = rowKey === "name" && edit === "PUT";
+  const nameOf = (row: Members) => asText(row.name || row[rowKey]);
   const pathOf = (row: Members) => path + url`/${asText(row[rowKey])}`;
   const described = named ? bodyOf("PUT", `${props.path}/{name}`) : bodyOf("POST", props.path);
   const isListed = props.only ?? Boolean;
-  const rows = data?.[member]?.filter(isListed);
+  const all = data && itemsOf(data[member]).map(membersOf);
+  const rows = all?.filter(isListed);
+
+  function bodyFor(row?: Members) {
+    const changed = row && edit ? bodyOf(edit, `${props.path}/{key}`) : undefined;
+    return changed?.properties ? changed : (described ?? {});
+  }
 
   function schemaFor(row?: Members) {
-    const changed = row && edit ? bodyOf(edit, `${props.path}/{key}`) : undefined;
-    const schema = changed?.properties ? changed : (described ?? {});
-    const properties: Record<string, Schema> = {
-      ...(named && !row ? { name: { type: "string" } } : {}),
-      ...schema.properties,
-    };
-    for (const name of concealed) if (properties[name]) properties[name] = { ...properties[name], format: "password" };
+    const schema = amended(bodyFor(row), Object.fromEntries(concealed.map((name) => [name, { format: "password" }])));
+    const properties = { ...(named && !row ? { name: { type: "string" } } : {}), ...schema.properties };
     const required = [...(named ? ["name"] : []), ...(schema.required ?? [])];
-    const oneOf = variantsOf(schema, schema.$defs ?? {}).filter((variant) =>
-      isListed({ kind: tagsOf(variant, "kind")[0] }),
-    );
-    return leadingWith({ ...schema, properties, required, oneOf }, required);
+    const oneOf = variantsOf(schema, schema.$defs ?? {})
+      .filter((variant) => isListed({ kind: tagsOf(variant, "kind")[0] }))
+      .map((variant) => shape(variant, row));
+    return shape(leadingWith({ ...schema, properties, required, oneOf }, required), row);
   }
 
   async function open(row: Members) {
-    const all = whole ? ((await call<Members>("GET", pathOf(row)))[whole] as Members) : valuesFor(schemaFor(row), row);
-    setEditing({ row, values: all });
+    const values = whole ? membersOf((await call<Members>("GET", pathOf(row)))[whole]) : valuesFor(bodyFor(row), row);
+    setEditing({ row, values: toForm(values, row) });
   }
 
   async function save(values: Members) {
     const { row, values: before } = editing ?? {};
-    const objection = row && props.objection?.(row, values);
-    if (objection) throw new Error(objection);
     if (named) {
-      const { name, ...body } = values;
-      if (!row && !name) throw new Error(`Give the ${noun} a name.`);
-      if (!row && data?.[member]?.some((one) => one.name === name)) throw new Error(`The name ${name} is taken.`);
+      const { name, ...body } = toBody(values, row);
+      if (!row) requireFreeName(name, noun, all);
       await send("PUT", pathOf(row ?? { name }), body);
     } else if (row && edit) {
       const cleared = Object.fromEntries(Object.keys(before ?? {}).map((name) => [name, null]));
-      await send(edit, edit === "POST" ? path : pathOf(row), { ...cleared, ...values });
+      await send(edit, pathOf(row), toBody({ ...cleared, ...values }, row));
     } else {
-      const reply = await send<Members>("POST", path, values);
+      const reply = await send<Members>("POST", path, toBody(values));
       setReceipt(props.receipt?.(reply));
     }
     await refresh("/api");
@@ -119,7 +137,8 @@ export function Collection(props: CollectionProps) {
   }
 
   async function remove(row: Members) {
-    if (confirm(`Delete the ${noun} “${asText(row.name || row[rowKey])}”? That cannot be undone.`))
+    const name = nameOf(row);
+    if (await confirmDeletion(`Delete the ${noun} “${name}”? That cannot be undone.`, props.subject, name))
       await send("DELETE", pathOf(row)).then(() => refresh("/api"));
   }
 
@@ -137,7 +156,7 @@ export function Collection(props: CollectionProps) {
           onClick={() => acting.run(() => open(row))}
         />
       )}
-      {!props.permanent && (
+      {bodyOf("DELETE", `${props.path}/{key}`) && (
         <Button
           icon={Trash2}
           label={`Delete this ${noun}`}
@@ -149,26 +168,28 @@ export function Collection(props: CollectionProps) {
   );
   return (
     <section className="stack">
-      <div className="row">
+      <div className="row wrap titled-list">
         <div className="grow">
           <h2>{title}</h2>
           <p className="hint">{about}</p>
         </div>
-        <Button
-          icon={Plus}
-          aria-label={`Add ${noun}`}
-          disabled={!described}
-          onClick={() => setEditing({ values: props.initial ?? {} })}
-        >
-          Add
-        </Button>
+        {described && props.adders}
+        {described && (
+          <Button icon={Plus} aria-label={`Add ${noun}`} onClick={() => setEditing({ values: props.initial ?? {} })}>
+            Add
+          </Button>
+        )}
       </div>
       <Failure error={error ?? acting.error} />
       {receipt}
       {rows?.length === 0 && <p className="none">None yet.</p>}
       {rows && rows.length > 0 && <Table rows={rows} columns={columns} keyOf={(row) => asText(row[rowKey])} />}
+      {props.paged && <Pager offset={offset} total={Number(data?.total ?? 0)} onChange={setOffset} />}
       {editing && (
-        <Dialog title={`${editing.row ? "Change" : "Add"} ${noun}`} onClose={() => setEditing(undefined)}>
+        <Dialog
+          title={editing.row ? `Change the ${noun} ${nameOf(editing.row)}` : `Add ${noun}`}
+          onClose={() => setEditing(undefined)}
+        >
           <FoldingContext value>
             <Form final schema={schemaFor(editing.row)} initial={editing.values} submit="Save" onSubmit={save} />
           </FoldingContext>

@@ -91,7 +91,9 @@ export function Spending({ budget }: { budget?: number | null }) {
           <dd>{data.usage.total_tokens.toLocaleString("en", { notation: "compact" })}</dd>
         </div>
       </dl>
-      {data.cost === null && <p className="hint">Calls without a price are left out: give their model a rate below.</p>}
+      {data.cost === null && (
+        <p className="hint">Calls without a price are left out: their model needs a rate, under Budgets.</p>
+      )}
       <Chart days={days} groups={data.groups} />
       <Breakdown by="Model" since={days[0]} />
       <Breakdown by="Flow" since={days[0]} names={new Map(flows?.map(({ id, name }) => [id, name]))} />
