@@ -81,10 +81,13 @@ _TITLES = {
     "workflowId": "Flow",
 }
 _LABELS = {
+    ",": "comma, as in 1,5",
+    ".": "point, as in 1.5",
     "apiKey": "API key",
     "async": "at once",
     "basic": "user and password",
     "bearer": "bearer token",
+    "disable": "none",
     "eq": "equals",
     "fulltext": "full text",
     "gt": "is more than",

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from sealflow.activities.services import Services
+from sealflow.flows.errors import NotFound
 from sealflow.flows.values import decode
 from sealflow.service.access.callers import Caller
 from sealflow.service.loading.references import Subject, refers_to
@@ -21,7 +22,10 @@ _FLOWS_AT_ONCE = 50
 async def uses_of(services: Services, caller: Caller, subject: Subject, name: str) -> list[Use]:
     """The flows and settings that name something. A flow that is hidden from the caller is listed without its name."""
     flows, visibility = SavedFlows(services.database), caller.visibility(services.database)
-    itself = await SavedFlows(services.database, visibility).get(caller.tenant, name) if subject == "flow" else None
+    try:
+        itself = await SavedFlows(services.database, visibility).get(caller.tenant, name) if subject == "flow" else None
+    except NotFound:  # It may be that a deletion has lost its reply.
+        return []
     names = {itself.id, itself.slug} if itself else {name}
 
     def is_user(document: Any) -> bool:

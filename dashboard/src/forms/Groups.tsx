@@ -217,7 +217,7 @@ export function Variant({ schema, value, onChange, label }: MembersProps & { lab
       {variant && (
         <Properties
           key={String(chosen)}
-          schema={without(leadingWith(variant, [...(variant.required ?? []), "url"]), [tag])}
+          schema={without(leadingWith(variant, ["host", "port", ...(variant.required ?? []), "url"]), [tag])}
           value={value}
           onChange={onChange}
         />

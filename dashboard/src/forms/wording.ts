@@ -52,5 +52,6 @@ export function refusalOf(error: Error | undefined, form: Schema) {
     .replace(/, unable to parse [\w ]+| after validation/g, "")
     .replace(/`(\w+)`/g, (all, name) => (labels.has(name) ? `“${labels.get(name)}”` : all))
     .replace(/\. Fix: (.)/g, (_, first) => `. ${first.toUpperCase()}`)
+    .replace(/[\w”]$/gm, "$&.")
     .replace(/^[a-z](?=[a-z]* )/gm, (first) => first.toUpperCase());
 }

@@ -56,7 +56,7 @@ export function AddFile({ path, options, onAdd }: Props) {
       <Failure error={refusalOf(adding.error, options)} />
       {last?.added && <Notice tone="good">Added {last.file.name}.</Notice>}
       <details className="more" open={wasRefused}>
-        <summary>How the file is read</summary>
+        <summary>Options</summary>
         <div className="stack">
           <Fields schema={options} value={chosen} onChange={setChosen} />
         </div>

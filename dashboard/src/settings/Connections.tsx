@@ -1,5 +1,5 @@
 import { asText, type Members, membersOf } from "../api/json";
-import { amended, type Schema, variantsOf, without } from "../forms/schema";
+import { amended, type Schema, tagsOf, variantsOf, without } from "../forms/schema";
 import { LastCheck, TestButton } from "./Checks";
 import { Collection, type CollectionProps } from "./Collection";
 import { Operators } from "./Operators";
@@ -16,7 +16,13 @@ const isTestable = ({ kind }: Members) => !UNTESTABLE.includes(String(kind));
 const shape = (schema: Schema): Schema =>
   amended(
     { ...without(schema, OF_THE_HOST), required: [...(schema.required ?? []), "url", "fileId"] },
-    { fileId: { title: "Database file", description: undefined, "x-file": "*" } },
+    {
+      fileId: { title: "Database file", description: undefined, "x-file": "*" },
+      database: {
+        title: tagsOf(schema, "kind").includes("oracle") ? "Service name" : undefined,
+        description: undefined,
+      },
+    },
   );
 
 const SHARED = {

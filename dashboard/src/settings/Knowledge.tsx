@@ -4,7 +4,7 @@ import { url } from "../api/client";
 import type { Members } from "../api/json";
 import { useMay } from "../api/session";
 import type { DatasetInfo } from "../api/types";
-import { type Schema, without } from "../forms/schema";
+import { leadingWith, type Schema, without } from "../forms/schema";
 import { AddFile } from "./AddFile";
 import { Collection } from "./Collection";
 import { DATASETS, DatasetFromFile } from "./DatasetFromFile";
@@ -81,7 +81,7 @@ export function Knowledge() {
                 make={async () => (
                   <AddFile
                     path={`${pathOf(DATASETS, dataset)}/import`}
-                    options={without(importing, ["fileId", "records"])}
+                    options={leadingWith(without(importing, ["fileId", "records"]), ["mode"])}
                     onAdd={importRecords}
                   />
                 )}
