@@ -8,6 +8,7 @@ await build({
   external: ["/assets/cards.js"],
   outdir: "dist",
   bundle: true,
+  splitting: true,
   minify: true,
   format: "esm",
   jsx: "automatic",

@@ -29,9 +29,10 @@ async def test_a_flow_is_drawn_given_its_secret_run_approved_and_verified(tab, s
     await page.get_by_role("textbox", name="Name", exact=True).fill("amount")
     await tab.field("Type").fill("integer")
     await add(tab, "condition")
-    await expect(tab.field("Insert a variable in Condition")).to_contain_text("sys.user_id")
-    await tab.field("Insert a variable in Condition").select_option("trigger.amount")
-    await tab.field("Condition").fill(await tab.field("Condition").input_value() + " > 100")
+    await tab.press("Insert a variable in Condition")
+    await tab.page.get_by_role("option", name="trigger.amount").click()
+    await page.keyboard.type(" > 100")
+    await expect(tab.node("condition")).to_contain_text("{{trigger.amount}} > 100")
     await add(tab, "human approval")
     await tab.field("Message").fill("Pay {{trigger.amount}}?")
     await add(tab, "http request")
@@ -137,7 +138,7 @@ async def test_the_builders_proposal_is_repaired_previewed_accepted_compared_and
     await tab.press("Publish", "Versions", "Compare with newest")
     await expect(tab.page.locator("ins").first).to_have_text("HI")
     await tab.shows("say → done")
-    await tab.press("Roll back")
+    await tab.press("Close", "Roll back")
     await tab.shows("restored from version 1")
     assert (await tab.api.ok("GET", f"/api/workflows/{flow_id}"))["workflow"]["nodes"][1]["data"] == {"template": "hi"}
 

@@ -1,26 +1,18 @@
-import { type Edge, type EdgeChange, type NodeChange, useReactFlow } from "@xyflow/react";
+import { type EdgeChange, type NodeChange, type OnConnectEnd, useReactFlow } from "@xyflow/react";
 import { useMemo, useRef, useState } from "react";
 import { parse, parseOrText, pretty } from "../api/json";
 import type { NodeCatalog } from "../api/types";
 import { Canvas, FIT } from "../graph/Canvas";
 import { typeNamed } from "../graph/catalog";
-import { NODE_HEIGHT, NODE_WIDTH, type Point } from "../graph/layout";
-import { type Card, ERROR_PORT, type Mark, PLAIN_PORT, wasTaken } from "../graph/NodeCard";
-import {
-  added,
-  connected,
-  type Drawing,
-  edgesOf,
-  excerpt,
-  freePlace,
-  isDrawing,
-  labelOf,
-  moved,
-  pasted,
-  removed,
-} from "./definition";
+import { AddContext, type Spot } from "../graph/context";
+import { NODE_HEIGHT, NODE_WIDTH } from "../graph/layout";
+import { ASIDE_PORT, ERROR_PORT, ITEM_PORT, type Mark, PLAIN_PORT, wasTaken } from "../graph/NodeCard";
+import { Dialog } from "../ui/Dialog";
+import { addedAt, pasted } from "./adding";
+import { draw } from "./cards";
+import { added, connected, type Drawing, excerpt, isDrawing, moved, removed } from "./definition";
 import { DRAGGED, Palette } from "./Palette";
-import { ITEM_PORT, portOf, portsOf } from "./ports";
+import { freePlace, placesIn } from "./placing";
 import type { Stencil } from "./tools";
 import { isElsewhere, useDocumentEvent, useShortcuts } from "./useShortcuts";
 
@@ -42,32 +34,12 @@ function selectionAfter(selected: string[], changes: (NodeChange | EdgeChange)[]
   return [...ids];
 }
 
-function draw(drawing: Drawing, catalog: NodeCatalog) {
-  const outgoing = Map.groupBy(edgesOf(drawing), (edge) => edge.source);
-  const kinds = new Map(drawing.nodes.map((node) => [node.id, typeNamed(catalog, node.type)]));
-  const cards = drawing.nodes.map((node): Card => {
-    const kind = kinds.get(node.id);
-    const data = {
-      label: labelOf(node),
-      type: node.type,
-      kind,
-      ports: portsOf(node, outgoing.get(node.id) ?? [], kind),
-    };
-    return { id: node.id, type: "card", position: node.position as Point, data };
-  });
-  const edges = edgesOf(drawing).map((edge, index): Edge => {
-    const sourceHandle = portOf(edge, kinds.get(edge.source));
-    const className = sourceHandle === ERROR_PORT ? "on-error" : undefined;
-    return { id: String(index), source: edge.source, target: edge.target, sourceHandle, className };
-  });
-  return { cards, edges };
-}
-
 /** The palette and the canvas on which a flow is edited. */
 export function Board({ drawing, catalog, marks, selected, onSelect, onChange }: Props) {
   const { screenToFlowPosition, fitView, setCenter, getZoom } = useReactFlow();
   const stage = useRef<HTMLDivElement>(null);
   const [selectedEdges, setSelectedEdges] = useState<string[]>([]);
+  const [spot, setSpot] = useState<Spot>();
   const drawn = useMemo(() => draw(drawing, catalog), [drawing, catalog]);
   const cards = useMemo(
     () =>
@@ -99,23 +71,46 @@ export function Board({ drawing, catalog, marks, selected, onSelect, onChange }:
     return { x: Math.round(point.x - NODE_WIDTH / 2), y: Math.round(point.y - NODE_HEIGHT / 2) };
   }
 
-  /** After the selected node, joined to its first free port; or else in the middle of the view. */
-  function append({ type, data }: Stencil) {
-    const after = selected.length === 1 ? cards.find((card) => card.selected) : undefined;
-    const { x, y, width, height } = stage.current?.getBoundingClientRect() ?? new DOMRect();
-    const wanted = after
-      ? { x: after.position.x, y: after.position.y + NODE_HEIGHT + 56 }
-      : centredOn(x + width / 2, y + height / 2);
-    const place = freePlace(drawing, wanted);
-    const [changed, id] = added(drawing, type, data, place);
-    const ports = typeNamed(catalog, type)?.starts
-      ? []
-      : (after?.data.ports.filter((port) => port !== ERROR_PORT) ?? []);
-    const port =
-      ports.find((one) => !edges.some((edge) => edge.source === after?.id && edge.sourceHandle === one)) ?? ports[0];
-    commit(after && port ? connected(changed, after.id, port, id) : changed, [id]);
+  function show([changed, id]: [Drawing, string]) {
+    commit(changed, [id]);
+    const { x = 0, y = 0 } = placesIn(changed).get(id) ?? {};
     if (cards.length < SMALL_FLOW) requestAnimationFrame(() => fitView(FIT));
-    else setCenter(place.x + NODE_WIDTH / 2, place.y, { zoom: getZoom() });
+    else setCenter(x + NODE_WIDTH / 2, y, { zoom: getZoom() });
+  }
+
+  /** After the selected node, joined to its first free port; or else in the middle of the view. */
+  function append(stencil: Stencil) {
+    const after = selected.length === 1 ? cards.find((card) => card.selected) : undefined;
+    const port = after?.data.free?.[0] ?? after?.data.ports.find((one) => one !== ERROR_PORT && one !== ASIDE_PORT);
+    if (after && port && fits(stencil)) return show(addedAt(drawing, { source: after.id, port }, stencil, catalog));
+    const { x, y, width, height } = stage.current?.getBoundingClientRect() ?? new DOMRect();
+    const place = freePlace(placesIn(drawing), centredOn(x + width / 2, y + height / 2));
+    show(added(drawing, stencil.type, stencil.data, place));
+  }
+
+  /** Nothing leads to a trigger, and no edge goes on from an end. */
+  function fits({ type }: Stencil) {
+    const kind = typeNamed(catalog, type);
+    return !kind?.starts && (spot?.edge === undefined || kind?.ports.length !== 0);
+  }
+
+  /** A line that is let go on a card leads to that card, and one on the ground to a new node. */
+  const onConnectEnd: OnConnectEnd = (event, { isValid, fromHandle }) => {
+    if (isValid || fromHandle?.type !== "source") return;
+    const { clientX, clientY } = "changedTouches" in event ? (event.changedTouches[0] as Touch) : event;
+    const under = document.elementFromPoint(clientX, clientY);
+    const target = cards.find(({ id }) => id === under?.closest<HTMLElement>(".react-flow__node")?.dataset.id);
+    const [source, port] = [fromHandle.nodeId, fromHandle.id ?? PLAIN_PORT];
+    if (target && target.id !== source && !target.data.kind?.starts)
+      onChange(connected(drawing, source, port, target.id));
+    else if (under?.matches(".react-flow__pane"))
+      setSpot({ source, port, place: centredOn(clientX, clientY + (getZoom() * NODE_HEIGHT) / 2) });
+  };
+
+  function onEdgesChange(changes: EdgeChange[]) {
+    setSelectedEdges((before) => selectionAfter(before, changes));
+    const gone = changes.flatMap((change) => (change.type === "remove" ? Number(change.id) : []));
+    if (gone.length) commit(removed(drawing, [], gone), selected);
   }
 
   function onNodesChange(changes: NodeChange[]) {
@@ -142,13 +137,13 @@ export function Board({ drawing, catalog, marks, selected, onSelect, onChange }:
   useDocumentEvent("cut", copy);
   useDocumentEvent("paste", (event) => {
     const copied = parseOrText(event.clipboardData?.getData("text/plain") ?? "");
-    if (!isElsewhere(event) && isDrawing(copied)) commit(...pasted(drawing, copied));
+    if (!isElsewhere(event) && isDrawing(copied)) commit(...pasted(drawing, copied, catalog));
   });
   useShortcuts({
     delete: remove,
     backspace: remove,
     "mod+a": () => onSelect(() => cards.map((card) => card.id)),
-    "mod+d": () => selected.length && commit(...pasted(drawing, excerpt(drawing, selected))),
+    "mod+d": () => selected.length && commit(...pasted(drawing, excerpt(drawing, selected), catalog)),
     "/": () => document.querySelector<HTMLElement>(".palette input")?.focus(),
   });
 
@@ -156,24 +151,40 @@ export function Board({ drawing, catalog, marks, selected, onSelect, onChange }:
     <>
       <Palette catalog={catalog} onAdd={append} />
       <div className="stage" ref={stage}>
-        <Canvas
-          cards={cards}
-          edges={edges}
-          onNodesChange={onNodesChange}
-          onEdgesChange={(changes) => setSelectedEdges((before) => selectionAfter(before, changes))}
-          onConnect={({ source, sourceHandle, target }) =>
-            onChange(connected(drawing, source, sourceHandle ?? PLAIN_PORT, target))
-          }
-          onDragOver={(event) => event.preventDefault()}
-          onDrop={(event) => {
-            event.preventDefault();
-            if (!event.dataTransfer.types.includes(DRAGGED)) return;
-            const { type, data } = parse<Stencil>(event.dataTransfer.getData(DRAGGED));
-            const [changed, id] = added(drawing, type, data, centredOn(event.clientX, event.clientY));
-            commit(changed, [id]);
-          }}
-        />
+        <AddContext value={setSpot}>
+          <Canvas
+            cards={cards}
+            bodies={drawn.bodies}
+            onConnectEnd={onConnectEnd}
+            edges={edges}
+            onNodesChange={onNodesChange}
+            onEdgesChange={onEdgesChange}
+            onConnect={({ source, sourceHandle, target }) =>
+              onChange(connected(drawing, source, sourceHandle ?? PLAIN_PORT, target))
+            }
+            onDragOver={(event) => event.preventDefault()}
+            onDrop={(event) => {
+              event.preventDefault();
+              if (!event.dataTransfer.types.includes(DRAGGED)) return;
+              const { type, data } = parse<Stencil>(event.dataTransfer.getData(DRAGGED));
+              const [changed, id] = added(drawing, type, data, centredOn(event.clientX, event.clientY));
+              commit(changed, [id]);
+            }}
+          />
+        </AddContext>
       </div>
+      {spot && (
+        <Dialog title={spot.edge === undefined ? "Add a node" : "Insert a node"} onClose={() => setSpot(undefined)}>
+          <Palette
+            catalog={catalog}
+            fits={fits}
+            onAdd={(stencil) => {
+              show(addedAt(drawing, spot, stencil, catalog));
+              setSpot(undefined);
+            }}
+          />
+        </Dialog>
+      )}
     </>
   );
 }

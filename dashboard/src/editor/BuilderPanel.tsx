@@ -1,16 +1,17 @@
 import { useEffect, useMemo, useRef, useState } from "react";
-import { ApiError } from "../api/client";
+import { ApiError, runPath } from "../api/client";
 import { parse } from "../api/json";
 import { send } from "../api/sending";
 import { linesOf } from "../api/streams";
-import type { BuilderMessage, BuilderProposal } from "../api/types";
+import type { BuilderMessage, BuilderProposal, NodeCatalog } from "../api/types";
 import { GraphView } from "../graph/GraphView";
 import { Button } from "../ui/Button";
 import { Changes, meaningful } from "../ui/Changes";
 import { Failure, Notice } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
 import { Value } from "../ui/Value";
-import { type Drawing, edgesOf, hasPlace, labelOf, tidied } from "./definition";
+import { type Drawing, edgesOf, labelOf } from "./definition";
+import { placed, placesIn } from "./placing";
 
 export interface Proposal extends BuilderProposal {
   definition: Drawing;
@@ -28,10 +29,16 @@ interface Props {
 }
 
 /** The flow as it would be, with the nodes that the proposal adds or changes marked. */
-export function Preview({ proposal: { definition, changes } }: { proposal: Proposal }) {
+export function Preview({ proposal: { definition, changes }, catalog }: { proposal: Proposal; catalog: NodeCatalog }) {
+  const places = useMemo(() => placesIn(placed(definition, catalog)), [definition, catalog]);
   const graph = useMemo(
     () => ({
-      nodes: definition.nodes.map((node) => ({ id: node.id, type: node.type, label: labelOf(node) })),
+      nodes: definition.nodes.map((node) => ({
+        id: node.id,
+        type: node.type,
+        label: labelOf(node),
+        settings: node.data,
+      })),
       edges: edgesOf(definition).map(({ source, target, sourceHandle }) => ({
         source,
         target,
@@ -46,15 +53,15 @@ export function Preview({ proposal: { definition, changes } }: { proposal: Propo
   return (
     <div className="stage">
       <p className="crumbs">The flow as proposed</p>
-      <GraphView graph={graph} marks={new Map(marks)} />
+      <GraphView graph={graph} places={places} marks={new Map(marks)} />
     </div>
   );
 }
 
 export function BuilderPanel({ drawing, runId, proposal, onPropose, onAccept }: Props) {
   const [prompt, setPrompt] = useState("");
-  const [draft, setDraft] = useState<{ text: string; repairs?: string }>({ text: "" });
-  const asking = useAction();
+  const [draft, setDraft] = useState<{ text: string; repairs?: string; runId?: string }>({ text: "" });
+  const [asking, stopping] = [useAction(), useAction()];
   const stop = useRef<AbortController>(undefined);
   useEffect(() => () => stop.current?.abort(), []);
 
@@ -66,6 +73,9 @@ export function BuilderPanel({ drawing, runId, proposal, onPropose, onAccept }: 
     await send("POST", "/api/workflows/build", wish, { signal: stop.current.signal, read });
   }
 
+  /** The model is asked by a run, which would go on and cost money if the page only stopped listening. */
+  const cancel = (id: string) => send("POST", `${runPath(id)}/cancel`);
+
   async function read(response: Response) {
     for await (const lines of linesOf(response)) {
       for (const message of lines.map(parse<BuilderMessage>)) {
@@ -74,7 +84,7 @@ export function BuilderPanel({ drawing, runId, proposal, onPropose, onAccept }: 
           return onPropose({ ...message, definition: message.definition as Drawing, basis: drawing, prompt });
         setDraft((before) =>
           message.type === "delta"
-            ? { ...before, text: before.text + message.text }
+            ? { ...before, text: before.text + message.text, runId: message.executionId }
             : { text: "", repairs: message.problem },
         );
       }
@@ -83,7 +93,7 @@ export function BuilderPanel({ drawing, runId, proposal, onPropose, onAccept }: 
   }
 
   function accept({ definition, prompt: asked }: Proposal) {
-    onAccept(definition.nodes.every(hasPlace) ? definition : tidied(definition));
+    onAccept(definition);
     onPropose();
     if (prompt === asked) setPrompt("");
   }
@@ -112,8 +122,13 @@ export function BuilderPanel({ drawing, runId, proposal, onPropose, onAccept }: 
         >
           {asking.busy ? "Building…" : "Build"}
         </Button>
+        {asking.busy && draft.runId && (
+          <Button disabled={!stopping.ready} onClick={() => stopping.run(() => cancel(draft.runId as string))}>
+            Stop
+          </Button>
+        )}
       </div>
-      <Failure error={asking.error} />
+      <Failure error={asking.error ?? (asking.busy ? stopping.error : undefined)} />
       {asking.busy && draft.repairs && <Notice tone="warn">Repairing: {draft.repairs}</Notice>}
       {asking.busy && <Value title="Patch" value={draft.text || undefined} code />}
       {proposal && (

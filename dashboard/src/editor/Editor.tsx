@@ -14,13 +14,16 @@ import { Tabs } from "../ui/Tabs";
 import { AudienceField } from "./AudienceField";
 import { Board } from "./Board";
 import { BuilderPanel, Preview, type Proposal } from "./BuilderPanel";
-import { hasPlace, isDrawing, labelOf, moved, placesFor } from "./definition";
+import { type Drawing, isDrawing } from "./definition";
+import { useLastRun } from "./lastRun";
 import { NewerVersion } from "./NewerVersion";
 import { NodePanel } from "./NodePanel";
 import { NodeTrial } from "./NodeTrial";
 import { Overview, ReadOnly } from "./Overview";
 import { Problems, problemMarks } from "./Problems";
+import { asArranged, placed } from "./placing";
 import { SecretsWizard } from "./SecretsWizard";
+import { withOutputNodes } from "./structure";
 import { Toolbar } from "./Toolbar";
 import { TrialPanel } from "./TrialPanel";
 import { TriggersPanel } from "./TriggersPanel";
@@ -32,15 +35,6 @@ import { VersionsPanel } from "./VersionsPanel";
 
 type Tab = "Edit" | "Run" | "AI" | "Variables" | "Triggers" | "Versions";
 
-/** Positions that the document lacks are made up for the canvas, and written to it only with the first edit. */
-function placed(definition: Members) {
-  if (!isDrawing(definition)) return undefined;
-  if (definition.nodes.every(hasPlace)) return definition;
-  const places = placesFor(definition);
-  for (const node of definition.nodes.filter(hasPlace)) places.delete(node.id);
-  return moved(definition, places);
-}
-
 interface Props {
   catalog: NodeCatalog;
   savedFlow?: FlowInfo;
@@ -49,12 +43,16 @@ interface Props {
 }
 
 export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
-  const draft = useDraft(savedFlow?.id ?? NEW, opened);
+  const draft = useDraft(savedFlow?.id ?? NEW, opened, savedFlow?.name);
   const saving = useSaving(draft, savedFlow, onCreated);
   const { definition, change } = draft;
   const mayEdit = useMay()("editor");
-  const { findings, check } = usePreflight(definition, savedFlow?.id);
-  const drawing = useMemo(() => placed(definition), [definition]);
+  const { findings, check } = usePreflight(definition, savedFlow?.id, savedFlow?.default_inputs);
+  // Positions that are made up for the canvas are written to the document only with the first edit.
+  const drawing = useMemo(
+    () => (isDrawing(definition) ? placed(definition, catalog) : undefined),
+    [definition, catalog],
+  );
   const [tab, setTab] = useState<Tab>("Edit");
   const [selected, setSelected] = useState<string[]>([]);
   const [step, setStep] = useState<Focus>();
@@ -66,8 +64,14 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
   const marks = useMemo(() => (watched ? marksOf(watched.progress.top) : problemMarks(findings)), [watched, findings]);
   const nodeId = selected.length === 1 ? selected[0] : undefined;
   const node = drawing?.nodes.find(({ id }) => id === nodeId);
+  const [hasEditedNode, setEditedNode] = useState(false);
+  if (node && !hasEditedNode) setEditedNode(true);
+  const lastRun = useLastRun(savedFlow?.id, run, hasEditedNode);
   const missing = findings?.missingSecrets ?? [];
   const select = (id?: string) => setSelected(id ? [id] : []);
+
+  const edit = (changed: Drawing, topic?: string) =>
+    change(asArranged(drawing ? withOutputNodes(drawing, changed, catalog) : changed), topic);
 
   async function start(input: Members) {
     const { missingSecrets } = await check();
@@ -93,6 +97,7 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
       <Toolbar
         draft={draft}
         saving={saving}
+        catalog={catalog}
         errors={findings?.errors.length ?? 0}
         onShowErrors={() => {
           select();
@@ -103,14 +108,14 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
       {savedFlow && saving.isStale && <NewerVersion savedFlow={savedFlow} draft={draft} />}
       <div className="split">
         {proposal && tab === "AI" ? (
-          <Preview proposal={proposal} />
+          <Preview proposal={proposal} catalog={catalog} />
         ) : drawing ? (
           <Board
             drawing={drawing}
             catalog={catalog}
             marks={marks}
             selected={selected}
-            onChange={change}
+            onChange={edit}
             onSelect={(update) => {
               setSelected(update);
               if (!watched && tab !== "AI") setTab("Edit");
@@ -131,20 +136,14 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
                   drawing={drawing}
                   node={node}
                   catalog={catalog}
-                  trial={run?.progress}
-                  onChange={change}
+                  lastRun={lastRun}
+                  onChange={edit}
                 >
                   <Problems findings={findings} nodeId={nodeId} onSelect={select} />
                 </NodePanel>
               )}
-              {node && savedFlow && mayEdit && (
-                <NodeTrial
-                  flowId={savedFlow.id}
-                  nodeId={node.id}
-                  label={labelOf(node)}
-                  definition={definition}
-                  trial={run}
-                />
+              {node && drawing && savedFlow && mayEdit && (
+                <NodeTrial flowId={savedFlow.id} drawing={drawing} node={node} catalog={catalog} lastRun={lastRun} />
               )}
               {!node && (
                 <Problems
@@ -197,7 +196,7 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
                 runId={trialId}
                 proposal={proposal}
                 onPropose={setProposal}
-                onAccept={change}
+                onAccept={(accepted) => change(asArranged(placed(accepted, catalog)))}
               />
             )}
           </div>

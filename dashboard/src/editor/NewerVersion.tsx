@@ -1,22 +1,14 @@
 import { GitCompareArrows } from "lucide-react";
 import { useEffect, useState } from "react";
-import useSWR from "swr";
-import { call, flowPath, useApi } from "../api/client";
-import { asText, type Members } from "../api/json";
-import type { FlowInfo, FlowVersion, OneVersion, VersionComparison } from "../api/types";
+import { flowPath, useApi } from "../api/client";
+import { asText } from "../api/json";
+import type { FlowInfo, FlowVersion, OneVersion } from "../api/types";
 import { Button } from "../ui/Button";
-import { Changes } from "../ui/Changes";
 import { Dialog } from "../ui/Dialog";
 import { moment } from "../ui/format";
 import { Failure, Notice } from "../ui/Notices";
+import { Comparison } from "./Comparison";
 import type { Editing } from "./useDraft";
-
-function Comparison({ path, from, definition }: { path: string; from: number; definition: Members }) {
-  const { data, error } = useSWR([path, from, definition], () =>
-    call<VersionComparison>("POST", `${path}/compare`, { from: String(from), definition }),
-  );
-  return data ? <Changes changes={data.changes} /> : <Failure error={error} />;
-}
 
 /** The flow was saved elsewhere since this draft began. Nothing is saved from here until one of the two is chosen. */
 export function NewerVersion({ savedFlow, draft }: { savedFlow: FlowInfo; draft: Editing }) {
@@ -71,7 +63,7 @@ export function NewerVersion({ savedFlow, draft }: { savedFlow: FlowInfo; draft:
       </Notice>
       {comparing && (
         <Dialog title={`What keeping yours changes in version ${theirs.version}`} onClose={() => setComparing(false)}>
-          <Comparison path={path} from={theirs.version} definition={definition} />
+          <Comparison path={path} from={theirs.version} to={definition} />
           <div className="row">{choices}</div>
         </Dialog>
       )}

@@ -10,6 +10,7 @@ import { Value } from "../ui/Value";
 const KEYS = {
   "/": "Search the palette",
   Enter: "Add the first match",
+  "{{": "Insert a variable in a field",
   Delete: "Remove the selection",
   "Shift + drag": "Select several",
   "Ctrl + C, V, D": "Copy, paste, duplicate",
@@ -32,8 +33,8 @@ export const Overview = ({
       onChange={(text) => onDescribe(text ?? "")}
     />
     <p className="muted ruled">
-      Select a node to edit it. One that you add from the palette is joined to the selected node. Drag from a port to
-      connect two nodes; the port on the right is taken on an error.
+      Select a node to edit it. Add one with a <strong>+</strong> under a node or on an edge, or from the palette. Drag
+      from a port to connect two nodes; the port on the right is taken on an error.
     </p>
     <dl className="facts keys">
       {Object.entries(KEYS).map(([keys, action]) => [

@@ -1,83 +1,91 @@
-import { useState } from "react";
+import { ChevronDown } from "lucide-react";
+import { useMemo, useState } from "react";
 import type { NodeCatalog } from "../api/types";
 import { TypeIcon } from "../graph/TypeIcon";
-import { titleOf } from "../ui/format";
+import { Button } from "../ui/Button";
+import { type Entry, entriesOf, matching } from "./stencils";
 import { type Stencil, useTools } from "./tools";
+import { keepInView, useChoosing } from "./useChoosing";
 
 export const DRAGGED = "application/x-sealflow-node";
 
-const FIRST_GROUPS = ["Orchestration", "Control", "Models", "Agents", "People", "Tools", "Data"];
-const rank = (group: string) => (FIRST_GROUPS.includes(group) ? FIRST_GROUPS.indexOf(group) : FIRST_GROUPS.length);
+interface Props {
+  catalog: NodeCatalog;
+  /** Where a node is wanted at a certain spot: whether one could stand there. */
+  fits?: (stencil: Stencil) => boolean;
+  onAdd: (stencil: Stencil) => void;
+}
 
-export function Palette({ catalog, onAdd }: { catalog: NodeCatalog; onAdd: (stencil: Stencil) => void }) {
+/** The common nodes, and by search or on request, all node types and tools. */
+export function Palette({ catalog, fits, onAdd }: Props) {
   const [search, setSearch] = useState("");
-  const offered = useTools(true);
-  const entries = [
-    ...catalog.types
-      .toSorted((one, other) => rank(one.group) - rank(other.group) || Number(other.starts) - Number(one.starts))
-      .map((kind) => ({
-        heading: kind.group,
-        name: titleOf(kind.type),
-        description: kind.description,
-        group: kind.group,
-        stencil: { type: kind.type, data: { label: titleOf(kind.type) } },
-      })),
-    ...(offered?.tools ?? []).map(({ source, name, description, node }) => ({
-      heading: `${titleOf(source)} tools`,
-      name,
-      description,
-      group: "Tools",
-      stencil: { type: node.type, data: { label: name, ...node.data } },
-    })),
-  ];
-  const words = search.toLowerCase().split(/[\s_]+/);
-  const matches = (...texts: string[]) => words.every((word) => texts.join(" ").toLowerCase().includes(word));
-  const found = entries
-    .filter((entry) => matches(entry.name, entry.heading, entry.description))
-    .sort((one, other) => Number(matches(other.name)) - Number(matches(one.name)));
+  const [showsAll, setShowsAll] = useState(false);
+  const offered = useTools(!fits);
+  const all = useMemo(() => entriesOf(catalog, offered?.tools), [catalog, offered]);
+  const entries = all.filter(({ stencil }) => fits?.(stencil) ?? true);
+  const isSearching = Boolean(search.trim());
+  const found = isSearching ? matching(entries, search) : entries.filter(({ isCommon }) => isCommon || showsAll);
+  const { index, onKeyDown } = useChoosing(isSearching ? found : [], search, add);
+
+  function add({ stencil }: Entry) {
+    onAdd(stencil);
+    setSearch("");
+  }
+
+  const buttonFor = (entry: Entry) => {
+    const isActive = isSearching && entry === found[index];
+    return (
+      <button
+        key={JSON.stringify(entry.stencil)}
+        ref={isActive ? keepInView : undefined}
+        type="button"
+        className="entry"
+        aria-label={entry.name}
+        title={entry.description}
+        data-active={isActive}
+        draggable={!fits}
+        onDragStart={({ dataTransfer }) => dataTransfer.setData(DRAGGED, JSON.stringify(entry.stencil))}
+        onClick={() => add(entry)}
+      >
+        <TypeIcon type={entry.stencil.type} group={entry.group} />
+        <span className="grow">
+          {entry.name}
+          {(fits || isSearching) && <small>{entry.description.replaceAll("`", "")}</small>}
+        </span>
+      </button>
+    );
+  };
   return (
-    <aside className="palette" aria-label="Palette">
+    <form className="palette" aria-label={fits ? "Nodes" : "Palette"} onSubmit={(event) => event.preventDefault()}>
       <input
         type="search"
-        aria-label="Search nodes"
-        placeholder="Search nodes"
+        aria-label={fits ? "Search for a node" : "Search nodes"}
+        placeholder="Search nodes and tools"
         value={search}
         onChange={({ target }) => setSearch(target.value)}
-        onKeyDown={({ key }) => {
-          if (key !== "Enter" || !found[0]) return;
-          onAdd(found[0].stencil);
-          setSearch("");
-        }}
+        onKeyDown={onKeyDown}
       />
       <div className="entries">
-        {[...Map.groupBy(found, (entry) => entry.heading)].map(([heading, members]) => (
-          <section key={heading}>
-            <h2>{heading}</h2>
-            {members.map(({ name, description, group, stencil }) => (
-              <button
-                key={JSON.stringify(stencil)}
-                type="button"
-                title={description}
-                draggable
-                onDragStart={({ dataTransfer }) => dataTransfer.setData(DRAGGED, JSON.stringify(stencil))}
-                onClick={() => {
-                  onAdd(stencil);
-                  setSearch("");
-                }}
-              >
-                <TypeIcon type={stencil.type} group={group} />
-                <span>{name}</span>
-              </button>
+        {isSearching
+          ? found.map(buttonFor)
+          : [...Map.groupBy(found, (entry) => entry.heading)].map(([heading, members]) => (
+              <section key={heading}>
+                <h2>{heading}</h2>
+                {members.map(buttonFor)}
+              </section>
             ))}
-          </section>
-        ))}
         {!found.length && <p className="hint">Nothing matches.</p>}
+        {!isSearching && !showsAll && (
+          <Button icon={ChevronDown} look="quiet" onClick={() => setShowsAll(true)}>
+            All {entries.length} nodes and tools
+          </Button>
+        )}
         {Object.entries(offered?.unreachable ?? {}).map(([server, cause]) => (
           <p key={server} className="hint">
             The tools of {server} are missing: {cause}
           </p>
         ))}
       </div>
-    </aside>
+    </form>
   );
 }

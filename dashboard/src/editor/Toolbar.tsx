@@ -3,11 +3,13 @@ import { Download, Network, Redo2, Undo2, Upload } from "lucide-react";
 import { saveFile } from "../api/client";
 import { type Members, pretty } from "../api/json";
 import { useMay } from "../api/session";
+import type { NodeCatalog } from "../api/types";
 import { FIT } from "../graph/Canvas";
 import { Button, FileButton } from "../ui/Button";
 import { counted } from "../ui/format";
 import { Status } from "../ui/Notices";
-import { isDrawing, tidied } from "./definition";
+import { isDrawing } from "./definition";
+import { tidied } from "./placing";
 import type { Editing } from "./useDraft";
 import type { Saving } from "./useSaving";
 import { useShortcuts } from "./useShortcuts";
@@ -16,11 +18,12 @@ import { readFlowFile, rewrap } from "./wrappers";
 interface Props {
   draft: Editing;
   saving: Saving;
+  catalog: NodeCatalog;
   errors: number;
   onShowErrors: () => void;
 }
 
-export function Toolbar({ draft, saving, errors, onShowErrors }: Props) {
+export function Toolbar({ draft, saving, catalog, errors, onShowErrors }: Props) {
   const { definition, change, undo, redo } = draft;
   const { name, standing, ready, save, run } = saving;
   const maySave = ready && !saving.isStale;
@@ -43,7 +46,7 @@ export function Toolbar({ draft, saving, errors, onShowErrors }: Props) {
         className="name"
         aria-label="Name of the flow"
         value={name}
-        onChange={({ target }) => change({ ...definition, name: target.value }, "name")}
+        onChange={({ target }) => draft.rename(target.value)}
       />
       <Status status={standing} />
       {errors > 0 && (
@@ -56,7 +59,7 @@ export function Toolbar({ draft, saving, errors, onShowErrors }: Props) {
         <Button icon={Undo2} label="Undo" disabled={!undo} onClick={undo} />
         <Button icon={Redo2} label="Redo" disabled={!redo} onClick={redo} />
         {isDrawing(definition) && (
-          <Button icon={Network} label="Tidy the layout" onClick={() => show(tidied(definition))} />
+          <Button icon={Network} label="Tidy the layout" onClick={() => show(tidied(definition, catalog))} />
         )}
         {mayEdit && (
           <FileButton

@@ -1,18 +1,27 @@
 import { Link } from "wouter";
 import { flowPath, refresh, url } from "../api/client";
+import type { Members } from "../api/json";
 import { send } from "../api/sending";
 import type { FlowInfo } from "../api/types";
+import { OwnFieldsContext } from "../forms/context";
 import { Field } from "../forms/Field";
 import { Collection } from "../settings/Collection";
 import { CopyButton } from "../ui/Button";
+import { inWords } from "../ui/cron";
 import { duration, moment } from "../ui/format";
-import { Failure } from "../ui/Notices";
+import { Failure, Status } from "../ui/Notices";
 import { useAction } from "../ui/useAction";
+import { usualSchedule } from "./stencils";
+import { SCHEDULE_FIELDS } from "./Timing";
 
 export function TriggersPanel({ savedFlow: { id, is_active, published } }: { savedFlow: FlowInfo }) {
   const switching = useAction();
   const switchTo = (on: unknown) =>
     switching.run(() => send("PUT", flowPath(id), { is_active: on }).then(() => refresh(flowPath(id))));
+  /** A trigger is live only if it is on, and so are the flow's triggers as a whole. */
+  const standingOf = (trigger: Members) =>
+    !published ? "not_published" : !trigger.is_active ? "off" : is_active ? "active" : "triggers_are_off";
+  const status = (trigger: Members) => <Status status={standingOf(trigger)} />;
   return (
     <>
       {/* Switching on a flow that was never published would publish its newest draft, whoever saved that. */}
@@ -41,38 +50,37 @@ export function TriggersPanel({ savedFlow: { id, is_active, published } }: { sav
         edit="PATCH"
         columns={{
           Name: "name",
-          Address: (hook) => <code>{String(hook.url)}</code>,
+          Status: status,
+          Address: (hook) => (
+            <code className={standingOf(hook) === "active" ? undefined : "muted"}>{String(hook.url)}</code>
+          ),
           Signed: "has_secret",
           Calls: "total_calls",
         }}
         actions={(hook) => <CopyButton text={String(hook.url)} label="Copy the address" />}
       />
-      <Collection
-        title="Schedules"
-        noun="schedule"
-        about="Run the flow on a cron line or at an interval."
-        path="/api/workflows/{id}/schedules"
-        within={id}
-        member="schedules"
-        edit="PATCH"
-        columns={{
-          Name: (plan) => String(plan.name || "Schedule"),
-          When: ({ cron_expression: cron, timezone, interval_seconds }) =>
-            cron ? (
-              <span>
-                <code>{String(cron)}</code> in {String(timezone)}
-              </span>
-            ) : (
-              `Every ${duration(Number(interval_seconds) * 1000)}`
-            ),
-          Next: (plan) => moment(plan.next_run_at as string) || "Not due",
-          Error: "last_error",
-          Runs: "total_runs",
-        }}
-      />
-      <p className="hint">
-        To start on an event or at the end of another flow, add a Trigger node and choose its type.
-      </p>
+      <OwnFieldsContext value={SCHEDULE_FIELDS}>
+        <Collection
+          title="Schedules"
+          noun="schedule"
+          about="Run the flow at set times, or at an interval."
+          path="/api/workflows/{id}/schedules"
+          within={id}
+          member="schedules"
+          initial={usualSchedule()}
+          edit="PATCH"
+          columns={{
+            Name: (plan) => String(plan.name || "Schedule"),
+            Status: status,
+            When: ({ cron_expression: cron, timezone, interval_seconds }) =>
+              cron ? `${inWords(String(cron))}, ${timezone}` : `Every ${duration(Number(interval_seconds) * 1000)}`,
+            Next: (plan) => (standingOf(plan) === "active" && moment(plan.next_run_at as string)) || "Not due",
+            Error: "last_error",
+            Runs: "total_runs",
+          }}
+        />
+      </OwnFieldsContext>
+      <p className="hint">To start on an event or at the end of another flow, search the palette for “trigger”.</p>
     </>
   );
 }

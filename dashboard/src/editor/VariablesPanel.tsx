@@ -9,7 +9,7 @@ import { only } from "../forms/schema";
 import { Button } from "../ui/Button";
 
 const SECRET = { type: "secret" };
-const isSecret = (value: unknown) => isMembers(value) && String(value.type).toLowerCase() === SECRET.type;
+export const isSecret = (value: unknown) => isMembers(value) && String(value.type).toLowerCase() === SECRET.type;
 
 interface Props {
   definition: Members;

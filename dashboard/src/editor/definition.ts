@@ -1,7 +1,7 @@
 /** A native flow's document, and the edits of it. Each edit copies what it changes and keeps every other member. */
 
-import { isMembers, itemsOf, type Members, membersOf, parse } from "../api/json";
-import { layOut, NODE_HEIGHT, NODE_WIDTH, type Point } from "../graph/layout";
+import { isMembers, type Members, membersOf } from "../api/json";
+import type { Point } from "../graph/layout";
 import { PLAIN_PORT } from "../graph/NodeCard";
 
 export type DrawnNode = Members & { id: string; type: string; data?: Members; position?: Point };
@@ -26,39 +26,24 @@ export const labelOf = (node: DrawnNode) => (typeof node.data?.label === "string
 
 export const hasPlace = ({ position }: DrawnNode) => Number.isFinite(position?.x) && Number.isFinite(position?.y);
 
-export const placesFor = (drawing: Drawing) =>
-  layOut(
-    drawing.nodes.map((node) => node.id),
-    edgesOf(drawing),
-  );
-
 export function moved(drawing: Drawing, places: Map<string, Point>): Drawing {
   const nodes = drawing.nodes.map((node) => (places.has(node.id) ? { ...node, position: places.get(node.id) } : node));
   return { ...drawing, nodes };
 }
-
-export const tidied = (drawing: Drawing) => moved(drawing, placesFor(drawing));
 
 export const withNode = (drawing: Drawing, node: DrawnNode): Drawing => ({
   ...drawing,
   nodes: drawing.nodes.map((one) => (one.id === node.id ? node : one)),
 });
 
-function freeName(stem: string, taken: Set<unknown>) {
+export function freeName(stem: string, taken: Set<unknown>) {
   let name = stem;
   for (let number = 2; taken.has(name); number++) name = `${stem}_${number}`;
   taken.add(name);
   return name;
 }
 
-const idsOf = (items: Members[]) => new Set(items.map((item) => item.id));
-
-/** The first place from `wanted` to the right that no node covers. */
-export function freePlace(drawing: Drawing, wanted: Point): Point {
-  const covers = ({ position }: DrawnNode) =>
-    position && Math.abs(position.x - wanted.x) < NODE_WIDTH && Math.abs(position.y - wanted.y) < NODE_HEIGHT;
-  return drawing.nodes.some(covers) ? freePlace(drawing, { ...wanted, x: wanted.x + NODE_WIDTH + 40 }) : wanted;
-}
+export const idsOf = (items: Members[]) => new Set(items.map((item) => item.id));
 
 export function added(drawing: Drawing, type: string, data: Members, position: Point): [Drawing, string] {
   const id = freeName(type, idsOf(drawing.nodes));
@@ -98,30 +83,3 @@ export function excerpt(drawing: Drawing, nodeIds: string[]): Drawing {
   );
   return { nodes, edges };
 }
-
-/** The copies get ids of their own, and their templates read each other instead of the originals. */
-export function pasted(drawing: Drawing, copy: Drawing): [Drawing, string[]] {
-  const [nodeIds, edgeIds] = [idsOf(drawing.nodes), idsOf(edgesOf(drawing))];
-  const names = new Map(copy.nodes.map(({ id }) => [id, freeName(id, nodeIds)]));
-  const renamed = (id: string) => names.get(id) ?? id;
-  const nodes = (copy.nodes.every(hasPlace) ? copy : tidied(copy)).nodes.map((node) => ({
-    ...node,
-    id: renamed(node.id),
-    position: freePlace(drawing, node.position as Point),
-    data: parse<Members>(JSON.stringify(node.data ?? {}).replace(/(?<=\{\{\s*steps\.)[^.\s}]+/g, renamed)),
-  }));
-  const edges = edgesOf(copy).map((edge) => {
-    const [source, target] = [renamed(edge.source), renamed(edge.target)];
-    return { ...edge, id: freeName(`${source}-${target}`, edgeIds), source, target };
-  });
-  return [
-    { ...drawing, nodes: [...drawing.nodes, ...nodes], edges: [...edgesOf(drawing), ...edges] },
-    [...names.values()],
-  ];
-}
-
-/** The `name` of each object in a list, as in declared inputs and variables. */
-export const namesIn = (list: unknown) =>
-  itemsOf(list)
-    .map((item) => membersOf(item).name)
-    .filter((name) => typeof name === "string");

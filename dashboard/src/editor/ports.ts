@@ -1,10 +1,7 @@
 import { asText, itemsOf, membersOf } from "../api/json";
 import type { PaletteEntry } from "../api/types";
-import { ERROR_PORT, PLAIN_PORT } from "../graph/NodeCard";
+import { DONE_PORT, ERROR_PORT, ITEM_PORT, PLAIN_PORT } from "../graph/NodeCard";
 import type { DrawnEdge, DrawnNode } from "./definition";
-
-/** The port to the body of a loop. */
-export const ITEM_PORT = "item";
 
 /** A type that chooses and has no two ports of its own gets one for each `name` or `value` in its list of cases. */
 function declaredPorts(node: DrawnNode, kind?: PaletteEntry) {
@@ -16,10 +13,14 @@ function declaredPorts(node: DrawnNode, kind?: PaletteEntry) {
   return [...named, ...kind.ports.filter((port) => port !== PLAIN_PORT || !named.length)];
 }
 
+export const isLoop = (kind?: PaletteEntry) => Boolean(kind?.ports.includes(ITEM_PORT));
+
 /** An edge names its port by its handle, or else by its label. */
 export function portOf({ sourceHandle, label }: DrawnEdge, kind?: PaletteEntry) {
   if (sourceHandle && sourceHandle !== PLAIN_PORT) return String(sourceHandle);
-  return label && (kind?.chooses || label === ERROR_PORT) ? String(label) : PLAIN_PORT;
+  if (label && (kind?.chooses || label === ERROR_PORT)) return String(label);
+  if (!isLoop(kind)) return PLAIN_PORT;
+  return label === DONE_PORT ? DONE_PORT : ITEM_PORT;
 }
 
 export function portsOf(node: DrawnNode, outgoing: DrawnEdge[], kind?: PaletteEntry) {

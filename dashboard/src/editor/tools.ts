@@ -1,8 +1,12 @@
+import { createContext } from "react";
 import { useApi } from "../api/client";
 import type { Members } from "../api/json";
-import type { ToolInfo, ToolList } from "../api/types";
+import type { PaletteEntry, ToolInfo, ToolList } from "../api/types";
 import type { Schema } from "../forms/schema";
 import type { DrawnNode } from "./definition";
+
+/** The type of the node whose form this is. */
+export const KindContext = createContext<PaletteEntry | undefined>(undefined);
 
 /** What a new node is made from. */
 export interface Stencil {
@@ -18,7 +22,11 @@ export const useTools = (afresh: boolean) =>
   }).data;
 
 /** A node's settings, with a field for each argument if it calls one of these tools. */
-export function withArguments(settings: Schema, node: DrawnNode, tools: ToolInfo[] = []): Schema {
+export function withArguments(
+  settings: Schema,
+  node: Pick<DrawnNode, "type" | "data">,
+  tools: ToolInfo[] = [],
+): Schema {
   const calls = ({ node: { type, data } }: ToolInfo) =>
     type === node.type && Object.entries(data).every(([name, value]) => node.data?.[name] === value);
   const { properties = {}, required } = tools.find(calls)?.inputSchema ?? {};

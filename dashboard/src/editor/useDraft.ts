@@ -6,14 +6,16 @@ export const NEW = "new";
 const MOST_UNDOS = 200;
 const keyOf = (id: string) => `sealflow.draft.${id}`;
 
-/** A definition, and the version of the saved flow that it was made from. */
 export type Audience = Pick<FlowInfo, "visibility" | "group_id">;
 
+/** A definition, and the version of the saved flow that it was made from. */
 export interface Draft {
   definition: Members;
   base?: number;
   /** Who is to see the flow, if that was changed. */
   audience?: Audience;
+  /** What was typed as its name. That of a copy differs from its definition's, so typing the latter is a change too. */
+  name?: string;
   /** A new flow's first save, until the server has answered it. */
   firstSave?: { body: object; sent: Draft };
 }
@@ -41,7 +43,7 @@ interface History {
   topic?: string;
 }
 
-export function useDraft(openedId: string, opened: Draft) {
+export function useDraft(openedId: string, opened: Draft, savedName?: string) {
   const [id, setId] = useState(openedId);
   const [kept] = useState(() => parse<Draft | null>(sessionStorage.getItem(keyOf(id)) ?? "null"));
   const [saved, setSaved] = useState({ definition: opened.definition, base: kept?.base ?? opened.base });
@@ -51,24 +53,37 @@ export function useDraft(openedId: string, opened: Draft) {
     future: [],
   });
   const [audience, setAudience] = useState(kept?.audience);
+  const [typedName, setTypedName] = useState(kept?.name);
+  const name = typedName === now.name ? typedName : undefined;
+  const isRenamed = name !== undefined && name !== savedName;
   const [firstSave, setFirstSave] = useState(kept?.firstSave);
   const edited = useMemo(() => JSON.stringify(now) !== JSON.stringify(saved.definition), [now, saved]);
   const unsaved = useRef<Draft>(undefined);
 
   useEffect(() => {
-    const draft = { definition: now, base: saved.base, audience, firstSave };
-    unsaved.current = edited || audience || firstSave ? draft : undefined;
+    const draft = { definition: now, base: saved.base, audience, name, firstSave };
+    unsaved.current = edited || audience || firstSave || isRenamed ? draft : undefined;
     keepIfItFits(id, unsaved.current);
     const warn = (event: Event) => unsaved.current && event.preventDefault();
     addEventListener("beforeunload", warn);
     return () => removeEventListener("beforeunload", warn);
-  }, [id, now, edited, saved, audience, firstSave]);
+  }, [id, now, edited, saved, audience, name, isRenamed, firstSave]);
 
   /** What was changed while `sent` was on its way stays unsaved. */
   function markSaved(sent: Draft) {
     setSaved({ definition: sent.definition, base: sent.base });
     setAudience((chosen) => (chosen === sent.audience ? undefined : chosen));
+    setTypedName((typed) => (typed === sent.definition.name ? undefined : typed));
   }
+
+  /** Changes in a row with the same `topic`, such as the letters of a word, are undone together. */
+  const change = (next: Members, topic?: string) =>
+    setHistory((before) => ({
+      past: topic && topic === before.topic ? before.past : [...before.past, before.now].slice(-MOST_UNDOS),
+      now: next,
+      future: [],
+      topic,
+    }));
 
   return {
     definition: now,
@@ -77,7 +92,7 @@ export function useDraft(openedId: string, opened: Draft) {
     firstSave,
     setFirstSave,
     saved,
-    edited,
+    edited: edited || isRenamed,
     markSaved,
     /** After a first save. It moves what is kept at once, as the editor may have been left meanwhile. */
     moveTo(savedId: string, sent: Draft) {
@@ -87,14 +102,12 @@ export function useDraft(openedId: string, opened: Draft) {
       setFirstSave(undefined);
       markSaved(sent);
     },
-    /** Changes in a row with the same `topic`, such as the letters of a word, are undone together. */
-    change: (next: Members, topic?: string) =>
-      setHistory((before) => ({
-        past: topic && topic === before.topic ? before.past : [...before.past, before.now].slice(-MOST_UNDOS),
-        now: next,
-        future: [],
-        topic,
-      })),
+    change,
+    name,
+    rename(typed: string) {
+      setTypedName(typed);
+      change({ ...now, name: typed }, "name");
+    },
     undo: past.length
       ? () => setHistory({ past: past.slice(0, -1), now: past.at(-1) ?? now, future: [now, ...future] })
       : undefined,

@@ -5,17 +5,17 @@ import type { Preflight } from "../api/types";
 
 const QUIET_MS = 300;
 
-/** The server's findings, renewed when the typing pauses. `check` asks at once. */
-export function usePreflight(definition: Members, flowId: string | undefined) {
+/** The server's findings, renewed when the typing pauses. `check` asks at once. Its form begins with `sample`. */
+export function usePreflight(definition: Members, flowId: string | undefined, sample: unknown) {
   const [findings, setFindings] = useState<Preflight>();
   const check = useCallback(
     async (signal?: AbortSignal) => {
-      const draft = { definition, workflowId: flowId };
+      const draft = { definition: sample ? { defaultInputs: sample, ...definition } : definition, workflowId: flowId };
       const found = await call<Preflight>("POST", "/api/workflows/preflight", draft, { signal });
       setFindings(found);
       return found;
     },
-    [definition, flowId],
+    [definition, flowId, sample],
   );
   useEffect(() => {
     const stale = new AbortController();

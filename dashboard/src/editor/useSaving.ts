@@ -12,7 +12,7 @@ export function useSaving(draft: Editing, savedFlow: FlowInfo | undefined, onCre
   const { definition, audience, saved, markSaved } = draft;
   const dirty = draft.edited || audience !== undefined;
   const renamed = !savedFlow || (definition.name !== undefined && definition.name !== saved.definition.name);
-  const name = renamed ? asText(definition.name ?? "Untitled flow") : savedFlow.name;
+  const name = draft.name ?? (renamed ? asText(definition.name ?? "Untitled flow") : savedFlow.name);
   const isLive = savedFlow?.published && savedFlow.active_version === saved.base;
   const description = typeof definition.description === "string" ? definition.description : undefined;
   const body = { name, description, definition, ...audience };

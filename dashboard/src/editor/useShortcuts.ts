@@ -2,7 +2,7 @@ import { useEffect } from "react";
 
 /** Whether an event is meant for a control, a dialog or selected text, and so not for the canvas. */
 export const isElsewhere = ({ target }: Event) =>
-  (target instanceof Element && target.closest("input, textarea, select, dialog") !== null) ||
+  (target instanceof Element && target.closest("input, textarea, select, dialog, .code-editor") !== null) ||
   Boolean(getSelection()?.toString());
 
 export function useDocumentEvent<Name extends keyof DocumentEventMap>(

@@ -1,11 +1,13 @@
+import { SquareFunction } from "lucide-react";
 import { Link, useLocation } from "wouter";
 import { url, useApi } from "../api/client";
 import type { Members } from "../api/json";
 import { launch } from "../api/sending";
 import type { OneGraph, RegisteredFlowList } from "../api/types";
 import { GraphView } from "../graph/GraphView";
+import { TypeIcon } from "../graph/TypeIcon";
 import { InputForm } from "../trial/InputForm";
-import { Loading, Status } from "../ui/Notices";
+import { Empty, Loading, Status } from "../ui/Notices";
 
 const PATH = "/api/v1/ai/agent/graph";
 
@@ -33,6 +35,24 @@ export function PythonFlows() {
   );
 }
 
+/** A function has no graph before it runs. The first of its node's tools is its own code, and the others it may call. */
+const FunctionOutline = ({ name, tools }: { name: string; tools: string[] }) => (
+  <div className="page narrow stack outline">
+    <Empty icon={SquareFunction} title={`${name} is a function`}>
+      Its code decides what comes next, so its steps are drawn in a run, as it takes them.
+    </Empty>
+    {tools.length > 0 && <h2>Tools that it names</h2>}
+    <div className="tiles">
+      {tools.map((tool) => (
+        <div key={tool} className="card-node">
+          <TypeIcon type="tool" group="Tools" />
+          <strong>{tool}</strong>
+        </div>
+      ))}
+    </div>
+  </div>
+);
+
 export function PythonFlowPage({ name }: { name: string }) {
   const { data, error } = useApi<OneGraph>(PATH + url`/flows/${name}`);
   const [, navigate] = useLocation();
@@ -43,6 +63,8 @@ export function PythonFlowPage({ name }: { name: string }) {
     navigate(url`/runs/${await launch(`${PATH}/run?async=true`, { flow_type: name, input_data: input })}`);
   }
 
+  const [only, ...others] = data.graph.nodes;
+  const steps = only?.type === "function" && !others.length ? (only.tools ?? []).slice(1) : undefined;
   return (
     <div className="workspace">
       <title>{`${name} · sealflow`}</title>
@@ -52,14 +74,18 @@ export function PythonFlowPage({ name }: { name: string }) {
       </header>
       <div className="split">
         <div className="stage">
-          <GraphView graph={data.graph} marks={new Map([[about?.entry_node ?? "", { status: "runs_first" }]])} />
+          {steps ? (
+            <FunctionOutline name={name} tools={steps} />
+          ) : (
+            <GraphView graph={data.graph} marks={new Map([[about?.entry_node ?? "", { status: "runs_first" }]])} />
+          )}
         </div>
         <aside className="panel stack" aria-label="Details">
           <div>
             <h2>{about?.description || "Written in Python"}</h2>
-            <p className="hint">Each node chooses the next as it runs, so edges appear only in a run.</p>
+            {!steps && <p className="hint">Each node chooses the next as it runs, so edges appear only in a run.</p>}
           </div>
-          <InputForm schema={{}} submit="Run" onSubmit={start} />
+          <InputForm schema={data.form} submit="Run" onSubmit={start} />
         </aside>
       </div>
     </div>

@@ -4,9 +4,6 @@ import type { Definitions, Schema } from "./schema";
 
 export const DefinitionsContext = createContext<Definitions>({});
 
-/** The template paths that the text fields below may insert, by group. */
-export const VariablesContext = createContext<Record<string, string[]> | undefined>(undefined);
-
 /** What stands for a text area below, where its text may be a template. */
 export const TemplateAreaContext = createContext<
   | ComponentType<ComponentProps<"textarea"> & { label: string; value: string; onText: (text: string) => void }>

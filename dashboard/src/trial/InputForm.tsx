@@ -20,8 +20,11 @@ export function InputForm({
   // What was typed for an input that the flow has since lost is left out.
   const declared = (value: Members) =>
     Object.fromEntries(Object.entries(value).filter(([name]) => schema.properties?.[name]));
+  const [sample] = (schema as { examples?: Members[] }).examples ?? [];
   return (
     <Form
+      key={JSON.stringify(sample)}
+      initial={sample}
       schema={isFree ? FREE : schema}
       submit={submit}
       onSubmit={(value) => onSubmit(isFree ? membersOf(value.input) : declared(value))}

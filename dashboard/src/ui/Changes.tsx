@@ -34,7 +34,7 @@ function described({ path, from, to }: Difference): { subject: string; from?: un
 
 /** Where nodes stand on the canvas makes no difference to a run. */
 export const meaningful = (changes: Difference[]) =>
-  changes.filter(({ path }) => !(path[0] === "nodes" && path[2] === "position"));
+  changes.filter(({ path }) => path[0] !== "keepLayout" && !(path[0] === "nodes" && path[2] === "position"));
 
 /** What differs between two flow documents. */
 export function Changes({ changes }: { changes: Difference[] }) {
