@@ -36,6 +36,7 @@ _CONDITIONS: dict[str, JsonObject] = {
     },
     "DocumentLoader": {"url": {"sourceType": ["url"]}},
     "ErrorHandler": {"transformExpression": {"errorAction": ["transform"]}},
+    "HttpRequest": {"body": {"method": ["POST", "PUT", "PATCH", "DELETE", "OPTIONS"]}},
     "HumanApproval": {"escalateTo": {"timeoutAction": ["escalate"]}},
     "K8sSandboxRun": {"namespaceSelector": {"operation": ["cleanup"]}},
     "NewSecret": _SECRET,

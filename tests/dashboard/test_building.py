@@ -47,6 +47,15 @@ async def audit_both(tab, view):
         await tab.audit(view)
 
 
+def joined(nodes, edges):
+    """A flow of just these nodes, with no trigger added."""
+    return flow([], edges) | {"nodes": nodes}
+
+
+def code_of(tab):
+    return tab.page.get_by_role("textbox", name="Code", exact=True)
+
+
 def at(drawn, x, y):
     return drawn | {"position": {"x": x, "y": y}}
 
@@ -60,13 +69,13 @@ async def test_a_loop_is_built_by_plus_run_repaired_and_its_node_tried_with_an_i
     await expect(tab.field("Iterate over")).to_have_value("{{trigger.lines}}")
     await choose(tab, "Add a node after Loop, on done", "end")
     await choose(tab, "Add a node after Loop, on item", "javascript")
-    await tab.field("Code").fill("return missing")
+    await code_of(tab).fill("return missing")
     await tab.press("Run", "Start trial run")
     await expect(tab.node("code")).to_contain_text("Failed")
 
     await tab.press("Edit")
     await tab.node("code").click()
-    await tab.field("Code").fill("return ")
+    await code_of(tab).fill("return ")
     await tab.press("Insert a variable in Code")
     await tab.field("Search variables").fill("item price")
     await expect(page.get_by_role("option", name="item.price").first).to_have_text("item.price4number")
@@ -76,7 +85,7 @@ async def test_a_loop_is_built_by_plus_run_repaired_and_its_node_tried_with_an_i
     await expect(page.get_by_role("option", name="input.count")).to_be_visible()
     await tab.audit("completion")
     await page.get_by_role("option", name="input.count").click()
-    await expect(tab.field("Code")).to_have_text("return price * input.count")
+    await expect(code_of(tab)).to_have_text("return price * input.count")
     await choose(tab, "Add a node after Code", "text formatter")
     await tab.field("Template").fill("{{__loopIndex}}: {{item.count}} for {{input}}")
     await expect(tab.node("text_formatter")).to_contain_text("Result")
@@ -121,8 +130,7 @@ async def test_the_picker_offers_what_exists_there_with_the_values_of_the_last_r
         node("find", "regex", pattern="a", mode="test", input="a"),
         node("tell", "http_request", url="http://127.0.0.1/", disabled=True),
     ]
-    drawing = flow(nodes, "start>each each>price each>find find>tell")
-    drawing["edges"][2]["sourceHandle"] = "done"
+    drawing = joined(nodes, "start>each each>price each>find@done find>tell")
     flow_id = await tab.api.save(drawing)
     await tab.api.ok("POST", "/api/admin/workflow-secrets", {"name": "KEY", "value": "the-first-value"})
     await tab.api.finished(await tab.api.start(flow_id))
@@ -134,11 +142,11 @@ async def test_the_picker_offers_what_exists_there_with_the_values_of_the_last_r
     inside = await offered(tab, "Code")
     assert {"line", "input.price", "trigger.lines.length"} <= {*inside}
     assert not [path for path in inside if path.startswith(("steps.", "secret:", "item"))]
-    await tab.field("Code").fill("return {'sum': ")
+    await code_of(tab).fill("return {'sum': ")
     await tab.press("Insert a variable in Code")
     await tab.field("Search variables").fill("input.count")
     await tab.page.keyboard.press("Enter")
-    await expect(tab.field("Code")).to_have_text("""return {'sum': input["count"]""")
+    await expect(code_of(tab)).to_have_text("""return {'sum': input["count"]""")
 
     await tab.node("find").click()
     await expect(tab.button("Insert a variable in Pattern")).to_have_count(0)
@@ -151,7 +159,7 @@ async def test_the_picker_offers_what_exists_there_with_the_values_of_the_last_r
 
 async def test_the_palette_finds_by_other_words_and_an_edge_takes_a_node(tab):
     nodes = [at(node("start", "start"), 0, 0), at(node("say", "text_formatter", template="hi"), 0, 120)]
-    await tab.choose_file(flow(nodes, "start>say"))
+    await tab.choose_file(joined(nodes, "start>say"))
     entries = tab.page.get_by_role("form", name="Palette").locator(".entry")
     await expect(entries).to_have_count(22)
     for search, first in {
@@ -271,7 +279,7 @@ async def test_a_copy_takes_any_name_and_any_two_versions_are_compared(tab):
 
 async def test_accepting_a_proposal_moves_no_node(tab, settings):
     nodes = [at(node("start", "start"), 37, -11), at(node("say", "text_formatter", template="hi"), 180, 190)]
-    await tab.choose_file(flow(nodes, "start>say"))
+    await tab.choose_file(joined(nodes, "start>say"))
     patch = {"nodes": [{"id": "done", "type": "end"}], "edges": [{"source": "say", "target": "done"}]}
     async with model_server(json.dumps(patch)) as model:
         await settings(**model.settings)

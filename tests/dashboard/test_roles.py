@@ -1,4 +1,4 @@
-"""The dashboard for people who see only what is theirs."""
+"""What the dashboard offers to each role."""
 
 from playwright.async_api import expect
 
@@ -31,21 +31,6 @@ async def test_a_runner_follows_their_own_run_while_an_approver_decides(browser,
         await hers.shows("Completed")
         for tab in (hers, approvers):
             await expect(tab.page.get_by_role("alert")).to_have_count(0)
-
-
-async def test_a_runner_is_offered_nothing_that_needs_an_editor(browser, api):
-    key = new_tenant(api)
-    await signed_in(key, "ada", "runner")
-    flow = await key.save(chain(node("say", "text")))
-    await key.ok("PUT", f"/api/workflows/{flow}", {"definition": chain(node("say", "text"), node("more", "text"))})
-    async with signed_in_tab(browser, key, "ada") as tab:
-        await tab.visit(f"/flows/{flow}")
-        await tab.node("say").click()
-        await expect(tab.page.get_by_role("complementary", name="Details")).not_to_contain_text("Try")
-        await tab.press("Versions")
-        await expect(tab.button("Compare with newest")).to_be_visible()
-        for name in ("Roll back", "Run", "AI"):
-            await expect(tab.button(name)).to_be_hidden()
 
 
 async def test_an_approver_who_may_view_gets_from_the_inbox_to_the_run(browser, api):

@@ -1,4 +1,4 @@
-"""The dashboard in a real Chromium."""
+"""The dashboard in a real Chromium, or with `TEST_BROWSER=firefox` in Debian's Firefox."""
 
 import asyncio
 import fcntl
@@ -11,6 +11,7 @@ import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+import pytest
 from playwright.async_api import Error, async_playwright, expect
 
 from sealflow.activities.programs import cache_folder
@@ -19,6 +20,7 @@ from sealflow.service.page.files import CHECKOUT, find_node
 from sealflow.settings.config import Config
 from tests.support.servers.debian import install_from_apt
 
+BROWSER = os.environ.get("TEST_BROWSER", "chromium")
 PATIENCE_MS = 60_000
 DESKTOP, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 844}
 _HEADLESS_SHELL = "chromium-headless-shell"
@@ -52,6 +54,21 @@ def chromium():
         return found
 
 
+def firefox():
+    if not shutil.which("firefox-esr"):
+        install_from_apt("firefox-esr")
+    return shutil.which("firefox-esr") or pytest.fail("TEST_BROWSER=firefox needs firefox-esr on PATH.")
+
+
+def _launch(playwright):
+    if BROWSER == "firefox":
+        # This channel drives a stock Firefox by WebDriver BiDi. The default one needs Playwright's patched build.
+        return playwright.firefox.launch(channel="moz-firefox", executable_path=firefox())
+    if BROWSER != "chromium":
+        pytest.fail(f"TEST_BROWSER is {BROWSER!r}. Set it to chromium or firefox.")
+    return playwright.chromium.launch(executable_path=chromium())
+
+
 async def axe_source():
     script = CHECKOUT / "node_modules" / "axe-core" / "axe.min.js"
     # Other tests, and `scripts/check`, may be installing the same packages.
@@ -65,10 +82,7 @@ async def axe_source():
 @asynccontextmanager
 async def running_browser():
     expect.set_options(timeout=PATIENCE_MS)
-    async with (
-        async_playwright() as playwright,
-        await playwright.chromium.launch(executable_path=chromium()) as browser,
-    ):
+    async with async_playwright() as playwright, await _launch(playwright) as browser:
         yield browser
 
 
@@ -137,8 +151,8 @@ class Dashboard:
             await self.page.evaluate(await axe_source())
         if folder := os.environ.get("SCREENSHOTS"):
             await self.page.screenshot(path=Path(folder, f"{view}-{self.page.viewport_size['width']}.png"))
-        assert await self.page.evaluate(_SERIOUS) == [], view
-        assert not await self.page.evaluate(_OVERFLOWS), view
+        assert not (serious := await self.page.evaluate(_SERIOUS)), f"{view}: {serious}"
+        assert not await self.page.evaluate(_OVERFLOWS), f"{view} is wider than the screen"
 
     async def choose_file(self, content, name="file.json"):
         content = content if isinstance(content, bytes) else json.dumps(content).encode()

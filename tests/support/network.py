@@ -6,9 +6,22 @@ from contextlib import asynccontextmanager, suppress
 
 from playwright.async_api import Error
 
-from tests.support.browser import PATIENCE_MS
+from tests.support.browser import BROWSER, PATIENCE_MS
 
 _PROBE = "/api/probe"
+_WRAP_FETCH = """path => {
+    const plain = window.fetch, held = {arrival: Promise.withResolvers(), fate: Promise.withResolvers()};
+    window.fetch = async (url, options) => {
+        const reply = await plain(url, options);
+        if (held.taken || (options?.method ?? "GET") === "GET" || !new RegExp(path).test(reply.url)) return reply;
+        held.taken = true;
+        held.arrival.resolve();
+        await held.fate.promise;
+        options.signal?.throwIfAborted();
+        return reply;
+    };
+    return held;
+}"""
 
 
 class HeldReply:
@@ -23,9 +36,38 @@ class HeldReply:
         await self._session.send("Fetch.failRequest", self._id | {"errorReason": "ConnectionReset"})
 
 
-@asynccontextmanager
-async def holding_reply(tab, path):
+class ReplyHeldInPage:
+    def __init__(self, handle):
+        self._handle = handle
+
+    async def arrival(self):
+        await self._handle.evaluate("held => held.arrival.promise")
+        return self
+
+    async def deliver(self):
+        with suppress(Error):  # The page may have been left.
+            await self._handle.evaluate("held => held.fate.resolve()")
+
+    async def cut(self):
+        await self._handle.evaluate("held => held.fate.reject(new TypeError('NetworkError'))")
+
+
+def holding_reply(tab, path):
     """Gives a future of the reply to the tab's next change at a path that matches. The server has sent it by then."""
+    return (_holding_by_devtools if BROWSER == "chromium" else _holding_in_page)(tab, path)
+
+
+@asynccontextmanager
+async def _holding_in_page(tab, path):
+    """Playwright cannot pause a reply in Firefox, so the page's `fetch` waits in its place."""
+    reply = ReplyHeldInPage(await tab.page.evaluate_handle(_WRAP_FETCH, path))
+    async with asyncio.timeout(PATIENCE_MS / 1000):
+        yield asyncio.ensure_future(reply.arrival())
+    await reply.deliver()
+
+
+@asynccontextmanager
+async def _holding_by_devtools(tab, path):
     session, held = await tab.page.context.new_cdp_session(tab.page), asyncio.Future()
     intercepting = asyncio.Event()
 

@@ -23,10 +23,12 @@ interface Props {
   marks: Map<string, Mark>;
   selected: string[];
   onSelect: (update: (selected: string[]) => string[]) => void;
-  onChange: (drawing: Drawing) => void;
+  /** Without it, the flow is only shown. */
+  onChange?: (drawing: Drawing) => void;
 }
 
 const SMALL_FLOW = 15;
+const FIXED = { className: "read-only", nodesDraggable: false, nodesConnectable: false, edgesFocusable: false };
 
 function selectionAfter(selected: string[], changes: (NodeChange | EdgeChange)[]) {
   const ids = new Set(selected);
@@ -61,6 +63,7 @@ export function Board({ drawing, catalog, marks, selected, onSelect, onChange }:
   );
 
   function commit(changed: Drawing, ids: string[]) {
+    if (!onChange) return;
     onChange(changed);
     onSelect(() => ids);
     setSelectedEdges([]);
@@ -102,7 +105,7 @@ export function Board({ drawing, catalog, marks, selected, onSelect, onChange }:
     const target = cards.find(({ id }) => id === under?.closest<HTMLElement>(".react-flow__node")?.dataset.id);
     const [source, port] = [fromHandle.nodeId, fromHandle.id ?? PLAIN_PORT];
     if (target && target.id !== source && !target.data.kind?.starts)
-      onChange(connected(drawing, source, port, target.id));
+      onChange?.(connected(drawing, source, port, target.id));
     else if (under?.matches(".react-flow__pane"))
       setSpot({ source, port, place: centredOn(clientX, clientY + (getZoom() * NODE_HEIGHT) / 2) });
   };
@@ -120,7 +123,7 @@ export function Board({ drawing, catalog, marks, selected, onSelect, onChange }:
         ? [[change.id, { x: Math.round(change.position.x), y: Math.round(change.position.y) }] as const]
         : [],
     );
-    if (places.length) onChange(moved(drawing, new Map(places)));
+    if (places.length) onChange?.(moved(drawing, new Map(places)));
   }
 
   const remove = () =>
@@ -149,10 +152,11 @@ export function Board({ drawing, catalog, marks, selected, onSelect, onChange }:
 
   return (
     <>
-      <Palette catalog={catalog} onAdd={append} />
+      {onChange && <Palette catalog={catalog} onAdd={append} />}
       <div className="stage" ref={stage}>
-        <AddContext value={setSpot}>
+        <AddContext value={onChange && setSpot}>
           <Canvas
+            {...(onChange ? {} : FIXED)}
             cards={cards}
             bodies={drawn.bodies}
             onConnectEnd={onConnectEnd}
@@ -160,7 +164,7 @@ export function Board({ drawing, catalog, marks, selected, onSelect, onChange }:
             onNodesChange={onNodesChange}
             onEdgesChange={onEdgesChange}
             onConnect={({ source, sourceHandle, target }) =>
-              onChange(connected(drawing, source, sourceHandle ?? PLAIN_PORT, target))
+              onChange?.(connected(drawing, source, sourceHandle ?? PLAIN_PORT, target))
             }
             onDragOver={(event) => event.preventDefault()}
             onDrop={(event) => {

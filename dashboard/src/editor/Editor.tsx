@@ -33,7 +33,7 @@ import { useSaving } from "./useSaving";
 import { VariablesPanel } from "./VariablesPanel";
 import { VersionsPanel } from "./VersionsPanel";
 
-type Tab = "Edit" | "Run" | "AI" | "Variables" | "Triggers" | "Versions";
+type Tab = "Edit" | "Details" | "Run" | "AI" | "Variables" | "Triggers" | "Versions";
 
 interface Props {
   catalog: NodeCatalog;
@@ -53,7 +53,8 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
     () => (isDrawing(definition) ? placed(definition, catalog) : undefined),
     [definition, catalog],
   );
-  const [tab, setTab] = useState<Tab>("Edit");
+  const firstTab = mayEdit ? "Edit" : "Details";
+  const [tab, setTab] = useState<Tab>(firstTab);
   const [selected, setSelected] = useState<string[]>([]);
   const [step, setStep] = useState<Focus>();
   const [trialId, setTrialId] = useState<string>();
@@ -85,7 +86,7 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
   }
 
   const tabs: Tab[] = [
-    "Edit",
+    firstTab,
     ...(mayEdit ? (["Run"] as const) : []),
     ...(drawing && mayEdit ? (["AI"] as const) : []),
     ...(drawing ? (["Variables"] as const) : []),
@@ -101,7 +102,7 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
         errors={findings?.errors.length ?? 0}
         onShowErrors={() => {
           select();
-          setTab("Edit");
+          setTab(firstTab);
         }}
       />
       <Failure error={saving.error} />
@@ -115,10 +116,10 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
             catalog={catalog}
             marks={marks}
             selected={selected}
-            onChange={edit}
+            onChange={mayEdit ? edit : undefined}
             onSelect={(update) => {
               setSelected(update);
-              if (!watched && tab !== "AI") setTab("Edit");
+              if (!watched && tab !== "AI") setTab(firstTab);
             }}
           />
         ) : (
@@ -128,6 +129,14 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
         )}
         <aside className="panel stack" aria-label="Details">
           <Tabs names={tabs} current={tab} onChange={setTab} />
+          {tab === "Details" && (
+            <>
+              <Problems findings={findings} drawing={drawing} nodeId={nodeId} onSelect={select} />
+              <ReadOnly definition={definition} graph={findings?.graph} node={node} nodeId={nodeId}>
+                Your roles let you read this flow, and an editor can change it.
+              </ReadOnly>
+            </>
+          )}
           {tab === "Edit" && (
             <>
               {node && drawing && (
@@ -142,7 +151,7 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
                   <Problems findings={findings} nodeId={nodeId} onSelect={select} />
                 </NodePanel>
               )}
-              {node && drawing && savedFlow && mayEdit && (
+              {node && drawing && savedFlow && (
                 <NodeTrial flowId={savedFlow.id} drawing={drawing} node={node} catalog={catalog} lastRun={lastRun} />
               )}
               {!node && (
@@ -169,7 +178,9 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
                     onDescribe={(description) => change({ ...definition, description }, "description")}
                   />
                 ) : (
-                  <ReadOnly definition={definition} graph={findings?.graph} nodeId={nodeId} />
+                  <ReadOnly definition={definition} graph={findings?.graph} nodeId={nodeId}>
+This flow is drawn read-only. To change it, edit its file, and choose <strong>Replace with a file</strong> in the bar above.
+</ReadOnly>
                 ))}
             </>
           )}
@@ -201,11 +212,12 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
             )}
           </div>
           {tab === "Variables" && (
+<fieldset className="stack" disabled={!mayEdit}>
             <VariablesPanel
               definition={definition}
               catalog={catalog}
               onChange={(changed) => change(changed, "variables")}
-            />
+            /></fieldset>
           )}
           {tab === "Triggers" && savedFlow && <TriggersPanel savedFlow={savedFlow} />}
           {tab === "Versions" && savedFlow && <VersionsPanel id={savedFlow.id} draft={draft} saving={saving} />}

@@ -6,6 +6,7 @@ import { call, flowPath, randomId, url, useApi } from "../api/client";
 import type { OneFlow, VersionList } from "../api/types";
 import { useCatalog } from "../graph/catalog";
 import { Loading } from "../ui/Notices";
+import { Restricted } from "../ui/Roles";
 import { Editor } from "./Editor";
 import { type Draft, NEW } from "./useDraft";
 
@@ -26,7 +27,11 @@ async function newestOf([id]: [string, string]): Promise<Draft> {
 export function EditorPage({ id }: { id: string }) {
   const [visit, setVisit] = useState(() => ({ id, key: randomId() }));
   if (id !== visit.id) setVisit({ id, key: history.state?.visit === visit.key ? visit.key : randomId() });
-  return <Visit key={visit.key} id={visit.id} visit={visit.key} />;
+  return (
+    <Restricted need={id === NEW ? "editor" : "runner or viewer"}>
+      <Visit key={visit.key} id={visit.id} visit={visit.key} />
+    </Restricted>
+  );
 }
 
 function Visit({ id, visit }: { id: string; visit: string }) {

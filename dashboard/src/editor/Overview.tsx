@@ -1,11 +1,13 @@
 /** The Edit tab, where it has no node's form to show. */
 
+import type { ReactNode } from "react";
 import type { Members } from "../api/json";
 import type { Graph } from "../api/types";
 import { Field } from "../forms/Field";
 import { flatten } from "../graph/GraphView";
 import { typeTitle } from "../ui/format";
 import { Value } from "../ui/Value";
+import { type DrawnNode, labelOf } from "./definition";
 
 const KEYS = {
   "/": "Search the palette",
@@ -47,8 +49,20 @@ export const Overview = ({
   </>
 );
 
-export function ReadOnly({ definition, graph, nodeId }: { definition: Members; graph?: Graph; nodeId?: string }) {
-  const node = graph && flatten(graph).nodes.find(({ id }) => id === nodeId);
+interface ReadOnlyProps {
+  definition: Members;
+  graph?: Graph;
+  /** The selected node as it is drawn. Without it, the node is looked up in the graph. */
+  node?: DrawnNode;
+  nodeId?: string;
+  /** Why the flow cannot be changed here. */
+  children: ReactNode;
+}
+
+export function ReadOnly({ definition, graph, node: drawn, nodeId, children }: ReadOnlyProps) {
+  const node = drawn
+    ? { ...drawn, label: labelOf(drawn), settings: drawn.data }
+    : graph && flatten(graph).nodes.find(({ id }) => id === nodeId);
   if (node) {
     return (
       <>
@@ -62,8 +76,7 @@ export function ReadOnly({ definition, graph, nodeId }: { definition: Members; g
   return (
     <>
       <p className="muted">
-        This flow is drawn read-only. Select a node to see its settings. To change it, edit its file, and choose{" "}
-        <strong>Replace with a file</strong> in the bar above.
+{children} Select a node to see its settings.
       </p>
       <details className="more" open={!graph}>
         <summary>Its document</summary>

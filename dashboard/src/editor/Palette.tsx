@@ -60,7 +60,7 @@ export function Palette({ catalog, fits, onAdd }: Props) {
       <input
         type="search"
         aria-label={fits ? "Search for a node" : "Search nodes"}
-        placeholder="Search nodes and tools"
+        placeholder={fits ? "Search nodes and tools" : "Search nodes"}
         value={search}
         onChange={({ target }) => setSearch(target.value)}
         onKeyDown={onKeyDown}

@@ -46,6 +46,7 @@ export function Toolbar({ draft, saving, catalog, errors, onShowErrors }: Props)
         className="name"
         aria-label="Name of the flow"
         value={name}
+        readOnly={!mayEdit}
         onChange={({ target }) => draft.rename(target.value)}
       />
       <Status status={standing} />
@@ -56,18 +57,18 @@ export function Toolbar({ draft, saving, catalog, errors, onShowErrors }: Props)
       )}
       <span className="grow" />
       <div className="row">
+{mayEdit && (<>
         <Button icon={Undo2} label="Undo" disabled={!undo} onClick={undo} />
         <Button icon={Redo2} label="Redo" disabled={!redo} onClick={redo} />
         {isDrawing(definition) && (
           <Button icon={Network} label="Tidy the layout" onClick={() => show(tidied(definition, catalog))} />
         )}
-        {mayEdit && (
-          <FileButton
+<FileButton
             icon={Upload}
             label="Replace with a file"
             disabled={!ready}
             onFile={(file) => run(async () => show(await readFlowFile(file)))}
-          />
+          /></>
         )}
         <Button
           icon={Download}

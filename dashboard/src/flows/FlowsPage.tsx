@@ -115,7 +115,7 @@ export function FlowsPage() {
       )}
       {isEmpty && (
         <Empty icon={WorkflowIcon} title="No flows yet">
-          Draw one, import an OpenAgentic or Agent Spec file, or begin with an example.
+{mayEdit ? "Draw one, import an OpenAgentic or Agent Spec file, or begin with an example." : "Those that an editor makes will be listed here."}
         </Empty>
       )}
       {data && !isEmpty && (

@@ -8,6 +8,7 @@ import { GraphView } from "../graph/GraphView";
 import { TypeIcon } from "../graph/TypeIcon";
 import { InputForm } from "../trial/InputForm";
 import { Empty, Loading, Status } from "../ui/Notices";
+import { IfMay } from "../ui/Roles";
 
 const PATH = "/api/v1/ai/agent/graph";
 
@@ -85,7 +86,7 @@ export function PythonFlowPage({ name }: { name: string }) {
             <h2>{about?.description || "Written in Python"}</h2>
             {!steps && <p className="hint">Each node chooses the next as it runs, so edges appear only in a run.</p>}
           </div>
-          <InputForm schema={data.form} submit="Run" onSubmit={start} />
+          <IfMay need="runner"><InputForm schema={data.form} submit="Run" onSubmit={start} /></IfMay>
         </aside>
       </div>
     </div>

@@ -100,7 +100,9 @@ export function hasEffect({ properties = {} }: Schema, name: string, members: Me
   if (!when) return false;
   return Object.entries(when).every(([other, values]) => {
     const value = members[other] ?? properties[other]?.default;
-    return values === true ? Boolean(value) : values.includes(value) || String(value).includes("{{");
+    // The server takes some choices in either case, as it does an HTTP method.
+    const isValue = (one: unknown) => String(one).toLowerCase() === String(value).toLowerCase();
+    return values === true ? Boolean(value) : values.some(isValue) || String(value).includes("{{");
   });
 }
 

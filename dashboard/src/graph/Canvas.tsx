@@ -5,10 +5,11 @@ import {
   type Edge,
   ReactFlow,
   type ReactFlowProps,
+  useReactFlow,
   useStore,
   ViewportPortal,
 } from "@xyflow/react";
-import { useMemo, useState } from "react";
+import { useEffect, useMemo, useRef, useState } from "react";
 import { ObstaclesContext } from "./context";
 import { type Body, boxAt, framesOf, NODE_HEIGHT, NODE_WIDTH } from "./layout";
 import { Minimap } from "./Minimap";
@@ -38,6 +39,18 @@ function reconcile(shown: Card[], wanted: Card[]): Card[] {
 /** From far away a card shows only its name. Painting the rest, which is too small to read, is what slows a drag. */
 function Ground() {
   return useStore(({ transform: [, , zoom] }) => zoom < FAR_ZOOM) ? <i className="far" /> : <Background gap={20} />;
+}
+
+/** A turned phone or a narrowed window would otherwise leave the flow out of sight. */
+function Refit() {
+  const { fitView } = useReactFlow();
+  const width = useStore((state) => state.width);
+  const fitted = useRef(innerWidth);
+  useEffect(() => {
+    if (width && fitted.current !== innerWidth) fitView(FIT);
+    fitted.current = innerWidth;
+  }, [width, fitView]);
+  return null;
 }
 
 const placesOf = (cards: Card[]) => new Map(cards.map(({ id, position }) => [id, position]));
@@ -96,6 +109,7 @@ export function Canvas({ cards, bodies, onNodesChange, ...rest }: Props) {
         {...rest}
       >
         <Ground />
+        <Refit />
         <Controls showInteractive={false} fitViewOptions={FIT} />
         {bodies.length > 0 && <Frames bodies={bodies} cards={state.shown} />}
         {MINIMAP}
