@@ -21,9 +21,10 @@ _MODEL: JsonObject = {
 }
 _SECRET: JsonObject = {"workflowId": {"scope": ["workflow"]}, "groupId": {"scope": ["group"]}}
 _CONDITIONS: dict[str, JsonObject] = {
+    "Aggregate": {"concurrency": {"mode": ["map"]}},
     "Budget": {
         "approvers approverGroups requiredCount allowSelfApproval timeout escalations remindEvery maxReminders "
-        "dueAfter allowDelegation notify": {"onExceeded": ["ask"]}
+        "dueAfter allowDelegation notify signed": {"onExceeded": ["ask"]}
     },
     "Chat": {"sliderOverride": False, "thinkingBudget": {"enableThinking": [True]}},
     "Code": {"expectsOutput": False},
@@ -35,8 +36,8 @@ _CONDITIONS: dict[str, JsonObject] = {
         "summarizerModel summaryPrompt": {"operation": ["summarize"]},
     },
     "DocumentLoader": {"url": {"sourceType": ["url"]}},
-    "ErrorHandler": {"transformExpression": {"errorAction": ["transform"]}},
-    "HttpRequest": {"body": {"method": ["POST", "PUT", "PATCH", "DELETE", "OPTIONS"]}},
+    "ErrorHandler": {"transformExpression": {"errorAction": ["transform"]}, "notificationChannel": {"errorAction": ["notify"]}},
+    "HttpRequest": {"body": {"method": ["POST", "PUT", "PATCH", "DELETE"]}},
     "HumanApproval": {"escalateTo": {"timeoutAction": ["escalate"]}},
     "K8sSandboxRun": {"namespaceSelector": {"operation": ["cleanup"]}},
     "NewSecret": _SECRET,
@@ -51,6 +52,7 @@ _CONDITIONS: dict[str, JsonObject] = {
         "notableId notableStatus comment assignee": {"operation": ["alert_ack"]},
         "event index sourcetype": {"operation": ["notable_create"]},
     },
+    "WebhookResponse": {"artifactTitle artifactDescription artifactTags artifactKind artifactMimeType": {"persistAsArtifact": True}},
     "WebhookSettings": {"correlation_key": {"event": True}},
 }
 """By model, and then by the settings that share a condition."""
@@ -60,9 +62,11 @@ _TITLES = {
     "ApiKey.in": "Sent in",
     "ProviderConnection.provider": "Service",
     "allowInsecure": "Accept any certificate",
+    "atMostOnce": "Never repeat it",
     "auth": "Authentication",
     "chunksPath": "Where the passages are",
     "confirm": "Needs sign-off",
+    "cpuLimit": "CPU limit",
     "cwd": "Working folder",
     "dataSourceId": "Database",
     "dedupKey": "Key against duplicates",
@@ -74,11 +78,18 @@ _TITLES = {
     "numQueries": "Number of queries",
     "oci": "OCI",
     "op": "Operation",
+    "qaThreshold": "Question and answer threshold",
+    "serviceErrorRetryOnAny5Xx": "Retry any server error",
+    "smtpHost": "SMTP host",
     "smtpPasswordRef": "SMTP password",
+    "smtpPort": "SMTP port",
+    "smtpUser": "SMTP user",
     "spl": "Search, in SPL",
     "sslMode": "Encryption",
     "topK": "Most results",
     "topN": "Most results",
+    "trustHtml": "Trust HTML in variables",
+    "ttlSeconds": "Seconds to remember it",
     "workflowId": "Flow",
 }
 _LABELS = {
@@ -98,6 +109,7 @@ _LABELS = {
     "lte": "is at most",
     "mysql": "MySQL",
     "neq": "does not equal",
+    "nl": "a question in words",
     "oauth2": "OAuth 2",
     "oracle": "Oracle",
     "postgresql": "PostgreSQL",
@@ -132,7 +144,8 @@ def _annotate(model: str, properties: JsonObject) -> None:
             schema["title"] = title
         elif name.endswith("Ms") and "x-duration" in schema.get("anyOf", [schema])[0] | schema:
             schema["title"] = to_snake(name.removesuffix("Ms")).replace("_", " ").capitalize()
-        if labels := {value: _LABELS[value] for value in _choices_of(schema) if value in _LABELS}:
+        words = {value: _LABELS.get(value, value.replace("_", " ")) for value in _choices_of(schema)}
+        if labels := {value: label for value, label in words.items() if label != value}:
             schema["x-labels"] = labels
 
 

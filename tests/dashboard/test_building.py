@@ -305,7 +305,7 @@ async def test_triggers_say_whether_they_are_live_and_a_schedule_shows_its_next_
     await tab.field("Cron line").fill("61 * * * *")
     await tab.shows("is not a cron line")
     await tab.field("Repeat").select_option("On some days of the week")
-    await tab.press("Monday", "Tuesday", "Wednesday", "Thursday")
+    await tab.press("Mon", "Tue", "Wed", "Thu")
     await tab.field("At").fill("17:30")
     await tab.field("Time zone").select_option("Asia/Tokyo")
     times = tab.figure("Next times").locator("time")

@@ -174,4 +174,4 @@ async def signed_in_tab(browser, api, user="ada", **options):
         await dashboard.page.goto(link["url"], timeout=240_000)  # The first visit may build the page.
         await expect(dashboard.page.get_by_role("navigation")).to_be_visible()
         yield dashboard
-        assert dashboard.faults == []
+        assert not dashboard.faults, dashboard.faults

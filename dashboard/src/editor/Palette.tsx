@@ -40,7 +40,6 @@ export function Palette({ catalog, fits, onAdd }: Props) {
         ref={isActive ? keepInView : undefined}
         type="button"
         className="entry"
-        aria-label={entry.name}
         title={entry.description}
         data-active={isActive}
         draggable={!fits}
@@ -50,7 +49,7 @@ export function Palette({ catalog, fits, onAdd }: Props) {
         <TypeIcon type={entry.stencil.type} group={entry.group} />
         <span className="grow">
           {entry.name}
-          {(fits || isSearching) && <small>{entry.description.replaceAll("`", "")}</small>}
+          {(fits || isSearching) && <small aria-hidden>{entry.description.replaceAll("`", "")}</small>}
         </span>
       </button>
     );

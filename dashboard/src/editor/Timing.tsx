@@ -90,11 +90,11 @@ function Timing({ members, onMembers }: OwnFieldProps) {
               <button
                 key={day}
                 type="button"
-                aria-label={DAYS[day]}
+                title={DAYS[day]}
                 aria-pressed={isOn}
                 onClick={() => days.length && setTimes({ days })}
               >
-                {DAYS[day]?.slice(0, 2)}
+                {DAYS[day]?.slice(0, 3)}
               </button>
             );
           })}
