@@ -36,7 +36,10 @@ _CONDITIONS: dict[str, JsonObject] = {
         "summarizerModel summaryPrompt": {"operation": ["summarize"]},
     },
     "DocumentLoader": {"url": {"sourceType": ["url"]}},
-    "ErrorHandler": {"transformExpression": {"errorAction": ["transform"]}, "notificationChannel": {"errorAction": ["notify"]}},
+    "ErrorHandler": {
+        "transformExpression": {"errorAction": ["transform"]},
+        "notificationChannel": {"errorAction": ["notify"]},
+    },
     "HttpRequest": {"body": {"method": ["POST", "PUT", "PATCH", "DELETE"]}},
     "HumanApproval": {"escalateTo": {"timeoutAction": ["escalate"]}},
     "K8sSandboxRun": {"namespaceSelector": {"operation": ["cleanup"]}},
@@ -52,7 +55,9 @@ _CONDITIONS: dict[str, JsonObject] = {
         "notableId notableStatus comment assignee": {"operation": ["alert_ack"]},
         "event index sourcetype": {"operation": ["notable_create"]},
     },
-    "WebhookResponse": {"artifactTitle artifactDescription artifactTags artifactKind artifactMimeType": {"persistAsArtifact": True}},
+    "WebhookResponse": {
+        "artifactTitle artifactDescription artifactTags artifactKind artifactMimeType": {"persistAsArtifact": [True]}
+    },
     "WebhookSettings": {"correlation_key": {"event": True}},
 }
 """By model, and then by the settings that share a condition."""
@@ -97,6 +102,7 @@ _LABELS = {
     ".": "point, as in 1.5",
     "apiKey": "API key",
     "async": "at once",
+    "bash": "Bash",
     "basic": "user and password",
     "bearer": "bearer token",
     "disable": "none",
@@ -105,6 +111,7 @@ _LABELS = {
     "gt": "is more than",
     "gte": "is at least",
     "http": "HTTP",
+    "javascript": "JavaScript",
     "lt": "is less than",
     "lte": "is at most",
     "mysql": "MySQL",
@@ -114,6 +121,7 @@ _LABELS = {
     "oracle": "Oracle",
     "postgresql": "PostgreSQL",
     "provider": "Search or image service",
+    "python": "Python",
     "slack": "Slack",
     "smtp": "Mail server (SMTP)",
     "sqlite": "SQLite",

@@ -85,6 +85,12 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
     select();
   }
 
+  /** With a node selected, the Run tab would show the last trial's step in place of the way to start another. */
+  function open(next: Tab) {
+    if (next === "Run") select();
+    setTab(next);
+  }
+
   const tabs: Tab[] = [
     firstTab,
     ...(mayEdit ? (["Run"] as const) : []),
@@ -128,7 +134,7 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
           </div>
         )}
         <aside className="panel stack" aria-label="Details">
-          <Tabs names={tabs} current={tab} onChange={setTab} />
+          <Tabs names={tabs} current={tab} onChange={open} />
           {tab === "Details" && (
             <>
               <Problems findings={findings} drawing={drawing} nodeId={nodeId} onSelect={select} />
