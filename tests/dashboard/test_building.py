@@ -56,6 +56,13 @@ def code_of(tab):
     return tab.page.get_by_role("textbox", name="Code", exact=True)
 
 
+async def write_code(tab, code):
+    """Typed over coloured text, Chromium would try to keep the colour, and report that the page's policy refuses."""
+    for key in ("Control+a", "Backspace"):
+        await code_of(tab).press(key)
+    await tab.page.keyboard.insert_text(code)
+
+
 def at(drawn, x, y):
     return drawn | {"position": {"x": x, "y": y}}
 
@@ -69,13 +76,13 @@ async def test_a_loop_is_built_by_plus_run_repaired_and_its_node_tried_with_an_i
     await expect(tab.field("Iterate over")).to_have_value("{{trigger.lines}}")
     await choose(tab, "Add a node after Loop, on done", "end")
     await choose(tab, "Add a node after Loop, on item", "javascript")
-    await code_of(tab).fill("return missing")
+    await write_code(tab, "return missing")
     await tab.press("Run", "Start trial run")
     await expect(tab.node("code")).to_contain_text("Failed")
 
     await tab.press("Edit")
     await tab.node("code").click()
-    await code_of(tab).fill("return ")
+    await write_code(tab, "return ")
     await tab.press("Insert a variable in Code")
     await tab.field("Search variables").fill("item price")
     await expect(page.get_by_role("option", name="item.price").first).to_have_text("item.price4number")
@@ -142,7 +149,7 @@ async def test_the_picker_offers_what_exists_there_with_the_values_of_the_last_r
     inside = await offered(tab, "Code")
     assert {"line", "input.price", "trigger.lines.length"} <= {*inside}
     assert not [path for path in inside if path.startswith(("steps.", "secret:", "item"))]
-    await code_of(tab).fill("return {'sum': ")
+    await write_code(tab, "return {'sum': ")
     await tab.press("Insert a variable in Code")
     await tab.field("Search variables").fill("input.count")
     await tab.page.keyboard.press("Enter")

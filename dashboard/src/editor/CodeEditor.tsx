@@ -135,8 +135,7 @@ export default function CodeEditor({ label, value, language, isExpression, offer
         keymap.of([...closeBracketsKeymap, ...defaultKeymap, ...historyKeymap]),
         [THEME, syntaxHighlighting(COLOURS)],
         EditorState.languageData.of(() => completions),
-        // In rich text Chromium gives typed text a style attribute, which the page's policy refuses.
-        EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0", contenteditable: "plaintext-only" }),
+        EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
         EditorView.domEventObservers({ blur: () => latest().onBlur?.() }),
         EditorView.updateListener.of(({ docChanged, transactions, state }) => {
           if (docChanged && !transactions.some((one) => one.annotation(Transaction.remote)))

@@ -10,7 +10,7 @@ const USUAL = new Set(
   `apiKey allowedHosts approvers arguments auth body code condition cron_expression description email expiresInDays fields input inputs
   interval_seconds iterateOver maxCost maxTokens message method model name options outputs prompt query required roles
   scope systemPrompt task timezone tools type url value
-  apiVersion approverGroups groupId onExceeded port project provider region replacement sslMode workflowId
+  apiVersion approverGroups groupId onExceeded password port project provider region replacement sslMode workflowId
   agentTools forbidTrialEffects monthlyBudget rates runBudget`.split(/\s+/),
 );
 
