@@ -6,8 +6,9 @@ from typing import NamedTuple
 import pytest
 from playwright.async_api import expect
 
+from sealflow import NodeError, tool
 from tests.support.browser import signed_in_tab
-from tests.support.flows import chain, node
+from tests.support.flows import call, chain, node
 from tests.support.network import click_twice, holding_reply
 from tests.support.processes import Server
 from tests.support.runs import events_in, eventually
@@ -22,10 +23,17 @@ COUNTING = chain(
 )
 
 
+@tool
+async def clicked_pay(fails: bool = False) -> str:
+    if fails:
+        raise NodeError("the bank refuses", permanent=True)
+    return "done"
+
+
 class Action(NamedTuple):
     at: str
     steps: list
-    """A text is a button to press, and a dict is fields to fill. The last is the action's button."""
+    """A text is a button to press, a dict is fields to fill, and a pair is a choice. The last is the action."""
     path: str
     flow: dict = PLAIN
     given: tuple = ()
@@ -37,12 +45,17 @@ class Action(NamedTuple):
 GATE = chain(node("gate", "human_approval"))
 QUESTION = chain(node("ask", "human_input", fields=[{"name": "count", "type": "integer"}]))
 LOCKED = chain(node("get", "http_request", url="http://127.0.0.1/?key={{secret:KEY}}"))
+PAYING = call("pay", "clicked_pay", {}, compensate={"tool": "clicked_pay"})
+HELD = chain(PAYING, call("book", "clicked_pay", {"fails": True}), settings={"onFailure": "hold"})
+ADAS_GATE = chain(node("gate", "human_approval", approvers=["ada"]))
+BO = ("POST", "/api/admin/tokens", {"userId": "bo", "roles": ["approver"]})
 RUN = "/api/workflows/executions/{run}"
 EDITOR, RENAME = "/flows/{flow}", {"Name of the flow": "Renamed"}
 DRAFT = ("POST", "/api/workflows/{flow}/versions", {})
 SECRET = ("POST", "/api/admin/workflow-secrets", {"name": "KEY", "value": "the-first-value"})
 BASE = ("PUT", "/api/knowledge-bases/handbook", {})
 DOCUMENT = ("POST", "/api/knowledge-bases/handbook/documents", {"content": "Some words.", "source": "a.md"})
+ANSWERS = ("_received", "_delegated")
 TURN = [{"Message": "hello"}, "Send"]
 ACTIONS = {
     "duplicate a flow": Action("/", ["Duplicate a flow"], "/duplicate"),
@@ -52,6 +65,8 @@ ACTIONS = {
     "clear a chat": Action(
         "/use/{flow}/chat", [*TURN, "Clear the context or the variables", "Clear"], "/clear", COUNTING
     ),
+    "stop a chat": Action("/use/{flow}/chat", [*TURN, "Stop"], "/cancel", GATE, shows_itself=True),
+    "delete a conversation": Action("/use/{flow}/chat", [*TURN, "Delete this conversation"], "/conversations/"),
     "save a new flow": Action("/flows/new", ["Save draft"], "/workflows$"),
     "save a draft": Action(EDITOR, [RENAME, "Save draft"], "/workflows/[^p]"),
     "publish an edit": Action(EDITOR, [RENAME, "Publish"], "/workflows/[^p]"),
@@ -72,6 +87,17 @@ ACTIONS = {
     "approve": Action("/inbox", ["Approve"], "/approve", GATE, shows_itself=True),
     "reject": Action("/inbox", ["Reject"], "/reject", GATE, shows_itself=True),
     "answer": Action("/inbox", [{"Count": "3"}, "Send"], "/data-requests/", QUESTION, shows_itself=True),
+    "hand a request on": Action(
+        "/inbox",
+        ["Details and history", "Hand it to someone else", ("To", "bo"), "Hand over"],
+        "/delegate",
+        ADAS_GATE,
+        [BO],
+        shows_itself=True,
+    ),
+    "retry": Action("/runs/{run}", ["Retry", "Start the retry"], "/retry", HELD),
+    "undo": Action("/runs/{run}", ["Undo", "Start the undo"], "/undo", HELD),
+    "act on many": Action("/runs", ["Select all on this page", "Retry", "Retry 1 run"], "/bulk-jobs$", HELD),
     "add a row": Action("/settings/secrets", ["Add secret", {"Name": "A", "Value": "a-long-value"}, "Save"], "secrets"),
     "change a row": Action(
         "/settings/secrets", ["Change this secret", {"Value": "another-value"}, "Save"], "secrets", given=[SECRET]
@@ -95,14 +121,16 @@ async def state_of(api, flow_id):
         return [[row[name] for name in names or ["id"]] for row in rows]
 
     runs = await listed("/api/workflows/executions", "executions", "id", "status")
+    jobs = await listed("/api/bulk-jobs", "jobs", "id", "status")
     events = [event for run_id, _ in runs for event in events_in(await api.trace(run_id))]
     chats = await listed(f"/api/workflows/{flow_id}/conversations", "conversations", "conversation_id")
     chats = [await api.ok("GET", f"/api/workflows/{flow_id}/conversations/{chat}") for (chat,) in chats]
     return {
         "runs": [run_id for run_id, _ in runs],
-        "working": any(status in ("pending", "running") for _, status in runs),
+        "jobs": [job_id for job_id, _ in jobs],
+        "working": any(status in ("pending", "running") for _, status in runs + jobs),
         # What the engine adds after a decision comes at its own pace, so only people's events count.
-        "decisions": [event["type"] for event in events if "by" in event or event["type"].endswith("_received")],
+        "decisions": [event["type"] for event in events if "by" in event or event["type"].endswith(ANSWERS)],
         "variables": [chat["conversation"]["variables"] for chat in chats],
         "flows": await listed("/api/workflows", "workflows", "id", "updated_at", "latest_version"),
         "webhooks": await listed(f"/api/workflows/{flow_id}/webhooks", "webhooks"),
@@ -128,6 +156,15 @@ def control(tab, name):
     if name.startswith("node "):
         return tab.node(name.removeprefix("node "))
     return tab.button(name).or_(tab.page.get_by_role("checkbox", name=name, exact=True))
+
+
+async def take(tab, step):
+    if isinstance(step, dict):
+        await tab.fill(step)
+    elif isinstance(step, tuple):
+        await tab.field(step[0]).select_option(label=step[1])
+    else:
+        await control(tab, step).click()
 
 
 async def check_done_once(tab, flow_id, button, path, *, shows_itself=False):
@@ -159,7 +196,7 @@ async def check_done_once(tab, flow_id, button, path, *, shows_itself=False):
 async def test_an_action_is_done_once(tab, settings, name):
     action, api = ACTIONS[name], tab.api
     ids = {"flow": await api.save(action.flow)}
-    if action.at in ("/inbox", "/runs/{run}"):
+    if action.at in ("/inbox", "/runs", "/runs/{run}"):
         ids["run"] = (await api.ok("POST", f"/api/workflows/{ids['flow']}/execute", {}))["execution"]["id"]
     patch = json.dumps({"nodes": [{"id": "say", "data": {"template": "HI"}}]})
     async with embedding_server() as embeddings, default_model(settings, patch):
@@ -169,7 +206,7 @@ async def test_an_action_is_done_once(tab, settings, name):
         await tab.visit(action.at.format(**ids))
         await tab.page.reload()
         for step in action.steps[:-1]:
-            await (tab.fill(step) if isinstance(step, dict) else control(tab, step).click())
+            await take(tab, step)
         button = control(tab, action.steps[-1])
         await check_done_once(tab, ids["flow"], button, action.path, shows_itself=action.shows_itself)
 

@@ -6,6 +6,7 @@ import re
 from playwright.async_api import expect
 
 from sealflow import NodeError, tool
+from sealflow import flow as function_flow
 from tests.support.browser import PHONE
 from tests.support.flows import call, chain, flow, node
 from tests.support.network import click_twice
@@ -32,6 +33,17 @@ async def operated_reverse() -> str:
 @tool
 async def operated_hang(order: str, note: str = "") -> str:
     await asyncio.Event().wait()
+
+
+@tool(undo=operated_reverse)
+async def operated_reserve(order: str) -> str:
+    return f"reserved {order}"
+
+
+@function_flow
+async def operated_order() -> str:
+    await operated_reserve("A-1")
+    return await operated_pay("A-1")
 
 
 async def execute(api, flow_id, run_input=None, **more):
@@ -179,6 +191,15 @@ async def test_a_held_run_shows_its_effects_and_is_undone_from_its_page(tab):
     await expect(tab.button("Retry")).to_be_hidden()
 
 
+async def test_a_functions_step_that_was_undone_says_so(tab):
+    started = await tab.api.ok("POST", "/api/v1/ai/agent/graph/run?async=true", {"flow_type": "operated_order"})
+    await tab.visit(f"/runs/{started['executionId']}")
+    await expect(tab.node("operated_reserve")).to_contain_text("Undone")
+    await expect(tab.node("operated_pay")).to_contain_text("Failed")
+    await expect(region(tab, "Effects")).to_contain_text("operated_reserve Undone")
+    await at_both_widths(tab, "function-undone")
+
+
 async def test_a_retry_asks_what_became_of_an_effect_that_was_cut_short(tab):
     arguments = {"order": "A-1", "note": "{{trigger.note}}"}
     definition = chain(call("pay", "operated_hang", arguments, atMostOnce=True))
@@ -186,6 +207,11 @@ async def test_a_retry_asks_what_became_of_an_effect_that_was_cut_short(tab):
     await tab.node("pay").click()
     await expect(tab.figure("Arguments")).to_contain_text("orderA-1note")
     await expect(tab.figure("Arguments")).to_contain_text("Très urgent. " * 99)
+    # The server takes minutes of silence for stuck, unless it is asked otherwise.
+    await tab.page.route("**/overview?*", lambda route: route.continue_(url=f"{route.request.url}&silentFor=0"))
+    await tab.visit("/home")
+    await expect(region(tab, "Stuck runs")).to_contain_text("It has work, and nothing happens")
+    await region(tab, "Stuck runs").get_by_role("link").click()
     await tab.press("Cancel", "Retry")
     await tab.page.get_by_label("It happened").check()
     await tab.field("Result of pay").fill('{"receipt": 17}')

@@ -51,6 +51,7 @@ async def test_a_second_click_or_a_lost_reply_starts_no_second_run_and_a_later_c
 
 async def test_a_second_click_neither_copies_another_flow_nor_undoes_a_pause(tab):
     run_id = await tab.api.start(await tab.api.save(chain(node("gate", "human_approval"))))
+    await tab.visit("/flows")
     await tab.page.reload()
     await click_twice(tab, tab.button("Duplicate a flow"))
     await expect(tab.button("Duplicate a flow (copy)")).to_be_enabled()

@@ -117,7 +117,6 @@ export function HomePage() {
       </Part>
       <Part title="Overdue requests" total={overdue.total ?? 0}>
         <Table
-          brief
           rows={overdue.requests.slice(0, SHOWN)}
           keyOf={({ id }) => id}
           columns={{

@@ -130,8 +130,8 @@ function Question({ effect: { name }, label, stated, onChange }: QuestionProps) 
   return (
     <fieldset className="group">
       <legend>{label || name}</legend>
-      {choice(true, "It happened: do not do it again")}
       {choice(false, "It did not happen: do it now")}
+      {choice(true, "It happened: do not do it again")}
       {stated.happened && mayGiveOutput && (
         <textarea
           aria-label={`Result of ${name}`}

@@ -47,9 +47,9 @@ export function RunFilters({ filters, onChange }: Props) {
   const userId = useContext(MeContext)?.userId;
   const flows = useApi<FlowList>("/api/workflows?limit=200").data?.workflows;
   const chosen = (name: string) => String(filters[name] ?? "");
-  const choice = (name: string, label: string, options: [string, string][]) => (
+  const choice = (name: string, label: string, any: string, options: [string, string][]) => (
     <select aria-label={label} value={chosen(name)} onChange={({ target }) => onChange({ [name]: target.value })}>
-      <option value="">{label}: any</option>
+      <option value="">{any}</option>
       {/* A link may name a value that is not offered. */}
       {[...new Map([[chosen(name), chosen(name)], ...options])].map(
         ([value, text]) =>
@@ -69,10 +69,11 @@ export function RunFilters({ filters, onChange }: Props) {
         {choice(
           "status",
           "Status",
+          "Any status",
           RUN_STATUSES.map((status) => [status, titleOf(status)]),
         )}
-        {choice("workflow_id", "Flow", flows?.map((flow) => [flow.id, flow.name]) ?? [])}
-        {choice("started_by", "Started by", [[userId ?? "", "Me"]])}
+        {choice("workflow_id", "Flow", "Any flow", flows?.map((flow) => [flow.id, flow.name]) ?? [])}
+        {choice("started_by", "Started by", "By anyone", [[userId ?? "", "By me"]])}
         <label className="prefixed">
           Since
           <input
