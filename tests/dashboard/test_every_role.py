@@ -41,7 +41,7 @@ VIEWS = [
     View("/flows/{flow}", EDITORS, "Webhooks", [(EDITORS, ["Add webhook", "Add schedule"])], "Triggers"),
     View("/use/{flow}/form", RUNNERS, "refunds", [(RUNNERS, ["Run"])]),
     View("/use/{flow}/chat", RUNNERS, "Send a message", [(RUNNERS, ["Send"])]),
-    View("/home", READERS, "Spending"),
+    View("/home", READERS, "Stuck runs"),
     View("/runs", READERS, "refunds"),
     View("/runs/{run}", READERS, "Awaiting approval", [(RUNNERS, ["Pause", "Cancel"]), (APPROVERS, ["Approve"])]),
     View("/inbox", EVERYONE, "Inbox", [(APPROVERS, ["Approve", "Reject"])]),
