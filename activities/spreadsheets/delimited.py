@@ -14,6 +14,8 @@ _DELIMITERS = ",;\t|"
 _DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?(?:\r\n?|\n)')
 """The first line of some files that are written for Excel."""
 _QUOTED = re.compile(r'(?<![^,;\t|\r\n ])"(?:[^"]++|"")*+"')
+_IN_QUOTES = "\ufffc"
+_FENCE = re.compile(r"\s*```\w* *\r?\n")
 _COMMA_IN_VALUE = re.compile(r"(?<=\d),(?=\d)|, ")
 _SAMPLE_CHARACTERS, _SAMPLE_LINES = 200_000, 100
 
@@ -42,11 +44,21 @@ class Delimited(NamedTuple):
 
 def read_delimited(text: str, delimiter: str | None = None, columns: Collection[str] = ()) -> Delimited:
     """Read CSV text. The `columns` that its header may name help to tell its delimiter."""
+    text = _without_fence(text)
     delimiter = declared_delimiter(text) or delimiter or _delimiter_of(text, columns)
     lines = [line for line in _sample(text) if delimiter in line]
-    # Some programs write a space after each delimiter, also before a quote.
-    is_spaced = bool(lines) and all(f"{line} ".count(f"{delimiter} ") == line.count(delimiter) for line in lines)
+    # Some programs write a space after each delimiter, and before a quote or not.
+    unspaced = re.compile(rf"{re.escape(delimiter)}[^ {_IN_QUOTES}]")
+    is_spaced = any(f"{delimiter} " in line for line in lines[:1]) and not any(map(unspaced.search, lines))
     return Delimited(list(read_rows(text, delimiter, spaced=is_spaced and len(lines) > 1, mends=True)), delimiter)
+
+
+def _without_fence(text: str) -> str:
+    """A model puts a table in a Markdown code fence. Blank lines stand for that, so that no line's number changes."""
+    opening = _FENCE.match(text)
+    if opening and (body := text[opening.end() :].rstrip()).endswith("\n```"):
+        return "\n" * opening[0].count("\n") + body.removesuffix("```")
+    return text
 
 
 def declared_delimiter(text: str) -> str | None:
@@ -94,8 +106,8 @@ def _with_stray_quotes(line: str, delimiter: str) -> list[str] | None:
 
 
 def _sample(text: str) -> list[str]:
-    """The first lines that hold a value, with a letter in the place of each quoted cell."""
-    lines = re.split(r"[\r\n]+", _QUOTED.sub("q", text[:_SAMPLE_CHARACTERS]))
+    """The first lines that hold a value, with a mark in the place of each quoted cell."""
+    lines = re.split(r"[\r\n]+", _QUOTED.sub(_IN_QUOTES, text[:_SAMPLE_CHARACTERS]))
     return [line for line in lines if line.strip(_DELIMITERS + " ")][:_SAMPLE_LINES]
 
 

@@ -11,6 +11,7 @@ from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.spreadsheets.delimited import declared_delimiter, read_delimited, read_rows
 from sealflow.activities.spreadsheets.headers import Row, header_at
 from sealflow.activities.spreadsheets.numbers import plain_number, unclear_number
+from sealflow.activities.spreadsheets.totals import ends_with_totals
 from sealflow.flows.catalog import Settings
 
 _FIRST_RECORD = re.compile(r'(?:"[^"]*+"|[^"\r\n]++)*+')
@@ -40,6 +41,8 @@ async def csv_processor(settings: CsvProcessor, context: NodeContext) -> dict[st
     if not settings.has_header:
         return {"outputAs": "rows", "columns": [], "count": len(rows), "rows": [row.cells for row in rows]}
     header, *body = rows
+    if context.version > 1 and ends_with_totals([row.cells for row in body]):
+        context.warn(f"line {body[-1].line} holds the totals of the lines above it: leave it out of any sum")
     if settings.output_as == "rows":
         table: list[Any] = [row.cells for row in body]
     else:

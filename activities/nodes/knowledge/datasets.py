@@ -31,6 +31,7 @@ from sealflow.activities.node_api.required_values import require_values
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.nodes.knowledge.ingesting import Members, filled, filters_in, knowledge_node
 from sealflow.activities.nodes.models.common import text_in
+from sealflow.activities.spreadsheets.totals import ends_with_totals
 from sealflow.flows.catalog import Settings
 
 _MERGES = 20
@@ -56,11 +57,11 @@ async def _table(settings: DatasetImport, context: NodeContext, dataset: Dataset
         texts = tuple(column.name for column in dataset.fields if column.type == "string")
         unmarked = tuple(one.name for one in dataset.fields if one.type == "number" and not options.decimal_mark)
         job = Job(files[0].mime_type, options.encoding, columns, options.sheet, options.delimiter, texts, unmarked)
-        return (
-            files[0].name,
-            files[0].digest,
-            await table_in(context, files[0], job),
-        )
+        table = await table_in(context, files[0], job)
+        is_sheet = "json" not in files[0].mime_type
+        if is_sheet and ends_with_totals([list(record.values()) for _, record in table]):
+            context.warn(f"{table.pop()[0]} holds the totals of the records above it, and was left out")
+        return files[0].name, files[0].digest, table
     records = filled(context, settings.records) if settings.records else context.input
     records = records.get("records", records.get("rows")) if isinstance(records, dict) else records
     if not isinstance(records, list):

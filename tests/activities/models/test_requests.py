@@ -154,6 +154,8 @@ STREAMS = {
     "one index, interleaved": [(0, "a", N, HEAD), (0, "b", N, HEAD), (0, "a", None, A), (0, "b", None, B)],
     "interleaved": [(0, "a", N, HEAD), (1, "b", N, HEAD), (0, None, None, A), (1, None, None, B)],
     "no ids": [(0, None, N, HEAD + A), (0, None, N, HEAD + B)],
+    "empty ids and names": [(0, "", N, ""), (0, "", "", HEAD + A), (1, "", N, ""), (1, "", "", HEAD + B)],
+    "an index from 1": [(1, "a", N, ""), (1, None, None, HEAD + A), (2, "b", N, ""), (2, None, None, HEAD + B)],
     "one id": [(0, "a", N, HEAD + A), (1, "a", N, HEAD + B)],
     "an id on each piece": [(0, "a", N, HEAD), (0, "b", None, A), (1, "c", N, HEAD), (1, "d", None, B)],
     "the name on each piece": [(0, "a", N, HEAD), (0, None, N, A), (1, "b", N, HEAD), (1, "b", N, B)],

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from sealflow import Client
+from sealflow.tracing.lines import timestamp
 from tests.service.runs.test_approvals import decide, gate, parked, recorder
 from tests.support.flows import chain, node
 from tests.support.people import new_tenant, signed_in
@@ -140,3 +141,15 @@ async def test_a_notice_that_the_guard_refuses_is_kept_across_a_restart(app, api
         assert not posts and "a-secret-path" not in caplog.text
         await settings(SEALFLOW_ALLOW_HOSTS="127.0.0.1")
         await eventually(lambda: posts)
+
+
+async def test_a_throttled_notice_is_put_off_for_as_long_as_its_receiver_asks(app, api, service):
+    service.answers((429, "", {"Retry-After": "1800"}))
+    await api.ok("PUT", "/api/connections/chat", {"kind": "slack", "url": service.url})
+    await parked(api, chain(gate(notify=["chat"])))
+
+    async def is_put_off():
+        return await app.runtime.services.database.read("SELECT 1 FROM notices WHERE send_at > ?", (timestamp(900),))
+
+    await eventually(is_put_off)
+    assert len(service.requests) == 1

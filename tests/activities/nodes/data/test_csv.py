@@ -6,6 +6,7 @@ import pytest
 
 from sealflow.activities.spreadsheets.delimited import read_delimited
 from sealflow.activities.spreadsheets.headers import header_at
+from tests.support.flows import chain, node
 from tests.support.nodes import error_of, output_of
 
 RECORDS = [{"id": "007", "名前": "a, b"}, {"id": "9007199254740993", "名前": ""}]
@@ -21,6 +22,8 @@ RECORDS = [{"id": "007", "名前": "a, b"}, {"id": "9007199254740993", "名前":
         "sep=;\r\nid;名前\r\n007;a, b\r\n9007199254740993;\r\n",
         '"id";"名前"\n007;a, b\n9007199254740993;',
         "id\t名前\n007\ta, b\n9007199254740993\t",
+        '```csv\nid,名前\n007,"a, b"\n9007199254740993,\n```\n',
+        'id, 名前\n007,"a, b"\n9007199254740993, ',
         "id|名前\n007|a, b\n9007199254740993|",
         "Staff, by id\nid;名前\n007;a, b\n9007199254740993;",
         'Account,42\nDay,1.2.2027\n\nid,名前\n007,"a, b"\n9007199254740993,',
@@ -35,6 +38,8 @@ RECORDS = [{"id": "007", "名前": "a, b"}, {"id": "9007199254740993", "名前":
         "declared-delimiter",
         "semicolons",
         "tabs",
+        "fenced",
+        "spaced-but-before-quotes",
         "bars",
         "title",
         "preamble",
@@ -106,3 +111,9 @@ async def test_any_cells_survive_the_round_trip(run_flow):
     csv.writer(text).writerows(rows)
     output = await output_of(run_flow, "csv_processor", text.getvalue(), csv="{{input}}", hasHeader=False)
     assert output["rows"] == rows
+
+
+@pytest.mark.parametrize(("last", "warnings"), [("Summe;1.003,50", 1), ("Total;7", 0), ("Shell;1.003,50", 0)])
+async def test_a_row_of_totals_is_kept_with_a_warning(run_flow, last, warnings):
+    run = await run_flow(chain(node("it", "csv_processor", csv=f"firm;paid\nA;1.000,25\nB;3,25\n{last}")), {})
+    assert (run.output["count"], len(run.of("node_warning"))) == (3, warnings)

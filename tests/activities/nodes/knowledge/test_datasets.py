@@ -162,3 +162,8 @@ async def test_filters_compare_times_as_instants(tenant):
     assert await ids(api, filters={"paid": same}) == [1]
     assert await ids(api, filters={"paid": [same, None]}) == [1, 3]
     assert await ids(api, filters={"paid": {"ne": same}}) == [2, 3]
+
+
+async def test_a_row_of_totals_is_no_record(empty):
+    reply = await send_file(empty, "pay.csv", "id,pay\n1,10.5\n2,4\nTotal,14.5\n")
+    assert (reply.status, await ids(empty)) == (200, [1, 2])
