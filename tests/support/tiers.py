@@ -18,7 +18,8 @@ _STARTS_A_SERVER = {"Sealflow", "EmbeddedTemporal", "subprocess", "create_subpro
 _STARTS_A_SERVER |= {"TCPSite", "create_server", "start_server", "listen", "serve"}
 """Names by which test code starts a program or listens on a port. The guard finds whatever this list misses."""
 _NO_SQL_OF_THEIR_OWN = {"dashboard", "agentspec", "integrations", "sandbox", "text", "user_code"}
-"""Folders of tests that PostgreSQL would show nothing new about."""
+_NO_SQL_OF_THEIR_OWN |= {"test_real_model.py", "test_reference_server.py", "test_pooler.py"}
+"""Folders and files of tests that PostgreSQL would show nothing new about."""
 _servers_started = []
 
 
@@ -40,7 +41,7 @@ def _worth_repeating_on_postgres(items):
     for item in items:
         folders, function = _folders(item), (item.path, item.originalname)
         is_further_case = function in seen and folders[0] in _ON_THE_DRIVER and "knowledge" not in folders
-        if "database_server" in item.fixturenames and not (is_further_case or _NO_SQL_OF_THEIR_OWN & set(folders[:-1])):
+        if "database_server" in item.fixturenames and not (is_further_case or _NO_SQL_OF_THEIR_OWN & set(folders)):
             seen.add(function)
             yield item
 
