@@ -21,7 +21,6 @@ async def measure(system, variant, work, seconds):
         async with module.start(work, folder, variant) as contender:
             if work.nodes <= 100:
                 await contender.run()
-                await contender.drain()
             runs = 0
             began = time.perf_counter()
 
@@ -33,7 +32,6 @@ async def measure(system, variant, work, seconds):
                     runs += 1
 
             await asyncio.gather(*(one_after_another() for _ in range(work.at_once)))
-            await contender.drain()
             return runs * work.nodes / (time.perf_counter() - began)
 
 

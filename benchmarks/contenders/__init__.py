@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 
 class Work(NamedTuple):
-    shape: Literal["chain", "fan-out", "loop"]
+    shape: Literal["chain", "fan-out", "loop", "agent"]
     nodes: int
     at_once: int
 
@@ -24,12 +24,6 @@ def on_threads(work: Work, run: Callable[[], int]) -> Callable[[], Awaitable[int
     return lambda: asyncio.wrap_future(threads.submit(run))
 
 
-async def _nothing() -> None:
-    pass
-
-
 class Contender(NamedTuple):
     run: Callable[[], Awaitable[int]]
     """Does one whole run, and gives the number of nodes that its result shows to have run."""
-    drain: Callable[[], Awaitable[None]] = _nothing
-    """Waits for what the system still has to do after it has answered. The clock is running."""

@@ -1,13 +1,9 @@
 """sealflow with default settings, and the work as a `@flow` function."""
 
 import asyncio
-import os
-from collections import deque
-from contextlib import asynccontextmanager
 
-from benchmarks.contenders import Contender
-from benchmarks.contenders.sealflow import increment, until_closed
-from sealflow import Sealflow, flow, sleep
+from benchmarks.contenders.sealflow import in_this_process, increment, over_http
+from sealflow import flow, sleep
 
 
 @flow
@@ -22,16 +18,12 @@ async def nodes_of(shape: str, nodes: int, waits_every: int) -> int:
     return n
 
 
-@asynccontextmanager
-async def start(work, folder, variant):
-    settings = {"SEALFLOW_DATABASE_URL": os.environ["BENCHMARK_POSTGRES"]} if "PostgreSQL" in variant else {}
+def start(work, folder, variant):
     given = {"shape": work.shape, "nodes": work.nodes, "waits_every": 10 if "waits" in variant else 0}
-    latest = deque(maxlen=256)
-    async with Sealflow(folder, settings=settings) as app:
 
-        async def run():
-            ended = await app.run(nodes_of, given)
-            latest.append(ended.id)
-            return ended.output
+    async def path_on(_api):
+        return "/api/v1/ai/agent/graph/run"
 
-        yield Contender(run, until_closed((await app.runtime.worker()).client, latest))
+    if "HTTP" in variant:
+        return over_http(folder, variant, __name__, path_on, {"flow_type": "nodes_of", "input_data": given})
+    return in_this_process(folder, variant, nodes_of, given)

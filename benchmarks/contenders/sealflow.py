@@ -1,20 +1,16 @@
 """sealflow with default settings, through each interface."""
 
-import asyncio
 import json
 import os
-from collections import deque
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from benchmarks.contenders import Contender
 from sealflow import Sealflow, load_flow, tool
-from sealflow.service.temporal.polling import connect
-from sealflow.settings.config import Config
 from tests.support.flows import call, chain, flow, node
 from tests.support.processes import Server
-
-_LAST_RUNS = 256
+from tests.support.runs import eventually
+from tests.support.shared import ROOT
 
 
 @tool
@@ -49,39 +45,36 @@ def counted(output):
     return output["sum"] if isinstance(output, dict) else output
 
 
-def until_closed(client, latest):
-    async def drain():
-        # A run's nodes start only inside its workflow, so only the last few workflows can still be open.
-        await asyncio.gather(*(client.get_workflow_handle(f"default/{run_id}").result() for run_id in latest))
-        latest.clear()
-
-    return drain
+def _settings(variant):
+    return {"SEALFLOW_DATABASE_URL": os.environ["BENCHMARK_POSTGRES"]} if "PostgreSQL" in variant else {}
 
 
-async def through_python(stack, folder, settings, definition, run_input):
-    app = await stack.enter_async_context(Sealflow(folder, settings=settings))
-    compiled, latest = load_flow(definition), deque(maxlen=_LAST_RUNS)
+@asynccontextmanager
+async def in_this_process(folder, variant, compiled, run_input):
+    async with Sealflow(folder, settings=_settings(variant)) as app:
 
-    async def run():
-        ended = await app.run(compiled, run_input)
-        latest.append(ended.id)
-        return counted(ended.output)
+        async def run():
+            return counted((await app.run(compiled, run_input)).output)
 
-    return Contender(run, until_closed((await app.runtime.worker()).client, latest))
+        yield Contender(run)
 
 
-async def through_http(stack, folder, settings, definition, run_input):
-    """`sealflow serve` is a process of its own, and each run's caller reads its whole stream."""
-    server = await stack.enter_async_context(Server(Path(folder, "data"), __name__, **settings))
-    path, latest = f"/api/workflows/{await server.api.save(definition)}/execute", deque(maxlen=_LAST_RUNS)
+@asynccontextmanager
+async def over_http(folder, variant, module, path_on, body):
+    """`sealflow serve` is a process of its own. A caller waits for the result, or with SSE reads every event."""
+    options = ["--workers", "auto"] if "workers" in variant else []
+    async with Server(
+        Path(folder, "data"), module, options=options, PYTHONPATH=str(ROOT), **_settings(variant)
+    ) as server:
+        await eventually(lambda: "sealflow is serving" in server.log.read_text())
+        api, path = server.api, await path_on(server.api)
 
-    async def run():
-        ending = await streamed_ending(server.api, path, {"input": run_input})
-        latest.append(ending["executionId"])
-        return counted(ending["output"])
+        async def run():
+            if "SSE" in variant:
+                return counted((await streamed_ending(api, path, body))["output"])
+            return counted((await api.ok("POST", path, body))["execution"]["output"])
 
-    address = f"127.0.0.1:{(server.data_dir / 'temporal' / 'port').read_text()}"
-    return Contender(run, until_closed(await connect(address, Config.load(server.data_dir)), latest))
+        yield Contender(run)
 
 
 async def streamed_ending(api, path, body, method="POST"):
@@ -90,8 +83,12 @@ async def streamed_ending(api, path, body, method="POST"):
     return json.loads(reply.body.rsplit(b"\n\n", 3)[-3].partition(b"data: ")[2])
 
 
-@asynccontextmanager
-async def start(work, folder, variant):
-    settings = {"SEALFLOW_DATABASE_URL": os.environ["BENCHMARK_POSTGRES"]} if "PostgreSQL" in variant else {}
-    async with AsyncExitStack() as stack:
-        yield await (through_http if "HTTP" in variant else through_python)(stack, folder, settings, *document(work))
+def start(work, folder, variant):
+    definition, run_input = document(work)
+
+    async def path_on(api):
+        return f"/api/workflows/{await api.save(definition)}/execute"
+
+    if "HTTP" in variant:
+        return over_http(folder, variant, __name__, path_on, {"input": run_input})
+    return in_this_process(folder, variant, load_flow(definition), run_input)

@@ -38,11 +38,18 @@ class Plain:
 
 
 @asynccontextmanager
-async def start(work, folder, variant):
+async def tuned_server(folder):
     config = Config.load(folder)
     config.make_data_dir()
     server = EmbeddedTemporal(config)
-    client = await connect(await server.start(), config)
+    try:
+        yield await server.start(), config
+    finally:
+        await server.stop()
+
+
+@asynccontextmanager
+async def start(work, folder, variant):
     arguments = ["empty" if variant == "empty" else work.shape, work.nodes]
 
     def run():
@@ -50,8 +57,7 @@ async def start(work, folder, variant):
             Plain.run, args=arguments, id=uuid.uuid4().hex, task_queue="plain", request_eager_start=True
         )
 
-    try:
+    async with tuned_server(folder) as (address, config):
+        client = await connect(address, config)
         async with Worker(client, task_queue="plain", workflows=[Plain], activities=[increment], debug_mode=True):
             yield Contender(run)
-    finally:
-        await server.stop()
