@@ -7,6 +7,7 @@ owner exits, or the server is killed, the next holder starts it again on the sam
 import asyncio
 import fcntl
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -94,9 +95,11 @@ class EmbeddedTemporal:
     async def _launch(self, port: int) -> None:
         database = self._folder / "temporal.db"
         # A kill while the file is first filled can leave it unusable. Temporal holds nothing that the journal
-        # does not, so a file that never served is simply made again.
-        created = self._folder / "created"
-        if not created.exists():
+        # does not, so a file that never served is simply made again. So is one of another version, whose schema
+        # the server would not migrate.
+        created, version = self._folder / "created", await asyncio.to_thread(self._server_version)
+        if not created.exists() or created.read_text() != version:
+            created.unlink(missing_ok=True)
             for leftover in self._folder.glob("temporal.db*"):
                 leftover.unlink()
         self._kill()
@@ -106,7 +109,15 @@ class EmbeddedTemporal:
                 said = (self._folder / "server.log").read_text(errors="replace").strip().rpartition("\n")[2]
                 raise Unavailable(f"Temporal stopped as it started: {said}")
             await asyncio.sleep(0.01)
-        created.touch()
+        if not created.exists():
+            created.write_text(version)
+
+    def _server_version(self) -> str:
+        """Such as `1.31`. Releases that only patch it keep its schema."""
+        said = subprocess.run(
+            [self._program, "--version"], capture_output=True, text=True, env={"HOME": str(self._folder)}
+        )
+        return found[1] if (found := re.search(r"Server (\d+\.\d+)", said.stdout)) else said.stdout
 
     def _spawn(self, database: Path, port: int) -> "subprocess.Popen[bytes]":
         assert self._lock
