@@ -44,8 +44,12 @@ def leaf_of(line: bytes) -> bytes:
 
 def timestamp(offset_seconds: float = 0) -> str:
     """RFC 3339 in UTC with milliseconds. The width is fixed, so text order is time order."""
-    seconds, milliseconds = divmod(int((now() + offset_seconds) * 1000), 1000)
-    return f"{_to_the_second(seconds)}.{milliseconds:03}Z"
+    return _to_the_millisecond(int((now() + offset_seconds) * 1000))
+
+
+@lru_cache(maxsize=8)
+def _to_the_millisecond(milliseconds: int) -> str:
+    return f"{_to_the_second(milliseconds // 1000)}.{milliseconds % 1000:03}Z"
 
 
 @lru_cache(maxsize=8)

@@ -21,9 +21,11 @@ def is_opaque(kind: NodeType) -> bool:
 
 
 async def request_execution(attempt: Attempt, kind: NodeType) -> None:
-    context, target = NodeContext(attempt), Target("node", kind.name)
     _, policy = await attempt.host.services.policies.in_force(attempt.tenant)
-    if is_opaque(kind) or (policy.rules and policy.rules_for(target)) or policy_requests(context, NODE):
+    if not ((opaque := is_opaque(kind)) or policy.rules or attempt.activation.units):
+        return
+    context, target = NodeContext(attempt), Target("node", kind.name)
+    if opaque or (policy.rules and policy.rules_for(target)) or policy_requests(context, NODE):
         await request_effect(context, target, _arguments(attempt, kind), writes=False)
 
 

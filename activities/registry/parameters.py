@@ -29,6 +29,7 @@ class Parameters:
         self._paths = {
             name: paths if paths and name in taken else [*paths, AliasPath(name)] for name, paths in aliases.items()
         }
+        self._keys = [[str(path.path[0]) for path in paths] for paths in self._paths.values()]
         fields: dict[str, Any] = {
             self.fields[name]: Annotated[annotation, _called(self._paths[name])]
             for name, annotation in annotated.items()
@@ -49,8 +50,13 @@ class Parameters:
         """Those of the offered values that there are parameters for."""
         if self._takes_any:
             return offered
-        keys = ([str(path.path[0]) for path in paths if path.path[0] in offered] for paths in self._paths.values())
-        return {found[0]: offered[found[0]] for found in keys if found}
+        known = {}
+        for keys in self._keys:
+            for key in keys:
+                if key in offered:
+                    known[key] = offered[key]
+                    break
+        return known
 
     def checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments in their types, by the parameters' own names. Raises ValidationError."""

@@ -72,7 +72,8 @@ async def over_http(folder, variant, module, path_on, body):
         async def run():
             if "SSE" in variant:
                 return counted((await streamed_ending(api, path, body))["output"])
-            return counted((await api.ok("POST", path, body))["execution"]["output"])
+            reply = await api.ok("POST", path, body)
+            return counted(reply["results"] if "results" in reply else reply["execution"]["output"])
 
         yield Contender(run)
 
@@ -87,7 +88,7 @@ def start(work, folder, variant):
     definition, run_input = document(work)
 
     async def path_on(api):
-        return f"/api/workflows/{await api.save(definition)}/execute"
+        return f"/api/workflows/{await api.save(definition)}/execute?brief=true"
 
     if "HTTP" in variant:
         return over_http(folder, variant, __name__, path_on, {"input": run_input})

@@ -33,6 +33,7 @@ from sealflow.service.api.open_requests import OpenRequest, OpenRequests
 from sealflow.service.api.responses import Refused, refuse
 from sealflow.service.api.routes.server.mcp import MCP_PATH, sign_in_challenge
 from sealflow.service.api.routing import ROUTES, Call, Route
+from sealflow.service.api.shortlisting import ShortlistingRouter
 from sealflow.service.replies.chat import CompletionError, CompletionFailure
 from sealflow.service.replies.common import Error
 from sealflow.service.runs.runtime import Runtime
@@ -109,16 +110,19 @@ def build_application(
         declared_routes(), key=lambda route: [segment.startswith("{") for segment in route.path.split("/")]
     )
     ordered = [route for route in ordered if not only or route.path in only]
-    return Starlette(
-        routes=[
-            StarletteRoute(route.path, _Endpoint(route, runtime, local_key, open_requests), methods=[route.method])
-            for route in ordered
-        ],
+    application = Starlette(
         middleware=[Middleware(_ignoring_final_slash)],
         exception_handlers=dict.fromkeys(
             (SealflowError, HTTPException, ClientDisconnect, Exception), partial(_explain, runtime.config)
         ),
     )
+    application.router = ShortlistingRouter(
+        [
+            StarletteRoute(route.path, _Endpoint(route, runtime, local_key, open_requests), methods=[route.method])
+            for route in ordered
+        ]
+    )
+    return application
 
 
 def _ignoring_final_slash(app: ASGIApp) -> ASGIApp:

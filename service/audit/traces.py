@@ -19,6 +19,7 @@ from sealflow.service.audit.large_reads import turn_to_read
 from sealflow.service.audit.spilling import Spill, Spilled
 from sealflow.service.replies.requests import AnyRequest
 from sealflow.service.replies.runs import (
+    BriefOutcome,
     ContinuedBy,
     ListedRun,
     NodeCount,
@@ -163,6 +164,20 @@ def _outcome_in(run: RunRecord, last: Event) -> RunOutcome:
     ending = last if run.ended_at and last.get("type") in OUTCOMES else {}
     error = run.fault or ending.get("error")
     return {"output": ending.get("output"), "error": error, "error_node_id": ending.get("errorNodeId")}
+
+
+async def brief_of(services: Services, run: RunRecord) -> BriefOutcome:
+    """Return how a run stands. For one that has just ended in this process, that takes no read."""
+    needs_journal = run.ended_at and not run.ending
+    outcome = await summary_of(services, run) if needs_journal else _outcome_in(run, run.ending or {})
+    return {
+        "id": run.id,
+        "status": cast(RunStatus, run.status),
+        "output": outcome["output"],
+        "error": outcome["error"],
+        "error_node_id": outcome["error_node_id"],
+        "waiting_for": await all_awaited(services, run),
+    }
 
 
 async def listed(services: Services, tenant: str, runs: Sequence[RunRecord]) -> list[ListedRun]:

@@ -88,6 +88,16 @@ class OneRun(TypedDict):
     execution: RunSummary
 
 
+class BriefOutcome(RunOutcome):
+    id: str
+    status: RunStatus
+    waiting_for: list[Awaited]
+
+
+class BriefRun(TypedDict):
+    execution: BriefOutcome
+
+
 class RunList(Paging):
     executions: list[ListedRun]
     total_capped: bool

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from sealflow.store.audit.ledger import append_to_ledger
-from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.database import Database, Lookup, Transaction
 from sealflow.tracing.policies.rules import Policy, read_policy
 
 FRESH_SECONDS = 0.5
 """Every effect needs the policy, so a process goes by the one that it read up to this long ago."""
-_LATEST = "SELECT version, text FROM policies WHERE tenant = ? AND version > ? ORDER BY version DESC LIMIT 1"
+_LATEST = Lookup("SELECT version, text FROM policies WHERE tenant = ? AND version > ? ORDER BY version DESC LIMIT 1")
 
 
 class PolicyVersion(Struct):

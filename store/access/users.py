@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sealflow.flows.errors import NotFound
 from sealflow.flows.values import decode, encode
-from sealflow.store.db.database import Database, Row, Transaction, Write
+from sealflow.store.db.database import Database, Lookup, Row, Transaction, Write
 from sealflow.tracing.lines import timestamp
 
 TOKEN_PREFIX = "sf_"
@@ -103,11 +103,11 @@ class Users:
 
     async def user_for_secret(self, secret: str) -> User | None:
         """Return the user of a token that is valid now. The token alone identifies the tenant."""
-        rows = await self._database.read(
+        sql = Lookup(
             f"SELECT {_USER} FROM tokens t JOIN users u ON (u.tenant, u.id) = (t.tenant, t.user_id) "
-            "WHERE t.hash = ? AND t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > ?)",
-            (hash_of(secret), timestamp()),
+            "WHERE t.hash = ? AND t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > ?)"
         )
+        rows = await self._database.read(sql, (hash_of(secret), timestamp()))
         return User.from_row(rows[0]) if rows else None
 
     async def tokens(self, tenant: str) -> list[Token]:

@@ -13,6 +13,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Ite
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from functools import partial
 from importlib.resources import files
 from typing import Any, ClassVar, Protocol, TypeVar
 
@@ -40,6 +41,10 @@ class Duplicate(Conflict):
 
 class Bulk(str):
     """A statement that may move megabytes. PostgreSQL then gets or gives them in binary, and not as text."""
+
+
+class Lookup(str):
+    """A statement that finds a few rows by their key. SQLite answers it in less time than a hop to a thread takes."""
 
 
 class Transaction(Protocol):
@@ -135,8 +140,15 @@ class Database(ABC):
         """Make generated keys continue after the highest key, once rows have been inserted with explicit keys."""
 
     async def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        if type(sql) is Lookup and (rows := self._read_inline(sql, parameters)) is not None:
+            await asyncio.sleep(0)  # A loop of lookups must still let other tasks run.
+            return rows
         loop = asyncio.get_running_loop()
         return await _retry_on_outage(lambda: loop.run_in_executor(self._readers, self.query, sql, parameters))
+
+    def _read_inline(self, sql: Lookup, parameters: Sequence[Any]) -> list[Row] | None:
+        """Read on the event loop if that needs no wait. Otherwise return None."""
+        return None
 
     async def write(
         self, work: Callable[[Transaction], T], *, run: int | None = None, locks: Locks | None = None, size: int = 0
@@ -185,8 +197,11 @@ class Database(ABC):
         if outcomes := self._commit_inline(batch):
             self._resolve(batch, outcomes)
         else:
-            committing = asyncio.get_running_loop().run_in_executor(self._writer, self._commit, batch)
-            committing.add_done_callback(lambda _: self._resolve(batch, committing.result()))
+            self._start_commit(batch)
+
+    def _start_commit(self, batch: list[QueuedWrite]) -> None:
+        committing = asyncio.get_running_loop().run_in_executor(self._writer, self._commit, batch)
+        committing.add_done_callback(lambda _: self._resolve(batch, committing.result()))
 
     def _take_batch(self) -> list[QueuedWrite]:
         """The oldest write, and all others that fit. So small writes overtake large ones, and none waits for ever."""
@@ -212,7 +227,7 @@ class Database(ABC):
             else:
                 queued.done.set_result(result)
         if self._queue:
-            self._drain()
+            asyncio.get_running_loop().call_soon(self._drain)
         else:
             self._drained.set()
 
@@ -224,16 +239,10 @@ class Database(ABC):
         return None
 
     def _commit(self, batch: list[QueuedWrite]) -> Outcomes:
-        rows = [queued.row for queued in batch if queued.row]
-
-        def commit_batch(transaction: Transaction) -> Outcomes:
-            add_to_journal(transaction, rows)
-            return [(queued.work(transaction) if queued.work else None, None) for queued in batch]
-
         locks = combined(queued.locks for queued in batch)
         try:
             if len(batch) == 1 or len(locks.names) <= self.max_locks:
-                return self.transact(commit_batch, locks=locks)
+                return self.transact(partial(write_batch, batch), locks=locks)
         except Exception as error:
             if len(batch) == 1 or isinstance(error, Unreachable):
                 return [(None, error)] * len(batch)
@@ -267,11 +276,16 @@ class Database(ABC):
         self.transact(apply)
 
 
+def write_batch(batch: list[QueuedWrite], transaction: Transaction) -> Outcomes:
+    add_to_journal(transaction, [queued.row for queued in batch if queued.row])
+    return [(queued.work(transaction) if queued.work else None, None) for queued in batch]
+
+
 def add_to_journal(transaction: Transaction, rows: Sequence[Row]) -> None:
     """Insert many rows per statement, as after each statement the thread must win the GIL back from the event loop."""
     for start in range(0, len(rows), _ROWS_PER_INSERT):
         some = rows[start : start + _ROWS_PER_INSERT]
-        sql = f"INSERT INTO journal VALUES {', '.join(['(?, ?, ?, ?, ?)'] * len(some))}"
+        sql = "INSERT INTO journal VALUES (?, ?, ?, ?, ?)" + ", (?, ?, ?, ?, ?)" * (len(some) - 1)
         is_large = sum(len(row[-1]) for row in some) > LARGE_BYTES
         transaction.execute(Bulk(sql) if is_large else sql, [value for row in some for value in row])
 

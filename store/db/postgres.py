@@ -16,8 +16,21 @@ from psycopg.conninfo import conninfo_to_dict
 
 from sealflow.flows.errors import Invalid, Problem, SealflowError, Unavailable
 from sealflow.flows.values import LARGE_BYTES
-from sealflow.store.db.database import Bulk, Database, Duplicate, Outage, Row, Transaction, Unreachable, Write, by_table
+from sealflow.store.db.database import (
+    Bulk,
+    Database,
+    Duplicate,
+    Outage,
+    Outcomes,
+    QueuedWrite,
+    Row,
+    Transaction,
+    Unreachable,
+    Write,
+    by_table,
+)
 from sealflow.store.db.locks import EXCLUSIVE, DatabaseLock, Locks
+from sealflow.store.db.postgres_appends import SMALL_BYTES, send_append
 from sealflow.store.db.scrubbing import LOG
 from sealflow.supervision.tasks import spawn
 
@@ -122,6 +135,8 @@ class Postgres(Database):
             raise SealflowError("SEALFLOW_DATABASE_URL is not a valid postgresql:// URL") from None
         self._name = secrets.token_hex(6)
         self._connections: dict[int, psycopg.Connection[Row]] = {}
+        self._writers_connection: psycopg.Connection[Row] | None = None
+        """Only one batch is under way at a time, so between two the event loop may use it."""
         self._vacuuming: psycopg.Connection[Row] | None = None
         self._unnotified: set[int] = set()
         self._notifier: asyncio.Task[None] | None = None
@@ -141,6 +156,21 @@ class Postgres(Database):
         if lane := self._brief_lane if locks.is_brief else self._large_lane if size > LARGE_BYTES else None:
             return lane._enqueue(work, row, run, locks, size)
         return super()._enqueue(work, row, run, locks, size)
+
+    def _start_commit(self, batch: list[QueuedWrite]) -> None:
+        row, connection, on_thread = batch[0].row, self._writers_connection, super()._start_commit
+        if len(batch) > 1 or row is None or batch[0].size > SMALL_BYTES or connection is None or connection.closed:
+            on_thread(batch)
+        else:
+            # A second try finds the cause of a failure, and the journal recognises a row that was committed after all.
+            send_append(
+                connection.pgconn, row, lambda ok: self._resolve(batch, [(None, None)]) if ok else on_thread(batch)
+            )
+
+    def _commit(self, batch: list[QueuedWrite]) -> Outcomes:
+        outcomes = super()._commit(batch)
+        self._writers_connection = self._connections.get(threading.get_ident())
+        return outcomes
 
     def _cursor(self) -> psycopg.ClientCursor[Row]:
         """Return a cursor on the calling thread's connection, reconnecting if that has broken."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import math
 import sqlite3
 import threading
 import time
@@ -15,15 +16,16 @@ from sealflow.settings.private_files import create_private, keep_private
 from sealflow.store.db.database import (
     Database,
     Duplicate,
+    Lookup,
     Outage,
     Outcomes,
     QueuedWrite,
     Row,
     Transaction,
-    add_to_journal,
     by_table,
+    write_batch,
 )
-from sealflow.store.db.locks import EXCLUSIVE, Locks
+from sealflow.store.db.locks import EXCLUSIVE, DatabaseLock, Locks
 from sealflow.store.db.sqlite_rewriting import COPY, drop_triggers
 from sealflow.store.db.sqlite_scrubber import Scrubber
 from sealflow.tracing.lines import timestamp
@@ -32,14 +34,17 @@ T = TypeVar("T")
 _BUSY_SECONDS = 30
 _BEGIN_SECONDS = 0.008
 """SQLite's pauses between tries for a lock grow to 100 ms. Starting again this often keeps them to 5 ms."""
-_SMALL_BYTES = 16 * 1024
-_QUICK_SECONDS = 0.001
+_SMALL_BYTES = 128 * 1024
+_QUICK_SECONDS, _SECONDS_PER_WRITE = 0.001, 0.0001
+_INLINE_BUSY_SECONDS = 0.003
+"""How long the event loop waits for another process's commit."""
 # Without `journal_size_limit`, the WAL would keep the size of the largest file that was ever stored.
 _PRAGMAS = (
     "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA journal_size_limit=67108864;"
     "PRAGMA secure_delete=ON"  # Erasure relies on every freed page being zeroed.
 )
 _POLL_SECONDS = 0.05
+_POSITION = Lookup("SELECT data_version, (SELECT coalesce(max(rowid), 0) FROM journal) FROM pragma_data_version")
 _UNAVAILABLE_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN,
                 sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)  # fmt: skip
 
@@ -126,31 +131,60 @@ class Sqlite(Database):
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
 
-    def _commit_inline(self, batch: list[QueuedWrite]) -> Outcomes | None:
-        """Commit a single small append inline: on a fast disk, switching threads costs more than the commit."""
-        row, began = batch[0].row, time.monotonic()
-        if len(batch) > 1 or row is None or len(row[-1]) > _SMALL_BYTES or began < self._slow_until:
-            return None
+    def _read_inline(self, sql: Lookup, parameters: Sequence[Any]) -> list[Row] | None:
+        """The write connection has the pages at hand, which any other reads again after each commit."""
         if not self._write_lock.acquire(blocking=False):
             return None
         try:
-            add_to_journal(_Transaction(self._write_connection(busy_seconds=0)), [row])
+            return self._write_connection(_INLINE_BUSY_SECONDS).execute(sql, parameters).fetchall()
         except sqlite3.Error:
-            return None  # The writer's thread tries again, and can wait for another process.
+            return None
+        finally:
+            self._write_lock.release()
+
+    def _commit_inline(self, batch: list[QueuedWrite]) -> Outcomes | None:
+        """Commit small writes of runs inline. A thread would have to win the GIL back after each statement."""
+        size = sum(
+            queued.size if queued.size and queued.locks.database is not DatabaseLock.EXCLUSIVE else math.inf
+            for queued in batch
+        )
+        if size > _SMALL_BYTES or time.monotonic() < self._slow_until or not self._write_lock.acquire(blocking=False):
+            return None
+        try:
+            outcomes, seconds = self._commit_at_once(batch)
+        except Exception:
+            return None  # The writer's thread tries again. It can wait for another process, and find a bad write.
         finally:
             self._write_lock.release()
         # One slow commit may be a WAL checkpoint. Two mean a slow disk, so inline commits pause for long enough that
         # they block the event loop for at most a tenth of the time.
-        before, self._last_commit_seconds = self._last_commit_seconds, time.monotonic() - began
-        if min(before, self._last_commit_seconds) > _QUICK_SECONDS:
-            self._slow_until = began + 10 * self._last_commit_seconds
-        return [(None, None)]
+        before, self._last_commit_seconds = self._last_commit_seconds, seconds
+        if min(before, seconds) > _QUICK_SECONDS + _SECONDS_PER_WRITE * len(batch):
+            self._slow_until = time.monotonic() + 10 * seconds
+        return outcomes
+
+    def _commit_at_once(self, batch: list[QueuedWrite]) -> tuple[Outcomes, float]:
+        """Also returns how long the disk took."""
+        connection = self._write_connection(_INLINE_BUSY_SECONDS)
+        if len(batch) == 1 and batch[0].row:  # One statement is its own transaction.
+            began = time.monotonic()
+            return write_batch(batch, _Transaction(connection)), time.monotonic() - began
+        connection.execute("BEGIN IMMEDIATE")
+        try:
+            outcomes, began = write_batch(batch, _Transaction(connection)), time.monotonic()
+            connection.execute("COMMIT")
+            return outcomes, time.monotonic() - began
+        finally:
+            if connection.in_transaction:
+                connection.execute("ROLLBACK")
 
     async def remote_changes(self) -> AsyncGenerator[Collection[int] | None]:
         """Poll `data_version`, as SQLite cannot notify. The journal's new rowids then show which runs have changed."""
         version = row = None
+        loop = asyncio.get_running_loop()
         while True:
-            now, last_row = await asyncio.get_running_loop().run_in_executor(self._writer, self._position)
+            found = self._read_inline(_POSITION, ())
+            now, last_row = found[0] if found else await loop.run_in_executor(self._writer, self._position)
             if version is None:
                 yield None
             elif now != version:
@@ -164,8 +198,7 @@ class Sqlite(Database):
 
     def _position(self) -> Row:
         with self._write_lock, self._translate_errors():
-            sql = "SELECT data_version, (SELECT coalesce(max(rowid), 0) FROM journal) FROM pragma_data_version"
-            return _Transaction(self._write_connection()).execute(sql)[0]
+            return _Transaction(self._write_connection()).execute(_POSITION)[0]
 
     def tables(self) -> dict[str, list[str]]:
         return by_table(

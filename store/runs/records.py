@@ -10,7 +10,7 @@ from sealflow.flows.scheduler.codes import OPEN_STATUSES
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.templates.rendering import read_json
 from sealflow.store.access.visibility import ALWAYS, Clause, Visibility, joined
-from sealflow.store.db.database import Database, Transaction
+from sealflow.store.db.database import Database, Lookup, Transaction
 from sealflow.store.db.locks import run_lock
 
 
@@ -121,7 +121,7 @@ class Runs:
         self._visibility = visibility
 
     async def find(self, tenant: str, run_id: str) -> RunRecord | None:
-        rows = await self._database.read(f"{SELECT_RUNS} WHERE tenant = ? AND id = ?", (tenant, run_id))
+        rows = await self._database.read(Lookup(f"{SELECT_RUNS} WHERE tenant = ? AND id = ?"), (tenant, run_id))
         return (
             RunRecord(*rows[0]) if rows and (not self._visibility or await self._visibility.sees_run(run_id)) else None
         )

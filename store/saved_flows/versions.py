@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from sealflow.flows.errors import Conflict, NotFound
 from sealflow.flows.triggers.config import Rule
 from sealflow.flows.values import decode, encode
 from sealflow.store.access.visibility import ALWAYS, Visibility, audience_of, set_audience
-from sealflow.store.db.database import Database, Duplicate, Row, Transaction, Write
+from sealflow.store.db.database import Database, Duplicate, Lookup, Row, Transaction, Write
 from sealflow.store.triggers.firings import subscribe
 from sealflow.store.triggers.schedules import declare_schedules, remove_schedules, retime_schedules
 from sealflow.tracing.lines import timestamp
@@ -64,7 +64,7 @@ class SavedFlow:
 
     @classmethod
     def from_row(cls, row: Row) -> "SavedFlow":
-        return cls(*row[: len(fields(cls))])
+        return cls(*row[: len(cls.__dataclass_fields__)])
 
 
 @dataclass(frozen=True)
@@ -127,8 +127,8 @@ class SavedFlows:
     async def find(self, tenant: str, name: str) -> SavedFlow | None:
         """Find a flow by its id or its slug, at its active version."""
         sql = f"{_SELECT} AND v.version = w.version AND"
-        rows = await self._database.read(f"{sql} w.id = ?", (tenant, name))
-        rows = rows or await self._database.read(f"{sql} w.slug = ?", (tenant, name))
+        rows = await self._database.read(Lookup(f"{sql} w.id = ?"), (tenant, name))
+        rows = rows or await self._database.read(Lookup(f"{sql} w.slug = ?"), (tenant, name))
         found = SavedFlow.from_row(rows[0]) if rows else None
         if found and self._visibility and audience_of(found.details) is not None:
             return None if await self._visibility.hidden_among([found.id]) else found

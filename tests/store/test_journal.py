@@ -2,14 +2,15 @@ import asyncio
 import resource
 import sqlite3
 import stat
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from sealflow.activities.services import Services
-from sealflow.flows.errors import SealflowError
+from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.settings.config import Config
 from sealflow.store.db.database import Database, Duplicate
+from sealflow.store.db.locks import SHARED
 from sealflow.store.db.opening import SQLITE_FILE, open_database
 from sealflow.store.journal.feed import Chunk
 from sealflow.store.journal.log import WriteConflict
@@ -54,11 +55,28 @@ async def test_repeating_a_commit_whose_reply_was_lost_is_no_conflict(services):
 async def test_waiting_writes_share_a_transaction_and_one_that_fails_harms_no_other(services):
     numbers = await asyncio.gather(*(begin(services, f"run-{n % 20}") for n in range(21)), return_exceptions=True)
     assert [isinstance(result, Duplicate) for result in numbers] == [False] * 20 + [True]
-    seen = []
-    transact = services.database.transact
-    services.database.transact = lambda work, **options: seen.append(work) or transact(work, **options)
-    await asyncio.gather(*(begin(services, f"more-{n}") for n in range(20)))
-    assert len(seen) == 1
+    for size in (1, 10_000):
+        writes = (services.database.write(lambda transaction: transaction, locks=SHARED, size=size) for _ in range(20))
+        assert len(set(await asyncio.gather(*writes))) == 1
+
+
+async def test_a_lone_append_is_refused_or_outlasts_a_lost_connection(services, database_server):
+    run = await begin(services, "lone")
+    for seq in range(1, 5):
+        if database_server and seq == 3:
+            database_server.sql(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s",
+                (await services.database.read("SELECT current_database()"))[0],
+            )
+        chunk = Chunk(seq, seq + 1, b"\0mac", b"it's \\ %d" % seq)
+        with suppress(Unavailable):
+            await services.journal.append(run, chunk, None, ())
+        await services.journal.append(run, chunk, None, ())
+        with pytest.raises(WriteConflict):
+            await services.journal.append(run, chunk._replace(mac=b"another"), None, ())
+    assert [chunk.lines for chunk in await services.journal.read(run, 1)] == [
+        b"it's \\ %d" % seq for seq in range(1, 5)
+    ]
 
 
 async def test_a_write_that_belongs_to_an_event_commits_with_it_or_not_at_all(services):

@@ -247,6 +247,19 @@ export type Breaker = {
   resetMs: number;
 };
 
+export type BriefOutcome = {
+  output: unknown;
+  error: string | null;
+  error_node_id: string | null;
+  id: string;
+  status: RunStatus;
+  waiting_for: (Approval | InputRequest | AwaitedEvent)[];
+};
+
+export type BriefRun = {
+  execution: BriefOutcome;
+};
+
 /** Once this much is used, no further model call is made. */
 export type Budget = {
   /** In seconds. Then it escalates, or else it expires. */

@@ -20,11 +20,11 @@ from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.flows.saving import Definition, Unsaved, findings_of
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.api.streams import NDJSON, RUN_MEDIA, SSE, stream_run
-from sealflow.service.audit.traces import summary_of
+from sealflow.service.audit.traces import brief_of, summary_of
 from sealflow.service.loading.reading import preflight, prepare
 from sealflow.service.loading.versions import compiled
 from sealflow.service.replies.flows import DryRun, FlowForm, NodeCheck
-from sealflow.service.replies.runs import OneRun, RunAccepted
+from sealflow.service.replies.runs import BriefRun, OneRun, RunAccepted
 from sealflow.service.runs.file_inputs import accept_with_files
 from sealflow.service.runs.runtime import Origin
 from sealflow.service.runs.start_options import StartOptions
@@ -37,7 +37,7 @@ _REPLIES = {
     200: "By `Accept`: SSE, NDJSON (the default), or `{execution}` as JSON. With `async`, `{executionId}`",
     204: "The caller already has the seal",
 }
-Started = Reply[RunAccepted | OneRun] | Response
+Started = Reply[RunAccepted | OneRun | BriefRun] | Response
 
 
 class Execution(StartOptions):
@@ -83,6 +83,7 @@ class Mode(Model):
 
 
 class SavedMode(Mode):
+    brief: bool = Field(False, description="Leave all but the run's status and outcome out of a JSON reply.")
     dry_run: bool = Field(False, alias="dryRun", description="Check the flow and the input, and start nothing.")
 
 
@@ -100,6 +101,8 @@ async def _answer(call: Call, run: RunRecord, mode: Mode) -> Started:
     if mode.detached:
         return accepted(run)
     if "application/json" in accept and SSE not in accept and NDJSON not in accept:
+        if isinstance(mode, SavedMode) and mode.brief:
+            return Reply(BriefRun(execution=await brief_of(call.services, await call.wait_for(run))))
         return Reply({"execution": await summary_of(call.services, await call.wait_for(run))})
     return stream_run(call, run)
 

@@ -11,7 +11,7 @@ from sealflow.service.api.responses import Reply
 from sealflow.service.api.routes.runs.execute import Execution, Mode, accepted, run_id_for
 from sealflow.service.api.routing import Call, route
 from sealflow.service.api.streams import RUN_MEDIA, stream_run
-from sealflow.service.audit.traces import summary_of
+from sealflow.service.audit.traces import brief_of, summary_of
 from sealflow.service.loading.reading import registered_flow
 from sealflow.service.replies.flows import RegisteredFlow, RegisteredFlowList
 from sealflow.service.replies.runs import GraphRunResult, RunAccepted
@@ -41,8 +41,11 @@ async def run_graph(call: Call[GraphRun, Mode]) -> Reply[GraphRunResult | RunAcc
         return accepted(run)
     if any(stream in call.request.headers.get("accept", "") for stream in RUN_MEDIA):
         return stream_run(call, run)
-    summary = await summary_of(call.services, await call.wait_for(run))
-    done = {name: node["output"] for name, node in summary["node_outputs"].items() if node["status"] == "completed"}
+    summary = await brief_of(call.services, await call.wait_for(run))
+    results = summary["output"]
+    if summary["status"] != "completed" and not results:
+        nodes = (await summary_of(call.services, run))["node_outputs"]
+        results = {name: node["output"] for name, node in nodes.items() if node["status"] == "completed"}
     result: GraphRunResult = {
         "run_id": run.id,
         "executionId": run.id,
@@ -51,7 +54,7 @@ async def run_graph(call: Call[GraphRun, Mode]) -> Reply[GraphRunResult | RunAcc
         "error": summary["error"],
         "error_node_id": summary["error_node_id"],
         "waiting_for": summary["waiting_for"],
-        "results": summary["output"] if summary["status"] == "completed" else summary["output"] or done,
+        "results": results,
     }
     return Reply(result)
 
