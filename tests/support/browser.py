@@ -30,6 +30,13 @@ _SERIOUS = """async () => (await axe.run({resultTypes: ["violations"]})).violati
     .filter(found => ["serious", "critical"].includes(found.impact))
     .map(found => `${found.id}: ${found.nodes[0].html} ${found.nodes[0].failureSummary}`)"""
 _OVERFLOWS = "() => [...document.querySelectorAll('html, main, dialog')].some(one => one.scrollWidth > one.clientWidth)"
+_FOR_FIREFOX = """
+    // Playwright fills a field by setting its value in the page, which React takes for a change of its own.
+    addEventListener("input", ({isTrusted, target}) => isTrusted || target._valueTracker?.setValue("\\0"), true);
+    // It also reports no download that a script starts, so the file is taken as the page hands it over.
+    const createObjectURL = URL.createObjectURL;
+    URL.createObjectURL = blob => createObjectURL(window.savedFile = blob);
+"""
 
 
 def _on_path():
@@ -159,6 +166,13 @@ class Dashboard:
         await self.page.locator("[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": content})
 
     async def downloaded(self, button):
+        if BROWSER == "firefox":
+            await self.page.evaluate("delete window.savedFile")
+            await self.press(button)
+            async with asyncio.timeout(PATIENCE_MS / 1000):
+                while not await self.page.evaluate("'savedFile' in window"):
+                    await asyncio.sleep(0.1)
+            return bytes(await self.page.evaluate("async () => [...await savedFile.bytes()]"))
         async with self.page.expect_download() as download:
             await self.press(button)
         return (await (await download.value).path()).read_bytes()
@@ -170,6 +184,8 @@ async def signed_in_tab(browser, api, user="ada", **options):
     link = await api.ok("POST", "/api/admin/sign-in-links", {"userId": user})
     async with await browser.new_context(**{"viewport": DESKTOP} | options) as context:
         context.set_default_timeout(PATIENCE_MS)
+        if BROWSER == "firefox":
+            await context.add_init_script(_FOR_FIREFOX)
         dashboard = Dashboard(await context.new_page(), api)
         await dashboard.page.goto(link["url"], timeout=240_000)  # The first visit may build the page.
         await expect(dashboard.page.get_by_role("navigation")).to_be_visible()

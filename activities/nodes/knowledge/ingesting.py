@@ -41,9 +41,7 @@ from sealflow.flows.values import as_text, is_number
 
 knowledge_node = partial(node, group="Knowledge", slow=True, is_service=True)
 Members = Annotated[dict[str, Any] | str, Field(description="An object, or one as JSON text. It may hold templates.")]
-EmbeddingModel = Annotated[
-    str, Field(description="`local`, or `provider:name`. By default `SEALFLOW_EMBEDDING_MODEL`.")
-]
+EmbeddingModel = Annotated[str, Field(description="`local`, or `provider:name`. By default, the server's.")]
 _SHORTEST = 10
 _GENERIC_NAMES = ("", "workflow", "workflow-upload")
 """Default names that many texts share. If those replaced one another, all but the last would be lost."""

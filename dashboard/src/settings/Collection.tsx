@@ -173,11 +173,10 @@ export function Collection(props: CollectionProps) {
           <h2>{title}</h2>
           <p className="hint">{about}</p>
         </div>
-        {described && props.adders}
-        {described && (
+        {described && (<div className="row">{props.adders}
           <Button icon={Plus} aria-label={`Add ${noun}`} onClick={() => setEditing({ values: props.initial ?? {} })}>
             Add
-          </Button>
+          </Button></div>
         )}
       </div>
       <Failure error={error ?? acting.error} />
