@@ -55,6 +55,7 @@ DRAFT = ("POST", "/api/workflows/{flow}/versions", {})
 SECRET = ("POST", "/api/admin/workflow-secrets", {"name": "KEY", "value": "the-first-value"})
 BASE = ("PUT", "/api/knowledge-bases/handbook", {})
 DOCUMENT = ("POST", "/api/knowledge-bases/handbook/documents", {"content": "Some words.", "source": "a.md"})
+DATASET = ("PUT", "/api/datasets/orders", {"fields": [{"name": "order"}], "idField": "order"})
 ANSWERS = ("_received", "_delegated")
 TURN = [{"Message": "hello"}, "Send"]
 ACTIONS = {
@@ -79,7 +80,9 @@ ACTIONS = {
     "fill in a secret": Action(EDITOR, ["Fill in", {"Value of KEY": "a-long-value"}, "Save secret"], "secrets", LOCKED),
     "switch triggers": Action(EDITOR, ["Triggers", "Triggers are on"], "/workflows/[^p]"),
     "add a webhook": Action(EDITOR, ["Triggers", "Add webhook", "Save"], "/webhooks"),
-    "add a schedule": Action(EDITOR, ["Triggers", "Add schedule", {"Interval seconds": "86400"}, "Save"], "/schedules"),
+    "add a schedule": Action(
+        EDITOR, ["Triggers", "Add schedule", ("Repeat", "At an interval"), {"Every": "1d"}, "Save"], "/schedules"
+    ),
     "fork": Action("/runs/{run}", ["node say", "Fork from here"], "/fork"),
     "pause": Action("/runs/{run}", ["Pause"], "/pause", GATE, shows_itself=True),
     "resume": Action("/runs/{run}", ["Resume"], "/resume", GATE, [("POST", RUN + "/pause", None)], shows_itself=True),
@@ -107,6 +110,10 @@ ACTIONS = {
     "remove a document": Action(
         "/settings/knowledge", ["Documents", "Remove a.md"], "/documents", given=[BASE, DOCUMENT]
     ),
+    "add a record": Action(
+        "/settings/knowledge", ["Records", "Add a record", {"Order": "A-1"}, "Save"], "/import", given=[DATASET]
+    ),
+    "save a policy": Action("/settings/policy", ["Begin with an example", "Save"], "/policy$"),
     "make a token": Action("/settings/people", ["Add token", {"User ID": "ada"}, "Save"], "/tokens"),
     "make a link": Action("/settings/people", ["Sign-in link"], "/sign-in-links"),
     "save the limits": Action("/settings/budgets", ["Save"], "/settings"),

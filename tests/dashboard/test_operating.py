@@ -288,6 +288,17 @@ async def test_a_chat_shows_markdown_is_stopped_when_it_hangs_and_is_found_again
     await expect(region(tab, "Conversations").get_by_role("button")).to_have_text([re.compile("And of Atlantis")])
 
 
+async def test_a_request_to_the_flow_builder_is_stopped_before_its_first_word(tab, settings):
+    async with default_model(settings, Turn(["", "{}"], pause=600)):
+        await tab.visit("/flows/new")
+        await tab.press("AI")
+        await tab.field("Describe a flow, or a change to this one").fill("Pay a refund")
+        await tab.press("Build", "Stop")
+        await expect(tab.button("Build")).to_be_enabled()
+    await expect(tab.field("Describe a flow, or a change to this one")).to_have_value("Pay a refund")
+    assert (await tab.api.ok("GET", f"{RUNS}?status=cancelled"))["total"] == 1
+
+
 async def test_the_inbox_says_who_asked_and_why_hands_a_request_on_and_keeps_a_history(tab):
     bo, dee = await signed_in(tab.api, "bo", "approver"), await signed_in(tab.api, "dee", "runner")
     gate = node("gate", "human_approval", message="Refund {{trigger.order}}?", approvers=["ada"])
