@@ -38,8 +38,8 @@ class Action(NamedTuple):
     flow: dict = PLAIN
     given: tuple = ()
     """Requests that prepare it."""
-    shows_itself: bool = False
-    """The page learns of it from a stream, so there is nothing to click again."""
+    shows_itself: bool | str = False
+    """The page learns of it without the reply, so there is nothing to click again: its button goes, or a text shows."""
 
 
 GATE = chain(node("gate", "human_approval"))
@@ -113,7 +113,9 @@ ACTIONS = {
     "add a record": Action(
         "/settings/knowledge", ["Records", "Add a record", {"Order": "A-1"}, "Save"], "/import", given=[DATASET]
     ),
-    "save a policy": Action("/settings/policy", ["Begin with an example", "Save"], "/policy$"),
+    "save a policy": Action(
+        "/settings/policy", ["Begin with an example", "Save"], "/policy$", shows_itself="Version 1"
+    ),
     "make a token": Action("/settings/people", ["Add token", {"User ID": "ada"}, "Save"], "/tokens"),
     "make a link": Action("/settings/people", ["Sign-in link"], "/sign-in-links"),
     "save the limits": Action("/settings/budgets", ["Save"], "/settings"),
@@ -185,7 +187,9 @@ async def check_done_once(tab, flow_id, button, path, *, shows_itself=False):
         done = await state_at_rest(tab.api, flow_id, other_than=before)
         await reply.cut()
     assert len(keys) == 1
-    if shows_itself:
+    if isinstance(shows_itself, str):
+        await tab.shows(shows_itself)
+    elif shows_itself:
         await expect(button).to_be_hidden()
     else:
         await tab.shows("No reply came")
