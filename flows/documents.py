@@ -79,7 +79,7 @@ def _one_document(text: str, subject: str, limits: Limits) -> Any:
 
 def _not_unicode(subject: str, error: UnicodeDecodeError) -> Invalid:
     line = error.object.count(b"\n", 0, error.start) + 1
-    return Invalid(Problem("UNREADABLE", f"line {line} of {subject} is not UTF-8 text", "save the file as UTF-8"))
+    return Invalid(Problem("UNREADABLE", f"line {line} of {subject} is not UTF-8 text", "save or send it as UTF-8"))
 
 
 def _unreadable(subject: str, language: str, cause: str, fix: str | None = None) -> Invalid:

@@ -98,7 +98,7 @@ async def test_a_bad_flow_is_refused_with_every_node_cause_and_fix(api):
         (b'{"input": {"city": 1, "city": 2}}', 400, "twice"),
         (b'{"input": {"city": "\\ud800"}}', 400, "surrogate"),
         (b'{"input": ', 400, "not valid JSON"),
-        (b"\xff", 400, "not valid JSON"),
+        (b"\xff", 400, "not UTF-8"),
         (b"[]", 400, "not a JSON object"),
         (b'{"input": {"city": %b1%b}}' % (b"[" * 300, b"]" * 300), 413, "SEALFLOW_MAX_JSON_DEPTH"),
         (b"[" * 100_000, 400, "deep"),

@@ -11,6 +11,7 @@ from tests.support.people import new_tenant
 from tests.support.triggers import says, triggered
 
 LENIENT = {"/", "/api/v1/hooks/{key}", "/api/v1/callbacks/{token}", "/api/mcp", "/v1/chat/completions", "/v1/models"}
+LENIENT |= {"/v1/models/{model}", *(f"/.well-known/oauth-protected-resource{path}" for path in ("", "/api/mcp"))}
 TAKE_A_FLOW = {f"/api/workflows/{name}" for name in ("test", "compile", "preflight", "readiness", "import")}
 TAKE_BYTES = {"/api/files", "/api/workflows/parse"}
 
