@@ -5,6 +5,7 @@ import importlib
 from typing import Any
 
 from sealflow.activities.errors import NodeError
+from sealflow.settings.extras import install_command, missing_extra
 
 _imported: dict[str, Any] = {}
 
@@ -14,8 +15,9 @@ async def import_late(module: str, extra: str | None = None) -> Any:
     if module not in _imported:
         try:
             _imported[module] = await asyncio.to_thread(importlib.import_module, module)
-        except ImportError:
-            if extra is None:
+        except ImportError as error:
+            advice = f"this needs {module}: {install_command(extra)}" if extra else missing_extra(error)
+            if advice is None:
                 raise
-            raise NodeError(f'this needs {module}: pip install ".[{extra}]"', permanent=True) from None
+            raise NodeError(advice, permanent=True) from None
     return _imported[module]

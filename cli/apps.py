@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sealflow.activities.user_code import modules
 from sealflow.flows.errors import SealflowError
+from sealflow.settings.extras import missing_extra
 
 _imported: set[str] = set()
 
@@ -25,7 +26,9 @@ def import_apps(apps: Iterable[str]) -> None:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "importlib" not in frame.filename]
             ours = (__file__, modules.__file__)
             where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames[-1].filename not in ours else ""
-            raise SealflowError(f"cannot import --app {app}: {type(error).__name__}: {error}{where}") from None
+            is_framework = getattr(error, "name", None) in ("langgraph", "pydantic_ai")
+            cause = (is_framework and missing_extra(error)) or f"{type(error).__name__}: {error}"
+            raise SealflowError(f"cannot import --app {app}: {cause}{where}") from None
         _imported.add(app)
 
 

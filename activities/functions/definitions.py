@@ -180,7 +180,12 @@ def _read_rules(rules: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _tools_named_by(function: Callable[..., Any], seen: set[object]) -> Iterator[str]:
-    """The tools that a function spells out, itself or in helpers of its module. A run records their code's digests."""
+    """The tools that a function spells out. A run records their code's digests."""
+    return (tools[-1].name for named in functions_named_by(function, seen) if (tools := declared_by(named, Tool)))
+
+
+def functions_named_by(function: Callable[..., Any], seen: set[object]) -> Iterator[FunctionType]:
+    """The tools, and the functions of other modules, that a function or the helpers in its module spell out."""
     function = inspect.unwrap(function)
     if function in seen or not isinstance(function, FunctionType):
         return
@@ -190,10 +195,11 @@ def _tools_named_by(function: Callable[..., Any], seen: set[object]) -> Iterator
     found += (vars(module).get(name) for module in found[:] if isinstance(module, ModuleType) for name in names)
     found += (cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell))
     for value in found:
-        if isinstance(value, FunctionType) and (tools := declared_by(value, Tool)):
-            yield tools[-1].name
-        elif isinstance(value, FunctionType) and value.__module__ == function.__module__:
-            yield from _tools_named_by(value, seen)
+        if isinstance(value, FunctionType):
+            if declared_by(value, Tool) or value.__module__ != function.__module__:
+                yield value
+            else:
+                yield from functions_named_by(value, seen)
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import IO, Any, Protocol
 from sealflow.flows.errors import NotFound, SealflowError, Unavailable
 from sealflow.settings.aws import client_options
 from sealflow.settings.config import Config
+from sealflow.settings.extras import install_command
 
 _ADDRESS = {"Key", "VersionId"}
 
@@ -104,7 +105,7 @@ class _Bucket:
         try:
             import boto3
         except ImportError:
-            raise SealflowError('an archive in S3 needs a library: pip install ".[s3]"') from None
+            raise SealflowError(f"an archive in S3 needs a library: {install_command('s3')}") from None
         self._url = url
         self._bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")

@@ -40,7 +40,7 @@ def _tools_in(value: Any, member: str = "") -> Iterator[ToolRef]:
             yield from _tools_in(inner, member)
 
 
-def _tools_of(node: Node, registry: Registry) -> list[ToolRef]:
+def tools_of(node: Node, registry: Registry) -> list[ToolRef]:
     """Return the tools that the node calls, in the form in which an agent would name them."""
     settings, kind = node.settings, registry.node_types.get(node.type)
     if node.type == "operator":
@@ -74,7 +74,7 @@ def _named_by(node: Node, registry: Registry) -> Iterator[tuple[Need, ToolRef | 
         yield Need("server", settings["toolServer"]), None
     elif node.type == "k8s_sandbox_run":
         yield Need("connection", settings["connection"]), None
-    yield from ((need, tool) for tool in _tools_of(node, registry) if (need := _need_of(tool)))
+    yield from ((need, tool) for tool in tools_of(node, registry) if (need := _need_of(tool)))
 
 
 def needs_of(flow: Flow, registry: Registry) -> list[tuple[Node, Need]]:

@@ -237,12 +237,13 @@ class Runtime:
 
     async def missing_requirements(self, caller: Caller, flow: Flow, flow_id: str | None) -> list[Problem]:
         """Return a problem for each secret, connection or the like that the flow names and the tenant does not have."""
-        from sealflow.service.loading.requirements import (
-            unmet_needs,  # It loads node types, which reading runs can do without.
-        )
+        # These load node types, which reading runs can do without.
+        from sealflow.service.loading.missing_extras import missing_extras
+        from sealflow.service.loading.requirements import unmet_needs
 
         secrets = await self.missing_secrets(caller, flow, flow_id) if flow.secrets else []
-        return secrets + await unmet_needs(self.services, caller.tenant, flow)
+        extras = missing_extras(flow, self.services.registry, self.services.config)
+        return secrets + extras + await unmet_needs(self.services, caller.tenant, flow)
 
     async def missing_secrets(self, caller: Caller, flow: Flow, flow_id: str | None) -> list[Problem]:
         return await SecretUse(self.services, caller.tenant, flow_id, caller.for_trace()).missing(flow)

@@ -8,6 +8,7 @@ from sealflow.activities.services import Services
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.scheduler.state import Event
 from sealflow.service.audit.logs import span_id_of, trace_id_of
+from sealflow.settings.extras import install_command
 from sealflow.store.runs.records import RunRecord
 
 _log = logging.getLogger("sealflow.runs")
@@ -24,7 +25,7 @@ def span_endpoint(env: Mapping[str, str]) -> str | None:
     try:
         __import__("sealflow.service.telemetry.spans")
     except ImportError:
-        raise SealflowError('exporting spans needs libraries: pip install ".[otel]"') from None
+        raise SealflowError(f"exporting spans needs libraries: {install_command('otel')}") from None
     return endpoint
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sealflow.flows.errors import SealflowError
+from sealflow.settings.extras import install_command
 from sealflow.settings.kinds import Secret
 from sealflow.store.db.database import Database
 from sealflow.store.db.sqlite import Sqlite
@@ -25,5 +26,5 @@ def _postgres(url: str) -> Database:
     try:
         from sealflow.store.db.postgres import Postgres
     except ImportError:
-        raise SealflowError('SEALFLOW_DATABASE_URL needs a driver: pip install ".[postgres]"') from None
+        raise SealflowError(f"SEALFLOW_DATABASE_URL needs a driver: {install_command('postgres')}") from None
     return Postgres(url)

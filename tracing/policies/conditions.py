@@ -58,8 +58,10 @@ class Facts:
 
 
 def _cel() -> Any:
-    import cel  # Late, as it takes a third of a second, and most runs have no condition.
-
+    try:
+        import cel  # Late, as it takes a third of a second, and most runs have no condition.
+    except ModuleNotFoundError:
+        raise InvalidPolicy("a condition needs a library: pip install 'sealflow[policies]'") from None
     return cel
 
 
@@ -68,8 +70,9 @@ class Condition:
         self.text = text
         if len(text) > _LONGEST:
             raise InvalidPolicy(f"a condition is at most {_LONGEST:,} characters long")
+        cel = _cel()
         try:
-            self._program = _cel().compile(text)
+            self._program = cel.compile(text)
         except ValueError as error:
             cause = str(error).rpartition("ERROR: <input>:")[2].splitlines()[0]
             raise InvalidPolicy(f"the condition `{text}` is not valid CEL: at {cause}") from None

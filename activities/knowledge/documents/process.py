@@ -13,6 +13,7 @@ from sealflow.activities.knowledge.documents.tables import table_in
 from sealflow.activities.knowledge.documents.texts import sections_in
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import MIB, Limits
+from sealflow.settings.extras import missing_extra
 
 
 def _main() -> int:
@@ -29,8 +30,8 @@ def _main() -> int:
     except MemoryError:
         return 1
     except Exception as error:
-        ours = isinstance(error, SealflowError)
-        cause = str(error) if ours else f"it is corrupt ({describe(error)[:200]}): save it again, or get another copy"
+        corrupt = f"it is corrupt ({describe(error)[:200]}): save it again, or get another copy"
+        cause = str(error) if isinstance(error, SealflowError) else missing_extra(error) or corrupt
         sys.stdout.buffer.write(cause.encode(errors="replace"))
         return REFUSED
     sys.stdout.buffer.write(output)

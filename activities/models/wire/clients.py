@@ -19,6 +19,7 @@ from sealflow.activities.models.wire.transport import Transport
 from sealflow.activities.net.guarded_httpx import client_over
 from sealflow.activities.net.http import open_session, uses_proxy
 from sealflow.settings.config import Config
+from sealflow.settings.extras import install_command
 
 _NEUTRAL_HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
 _PROTOCOL_HEADERS = {"anthropic-version", "anthropic-beta"}
@@ -60,7 +61,7 @@ class Clients:
         try:
             model = (provider.build or compatible)(endpoint, http)
         except ImportError as error:
-            fix = f'install it with `pip install ".[{provider.extra}]"`' if provider.extra else str(error)
+            fix = f"install it with `{install_command(provider.extra)}`" if provider.extra else str(error)
             raise not_configured(f"the library for {endpoint.provider} is missing: {fix}") from None
         except Exception as error:
             raise not_configured(f"{endpoint} is not set up: {error}") from None

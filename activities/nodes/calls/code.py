@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from sealflow.activities.extras import import_late
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.sandbox import run_javascript
@@ -53,6 +54,5 @@ async def code(settings: Code, context: NodeContext) -> Any:
     if settings.language == "javascript":
         return await run_javascript(context, settings.code, variables, seconds=seconds)
     # Late, as few flows need it and every command reads the node types.
-    from sealflow.activities.sandbox.python import run_python
-
-    return await run_python(context, settings.code, variables, seconds=seconds)
+    sandbox = await import_late("sealflow.activities.sandbox.python")
+    return await sandbox.run_python(context, settings.code, variables, seconds=seconds)

@@ -44,13 +44,16 @@ async def validate(arguments: Arguments) -> int:
 async def _readiness(arguments: Arguments, document: Any, flow: "Flow") -> "Readiness":
     """Ask the API what the flow lacks. The store is opened only if the flow names something of its tenant's."""
     from sealflow.activities.registry import DEFAULT
+    from sealflow.service.loading.missing_extras import missing_extras
     from sealflow.service.loading.requirements import needs_of
     from sealflow.service.loading.subflows import called_by
+    from sealflow.settings.config import Config
 
+    lacks_extra = missing_extras(flow, DEFAULT, Config.load())
     asks_dataset = any(node.type == "data_query" for node in flow.graph.all_nodes())
     if not (
         isinstance(document, dict)
-        and (flow.secrets or needs_of(flow, DEFAULT) or called_by(flow, DEFAULT) or asks_dataset)
+        and (flow.secrets or needs_of(flow, DEFAULT) or called_by(flow, DEFAULT) or asks_dataset or lacks_extra)
     ):
         return {"ready": True, "issues": []}
     from sealflow.cli.connection import connect, with_deployed_code, without_creating_data_dir

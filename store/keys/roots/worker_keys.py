@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from sealflow.flows.errors import SealflowError, Unavailable
 from sealflow.settings.config import Config
+from sealflow.settings.extras import install_command
 from sealflow.store.keys.roots.interface import Root, RootFailed
 from sealflow.supervision.supervisor import Supervisor
 from sealflow.tracing.certificates import Certificate
@@ -38,7 +39,7 @@ def open_root(config: Config) -> Root | None:
     try:
         opener = getattr(import_module(f"{__package__}.{module}"), name)
     except ImportError:
-        raise SealflowError(f'this kind of root key needs a library: pip install ".[{kind}]"') from None
+        raise SealflowError(f"this kind of root key needs a library: {install_command(kind)}") from None
     with _using_root():
         root: Root = opener(config, place)
     return root
