@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -172,5 +173,17 @@ async def supervise(config: Config, arguments: Arguments) -> int:
             return max(error.status, FAILED)
         with announced(config, url := url_of(listener), key):
             welcome(config, url, link)
+            if arguments.reload:
+                from sealflow.cli.reloading import follow_edits
+
+                async def restart() -> None:
+                    await processes.stop()
+                    await start_all()
+
+                following = asyncio.create_task(follow_edits(arguments.app, restart, partial(announce, config)))
+                await asyncio.wait([following, stopping], return_when=asyncio.FIRST_COMPLETED)
+                following.cancel()
+                with suppress(asyncio.CancelledError):
+                    await following
             await stopping
     return DONE

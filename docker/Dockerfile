@@ -6,7 +6,7 @@ FROM python:3.13-slim-bookworm AS build
 COPY --from=node /usr/local/bin/node /usr/local/bin/node
 COPY --from=node /usr/local/lib/node_modules /usr/local/lib/node_modules
 COPY . /source
-ARG EXTRAS=postgres,otel,s3
+ARG EXTRAS=knowledge,mcp,models,otel,policies,postgres,s3,scripts
 RUN ln -s ../lib/node_modules/npm/bin/npm-cli.js /usr/local/bin/npm \
     && python -m venv /opt/sealflow \
     && /opt/sealflow/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[${EXTRAS}]"

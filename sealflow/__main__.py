@@ -8,7 +8,12 @@ from sealflow.cli.main import main
 
 
 def command() -> None:
-    status = main()
+    try:
+        status = main()
+    except ModuleNotFoundError as error:
+        if error.name not in ("fcntl", "resource", "uvloop"):
+            raise
+        sys.exit("sealflow: this command needs Linux or macOS. On Windows, use WSL")
     if any(thread.name.startswith("sealflow-tool") for thread in threading.enumerate()):
         from sealflow.activities.user_code.threads import has_running_threads
 

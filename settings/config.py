@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 from sealflow.flows.errors import SealflowError
 from sealflow.settings.model import DEFAULT_TENANT as DEFAULT_TENANT
 from sealflow.settings.model import ProcessSettings
-from sealflow.settings.private_files import keep_private
+from sealflow.settings.private_files import flush_to_disk, keep_private
 from sealflow.settings.variables import parse_variables, secret_variable
 
 if TYPE_CHECKING:
@@ -148,7 +148,7 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
             with tempfile.NamedTemporaryFile("w", dir=self.data_dir) as draft, suppress(FileExistsError):
                 draft.write(secrets.token_hex(32))
                 draft.flush()
-                os.fsync(draft.fileno())
+                flush_to_disk(draft.fileno())
                 os.link(draft.name, path)
         return path.read_text(encoding="utf-8").strip()
 

@@ -1,6 +1,7 @@
 """The data folder may be one that others can read, so each file in it is kept to its owner."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,3 +21,14 @@ def keep_private(path: Path) -> None:
     with suppress(OSError):
         if (mode := path.stat().st_mode) & 0o077:
             path.chmod(mode & 0o700)
+
+
+def flush_to_disk(descriptor: int) -> None:
+    """Like `os.fsync`, which on macOS leaves the data in the drive's own cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # Not every file system can.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)

@@ -1,7 +1,5 @@
 """The one way in which a node asks a model: durable, streamed, retried and accounted for."""
 
-import asyncio
-import importlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from sealflow.activities.errors import NodeError
+from sealflow.activities.extras import import_late
 from sealflow.activities.model_messages import Part, Prompt, Reply
 from sealflow.activities.models.costs.allowance import held_to_reservation, most_for_reply
 from sealflow.activities.models.costs.budgets import within_budgets
@@ -45,11 +44,8 @@ _NO_TOKENS = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 @asynccontextmanager
 async def open_clients(config: Config) -> AsyncIterator["Clients"]:
-    # On a thread, as the import takes a second, for which every other run would stand still.
-    await asyncio.to_thread(importlib.import_module, "sealflow.activities.models.wire.request")
-    from sealflow.activities.models.wire.clients import Clients
-
-    async with Clients.open(config) as clients:
+    await import_late("sealflow.activities.models.wire.request")
+    async with (await import_late("sealflow.activities.models.wire.clients")).Clients.open(config) as clients:
         yield clients
 
 

@@ -12,6 +12,7 @@ from sealflow.flows.errors import NotFound, SealflowError, Unavailable
 from sealflow.settings.aws import client_options
 from sealflow.settings.config import Config
 from sealflow.settings.extras import install_command
+from sealflow.settings.private_files import flush_to_disk
 
 _ADDRESS = {"Key", "VersionId"}
 
@@ -49,7 +50,7 @@ def sync(path: Path) -> None:
     """Call fsync on a file or a folder."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        flush_to_disk(descriptor)
     finally:
         os.close(descriptor)
 

@@ -23,9 +23,11 @@ _BY_TYPE = {
     "user_context": None,
 }
 """The node types that differ from their group."""
+_EMBEDDERS = ("embedding", "file_retrieval", "knowledge_ingest")
+"""These use the default embedding model if they name none. A search uses that of its knowledge base."""
 
 
-def _extras_of(node: Node, registry: Registry) -> Iterator[str | None]:
+def _extras_of(node: Node, registry: Registry, config: Config) -> Iterator[str | None]:
     settings, kind = node.settings, registry.node_types.get(node.type)
     if node.type == NODE_TYPE:
         function = find_function(settings["function"], registry)
@@ -41,10 +43,12 @@ def _extras_of(node: Node, registry: Registry) -> Iterator[str | None]:
         yield "mcp"
     if kind and kind.group in _BY_GROUP:
         model = str(settings.get("model") or settings.get("embeddingModel") or "")
+        if not model and node.type in _EMBEDDERS and settings.get("strategy") != "fulltext":
+            model = config.embedding_model
         if model.partition(":")[0] == "local":
             yield "embeddings"
         elif provider := split_name(model)[0] or provider_named(node.type):
-            yield providers()[provider].extra
+            yield providers()[provider].extra or "models"
 
 
 def missing_extras(flow: Flow, registry: Registry, config: Config) -> list[Problem]:
@@ -54,7 +58,7 @@ def missing_extras(flow: Flow, registry: Registry, config: Config) -> list[Probl
     if "extras" not in flow.prepared:
         nodes = [node for node in flow.graph.all_nodes() if not (node.bypass or node.policy.queue)]
         flow.prepared["extras"] = {
-            extra: node.id for node in reversed(nodes) for extra in _extras_of(node, registry) if extra
+            extra: node.id for node in reversed(nodes) for extra in _extras_of(node, registry, config) if extra
         }
     missing = {extra: node for extra, node in sorted(flow.prepared["extras"].items()) if not is_installed(extra)}
     return [

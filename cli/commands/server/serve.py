@@ -19,6 +19,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--no-worker", dest="queues", action="store_const", const=["none"], help=about)
     about = "how many processes share the port; `auto` is one for each core, up to four (default: 1)"
     parser.add_argument("--workers", type=_count, default=1, metavar="N|auto", help=about)
+    parser.add_argument("--reload", action="store_true", help="restart when a Python file beside --app is edited")
     parser.add_argument("--supervised", type=int, help=argparse.SUPPRESS)
     parser = commands.add("worker", worker, app=True, tenant=False)
     about = "run only the nodes that name this task queue; `default` stands for those that name none"
@@ -48,7 +49,10 @@ async def serve(arguments: Arguments) -> int:
 
     if arguments.supervised is not None:
         return await serve_supervised(_config(arguments), arguments)
-    return await (serve_alone if arguments.workers == 1 else supervise)(_config(arguments), arguments)
+    if arguments.reload and not arguments.app:
+        arguments.refuse("--reload follows the code of --app, so it needs one")
+    is_alone = arguments.workers == 1 and not arguments.reload
+    return await (serve_alone if is_alone else supervise)(_config(arguments), arguments)
 
 
 async def worker(arguments: Arguments) -> int:
