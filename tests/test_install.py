@@ -52,7 +52,7 @@ async def test_the_guide_to_production_can_be_followed(reader, postgres, tempora
 
 async def test_the_drawn_template_does_what_init_says_comes_next(reader):
     printed = await reader.run("pip install pytest\nsealflow init drawn --dir 'my shop'")
-    printed = await reader.run("\n".join(re.findall(r"^  (.*)", printed, re.MULTILINE)) + "\ncd ..")
+    printed = await reader.run("\n".join(re.findall(r"^  (.*)", printed, re.MULTILINE)))
     assert "Your price is 108.00 EUR." in printed and "2 passed" in printed
 
 

@@ -192,7 +192,7 @@ def functions_named_by(function: Callable[..., Any], seen: set[object]) -> Itera
     seen.add(function)
     names = list(dict.fromkeys(_names_in(function.__code__)))
     found = [function.__globals__.get(name) for name in names]
-    found += (vars(module).get(name) for module in found[:] if isinstance(module, ModuleType) for name in names)
+    found += (_member(module, name) for module in found[:] if isinstance(module, ModuleType) for name in names)
     found += (cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell))
     for value in found:
         if isinstance(value, FunctionType):
@@ -200,6 +200,11 @@ def functions_named_by(function: Callable[..., Any], seen: set[object]) -> Itera
                 yield value
             else:
                 yield from functions_named_by(value, seen)
+
+
+def _member(module: ModuleType, name: str) -> Any:
+    """sealflow imports its own names on first use. Another module's `__getattr__` might do anything."""
+    return getattr(module, name, None) if module.__name__ == "sealflow" else vars(module).get(name)
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

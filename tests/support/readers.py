@@ -21,7 +21,7 @@ from tests.support.runs import eventually
 _BLOCKS = re.compile(r"(.*?)^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
 _INSTALL = re.compile(r"^pip install (.*)\n", re.MULTILINE)
 _STAYS = re.compile(r"sealflow (serve|worker)\b")
-_KEEP_VARIABLES = """python -c 'import json, os; json.dump(dict(os.environ), open("../variables.json", "w"))'"""
+_KEEP_VARIABLES = """python -c 'import json, os, sys; json.dump(dict(os.environ), open(sys.argv[1], "w"))'"""
 
 
 class Reader(ExitStack):
@@ -82,9 +82,11 @@ class Reader(ExitStack):
         for requirements in _INSTALL.findall(commands):
             for requirement in shlex.split(requirements):
                 self.install.add(requirement, self.folder / "extras")
-        process, output = self._spawn(f"{'set -e' if check else ''}\n{_INSTALL.sub('', commands)}\n{_KEEP_VARIABLES}")
+        kept = self.folder / "variables.json"
+        script = ["set -e" if check else "", _INSTALL.sub("", commands), f"{_KEEP_VARIABLES} {shlex.quote(str(kept))}"]
+        process, output = self._spawn("\n".join(script))
         assert await asyncio.to_thread(process.wait, 280) == 0, commands + output.read_text()
-        self.variables = json.loads((self.folder / "variables.json").read_text())
+        self.variables = json.loads(kept.read_text())
         return output.read_text()
 
     async def start(self, command):
