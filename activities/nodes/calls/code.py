@@ -22,7 +22,7 @@ class Code(Settings):
 
     code: str = Field(min_length=1, description="It reads the node's input as `input`; Bash as `$INPUT` or on stdin.")
     language: Literal["javascript", "python", "bash"] = "javascript"
-    timeout_ms: Milliseconds = Field(5000, ge=100, description="Up to SEALFLOW_MAX_SCRIPT_SECONDS.")
+    timeout_ms: Milliseconds = Field(5000, ge=100, description="Up to the limit that the server sets for scripts.")
     expects_output: bool | None = Field(None, description="Accepted, and has no effect.")
 
     def check_limits(self, limits: Limits) -> None:
