@@ -1,4 +1,4 @@
-"""sealflow, plain Temporal, DBOS and LangGraph, side by side on the same work. It prints a table, and draws a chart."""
+"""sealflow, Restate, DBOS, LangGraph and plain Temporal, side by side. It prints a table, and draws a chart."""
 
 import argparse
 import asyncio
@@ -16,20 +16,23 @@ WORKS = {
     "chain-10": Work("chain", 10, 32),
     "chain-100": Work("chain", 100, 32),
     "chain-1000": Work("chain", 1000, 32),
-    "latency": Work("chain", 100, 1),
+    "alone-10": Work("chain", 10, 1),
+    "alone-100": Work("chain", 100, 1),
     "fan-out": Work("fan-out", 1000, 1),
     "loop": Work("loop", 10_000, 1),
 }
 SYSTEMS = {
     "sealflow": ("sealflow", "SQLite"),
     "sealflow, PostgreSQL": ("sealflow", "PostgreSQL"),
-    "sealflow, HTTP with SSE": ("sealflow", "HTTP"),
+    "sealflow, HTTP": ("sealflow", "HTTP", "HTTP+workers"),
+    "sealflow, `@flow`": ("function", "SQLite"),
+    "sealflow, `@flow`, HTTP": ("function", "HTTP", "HTTP+workers"),
+    "Restate": ("restate", "1", "2"),
     "DBOS, PostgreSQL": ("dbos", "PostgreSQL", "PostgreSQL+threads"),
     "DBOS, SQLite": ("dbos", "SQLite", "SQLite+threads"),
     "LangGraph, PostgreSQL": ("langgraph", "PostgreSQL", "PostgreSQL+pool", "PostgreSQL+threads"),
     "LangGraph, SQLite": ("langgraph", "SQLite", "SQLite+threads"),
     "Temporal, an activity per node": ("temporal", "plain"),
-    "Temporal, empty workflows": ("temporal", "empty"),
 }
 """A module of `contenders`, and its ways of doing the work. Each is tried briefly, and the fastest is measured."""
 _TRIAL_SECONDS = 2
@@ -39,21 +42,10 @@ def variants_for(name, work):
     system, *variants = SYSTEMS[name]
     if system == "dbos" and work.shape == "fan-out":
         return variants[:1]  # Only its async steps can overlap.
-    if variants == ["empty"]:
-        return variants if work == WORKS["chain-10"] else []
-    # The loop would outgrow one history.
-    return [] if system == "temporal" and work.shape == "loop" else variants
-
-
-def is_repeated(name, work, rates):
-    """Later rounds are for the figures that decide a goal, unless one measurement takes minutes."""
-    system, variant, *_ = SYSTEMS[name]
-    if system == "sealflow":
-        return variant == "SQLite" or (variant == "HTTP" and work.at_once > 1)
-    if system == "temporal":
-        return work.at_once > 1 and work.nodes <= 100
-    peers = [other for other in SYSTEMS if SYSTEMS[other][0] in ("dbos", "langgraph")]
-    return name == max(peers, key=lambda other: rates[other, work][0])
+    if system == "restate" and work.shape == "fan-out":
+        return []
+    # A long run would outgrow one history, or take minutes.
+    return [] if system == "temporal" and work.nodes * work.at_once > 3200 else variants
 
 
 async def measure(postgres, system, variant, work, seconds):
@@ -72,7 +64,7 @@ async def measure_all(works, seconds, rounds):
     rates, tried = defaultdict(list), {}
 
     async def fastest(system, variants, work):
-        brief = work._replace(nodes=min(work.nodes, 100))
+        brief = work._replace(nodes=100, shape="chain" if work.shape == "loop" else work.shape)
         for variant in variants if len(variants) > 1 else ():
             if (system, variant, brief) not in tried:
                 tried[system, variant, brief] = await measure(postgres, system, variant, brief, _TRIAL_SECONDS)
@@ -80,8 +72,8 @@ async def measure_all(works, seconds, rounds):
 
     async with running_postgres() as postgres:
         # Round by round, so that a slow spell of the machine does not fall on one system.
-        for number, work, (name, (system, *_)) in product(range(rounds), works, SYSTEMS.items()):
-            if (variants := variants_for(name, work)) and (number == 0 or is_repeated(name, work, rates)):
+        for _, work, (name, (system, *_)) in product(range(rounds), works, SYSTEMS.items()):
+            if variants := variants_for(name, work):
                 variant = await fastest(system, variants, work)
                 rates[name, work].append(await measure(postgres, system, variant, work, seconds))
     return rates
@@ -102,11 +94,15 @@ def draw_chart(rates, works):
     from matplotlib import pyplot
 
     pyplot.rcParams["svg.fonttype"] = "none"
-    names = [name for name in reversed(SYSTEMS) if "empty" not in SYSTEMS[name]]
-    figure, plots = pyplot.subplots(1, len(works), figsize=(2.2 + 2.8 * len(works), 3), sharey=True, squeeze=False)
+    names = list(reversed(SYSTEMS))
+    figure, plots = pyplot.subplots(1, len(works), figsize=(2.2 + 2.8 * len(works), 3.6), sharey=True, squeeze=False)
     for plot, work in zip(plots[0], works, strict=True):
         medians = [statistics.median(rates[name, work] or [0]) for name in names]
-        bars = plot.barh(names, medians, color=["#1f6f5c" if "sealflow" in name else "#a9b2b8" for name in names])
+        bars = plot.barh(
+            [name.replace("`", "") for name in names],
+            medians,
+            color=["#1f6f5c" if "sealflow" in name else "#a9b2b8" for name in names],
+        )
         plot.bar_label(bars, [f"{median:,.0f}" if median else "" for median in medians], padding=3)
         plot.set(title=str(work).capitalize(), xlabel="nodes a second", xticks=[], xlim=(0, max(medians) * 1.2))
         plot.spines[["top", "right", "bottom"]].set_visible(False)

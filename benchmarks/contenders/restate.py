@@ -1,4 +1,7 @@
-"""Restate: its server with one partition, and a service under granian with HTTP/2, all on loopback."""
+"""Restate: its server with one partition, and a service under granian with HTTP/2, all on loopback.
+
+At its start the server asks GitHub for its latest release, and has no setting against that. `unshare -n` prevents it.
+"""
 
 import asyncio
 import subprocess

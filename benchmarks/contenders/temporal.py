@@ -27,8 +27,6 @@ def _step(n):
 class Plain:
     @workflow.run
     async def run(self, shape: str, nodes: int) -> int:
-        if shape == "empty":
-            return nodes
         if shape == "fan-out":
             return sum(await asyncio.gather(*(_step(0) for _ in range(nodes))))
         n = 0
@@ -50,7 +48,7 @@ async def tuned_server(folder):
 
 @asynccontextmanager
 async def start(work, folder, variant):
-    arguments = ["empty" if variant == "empty" else work.shape, work.nodes]
+    arguments = [work.shape, work.nodes]
 
     def run():
         return client.execute_workflow(
