@@ -13,6 +13,7 @@ from tests.support.servers.postgres import running_postgres
 WORK = Work("agent", 10, 32)
 SYSTEMS = {
     "sealflow": ("agent", "sealflow"),
+    "sealflow, streaming each turn to viewers": ("agent", "sealflow+streaming"),
     "DBOS, PostgreSQL": ("agent", "DBOS+PostgreSQL"),
     "DBOS, SQLite": ("agent", "DBOS"),
     "Temporal": ("agent", "Temporal"),

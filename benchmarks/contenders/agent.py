@@ -52,7 +52,7 @@ async def _on_sealflow(work, folder, variant):
     from sealflow import flow
     from sealflow.pydantic_ai import SealflowDurability
 
-    agent = counting_agent(SealflowDurability())
+    agent = counting_agent(SealflowDurability(stream="streaming" in variant))
 
     @flow
     async def counting(turns: int) -> int:
