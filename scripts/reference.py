@@ -70,6 +70,8 @@ def default_text(value, field):
     if field.endswith("_bytes"):
         power = min((value.bit_length() - 1) // 10, 3)
         return f"{value / 1024**power:g} {('bytes', 'KiB', 'MiB', 'GiB')[power]}"
+    if isinstance(value, bool):
+        return "`true`" if value else ""
     return "" if not value else f"{value:,}" if isinstance(value, int) else f"`{value}`"
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 from sealflow.flows.errors import SealflowError
 from sealflow.settings.model import DEFAULT_TENANT as DEFAULT_TENANT
 from sealflow.settings.model import ProcessSettings
-from sealflow.settings.private_files import flush_to_disk, keep_private
+from sealflow.settings.private_files import create_private, flush_to_disk, keep_private
 from sealflow.settings.variables import parse_variables, secret_variable
 
 if TYPE_CHECKING:
@@ -67,7 +67,10 @@ class Config(ProcessSettings, frozen=True, kw_only=True):
 
     def make_data_dir(self) -> None:
         """Create the data folder. An existing folder keeps its mode."""
-        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.data_dir.is_dir():
+            self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # By default the folder is in a project, where `git add .` would publish its keys and its runs.
+            create_private(self.data_dir / ".gitignore").write_text("*\n")
         if self.data_dir.stat().st_mode & stat.S_IWOTH:
             _warn_once(f"every user of this machine can replace the keys in {self.data_dir}: run `chmod o-w` on it")
         for key_file in key_files(self.data_dir):

@@ -4,6 +4,7 @@ import csv
 import gc
 import logging
 import stat
+import subprocess
 
 import pytest
 import sqlglot
@@ -55,6 +56,14 @@ async def test_our_files_that_others_could_read_are_closed_and_the_users_own_are
     await Services(config).close()
     assert open_to_others(config.data_dir) == ["notes.txt"] and "chmod o-w" in caplog.text
     await first.close()
+
+
+@pytest.mark.slow
+def test_git_leaves_out_a_data_folder_that_sealflow_made(tmp_path):
+    Config.load(tmp_path / ".sealflow", {}).generated_secret("signing-secret")
+    (tmp_path / "app.py").touch()
+    added = subprocess.check_output("git init -q && git add . && git ls-files", shell=True, cwd=tmp_path, text=True)
+    assert added == "app.py\n"
 
 
 def test_a_long_cell_is_read_and_the_hosts_limit_on_one_stays():

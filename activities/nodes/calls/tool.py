@@ -40,8 +40,8 @@ def _acts_on(execution: Execution) -> Any:
 
 @node(
     "tool",
-    version=2,
-    earlier_versions=(1,),
+    version=3,
+    earlier_versions=(1, 2),
     group="Tools",
     tools=lambda settings: [settings.tool],
     acts_on=_acts_on,
@@ -53,6 +53,9 @@ async def tool_node(settings: CallTool, context: NodeContext) -> Any:
     mutating = settings.requires_confirmation or is_mutating(context, tool)
     if mutating and needs_approval(context, tool.name):
         require_values(context, arguments=written)
+    elif written and context.version > 2:
+        # Empty text would pass for an account or an address, so a misspelt template must not become that.
+        require_values(context, arguments=[written.get(name) for name in tool.schema.get("required", ())])
     arguments: Any = _from_input(tool, context.input) if written is None else context.templates.fill(written)
     hold_unless_fit(context, tool, arguments)
     # The node itself is at most once, if its tool is.

@@ -27,7 +27,7 @@ TEMPLATES = {
     "claims": Template("an insurance claim, in both forms", "settle --app function.py --input @input.json"),
 }
 _SOURCES = Path(__file__).parents[2] / "templates"
-_IGNORED = b"# The data folder holds the signing and encryption keys.\n.sealflow/\n__pycache__/\nbank.txt\nbooks.txt\n"
+_IGNORED = b".sealflow/\n__pycache__/\nbank.txt\nbooks.txt\n"
 
 
 def register(commands: Commands) -> None:

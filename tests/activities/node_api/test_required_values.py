@@ -145,3 +145,17 @@ async def test_a_run_that_began_with_version_1_leaves_the_gap(run_flow, service)
     assert [request.path for request in service.requests] == ["/a//b"]
     run = await run_flow(at_version_1(chain(node("it", "human_approval", message=GAP))), {})
     assert run.of("approval_required")[0]["message"] == "a-"
+
+
+@tool
+def credit_account(account: str, note: str = "none") -> list[str]:
+    return [account, note]
+
+
+async def test_a_tool_is_not_called_with_empty_text_for_an_argument_that_it_requires(run_flow):
+    def crediting(**arguments):
+        return run_flow(chain(node("credit", "tool", tool="credit_account", arguments=arguments)))
+
+    misspelt = await crediting(account="DE{{trigger.acount}}")
+    assert misspelt.status == "failed" and "{{trigger.acount}} has no value" in misspelt.error
+    assert (await crediting(account='{{trigger.account || ""}}', note="{{trigger.note}}")).output == ["", ""]
