@@ -4,6 +4,7 @@ import { ME, useApi } from "./api/client";
 import { MeContext, useMay } from "./api/session";
 import type { Me } from "./api/types";
 import { AuditPage } from "./audit/AuditPage";
+import { LedgerPage } from "./audit/LedgerPage";
 import { EditorPage } from "./editor/EditorPage";
 import { FlowsPage } from "./flows/FlowsPage";
 import { PythonFlowPage } from "./flows/PythonFlows";
@@ -11,6 +12,8 @@ import { HomePage } from "./home/HomePage";
 import { useStartView } from "./home/useStartView";
 import { InboxPage } from "./inbox/InboxPage";
 import { Navigation } from "./Navigation";
+import { KeysPage } from "./passkeys/KeysPage";
+import { KEYS_PAGE } from "./passkeys/signing";
 import { FILTERED, runsWhere } from "./runs/filters";
 import { RunPage } from "./runs/RunPage";
 import { RunsPage } from "./runs/RunsPage";
@@ -52,6 +55,12 @@ const Routes = ({ startView }: { startView: string }) => (
     <Route path="/runs/of/:id">{({ id }) => <Redirect to={runsWhere({ workflow_id: plain(id) })} replace />}</Route>
     <Route path="/runs/:id">{({ id }) => <RunPage id={plain(id)} />}</Route>
     <Route path="/inbox" component={InboxPage} />
+    <Route path={KEYS_PAGE} component={KeysPage} />
+    <Route path="/ledger">
+      <Restricted need="auditor">
+        <LedgerPage />
+      </Restricted>
+    </Route>
     <Route path="/verify" component={AuditPage} />
     <Route path="/settings/:section?">{({ section }) => <SettingsPage section={section} />}</Route>
     <Redirect to="/" replace />

@@ -1,5 +1,6 @@
 import {
   Activity,
+  BookLock,
   House,
   Inbox,
   LogOut,
@@ -41,6 +42,7 @@ export function Navigation({ me, startView, onSwitchTheme }: Props) {
       {may("runner or viewer") && link("/flows", "Flows", Workflow)}
       {may("runner or viewer") && link("/runs", "Runs", Activity)}
       {link("/inbox", "Inbox", Inbox, waiting)}
+      {may("auditor") && link("/ledger", "Ledger", BookLock)}
       {link("/verify", "Verify", ShieldCheck)}
       {(may("editor") || may("auditor")) && link("/settings", "Settings", Settings)}
       <span className="grow" />

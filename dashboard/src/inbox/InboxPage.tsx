@@ -1,9 +1,11 @@
 import { Inbox } from "lucide-react";
 import { useState } from "react";
+import { Link } from "wouter";
 import { useApi } from "../api/client";
 import { useMay } from "../api/session";
 import { useRunFeed } from "../api/streams";
 import type { ApprovalList, InputRequestList } from "../api/types";
+import { KEYS_PAGE } from "../passkeys/signing";
 import { Button } from "../ui/Button";
 import { Empty, Failure } from "../ui/Notices";
 import { Page } from "../ui/Page";
@@ -34,9 +36,10 @@ const TABS = ["Waiting", "History"] as const;
 
 export function InboxPage() {
   const [tab, setTab] = useState<(typeof TABS)[number]>("Waiting");
+  const maySign = useMay()("approver");
   useRunFeed();
   return (
-    <Page title="Inbox" narrow>
+    <Page title="Inbox" narrow actions={maySign && <Link href={KEYS_PAGE}>Signing keys</Link>}>
       <Tabs names={TABS} current={tab} onChange={setTab} />
       {/* The cards keep what was typed into them. */}
       <div className="stack" hidden={tab !== "Waiting"}>

@@ -6,6 +6,7 @@ import { send } from "../api/sending";
 import { MeContext, useMay } from "../api/session";
 import type { AnyRequest, Approval, InputRequest, OneApproval, OneInputRequest } from "../api/types";
 import { Form } from "../forms/Form";
+import { SigningNote, signatureFor } from "../passkeys/signing";
 import { Button } from "../ui/Button";
 import { moment } from "../ui/format";
 import { Failure, Status, toneOf } from "../ui/Notices";
@@ -43,7 +44,10 @@ function Decision({ approval, locked, outcome }: Controls & { approval: Approval
   const approvers = [...approval.requiredApprovers, ...(approval.approverGroups ?? [])].join(", ");
   // With the digest, the vote counts only for the very arguments that were shown.
   const vote = (how: string) => () =>
-    voting.run(() => answer(`${pathOf(approval)}/${how}`, { digest, comment: comment || undefined }));
+    voting.run(async () => {
+      const signature = how === "approve" ? await signatureFor(approval) : undefined;
+      await answer(`${pathOf(approval)}/${how}`, { digest, signature, comment: comment || undefined });
+    });
   return (
     <>
       <Value title={`Arguments of ${toolName}`} value={approval.arguments ?? undefined} />
@@ -51,6 +55,7 @@ function Decision({ approval, locked, outcome }: Controls & { approval: Approval
         To be decided by {approvers || "any approver"}
         {requiredCount > 1 && ` · ${approvedBy.length} of ${requiredCount} have approved`}
       </p>
+      {mayVote && <SigningNote approval={approval} />}
       {mayVote ? (
         <fieldset className="stack" disabled={locked}>
           <input

@@ -24,8 +24,7 @@ export function SigningNote({ approval: { signed } }: { approval: Approval }) {
   // It stays one line, so that the buttons below it do not move when the keys have been read.
   return (
     <p className="muted">
-      Needs your signature.{" "}
-      {data && !usableHere(data.keys).length && <Link href={KEYS_PAGE}>Add a passkey</Link>}
+      Needs your signature. {data && !usableHere(data.keys).length && <Link href={KEYS_PAGE}>Add a passkey</Link>}
     </p>
   );
 }
