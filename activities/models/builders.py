@@ -77,7 +77,7 @@ def _openai_arguments(endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> dict
 def _openai_model(endpoint: ModelEndpoint, provider: Any, **profile: Unpack[OpenAIModelProfile]) -> Model:
     from pydantic_ai.models.openai import OpenAIResponsesModel
 
-    from sealflow.activities.models.wire.chat_completions import ChatModel
+    from sealflow.activities.models.chat_completions import ChatModel
 
     kind = OpenAIResponsesModel if endpoint.api == "responses" else ChatModel
     return kind(endpoint.model, provider=provider, profile=profile)

@@ -7,7 +7,7 @@ import zipfile
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from defusedxml.ElementTree import fromstring
+from defusedxml.ElementTree import fromstring  # type: ignore[import-untyped]
 
 _STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 _OTHER_WORD_TYPE = re.compile(rb"application/vnd\.[\w.-]*word[\w.-]*\.main\+xml")

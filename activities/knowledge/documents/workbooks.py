@@ -143,11 +143,11 @@ def _moment(value: date | time | timedelta) -> str:
 
 
 def _remarks(archive: Any, path: str) -> Iterator[str]:
-    from defusedxml.ElementTree import fromstring
+    from defusedxml.ElementTree import fromstring  # type: ignore[import-untyped]
     from openpyxl.packaging.relationship import get_dependents, get_rels_path
 
-    names = archive.namelist()
-    for related in get_dependents(archive, get_rels_path(path)) if get_rels_path(path) in names else ():
+    names, links = archive.namelist(), get_rels_path(path)  # type: ignore[no-untyped-call]
+    for related in get_dependents(archive, links) if links in names else ():
         if related.Type.endswith(("/comments", "/drawing")) and related.Target in names:
             part = fromstring(archive.read(related.Target))
             for note in part.iterfind(".//{*}comment"):

@@ -57,7 +57,8 @@ class SendEmail(OutlookEmail):
 async def send_email(settings: SendEmail, context: NodeContext) -> dict[str, Any]:
     require_values(context, smtpHost=settings.smtp_host, smtpUser=settings.smtp_user, **{"from": settings.sender})
     given = (settings.smtp_host, str(settings.smtp_port), settings.smtp_user, settings.smtp_password_ref)
-    account = Account(*map(context.render, given))
+    host, port, user, password = map(context.render, given)
+    account = Account(host, port, user, password)
     context.mask("smtpPasswordRef", account.password)
     return await _send(context, settings, account, _render_addresses(context, settings.sender) or account.user)
 

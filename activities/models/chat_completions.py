@@ -50,7 +50,7 @@ class _Stream(OpenAIStreamedResponse):
             return with_id[-1]
         if not (piece.function and piece.function.name):
             named = [call for call in self._calls if piece.id and call.id == piece.id]
-            return (named or at_index or [None])[-1]
+            return next(reversed(named or at_index), None)
         if not at_index or not (last := at_index[-1]).name or (last.id and not piece.id):
             return at_index[-1] if at_index else None
         is_whole = bool(piece.function.arguments) and read_json("".join(last.arguments)) is not MISSING
