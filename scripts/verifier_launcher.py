@@ -20,9 +20,12 @@ class _ExtensionFinder:
         return spec_from_loader(name, ExtensionFileLoader(name, self._files[name])) if name in self._files else None
 
 
+# The processes that share the checks of a large export import this module too, and do not call `main`.
+sys.path.insert(0, str(_HERE / "python.zip"))
+sys.meta_path.insert(0, _ExtensionFinder())
+
+
 def main() -> int:
-    sys.path.insert(0, str(_HERE / "python.zip"))
-    sys.meta_path.insert(0, _ExtensionFinder())
     from sealflow.cli import verifier
 
     return verifier.main()

@@ -129,6 +129,8 @@ class _Audit:
             authorities=self._roots,
             tolerance=DEFAULT_TOLERANCE if arguments.tolerance is None else timedelta(seconds=arguments.tolerance),
             checks=[*self._checks, *more],
+            # On Windows, a child of `sealflow-verify` does not run its launcher, and so would lack its libraries.
+            in_parallel=sys.platform != "win32",
         )
         return verdict_of(found)
 

@@ -3,6 +3,7 @@ import json
 import random
 from contextlib import suppress
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 
@@ -12,8 +13,9 @@ from sealflow.tracing import InvalidTrace, SigningKeys
 from sealflow.tracing.checkpoint import Checkpoint
 from sealflow.tracing.key_files import read_public_keys
 from sealflow.tracing.ledger.export_file import ENTRIES, MANIFEST
+from sealflow.tracing.ledger.pool import checked_in_pool
 from sealflow.tracing.merkle import entry_leaf, proves_consistency, proves_inclusion
-from tests.support.exports import Audited, check, repacked
+from tests.support.exports import Audited, check, offline, repacked
 from tests.support.flows import chain
 from tests.support.people import signed_in
 from tests.support.stress.forgery import KEYS, Forgery
@@ -133,13 +135,16 @@ async def test_a_damaged_archive_is_refused_by_the_check_that_it_fails(tenant):
             assert check(archive[:at] + chance.randbytes(chance.choice([0, 1, 1, 4])) + archive[at + 1 :]) == whole
 
 
-async def test_other_processes_and_streaming_come_to_the_same_verdict(tenant, monkeypatch):
+async def test_other_processes_and_streaming_come_to_the_same_verdict(tenant, monkeypatch, capsys, tmp_path):
     await tenant.run(2)
     await tenant.api.ok("POST", "/api/workflows/test", {"definition": chain(), "input": {"n": "long" * 5000}})
     whole = check(archive := await tenant.export())
     monkeypatch.setattr("sealflow.tracing.archive._FEWEST_FOR_POOL", 1)
     monkeypatch.setattr("sealflow.tracing.archive.HELD_BYTES", 10_000)
     assert check(archive, in_parallel=True) == whole
+    (file := tmp_path / "q.zip").write_bytes(archive)
+    monkeypatch.setattr("sealflow.tracing.archive.checked_in_pool", pool := Mock(wraps=checked_in_pool))
+    assert ((await offline(capsys, "ledger", "verify", file))[0], pool.call_count) == (0, 1)
     with pytest.raises(InvalidTrace, match=r"^seal: "):
         check(repacked(archive, sign_again), in_parallel=True)
 
