@@ -79,8 +79,8 @@ async def _fetch_token(resources: Resources, auth: OAuth2, authorities: str | No
     tls = aiohttp_context(Trust(authorities))
     request = http.Request("POST", auth.token_url, headers, body=urlencode(form).encode(), tls=tls)
     reply = await http.exchange(resources, request)
-    if reply.status in (429, 503) and (asked := reply.retry_after) is not None:
-        raise Throttled(f"{auth.token_url} answered HTTP {reply.status}", status=reply.status, retryAfter=asked)
+    if reply.status in (429, 503) and (pause := reply.retry_after) is not None:
+        raise Throttled(f"{auth.token_url} answered HTTP {reply.status}", status=reply.status, retryAfter=pause)
     reply.raise_for_status()
     token, seconds = dig(reply.data, ["access_token"]), str(dig(reply.data, ["expires_in"]))
     if not isinstance(token, str):
