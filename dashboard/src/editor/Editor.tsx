@@ -185,8 +185,9 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
                   />
                 ) : (
                   <ReadOnly definition={definition} graph={findings?.graph} nodeId={nodeId}>
-This flow is drawn read-only. To change it, edit its file, and choose <strong>Replace with a file</strong> in the bar above.
-</ReadOnly>
+                    This flow is drawn read-only. To change it, edit its file, and choose{" "}
+                    <strong>Replace with a file</strong> in the bar above.
+                  </ReadOnly>
                 ))}
             </>
           )}
@@ -218,12 +219,13 @@ This flow is drawn read-only. To change it, edit its file, and choose <strong>Re
             )}
           </div>
           {tab === "Variables" && (
-<fieldset className="stack" disabled={!mayEdit}>
-            <VariablesPanel
-              definition={definition}
-              catalog={catalog}
-              onChange={(changed) => change(changed, "variables")}
-            /></fieldset>
+            <fieldset className="stack" disabled={!mayEdit}>
+              <VariablesPanel
+                definition={definition}
+                catalog={catalog}
+                onChange={(changed) => change(changed, "variables")}
+              />
+            </fieldset>
           )}
           {tab === "Triggers" && savedFlow && <TriggersPanel savedFlow={savedFlow} />}
           {tab === "Versions" && savedFlow && <VersionsPanel id={savedFlow.id} draft={draft} saving={saving} />}

@@ -75,9 +75,7 @@ export function ReadOnly({ definition, graph, node: drawn, nodeId, children }: R
   }
   return (
     <>
-      <p className="muted">
-{children} Select a node to see its settings.
-      </p>
+      <p className="muted">{children} Select a node to see its settings.</p>
       <details className="more" open={!graph}>
         <summary>Its document</summary>
         <Value title="Document" value={definition} code />

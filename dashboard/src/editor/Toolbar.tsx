@@ -57,18 +57,20 @@ export function Toolbar({ draft, saving, catalog, errors, onShowErrors }: Props)
       )}
       <span className="grow" />
       <div className="row">
-{mayEdit && (<>
-        <Button icon={Undo2} label="Undo" disabled={!undo} onClick={undo} />
-        <Button icon={Redo2} label="Redo" disabled={!redo} onClick={redo} />
-        {isDrawing(definition) && (
-          <Button icon={Network} label="Tidy the layout" onClick={() => show(tidied(definition, catalog))} />
-        )}
-<FileButton
-            icon={Upload}
-            label="Replace with a file"
-            disabled={!ready}
-            onFile={(file) => run(async () => show(await readFlowFile(file)))}
-          /></>
+        {mayEdit && (
+          <>
+            <Button icon={Undo2} label="Undo" disabled={!undo} onClick={undo} />
+            <Button icon={Redo2} label="Redo" disabled={!redo} onClick={redo} />
+            {isDrawing(definition) && (
+              <Button icon={Network} label="Tidy the layout" onClick={() => show(tidied(definition, catalog))} />
+            )}
+            <FileButton
+              icon={Upload}
+              label="Replace with a file"
+              disabled={!ready}
+              onFile={(file) => run(async () => show(await readFlowFile(file)))}
+            />
+          </>
         )}
         <Button
           icon={Download}

@@ -90,13 +90,18 @@ export function VersionsPanel({ id, draft, saving }: Props) {
             {version < data.total && (
               <div className="row wrap">
                 <Button onClick={() => setPair({ from: version, to: data.total })}>Compare with newest</Button>
-{mayEdit && (<>
-                <Button title="Put it on the canvas, without saving" onClick={() => open(saved)}>
-                  Open
-                </Button>
-                  <Button disabled={!saving.ready || saving.isStale} onClick={() => saving.run(() => restore(version))}>
-                    Roll back
-                  </Button></>
+                {mayEdit && (
+                  <>
+                    <Button title="Put it on the canvas, without saving" onClick={() => open(saved)}>
+                      Open
+                    </Button>
+                    <Button
+                      disabled={!saving.ready || saving.isStale}
+                      onClick={() => saving.run(() => restore(version))}
+                    >
+                      Roll back
+                    </Button>
+                  </>
                 )}
               </div>
             )}

@@ -115,7 +115,9 @@ export function FlowsPage() {
       )}
       {isEmpty && (
         <Empty icon={WorkflowIcon} title="No flows yet">
-{mayEdit ? "Draw one, import an OpenAgentic or Agent Spec file, or begin with an example." : "Those that an editor makes will be listed here."}
+          {mayEdit
+            ? "Draw one, import an OpenAgentic or Agent Spec file, or begin with an example."
+            : "Those that an editor makes will be listed here."}
         </Empty>
       )}
       {data && !isEmpty && (

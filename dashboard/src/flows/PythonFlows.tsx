@@ -86,7 +86,9 @@ export function PythonFlowPage({ name }: { name: string }) {
             <h2>{about?.description || "Written in Python"}</h2>
             {!steps && <p className="hint">Each node chooses the next as it runs, so edges appear only in a run.</p>}
           </div>
-          <IfMay need="runner"><InputForm schema={data.form} submit="Run" onSubmit={start} /></IfMay>
+          <IfMay need="runner">
+            <InputForm schema={data.form} submit="Run" onSubmit={start} />
+          </IfMay>
         </aside>
       </div>
     </div>

@@ -173,10 +173,13 @@ export function Collection(props: CollectionProps) {
           <h2>{title}</h2>
           <p className="hint">{about}</p>
         </div>
-        {described && (<div className="row">{props.adders}
-          <Button icon={Plus} aria-label={`Add ${noun}`} onClick={() => setEditing({ values: props.initial ?? {} })}>
-            Add
-          </Button></div>
+        {described && (
+          <div className="row">
+            {props.adders}
+            <Button icon={Plus} aria-label={`Add ${noun}`} onClick={() => setEditing({ values: props.initial ?? {} })}>
+              Add
+            </Button>
+          </div>
         )}
       </div>
       <Failure error={error ?? acting.error} />

@@ -79,7 +79,9 @@ export function Spending({ budget }: { budget?: number | null }) {
           <dt>This month</dt>
           <dd>
             {dollars(month)} {budget && <small className="muted">of {dollars(budget)}</small>}
-            {budget && <meter aria-label="Share of the monthly budget" value={month} max={budget} data-spent={month >= budget} />}
+            {budget && (
+              <meter aria-label="Share of the monthly budget" value={month} max={budget} data-spent={month >= budget} />
+            )}
           </dd>
         </div>
         <div className="card">
