@@ -23,7 +23,7 @@ from sealflow.tracing.ledger.query import Query, Question
 from sealflow.workflows.payloads import CONVERTER
 from sealflow.workflows.run_workflow import RunWorkflow
 from tests.compatibility import old_defaults
-from tests.compatibility.record import KEYS, ORDER, SECRET, STORED
+from tests.compatibility.record import CODE, KEYS, ORDER, SECRET, STORED, booked
 from tests.support.runs import audited, sealed_run
 
 each_release = pytest.mark.parametrize("release", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
@@ -98,8 +98,20 @@ async def test_a_data_folder_opens_and_its_waiting_run_finishes(release, opened)
         with closing(Query(Question(tool=("pay",)))) as query:
             archive = BytesIO(b"".join([piece async for piece in pieces]))
             found = verify_archive(archive, services.keys, [kept], checks=[query])
-            assert (kept.root, found.traces, found.findings) == (facts["ledgerRoot"], 2, [])
-            assert ["kept no record" in row.unreadable for row in query.rows()] == [True, True]
+            assert (kept.root, found.findings) == (facts["ledgerRoot"], [])
+            unreadable = ["kept no record" in row.unreadable for row in query.rows()]
+            assert (found.traces, unreadable) == ((2, [True, True]) if release.name == "0.1.0" else (4, []))
+
+
+@pytest.mark.parametrize("release", sorted({*STORED.iterdir()} - {STORED / "0.1.0"}), ids=lambda folder: folder.name)
+async def test_its_function_goes_on_and_its_held_run_is_undone(release, opened):
+    booked.clear()
+    async with opened(release, **CODE) as (app, _):
+        assert [run["id"] for run in await app.list_runs(label={"shop": "berlin"})] == ["function"]
+        await app.approve("function")
+        assert (await app.wait("function")).output == ORDER["order"] + 1
+        assert (await app.wait(await app.undo("held"))).effects == "undone"
+        assert booked == [("release", ORDER["order"])]
 
 
 @each_release
