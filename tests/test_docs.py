@@ -14,8 +14,9 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 async def test_the_readme_program_runs(tmp_path):
-    printed = await Page("README.md", tmp_path).python("from sealflow import")
-    assert printed.startswith("completed order 7812 is out for delivery ")
+    page = Page("README.md", tmp_path)
+    page.save("shop.py", "from sealflow import")
+    assert "run.jsonl: valid\n" in await page.sh("sealflow verify")
 
 
 async def test_the_first_commands_end_in_a_replayed_trace(tmp_path):
