@@ -106,7 +106,7 @@ def draw_chart(rates, works):
         plot.bar_label(bars, [f"{median:,.0f}" if median else "" for median in medians], padding=3)
         plot.set(title=str(work).capitalize(), xlabel="nodes a second", xticks=[], xlim=(0, max(medians) * 1.2))
         plot.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.savefig(ROOT / "docs" / "performance.svg", bbox_inches="tight", metadata={"Date": None})
+    figure.savefig(ROOT / "docs/design/performance.svg", bbox_inches="tight", metadata={"Date": None})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The tables of docs/events.md, from the declarations of the events and their docstrings."""
+"""The tables of docs/reference/events.md, from the declarations of the events and their docstrings."""
 
 import ast
 import inspect

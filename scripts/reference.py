@@ -21,7 +21,7 @@ from sealflow.service.api.application import declared_routes
 from sealflow.settings.model import ProcessSettings
 from sealflow.settings.variables import limit_variables, setting_variables
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "reference"
 _COMMON_OPTIONS = ("help", "data_dir", "tenant")
 
 
@@ -100,7 +100,7 @@ def pages():
         "cli.md": with_table("cli.md", "## Commands", command_table()),
         "http-api.md": with_table("http-api.md", "## Routes", route_table()),
         "settings.md": with_table("settings.md", "## Variables", settings_tables()),
-        "../dashboard/src/api/types.ts": dashboard_types(),
+        "../../dashboard/src/api/types.ts": dashboard_types(),
     }
 
 

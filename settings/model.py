@@ -1,6 +1,6 @@
 """Every setting, declared once: its type, how its text is read, what it means, and its default.
 
-The field `lease_seconds` is the variable `SEALFLOW_LEASE_SECONDS`. `docs/settings.md` is generated from this file.
+The field `lease_seconds` is the variable `SEALFLOW_LEASE_SECONDS`. The settings page is generated from this file.
 """
 
 from collections.abc import Mapping

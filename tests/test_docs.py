@@ -20,11 +20,11 @@ async def test_the_readme_program_runs(tmp_path):
 
 
 async def test_the_first_commands_end_in_a_replayed_trace(tmp_path):
-    assert "run.jsonl: valid" in await Page("docs/cli.md", tmp_path).sh("sealflow verify run.jsonl")
+    assert "run.jsonl: valid" in await Page("docs/reference/cli.md", tmp_path).sh("sealflow verify run.jsonl")
 
 
 async def test_the_api_example_streams_to_a_seal(api, tmp_path):
-    page = Page("docs/http-api.md", tmp_path, TOKEN=api.token)
+    page = Page("docs/reference/http-api.md", tmp_path, TOKEN=api.token)
     *saving, executing = page.block("text/event-stream", {"localhost:8000": api.url}).strip().split("\n")
     saving[0] = saving[0].replace("curl", "curl -H 'X-Tenant-Id: default'")
     saved = json.loads(await page.run("\n".join(saving)))

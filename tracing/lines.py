@@ -1,7 +1,7 @@
 """One event as one line: a public part, a TAB, and a salted private part.
 
 The private part enters the hash only through its commitment, so it can be replaced by that commitment
-(redacted) while the seal stays valid. `docs/trace-format.md` gives the format to the byte.
+(redacted) while the seal stays valid. `docs/reference/trace-format.md` gives the format to the byte.
 """
 
 import re

@@ -1,6 +1,6 @@
 """What a node's function can see and do. Built-in nodes and users' nodes get the same.
 
-Each docstring is a row of the table in `docs/extending.md`.
+Each docstring is a row of the table in `docs/reference/extending.md`.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence

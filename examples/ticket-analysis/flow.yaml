@@ -1,5 +1,5 @@
 # Reads the ticket database and the support handbook at the same time, and has a model combine the two.
-# docs/datasets.md has the commands that set it up.
+# docs/reference/datasets.md has the commands that set it up.
 name: ticket-analysis
 nodes:
   - id: start

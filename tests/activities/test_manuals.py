@@ -46,7 +46,7 @@ async def server(tmp_path_factory):
 
 
 async def test_the_page_on_models(server):
-    page = server.page("docs/models.md", SEALFLOW=server.api.url)
+    page = server.page("docs/reference/models.md", SEALFLOW=server.api.url)
     run = await server.tenant.run(chain(page.data("Summarise")), {"text": "this"})
     assert run.output["content"] == "Summarise this"
     administrator = await server.api.ok("POST", "/api/admin/tokens", {"userId": "ada", "roles": ["admin"]})
@@ -61,19 +61,19 @@ async def test_the_example_of_a_model_on_oci(tenant, settings, tmp_path):
     secret = {"name": "OCI_KEY", "value": json.dumps(ids | {"private_key": pem(rsa_key())})}
     await tenant.api.ok("POST", "/api/admin/workflow-secrets", secret)
     async with oci_server(settings, tmp_path, "Hello") as oci:
-        model = Page("docs/models.md", tmp_path).data("OCI_KEY") | {"url": oci.origin}
+        model = Page("docs/reference/models.md", tmp_path).data("OCI_KEY") | {"url": oci.origin}
         assert (await tenant.output_of("llm_completion", prompt="Hi", model=model))["content"] == "Hello"
 
 
 async def test_the_pages_on_mcp_and_agents(server):
-    page = server.page("docs/mcp.md")
+    page = server.page("docs/reference/mcp.md")
     launcher = "command: fastmcp\nargs: [run, -t, stdio, /opt/mcps/oap-prometheus-mcp/server.py]"
     ours = f"command: {COMMAND['command']}\nargs: {json.dumps(COMMAND['args'])}\ntrustAnnotations: true"
     assert "stock" in await page.sh("connections set prometheus", {launcher: ours})
     asking = page.data('"mcp_tool"', {"prometheus_query": "greet", '"query":': '"name":'})
     assert (await server.tenant.run(chain(asking), {"query": "up"})).output["content"] == "Hello, up"
 
-    page = server.page("docs/agents.md")
+    page = server.page("docs/reference/agents.md")
     agent = page.data('"agent_single"', {"mcp:github": "mcp:prometheus"})
     assert (await server.tenant.run(chain(agent), {"question": "Where?"})).output["content"] == "7812 has shipped"
     lookup = component("ServerTool", "lookup_order", inputs=properties(order_id="string"))
@@ -84,7 +84,7 @@ async def test_the_pages_on_mcp_and_agents(server):
 
 
 async def test_the_page_on_operators(server):
-    page = server.page("docs/operators.md")
+    page = server.page("docs/reference/operators.md")
     desk = runpy.run_path(ROOT / "examples/escalation/helpdesk.py")["Helpdesk"]()
     async with stand_in(desk.handle) as url:
         connection = page.folder / "examples/escalation/connection.json"
@@ -107,4 +107,4 @@ async def test_the_page_on_operators(server):
 
 
 async def test_the_page_on_agent_spec(server):
-    assert json.loads(await server.page("docs/agent-spec.md").sh("shipping-quote"))
+    assert json.loads(await server.page("docs/reference/agent-spec.md").sh("shipping-quote"))

@@ -227,7 +227,7 @@ async def test_a_trial_chat_shows_its_variables_and_clears_them(tab):
 
 
 async def test_a_tool_call_shows_its_values_beside_its_plugins_card(tab, settings, service, tmp_path):
-    cards = Page("docs/dashboard.md", tmp_path).save("cards.js", "export default")
+    cards = Page("docs/reference/dashboard.md", tmp_path).save("cards.js", "export default")
     service.answers({"left": 3})
     method = {"name": "stock", "description": "Counts.", "request": {"method": "GET", "path": "/stock"}}
     await tab.api.ok("PUT", "/api/connections/shop", {"kind": "http", "baseUrl": service.url})

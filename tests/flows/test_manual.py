@@ -13,7 +13,7 @@ from tests.support.pages import Page
 
 
 def example(name, folder, containing, replacing=None):
-    return parse_yaml(Page(f"docs/{name}.md", folder).block(containing, replacing), name, Limits())
+    return parse_yaml(Page(f"docs/reference/{name}.md", folder).block(containing, replacing), name, Limits())
 
 
 async def test_the_condition_gives_a_discount_to_gold_alone(run_flow, tmp_path):
@@ -41,7 +41,7 @@ async def test_the_scripts_run_in_their_three_languages(run_flow, tmp_path):
     scripts = example("sandboxes", tmp_path, "id: total")
     run = await run_flow(flow(scripts, "start>total start>words start>lines"), {"prices": [1, 2], "text": "b a b"})
     assert run.output == {"total": 3, "words": ["a", "b"], "lines": 1}
-    main = Page("docs/sandboxes.md", tmp_path).block("def main")
+    main = Page("docs/reference/sandboxes.md", tmp_path).block("def main")
     gross = node("gross", "code", language="python", code=main, inputVariables={"rate": 0.2})
     assert (await run_flow(chain(gross), {"net": 10})).output == {"gross": 12}
 
@@ -56,7 +56,7 @@ async def test_the_request_keeps_each_value_in_its_place(tenant, service, tmp_pa
 
 
 async def test_the_python_program_runs_the_pages_tool_and_node_type(tmp_path):
-    page = Page("docs/python.md", tmp_path)
+    page = Page("docs/reference/python.md", tmp_path)
     bank = "class bank:\n    async def pay(order_id, cents, key):\n        return {'paid': f'{order_id} {key}'}\n"
     (tmp_path / "mine.py").write_text(bank + page.block("def refund") + page.block("class Shorten"))
     refund = node("refund", "tool", tool="refund", arguments={"order_id": "{{order_id}}", "cents": 5})
@@ -68,7 +68,7 @@ async def test_the_python_program_runs_the_pages_tool_and_node_type(tmp_path):
 
 
 async def test_the_flow_of_classes_runs_by_name_and_a_node_is_tested_alone(tmp_path):
-    page = Page("docs/python.md", tmp_path)
+    page = Page("docs/reference/python.md", tmp_path)
     page.save("greet.py", "class Greet")
     assert '"Hello, world"' in await page.sh("sealflow validate greet")
     page.save("examples/expense-claim/check.py", "MockBridge()")

@@ -21,7 +21,7 @@ async def server(tmp_path_factory):
 @pytest.fixture
 def page(server, tmp_path):
     def open_page(name):
-        page = Page(f"docs/{name}.md", tmp_path, SEALFLOW_USER="ada")
+        page = Page(f"docs/reference/{name}.md", tmp_path, SEALFLOW_USER="ada")
         page.data_dir = server.data_dir
         return page
 

@@ -79,7 +79,7 @@ def test_no_secret_is_printed():
 
 def test_every_variable_that_the_manual_names_is_a_setting():
     known = {variable.name for variable in (*setting_variables(), *limit_variables())}
-    text = "".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    text = "".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")))
     named = set(re.findall(r"SEALFLOW_[A-Z_]*[A-Z]\b", text))
     assert named >= known and Config.examine(env=dict.fromkeys(named, "x"))[2] == []
 

@@ -1,4 +1,4 @@
-"""An export as a ZIP file, and the check that its entries are a ledger's. `docs/trace-format.md` gives the layout."""
+"""An export as a ZIP file, and the check that its entries are a ledger's. See `docs/reference/trace-format.md`."""
 
 import zipfile
 import zlib

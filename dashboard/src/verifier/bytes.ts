@@ -1,4 +1,4 @@
-/** Bytes, hashes and lines. This folder needs no server, and `docs/trace-format.md` gives what it checks to the byte. */
+/** Bytes, hashes and lines. This folder needs no server, and `docs/reference/trace-format.md` gives what it checks to the byte. */
 
 export type Bytes = Uint8Array<ArrayBuffer>;
 export type Fields = Record<string, unknown>;

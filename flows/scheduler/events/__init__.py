@@ -4,8 +4,8 @@ A field is public unless it is `Private`. Public fields hold only the engine's i
 the flow declares: they are neither masked nor redacted, and control flow depends on them alone. Whatever a person, a
 tool or a model wrote is private.
 
-An event is a plain dict, both as it is written and as it is read back. docs/events.md and the dashboard's types are
-generated from these classes and their docstrings.
+An event is a plain dict, both as it is written and as it is read back. docs/reference/events.md and the dashboard's
+types are generated from these classes and their docstrings.
 """
 
 from sealflow.flows.scheduler.events.calls import CallEvent

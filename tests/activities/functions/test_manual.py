@@ -1,4 +1,4 @@
-"""What `docs/functions.md` shows works."""
+"""What `docs/reference/functions.md` shows works."""
 
 import runpy
 
@@ -7,7 +7,7 @@ from tests.support.registry import borrowed_names
 
 
 async def test_the_first_function_runs_by_itself_and_in_a_document(app, run_flow, tmp_path):
-    page = Page("docs/functions.md", tmp_path)
+    page = Page("docs/reference/functions.md", tmp_path)
     with borrowed_names():
         run = await app.run(
             runpy.run_path(page.save("claims.py", "class Payment"))["claim"], {"number": "1", "amount": 12_000}

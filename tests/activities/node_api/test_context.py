@@ -49,7 +49,7 @@ async def test_a_node_knows_where_it_runs_and_shares_a_resource(run_flow):
 
 
 async def test_the_manuals_node_does_each_piece_of_work_once(app, run_flow, settings, tmp_path):
-    example = Page("docs/extending.md", tmp_path).save("complaints.py", "class AnswerComplaint")
+    example = Page("docs/reference/extending.md", tmp_path).save("complaints.py", "class AnswerComplaint")
     runpy.run_path(str(example))
     asked = []
 

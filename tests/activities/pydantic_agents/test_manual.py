@@ -1,4 +1,4 @@
-"""What `docs/pydantic-ai.md` shows works."""
+"""What `docs/reference/pydantic-ai.md` shows works."""
 
 import runpy
 import sys
@@ -10,7 +10,7 @@ pytest_plugins = ["sealflow.pytest_plugin"]
 
 
 def test_the_pages_agent_passes_the_pages_test(sealflow_app, tmp_path, monkeypatch):
-    page = Page("docs/pydantic-ai.md", tmp_path)
+    page = Page("docs/reference/pydantic-ai.md", tmp_path)
     page.save("support.py", "agent = Agent(")
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     monkeypatch.syspath_prepend(tmp_path)

@@ -31,12 +31,12 @@ def install(site, name, entry_points, **modules):
 
 @pytest.fixture
 def page(tmp_path):
-    page, models = Page("docs/extending.md", tmp_path), Page("docs/models.md", tmp_path)
+    page, models = Page("docs/reference/extending.md", tmp_path), Page("docs/reference/models.md", tmp_path)
     project = tomllib.loads(page.block("[project.entry-points"))["project"]
     tools = "from sealflow import tool\n@tool(name='acme.stock')\ndef stock():\n    return 'plenty'\n"
     source = (
         tools
-        + Page("docs/python.md", tmp_path).block("class Shorten")
+        + Page("docs/reference/python.md", tmp_path).block("class Shorten")
         + models.block("ACME = Provider(")
         + models.block("def build(")
     )
@@ -108,5 +108,5 @@ async def test_verifying_loads_no_package(tmp_path, run_flow):
 
 async def test_the_manuals_program_with_its_own_tools_runs(tmp_path):
     (tmp_path / "flow.json").write_text(json.dumps(chain(call("it", "refund"))))
-    printed = await Page("docs/extending.md", tmp_path).python("async def rehearse")
+    printed = await Page("docs/reference/extending.md", tmp_path).python("async def rehearse")
     assert printed == "{'order': '7812', 'paid': False}\n"

@@ -31,7 +31,7 @@ async def command(tmp_path, name, document):
 
 
 async def test_the_example_in_the_manual_gives_what_the_manual_says(run_flow, validator):
-    page = (ROOT / "docs" / "flows.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/flows.md").read_text(encoding="utf-8")
     example = re.search(r"```yaml\n(.*?)```.*?--input '(.*?)'\n(.*?)\n", page, re.DOTALL)
     document = parse_yaml(example[1], "the example", Limits())
     validator.validate(document)

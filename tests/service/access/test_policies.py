@@ -61,7 +61,7 @@ async def test_a_policy_that_would_guard_nothing_is_refused_or_questioned(api):
 
 @pytest.mark.slow
 async def test_the_page(tmp_path):
-    page = Page("docs/policies.md", tmp_path)
+    page = Page("docs/reference/policies.md", tmp_path)
     text = page.block("rules:")
     # PowerShell saves a file so.
     (tmp_path / "policy.yaml").write_bytes(codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le"))

@@ -164,7 +164,7 @@ async def test_an_unfinished_draft_keeps_no_credential_in_its_definition(api):
 
 
 async def test_the_manuals_comparison_and_node_trial_are_as_it_shows_them(api, tmp_path):
-    page = Page("docs/versions.md", tmp_path)
+    page = Page("docs/reference/versions.md", tmp_path)
     path = f"/api/workflows/{await api.save(says('Hi'))}"
     await api.ok("PUT", path, {"definition": says("Hello"), "draft": True})
     assert await api.ok("GET", f"{path}/versions/compare") == page.data('"changes"')

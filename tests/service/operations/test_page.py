@@ -16,7 +16,7 @@ async def postgres():
 
 
 async def test_an_installation_is_backed_up_restored_and_moved(tmp_path, postgres):
-    page, url = Page("docs/deploying.md", tmp_path, SIGNING_SECRET=""), postgres.new_database().url
+    page, url = Page("docs/reference/deploying.md", tmp_path, SIGNING_SECRET=""), postgres.new_database().url
     trace = await page.run(
         "sealflow run examples/restock/flow.json --app examples/restock/tools.py --input @examples/restock/input.json"
         " --id first --trace first.jsonl > output.json; cat first.jsonl"

@@ -345,7 +345,7 @@ async def test_the_terminal_shows_the_very_bytes_that_it_signs(api, tmp_path):
 
 async def test_the_page(app, api, tmp_path):
     client = await signed_in(api, "ada", "approver", groups=["finance"])
-    page = Page("docs/signed-approvals.md", tmp_path, SEALFLOW_URL=api.url, SEALFLOW_TOKEN=client.token)
+    page = Page("docs/reference/signed-approvals.md", tmp_path, SEALFLOW_URL=api.url, SEALFLOW_TOKEN=client.token)
     await new_ssh_key(tmp_path / "key")
     await set_policy(app, page.save("policy.yaml", "rules:", {"tool: pay": "tool: signed_payment"}).read_text())
     payment = chain(

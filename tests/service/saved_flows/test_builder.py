@@ -73,7 +73,7 @@ async def test_the_command_writes_a_flow_that_is_valid_or_says_what_is_missing(t
 
 
 async def test_the_manuals_commands_build_a_flow_and_then_change_it(tmp_path):
-    page, retry = Page("docs/dashboard.md", tmp_path), {"retryPolicy": {"maxRetries": 3}}
+    page, retry = Page("docs/reference/dashboard.md", tmp_path), {"retryPolicy": {"maxRetries": 3}}
     change = {"nodes": [{"id": "say", "data": retry}]}
     async with (
         model_server(json.dumps(GREETING), json.dumps(change)) as model,

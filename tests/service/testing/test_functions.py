@@ -74,7 +74,7 @@ def test_a_cancelled_functions_undo_meets_its_stand_in(sealflow_app):
 
 @pytest.mark.slow
 async def test_the_examples_of_the_page_pass(tmp_path):
-    page = Page("docs/testing.md", tmp_path)
+    page = Page("docs/reference/testing.md", tmp_path)
     blocks = "\n".join(page.block(text) for text in ("def settle_claim", "def set_up", "def test_with_options"))
     (tmp_path / "test_claim.py").write_text(f"{blocks}\n\ndef test_set_up(sealflow_app):\n    set_up(sealflow_app)\n")
     assert "4 passed" in await page.run(

@@ -19,7 +19,7 @@ async def api(api):
 
 @pytest.fixture
 def page(api, tmp_path):
-    return lambda name: Page(f"docs/{name}.md", tmp_path, URL=api.url, TOKEN=api.token, NO_PROXY="127.0.0.1")
+    return lambda name: Page(f"docs/reference/{name}.md", tmp_path, URL=api.url, TOKEN=api.token, NO_PROXY="127.0.0.1")
 
 
 def starting_with(settings, *nodes):

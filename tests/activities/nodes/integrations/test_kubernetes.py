@@ -129,4 +129,4 @@ async def test_cleanup_deletes_only_the_tenants_own_sandboxes(api, sandbox, clus
 
 
 async def test_the_documented_connection_has_the_members_that_reach_a_cluster(cluster, tmp_path):
-    assert Page("docs/integrations.md", tmp_path).data("caCertificate").keys() == cluster.connection.keys()
+    assert Page("docs/reference/integrations.md", tmp_path).data("caCertificate").keys() == cluster.connection.keys()

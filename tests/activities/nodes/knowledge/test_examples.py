@@ -32,7 +32,7 @@ async def server(tmp_path_factory, local_model):
 
 
 def page_of(server, name):
-    return Page(f"docs/{name}.md", server.data_dir.parent)
+    return Page(f"docs/reference/{name}.md", server.data_dir.parent)
 
 
 async def test_the_ticket_analysis_combines_rows_and_passages_and_its_source_takes_values(server):
