@@ -27,6 +27,11 @@ def card(tab, text):
     return tab.page.get_by_role("article").filter(has_text=text)
 
 
+async def place_of(one):
+    """Its box in the list, not on the screen: Playwright scrolls as it waits for a button to be enabled."""
+    return await one.evaluate("one => [one.offsetLeft, one.offsetTop, one.offsetWidth, one.offsetHeight]")
+
+
 @pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
 async def test_a_decided_card_stays_in_place_and_says_what_was_decided(browser, api, viewport):
     api = new_tenant(api).acting(user="ada")
@@ -34,7 +39,7 @@ async def test_a_decided_card_stays_in_place_and_says_what_was_decided(browser, 
         flow_id, bob = await api.save(REFUND), await signed_in(api, "bob", "approver")
         _, second, _ = [await ask(api, flow_id, order) for order in "ABC"]
         await tab.visit("/inbox")
-        last = await card(tab, "Refund C?").bounding_box()
+        last = await place_of(card(tab, "Refund C?"))
         await click_twice(tab, tab.button("Approve").first)
         await expect(card(tab, "Refund A?")).to_contain_text("Approved by you")
 
@@ -45,7 +50,7 @@ async def test_a_decided_card_stays_in_place_and_says_what_was_decided(browser, 
         await tab.page.mouse.click(*spot)
         await expect(card(tab, "Refund B?").get_by_label("Comment")).to_have_value("I was about to")
         await tab.audit("inbox-decided")
-        assert await card(tab, "Refund C?").bounding_box() == last
+        assert await place_of(card(tab, "Refund C?")) == last
         assert await pending(api) == ["Refund C?"]
 
 
