@@ -124,12 +124,13 @@ async def serve_supervised(config: Config, arguments: Arguments) -> int:
         prepare_process(arguments)
         async with _server(config, listener, orders["key"]) as (runtime, _):
             assert runtime.metrics
-            await runtime.metrics.share(runtime, Path(orders["metrics"]), orders["place"])
+            sharing = runtime.metrics.share(await runtime.worker(), Path(orders["metrics"]), orders["place"])
             link = await first_link(runtime.services) if orders["welcomes"] else None
             # A terminal or a service manager signals this process too, so the supervisor's signal may be the second.
             stop = stop_signal(second_exits=False)
             supervised.ready(link)
             await work_until(stop, runtime)
+            sharing.cancel()
     return DONE
 
 

@@ -1,10 +1,10 @@
 """Prometheus metrics. No label names a tenant, a flow, a model or a person, so anyone may read them."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -20,9 +20,6 @@ from sealflow.service.telemetry.shared_metrics import SharedMetrics
 from sealflow.service.worker.assembly import Worker
 from sealflow.store.runs.records import RunRecord
 from sealflow.supervision.supervisor import Supervisor
-
-if TYPE_CHECKING:
-    from sealflow.service.runs.runtime import Runtime
 
 _SHARE_SECONDS = 1
 _SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 3600, 86_400)
@@ -80,16 +77,14 @@ class Metrics:
         self._workers = gauge("leases", "Servers and workers that are alive.")
         self._siblings: SharedMetrics | None = None
 
-    async def share(self, runtime: "Runtime", folder: Path, place: int) -> None:
+    def share(self, worker: Worker, folder: Path, place: int) -> asyncio.Task[None]:
         """A scrape reaches any one of the processes on a port, so each answers for all."""
-        worker, siblings = await runtime.worker(), SharedMetrics(folder, place)
-        self._siblings = siblings
+        siblings = self._siblings = SharedMetrics(folder, place)
 
         async def publish() -> None:
             siblings.publish(self._own(worker))
 
-        await publish()
-        runtime.repeat("metrics", publish, _SHARE_SECONDS)
+        return self._services.supervisor.repeat("metrics", publish, _SHARE_SECONDS)
 
     def _own(self, worker: Worker) -> bytes:
         self._in_memory.set(worker.engine.runs_in_memory)
