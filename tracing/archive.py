@@ -7,7 +7,6 @@
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 from hashlib import sha256
@@ -25,7 +24,6 @@ from sealflow.tracing.ledger.export_file import (
     ENTRIES,
     MANIFEST,
     ExportFile,
-    Manifest,
     open_export,
     reading_export,
     trace_name,
@@ -34,6 +32,7 @@ from sealflow.tracing.ledger.pool import checked_in_pool
 from sealflow.tracing.ledger.run_traces import HELD_BYTES, RunTrace
 from sealflow.tracing.ledger.runs import LedgerRun, PeriodRuns
 from sealflow.tracing.ledger.timestamps import stamped_time
+from sealflow.tracing.ledger.verified import VerifiedArchive
 from sealflow.tracing.lines import InvalidTrace
 from sealflow.tracing.verifier import Verified
 
@@ -41,36 +40,6 @@ if TYPE_CHECKING:
     from cryptography.x509 import Certificate
 
 _FEWEST_FOR_POOL = 2000
-
-
-@dataclass
-class VerifiedArchive:
-    manifest: Manifest
-    kept: Sequence[Checkpoint] = ()
-    anchors: Anchors = field(default_factory=Anchors, compare=False)
-    entries: int = 0
-    """The number of entries within the period."""
-    traces: int = 0
-    redacted: list[str] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
-    """The ids of runs that the ledger puts in the period, and whose trace is not in the archive."""
-    open: list[str] = field(default_factory=list)
-    """The ids of runs that were open when the export was made."""
-    ended_later: list[str] = field(default_factory=list)
-    """The ids of runs that were open at the period's end, and have ended since."""
-    unannounced: int = 0
-    """How many runs have no entry from before their end, as in the first release. Each counts at its seal's time."""
-    unanchored_entries: int = 0
-    unanchored_runs: int = 0
-    """How many runs have an entry or an event that no kept or stamped checkpoint covers."""
-    is_start_anchored: bool = True
-    """Whether an anchor from before the period shows that none of its entries precede the export's first."""
-    unchecked_stamps: int = 0
-    """How many time-stamps are of no authority that the caller trusts."""
-    policies: list[Entry] = field(default_factory=list)
-    """The entries of the policy's versions that were in force during the period."""
-    summaries: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
 
 
 def verify_archive(

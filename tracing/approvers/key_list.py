@@ -8,7 +8,7 @@ from sealflow.tracing.approvers.algorithms import BadSignature
 from sealflow.tracing.approvers.keys import KINDS, ApproverKey
 from sealflow.tracing.approvers.statements import statement
 from sealflow.tracing.effects import Effect, Event
-from sealflow.tracing.policies.checking import Prover, Voter
+from sealflow.tracing.policy_check import Prover, Voter
 
 _GROUPS = "groups="
 _FORM = "NAME [groups=A,B] TYPE KEY"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sealflow.tracing.ledger.checks import Check, ExportedRun, Finding
-from sealflow.tracing.policies.checking import PolicyCheck
+from sealflow.tracing.policy_check import PolicyCheck
 
 
 class Breaches(Check):

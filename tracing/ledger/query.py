@@ -15,9 +15,9 @@ from msgspec import Struct, convert, to_builtins
 from sealflow.tracing.effects import UNRECORDED, Approval, Effect, is_masked
 from sealflow.tracing.ledger.anchors import Anchors
 from sealflow.tracing.ledger.checks import Check, ExportedRun, Finding
-from sealflow.tracing.policies.checking import Prover
 from sealflow.tracing.policies.conditions import Condition, Facts, InvalidPolicy, Undecided
 from sealflow.tracing.policies.rules import Policy, Rule
+from sealflow.tracing.policy_check import Prover
 
 _TABLES = """
 CREATE TABLE effects (identity BLOB PRIMARY KEY, at TEXT NOT NULL, key TEXT, row TEXT NOT NULL);

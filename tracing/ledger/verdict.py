@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from sealflow.tracing.archive import VerifiedArchive
 from sealflow.tracing.checkpoint import Checkpoint
+from sealflow.tracing.ledger.verified import VerifiedArchive
 
 _OWN_WORD = "the server checked its own records: for proof, export the period and run `sealflow ledger query`"
 

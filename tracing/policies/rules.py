@@ -174,7 +174,7 @@ def _parse(data: bytes | str) -> Any:
             return members
 
         def parse_node(self, block: bool = False, indentless_sequence: bool = False) -> Any:
-            event = super().parse_node(block, indentless_sequence)  # type: ignore[no-untyped-call]
+            event = super().parse_node(block, indentless_sequence)
             if getattr(event, "tag", None):  # YAML would take the sign of `when: !arguments.ok` for a tag.
                 raise yaml.YAMLError(f"a value that begins with ! must be in quotes{event.start_mark}")
             return event

@@ -100,7 +100,7 @@ class _Audit:
         from sealflow.tracing.ledger.breaches import Breaches
         from sealflow.tracing.ledger.export_file import open_export
         from sealflow.tracing.ledger.signatures import Signatures
-        from sealflow.tracing.policies.checking import PolicyCheck
+        from sealflow.tracing.policy_check import PolicyCheck
 
         self._arguments, self._trusted, policy = arguments, trusted_keys(arguments), chosen_policy(arguments)
         self._kept = [read_checkpoint(path) for path in arguments.checkpoint]

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from sealflow.tracing.approvers.key_list import ApproverKeys
     from sealflow.tracing.keys import Trusted
-    from sealflow.tracing.policies.checking import PolicyCheck
+    from sealflow.tracing.policy_check import PolicyCheck
     from sealflow.tracing.verifier import Verified
 
 Check = Callable[["BinaryIO", str], dict[str, Any]]
@@ -71,7 +71,7 @@ def _checks(arguments: Arguments) -> list[Check]:
     keys, policy = chosen_approvers(arguments), chosen_policy(arguments)
     checks: list[Check] = [partial(_signatures, keys)] if keys else []
     if policy:
-        from sealflow.tracing.policies.checking import PolicyCheck
+        from sealflow.tracing.policy_check import PolicyCheck
 
         check_of = cache(lambda tenant: PolicyCheck(policy, keys.prover(tenant) if keys else None))
         checks.append(lambda file, tenant: _against_policy(file, check_of(tenant)))
@@ -92,7 +92,7 @@ def _verify_one(file: "BinaryIO", trusted: "Trusted", checks: Sequence[Check], a
         )
         verdict = {"valid": True} | found.to_json() | (_replay(file, found, arguments) if arguments.replay else {})
         for check in checks:
-            verdict |= check(file, verdict["tenantId"])
+            verdict |= check(file, found.seal.tenant_id)
         return verdict
     except InvalidTrace as error:
         return {"valid": False, "check": error.check, "event": error.event, "error": str(error)}

@@ -10,8 +10,8 @@ from sealflow.flows.errors import Forbidden
 from sealflow.service.access.callers import Caller
 from sealflow.service.runs.forks import fork
 from sealflow.tracing.effects import effects_of
-from sealflow.tracing.policies.checking import PolicyCheck
 from sealflow.tracing.policies.rules import read_policy
+from sealflow.tracing.policy_check import PolicyCheck
 from tests.support.flows import call, chain, node
 from tests.support.flows import flow as graph
 from tests.support.http import stand_in

@@ -37,8 +37,8 @@ class PolicyCheck:
     def breaches(self, effects: Iterable[Effect]) -> Iterator[Breach]:
         for effect in effects:
             if effect.target.via == UNRECORDED:
-                cause = "the release that began the run kept no record of its effects"
-                yield from (Breach(rule.name, effect, cause) for rule in self.policy.rules)
+                unrecorded = "the release that began the run kept no record of its effects"
+                yield from (Breach(rule.name, effect, unrecorded) for rule in self.policy.rules)
             elif self.policy.rules_for(effect.target, is_erased=effect.is_erased):
                 for match in self.policy.matches(effect.target, effect.readable_arguments, is_erased=effect.is_erased):
                     if cause := self._fault(effect, match):
