@@ -11,10 +11,10 @@ from sealflow.activities.registry import DEFAULT, Registry
 from sealflow.flows.model import Flow
 from sealflow.flows.scheduler.state import Event
 from sealflow.settings.config import Config
-from sealflow.store.access.policies import Policies
 from sealflow.store.access.tenants import Tenants
 from sealflow.store.db.database import Database, Transaction
 from sealflow.store.db.opening import open_database
+from sealflow.store.governance.policies import Policies
 from sealflow.store.journal.compiled_flows import Flows
 from sealflow.store.journal.log import Journal
 from sealflow.store.keys.key_agreement import KeyRing, KeyRings, require_current_signer, require_vault_keys

@@ -10,8 +10,8 @@ from sealflow.flows.errors import Conflict, Forbidden, Invalid, NotFound, Proble
 from sealflow.service.access.administration import administer, retry_on_conflict
 from sealflow.service.access.callers import Caller
 from sealflow.service.access.claimed_names import refuse_claimed_name
-from sealflow.store.access.approver_keys import EnrolledKey, add_key, enrolled_keys, remove_keys
 from sealflow.store.db.database import Write
+from sealflow.store.governance.approver_keys import EnrolledKey, add_key, enrolled_keys, remove_keys
 from sealflow.tracing.approvers.algorithms import BadSignature
 from sealflow.tracing.approvers.keys import PASSKEY, ApproverKey
 from sealflow.tracing.lines import timestamp

@@ -12,8 +12,8 @@ from sealflow.flows.errors import Conflict, SealflowError, did_you_mean
 from sealflow.service.access.administration import administer, retry_on_conflict
 from sealflow.service.access.callers import Caller
 from sealflow.service.replies.policies import PolicyVerdict, RuleOutcome
-from sealflow.store.access.policies import FRESH_SECONDS, PolicyVersion, save_policy
 from sealflow.store.db.database import Write
+from sealflow.store.governance.policies import FRESH_SECONDS, PolicyVersion, save_policy
 from sealflow.tracing.lines import timestamp
 from sealflow.tracing.policies.conditions import InvalidPolicy, Target
 from sealflow.tracing.policies.rules import Match, Policy, all_of, read_policy

@@ -12,7 +12,7 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Database, Transaction
 from sealflow.store.db.locks import SHARED, brief_lock_on, needs
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.ledger.entries import OPEN, RUN_TYPES, Entry
 from sealflow.tracing.lines import leaf_of, timestamp

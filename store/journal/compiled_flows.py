@@ -4,18 +4,14 @@ from collections import OrderedDict
 
 from msgspec.structs import replace
 
-from sealflow.flows.errors import SealflowError
 from sealflow.flows.model import Flow
 from sealflow.flows.values import decode, encode
 from sealflow.store.db.database import Database
 from sealflow.store.db.locks import lock_on
+from sealflow.store.errors import IntegrityError as IntegrityError
 from sealflow.store.keys.vault import Vault
 
 _CACHED = 256
-
-
-class IntegrityError(SealflowError):
-    """What the store returned is not what was committed to it."""
 
 
 class Flows:

@@ -3,7 +3,7 @@
 import json
 from functools import partial
 
-from sealflow.store.access.policies import PolicyVersion, save_policy
+from sealflow.store.governance.policies import PolicyVersion, save_policy
 from sealflow.tracing.lines import timestamp
 from sealflow.tracing.policies.rules import read_policy
 

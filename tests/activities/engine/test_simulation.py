@@ -133,7 +133,7 @@ class Simulation:
         monkeypatch.setattr(writer, "_COMMIT_BYTES", 700)
         monkeypatch.setattr(THIS_THREAD, "read", self.clock.time)
         monkeypatch.setattr("sealflow.service.temporal.dispatcher.time", self.clock)
-        monkeypatch.setattr("sealflow.store.access.policies.time", self.clock)
+        monkeypatch.setattr("sealflow.store.governance.policies.time", self.clock)
 
     async def _stored(self, document):
         services = self.services

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 from sealflow.activities.engine.engine import Engine
 from sealflow.service.temporal.dispatcher import Dispatcher
 from sealflow.service.testing.database import InMemoryDatabase
-from sealflow.store.access.policies import Policies
 from sealflow.store.db.database import Unreachable
+from sealflow.store.governance.policies import Policies
 from sealflow.store.journal.log import Journal
 from sealflow.store.runs.records import Runs
 

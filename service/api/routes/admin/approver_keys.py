@@ -8,7 +8,7 @@ from sealflow.service.api.routes.admin.identity import Name
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.replies.approver_keys import ApproverKeyEnrolled, ApproverKeyInfo, ApproverKeyList
 from sealflow.service.replies.common import Success
-from sealflow.store.access.approver_keys import EnrolledKey, enrolled_keys
+from sealflow.store.governance.approver_keys import EnrolledKey, enrolled_keys
 from sealflow.tracing.approvers.key_list import line_for
 
 _PATH = "/api/approver-keys"

@@ -15,11 +15,11 @@ from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.replies.access import Me, TokenCreated, TokenList, UserInfo, UserList, UserSaved
 from sealflow.service.replies.audit import AuditEntry, AuditEntryList
 from sealflow.service.replies.common import Success
-from sealflow.store.access.approver_keys import remove_keys
 from sealflow.store.access.sessions import end_sessions
 from sealflow.store.access.users import User, Users, new_token, revoke_token
 from sealflow.store.audit.log import AuditLog
 from sealflow.store.db.database import Write
+from sealflow.store.governance.approver_keys import remove_keys
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]+$", max_length=256)]
 

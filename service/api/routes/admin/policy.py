@@ -9,7 +9,7 @@ from sealflow.service.access.policies import checked_policy, misspellings, set_p
 from sealflow.service.api.responses import Reply
 from sealflow.service.api.routing import Call, Model, route
 from sealflow.service.replies.policies import PolicyHistory, PolicySaved, PolicyVerdict, PolicyVersionInfo
-from sealflow.store.access.policies import PolicyVersion
+from sealflow.store.governance.policies import PolicyVersion
 from sealflow.tracing.policies.conditions import Target
 from sealflow.tracing.policies.rules import plain_host
 
