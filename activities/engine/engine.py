@@ -25,7 +25,7 @@ from sealflow.flows.scheduler.events import AnyEvent
 from sealflow.flows.scheduler.events.runs import ExecutionStart
 from sealflow.flows.scheduler.run_state import SEMANTICS, RunState
 from sealflow.store.db.database import Write
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.records import RunRecord
 from sealflow.supervision.tasks import spawn

@@ -12,7 +12,7 @@ from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.run_state import SEMANTICS, RunState
 from sealflow.flows.scheduler.state import Event
 from sealflow.flows.values import decode
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.journal.feed import Chunk
 from sealflow.store.journal.sizes import is_large_page
 from sealflow.store.keys.signing_keys import is_known_secret, published_keys

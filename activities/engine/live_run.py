@@ -19,7 +19,7 @@ from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.events import AnyEvent
 from sealflow.flows.values import epoch_of
 from sealflow.store.db.database import Write
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.records import RunRecord
 from sealflow.supervision.tasks import spawn

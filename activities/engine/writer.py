@@ -38,7 +38,7 @@ from sealflow.flows.scheduler.run_state import InvalidTransition, RunState
 from sealflow.flows.scheduler.state import Event, Phase
 from sealflow.flows.values import encode
 from sealflow.store.db.database import Write
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.journal.feed import Chunk
 from sealflow.store.journal.log import StatusUpdate, WriteConflict, is_last
 from sealflow.store.projections import PROJECTIONS

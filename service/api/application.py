@@ -38,7 +38,7 @@ from sealflow.service.replies.chat import CompletionError, CompletionFailure
 from sealflow.service.replies.common import Error
 from sealflow.service.runs.runtime import Runtime
 from sealflow.settings.config import Config
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.supervision.fair_share import TENANT
 
 _STATUSES = {

@@ -13,7 +13,7 @@ from sealflow.flows.errors import Invalid, NotFound, Problem
 from sealflow.flows.values import LARGE_BYTES
 from sealflow.service.api.responses import send_in_slices
 from sealflow.service.api.routing import Call
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.runs.records import RunRecord
 from sealflow.supervision.large_values import aside_if
 from sealflow.tracing.seal import SignedExecutionTrace

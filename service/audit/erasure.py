@@ -19,8 +19,8 @@ from sealflow.service.replies.audit import ErasedRun, ErasureReport
 from sealflow.store.audit.ledger import append_to_ledger
 from sealflow.store.db.database import Transaction
 from sealflow.store.db.scrubbing import finish_scrubs, queue_scrub
+from sealflow.store.errors import IntegrityError
 from sealflow.store.files.uploads import file_ids_in, release_uploads
-from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.journal.feed import Chunk
 from sealflow.store.journal.sizes import is_large_page
 from sealflow.store.keys.receipts import forget_replies

@@ -18,7 +18,7 @@ from sealflow.service.audit.traces import trace_of
 from sealflow.store.access.visibility import Visibility
 from sealflow.store.audit.ledger import Ledger
 from sealflow.store.audit.standing import opening_of
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.tracing.checkpoint import Checkpoint
 from sealflow.tracing.ledger.entries import Entry
 from sealflow.tracing.ledger.export_file import CARRIED, ENTRIES, MANIFEST, Carried, Manifest, trace_name

@@ -6,7 +6,7 @@ import time
 from sealflow.activities.engine.folding import checked_pages
 from sealflow.activities.services import Services
 from sealflow.store.audit.progress import Progress, note_progress, runs_ahead
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.collector import TraceCollector
 

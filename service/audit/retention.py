@@ -14,9 +14,9 @@ from sealflow.service.audit.archived_traces import apply_erasures, file_name, tr
 from sealflow.service.audit.archives import Archive, shared_archive
 from sealflow.service.audit.traces import trace_of
 from sealflow.settings.config import Config
+from sealflow.store.errors import IntegrityError
 from sealflow.store.files.contents import Files
 from sealflow.store.files.uploads import file_ids_in
-from sealflow.store.journal.compiled_flows import IntegrityError
 from sealflow.store.removal.retention import Archived, Retention
 from sealflow.store.runs.records import RunRecord
 from sealflow.tracing.lines import timestamp

@@ -13,7 +13,7 @@ from sealflow.service.audit.open_runs import commit_to_open_runs
 from sealflow.service.replies.ledger import LedgerStamp
 from sealflow.settings.config import Config
 from sealflow.store.audit.ledger import Ledger
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.tracing.ledger.entries import TIMESTAMP, Entry
 from sealflow.tracing.ledger.timestamps import instant, stamp_request, stamped_text, time_granted
 from sealflow.tracing.lines import InvalidTrace, timestamp

@@ -32,7 +32,7 @@ from sealflow.service.replies.runs import (
 )
 from sealflow.service.replies.triggers import Awaited
 from sealflow.service.replies.usage import Spending
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.journal.sizes import is_large_page
 from sealflow.store.models.usage import Usage, Usages
 from sealflow.store.runs.continuations import Continuation, continuations_of

@@ -8,7 +8,7 @@ from sealflow.activities.engine.writer import RunWriter
 from sealflow.activities.services import Services
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.settings.config import Config
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.records import RunRecord
 

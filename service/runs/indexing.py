@@ -10,7 +10,7 @@ from sealflow.activities.services import Services
 from sealflow.flows.errors import NotFound
 from sealflow.service.audit.traces import events_of
 from sealflow.store.db.database import Transaction
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.removal.derived_runs import ErasedMeanwhile, Source, copying_lock
 from sealflow.store.runs.records import RunRecord
 from sealflow.store.runs.terms import FAILURE_TYPES, note_indexed, unindexed_runs

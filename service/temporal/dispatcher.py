@@ -23,7 +23,7 @@ from sealflow.flows.errors import Unavailable
 from sealflow.flows.scheduler.codes import Reason
 from sealflow.service.temporal.busy_workflows import BusyWorkflows
 from sealflow.service.temporal.sharing import SharedActivities
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.overdue import PAGE_RUNS, PAGE_TENANTS, OverdueRuns
 from sealflow.store.runs.records import RunRecord

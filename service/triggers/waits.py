@@ -9,7 +9,7 @@ from sealflow.flows.errors import Conflict, NotFound
 from sealflow.flows.scheduler.events.waits import EventReceived
 from sealflow.flows.scheduler.state import Unit
 from sealflow.service.runs.runtime import Runtime
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.triggers.callbacks import Callbacks
 from sealflow.store.triggers.events import Events, Wait, take
 

@@ -14,7 +14,7 @@ from sealflow.activities.engine.engine import Engine
 from sealflow.activities.engine.writer import RunWriter
 from sealflow.flows.errors import NotFound, QueueFull
 from sealflow.flows.limits import limit_variable
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.leases import Lease
 from sealflow.store.runs.queue import Place, RunQueue
 from sealflow.supervision.supervisor import Healthy

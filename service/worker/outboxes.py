@@ -6,7 +6,7 @@ import logging
 from sealflow.store.audit.ledger import Ledger
 from sealflow.store.audit.standing import note_standing
 from sealflow.store.db.database import Database
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.runs.status_feed import StatusFeed
 from sealflow.supervision.supervisor import Healthy
 from sealflow.tracing.lines import InvalidTrace

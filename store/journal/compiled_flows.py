@@ -8,7 +8,7 @@ from sealflow.flows.model import Flow
 from sealflow.flows.values import decode, encode
 from sealflow.store.db.database import Database
 from sealflow.store.db.locks import lock_on
-from sealflow.store.errors import IntegrityError as IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.keys.vault import Vault
 
 _CACHED = 256

@@ -12,7 +12,7 @@ from sealflow.flows.scheduler.state import Event
 from sealflow.store.audit.ledger import append_to_ledger, note_opened
 from sealflow.store.db.database import Bulk, Database, Duplicate, Transaction, Write, add_to_journal
 from sealflow.store.db.locks import combined, lock_on, locks_of, run_lock
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.journal.feed import Channel, Chunk, Feed, FeedUpdate
 from sealflow.store.runs.records import RunRecord, insert_run
 from sealflow.store.runs.status_feed import note_accepted, note_status

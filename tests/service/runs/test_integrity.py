@@ -4,7 +4,7 @@ import pytest
 
 from sealflow import Sealflow, SealflowError, load_flow, tool
 from sealflow.flows.errors import Unavailable
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.keys.signing_keys import published_keys
 from sealflow.tracing import InvalidTrace, SigningKeys, verify
 from sealflow.tracing.redaction import Redaction

@@ -23,7 +23,7 @@ from sealflow.service.replies.chat import ChatTurn, Conversation, ConversationLi
 from sealflow.service.replies.common import Success
 from sealflow.service.replies.streams import ReplyPiece
 from sealflow.service.saved_flows.starting import derived_run_id
-from sealflow.store.journal.compiled_flows import IntegrityError
+from sealflow.store.errors import IntegrityError
 from sealflow.store.runs.conversations import Turn
 from sealflow.store.runs.records import RunRecord
 
