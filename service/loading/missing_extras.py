@@ -12,6 +12,7 @@ from sealflow.service.loading.requirements import tools_of
 from sealflow.settings.config import Config
 from sealflow.settings.extras import install_command, is_installed
 
+_ASK_MODEL: object = ask_model
 _BY_GROUP = {"Agents": "models", "Knowledge": "knowledge", "Models": "models"}
 _BY_TYPE = {
     "agentspec_agent": "models",
@@ -31,7 +32,7 @@ def _extras_of(node: Node, registry: Registry, config: Config) -> Iterator[str |
     settings, kind = node.settings, registry.node_types.get(node.type)
     if node.type == NODE_TYPE:
         function = find_function(settings["function"], registry)
-        if function and ask_model in functions_named_by(function.function, set()):
+        if function and any(named is _ASK_MODEL for named in functions_named_by(function.function, set())):
             yield "models"
     elif node.type == "code" and settings.get("language") == "python":
         yield "scripts"

@@ -79,7 +79,7 @@ class Sqlite(Database):
             self._connection = self._connect()
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         self._connections.append(connection)
         connection.executescript(_PRAGMAS)
         return connection

@@ -81,7 +81,7 @@ def bomb(member):
         (parse_yaml, b"---\n", "holds no value"),
         (parse_json, "[" * 100_000, "nested more than 200 deep"),
         (parse_json, '{"a": 1, "a": 2}', "'a' appears twice"),
-        (parse_json, '{"a": 1,\n}', "line 2"),
+        (parse_json, '{"a":\n1,}', "line 2"),
         (parse_json, '{"a": [1, ]}', "remove the comma"),
         (parse_json, '{"a": 1, // one\n}', "remove the comment"),
         (parse_json, "```json\n{}\n```", "code fence"),

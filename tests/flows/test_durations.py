@@ -118,9 +118,9 @@ def test_every_setting_of_time_takes_a_duration():
 
 def test_every_variable_of_time_takes_a_duration():
     read = {
-        name: kind.read("2d")
+        name: kind.read("1d")
         for name, field, kind, _ in (*setting_variables(), *limit_variables())
         if LIKE_A_TIME.search(field)
     }
-    assert read.pop("SEALFLOW_RETENTION_DAYS") == 2
-    assert set(read.values()) == {172_800}
+    assert read.pop("SEALFLOW_RETENTION_DAYS") == 1
+    assert set(read.values()) == {86_400}

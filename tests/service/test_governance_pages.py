@@ -34,13 +34,15 @@ def commands(page, containing, replacing=None):
 
 async def test_the_commands_for_tokens_and_users_work(page, server):
     page = page("governance")
-    create, listing, revoke, *about_users = commands(page, "tokens create ada")
+    create, listing, revoke, *about_users, remove = commands(page, "tokens create ada")
     ada = server.api.acting(token=(await page.run(create)).strip())
     assert "editor" in await page.run("\n".join(about_users))
     assert (await ada.ok("GET", "/api/me"))["groups"] == ["finance"]
     token_id = re.search(r"\b[0-9a-f]{12}\b", await page.run(listing))[0]
     await page.run(revoke.replace("3f9c01d27a44", token_id))
     assert (await ada.send("GET", "/api/me")).status == 401
+    await page.run(remove)
+    assert "ada" not in await page.run(about_users[-1])
 
 
 async def test_the_rules_the_settings_and_the_requests_to_people_work(page, server):

@@ -128,7 +128,7 @@ async def _sqlite_file(services: Services, tenant: str, source: SqliteConnection
 def _on_sqlite(uri: str, timeout_ms: int, statement: Statement, result: Result) -> None:
     deadline = time.monotonic() + timeout_ms / 1000
     try:
-        with closing(sqlite3.connect(uri, timeout_ms / 1000, uri=True)) as connection:
+        with closing(sqlite3.connect(uri, timeout=timeout_ms / 1000, uri=True)) as connection:
             connection.execute("PRAGMA trusted_schema = OFF")
             connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(result.limits.value_bytes, 10**9))
             connection.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
