@@ -89,7 +89,8 @@ class Reply:
     headers: CIMultiDict[str]
     body: bytes
     charset: str | None
-    was_redirected: bool = False
+    follows_effect: bool = False
+    """Whether a server that redirected the request may have acted on it."""
 
     @cached_property
     def _decoded(self) -> str | None:
@@ -202,6 +203,7 @@ async def _without_resending(request: aiohttp.ClientRequest, send: aiohttp.Clien
 async def _follow(session: aiohttp.ClientSession, config: Config, request: Request, url: URL) -> Reply:
     method, (headers, body) = request.method.upper(), _content(request)
     middlewares = () if method in _READS and not request.at_most_once else (_without_resending,)
+    follows_effect = False
     for redirects in range(_MOST_REDIRECTS + 1):
         _check_allowed(request, url)
         await check_address(config, url)
@@ -229,7 +231,9 @@ async def _follow(session: aiohttp.ClientSession, config: Config, request: Reque
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 content = await _read(response, config.limits, request.size_limit)
                 head = response.status, response.reason or "", response.headers.copy()
-                return Reply(url, *head, content, response.charset, was_redirected=redirects > 0)
+                return Reply(url, *head, content, response.charset, follows_effect=follows_effect)
+        # 307 and 308 ask for the same request elsewhere. An at-most-once write does not take their word for it.
+        follows_effect |= response.status not in (307, 308) or request.at_most_once
         target = _parse(str(url.join(URL(response.headers["Location"].strip(), encoded=True))))
         if (response.status == 303 and method != "HEAD") or (response.status < 303 and method == "POST"):
             method, body = "GET", None

@@ -34,11 +34,11 @@ async def send_patiently(
     while True:
         sent = await request() if callable(request) else request
         reply = await send(context, sent)
-        # After a redirect, the first server may have acted on a write.
-        is_turned_away = (
-            reply.status in (429, 503) if sent.is_read else reply.status == 429 and not reply.was_redirected
-        )
+        is_turned_away = reply.status in (429, 503) if sent.is_read else reply.status == 429
         seconds = reply.retry_after if is_turned_away else None
+        if seconds is not None and reply.follows_effect and not sent.is_read:
+            context.warn("the write is not sent again after HTTP 429, as the server that redirected it may have acted")
+            return reply
         if seconds is None or not pauses.allow(seconds):
             return reply
         context.warn(f"the server answered HTTP {reply.status}; trying again in {seconds:.2f} s")

@@ -153,7 +153,7 @@ async def _attempt(context: NodeContext, service: Service, method: Method, prepa
         failure = NodeError(f"{service.name}: {error}", permanent=not transient, **error.details)
     if failure.permanent:
         raise failure
-    throttled = reply.status == HTTPStatus.TOO_MANY_REQUESTS and not reply.was_redirected
+    throttled = reply.status == HTTPStatus.TOO_MANY_REQUESTS and not reply.follows_effect
     raise _Fault(failure, harmless=throttled, answered=reply.status not in _ANSWERED_BY_A_PROXY)
 
 

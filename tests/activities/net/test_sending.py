@@ -136,9 +136,10 @@ async def test_a_throttled_batch_does_not_make_the_earlier_ones_be_paid_for_agai
         ([(429, "", {"Retry-After": "0.01"})], 3),
         ([(429, "", {"Retry-After": "86400"})], 1),
         ([(303, "", {"Location": "/receipt"}), (429, "", {"Retry-After": "0"})], 2),
+        ([(307, "", {"Location": "/new"}), (429, "", {"Retry-After": "0"})] * 3, 6),
     ],
 )
-async def test_it_gives_up_in_the_end_and_never_repeats_a_write_that_was_redirected(run_flow, service, answers, sent):
+async def test_it_gives_up_in_the_end_and_never_repeats_a_write_that_may_be_done(run_flow, service, answers, sent):
     service.answers(*answers)
     assert "429" in (await run_flow(chain(call(service.url, method="POST")))).error
     assert len(service.requests) == sent
