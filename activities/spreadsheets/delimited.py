@@ -65,6 +65,18 @@ def declared_delimiter(text: str) -> str | None:
     return declared[1] if (declared := _DECLARED_DELIMITER.match(text)) else None
 
 
+def is_split_by(text: str, delimiter: str) -> bool:
+    try:
+        return _delimiter_of(text, ()) == delimiter
+    except NodeError:
+        return False
+
+
+def has_quoted(text: str, mark: str) -> bool:
+    """Whether a quoted cell holds the mark."""
+    return any(mark in cell[0] for cell in _QUOTED.finditer(text))
+
+
 def read_rows(text: str, delimiter: str, *, spaced: bool = False, mends: bool = False) -> Iterator[Row]:
     """With `mends`, a line whose quotes are not doubled is read too, if it has as many cells as the one before."""
     source, skipped = io.StringIO(text, newline=""), 0

@@ -1,6 +1,7 @@
 """Numbers as files in different countries write them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 _PLAIN = re.compile(r"[+-]?[\d.,]+")
@@ -20,6 +21,15 @@ def plain_number(text: str, decimal_mark: str | None) -> str | None:
     return text.replace(",", ".")
 
 
+def without_currency(text: str) -> str:
+    return "".join(char for char in text if unicodedata.category(char) != "Sc").strip()
+
+
+def is_plain(text: str) -> bool:
+    """Whether the text has only a sign, digits, points and commas."""
+    return _PLAIN.fullmatch(text.strip()) is not None
+
+
 def unclear_number(columns: Iterable[Iterable[tuple[str, str]]]) -> str | None:
     """The refusal for a file with semicolons in which `12.500` may be 12.5 or 12500, if it is one.
 
@@ -29,7 +39,7 @@ def unclear_number(columns: Iterable[Iterable[tuple[str, str]]]) -> str | None:
     unclear = None
     for column in columns:
         cells = [(place, cell.strip()) for place, cell in column if cell.strip()]
-        if not all(_PLAIN.fullmatch(cell) for _, cell in cells):
+        if not all(is_plain(cell) for _, cell in cells):
             continue
         if any(_POINT.fullmatch(cell) and not _POINT_OR_THOUSANDS.fullmatch(cell) for _, cell in cells):
             continue

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from sealflow.activities.knowledge.documents.containers import decoded, format_of
 from sealflow.activities.knowledge.documents.jobs import Job, Section
 from sealflow.activities.knowledge.documents.workbooks import Sheet, sheets_in
+from sealflow.activities.spreadsheets.pipe_tables import pipe_row
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.limits import Limits
 
@@ -40,7 +41,7 @@ def _lines(sheet: Sheet) -> Iterator[str]:
     for line, cells in sheet.rows:
         if line not in sheet.hidden_rows:
             shown = (cell.shown if cell else "" for at, cell in enumerate(cells) if at not in sheet.hidden_columns)
-            yield " | ".join(" ".join(text.split()) for text in shown)
+            yield pipe_row(" ".join(text.split()) for text in shown)
     yield from sheet.remarks
     # Whoever reads the rest must know that a filter was on.
     if hidden := sum(row.line in sheet.hidden_rows for row in sheet.rows):

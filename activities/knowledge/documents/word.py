@@ -13,6 +13,7 @@ from docx.oxml.parser import parse_xml
 from sealflow.activities.knowledge.documents.jobs import Section
 from sealflow.activities.knowledge.documents.office_packages import plain_package
 from sealflow.activities.knowledge.documents.word_lists import Lists, W, value_of
+from sealflow.activities.spreadsheets.pipe_tables import pipe_row
 from sealflow.activities.text_marks import Level, Run, comment, marked, shifted, tick
 
 _MATH = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
@@ -86,7 +87,7 @@ class _Reader:
         elif element.tag == f"{W}r":
             yield from self._run(element, styles)
         elif element.tag == f"{W}tbl":
-            yield Run("".join(f"{' | '.join(row)}\n" for row in self._table(element)))
+            yield Run("".join(f"{pipe_row(row)}\n" for row in self._table(element)))
         elif element.tag == f"{_MATH}oMath":
             yield Run(_equation(element))
         elif element.tag in _NOT_READ:

@@ -9,16 +9,20 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.activities.spreadsheets.delimited import declared_delimiter, read_delimited, read_rows
-from sealflow.activities.spreadsheets.headers import Row, header_at
-from sealflow.activities.spreadsheets.numbers import plain_number, unclear_number
+from sealflow.activities.spreadsheets.headers import Row, header_at, spelling
+from sealflow.activities.spreadsheets.numbers import is_plain, plain_number, unclear_number, without_currency
+from sealflow.activities.spreadsheets.pipe_tables import pipe_table
 from sealflow.activities.spreadsheets.totals import ends_with_totals
 from sealflow.flows.catalog import Settings
+from sealflow.flows.errors import did_you_mean
 
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d\d?")
+_DIGIT = re.compile(r"\d")
 _FIRST_RECORD = re.compile(r'(?:"[^"]*+"|[^"\r\n]++)*+')
 
 
 class CsvProcessor(Settings):
-    """Reads CSV text into records or rows, and skips titles above the header. Cells stay text, and are not trimmed."""
+    """Reads CSV text, or the table in a document's text, into records or rows, and skips titles. Cells stay text."""
 
     csv: Filled
     has_header: bool = Field(True, description="Without one, the output is rows.")
@@ -29,13 +33,16 @@ class CsvProcessor(Settings):
     decimal_mark: Literal[".", ","] | None = Field(
         None, description="With it, columns of numbers are written plainly: `1.234,5` as `1234.5`."
     )
+    number_columns: list[str] | None = Field(
+        None, description="Only these are written plainly, and without a currency sign. Codes such as `1.001` stay."
+    )
     output_as: Literal["records", "rows"] = "records"
 
 
-@node("csv_processor", kind="pure", version=2, earlier_versions=(1,), group="Data", primary="records")
+@node("csv_processor", kind="pure", version=3, earlier_versions=(1, 2), group="Data", primary="records")
 async def csv_processor(settings: CsvProcessor, context: NodeContext) -> dict[str, Any]:
     text = context.render(settings.csv).removeprefix("\ufeff")
-    rows = _table(text, settings) if context.version > 1 else _table_v1(text, settings.delimiter)
+    rows = _table(text, settings, context) if context.version > 1 else _table_v1(text, settings.delimiter)
     if not rows:
         raise NodeError("the CSV text is blank")
     if not settings.has_header:
@@ -54,31 +61,73 @@ async def csv_processor(settings: CsvProcessor, context: NodeContext) -> dict[st
     return {"outputAs": settings.output_as, "columns": header.cells, "count": len(table), settings.output_as: table}
 
 
-def _table(text: str, settings: CsvProcessor) -> list[Row]:
+def _table(text: str, settings: CsvProcessor, context: NodeContext) -> list[Row]:
     """The rows from the header on."""
-    rows, delimiter = read_delimited(text, settings.delimiter)
+    may_be_drawn = context.version > 2 and settings.delimiter in (None, "|")
+    drawn = pipe_table(text, settings.header_line, context.warn) if may_be_drawn else None
+    rows, delimiter = read_delimited(text, settings.delimiter) if drawn is None else (drawn, "|")
     if settings.header_line:
         rows = [row for row in rows if row.line >= settings.header_line]
     elif settings.has_header:
         rows = rows[header_at(rows) :]
-    if not (settings.decimal_mark or delimiter == ";"):
+    # A document's table does not show its decimal mark either, but its commas may.
+    is_unclear = delimiter == ";" or any(_DECIMAL_COMMA.fullmatch(cell) for row in drawn or () for cell in row.cells)
+    if not (rows and (settings.decimal_mark or settings.number_columns is not None or is_unclear)):
         return rows
     columns: dict[int, list[Row]] = {}
     for row in rows[settings.has_header :]:
         for at, cell in enumerate(row.cells):
-            if cell.strip():
+            # Words such as `on request` do not make a column of prices one of text.
+            if _DIGIT.search(cell) if context.version > 2 else cell.strip():
                 columns.setdefault(at, []).append(row)
-    if not settings.decimal_mark:
-        placed = ([(f"line {row.line}", row.cells[at]) for row in column] for at, column in columns.items())
-        if refusal := unclear_number(placed):
-            raise NodeError(refusal, permanent=True)
-        return rows
-    for at, column in columns.items():
-        numbers = [plain_number(row.cells[at].strip(), settings.decimal_mark) for row in column]
-        if all(numbers):
-            for row, number in zip(column, numbers, strict=True):
-                row.cells[at] = number
+    if settings.number_columns is not None:
+        columns = {at: columns.get(at, []) for at in _positions(settings.number_columns, rows[0], settings)}
+        for at, column in columns.items():
+            for row in column:
+                if plain_number(bare := without_currency(row.cells[at]), settings.decimal_mark or "."):
+                    row.cells[at] = bare
+    if is_unclear and not settings.decimal_mark:
+        _check_marks(columns, mostly=context.version > 2)
+    if settings.decimal_mark or settings.number_columns:
+        for at, column in columns.items():
+            _write_plainly(column, at, settings, context.version)
     return rows
+
+
+def _positions(names: list[str], header: Row, settings: CsvProcessor) -> list[int]:
+    if not settings.has_header:
+        raise NodeError("'numberColumns' names columns, so it needs a header", permanent=True)
+    known = [spelling(cell) for cell in header.cells]
+    for name in names:
+        if spelling(name) not in known:
+            fix = did_you_mean(name, header.cells, f"use {', '.join(header.cells)}")
+            raise NodeError(f"the header on line {header.line} has no column '{name}': {fix}", permanent=True)
+    return [known.index(spelling(name)) for name in names]
+
+
+def _check_marks(columns: dict[int, list[Row]], *, mostly: bool) -> None:
+    """Refuse `12.500` in a column of numbers. With `mostly`, that is one in which half of the cells are numbers."""
+    for at, column in columns.items():
+        plain = [row for row in column if is_plain(row.cells[at])]
+        counted = plain if mostly and 2 * len(plain) >= len(column) else column
+        if refusal := unclear_number([[(f"line {row.line}", row.cells[at]) for row in counted]]):
+            raise NodeError(refusal, permanent=True)
+
+
+def _write_plainly(column: list[Row], at: int, settings: CsvProcessor, version: int) -> None:
+    numbers = [(row, plain_number(row.cells[at].strip(), settings.decimal_mark)) for row in column]
+    other = next((row for row, number in numbers if not number), None)
+    for row, number in numbers:
+        cell = row.cells[at].strip()
+        if number and (other is None or settings.number_columns):
+            row.cells[at] = number
+        elif number and other and version > 2 and plain_number(cell, None) not in (None, number):
+            # Left as it is, the next node would read it as another number.
+            raise NodeError(
+                f"line {row.line} has {cell}, and line {other.line} has {other.cells[at]!r} in the same column: "
+                "list the columns of numbers in 'numberColumns'",
+                permanent=True,
+            )
 
 
 def _table_v1(text: str, delimiter: str | None) -> list[Row]:

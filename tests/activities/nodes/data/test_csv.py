@@ -1,7 +1,10 @@
 import csv
 import io
+from base64 import b64encode
 from random import Random
 
+import docx
+import openpyxl
 import pytest
 
 from sealflow.activities.spreadsheets.delimited import read_delimited
@@ -60,6 +63,9 @@ async def test_a_file_as_spreadsheets_save_it_gives_the_same_records(run_flow, t
         ("a,b\nx,y,z\n1,2,3", "has no name"),
         ("amount\n1,5\n2,5", "has no name"),
         ("id;amount\n1;80\n2;12.500", "line 3 has 12.500, which may be 12.5 or 12500"),
+        ("id;amount\n1;on request\n2;12.500\n3;from 5", "line 3 has 12.500, which may be"),
+        ("id | amount\n1 | 12.500\n2 | 3,50", "line 2 has 12.500, which may be"),
+        ("a | b\nx | y\n\nAnd:\n\nc | d\nx | y", "its tables begin on lines 1, 6"),
         ('a,b\n1,"say "no", then go"', "begins on line 2"),
         ("a,a\n1,2", "repeats the name 'a'"),
         ('a,b\n\n1,"2\n3,4', "begins on line 3"),
@@ -80,6 +86,17 @@ async def test_a_file_that_would_be_misread_is_refused_with_the_cause(run_flow, 
         ),
         ("Stock report\na;b\nx;y", {"headerLine": 2}, [["x", "y"]]),
         ("a;b\n12.500;v1.200\n2,5;007", {"decimalMark": ","}, [["12500", "v1.200"], ["2.5", "007"]]),
+        ("a;b\nx;12.500\ny;on request", {"decimalMark": ","}, [["x", "12500"], ["y", "on request"]]),
+        (
+            "sku;price\n1.001;12.500,00 €\n1.002;from 5",
+            {"decimalMark": ",", "numberColumns": ["Price"]},
+            [["1.001", "12500.00"], ["1.002", "from 5"]],
+        ),
+        ("Here:\n```\n|a|b|\n|---|--:|\n|x\\|y||\n```", {}, [["x|y", ""]]),
+        ("a | b\nx | y\n\nAnd:\n\nc | d\nv | w", {"headerLine": 6}, [["v", "w"]]),
+        ("a | b\n\nx | y\nv | w", {}, [["x", "y"], ["v", "w"]]),
+        ("id,title\n1,Home | Shop\n2,Help | Shop", {}, [["1", "Home | Shop"], ["2", "Help | Shop"]]),
+        ('id,text\n1,"So:\n\na | b\n--- | ---\nx | y"', {}, [["1", "So:\n\na | b\n--- | ---\nx | y"]]),
         ("a;b\n12.500;x\n0.250;y", {}, [["12.500", "x"], ["0.250", "y"]]),
         ("1;2,5\n2;3,5", {"hasHeader": False}, [["1", "2,5"], ["2", "3,5"]]),
         ("note\nthis;that\nother", {}, [["this;that"], ["other"]]),
@@ -89,6 +106,48 @@ async def test_a_file_that_would_be_misread_is_refused_with_the_cause(run_flow, 
 async def test_cells_are_as_their_author_meant(run_flow, text, settings, rows):
     output = await output_of(run_flow, "csv_processor", text, csv="{{input}}", outputAs="rows", **settings)
     assert output["rows"] == rows
+
+
+async def test_a_number_among_other_figures_is_not_left_to_be_misread(run_flow):
+    error = await error_of(run_flow, "csv_processor", "a;b\nx;12.500\ny;from 5", csv="{{input}}", decimalMark=",")
+    assert "line 2 has 12.500, and line 3 has 'from 5'" in error
+
+
+PRICES = [["sku", "name", "price"], ["007", "Oil | fine", "0,99"], ["B-2", "Nut, small", "12.500"]]
+
+
+def _workbook(file):
+    book = openpyxl.Workbook()
+    for row in [["Prices 2027"], *PRICES]:
+        book.active.append(row)
+    book.save(file)
+
+
+def _word_file(file):
+    document = docx.Document()
+    document.add_heading("Prices 2027")
+    for row, texts in zip(document.add_table(3, 3).rows, PRICES, strict=True):
+        for cell, text in zip(row.cells, texts, strict=True):
+            cell.text = text
+    document.add_paragraph("All prices are net.")
+    document.save(file)
+
+
+def _page(file):
+    rows = "".join("<tr><td>" + "<td>".join(row) for row in PRICES)
+    file.write(f"<h1>Prices 2027</h1><table>{rows}</table><p>All prices are net.".encode())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "save"), [("p.xlsx", _workbook), ("p.docx", _word_file), ("p.html", _page)])
+async def test_the_table_of_a_document_becomes_records(run_flow, name, save):
+    save(file := io.BytesIO())
+    flow = chain(node("load", "document_loader"), node("it", "csv_processor", csv="{{content}}", decimalMark=","))
+    run = await run_flow(flow, {"list": {"name": name, "base64": b64encode(file.getvalue()).decode()}})
+    assert run.output["records"] == [
+        {"sku": "007", "name": "Oil | fine", "price": "0.99"},
+        {"sku": "B-2", "name": "Nut, small", "price": "12500"},
+    ]
 
 
 def test_a_plain_table_keeps_its_header_and_its_delimiter():
