@@ -78,6 +78,7 @@ def verify_archive(
         found.findings += (finding for check in checks for finding in check.run(run))
     found.findings += (finding for check in checks for finding in check.end())
     found.summaries = [line for check in checks if (line := check.summary())]
+    found.limits = [line for check in checks for line in check.limits()]
     _refuse_runs("deletion", found.missing, "in the ledger, and its trace is gone; --allow-missing", allow_missing)
     _refuse_runs("redaction", found.redacted, "redacted; --allow-redacted", allow_redacted)
     return found
@@ -90,6 +91,7 @@ class _Verification:
         self._standings: dict[int, list[tuple[int, str, int]]] = {}
         """The index, the time and a hash of the list of each `standing` entry, by the size that it describes."""
         self._end = 0
+        self._entries_since: datetime | None = None
         self._unclaimed = {name for name in export.members.NameToInfo if not name.endswith("/")}
         self._unclaimed -= {MANIFEST, ENTRIES, CARRIED}
         self.found = VerifiedArchive(export.manifest, kept)
@@ -99,7 +101,9 @@ class _Verification:
         for entry in other_entries(self._export.entries()):
             if entry.type == STANDING:
                 described = entry.index, entry.at, _digest(entry.field("indexes", list[int]))
-                self._standings.setdefault(entry.field("size", int), []).append(described)
+                self._standings.setdefault(size := entry.field("size", int), []).append(described)
+                if size == self._manifest.first > 0:
+                    self._entries_since = self._entries_since or entry.field("at", datetime)
             elif entry.type == TIMESTAMP and not authorities:
                 found.unchecked_stamps += 1
             elif entry.type == TIMESTAMP:
@@ -187,8 +191,10 @@ class _Verification:
     def _note(self, trace: RunTrace, verified: Verified) -> ExportedRun:
         run, found, manifest = trace.run, self.found, self._manifest
         active = run.started_at, max(run.last_at, manifest.checkpoint.signed_at) if run.is_open else run.last_at
-        period, seal = (manifest.since, manifest.before), verified.seal
-        exported = ExportedRun(run.id, run.index, seal, run.is_open, run.commitments, trace.events, active, period)
+        period, seal, start = (manifest.since, manifest.before), verified.seal, self._entries_since
+        exported = ExportedRun(
+            run.id, run.index, seal, run.is_open, run.commitments, trace.events, active, period, start
+        )
         if verified.redacted:
             found.redacted.append(run.id)
         found.traces += 1

@@ -99,5 +99,8 @@ def _objection_to_voter(voter: Voter, effect: Effect, required: Requirement) -> 
         return f"'{voter.name}' started the run"
     is_named = voter.name in required.approvers or not set(required.approver_groups).isdisjoint(voter.groups)
     if (required.approvers or required.approver_groups) and not is_named:
-        return f"'{voter.name}' is not among those whom the rule names"
+        objection = f"'{voter.name}' is not among those whom the rule names"
+        if required.signed and required.approver_groups and not voter.groups:
+            return f"{objection}, as your list of approvers' keys has no `groups=` after that name"
+        return objection
     return None

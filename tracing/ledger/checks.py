@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from sealflow.tracing.effects import UNRECORDED, Effect, effects_of
@@ -41,6 +42,8 @@ class ExportedRun:
     active: tuple[str, str]
     """From when to when the ledger has it open. For one that still is, that is until the export's checkpoint."""
     period: tuple[str, str]
+    entries_since: datetime | None
+    """From when the export has every entry. None if it begins where the ledger does."""
 
     def effects(self, node_types: Sequence[str] = ()) -> list[Effect]:
         try:
@@ -48,10 +51,13 @@ class ExportedRun:
         except InvalidTrace as error:
             raise InvalidTrace("trace", f"run '{self.id}': {error}") from None
 
+    def within(self, at: object) -> str:
+        """A time outside the run's own counts as its start or end."""
+        return min(max(str(at), self.active[0]), self.active[1])
+
     def is_in_period(self, effect: Effect) -> bool:
-        """A time outside the run's own counts as its start or end. So every effect is in the export of some period."""
-        at = min(max(str(effect.at), self.active[0]), self.active[1])
-        return self.period[0] <= at < self.period[1] or effect.target.via == UNRECORDED
+        """Every effect is in the export of some period, whatever time it claims."""
+        return self.period[0] <= self.within(effect.at) < self.period[1] or effect.target.via == UNRECORDED
 
     def entry_of(self, seq: int) -> int | None:
         """The index of the first entry that commits to an event."""
@@ -78,3 +84,7 @@ class Check:
     def summary(self) -> str | None:
         """A line that says what was checked."""
         return None
+
+    def limits(self) -> Iterable[str]:
+        """Lines that say what was not."""
+        return ()

@@ -37,4 +37,6 @@ class VerifiedArchive:
     policies: list[Entry] = field(default_factory=list)
     """The entries of the policy's versions that were in force during the period."""
     summaries: list[str] = field(default_factory=list)
+    limits: list[str] = field(default_factory=list)
+    """What the checks say that they did not cover."""
     findings: list[Finding] = field(default_factory=list)

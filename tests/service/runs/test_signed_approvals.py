@@ -14,9 +14,13 @@ from sealflow import flow, load_flow, tool
 from sealflow.cli.main import main
 from sealflow.flows.errors import Forbidden, SealflowError
 from sealflow.service.client.ssh_signing import ssh_signature
+from sealflow.store.audit.ledger import Ledger, append_to_ledger
+from sealflow.store.audit.standing import note_standing
 from sealflow.testing import InMemorySealflow
 from sealflow.tracing.approvers.statements import statement
-from tests.support.exports import offline, resigned
+from sealflow.tracing.ledger.export_file import CARRIED, ENTRIES
+from sealflow.tracing.lines import timestamp
+from tests.support.exports import files_of, offline, resigned
 from tests.support.flows import call, chain, node
 from tests.support.pages import Page
 from tests.support.people import signed_in
@@ -163,7 +167,7 @@ async def test_an_operator_with_the_signing_secret_can_neither_invent_nor_move_a
     trace, elsewhere = await api.trace(run_id), Forgery(await api.trace(other_run))
     verdict = await audit(trace, in_finance(ada))
     assert (verdict["valid"], verdict["votes"]) == (True, {"proven": 1, "unsigned": 0, "erased": 0, "faults": []})
-    assert "not among those whom the rule names" in str(await audit(trace, ada.enrolled["line"]))
+    assert "has no `groups=` after that name" in str(await audit(trace, ada.enrolled["line"]))
 
     await new_ssh_key(tmp_path / "operator")
     said = statement("default", run_id, Forgery(trace).find("approval_required"), "ada", approved=True)
@@ -250,6 +254,37 @@ async def test_an_export_says_who_has_signed_and_holds_keys_to_their_enrolment(a
     ]:
         status, printed = await audited(archive, "verify")
         assert (status, cause in printed) == (1, True), printed
+
+
+async def test_a_key_that_was_removed_before_an_export_begins_signs_nothing_in_it(
+    app, api, ada, capsys, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("sealflow.store.audit.standing._MIN_SPACING", 1)
+    bo, database = await new_signer(api, tmp_path, "bo"), app.runtime.services.database
+    long_run, request = await started(api, chain(*(node(name, "human_approval", **FINANCE) for name in "ab")))
+    await ada.vote(request)
+    await asked(api, long_run, other_than=request)
+    # The ledger says that her key is removed, and the server goes on accepting it.
+    removal = {"subject": ada.enrolled["fingerprint"], "withdrawn": True}
+    await database.write(partial(append_to_ledger, tenant=api.tenant, kind="enrolment", fields=removal))
+    await note_standing(Ledger(database), api.tenant)
+    await asyncio.sleep(0.002)  # So that the period begins after that entry's time.
+    since, runs = timestamp(), []
+    for signer in (ada, bo):
+        run_id, request = await started(api, paying())
+        await signer.vote(request)
+        await api.finished(run_id)
+        runs.append(run_id)
+    (tmp_path / "q.zip").write_bytes(
+        export := (await api.send("GET", "/api/ledger/export", params={"from": since})).body
+    )
+    assert ada.enrolled["fingerprint"].encode() not in b"".join(map(files_of(export).get, (CARRIED, ENTRIES)))
+    (tmp_path / "keys").write_text(f"{in_finance(ada)}\n{in_finance(bo)}")
+    given = tmp_path / "q.zip", "--approver-keys", tmp_path / "keys", "--tolerance", 0, "--json"
+    status, printed, _ = await offline(capsys, "ledger", "verify", *given)
+    (finding,) = json.loads(printed)["findings"]
+    assert (status, runs[0] in finding, "a key that had been removed" in finding) == (1, True, True)
+    assert json.loads(printed)["open"] == [long_run]
 
 
 async def test_a_flows_own_approval_is_checked_with_no_rule_about_it(api, ada, audit):
