@@ -15,7 +15,11 @@ _PIECE_BYTES = 64 * 1024
 
 def as_text(data: bytes) -> str:
     """Raises ValueError."""
-    return data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8-sig")
+    try:
+        return data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not text in UTF-8 or UTF-16: save the file as UTF-8") from None
 
 
 def as_utf8(start: bytes, rest: BinaryIO) -> BinaryIO:

@@ -15,6 +15,8 @@ from sealflow.tracing.merkle import MerkleTree, aligned_spans, entry_leaf, prove
 from sealflow.tracing.verifier import read_lines
 
 MANIFEST, ENTRIES, CARRIED = "manifest.json", "entries.jsonl", "carried.jsonl"
+FIRST_DAY, LAST_DAY = "1970-01-01", "9000-01-01"
+"""The bounds of a period for which none were given."""
 _MAX_MANIFEST_BYTES = 1024 * 1024
 
 

@@ -25,6 +25,7 @@ CREATE TABLE undos (key TEXT NOT NULL, at TEXT NOT NULL, outcome TEXT NOT NULL, 
 CREATE INDEX undos_by_key ON undos (key);
 """
 _UNDO = "SELECT outcome, at, run FROM undos WHERE key = ? ORDER BY outcome = 'done' DESC, at DESC LIMIT 1"
+_MOST_NAMES = 20
 _TESTS_PRESENCE = re.compile(r"\b(?:has|in|size|all|exists|exists_one|filter|map)\b")
 
 
@@ -86,6 +87,7 @@ class Query(Check):
         self._store = sqlite3.connect("")
         self._store.executescript(_TABLES)
         self.matched = self.unreadable = 0
+        self._has_selected, self._passed_over = False, set[str]()
 
     def close(self) -> None:
         self._store.close()
@@ -116,10 +118,20 @@ class Query(Check):
         for run_id in run_ids:
             self._add(ListedEffect(run_id, "the run's trace is not in the export"))
 
+    def limits(self) -> Iterator[str]:
+        """An empty answer to a misspelt name would otherwise pass for proof that nothing happened."""
+        if self._passed_over and not self._has_selected:
+            yield f"no effect here has the names that you asked for. Some have: {', '.join(sorted(self._passed_over))}"
+
     def _selects(self, effect: Effect) -> bool:
         if self._selector is None or effect.target.via == UNRECORDED:
             return True
-        return bool(self._selector.rules_for(effect.target, is_erased=effect.is_erased))
+        if self._selector.rules_for(effect.target, is_erased=effect.is_erased):
+            self._has_selected = True
+            return True
+        if len(self._passed_over) < _MOST_NAMES:
+            self._passed_over.add(str(effect.target.title))
+        return False
 
     def _fulfils(self, effect: Effect) -> bool:
         if effect.target.via == UNRECORDED:
@@ -148,7 +160,7 @@ class Query(Check):
             approvers=_names(effect.approvals),
             signed_by=self._signers(effect),
             earlier_approvers=_names(effect.gates),
-            started_by=[*map(str, effect.starters or ())],
+            started_by=[*dict.fromkeys(map(str, effect.starters or ()))],
             policy_version=effect.policy_version if isinstance(effect.policy_version, int) else None,
             run_state="open" if run.is_open else "sealed",
             stamped_by=None if entry is None else self._anchors.stamped_by(entry),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from sealflow.tracing.checkpoint import Checkpoint
+from sealflow.tracing.ledger.export_file import FIRST_DAY, LAST_DAY
 from sealflow.tracing.ledger.verified import VerifiedArchive
 
 _OWN_WORD = "the server checked its own records: for proof, export the period and run `sealflow ledger query`"
@@ -53,7 +54,8 @@ def verdict_of(found: VerifiedArchive, *, by_server: bool = False) -> ExportVerd
 def _facts(found: VerifiedArchive) -> Iterator[str]:
     manifest, signed, anchors = found.manifest, found.manifest.checkpoint, found.anchors
     yield f"tenant {signed.tenant_id}, {signed.size} entries on {signed.signed_at}, key {signed.key_id}"
-    yield f"from {manifest.since} to {manifest.before}: {found.entries} entries, {found.traces} traces"
+    since = "the ledger's start" if manifest.since.startswith(FIRST_DAY) else manifest.since
+    yield f"from {since} to {min(manifest.before, signed.signed_at)}: {found.entries} entries, {found.traces} traces"
     for old in found.kept:
         yield f"extends the checkpoint of {old.signed_at}, with {old.size} entries"
     if anchors.stamps:
@@ -68,6 +70,9 @@ def _facts(found: VerifiedArchive) -> Iterator[str]:
 
 def _unseen(found: VerifiedArchive) -> Iterator[str]:
     manifest = found.manifest
+    yield from found.limits
+    if manifest.checkpoint.signed_at < manifest.before < LAST_DAY:
+        yield f"the export was made before its period ended on {manifest.before}, so the rest of that is not here"
     if found.missing:
         yield f"{len(found.missing)} run(s) have no trace here, so nothing is known of what they did"
     if found.redacted:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
+from sealflow.tracing.encodings import as_text
 from sealflow.tracing.policies.conditions import Condition, Facts, InvalidPolicy, Target, Undecided
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -150,7 +151,11 @@ def read_policy(data: bytes | str) -> Policy:
     """Read YAML or JSON, or raise InvalidPolicy."""
     if len(data) > MOST_BYTES:
         raise InvalidPolicy(f"a policy is at most {MOST_BYTES:,} bytes long")
-    if (document := _parse(data)) is None:
+    try:
+        text = data if isinstance(data, str) else as_text(data)
+    except ValueError as error:
+        raise InvalidPolicy(str(error)) from None
+    if (document := _parse(text)) is None:
         raise InvalidPolicy("the policy is empty: write `rules: []` for one that has no rules")
     try:
         rules = msgspec.convert(document, _Document, strict=False).rules
@@ -162,7 +167,7 @@ def read_policy(data: bytes | str) -> Policy:
     return Policy(rules)
 
 
-def _parse(data: bytes | str) -> Any:
+def _parse(text: str) -> Any:
     """Every scalar is read as text, so that a group called `no` or `007` keeps its name."""
     import yaml
 
@@ -180,7 +185,7 @@ def _parse(data: bytes | str) -> Any:
             return event
 
     try:
-        documents = [one for one in yaml.load_all(data, Loader) if one != ""]
+        documents = [one for one in yaml.load_all(text, Loader) if one != ""]
     except (yaml.YAMLError, RecursionError) as error:
         cause = " ".join(re.sub(r'\s*in "<\w+ string>",', " on", str(error)).split())
         raise InvalidPolicy(f"the policy is not valid YAML: {cause}") from None

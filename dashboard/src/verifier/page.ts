@@ -57,10 +57,12 @@ async function factsOfExport(file: File, keys: string[], kept: Checkpoint[], pro
     refuseUnless("allow-missing", "deletion", `${first(found.missing)} is in the ledger, and its trace is gone.`);
   }
   if (found.redacted.length) refuseUnless("allow-redacted", "redaction", `${first(found.redacted)} is redacted.`);
+  // An export shows nothing of the time after it was made, whatever period it names.
+  const until = before < checkpoint.signedAt ? before : `${checkpoint.signedAt}, when it was made`;
   const lists = { Open: found.open, Redacted: found.redacted, Missing: found.missing };
   return [
     `Tenant ${checkpoint.tenantId}, ${checkpoint.size} entries on ${checkpoint.signedAt}, key ${checkpoint.keyId}`,
-    `From ${since} to ${before}: ${found.entries} entries, ${found.traces} traces`,
+    `From ${since} to ${until}: ${found.entries} entries, ${found.traces} traces`,
     ...Object.entries(lists).map(([name, ids]) => ids.length > 0 && `${name} (${ids.length}): ${ids.join(", ")}`),
     ...kept.map((old) => `Extends the checkpoint of ${old.signedAt}, with ${old.size} entries`),
     !kept.length && "You gave no checkpoint, so a ledger that was rewritten as a whole would not show.",

@@ -47,6 +47,7 @@ async def test_one_command_lists_the_large_payments_of_the_claims_as_the_bank_ha
         _, answer, _ = await offline(capsys, "ledger", "query", "q.zip", "--tool", "write_*", "--json")
         letters = [one for one in json.loads(answer)["effects"] if one["alsoIn"]]
         assert [one["outcome"] for one in letters] == ["failed"] * 3
+        assert [len(one["startedBy"]) for one in letters] == [1] * 3
 
         archived = len(list(tmp_path.glob("archive/*/*/*.jsonl*")))
         shutil.rmtree(tmp_path / "archive")
@@ -101,6 +102,27 @@ async def test_what_a_condition_cannot_judge_is_unreadable_and_bad_input_is_name
     archive.write_bytes(repacked(export, alter))
     assert (await offline(capsys, "ledger", "query", archive, "-o", tmp_path / "q.csv"))[0] == 1
     assert not (tmp_path / "q.csv").exists()
+
+
+async def test_a_verdict_claims_no_more_than_the_export_and_the_auditors_files_allow(app, api, capsys, tmp_path):
+    tenant, archive, policy = Audited(app, api), tmp_path / "q.zip", tmp_path / "policy.yaml"
+    await pay(tenant, 5)
+    archive.write_bytes(await tenant.export(to="2999-12-31"))
+    rules = (
+        "# Zoë\nrules: [{name: typo, tool: Pay, deny: true}, {name: fits, tool: '*_pay', when: 'false', deny: true}]"
+    )
+    policy.write_text(rules, encoding="utf-16")
+    _, answer, said = await offline(capsys, "ledger", "query", archive, "--tool", "Pay", "--policy", policy, "--json")
+    assert f"from the ledger's start to {json.loads(answer)['verdict']['checkpoint']['signedAt']}: " in said
+    assert "made before its period ended on 3000-01-01" in said
+    assert "Some have: questions_pay\n" in said and "check the names in them: typo\n" in said
+    archive.write_bytes(await tenant.export())
+    _, answer, _ = await offline(capsys, "ledger", "query", archive, "--tool", "questions_pay", "--json")
+    assert [line.split()[:2] for line in json.loads(answer)["verdict"]["limits"]] == [["no", "--checkpoint"]]
+    policy.write_text(rules, encoding="cp1252")
+    for option in ("--policy", "--approver-keys"):
+        status, _, said = await offline(capsys, "ledger", "verify", archive, option, policy)
+        assert (status, "line 1 is not text in UTF-8 or UTF-16: save the file as UTF-8" in said) == (2, True)
 
 
 async def test_the_server_answers_an_auditor_about_a_period(app, api):

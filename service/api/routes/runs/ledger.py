@@ -16,6 +16,7 @@ from sealflow.store.audit.ledger import Ledger
 from sealflow.store.keys.signing_keys import published_keys
 from sealflow.tracing.checkpoint import Checkpoint
 from sealflow.tracing.key_files import as_pem
+from sealflow.tracing.ledger.export_file import FIRST_DAY, LAST_DAY
 from sealflow.tracing.ledger.timestamps import instant
 from sealflow.tracing.merkle import consistency_spans, inclusion_spans
 
@@ -29,8 +30,8 @@ class Growth(Size):
 
 
 class Period(Model):
-    since: str = Field("1970-01-01", alias="from", description="A date in UTC, or a time with its offset.")
-    until: str = Field("9000-01-01", alias="to", description="The same. A date includes all of that day.")
+    since: str = Field(FIRST_DAY, alias="from", description="A date in UTC, or a time with its offset.")
+    until: str = Field(LAST_DAY, alias="to", description="The same. A date includes all of that day.")
 
     def bounds(self) -> tuple[str, str]:
         since, before = _instant(self.since, "from", days_on=0), _instant(self.until, "to", days_on=1)
