@@ -96,6 +96,9 @@ class Interceptor:
         self._in_flight[key := object()] = attempt, kind, cast(asyncio.Task[Any], asyncio.current_task())
         try:
             if self.has_crashed or (is_step and self._script.crashes_at("before", call)):
+                if attempt and kind == "node" and not self.has_crashed:
+                    # Such a node may commit only as it acts, and this crash is not meant to lose earlier results.
+                    await attempt.host.committed()
                 await self._die()
             if kind != "node" or stand_in:
                 self._script.calls.append(call)
