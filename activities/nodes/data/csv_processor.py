@@ -15,8 +15,10 @@ from sealflow.activities.spreadsheets.pipe_tables import pipe_table
 from sealflow.activities.spreadsheets.totals import ends_with_totals
 from sealflow.flows.catalog import Settings
 from sealflow.flows.errors import did_you_mean
+from sealflow.flows.templates.rendering import dig
 
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d\d?")
+_ONE_GROUP = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _DIGIT = re.compile(r"\d")
 _FIRST_RECORD = re.compile(r'(?:"[^"]*+"|[^"\r\n]++)*+')
 
@@ -86,6 +88,8 @@ def _table(text: str, settings: CsvProcessor, context: NodeContext) -> list[Row]
             for row in column:
                 if plain_number(bare := without_currency(row.cells[at]), settings.decimal_mark or "."):
                     row.cells[at] = bare
+    if drawn and settings.decimal_mark == "," and "spreadsheetml" in str(dig(context.input, ["mimeType"])):
+        _check_sheet(columns)
     if is_unclear and not settings.decimal_mark:
         _check_marks(columns, mostly=context.version > 2)
     if settings.decimal_mark or settings.number_columns:
@@ -112,6 +116,14 @@ def _check_marks(columns: dict[int, list[Row]], *, mostly: bool) -> None:
         counted = plain if mostly and 2 * len(plain) >= len(column) else column
         if refusal := unclear_number([[(f"line {row.line}", row.cells[at]) for row in counted]]):
             raise NodeError(refusal, permanent=True)
+
+
+def _check_sheet(columns: dict[int, list[Row]]) -> None:
+    """A workbook's numbers are read with a decimal point, whatever its author's program showed."""
+    for at, column in columns.items():
+        if row := next((row for row in column if _ONE_GROUP.fullmatch(row.cells[at])), None):
+            cause = f"line {row.line} has {row.cells[at]}, and an Excel file's numbers have a decimal point"
+            raise NodeError(f"{cause}: set `decimalMark` to `.`", permanent=True)
 
 
 def _write_plainly(column: list[Row], at: int, settings: CsvProcessor, version: int) -> None:

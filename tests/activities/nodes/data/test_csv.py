@@ -7,6 +7,7 @@ import docx
 import openpyxl
 import pytest
 
+from sealflow.activities.node_api.files import media_type
 from sealflow.activities.spreadsheets.delimited import read_delimited
 from sealflow.activities.spreadsheets.headers import header_at
 from tests.support.flows import chain, node
@@ -113,7 +114,7 @@ async def test_a_number_among_other_figures_is_not_left_to_be_misread(run_flow):
     assert "line 2 has 12.500, and line 3 has 'from 5'" in error
 
 
-PRICES = [["sku", "name", "price"], ["007", "Oil | fine", "0,99"], ["B-2", "Nut, small", "12.500"]]
+PRICES = [["sku", "name", "price"], ["007", "Oil | fine", "0,99"], ["B-2", "Nut, small", "12.500,00"]]
 
 
 def _workbook(file):
@@ -146,8 +147,13 @@ async def test_the_table_of_a_document_becomes_records(run_flow, name, save):
     run = await run_flow(flow, {"list": {"name": name, "base64": b64encode(file.getvalue()).decode()}})
     assert run.output["records"] == [
         {"sku": "007", "name": "Oil | fine", "price": "0.99"},
-        {"sku": "B-2", "name": "Nut, small", "price": "12500"},
+        {"sku": "B-2", "name": "Nut, small", "price": "12500.00"},
     ]
+
+
+async def test_the_thousands_of_a_workbook_are_not_taken_for_decimals(run_flow):
+    loaded = {"content": "sku | price\nA | 12,500", "mimeType": media_type("p.xlsx")}
+    assert "decimal point" in await error_of(run_flow, "csv_processor", loaded, csv="{{content}}", decimalMark=",")
 
 
 def test_a_plain_table_keeps_its_header_and_its_delimiter():
