@@ -11,6 +11,7 @@ from sealflow.activities.connections.kinds import Strict
 from sealflow.activities.errors import NodeError
 from sealflow.activities.extras import import_late
 from sealflow.activities.knowledge.documents.jobs import Section
+from sealflow.activities.knowledge.search.waiting import Caller
 from sealflow.activities.knowledge.splitting import TextSplitter, spans
 from sealflow.activities.models.embeddings import embed, embedding_model
 from sealflow.activities.node_api.attempt import attempt_of
@@ -56,10 +57,10 @@ def knowledge_bases(services: Services, tenant: str) -> Collections:
     return Collections(services.database, tenant, "knowledge base")
 
 
-async def open_indexed(services: Services, collection: Collection) -> "IndexedCollection":
+async def open_indexed(services: Services, collection: Collection, caller: Caller | None = None) -> "IndexedCollection":
     collection_index: IndexedCollection = (
         await import_late("sealflow.activities.knowledge.search.collection")
-    ).IndexedCollection(services, collection)
+    ).IndexedCollection(services, collection, caller)
     return collection_index
 
 
@@ -104,6 +105,8 @@ async def ingest(
     vectors: "Vectors | None",
     replaces: Replaces = "source",
     built_on: BuiltOn | None = None,
+    *,
+    resumes: bool = True,
 ) -> bool:
     """Add a source, with its progress in the journal. Returns False if it was there already."""
     reported = 0.0
@@ -115,13 +118,16 @@ async def ingest(
             payload = {"source": source, "done": done, "total": total}
             context.progress("ingest", payload)
 
-    collection_index = await open_indexed(attempt_of(context).host.services, collection)
+    collection_index = await open_indexed(attempt_of(context).host.services, collection, Caller(context, resumes))
     return await collection_index.add(context.masked(source), digest, chunks, vectors, replaces, progress, built_on)
 
 
-def embedding_of(context: NodeContext, collection: Collection, chunks: Sequence[Chunk]) -> "Vectors":
+def embedding_of(
+    context: NodeContext, collection: Collection, chunks: Sequence[Chunk], *, resumes: bool = True
+) -> "Vectors":
     async def vectors(start: int, end: int) -> list[list[float]]:
-        return await embed(context, collection.model, [chunk.embedded or chunk.content for chunk in chunks[start:end]])
+        texts = [chunk.embedded or chunk.content for chunk in chunks[start:end]]
+        return await embed(context, collection.model, texts, resumes=resumes)
 
     return vectors
 
@@ -143,7 +149,11 @@ class Search(NamedTuple):
 
 
 async def find_passages(
-    services: Services, bases: Sequence[Collection], search: Search, embed_query: EmbedQuery
+    services: Services,
+    bases: Sequence[Collection],
+    search: Search,
+    embed_query: EmbedQuery,
+    caller: Caller | None = None,
 ) -> list[dict[str, Any]]:
     """Search these knowledge bases, and return the best passages of them all, the best first."""
     if not search.query.strip():
@@ -160,7 +170,7 @@ async def find_passages(
         if search.strategy != "fulltext" and base.dimensions and base.model not in (UNNAMED_MODEL, *vectors):
             vectors[base.model] = await embed_query(base.model, search.query)
         words = "" if search.strategy == "vector" else search.query
-        collection_index = await open_indexed(services, base)
+        collection_index = await open_indexed(services, base, caller)
         hits = await collection_index.search(words, vectors.get(base.model), search.limit, conditions, thresholds)
         results += [_result(base, hit) for hit in hits]
     return sorted(results, key=lambda result: -result["score"])[: search.limit]

@@ -18,6 +18,7 @@ from sealflow.activities.knowledge.bases import (
     open_indexed,
 )
 from sealflow.activities.knowledge.documents.jobs import Table
+from sealflow.activities.knowledge.search.waiting import Caller
 from sealflow.activities.services import Services
 from sealflow.activities.spreadsheets.numbers import plain_number
 from sealflow.flows.errors import Invalid, Problem, did_you_mean
@@ -215,12 +216,16 @@ class DatasetQuery(Strict):
 
 
 async def query_dataset(
-    services: Services, collection: Collection, query: DatasetQuery, embed_query: EmbedQuery
+    services: Services,
+    collection: Collection,
+    query: DatasetQuery,
+    embed_query: EmbedQuery,
+    caller: Caller | None = None,
 ) -> dict[str, Any]:
     dataset = Dataset.model_validate(collection.settings)
     dataset.check_fields(query.output_fields or (), "`outputFields`")
     conditions, operation = dataset.conditions(query.filters, query.ids), _operation(dataset, query)
-    collection_index, names = await open_indexed(services, collection), query.output_fields or dataset.columns
+    collection_index, names = await open_indexed(services, collection, caller), query.output_fields or dataset.columns
 
     def shown(chunk: Found) -> dict[str, Any]:
         return {name: chunk.fields.get(name) for name in names}

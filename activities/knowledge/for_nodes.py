@@ -9,6 +9,7 @@ from sealflow.activities.knowledge.bases import Search, find_passages, knowledge
 from sealflow.activities.knowledge.datasets import DatasetQuery, datasets, query_dataset
 from sealflow.activities.knowledge.documents.jobs import Job, Section, Table
 from sealflow.activities.knowledge.documents.reading import read_document, read_sections, read_table
+from sealflow.activities.knowledge.search.waiting import Caller
 from sealflow.activities.knowledge.sql.querying import Result, Source, Statement, run_query, tables_of
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
@@ -38,11 +39,11 @@ def datasets_of(context: NodeContext) -> Collections:
 
 
 async def search_bases(context: NodeContext, bases: Sequence[Collection], search: Search) -> list[dict[str, Any]]:
-    return await find_passages(_services(context), bases, search, query_embedder(context))
+    return await find_passages(_services(context), bases, search, query_embedder(context), Caller(context))
 
 
 async def search_dataset(context: NodeContext, dataset: Collection, query: DatasetQuery) -> dict[str, Any]:
-    return await query_dataset(_services(context), dataset, query, query_embedder(context))
+    return await query_dataset(_services(context), dataset, query, query_embedder(context), Caller(context))
 
 
 async def has_source(context: NodeContext, base: Collection, name: str) -> bool:
@@ -56,7 +57,7 @@ async def records_of(context: NodeContext, dataset: Collection, ids: Sequence[st
 
 async def remove_chunks(context: NodeContext, base: Collection, ids: list[Any], metadata: dict[str, Any]) -> int:
     """Remove the chunks with these ids, or without ids those with this metadata. Returns how many there were."""
-    opened = await open_indexed(_services(context), base)
+    opened = await open_indexed(_services(context), base, Caller(context))
     keys = await (opened.chunks.keys_of(ids) if ids else opened.chunks.keys(conditions_in(metadata)))
     await opened.remove_chunks(keys)
     return len(keys)

@@ -40,8 +40,13 @@ def embedding_model(config: Config, chosen: str = "") -> str:
     return f"{provider}:{model}" if provider else f"openai:{name}" if name.startswith("text-embedding-") else name
 
 
-async def embed(context: NodeContext, model: str, texts: Sequence[str], *, is_query: bool = False) -> list[list[float]]:
-    """The vector of each text. `model` is a name that `embedding_model` returned."""
+async def embed(
+    context: NodeContext, model: str, texts: Sequence[str], *, is_query: bool = False, resumes: bool = False
+) -> list[list[float]]:
+    """The vector of each text. `model` is a name that `embedding_model` returned.
+
+    With `resumes`, the node has stored its earlier vectors, and would go on from here if it began again.
+    """
     if model.startswith(LOCAL):
         return await embed_locally(
             attempt_of(context).host.resources, model.removeprefix(LOCAL), texts, is_query=is_query
@@ -49,13 +54,16 @@ async def embed(context: NodeContext, model: str, texts: Sequence[str], *, is_qu
     provider = providers().get(split_name(model)[0] or "")
     vectors, size = [], provider.embedding_batch if provider else Provider.embedding_batch
     for start in range(0, len(texts), size):
-        vectors += await _ask_provider(context, model, texts[start : start + size], "query" if is_query else "document")
+        some, input_type = texts[start : start + size], "query" if is_query else "document"
+        vectors += await _ask_provider(context, model, some, input_type, resumes and not vectors)
     if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1:
         raise NodeError(f"{model} did not give one vector of the same length for each of {len(texts)} texts")
     return vectors
 
 
-async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], input_type: str) -> list[list[float]]:
+async def _ask_provider(
+    context: NodeContext, model: str, texts: Sequence[str], input_type: str, resumes: bool
+) -> list[list[float]]:
     """Embed one batch as a unit, so that budgets and the trace count it.
 
     The vectors stay out of the journal, so each call has a new key.
@@ -98,7 +106,7 @@ async def _ask_provider(context: NodeContext, model: str, texts: Sequence[str], 
     results = [one.result for one in activation.units.values() if one.key.startswith("embedding ") and one.result]
     answered = sum(result["type"] == "call_complete" and not result.get("failed") for result in results)
     # A node that is parked loses the vectors that it has, and would pay for them again.
-    pauses = Pauses(context, f"embedding {answered}", may_park=not answered)
+    pauses = Pauses(context, f"embedding {answered}", may_park=resumes or not answered)
     await pauses.resume()
     while True:
         finished = sum(one.opened["type"] == "call_start" and bool(one.result) for one in activation.units.values())

@@ -33,9 +33,16 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-async def patiently(context: NodeContext, label: str, work: Callable[[], Awaitable[T]], most: int | None = None) -> T:
+async def patiently(
+    context: NodeContext,
+    label: str,
+    work: Callable[[], Awaitable[T]],
+    most: int | None = None,
+    *,
+    may_park: bool = True,
+) -> T:
     """Do the work, and do it again after the pause that a throttling server asks for, at `most` this often."""
-    pauses = Pauses(context, label)
+    pauses = Pauses(context, label, may_park=may_park)
     await pauses.resume()
     while True:
         try:

@@ -12,6 +12,7 @@ from sealflow.activities.knowledge.search.index import Indexes, as_matrix
 from sealflow.activities.knowledge.search.milvus import Milvus
 from sealflow.activities.knowledge.search.scoring import Hit, Scoring, unit
 from sealflow.activities.knowledge.search.terms import text_terms
+from sealflow.activities.knowledge.search.waiting import Caller
 from sealflow.activities.services import Services
 from sealflow.flows.errors import SealflowError
 from sealflow.flows.values import encode
@@ -78,8 +79,9 @@ async def _nearest(
 class IndexedCollection:
     """Adds to a collection, removes from it and searches it, and keeps its indexes in step with the store."""
 
-    def __init__(self, services: Services, collection: Collection) -> None:
+    def __init__(self, services: Services, collection: Collection, caller: Caller | None = None) -> None:
         self._services = services
+        self._caller = caller
         self.collection = collection
         self.chunks = Chunks(services.database, collection)
         self._sources = Sources(services.database, collection)
@@ -92,7 +94,7 @@ class IndexedCollection:
             shared.has_pgvector = await has_pgvector(services.database)
         external: Milvus | Pgvector
         if collection.dimensions and collection.settings.get("milvus"):
-            external = Milvus(services, collection)
+            external = Milvus(services, collection, self._caller)
         elif collection.dimensions and shared.has_pgvector and Pgvector.suits(collection):
             external = Pgvector(services.database, collection)
         else:

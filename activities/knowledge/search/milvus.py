@@ -2,13 +2,16 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from sealflow.activities.connections.authentication import build_auth, masked
 from sealflow.activities.connections.kinds import HttpConnection
 from sealflow.activities.connections.managed import Connections
-from sealflow.activities.errors import NodeError
+from sealflow.activities.errors import NodeError, Throttled
+from sealflow.activities.knowledge.search.waiting import Caller
 from sealflow.activities.net import http
+from sealflow.activities.net.throttling import patiently
 from sealflow.activities.net.tls import Trust, aiohttp_context
 from sealflow.activities.services import Services
 from sealflow.flows.templates.rendering import dig
@@ -23,11 +26,22 @@ class _NotLoaded(NodeError):
 
 
 class Milvus:
-    def __init__(self, services: Services, collection: Collection) -> None:
+    def __init__(self, services: Services, collection: Collection, caller: Caller | None = None) -> None:
         self._services = services
         self._collection = collection
+        self._caller = caller
 
     async def _call(self, action: str, **body: Any) -> Any:
+        send = partial(self._send, action, body)
+        if self._caller is None:
+            return await send()
+        batch = body["data"][0]["id"] if action == "entities/upsert" else ""
+        # Keys are deleted here after they have left the store, so a node that began again would not know them.
+        may_park = self._caller.resumes and action in ("entities/upsert", "entities/search")
+        label = f"milvus {self._collection.key} {action} {batch}"
+        return await patiently(self._caller.context, label, send, may_park=may_park)
+
+    async def _send(self, action: str, body: dict[str, Any]) -> Any:
         name, resources = self._collection.settings["milvus"], self._services.resources
         connection = await Connections(self._services, self._collection.tenant).get(name)
         if not isinstance(connection, HttpConnection):
@@ -43,12 +57,14 @@ class Milvus:
                 "POST", url, request_auth.headers, request_auth.query, body, allowed_urls=[url], tls=tls
             )
             reply = await http.exchange(resources, request)
+            if reply.status in (429, 503) and (pause := reply.retry_after) is not None:
+                raise Throttled(f"Milvus answered HTTP {reply.status}", status=reply.status, retryAfter=pause)
             reply.raise_for_status()
             # Milvus reports a failure with HTTP 200.
             if (code := dig(answer := reply.data, ["code"])) != 0:
                 raise (_NotLoaded if code == _NOT_LOADED else NodeError)(f"Milvus refused {action}: {reply.text}")
         except NodeError as error:
-            kind = _NotLoaded if isinstance(error, _NotLoaded) else NodeError
+            kind = type(error) if isinstance(error, _NotLoaded | Throttled) else NodeError
             raise kind(masked(name, connection, error), permanent=error.permanent, **error.details) from None
         return answer.get("data")
 

@@ -109,9 +109,13 @@ async def _documents(settings: Ingesting, context: NodeContext) -> AsyncIterator
         yield None, digest_of(text), [Section(context.masked(text))]
 
 
-async def _add(context: NodeContext, base: Collection, name: str, digest: str, chunks: list[Chunk]) -> dict[str, Any]:
+async def _add(
+    context: NodeContext, base: Collection, name: str, digest: str, chunks: list[Chunk], *, is_first: bool = True
+) -> dict[str, Any]:
     existed = await has_source(context, base, name)
-    is_new = await ingest(context, base, name, digest, chunks, embedding_of(context, base, chunks))
+    # A node that began again would report its earlier sources as unchanged.
+    vectors = embedding_of(context, base, chunks, resumes=is_first)
+    is_new = await ingest(context, base, name, digest, chunks, vectors, resumes=is_first)
     return {"source": name, "digest": digest, "chunks": len(chunks), "changed": is_new, "replaced": is_new and existed}
 
 
@@ -131,10 +135,11 @@ async def _add_documents(
         raise NodeError(
             "two of its files would be one source: leave out the source's name, or rename one", permanent=True
         )
-    return [
-        await _add(context, base, name, digest, await asyncio.to_thread(list, passages(sections, chunking, metadata)))
-        for name, (_, digest, sections) in zip(names, documents, strict=True)
-    ]
+    sources: list[dict[str, Any]] = []
+    for name, (_, digest, sections) in zip(names, documents, strict=True):
+        chunks = await asyncio.to_thread(list, passages(sections, chunking, metadata))
+        sources.append(await _add(context, base, name, digest, chunks, is_first=not sources))
+    return sources
 
 
 def _pair_chunks(pairs: Any, metadata: dict[str, Any]) -> list[Chunk]:

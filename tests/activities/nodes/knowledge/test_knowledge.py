@@ -3,6 +3,7 @@ import random
 from functools import partial
 
 import pytest
+from aiohttp import web
 
 from sealflow import Sealflow
 from tests.support.connections import Tenant
@@ -162,6 +163,42 @@ async def test_milvus_holds_the_vectors_of_a_base_that_names_it(tenant, embedder
             assert await sources(api, "trains", strategy="vector") == ["b", "a"]
         await api.ok("DELETE", BASE)
         assert milvus.collections == {}
+
+
+async def test_a_node_waits_durably_when_milvus_throttles_it(tenant, embedder):
+    milvus, throttled = Milvus(), {"upsert", "search"}
+
+    async def handle(request):
+        if (action := request.path.rpartition("/")[2]) in throttled:
+            throttled.remove(action)
+            return web.Response(status=429, headers={"Retry-After": "1"})
+        return await milvus.handle(request)
+
+    async with stand_in(handle) as url:
+        await tenant.connect("zz", kind="http", baseUrl=url, auth={"type": "bearer", "token": MILVUS_TOKEN})
+        await tenant.api.ok("PUT", BASE, {"milvus": "zz"})
+        added = await tenant.run_node("knowledge_ingest", collection="help", content="trains and buses")
+        found = await tenant.run_node("knowledge_search", collection="help", query="trains")
+    assert [(run.error, len(run.of("wait_start"))) for run in (added, found)] == [(None, 1)] * 2
+    assert "trains and buses" in str(found.output)
+
+
+async def test_an_ingest_waits_durably_for_a_later_batch_and_pays_for_each_once(tenant, settings):
+    sizes = []
+
+    async def handle(request):
+        sizes.append(len((await request.json())["input"]))
+        if len(sizes) == 2:
+            return web.json_response({}, status=429, headers={"Retry-After": "1"})
+        data = [{"object": "embedding", "index": at, "embedding": [1.0, 0.0]} for at in range(sizes[-1])]
+        usage = {"prompt_tokens": 1, "total_tokens": 1}
+        return web.json_response({"object": "list", "model": "m", "data": data, "usage": usage})
+
+    async with stand_in(handle) as url:
+        await settings(SEALFLOW_EMBEDDING_MODEL=EMBEDDER, OPENAI_BASE_URL=url, OPENAI_API_KEY="a-long-key")
+        pairs = [{"question": f"question {n}", "answer": "yes"} for n in range(66)]
+        run = await tenant.run_node("knowledge_ingest", collection="help", pairs=pairs)
+    assert (run.error, len(run.of("wait_start")), sizes) == (None, 1, [64, 2, 2])
 
 
 async def test_an_ingest_shows_its_progress_and_resumes_after_a_kill(tmp_path, database, embedder):
