@@ -52,7 +52,7 @@ async def embed(
             attempt_of(context).host.resources, model.removeprefix(LOCAL), texts, is_query=is_query
         )
     provider = providers().get(split_name(model)[0] or "")
-    vectors, size = [], provider.embedding_batch if provider else Provider.embedding_batch
+    vectors, size = list[list[float]](), provider.embedding_batch if provider else Provider.embedding_batch
     for start in range(0, len(texts), size):
         some, input_type = texts[start : start + size], "query" if is_query else "document"
         vectors += await _ask_provider(context, model, some, input_type, resumes and not vectors)
