@@ -5,6 +5,7 @@ themselves for as long as they run, so each behaviour is written once.
 """
 
 import fcntl
+import getpass
 import json
 import os
 from collections.abc import AsyncIterator, Iterator
@@ -61,8 +62,15 @@ def with_deployed_code(arguments: Arguments) -> Arguments:
     return Arguments(**vars(arguments) | {"app": []})
 
 
+def _account() -> str | None:
+    """A container or cron may set no `$USER`. A run without a starter could be approved by whoever started it."""
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return None
+
+
 def _headers(config: Config, token: str, tenant: str | None) -> dict[str, str]:
-    user = config.user or config.env.get("USER")
+    user = config.user or config.env.get("USER") or _account()
     headers = {"Authorization": f"Bearer {token}", "X-Tenant-Id": tenant, "X-User-Id": user}
     return {name: value for name, value in headers.items() if value}
 

@@ -88,7 +88,7 @@ class ProcessSettings(Struct, frozen=True, kw_only=True):
     event_seconds: Annotated[Seconds, "How long events are kept, and so how long a duplicate is noticed"] = 604_800
     session_seconds: Annotated[Seconds, "How long a sign-in to the dashboard lasts"] = 43_200
     dashboard_cards: Annotated[OptionalText, "The path of a JavaScript module that draws plugins' cards"] = None
-    user: Annotated[OptionalText, "Who the command line acts as. Without it, `$USER`"] = None
+    user: Annotated[OptionalText, "Who the command line acts as. Without it, `$USER` or the account's name"] = None
 
     oidc_issuer: Annotated[OptionalText, "The OpenID Connect provider's URL, exactly as in `iss`"] = None
     oidc_audience: Annotated[Names, "The audiences that a token may have. Required with an issuer"] = ()

@@ -9,7 +9,7 @@
 In prose, on which no node acts, short values are replaced anywhere too.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Any
 
@@ -54,7 +54,10 @@ class Masker:
         """The names of the short secrets that this node has met in its data, by their text."""
         self._model_examples: set[Scalar] = set()
         self._needles: dict[str, Needles] = {}
-        """The search groups. For secrets: `long`, `short`, `granted`. For credentials: `held`, `short held`, `tiny`."""
+        """The search groups.
+
+        For secrets: `long`, `short`, `granted` and `revealed`. For credentials: `held`, `short held` and `tiny`.
+        """
 
     @property
     def is_idle(self) -> bool:
@@ -167,9 +170,16 @@ class Masker:
             raise NodeError(f"{cause}: {fix}", permanent=True, reason=Reason.SHORT_SECRET)
         return self._mark(text, value) if text in self._granted else self._mark_whole(value, name)
 
-    def _masked(self, value: Any, sought: list[Needles], secrets: set[str], mark_whole: MarkWhole) -> Any:
+    def _masked(
+        self,
+        value: Any,
+        sought: list[Needles],
+        secrets: set[str],
+        mark_whole: MarkWhole,
+        mark: Callable[[str, Scalar], str] | None = None,
+    ) -> Any:
         short = [secrets, self._short_held, self.run.short if self.run else ()]
-        return replaced(value, Rules(sought, self._mark, short, mark_whole, [self._short_held]))
+        return replaced(value, Rules(sought, mark or self._mark, short, mark_whole, [self._short_held]))
 
     def data(self, value: Any) -> Any:
         """Mask a JSON value that later nodes get."""
@@ -181,9 +191,14 @@ class Masker:
 
     def arguments(self, value: Any) -> Any:
         """Mask a call's arguments for display. A short secret that the node put into them is not a coincidence."""
-        return self._masked(
-            value, self._sought("long", "short held", "tiny", "granted"), self._short, self._mark_argument
-        )
+        sought = self._sought("long", "short held", "tiny", "granted", "revealed")
+        return self._masked(value, sought, self._short, self._mark_argument, self._mark_in_argument)
+
+    def _mark_in_argument(self, value: str, spelling: Scalar) -> str:
+        """What the journal had only as a placeholder must not show in the text that the node has made of it."""
+        if self.run and value in self.coincidences and value not in self._granted and value not in self._held:
+            return self.run.placeholder("coincidence", self.coincidences[value], spelling)
+        return self._mark(value, spelling)
 
     def prompt(self, value: Any, *, tiny: bool) -> Any:
         """Mask what a model is to read. A secret is in there only if the flow has put it there.
@@ -246,4 +261,5 @@ class Masker:
         text = text_of(coincidence.value)
         self.coincidences[text] = coincidence.name
         self.add(coincidence.name, text)
+        self._seek("revealed", text)
         return coincidence.value

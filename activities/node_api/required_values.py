@@ -28,7 +28,8 @@ def tolerates_missing_values(context: NodeContext) -> bool:
 
 def require_values(context: NodeContext, **settings: Any) -> None:
     """Fail if a template in these settings, given by their names in flows, has neither a value nor a default."""
-    if tolerates_missing_values(context):
+    # An undo requires all its values, and says better why one is missing.
+    if tolerates_missing_values(context) or attempt_of(context).activation.scope.undoes:
         return
     for name, setting in settings.items():
         if reference := first_unfilled(context, setting):

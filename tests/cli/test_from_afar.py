@@ -10,6 +10,8 @@ import sys
 
 import pytest
 from aiohttp import web
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from sealflow.cli.main import build_parser, main
 from tests.support.flows import chain, node
@@ -34,7 +36,7 @@ def commands_of(parser, words=()):
 COMMANDS = dict(commands_of(build_parser()))
 ON_THE_FOLDER = {"doctor", "backup", "restore", "migrate", "archive", "keys rotate"}
 VERIFIERS = {"verify", "ledger verify", "ledger query"}
-NEED_NO_INSTALLATION = VERIFIERS | {"redact", "report", "diff", "regress", "graph", "nodes", "schema"}
+NEED_NO_INSTALLATION = VERIFIERS | {"redact", "report", "diff", "regress", "graph", "nodes", "schema", "init"}
 SERVERS = {"serve", "worker"}
 OF_THE_API = sorted(COMMANDS.keys() - ON_THE_FOLDER - NEED_NO_INSTALLATION - SERVERS)
 VALUES = {"JSON|@FILE": "{}", "FOLDER": "folder"}
@@ -47,6 +49,8 @@ def invocation(name):
     for action in COMMANDS[name]._actions:
         if action.required or (action.metavar == "RUN_ID" and not action.option_strings):
             words += [*action.option_strings[:1], VALUES.get(action.metavar, "flow.json")]
+    if name == "approver-keys add":
+        words[-1] = "key.pub"
     return [*words, *EXTRAS.get(name, ())]
 
 
@@ -59,6 +63,8 @@ def command(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr("gc.set_threshold", lambda threshold: None)
     monkeypatch.setattr("sealflow.cli.main.build_parser", lambda parser=build_parser(): parser)  # noqa: B008
     monkeypatch.setattr(os, "dup2", lambda *descriptors: None)  # `run` would redirect pytest's own output.
+    key = Ed25519PrivateKey.generate().public_key()
+    (tmp_path / "key.pub").write_bytes(key.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH))
     (tmp_path / "flow.json").write_text(json.dumps(chain(node("call", "sub_workflow", workflowId="other"))))
 
     def run(words):

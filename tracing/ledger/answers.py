@@ -45,7 +45,9 @@ def _flattened(value: Any, name: str = "arguments", depth: int = _DEEPEST_ARGUME
 def _as_csv(query: Query, _: ExportVerdict, most: int | None) -> Iterator[str]:
     """Each member of the arguments also gets a column of its own, so that a spreadsheet can sum it."""
     columns: dict[str, None] = {}
+    is_ascii = True
     for row in islice(query.rows(), most):
+        is_ascii = is_ascii and repr(row).isascii()
         for name, _value in _flattened(row.arguments):
             if len(columns) < _MOST_ARGUMENT_COLUMNS:
                 columns[name] = None
@@ -56,6 +58,8 @@ def _as_csv(query: Query, _: ExportVerdict, most: int | None) -> Iterator[str]:
             yield "; ".join(value) if isinstance(value, list) and name != "arguments" else value
         yield from map(dict(_flattened(row.arguments)).get, columns)
 
+    if not is_ascii:
+        yield "\ufeff"  # Without the mark, Excel reads the file in the machine's own encoding.
     yield from csv_lines([(*ListedEffect.__struct_encode_fields__, *columns)])
     yield from csv_lines(map(cells, islice(query.rows(), most)))
 

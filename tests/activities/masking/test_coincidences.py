@@ -176,7 +176,7 @@ async def test_an_echoed_secret_is_in_nothing_that_a_pure_node_records(run_flow,
     nodes = use(service, "read", "{{secret:PIN}}"), node("it", "code", code=code), fails
     run = await run_flow(chain(*nodes, sent(service, "{{steps.it}}")))
     assert service.requests[1].json == ["hunter-2", "pin=hunter-2", '{"pin":"hunter-2"}']
-    assert b"hunter-2" not in run.trace
+    assert not [line for line in run.trace.splitlines() if b"hunter-2" in line]
 
 
 async def test_a_pure_node_gets_no_credential_and_makes_none(app, run_flow, service, read):

@@ -200,4 +200,4 @@ async def test_nothing_is_overwritten_and_a_damaged_backup_is_refused(app, tmp_p
         file.truncate(4096)
     with pytest.raises(SealflowError, match="checksum"):
         await restore(Config.load(tmp_path / "new", {}), backup)
-    assert not list((tmp_path / "new").iterdir())
+    assert [path.name for path in (tmp_path / "new").iterdir()] == [".gitignore"]

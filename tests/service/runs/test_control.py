@@ -51,6 +51,7 @@ async def test_a_paused_run_finishes_what_runs_and_starts_nothing_until_resumed(
     story = [
         (event["type"], event.get("nodeId") or event.get("by", {}).get("userId"))
         for event in events_in(await api.trace(run_id))
+        if event["type"] != "effect_requested"
     ]
     assert story[4:8] == [
         ("execution_paused", "ada"),
