@@ -7,6 +7,7 @@ import re
 import shlex
 import signal
 import sys
+import tempfile
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -145,7 +146,8 @@ def _kill(process: Process) -> None:
 
 
 def _in_memory(data: bytes) -> IO[bytes]:
-    file = os.fdopen(os.memfd_create("sealflow"), "w+b")
+    # A Python that was built for an old C library, as conda-forge's is, has no memfd_create.
+    file = os.fdopen(os.memfd_create("sealflow"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
     file.write(data)
     file.seek(0)
     return file
