@@ -15,7 +15,8 @@ def form_schema(flow: Flow, sample: Any = None) -> dict[str, Any]:
     """
     entries = [node for node in flow.graph.nodes if node.type in ("start", "trigger")]
     drawn = {(node.id, field.get("name")): field for node in entries for field in node.settings.get("inputs", ())}
-    properties, shared = {}, {}
+    properties: dict[str, dict[str, Any]] = {}
+    shared: dict[str, Any] = {}
     for declared in flow.inputs:
         field = drawn.get((declared.node, declared.name), {})
         captions = {keyword: field[name] for name, keyword in _CAPTIONS.items() if name in field}

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import sys
 from datetime import datetime
 
@@ -124,7 +125,7 @@ async def test_endless_scripts_hold_up_no_other_run_and_can_be_cancelled(app, ru
     run_id = await app.start(load_flow(chain(node("each", "loop", count=40, concurrency=40), endless)))
 
     async def all_started():
-        return (await app.trace(run_id)).count(b'"nodeId":"s"') == 40
+        return len(re.findall(rb'"type":"node_start"[^\t]*"nodeId":"s"', await app.trace(run_id))) == 40
 
     await eventually(all_started)
     assert (await run_flow(chain(script(language, ("return 1", "return 1", "echo 1"))))).output == 1

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 from pydantic import Field, StringConstraints
 
@@ -124,7 +124,7 @@ async def save_user(call: Call[UserChange]) -> Reply[UserSaved]:
 @route("PATCH", _USER, "admin", revokes=True)
 async def change_user(call: Call[UserAmendment]) -> Reply[UserSaved]:
     """Change a user who exists. What is left out stays as it is, and null empties a field."""
-    empty = {"email": None, "roles": (), "groups": (), "disabled": False}
+    empty: dict[str, Any] = {"email": None, "roles": (), "groups": (), "disabled": False}
     given = (await call.body()).model_dump(exclude_unset=True)
     change = {name: empty[name] if value is None else value for name, value in given.items()}
 
