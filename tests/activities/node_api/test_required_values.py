@@ -120,11 +120,11 @@ async def test_a_null_or_blank_value_does_not_move_a_request_to_another_path(run
     assert [event["reason"] for event in run.of("node_error")] == ["missing_value"] * (not sent)
 
 
-async def test_a_call_that_nobody_is_shown_may_have_a_gap(run_flow):
+async def test_a_call_that_nobody_is_shown_needs_its_values_too(run_flow):
     document = chain(
         call("it", "required_transfer", {"payee": GAP}), settings={"signOff": {"waive": ["required_transfer"]}}
     )
-    assert (await run_flow(document, {})).output == "a-"
+    assert_refused(await run_flow(document, {}), "arguments")
 
 
 async def test_an_input_variable_does_not_hide_a_missing_value(run_flow):
