@@ -63,6 +63,8 @@ class Approval(_Request):
     channels: list[str] | None
     requiredApprovers: list[str]
     requiredCount: int
+    openToAll: bool
+    """Whether any approver may decide, as the request first named nobody."""
     signed: bool
     """Whether an approval needs its author's signature."""
     signedBy: list[str | None]

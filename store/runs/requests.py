@@ -198,6 +198,7 @@ class Request:
             **{name: opened.get(name) for name in names},
             "requiredApprovers": ballot.approvers,
             "requiredCount": ballot.required,
+            "openToAll": ballot.open_to_all,
             "signed": bool(opened.get("signed")),
             "signedBy": [_user(vote) for vote in ballot.votes if "signature" in vote],
             "approvedBy": [_user(vote) for vote in ballot.approvals],

@@ -92,3 +92,22 @@ async def test_past_a_hundred_the_oldest_are_shown_and_an_arrival_removes_none(t
     await tab.press("Show more")
     await expect(tab.page.get_by_role("article").last).to_contain_text("Refund newest?")
     await expect(tab.page.get_by_role("article").first).to_contain_text("Refund oldest?")
+
+
+@pytest.mark.parametrize(
+    ("settings_of_gate", "says", "buttons"),
+    [
+        ({"approvers": ["bob"]}, "To be decided by bob", 0),
+        ({"approvers": ["ada", "bob"], "allowSelfApproval": False}, "Not by you, as you started it", 0),
+        ({"approverGroups": ["finance"], "allowSelfApproval": True}, "To be decided by finance", 1),
+    ],
+    ids=["another's", "starter", "group"],
+)
+async def test_a_run_offers_approve_only_to_those_whose_vote_would_count(browser, api, settings_of_gate, says, buttons):
+    api = new_tenant(api).acting(user="ada")
+    await api.ok("POST", "/api/admin/users", {"userId": "ada", "roles": ["admin"], "groups": ["finance"]})
+    run_id = await api.start(await api.save(chain(node("gate", "human_approval", **settings_of_gate))))
+    async with signed_in_tab(browser, api) as tab:
+        await tab.visit(f"/runs/{run_id}")
+        await tab.shows(says)
+        await expect(tab.button("Approve")).to_have_count(buttons)

@@ -75,6 +75,8 @@ export type Approval = {
   channels: string[] | null;
   requiredApprovers: string[];
   requiredCount: number;
+  /** Whether any approver may decide, as the request first named nobody. */
+  openToAll: boolean;
   /** Whether an approval needs its author's signature. */
   signed: boolean;
   signedBy: (string | null)[];

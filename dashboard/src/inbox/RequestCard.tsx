@@ -14,7 +14,7 @@ import { REST_MS } from "../ui/secondClicks";
 import { useAction } from "../ui/useAction";
 import { Value } from "../ui/Value";
 import { RequestDetails } from "./RequestDetails";
-import { isOverdue, outcomeOf, titleOfRequest, wordsFor } from "./requestText";
+import { hasStarted, isOverdue, outcomeOf, titleOfRequest, waitsFor, wordsFor } from "./requestText";
 
 const pathOf = ({ kind, id }: AnyRequest) =>
   url`/api/workflows/${kind === "approval" ? "approvals" : "data-requests"}/${id}`;
@@ -39,7 +39,11 @@ interface Controls {
 function Decision({ approval, locked, outcome }: Controls & { approval: Approval }) {
   const [comment, setComment] = useState("");
   const voting = useAction();
-  const mayVote = useMay()("approver");
+  const me = useContext(MeContext);
+  // A request that is closed waits for nobody, and the comment that was being typed must stay.
+  const [wasAsked, setWasAsked] = useState(false);
+  if (!wasAsked && waitsFor(approval, me)) setWasAsked(true);
+  const mayVote = useMay()("approver") && wasAsked;
   const { digest, toolName, requiredCount, approvedBy } = approval;
   const approvers = [...approval.requiredApprovers, ...(approval.approverGroups ?? [])].join(", ");
   // With the digest, the vote counts only for the very arguments that were shown.
@@ -52,7 +56,8 @@ function Decision({ approval, locked, outcome }: Controls & { approval: Approval
     <>
       <Value title={`Arguments of ${toolName}`} value={approval.arguments ?? undefined} />
       <p className="muted">
-        To be decided by {approvers || "any approver"}
+        {approval.status === "pending" ? "To be decided by" : "It was for"} {approvers || "any approver"}
+        {hasStarted(approval, me) && " · Not by you, as you started it"}
         {requiredCount > 1 && ` · ${approvedBy.length} of ${requiredCount} have approved`}
       </p>
       {mayVote && <SigningNote approval={approval} />}

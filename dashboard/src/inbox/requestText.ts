@@ -1,5 +1,5 @@
 /** A request to a person, in words. */
-import type { AnyRequest, RequestEvent } from "../api/types";
+import type { AnyRequest, Approval, Me, RequestEvent } from "../api/types";
 import { UNDOING } from "../runs/effects";
 import { titleOf } from "../ui/format";
 
@@ -8,6 +8,14 @@ export const titleOfRequest = (request: AnyRequest) =>
 
 export const isOverdue = ({ status, dueAt }: AnyRequest) =>
   status === "pending" && dueAt !== null && Date.parse(dueAt) <= Date.now();
+
+export const hasStarted = ({ notBy }: Approval, me?: Me) => Boolean(me?.userId && notBy?.includes(me.userId));
+
+export const waitsFor = (approval: Approval, me?: Me) =>
+  !hasStarted(approval, me) &&
+  (approval.openToAll ||
+    approval.waitingForUsers.some((user) => user === me?.userId) ||
+    approval.waitingForGroups.some((group) => me?.groups.includes(group)));
 
 export function reasonFor({ kind, nodeId, toolName }: AnyRequest) {
   if (nodeId === UNDOING) return "An undo keeps failing";
