@@ -322,3 +322,11 @@ async def test_the_inbox_says_who_asked_and_why_hands_a_request_on_and_keeps_a_h
     await past.click()
     await expect(dialog.get_by_role("listitem")).to_contain_text(["dee", "I am away", "Seen the photo"])
     await at_both_widths(tab, "request-details")
+
+
+async def test_a_retry_warns_that_it_will_not_run_the_version_that_was_published_since(tab):
+    flow_id = await tab.api.save(chain(GATE))
+    await tab.visit(f"/runs/{await tab.api.start(flow_id, {'order': 'A-1'})}")
+    await tab.api.ok("PUT", f"/api/workflows/{flow_id}", {"definition": chain(node("say", "text"))})
+    await tab.press("Cancel", "Retry")
+    await tab.shows("The retry runs version 1, as this run did, and not the published version 2.")

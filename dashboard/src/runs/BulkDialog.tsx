@@ -15,7 +15,8 @@ const JOBS = "/api/bulk-jobs";
 const POLL_MS = 500;
 
 const MEANINGS = {
-  retry: "Each gets a new run, which keeps its finished results and tries again what failed.",
+  retry:
+    "Each gets a new run of the version that it ran, which keeps its finished results and tries again what failed.",
   undo: "What each has left standing is taken back. It cannot be retried after that.",
   cancel: "They stop, and their effects are undone where their flow says so. They cannot be resumed.",
   pause: "They start nothing more until they are resumed.",

@@ -1,12 +1,12 @@
 /** The two ways on from a run that did not complete: to finish it, or to take back what it did. */
 import { RotateCw, Undo2 } from "lucide-react";
 import { useState } from "react";
-import { useLocation } from "wouter";
+import { Link, useLocation } from "wouter";
 import { runPath, url, useApi } from "../api/client";
 import { parseOrText } from "../api/json";
 import { launch } from "../api/sending";
 import { useMay } from "../api/session";
-import type { ChildRun, RetryQuestions, UnknownOutcome } from "../api/types";
+import type { ChildRun, OneFlow, RetryQuestions, UnknownOutcome } from "../api/types";
 import { Button } from "../ui/Button";
 import { Dialog } from "../ui/Dialog";
 import { Failure, Notice } from "../ui/Notices";
@@ -73,6 +73,7 @@ function Continuation({ id, run, offspring, way, onClose }: Props & { way: Way; 
           ? "A new run takes this one's place. It keeps every finished result and approval, and tries again what failed."
           : `A new run takes back what this one did, the last first: ${[...new Set(standing.reverse().map((one) => effectLabel(run, one)))].join(", ")}. This run cannot be retried after that.`}
       </p>
+      {way === "retry" && <OtherVersion run={run} />}
       {unknown.length > 0 && (
         <Notice tone="warn">
           Nobody knows whether the following took effect. Look it up where it would have, and say what you found.
@@ -104,6 +105,20 @@ function Continuation({ id, run, offspring, way, onClose }: Props & { way: Way; 
         </Button>
       </div>
     </Dialog>
+  );
+}
+
+/** Whoever has just mended the flow would take it that a retry runs the mended one. */
+function OtherVersion({ run }: { run: Run }) {
+  const { id, version } = run.progress.events[0]?.workflow ?? {};
+  const path = version ? url`/api/workflows/${String(id)}` : null;
+  const flow = useApi<OneFlow>(path, { shouldRetryOnError: false }).data?.workflow;
+  if (!flow?.published || flow.active_version === version) return null;
+  return (
+    <Notice tone="warn">
+      The retry runs version {String(version)}, as this run did, and not the published version {flow.active_version}.
+      For that one, <Link href={url`/use/${flow.id}/form`}>start a new run</Link>, which does every step again.
+    </Notice>
   );
 }
 
