@@ -57,9 +57,7 @@ def code_of(tab):
 
 
 async def write_code(tab, code):
-    """Typed over coloured text, Chromium would try to keep the colour, and report that the page's policy refuses."""
-    for key in ("Control+a", "Backspace"):
-        await code_of(tab).press(key)
+    await code_of(tab).press("Control+a")
     await tab.page.keyboard.insert_text(code)
 
 
@@ -332,3 +330,13 @@ async def test_triggers_say_whether_they_are_live_and_a_schedule_shows_its_next_
     await expect(tab.node("trigger")).to_contain_text("Hourly at minute 0")
     await expect(times).to_have_count(5)
     await tab.audit("schedule-node")
+
+
+async def test_typing_over_coloured_code_breaches_no_policy(tab):
+    await tab.visit(f"/flows/{await tab.api.save(chain(node('sum', 'code', code='return 1')))}")
+    await tab.node("sum").click()
+    for typed, code in (("2", "2"), ("(", "(2)")):
+        await code_of(tab).press("Control+a")
+        await tab.page.keyboard.type(typed)
+        await expect(code_of(tab)).to_have_text(code)
+    assert tab.faults == []

@@ -113,6 +113,18 @@ function complete(context: CompletionContext, offers: Offer[], isExpression?: bo
   return { from, options, filter: false };
 }
 
+/** Left to replace coloured text, Chromium keeps the colour in a style attribute, which the page's policy refuses. */
+function typeOverSelection({ inputType, data, cancelable }: InputEvent, view: EditorView) {
+  const { state } = view;
+  const { from, to, empty } = state.selection.main;
+  if (inputType !== "insertText" || !data || !cancelable || empty) return false;
+  const typed = () => state.update(state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
+  // A bracket or a quote encloses the selection instead.
+  if (!state.facet(EditorView.inputHandler).some((handle) => handle(view, from, to, data, typed)))
+    view.dispatch(typed());
+  return true;
+}
+
 export default function CodeEditor({ label, value, language, isExpression, offers = [], ref, ...on }: Props) {
   const host = useRef<HTMLDivElement>(null);
   const view = useRef<EditorView>(undefined);
@@ -136,6 +148,7 @@ export default function CodeEditor({ label, value, language, isExpression, offer
         [THEME, syntaxHighlighting(COLOURS)],
         EditorState.languageData.of(() => completions),
         EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
+        EditorView.domEventHandlers({ beforeinput: typeOverSelection }),
         EditorView.domEventObservers({ blur: () => latest().onBlur?.() }),
         EditorView.updateListener.of(({ docChanged, transactions, state }) => {
           if (docChanged && !transactions.some((one) => one.annotation(Transaction.remote)))
