@@ -13,6 +13,7 @@ ADMINS = {"admin"}
 EDITORS = ADMINS | {"editor"}
 RUNNERS = EDITORS | {"runner"}
 APPROVERS = ADMINS | {"approver"}
+AUDITORS = ADMINS | {"auditor"}
 READERS = RUNNERS | {"viewer", "auditor"}
 EVERYONE = READERS | APPROVERS
 
@@ -45,6 +46,8 @@ VIEWS = [
     View("/runs", READERS, "refunds"),
     View("/runs/{run}", READERS, "Awaiting approval", [(RUNNERS, ["Pause", "Cancel"]), (APPROVERS, ["Approve"])]),
     View("/inbox", EVERYONE, "Inbox", [(APPROVERS, ["Approve", "Reject"])]),
+    View("/inbox/keys", EVERYONE, "You have no key yet"),
+    View("/ledger", AUDITORS, "Condition", [(AUDITORS, ["Checkpoint", "Find effects"])]),
     View("/verify", EVERYONE, "Drop a trace"),
     View("/settings/secrets", ADMINS, "None yet", [(ADMINS, ["Add secret"])]),
     View("/settings/connections", ADMINS, "Operators", [(ADMINS, ["Add connection", "Import OpenAPI"])]),
