@@ -151,6 +151,7 @@ async def test_a_flow_with_errors_is_saved_as_a_draft_and_published_only_once_it
     await tab.press("Publish")
     await tab.shows("Node 'fetch': 'url' is required")
     await tab.press("1 error", "fetch")
+    await expect(tab.page.get_by_role("complementary").get_by_role("alert")).to_have_text("“URL” is required.")
     await tab.field("URL").fill("https://example.com")
     await expect(tab.page.get_by_role("alert")).to_have_count(0)
     await tab.press("Publish")

@@ -28,5 +28,6 @@ async def test_an_auditor_asks_for_large_payments_and_takes_the_proof_away(brows
         await expect(tab.row("20000")).to_contain_text("<b>Ada", timeout=60_000)
         await tab.shows("1 effect found in 3 runs, and 1 more that cannot be read")
         await tab.shows("Unreadable: it is erased.")
+        await tab.shows("The server checked its own records: for proof, export the period and run sealflow ledger")
         await tab.audit("ledger")
         assert check(await tab.downloaded("Export"), allow_redacted=True).traces == 3

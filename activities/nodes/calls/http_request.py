@@ -34,13 +34,15 @@ def _from_canvas(headers: Any) -> Any:
 class HttpRequest(Settings):
     """Calls a URL. Loopback, private and link-local addresses are refused unless the operator allows them."""
 
-    url: str = Field(min_length=1, description="A template that opens it is its base; the others are percent-encoded.")
+    url: str = Field(min_length=1, description="Templates are percent-encoded, except one at the very start.")
     method: Annotated[
         Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"], BeforeValidator(lambda name: str(name).upper())
     ] = "GET"
     headers: Annotated[dict[str, Any], BeforeValidator(_from_canvas)] = {}
     body: Any = Field(
-        None, description="With templates at any depth. It is written as `Content-Type` says. GET and HEAD send none."
+        None,
+        description="It is written as `Content-Type` says, and GET and HEAD send none. In JSON, a template in quotes "
+        "gives text, so write a number's without them.",
     )
     timeout: Milliseconds = Field(30_000, ge=100, le=600_000, description="For the request and its redirects.")
     response_type: Literal["json", "text"] = Field("json", description="A reply that is not JSON is text either way.")

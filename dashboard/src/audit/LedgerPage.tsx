@@ -3,8 +3,9 @@ import { type ComponentProps, useState } from "react";
 import { Link } from "wouter";
 import { call, download, url } from "../api/client";
 import type { LedgerAnswer, ListedEffect } from "../api/types";
+import { Hint } from "../forms/Field";
 import { Button } from "../ui/Button";
-import { counted, moment } from "../ui/format";
+import { counted, moment, sentence } from "../ui/format";
 import { Failure, Notice, Status } from "../ui/Notices";
 import { Page } from "../ui/Page";
 import { type Columns, Table } from "../ui/Table";
@@ -46,11 +47,9 @@ function Answer({ asked, answer }: { asked: Asked; answer: LedgerAnswer }) {
           {counted(matched, "effect")} found in {counted(verdict.traces, "run")}
           {unreadable > 0 && `, and ${unreadable.toLocaleString("en")} more that cannot be read`}.
         </strong>
-        <ul>
-          {verdict.limits.map((limit) => (
-            <li key={limit}>{limit}</li>
-          ))}
-        </ul>
+        {verdict.limits.map((limit) => (
+          <Hint key={limit} text={`${sentence(limit)}.`} />
+        ))}
       </Notice>
       <div className="row wrap">
         <span className="muted grow">

@@ -20,7 +20,7 @@ import { NewerVersion } from "./NewerVersion";
 import { NodePanel } from "./NodePanel";
 import { NodeTrial } from "./NodeTrial";
 import { Overview, ReadOnly } from "./Overview";
-import { Problems, problemMarks } from "./Problems";
+import { Problems, problemMarks, withFormWords } from "./Problems";
 import { asArranged, placed } from "./placing";
 import { SecretsWizard } from "./SecretsWizard";
 import { withOutputNodes } from "./structure";
@@ -47,12 +47,13 @@ export function Editor({ catalog, savedFlow, opened, onCreated }: Props) {
   const saving = useSaving(draft, savedFlow, onCreated);
   const { definition, change } = draft;
   const mayEdit = useMay()("editor");
-  const { findings, check } = usePreflight(definition, savedFlow?.id, savedFlow?.default_inputs);
+  const { findings: found, check } = usePreflight(definition, savedFlow?.id, savedFlow?.default_inputs);
   // Positions that are made up for the canvas are written to the document only with the first edit.
   const drawing = useMemo(
     () => (isDrawing(definition) ? placed(definition, catalog) : undefined),
     [definition, catalog],
   );
+  const findings = useMemo(() => withFormWords(found, drawing, catalog), [found, drawing, catalog]);
   const firstTab = mayEdit ? "Edit" : "Details";
   const [tab, setTab] = useState<Tab>(firstTab);
   const [selected, setSelected] = useState<string[]>([]);

@@ -1,11 +1,28 @@
-import type { Preflight, ProblemInfo } from "../api/types";
+import type { NodeCatalog, Preflight, ProblemInfo } from "../api/types";
 import { Hint } from "../forms/Field";
+import { inWordsOf } from "../forms/wording";
+import { typeNamed } from "../graph/catalog";
 import type { Mark } from "../graph/NodeCard";
 import { sentence } from "../ui/format";
 import { Notice } from "../ui/Notices";
 import { type Drawing, labelOf } from "./definition";
 
 const MOST_SHOWN = 30;
+
+/** The findings, with each error about a node's setting in the words of that node's form. */
+export function withFormWords(findings: Preflight | undefined, drawing: Drawing | undefined, catalog: NodeCatalog) {
+  const types = new Map(drawing?.nodes.map(({ id, type }) => [id, type]));
+
+  function reworded(problem: ProblemInfo) {
+    const type = types.get(problem.nodeId ?? "");
+    const form = type && typeNamed(catalog, type)?.settings;
+    const setting = /^'(\w+)[\w.]*'(:| is required)/.exec(problem.message)?.[1];
+    if (!form || !setting || !Object.hasOwn(form.properties ?? {}, setting)) return problem;
+    return { ...problem, message: inWordsOf(form, `${problem.message}. Fix: ${problem.fix}`), fix: "" };
+  }
+
+  return findings && { ...findings, errors: findings.errors.map(reworded) };
+}
 
 const toned = (findings?: Preflight) => [
   ...(findings?.errors ?? []).map((problem) => ({ ...problem, tone: "bad" as const })),
@@ -47,7 +64,7 @@ export function Problems({
         </button>
       )}
       <p>{sentence(message)}</p>
-      <Hint text={`Fix: ${fix}`} />
+      <Hint text={fix && `Fix: ${fix}`} />
     </Notice>
   ));
 }

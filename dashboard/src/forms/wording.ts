@@ -33,8 +33,9 @@ export const withLabels = (text: string, properties: Record<string, Schema>) =>
   );
 
 /** What the server has refused, in the words of the form that sent it. */
-export function refusalOf(error: Error | undefined, form: Schema) {
-  if (!error) return undefined;
+export const refusalOf = (error: Error | undefined, form: Schema) => error && inWordsOf(form, error.message);
+
+export function inWordsOf(form: Schema, message: string) {
   const labels = labelsIn(form);
 
   function place(all: string, path: string) {
@@ -44,7 +45,7 @@ export function refusalOf(error: Error | undefined, form: Schema) {
     return all.replace(`'${path}'`, () => `“${steps.join(" › ").replace(/ › (\d+)/g, " $1")}”`);
   }
 
-  return error.message
+  return message
     .replace(NEEDLESS_FIX, ".")
     .replace(/^the settings: /gm, "")
     .replace(/^'([^'\n]+)'(?:: | (?=is required|has a character))/gm, place)
