@@ -7,7 +7,7 @@ import secrets
 import threading
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar, TypeVar
 
 import psycopg
@@ -30,7 +30,7 @@ from sealflow.store.db.database import (
     by_table,
 )
 from sealflow.store.db.locks import EXCLUSIVE, DatabaseLock, Locks
-from sealflow.store.db.postgres_appends import SMALL_BYTES, send_append
+from sealflow.store.db.postgres_appends import SMALL_BYTES, Append
 from sealflow.store.db.scrubbing import LOG
 from sealflow.supervision.tasks import spawn
 
@@ -163,9 +163,8 @@ class Postgres(Database):
             on_thread(batch)
         else:
             # A second try finds the cause of a failure, and the journal recognises a row that was committed after all.
-            send_append(
-                connection.pgconn, row, lambda ok: self._resolve(batch, [(None, None)]) if ok else on_thread(batch)
-            )
+            committed = partial(self._resolve, batch, [(None, None)])
+            Append(connection.pgconn, lambda ok: committed() if ok else on_thread(batch)).send(row)
 
     def _commit(self, batch: list[QueuedWrite]) -> Outcomes:
         outcomes = super()._commit(batch)

@@ -2,6 +2,7 @@ import asyncio
 from dataclasses import replace
 
 import pytest
+import uvloop
 
 from sealflow import NodeContext, Sealflow, Settings, load_flow
 from sealflow import node as node_type
@@ -74,3 +75,19 @@ async def test_text_sorts_as_on_sqlite_whatever_the_locale_and_a_narrow_encoding
     postgres.sql("CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'")
     with pytest.raises(SealflowError, match="LATIN1"):
         open_database(Secret(replace(postgres, database="latin").url), tmp_path)
+
+
+async def test_an_append_on_a_connection_that_the_server_has_ended_is_answered_under_uvloop(postgres, tmp_path):
+    """uvloop calls a reader only once for a socket that was reset, however much is left to read."""
+    created = postgres.new_database()
+    ending = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s"
+
+    async def append_twice():
+        database = open_database(Secret(created.url), tmp_path)
+        await database.append((1, 0, 1, b"mac", b"one"))
+        postgres.sql(ending, (created.database,))
+        await asyncio.wait_for(database.append((1, 1, 2, b"mac", b"two")), 20)
+        assert await database.read("SELECT count(*) FROM journal") == [(2,)]
+        await database.close()
+
+    await asyncio.to_thread(uvloop.run, append_twice())
