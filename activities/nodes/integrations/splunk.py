@@ -155,6 +155,8 @@ async def _search(settings: SplunkSearch, context: NodeContext, service: Service
         events += page
         if not page or "resultCount" not in job:
             break
+    if job.get("resultCount", 0) > wanted:
+        context.warn(f"only {wanted} of the search's {job['resultCount']} results were read: raise `maxResults`")
     return {"jobId": sid, "events": events, "eventCount": len(events), "earliestTime": earliest, "latestTime": latest}
 
 

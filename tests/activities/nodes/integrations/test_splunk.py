@@ -27,7 +27,9 @@ def splunk(service):
 @pytest.mark.parametrize("job", [JOB, "/services/search/v2/jobs/17.1"])
 async def test_a_search_is_started_once_awaited_and_read_page_by_page(tenant, service, splunk, job):
     service.results = f"{job}/results"
-    output = await tenant.output_of("splunk_search", spl="index=main", maxResults=3, **splunk)
+    run = await tenant.run_node("splunk_search", spl="index=main", maxResults=3, **splunk)
+    (warning,), output = run.of("node_warning"), run.output
+    assert "only 3 of the search's 5 results" in warning["message"]
     events = [{"n": 0}, {"n": 1}, {"n": 2}]
     assert output == {"jobId": "17.1", "events": events, "eventCount": 3, "earliestTime": "-15m", "latestTime": "now"}
     (started,) = (request.form for request in service.requests if request.method == "POST")
