@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from collections.abc import Iterable
@@ -19,6 +20,9 @@ def import_apps(apps: Iterable[str]) -> None:
     for app in apps:
         if app in _imported:
             continue
+        if app.endswith(".py") and not os.path.exists(app):
+            missing = Path(app).absolute()
+            raise SealflowError(f"cannot import --app {app}: there is no file {missing}: check the name and the folder")
         try:
             with redirect_stdout(sys.stderr):
                 _import(app)

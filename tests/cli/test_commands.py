@@ -66,7 +66,7 @@ async def test_stdout_holds_only_the_output_and_a_failure_exits_1(tmp_path):
         (chain(node("a", "wiat")), [], "node 'a': there is no node type 'wiat'. Fix: did you mean 'wait'?"),
         (chain(call("a", "absent")), [], "node 'a': no tool 'absent' is registered"),
         (chain(), ["--input", "{oops"], "--input is not valid JSON"),
-        (chain(), ["--app", "absent.py"], "cannot import --app absent.py"),
+        (chain(), ["--app", "absent.py"], "cannot import --app absent.py: there is no file"),
         (chain(), ["--id", "a/b"], "cannot be a run's id"),
         (chain(), ["--id", "mine"], "cannot be a run's id"),
     ],

@@ -38,6 +38,17 @@ async def test_a_folder_and_a_server_stay_in_step_and_neither_overwrites_the_oth
         assert (await flows("list")).splitlines()[1].split()[:3] == ["greeter", "active", "4"]
 
 
+async def test_running_a_saved_flow_by_its_name_says_how_to_start_it(tmp_path):
+    async with Server(tmp_path / "data") as server:
+        await server.api.ok("POST", "/api/workflows", {"name": "Greeter", "slug": "hello", "definition": says("one")})
+        for name in ("Greeter", "hello"):
+            ran = await sealflow(server.data_dir, "run", name)
+            assert ran.returncode == 2
+            assert b"POST /api/workflows/hello/execute" in ran.stderr
+            assert b"--app" not in ran.stderr
+        assert b"--app" in (await sealflow(server.data_dir, "run", "absent")).stderr
+
+
 async def test_a_pull_keeps_a_yaml_files_comments_and_an_unfinished_draft_holds_up_no_push(tmp_path):
     folder = tmp_path / "flows"
     folder.mkdir()

@@ -1,12 +1,16 @@
 import os
 import sys
 from argparse import ArgumentParser
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sealflow.cli.arguments import DONE, Arguments, Commands
 from sealflow.cli.inputs import read_value, with_files
-from sealflow.flows.errors import SealflowError
+from sealflow.flows.errors import Forbidden, NotFound, SealflowError
+
+if TYPE_CHECKING:
+    from sealflow.service.client.api import Api
 
 
 def add_flow_arguments(parser: ArgumentParser) -> None:
@@ -75,6 +79,22 @@ def _require_writable(trace: Path) -> None:
         trace.unlink()
 
 
+async def _explain_saved_flow(api: "Api", name: str) -> None:
+    """Raise an error that says how to run this flow, if it is saved and not registered: `--app` would not help."""
+    from sealflow.cli.flow_folder import saved_flows
+
+    with suppress(Forbidden):
+        registered = (await api.call("GET", "/api/v1/ai/agent/graph/flows"))["flows"]
+        if any(flow["name"] == name for flow in registered):
+            return
+        for flow in await saved_flows(api):
+            if name in (flow["slug"], flow["name"], flow["id"]):
+                raise NotFound(
+                    f"'{name}' is a saved flow, and `run` takes a file or a flow in Python: give the flow's file, "
+                    f"or start the saved one in the dashboard or with POST /api/workflows/{flow['slug']}/execute"
+                )
+
+
 async def start_and_follow(arguments: Arguments, path: str, request: dict[str, Any], *, is_undo: bool = False) -> int:
     from sealflow.cli.connection import connect
     from sealflow.cli.output import as_json
@@ -89,7 +109,12 @@ async def start_and_follow(arguments: Arguments, path: str, request: dict[str, A
             if files := getattr(arguments, "file", None):
                 member = "input" if "input" in request else "input_data"
                 request = request | {member: await with_files(api, request[member], files)}
-            run_id = (await api.call("POST", path, request))["executionId"]
+            try:
+                run_id = (await api.call("POST", path, request))["executionId"]
+            except NotFound:
+                if "flow_type" in request:
+                    await _explain_saved_flow(api, request["flow_type"])
+                raise
             execution = await watch(api, run_id)
             status = conclude(execution, arguments)
             if status == DONE:
