@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from sealflow.activities.errors import NodeError
 from sealflow.activities.node_api.attempt import attempt_of
 from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.results import NodeFailure
@@ -12,6 +13,8 @@ from sealflow.flows.values import encode_within
 from sealflow.settings.config import Config
 
 _LONG_BYTES = 4096
+
+_GUARDS = ("dedup", "rate_limiter")
 
 
 class LongVariable(NamedTuple):
@@ -112,3 +115,14 @@ def trial_outputs(context: NodeContext) -> list[Any]:
     """In the trial of one node, what its author says that the nodes before it would give."""
     outputs: list[Any] = attempt_of(context).host.state.start["given"]
     return outputs
+
+
+def require_check_after(context: NodeContext, verdict: str) -> None:
+    """For a node whose refusal is only a flag in its output. Fail if an effect follows that no check can hold back."""
+    if context.version == 1:
+        return
+    for following in next_nodes(context):
+        kind = registry_of(context).node_types[following.type]
+        if kind.kind == "effect" and kind.branches is None and following.type not in _GUARDS and not following.bypass:
+            fix = "put a condition between them, which reads this node's output"
+            raise NodeError(f"{verdict}, and '{following.id}' would act all the same: {fix}", permanent=True)

@@ -8,6 +8,7 @@ from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.node_support.bookkeeping import begun_keys
 from sealflow.activities.node_support.stored_state import count_call
+from sealflow.activities.node_support.surroundings import require_check_after
 from sealflow.flows.catalog import Settings
 from sealflow.flows.durations import WholeSeconds
 from sealflow.tracing import clock
@@ -35,6 +36,8 @@ async def rate_limiter(settings: RateLimiter, context: NodeContext) -> dict[str,
     if not allowed and settings.on_limit == "error":
         message = f"the rate limit of {settings.max_calls} calls in {settings.window_seconds} s is reached for '{key}'"
         raise NodeError(message, retryAfter=ends_at - clock.now())
+    if not allowed and settings.on_limit == "drop":
+        require_check_after(context, f"the rate limit is reached for '{key}'")
     if not allowed and settings.on_limit == "block":
         await context.sleep(f"window {len(waits) + 1}", ends_at - clock.now())
     return {

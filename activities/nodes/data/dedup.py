@@ -7,6 +7,7 @@ from sealflow.activities.node_api.context import NodeContext
 from sealflow.activities.node_api.registry import node
 from sealflow.activities.node_api.required_values import render_required
 from sealflow.activities.node_support.stored_state import claim_key
+from sealflow.activities.node_support.surroundings import require_check_after
 from sealflow.activities.nodes.data.operands import Filled
 from sealflow.flows.catalog import Settings
 from sealflow.flows.durations import Seconds
@@ -19,7 +20,8 @@ class Dedup(Settings):
     scope: Literal["execution", "global"] = Field("execution", description="This run, or every run of the tenant.")
     ttl_seconds: Seconds = Field(0, ge=0, le=1e10, description="How long a key is remembered; 0 is for ever.")
     on_duplicate: Literal["drop", "error"] = Field(
-        "drop", description="`drop` only sets `duplicate` in the output: follow it with a condition."
+        "drop",
+        description="`drop` sets `duplicate` for a condition to read, and fails if an effect follows directly.",
     )
 
 
@@ -42,6 +44,8 @@ async def dedup(settings: Dedup, context: NodeContext) -> dict[str, Any]:
     seen = await claim_key(context, key, settings.ttl_seconds, in_run=settings.scope == "execution")
     if not seen.is_first and settings.on_duplicate == "error":
         raise NodeError(f"the key '{key[:200]}' is a duplicate")
+    if not seen.is_first:
+        require_check_after(context, f"the key '{key[:200]}' is a duplicate")
     return {
         "duplicate": not seen.is_first,
         "firstSeen": seen.is_first,

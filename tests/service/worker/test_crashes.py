@@ -54,7 +54,7 @@ async def test_a_call_in_flight_is_repeated_with_its_key_unless_it_is_at_most_on
     assert calls_by_node(tmp_path) == {"a": 1, "b": 2, "once": 1, "c": 1}
     assert len({key for _, node_id, key, _ in effects_in(tmp_path) if node_id == "b"}) == 1
     of_b = [event["type"] for event in events if event.get("nodeId") == "b"]
-    assert of_b == ["node_start", "node_retry", "node_resume", "node_complete"]
+    assert of_b == ["node_start", "effect_requested", "node_retry", "node_resume", "effect_requested", "node_complete"]
     assert events[-1]["error"].startswith("outcome unknown")
 
 

@@ -3,6 +3,7 @@ from contextlib import suppress
 from uuid import uuid4
 
 import aiohttp
+import pytest
 
 from sealflow.store.node_state.dedup import DedupKeys
 from tests.support.flows import chain, node
@@ -63,3 +64,18 @@ async def test_a_run_that_dies_between_its_claim_and_its_result_is_still_first(t
         second = await server.api.start(flow_id)
         outputs = [(await server.api.finished(run_id))["output"] for run_id in (first, second)]
     assert [output["firstSeen"] for output in outputs] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        node("once", "dedup", key="k", scope="global"),
+        node("once", "rate_limiter", key="k", maxCalls=1, onLimit="drop", windowSeconds=86_400),
+    ],
+    ids=["dedup", "rate_limiter"],
+)
+async def test_an_effect_that_directly_follows_a_drop_does_not_act(run_flow, service, guard):
+    document = chain(guard, node("pay", "http_request", url=service.url, method="POST"))
+    first, second = await run_flow(document), await run_flow(document)
+    assert (first.status, second.status, len(service.requests)) == ("completed", "failed", 1)
+    assert "'pay' would act all the same" in second.error
