@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import math
 import os
 import statistics
 import sys
@@ -45,7 +46,8 @@ def variants_for(name, work):
     if system == "restate" and work.shape == "fan-out":
         return []
     # A long run would outgrow one history, or take minutes.
-    return [] if system == "temporal" and work.nodes * work.at_once > 3200 else variants
+    most = {"temporal": 1000, "langgraph": 10_000}.get(system, math.inf)
+    return variants if work.nodes * work.at_once <= most else []
 
 
 async def measure(postgres, system, variant, work, seconds):
