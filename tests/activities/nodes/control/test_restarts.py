@@ -26,11 +26,12 @@ async def test_a_kill_in_a_fallback_repeats_no_item_and_forgets_no_limit(tmp_pat
         nodes = [
             node("each", "loop", count=3),
             node("gate", "rate_limiter", key="all", maxCalls=2, windowSeconds=3600, onLimit="drop"),
+            node("note", "text", text="Every item is posted, whatever the gate says."),
             node("post", "http_request", method="POST", url=url + "/{{item}}", errorRecovery=recovery),
             node("spare", "http_request", method="POST", url=f"{url}/spare"),
             js("text", "return input.data"),
         ]
-        child = await server.api.save(flow(nodes, "start>each each>gate gate>post post>text"))
+        child = await server.api.save(flow(nodes, "start>each each>gate gate>note note>post post>text"))
         run_id = await server.api.start(
             await server.api.save(chain(node("sub", "workflow", workflowId=child)), "outer")
         )
