@@ -26,7 +26,7 @@ async def test_a_runner_follows_their_own_run_while_an_approver_decides(browser,
         await hers.visit(f"/runs/{run}")
         await hers.shows("Refund 40?")
         await expect(approvers.page.get_by_role("article")).to_contain_text("Refund 40?refunds")
-        await expect(approvers.page.get_by_role("link")).to_have_text(["Inbox1", "Verify"])
+        await expect(approvers.page.get_by_role("link")).to_have_text(["Inbox1", "Verify", "Signing keys"])
         await approvers.press("Approve")
         await hers.shows("Completed")
         for tab in (hers, approvers):
