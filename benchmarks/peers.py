@@ -120,6 +120,4 @@ if __name__ == "__main__":
     works = [WORKS[name] for name in arguments.work or WORKS]
     rates = asyncio.run(measure_all(works, arguments.seconds, arguments.rounds))
     print_table(rates, works)
-    charted = [WORKS["chain-10"], WORKS["chain-100"], WORKS["chain-1000"]]
-    if set(charted) <= set(works):
-        draw_chart(rates, charted)
+    draw_chart(rates, works[:3])
